@@ -1,0 +1,1 @@
+"""Verbs built on `solve`: audits, comparisons, alternatives and diagnoses."""

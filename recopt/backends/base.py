@@ -1,0 +1,121 @@
+"""The protocol between `solve` and the methods. A backend finds; it never sets a status."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from recopt.backends.pool import Pool
+from recopt.models.reading import BlackBox
+from recopt.problem.compiled import Compiled
+from recopt.problem.problem import Problem
+from recopt.space.numbers import Bools, Floats, Ints
+
+TIME_LIMIT = "the time limit was reached"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What is known about some rows.
+
+    Attributes
+    ----------
+    points, found
+        A candidate for each row where `found`; elsewhere the row itself.
+    bound
+        No allowed, accepted action within the task's ceiling costs less; inf if there is none.
+        Only an exact backend raises it above 0.
+    followed
+        Rows by features: changes that the method regards as consequences, not as choices.
+    """
+
+    points: Floats
+    found: Bools
+    bound: Floats
+    seconds: Floats
+    reason: NDArray[np.object_]
+    followed: Bools
+
+    @classmethod
+    def blank(cls, rows: Floats) -> Findings:
+        n = len(rows)
+        nothing = np.zeros(n, dtype=bool), np.zeros(n), np.zeros(n), np.full(n, None, dtype=object)
+        return cls(rows.copy(), *nothing, np.zeros(rows.shape, dtype=bool))
+
+    def take(self, at: Any) -> Findings:
+        return Findings(*(getattr(self, each.name)[at] for each in fields(self)))
+
+
+@dataclass(frozen=True)
+class Task:
+    """Refused rows, as given (`frame`) and encoded (`rows`), and what is asked about them.
+
+    Attributes
+    ----------
+    compiled
+        The problem with room for these rows. Use it, not `problem.compiled`.
+    positions
+        The rows' places in the query. Seed from them, so that batching changes nothing.
+    ceiling
+        The highest cost that is of interest.
+    first_witness
+        Whether any action within the ceiling will do.
+    known
+        Verified actions, bounds and seconds from the backends that ran before.
+    """
+
+    problem: Problem
+    compiled: Compiled
+    frame: pd.DataFrame
+    rows: Floats
+    positions: Ints
+    ceiling: float
+    margin: float
+    time_limit: float
+    first_witness: bool
+    random_state: int
+    pool: Pool
+    known: Findings
+
+    def take(self, at: Any) -> Task:
+        rows = {
+            "frame": self.frame.iloc[at],
+            "rows": self.rows[at],
+            "positions": self.positions[at],
+        }
+        return replace(self, **rows, known=self.known.take(at))
+
+
+class Backend(ABC):
+    """A method for finding actions."""
+
+    name: ClassVar[str]
+    exact: ClassVar[bool] = False
+
+    @abstractmethod
+    def obstacle(self, compiled: Compiled) -> str | None:
+        """What keeps this method from the problem, or None."""
+
+    def row_obstacle(self, compiled: Compiled, rows: Floats, ceiling: float) -> str | None:
+        """What keeps this method from these very rows, or None."""
+        return None
+
+    def prepare(self, problem: Problem, random_state: int) -> None:  # noqa: B027
+        """Learn whatever is needed, once, before any row is timed."""
+
+    @abstractmethod
+    def run(self, task: Task) -> Findings:
+        """Look for actions. Call ``task.pool.advance(n)`` as rows are finished, if that is slow."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+def unreadable(compiled: Compiled) -> str | None:
+    reading = compiled.reading
+    return f"the model cannot be read: {reading.reason}" if isinstance(reading, BlackBox) else None

@@ -1,0 +1,64 @@
+"""Run work on threads while the calling thread keeps time and listens for Ctrl-C."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_TICK = 0.01
+TUNE = [1.0, 0.3, 0.05, 10, 0.2, 1.1, 0.9, 0.3, 200, 16, 1.0, 1.0, 0.2]
+
+
+class Pool:
+    """Threads for one call of `solve`.
+
+    Compiled kernels cannot read the time, so the waiting thread writes it to `clock`. It writes
+    infinity to stop them, which puts every deadline in the past.
+    """
+
+    def __init__(self, threads: int = 1, advance: Callable[[int], Any] = lambda rows: None) -> None:
+        self.threads, self.advance = threads, advance
+        self.clock = np.array([time.perf_counter(), *TUNE, *[0.0] * 20])
+        self._stoppers: set[Callable[[], Any]] = set()
+
+    @property
+    def is_stopped(self) -> bool:
+        return bool(np.isinf(self.clock[0]))
+
+    def now(self) -> float:
+        return np.inf if self.is_stopped else time.perf_counter()
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        executor = ThreadPoolExecutor(self.threads, thread_name_prefix="recopt")
+        try:
+            self.clock[0] = time.perf_counter()
+            futures = [executor.submit(work, item) for item in items]
+            pending = set(futures)
+            while pending:
+                done, pending = wait(pending, _TICK, FIRST_EXCEPTION)
+                self.clock[0] = time.perf_counter()
+                for future in done:
+                    future.result()
+            return [future.result() for future in futures]
+        except BaseException:
+            self.clock[0] = np.inf
+            for stop in list(self._stoppers):
+                stop()
+            raise
+        finally:
+            executor.shutdown(wait=False, cancel_futures=True)
+
+    @contextmanager
+    def stoppable(self, stop: Callable[[], Any]) -> Iterator[None]:
+        """Call `stop` if the run is interrupted during this block."""
+        self._stoppers.add(stop)
+        try:
+            yield
+        finally:
+            self._stoppers.discard(stop)

@@ -1,0 +1,123 @@
+"""`ortools`, `pulp` and `cvxpy`: three thin choices of solver for one loop."""
+
+import time
+from abc import abstractmethod
+from typing import Any, Literal
+
+from recopt.backends.base import Backend, Findings, Task, unreadable
+from recopt.backends.programmed.loop import RowLoop
+from recopt.errors import SpecError
+from recopt.problem.compiled import Compiled
+from recopt.programs.program import Program, Sort
+from recopt.solvers import cp_sat, cvxpy, pulp, scip
+from recopt.solvers.base import Outcome, Watch, load
+from recopt.space.curves import Slopes
+from recopt.spec.arguments import checked_choice
+
+
+class ProgramBackend(Backend):
+    exact = True
+    solver: Any
+    _modules: tuple[str, ...]
+
+    @abstractmethod
+    def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome: ...
+
+    def run(self, task: Task) -> Findings:
+        for module in self._modules:  # so that no row's time limit pays for an import
+            load(module)
+        findings = Findings.blank(task.rows)
+
+        def solve_row(r: int) -> None:
+            started = time.perf_counter()
+            loop = RowLoop(task, r, self.solve_program)
+            findings.reason[r] = loop.run()
+            findings.found[r], findings.bound[r] = loop.best is not None, loop.bound
+            findings.points[r] = task.rows[r] if loop.best is None else loop.best
+            findings.seconds[r] = time.perf_counter() - started
+            task.pool.advance(1)
+
+        task.pool.map(solve_row, range(len(task.rows)))
+        return findings
+
+    def __repr__(self) -> str:
+        given = "" if self.solver is None else f"solver={self.solver!r}"
+        return f"{type(self).__name__}({given})"
+
+
+class ORTools(ProgramBackend):
+    """Exact for trees, linear models and ReLU networks, under every rule and cost.
+
+    `solver` is ``"cp-sat"`` or ``"scip"``. By default CP-SAT takes the tree programs whose
+    features are all discrete, and SCIP the rest.
+    """
+
+    name = "ortools"
+    _modules = ("ortools.sat.python.cp_model", "ortools.math_opt.python.mathopt")
+
+    def __init__(self, solver: Literal["cp-sat", "scip"] | None = None) -> None:
+        spelled = solver.lower().replace("_", "-") if isinstance(solver, str) else solver
+        spelled = "cp-sat" if spelled in ("cpsat", "sat") else spelled
+        self.solver = checked_choice(spelled, (None, "cp-sat", "scip"), "The solver of ORTools")
+
+    def obstacle(self, compiled: Compiled) -> str | None:
+        if self.solver == "cp-sat" and not compiled.space.cost.is_linear:
+            return "CP-SAT does not take L2 or Mahalanobis; use solver='scip'"
+        return unreadable(compiled)
+
+    def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
+        suits_cp_sat = Sort.IMPLIED in program.sorts and not program.has_real_features
+        if self.solver == "cp-sat" or (self.solver is None and suits_cp_sat and not program.cones):
+            return cp_sat.solve(program, seconds, watch)
+        return scip.solve(program, seconds, watch)
+
+
+class PuLP(ProgramBackend):
+    """The same programs as `ORTools`, linear ones only.
+
+    `solver` is a PuLP solver or its name; HiGHS by default. Its gap and time limit are overridden.
+    """
+
+    name = "pulp"
+    _modules = ("pulp",)
+
+    def __init__(self, solver: Any = None) -> None:
+        self.solver = solver
+        self._solver = pulp.named_solver(solver) if isinstance(solver, str) else solver
+        if solver is not None and not hasattr(self._solver, "actualSolve"):
+            raise SpecError(f"solver must be a PuLP solver or its name, not {solver!r}.")
+
+    def obstacle(self, compiled: Compiled) -> str | None:
+        is_linear = compiled.space.cost.is_linear
+        return unreadable(compiled) or (None if is_linear else "L2 and Mahalanobis are not linear")
+
+    def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
+        return pulp.solve(program, seconds, watch, self._solver)
+
+
+class CVXPY(ProgramBackend):
+    """Exact for linear models with convex costs: `L1`, `L2`, `LInf`, `Mahalanobis` and `Hinge`.
+
+    `solver` is ``"CLARABEL"``, ``"HIGHS"`` or ``"SCS"``. By default Clarabel takes cones and HiGHS
+    linear programs; cones with whole variables, which cvxpy cannot solve, go to SCIP.
+    """
+
+    name = "cvxpy"
+    _modules = ("cvxpy",)
+
+    def __init__(self, solver: str | None = None) -> None:
+        self.solver = None if solver is None else cvxpy.checked_solver(solver)
+
+    def obstacle(self, compiled: Compiled) -> str | None:
+        space = compiled.space
+        if compiled.network is None or not compiled.network.is_linear:
+            return unreadable(compiled) or "the model is not linear"
+        for feature, floor in zip(space.schema.features, space.cost.floors, strict=True):
+            if feature.is_ordered and not (isinstance(floor, Slopes) and floor.jump == 0):
+                return f"the cost {space.written_cost!r} is not convex"
+        return None
+
+    def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
+        if self.solver is None and program.cones and Sort.WHOLE in program.sorts:
+            return scip.solve(program, seconds, watch)
+        return cvxpy.solve(program, seconds, watch, self.solver)

@@ -1,0 +1,5 @@
+"""The `recopt` command."""
+
+from recopt.cli.main import main
+
+__all__ = ["main"]

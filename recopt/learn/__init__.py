@@ -1,0 +1,1 @@
+"""Recourse-aware trees and forests, and relabeling."""

@@ -1,0 +1,179 @@
+"""Cut each feature into the cells on which an estimator's view of it does not change."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recopt.models.parsed import UnreadableError
+from recopt.models.probe import Probe, numbers_in
+from recopt.space.numbers import Bools, Floats, Ints, above, below, differs, halfway
+
+_MOST_OBSERVED_SEEDS = 2_000
+_MOST_LISTED_INTEGERS = 20_000
+_MOST_CELLS = 5_000_000
+
+# Given the estimator's inputs, a feature and a number of rows: what the estimator makes of each.
+View = Callable[[Any, int, int], Floats]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Consecutive intervals that cover a feature, and after them one cell for "missing".
+
+    `samples` has a value in each cell. The model raises an error on the `forbidden` ones.
+    """
+
+    starts: Floats
+    samples: Floats
+    forbidden: Bools
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @property
+    def ends(self) -> Floats:
+        return np.append(below(self.starts[1:]), np.inf)
+
+    def locate(self, values: Any) -> Ints:
+        found = np.searchsorted(self.starts, values, side="right") - 1
+        return np.where(np.isnan(values), len(self.starts), found)
+
+
+def find_cells(probe: Probe, view: View, seeds: Mapping[int, Floats]) -> list[Cells]:
+    """Cells for every feature, starting from `seeds`: guesses at where edges lie."""
+    probed = {i: probe_values(probe, i, seeds.get(i, np.empty(0))) for i in probe.windows}
+    forced = {i: _forced_edges(probe, i, values) for i, values in probed.items()}
+    edges = _bisect(probe, view, probed)
+    features = range(len(probe.schema))
+    seen = [i for i in features if probe.columns_of[i]]
+    takes_missing = probe.passes(dict.fromkeys(seen, np.array([np.nan])))
+    cells = []
+    for i in features:
+        if i in edges:
+            regular = _between(probe, i, np.union1d(edges[i], forced[i]))
+        elif probe.columns_of[i]:
+            regular = _around(probe, i)
+        else:
+            regular = np.array([-np.inf]), probe.sample[:1, i], np.array([False])
+        no_missing = not (takes_missing or probe.passes({i: np.array([np.nan])}))
+        starts, samples, forbidden = regular
+        cells.append(Cells(starts, np.append(samples, np.nan), np.append(forbidden, no_missing)))
+    return cells
+
+
+def safe_samples(probe: Probe, cells: list[Cells]) -> dict[int, Floats]:
+    """A value for each cell, with a harmless one standing in for those that are forbidden."""
+    return {
+        i: np.where(each.forbidden, probe.sample[0, i], each.samples)
+        for i, each in enumerate(cells)
+        if probe.columns_of[i]
+    }
+
+
+def probe_values(probe: Probe, i: int, seeds: Floats) -> Floats:
+    """Values close enough together that the steps are monotone between any two neighbours."""
+    traces, seen = probe.traces_of(i), probe.seen[i]
+    low, high = probe.windows[i]
+    points = [seeds, probe.schema.features[i].special_codes, *(t.points for t in traces)]
+    is_opaque = any(trace.opaque for trace in traces)
+    if is_opaque or any(trace.is_stepwise for trace in traces):
+        spaced = seen.values[:: len(seen.values) // _MOST_OBSERVED_SEEDS + 1]
+        commonest = seen.values[np.argsort(-seen.counts, kind="stable")[:_MOST_OBSERVED_SEEDS]]
+        points += [spaced, commonest]
+    if is_opaque and seen.size:
+        points += [[0.0], np.linspace(seen.low, seen.high, 257)]
+        if seen.high - seen.low <= _MOST_LISTED_INTEGERS:
+            points.append(np.arange(np.floor(seen.low) - 10, seen.high + 10))
+    values = np.concatenate([np.asarray(part, dtype=np.float64) for part in points])
+    values = values[np.isfinite(values)]
+    values = np.ceil(values) if probe.is_whole(i) else values
+    values = np.concatenate([values, *neighbours(probe, i, values), [low, high]])
+    return np.unique(np.clip(values, low, high))
+
+
+def neighbours(probe: Probe, i: int, values: Any) -> tuple[Floats, Floats]:
+    """The nearest values below and above that the model can be handed."""
+    return (values - 1, values + 1) if probe.is_whole(i) else (below(values), above(values))
+
+
+def _forced_edges(probe: Probe, i: int, values: Floats) -> Floats:
+    """Edges around single values that the steps treat apart, and where their own code jumps."""
+    traces = probe.traces_of(i)
+    points = np.array([point for trace in traces for point in trace.points], dtype=np.float64)
+    edges = [points, neighbours(probe, i, points)[1]]
+    opaque = [j for j in probe.columns_of[i] if probe.traces[j].opaque]
+    table = probe.outputs({i: values}) if opaque else None
+    is_tight = neighbours(probe, i, values[:-1])[1] >= values[1:]
+    if probe.schema.features[i].storage == np.float32:
+        is_tight |= np.diff(values) <= 2 * np.spacing(np.abs(values[1:]).astype(np.float32))
+    for j in opaque:
+        try:
+            column = numbers_in(table, j, len(values))
+        except (TypeError, ValueError):
+            raise UnreadableError(f"the step {probe.traces[j].opaque} makes text") from None
+        with np.errstate(invalid="ignore"):
+            direction = np.nan_to_num(np.sign(np.diff(column)))
+        is_against = direction == (-1 if direction.sum() >= 0 else 1)
+        if (is_against & ~is_tight).any() and not probe.traces[j].is_stepwise:
+            name = probe.schema.features[i].name
+            raise UnreadableError(f"the step {probe.traces[j].opaque} is not monotone in {name!r}")
+        edges.append(values[1:][is_against & is_tight])
+    return np.concatenate(edges)
+
+
+def _bisect(probe: Probe, view: View, probed: dict[int, Floats]) -> dict[int, Floats]:
+    """The first value after each change of view. One call to the steps serves all features."""
+    table = probe.outputs(probed)
+    edges: dict[int, list[Floats]] = {i: [] for i in probed}
+    brackets = {}
+    for i, values in probed.items():
+        views = view(table, i, len(values))
+        brackets[i] = (values[:-1], values[1:], views[:-1], views[1:])
+    while brackets:
+        middles = {}
+        for i, (low, high, at_low, at_high) in list(brackets.items()):
+            changes = differs(at_low, at_high).any(axis=1)
+            middle = np.floor(low / 2 + high / 2) if probe.is_whole(i) else halfway(low, high)
+            is_tight = (middle <= low) | (middle >= high)
+            edges[i].append(high[changes & is_tight])
+            wide = changes & ~is_tight
+            if wide.sum() > _MOST_CELLS:
+                raise UnreadableError(f"a feature has more than {_MOST_CELLS:,} thresholds")
+            if wide.any():
+                middles[i], brackets[i] = middle[wide], tuple(part[wide] for part in brackets[i])
+            else:
+                del brackets[i]
+        table = probe.outputs(middles) if middles else None
+        for i, middle in middles.items():
+            low, high, at_low, at_high = brackets[i]
+            at_middle = view(table, i, len(middle))
+            halves = ((low, middle), (middle, high), (at_low, at_middle), (at_middle, at_high))
+            brackets[i] = tuple(np.concatenate(pair) for pair in halves)
+    return {i: np.concatenate(parts) for i, parts in edges.items()}
+
+
+def _between(probe: Probe, i: int, edges: Floats) -> tuple[Floats, Floats, Bools]:
+    """Cells that start at `edges`, and a forbidden one on each side where the steps raise."""
+    (low, high), (lowest, highest) = probe.windows[i], probe.widest(i)
+    edges = edges[(low < edges) & (edges <= high)]
+    starts = np.concatenate([[-np.inf, low], edges, [neighbours(probe, i, high)[1]]])
+    forbidden = np.concatenate([[True], np.zeros(len(edges) + 1, dtype=bool), [True]])
+    keep = slice(int(low == lowest), len(starts) - int(high == highest))
+    samples, starts = starts[keep], starts[keep].copy()
+    starts[0] = -np.inf
+    return starts, samples, forbidden[keep]
+
+
+def _around(probe: Probe, i: int) -> tuple[Floats, Floats, Bools]:
+    """A cell for each listed value. Between the values of a number, everything is forbidden."""
+    listed = probe.only(i)
+    assert listed is not None
+    if len(listed) == 0:
+        return np.array([-np.inf]), np.zeros(1), np.array([True])
+    starts = listed
+    if probe.schema.features[i].is_numeric:
+        starts = np.unique(np.concatenate([[-np.inf], listed, neighbours(probe, i, listed)[1]]))
+    forbidden = ~np.isin(starts, probe.takeable(i, listed))
+    return np.append(-np.inf, starts[1:]), starts, forbidden

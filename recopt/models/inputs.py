@@ -1,0 +1,108 @@
+"""Each feature's way into a linear model or a network, as a piecewise-affine map."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from recopt.models.cells import Cells, find_cells, neighbours, probe_values, safe_samples
+from recopt.models.probe import Probe, numbers_in
+from recopt.space.numbers import Bools, Floats
+
+
+@dataclass(frozen=True)
+class InputMap:
+    """The estimator's input `columns` as a function of one feature.
+
+    In cell c they are ``base[c] + slope[c] * (value - anchor[c])``, unless the cell is `curved`:
+    there they are monotone, and the fitted steps are asked.
+    """
+
+    feature: int
+    columns: list[int]
+    cells: Cells
+    anchor: Floats
+    base: Floats
+    slope: Floats
+    curved: Bools
+    probe: Probe
+
+    def __call__(self, values: Floats) -> Floats:
+        """Values by columns."""
+        cell = self.cells.locate(values)
+        result = self.base[cell]
+        if self.slope.any():
+            result = result + self.slope[cell] * np.nan_to_num(values - self.anchor[cell])[:, None]
+        curved = self.curved[cell]
+        if curved.any():
+            result[curved] = _ask(self.probe, self.feature, values[curved])
+        return result
+
+
+def input_maps(probe: Probe) -> list[InputMap]:
+    def view(table: Any, i: int, size: int) -> Floats:
+        columns = _columns(probe, table, i, size)
+        stepwise = [trace.is_stepwise for trace in probe.traces_of(i)]
+        return np.column_stack([np.isfinite(columns), columns[:, stepwise]])
+
+    special = {i: feature.special_codes for i, feature in enumerate(probe.schema.features)}
+    cells = find_cells(probe, view, special)
+    table = probe.outputs(safe_samples(probe, cells))
+    return [_input_map(probe, table, i, each) for i, each in enumerate(cells)]
+
+
+def _input_map(probe: Probe, table: Any, i: int, cells: Cells) -> InputMap:
+    base = _columns(probe, table, i, len(cells))
+    cells = replace(cells, forbidden=cells.forbidden | ~np.isfinite(base).all(axis=1))
+    base[cells.forbidden] = 0.0
+    anchor, curved = np.nan_to_num(cells.samples), np.zeros(len(cells), dtype=bool)
+    slope = np.broadcast_to(0.0, base.shape)
+    traces = probe.traces_of(i)
+    if i in probe.windows and not all(trace.is_stepwise for trace in traces):
+        usable = np.flatnonzero(~cells.forbidden[:-1])
+        near, far = _spanning_values(probe, i, cells, usable)
+        ends = _ask(probe, i, np.concatenate([near, far]))
+        anchor[usable], base[usable], slope = near, ends[: len(near)], np.zeros(base.shape)
+        width = np.where(far > near, far - near, np.inf)
+        slope[usable] = (ends[len(near) :] - ends[: len(near)]) / width[:, None]
+    result = InputMap(i, probe.columns_of[i], cells, anchor, base, slope, curved, probe)
+    if i in probe.windows and any(trace.is_curved and not trace.is_stepwise for trace in traces):
+        curved[:-1] = ~cells.forbidden[:-1]
+    elif i in probe.windows and any(trace.opaque for trace in traces):
+        curved[_bent_cells(result)] = True
+    return result
+
+
+def _spanning_values(probe: Probe, i: int, cells: Cells, usable: Any) -> tuple[Floats, Floats]:
+    """Two values in each cell, far enough apart for a precise slope, and near the data."""
+    seen, (lowest, highest) = probe.seen[i], probe.windows[i]
+    low, high = (seen.low, seen.high) if seen.size else (0.0, 0.0)
+    width = high - low or max(abs(high), 1.0)
+    starts = np.maximum(cells.starts[usable], lowest)
+    ends = np.minimum(neighbours(probe, i, np.append(cells.starts[1:], np.inf))[0][usable], highest)
+    near = np.clip(np.minimum(low, ends - width), starts, ends)
+    far = np.clip(near + width, starts, ends)
+    if probe.schema.features[i].storage == np.float32:
+        near, far = (np.clip(v.astype(np.float32), starts, ends) for v in (near, far))
+    return near, far
+
+
+def _bent_cells(straight: InputMap) -> Any:
+    """The cells in which the user's own code departs from a line."""
+    probe, i = straight.probe, straight.feature
+    values = probe_values(probe, i, np.empty(0))
+    values = values[~straight.cells.forbidden[straight.cells.locate(values)]]
+    truth = _ask(probe, i, values)
+    precision = 1e-6 if probe.schema.features[i].storage == np.float32 else 1e-13
+    size = np.abs(truth) + np.abs(straight.base[straight.cells.locate(values)])
+    is_off = (np.abs(straight(values) - truth) > precision * size).any(axis=1)
+    return straight.cells.locate(values[is_off])
+
+
+def _ask(probe: Probe, i: int, values: Floats) -> Floats:
+    return _columns(probe, probe.outputs({i: values}), i, len(values))
+
+
+def _columns(probe: Probe, table: Any, i: int, size: int) -> Floats:
+    columns = [numbers_in(table, j, size) for j in probe.columns_of[i]]
+    return np.column_stack(columns) if columns else np.zeros((size, 0))

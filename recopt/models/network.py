@@ -1,0 +1,87 @@
+"""A linear model or a ReLU network over the user's own features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from recopt.models.cells import Cells
+from recopt.models.inputs import InputMap, input_maps
+from recopt.models.parsed import DOUBLE_EPSILON, DenseModel, is_dyadic
+from recopt.models.probe import Probe
+from recopt.space.numbers import Floats
+
+
+@dataclass(frozen=True)
+class Network:
+    """Affine `layers` with a ReLU between them, fed by one map a feature; `raw` is within `error`.
+
+    With `is_exact`, the weights have so few binary digits that whole inputs meet no rounding.
+    """
+
+    inputs: list[InputMap]
+    layers: Sequence[tuple[Floats, Floats]]
+    error: float
+    is_exact: bool
+
+    @property
+    def is_linear(self) -> bool:
+        return len(self.layers) == 1
+
+    @property
+    def cells(self) -> list[Cells]:
+        return [each.cells for each in self.inputs]
+
+    def weights(self, i: int) -> Floats:
+        """The first layer's rows for one feature's columns."""
+        return self.layers[0][0][self.inputs[i].columns]
+
+    def contribution(self, i: int, values: Floats) -> Floats:
+        """Values by units: what one feature adds to the first layer."""
+        distinct, inverse = np.unique(values, return_inverse=True)
+        return (self.inputs[i](distinct) @ self.weights(i))[inverse]
+
+    def raw(self, rows: Floats) -> Floats:
+        return _forward(self.layers, self.columns(rows))
+
+    def columns(self, rows: Floats) -> Floats:
+        """The estimator's inputs."""
+        columns = np.zeros((len(rows), len(self.layers[0][0])))
+        for each in self.inputs:
+            columns[:, each.columns] = each(rows[:, each.feature])
+        return columns
+
+
+def read_network(model: DenseModel, probe: Probe) -> Network:
+    is_bare = all(trace.is_raw or trace.is_stepwise for trace in probe.traces)
+    is_exact = is_bare and all(is_dyadic(p, 8).all() for layer in model.layers for p in layer)
+    network = Network(input_maps(probe), model.layers, 0.0, is_exact)
+    columns = network.columns(probe.sample)
+    if model.is_single or any(f.storage == np.float32 for f in probe.schema.features):
+        return replace(network, error=_single_error(model, columns, probe))
+    sizes = [(np.abs(weights), np.abs(bias)) for weights, bias in model.layers]
+    additions = sum(len(weights) + 8 for weights, _ in model.layers)
+    largest = _forward(sizes, np.abs(columns).max(axis=0, keepdims=True) + 1)[0]
+    return replace(network, error=float(additions * DOUBLE_EPSILON * largest))
+
+
+def _single_error(model: DenseModel, columns: Floats, probe: Probe) -> float:
+    """Twice the largest error that float32 makes on the sample's half nearest the boundary.
+
+    The worst case on paper is some hundred times larger, and would leave no optimum provable.
+    """
+    singles = [
+        (weights.astype(np.float32), bias.astype(np.float32)) for weights, bias in model.layers
+    ]
+    handed = probe.inputs.toarray() if hasattr(probe.inputs, "toarray") else probe.inputs
+    exact = _forward(model.layers, columns)
+    rounded = _forward(singles, np.asarray(handed, dtype=np.float32))
+    near = np.abs(exact) <= np.median(np.abs(exact))
+    return float(2 * np.abs(exact - rounded)[near].max())
+
+
+def _forward(layers: Sequence[tuple[Any, Any]], values: Any) -> Floats:
+    for weights, bias in layers[:-1]:
+        values = np.maximum(values @ weights + bias, 0)
+    return (values @ layers[-1][0] + layers[-1][1])[:, 0]

@@ -1,0 +1,133 @@
+"""Ask a Pipeline's real steps what they make of chosen values of each feature.
+
+Inverting a scaler misses thresholds by a last bit in up to half of all cases, so nothing is
+inverted: every edge is found by bisection on the fitted transformers themselves.
+"""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from recopt.models.steps import Trace, follow
+from recopt.models.user_model import UserModel
+from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Floats, last_where
+from recopt.space.schema import Schema
+from recopt.space.space import Space
+
+_SAMPLE_ROWS = 200
+
+
+class Probe:
+    """The steps before an estimator, as one function a feature.
+
+    Attributes
+    ----------
+    sample, inputs
+        Some encoded reference rows, and what the estimator is handed for them.
+    traces, columns_of
+        The trace of each input column, and the input columns of each feature.
+    """
+
+    def __init__(self, model: UserModel, space: Space) -> None:
+        self.model, self.seen = model, space.seen
+        self.schema: Schema = space.schema
+        self.sample = sample_rows(space.data)
+        positions = [self.schema.positions[column] for column in model.columns]
+        traces = [Trace(i, self.schema.features[i].is_numeric) for i in positions]
+        handed = model.prepared(self.schema.decode(self.sample))
+        self.inputs, self.traces = follow(model.parts.steps, _as_pandas(handed), traces)
+        self.columns_of: list[list[int]] = [[] for _ in self.schema.features]
+        for j, trace in enumerate(self.traces):
+            self.columns_of[trace.feature].append(j)
+
+    def traces_of(self, i: int) -> list[Trace]:
+        return [self.traces[j] for j in self.columns_of[i]]
+
+    def is_whole(self, i: int) -> bool:
+        """Whether the model is only ever handed whole numbers for a numeric feature."""
+        return self.schema.features[i].storage.kind in "iu"
+
+    def outputs(self, values: Mapping[int, Floats]) -> Any:
+        """The estimator's inputs, in which row r has the r-th of each feature's `values`."""
+        rows = np.tile(self.sample[0], (max(map(len, values.values()), default=1) or 1, 1))
+        for i, column in values.items():
+            rows[: len(column), i] = column
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            table = self.model.prepared(self.schema.decode(rows))
+            for step in self.model.parts.steps:
+                table = step.transform(table)
+        return table.tocsc() if scipy.sparse.issparse(table) else _as_pandas(table)
+
+    def passes(self, values: Mapping[int, Floats]) -> bool:
+        try:
+            self.outputs(values)
+        except Exception:
+            return False
+        return True
+
+    def takeable(self, i: int, values: Floats) -> Floats:
+        """Those of `values` on which the steps do not raise."""
+        if self.passes({i: values}):
+            return values
+        if len(values) == 1:
+            return values[:0]
+        halves = np.array_split(values, 2)
+        return np.concatenate([self.takeable(i, half) for half in halves])
+
+    @cached_property
+    def windows(self) -> dict[int, tuple[float, float]]:
+        """For each number that the estimator sees, the interval on which the steps do not raise."""
+        widest = {
+            i: self.widest(i)
+            for i, feature in enumerate(self.schema.features)
+            if feature.is_numeric and self.columns_of[i] and self.only(i) is None
+        }
+        if self.passes({i: np.array(ends) for i, ends in widest.items()}):
+            return widest
+        return {i: (self._last(i, low), self._last(i, high)) for i, (low, high) in widest.items()}
+
+    def only(self, i: int) -> Floats | None:
+        """All the values that the steps take for a feature, if they take only a list of them."""
+        if not self.schema.features[i].is_numeric:
+            return np.arange(len(self.schema.features[i].levels), dtype=np.float64)
+        lists = [trace.only for trace in self.traces_of(i) if trace.only is not None]
+        return np.unique(lists[0]) if lists else None
+
+    def widest(self, i: int) -> tuple[float, float]:
+        if not self.is_whole(i):
+            return -LARGEST_VALUE, LARGEST_VALUE
+        limits = np.iinfo(self.schema.features[i].storage)
+        return max(float(limits.min), -LARGEST_INTEGER), min(float(limits.max), LARGEST_INTEGER)
+
+    def _last(self, i: int, end: float) -> float:
+        snap = np.trunc if self.is_whole(i) else np.asarray
+        start = self.seen[i].low if self.seen[i].size else 0.0
+        return float(snap(last_where(lambda v: self.passes({i: snap(v)}), start, end))[0])
+
+
+def sample_rows(data: Floats) -> Floats:
+    """A fixed sample of the reference rows, with those that hold each feature's extremes."""
+    chosen = np.random.default_rng(0).choice(len(data), min(len(data), _SAMPLE_ROWS), replace=False)
+    extremes = [pick(data, axis=0) for pick in (np.argmin, np.argmax)]  # a missing value wins both
+    return data[np.union1d(chosen, np.concatenate(extremes))]
+
+
+def numbers_in(table: Any, j: int, size: int, absent: float = 0.0) -> Floats:
+    """The first `size` entries of column j as doubles."""
+    if scipy.sparse.issparse(table):
+        column, stored = np.full(table.shape[0], absent), slice(*table.indptr[j : j + 2])
+        column[table.indices[stored]] = table.data[stored]
+        return column[:size]
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[:size, j].to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.asarray(table[:size, j], dtype=np.float64)
+
+
+def _as_pandas(table: Any) -> Any:
+    return table.to_pandas() if hasattr(table, "to_pandas") else table

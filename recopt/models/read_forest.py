@@ -1,0 +1,216 @@
+"""Carry a parsed tree ensemble back to the user's own features."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.models.cells import Cells, find_cells, safe_samples
+from recopt.models.forest import Forest
+from recopt.models.parsed import Tree, TreeModel
+from recopt.models.probe import Probe, numbers_in
+from recopt.models.steps import column_of
+from recopt.space.numbers import Bools, Floats, Ints
+from recopt.spec.arguments import plain
+
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
+
+
+def read_forest(model: TreeModel, probe: Probe) -> Forest:
+    nodes, roots = _joined(model)
+    splits = _Splits(model, nodes, probe)
+    cells = find_cells(probe, splits.view, splits.seeds())
+    table = probe.outputs(safe_samples(probe, cells))
+    first_cell = np.concatenate([[0], np.cumsum([len(each) for each in cells])])
+    condition = np.full(len(nodes.left), -1, dtype=np.int32)
+    features: list[int] = []
+    runs = [np.empty((0, 3), dtype=np.int64)]
+    for j, at in splits.nodes_of.items():
+        i = probe.traces[j].feature
+        distinct, column_runs = _conditions(nodes, at, splits.seen(table, j, len(cells[i])))
+        condition[at] = len(features) + distinct
+        runs.append(column_runs + np.array([len(features), first_cell[i], first_cell[i]]))
+        features += [i] * (distinct.max() + 1)
+    owner, start, stop = np.concatenate(runs).T.astype(np.int32, order="C")
+    assert nodes.exact is not None
+    return Forest(
+        cells=[splits.with_refusals(table, i, each) for i, each in enumerate(cells)],
+        roots=roots.astype(np.int32),
+        condition=condition,
+        left=nodes.left.astype(np.int32),
+        right=nodes.right.astype(np.int32),
+        value=nodes.value,
+        exact=nodes.exact,
+        feature=np.array(features, dtype=np.int32),
+        first_run=np.searchsorted(owner, np.arange(len(features) + 1)).astype(np.int32),
+        run_start=start,
+        run_stop=stop,
+        offset=model.offset,
+        error=_rounding_error(model, nodes, roots),
+    )
+
+
+def _joined(model: TreeModel) -> tuple[Tree, Ints]:
+    """All trees in one set of arrays. Nodes that pruning left unreachable become empty leaves."""
+    trees = model.trees
+    roots = np.cumsum([0] + [len(tree.left) for tree in trees])[:-1]
+    shift = np.repeat(roots, [len(tree.left) for tree in trees])
+
+    def join(name: str) -> Any:
+        return np.concatenate([getattr(tree, name) for tree in trees])
+
+    is_split, left, right = join("left") >= 0, join("left") + shift, join("right") + shift
+    reached, frontier = np.zeros(len(left), dtype=bool), roots
+    while len(frontier):
+        reached[frontier] = True
+        frontier = frontier[is_split[frontier]]
+        frontier = np.concatenate([left[frontier], right[frontier]])
+    exact = [np.zeros(len(t.left), dtype=bool) if t.exact is None else t.exact for t in trees]
+    codes = {r + n: c for r, t in zip(roots, trees, strict=True) for n, c in t.left_codes.items()}
+    nodes = Tree(
+        left=np.where(is_split & reached, left, -1),
+        right=right,
+        column=join("column"),
+        edge=join("edge"),
+        missing_left=join("missing_left"),
+        value=np.where(~is_split & reached, join("value"), 0.0),
+        left_codes=codes,
+        exact=np.concatenate(exact),
+    )
+    return nodes, roots
+
+
+def _rounding_error(model: TreeModel, nodes: Tree, roots: Ints) -> float:
+    """Each addition is off by at most half an epsilon of its result, whatever their order."""
+    largest = abs(model.offset) + np.maximum.reduceat(np.abs(nodes.value), roots).sum()
+    return float((len(roots) / 2 + 4) * model.epsilon * largest)
+
+
+class _Splits:
+    """What the splits can tell apart in each of the estimator's input columns."""
+
+    def __init__(self, model: TreeModel, nodes: Tree, probe: Probe) -> None:
+        self.model, self.probe = model, probe
+        splits = np.flatnonzero(nodes.left >= 0)
+        groups = pd.Series(splits).groupby(nodes.column[splits]).indices
+        self.nodes_of: dict[int, Ints] = {int(j): splits[at] for j, at in groups.items()}
+        self.edges: dict[int, Floats] = {}
+        self.codes: dict[int, Floats] = {}
+        for j, at in self.nodes_of.items():
+            if at[0] in nodes.left_codes:
+                self.codes[j] = np.unique(np.concatenate([nodes.left_codes[n] for n in at]))
+            else:
+                self.edges[j] = np.unique(nodes.edge[at])
+
+    def seen(self, table: Any, j: int, size: int) -> Floats:
+        """Column j as the splits compare it."""
+        if j in self.model.categories:
+            positions, labels = pd.factorize(column_of(table, j)[:size])
+            codes = [_code(self.model.categories[j], plain(label)) for label in labels]
+            return np.array([*codes, np.nan])[positions]
+        values = self._handed(table, j, size)
+        return values if self.model.adjust is None else self.model.adjust(j, values)
+
+    def view(self, table: Any, i: int, size: int) -> Floats:
+        """Numbers that are equal for two values of a feature only if no split parts them."""
+        parts = [np.zeros(size)]
+        for j in self.probe.columns_of[i]:
+            values = self.seen(table, j, size)
+            if self.probe.traces[j].is_stepwise:
+                parts.append(values)
+            elif j in self.codes:
+                parts.append(np.where(np.isin(values, self.codes[j]), values, values * 0 - 1))
+            else:
+                rank = np.searchsorted(self.edges.get(j, []), values, side="right")
+                parts += [np.where(np.isnan(values), np.nan, rank), self._refused(values)]
+            if self.model.adjust is not None and j in self.edges:
+                # Otherwise a pivot that is read as missing could hide between two equal views.
+                with np.errstate(invalid="ignore"):
+                    parts.append(np.sign(self._handed(table, j, size) - self.model.pivot))
+        return np.column_stack(parts)
+
+    def seeds(self) -> dict[int, Floats]:
+        """Where edges lie if the steps leave a column alone; there, bisection has nothing to do."""
+        seeds: dict[int, list[Any]] = {}
+        for j in self.nodes_of:
+            trace = self.probe.traces[j]
+            found = seeds.setdefault(trace.feature, [[]])
+            if j in self.codes and trace.is_numeric:
+                found += [self.probe.seen[trace.feature].values, self.codes[j]]
+                found.append(
+                    [v for v in self.model.categories.get(j, ()) if not isinstance(v, str)]
+                )
+            elif trace.is_raw and trace.is_numeric:
+                found += [self.edges[j], [self.model.pivot]]
+        return {i: np.concatenate(found).astype(np.float64) for i, found in seeds.items()}
+
+    def with_refusals(self, table: Any, i: int, cells: Cells) -> Cells:
+        forbidden = cells.forbidden.copy()
+        for j in self.probe.columns_of[i]:
+            forbidden |= self._refused(self.seen(table, j, len(cells)))
+        return replace(cells, forbidden=forbidden)
+
+    def _handed(self, table: Any, j: int, size: int) -> Floats:
+        return numbers_in(table, j, size, np.nan if self.model.absent_is_missing else 0.0)
+
+    def _refused(self, values: Floats) -> Bools:
+        if self.model.accepts_infinity:
+            return np.zeros(len(values), dtype=bool)
+        refused = np.abs(values) > _LARGEST_SINGLE
+        return refused if self.model.accepts_missing else refused | np.isnan(values)
+
+
+def _code(codes: Any, label: Any) -> float:
+    try:
+        return codes[label]
+    except KeyError:
+        return np.nan
+
+
+def _conditions(nodes: Tree, at: Ints, values: Floats) -> tuple[Ints, Ints]:
+    """Number one column's distinct splits, and list their (split, start, stop) runs of cells."""
+    if at[0] in nodes.left_codes:
+        tests = [np.isin(values, nodes.left_codes[node]) for node in at]
+        masks = np.where(np.isnan(values), nodes.missing_left[at, None], tests)
+        masks, distinct = np.unique(masks, axis=0, return_inverse=True)
+        steps = np.diff(masks.astype(np.int8), prepend=0, append=0)
+        owner, start = np.nonzero(steps > 0)
+        return distinct, np.column_stack([owner, start, np.nonzero(steps < 0)[1]])
+    pairs = np.minimum(nodes.edge[at], np.finfo(np.float64).max) + 1j * nodes.missing_left[at]
+    pairs, distinct = np.unique(pairs, return_inverse=True)
+    spans = [_left_run(values, *s, pairs.real, pairs.imag > 0) for s in _monotone_stretches(values)]
+    start, stop = (np.column_stack(part).ravel() for part in zip(*spans, strict=True))
+    runs = np.column_stack([np.repeat(np.arange(len(pairs)), len(spans)), start, stop])
+    return distinct, _merged(runs[start < stop])
+
+
+def _monotone_stretches(values: Floats) -> list[tuple[int, int]]:
+    """Split the cells into stretches that only rise, only fall or are all missing."""
+    with np.errstate(invalid="ignore"):
+        direction = np.nan_to_num(np.sign(np.diff(values)))
+    moves = np.flatnonzero(direction)
+    turns = moves[1:][direction[moves[1:]] != direction[moves[:-1]]]
+    gaps = np.flatnonzero(np.diff(np.isnan(values)))
+    return list(pairwise([0, *(np.union1d(turns, gaps) + 1).tolist(), len(values)]))
+
+
+def _left_run(
+    values: Floats, start: int, stop: int, edges: Floats, missing_left: Bools
+) -> tuple[Ints, Ints]:
+    stretch, starts = values[start:stop], np.full(len(edges), start)
+    if np.isnan(stretch[0]):
+        return starts, np.where(missing_left, stop, start)
+    if stretch[0] <= stretch[-1]:
+        return starts, start + np.searchsorted(stretch, edges)
+    return stop - np.searchsorted(stretch[::-1], edges), np.full(len(edges), stop)
+
+
+def _merged(runs: Ints) -> Ints:
+    if len(runs) == 0:
+        return runs
+    continues = (runs[1:, 0] == runs[:-1, 0]) & (runs[1:, 1] == runs[:-1, 2])
+    return np.column_stack(
+        [runs[np.append(True, ~continues), :2], runs[np.append(~continues, True), 2]]
+    )

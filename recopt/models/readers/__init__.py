@@ -1,0 +1,1 @@
+"""One parser a library, each giving a `TreeModel` or a `DenseModel`."""

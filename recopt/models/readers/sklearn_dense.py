@@ -1,0 +1,64 @@
+"""scikit-learn's linear classifiers and multi-layer perceptron."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from recopt.models.parsed import (
+    DOUBLE_EPSILON,
+    POSITIVE,
+    SINGLE_EPSILON,
+    Cutoff,
+    DenseModel,
+    Response,
+    UnreadableError,
+    logistic,
+)
+from recopt.space.numbers import Floats
+
+
+def read_linear(model: Any, inputs: Any) -> DenseModel:
+    name = type(model).__name__
+    if getattr(model, "kernel", "linear") != "linear":
+        raise UnreadableError(f"{name} with the {model.kernel!r} kernel is not linear")
+    if hasattr(model, "kernel") and hasattr(model, "predict_proba"):
+        raise UnreadableError(f"{name}'s own probabilities disagree with its predict")
+    weights = model.coef_.toarray() if scipy.sparse.issparse(model.coef_) else model.coef_
+    layer = (_doubles(weights).reshape(-1, 1), _doubles(model.intercept_).reshape(1))
+    is_single = model.decision_function(inputs[:1]).dtype == np.float32
+    epsilon = SINGLE_EPSILON if is_single else DOUBLE_EPSILON
+    if not hasattr(model, "predict_proba"):
+        response = Response(POSITIVE, decision=lambda raw: raw)
+    elif getattr(model, "loss", None) == "modified_huber":
+        response = Response(POSITIVE, _huber_probability, lambda raw: raw, 2 * epsilon)
+    else:
+        response = logistic(POSITIVE, epsilon=epsilon, decision=True)
+    return DenseModel([layer], response, is_single)
+
+
+def read_perceptron(model: Any, inputs: Any) -> DenseModel:
+    layers = [
+        (_doubles(w), _doubles(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)
+    ]
+    if model.activation == "identity":
+        while len(layers) > 1:
+            layers[:2] = [composed(*layers[:2])]
+    elif model.activation != "relu" and len(layers) > 1:
+        raise UnreadableError(f"MLPClassifier's activation {model.activation!r} is not ReLU")
+    is_single = model.predict_proba(inputs[:1]).dtype == np.float32
+    epsilon = SINGLE_EPSILON if is_single else DOUBLE_EPSILON
+    return DenseModel(layers, logistic(Cutoff("probability", 1, 0.5), epsilon=epsilon), is_single)
+
+
+def composed(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """Two affine layers with nothing between them, as one."""
+    return first[0] @ second[0], first[1] @ second[0] + second[1]
+
+
+def _doubles(values: Any) -> Floats:
+    return np.array(values, dtype=np.float64)
+
+
+def _huber_probability(raw: Floats, index: int) -> Floats:
+    return (1 + np.clip(raw if index else -raw, -1, 1)) / 2

@@ -1,0 +1,85 @@
+"""Torch modules that are a chain of Linear, ReLU, batch norm and dropout."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from recopt.models.parsed import (
+    DOUBLE_EPSILON,
+    SINGLE_EPSILON,
+    Cutoff,
+    DenseModel,
+    UnreadableError,
+    logistic,
+)
+from recopt.models.readers.sklearn_dense import composed
+from recopt.models.torch_model import TorchModel, import_torch
+from recopt.space.numbers import Floats
+
+_NO_EFFECT = {"identity", "dropout", "flatten", "squeeze", "view", "reshape", "contiguous", "float"}
+
+
+def read_torch(model: TorchModel, inputs: Any) -> DenseModel:
+    width = inputs.shape[1]
+    layers: list[tuple[Floats, Floats]] = []
+    current, squashed = (np.eye(width), np.zeros(width)), False
+    for name, module in _chain(model):
+        if name in _NO_EFFECT:
+            continue
+        if squashed or name not in ("linear", "batchnorm1d", "relu", "sigmoid", "softmax"):
+            shown = name if module is None else type(module).__name__
+            raise UnreadableError(f"the torch layer {shown} is not part of a Linear/ReLU stack")
+        if name == "relu":
+            layers.append(current)
+            current = np.eye(len(current[1])), np.zeros(len(current[1]))
+        elif name in ("sigmoid", "softmax"):
+            squashed = True
+        else:
+            current = composed(current, _linear(module) if name == "linear" else _norm(module))
+    if squashed != (model.output == "probability"):
+        raise UnreadableError(f"the torch module's last layer does not give a {model.output}")
+    if len(current[1]) == 2:
+        current = composed(current, (np.array([[-1.0], [1.0]]), np.zeros(1)))
+    is_single = model.dtype != import_torch().float64
+    epsilon = SINGLE_EPSILON if is_single and squashed else DOUBLE_EPSILON
+    response = logistic(Cutoff("probability", 1, 0.5), epsilon=epsilon)
+    return DenseModel([*layers, current], response, is_single)
+
+
+def _chain(model: TorchModel) -> Iterator[tuple[str, Any]]:
+    """The lower-case name of each operation in order, with its module if it is one."""
+    torch = import_torch()
+    root = torch.nn.Sequential(model.module)
+    try:
+        with model.evaluating():
+            graph = torch.fx.Tracer().trace(root)
+    except Exception as error:
+        raise UnreadableError(f"the torch module cannot be traced ({error})") from error
+    previous = None
+    for node in graph.nodes:
+        if node.op != "placeholder" and node.all_input_nodes != [previous]:
+            raise UnreadableError(f"the torch module is not a plain chain at {node.name!r}")
+        previous = node
+        if node.op == "call_module":
+            module = root.get_submodule(node.target)
+            yield type(module).__name__.lower(), module
+        elif node.op in ("call_function", "call_method"):
+            name = getattr(node.target, "__name__", str(node.target)).rstrip("_")
+            is_only_column = name == "getitem" and node.args[1] == (slice(None), 0)
+            yield "identity" if is_only_column else name, None
+
+
+def _doubles(tensor: Any, default: Any = None) -> Floats:
+    return default if tensor is None else tensor.detach().cpu().double().numpy().copy()
+
+
+def _linear(module: Any) -> tuple[Floats, Floats]:
+    return _doubles(module.weight).T, _doubles(module.bias, np.zeros(module.out_features))
+
+
+def _norm(module: Any) -> tuple[Floats, Floats]:
+    if module.running_mean is None:
+        raise UnreadableError("BatchNorm1d without running statistics depends on the whole batch")
+    scale = _doubles(module.weight, 1.0) / np.sqrt(_doubles(module.running_var) + module.eps)
+    return np.diag(scale), _doubles(module.bias, 0.0) - scale * _doubles(module.running_mean)

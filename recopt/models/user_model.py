@@ -1,0 +1,141 @@
+"""The user's own model object, called the way it was fitted."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.errors import DataError, SpecError, UnsupportedError
+from recopt.models.torch_model import TorchModel
+from recopt.models.wrappers import unwrap
+from recopt.space.numbers import Floats
+from recopt.space.tables import require_columns
+from recopt.spec.arguments import Name, plain
+
+
+class UserModel:
+    """Checks a model once, then hands it DataFrames of the problem's columns in its own form.
+
+    `columns` are those that the model takes, in its order.
+    """
+
+    def __init__(self, model: Any, data: pd.DataFrame, *, data_is_labelled: bool) -> None:
+        self.model, self.data_is_labelled = model, data_is_labelled
+        self.is_function = not hasattr(model, "predict")
+        _require_classifier(model)
+        self.parts = unwrap(model)
+        self.classes = [0, 1] if self.is_function else _classes(model, self.parts.estimator)
+        first = self.parts.steps[0] if self.parts.steps else self.parts.estimator
+        self._names = _fitted_names(first)
+        self.columns = _columns(first, self._names, data, data_is_labelled)
+        fitted_on_array = self._names is None and hasattr(first, "n_features_in_")
+        self._takes_array = not self.is_function and self._names is None
+        self._takes_array &= fitted_on_array or not data_is_labelled
+        self._renames = self._names is not None and not data_is_labelled
+        if any(isinstance(dtype, pd.CategoricalDtype) for dtype in data.dtypes):
+            self._takes_array &= not type(first).__module__.startswith(("lightgbm", "xgboost"))
+
+    @property
+    def has_probability(self) -> bool:
+        return self.is_function or hasattr(self.model, "predict_proba")
+
+    @property
+    def has_decision(self) -> bool:
+        return hasattr(self.model, "decision_function")
+
+    def prepared(self, frame: pd.DataFrame) -> Any:
+        if list(frame.columns) != self.columns:
+            frame = frame[self.columns]
+        if self._renames:
+            return frame.set_axis(self._names, axis=1)
+        return frame.to_numpy() if self._takes_array else frame
+
+    def predict(self, inputs: Any) -> Any:
+        if self.is_function:
+            return (self.probability(inputs, 1) > 0.5).astype(np.int64)
+        return np.ravel(self.model.predict(inputs))
+
+    def probability(self, inputs: Any, index: int) -> Floats:
+        if not self.is_function:
+            return np.asarray(self.model.predict_proba(inputs), dtype=np.float64)[:, index]
+        ones = np.asarray(self.model(inputs.copy()), dtype=np.float64)
+        if ones.size != len(inputs) or ((ones < 0) | (ones > 1)).any():
+            raise SpecError(
+                "A function used as the model must return the probability of class 1, one number "
+                f"from 0 to 1 a row; for {len(inputs)} rows it gave {ones.size} values from "
+                f"{np.nanmin(ones):.3g} to {np.nanmax(ones):.3g}."
+            )
+        return ones.ravel() if index else 1 - ones.ravel()
+
+    def decision(self, inputs: Any, index: int) -> Floats:
+        scores = np.ravel(self.model.decision_function(inputs)).astype(np.float64)
+        return scores if index else -scores
+
+
+def _require_classifier(model: Any) -> None:
+    kind = type(model)
+    if isinstance(model, type):
+        raise SpecError(f"model is the class {model.__name__}. Pass a fitted instance of it.")
+    if any(base.__module__.startswith("torch.nn") for base in kind.__mro__):
+        raise SpecError("Wrap a torch module: TorchModel(module, output='logit' or 'probability').")
+    if kind.__name__ == "Booster":
+        raise UnsupportedError("Pass the XGBClassifier or LGBMClassifier, not its bare Booster.")
+    if not hasattr(model, "predict") and not callable(model):
+        raise SpecError(f"model must be a fitted classifier or a function, not {kind.__name__}.")
+
+
+def _classes(model: Any, estimator: Any) -> list[Any]:
+    from sklearn.base import BaseEstimator, is_regressor
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    name = type(estimator).__name__
+    if isinstance(estimator, BaseEstimator):
+        if is_regressor(estimator):
+            raise UnsupportedError(f"{name} is a regressor. Pass a binary classifier.")
+        try:
+            check_is_fitted(estimator)
+        except NotFittedError:
+            raise SpecError(f"The {name} is not fitted. Call its fit method first.") from None
+    classes = getattr(model, "classes_", getattr(estimator, "classes_", None))
+    if classes is None:
+        raise SpecError(f"{name} has no classes_. Fit it, or pass a function of a DataFrame.")
+    if any(np.ndim(label) for label in classes):
+        raise UnsupportedError(f"The {name} has several outputs. Pass a binary classifier.")
+    if len(classes) != 2:
+        raise UnsupportedError(
+            f"The {name} is multiclass ({len(classes)} classes), and recopt needs two. Fit the "
+            "target against the rest, or pass a function that gives its probability."
+            if len(classes) > 2
+            else f"The {name} was fitted on one class only. Fit it on both outcomes."
+        )
+    return [plain(label) for label in classes]
+
+
+def _fitted_names(first: Any) -> list[Name] | None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        names = None if isinstance(first, TorchModel) else getattr(first, "feature_names_in_", None)
+    if names is None or list(names) == [f"Column_{i}" for i in range(len(names))]:
+        return None
+    return [plain(name) for name in names]
+
+
+def _columns(
+    first: Any, names: list[Name] | None, data: pd.DataFrame, data_is_labelled: bool
+) -> list[Name]:
+    if names is not None and data_is_labelled:
+        # Libraries store names as text, and LightGBM writes spaces as underscores.
+        spelled = {str(c).replace(" ", "_"): c for c in data.columns}
+        spelled |= {str(column): column for column in data.columns}
+        columns = [spelled.get(str(name), name) for name in names]
+        require_columns(data, columns, "`data`")
+        return columns
+    expected = getattr(first, "n_features_in_", data.shape[1])
+    if expected != data.shape[1]:
+        raise DataError(
+            f"`data` has {data.shape[1]} columns, but the model was fitted on {expected}. "
+            "Pass the columns that it was fitted on, in their order, without the label."
+        )
+    return list(data.columns)

@@ -1,0 +1,112 @@
+"""Peel Pipelines, searches, thresholds and calibration off an estimator."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from recopt.errors import SpecError
+from recopt.models.parsed import DOUBLE_EPSILON, Cutoff, Response, UnreadableError
+from recopt.models.torch_model import TorchModel
+from recopt.space.numbers import Floats
+
+
+@dataclass
+class Unwrapped:
+    """The transformers that a row passes, the estimator, and its output wrappers, inmost first."""
+
+    estimator: Any
+    steps: list[Any] = field(default_factory=list)
+    outputs: list[Any] = field(default_factory=list)
+
+    @property
+    def cutoff(self) -> Cutoff | None:
+        """The threshold that the outermost wrapper sets, if it sets one."""
+        outer = self.outputs[-1] if self.outputs else None
+        return _threshold_of(outer) if is_kind(outer, *_THRESHOLDS) else None
+
+    def response(self, inner: Response) -> Response:
+        for wrapper in self.outputs:
+            if is_kind(wrapper, *_THRESHOLDS):
+                inner = replace(inner, cutoff=_threshold_of(wrapper))
+            else:
+                inner = _calibrated(wrapper, inner)
+        return inner
+
+
+_THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+
+
+def is_kind(thing: Any, *names: str) -> bool:
+    """Whether `thing` is an instance of a scikit-learn class with one of these names."""
+    classes = type(thing).__mro__
+    return any(c.__name__ in names and c.__module__.startswith("sklearn.") for c in classes)
+
+
+def unwrap(model: Any) -> Unwrapped:
+    parts = Unwrapped(model)
+    while True:
+        current = parts.estimator
+        if is_kind(current, "FrozenEstimator"):
+            parts.estimator = current.estimator
+        elif is_kind(current, "Pipeline"):
+            parts.steps += active_steps(current.steps[:-1])
+            parts.estimator = current.steps[-1][1]
+        elif is_kind(current, "BaseSearchCV"):
+            if not hasattr(current, "best_estimator_"):
+                raise SpecError("The search has no best estimator. Fit it, with refit=True.")
+            parts.estimator = current.best_estimator_
+        elif is_kind(current, *_THRESHOLDS):
+            parts.outputs.insert(0, current)
+            parts.estimator = getattr(current, "estimator_", current.estimator)
+        elif len(getattr(current, "calibrated_classifiers_", ())) == 1:
+            parts.outputs.insert(0, current)
+            parts.estimator = current.calibrated_classifiers_[0].estimator
+        elif isinstance(current, TorchModel) and current.preprocess is not None:
+            parts.steps.append(current.preprocess)
+            parts.estimator = TorchModel(current.module, output=current.output)
+        else:
+            return parts
+
+
+def active_steps(steps: list[tuple[str, Any]]) -> list[Any]:
+    """The steps of a Pipeline that act at prediction time; samplers do not."""
+    real = [step for _, step in steps if step is not None and not isinstance(step, str)]
+    return [step for step in real if not hasattr(step, "fit_resample")]
+
+
+def _threshold_of(wrapper: Any) -> Cutoff:
+    estimator = getattr(wrapper, "estimator_", wrapper.estimator)
+    on_probability = wrapper.response_method == "predict_proba" or (
+        wrapper.response_method == "auto" and hasattr(estimator, "predict_proba")
+    )
+    scale: Literal["probability", "decision"] = "probability" if on_probability else "decision"
+    if hasattr(wrapper, "best_threshold_"):
+        value = wrapper.best_threshold_
+        # The tuner keeps its positive label only in its scorer.
+        label = getattr(getattr(wrapper, "_curve_scorer", None), "_kwargs", {}).get("pos_label")
+    else:
+        value, label = wrapper.threshold, wrapper.pos_label
+        value = (0.5 if on_probability else 0.0) if value == "auto" else value
+    index = 1 if label is None else list(estimator.classes_).index(label)
+    return Cutoff(scale, index, float(value), inclusive=True)
+
+
+def _calibrated(wrapper: Any, inner: Response) -> Response:
+    calibrator = wrapper.calibrated_classifiers_[0].calibrators[0]
+    decision, inner_probability = inner.decision, inner.probability
+
+    def probability(raw: Floats, index: int) -> Floats:
+        if decision is not None:
+            scores = decision(raw)
+        elif inner_probability is not None:
+            scores = inner_probability(raw, 1)
+        else:
+            raise UnreadableError("the calibrated estimator has no score")
+        ones = np.asarray(calibrator.predict(scores), dtype=np.float64)
+        ones = ones[:, -1] if ones.ndim == 2 else ones
+        return ones if index else 1 - ones
+
+    # A flat stretch of an isotonic curve may lie on a cut-off, so its height must count as exact.
+    noise = 0.0 if wrapper.method == "isotonic" else 8 * max(inner.noise, DOUBLE_EPSILON)
+    return Response(Cutoff("probability", 1, 0.5), probability, None, noise)

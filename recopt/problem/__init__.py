@@ -1,0 +1,1 @@
+"""The problem, the gate that every action passes, and results."""

@@ -1,0 +1,121 @@
+"""A tree ensemble's gain as a linear expression.
+
+One variable a leaf, one leaf a tree, and at each split: the leaves on a side sum to at most the
+binary that says the feature is on that side.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from recopt.models.forest import Forest
+from recopt.programs.choice import Choice
+from recopt.programs.program import ONE, Linear, Program, Sort, weighted
+from recopt.space.joint import Limit
+from recopt.space.numbers import Floats
+
+
+class TreeGain:
+    """Encodes the leaves that can be reached within the summed cost `room` and the `limits`.
+
+    `floors` gives the least summed cost of each piece of each chosen feature.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        forest: Forest,
+        old: Floats,
+        choices: Mapping[int, Choice],
+        floors: Mapping[int, Floats],
+        room: float,
+        limits: list[Limit],
+    ) -> None:
+        self.program, self.forest, self.choices = program, forest, choices
+        self.floors, self.room, self.limits = floors, room, limits
+        self.origin = forest.locate(old[None])[0]
+        self._cells = {
+            i: forest.cells[i].locate(choice.pieces.low) + forest.first_cell[i]
+            for i, choice in choices.items()
+        }
+        self._sides: dict[int, tuple[Linear, float, float, int]] = {}
+        self.leaves: dict[int, Linear] = {}
+        self._trees = [self._tree(root) for root in forest.roots.tolist()]
+
+    def gain(self, sign: float) -> tuple[Linear, float]:
+        """The gain, and a number that it cannot exceed."""
+        value, parts, weights = sign * self.forest.value, [], []
+        most = sign * self.forest.offset
+        for leaves in self._trees:
+            top = max((value[leaf] for leaf in leaves), default=-np.inf)
+            most += top
+            parts += [self.leaves[leaf] for leaf in leaves]
+            weights += [value[leaf] - top for leaf in leaves]
+        return (weighted(weights, parts) + most if most > -np.inf else Linear()), most
+
+    def exclude(self, leaves: list[int]) -> None:
+        """Cut off the cell in which each tree has the given leaf."""
+        if all(leaf in self.leaves for leaf in leaves):
+            self.program.require(self._sum(leaves), high=len(leaves) - 1)
+
+    def _tree(self, root: int) -> list[int]:
+        rows: list[tuple[list[int], Linear]] = []
+        leaves = self._walk(root, rows)
+        for leaf in leaves:
+            self.leaves[leaf] = (
+                ONE if len(leaves) == 1 else self.program.variable(sort=Sort.IMPLIED)
+            )
+        self.program.require(self._sum(leaves), 1, 1)
+        for below, side in rows:
+            self.program.require(self._sum(below) - side, high=0)
+        return leaves
+
+    def _walk(self, root: int, rows: list[tuple[list[int], Linear]]) -> list[int]:
+        """List the reachable leaves. Each entry of `rows` gets the leaves below one side."""
+        forest, leaves = self.forest, []
+        stack: list[tuple[int, dict[int, float], tuple[list[int], ...]]] = [(root, {}, ())]
+        while stack:
+            node, paid, collectors = stack.pop()
+            test = int(forest.condition[node])
+            if test < 0:
+                for collector in (leaves, *collectors):
+                    collector.append(node)
+                continue
+            goes_left, *needs, at_rest = self._side(test)
+            i = int(forest.feature[test])
+            for side, child in enumerate((int(forest.left[node]), int(forest.right[node]))):
+                if needs[side] == np.inf:
+                    continue
+                now = paid if side == at_rest else paid | {i: max(paid.get(i, 0.0), needs[side])}
+                if now is not paid and not self._affordable(now):
+                    continue
+                if needs[1 - side] < np.inf:
+                    rows.append(([], ONE - goes_left if side else goes_left))
+                    stack.append((child, now, (*collectors, rows[-1][0])))
+                else:
+                    stack.append((child, now, collectors))
+        rows[:] = [row for row in rows if row[0]]
+        return leaves
+
+    def _affordable(self, paid: dict[int, float]) -> bool:
+        within = (sum(limit.among[i] for i in paid) <= limit.most for limit in self.limits)
+        return sum(paid.values()) <= self.room and all(within)
+
+    def _side(self, test: int) -> tuple[Linear, float, float, int]:
+        """A condition's binary, the least cost of each side (inf if closed), and the row's side."""
+        if test not in self._sides:
+            forest, i = self.forest, int(self.forest.feature[test])
+            runs = slice(*forest.first_run[test : test + 2])
+            cells = np.append(self._cells.get(i, []), self.origin[i])[:, None]
+            is_left = ((forest.run_start[runs] <= cells) & (cells < forest.run_stop[runs])).any(1)
+            at_rest, is_left = int(not is_left[-1]), is_left[:-1]
+            if i in self.choices:
+                needs = [self.floors[i][side].min(initial=np.inf) for side in (is_left, ~is_left)]
+                binary = self.choices[i].straight(is_left.astype(np.float64))
+            else:
+                needs, binary = ([np.inf, 0.0] if at_rest else [0.0, np.inf]), ONE
+            self._sides[test] = (binary, float(needs[0]), float(needs[1]), at_rest)
+        return self._sides[test]
+
+    def _sum(self, leaves: list[int]) -> Linear:
+        return weighted([1.0] * len(leaves), [self.leaves[leaf] for leaf in leaves])

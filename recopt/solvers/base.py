@@ -1,0 +1,56 @@
+"""What every adapter takes and gives."""
+
+import importlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recopt.errors import UnsupportedError
+from recopt.programs.program import Program
+from recopt.space.numbers import Floats
+
+FEASIBILITY_TOLERANCE = 1e-9
+
+# Given a function that stops a solver, a context during which an interrupt calls it.
+Watch = Callable[[Callable[[], Any]], AbstractContextManager[Any]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The best values found, if any, and a proved bound on the objective: inf if infeasible."""
+
+    values: Floats | None
+    bound: float
+    is_finished: bool
+
+
+INFEASIBLE = Outcome(None, np.inf, True)
+Solver = Callable[[Program, float, Watch], Outcome]
+
+
+def unwatched(stop: Callable[[], Any]) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+def solve_program(
+    solver: Solver, program: Program, seconds: float, watch: Watch = unwatched
+) -> Outcome:
+    """Solve with zero gap and one worker. The empty cases, on which libraries differ, end here."""
+    if program.is_contradictory:
+        return INFEASIBLE
+    if not program.sorts:
+        return Outcome(np.empty(0), program.objective.constant, True)
+    return solver(program, min(max(seconds, 1e-3), 1e7), watch)
+
+
+def load(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        remedy = f"Install it with: pip install {module.split('.')[0]}"
+        if "undefined symbol" in str(error):
+            remedy = 'highspy 1.15 and ortools clash; run: pip install "highspy!=1.15.*"'
+        raise UnsupportedError(f"{module} cannot be imported ({error}). {remedy}") from error

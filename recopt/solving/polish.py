@@ -1,0 +1,37 @@
+"""Take needless changes out of actions. Max-type costs have many optima, most of them cluttered."""
+
+import numpy as np
+
+from recopt.backends.base import Task
+from recopt.problem.gate import inspect
+from recopt.space.numbers import Floats, Ints
+
+_COST_NOISE = 1e-12
+
+
+def without_needless_changes(
+    task: Task, points: Floats, rows: Ints, cost: Floats, score: Floats
+) -> None:
+    """Undo own actions of `rows`, in place, until each one left is needed.
+
+    An action is needed if undoing it loses acceptance, breaks a rule or raises the cost.
+    """
+    space = task.compiled.space
+    while len(rows):
+        acted = space.links.own_actions(task.rows[rows], points[rows]) != 0
+        place, feature = np.nonzero(acted & (acted.sum(axis=1, keepdims=True) > 1))
+        owner = rows[place]
+        undone = np.arange(points.shape[1]) == feature[:, None]
+        trials = space.without(task.rows[owner], points[owner], undone)
+        verdict = inspect(task.compiled, task.rows[owner], trials, task.margin)
+        usable = np.flatnonzero(verdict.passes() & (verdict.cost <= cost[owner] + _COST_NOISE))
+        # Keep the most room to spare, so that as many further changes as possible can go.
+        spare = task.compiled.judge.direction * verdict.score[usable]
+        usable = usable[np.argsort(-spare, kind="stable")]
+        rows, first = np.unique(owner[usable], return_index=True)
+        chosen = usable[first]
+        points[rows], cost[rows], score[rows] = (
+            trials[chosen],
+            verdict.cost[chosen],
+            verdict.score[chosen],
+        )

@@ -1,0 +1,95 @@
+"""The list of backends, and the choice among them."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from recopt import backends
+from recopt.backends.base import Backend
+from recopt.backends.linear import LinearShortcut
+from recopt.backends.proposer import Proposer
+from recopt.backends.search.backend import RelaxedSearch
+from recopt.errors import RecoptWarning, SpecError, UnsupportedError
+from recopt.problem.compiled import Compiled
+from recopt.space.numbers import Floats
+from recopt.spec.arguments import suggestion
+
+BACKENDS: dict[str, Callable[[], Backend]] = {
+    "search": backends.Search,
+    "ortools": backends.ORTools,
+    "pulp": backends.PuLP,
+    "cvxpy": backends.CVXPY,
+    "enumerate": backends.Enumerate,
+}
+
+# The heuristics that `auto` falls back on, in order of preference.
+_FALLBACKS: tuple[str, ...] = ()
+
+
+def choose_route(backend: Any, compiled: Compiled, rows: Floats, ceiling: float) -> list[Backend]:
+    """The backends to run in turn; each gets the rows that those before it left open."""
+
+    def obstacle(method: Backend) -> str | None:
+        return method.obstacle(compiled) or method.row_obstacle(compiled, rows, ceiling)
+
+    if isinstance(backend, str) and backend in ("auto", "exact"):
+        route = _exact_route(compiled, obstacle)
+        return route or _fallback(backend, obstacle)
+    method = _named_or_given(backend)
+    if (why := obstacle(method)) is not None:
+        raise UnsupportedError(
+            f"The {method.name} backend cannot be used: {why}. {_others(obstacle)}"
+        )
+    return [method]
+
+
+def _named_or_given(backend: Any) -> Backend:
+    if isinstance(backend, Backend):
+        return backend
+    if isinstance(backend, str):
+        if backend not in BACKENDS:
+            hint = suggestion(backend, ["auto", "exact", *BACKENDS])
+            raise SpecError(f"There is no backend {backend!r}. {hint}")
+        return BACKENDS[backend]()
+    if isinstance(backend, type) or not hasattr(backend, "propose"):
+        raise SpecError(
+            f"backend must be a name, an instance from recopt.backends, or an object with "
+            f"propose(problem, X, *, random_state); not {backend!r}."
+        )
+    return Proposer(backend)
+
+
+def _exact_route(compiled: Compiled, obstacle: Callable[[Backend], str | None]) -> list[Backend]:
+    if obstacle(backends.Search()) is None:
+        return [backends.Search()]
+    if obstacle(backends.ORTools()) is None:
+        shortcuts = [s for s in (RelaxedSearch(), LinearShortcut()) if obstacle(s) is None]
+        return [*shortcuts, _fastest_solver(compiled)]
+    return [backends.Enumerate()] if obstacle(backends.Enumerate()) is None else []
+
+
+def _fastest_solver(compiled: Compiled) -> Backend:
+    is_conic = not compiled.space.cost.is_linear
+    if is_conic and backends.CVXPY().obstacle(compiled) is None:
+        return backends.CVXPY()
+    return backends.ORTools()
+
+
+def _fallback(backend: str, obstacle: Callable[[Backend], str | None]) -> list[Backend]:
+    why = f"{obstacle(backends.ORTools())}; nor can the actions be listed: {obstacle(backends.Enumerate())}"
+    usable = (method for name in _FALLBACKS if obstacle(method := BACKENDS[name]()) is None)
+    method = next(usable, None) if backend == "auto" else None
+    if method is None:
+        raise UnsupportedError(f"No exact backend can be used: {why}. {_others(obstacle)}")
+    warnings.warn(
+        f"No exact backend can be used: {why}. Falling back on the heuristic {method.name!r}, "
+        "whose actions are verified but not proved cheapest.",
+        RecoptWarning,
+        stacklevel=5,
+    )
+    return [method]
+
+
+def _others(obstacle: Callable[[Backend], str | None]) -> str:
+    usable = [name for name, make in BACKENDS.items() if obstacle(make()) is None]
+    return f"These would do: {', '.join(usable)}." if usable else "No other backend would do."

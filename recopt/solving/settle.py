@@ -1,0 +1,129 @@
+"""Run a route on one batch of rows, and decide what is known about each. Statuses are set here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recopt.backends.base import Backend, Findings, Task
+from recopt.problem.gate import Verdict, inspect
+from recopt.problem.results import Answers, Status
+from recopt.solving.polish import without_needless_changes
+from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The answers for a batch, and the last backend's candidates before any repair."""
+
+    answers: Answers
+    candidates: Floats
+
+
+def settle(route: list[Backend], task: Task, scores: Floats, budget: float | None) -> Settled:
+    known, count = task.known, len(task.rows)
+    cost, score = np.full(count, np.inf), scores.copy()
+    names, candidates = np.full(count, route[0].name, dtype=object), task.rows.copy()
+    for backend in route:
+        is_done = is_closed(cost, known.bound) | np.isinf(known.bound)
+        at = np.flatnonzero(~(is_done | (known.found & task.first_witness)))
+        if len(at) == 0:
+            break
+        part = task.take(at)
+        findings = backend.run(part)
+        candidates[at], names[at] = findings.points, backend.name
+        _absorb(known, cost, score, at, findings, _gate(part, findings), task.ceiling)
+        if backend.exact:
+            known.bound[at] = np.maximum(known.bound[at], findings.bound)
+    if route[-1].exact and not task.first_witness:
+        without_needless_changes(task, known.points, np.flatnonzero(known.found), cost, score)
+    answers = _answers(task, route[-1].exact, cost, scores, score, names, budget)
+    return Settled(answers, candidates)
+
+
+def _gate(task: Task, findings: Findings) -> Verdict:
+    """Judge the candidates. One that breaks a rule is first moved to the nearest that does not."""
+    space, old, points = task.compiled.space, task.rows, findings.points
+    broken = np.flatnonzero(findings.found & ~space.allows(old, points))
+    if len(broken):
+        points = points.copy()
+        points[broken] = space.project(old[broken], points[broken])
+    at = np.flatnonzero(findings.found)
+    part = inspect(task.compiled, old[at], points[at], task.margin)
+    nothing = np.zeros(len(old), dtype=bool)
+    verdict = Verdict(nothing, nothing.copy(), np.full(len(old), np.inf), np.full(len(old), np.nan))
+    for name in ("allowed", "accepted", "cost", "score"):
+        getattr(verdict, name)[at] = getattr(part, name)
+    findings.points[:] = points
+    return verdict
+
+
+def _absorb(
+    known: Findings,
+    cost: Floats,
+    score: Floats,
+    at: Ints,
+    findings: Findings,
+    verdict: Verdict,
+    ceiling: float,
+) -> None:
+    better = verdict.passes(ceiling) & (verdict.cost < cost[at])
+    rows = at[better]
+    known.points[rows], known.followed[rows] = findings.points[better], findings.followed[better]
+    known.found[rows], cost[rows], score[rows] = True, verdict.cost[better], verdict.score[better]
+    known.seconds[at] += findings.seconds
+    known.reason[at] = findings.reason
+    dropped = findings.found & ~verdict.passes(ceiling) & ~findings.reason.astype(bool)
+    known.reason[at[dropped]] = "the candidate was over the budget"
+    known.reason[at[dropped & ~verdict.accepted]] = "the model refused the candidate"
+    known.reason[at[dropped & ~verdict.allowed]] = "the candidate broke a rule"
+
+
+def _answers(
+    task: Task,
+    exact: bool,
+    cost: Floats,
+    before: Floats,
+    after: Floats,
+    names: NDArray[np.object_],
+    budget: float | None,
+) -> Answers:
+    known = task.known
+    found, bound, reason = known.found, known.bound, known.reason
+    # A verified action below a "bound" shows the bound wrong, so it proves nothing.
+    contradicted = found & ~is_closed(bound, cost) & (bound > cost)
+    bound = np.where(contradicted, 0.0, bound)
+    optimal, infeasible = found & is_closed(cost, bound) & exact, ~found & np.isinf(bound)
+    status = np.empty(len(cost), dtype=object)
+    status[:] = [Status.UNKNOWN]
+    for rows, value in (
+        (found, Status.FEASIBLE),
+        (optimal, Status.OPTIMAL),
+        (infeasible, Status.INFEASIBLE),
+    ):
+        status[rows] = [value]
+    reason[optimal | infeasible] = None
+    reason[~found & ~infeasible & ~reason.astype(bool)] = "no action was found"
+    if task.margin:
+        reason[optimal | infeasible] = (
+            f"this is about actions that clear the cut-off by {task.margin:g}"
+        )
+    bound = np.where(infeasible, np.inf if budget is None else budget, np.minimum(bound, cost))
+    return Answers(
+        old=task.rows,
+        new=known.points,
+        indirect=_indirect(task, known),
+        status=status,
+        cost=np.where(found | infeasible, cost, np.nan),
+        lower_bound=bound,
+        score_before=before,
+        score_after=after,
+        backend=names,
+        seconds=known.seconds,
+        reason=reason,
+    )
+
+
+def _indirect(task: Task, known: Findings) -> Bools:
+    unchosen = task.compiled.space.links.own_actions(task.rows, known.points) == 0
+    return differs(task.rows, known.points) & (unchosen | known.followed)

@@ -1,0 +1,95 @@
+"""`solve`: wire a query, a route and the batches together."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from recopt.errors import SpecError
+from recopt.problem.compiled import Query
+from recopt.problem.problem import Problem
+from recopt.problem.results import Answers, Solutions, Status
+from recopt.solving.batches import run_batches
+from recopt.solving.options import Options
+from recopt.solving.routes import choose_route
+from recopt.space.numbers import Floats, ceiling
+
+
+def solve(
+    problem: Problem,
+    X: Any,
+    *,
+    backend: Any = "auto",
+    budget: float | None = None,
+    margin: float = 0.0,
+    time_limit: float = 10.0,
+    n_jobs: int | None = None,
+    random_state: int = 0,
+    on_error: Literal["raise", "record"] = "raise",
+    progress: bool | None = None,
+) -> Solutions:
+    """Find the cheapest action that gets each row of `X` accepted, or prove that there is none.
+
+    Parameters
+    ----------
+    X
+        A table, or one row. Columns are matched by name; extra ones are ignored.
+    backend
+        A name, an object from `recopt.backends`, or anything with a `propose` method. ``"auto"``
+        takes the fastest exact route, and warns and uses a heuristic where there is none;
+        ``"exact"`` raises there.
+    budget
+        The most that an action may cost.
+    margin
+        By how much an action must clear the cut-off, on the score's scale. It does not change who
+        needs an action; proofs are then about the actions that clear it.
+    time_limit
+        Seconds a row.
+    n_jobs
+        Threads, as in joblib: None is 1, and -1 is all cores. It does not change the answer.
+    on_error
+        Whether a row that cannot be read raises before any work starts, or becomes `UNKNOWN`.
+    progress
+        Whether to show a bar. By default one appears on a terminal or in a notebook.
+    """
+    options = Options(budget, margin, time_limit, n_jobs, random_state, on_error, progress)
+    return solve_with(problem, X, backend, options)
+
+
+def solve_with(
+    problem: Problem, X: Any, backend: Any, options: Options, candidates: list[Floats] | None = None
+) -> Solutions:
+    """`solve` for the other verbs. `candidates` receives each batch's points before repair."""
+    if not isinstance(problem, Problem):
+        raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
+    query = problem.compiled.query(X, strict=options.on_error == "raise")
+    refused = query.rows[query.refused]
+    route = choose_route(backend, query.compiled, refused, ceiling(options.budget))
+    for method in route if len(refused) else ():
+        method.prepare(problem, options.random_state)
+    answers = _answers_without_work(query, route[0].name)
+    for positions, settled in run_batches(problem, query, route, options):
+        answers.put(positions, settled.answers)
+        if candidates is not None:
+            candidates.append(settled.candidates)
+    return Solutions(problem, query.compiled, query.frame[list(problem.data.columns)], answers)
+
+
+def _answers_without_work(query: Query, backend: str) -> Answers:
+    count = len(query.rows)
+    statuses = np.empty(2, dtype=object)
+    statuses[:] = [Status.UNKNOWN, Status.ACCEPTED]
+    reasons = np.full(count, None, dtype=object)
+    reasons[list(query.faults.reasons)] = list(query.faults.reasons.values())
+    return Answers(
+        old=query.rows,
+        new=query.rows.copy(),
+        indirect=np.zeros(query.rows.shape, dtype=bool),
+        status=statuses[query.accepted.astype(np.int64)],
+        cost=np.where(query.accepted, 0.0, np.nan),
+        lower_bound=np.zeros(count),
+        score_before=query.scores,
+        score_after=query.scores.copy(),
+        backend=np.array([backend], dtype=object).repeat(count),
+        seconds=np.zeros(count),
+        reason=reasons,
+    )

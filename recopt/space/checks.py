@@ -1,0 +1,110 @@
+"""Hold points to the rules as they were written, without going through the compiled domains."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recopt.space.compile_domains import encoded, encoded_bounds, named
+from recopt.space.features import Feature, Kind
+from recopt.space.numbers import Bools, Floats, differs, tolerance
+from recopt.spec import features as declared
+from recopt.spec import rules as spec
+from recopt.spec.base import Rule
+
+if TYPE_CHECKING:
+    from recopt.space.space import Space
+
+
+def breaches(space: "Space", old: Floats, new: Floats) -> Iterator[tuple[Rule, Bools]]:
+    """Each rule with the rows that break it. Defaults appear as the rule that would state them."""
+    schema = space.schema
+    old = np.broadcast_to(old, new.shape)
+    changed = differs(old, new)
+    own = space.links.own_actions(old, new)
+    moving = set(np.flatnonzero(changed.any(axis=0) | own.any(axis=0)).tolist())
+    for i in sorted(moving):
+        # A follower's own action is a difference of sums, so it has the tolerance of its link.
+        slack = np.zeros(len(new))
+        if i in space.links.sources:
+            pushed, largest = space.links.push(i, old, new)
+            slack = tolerance(largest, old[:, i], new[:, i]) * (pushed != 0)
+        for rule in space.rules_about[i]:
+            broken = _breach(rule, schema.features[i], old[:, i], new[:, i], own[:, i], slack)
+            if broken is not None:
+                yield rule, broken
+        for rule, broken in _default_breaches(space, i, old[:, i], new[:, i]):
+            yield rule, changed[:, i] & broken
+    yield from _actionable_breaches(space, changed)
+    for guarded in space.rows:
+        yield guarded.rule, ~guarded.holds(schema, old, new)
+    for limit in space.limits:
+        yield limit.rule, ~limit.holds(own)
+    for rule in (rule for rule in space.rules if isinstance(rule, spec.Link)):
+        follower = schema.position(rule.follower, rule)
+        if not space.domains[follower].acts:
+            yield rule, own[:, follower] != 0
+
+
+def _breach(
+    rule: Rule, feature: Feature, old: Floats, new: Floats, own: Floats, slack: Floats
+) -> Bools | None:
+    changed = differs(old, new)
+    match rule:
+        case spec.Immutable():
+            return changed
+        case spec.Indirect():
+            return own != 0
+        case spec.Increase():
+            return own < 0
+        case spec.Decrease():
+            return own > 0
+        case spec.ActionBox():
+            low = -np.inf if rule.low is None else rule.low
+            high = np.inf if rule.high is None else rule.high
+            # old + limit is the limit, even where subtracting old again rounds past it.
+            too_low = (own < low - slack) & ((slack > 0) | (new != old + low))
+            return too_low | ((own > high + slack) & ((slack > 0) | (new != old + high)))
+        case spec.Step():
+            off = np.abs(own - np.rint(own / rule.size) * rule.size)
+            return off > np.maximum(slack, tolerance(old, new))
+        case spec.Bounds():
+            low, high = encoded_bounds(feature, rule)
+            return changed & ~((low <= new) & (new <= high))
+        case spec.Allowed():
+            return changed & ~np.isin(new, encoded(feature, rule.values, rule))
+        case spec.Transitions():
+            listed = np.zeros(len(new), dtype=bool)
+            for start, ends in rule.moves:
+                from_start = old == feature.value_of(start, rule)
+                listed |= from_start & np.isin(new, encoded(feature, ends, rule))
+            return changed & ~listed
+        case declared.Special():
+            codes = feature.special_codes
+            return changed & (np.isin(old, codes) | np.isin(new, codes))
+    return None
+
+
+def _default_breaches(
+    space: "Space", i: int, old: Floats, new: Floats
+) -> Iterator[tuple[Rule, Bools]]:
+    feature, default = space.schema.features[i], space.defaults[i]
+    yield spec.Immutable(feature.name), np.isnan(old) | np.isnan(new)  # missing stays missing
+    if feature.kind is Kind.INTEGER:
+        yield declared.Integer(feature.name), new % 1 > 0
+    if default.values is not None:
+        outside = ~np.isin(new, default.values) & ~np.isnan(new)
+        if outside.any():
+            yield spec.Allowed(feature.name, map(feature.label, default.values)), outside
+    elif default.widens and default.low <= default.high:
+        outside = (new < np.minimum(default.low, old)) | (new > np.maximum(default.high, old))
+        yield spec.Bounds(feature.name, *map(feature.label, (default.low, default.high))), outside
+    elif default.widens:
+        yield spec.Immutable(feature.name), np.ones(len(new), dtype=bool)  # `data` has no values
+
+
+def _actionable_breaches(space: "Space", changed: Bools) -> Iterator[tuple[Rule, Bools]]:
+    schema, rules = space.schema, space.rules
+    for rule in (rule for rule in rules if isinstance(rule, spec.Actionable)):
+        free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)
+        yield rule, changed[:, [i for i in range(len(schema)) if i not in free]].any(axis=1)

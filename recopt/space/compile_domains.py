@@ -1,0 +1,121 @@
+"""Compile per-feature rules to domains."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from recopt.errors import SpecError
+from recopt.space.domains import Domain
+from recopt.space.features import Feature, Kind
+from recopt.space.numbers import Floats
+from recopt.space.reference import Distribution
+from recopt.space.schema import Schema
+from recopt.spec import rules as spec
+from recopt.spec.base import Rule
+
+_NEED_ORDER = (spec.Increase, spec.Decrease, spec.ActionBox, spec.Step, spec.Bounds)
+
+
+def named(schema: Schema, rules: Sequence[Rule], kind: type[Rule]) -> set[int]:
+    """The features that rules of one kind name."""
+    return {
+        schema.position(n, rule) for rule in rules if isinstance(rule, kind) for n in rule.names
+    }
+
+
+def immutable_features(schema: Schema, rules: Sequence[Rule]) -> set[int]:
+    """Several `Actionable` rules add up: a feature named by any of them may be acted on."""
+    immutable = named(schema, rules, spec.Immutable)
+    if any(isinstance(rule, spec.Actionable) for rule in rules):
+        free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)
+        immutable |= set(range(len(schema))) - free
+    return immutable
+
+
+def default_domain(feature: Feature, seen: Distribution, rules: Sequence[Rule]) -> Domain:
+    """Where a feature may land before any of its `rules` narrows that."""
+    if feature.is_numeric:
+        if any(isinstance(rule, spec.Bounds | spec.Indirect) for rule in rules):
+            return Domain(feature, -np.inf, np.inf, widens=False)
+        return Domain(feature, seen.low, seen.high, widens=True)
+    codes = np.arange(feature.known, dtype=np.float64)
+    if feature.kind is Kind.CATEGORICAL:
+        # A category that a dtype lists but no row has is a destination only if a rule names it.
+        listed = any(isinstance(rule, spec.Allowed | spec.Transitions) for rule in rules)
+        codes = codes if listed else seen.values
+    return Domain(feature, -np.inf, np.inf, widens=False, values=codes)
+
+
+def narrowed(domain: Domain, rule: Rule) -> Domain:
+    """`domain` under one more rule that names its feature."""
+    feature = domain.feature
+    if isinstance(rule, _NEED_ORDER) and not feature.is_ordered:
+        raise SpecError(
+            f"{rule!r} needs an order, but {feature.name!r} is categorical. Use Allowed or "
+            f"Transitions, or state Ordinal({feature.name!r}, levels)."
+        )
+    match rule:
+        case spec.Immutable() | spec.Indirect():
+            return _boxed(domain, 0.0, 0.0)
+        case spec.Increase():
+            return _boxed(domain, 0.0, None)
+        case spec.Decrease():
+            return _boxed(domain, None, 0.0)
+        case spec.ActionBox():
+            return _boxed(domain, rule.low, rule.high)
+        case spec.Step():
+            return replace(domain, step=_common_multiple(domain.step, rule.size))
+        case spec.Bounds():
+            return _bounded(domain, rule)
+        case spec.Allowed():
+            values = encoded(feature, rule.values, rule)
+            both = values if domain.values is None else np.intersect1d(values, domain.values)
+            return replace(domain, values=both)
+        case spec.Transitions():
+            return replace(domain, moves=_common_moves(domain, rule))
+    return domain
+
+
+def encoded(feature: Feature, labels: Sequence[object], rule: Rule) -> Floats:
+    return np.unique(np.array([feature.value_of(label, rule) for label in labels], np.float64))
+
+
+def encoded_bounds(feature: Feature, rule: spec.Bounds) -> tuple[float, float]:
+    low = -np.inf if rule.low is None else feature.value_of(rule.low, rule)
+    high = np.inf if rule.high is None else feature.value_of(rule.high, rule)
+    return low, high
+
+
+def _boxed(domain: Domain, low: float | None, high: float | None) -> Domain:
+    return replace(
+        domain,
+        action_low=domain.action_low if low is None else max(domain.action_low, float(low)),
+        action_high=domain.action_high if high is None else min(domain.action_high, float(high)),
+    )
+
+
+def _bounded(domain: Domain, rule: spec.Bounds) -> Domain:
+    low, high = encoded_bounds(domain.feature, rule)
+    low, high = max(low, domain.low), min(high, domain.high)
+    if low > high:
+        raise SpecError(f"{rule!r} leaves {rule.name!r} an empty interval. Widen its bounds.")
+    return replace(domain, low=low, high=high)
+
+
+def _common_multiple(step: float, size: float) -> float:
+    if not step:
+        return float(size)
+    a, b = Fraction(repr(step)), Fraction(repr(size))
+    return math.lcm(a.numerator, b.numerator) / math.gcd(a.denominator, b.denominator)
+
+
+def _common_moves(domain: Domain, rule: spec.Transitions) -> dict[float, Floats]:
+    feature = domain.feature
+    moves = {feature.value_of(old, rule): encoded(feature, new, rule) for old, new in rule.moves}
+    if domain.moves is None:
+        return moves
+    earlier = domain.moves
+    return {old: np.intersect1d(new, earlier[old]) for old, new in moves.items() if old in earlier}

@@ -1,0 +1,149 @@
+"""Compile `Link`, comparisons, `If` and `MaxChanges` to joint primitives."""
+
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+from numbers import Real
+
+import numpy as np
+
+from recopt.errors import SpecError
+from recopt.space.features import Feature, Kind
+from recopt.space.joint import GuardedRow, Limit, LinearRow, Links, RowTerm
+from recopt.space.numbers import Floats
+from recopt.space.schema import Schema
+from recopt.spec.base import Rule
+from recopt.spec.expressions import Comparison, Expression, If, Term, as_expression
+from recopt.spec.rules import Link, MaxChanges
+
+
+def compile_links(schema: Schema, rules: Sequence[Rule], immutable: set[int]) -> Links:
+    sources: dict[int, list[tuple[int, float]]] = {}
+    for rule in (rule for rule in rules if isinstance(rule, Link)):
+        source, follower = (schema.position(name, rule) for name in rule.names)
+        for end in (schema.features[source], schema.features[follower]):
+            if not end.is_numeric:
+                raise SpecError(f"{rule!r} needs numbers, but {end.name!r} is {end.kind}.")
+        if follower in immutable:
+            raise SpecError(
+                f"{rule!r} would move {rule.follower!r}, which is immutable. "
+                f"State Indirect({rule.follower!r}) instead."
+            )
+        sources.setdefault(follower, []).append((source, float(rule.rate)))
+    graph = {follower: [source for source, _ in pairs] for follower, pairs in sources.items()}
+    try:
+        order = list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        cycle = " -> ".join(repr(schema.features[i].name) for i in error.args[1])
+        raise SpecError(f"The links form a cycle: {cycle}. Drop one of them.") from None
+    return Links(schema, {i: tuple(sources[i]) for i in order if i in sources})
+
+
+def compile_limits(schema: Schema, rules: Sequence[Rule]) -> tuple[Limit, ...]:
+    limits = []
+    for rule in (rule for rule in rules if isinstance(rule, MaxChanges)):
+        among = np.full(len(schema), rule.among is None)
+        among[[schema.position(name, rule) for name in rule.names]] = True
+        limits.append(Limit(rule, among, rule.k))
+    return tuple(limits)
+
+
+def compile_rows(schema: Schema, rules: Sequence[Rule]) -> tuple[GuardedRow, ...]:
+    rows = []
+    for rule in rules:
+        if isinstance(rule, If):
+            rows.append(GuardedRow(rule, _row(schema, rule.then), _row(schema, rule.condition)))
+        elif isinstance(rule, Comparison):
+            rows.append(GuardedRow(rule, _row(schema, rule)))
+            _require_rest_allowed(rule, rows[-1].row)
+    return tuple(rows)
+
+
+def _require_rest_allowed(rule: Comparison, row: LinearRow) -> None:
+    only_deltas = all(term.when == "delta" for term in row.terms)
+    if only_deltas and (row.constant != 0 if row.is_equality else row.constant > 0):
+        raise SpecError(
+            f"{rule!r} excludes a change of 0, but doing nothing is always allowed. "
+            "For a smallest move, use Step, or If with a condition on delta."
+        )
+
+
+def _row(schema: Schema, rule: Comparison) -> LinearRow:
+    sign = -1.0 if rule.sense == ">=" else 1.0
+    is_equality = rule.sense == "=="
+    lone = _lone_level_term(schema, rule.left, rule)
+    if lone is not None and not isinstance(rule.right, Expression):
+        return _level_row(schema, lone, rule, sign)
+    if lone is not None and not _feature(schema, lone, rule).is_ordered:
+        return _same_category_row(schema, lone, rule)
+    if not isinstance(rule.right, Expression | Real):
+        raise SpecError(f"{rule!r} compares a number with {rule.right!r}. Give a number.")
+    difference = rule.left - as_expression(rule.right)
+    terms = tuple(_numeric_term(schema, term, rule, sign) for term in difference.terms)
+    return LinearRow(terms, sign * difference.constant, is_equality)
+
+
+def _feature(schema: Schema, term: Term, rule: Rule) -> Feature:
+    return schema.features[schema.position(term.name, rule)]
+
+
+def _dummy(feature: Feature, term: Term) -> Floats | None:
+    """The 0/1 value at each level, if the term names a column of a group and not the group."""
+    if feature.encoding == "plain" or term.name == feature.name:
+        return None
+    return feature.patterns[:, feature.columns.index(term.name)]
+
+
+def _lone_level_term(schema: Schema, side: object, rule: Rule) -> Term | None:
+    """The term, if `side` is just the new or old level of an ordinal or a category."""
+    if not isinstance(side, Expression) or len(side.terms) != 1 or side.constant != 0:
+        return None
+    term = side.terms[0]
+    feature = _feature(schema, term, rule)
+    is_level = not feature.is_numeric and _dummy(feature, term) is None
+    return term if is_level and term.coefficient == 1 and term.when != "delta" else None
+
+
+def _level_row(schema: Schema, term: Term, rule: Comparison, sign: float) -> LinearRow:
+    position, feature = schema.position(term.name, rule), _feature(schema, term, rule)
+    is_equality = rule.sense == "=="
+    if term.name in feature.columns and feature.encoding != "plain" and rule.right in (0, 1):
+        dummy = feature.patterns[:, feature.columns.index(term.name)]
+        terms = (RowTerm(position, term.when, sign, dummy),)
+        return LinearRow(terms, -sign * rule.right, is_equality)
+    code = feature.value_of(rule.right, rule)
+    if feature.is_ordered:
+        return LinearRow((RowTerm(position, term.when, sign),), -sign * code, is_equality)
+    if not is_equality:
+        raise _unordered(rule, feature)
+    elsewhere = (np.arange(len(feature.levels)) != code).astype(np.float64)
+    return LinearRow((RowTerm(position, term.when, 1.0, elsewhere),), 0.0, False, True)
+
+
+def _same_category_row(schema: Schema, left: Term, rule: Comparison) -> LinearRow:
+    right = _lone_level_term(schema, rule.right, rule)
+    if right is None or rule.sense != "==":
+        raise _unordered(rule, _feature(schema, left, rule))
+    numbering: dict[object, int] = {}
+    terms = []
+    for term, sign in ((left, 1.0), (right, -1.0)):
+        levels = _feature(schema, term, rule).levels
+        table = np.array([numbering.setdefault(level, len(numbering)) for level in levels], float)
+        terms.append(RowTerm(schema.position(term.name, rule), term.when, sign, table))
+    return LinearRow(tuple(terms), 0.0, True, True)
+
+
+def _numeric_term(schema: Schema, term: Term, rule: Rule, sign: float) -> RowTerm:
+    feature = _feature(schema, term, rule)
+    table = _dummy(feature, term)
+    if table is None and feature.kind is Kind.CATEGORICAL:
+        if term.name not in feature.columns or feature.encoding == "plain":
+            raise _unordered(rule, feature)
+        table = feature.patterns[:, feature.columns.index(term.name)]
+    return RowTerm(schema.position(term.name, rule), term.when, sign * term.coefficient, table)
+
+
+def _unordered(rule: Rule, feature: Feature) -> SpecError:
+    return SpecError(
+        f"{rule!r}: {feature.name!r} is categorical, so it can only be compared by == with a "
+        f"level or another category. To give it an order, state Ordinal({feature.name!r}, levels)."
+    )

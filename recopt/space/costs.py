@@ -1,0 +1,188 @@
+"""Compile a cost to sums, maxima and roots over per-feature curves, and evaluate it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from recopt.errors import SpecError
+from recopt.space.curves import Curve, Custom, Shift, Slopes, Switch, added
+from recopt.space.features import Feature
+from recopt.space.numbers import Floats
+from recopt.space.reference import Distribution
+from recopt.space.schema import Schema
+from recopt.spec import costs as spec
+
+Combine = Literal["sum", "max", "root"]
+
+# Leaving the subspace of collinear features must be expensive, not free as under a pseudo-inverse.
+_SMALLEST_VARIANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class CostTerm:
+    """The sum, maximum or root of the sum of squares of `curves`, keyed by feature.
+
+    Under a root, the entries of ``mixing @ change`` are further terms: a quadratic form.
+    """
+
+    combine: Combine
+    curves: dict[int, Curve]
+    mixing: Floats | None = None
+
+    def __call__(self, old: Floats, new: Floats) -> Floats:
+        total = np.zeros(np.broadcast_shapes(old.shape, new.shape)[:-1])
+        for i, curve in self.curves.items():
+            charge = curve(old[..., i], new[..., i])
+            if self.combine == "max":
+                total = np.maximum(total, charge)
+            else:
+                total = total + (charge**2 if self.combine == "root" else charge)
+        if self.mixing is not None:
+            total = total + ((np.nan_to_num(new - old) @ self.mixing.T) ** 2).sum(axis=-1)
+        return np.sqrt(total) if self.combine == "root" else total
+
+
+@dataclass(frozen=True)
+class CompiledCost:
+    """The sum of `terms`, of which at most one is itself a sum.
+
+    `floors` gives, for each feature, a curve that no action moving it so far can undercut.
+    """
+
+    terms: tuple[CostTerm, ...]
+    floors: tuple[Curve, ...]
+
+    def __call__(self, old: Floats, new: Floats) -> Floats:
+        return sum((term(old, new) for term in self.terms), np.zeros(new.shape[:-1]))
+
+    @property
+    def is_max(self) -> bool:
+        """Whether a budget is a box."""
+        return [term.combine for term in self.terms] == ["max"]
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether linear programs can express it."""
+        return all(term.combine != "root" for term in self.terms)
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether it grows with each feature's distance, whatever the others do."""
+        return all(term.mixing is None for term in self.terms)
+
+
+def compile_cost(
+    cost: Any, schema: Schema, seen: Sequence[Distribution], rows: Floats
+) -> CompiledCost:
+    if not isinstance(cost, spec.Cost):
+        hint = "Add () to make one." if isinstance(cost, type) else "Wrap a function in Separable."
+        raise SpecError(f"cost must be a cost such as L1(), not {cost!r}. {hint}")
+    summed: dict[int, Curve] = {}
+    terms = []
+    for factor, part in cost.parts:
+        weights = np.full(len(schema), float(factor))
+        for name, weight in part.weights.items():
+            weights[schema.position(name, part)] = factor * weight
+        term = _term(part, weights, schema, seen, rows)
+        if term.combine == "sum":
+            _add_curves(summed, term.curves)
+        elif factor > 0:
+            terms.append(term)
+    if summed or not terms:
+        terms.insert(0, CostTerm("sum", summed))
+    floors: dict[int, Curve] = {}
+    for term in terms:
+        _add_curves(floors, term.curves | _mixing_floors(term.mixing))
+    return CompiledCost(tuple(terms), tuple(floors.get(i, Slopes()) for i in range(len(schema))))
+
+
+def _add_curves(total: dict[int, Curve], more: dict[int, Curve]) -> None:
+    for i, curve in more.items():
+        total[i] = added(total[i], curve) if i in total else curve
+
+
+def _term(
+    part: spec.WeightedCost,
+    weights: Floats,
+    schema: Schema,
+    seen: Sequence[Distribution],
+    rows: Floats,
+) -> CostTerm:
+    def each(make: Callable[[float, Feature, Distribution], Curve]) -> dict[int, Curve]:
+        triples = zip(weights.tolist(), schema.features, seen, strict=True)
+        return {i: make(*triple) for i, triple in enumerate(triples) if triple[0] > 0}
+
+    match part:
+        case spec.Norm():
+            kinds: dict[type, Combine] = {spec.L1: "sum", spec.LInf: "max", spec.L2: "root"}
+            return CostTerm(kinds[type(part)], each(lambda *a: _distance(*a, part.scale)))
+        case spec.L0():
+            return CostTerm("sum", each(lambda weight, *_: Slopes(jump=weight)))
+        case spec.PercentileCost():
+            is_max = isinstance(part, spec.MaxPercentileShift)
+            curves = each(lambda *a: _shift(*a, smooth=part.smooth, logarithmic=not is_max))
+            return CostTerm("max" if is_max else "sum", curves)
+        case spec.Separable():
+            return CostTerm(part.combine, each(lambda w, feature, _: Custom(w, feature, part.fn)))
+        case spec.Hinge():
+            return _hinge(part, weights, schema, seen)
+    curves = each(lambda *a: _distance(*a, "std"))
+    levels = {i: curve for i, curve in curves.items() if not schema.features[i].is_numeric}
+    return CostTerm("root", levels, _whitening(schema, rows) * weights)
+
+
+def _distance(weight: float, feature: Feature, seen: Distribution, scale: str | None) -> Curve:
+    if not feature.is_ordered:
+        return Slopes(jump=weight)
+    return Slopes(weight / seen.scale(scale), weight / seen.scale(scale))
+
+
+def _shift(
+    weight: float, feature: Feature, seen: Distribution, *, smooth: bool, logarithmic: bool
+) -> Curve:
+    if not feature.is_ordered:
+        return Switch(weight * seen.shares(max(len(feature.levels), 1)))
+    shrink = seen.size / (seen.size + 1) if logarithmic else None
+    return Shift(weight, *seen.percentiles(smooth), shrink)
+
+
+def _hinge(
+    part: spec.Hinge, weights: Floats, schema: Schema, seen: Sequence[Distribution]
+) -> CostTerm:
+    i = schema.position(part.name, part)
+    if not schema.features[i].is_ordered:
+        raise SpecError(f"{part!r} needs an order, but {part.name!r} is categorical. Use Ordinal.")
+    slope = weights[i] * part.weight / seen[i].scale("range")
+    return CostTerm("sum", {i: Slopes(down=slope) if part.direction == "up" else Slopes(up=slope)})
+
+
+def _whitening(schema: Schema, rows: Floats) -> Floats:
+    """A matrix W with |W change|^2 = change' inverse(covariance) change over numeric features."""
+    numeric = [i for i, feature in enumerate(schema.features) if feature.is_numeric]
+    whitening = np.zeros((len(numeric), len(schema)))
+    if not numeric:
+        return whitening
+    present = np.column_stack([~schema.features[i].is_stuck(rows[:, i]) for i in numeric])
+    values = np.where(present, rows[:, numeric], 0.0)
+    counts = np.maximum(present.sum(axis=0), 1)
+    centred = np.where(present, values - values.sum(axis=0) / counts, 0.0)
+    spread = np.sqrt((centred**2).sum(axis=0) / counts)
+    spread[spread <= 1e-14 * np.abs(values).max(axis=0)] = 1.0
+    unit = centred / spread / np.sqrt(counts)
+    correlation = unit.T @ unit
+    np.fill_diagonal(correlation, 1.0)
+    variances, axes = np.linalg.eigh(correlation)
+    whitening[:, numeric] = (axes / np.sqrt(np.maximum(variances, _SMALLEST_VARIANCE))).T / spread
+    return whitening
+
+
+def _mixing_floors(mixing: Floats | None) -> dict[int, Curve]:
+    """The least that a quadratic form charges for one feature, if the others follow at best."""
+    if mixing is None:
+        return {}
+    used = np.flatnonzero(np.abs(mixing).sum(axis=0))
+    sizes = np.linalg.norm(mixing[:, used], axis=0)
+    slopes = sizes / np.linalg.norm(np.linalg.pinv(mixing[:, used] / sizes), axis=1) * (1 - 1e-9)
+    return {int(i): Slopes(slope, slope) for i, slope in zip(used, slopes.tolist(), strict=True)}

@@ -1,0 +1,157 @@
+"""What moving one feature costs. A curve is 0 at the old value and never falls with distance."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recopt.errors import SpecError
+from recopt.space.features import Feature
+from recopt.space.numbers import Floats, below, differs, last_where
+
+
+class Curve(ABC):
+    @abstractmethod
+    def charge(self, old: Any, new: Any) -> Floats:
+        """The cost of a change, broadcast; may be anything where nothing changes."""
+
+    @property
+    def knots(self) -> Floats | None:
+        """The values, besides the old one, between which the curve is straight; None if curved."""
+        return None
+
+    def __call__(self, old: Any, new: Any) -> Floats:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.where(differs(old, new), self.charge(old, new), 0.0)
+
+    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
+        """How far from `old` toward `limit` the cost stays within `level`, to rounding."""
+        return last_where(lambda value: self(old, value) <= level, old, limit)
+
+
+@dataclass(frozen=True)
+class Slopes(Curve):
+    """`jump` for any change, plus `up` or `down` for each unit moved."""
+
+    up: float = 0.0
+    down: float = 0.0
+    jump: float = 0.0
+
+    def charge(self, old: Any, new: Any) -> Floats:
+        slope = np.where(new > old, self.up, self.down)
+        return self.jump + np.where(slope > 0, slope * np.abs(new - old), 0.0)
+
+    @property
+    def knots(self) -> Floats:
+        return np.empty(0)
+
+    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
+        slope = np.where(limit > old, self.up, self.down)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distance = np.where(slope > 0, (level - self.jump) / slope, np.inf)
+            distance = np.where(level < self.jump, 0.0, distance)
+        return np.clip(limit, old - distance, old + distance)
+
+
+@dataclass(frozen=True)
+class Shift(Curve):
+    """`weight` times the change in the percentile Q, or in ``-log(1 - shrink * Q)``."""
+
+    weight: float
+    values: Floats
+    percentiles: Floats
+    leftmost: float
+    shrink: float | None = None
+
+    def height(self, value: Any) -> Floats:
+        percentile = np.interp(value, self.values, self.percentiles, left=self.leftmost)
+        return percentile if self.shrink is None else -np.log1p(-self.shrink * percentile)
+
+    def charge(self, old: Any, new: Any) -> Floats:
+        return self.weight * np.abs(self.height(new) - self.height(old))
+
+    @property
+    def knots(self) -> Floats | None:
+        return np.append(below(self.values[0]), self.values) if self.shrink is None else None
+
+    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
+        if self.leftmost != self.percentiles[0] or self.shrink is not None:
+            return super().reach(old, level, limit)
+        start, shift = self.height(old), level / self.weight
+        low = np.interp(start - shift, self.percentiles, self.values)
+        high = np.interp(start + shift, self.percentiles, self.values)
+        low = np.where(start - shift <= self.percentiles[0], -np.inf, np.minimum(low, old))
+        high = np.where(start + shift >= self.percentiles[-1], np.inf, np.maximum(high, old))
+        return np.clip(limit, low, high)
+
+
+@dataclass(frozen=True)
+class Switch(Curve):
+    """Changing a category costs the larger of the two levels' `prices`."""
+
+    prices: Floats
+
+    def charge(self, old: Any, new: Any) -> Floats:
+        old, new = (np.nan_to_num(v, posinf=0, neginf=0).astype(np.int64) for v in (old, new))
+        return np.maximum(self.prices[old], self.prices[new])
+
+
+@dataclass(frozen=True)
+class Custom(Curve):
+    """The user's own function of single values, in the user's own terms."""
+
+    weight: float
+    feature: Feature
+    fn: Callable[[Any, Any, Any], float]
+
+    def charge(self, old: Any, new: Any) -> Floats:
+        old, new = np.broadcast_arrays(old, new)
+        asked = (old != new) & np.isfinite(old) & np.isfinite(new)
+        pairs, inverse = np.unique(old[asked] + 1j * new[asked], return_inverse=True)
+        charges = np.full(old.shape, np.inf)
+        charges[asked] = np.array([self._ask(p.real, p.imag) for p in pairs.tolist()])[inverse]
+        return self.weight * charges
+
+    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
+        if self.feature.is_numeric:
+            return super().reach(old, level, limit)
+        # Ranks are asked about only at whole values.
+        return last_where(lambda value: self(old, np.rint(value)) <= level, old, limit)
+
+    def _ask(self, old: float, new: float) -> float:
+        arguments = (self.feature.name, self.feature.label(old), self.feature.label(new))
+        try:
+            value = self.fn(*arguments)
+        except OverflowError:
+            return np.inf
+        if not hasattr(value, "__float__") or not value >= 0:
+            raise SpecError(f"Separable: fn{arguments!r} gave {value!r}; a cost is 0 or more.")
+        return float(value)
+
+
+@dataclass(frozen=True)
+class Total(Curve):
+    parts: tuple[Curve, ...]
+
+    def charge(self, old: Any, new: Any) -> Floats:
+        return sum((part.charge(old, new) for part in self.parts), np.zeros(()))
+
+    @property
+    def knots(self) -> Floats | None:
+        knots = [part.knots for part in self.parts if part.knots is not None]
+        return np.unique(np.concatenate(knots)) if len(knots) == len(self.parts) else None
+
+    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
+        for part in self.parts:
+            limit = part.reach(old, level, limit)
+        if any(isinstance(part, Custom) and not part.feature.is_numeric for part in self.parts):
+            return last_where(lambda value: self(old, np.rint(value)) <= level, old, limit)
+        return super().reach(old, level, limit)
+
+
+def added(first: Curve, second: Curve) -> Curve:
+    if isinstance(first, Slopes) and isinstance(second, Slopes):
+        return Slopes(first.up + second.up, first.down + second.down, first.jump + second.jump)
+    return Total((first, second))

@@ -1,0 +1,202 @@
+"""Where one feature may move, taken alone. The first of the four primitives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from recopt.space.features import Feature, Kind
+from recopt.space.numbers import Bools, Floats, above, below, tidy, tolerance
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that a feature may take, given its old value, which is always one of them.
+
+    All methods broadcast `old` against their other argument.
+
+    Attributes
+    ----------
+    action_low, action_high, step
+        Limits on the own action. Both limits are 0 if there is none; a step of 0 is no step.
+    low, high, widens
+        Where a changed value may land; with `widens`, also anywhere between there and `old`.
+    values, moves
+        If given, the only destinations, and the destinations from each old value.
+    single
+        Whether destinations are float32 values.
+    """
+
+    feature: Feature
+    low: float
+    high: float
+    widens: bool
+    action_low: float = -np.inf
+    action_high: float = np.inf
+    step: float = 0.0
+    values: Floats | None = None
+    moves: Mapping[float, Floats] | None = field(default=None, repr=False)
+    single: bool = False
+
+    @property
+    def acts(self) -> bool:
+        return self.action_low < 0 or self.action_high > 0
+
+    @property
+    def is_listed(self) -> bool:
+        return self.values is not None or self.moves is not None
+
+    @property
+    def spacing(self) -> float:
+        """The distance between neighbouring destinations off a list; 0 on a continuum."""
+        if self.feature.kind is Kind.REAL:
+            return self.step
+        return float(Fraction(self.step).limit_denominator(10**6).numerator or 1)
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.is_listed or self.spacing > 0
+
+    def landing(self) -> "Domain":
+        """The same destinations without the limits on the own action: a follower's values."""
+        return replace(self, action_low=-np.inf, action_high=np.inf, step=0.0)
+
+    def ceil(self, old: Any, value: Any) -> Floats:
+        """The smallest allowed value at or above `value`; inf if there is none."""
+        return self._next(np.asarray(old, np.float64), np.asarray(value, np.float64), 1.0)
+
+    def floor(self, old: Any, value: Any) -> Floats:
+        """The largest allowed value at or below `value`; -inf if there is none."""
+        return self._next(np.asarray(old, np.float64), np.asarray(value, np.float64), -1.0)
+
+    def project(self, old: Any, value: Any) -> Floats:
+        """The allowed value nearest to `value`. A category that is not allowed stays `old`."""
+        lower, upper = self.floor(old, value), self.ceil(old, value)
+        with np.errstate(invalid="ignore"):
+            nearest = np.where(upper - value < value - lower, upper, lower)
+        usable = np.isfinite(nearest) & (self.feature.is_ordered | (nearest == value))
+        return np.where(usable, nearest, old)
+
+    def count(self, old: float, low: float, high: float) -> float:
+        """At least the number of allowed values in [low, high], and at most a few more."""
+        first, last = float(self.ceil(old, low)), float(self.floor(old, high))
+        if not first < last:
+            return float(first == last)
+        if self.is_listed:
+            return len(self.listing(old, low, high))
+        start, end = self._span(np.float64(old))
+        width = min(last, end) - max(first, start)
+        if width <= 0:
+            return 2
+        return np.floor(width / self.spacing + 0.5) + 2 if self.spacing else np.inf
+
+    def listing(self, old: float, low: float, high: float) -> Floats:
+        """Every allowed value in [low, high], in order. `count` must be finite."""
+        if self.is_listed:
+            guesses = self._listed(old)
+        else:
+            start, end = self._span(np.float64(old))
+            first = float(self.ceil(old, max(low, start)))
+            last = float(self.floor(old, min(high, end)))
+            steps = np.rint((last - first) / (self.spacing or 1)) if first <= last else -1
+            guesses = self.project(old, first + self.spacing * np.arange(steps + 1))
+        values = np.unique(np.append(guesses, old))
+        return values[(low <= values) & (values <= high)]
+
+    def on_step(self, old: Any, new: Any) -> Bools:
+        steps = np.rint((new - old) / self.step)
+        return np.abs(new - old - steps * self.step) <= tolerance(old, new)
+
+    def _span(self, old: Any) -> tuple[Any, Any]:
+        """The interval in which a changed value lands. It may be empty."""
+        low, high = self.low, self.high
+        if self.widens:
+            low, high = np.minimum(low, old), np.maximum(high, old)
+        return (
+            np.maximum(low, action_limit(old, self.action_low)),
+            np.minimum(high, action_limit(old, self.action_high)),
+        )
+
+    def _next(self, old: Floats, value: Floats, sign: float) -> Floats:
+        """The first allowed value from `value` on, going up (sign 1) or down (sign -1)."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            if self.is_listed:
+                moved = self._next_listed(old, value, sign)
+            else:
+                low, high = self._span(old)
+                start = np.maximum(value, low) if sign > 0 else np.minimum(value, high)
+                moved = self._snap(old, start, sign)
+                for code in self.feature.special_codes[:: int(sign)]:
+                    past = self._snap(old, np.nextafter(code, sign * np.inf), sign)
+                    moved = np.where(moved == code, past, moved)
+                moved = np.where((low <= moved) & (moved <= high), moved, sign * np.inf)
+            moved = np.where(self.feature.is_stuck(old) | (not self.acts), sign * np.inf, moved)
+            stays = (sign * old >= sign * value) & (sign * old <= sign * moved)
+        return np.where(stays, old, moved)
+
+    def _snap(self, old: Floats, value: Any, sign: float) -> Floats:
+        """`value` rounded onto the feature's grid, up or down."""
+        if self.step:
+            return self._snap_to_step(old, value, sign)
+        if self.feature.kind is not Kind.REAL:
+            return sign * np.ceil(sign * value) + 0.0
+        if not self.single:
+            return value
+        rounded = np.asarray(value, dtype=np.float32)
+        further = np.nextafter(rounded, np.float32(sign * np.inf))
+        return np.where(sign * rounded < sign * value, further, rounded).astype(np.float64)
+
+    def _snap_to_step(self, old: Floats, value: Any, sign: float) -> Floats:
+        spacing, origin = self.spacing, old
+        if self.feature.kind is not Kind.REAL:
+            origin = self._whole_origin(old)
+        steps = np.rint((value - origin) / spacing)
+        nearest = tidy(origin + steps * spacing, np.abs(origin))
+        further = tidy(origin + (steps + sign) * spacing, np.abs(origin))
+        nearest = np.where(steps == 0, origin, nearest)
+        further = np.where(steps + sign == 0, origin, further)
+        return np.where(sign * nearest < sign * value, further, nearest)
+
+    def _whole_origin(self, old: Floats) -> Floats:
+        """A whole number that steps lead to from `old`, which may be a fraction; else NaN."""
+        origin = np.where(old % 1 == 0, old, np.nan)
+        if np.isnan(origin).any():
+            for offset in range(min(int(self.spacing), 1000)):
+                whole = np.ceil(old) + offset
+                origin = np.where(np.isnan(origin) & self.on_step(old, whole), whole, origin)
+        return origin
+
+    def _listed(self, old: float) -> Floats:
+        """The destinations of a feature that has a list of them."""
+        if not self.acts or self.feature.is_stuck(np.array(old)):
+            return np.empty(0)
+        values = self.values if self.moves is None else self.moves.get(old, np.empty(0))
+        assert values is not None
+        if self.moves is not None and self.values is not None:
+            values = np.intersect1d(values, self.values)
+        low, high = self._span(np.float64(old))
+        keep = (low <= values) & (values <= high) & ~self.feature.is_stuck(values)
+        if self.feature.kind is Kind.INTEGER:
+            keep &= values % 1 == 0
+        return values[keep & self.on_step(old, values) if self.step else keep]
+
+    def _next_listed(self, old: Floats, value: Floats, sign: float) -> Floats:
+        shape = np.broadcast_shapes(old.shape, value.shape)
+        result, value = np.full(shape, sign * np.inf), np.broadcast_to(value, shape)
+        for start in np.unique(old[~np.isnan(old)]):
+            rows = np.broadcast_to(old == start, shape)
+            options = np.append(np.sort(sign * self._listed(float(start))), np.inf)
+            found = np.minimum(np.searchsorted(options, sign * value[rows]), len(options) - 1)
+            result[rows] = sign * options[found]
+        return result
+
+
+def action_limit(old: Any, limit: float) -> Any:
+    """The farthest value whose computed distance from `old` is within `limit`."""
+    if limit == 0 or np.isinf(limit):
+        return old + limit
+    value = old + limit
+    back = below(value) if limit > 0 else above(value)
+    return np.where(np.abs(value - old) > abs(limit), back, value)

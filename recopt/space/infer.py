@@ -1,0 +1,167 @@
+"""Decide each feature's kind and levels from the reference data and the rules."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Number
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from recopt.errors import DataError, SpecError
+from recopt.space.features import NO_COLUMN_SET, Feature, Kind, numpy_type
+from recopt.space.schema import Schema, read_numbers
+from recopt.spec import features as declared
+from recopt.spec.arguments import Name, plain, suggestion
+from recopt.spec.base import Rule
+from recopt.spec.rules import Bounds, Indirect
+
+MOST_FEATURES = 10_000
+MOST_LEVELS = 100_000
+
+_STATED_KINDS = {
+    declared.Integer: Kind.INTEGER,
+    declared.Real: Kind.REAL,
+    declared.Categorical: Kind.CATEGORICAL,
+    declared.Ordinal: Kind.ORDINAL,
+}
+
+
+def infer_schema(data: pd.DataFrame, rules: Sequence[Rule]) -> Schema:
+    if data.empty:
+        raise DataError("`data` is empty. Pass reference rows, such as the training table.")
+    if data.shape[1] > MOST_FEATURES:
+        raise DataError(f"`data` has {data.shape[1]:,} columns; the limit is {MOST_FEATURES:,}.")
+    group_of = _groups(data, rules)
+    about = _rules_by_feature(data, rules, group_of)
+    features = []
+    for column in data.columns:
+        group = group_of.get(column)
+        if group is None:
+            features.append(_plain_feature(data[column], about[column]))
+        elif column == group.columns[0]:
+            features.append(_group_feature(data, group, about[group.name]))
+    return Schema(tuple(features), tuple(data.columns))
+
+
+def _groups(data: pd.DataFrame, rules: Sequence[Rule]) -> dict[Name, declared.ColumnGroup]:
+    group_of: dict[Name, declared.ColumnGroup] = {}
+    taken = set(data.columns)
+    for rule in dict.fromkeys(r for r in rules if isinstance(r, declared.ColumnGroup)):
+        for column in rule.columns:
+            if column not in data.columns:
+                hint = suggestion(column, data.columns)
+                raise SpecError(f"{rule!r}: `data` has no column {column!r}. {hint}")
+            if column in group_of:
+                raise SpecError(f"{rule!r} overlaps {group_of[column]!r} in {column!r}. Drop one.")
+            group_of[column] = rule
+        if rule.name in taken and rule.name not in rule.columns:
+            raise SpecError(f"{rule!r}: the name {rule.name!r} is taken. Choose another.")
+        taken.add(rule.name)
+    return group_of
+
+
+def _rules_by_feature(
+    data: pd.DataFrame, rules: Sequence[Rule], group_of: dict[Name, declared.ColumnGroup]
+) -> dict[Name, list[Rule]]:
+    about: dict[Name, list[Rule]] = {
+        group_of[column].name if column in group_of else column: [] for column in data.columns
+    }
+    for rule in rules:
+        for name in rule.names:
+            if name in about:
+                about[name].append(rule)
+    return about
+
+
+def _group_feature(data: pd.DataFrame, group: declared.ColumnGroup, rules: list[Rule]) -> Feature:
+    one_hot = isinstance(group, declared.OneHot)
+    kind = Kind.CATEGORICAL if one_hot else Kind.ORDINAL
+    for rule in rules:
+        if _STATED_KINDS.get(type(rule), kind) is not kind or isinstance(rule, declared.Ordinal):
+            raise SpecError(f"{rule!r} conflicts with {group!r}. Drop one of them.")
+    values = np.column_stack([read_numbers(data[column])[0] for column in group.columns])
+    none_set = (NO_COLUMN_SET,) if (values == 0).all(axis=1).any() else ()
+    levels = none_set + group.columns
+    encoding: Literal["one_hot", "thermometer"] = "one_hot" if one_hot else "thermometer"
+    dtypes = tuple(data[column].dtype for column in group.columns)
+    return Feature(group.name, kind, group.columns, dtypes, levels, len(levels), encoding)
+
+
+def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
+    special = tuple(sorted({c for r in rules if isinstance(r, declared.Special) for c in r.codes}))
+    stated = _stated_kind(column.name, rules)
+    kind = _inferred_kind(column, special) if stated is None else _STATED_KINDS[type(stated)]
+    feature = Feature(column.name, kind, (column.name,), (column.dtype,), special=special)
+    if feature.is_numeric:
+        return replace(feature, dtypes=(_numeric_dtype(feature, rules),))
+    levels = _levels(column, stated, special)
+    return replace(feature, levels=levels, known=len(levels))
+
+
+def _stated_kind(name: Name, rules: list[Rule]) -> Rule | None:
+    stated = [rule for rule in rules if type(rule) in _STATED_KINDS]
+    for other in stated[1:]:
+        two_orders = isinstance(other, declared.Ordinal) and other != stated[0]
+        if type(other) is not type(stated[0]) or two_orders:
+            raise SpecError(f"{stated[0]!r} and {other!r} give {name!r} conflicting kinds.")
+    return stated[0] if stated else None
+
+
+def _inferred_kind(column: pd.Series, special: tuple[float, ...]) -> Kind:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return Kind.ORDINAL if column.dtype.ordered else Kind.CATEGORICAL
+    content = pd.api.types.infer_dtype(column, skipna=True)
+    if content == "boolean":
+        return Kind.ORDINAL
+    if content in ("string", "bytes"):
+        return Kind.CATEGORICAL
+    if content.startswith(("date", "time", "period", "interval", "complex")):
+        raise DataError(
+            f"Column {column.name!r} holds {content} values. Turn them into numbers, such as "
+            f"days since a date, or state Categorical({column.name!r})."
+        )
+    if content in ("mixed", "mixed-integer") and not _mostly_numbers(column):
+        return Kind.CATEGORICAL
+    values = read_numbers(column)[0]
+    amounts = values[np.isfinite(values) & ~np.isin(values, special)]
+    return Kind.INTEGER if len(amounts) and (amounts % 1 == 0).all() else Kind.REAL
+
+
+def _mostly_numbers(column: pd.Series) -> bool:
+    """Stray text among numbers is a fault to report, not a sign of categories."""
+    return bool(np.mean([isinstance(value, Number) for value in column.dropna()]) >= 0.5)
+
+
+def _numeric_dtype(feature: Feature, rules: list[Rule]) -> Any:
+    """The column's own dtype, unless it cannot hold the values that the rules allow."""
+    storage = feature.storage
+    if storage.kind == "f" and storage.itemsize >= 4:
+        return feature.dtypes[0]
+    if storage.kind not in "iu" or feature.kind is Kind.REAL:
+        return np.dtype(np.float64)
+    leaves_range = any(isinstance(rule, Bounds | Indirect) for rule in rules)
+    return np.dtype(np.int64) if leaves_range and storage != np.int64 else feature.dtypes[0]
+
+
+def _levels(column: pd.Series, stated: Rule | None, special: tuple[float, ...]) -> tuple[Any, ...]:
+    try:
+        observed = [plain(value) for value in column.dropna().unique()]
+    except TypeError as error:
+        raise DataError(f"Column {column.name!r} holds lists or the like, not values.") from error
+    if len(observed) > MOST_LEVELS:
+        raise DataError(
+            f"Column {column.name!r} has {len(observed):,} categories; the limit is "
+            f"{MOST_LEVELS:,}. If it is an identifier, drop it from `data`."
+        )
+    if isinstance(stated, declared.Ordinal):
+        unlisted = [value for value in observed if value not in stated.levels]
+        for value in unlisted:
+            if value not in special:
+                raise SpecError(f"{stated!r} lacks {value!r}, which `data` has. Add that level.")
+        return stated.levels + tuple(unlisted)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return tuple(plain(value) for value in column.dtype.categories)
+    if numpy_type(column.dtype).kind == "b" or all(isinstance(v, bool) for v in observed):
+        return (False, True) if observed else ()
+    return tuple(sorted(observed, key=lambda value: (isinstance(value, str), value)))

@@ -1,0 +1,85 @@
+"""Array types, tolerances, and exact walking along the doubles."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Bools: TypeAlias = NDArray[np.bool_]
+
+RULE_TOLERANCE = 1e-9
+OPTIMALITY_TOLERANCE = 1e-6
+LARGEST_INTEGER = 2.0**53  # beyond it, doubles skip whole numbers
+LARGEST_VALUE = 1e30  # well inside float32, which most tree libraries cast to
+
+
+def tolerance(*terms: Any) -> Floats:
+    """How far a step, link, comparison or budget over these terms may be off."""
+    largest: Any = 1.0
+    for term in terms:
+        largest = np.fmax(largest, np.abs(term))
+    return RULE_TOLERANCE * largest
+
+
+def ceiling(budget: float | None) -> float:
+    """The highest cost that counts as within `budget`."""
+    return np.inf if budget is None else budget + float(tolerance(budget))
+
+
+def is_closed(cost: Any, bound: Any) -> Any:
+    """Whether a lower bound proves a finite cost cheapest."""
+    with np.errstate(invalid="ignore"):
+        return np.isfinite(cost) & (cost - bound <= OPTIMALITY_TOLERANCE * np.maximum(1.0, cost))
+
+
+def differs(old: Any, new: Any) -> Bools:
+    """Elementwise change, where missing equals missing."""
+    return (old != new) & ~(np.isnan(old) & np.isnan(new))
+
+
+def above(values: Any) -> Any:
+    return np.nextafter(values, np.inf)
+
+
+def below(values: Any) -> Any:
+    return np.nextafter(values, -np.inf)
+
+
+def tidy(values: Floats, magnitude: Any) -> Floats:
+    """Remove the noise from a sum of terms of about `magnitude`: 0.1 + 0.2 becomes 0.3."""
+    with np.errstate(all="ignore"):
+        digits = np.clip(13 - np.floor(np.log10(np.fmax(magnitude, np.abs(values)))), 0, 22)
+        rounded = np.rint(values * 10.0**digits) / 10.0**digits
+        is_noise = np.abs(rounded - values) <= 4 * np.spacing(np.fmax(magnitude, np.abs(values)))
+    return np.where(is_noise, rounded, values)
+
+
+def _flip_negatives(bits: Ints) -> Ints:
+    """Map the bit patterns of doubles to integers in the same order, and back."""
+    return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
+
+
+def halfway(low: Any, high: Any) -> Floats:
+    """The middle one of all doubles between two; 64 halvings end at neighbours."""
+    a = _flip_negatives(np.asarray(low, dtype=np.float64).view(np.int64))
+    b = _flip_negatives(np.asarray(high, dtype=np.float64).view(np.int64))
+    return _flip_negatives((a >> 1) + (b >> 1) + (a & b & 1)).view(np.float64)
+
+
+def last_where(holds: Callable[[Floats], Any], inside: Any, outside: Any) -> Floats:
+    """The last double from `inside` toward `outside` at which a monotone test holds.
+
+    The test is taken to hold at `inside`.
+    """
+    inside, outside = np.broadcast_arrays(np.atleast_1d(inside), np.atleast_1d(outside))
+    inside = np.where(holds(outside), outside, inside).astype(np.float64)
+    for _ in range(65):
+        middle = halfway(inside, outside)
+        if np.all((middle == inside) | (middle == outside) | np.isnan(inside)):
+            break
+        held = holds(middle)
+        inside, outside = np.where(held, middle, inside), np.where(held, outside, middle)
+    return inside

@@ -1,0 +1,246 @@
+"""Translate between the user's columns and encoded rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.errors import DataError, SpecError
+from recopt.space.features import NO_COLUMN_SET, Feature, numpy_type
+from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats, differs
+from recopt.space.tables import require_columns
+from recopt.spec.arguments import Name, plain, suggestion
+
+
+@dataclass
+class Faults:
+    """The first thing wrong with each row that cannot be read, by position."""
+
+    index: pd.Index
+    reasons: dict[int, str] = field(default_factory=dict)
+
+    def add(self, bad: Bools, column: pd.Series, complaint: str) -> None:
+        for position in np.flatnonzero(bad).tolist():
+            if position not in self.reasons:
+                value = plain(column.iloc[position])
+                self.note(position, f"column {column.name!r} holds {value!r}, {complaint}")
+
+    def note(self, position: int, reason: str) -> None:
+        self.reasons.setdefault(position, f"row {plain(self.index[position])!r}: {reason}")
+
+    @property
+    def mask(self) -> Bools:
+        faulty = np.zeros(len(self.index), dtype=bool)
+        faulty[list(self.reasons)] = True
+        return faulty
+
+    def raise_first(self, what: str) -> None:
+        if self.reasons:
+            count = len(self.reasons)
+            others = f" In all, {count:,} rows cannot be read." if count > 1 else ""
+            raise DataError(f"In {what}, {self.reasons[min(self.reasons)]}{others}")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The features of a problem, and the columns that they are written in."""
+
+    features: tuple[Feature, ...]
+    columns: tuple[Name, ...]
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @cached_property
+    def positions(self) -> dict[Name, int]:
+        """The feature behind each feature name and each column name."""
+        by_column = {c: i for i, feature in enumerate(self.features) for c in feature.columns}
+        return by_column | {feature.name: i for i, feature in enumerate(self.features)}
+
+    def position(self, name: Name, where: object) -> int:
+        """Where the feature `name` is. A column of a group stands for the group."""
+        if name not in self.positions:
+            hint = suggestion(name, self.positions)
+            raise SpecError(f"{where!r} names the unknown feature {name!r}. {hint}")
+        return self.positions[name]
+
+    def widened(self, frame: pd.DataFrame) -> Schema:
+        """This schema, with room for the levels, gaps and fractions that `frame` brings."""
+        features = tuple(_widened(feature, frame) for feature in self.features)
+        unchanged = all(a is b for a, b in zip(features, self.features, strict=True))
+        return self if unchanged else Schema(features, self.columns)
+
+    def read(self, frame: pd.DataFrame, what: str = "X") -> tuple[Floats, Faults]:
+        """Encode `frame`, listing the rows that cannot be read instead of raising."""
+        require_columns(frame, self.columns, what)
+        rows = np.empty((len(frame), len(self)))
+        faults = Faults(frame.index)
+        for i, feature in enumerate(self.features):
+            if feature.encoding != "plain":
+                rows[:, i] = _read_group(feature, frame, faults)
+            elif feature.is_numeric:
+                rows[:, i] = _read_amounts(frame[feature.name], faults)
+            else:
+                rows[:, i] = _read_levels(feature, frame[feature.name], faults)
+        return rows, faults
+
+    def encode(self, frame: pd.DataFrame, what: str = "X") -> Floats:
+        rows, faults = self.read(frame, what)
+        faults.raise_first(what)
+        return rows
+
+    def decode(self, rows: Floats) -> pd.DataFrame:
+        """Encoded rows in the columns and dtypes that the model is handed."""
+        columns = {}
+        for i, feature in enumerate(self.features):
+            for k, column in enumerate(feature.columns):
+                columns[column] = _typed(_written(feature, k, rows[:, i]), feature.dtypes[k])
+        return pd.DataFrame({column: columns[column] for column in self.columns}, copy=False)
+
+    def rewrite(self, frame: pd.DataFrame, old: Floats, new: Floats) -> pd.DataFrame:
+        """`frame` moved from `old` to `new`. Other cells keep their bits, columns their dtypes."""
+        columns = {column: frame[column].reset_index(drop=True) for column in self.columns}
+        for i, feature in enumerate(self.features):
+            moved = np.flatnonzero(differs(old[:, i], new[:, i]))
+            for k, column in enumerate(feature.columns if len(moved) else ()):
+                values = _written(feature, k, new[moved, i])
+                columns[column] = _assigned(columns[column], moved, values)
+        return pd.DataFrame(columns, copy=False).set_axis(frame.index)
+
+
+def read_numbers(column: pd.Series) -> tuple[Floats, Bools]:
+    """A column as doubles, and which of its cells are not numbers."""
+    if numpy_type(column.dtype).kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), dtype=bool)
+    cells = column.to_numpy(dtype=object)
+    present = ~pd.isna(cells)
+    is_number = np.array([hasattr(c, "__float__") and not isinstance(c, str) for c in cells], bool)
+    values = np.full(len(cells), np.nan)
+    values[present & is_number] = cells[present & is_number].astype(np.float64)
+    return values, present & ~is_number
+
+
+def _read_amounts(column: pd.Series, faults: Faults) -> Floats:
+    values, is_text = read_numbers(column)
+    if is_text.any():
+        # In a column of digits saved as text, point at the cells that made it text.
+        unparsed = is_text & pd.to_numeric(column.astype(object), errors="coerce").isna().to_numpy()
+        faults.add(unparsed, column, "which is not a number. Correct it, or leave it missing.")
+        digits = is_text & ~unparsed
+        if unparsed.any():
+            values[digits] = pd.to_numeric(column.astype(object)[digits]).to_numpy(np.float64)
+        else:
+            faults.add(digits, column, "which is text. Convert it with pandas.to_numeric.")
+    largest = LARGEST_INTEGER if numpy_type(column.dtype).kind in "iu" else LARGEST_VALUE
+    faults.add(np.isinf(values), column, "which is infinite. Use a finite or missing value.")
+    too_large = f"which is beyond the limit of {largest:.3g}. Rescale the column."
+    faults.add(np.abs(values) >= largest, column, too_large)
+    return values
+
+
+def _read_levels(feature: Feature, column: pd.Series, faults: Faults) -> Floats:
+    positions, labels = pd.factorize(column)
+    codes = np.array([*(feature.codes.get(plain(v), np.inf) for v in labels), np.nan])[positions]
+    unknown = np.isinf(codes)
+    if unknown.any():
+        hint = suggestion(column.iloc[int(np.argmax(unknown))], feature.levels[: feature.known])
+        faults.add(unknown, column, f"which is not one of its levels. {hint}")
+    return np.where(unknown, np.nan, codes)
+
+
+def _group_values(feature: Feature, frame: pd.DataFrame, faults: Faults) -> Floats:
+    return np.column_stack([_read_amounts(frame[column], faults) for column in feature.columns])
+
+
+def _read_group(feature: Feature, frame: pd.DataFrame, faults: Faults) -> Floats:
+    values = _group_values(feature, frame, faults)
+    missing = np.isnan(values).all(axis=1)
+    last_set = np.where(values == 1, np.arange(values.shape[1]), -1).max(axis=1, initial=-1)
+    labels = (*feature.columns, NO_COLUMN_SET)
+    codes = np.array([feature.codes.get(label, 0) for label in labels])[last_set]
+    invalid = ~missing & (feature.patterns[codes] != values).any(axis=1)
+    rule, shape = ("OneHot", "exactly one column set to 1")
+    if feature.encoding == "thermometer":
+        rule, shape = ("Thermometer", "ones followed by zeros")
+    for position in np.flatnonzero(invalid).tolist():
+        cells = zip(feature.columns, values[position], strict=True)
+        shown = ", ".join(f"{column}={value:g}" for column, value in cells if value != 0)
+        faults.note(
+            position,
+            f"the {rule} group {feature.name!r} needs {shape}, but has {shown or 'all zeros'}. "
+            "Correct the row, or drop the rule if these columns are not one feature.",
+        )
+    return np.where(missing | invalid, np.nan, codes)
+
+
+def _widened(feature: Feature, frame: pd.DataFrame) -> Feature:
+    if feature.encoding == "one_hot" and NO_COLUMN_SET not in feature.codes:
+        none_set = (_group_values(feature, frame, Faults(frame.index)) == 0).all(axis=1).any()
+        return replace(feature, levels=(*feature.levels, NO_COLUMN_SET)) if none_set else feature
+    if feature.encoding != "plain":
+        return feature
+    column = frame[feature.name]
+    if feature.is_numeric:
+        fits = feature.storage.kind == "f" or _holds(feature.storage, read_numbers(column)[0])
+        return feature if fits else replace(feature, dtypes=(np.dtype(np.float64),))
+    unseen = [plain(v) for v in column.dropna().unique() if plain(v) not in feature.codes]
+    if feature.is_ordered:  # an unknown level has no rank, but a special code needs none
+        unseen = [value for value in unseen if value in feature.special]
+    if not unseen:
+        return feature
+    dtype = feature.dtypes[0]
+    is_mixed = pd.Series([*feature.levels, *unseen]).dtype == object
+    if is_mixed and not isinstance(dtype, pd.CategoricalDtype):
+        dtype = np.dtype(object)
+    return replace(feature, levels=(*feature.levels, *unseen), dtypes=(dtype,))
+
+
+def _holds(storage: np.dtype[Any], values: Floats) -> bool:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return not differs(values.astype(storage).astype(np.float64), values).any()
+
+
+def _written(feature: Feature, k: int, values: Floats) -> Any:
+    """Encoded values as the contents of the feature's k-th column."""
+    if feature.is_numeric:
+        return values
+    codes = np.where(np.isnan(values), -1, values).astype(np.int64)
+    if feature.encoding != "plain":
+        return np.append(feature.patterns[:, k], np.nan)[codes]
+    return pd.Series([*feature.levels, np.nan], dtype=object).to_numpy()[codes]
+
+
+def _typed(values: Any, dtype: Any) -> Any:
+    """`values` in `dtype`; as doubles if it is a whole or boolean type that cannot hold them."""
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        numbers = values.astype(np.float64)
+        return numbers.astype(dtype) if dtype.kind == "f" or _holds(dtype, numbers) else numbers
+    try:
+        return pd.Series(values, dtype=values.dtype).astype(_with_categories(dtype, values))
+    except (TypeError, ValueError):
+        return values
+
+
+def _with_categories(dtype: Any, values: Any) -> Any:
+    """`dtype`, extended by whichever of `values` it lacks if it is a pandas category."""
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return dtype
+    fresh = [v for v in pd.unique(values) if not pd.isna(v) and v not in dtype.categories]
+    return pd.CategoricalDtype([*dtype.categories, *fresh], dtype.ordered) if fresh else dtype
+
+
+def _assigned(column: pd.Series, positions: Any, values: Any) -> pd.Series:
+    """`column` with `values` at `positions`, in a wider dtype only if its own would alter them."""
+    dtype = _with_categories(column.dtype, values)
+    if numpy_type(dtype).kind in "biuf":
+        if any(isinstance(value, str) for value in values[:1]):
+            dtype = np.dtype(object)  # a column of nothing but gaps was read as numbers
+        elif not _holds(numpy_type(dtype), values.astype(np.float64)):
+            dtype = np.dtype(np.float64)
+    result = column.astype(dtype).copy()
+    result.iloc[positions] = pd.Series(_typed(values, dtype), dtype=dtype).array
+    return result

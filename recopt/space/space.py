@@ -1,0 +1,147 @@
+"""The action space: rules and a cost, fitted to reference data and compiled once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.errors import SpecError
+from recopt.space import compile_domains, compile_joint
+from recopt.space.checks import breaches
+from recopt.space.costs import compile_cost
+from recopt.space.domains import Domain
+from recopt.space.infer import infer_schema
+from recopt.space.numbers import Bools, Floats
+from recopt.space.reference import Distribution
+from recopt.space.schema import Schema
+from recopt.spec.base import Rule
+from recopt.spec.costs import Cost
+from recopt.spec.rules import Immutable
+
+
+class Space:
+    """Everything that a backend needs to know besides the model.
+
+    Attributes
+    ----------
+    schema, data, seen
+        The features, the encoded reference rows, and each feature's distribution in them.
+    domains, links, rows, limits
+        The four primitives that rules compile to.
+    cost
+        The compiled cost, callable on encoded rows.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        data: Floats,
+        seen: Sequence[Distribution],
+        rules: tuple[Rule, ...],
+        cost: Cost,
+    ) -> None:
+        self.schema, self.data, self.seen = schema, data, seen
+        self.rules, self.written_cost = rules, cost
+        self.rules_about: list[list[Rule]] = [[] for _ in schema.features]
+        for rule in rules:
+            for i in dict.fromkeys(schema.position(name, rule) for name in rule.names):
+                self.rules_about[i].append(rule)
+        immutable = compile_domains.immutable_features(schema, rules)
+        self.links = compile_joint.compile_links(schema, rules, immutable)
+        self.rows = compile_joint.compile_rows(schema, rules)
+        self.limits = compile_joint.compile_limits(schema, rules)
+        self.defaults = tuple(
+            map(compile_domains.default_domain, schema.features, seen, self.rules_about)
+        )
+        self.domains = tuple(self._domain(i, i in immutable) for i in range(len(schema)))
+        self.cost = compile_cost(cost, schema, seen, data)
+
+    @classmethod
+    def fit(cls, data: pd.DataFrame, rules: Any, cost: Cost, like: Space | None = None) -> Space:
+        """Compile `rules` and `cost` on `data`, reusing the statistics of `like` if they fit."""
+        rules = checked_rules(rules)
+        schema = infer_schema(data, rules)
+        if like is not None and like.schema == schema:
+            return cls(like.schema, like.data, like.seen, rules, cost)
+        rows = schema.encode(data, "`data`")
+        seen = [Distribution(feature, rows[:, i]) for i, feature in enumerate(schema.features)]
+        return cls(schema, rows, seen, rules, cost)
+
+    def with_schema(self, schema: Schema) -> Space:
+        """The same space over a widened schema."""
+        return Space(schema, self.data, self.seen, self.rules, self.written_cost)
+
+    @cached_property
+    def coupled(self) -> frozenset[int]:
+        """The features that a link or a row ties to something else."""
+        return self.links.features.union(*(guarded.moving for guarded in self.rows))
+
+    @property
+    def is_coupled(self) -> bool:
+        return bool(self.coupled)
+
+    @cached_property
+    def movable(self) -> Bools:
+        """Which features can change at all, by an action or through a link."""
+        return np.array([d.acts or i in self.links.sources for i, d in enumerate(self.domains)])
+
+    @cached_property
+    def value_domains(self) -> tuple[Domain, ...]:
+        """Where each feature may land, by its own action or through links."""
+        followers = self.links.sources
+        return tuple(d.landing() if i in followers else d for i, d in enumerate(self.domains))
+
+    def allows(self, old: Floats, new: Floats) -> Bools:
+        """Which of the points `new` keep every rule."""
+        allowed = np.ones(len(new), dtype=bool)
+        for _, broken in breaches(self, old, new):
+            allowed &= ~broken
+        return allowed
+
+    def project(self, old: Floats, new: Floats) -> Floats:
+        """Move each point to the nearest that keeps the per-feature rules and the links."""
+        old = np.broadcast_to(old, new.shape)
+        own = self.links.own_actions(old, new)
+        projected = old.copy()
+        for i in np.flatnonzero(self.movable).tolist():
+            domain = self.domains[i]
+            if i not in self.links.sources:
+                projected[..., i] = domain.project(old[..., i], new[..., i])
+                continue
+            action = np.clip(own[..., i], domain.action_low, domain.action_high)
+            grid = domain.spacing
+            action = np.trunc(action / grid) * grid if grid else action
+            own[..., i] = np.where(domain.feature.is_stuck(old[..., i]), 0.0, action)
+        return self.links.follow(old, projected, own)
+
+    def without(self, old: Floats, new: Floats, undone: Bools) -> Floats:
+        """`new` with the own actions marked in `undone` taken back, and their followers too."""
+        own = np.where(undone, 0.0, self.links.own_actions(old, new))
+        return self.links.follow(old, np.where(undone, old, new), own)
+
+    def _domain(self, i: int, immutable: bool) -> Domain:
+        rules = self.rules_about[i] + ([Immutable()] if immutable else [])
+        domain = reduce(compile_domains.narrowed, rules, self.defaults[i])
+        # Steps, links and comparisons hold to more digits than a float32 has.
+        is_single = domain.feature.is_numeric and domain.feature.storage == np.float32
+        return replace(domain, single=is_single and not domain.step and i not in self.coupled)
+
+
+def checked_rules(rules: Any) -> tuple[Rule, ...]:
+    if rules is None or isinstance(rules, Rule):
+        return () if rules is None else (rules,)
+    if isinstance(rules, str) or not isinstance(rules, Iterable):
+        raise SpecError(f"rules must be a list of rules, not {rules!r}.")
+    rules = tuple(rules)
+    for rule in rules:
+        if not isinstance(rule, Rule):
+            raise SpecError(
+                f"{rule!r} is not a rule. Use rules such as Immutable('age') or "
+                "new('a') <= new('b'); unpack a nested list with *."
+            )
+    return rules

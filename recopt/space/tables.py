@@ -1,0 +1,77 @@
+"""Turn what users pass as a table into a DataFrame."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from recopt.errors import DataError
+from recopt.spec.arguments import Name, suggestion
+
+
+def is_labelled(table: Any) -> bool:
+    """Whether a table names its own columns."""
+    if isinstance(table, list | tuple):
+        return len(table) > 0 and isinstance(table[0], Mapping | pd.Series)
+    return isinstance(table, pd.Series | Mapping) or hasattr(table, "columns")
+
+
+def as_frame(table: Any, what: str, columns: Sequence[Name] | None = None) -> pd.DataFrame:
+    """`table` as a DataFrame. A Series, a mapping of single values or a 1-D array is one row.
+
+    The columns of an array are `columns`, or x0, x1, ... if none are given.
+    """
+    frame = _labelled(table) if is_labelled(table) else _unlabelled(table, what, columns)
+    repeated = frame.columns[frame.columns.duplicated()]
+    if columns is not None:
+        repeated = repeated[repeated.isin(columns)]
+    if len(repeated):
+        raise DataError(f"{what} has two columns named {repeated[0]!r}. Rename or drop one.")
+    return frame
+
+
+def require_columns(frame: pd.DataFrame, columns: Sequence[Name], what: str) -> None:
+    missing = [column for column in columns if column not in frame.columns]
+    if missing:
+        spare = [column for column in frame.columns if column not in set(columns)]
+        hint = suggestion(missing[0], spare) if spare else ""
+        hint = hint if hint.startswith("Did") else "Pass every column that `data` has."
+        noun = "column" if len(missing) == 1 else "columns"
+        raise DataError(f"{what} lacks the {noun} {', '.join(map(repr, missing[:8]))}. {hint}")
+
+
+def _labelled(table: Any) -> pd.DataFrame:
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, pd.Series):
+        return table.to_frame().T.infer_objects()
+    if isinstance(table, Mapping):
+        one_row = all(np.ndim(value) == 0 for value in table.values())
+        return pd.DataFrame([dict(table)] if one_row else dict(table))
+    if hasattr(table, "to_pandas"):
+        return table.to_pandas()
+    return pd.DataFrame(list(table))
+
+
+def _unlabelled(table: Any, what: str, columns: Sequence[Name] | None) -> pd.DataFrame:
+    if scipy.sparse.issparse(table):
+        raise DataError(f"{what} is a sparse matrix. Pass a DataFrame or a dense 2-D array.")
+    try:
+        array = np.asarray(table)
+    except ValueError as error:
+        raise DataError(f"{what} has rows of different lengths. Pass a DataFrame.") from error
+    if array.dtype.kind in "US":
+        array = np.asarray(table, dtype=object)  # keeps the numbers in a mixed list as numbers
+    if array.ndim == 1 and columns is not None:
+        array = array[None, :] if len(array) else array.reshape(0, len(columns))
+    if array.ndim != 2:
+        raise DataError(f"{what} must be a DataFrame or a 2-D array, not {type(table).__name__}.")
+    names = [f"x{i}" for i in range(array.shape[1])] if columns is None else list(columns)
+    if len(names) != array.shape[1]:
+        raise DataError(
+            f"{what} has {array.shape[1]} columns, but the problem has {len(names)}. "
+            "Pass a DataFrame to match columns by name."
+        )
+    return pd.DataFrame(array, columns=names).infer_objects()

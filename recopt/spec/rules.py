@@ -1,0 +1,150 @@
+"""Rules that say how features may move."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+from recopt.errors import SpecError
+from recopt.spec.arguments import (
+    Name,
+    checked_count,
+    checked_name,
+    checked_number,
+    checked_values,
+    plain,
+)
+from recopt.spec.base import ManyFeatureRule, OneFeatureRule, Rule
+
+
+class Immutable(ManyFeatureRule):
+    """These features never change."""
+
+
+class Actionable(ManyFeatureRule):
+    """Only these features may be acted on; the rest are immutable unless `Indirect`."""
+
+
+class Indirect(ManyFeatureRule):
+    """These features have no action of their own and no default bounds: a `Link` moves them."""
+
+
+class Increase(ManyFeatureRule):
+    """The own action of these numbers or ordinals is never negative."""
+
+
+class Decrease(ManyFeatureRule):
+    """The own action of these numbers or ordinals is never positive."""
+
+
+class ActionBox(OneFeatureRule):
+    """The own action lies in ``[low, high]``, which contains 0. `None` leaves a side open."""
+
+    low: float | None
+    high: float | None
+
+    def __init__(self, name: Name, low: float | None, high: float | None) -> None:
+        super().__init__(name)
+        what = f"A limit of ActionBox({name!r})"
+        low, high = (v if v is None else checked_number(v, what, finite=False) for v in (low, high))
+        self._set(low=low, high=high)
+        if (low is not None and low > 0) or (high is not None and high < 0):
+            raise SpecError(
+                f"{self!r} must contain 0, because doing nothing is always allowed. "
+                "It limits the change; use Bounds to limit the value."
+            )
+
+    def __repr__(self) -> str:
+        return self._call(self.name, self.low, self.high)
+
+
+class Step(OneFeatureRule):
+    """The own action is a multiple of `size`."""
+
+    size: float
+
+    def __init__(self, name: Name, size: float) -> None:
+        super().__init__(name)
+        self._set(size=checked_number(size, f"The size of Step({name!r})"))
+        if self.size <= 0:
+            raise SpecError(f"{self!r} needs a size above 0.")
+
+    def __repr__(self) -> str:
+        return self._call(self.name, self.size)
+
+
+class Bounds(OneFeatureRule):
+    """The feature keeps its value or lands in ``[low, high]``. `None` leaves a side open.
+
+    The limits of an ordinal are two of its levels.
+    """
+
+    low: Any
+    high: Any
+
+    def __init__(self, name: Name, low: Any, high: Any) -> None:
+        super().__init__(name)
+        self._set(low=plain(low), high=plain(high))
+        if isinstance(self.low, Real) and isinstance(self.high, Real) and self.high < self.low:
+            raise SpecError(f"{self!r} is an empty interval. Put the lower limit first.")
+
+    def __repr__(self) -> str:
+        return self._call(self.name, self.low, self.high)
+
+
+class Allowed(OneFeatureRule):
+    """The feature keeps its value or moves to one of `values`."""
+
+    values: tuple[Any, ...]
+
+    def __init__(self, name: Name, values: Iterable[Any]) -> None:
+        super().__init__(name)
+        self._set(values=checked_values(values, f"The values of Allowed({name!r})"))
+
+    def __repr__(self) -> str:
+        return self._call(self.name, list(self.values))
+
+
+class Transitions(OneFeatureRule):
+    """`moves` maps an old value to the values it may become. An unlisted old value stays."""
+
+    moves: tuple[tuple[Any, tuple[Any, ...]], ...]
+
+    def __init__(self, name: Name, moves: Mapping[Any, Iterable[Any]]) -> None:
+        super().__init__(name)
+        if not isinstance(moves, Mapping):
+            raise SpecError(f"Transitions({name!r}) takes {{old: [new, ...]}}, not {moves!r}.")
+        what = f"Each entry of Transitions({name!r})"
+        self._set(moves=tuple((plain(k), checked_values(v, what)) for k, v in moves.items()))
+
+    def __repr__(self) -> str:
+        return self._call(self.name, {old: list(new) for old, new in self.moves})
+
+
+class MaxChanges(Rule):
+    """At most `k` features (of `among`, if given) have an own action."""
+
+    k: int
+    among: tuple[Name, ...] | None
+
+    def __init__(self, k: int, among: Iterable[Name] | None = None) -> None:
+        names = None if among is None else checked_values(among, "`among` of MaxChanges")
+        self._set(k=checked_count(k, "k of MaxChanges"), among=names, names=names or ())
+
+    def __repr__(self) -> str:
+        return self._call(self.k, among=None if self.among is None else list(self.among))
+
+
+class Link(Rule):
+    """`rate` times the change of `source` is added to `follower`."""
+
+    source: Name
+    follower: Name
+    rate: float
+
+    def __init__(self, source: Name, follower: Name, rate: float = 1) -> None:
+        source, follower = checked_name(source, "Link"), checked_name(follower, "Link")
+        rate = checked_number(rate, f"The rate of Link({source!r}, {follower!r})")
+        self._set(source=source, follower=follower, rate=rate, names=(source, follower))
+
+    def __repr__(self) -> str:
+        return self._call(self.source, self.follower, rate=None if self.rate == 1 else self.rate)

@@ -2,6 +2,7 @@
 
 from recopt import backends, datasets
 from recopt.analysis.audit import Audit, audit
+from recopt.analysis.compare import Comparison, compare
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
 from recopt.models.torch_model import TorchModel
 from recopt.problem.gate import verify
@@ -49,6 +50,7 @@ __all__ = [
     "Audit",
     "Bounds",
     "Categorical",
+    "Comparison",
     "DataError",
     "Decrease",
     "Hinge",
@@ -83,6 +85,7 @@ __all__ = [
     "UnsupportedError",
     "audit",
     "backends",
+    "compare",
     "datasets",
     "delta",
     "new",

@@ -1,7 +1,19 @@
 """The methods that `solve` can use, as objects to configure."""
 
 from recopt.backends.enumerate import Enumerate
+from recopt.backends.heuristics.face import Face
+from recopt.backends.heuristics.spheres import GrowingSpheres
+from recopt.backends.heuristics.tweak.backend import FeatureTweaking
 from recopt.backends.programmed.backends import CVXPY, ORTools, PuLP
 from recopt.backends.search.backend import Search
 
-__all__ = ["CVXPY", "Enumerate", "ORTools", "PuLP", "Search"]
+__all__ = [
+    "CVXPY",
+    "Enumerate",
+    "Face",
+    "FeatureTweaking",
+    "GrowingSpheres",
+    "ORTools",
+    "PuLP",
+    "Search",
+]

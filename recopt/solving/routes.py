@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from recopt import backends
@@ -20,10 +21,14 @@ BACKENDS: dict[str, Callable[[], Backend]] = {
     "pulp": backends.PuLP,
     "cvxpy": backends.CVXPY,
     "enumerate": backends.Enumerate,
+    "growing_spheres": backends.GrowingSpheres,
+    "face_knn": partial(backends.Face, "knn"),
+    "face_epsilon": partial(backends.Face, "epsilon"),
+    "tweak": backends.FeatureTweaking,
 }
 
 # The heuristics that `auto` falls back on, in order of preference.
-_FALLBACKS: tuple[str, ...] = ()
+_FALLBACKS: tuple[str, ...] = ("growing_spheres",)
 
 
 def choose_route(backend: Any, compiled: Compiled, rows: Floats, ceiling: float) -> list[Backend]:
@@ -76,8 +81,9 @@ def _fastest_solver(compiled: Compiled) -> Backend:
 
 
 def _fallback(backend: str, obstacle: Callable[[Backend], str | None]) -> list[Backend]:
-    why = f"{obstacle(backends.ORTools())}; nor can the actions be listed: {obstacle(backends.Enumerate())}"
-    usable = (method for name in _FALLBACKS if obstacle(method := BACKENDS[name]()) is None)
+    unlisted = obstacle(backends.Enumerate())
+    why = f"{obstacle(backends.ORTools())}; nor can the actions be listed: {unlisted}"
+    usable = (each for name in _FALLBACKS if obstacle(each := BACKENDS[name]()) is None)
     method = next(usable, None) if backend == "auto" else None
     if method is None:
         raise UnsupportedError(f"No exact backend can be used: {why}. {_others(obstacle)}")

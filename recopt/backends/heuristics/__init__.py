@@ -1,0 +1,1 @@
+"""The baseline heuristics, and what they share with DEAR. They find actions and prove nothing."""

@@ -1,0 +1,155 @@
+"""What the built-in heuristics have in common: chunks of rows, a clock, `propose` and `fit`."""
+
+import hashlib
+import inspect
+import time
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from recopt.backends.base import TIME_LIMIT, Backend, Findings, Task
+from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.pool import Pool
+from recopt.errors import SpecError, UnsupportedError
+from recopt.problem.compiled import Compiled
+from recopt.problem.problem import Problem
+from recopt.space.space import Space
+from recopt.spec.arguments import checked_count
+
+_CHUNK_CELLS = 8_192
+
+
+class Heuristic(Backend):
+    """Works on chunks of a fixed size, and draws the same random numbers for every row."""
+
+    chunk_rows: ClassVar[int] = 256
+
+    @abstractmethod
+    def search(self, hunt: Hunt) -> None:
+        """Offer points to `hunt` until there is nothing left to try, or it is late."""
+
+    def obstacle(self, compiled: Compiled) -> str | None:
+        return None
+
+    def run(self, task: Task) -> Findings:
+        findings = Findings.blank(task.rows)
+        size = int(np.clip(_CHUNK_CELLS // task.rows.shape[1], 1, self.chunk_rows))
+
+        def search_chunk(start: int) -> None:
+            at, started = slice(start, start + size), time.perf_counter()
+            hunt = Hunt(task.take(at))
+            if (hunt.low < hunt.high).any():
+                self.search(hunt)
+            findings.points[at], findings.found[at] = hunt.points, np.isfinite(hunt.cost)
+            findings.followed[at] = hunt.followed
+            findings.reason[at] = TIME_LIMIT if hunt.is_late else None
+            findings.seconds[at] = (time.perf_counter() - started) / len(hunt.old)
+            task.pool.advance(len(hunt.old))
+
+        task.pool.map(search_chunk, range(0, len(task.rows), size))
+        return findings
+
+    def propose(self, problem: Problem, X: Any, *, random_state: int = 0) -> pd.DataFrame:
+        """A candidate for each row of `X`; the row itself if it is accepted or none is found."""
+        query = checked_problem(problem).compiled.query(X)
+        self._require_usable(query.compiled)
+        at, points = np.flatnonzero(query.refused), query.rows.copy()
+        if len(at):
+            self.prepare(problem, checked_count(random_state, "random_state"))
+            task = Task(
+                problem=problem,
+                compiled=query.compiled,
+                frame=query.frame.iloc[at],
+                rows=query.rows[at],
+                positions=at,
+                ceiling=np.inf,
+                margin=0.0,
+                time_limit=np.inf,
+                first_witness=False,
+                random_state=random_state,
+                pool=Pool(),
+                known=Findings.blank(query.rows[at]),
+            )
+            points[at] = self.run(task).points
+        return query.compiled.space.schema.rewrite(query.frame, query.rows, points)
+
+    def __repr__(self) -> str:
+        parameters = inspect.signature(type(self)).parameters.values()
+        given = ((p.name, getattr(self, p.name), p.default) for p in parameters)
+        shown = (f"{name}={value!r}" for name, value, default in given if value != default)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _require_usable(self, compiled: Compiled) -> None:
+        if (why := self.obstacle(compiled)) is not None:
+            raise UnsupportedError(f"The {self.name} backend cannot be used: {why}.")
+
+
+class Learner(Heuristic):
+    """A heuristic that learns from the reference rows.
+
+    What `solve` had it learn is reused while the reference rows stay the same. What `fit` had it
+    learn is reused on any problem with the same features.
+    """
+
+    _features: list[list[Any]] | None = None
+    _digest: str | None = None
+    _is_pinned = False
+
+    @abstractmethod
+    def learn(self, compiled: Compiled, random_state: int) -> None:
+        """Replace what was learned before, or raise and leave it as it was."""
+
+    def covers(self, space: Space) -> bool:
+        """Whether what was learned serves under this space's rules."""
+        return True
+
+    def fit(self, problem: Problem, *, random_state: int = 0) -> Self:
+        """Learn from the problem's reference rows."""
+        self._fit(checked_problem(problem), checked_count(random_state, "random_state"))
+        self._is_pinned = True
+        return self
+
+    def prepare(self, problem: Problem, random_state: int) -> None:
+        space = problem.compiled.space
+        if self._is_pinned:
+            self._require_same_features(space)
+        is_current = self._features == described(space)
+        is_current &= self._is_pinned or self._digest == _digest(problem.compiled)
+        if not (is_current and self.covers(space)):
+            self._fit(problem, random_state)
+
+    def _fit(self, problem: Problem, random_state: int) -> None:
+        self._require_usable(problem.compiled)
+        self.learn(problem.compiled, random_state)
+        self._features, self._digest = described(problem.compiled.space), _digest(problem.compiled)
+
+    def _require_same_features(self, space: Space) -> None:
+        ours, theirs = self._features or [], described(space)
+        if ours != theirs:
+            odd = [each[0] for each in (*theirs, *ours) if each not in ours or each not in theirs]
+            detail = f"{odd[0]} differs" if odd else "their order differs"
+            raise SpecError(
+                f"This {type(self).__name__} was fitted on other features ({detail}). "
+                "Call fit(problem), or use a new one."
+            )
+
+
+def checked_problem(problem: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
+    return problem
+
+
+def described(space: Space) -> list[list[Any]]:
+    """What gives encoded rows their meaning, in a form that JSON keeps."""
+    return [
+        [repr(feature.name), feature.is_ordered, list(map(repr, feature.levels[: feature.known]))]
+        for feature in space.schema.features
+    ]
+
+
+def _digest(compiled: Compiled) -> str:
+    data = compiled.space.data
+    return compiled.cached("digest", lambda: hashlib.sha256(data.tobytes()).hexdigest())

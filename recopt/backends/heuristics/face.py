@@ -1,0 +1,106 @@
+"""FACE (Poyiadzi et al., 2020): the shortest path through the data to an accepted row."""
+
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse
+
+from recopt.backends.heuristics.base import Learner
+from recopt.backends.heuristics.coordinates import Coordinates, some_rows, too_wide
+from recopt.backends.heuristics.hunt import Hunt, accepts
+from recopt.backends.heuristics.repair import repaired
+from recopt.problem.compiled import Compiled
+from recopt.space.numbers import Floats
+from recopt.spec.arguments import checked_amount, checked_choice, checked_count
+
+_MOST_EDGES_A_ROW = 100
+_FIRST_GOALS, _MOST_GOALS = 4, 512
+_SHORTEST_EDGE = 1e-12  # a sparse matrix has no edges of length 0
+
+
+class Face(Learner):
+    """Go to the accepted reference row that is nearest along a graph of neighbours.
+
+    That row is moved onto the rules, so that immutable features keep their values. If the result
+    is refused or over the budget, the next nearest is tried.
+
+    Parameters
+    ----------
+    graph
+        ``"knn"`` joins each row to its `k` nearest, ``"epsilon"`` to those within `epsilon`
+        (the 100 nearest at most).
+    epsilon
+        A distance on min-max scaled features. By default, that within which 95% of the rows have
+        `k` neighbours.
+    max_rows
+        The graph is built on a sample of at most so many reference rows.
+    """
+
+    def __init__(
+        self,
+        graph: Literal["knn", "epsilon"] = "knn",
+        *,
+        k: int = 20,
+        epsilon: float | None = None,
+        max_rows: int = 4_000,
+    ) -> None:
+        self.graph = checked_choice(graph, ("knn", "epsilon"), "graph")
+        self.k = checked_count(k, "k", least=1)
+        self.epsilon = None if epsilon is None else checked_amount(epsilon, "epsilon")
+        self.max_rows = checked_count(max_rows, "max_rows", least=1)
+        self.name = f"face_{graph}"  # type: ignore[misc]
+
+    def obstacle(self, compiled: Compiled) -> str | None:
+        return too_wide(compiled.space)
+
+    def learn(self, compiled: Compiled, random_state: int) -> None:
+        from sklearn.neighbors import NearestNeighbors
+
+        space = compiled.space
+        self._coordinates = Coordinates.min_max(space)
+        rows = some_rows(space.data, self.max_rows, random_state)
+        vectors, first = np.unique(
+            self._coordinates.vectors(space, rows), axis=0, return_index=True
+        )
+        count = self.k if self.graph == "knn" else max(self.k, _MOST_EDGES_A_ROW)
+        self._nodes = rows[first]
+        self._index = NearestNeighbors(n_neighbors=min(count + 1, len(first))).fit(vectors)
+        self._radius = np.inf if self.graph == "knn" else self.epsilon
+        if self._radius is None:
+            lengths = self._index.kneighbors(vectors, min(self.k + 1, len(first)))[0]
+            self._radius = float(np.quantile(lengths[:, -1], 0.95))
+        edges = self._edges(vectors)
+        self._paths = edges.maximum(edges.T)
+
+    def search(self, hunt: Hunt) -> None:
+        distance = self._distances(self._coordinates.vectors(hunt.space, hunt.old))
+        distance[:, ~accepts(hunt.compiled, self._nodes, hunt.task.margin)] = np.inf
+        order = np.argsort(distance, axis=1, kind="stable")[:, :_MOST_GOALS]
+        start, size = 0, _FIRST_GOALS
+        while start < order.shape[1] and len(rows := hunt.unsolved) and not hunt.is_late:
+            goals = order[rows, start : start + size]
+            place, rank = np.nonzero(np.isfinite(distance[rows[:, None], goals]))
+            owner, old = rows[place], hunt.old[rows[place]]
+            points = repaired(hunt.space, old, self._nodes[goals[place, rank]])
+            usable = hunt.space.cost(old, points) <= hunt.task.ceiling
+            usable[usable] = accepts(hunt.compiled, points[usable], hunt.task.margin)
+            solved, nearest = np.unique(owner[usable], return_index=True)
+            hunt.offer(solved, points[usable][nearest])
+            start, size = start + size, 2 * size
+
+    def _edges(self, vectors: Floats) -> Any:
+        """From each vector to its neighbours among the nodes; always to the nearest."""
+        lengths, ends = self._index.kneighbors(vectors)
+        starts, rank = np.nonzero((lengths <= self._radius) | (np.arange(ends.shape[1]) == 0))
+        places = (starts.astype(np.int32), ends[starts, rank].astype(np.int32))
+        entries = (lengths[starts, rank] + _SHORTEST_EDGE, places)
+        return scipy.sparse.csr_array(entries, shape=(len(vectors), len(self._nodes)))
+
+    def _distances(self, vectors: Floats) -> Floats:
+        """Rows by nodes. No edge leads to a query row, so none serves as another's way."""
+        from scipy.sparse.csgraph import dijkstra
+
+        count = len(self._nodes)
+        graph = scipy.sparse.vstack([self._paths, self._edges(vectors)], format="csr")
+        graph.resize((count + len(vectors),) * 2)
+        return dijkstra(graph, indices=count + np.arange(len(vectors)))[:, :count]

@@ -1,0 +1,151 @@
+"""The state of one heuristic search: some rows, and the cheapest accepted point found for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+
+import numpy as np
+
+from recopt.backends.base import Task
+from recopt.backends.heuristics.repair import repaired
+from recopt.models.torch_model import TorchModel
+from recopt.problem.compiled import Compiled
+from recopt.space.numbers import Bools, Floats, Ints, differs
+from recopt.space.reach import reach
+
+# Turns wishes, each for one of the hunt's rows, into allowed points.
+Realise = Callable[[Ints, Floats], Floats]
+
+# How far an open-ended feature is searched, in ranges of the reference data.
+_OPEN_RANGES = 20.0
+# A float32 network's score changes in its last digits with the size of the batch.
+_SINGLE_NOISE = 2e-5
+
+
+class Hunt:
+    """A *wish* is a row with own actions added, before any rule is applied.
+
+    Attributes
+    ----------
+    low, high
+        The box that holds every action worth trying.
+    points, wishes, cost, followed
+        The best so far; the cost is inf until there is one. It may be over the budget.
+    realise
+        How a wish becomes a point. By default links follow and rules are mended.
+    requirement
+        A further test that accepted points must pass, if there is one.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.compiled, self.space = task, task.compiled, task.compiled.space
+        self.deadline = task.pool.now() + task.time_limit * len(task.rows)
+        self.requirement: Callable[[Floats], Bools] | None = None
+        self._begin(task.rows, task.ceiling)
+
+    def _begin(self, old: Floats, ceiling: Floats | float) -> None:
+        self.old, self.points, self.wishes = old, old.copy(), old.copy()
+        self.cost, self.followed = np.full(len(old), np.inf), np.zeros(old.shape, dtype=bool)
+        self.low, self.high = self.box(ceiling)
+        self.realise: Realise = self.allowed
+
+    def box(
+        self, ceiling: Floats | float, rows: Ints | slice = slice(None)
+    ) -> tuple[Floats, Floats]:
+        """The finite ends of what `rows` can reach at a cost."""
+        old = self.old[rows]
+        low, high = reach(self.space, old, ceiling)
+        far = _OPEN_RANGES * np.array([seen.scale("range") for seen in self.space.seen])
+        return np.where(np.isinf(low), old - far, low), np.where(np.isinf(high), old + far, high)
+
+    @property
+    def is_late(self) -> bool:
+        return self.task.pool.now() >= self.deadline
+
+    @property
+    def unsolved(self) -> Ints:
+        return np.flatnonzero(~self._is_solved)
+
+    @property
+    def improvable(self) -> Ints:
+        """The rows on which more work is wanted."""
+        return np.flatnonzero(~(self._is_solved & self.task.first_witness))
+
+    @property
+    def _is_solved(self) -> Bools:
+        return np.isfinite(self.cost) & (self.cost <= self.task.ceiling)
+
+    def allowed(self, owner: Ints, wishes: Floats, chosen: Bools | None = None) -> Floats:
+        old = self.old[owner]
+        if self.space.links.sources:
+            wishes = self.space.links.follow(old, wishes, np.nan_to_num(wishes - old))
+        return repaired(self.space, old, wishes, chosen)
+
+    def attempt(self, owner: Ints, wishes: Floats, *, cheaper_only: bool = False) -> Bools:
+        """Realise wishes and keep the best. Returns which of them are accepted."""
+        if len(owner) == 0:
+            return np.zeros(0, dtype=bool)
+        return self.offer(owner, self.realise(owner, wishes), wishes, cheaper_only=cheaper_only)
+
+    def offer(
+        self,
+        owner: Ints,
+        points: Floats,
+        wishes: Floats | None = None,
+        *,
+        cheaper_only: bool = False,
+    ) -> Bools:
+        """As `attempt`, for allowed points. With `cheaper_only`, the others count as refused."""
+        old = self.old[owner]
+        cost = self.space.cost(old, points)
+        accepted = differs(old, points).any(axis=1) & np.isfinite(cost)
+        if cheaper_only:
+            accepted &= cost <= self.cost[owner]
+        accepted[accepted] = accepts(self.compiled, points[accepted], self.task.margin)
+        if self.requirement is not None:
+            accepted[accepted] = self.requirement(points[accepted])
+        at = np.flatnonzero(accepted)
+        at = at[self._keep(owner[at], points[at], cost[at])]
+        self.wishes[owner[at]] = (points if wishes is None else wishes)[at]
+        return accepted
+
+    def branch(self, rows: Ints) -> Hunt:
+        """A fresh hunt for `rows`, which may repeat, within the cost of what is known."""
+        branch = copy(self)
+        branch._begin(self.old[rows], np.minimum(self.cost[rows], self.task.ceiling))
+        return branch
+
+    def adopt(self, rows: Ints, branch: Hunt) -> None:
+        """Take over what a branch found, where it is cheaper."""
+        at = np.flatnonzero(branch.cost < self.cost[rows])
+        at = at[self._keep(rows[at], branch.points[at], branch.cost[at])]
+        self.wishes[rows[at]], self.followed[rows[at]] = branch.wishes[at], branch.followed[at]
+
+    def _keep(self, owner: Ints, points: Floats, cost: Floats) -> Ints:
+        """Store each row's cheapest point unless the known one is cheaper; say which were."""
+        order = np.argsort(cost, kind="stable")
+        best = order[np.unique(owner[order], return_index=True)[1]]
+        best = best[cost[best] <= self.cost[owner[best]]]
+        self.points[owner[best]], self.cost[owner[best]] = points[best], cost[best]
+        return best
+
+
+def accepts(compiled: Compiled, points: Floats, margin: float) -> Bools:
+    """Which points the model will accept at the gate. A network's reading answers fastest."""
+    network, judge = compiled.network, compiled.judge
+    if len(points) == 0:
+        return np.zeros(0, dtype=bool)
+    if network is None:
+        if isinstance(judge.model.parts.estimator, TorchModel):
+            margin += _SINGLE_NOISE * min(judge.cutoff, 1 - judge.cutoff)
+        return judge.evaluate_each(points, margin)[1]
+    threshold = compiled.threshold(margin)
+    gain = threshold.sign * network.raw(points)
+    accepted = gain >= threshold.sure
+    for i, cells in enumerate(network.cells):
+        if cells.forbidden[:-1].any():
+            accepted &= ~cells.forbidden[cells.locate(points[:, i])]
+    if network.is_exact and (tied := np.flatnonzero(gain == threshold.exact)).size:
+        accepted[tied] = judge.evaluate_each(points[tied], margin)[1]
+    return accepted

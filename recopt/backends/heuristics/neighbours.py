@@ -1,0 +1,31 @@
+"""yNN: the share of a point's nearest reference rows that the model accepts."""
+
+import numpy as np
+
+from recopt.backends.heuristics.coordinates import Coordinates, some_rows
+from recopt.problem.compiled import Compiled
+from recopt.space.numbers import Floats
+
+NEIGHBOURS = 5
+_MOST_CELLS = 50_000_000
+
+
+class _Neighbours:
+    """Distances are Euclidean, on min-max scaled numbers and 0/1 columns for categories."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        from sklearn.neighbors import NearestNeighbors
+
+        self.coordinates = Coordinates.min_max(compiled.space)
+        rows = some_rows(compiled.space.data, _MOST_CELLS // len(self.coordinates))
+        self.accepted = compiled.judge.evaluate_each(rows)[1]
+        self.index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(rows)))
+        self.index.fit(self.coordinates.vectors(compiled.space, rows))
+
+
+def accepted_neighbours(compiled: Compiled, points: Floats) -> Floats:
+    if len(points) == 0:
+        return np.zeros(0)
+    known = compiled.cached("neighbours", lambda: _Neighbours(compiled))
+    vectors = known.coordinates.vectors(compiled.space, points)
+    return known.accepted[known.index.kneighbors(vectors, return_distance=False)].mean(axis=1)

@@ -1,0 +1,131 @@
+"""Feature tweaking (Tolomei et al., 2017): try the nearest point of each accepting leaf."""
+
+import numpy as np
+
+from recopt.backends.base import Findings, Task, unreadable
+from recopt.backends.heuristics.base import Heuristic
+from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.repair import repaired
+from recopt.backends.heuristics.tweak.leaves import Leaves, Trees, tweaking_arrays
+from recopt.models.forest import Forest
+from recopt.problem.compiled import Compiled
+from recopt.space.nearest import nearest_in
+from recopt.space.numbers import Floats, Ints
+
+_POINTS_BETWEEN_CLOCKS = 4_096
+
+
+class FeatureTweaking(Heuristic):
+    """The cheapest point that enters one tree's accepting leaf and wins the whole ensemble.
+
+    On a single tree under per-feature rules, that is the optimum.
+    """
+
+    name = "tweak"
+    chunk_rows = 64
+
+    def obstacle(self, compiled: Compiled) -> str | None:
+        if compiled.forest is not None:
+            return None
+        return unreadable(compiled) or "the model is not a tree or an ensemble of trees"
+
+    def run(self, task: Task) -> Findings:
+        from recopt.backends.heuristics.tweak import kernels
+
+        # Compile before any row's clock runs.
+        trees, leaves = _arrays(task.compiled, task.margin)
+        none, cells = np.zeros(0, dtype=np.int64), np.zeros((0, 1), dtype=np.int64)
+        no_leaves = leaves._replace(first=leaves.first[:1])
+        kernels.leaf_points(no_leaves, none, none, none, none > 0, np.zeros(0), cells)
+        kernels.mark_accepted(trees, cells, 0.0, 0.0, none > 0)
+        return super().run(task)
+
+    def search(self, hunt: Hunt) -> None:
+        forest = hunt.compiled.forest
+        assert forest is not None
+        trees, leaves = _arrays(hunt.compiled, hunt.task.margin)
+        values, prices = _cell_tables(hunt, forest)
+        room = np.empty((len(leaves.first), hunt.old.shape[1]), dtype=np.int64)
+        found = []
+        for r, origin in enumerate(forest.locate(hunt.old)):
+            if hunt.is_late:
+                break
+            cells = _leaf_cells(hunt, forest, leaves, origin, prices[r], room)
+            found.append(_accepted(hunt, forest, trees, hunt.old[r], values[r][cells], cells))
+        if found:
+            hunt.offer(np.arange(len(found)).repeat(list(map(len, found))), np.vstack(found))
+
+
+def _arrays(compiled: Compiled, margin: float) -> tuple[Trees, Leaves]:
+    forest, threshold = compiled.forest, compiled.threshold(margin)
+    assert forest is not None
+    return compiled.cached(("tweak", margin), lambda: tweaking_arrays(forest, threshold))
+
+
+def _cell_tables(hunt: Hunt, forest: Forest) -> tuple[Floats, Floats]:
+    """Rows by cells: the nearest allowed value, and its price, which is inf if there is none."""
+    values = np.full((len(hunt.old), forest.first_cell[-1]), np.nan)
+    prices = np.full(values.shape, np.inf)
+    for i in np.flatnonzero((hunt.low < hunt.high).any(axis=0)).tolist():
+        cells, old = forest.cells[i], hunt.old[:, i, None]
+        nearest = nearest_in(hunt.space.value_domains[i], old, cells.starts, cells.ends)
+        price = hunt.space.cost.floors[i](old, nearest)
+        usable = ~np.isnan(nearest) & ~cells.forbidden[:-1] & (price <= hunt.task.ceiling)
+        own = slice(forest.first_cell[i], forest.first_cell[i + 1] - 1)
+        values[:, own], prices[:, own] = nearest, np.where(usable, price, np.inf)
+    at = np.arange(len(values))[:, None], forest.locate(hunt.old)
+    values[at], prices[at] = hunt.old, 0.0
+    return values, prices
+
+
+def _leaf_cells(
+    hunt: Hunt, forest: Forest, leaves: Leaves, origin: Ints, price: Floats, room: Ints
+) -> Ints:
+    """The distinct nearest points of the leaves that one row reaches."""
+    from recopt.backends.heuristics.tweak.kernels import leaf_points
+
+    priced = np.flatnonzero(np.isfinite(price))
+    edges = np.searchsorted(priced, forest.first_cell)
+    is_ordered = np.array([feature.is_ordered for feature in hunt.space.schema.features])
+    ends = priced[edges[:-1]], priced[edges[1:] - 1]
+    cells = room[: leaf_points(leaves, origin.copy(), *ends, is_ordered, price, room)]
+    keys = cells @ np.random.default_rng(0).integers(2**63, size=len(origin))  # wraps around
+    return cells[np.unique(keys, return_index=True)[1]]
+
+
+def _accepted(
+    hunt: Hunt, forest: Forest, trees: Trees, old: Floats, points: Floats, cells: Ints
+) -> Floats:
+    """The cheapest point that the reading accepts, and cheaper ones that it cannot judge."""
+    from recopt.backends.heuristics.tweak.kernels import mark_accepted
+
+    space, threshold = hunt.space, hunt.compiled.threshold(hunt.task.margin)
+    if space.is_coupled or space.limits:
+        points = _keeping_joint_rules(hunt, old, points)
+        cells = forest.locate(points)
+    cost = space.cost(old, points)
+    order = np.argsort(cost, kind="stable")[: np.count_nonzero(cost <= hunt.task.ceiling)]
+    marks = np.zeros(len(order), dtype=bool)
+    for start in range(0, len(order), _POINTS_BETWEEN_CLOCKS):
+        part = slice(start, start + _POINTS_BETWEEN_CLOCKS)
+        ends = float(threshold.floor), float(threshold.sure)
+        if mark_accepted(trees, cells[order[part]], *ends, marks[part]) or hunt.is_late:
+            break
+    return points[order[marks]]
+
+
+def _keeping_joint_rules(hunt: Hunt, old: Floats, points: Floats) -> Floats:
+    """A follower that a leaf moves is moved by its first source, if it has no action of its own."""
+    space, rows = hunt.space, np.broadcast_to(old, points.shape)
+    for follower, pairs in reversed(space.links.sources.items()):
+        source, rate = pairs[0]
+        if rate and not space.domains[follower].acts:
+            need = np.nan_to_num(points[:, follower] - old[follower]) / rate
+            is_further = np.abs(need) > np.abs(points[:, source] - old[source])
+            domain, goal = space.value_domains[source], old[source] + need
+            goal = np.where(
+                need > 0, domain.ceil(old[source], goal), domain.floor(old[source], goal)
+            )
+            points[:, source] = np.where(is_further & np.isfinite(goal), goal, points[:, source])
+    own = np.where(points == old, 0.0, space.links.own_actions(rows, points))
+    return repaired(space, rows, space.links.follow(rows, points, own))

@@ -22,6 +22,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
 
 
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that neither makes nor returns arrays, and so is spared counting references."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False)(function)
+
+
 def entry_kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk where that is possible."""
     # Numba watches only the function's own file; the digest makes it notice the whole folder.

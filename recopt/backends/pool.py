@@ -12,7 +12,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _TICK = 0.01
-TUNE = [1.0, 0.3, 0.05, 10, 0.2, 1.1, 0.9, 0.3, 200, 16, 1.0, 1.0, 0.2]
 
 
 class Pool:
@@ -24,7 +23,7 @@ class Pool:
 
     def __init__(self, threads: int = 1, advance: Callable[[int], Any] = lambda rows: None) -> None:
         self.threads, self.advance = threads, advance
-        self.clock = np.array([time.perf_counter(), *TUNE, *[0.0] * 20])
+        self.clock = np.array([time.perf_counter()])
         self._stoppers: set[Callable[[], Any]] = set()
 
     @property

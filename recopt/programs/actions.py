@@ -15,7 +15,6 @@ from recopt.programs.pieces import Enclosure, Pieces, enclose, intervals, neares
 from recopt.programs.program import Linear, Program, total
 from recopt.programs.trees import TreeGain
 from recopt.space.curves import Slopes
-from recopt.space.joint import Limit
 from recopt.space.numbers import Floats, above
 from recopt.space.reach import reach
 
@@ -221,11 +220,7 @@ class ActionProgram:
 
     def _tree_gain(self) -> tuple[Linear, float]:
         assert self.compiled.forest is not None
-        limits = []
-        for limit in self.space.limits:
-            among = limit.among.copy()
-            among[list(self.space.links.sources)] = False
-            limits.append(Limit(limit.rule, among, limit.most))
+        limits = self.space.direct_limits
         floors = {i: self.objective.summed_floor(i) for i in self.choices}
         trees = TreeGain(
             self.program, self.compiled.forest, self.old, self.choices, floors, self.ceiling, limits

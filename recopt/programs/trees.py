@@ -29,7 +29,7 @@ class TreeGain:
         choices: Mapping[int, Choice],
         floors: Mapping[int, Floats],
         room: float,
-        limits: list[Limit],
+        limits: tuple[Limit, ...],
     ) -> None:
         self.program, self.forest, self.choices = program, forest, choices
         self.floors, self.room, self.limits = floors, room, limits

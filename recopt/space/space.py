@@ -16,6 +16,7 @@ from recopt.space.checks import breaches
 from recopt.space.costs import compile_cost
 from recopt.space.domains import Domain
 from recopt.space.infer import infer_schema
+from recopt.space.joint import Limit
 from recopt.space.numbers import Bools, Floats
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
@@ -95,6 +96,12 @@ class Space:
         """Where each feature may land, by its own action or through links."""
         followers = self.links.sources
         return tuple(d.landing() if i in followers else d for i, d in enumerate(self.domains))
+
+    @cached_property
+    def direct_limits(self) -> tuple[Limit, ...]:
+        """The limits without followers: over the features whose every change is an own action."""
+        is_direct = ~np.isin(np.arange(len(self.schema)), list(self.links.sources))
+        return tuple(replace(limit, among=limit.among & is_direct) for limit in self.limits)
 
     def allows(self, old: Floats, new: Floats) -> Bools:
         """Which of the points `new` keep every rule."""

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.backends.search.kernels.layout import MAX, ROOT, SUM, Goal, Limits, Model
+from recopt.backends.search.kernels.layout import MAX, ROOT, SUM, Conditions, Goal, Live, Model, Row
+from recopt.backends.search.kernels.sides import Sides
 from recopt.models.forest import Forest
 from recopt.problem.threshold import Threshold
 from recopt.space.costs import CostTerm
@@ -15,38 +16,37 @@ from recopt.space.space import Space
 _KINDS = {"sum": SUM, "max": MAX, "root": ROOT}
 
 
-def model_arrays(forest: Forest, sign: float) -> Model:
+def model_arrays(forest: Forest, sign: float) -> tuple[Model, Live]:
     """Number the splits from 1, and put each leaf on the edge that leads to it."""
     is_split = forest.condition >= 0
     number = np.where(is_split, np.cumsum(is_split), 0).astype(np.int32)
     children = np.vstack([[0, 0], np.column_stack([forest.left, forest.right])[is_split]])
     stumps = forest.roots[~is_split[forest.roots]]
-    return Model(
+    runs = np.column_stack([forest.run_start, forest.run_stop]).astype(np.int64)
+    model = Model(
         roots=number[forest.roots[is_split[forest.roots]]],
         condition=np.append(0, forest.condition[is_split]).astype(np.int32),
         child=number[children].ravel(),
         value=sign * forest.value[children].ravel(),
         exact=forest.exact[children].ravel() & forest.exact[stumps].all(),
         constant=sign * (forest.offset + float(forest.value[stumps].sum())),
-        feature=forest.feature,
-        first_run=forest.first_run,
-        run_start=forest.run_start,
-        run_stop=forest.run_stop,
-        first_cell=forest.first_cell.astype(np.int32),
+        conditions=Conditions(forest.feature.astype(np.int64), forest.first_run, runs),
+        first_cell=forest.first_cell,
     )
+    splits, tolls = model.condition[:, None].copy(), np.zeros(len(model.child))
+    best = np.zeros(len(splits))
+    return model, Live(model.roots, splits, model.child, model.value, tolls, best, model.constant)
+
+
+def scratch_arrays(model: Model) -> tuple[Sides, Ints]:
+    tests, cells = len(model.conditions.feature), model.first_cell[-1]
+    sides = Sides(np.empty(2 * tests), np.zeros((tests + 1, 3), np.int64), np.empty((cells, 2)))
+    return sides, np.empty((len(model.condition) + len(model.first_cell), 4), np.int64)
 
 
 def goal_arrays(threshold: Threshold, refused: Ints | None = None) -> Goal:
     refused = np.empty((0, 0), dtype=np.int64) if refused is None else refused
     return Goal(float(threshold.floor), float(threshold.sure), float(threshold.exact), refused)
-
-
-def limit_arrays(space: Space) -> Limits:
-    """A follower's change is not its own action, so the search does not count it."""
-    among = np.array([limit.among for limit in space.limits], dtype=bool)
-    among = among.reshape(len(space.limits), len(space.schema))
-    among[:, list(space.links.sources)] = False
-    return Limits(among, np.array([limit.most for limit in space.limits], dtype=np.int64))
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,11 @@ class Tables:
     """
 
     values: Floats
-    charges: Floats
-    origins: Ints
-    kinds: Ints
+    rows: Row
     is_squared: bool
+
+    def block(self, at: slice) -> Row:
+        return self.rows._replace(charges=self.rows.charges[at], origin=self.rows.origin[at])
 
 
 def cell_tables(space: Space, forest: Forest, old: Floats, low: Floats, high: Floats) -> Tables:
@@ -83,7 +84,12 @@ def cell_tables(space: Space, forest: Forest, old: Floats, low: Floats, high: Fl
     rows = np.arange(len(old))[:, None]
     values[rows, origins], charges[rows, origins] = old, 0.0
     kinds = [SUM] if is_squared else [_KINDS[term.combine] for term in terms]
-    return Tables(values, charges, origins, np.array(kinds, dtype=np.int64), is_squared)
+    among = np.array([limit.among for limit in space.direct_limits], dtype=bool)
+    most = np.array([limit.most for limit in space.direct_limits], dtype=np.int64)
+    block = Row(
+        np.array(kinds, dtype=np.int64), charges, origins, among.reshape(-1, old.shape[1]), most
+    )
+    return Tables(values, block, is_squared)
 
 
 def _charges(terms: tuple[CostTerm, ...], i: int, old: Floats, new: Floats) -> Floats:

@@ -1,43 +1,34 @@
 """Narrow a node's open cells by the cost ceiling and the limits on changes."""
 
-import numpy as np
+import math
 
-from recopt.backends.search.kernels.layout import ROOT, SUM, Array, Domain, Model, Row
+from recopt.backends.search.kernels.arrays import copy_of, zeros
+from recopt.backends.search.kernels.layout import ROOT, SUM, Array, Conditions, Domain, Row
 from recopt.backends.search.kernels.pricing import accumulate, cost_with
 from recopt.backends.search.kernels.walk import side_of
-from recopt.compiling import kernel
+from recopt.compiling import kernel, lean_kernel
 
-
-@kernel
-def whole_domain(model: Model, row: Row) -> Domain:
-    extra = np.empty(len(row.charges))
-    for cell in range(len(extra)):
-        extra[cell] = 0.0
-        for k in range(len(row.kinds)):
-            if np.isinf(row.charges[cell, k]):
-                extra[cell] = np.inf
-    return Domain(extra, model.first_cell[:-1].copy(), model.first_cell[1:].copy())
+CLOSED = math.inf
 
 
 @kernel
 def copied(domain: Domain) -> Domain:
-    return Domain(domain.extra.copy(), domain.low.copy(), domain.high.copy())
+    return Domain(copy_of(domain.extra), copy_of(domain.low), copy_of(domain.high))
 
 
-@kernel
-def keep_side(model: Model, domain: Domain, condition: int, side: int) -> None:
-    f = model.feature[condition]
-    first_run, run_start, run_stop = model.first_run, model.run_start, model.run_stop
+@lean_kernel
+def keep_side(conditions: Conditions, domain: Domain, test: int, side: int) -> None:
+    f = conditions.feature[test]
     for cell in range(domain.low[f], domain.high[f]):
-        if side_of(first_run, run_start, run_stop, condition, cell) != side:
-            domain.extra[cell] = np.inf
+        if side_of(conditions.first, conditions.runs, test, cell) != side:
+            domain.extra[cell] = CLOSED
 
 
-@kernel
+@lean_kernel
 def keep_only(domain: Domain, f: int, kept: int) -> None:
     for cell in range(domain.low[f], domain.high[f]):
         if cell != kept:
-            domain.extra[cell] = np.inf
+            domain.extra[cell] = CLOSED
 
 
 @kernel
@@ -46,71 +37,73 @@ def narrow(row: Row, domain: Domain, ceiling: float, nearest: Array) -> float:
 
     Returns what is left of the ceiling after the least possible cost; negative if nothing is open.
     """
+    terms = len(row.kinds)
+    least, totals, others = zeros(len(nearest) * terms), zeros(terms), zeros(terms)
     if not _apply_limits(row, domain):
         return -1.0
-    kinds, charges, extra = row.kinds, row.charges, domain.extra
-    least = _least_charges(row, domain, nearest)
-    totals, others = np.zeros(len(kinds)), np.zeros(len(kinds))
-    cost = 0.0
-    for k in range(len(kinds)):
-        for f in range(len(nearest)):
-            totals[k] = accumulate(kinds[k], totals[k], least[f, k])
-        cost += np.sqrt(totals[k]) if kinds[k] == ROOT else totals[k]
-    if np.isinf(cost) or cost > ceiling:
+    cost = _least_cost(row, domain, nearest, least, totals)
+    if cost > ceiling:
         return -1.0
     for f in range(len(nearest)):
-        for k in range(len(kinds)):  # a maximum keeps its own feature's least, which does no harm
-            own = least[f, k] if kinds[k] == SUM else least[f, k] ** 2 * (kinds[k] == ROOT)
+        for k in range(terms):  # a maximum keeps its own feature's least, which does no harm
+            own = least[f * terms + k]
+            own = own if row.kinds[k] == SUM else own * own * (row.kinds[k] == ROOT)
             others[k] = max(totals[k] - own, 0.0)
-        for cell in range(domain.low[f], domain.high[f]):
-            if np.isinf(extra[cell]) or cost_with(kinds, others, charges, cell) > ceiling:
-                extra[cell] = np.inf
-            else:
-                extra[cell] = charges[cell, 0] - least[f, 0] if kinds[0] == SUM else 0.0
-        if not _shrink_range(domain, f):
+        if not _close_dear_cells(row, domain, f, others, least[f * terms], ceiling):
             return -1.0
     return ceiling - cost
 
 
-@kernel
+@lean_kernel
 def _apply_limits(row: Row, domain: Domain) -> bool:
     """Once a limit is used up by features that must move, the others stay."""
     for limit in range(len(row.most)):
         forced = 0
         for f in range(len(row.origin)):
-            forced += row.among[limit, f] and np.isinf(domain.extra[row.origin[f]])
+            forced += row.among[limit, f] and domain.extra[row.origin[f]] == CLOSED
         if forced > row.most[limit]:
             return False
         for f in range(len(row.origin) if forced == row.most[limit] else 0):
-            if row.among[limit, f] and not np.isinf(domain.extra[row.origin[f]]):
+            if row.among[limit, f] and domain.extra[row.origin[f]] < CLOSED:
                 keep_only(domain, f, row.origin[f])
     return True
 
 
-@kernel
-def _least_charges(row: Row, domain: Domain, nearest: Array) -> Array:
-    """Features by terms: the least that any open cell is charged."""
-    charges, extra = row.charges, domain.extra
-    least = np.full((len(nearest), len(row.kinds)), np.inf)
+@lean_kernel
+def _least_cost(row: Row, domain: Domain, nearest: Array, least: Array, totals: Array) -> float:
+    """Fill in each feature's least charge under each term, and each term's total of those."""
+    terms, cost = len(row.kinds), 0.0
     for f in range(len(nearest)):
-        cheapest = np.inf
+        cheapest = math.inf
+        for k in range(terms):
+            least[f * terms + k] = math.inf
         for cell in range(domain.low[f], domain.high[f]):
-            if np.isinf(extra[cell]):
-                continue
-            total = -1.0 * (cell == row.origin[f])
-            for k in range(charges.shape[1]):
-                least[f, k] = min(least[f, k], charges[cell, k])
-                total += charges[cell, k]
+            total = -1.0 * (cell == row.origin[f]) + (
+                0.0 if domain.extra[cell] < CLOSED else CLOSED
+            )
+            for k in range(terms if total < CLOSED else 0):
+                least[f * terms + k] = min(least[f * terms + k], row.charges[cell, k])
+                total += row.charges[cell, k]
             if total < cheapest:
                 cheapest, nearest[f] = total, cell
-    return least
+        for k in range(terms):
+            totals[k] = accumulate(row.kinds[k], totals[k], least[f * terms + k])
+    for k in range(terms):
+        cost += math.sqrt(totals[k]) if row.kinds[k] == ROOT else totals[k]
+    return cost
 
 
-@kernel
-def _shrink_range(domain: Domain, f: int) -> bool:
-    low, high, extra = domain.low, domain.high, domain.extra
-    while low[f] < high[f] and np.isinf(extra[low[f]]):
-        low[f] += 1
-    while low[f] < high[f] and np.isinf(extra[high[f] - 1]):
-        high[f] -= 1
-    return low[f] < high[f]
+@lean_kernel
+def _close_dear_cells(
+    row: Row, domain: Domain, f: int, others: Array, cheapest: float, ceiling: float
+) -> bool:
+    """Price one feature's cells, and shrink its range to those left open. False if none is."""
+    extra, low, high = domain.extra, domain.high[f], domain.low[f]
+    for cell in range(domain.low[f], domain.high[f]):
+        if extra[cell] == CLOSED or cost_with(row.kinds, others, row.charges, cell) > ceiling:
+            extra[cell] = CLOSED
+        else:
+            extra[cell] = row.charges[cell, 0] - cheapest if row.kinds[0] == SUM else 0.0
+            low, high = min(low, cell), cell + 1
+    domain.low[f], domain.high[f] = low, high
+    return low < high

@@ -1,117 +1,104 @@
 """Solve a block of rows: a first action by local search, then the proof."""
 
-import numpy as np
+import math
 
-from recopt.backends.search.kernels.branch import search
-from recopt.backends.search.kernels.domain import narrow, whole_domain
+from recopt.backends.search.kernels.arrays import copy_into, copy_of, zeros
+from recopt.backends.search.kernels.branch import improve, search
+from recopt.backends.search.kernels.domain import CLOSED
 from recopt.backends.search.kernels.layout import (
     MAX,
+    NONE,
     Array,
-    Best,
+    Domain,
     Goal,
-    Limits,
     Live,
     Model,
     Request,
+    Results,
     Row,
 )
-from recopt.backends.search.kernels.local import Walker, climb, improve
-from recopt.backends.search.kernels.pricing import copy_into
-from recopt.backends.search.kernels.prune import Sides, new_sides, whole_forest
-from recopt.backends.search.kernels.walk import DOUBTFUL, verdict_of
-from recopt.compiling import entry_kernel, kernel
+from recopt.backends.search.kernels.local import COST, WORK, Walker, walk
+from recopt.backends.search.kernels.sides import Sides
+from recopt.backends.search.kernels.walk import DOUBTFUL, gain_of, verdict_of
+from recopt.compiling import entry_kernel, kernel, lean_kernel
 
 _SHARE_FOR_PROOF = 0.9  # of a row's time; if that fails, the rest goes to a lower bound
 _LARGEST = 1e300  # a ceiling that every allowed cell is within, and no other
+_MOST_LEVELS = 40
 
 
 @entry_kernel
 def solve_rows(
     model: Model,
+    forest: Live,
     goal: Goal,
-    limits: Limits,
-    kinds: Array,
-    charges: Array,
-    origins: Array,
+    rows: Row,
     request: Request,
-) -> tuple[Array, Array, Array, Array, Array, Array]:
-    """Each row's best point, its cost, a lower bound, the work done, and, where rounding may
-    refuse the point, a flag and its leaves."""
-    count = len(origins)
-    points, leaves = origins.copy(), np.full((count, len(model.roots)), 0)
-    costs, bounds, work = np.full(count, np.inf), np.zeros(count), np.full(count, 1.0)
-    doubtful = np.zeros(count, np.bool_)
-    forest, sides = whole_forest(model), new_sides(model)
-    change, totals = np.empty(charges.shape[1]), np.empty(len(kinds))
-    stack = np.empty((len(model.condition), 3), np.int32)
-    for r in range(count):
-        if np.isinf(request.clock[0]):
-            break
-        row = Row(kinds, charges[r], origins[r], limits.among, limits.most)
-        best = Best(points[r], costs[r : r + 1], np.full(3, 1.0))
-        domain = whole_domain(model, row)
-        walker = Walker(
-            model, goal, row, domain, best, request.first_witness, change, stack, leaves[r], totals
+    scratch: tuple[Sides, Array],
+    results: Results,
+) -> None:
+    """`forest` is the model as the parent of each root node. `results.points` starts at rest."""
+    (sides, stack), change, totals = scratch, zeros(rows.charges.shape[1]), zeros(len(rows.kinds))
+    for r in range(len(rows.origin)):
+        if request.clock[0] == math.inf:
+            return
+        started = request.clock[0]
+        row = Row(rows.kinds, rows.charges[r], rows.origin[r], rows.among, rows.most)
+        domain, ceiling = (
+            _open_cells(model.first_cell, row, request),
+            min(request.ceiling, _LARGEST),
         )
-        bounds[r] = _solve_row(walker, forest, sides, request)
-        work[r] = best.work[0]
-        request.clock[20] += best.work[1]
-        request.clock[21] += best.work[2]
-        request.clock[22] += best.work[0]
-        if costs[r] < np.inf:
-            doubtful[r] = verdict_of(model, goal, points[r], leaves[r]) == DOUBTFUL
-    return points, costs, bounds, work, doubtful, leaves
+        best, leaves, tally = results.points[r], results.leaves[r], zeros(len(totals) + 1)
+        tally[COST] = math.inf
+        walker = Walker(model, goal, row, domain, best, tally, change, stack, leaves, totals)
+        dearest = _first_action(walker, copy_of(best), ceiling, request.first_witness)
+        # Try for the proof. Failing that, prove ever higher levels out of reach, for a bound.
+        bound, level, share = 0.0, ceiling, _SHARE_FOR_PROOF
+        for _ in range(_MOST_LEVELS):
+            if request.first_witness and tally[COST] < math.inf:
+                break
+            deadline, work = started + share * request.seconds, share * request.most_work
+            part = Request(level, request.first_witness, deadline, work, request.clock)
+            if search(walker, forest, sides, part):
+                bound = tally[COST] if level == ceiling else min(level, tally[COST])
+            elif share == 1:
+                break
+            if bound == tally[COST]:
+                break
+            level, share = bound + (min(tally[COST], ceiling, dearest) - bound) / 3, 1.0
+        results.costs[r], results.bounds[r], results.work[r] = tally[COST], bound, tally[WORK] + 1
+        verdict = verdict_of(goal, model.exact, gain_of(model, best, leaves), leaves)
+        results.doubtful[r] = verdict == DOUBTFUL and tally[COST] < math.inf
 
 
 @kernel
-def _solve_row(walker: Walker, forest: Live, sides: Sides, request: Request) -> float:
-    """Leave the best action in `walker.best`, and return a lower bound on the cost."""
-    started, best, ceiling = request.clock[0], walker.best, min(request.ceiling, _LARGEST)
-    tune = request.clock[1:]
-    if narrow(walker.row, walker.domain, ceiling, walker.row.origin.copy()) < 0:
-        return np.inf
-    _first_action(walker, ceiling)
-    if request.first_witness and best.cost[0] < np.inf:
-        return 0.0
-    if search(
-        walker, forest, sides, ceiling, request, started + _SHARE_FOR_PROOF * request.seconds, tune
-    ):
-        return best.cost[0]
-    if request.first_witness and best.cost[0] < np.inf:
-        return 0.0
-    bound, top = 0.0, min(best.cost[0], ceiling, _dearest_cell(walker))
-    more = Request(
-        ceiling, request.first_witness, 0.0, request.most_work / _SHARE_FOR_PROOF, request.clock
-    )
-    for _ in range(40):
-        level = bound + (min(best.cost[0], top) - bound) / 3
-        if not search(walker, forest, sides, level, more, started + request.seconds, tune):
-            break
-        if best.cost[0] <= level:
-            return best.cost[0]
-        bound = level
-    return bound
+def _open_cells(first_cell: Array, row: Row, request: Request) -> Domain:
+    domain = Domain(zeros(len(row.charges)), copy_of(row.origin), copy_of(row.origin))
+    for f in range(len(row.origin)):
+        for cell in range(first_cell[f], first_cell[f + 1]):
+            for k in range(len(row.kinds)):
+                if row.charges[cell, k] > min(request.ceiling, _LARGEST):
+                    domain.extra[cell] = CLOSED
+            if domain.extra[cell] < CLOSED:
+                domain.low[f], domain.high[f] = min(domain.low[f], cell), cell + 1
+    return domain
 
 
-@kernel
-def _first_action(walker: Walker, ceiling: float) -> None:
-    """Climb with an eye on the cost; where any action will do, or that fails, by gain alone."""
-    row = walker.row
-    point, dearest = row.origin.copy(), _dearest_cell(walker) + 1e-12
-    is_box = row.kinds[0] == MAX and len(row.kinds) == 1
-    if not (walker.first_witness and (is_box or ceiling == _LARGEST)):
-        climb(walker, point, ceiling, 0.002 * dearest, -1)
-    if np.isinf(walker.best.cost[0]):
+@lean_kernel
+def _first_action(walker: Walker, point: Array, ceiling: float, any_will_do: bool) -> float:
+    """Climb with an eye on the cost; where that fails or does not matter, by gain alone.
+
+    Returns the highest charge of any open cell.
+    """
+    row, dearest = walker.row, 1e-12
+    for cell in range(len(row.charges)):
+        for k in range(len(row.kinds) if walker.domain.extra[cell] < CLOSED else 0):
+            dearest = max(dearest, row.charges[cell, k])
+    is_box = ceiling == _LARGEST or (row.kinds[0] == MAX and len(row.kinds) == 1)
+    for attempt in range(int(any_will_do and is_box), 2):
         copy_into(point, row.origin)
-        climb(walker, point, ceiling, 1000 * dearest, -1)
-    if walker.best.cost[0] < np.inf and not walker.first_witness:
-        improve(walker)
-
-
-@kernel
-def _dearest_cell(walker: Walker) -> float:
-    dearest, charges = 0.0, walker.row.charges
-    for cell in range(len(charges)):
-        for k in range(charges.shape[1] if walker.domain.extra[cell] < np.inf else 0):
-            dearest = max(dearest, charges[cell, k])
+        if walk(walker, point, ceiling, dearest * (1000 if attempt else 0.002), NONE):
+            if not any_will_do:
+                improve(walker, point)
+            break
     return dearest

@@ -6,14 +6,25 @@ if that is 0, to a leaf worth ``value[edge]``.
 
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 Array: TypeAlias = Any
 
 SUM, MAX, ROOT = 0, 1, 2
+NONE = np.int64(-1)  # typed, or numba would compile each callee once more for the literal
 DEAD = -1e30  # the value of a leaf that no accepted point within the ceiling falls in
 
 
+class Conditions(NamedTuple):
+    """Condition c sends left the cells of ``feature[c]`` in ``runs[first[c]:first[c + 1]]``."""
+
+    feature: Array
+    first: Array
+    runs: Array
+
+
 class Model(NamedTuple):
-    """The whole forest. Conditions and cells are as in `recopt.models.forest.Forest`."""
+    """The whole forest. Feature f has the cells ``first_cell[f]:first_cell[f + 1]``."""
 
     roots: Array
     condition: Array
@@ -21,10 +32,7 @@ class Model(NamedTuple):
     value: Array
     exact: Array
     constant: float
-    feature: Array
-    first_run: Array
-    run_start: Array
-    run_stop: Array
+    conditions: Conditions
     first_cell: Array
 
 
@@ -37,11 +45,6 @@ class Goal(NamedTuple):
     refused: Array
 
 
-class Limits(NamedTuple):
-    among: Array
-    most: Array
-
-
 class Request(NamedTuple):
     ceiling: float
     first_witness: bool
@@ -51,7 +54,11 @@ class Request(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One row's costs: `charges` by cell and term (inf where not allowed), and each term's kind."""
+    """A row: `charges` by cell and cost term, inf where a cell is not allowed.
+
+    `kinds` says how each term combines. At most ``most[k]`` features of ``among[k]`` may leave
+    their `origin`. For a block of rows, `charges` and `origin` have one more axis in front.
+    """
 
     kinds: Array
     charges: Array
@@ -60,12 +67,16 @@ class Row(NamedTuple):
     most: Array
 
 
-class Best(NamedTuple):
-    """The cheapest accepted point so far; `cost` and `work` have one entry."""
+class Results(NamedTuple):
+    """By row: the best point, its cost, a lower bound, the work done, and, where rounding may
+    refuse the point, a flag and its leaves."""
 
-    point: Array
-    cost: Array
+    points: Array
+    costs: Array
+    bounds: Array
     work: Array
+    doubtful: Array
+    leaves: Array
 
 
 class Domain(NamedTuple):
@@ -79,19 +90,20 @@ class Domain(NamedTuple):
     high: Array
 
 
+CONDITION, FEATURE, START, STOP, ENTRY = range(5)
+
+
 class Live(NamedTuple):
     """The part of the forest that a node can still reach, parents before children.
 
-    Within the node's domain, split n sends the cells ``start[n]:stop[n]`` left; `start` is -1 if
-    it takes several runs to say. `toll` is what a tree pays for taking an edge, and `best` the
-    most that it can make below a split, net of tolls.
+    A line of `splits` has the split's CONDITION and FEATURE, the edge that is its ENTRY, and the
+    cells START:STOP that it sends left within the node's domain (START is -1 if it takes several
+    runs to say). `toll` is what a tree pays for taking an edge, and `best` the most that it can
+    make below a split, net of tolls.
     """
 
     roots: Array
-    condition: Array
-    feature: Array
-    start: Array
-    stop: Array
+    splits: Array
     child: Array
     value: Array
     toll: Array

@@ -1,137 +1,115 @@
 """Local search: good actions, quickly, with no proof."""
 
+import math
 from typing import NamedTuple
 
-import numpy as np
-
-from recopt.backends.search.kernels.layout import Array, Best, Domain, Goal, Model, Row
+from recopt.backends.search.kernels.arrays import copy_into
+from recopt.backends.search.kernels.layout import NONE, Array, Domain, Goal, Model, Row
 from recopt.backends.search.kernels.pricing import (
-    copy_into,
     cost_of,
     cost_with,
-    keeps_limits,
-    may_move,
+    is_within,
+    spare_changes,
     totals_without,
 )
 from recopt.backends.search.kernels.walk import REFUSED, gain_of, sweep, verdict_of
-from recopt.compiling import kernel
+from recopt.compiling import lean_kernel
 
 _MOST_MOVES = 200
 _NOISE = 1e-12
+COST, WORK = 0, 1
 
 
 class Walker(NamedTuple):
-    """Everything that a local search reads, and its scratch space."""
+    """What a local search reads; the `best` point, with its COST and the WORK done in `tally`;
+    and scratch space."""
 
     model: Model
     goal: Goal
     row: Row
     domain: Domain
-    best: Best
-    first_witness: bool
+    best: Array
+    tally: Array
     change: Array
     stack: Array
     leaves: Array
     totals: Array
 
 
-@kernel
+@lean_kernel
 def below(cost: float) -> float:
     """The ceiling for actions that are worth having in place of one at `cost`."""
     return cost * (1 - 1e-9) - 1e-15
 
 
-@kernel
-def offer(walker: Walker, point: Array, ceiling: float) -> bool:
-    """Make `point`, trimmed, the best action if it is accepted and within the ceiling."""
-    row, best = walker.row, walker.best
-    if not (cost_of(row, point) <= ceiling and keeps_limits(row, point)):
-        return False
-    if verdict_of(walker.model, walker.goal, point, walker.leaves) == REFUSED:
-        return False
-    copy_into(best.point, point)
-    trim(walker, best.point)
-    best.cost[0] = cost_of(row, best.point)
-    return True
+@lean_kernel
+def walk(walker: Walker, point: Array, ceiling: float, thrift: float, held: int) -> bool:
+    """Make `point` the best action if it is accepted, or can climb there within the ceiling.
 
-
-@kernel
-def climb(walker: Walker, point: Array, ceiling: float, thrift: float, held: int) -> bool:
-    """Move one feature at a time, except `held`, until the point is accepted; then offer it.
-
-    A move is judged by its gain over ``thrift + its added cost``.
+    It climbs one feature at a time, never `held`, judging a move by its gain over ``thrift + its
+    added cost``; with a thrift of 0 it does not climb. Once accepted, it takes back what it can.
     """
-    model, row, change = walker.model, walker.row, walker.change
-    low, high, kinds, charges = walker.domain.low, walker.domain.high, row.kinds, row.charges
+    model, goal, row, change = walker.model, walker.goal, walker.row, walker.change
+    has_arrived = False
     for _ in range(_MOST_MOVES):
-        deficit = walker.goal.sure - gain_of(model, point, walker.leaves)
-        if deficit <= walker.goal.sure - walker.goal.floor or np.isinf(walker.goal.sure):
-            if offer(walker, point, ceiling):
-                return True
-        walker.best.work[0] += 4 * sweep(model, walker.domain, point, change, walker.stack)
-        cost, totals = cost_of(row, point), walker.totals
-        merit, mover, target = 0.0, -1, -1
-        for f in range(len(point)):
-            if f == held or high[f] - low[f] < 2 or not may_move(row, point, f):
-                continue
-            totals_without(row, point, f, totals)
-            for cell in range(low[f], high[f]):
-                if change[cell] > _NOISE:
-                    after = cost_with(kinds, totals, charges, cell)
-                    worth = min(change[cell], deficit) / (thrift + max(after - cost, 0.0))
-                    if after <= ceiling and worth > merit:
-                        merit, mover, target = worth, f, cell
-        if mover < 0:
+        gain = gain_of(model, point, walker.leaves)
+        is_accepted = verdict_of(goal, model.exact, gain, walker.leaves) != REFUSED
+        if is_accepted and is_within(row, point, ceiling):
+            has_arrived, walker.tally[COST] = True, cost_of(row, point)
+            copy_into(walker.best, point)
+        elif has_arrived or is_accepted or thrift == 0:
             break
-        point[mover] = target
-    return False
+        walker.tally[WORK] += 4 * sweep(model, walker.domain, point, change, walker.stack)
+        if has_arrived:
+            f, cell = _best_retreat(row, walker.domain, point, change, gain - goal.floor)
+        else:
+            wish = (goal.sure - gain, ceiling, thrift)
+            f, cell = _best_advance(row, walker.domain, point, change, wish, held, walker.totals)
+        if f == NONE:
+            break
+        point[f] = cell
+    return has_arrived
 
 
-@kernel
-def trim(walker: Walker, point: Array) -> None:
-    """Take back as much of an accepted point's action as single moves can."""
-    model, row, change = walker.model, walker.row, walker.change
-    low, high, charges = walker.domain.low, walker.domain.high, row.charges
-    for _ in range(_MOST_MOVES):
-        spare = gain_of(model, point, walker.leaves) - walker.goal.floor
-        walker.best.work[0] += 4 * sweep(model, walker.domain, point, change, walker.stack)
-        merit, mover, target = 0.0, -1, -1
-        for f in range(len(point)):
-            if point[f] == row.origin[f]:
-                continue
-            for cell in range(low[f], high[f]):
-                if change[cell] >= -spare:
-                    saved = _saving(charges, point[f], cell) + _NOISE * (cell == row.origin[f])
-                    if saved > merit:
-                        merit, mover, target = saved, f, cell
-        if mover < 0:
-            return
-        before, point[mover] = point[mover], target
-        if verdict_of(model, walker.goal, point, walker.leaves) == REFUSED:
-            point[mover] = before
-            return
+@lean_kernel
+def _best_advance(
+    row: Row,
+    domain: Domain,
+    point: Array,
+    change: Array,
+    wish: tuple[float, float, float],
+    held: int,
+    totals: Array,
+) -> tuple[int, int]:
+    deficit, ceiling, thrift = wish
+    cost, merit, mover, target = cost_of(row, point), 0.0, NONE, NONE
+    for f in range(len(point)):
+        if f == held or domain.high[f] - domain.low[f] < 2:
+            continue
+        if point[f] == row.origin[f] and spare_changes(row, point, f) <= 0:
+            continue
+        totals_without(row, point, f, totals)
+        for cell in range(domain.low[f], domain.high[f]):
+            if change[cell] > _NOISE:
+                after = cost_with(row.kinds, totals, row.charges, cell)
+                worth = min(change[cell], deficit) / (thrift + max(after - cost, 0.0))
+                if after <= ceiling and worth > merit:
+                    merit, mover, target = worth, f, cell
+    return mover, target
 
 
-@kernel
-def _saving(charges: Array, cell: int, instead: int) -> float:
-    """What a move saves over all cost terms; negative if any of them rises."""
-    saved = 0.0
-    for k in range(charges.shape[1]):
-        if charges[instead, k] > charges[cell, k]:
-            return -1.0
-        saved += charges[cell, k] - charges[instead, k]
-    return saved
-
-
-@kernel
-def improve(walker: Walker) -> None:
-    """Undo one change of the best action and make up for it otherwise, while that pays."""
-    best, origin = walker.best, walker.row.origin
-    point, f, untried = origin.copy(), 0, len(origin)
-    while untried:
-        f, untried = (f + 1) % len(origin), untried - 1
-        if best.point[f] != origin[f]:
-            copy_into(point, best.point)
-            point[f] = origin[f]
-            if climb(walker, point, below(best.cost[0]), 0.02 * best.cost[0] + _NOISE, f):
-                untried = len(origin)
+@lean_kernel
+def _best_retreat(
+    row: Row, domain: Domain, point: Array, change: Array, spare: float
+) -> tuple[int, int]:
+    """The move that saves most, raises no cost term, and loses no more gain than `spare`."""
+    merit, mover, target = 0.0, NONE, NONE
+    for f in range(len(point)):
+        for cell in range(domain.low[f], domain.high[f] if point[f] != row.origin[f] else 0):
+            saved = _NOISE * (cell == row.origin[f])
+            for k in range(len(row.kinds)):
+                part = row.charges[point[f], k] - row.charges[cell, k]
+                saved += part if part >= 0 else -math.inf
+            if change[cell] >= -spare and saved > merit:
+                merit, mover, target = saved, f, cell
+    return mover, target

@@ -1,177 +1,123 @@
 """Copy the part of a forest that a node's points can still reach."""
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
-from recopt.backends.search.kernels.layout import DEAD, Array, Domain, Live, Model
-from recopt.compiling import kernel
-
-
-class Sides(NamedTuple):
-    """Scratch space: what each condition means in the current domain, worked out on first use.
-
-    `need` is the least extra cost of each side (inf if it is closed), `start` and `stop` are as
-    in `Live`, and `up_to` and `from_on` are running minima of the extra cost along each feature.
-    """
-
-    visit: Array
-    known_at: Array
-    need: Array
-    start: Array
-    stop: Array
-    up_to: Array
-    from_on: Array
-
-
-@kernel
-def new_sides(model: Model) -> Sides:
-    conditions, cells = len(model.feature), model.first_cell[-1]
-    start, stop = np.empty(conditions, np.int32), np.empty(conditions, np.int32)
-    visit, known_at = np.full(1, 0), np.full(conditions, 0)
-    return Sides(
-        visit, known_at, np.empty(2 * conditions), start, stop, np.empty(cells), np.empty(cells)
-    )
-
-
-@kernel
-def whole_forest(model: Model) -> Live:
-    toll, best = np.zeros(len(model.child)), np.zeros(len(model.condition))
-    unused = model.condition
-    return Live(
-        model.roots,
-        model.condition,
-        unused,
-        unused,
-        unused,
-        model.child,
-        model.value,
-        toll,
-        best,
-        model.constant,
-    )
+from recopt.backends.search.kernels.arrays import zeros
+from recopt.backends.search.kernels.layout import (
+    CONDITION,
+    DEAD,
+    ENTRY,
+    FEATURE,
+    START,
+    STOP,
+    Array,
+    Conditions,
+    Domain,
+    Live,
+)
+from recopt.backends.search.kernels.sides import Sides, begin_visit, work_out
+from recopt.compiling import kernel, lean_kernel
 
 
 @kernel
 def prune(
-    model: Model, above: Live, domain: Domain, room: float, slack: float, sides: Sides
+    conditions: Conditions, above: Live, domain: Domain, room: float, slack: float, sides: Sides
 ) -> Live:
     """The forest `above`, less the splits that the domain decides.
 
     An edge becomes a dead leaf if getting there costs more than `room`, or gives up more than
     `slack` against the tree's best path under the tolls of `above`.
     """
-    _begin_visit(domain, sides)
-    size, need, known_at, visit = len(above.condition), sides.need, sides.known_at, sides.visit[0]
-    roots, condition = np.empty(len(above.roots), np.int32), np.empty(size, np.int32)
-    feature, entry = np.empty(size, np.int32), np.empty(size, np.int32)
-    child, value, toll = np.empty(2 * size, np.int32), np.empty(2 * size), np.empty(2 * size)
-    # Until an edge is followed, `child` holds the edge of `above` that it stands for.
-    spent, lost = np.empty(2 * size), np.empty(2 * size)
+    size = len(above.best)
+    roots, child = np.empty(len(above.roots), np.int32), np.empty(2 * size, np.int32)
+    value, toll = np.empty(2 * size, np.float64), np.empty(2 * size, np.float64)
+    live = Live(roots, np.empty((size, 5), np.int32), child, value, toll, above.best, 0.0)
+    paths = np.empty(4 * size, np.float64)
+    count, trees, constant = _copy_trees(
+        conditions, above, live, domain, (room, slack), sides, paths
+    )
+    return Live(roots[:trees], live.splits, child, value, toll[: 2 * count], zeros(count), constant)
+
+
+@lean_kernel
+def _copy_trees(
+    conditions: Conditions,
+    above: Live,
+    live: Live,
+    domain: Domain,
+    limits: tuple[float, float],
+    sides: Sides,
+    paths: Array,
+) -> tuple[int, int, float]:
+    """Breadth first. Until an edge is followed, `child` holds the edge of `above` behind it.
+
+    `paths` holds, for each edge, the cost spent and the gain lost on the way there. Edge 0 is the
+    way into a root.
+    """
+    (room, slack), visit, need = limits, begin_visit(domain, sides), sides.need
     count, trees, constant = 1, 0, above.constant
-    for root in above.roots:
-        edge, first = 0, count
-        node, spent[0], lost[0] = root, 0.0, 0.0
+    for tree in range(len(above.roots)):
+        edge, first, node, worth = 0, count, above.roots[tree], 0.0
+        paths[0] = paths[1] = 0.0
         while True:
-            worth, regret = 0.0, lost[edge]
-            if edge:
-                node, worth = above.child[child[edge]], above.value[child[edge]]
-            while node and regret <= slack:
-                test = above.condition[node]
-                if known_at[test] != visit:
-                    _work_out(model, domain, test, sides)
-                if max(need[2 * test], need[2 * test + 1]) < np.inf:
+            spent, lost = paths[2 * edge], paths[2 * edge + 1]
+            while node and lost <= slack and spent <= room:
+                test = above.splits[node, CONDITION]
+                if sides.notes[test, 0] != visit:
+                    work_out(conditions, domain, test, sides)
+                if max(need[2 * test], need[2 * test + 1]) < math.inf:
                     break
-                taken = 2 * node + (need[2 * test] == np.inf)
-                regret += above.best[node] + above.toll[taken]
+                taken = 2 * node + (need[2 * test] == math.inf)
+                lost += regret(above, taken)
                 node, worth = above.child[taken], above.value[taken]
-                regret -= (above.best[node] + worth) if slack < np.inf else 0.0
-            if regret > slack or spent[edge] > room or worth <= DEAD:
-                node, worth, toll[edge] = 0, DEAD, 0.0
-            child[edge], value[edge] = count if node else 0, worth
+            if lost > slack or spent > room or worth <= DEAD:
+                node, worth, live.toll[edge] = 0, DEAD, 0.0
+            live.child[edge], live.value[edge] = count if node else 0, worth
             if node:
-                test = above.condition[node]
-                condition[count], feature[count], entry[count] = test, model.feature[test], edge
+                _describe(
+                    live.splits, count, above.splits[node, CONDITION], edge, conditions, sides
+                )
                 for side in range(2):
                     old, new = 2 * node + side, 2 * count + side
-                    net = above.value[old] - above.toll[old] + above.best[above.child[old]]
-                    child[new], toll[new] = old, above.toll[old]
-                    lost[new] = regret + above.best[node] - net
-                    spent[new] = spent[edge] + _added(need, condition, feature, entry, new)
+                    live.child[new], live.toll[new] = old, above.toll[old]
+                    paths[2 * new] = spent + _added_cost(live.splits, need, new)
+                    paths[2 * new + 1] = lost + regret(above, old)
                 count += 1
             edge = edge + 1 if edge else 2 * first
             if edge == 2 * count:
                 break
+            node, worth = above.child[live.child[edge]], above.value[live.child[edge]]
         if count > first:
-            roots[trees], trees = first, trees + 1
+            live.roots[trees], trees = first, trees + 1
         else:
-            constant += value[0]
-    start, stop = np.empty(count, np.int32), np.empty(count, np.int32)
-    for node in range(1, count):
-        start[node], stop[node] = sides.start[condition[node]], sides.stop[condition[node]]
-    edges, best = 2 * count, np.zeros(count)
-    return Live(
-        roots[:trees],
-        condition[:count],
-        feature,
-        start,
-        stop,
-        child,
-        value,
-        toll[:edges],
-        best,
-        constant,
-    )
+            constant += live.value[0]
+    return count, trees, constant
 
 
-@kernel
-def _added(need: Array, condition: Array, feature: Array, entry: Array, edge: int) -> float:
+@lean_kernel
+def regret(live: Live, edge: int) -> float:
+    """How much less a tree makes by taking this edge than by the better of the two."""
+    return live.best[edge >> 1] - (live.value[edge] - live.toll[edge] + live.best[live.child[edge]])
+
+
+@lean_kernel
+def _describe(
+    splits: Array, node: int, test: int, entry: int, conditions: Conditions, sides: Sides
+) -> None:
+    splits[node, CONDITION], splits[node, FEATURE] = test, conditions.feature[test]
+    splits[node, START], splits[node, STOP] = sides.notes[test, 1], sides.notes[test, 2]
+    splits[node, ENTRY] = entry
+
+
+@lean_kernel
+def _added_cost(splits: Array, need: Array, edge: int) -> float:
     """What an edge costs beyond what the path to it has already paid for the same feature."""
-    added, f = need[2 * condition[edge >> 1] + (edge & 1)], feature[edge >> 1]
-    paid, edge = 0.0, entry[edge >> 1]
+    added, f = need[2 * splits[edge >> 1, CONDITION] + (edge & 1)], splits[edge >> 1, FEATURE]
+    paid, edge = 0.0, splits[edge >> 1, ENTRY]
     while edge and paid < added:
-        if feature[edge >> 1] == f:
-            paid = max(paid, need[2 * condition[edge >> 1] + (edge & 1)])
-        edge = entry[edge >> 1]
+        if splits[edge >> 1, FEATURE] == f:
+            paid = max(paid, need[2 * splits[edge >> 1, CONDITION] + (edge & 1)])
+        edge = splits[edge >> 1, ENTRY]
     return max(added - paid, 0.0)
-
-
-@kernel
-def _begin_visit(domain: Domain, sides: Sides) -> None:
-    sides.visit[0] += 1
-    extra = domain.extra
-    for f in range(len(domain.low)):
-        least = np.inf
-        for cell in range(domain.low[f], domain.high[f]):
-            least = sides.up_to[cell] = min(least, extra[cell])
-        least = np.inf
-        for cell in range(domain.high[f] - 1, domain.low[f] - 1, -1):
-            least = sides.from_on[cell] = min(least, extra[cell])
-
-
-@kernel
-def _work_out(model: Model, domain: Domain, test: int, sides: Sides) -> None:
-    low, high = domain.low[model.feature[test]], domain.high[model.feature[test]]
-    left, right, runs, reached = np.inf, np.inf, 0, low
-    for run in range(model.first_run[test], model.first_run[test + 1]):
-        start, stop = max(model.run_start[run], low), min(model.run_stop[run], high)
-        if start < stop:
-            left = min(left, _least(domain.extra, sides, low, high, start, stop))
-            right = min(right, _least(domain.extra, sides, low, high, reached, start))
-            sides.start[test], sides.stop[test] = -1 if runs else start, stop
-            runs, reached = runs + 1, stop
-    right = min(right, _least(domain.extra, sides, low, high, reached, high))
-    sides.need[2 * test], sides.need[2 * test + 1] = left, right
-    sides.known_at[test] = sides.visit[0]
-
-
-@kernel
-def _least(extra: Array, sides: Sides, low: int, high: int, start: int, stop: int) -> float:
-    if start >= stop:
-        return np.inf
-    if start == low or stop == high:
-        return sides.up_to[stop - 1] if start == low else sides.from_on[start]
-    least = np.inf
-    for cell in range(start, stop):
-        least = min(least, extra[cell])
-    return least

@@ -21,14 +21,18 @@ BACKENDS: dict[str, Callable[[], Backend]] = {
     "pulp": backends.PuLP,
     "cvxpy": backends.CVXPY,
     "enumerate": backends.Enumerate,
+    "dear": backends.DEAR,
+    "wachter": backends.Wachter,
+    "revise": backends.Revise,
     "growing_spheres": backends.GrowingSpheres,
+    "cchvae": backends.CCHVAE,
     "face_knn": partial(backends.Face, "knn"),
     "face_epsilon": partial(backends.Face, "epsilon"),
     "tweak": backends.FeatureTweaking,
 }
 
 # The heuristics that `auto` falls back on, in order of preference.
-_FALLBACKS: tuple[str, ...] = ("growing_spheres",)
+_FALLBACKS: tuple[str, ...] = ("wachter", "growing_spheres")
 
 
 def choose_route(backend: Any, compiled: Compiled, rows: Floats, ceiling: float) -> list[Backend]:

@@ -44,7 +44,7 @@ class Heuristic(Backend):
                 self.search(hunt)
             findings.points[at], findings.found[at] = hunt.points, np.isfinite(hunt.cost)
             findings.followed[at] = hunt.followed
-            findings.reason[at] = TIME_LIMIT if hunt.is_late else None
+            findings.reason[at] = TIME_LIMIT if hunt.is_late else hunt.reason
             findings.seconds[at] = (time.perf_counter() - started) / len(hunt.old)
             task.pool.advance(len(hunt.old))
 

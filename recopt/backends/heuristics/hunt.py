@@ -32,6 +32,8 @@ class Hunt:
         The box that holds every action worth trying.
     points, wishes, cost, followed
         The best so far; the cost is inf until there is one. It may be over the budget.
+    reason
+        What to tell the user about a row, if anything.
     realise
         How a wish becomes a point. By default links follow and rules are mended.
     requirement
@@ -47,6 +49,7 @@ class Hunt:
     def _begin(self, old: Floats, ceiling: Floats | float) -> None:
         self.old, self.points, self.wishes = old, old.copy(), old.copy()
         self.cost, self.followed = np.full(len(old), np.inf), np.zeros(old.shape, dtype=bool)
+        self.reason = np.full(len(old), None, dtype=object)
         self.low, self.high = self.box(ceiling)
         self.realise: Realise = self.allowed
 

@@ -1,0 +1,143 @@
+"""What a fitted DEAR can tell about the dependencies that it learned."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.backends.heuristics.base import Learner, checked_problem
+from recopt.errors import DataError, SpecError
+from recopt.problem.problem import Problem
+from recopt.problem.results import Solutions, Status
+from recopt.space.numbers import Floats
+from recopt.space.space import Space
+from recopt.spec.arguments import Name
+
+if TYPE_CHECKING:
+    from recopt.backends.dear.mechanism import Mechanism
+
+
+class Learned(Learner):
+    """The methods of `DEAR` that inspect it. An `action` maps direct features to new values."""
+
+    _mechanism: Mechanism | None = None
+
+    def follow(self, problem: Problem, X: Any, action: Mapping[Name, Any]) -> pd.DataFrame:
+        """The rows after an action and all that follows from it, within the problem's rules."""
+        mechanism, space, frame, old = self._read(problem, X)
+        k, acted = _acted(mechanism, space, old, action)
+        new = mechanism.realised(space, old, acted, np.full(len(old), k))
+        return space.schema.rewrite(frame, old, new)
+
+    def elasticities(self, problem: Problem, X: Any) -> pd.DataFrame:
+        """How much each feature (columns) moves for one unit of each direct one (index).
+
+        These are the decoder's derivatives, averaged over `X`, before any rule. An ordinal counts
+        in ranks; a category has an entry ``name=level`` for each level's probability. With several
+        sets that are not single features, the index also names the set.
+        """
+        mechanism, space, _, rows = self._read(problem, X)
+        from recopt.backends.dear.diagnostics import elasticities
+
+        owner, level = mechanism.coordinates.owner, mechanism.coordinates.level
+        features = [space.schema.features[i] for i in owner]
+        names = [
+            f.name if c < 0 else f"{f.name}={f.label(c)}"
+            for f, c in zip(features, level, strict=True)
+        ]
+        lines = {
+            (_set_name(space, members), names[c]): elasticities(mechanism, space, rows, k, c).mean(
+                0
+            )
+            for k, members in enumerate(mechanism.sets)
+            for c in np.flatnonzero(np.isin(owner, members)).tolist()
+        }
+        index = pd.MultiIndex.from_tuples(lines, names=["set", "direct"])
+        table = pd.DataFrame(list(lines.values()), index, names)
+        is_plain = len(mechanism.sets) == 1 or max(map(len, mechanism.sets)) == 1
+        return table.droplevel("set") if is_plain else table
+
+    def entanglement(self, problem: Problem, X: Any) -> pd.DataFrame:
+        """Rows by direct sets: the mean size of the decoder's mixed second derivatives.
+
+        It is 0 where an action has the same effect whatever the row's code is.
+        """
+        mechanism, space, frame, rows = self._read(problem, X)
+        from recopt.backends.dear.diagnostics import entanglement
+
+        names = [_set_name(space, members) for members in mechanism.sets]
+        sizes = {name: entanglement(mechanism, space, rows, k) for k, name in enumerate(names)}
+        return pd.DataFrame(sizes, frame.index)
+
+    def cost_split(self, problem: Problem, X: Any, action: Mapping[Name, Any]) -> pd.DataFrame:
+        """Proposition 1's first-order costs of an action, as squares on min-max scaled features.
+
+        `direct` and `indirect` are the proposition's two terms. `elasticity` is the indirect cost
+        with the code held still, as in the search; `entanglement` is that of the code's drift.
+        """
+        mechanism, space, frame, old = self._read(problem, X)
+        from recopt.backends.dear.diagnostics import jacobian_costs
+
+        k, acted = _acted(mechanism, space, old, action)
+        return pd.DataFrame(jacobian_costs(mechanism, space, old, acted, k), frame.index)
+
+    def plot_entanglement(self, problem: Problem, X: Any, ax: Any = None) -> Any:
+        """A box plot of `entanglement`, like the paper's figure 4. Returns the Axes."""
+        from recopt.report.methods import plot_boxes
+
+        sizes = {name: each.to_numpy() for name, each in self.entanglement(problem, X).items()}
+        return plot_boxes(sizes, "entanglement cost", ax)
+
+    @staticmethod
+    def plot_cost_split(solutions: Solutions, ax: Any = None) -> Any:
+        """A box plot of direct and indirect costs, like the paper's figure 5. Returns the Axes."""
+        from recopt.report.methods import plot_cost_split
+
+        acted = (solutions.status == Status.FEASIBLE) | (solutions.status == Status.OPTIMAL)
+        table = solutions[acted].to_frame()
+        return plot_cost_split(
+            table["direct_cost"].to_numpy(), table["indirect_cost"].to_numpy(), ax
+        )
+
+    def _fitted(self) -> Mechanism:
+        if self._mechanism is None:
+            raise SpecError(
+                "This DEAR has learned nothing. Call fit(problem) on a problem with a feature "
+                "that may be acted on."
+            )
+        return self._mechanism
+
+    def _read(self, problem: Problem, X: Any) -> tuple[Mechanism, Space, pd.DataFrame, Floats]:
+        mechanism, frame = self._fitted(), checked_problem(problem).compiled.frame(X)
+        space = problem.compiled.widened(frame).space
+        self._require_same_features(space)
+        if len(frame) == 0:
+            raise DataError("X has no rows. Pass at least one.")
+        return mechanism, space, frame, space.schema.encode(frame)
+
+
+def _set_name(space: Space, members: tuple[int, ...]) -> Name:
+    names = [space.schema.features[i].name for i in members]
+    return names[0] if len(names) == 1 else " + ".join(map(str, names))
+
+
+def _acted(mechanism: Mechanism, space: Space, old: Floats, action: Any) -> tuple[int, Floats]:
+    """The smallest direct set that holds an action's features, and the rows with their values."""
+    if not isinstance(action, Mapping) or not action:
+        raise SpecError(f"action must be {{feature name: new values}}, not {action!r}.")
+    acted, named = old.copy(), set()
+    for name, values in action.items():
+        named.add(i := space.schema.position(name, "action"))
+        labels = list(values) if np.ndim(values) else [values]
+        if len(labels) not in (1, len(old)):
+            raise DataError(f"action has {len(labels):,} values of {name!r} for {len(old):,} rows.")
+        feature = space.schema.features[i]
+        new = np.array([np.nan if pd.isna(v) else feature.value_of(v, "action") for v in labels])
+        acted[:, i] = np.where(np.isnan(new) | feature.is_stuck(old[:, i]), old[:, i], new)
+    fitting = [k for k, members in enumerate(mechanism.sets) if named <= set(members)]
+    if not fitting:
+        raise SpecError(f"No direct set holds {list(action)!r}. Fit DEAR(direct={list(action)!r}).")
+    return min(fitting, key=lambda k: len(mechanism.sets[k])), acted

@@ -1,0 +1,124 @@
+"""Find each row's cheapest direct action, over all direct sets."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from recopt.backends.dear.gradient import Relaxation, algorithm_1
+from recopt.backends.dear.mechanism import Mechanism
+from recopt.backends.heuristics.autograd.searches import descend_on_inputs
+from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.needs import has_gradient
+from recopt.backends.heuristics.spheres import grow
+from recopt.backends.heuristics.tighten import bisect, pull_back, tighten
+from recopt.space.numbers import Floats, Ints, differs
+from recopt.space.reach import reachable_levels
+
+# 50 points on either side of the row, closer together near it.
+_SHARES = np.linspace(0.0, 1.0, 51) ** 1.5
+_SAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Search:
+    """`sets` are those of the mechanism to use. With `may_widen`, all features are a last one."""
+
+    mechanism: Mechanism
+    sets: list[int]
+    may_widen: bool
+    distance_weight: float
+    max_steps: int
+
+    def __call__(self, hunt: Hunt) -> None:
+        members, is_smooth = self.mechanism.members, has_gradient(hunt.compiled)
+        singles = [k for k in self.sets if members[k].sum() == 1]
+        rows = np.arange(len(hunt.old))
+        if singles and is_smooth:
+            self._descend(hunt, rows, self._most_promising(hunt, singles))
+        self._close_in(hunt, [self._scan(hunt, k) for k in singles if not hunt.is_late])
+        for k in (k for k in self.sets if k not in singles):
+            if is_smooth and len(rows := hunt.improvable) and not hunt.is_late:
+                self._descend(hunt, rows, np.full(len(rows), k))
+            if len(rows := hunt.unsolved if is_smooth else hunt.improvable) and not hunt.is_late:
+                branch = self._branch(hunt, rows, which := np.full(len(rows), k))
+                grow(branch, members[k], _SAMPLES)
+                self._adopt(hunt, rows, branch, which)
+        if self.may_widen and len(singles) > 1:
+            self._act_on_all(hunt, is_smooth)
+
+    def _branch(self, hunt: Hunt, rows: Ints, which: Ints) -> Hunt:
+        branch = hunt.branch(rows)
+        branch.realise = partial(_realised, self.mechanism, hunt, branch.old, which)
+        return branch
+
+    def _adopt(self, hunt: Hunt, rows: Ints, branch: Hunt, which: Ints) -> None:
+        branch.followed[:] = differs(branch.old, branch.points) & ~self.mechanism.members[which]
+        hunt.adopt(rows, branch)
+
+    def _most_promising(self, hunt: Hunt, singles: list[int]) -> Ints:
+        """Each row's best single feature, by Proposition 2."""
+        count = len(hunt.old)
+        relaxed = (Relaxation(hunt, self.mechanism, np.full(count, k)) for k in singles)
+        guesses = [each.closed_form(self.distance_weight)[1] for each in relaxed]
+        return np.array(singles)[np.argmin(np.nan_to_num(guesses, nan=np.inf), axis=0)]
+
+    def _descend(self, hunt: Hunt, rows: Ints, which: Ints) -> None:
+        branch, members = self._branch(hunt, rows, which), self.mechanism.members[which]
+        algorithm_1(branch, self.mechanism, which, self.distance_weight, self.max_steps)
+        branch.wishes[:] = np.where(members, branch.wishes, branch.old)
+        (tighten if members.sum(axis=1).max() > 1 else pull_back)(branch)
+        self._adopt(hunt, rows, branch, which)
+
+    def _scan(self, hunt: Hunt, k: int) -> tuple[Ints, Ints, Floats, Floats]:
+        """Try one feature along its line, up to the best cost so far.
+
+        Returns rows, sets, and the wishes on either side of each first crossing.
+        """
+        rows, (i,) = hunt.improvable, self.mechanism.sets[k]
+        branch = self._branch(hunt, rows, which := np.full(len(rows), k))
+        old, domain = branch.old[:, i, None, None], hunt.space.domains[i]
+        if domain.feature.is_ordered:
+            ends = np.stack([hunt.low[rows, i], hunt.high[rows, i]], axis=1)[..., None]
+            values = old + _SHARES * (ends - old)
+            values = np.clip(values, branch.low[:, i, None, None], branch.high[:, i, None, None])
+            values = domain.project(old, values)
+        else:
+            ceiling = np.minimum(hunt.cost[rows], hunt.task.ceiling)
+            reachable = reachable_levels(hunt.space, i, branch.old, ceiling)[..., None]
+            levels = np.arange(reachable.shape[1])[:, None]
+            values = np.where(reachable & [False, True], levels, old)
+        place, side, step = np.nonzero(differs(values[..., :-1], values[..., 1:]))
+        before, after = branch.old[place], branch.old[place]
+        before[:, i], after[:, i] = values[place, side, step], values[place, side, step + 1]
+        hits = np.flatnonzero(branch.attempt(place, after) & domain.feature.is_ordered)
+        self._adopt(hunt, rows, branch, which)
+        first = hits[np.unique(2 * place[hits] + side[hits], return_index=True)[1]]
+        return rows[place[first]], which[place[first]], before[first], after[first]
+
+    def _close_in(self, hunt: Hunt, crossings: list[tuple[Ints, Ints, Floats, Floats]]) -> None:
+        if not crossings:
+            return
+        rows, which, before, after = (np.concatenate(each) for each in zip(*crossings, strict=True))
+        wanted = np.isin(rows, hunt.improvable)
+        rows, which, before, after = (each[wanted] for each in (rows, which, before, after))
+        branch = self._branch(hunt, rows, which)
+        bisect(branch, np.arange(len(rows)), lambda share: before + share * (after - before))
+        self._adopt(hunt, rows, branch, which)
+
+    def _act_on_all(self, hunt: Hunt, is_smooth: bool) -> None:
+        """Where no single feature is enough, every feature is direct, so none is left to follow."""
+        if is_smooth and len(rows := hunt.unsolved) and not hunt.is_late:
+            branch = hunt.branch(rows)
+            descend_on_inputs(branch, [self.distance_weight], self.max_steps, self.mechanism.device)
+            hunt.adopt(rows, branch)
+        if len(rows := hunt.unsolved) and not hunt.is_late:
+            branch = hunt.branch(rows)
+            grow(branch, self.mechanism.members[self.sets].any(axis=0), _SAMPLES)
+            hunt.adopt(rows, branch)
+
+
+def _realised(
+    mechanism: Mechanism, hunt: Hunt, old: Floats, which: Ints, owner: Ints, wishes: Floats
+) -> Floats:
+    return mechanism.realised(hunt.space, old[owner], wishes, which[owner])

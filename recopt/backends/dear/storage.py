@@ -1,0 +1,96 @@
+"""A fitted DEAR as one safetensors file: tensors, and JSON in its header. Nothing is pickled."""
+
+import json
+import os
+import uuid
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from recopt.backends.dear.mechanism import Mechanism
+from recopt.backends.dear.settings import Training
+from recopt.backends.heuristics.coordinates import Coordinates
+from recopt.errors import DataError, UnsupportedError
+
+FORMAT, VERSION = "recopt.dear", 1
+_COORDINATES = ("owner", "level", "origin", "scale")
+
+
+def write(path: Path, mechanism: Mechanism, header: dict[str, Any]) -> None:
+    """The file appears whole or not at all."""
+    tensors = {
+        name: each.cpu().contiguous() for name, each in mechanism.networks.state_dict().items()
+    }
+    tensors |= {name: torch.tensor(getattr(mechanism.coordinates, name)) for name in _COORDINATES}
+    learned = {"sets": mechanism.sets, "training": asdict(mechanism.training)}
+    text = json.dumps({"version": VERSION, **header, **learned}, default=str)
+    content = _safetensors().save(tensors, metadata={FORMAT: text})
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        os.replace(draft, path)
+    except OSError as error:
+        raise DataError(f"{str(path)!r} cannot be written: {error.strerror}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: Path, device: Any) -> tuple[Mechanism, dict[str, Any]]:
+    _safetensors()
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, framework="pt") as file:
+            header = json.loads(file.metadata()[FORMAT])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if header["version"] == VERSION:
+            return _mechanism(header, tensors, device), header
+    except OSError as error:
+        raise DataError(f"{str(path)!r} cannot be read: {error}.") from error
+    except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise damaged(path, error) from error
+    raise DataError(
+        f"{str(path)!r} has format version {header['version']!r}, and this recopt reads version "
+        f"{VERSION}. Upgrade recopt, or fit again."
+    )
+
+
+def damaged(path: Path, error: Exception) -> DataError:
+    return DataError(
+        f"{str(path)!r} is damaged, or was not written by DEAR.save ({str(error)[:120]}). "
+        "Fit and save again."
+    )
+
+
+def _mechanism(header: dict[str, Any], tensors: dict[str, torch.Tensor], device: Any) -> Mechanism:
+    if not all(torch.isfinite(each).all() for each in tensors.values()):
+        raise ValueError("it holds numbers that are not finite")
+    coordinates = Coordinates(*(np.array(tensors.pop(name).tolist()) for name in _COORDINATES))
+    stored = header["training"]
+    # Sizes come from the tensors, so a wrong header cannot ask for more memory than the file holds.
+    encoder, decoder = (
+        tuple(tensors[f"{part}.weights.{k}"].shape[2] for k in range(len(stored[part])))
+        for part in ("encoder", "decoder")
+    )
+    latent = stored["latent"] and tensors["used"].shape[2]
+    training = Training(
+        stored["loss"], encoder, decoder, latent, stored["steps"], stored["learning_rate"]
+    )
+    sets = tuple(tuple(map(int, header["sets"][k])) for k in range(len(tensors["direct"])))
+    mechanism = Mechanism.untrained(sets, coordinates, training, torch.Generator())
+    mechanism.networks.load_state_dict(tensors)
+    mechanism.networks.requires_grad_(False).to(device)
+    return mechanism
+
+
+def _safetensors() -> Any:
+    try:
+        import safetensors.torch
+    except ImportError as error:
+        raise UnsupportedError(
+            "Saving and loading a DEAR needs safetensors. Install it with: pip install safetensors"
+        ) from error
+    return safetensors.torch

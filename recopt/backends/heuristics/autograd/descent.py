@@ -1,0 +1,156 @@
+"""Gradient descent on the Lagrangian of recourse, for many rows at once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from recopt.backends.heuristics.autograd.surface import doubles, surface_of, tensor
+from recopt.backends.heuristics.coordinates import Coordinates
+from recopt.backends.heuristics.hunt import Hunt
+from recopt.space.numbers import Floats
+from recopt.space.reach import reachable_levels
+from recopt.space.space import Space
+
+# A squared loss toward the boundary never crosses it, so descent aims this many logits beyond.
+AIM = 0.5
+_STEPS_A_CHECK = 5
+_CHECKS_A_BLIND_TRY = 5
+_HINGE_WEIGHT = 1.0
+
+# From some rows of a hunt and their variables to a change in min-max coordinates.
+Decode = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+
+
+class Lagrangian:
+    """``(aim - f(x + change))^2 + weight * |change|_1 + hinges``, for the rows of a hunt.
+
+    The change is first held inside the row's box. The hinges charge for the part of it that goes
+    against a monotone feature's direction, which the box alone would hide from the gradient.
+    """
+
+    def __init__(self, hunt: Hunt, device: Any) -> None:
+        surface, space = surface_of(hunt.compiled, device), hunt.space
+        self.hunt, self.device, self.coordinates = hunt, device, surface.coordinates
+        self._gain = surface.around(hunt.old, hunt.task.margin)
+        self.low, self.high = (tensor(end, device) for end in _own_box(hunt, self.coordinates))
+        self.prices = tensor(_prices(space, self.coordinates), device)
+        owner, level = self.coordinates.owner, self.coordinates.level
+        self._is_own_level = tensor((level >= 0) & (hunt.old[:, owner] == level), device)
+        self._owner = torch.as_tensor(owner, device=device)
+        ways = np.array([(d.action_high > 0) - (d.action_low < 0) * 1.0 for d in space.domains])
+        self._ways = tensor(ways[owner] * (level < 0), device)
+        self._links = (
+            tensor(_link_matrix(space, self.coordinates), device) if space.links.sources else None
+        )
+
+    def boxed(self, at: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
+        return torch.clamp(change, self.low[at], self.high[at])
+
+    def own_action(self, at: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
+        """The change inside the box. A category's own level gives up what the others gain."""
+        change = self.boxed(at, change)
+        if not self.coordinates.categories:
+            return change
+        totals = change.new_zeros(len(change), self.hunt.old.shape[1])
+        gained = totals.index_add(1, self._owner, change)[:, self._owner]
+        return change - self._is_own_level[at] * gained
+
+    def terms(self, at: torch.Tensor, change: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """By how many logits the rows are accepted after a change, and its priced length."""
+        whole = self.own_action(at, change)
+        whole = whole if self._links is None else whole @ self._links
+        return self._gain(at, whole), whole.abs() @ self.prices
+
+    def __call__(
+        self, at: torch.Tensor, change: torch.Tensor, aim: Any, weight: Any
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The loss and the gain of each row."""
+        gain, length = self.terms(at, change)
+        hinges = torch.relu(-self._ways * change).sum(dim=1)
+        return (aim - gain) ** 2 + weight * length + _HINGE_WEIGHT * hinges, gain
+
+
+def descend(
+    lagrangian: Lagrangian,
+    start: torch.Tensor,
+    decode: Decode,
+    confine: Decode,
+    weights: Floats,
+    rate: float,
+    steps: int,
+) -> None:
+    """Adam on each row's variables, until the model accepts the point that they lead to.
+
+    `confine` puts variables back where they may be. A row whose relaxed point is accepted and whose
+    rounded one is not aims further.
+    """
+    hunt, device = lagrangian.hunt, lagrangian.device
+    at, weight = torch.arange(len(start), device=device), tensor(weights, device)
+    values, aim = start.detach(), torch.full_like(weight, AIM)
+    mean, square = torch.zeros_like(values), torch.zeros_like(values)
+    for step in range(steps + 1):
+        change = decode(at, values.requires_grad_())
+        loss, gain = lagrangian(at, change, aim, weight)
+        slope = torch.autograd.grad(loss.sum(), values)[0].nan_to_num(0.0, 0.0, 0.0)
+        mean, square = mean.lerp(slope, 0.1), square.lerp(slope**2, 0.001)
+        stride = (
+            mean / (1 - 0.9 ** (step + 1)) / ((square / (1 - 0.999 ** (step + 1))).sqrt() + 1e-8)
+        )
+        values = confine(at, values.detach() - rate * stride)
+        if step % _STEPS_A_CHECK and step < steps:
+            continue
+        is_blind = step == steps or step % (_STEPS_A_CHECK * _CHECKS_A_BLIND_TRY) == 0
+        crossed = gain.detach() > 0
+        tried = crossed | is_blind
+        rows = at[tried].cpu().numpy()
+        action = doubles(lagrangian.own_action(at[tried], change.detach()[tried]))
+        hunt.attempt(rows, lagrangian.coordinates.moved(hunt.old[rows], action))
+        is_open = torch.as_tensor(np.isinf(hunt.cost), device=device)[at] & (square > 0).any(dim=1)
+        aim = aim + AIM * crossed
+        at, values, aim, weight, mean, square = (
+            each[is_open] for each in (at, values, aim, weight, mean, square)
+        )
+        if len(at) == 0 or hunt.is_late:
+            return
+
+
+def _own_box(hunt: Hunt, coordinates: Coordinates) -> tuple[Floats, Floats]:
+    """Rows by columns: how far down and up an own action may go."""
+    space, owner = hunt.space, coordinates.owner
+    least, most = (
+        np.array([getattr(d, end) for d in space.domains]) for end in ("action_low", "action_high")
+    )
+    low = np.maximum(np.nan_to_num(hunt.low - hunt.old), least)[:, owner] / coordinates.scale
+    high = np.minimum(np.nan_to_num(hunt.high - hunt.old), most)[:, owner] / coordinates.scale
+    for i, columns in coordinates.categories.items():
+        levels = coordinates.level[columns]
+        reachable = reachable_levels(space, i, hunt.old, hunt.task.ceiling)[:, : len(levels)]
+        low[:, columns] = high[:, columns] = 0.0
+        if reachable.size:
+            high[:, columns] = reachable & (hunt.old[:, i, None] != levels)
+    return low, high
+
+
+def _prices(space: Space, coordinates: Coordinates) -> Floats:
+    """What the problem's cost charges for each feature's whole range, relative to the median."""
+    charges = np.zeros(len(space.schema))
+    for i, (floor, seen) in enumerate(zip(space.cost.floors, space.seen, strict=True)):
+        if seen.low < seen.high:
+            ends = np.array([seen.low, seen.high])
+            charges[i] = min(floor(ends, ends[::-1]).mean(), 1e30)
+    usual = charges[space.movable & (charges > 0)]
+    charges = np.minimum(charges / (np.median(usual) if len(usual) else 1.0), 1e6)
+    return charges[coordinates.owner] * np.where(coordinates.level < 0, 1.0, 0.5)
+
+
+def _link_matrix(space: Space, coordinates: Coordinates) -> Floats:
+    """``own actions @ matrix`` is the whole change."""
+    matrix, scale = np.eye(len(coordinates)), coordinates.scale
+    column = np.searchsorted(coordinates.owner, np.arange(len(space.schema)))
+    for follower, pairs in space.links.sources.items():
+        for source, rate in pairs:
+            a, b = column[source], column[follower]
+            matrix[:, b] += matrix[:, a] * rate * scale[a] / scale[b]
+    return matrix

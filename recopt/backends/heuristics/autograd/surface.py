@@ -1,0 +1,148 @@
+"""The user's model as a differentiable function of a change to a row.
+
+It only steers searches. Whether a point is accepted is never decided here.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from scipy.special import logit
+
+from recopt.backends.heuristics.coordinates import Coordinates
+from recopt.models.torch_model import TorchModel
+from recopt.problem.compiled import Compiled
+from recopt.space.numbers import Floats
+
+_KNOTS = 33
+_ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh, "logistic": torch.sigmoid}
+
+
+def tensor(values: Any, device: Any) -> torch.Tensor:
+    return torch.as_tensor(np.array(values, dtype=np.float32), device=device)
+
+
+def doubles(values: torch.Tensor) -> Floats:
+    return values.detach().cpu().numpy().astype(np.float64)
+
+
+def surface_of(compiled: Compiled, device: Any) -> "Surface":
+    return compiled.cached(("surface", str(device)), lambda: Surface(compiled, device))
+
+
+class Surface:
+    """The steps before the estimator are tabulated, one feature at a time, as straight segments.
+
+    That is exact for scalers, encoders and PCA, and close for other smooth steps.
+    """
+
+    def __init__(self, compiled: Compiled, device: Any) -> None:
+        self.compiled, self.device = compiled, device
+        self.coordinates = Coordinates.min_max(compiled.space)
+        movable = np.flatnonzero(compiled.space.movable).tolist()
+        segments = [segment for i in movable for segment in self._segments(i)]
+        nothing = (0, 0.0, 0.0, np.zeros(self.inputs(compiled.space.data[:1]).shape[1]))
+        columns, *rest = zip(nothing, *segments, strict=True)
+        self._columns = torch.as_tensor(columns, device=device)
+        self._starts, self._ends, self._slopes = (tensor(each, device) for each in rest)
+        self._raw = _raw_score(compiled, device)
+
+    def inputs(self, rows: Floats) -> Floats:
+        """What the estimator is handed for encoded rows."""
+        model = self.compiled.judge.model
+        table = model.prepared(self.compiled.space.schema.decode(rows))
+        for step in model.parts.steps:
+            table = step.transform(table)
+        return np.array(table.toarray() if scipy.sparse.issparse(table) else table, np.float64)
+
+    def around(self, rows: Floats, margin: float) -> Callable[[Any, torch.Tensor], torch.Tensor]:
+        """``gain(at, change)``: the logit of `rows[at]` after a change, less what is accepted."""
+        sign, cutoff = _acceptance(self.compiled, margin)
+        start = tensor(self.coordinates.vectors(self.compiled.space, rows), self.device)
+        inputs, before = tensor(self.inputs(rows), self.device), self._along(start)
+
+        def gain(at: Any, change: torch.Tensor) -> torch.Tensor:
+            moved = inputs[at] + (self._along(start[at] + change) - before[at]) @ self._slopes
+            return sign * self._raw(moved) - cutoff
+
+        return gain
+
+    def _along(self, vectors: torch.Tensor) -> torch.Tensor:
+        return torch.clamp(vectors[:, self._columns], self._starts, self._ends)
+
+    def _segments(self, i: int) -> list[tuple[int, float, float, Floats]]:
+        """Column, start, end and slope. Only observed values are shown to the steps."""
+        space, coordinates = self.compiled.space, self.coordinates
+        values, first = space.seen[i].values, int(np.searchsorted(coordinates.owner, i))
+        if len(values) < 2:
+            return []
+        if i not in coordinates.categories:
+            values = values[np.unique(np.linspace(0, len(values) - 1, _KNOTS).astype(np.int64))]
+        rows = np.tile(space.data[0], (len(values), 1))
+        rows[:, i] = values
+        inputs = np.nan_to_num(self.inputs(rows))
+        if i in coordinates.categories:
+            pairs = zip(values.astype(np.int64).tolist(), inputs - inputs[0], strict=True)
+            return [(first + level, -np.inf, np.inf, slope) for level, slope in pairs]
+        knots = (values - coordinates.origin[first]) / coordinates.scale[first]
+        overall = (inputs[-1] - inputs[0]) / (knots[-1] - knots[0])
+        straight = inputs[0] + np.outer(knots - knots[0], overall)
+        if (np.abs(straight - inputs) <= 1e-4 * np.ptp(inputs, axis=0) + 1e-12).all():
+            return [(first, -np.inf, np.inf, overall)]
+        slopes = np.diff(inputs, axis=0) / np.diff(knots)[:, None]
+        ends = np.concatenate([[-np.inf], knots[1:-1], [np.inf]])
+        return [(first, ends[k], ends[k + 1], slope) for k, slope in enumerate(slopes)]
+
+
+def _acceptance(compiled: Compiled, margin: float) -> tuple[float, float]:
+    """The sign that makes a higher raw score better, and where acceptance then begins."""
+    judge = compiled.judge
+    if compiled.network is not None:
+        threshold = compiled.threshold(margin)
+        return threshold.sign, threshold.exact if np.isfinite(threshold.exact) else 0.0
+    cutoff = judge.cutoff + judge.direction * margin
+    if judge.scale == "probability":
+        cutoff = float(logit(np.clip(cutoff, 1e-7, 1 - 1e-7)))
+    return judge.direction * (1.0 if judge.index else -1.0), judge.direction * cutoff
+
+
+def _raw_score(compiled: Compiled, device: Any) -> Callable[[torch.Tensor], torch.Tensor]:
+    estimator, activation = compiled.judge.model.parts.estimator, torch.relu
+    if compiled.network is not None:
+        layers = list(compiled.network.layers)
+    elif isinstance(estimator, TorchModel):
+        return lambda inputs: _module_logit(estimator, inputs)
+    elif hasattr(estimator, "coefs_"):
+        layers = list(zip(estimator.coefs_, estimator.intercepts_, strict=True))
+        activation = _ACTIVATIONS.get(estimator.activation, torch.nn.Identity())
+    else:
+        weights = estimator.coef_
+        weights = weights.toarray() if scipy.sparse.issparse(weights) else weights
+        layers = [(np.reshape(weights, (-1, 1)), np.reshape(estimator.intercept_, 1))]
+    tensors = [(tensor(weights, device), tensor(bias, device)) for weights, bias in layers]
+
+    def raw(values: torch.Tensor) -> torch.Tensor:
+        for weights, bias in tensors[:-1]:
+            values = activation(torch.addmm(bias, values, weights))
+        return torch.addmm(tensors[-1][1], values, tensors[-1][0])[:, 0]
+
+    return raw
+
+
+def _module_logit(model: TorchModel, inputs: torch.Tensor) -> torch.Tensor:
+    """The module stays on its own device. One that leaves torch inside gives no gradient."""
+    like = next(model.module.parameters(), torch.zeros(()))
+    handed = inputs.to(like.device, like.dtype)
+    with model.evaluating():
+        try:
+            outputs = model.module(handed.clone())
+        except RuntimeError:
+            with torch.no_grad():
+                outputs = model.module(handed.detach())
+    outputs = outputs.reshape(len(inputs), -1).to(inputs.device, inputs.dtype)
+    if model.output == "logit":
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
+    ones = outputs[:, -1]
+    return torch.log(ones + 1e-30) - torch.log(1 - ones + 1e-7)

@@ -1,0 +1,48 @@
+"""What the methods on torch need, checked without importing it."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from recopt.backends.heuristics.coordinates import too_wide
+from recopt.errors import SpecError
+from recopt.models.torch_model import TorchModel, import_torch
+from recopt.models.wrappers import is_kind
+from recopt.problem.compiled import Compiled
+
+
+def torch_obstacle(compiled: Compiled) -> str | None:
+    try:
+        is_installed = find_spec("torch") is not None
+    except (ImportError, ValueError):
+        is_installed = False
+    if not is_installed:
+        return "it needs PyTorch (install it with: pip install torch safetensors)"
+    return too_wide(compiled.space)
+
+
+def gradient_obstacle(compiled: Compiled) -> str | None:
+    if (why := torch_obstacle(compiled)) is not None or has_gradient(compiled):
+        return why
+    return (
+        "the model has no gradient (a TorchModel has one, and so do scikit-learn's linear models "
+        "and MLPClassifier)"
+    )
+
+
+def has_gradient(compiled: Compiled) -> bool:
+    estimator = compiled.judge.model.parts.estimator
+    if compiled.network is not None or isinstance(estimator, TorchModel):
+        return True
+    return is_kind(estimator, "MLPClassifier", "LinearClassifierMixin")
+
+
+def checked_device(device: Any, needed_by: str) -> Any:
+    torch = import_torch(needed_by)
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise SpecError(
+            f"device={device!r} cannot be used ({str(error).splitlines()[0][:120]}). "
+            "Pass device='cpu'; nothing needs a GPU."
+        ) from error
+    return torch.device(device)

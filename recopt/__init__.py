@@ -1,5 +1,8 @@
 """Algorithmic recourse with proofs: cheapest actions, audits, and trees that guarantee a way out."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from recopt import backends, datasets
 from recopt.analysis.audit import Audit, audit
 from recopt.analysis.compare import Comparison, compare
@@ -38,6 +41,24 @@ from recopt.spec.rules import (
 )
 from recopt.spec.target import Probability
 
+if TYPE_CHECKING:
+    from recopt.learn.forest import RecourseForestClassifier
+    from recopt.learn.relabeling import Relabeling, relabel
+    from recopt.learn.scoring import recourse_scorer
+    from recopt.learn.tracing import Tradeoff, tradeoff
+    from recopt.learn.tree import RecourseTreeClassifier
+
+# These need scikit-learn, which is slow to import, so they are loaded on first use.
+_LAZY = {
+    "RecourseForestClassifier": "recopt.learn.forest",
+    "RecourseTreeClassifier": "recopt.learn.tree",
+    "Relabeling": "recopt.learn.relabeling",
+    "Tradeoff": "recopt.learn.tracing",
+    "recourse_scorer": "recopt.learn.scoring",
+    "relabel": "recopt.learn.relabeling",
+    "tradeoff": "recopt.learn.tracing",
+}
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -71,6 +92,9 @@ __all__ = [
     "Real",
     "RecoptError",
     "RecoptWarning",
+    "RecourseForestClassifier",
+    "RecourseTreeClassifier",
+    "Relabeling",
     "Separable",
     "Solution",
     "Solutions",
@@ -81,6 +105,7 @@ __all__ = [
     "Thermometer",
     "TorchModel",
     "TotalLogPercentileShift",
+    "Tradeoff",
     "Transitions",
     "UnsupportedError",
     "audit",
@@ -90,6 +115,19 @@ __all__ = [
     "delta",
     "new",
     "old",
+    "recourse_scorer",
+    "relabel",
     "solve",
+    "tradeoff",
     "verify",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'recopt' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

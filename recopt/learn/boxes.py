@@ -1,0 +1,72 @@
+"""A budget as a box: what one feature of a row can reach, whatever the others do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recopt.errors import UnsupportedError
+from recopt.space.features import Kind
+from recopt.space.numbers import Bools, Floats
+from recopt.space.space import Space
+from recopt.spec.expressions import Comparison, If
+from recopt.spec.rules import Link, MaxChanges
+
+
+def require_boxes(space: Space, who: str) -> None:
+    """Refuse, by name, whatever makes one feature's reach depend on another's."""
+    for rule in space.rules:
+        if isinstance(rule, Link | MaxChanges | Comparison | If):
+            raise UnsupportedError(
+                f"{who} takes only rules about single features, not the joint rule {rule!r}. "
+                "Leave it out here, and audit the result under all the rules."
+            )
+    if not space.cost.is_max:
+        raise UnsupportedError(
+            f"{who} needs a max-type cost, and {space.written_cost!r} adds up. Use "
+            "MaxPercentileShift(), LInf() or Separable(fn, combine='max')."
+        )
+
+
+@dataclass(frozen=True)
+class Side:
+    """One feature's side of the box. It may have holes. Methods broadcast their arguments."""
+
+    space: Space
+    feature: int
+    ceiling: float
+
+    def may_have_holes(self, values: Floats) -> bool:
+        """Whether a row with one of `values` might pass another of them, but not take it."""
+        domain = self.space.domains[self.feature]
+        has_fractions = domain.feature.kind is Kind.INTEGER and bool((values % 1 > 0).any())
+        skips = bool(domain.step or domain.is_listed or domain.feature.special) or has_fractions
+        return domain.acts and (skips or not domain.widens)
+
+    def rises_to(self, old: Floats, start: Any, end: Any = np.inf) -> Bools:
+        """Whether the first allowed value from `start` up is at most `end`, and affordable."""
+        nearest = self.space.domains[self.feature].ceil(old, start)
+        return self._affords(old, nearest, nearest <= end)
+
+    def falls_to(self, old: Floats, end: Any, start: Any = -np.inf) -> Bools:
+        """Whether the first allowed value from `end` down is at least `start`, and affordable."""
+        nearest = self.space.domains[self.feature].floor(old, end)
+        return self._affords(old, nearest, nearest >= start)
+
+    def meets(self, old: Floats, start: Any, end: Any) -> Bools:
+        """Whether an ordered feature can reach ``[start, end]``. A missing value cannot."""
+        inside = (start <= old) & (old <= end)
+        if not self.space.movable[self.feature]:
+            return inside
+        rises = (old < start) & self.rises_to(old, start, end)
+        return inside | rises | ((old > end) & self.falls_to(old, end, start))
+
+    def switches_to(self, old: Floats, level: Any) -> Bools:
+        return self.rises_to(old, level, level)
+
+    def _affords(self, old: Floats, new: Floats, is_allowed: Bools) -> Bools:
+        is_allowed = is_allowed & np.isfinite(new)
+        if np.isinf(self.ceiling):
+            return is_allowed
+        charge = self.space.cost.floors[self.feature](old, np.where(is_allowed, new, old))
+        return is_allowed & (charge <= self.ceiling)

@@ -1,0 +1,65 @@
+"""A fitted tree in words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recopt.learn.nodes import Nodes
+from recopt.spec.arguments import checked_count
+
+
+@dataclass(frozen=True)
+class TreeWords:
+    """`gaps` are the columns in which values were missing; only there is their side spelled out."""
+
+    nodes: Nodes
+    names: Sequence[str]
+    levels: Mapping[int, tuple[Any, ...]]
+    gaps: frozenset[int]
+    classes: Sequence[str]
+    target_index: int
+    flipped: frozenset[int]
+
+    def text(self, max_depth: int | None) -> str:
+        depth = np.inf if max_depth is None else checked_count(max_depth, "max_depth")
+        lines, pending = [], [(0, "")]
+        while pending:
+            node, condition = pending.pop()
+            indent = "|   " * (self.nodes.depth[node] - 1)
+            if self.nodes.left[node] < 0 or self.nodes.depth[node] >= depth:
+                outcome = f"{self.outcome(node)} ({self.tally(node)})"
+                lines.append(f"{indent}{condition}: {outcome}" if node else outcome)
+                continue
+            lines += [indent + condition] if node else []
+            pending.append((self.nodes.right[node], self.condition(node, left=False)))
+            pending.append((self.nodes.left[node], self.condition(node, left=True)))
+        return "\n".join(lines)
+
+    def condition(self, node: int, *, left: bool) -> str:
+        """What sends a row to one child of `node`. Thresholds are printed in full."""
+        column, threshold = int(self.nodes.column[node]), float(self.nodes.threshold[node])
+        if threshold == -np.inf:
+            return f"{self.names[column]} is {'missing' if left else 'not missing'}"
+        signs = ("!=", "==") if self.nodes.is_equality[node] else (">", "<=")
+        value = repr(threshold).removesuffix(".0")
+        if column in self.levels:
+            value = repr(self.levels[column][int(threshold)])
+        takes_missing = column in self.gaps and self.nodes.missing_left[node] == left
+        return f"{self.names[column]} {signs[left]} {value}{' or missing' * bool(takes_missing)}"
+
+    def outcome(self, node: int) -> str:
+        """A leaf's class, or how much of the tree lies below another node."""
+        if self.nodes.left[node] < 0:
+            return self.classes[self.nodes.label[node]] + ", flipped" * (node in self.flipped)
+        leaves, below = 0, np.array([node])
+        while len(below):
+            splits = below[self.nodes.left[below] >= 0]
+            leaves += len(below) - len(splits)
+            below = np.concatenate([self.nodes.left[splits], self.nodes.right[splits]])
+        return f"... {leaves:,} leaves"
+
+    def tally(self, node: int) -> str:
+        pairs = zip(self.nodes.weights[node], self.classes, strict=True)
+        return ", ".join(f"{name}: {weight:.7g}" for weight, name in pairs)

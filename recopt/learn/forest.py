@@ -1,0 +1,116 @@
+"""Bagged recourse-aware trees."""
+
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.utils import check_random_state
+
+from recopt.errors import SpecError
+from recopt.learn.base import LARGEST_SEED, RecourseLearner
+from recopt.learn.kernels.layout import Sample
+from recopt.learn.nodes import Nodes
+from recopt.learn.tables import Marginals
+from recopt.space.numbers import Floats, Ints
+from recopt.spec.arguments import checked_choice, checked_count
+from recopt.spec.costs import Cost
+
+_MOST_REPEATS = 10
+
+
+class RecourseForestClassifier(RecourseLearner):
+    """A majority vote of recourse-aware trees, each on a bootstrap sample and sampled features.
+
+    Recourse in each tree does not imply recourse in the forest: only `audit` says who has it.
+
+    Parameters
+    ----------
+    n_estimators, bootstrap
+        As in scikit-learn's forests.
+    criterion
+        ``"gini"`` by default: on sampled features, ``"error"`` often finds no first split.
+    n_jobs
+        Threads across trees. The forest is the same for any number.
+
+    The other parameters are those of `RecourseTreeClassifier`.
+
+    Attributes
+    ----------
+    trees_
+        The trees, as flat arrays.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        rules: Any = (),
+        cost: Cost | None = None,
+        target: Any = None,
+        budget: float | None = None,
+        recourse_weight: float = 0.1,
+        criterion: str = "gini",
+        actionable_only: bool = False,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        max_features: Any = "sqrt",
+        bootstrap: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.rules = rules
+        self.cost = cost
+        self.target = target
+        self.budget = budget
+        self.recourse_weight = recourse_weight
+        self.criterion = criterion
+        self.actionable_only = actionable_only
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        count = checked_count(self.n_estimators, "n_estimators", least=1)
+        bootstrap = checked_choice(self.bootstrap, (False, True), "bootstrap")
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise SpecError(f"n_jobs must be a number of threads, or -1, not {self.n_jobs!r}.")
+        frame, labels, weights = self._read(X, y, sample_weight)
+        space = self._space(frame)
+        grower, draws = self._grower(space, labels, weights), _draws(weights)
+        shares = grower.sample.weight / grower.sample.weight.sum()
+
+        def grow(seed: int) -> Nodes:
+            if not bootstrap:
+                return grower.grow(grower.sample, seed)
+            drawn = np.random.default_rng(seed).multinomial(draws, shares)
+            distinct = np.minimum(drawn, grower.sample.count).astype(np.int32)
+            return grower.grow(Sample(drawn.astype(np.float64), distinct), seed)
+
+        seeds = check_random_state(self.random_state).randint(1, LARGEST_SEED, count).tolist()
+        threads = min(effective_n_jobs(self.n_jobs), count)
+        with ThreadPoolExecutor(threads) as pool:
+            self.trees_ = list((map if threads == 1 else pool.map)(grow, seeds))
+        self._marginals = Marginals.of(space)
+
+    def apply(self, X: Any) -> Ints:
+        """Rows by trees: the leaf that each row falls in."""
+        values = self._encoded(X)
+        return np.column_stack([tree.apply(values) for tree in self.trees_])
+
+    def _trees(self) -> list[Nodes]:
+        return self.trees_
+
+
+def _draws(weights: Floats) -> int:
+    """Small whole weights are repeats. Others, such as a survey's, only tilt the draws."""
+    rows = np.count_nonzero(weights)
+    are_repeats = (weights % 1 == 0).all() and weights.sum() <= _MOST_REPEATS * rows
+    return int(weights.sum() if are_repeats else rows)

@@ -1,0 +1,67 @@
+"""One pass over a node's rows sums all that the splits on a feature depend on."""
+
+from typing import Any
+
+from recopt.compiling import kernel
+from recopt.learn.kernels.layout import CLOSES, COUNT, MISSING, OPENS, Sample, Table
+from recopt.learn.kernels.reach import is_set, region_bins
+
+
+@kernel
+def add_own(table: Table, sample: Sample, feature: int, own: Any, histogram: Any) -> None:
+    """Start `histogram` afresh with the rows that fall in the node."""
+    for column in range(CLOSES + 1):
+        histogram[MISSING, column] = 0.0
+    for b in range(table.sizes[feature]):
+        for column in range(CLOSES + 1):
+            histogram[b, column] = 0.0
+    bins, is_target = table.bins[feature], table.is_target
+    weight, count = sample.weight, sample.count
+    for row in own:
+        histogram[bins[row], is_target[row]] += weight[row]
+        histogram[bins[row], COUNT] += count[row]
+
+
+@kernel
+def add_intervals(table: Table, weight: Any, feature: int, exposed: Any, histogram: Any) -> None:
+    """Add the exposed rows, for a feature on which each reaches one run of bins."""
+    low, high = table.low[feature], table.high[feature]
+    for row in exposed:
+        histogram[low[row], OPENS] += weight[row]
+        histogram[high[row], CLOSES] += weight[row]
+
+
+@kernel
+def add_patterns(
+    table: Table,
+    weight: Any,
+    feature: int,
+    exposed: Any,
+    nodes: Any,
+    node: int,
+    region: Any,
+    pooled: Any,
+    histogram: Any,
+) -> None:
+    """Add the exposed rows, for a feature with holes. Rows of one pattern are added together.
+
+    `pooled` has a 0 for each pattern, and is left that way.
+    """
+    pattern, bits = table.pattern[table.slot[feature]], table.bits
+    is_ordered = table.is_ordered[feature]
+    size = region_bins(nodes, node, feature, is_ordered, region)
+    for row in exposed:
+        pooled[pattern[row]] += weight[row]
+    for row in exposed:
+        p, first, last = pattern[row], -1, -1
+        if pooled[p] == 0:
+            continue
+        for j in range(size):
+            b = region[j]
+            if is_set(bits[p, b >> 3], b):
+                if first < 0 or not is_ordered:
+                    histogram[b, OPENS] += pooled[p]
+                first, last = b if first < 0 else first, b
+        if is_ordered or first == last:
+            histogram[last, CLOSES] += pooled[p]
+        pooled[p] = 0.0

@@ -1,0 +1,114 @@
+"""Which leaves of a single tree each row reaches within a budget."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from recopt.errors import UnsupportedError
+from recopt.learn.boxes import Side
+from recopt.models.cells import Cells
+from recopt.problem.compiled import Compiled
+from recopt.programs.cover import Cover
+from recopt.space.numbers import Bools, Floats, Ints
+
+_BLOCK_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class LeafReach:
+    """The rows that reach no accepting leaf, and the refusing leaves that they reach.
+
+    Attributes
+    ----------
+    stranded, refusing
+        Positions of rows, and numbers of nodes.
+    reached
+        A sparse 0/1 matrix of the one by the other.
+    """
+
+    stranded: Ints
+    refusing: Ints
+    reached: scipy.sparse.csr_array
+
+    def risk(self, weights: Floats, flipped: Ints) -> float:
+        """The weighted share of all rows that have no recourse, once `flipped` leaves accept."""
+        helped = self.reached @ np.isin(self.refusing, flipped).astype(np.float64) > 0
+        return float(weights[self.stranded[~helped]].sum() / weights.sum())
+
+    def cover(self, costs: Floats, weights: Floats, max_risk: float) -> Cover:
+        """Relabeling as a set cover, given the cost of flipping each node."""
+        spare = max_risk * weights.sum() * (1 + 1e-12)  # 0.29 * 100 falls just short of 29
+        return Cover.of(self.reached, weights[self.stranded], costs[self.refusing], spare)
+
+
+def flip_costs(leaves: Ints, is_target: Bools, weights: Floats, nodes: int) -> Floats:
+    """The errors that each node would add by accepting its rows instead of refusing them."""
+    return np.bincount(leaves, np.where(is_target, -weights, weights), nodes).astype(float)
+
+
+def reach_leaves(compiled: Compiled, accepts: Bools, rows: Floats, ceiling: float) -> LeafReach:
+    """Send the refused rows down every branch that they reach. `accepts` is by node."""
+    forest = compiled.forest
+    if forest is None:
+        why = getattr(compiled.reading, "reason", "it is not a tree")
+        raise UnsupportedError(f"The tree cannot be read: {why}.")
+    covered = accepts[forest.leaves(forest.locate(rows))[:, 0]]
+    features = [
+        _FeatureReach(Side(compiled.space, i, ceiling), cells, rows[:, i])
+        for i, cells in enumerate(forest.cells)
+    ]
+    refusing = np.flatnonzero((forest.condition < 0) & ~accepts)
+    visitors = dict.fromkeys(refusing.tolist(), np.empty(0, dtype=np.int64))
+    pending: list[tuple[int, Ints, dict[int, Bools]]] = [(0, np.flatnonzero(~covered), {})]
+    while pending:
+        node, here, regions = pending.pop()
+        here, condition = here[~covered[here]], forest.condition[node]
+        if condition < 0 and accepts[node]:
+            covered[here] = True
+        elif condition < 0:
+            visitors[node] = here
+        elif len(here):
+            i = int(forest.feature[condition])
+            cells = np.arange(forest.first_cell[i], forest.first_cell[i + 1])
+            is_left = forest.goes_left(np.full(len(cells), condition), cells)
+            for child, side in ((forest.left[node], is_left), (forest.right[node], ~is_left)):
+                region = regions.get(i, ~forest.cells[i].forbidden) & side
+                pending.append((child, features[i].reaching(here, region), regions | {i: region}))
+    position, columns = np.cumsum(~covered) - 1, [np.empty(0, dtype=np.int64)]
+    columns += [position[here[~covered[here]]] for here in visitors.values()]
+    indices, ends = np.concatenate(columns), np.cumsum([len(column) for column in columns])
+    shape = (np.count_nonzero(~covered), len(refusing))
+    reached = scipy.sparse.csc_array((np.ones(len(indices)), indices, ends), shape=shape)
+    return LeafReach(np.flatnonzero(~covered), refusing, reached.tocsr())
+
+
+class _FeatureReach:
+    def __init__(self, side: Side, cells: Cells, column: Floats) -> None:
+        self.side, self.starts, self.ends = side, cells.starts, cells.ends
+        self.values, self.which = np.unique(column, return_inverse=True)
+        self.own_cell = cells.locate(self.values)
+        self.feature = side.space.schema.features[side.feature]
+
+    def reaching(self, rows: Ints, region: Bools) -> Ints:
+        """Those of `rows` that reach one of the cells in `region`."""
+        which, reaches = self.which[rows], region[self.own_cell]
+        if self.side.space.movable[self.side.feature]:
+            asked = np.zeros(len(self.values), dtype=bool)
+            asked[which] = True
+            outside = np.flatnonzero(asked & ~reaches)
+            block = max(1, _BLOCK_CELLS // len(region))
+            for start in range(0, len(outside), block):
+                some = outside[start : start + block]
+                reaches[some] = self._enters(self.values[some, None], region[:-1])
+        return rows[reaches[which]]
+
+    def _enters(self, old: Floats, region: Bools) -> Any:
+        if not self.feature.is_ordered:
+            levels = np.arange(len(self.feature.levels), dtype=np.float64)
+            levels = levels[region[np.searchsorted(self.starts, levels, side="right") - 1]]
+            return self.side.switches_to(old, levels).any(axis=1)
+        steps = np.diff(region.astype(np.int8), prepend=0, append=0)
+        first, last = np.flatnonzero(steps > 0), np.flatnonzero(steps < 0) - 1
+        return self.side.meets(old, self.starts[first], self.ends[last]).any(axis=1)

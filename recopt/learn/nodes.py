@@ -1,0 +1,74 @@
+"""A fitted tree, in the columns that it is handed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from recopt.models.parsed import Tree
+from recopt.space.numbers import Bools, Floats, Ints, above
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Flat arrays by node. Node 0 is the root, and a leaf has ``left == -1``.
+
+    Attributes
+    ----------
+    column, threshold, is_equality, missing_left
+        A value goes left if it is at most `threshold`, or, under `is_equality`, equal to it.
+        A label counts as its position among its column's levels.
+    label
+        The position in `classes_` of what a leaf predicts. It need not be the majority.
+    weights
+        Nodes by classes: the weight of the rows that the tree was grown on.
+    """
+
+    left: Ints
+    right: Ints
+    column: Ints
+    threshold: Floats
+    is_equality: Bools
+    missing_left: Bools
+    label: Ints
+    weights: Floats
+    depth: Ints
+
+    @property
+    def is_leaf(self) -> Bools:
+        return self.left < 0
+
+    def apply(self, values: Floats) -> Ints:
+        from recopt.learn.kernels.predict import leaves_of
+
+        tests = (self.column, self.threshold, self.is_equality, self.missing_left)
+        return leaves_of(values, self.left, self.right, *tests)
+
+    def flipped(self, leaves: Ints) -> "Nodes":
+        label = self.label.copy()
+        label[leaves] = 1 - label[leaves]
+        return replace(self, label=label)
+
+    def importances(self, columns: int) -> Floats:
+        """Each column's share of the fall in Gini impurity; zeros if there is none."""
+        impurity = 2 * self.weights.prod(axis=1) / self.weights.sum(axis=1)
+        splits = np.flatnonzero(~self.is_leaf)
+        falls = impurity[splits] - impurity[self.left[splits]] - impurity[self.right[splits]]
+        total = np.bincount(self.column[splits], np.maximum(falls, 0), minlength=columns)
+        return total / (total.sum() or 1.0)
+
+    def parsed(self, levels: Mapping[int, tuple[Any, ...]]) -> Tree:
+        """The tree as the exact backends read it, given the `levels` of the labelled columns."""
+        left_codes = {}
+        for node in np.flatnonzero(~self.is_leaf & np.isin(self.column, list(levels))).tolist():
+            codes = np.arange(len(levels[self.column[node]]), dtype=np.float64)
+            left_codes[node] = codes[self.sends_left(node, codes)]
+        edge = np.where(np.isinf(self.threshold), self.threshold, above(self.threshold))
+        value, exact = self.label.astype(np.float64), np.ones(len(self.left), dtype=bool)
+        tests = (self.column, edge, self.missing_left)
+        return Tree(self.left, self.right, *tests, value, left_codes, exact)
+
+    def sends_left(self, node: int, values: Floats) -> Bools:
+        threshold = self.threshold[node]
+        return values == threshold if self.is_equality[node] else values <= threshold

@@ -1,0 +1,122 @@
+"""Read what a learner is handed: tables, labels and weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from recopt.errors import DataError
+from recopt.space.numbers import Floats, Ints
+from recopt.space.schema import Schema, read_numbers
+from recopt.space.space import Space
+from recopt.space.tables import as_frame
+from recopt.spec.arguments import plain
+
+
+def checked_frame(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
+    """`X` as a DataFrame, after scikit-learn's checks of its shape and its column names."""
+    if hasattr(X, "columns"):
+        frame = as_frame(X, "X")
+        validate_data(estimator, frame, reset=reset, skip_check_array=True)
+        return frame
+    if isinstance(X, list | tuple) and _has_text(np.asarray(X, dtype=object)):
+        X = np.asarray(X, dtype=object)
+    dtype = None if _has_text(X) else "numeric"
+    array = validate_data(estimator, X, reset=reset, dtype=dtype, ensure_all_finite="allow-nan")
+    return as_frame(array, "X")
+
+
+def encoded_columns(frame: pd.DataFrame, levels: Mapping[int, tuple[Any, ...]]) -> Floats:
+    """Numbers as they are, and labels as their positions in `levels`. An unseen one is missing."""
+    values = np.empty(frame.shape)
+    for j, (name, column) in enumerate(frame.items()):
+        if j in levels:
+            codes = {level: code for code, level in enumerate(levels[j])}
+            positions, labels = pd.factorize(column)
+            values[:, j] = np.array([*(codes.get(plain(v), np.nan) for v in labels), np.nan])[
+                positions
+            ]
+            continue
+        values[:, j], is_text = read_numbers(column)
+        for position in np.flatnonzero(is_text | np.isinf(values[:, j]))[:1]:
+            raise DataError(
+                f"In X, row {plain(frame.index[position])!r}: column {name!r} holds "
+                f"{plain(column.iloc[position])!r}. Use a finite number or a missing value."
+            )
+    return values
+
+
+def labelled_columns(schema: Schema) -> dict[int, tuple[Any, ...]]:
+    """The levels of each column that holds labels, by position."""
+    plain_features = (f for f in schema.features if f.encoding == "plain" and not f.is_numeric)
+    return {schema.columns.index(feature.name): feature.levels for feature in plain_features}
+
+
+def checked_labels(y: Any, rows: int) -> Any:
+    if y is None:
+        raise DataError("This requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    if len(y) != rows:
+        raise DataError(f"X has {rows:,} rows and y has {len(y):,}. Pass one label a row.")
+    unusable = np.flatnonzero(~np.isfinite(y) if y.dtype.kind == "f" else pd.isna(y))
+    if len(unusable):
+        raise DataError(f"y is missing (NaN) or infinite at position {unusable[0]}. Drop that row.")
+    return y
+
+
+def binary_labels(y: Any, rows: int) -> tuple[Any, Ints]:
+    """The two classes, and each row's position among them."""
+    y = checked_labels(y, rows)
+    check_classification_targets(y)
+    classes, positions = np.unique(y, return_inverse=True)
+    if len(classes) > 2:
+        raise DataError(
+            f"Only binary classification is supported. y has {len(classes)} classes; "
+            "fit the target against the rest."
+        )
+    if len(classes) < 2:
+        raise DataError(f"y has only one class, {plain(classes[0])!r}. Fit on both outcomes.")
+    return classes, positions
+
+
+def checked_weights(sample_weight: Any, rows: int) -> Floats:
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (rows,):
+        raise DataError(f"sample_weight has the shape {weights.shape}; it needs {(rows,)}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise DataError("Each sample_weight must be a finite number, 0 or more.")
+    if not weights.any():
+        raise DataError("Every sample_weight is zero. Give at least one row a weight.")
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """How often each feature had each value: all that bounds and max-type costs depend on."""
+
+    schema: Schema
+    tallies: tuple[tuple[Floats, Ints], ...]
+
+    @classmethod
+    def of(cls, space: Space) -> "Marginals":
+        return cls(space.schema, tuple(np.unique(c, return_counts=True) for c in space.data.T))
+
+    def frame(self) -> pd.DataFrame:
+        """A table with these counts. Its rows are nobody's: each feature is sorted on its own."""
+        return self.schema.decode(np.column_stack([np.repeat(*tally) for tally in self.tallies]))
+
+    def columns_with_gaps(self) -> frozenset[int]:
+        """The positions of the columns in which a value was missing."""
+        pairs = zip(self.schema.features, self.tallies, strict=True)
+        names = (c for feature, (seen, _) in pairs if np.isnan(seen[-1]) for c in feature.columns)
+        return frozenset(map(self.schema.columns.index, names))
+
+
+def _has_text(array: Any) -> bool:
+    kind = array.dtype.kind if isinstance(array, np.ndarray) else ""
+    return kind == "U" or (kind == "O" and any(isinstance(cell, str) for cell in array.flat))

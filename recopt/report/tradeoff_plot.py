@@ -1,0 +1,50 @@
+"""Accuracy against recourse."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.ticker import PercentFormatter
+
+_SAME_SPOT = 0.04  # of the plotted ranges
+
+
+def draw_tradeoff(table: pd.DataFrame, ax: Any = None) -> Any:
+    ax = plt.subplots(figsize=(6.4, 4.2), layout="constrained")[1] if ax is None else ax
+    ax.errorbar(
+        table["recourse"],
+        table["accuracy"],
+        xerr=table["recourse_std"],
+        yerr=table["accuracy_std"],
+        marker="o",
+        color="#1f5f99",
+        ecolor="#c3d3e3",
+    )
+    for (recourse, accuracy), weights in _spots(table, ax).items():
+        text = "λ = " + ", ".join(f"{weight:g}" for weight in weights)
+        on_right = recourse > sum(ax.get_xlim()) / 2
+        ax.annotate(
+            text,
+            (recourse, accuracy),
+            xytext=(-6, -12) if on_right else (6, 6),
+            textcoords="offset points",
+            ha="right" if on_right else "left",
+            fontsize=9,
+        )
+    ax.set_xlabel("Held-out rows accepted or with recourse")
+    ax.set_ylabel("Held-out accuracy")
+    ax.set_title("Mean and standard deviation over folds", fontsize=10, loc="left")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _spots(table: pd.DataFrame, ax: Any) -> dict[tuple[float, float], list[float]]:
+    """The weights at each point; points too close for two labels share one."""
+    width, height = (_SAME_SPOT * abs(b - a) for a, b in (ax.get_xlim(), ax.get_ylim()))
+    spots: dict[tuple[float, float], list[float]] = {}
+    for weight, x, y in table[["recourse", "accuracy"]].itertuples():
+        near = (s for s in spots if abs(s[0] - x) <= 2 * width and abs(s[1] - y) <= height)
+        spots.setdefault(next(near, (x, y)), []).append(weight)
+    return spots

@@ -83,7 +83,8 @@ def probe_values(probe: Probe, i: int, seeds: Floats) -> Floats:
         commonest = seen.values[np.argsort(-seen.counts, kind="stable")[:_MOST_OBSERVED_SEEDS]]
         points += [spaced, commonest]
     if is_opaque and seen.size:
-        points += [[0.0], np.linspace(seen.low, seen.high, 257)]
+        powers = 10.0 ** np.arange(31)
+        points += [np.arange(-100, 101), powers, -powers, np.linspace(seen.low, seen.high, 257)]
         if seen.high - seen.low <= _MOST_LISTED_INTEGERS:
             points.append(np.arange(np.floor(seen.low) - 10, seen.high + 10))
     values = np.concatenate([np.asarray(part, dtype=np.float64) for part in points])
@@ -100,27 +101,42 @@ def neighbours(probe: Probe, i: int, values: Any) -> tuple[Floats, Floats]:
 
 def _forced_edges(probe: Probe, i: int, values: Floats) -> Floats:
     """Edges around single values that the steps treat apart, and where their own code jumps."""
-    traces = probe.traces_of(i)
-    points = np.array([point for trace in traces for point in trace.points], dtype=np.float64)
-    edges = [points, neighbours(probe, i, points)[1]]
-    opaque = [j for j in probe.columns_of[i] if probe.traces[j].opaque]
-    table = probe.outputs({i: values}) if opaque else None
-    is_tight = neighbours(probe, i, values[:-1])[1] >= values[1:]
-    if probe.schema.features[i].storage == np.float32:
-        is_tight |= np.diff(values) <= 2 * np.spacing(np.abs(values[1:]).astype(np.float32))
-    for j in opaque:
+    points = np.array([point for trace in probe.traces_of(i) for point in trace.points], np.float64)
+    own_code = [j for j in probe.columns_of[i] if probe.traces[j].opaque]
+    jumps = [
+        _backward_jumps(probe, i, j, values) for j in own_code if not probe.traces[j].is_stepwise
+    ]
+    return np.concatenate([points, neighbours(probe, i, points)[1], *jumps])
+
+
+def _backward_jumps(probe: Probe, i: int, j: int, values: Floats) -> Floats:
+    """Where column j moves against its main direction. A jump is a recoding; a slope is refused."""
+    step, name = probe.traces[j].opaque, probe.schema.features[i].name
+
+    def column(values: Floats) -> Floats:
         try:
-            column = numbers_in(table, j, len(values))
+            return numbers_in(probe.outputs({i: values}), j, len(values))
         except (TypeError, ValueError):
-            raise UnreadableError(f"the step {probe.traces[j].opaque} makes text") from None
-        with np.errstate(invalid="ignore"):
-            direction = np.nan_to_num(np.sign(np.diff(column)))
-        is_against = direction == (-1 if direction.sum() >= 0 else 1)
-        if (is_against & ~is_tight).any() and not probe.traces[j].is_stepwise:
-            name = probe.schema.features[i].name
-            raise UnreadableError(f"the step {probe.traces[j].opaque} is not monotone in {name!r}")
-        edges.append(values[1:][is_against & is_tight])
-    return np.concatenate(edges)
+            raise UnreadableError(f"the step {step} makes text of the number {name!r}") from None
+
+    outputs = column(values)
+    with np.errstate(invalid="ignore"):
+        direction = np.nan_to_num(np.sign(np.diff(outputs)))
+    sign = 1.0 if direction.sum() >= 0 else -1.0
+    back = np.flatnonzero(direction == -sign)
+    low, high, at_low, at_high = values[back], values[back + 1], outputs[back], outputs[back + 1]
+    while (wide := (low < (middle := _middle(probe, i, low, high))) & (middle < high)).any():
+        at_middle = column(middle)
+        in_first, in_second = sign * at_middle < sign * at_low, sign * at_high < sign * at_middle
+        if (wide & in_first & in_second).any():
+            raise UnreadableError(f"the step {step} is not monotone in {name!r}")
+        high, at_high = np.where(wide & in_first, (middle, at_middle), (high, at_high))
+        low, at_low = np.where(wide & ~in_first, (middle, at_middle), (low, at_low))
+    return high
+
+
+def _middle(probe: Probe, i: int, low: Floats, high: Floats) -> Floats:
+    return np.floor(low / 2 + high / 2) if probe.is_whole(i) else halfway(low, high)
 
 
 def _bisect(probe: Probe, view: View, probed: dict[int, Floats]) -> dict[int, Floats]:
@@ -135,7 +151,7 @@ def _bisect(probe: Probe, view: View, probed: dict[int, Floats]) -> dict[int, Fl
         middles = {}
         for i, (low, high, at_low, at_high) in list(brackets.items()):
             changes = differs(at_low, at_high).any(axis=1)
-            middle = np.floor(low / 2 + high / 2) if probe.is_whole(i) else halfway(low, high)
+            middle = _middle(probe, i, low, high)
             is_tight = (middle <= low) | (middle >= high)
             edges[i].append(high[changes & is_tight])
             wide = changes & ~is_tight

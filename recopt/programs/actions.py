@@ -105,11 +105,13 @@ class ActionProgram:
         followed = space.links.follow(old, point, own)
         for i in self.joint.own:
             choice = self.choices.get(i)
-            if choice is not None and not choice.domain.is_discrete and not choice.is_convex:
-                p = choice.piece(values)
-                point[i] = np.clip(followed[i], choice.pieces.low[p], choice.pieces.high[p])
-            elif choice is not None and choice.is_convex:
-                point[i] = np.clip(followed[i], choice.pieces.low[0], choice.pieces.high[-1])
+            if choice is None or choice.domain.is_discrete:
+                continue
+            # The link's tolerance lets a follower stay in the cell that the solver chose.
+            p = choice.piece(values)
+            first, last = (0, -1) if choice.is_convex else (p, p)
+            inside = np.clip(followed[i], choice.pieces.low[first], choice.pieces.high[last])
+            point[i] = old[i] if followed[i] == old[i] else inside
         return point
 
     def enclosure(self, i: int, p: int) -> Enclosure:

@@ -107,15 +107,13 @@ class Program:
         """A variable that is at least the Euclidean norm of `parts`, and at most `most`."""
         ranges = [self.range_of(part) for part in parts]
         size = min(most, float(np.linalg.norm([max(-low, high) for low, high in ranges]))) or 1.0
-        # Solvers hold the squares to an absolute tolerance, so they are made large.
-        unit = size / 100
-        length, entries = self.variable(0, 100, Sort.REAL), []
+        length, entries = self.variable(0, 1, Sort.REAL), []
         for part in parts:
-            entry = self.variable(-100, 100, Sort.REAL)
-            self.require(part - entry * unit, 0, 0)
+            entry = self.variable(-1, 1, Sort.REAL)
+            self.require(part - entry * size, 0, 0)
             entries += entry.terms
         self.cones.append((next(iter(length.terms)), entries))
-        return length * unit
+        return length * size
 
     def range_of(self, expression: Linear) -> tuple[float, float]:
         ends = [(c * self.lower[v], c * self.upper[v]) for v, c in expression.terms.items()]

@@ -8,6 +8,8 @@ import numpy as np
 from recopt.programs.program import Program, Sort
 from recopt.solvers.base import FEASIBILITY_TOLERANCE, INFEASIBLE, Outcome, Watch, load
 
+_CONE_GAP = 1e-7
+
 
 def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
     mathopt = load("ortools.math_opt.python.mathopt")
@@ -22,7 +24,9 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
     parameters.gscip.bool_params["misc/catchctrlc"] = False
     # On programs this small, rounds of cuts and restarts cost more than the nodes that they save.
     parameters.gscip.int_params["presolving/maxrestarts"] = 0
-    if not program.cones:
+    if program.cones:  # cuts only approach a cone; the bound reported is SCIP's proved one anyway
+        parameters.absolute_gap_tolerance = _CONE_GAP * factor
+    else:
         parameters.gscip.int_params["separating/maxroundsroot"] = 2
         parameters.gscip.int_params["separating/maxrounds"] = 0
     try:

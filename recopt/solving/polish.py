@@ -6,7 +6,7 @@ from recopt.backends.base import Task
 from recopt.problem.gate import inspect
 from recopt.space.numbers import Floats, Ints
 
-_COST_NOISE = 1e-12
+_COST_NOISE, _BOUND_NOISE = 1e-12, 1e-6
 
 
 def without_needless_changes(
@@ -23,6 +23,9 @@ def without_needless_changes(
         owner = rows[place]
         undone = np.arange(points.shape[1]) == feature[:, None]
         trials = space.without(task.rows[owner], points[owner], undone)
+        # A trial that is cheaper than the proved bound is refused; the model need not say so.
+        is_open = space.cost(task.rows[owner], trials) >= task.known.bound[owner] - _BOUND_NOISE
+        owner, trials = owner[is_open], trials[is_open]
         verdict = inspect(task.compiled, task.rows[owner], trials, task.margin)
         usable = np.flatnonzero(verdict.passes() & (verdict.cost <= cost[owner] + _COST_NOISE))
         # Keep the most room to spare, so that as many further changes as possible can go.

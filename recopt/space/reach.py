@@ -67,7 +67,8 @@ def _narrow(space: "Space", i: int, old: Floats, low: Floats, high: Floats, *end
     """Intersect feature i's interval with one computed in floating point."""
     lowest, highest = ends
     discrete = space.value_domains[i].is_discrete or i in space.links.sources
-    noise = 1.0 if discrete else 1e-6
+    noise: Any = 1.0 if discrete else 1e-6
+    noise = np.where((lowest == old[:, i]) & (highest == old[:, i]), 0.0, noise)
     lowest = np.fmax(low[:, i], lowest - noise * tolerance(lowest, old[:, i]))
     highest = np.fmin(high[:, i], highest + noise * tolerance(highest, old[:, i]))
     low[:, i], high[:, i] = _snapped(space, i, old[:, i], lowest, highest)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from recopt.models.parsed import Cutoff, Tree, TreeModel, UnreadableError, logistic
 from recopt.space.numbers import Floats, above
 
-_ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
+_ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small in a dense table as 0
 
 
 def read_lightgbm(model: Any, inputs: Any) -> TreeModel:
@@ -26,12 +27,13 @@ def read_lightgbm(model: Any, inputs: Any) -> TreeModel:
 
     def adjust(column: int, values: Floats) -> Floats:
         values = values.astype(np.float32).astype(np.float64) if casts else values
-        values = np.where(np.abs(values) <= _ZERO, 0.0, values)
+        is_zero = np.abs(values) <= _ZERO
+        values = values if scipy.sparse.issparse(inputs) else np.where(is_zero, 0.0, values)
         match missing_types.get(column):
             case "None":
                 return np.where(np.isnan(values), 0.0, values)
             case "Zero":
-                return np.where(values == 0, np.nan, values)
+                return np.where(is_zero, np.nan, values)
             case "categorical":
                 return np.trunc(values)
         return values

@@ -1,0 +1,131 @@
+"""Run one peer on a saved workload. This file runs in the peers' own environment, without recopt.
+
+Usage: python peer_runner.py PEER FOLDER. It reads FOLDER/job.json, model.joblib, data.csv and
+rows.csv, and appends a line for each row to FOLDER/PEER.jsonl, going on from where that ends.
+"""
+
+import json
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+Method = Callable[[pd.DataFrame], tuple[Any, bool]]  # a row -> (its point or None, whether proved)
+
+
+def treecf_method(model: Any, data: pd.DataFrame, job: dict[str, Any], exact: bool) -> Method:
+    import treecf
+
+    free = [name for name in data if name not in job["immutable"]]
+    constraints = [treecf.Freeze(name) for name in job["immutable"]]
+    constraints += [
+        treecf.Range(name, float(data[name].min()), float(data[name].max())) for name in free
+    ]
+    ranges = (data.max() - data.min()).to_numpy(float)
+    policy = dict.fromkeys(free, "integer")
+    explainer = treecf.Explainer(
+        model, constraints=constraints, normalizers=ranges, value_policy=policy
+    )
+    target = treecf.Target.probability(range=(0.5, 1.0) if job["target"] else (0.0, 0.5))
+    options = {"backend": "exact", "search": "refine", "node_budget": 10**12} if exact else {}
+
+    def explain(row: pd.DataFrame) -> tuple[Any, bool]:
+        x = row.to_numpy(float)[0]
+        result = explainer.explain(x, target, time_budget_s=job["seconds"], seed=0, **options)
+        return getattr(result, "x_cf", None), result.proof in ("optimal", "certified")
+
+    return explain
+
+
+def dice_method(model: Any, data: pd.DataFrame, job: dict[str, Any]) -> Method:
+    import dice_ml
+    from raiutils.exceptions import UserConfigValidationException
+
+    class Numeric:
+        """DiCE hands over object columns, which XGBoost refuses."""
+
+        def predict_proba(self, X: pd.DataFrame) -> Any:
+            return model.predict_proba(X.astype(float))
+
+    table = data.assign(outcome=model.predict(data))
+    described = dice_ml.Data(
+        dataframe=table, continuous_features=list(data), outcome_name="outcome"
+    )
+    dice = dice_ml.Dice(
+        described, dice_ml.Model(model=Numeric(), backend="sklearn"), method="random"
+    )
+    free = [name for name in data if name not in job["immutable"]]
+
+    def explain(row: pd.DataFrame) -> tuple[Any, bool]:
+        try:
+            found = dice.generate_counterfactuals(
+                row, 1, desired_class=job["target"], features_to_vary=free, random_seed=0
+            ).cf_examples_list[0]
+        except UserConfigValidationException:  # its way of saying that it found nothing
+            return None, False
+        points = (
+            found.final_cfs_df if found.final_cfs_df_sparse is None else found.final_cfs_df_sparse
+        )
+        return points[list(data)].to_numpy(float)[0], False
+
+    return explain
+
+
+def ocean_method(model: Any, data: pd.DataFrame, job: dict[str, Any]) -> Method:
+    from ocean import ConstraintProgrammingExplainer
+    from ocean.feature import parse_features
+
+    parsed, mapper = parse_features(data, discretes=tuple(data), scale=False)
+    assert list(parsed.columns) == list(data.columns)
+    explainer = ConstraintProgrammingExplainer(model, mapper=mapper)
+
+    def explain(row: pd.DataFrame) -> tuple[Any, bool]:
+        x = row.to_numpy(float)[0]
+        result = explainer.explain(
+            x, y=job["target"], norm=1, max_time=job["seconds"], num_workers=1
+        )
+        point = None if result is None else np.array(result.to_numpy(), dtype=float)
+        return point, explainer.get_solving_status() in ("OPTIMAL", "INFEASIBLE")
+
+    return explain
+
+
+PEERS: dict[str, Callable[..., Method]] = {
+    "treecf-exact": lambda *given: treecf_method(*given, exact=True),
+    "treecf-genetic": lambda *given: treecf_method(*given, exact=False),
+    "dice-random": dice_method,
+    "ocean-cp": ocean_method,
+}
+
+
+def main(peer: str, folder: Path) -> None:
+    job, rows = json.loads((folder / "job.json").read_text()), pd.read_csv(folder / "rows.csv")
+    log = folder / f"{peer}.jsonl"
+    done = len(log.read_text().splitlines()) if log.exists() else 0
+    explain = PEERS[peer](
+        joblib.load(folder / "model.joblib"), pd.read_csv(folder / "data.csv"), job
+    )
+    if peer in ("treecf-genetic", "dice-random"):
+        explain(rows[:1])  # a warm-up, where that is cheap and could matter
+    for r in range(done, len(rows)):
+        started = time.perf_counter()
+        point, proved = explain(rows[r : r + 1])
+        seconds = time.perf_counter() - started
+        line = {
+            "point": None if point is None else point.tolist(),
+            "proved": proved,
+            "seconds": seconds,
+        }
+        with log.open("a") as out:
+            print(json.dumps(line), file=out)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    main(sys.argv[1], Path(sys.argv[2]))

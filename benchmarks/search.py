@@ -1,0 +1,81 @@
+"""The tree search alone: hard workloads on three data sets, two threads, and start-up."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+import numpy as np
+
+import recopt as ro
+from benchmarks import workloads
+
+ROWS = 100
+
+
+def timed(verb: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return verb(*arguments, **options), time.perf_counter() - started
+
+
+def optima(data: str) -> None:
+    for model in ("xgb-100x4", "xgb-100x6", "forest-100x6", "xgb-300x6-free"):
+        work = workloads.load(data, model, ro.L1())
+        rows = work.refused[:ROWS]
+        ro.solve(work.problem, rows[:1], budget=1e-3)
+        solutions, seconds = timed(ro.solve, work.problem, rows)
+        print(
+            f"{data} {model}: {solutions}, {seconds:.2f} s, slowest row {solutions.seconds.max():.2f} s"
+        )
+
+
+def deep_audit(data: str) -> None:
+    work = workloads.load(data, "forest-200x16", ro.MaxPercentileShift())
+    ro.audit(work.problem, work.test[:5], budget=0.3)
+    result, seconds = timed(ro.audit, work.problem, work.test, budget=0.3)
+    undecided = result.counts[ro.Status.UNKNOWN] / len(work.test)
+    print(
+        f"{data} forest-200x16 audit: {result.solutions}, {undecided:.2%} undecided, {seconds:.1f} s"
+    )
+
+
+def threads(data: str) -> None:
+    work = workloads.load(data, "forest-100x6", ro.L1())
+    rows = work.refused[:400]
+    ro.solve(work.problem, rows[:1])
+    one, two = (timed(ro.solve, work.problem, rows, n_jobs=n)[1] for n in (1, 2))
+    print(f"{len(rows)} rows: one thread {one:.2f} s, two threads {two:.2f} s: {one / two:.2f}x")
+
+
+def start_up(_: str) -> None:
+    def seconds(code: str, **variables: str) -> float:
+        command = [sys.executable, "-c", code]
+        return timed(subprocess.run, command, check=True, env=os.environ | variables)[1]
+
+    for module in ("recopt", "sklearn.ensemble"):
+        print(
+            f"import {module}: {np.median([seconds(f'import {module}') for _ in range(5)]):.2f} s"
+        )
+    first_call = (
+        "import recopt, sklearn.tree as t; X = [[0], [1]]; m = t.DecisionTreeClassifier().fit(X, [0, 1]);"
+        "recopt.solve(recopt.Problem(m, X, target=1), X)"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("compiling", "cached"):
+            print(
+                f"a process that solves one row, {state}: {seconds(first_call, NUMBA_CACHE_DIR=cache):.1f} s"
+            )
+
+
+PARTS = {"optima": optima, "audit": deep_audit, "threads": threads, "start-up": start_up}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=PARTS)
+    parser.add_argument("data", nargs="*", default=["ract_fico"])
+    given = parser.parse_args()
+    for name in given.data:
+        PARTS[given.part](name)

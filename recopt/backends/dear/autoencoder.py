@@ -1,13 +1,13 @@
 """One conditional autoencoder for each direct set, stacked so that all train at once."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 from recopt.backends.heuristics.autograd.training import Stack, train
 
-Which = slice | torch.Tensor
+Which: TypeAlias = slice | torch.Tensor
 ALL = slice(None)
 
 
@@ -68,7 +68,11 @@ class Autoencoders(torch.nn.Module):
         squares = (rebuilt - x) ** 2 * counted + mixed**2
         if as_printed:
             return squares.sum() / x.shape[1]
-        squares = squares + (predicted[0] - x) ** 2 * counted
+        # The mean code is no row's own, so it needs a Hessian penalty of its own: without one, the
+        # decoder predicts well there and has other slopes at real codes.
+        (expected,) = predicted
+        mixed = rebuilt - new_given - expected + expected.roll(1, dims=1)
+        squares = squares + (expected - x) ** 2 * counted + mixed**2
         correlation = _unit(code).transpose(1, 2) @ _unit(x[:1]) * self.direct
         return squares.sum() / x.shape[1] + (correlation**2).sum()
 

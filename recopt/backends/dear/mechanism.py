@@ -95,12 +95,13 @@ class Mechanism:
     ) -> tuple[Floats, Floats]:
         chosen, rounded = self.members[which], old.copy()
         for i in np.flatnonzero(chosen.any(axis=0)).tolist():
-            at = chosen[:, i]
+            at = np.flatnonzero(chosen[:, i])
             rounded[at, i] = space.domains[i].project(old[at, i], wishes[at, i])
         new = rounded.copy()
         for k in np.unique(which).tolist():
             at = np.flatnonzero((which == k) & differs(old, rounded).any(axis=1))
-            new[at] = self.followed(space, old[at], rounded[at], k)
+            if len(at):
+                new[at] = self.followed(space, old[at], rounded[at], k)
         if linked := list(space.links.sources):
             new[:, linked] = rounded[:, linked]  # a stated link replaces a learned one
             new = space.links.follow(old, new, np.nan_to_num(new - old))
@@ -109,21 +110,27 @@ class Mechanism:
     def followed(self, space: Space, old: Floats, acted: Floats, k: int) -> Floats:
         """``x + g(v, x_S + d) - g(v, x_S)``, before any rule. No action means no change."""
         networks, which = self.networks, slice(k, k + 1)
-        before, after = self.vectors(space, old)[None], self.vectors(space, acted)[None]
+        # A search asks about each row many times in a run, and it is encoded once.
+        is_first = np.append(True, differs(old[1:], old[:-1]).any(axis=1))
+        row = np.cumsum(is_first) - 1
+        before, after = self.vectors(space, old[is_first])[None], self.vectors(space, acted)[None]
         code = networks.encode(before, which)
-        change = networks.decode(code, after, which) - networks.decode(code, before, which)
-        size = (after - before).norm(dim=2, keepdim=True).clamp(max=1.0)
+        anchor = networks.decode(code, before, which)[:, row]
+        change = networks.decode(code[:, row], after, which) - anchor
+        size = (after - before[:, row]).norm(dim=2, keepdim=True).clamp(max=1.0)
         new = self.coordinates.moved(old, doubles((change * (change.abs() > _NOISE * size))[0]))
         movers = [i for i in self.coordinates.categories if space.domains[i].acts]
         if movers and self.training.loss != "paper":
-            usual = networks.usual[which].expand_as(code)
-            chances = [self._chances(networks.decode(usual, x, which)) for x in (before, after)]
+            chances = self._chances(before, which)[row], self._chances(after, which)
             for i in movers:
                 columns = self.coordinates.categories[i]
                 new[:, i] = likeliest_level(old[:, i], *(each[:, columns] for each in chances))
         return np.where(self.members[k], acted, new)
 
-    def _chances(self, predicted: torch.Tensor) -> Floats:
+    def _chances(self, x: torch.Tensor, which: slice) -> Floats:
+        """Training makes g(mean v, x_S) the mean of x given x_S: for a level, its share."""
+        usual = self.networks.usual[which].expand(1, x.shape[1], -1)
+        predicted = self.networks.decode(usual, x, which)
         values = doubles(predicted[0]) * self.coordinates.scale + self.coordinates.origin
         return np.clip(values, 0, 1) + _LEAST_PROBABILITY
 

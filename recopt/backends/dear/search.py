@@ -10,8 +10,9 @@ from recopt.backends.dear.mechanism import Mechanism
 from recopt.backends.heuristics.autograd.searches import descend_on_inputs
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.heuristics.needs import has_gradient
+from recopt.backends.heuristics.repair import partway
 from recopt.backends.heuristics.spheres import grow
-from recopt.backends.heuristics.tighten import bisect, pull_back, tighten
+from recopt.backends.heuristics.tighten import bisect, tighten
 from recopt.space.numbers import Floats, Ints, differs
 from recopt.space.reach import reachable_levels
 
@@ -33,19 +34,34 @@ class Search:
     def __call__(self, hunt: Hunt) -> None:
         members, is_smooth = self.mechanism.members, has_gradient(hunt.compiled)
         singles = [k for k in self.sets if members[k].sum() == 1]
-        rows = np.arange(len(hunt.old))
-        if singles and is_smooth:
-            self._descend(hunt, rows, self._most_promising(hunt, singles))
-        self._close_in(hunt, [self._scan(hunt, k) for k in singles if not hunt.is_late])
+        if singles:
+            self._act_on_one(hunt, singles, is_smooth)
         for k in (k for k in self.sets if k not in singles):
             if is_smooth and len(rows := hunt.improvable) and not hunt.is_late:
-                self._descend(hunt, rows, np.full(len(rows), k))
+                branch = self._descended(hunt, rows, which := np.full(len(rows), k))
+                tighten(branch)
+                self._adopt(hunt, rows, branch, which)
             if len(rows := hunt.unsolved if is_smooth else hunt.improvable) and not hunt.is_late:
                 branch = self._branch(hunt, rows, which := np.full(len(rows), k))
                 grow(branch, members[k], _SAMPLES)
                 self._adopt(hunt, rows, branch, which)
         if self.may_widen and len(singles) > 1:
             self._act_on_all(hunt, is_smooth)
+
+    def _act_on_one(self, hunt: Hunt, singles: list[int], is_smooth: bool) -> None:
+        """Descent on the most promising feature gives a cost that cuts the scans short."""
+        crossings = []
+        if is_smooth:
+            rows, which = np.arange(len(hunt.old)), self._most_promising(hunt, singles)
+            branch = self._descended(hunt, rows, which)
+            self._adopt(hunt, rows, branch, which)
+            at = np.flatnonzero(np.isfinite(branch.cost))
+            crossings.append((at, which[at], branch.old[at], branch.wishes[at]))
+        crossings += [
+            self._scan(hunt, k) for k in singles if len(hunt.improvable) and not hunt.is_late
+        ]
+        if crossings:
+            self._close_in(hunt, *(np.concatenate(each) for each in zip(*crossings, strict=True)))
 
     def _branch(self, hunt: Hunt, rows: Ints, which: Ints) -> Hunt:
         branch = hunt.branch(rows)
@@ -59,16 +75,17 @@ class Search:
     def _most_promising(self, hunt: Hunt, singles: list[int]) -> Ints:
         """Each row's best single feature, by Proposition 2."""
         count = len(hunt.old)
+        if len(singles) == 1:
+            return np.full(count, singles[0])
         relaxed = (Relaxation(hunt, self.mechanism, np.full(count, k)) for k in singles)
         guesses = [each.closed_form(self.distance_weight)[1] for each in relaxed]
         return np.array(singles)[np.argmin(np.nan_to_num(guesses, nan=np.inf), axis=0)]
 
-    def _descend(self, hunt: Hunt, rows: Ints, which: Ints) -> None:
+    def _descended(self, hunt: Hunt, rows: Ints, which: Ints) -> Hunt:
         branch, members = self._branch(hunt, rows, which), self.mechanism.members[which]
         algorithm_1(branch, self.mechanism, which, self.distance_weight, self.max_steps)
         branch.wishes[:] = np.where(members, branch.wishes, branch.old)
-        (tighten if members.sum(axis=1).max() > 1 else pull_back)(branch)
-        self._adopt(hunt, rows, branch, which)
+        return branch
 
     def _scan(self, hunt: Hunt, k: int) -> tuple[Ints, Ints, Floats, Floats]:
         """Try one feature along its line, up to the best cost so far.
@@ -96,14 +113,11 @@ class Search:
         first = hits[np.unique(2 * place[hits] + side[hits], return_index=True)[1]]
         return rows[place[first]], which[place[first]], before[first], after[first]
 
-    def _close_in(self, hunt: Hunt, crossings: list[tuple[Ints, Ints, Floats, Floats]]) -> None:
-        if not crossings:
-            return
-        rows, which, before, after = (np.concatenate(each) for each in zip(*crossings, strict=True))
+    def _close_in(self, hunt: Hunt, rows: Ints, which: Ints, before: Floats, after: Floats) -> None:
         wanted = np.isin(rows, hunt.improvable)
         rows, which, before, after = (each[wanted] for each in (rows, which, before, after))
         branch = self._branch(hunt, rows, which)
-        bisect(branch, np.arange(len(rows)), lambda share: before + share * (after - before))
+        bisect(branch, np.arange(len(rows)), partial(partway, hunt.space, before, after))
         self._adopt(hunt, rows, branch, which)
 
     def _act_on_all(self, hunt: Hunt, is_smooth: bool) -> None:
@@ -114,7 +128,7 @@ class Search:
             hunt.adopt(rows, branch)
         if len(rows := hunt.unsolved) and not hunt.is_late:
             branch = hunt.branch(rows)
-            grow(branch, self.mechanism.members[self.sets].any(axis=0), _SAMPLES)
+            grow(branch, self.mechanism.members[self.sets].sum(axis=0) > 0, _SAMPLES)
             hunt.adopt(rows, branch)
 
 

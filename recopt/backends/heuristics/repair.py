@@ -3,7 +3,7 @@
 import numpy as np
 
 from recopt.space.joint import GuardedRow
-from recopt.space.numbers import Bools, Floats
+from recopt.space.numbers import Bools, Floats, differs
 from recopt.space.space import Space
 
 _MENDING_ROUNDS = 2
@@ -43,12 +43,23 @@ def partway(space: Space, old: Floats, new: Floats, share: Floats | float) -> Fl
 
 
 def _mended(space: Space, old: Floats, new: Floats, chosen: Bools) -> Floats:
-    points = _within_limits(space, old, space.project(old, new), chosen)
+    points = _within_limits(space, old, _projected(space, old, new), chosen)
     for _ in range(_MENDING_ROUNDS if space.rows else 0):
         for guarded in space.rows:
             at = np.flatnonzero(~guarded.holds(space.schema, old, points))
             if len(at):
                 points[at] = _keeping(space, guarded, old[at], points[at], chosen[at])
+    return points
+
+
+def _projected(space: Space, old: Floats, new: Floats) -> Floats:
+    """`Space.project`, sparing the cells that do not move, which most do not."""
+    if space.links.sources:
+        return space.project(old, new)
+    points, moves = old.copy(), differs(old, new) & space.movable
+    for i in np.flatnonzero(moves.any(axis=0)).tolist():
+        at = np.flatnonzero(moves[:, i])
+        points[at, i] = space.domains[i].project(old[at, i], new[at, i])
     return points
 
 

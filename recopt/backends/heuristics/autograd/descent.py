@@ -80,11 +80,13 @@ def descend(
     weights: Floats,
     rate: float,
     steps: int,
+    *,
+    to_the_end: bool = False,
 ) -> None:
     """Adam on each row's variables, until the model accepts the point that they lead to.
 
     `confine` puts variables back where they may be. A row whose relaxed point is accepted and whose
-    rounded one is not aims further.
+    rounded one is not aims further. With `to_the_end`, rows go on after they are accepted.
     """
     hunt, device = lagrangian.hunt, lagrangian.device
     at, weight = torch.arange(len(start), device=device), tensor(weights, device)
@@ -102,13 +104,15 @@ def descend(
         if step % _STEPS_A_CHECK and step < steps:
             continue
         is_blind = step == steps or step % (_STEPS_A_CHECK * _CHECKS_A_BLIND_TRY) == 0
-        crossed = gain.detach() > 0
+        is_new = torch.as_tensor(np.isinf(hunt.cost), device=device)[at]
+        crossed = (gain.detach() > 0) & is_new
         tried = crossed | is_blind
         rows = at[tried].cpu().numpy()
         action = doubles(lagrangian.own_action(at[tried], change.detach()[tried]))
-        hunt.attempt(rows, lagrangian.coordinates.moved(hunt.old[rows], action))
-        is_open = torch.as_tensor(np.isinf(hunt.cost), device=device)[at] & (square > 0).any(dim=1)
-        aim = aim + AIM * crossed
+        hunt.attempt(rows, lagrangian.coordinates.moved(hunt.old[rows], action), cheaper_only=True)
+        is_refused = torch.as_tensor(np.isinf(hunt.cost), device=device)[at]
+        aim = aim + AIM * (crossed & is_refused)
+        is_open = (is_refused | to_the_end) & (square > 0).any(dim=1)
         at, values, aim, weight, mean, square = (
             each[is_open] for each in (at, values, aim, weight, mean, square)
         )

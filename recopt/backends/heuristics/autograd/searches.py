@@ -28,7 +28,7 @@ def descend_on_inputs(hunt: Hunt, weights: Sequence[float], steps: int, device: 
     for columns in lagrangian.coordinates.categories.values():
         lagrangian.high[len(rows) // 2 :, columns] = 0.0
     start, each = torch.zeros_like(lagrangian.low), np.resize(weights, len(rows))
-    descend(lagrangian, start, _itself, lagrangian.boxed, each, _INPUT_RATE, steps)
+    descend(lagrangian, start, _itself, lagrangian.boxed, each, _INPUT_RATE, steps, to_the_end=True)
     hunt.adopt(rows, branch)
     if len(rows := np.flatnonzero(np.isinf(hunt.cost)).repeat(_RESTARTS)) and not hunt.is_late:
         branch = hunt.branch(rows)

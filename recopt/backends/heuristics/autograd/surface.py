@@ -51,6 +51,8 @@ class Surface:
 
     def inputs(self, rows: Floats) -> Floats:
         """What the estimator is handed for encoded rows."""
+        if (network := self.compiled.network) is not None:
+            return network.columns(rows)
         model = self.compiled.judge.model
         table = model.prepared(self.compiled.space.schema.decode(rows))
         for step in model.parts.steps:

@@ -2,27 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
+from recopt.problem.leeway import Leeway
 from recopt.space.numbers import Bools, Floats, differs
 from recopt.space.schema import Schema
+from recopt.spec.arguments import Name
 
 if TYPE_CHECKING:
-    from recopt.problem.results import Context, Solution
+    from recopt.problem.results import Solution
+
+Leeways = dict[Name, Leeway]
 
 
-def advice(solution: Solution, context: Context) -> str:
+class Wording:
+    """What advice needs besides the numbers. The model is asked for ranges only on demand.
+
+    A pickle holds the ranges and leaves the model behind.
+    """
+
+    def __init__(self, labels: Mapping[Name, str], find: Callable[[], Leeways] | Leeways) -> None:
+        self.labels, self._find = labels, find
+
+    @cached_property
+    def leeways(self) -> Leeways:
+        return self._find() if callable(self._find) else self._find
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Wording, (dict(self.labels), self.leeways)
+
+    def __deepcopy__(self, memo: Any) -> Wording:
+        return self
+
+
+def advice(solution: Solution, wording: Wording) -> str:
     lines = [_headline(solution)]
-    for name, (old, new) in solution.changes.items():
-        follows = " (follows)" if name in solution.indirect else ""
-        lines.append(f"  {context.labels.get(name, name)}: {shown(old)} -> {shown(new)}{follows}")
-    if solution.changes:
-        lines.append(f"  Score: {solution.score_before:.4g} -> {solution.score_after:.4g}")
-    if solution.reason:
-        lines.append(f"  Note: {solution.reason}")
-    return "\n".join(lines)
+    for words, old, new, remark in _steps(solution, wording):
+        lines.append(f"  {words}: {old} -> {new}" + (f" ({remark})" if remark else ""))
+    return "\n".join(lines + [f"  {line}" for line in _closing(solution)])
+
+
+def advice_html(solution: Solution, wording: Wording) -> str:
+    steps = pd.DataFrame(_steps(solution, wording), columns=["change", "from", "to", ""])
+    table = [steps.set_index("change").rename_axis(None)] if len(steps) else []
+    return notebook_html(_headline(solution), *table, *_closing(solution))
+
+
+def notebook_html(*parts: str | pd.DataFrame) -> str:
+    """Paragraphs and tables. Nothing in them is taken for markup or for mathematics."""
+    with pd.option_context("display.max_colwidth", None):
+        body = [
+            f"<p>{escape(part)}</p>"
+            if isinstance(part, str)
+            else part.to_html(max_rows=60, na_rep="", float_format="{:.4g}".format)
+            for part in parts
+        ]
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(body)}</div>'
 
 
 def shown(value: Any) -> str:
@@ -39,6 +80,25 @@ def change_summary(schema: Schema, old: Floats, new: Floats, indirect: Bools) ->
             follows = " (follows)" if indirect[row, i] else ""
             parts[row].append(f"{feature.name}: {before} -> {after}{follows}")
     return ["; ".join(changes) for changes in parts]
+
+
+def _steps(solution: Solution, wording: Wording) -> list[tuple[str, str, str, str]]:
+    """For each change: the feature in words, its two values, and a remark."""
+    steps = []
+    for name, (old, new) in solution.changes.items():
+        remark = "follows" if name in solution.indirect else ""
+        if not remark and name in wording.leeways:
+            low, high, step = wording.leeways[name]
+            low, high = (f'"{end}"' if isinstance(end, str) else shown(end) for end in (low, high))
+            remark = f"or to between {low} and {high}"
+            remark += f", in steps of {shown(step)}" if step else ""
+        steps.append((str(wording.labels.get(name, name)), shown(old), shown(new), remark))
+    return steps
+
+
+def _closing(solution: Solution) -> list[str]:
+    score = f"Score: {solution.score_before:.4g} -> {solution.score_after:.4g}"
+    return [score] * bool(solution.changes) + [f"Note: {solution.reason}"] * bool(solution.reason)
 
 
 def _headline(solution: Solution) -> str:

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recopt.problem.advice import advice, change_summary
+from recopt.problem.advice import (
+    Leeways,
+    Wording,
+    advice,
+    advice_html,
+    change_summary,
+    notebook_html,
+)
 from recopt.problem.compiled import Compiled
+from recopt.problem.leeway import leeways
 from recopt.problem.problem import Problem
 from recopt.space.numbers import Bools, Floats, differs
 from recopt.spec.arguments import Name
+
+_MOST_PICKLED_RANGES = 200  # each takes a call to the model
+_NOTEBOOK_ROWS = 30
 
 
 class Status(StrEnum):
@@ -57,24 +68,20 @@ class Solution:
     backend: str
     seconds: float = field(compare=False)
     reason: str | None
-    _context: Context = field(repr=False, compare=False)
 
-    def __str__(self) -> str:
-        return advice(self, self._context)
-
-
-@dataclass(frozen=True)
-class Context:
-    """What advice needs besides the numbers: the problem, and the encoded row before and after."""
-
-    problem: Problem
-    frame: pd.DataFrame
-    old: Floats
-    new: Floats
+    _wording = Wording({}, {})  # not a field, so that `asdict` sees plain data only
 
     @property
-    def labels(self) -> Mapping[Name, str]:
-        return self.problem.labels
+    def ranges(self) -> dict[Name, tuple[Any, Any]]:
+        """``{name: (low, high)}``: where a feature may land instead, with the others held."""
+        found = self._wording.leeways.items()
+        return {name: (each.low, each.high) for name, each in found if name not in self.indirect}
+
+    def __str__(self) -> str:
+        return advice(self, self._wording)
+
+    def _repr_html_(self) -> str:
+        return advice_html(self, self._wording)
 
 
 @dataclass(frozen=True)
@@ -100,18 +107,35 @@ class Answers:
         for each in fields(self):
             getattr(self, each.name)[positions] = getattr(other, each.name)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Answers]) -> Answers:
+        return cls(
+            *(np.concatenate([getattr(p, each.name) for p in parts]) for each in fields(cls))
+        )
+
 
 class Solutions(Sequence[Solution]):
-    """One `Solution` a row of the query, in order, stored by column."""
+    """One `Solution` a row of the query, in order, stored by column.
+
+    A pickle leaves the problem behind. It keeps the ranges of up to 200 actions.
+    """
 
     def __init__(
         self, problem: Problem, compiled: Compiled, frame: pd.DataFrame, answers: Answers
     ) -> None:
         self.problem = problem
+        self._compiled: Compiled | None = compiled
         self._schema, self._frame, self._answers = compiled.space.schema, frame, answers
-        self._cost = compiled.space.cost
-        for each in fields(answers):
-            getattr(answers, each.name).flags.writeable = False
+        self._labels = dict(problem.labels)
+        self._places = np.arange(len(frame))  # the keys of `_leeways`; a slice keeps its own
+        self._leeways: dict[int, Leeways] = {}
+        self._parts = _split_costs(compiled, answers)
+        self._freeze()
+
+    @property
+    def answers(self) -> Answers:
+        """The encoded arrays. For recopt's own use; they may change between releases."""
+        return self._answers
 
     @property
     def status(self) -> NDArray[np.object_]:
@@ -141,7 +165,7 @@ class Solutions(Sequence[Solution]):
     def to_frame(self) -> pd.DataFrame:
         """One line a row: status, cost, bound, scores and the changes in words."""
         answers = self._answers
-        direct_cost, indirect_cost = self._split_costs(answers)
+        direct_cost, indirect_cost = self._parts.T
         columns = {
             "status": answers.status.astype(str),
             "cost": answers.cost,
@@ -177,38 +201,76 @@ class Solutions(Sequence[Solution]):
         part.__dict__.update(self.__dict__, _frame=self._frame.iloc[position])
         part.__dict__.pop("_points", None)
         part._answers = self._answers.take(position)
+        part._places, part._parts = self._places[position], self._parts[position]
+        part._freeze()
         return part
 
     def __repr__(self) -> str:
         counts = (f"{n:,} {s}" for s in Status if (n := np.count_nonzero(self.status == s)))
         return f"Solutions({', '.join(counts)})"
 
-    def _split_costs(self, answers: Answers) -> tuple[Floats, Floats]:
-        direct, indirect = answers.cost.copy(), np.where(np.isfinite(answers.cost), 0, answers.cost)
-        mixed = answers.indirect.any(axis=1)
-        if mixed.any():
-            old, new, followed = answers.old[mixed], answers.new[mixed], answers.indirect[mixed]
-            direct[mixed] = self._cost(old, np.where(followed, old, new))
-            indirect[mixed] = self._cost(old, np.where(followed, new, old))
-        return direct, indirect
+    def _repr_html_(self) -> str:
+        columns = ["status", "cost", "changes", "score_before", "score_after", "reason"]
+        first = self[:_NOTEBOOK_ROWS].to_frame()[columns].fillna({"reason": ""})
+        more = [f"The first {len(first)} of {len(self):,} rows; to_frame() has all."]
+        return notebook_html(repr(self), first, *more * (len(first) < len(self)))
+
+    def __copy__(self) -> Solutions:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Solutions:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        acted = np.flatnonzero((self.status == Status.OPTIMAL) | (self.status == Status.FEASIBLE))
+        kept = acted.tolist() if len(acted) <= _MOST_PICKLED_RANGES else []
+        found = {int(self._places[position]): self._leeway(position) for position in kept}
+        state = self.__dict__ | {"problem": None, "_compiled": None, "_leeways": found}
+        return {key: value for key, value in state.items() if key != "_points"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._freeze()
+
+    def _freeze(self) -> None:
+        for each in fields(self._answers):
+            getattr(self._answers, each.name).flags.writeable = False
+
+    def _leeway(self, position: int) -> Leeways:
+        if self._compiled is None:
+            return self._leeways.get(int(self._places[position]), {})
+        return leeways(self._compiled, self._answers.old[position], self._answers.new[position])
 
     def _solution(self, position: int) -> Solution:
         one = self._answers.take([position])
         old, new, features = one.old[0], one.new[0], self._schema.features
         moved = [(i, features[i]) for i in np.flatnonzero(differs(old, new))]
-        direct_cost, indirect_cost = self._split_costs(one)
-        return Solution(
+        direct_cost, indirect_cost = self._parts[position]
+        solution = Solution(
             status=one.status[0],
             cost=float(one.cost[0]),
             lower_bound=float(one.lower_bound[0]),
             changes={f.name: (f.label(old[i]), f.label(new[i])) for i, f in moved},
             indirect=tuple(f.name for i, f in moved if one.indirect[0, i]),
-            direct_cost=float(direct_cost[0]),
-            indirect_cost=float(indirect_cost[0]),
+            direct_cost=float(direct_cost),
+            indirect_cost=float(indirect_cost),
             score_before=float(one.score_before[0]),
             score_after=float(one.score_after[0]),
             backend=one.backend[0],
             seconds=float(one.seconds[0]),
             reason=one.reason[0],
-            _context=Context(self.problem, self._frame.iloc[position : position + 1], old, new),
         )
+        labels = {f.name: self._labels[f.name] for _, f in moved if f.name in self._labels}
+        object.__setattr__(solution, "_wording", Wording(labels, partial(self._leeway, position)))
+        return solution
+
+
+def _split_costs(compiled: Compiled, answers: Answers) -> Floats:
+    """Rows by two: the cost of the chosen changes alone, and of those that followed."""
+    parts = np.column_stack([answers.cost, np.where(np.isfinite(answers.cost), 0, answers.cost)])
+    mixed = answers.indirect.any(axis=1)
+    if mixed.any():
+        old, new, followed = answers.old[mixed], answers.new[mixed], answers.indirect[mixed]
+        parts[mixed, 0] = compiled.space.cost(old, np.where(followed, old, new))
+        parts[mixed, 1] = compiled.space.cost(old, np.where(followed, new, old))
+    return parts

@@ -1,0 +1,108 @@
+"""How far each changed feature may go, with the others held, and still be accepted.
+
+Trees are not monotone, so "at most 40" is often false. Every range here was put to the user's own
+model: value by value, or at both ends of each cell in which the model cannot turn.
+"""
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recopt.problem.compiled import Compiled
+from recopt.problem.gate import inspect
+from recopt.space.features import Kind
+from recopt.space.numbers import Bools, Floats
+from recopt.spec.arguments import Name
+
+_MOST_LISTED = 2_000
+_LINEAR_PROBES = 257
+_DIGITS = 4
+
+
+class Leeway(NamedTuple):
+    """Every value from `low` to `high` will do; if `step` is not 0, every such step."""
+
+    low: Any
+    high: Any
+    step: float
+
+
+def leeways(compiled: Compiled, old: Floats, new: Floats) -> dict[Name, Leeway]:
+    """The range of each ordered feature that is acted on, where more than one value is proved."""
+    space = compiled.space
+    acted = np.flatnonzero(space.links.own_actions(old[None], new[None])[0]).tolist()
+    probes = {i: values for i in acted if len(values := _probes(compiled, i, old[i], new[i])) > 1}
+    if not probes:
+        return {}
+    trials = np.vstack([_trials(compiled, old, new, i, values) for i, values in probes.items()])
+    verdict = inspect(compiled, old, trials)
+    cuts = np.cumsum([len(values) for values in probes.values()])[:-1]
+    found = {}
+    for (i, values), works in zip(probes.items(), np.split(verdict.passes(), cuts), strict=True):
+        domain, (low, high) = space.domains[i], _run_around(new[i], values, works)
+        if not domain.is_discrete:
+            low = min(_rounded(low, ROUND_CEILING), new[i])
+            high = max(_rounded(high, ROUND_FLOOR), new[i])
+        if low < high:
+            step, label = domain.spacing if domain.step else 0.0, domain.feature.label
+            found[domain.feature.name] = Leeway(label(low), label(high), step)
+    return found
+
+
+def _run_around(value: float, values: Floats, works: Bools) -> tuple[float, float]:
+    """The ends of the unbroken run of working `values` that holds `value`."""
+    failing = values[~works]
+    floor = failing[failing <= value].max(initial=-np.inf)
+    ceiling = failing[failing >= value].min(initial=np.inf)
+    run = values[(floor < values) & (values < ceiling)]
+    return float(run.min(initial=value)), float(run.max(initial=value))
+
+
+def _probes(compiled: Compiled, i: int, old: float, new: float) -> Floats:
+    """Values such that all between two accepted neighbours are accepted; or none at all."""
+    domain, seen = compiled.space.domains[i], compiled.space.seen[i]
+    feature = domain.feature
+    if feature.kind is Kind.ORDINAL and not domain.step:
+        levels = np.arange(feature.known, dtype=np.float64)
+        return levels[np.sign(levels - old) == np.sign(new - old)]
+    if not feature.is_ordered or domain.is_listed or new == old:
+        return np.empty(0)
+    sign = np.sign(new - old)
+    onward, back = (domain.ceil, domain.floor) if sign > 0 else (domain.floor, domain.ceil)
+    near, far = float(onward(old, np.nextafter(old, new))), float(back(old, sign * np.inf))
+    if np.isinf(far):  # nothing is promised beyond the reference data
+        far = float(back(old, max(seen.high, new) if sign > 0 else min(seen.low, new)))
+    low, high = min(near, far, new), max(near, far, new)
+    if domain.count(old, low, high) <= _MOST_LISTED:
+        values = domain.listing(old, low, high)
+    else:
+        values = _cell_ends(compiled, i, old, low, high)
+    if len(values) == 0:
+        return values
+    values = np.unique(np.concatenate([values, [new], feature.special_codes]))
+    return values[(low <= values) & (values <= high)]
+
+
+def _cell_ends(compiled: Compiled, i: int, old: float, low: float, high: float) -> Floats:
+    network, domain = compiled.network, compiled.space.domains[i]
+    model = compiled.forest or (network if network is not None and network.is_linear else None)
+    if model is None or i in compiled.space.coupled:
+        return np.empty(0)
+    cells = model.cells[i]
+    inner = np.linspace(low, high, 2 if network is None else _LINEAR_PROBES)
+    starts = domain.ceil(old, np.clip(np.append(cells.starts, inner), low, high))
+    return np.append(starts, domain.floor(old, np.clip(cells.ends, low, high)))
+
+
+def _trials(compiled: Compiled, old: Floats, new: Floats, i: int, values: Floats) -> Floats:
+    links = compiled.space.links
+    before, trials = np.tile(old, (len(values), 1)), np.tile(new, (len(values), 1))
+    own = links.own_actions(before, trials)
+    own[:, i] += values - new[i]
+    trials[:, i] = values
+    return links.follow(before, trials, own) if i in links.features else trials
+
+
+def _rounded(value: float, direction: str) -> float:
+    return float(Context(_DIGITS, direction).plus(Decimal(repr(value))))

@@ -1,7 +1,10 @@
-"""Cut a query into batches of a fixed size, and run them."""
+"""Cut a query into batches, and run them here or on a cluster."""
 
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,12 +14,17 @@ from recopt.backends.base import Backend, Findings, Task
 from recopt.backends.pool import Pool
 from recopt.problem.compiled import Compiled, Query
 from recopt.problem.problem import Problem
+from recopt.solving import cluster
 from recopt.solving.options import Options
 from recopt.solving.progress import Progress
 from recopt.solving.settle import Settled, settle
 from recopt.space.numbers import Floats, Ints, ceiling
+from recopt.space.schema import Schema
 
+# A heuristic always gets batches of this size. An exact route's answers do not depend on the size.
 BATCH_ROWS = 2048
+_BATCHES_A_CORE = 8
+_SECONDS_BETWEEN_SAVES = 2.0
 
 
 @dataclass(frozen=True)
@@ -29,11 +37,8 @@ class Batch:
     scores: Floats
 
 
-def batches(query: Query) -> Iterator[Batch]:
-    refused = np.flatnonzero(query.refused)
-    for start in range(0, len(refused), BATCH_ROWS):
-        at = refused[start : start + BATCH_ROWS]
-        yield Batch(at, query.frame.iloc[at], query.rows[at], query.scores[at])
+def _batch(query: Query, at: Ints) -> Batch:
+    return Batch(at, query.frame.iloc[at], query.rows[at], query.scores[at])
 
 
 def run_batch(
@@ -64,11 +69,79 @@ def run_batch(
 def run_batches(
     problem: Problem, query: Query, route: list[Backend], options: Options
 ) -> Iterator[tuple[Ints, Settled]]:
-    progress = Progress(int(query.refused.sum()), options.progress)
-    pool = Pool(effective_n_jobs(options.n_jobs), progress.advance)
-    try:
-        for batch in batches(query):
-            progress.begin_batch(len(batch.positions))
-            yield batch.positions, run_batch(problem, query.compiled, route, batch, options, pool)
-    finally:
-        progress.close()
+    """The places and the answers of all refused rows, in order."""
+    journal, left = options.journal, query.refused
+    for positions, settled in journal.replay(query.rows) if journal else ():
+        left[positions] = False
+        yield positions, settled
+    if not left.any():
+        return
+    with closing(Progress(int(left.sum()), options.progress)) as progress:
+        run = _there if options.n_jobs != 1 and cluster.active_client() is not None else _here
+        for positions, settled in run(
+            problem, query, route, options, np.flatnonzero(left), progress
+        ):
+            if journal:
+                journal.save(positions, settled)
+            yield positions, settled
+
+
+def _here(
+    problem: Problem,
+    query: Query,
+    route: list[Backend],
+    options: Options,
+    left: Ints,
+    progress: Progress,
+) -> Iterator[tuple[Ints, Settled]]:
+    pool = Pool(1 if cluster.is_worker() else effective_n_jobs(options.n_jobs), progress.advance)
+    # With a journal, batches follow the clock, so that an interruption loses little.
+    paced = options.journal is not None and route[-1].exact
+    size = pool.threads if paced else BATCH_ROWS
+    while len(left):
+        at, left, started = left[:size], left[size:], time.perf_counter()
+        progress.begin_batch(len(at))
+        yield at, run_batch(problem, query.compiled, route, _batch(query, at), options, pool)
+        if paced:
+            growth = min(2.0, _SECONDS_BETWEEN_SAVES / (time.perf_counter() - started + 1e-9))
+            size = int(min(max(size * growth, pool.threads), BATCH_ROWS))
+
+
+def _there(
+    problem: Problem,
+    query: Query,
+    route: list[Backend],
+    options: Options,
+    left: Ints,
+    progress: Progress,
+) -> Iterator[tuple[Ints, Settled]]:
+    client, size = cluster.active_client(), BATCH_ROWS
+    if route[-1].exact:
+        size = min(size, -(-len(left) // (_BATCHES_A_CORE * cluster.cores(client))))
+    places = [left[start : start + size] for start in range(0, len(left), size)]
+    schema = query.compiled.space.schema
+    set_up = partial(_Remote, problem, schema, route, replace(options, journal=None))
+    results = cluster.run_in_order(client, set_up, (_batch(query, at) for at in places))
+    with closing(results):
+        for at, settled in zip(places, results, strict=True):
+            progress.begin_batch(len(at))
+            progress.advance(len(at))
+            yield at, settled
+
+
+class _Remote:
+    """A worker's own copy of the problem, compiled once for all the batches that come its way."""
+
+    def __init__(
+        self, problem: Problem, schema: Schema, route: list[Backend], options: Options
+    ) -> None:
+        compiled = problem.compiled
+        if schema != compiled.space.schema:
+            compiled = Compiled(compiled.space.with_schema(schema), compiled.reader, problem.target)
+        _ = compiled.reading
+        for method in route:
+            method.prepare(problem, options.random_state)
+        self.problem, self.compiled, self.route, self.options = problem, compiled, route, options
+
+    def __call__(self, batch: Batch) -> Settled:
+        return run_batch(self.problem, self.compiled, self.route, batch, self.options, Pool())

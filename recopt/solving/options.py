@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from recopt.errors import SpecError
+from recopt.solving.journal import Journal
 from recopt.spec.arguments import checked_amount, checked_choice, checked_count
 
 
 @dataclass(frozen=True)
 class Options:
-    """See `solve`. With `first_witness`, any action within the budget ends a row's search."""
+    """See `solve`. With `first_witness`, any action within the budget ends a row's search.
+
+    A `journal` keeps each finished batch, and supplies those of an earlier run.
+    """
 
     budget: float | None = None
     margin: float = 0.0
@@ -19,6 +23,7 @@ class Options:
     on_error: str = "raise"
     progress: bool | None = None
     first_witness: bool = False
+    journal: Journal | None = None
 
     def __post_init__(self) -> None:
         if self.budget is not None:

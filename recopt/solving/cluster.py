@@ -1,0 +1,95 @@
+"""Run batches on the Dask cluster that joblib's `parallel_config` names.
+
+joblib itself scatters large arguments, and scattered data dies with the worker that holds it. Here
+the problem is the result of a task, which the scheduler can run again for as long as it is needed.
+"""
+
+import sys
+import threading
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from typing import Any
+
+from joblib.parallel import get_active_backend
+
+from recopt.errors import UnsupportedError
+
+_QUEUED_A_CORE = 4
+
+SetUp = Callable[[], Callable[[Any], Any]]
+
+
+def active_client() -> Any:
+    """The Dask client in force, or None. A task that is already on a worker stays there."""
+    if "distributed" not in sys.modules or is_worker():
+        return None
+    client = getattr(get_active_backend()[0], "client", None)
+    return client if isinstance(client, sys.modules["distributed"].Client) else None
+
+
+def is_worker() -> bool:
+    if "distributed" not in sys.modules:
+        return False
+    try:
+        sys.modules["distributed"].get_worker()
+    except ValueError:
+        return False
+    return True
+
+
+def cores(client: Any) -> int:
+    return max(1, sum(client.nthreads().values()))
+
+
+def run_in_order(client: Any, set_up: SetUp, items: Iterable[Any]) -> Generator[Any, None, None]:
+    """``set_up()(item)`` for each item. `set_up` reaches each worker, and runs there, once."""
+    import cloudpickle
+
+    try:
+        packed = cloudpickle.dumps(set_up)
+    except Exception as error:
+        raise UnsupportedError(
+            f"The problem cannot be sent to the cluster ({error}). Make its model picklable, or "
+            "pass n_jobs=1 to solve it here."
+        ) from error
+    name, waiting = uuid.uuid4().hex, deque[Any]()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # the advice there is to scatter
+        parcel = client.submit(_Parcel, packed, key=f"recopt-problem-{name}")
+    try:
+        for number, item in enumerate(items):
+            key = f"recopt-batch-{name}-{number}"
+            waiting.append(client.submit(_run, parcel, item, key=key))
+            if len(waiting) >= _QUEUED_A_CORE * cores(client):
+                yield waiting[0].result()
+                waiting.popleft()
+        while waiting:
+            yield waiting[0].result()
+            waiting.popleft()
+    finally:
+        client.cancel([*waiting, parcel])
+
+
+class _Parcel:
+    """Travels between workers as bytes, and is opened once on each."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed, self._lock = packed, threading.Lock()
+        self._work: Callable[[Any], Any] | None = None
+
+    def opened(self) -> Callable[[Any], Any]:
+        import cloudpickle
+
+        with self._lock:
+            if self._work is None:
+                self._work = cloudpickle.loads(self._packed)()
+            return self._work
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self._packed,)
+
+
+def _run(parcel: _Parcel, item: Any) -> Any:
+    return parcel.opened()(item)

@@ -1,0 +1,94 @@
+"""Keep finished batches on disk, so that an interrupted run can go on from them."""
+
+import io
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recopt.errors import DataError
+from recopt.problem.results import Answers, Status
+from recopt.solving.settle import Settled
+from recopt.space.numbers import Floats, Ints
+
+_VERSION = 1
+_TEXT = ("status", "backend", "reason")
+
+
+class Journal:
+    """An SQLite file with one transaction a batch, so a kill at any moment leaves it whole.
+
+    `identity` names all that the answers depend on. Resuming under another one is refused.
+    """
+
+    def __init__(self, path: Path, identity: Mapping[str, Any], *, resume: bool) -> None:
+        self.path = path
+        self._identity = json.loads(json.dumps({"journal format": _VERSION, **identity}))
+        self._store: sqlite3.Connection | None = None
+        self.rows = 0
+        if resume and path.exists():
+            self._reopen()
+
+    def replay(self, rows: Floats) -> Iterator[tuple[Ints, Settled]]:
+        """The batches kept so far. `rows` are the query's encoded rows."""
+        for (blob,) in self._store.execute("SELECT arrays FROM batches") if self._store else ():
+            arrays = dict(np.load(io.BytesIO(blob), allow_pickle=False))
+            positions, texts = arrays.pop("positions"), json.loads(arrays.pop("texts").item())
+            texts["status"] = [Status(each) for each in texts["status"]]
+            for name, values in texts.items():
+                arrays[name] = np.fromiter(values, dtype=object, count=len(values))
+            answers = Answers(old=rows[positions], **arrays)
+            yield positions, Settled(answers, answers.new)
+
+    def save(self, positions: Ints, settled: Settled) -> None:
+        arrays = {each.name: getattr(settled.answers, each.name) for each in fields(Answers)}
+        del arrays["old"]
+        texts = json.dumps({name: arrays.pop(name).tolist() for name in _TEXT})
+        blob = io.BytesIO()
+        np.savez(blob, positions=positions, texts=np.array(texts.encode()), **arrays)
+        with self._store or self._create() as store:
+            store.execute("INSERT INTO batches VALUES (?, ?)", (len(positions), blob.getvalue()))
+        self.rows += len(positions)
+
+    def close(self) -> None:
+        if self._store is not None:
+            self._store.close()
+            self._store = None
+
+    def discard(self) -> None:
+        self.close()
+        self.path.unlink(missing_ok=True)
+        self.path.with_name(f"{self.path.name}-journal").unlink(missing_ok=True)
+
+    def _create(self) -> sqlite3.Connection:
+        """An earlier run's rows are given up only now, when there are new ones to keep."""
+        self.discard()
+        self._store = store = sqlite3.connect(self.path)
+        store.execute("BEGIN")
+        store.execute("CREATE TABLE run (identity TEXT)")
+        store.execute("CREATE TABLE batches (size INTEGER, arrays BLOB)")
+        store.execute("INSERT INTO run VALUES (?)", (json.dumps(self._identity),))
+        return store
+
+    def _reopen(self) -> None:
+        self._store = store = sqlite3.connect(self.path)
+        try:
+            if not store.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+                self.close()  # killed before its first batch was kept
+                return
+            earlier = json.loads(store.execute("SELECT identity FROM run").fetchone()[0])
+            self.rows = int(store.execute("SELECT total(size) FROM batches").fetchone()[0])
+        except sqlite3.DatabaseError as error:
+            self.close()
+            raise DataError(f"{self.path} is damaged ({error}). Run without --resume.") from None
+        changed = [key for key, value in self._identity.items() if earlier.get(key) != value]
+        if changed:
+            self.close()
+            raise DataError(
+                f"{self.path} is from another run; what differs: {', '.join(changed)}. Restore "
+                "that, or start again without --resume."
+            )

@@ -1,0 +1,84 @@
+"""The same answers from a local Dask cluster as from one process."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from joblib import parallel_config
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+import recopt as ro
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def assert_same(found, expected):
+    tables = (each.to_frame().drop(columns="seconds") for each in (found, expected))
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
+    pd.testing.assert_frame_equal(found.points, expected.points, check_exact=True)
+
+
+def watched_problem(grid, folder, fatal_call=None):
+    """Its model notes each arrival in a process, and may end the first worker to call it often."""
+    home = os.getpid()
+
+    class Model:
+        calls = 0
+
+        def __call__(self, X):
+            self.calls += 1
+            is_due = os.getpid() != home and self.calls == fatal_call
+            if is_due and not (folder / "lost").exists():
+                (folder / "lost").touch()
+                os._exit(1)
+            return (X.sum(axis=1) >= 9).astype(float)
+
+        def __getstate__(self):
+            return {"calls": 0}
+
+        def __setstate__(self, state):
+            with (folder / "arrivals").open("a") as log:
+                print(os.getpid(), file=log)
+
+    return ro.Problem(Model(), grid, target=1, rules=[ro.Immutable("a")], cost=ro.L1())
+
+
+def test_trees_and_an_unseen_category(client):
+    german = ro.datasets.german_credit()
+    model = HistGradientBoostingClassifier(max_iter=30, max_depth=3).fit(german.X, german.y)
+    problem = ro.Problem(model, german.X, target="good", rules=german.rules)
+    X = german.X.assign(job=np.where(german.X.index % 7, german.X["job"], "pilot"))
+    expected, audited = ro.solve(problem, X), ro.audit(problem, X, budget=0.1)
+    with parallel_config(backend="dask"), distributed.get_task_stream(client) as stream:
+        assert_same(ro.solve(problem, X), expected)
+        assert_same(ro.audit(problem, X, budget=0.1).solutions, audited.solutions)
+    assert sum("recopt-batch" in task["key"] for task in stream.data) > 10
+
+
+def test_the_model_arrives_once_a_worker(client, grid, tmp_path):
+    problem = watched_problem(grid, tmp_path)
+    with parallel_config(backend="dask"):
+        found = ro.solve(problem, grid)
+    assert_same(found, ro.solve(problem, grid))
+    arrivals = (tmp_path / "arrivals").read_text().split()
+    assert 1 <= len(arrivals) == len(set(arrivals)) <= 2
+
+
+def test_a_worker_is_lost_in_the_middle(client, grid, tmp_path):
+    problem = watched_problem(grid, tmp_path, fatal_call=30)
+    with parallel_config(backend="dask"):
+        found = ro.solve(problem, grid)
+    assert (tmp_path / "lost").exists()
+    assert_same(found, ro.solve(problem, grid))

@@ -4,8 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from recopt import backends, datasets
+from recopt.analysis.alternatives import alternatives
 from recopt.analysis.audit import Audit, audit
 from recopt.analysis.compare import Comparison, compare
+from recopt.analysis.diagnose import Diagnosis, diagnose
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
 from recopt.models.torch_model import TorchModel
 from recopt.problem.gate import verify
@@ -74,6 +76,7 @@ __all__ = [
     "Comparison",
     "DataError",
     "Decrease",
+    "Diagnosis",
     "Hinge",
     "If",
     "Immutable",
@@ -108,11 +111,13 @@ __all__ = [
     "Tradeoff",
     "Transitions",
     "UnsupportedError",
+    "alternatives",
     "audit",
     "backends",
     "compare",
     "datasets",
     "delta",
+    "diagnose",
     "new",
     "old",
     "recourse_scorer",

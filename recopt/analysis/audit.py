@@ -2,92 +2,160 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.guarantees import Range, clopper_pearson, share
+from recopt.analysis import causes, provenance
+from recopt.analysis.arguments import checked_problem
+from recopt.analysis.figures import Figures, Outcomes
+from recopt.analysis.files import Destination
+from recopt.analysis.saved import SavedAudit, read_audit, write_audit
 from recopt.errors import DataError, SpecError
+from recopt.problem.advice import notebook_html
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solutions, Status
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_with
-from recopt.spec.arguments import checked_number, suggestion
+from recopt.space.numbers import Bools, Ints
+from recopt.spec.arguments import checked_choice, checked_count, checked_number, suggestion
+
+# Explaining takes a solve for each rule and row, so it is done on a sample.
+_ROWS_EXPLAINED_BY_SEARCH, _ROWS_EXPLAINED_OTHERWISE = 500, 50
+_SECONDS_A_TEST = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit:
+class Audit(Figures):
     """The result of `audit`.
 
     Attributes
     ----------
-    counts
-        The number of rows of each status.
+    solutions
+        Each row's status and witness.
+    counts, immovable
+        The number of rows of each status, and of those that can change nothing at all.
     ratio, ratio_refused
         The share of all rows, and of refused rows, that are accepted or have recourse, as
         ``(low, high)``. Undecided rows count in `high` only.
     interval
         Clopper-Pearson around `ratio`. It holds for rows that were not used in fitting.
-    groups
-        The same figures for each value of `by`.
+    groups, gap, gap_interval
+        The same figures for each value of `by`, and the distance from the best to the worst.
     """
 
+    problem: Problem
+    X: pd.DataFrame
     solutions: Solutions
     budget: float | None
     confidence: float
     by: pd.Series | None
+    held_out: bool | None
+    backend: Any
+    options: Options
+    created: datetime
 
     @cached_property
-    def counts(self) -> dict[Status, int]:
-        return _counts(self.solutions.status)
-
-    @property
-    def ratio(self) -> Range:
-        return share(*_tally(self.counts))
-
-    @property
-    def ratio_refused(self) -> Range:
-        return share(*_tally(self.counts | {Status.ACCEPTED: 0}))
-
-    @property
-    def interval(self) -> Range:
-        return clopper_pearson(*_tally(self.counts), self.confidence)
+    def outcomes(self) -> Outcomes:
+        found, space = self.solutions, self.problem.compiled.widened(self.X).space
+        stuck = causes.immovable_rows(space, found.answers.old, found.status == Status.INFEASIBLE)
+        return Outcomes(found.status, found.cost, found.lower_bound, stuck)
 
     @cached_property
-    def groups(self) -> pd.DataFrame:
-        by = pd.Series("all", range(len(self.solutions))) if self.by is None else self.by
-        codes, values = pd.factorize(by, sort=True, use_na_sentinel=False)
-        lines = [self._line(self.solutions.status[codes == code]) for code in range(len(values))]
-        columns = list(self._line(self.solutions.status[:0]))
-        return pd.DataFrame(lines, index=pd.Index(values, name=by.name), columns=columns)
+    def overlap(self) -> int:
+        """How many of the audited rows are also in the problem's reference data."""
+        return provenance.repeats(self.solutions.answers.old, self.problem.compiled.space.data)
 
-    def __repr__(self) -> str:
-        proved, undecided, rows = _tally(self.counts)
-        within = "" if self.budget is None else f" within a budget of {self.budget:g}"
-        accepted = self.counts[Status.ACCEPTED]
-        lines = [
-            f"Of {rows:,} rows, {accepted:,} are accepted, {proved - accepted:,} have recourse"
-            f"{within}, {self.counts[Status.INFEASIBLE]:,} have none, and {undecided:,} are undecided."
-        ]
-        if rows:
-            lines.append(
-                f"Accepted or with recourse: {_percent(self.ratio)} "
-                f"({self.confidence:.0%} interval {_percent(self.interval)})."
-            )
-        return "\n".join(lines)
+    @property
+    def scope(self) -> str:
+        """Whether the figures speak of the ``"population"``, or only of this ``"sample"``.
 
-    def _line(self, status: Any) -> dict[str, float]:
-        counts = _counts(status)
-        ranges = {
-            "ratio": share(*_tally(counts)),
-            "ratio_refused": share(*_tally(counts | {Status.ACCEPTED: 0})),
-            "interval": clopper_pearson(*_tally(counts), self.confidence),
+        Unless `held_out` says, rows count as held out if most are not in the reference data.
+        """
+        held_out = 2 * self.overlap < len(self.X) if self.held_out is None else self.held_out
+        return "population" if held_out else "sample"
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """What was audited and how: rules and cost as text, digests, versions and the seed."""
+        return provenance.describe(self.problem) | {
+            "columns": [str(name) for name in self.X.columns],
+            "rows_digest": provenance.table_digest(self.X),
+            "scope": self.scope,
+            "budget": self.budget,
+            "confidence": self.confidence,
+            "grouped": self.by is not None,
+            "by": None if self.by is None else self.by.name,
+            "costs": not self.options.first_witness,
+            "backend": self.backend if isinstance(self.backend, str) else repr(self.backend),
+            "time_limit": self.options.time_limit,
+            "seed": self.options.random_state,
+            "created": self.created.isoformat(timespec="seconds"),
+            "versions": provenance.versions(),
         }
-        ends = {f"{k}_{end}": v for k, pair in ranges.items() for end, v in pair._asdict().items()}
-        return {"rows": len(status)} | {str(k): v for k, v in counts.items()} | ends
+
+    def blockers(self, max_rows: int | None = None) -> pd.DataFrame:
+        """Which rules block most often, with the budget as one of them.
+
+        Of the `tested` rows without recourse, `freed` gain it if that rule alone is lifted. At most
+        `max_rows` are tested, drawn at random: by default 500, or 50 where a solver is needed.
+        """
+        at = self._sample(self.solutions.status == Status.INFEASIBLE, max_rows)
+        return causes.blocker_table(self.problem, self.X.iloc[at], self.backend, self._for_tests)
+
+    def features(self, max_rows: int | None = None) -> pd.DataFrame:
+        """Which features people must change.
+
+        `changed` counts the actions found that act on a feature. Of the `tested` refused rows with
+        recourse, `needed` are proved to have none without it. `max_rows` is as in `blockers`.
+        """
+        found = self.solutions
+        at = self._sample(np.isfinite(found.cost) & (found.status != Status.ACCEPTED), max_rows)
+        return causes.feature_table(
+            self.problem, self.X, found.answers, at, self.backend, self._for_tests
+        )
+
+    def plot(self) -> Any:
+        """The curve of recourse against budget, as a matplotlib Figure."""
+        from recopt.report.curve import curve_figure
+
+        return curve_figure(self)
+
+    def to_html(
+        self, path: Destination, *, title: str = "Recourse audit", explain: bool = True
+    ) -> None:
+        """Write one self-contained page. `explain` runs `features` and `blockers` for it."""
+        from recopt.report.audit_page import write_audit_page
+
+        write_audit_page(self, path, title, explain)
+
+    def to_json(self, path: Destination) -> None:
+        """Write `record` and each row's status. A witness includes its row's values."""
+        write_audit(self, path)
+
+    @staticmethod
+    def from_json(path: Destination) -> SavedAudit:
+        """Read what `to_json` wrote, to recount its figures or to verify its witnesses."""
+        return read_audit(path)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(*repr(self).splitlines(), self.groups)
+
+    @property
+    def _for_tests(self) -> Options:
+        seconds, threads = min(self.options.time_limit, _SECONDS_A_TEST), self.options.n_jobs or 1
+        return replace(self.options, time_limit=seconds, n_jobs=threads, progress=False)
+
+    def _sample(self, rows: Bools, most: int | None) -> Ints:
+        if most is None:
+            searched = (self.solutions.answers.backend[rows] == "search").all()
+            quick = searched and not self.problem.compiled.space.is_coupled
+            most = _ROWS_EXPLAINED_BY_SEARCH if quick else _ROWS_EXPLAINED_OTHERWISE
+        return causes.sample(rows, checked_count(most, "max_rows"), self.options.random_state)
 
 
 def audit(
@@ -98,6 +166,7 @@ def audit(
     by: Any = None,
     confidence: float = 0.95,
     costs: bool = False,
+    held_out: bool | None = None,
     backend: Any = "exact",
     time_limit: float = 10.0,
     n_jobs: int | None = None,
@@ -113,15 +182,43 @@ def audit(
         A column of `X`, or a Series with one value a row, to report groups by.
     costs
         Whether to find each cheapest action. By default a row ends at its first witness.
+    held_out
+        Whether the rows played no part in fitting. By default that is judged by whether they are
+        in the problem's reference data. It decides what the printed figures claim.
 
     The other parameters are those of `solve`.
     """
+    options = Options(budget, 0.0, time_limit, n_jobs, random_state, on_error, progress, not costs)
+    return audit_with(problem, X, by, confidence, held_out, backend, options)
+
+
+def audit_with(
+    problem: Problem,
+    X: Any,
+    by: Any,
+    confidence: float,
+    held_out: bool | None,
+    backend: Any,
+    options: Options,
+) -> Audit:
     if not 0 < checked_number(confidence, "confidence") < 1:
         raise SpecError(f"confidence must be between 0 and 1, such as 0.95, not {confidence!r}.")
-    options = Options(budget, 0.0, time_limit, n_jobs, random_state, on_error, progress, not costs)
-    frame = problem.compiled.frame(X)
-    grouping = None if by is None else _grouping(frame, by)
-    return Audit(solve_with(problem, frame, backend, options), budget, confidence, grouping)
+    checked_choice(held_out, (None, True, False), "held_out")
+    frame = checked_problem(problem).compiled.frame(X)
+    grouping = None if by is None else _grouping(frame, by).copy()
+    solutions = solve_with(problem, frame, backend, options)
+    return Audit(
+        problem=problem,
+        X=frame[list(problem.data.columns)],
+        solutions=solutions,
+        budget=options.budget,
+        confidence=confidence,
+        by=grouping,
+        held_out=held_out,
+        backend=backend,
+        options=replace(options, journal=None),
+        created=datetime.now(UTC),
+    )
 
 
 def _grouping(frame: pd.DataFrame, by: Any) -> pd.Series:
@@ -129,7 +226,9 @@ def _grouping(frame: pd.DataFrame, by: Any) -> pd.Series:
         if by not in frame.columns:
             raise DataError(f"by={by!r} is not a column of X. {suggestion(by, frame.columns)}")
         return frame[by]
-    if isinstance(by, pd.Series) and not by.index.equals(frame.index):
+    if isinstance(by, pd.Series):
+        if by.index.equals(frame.index):
+            return by
         if by.index.is_unique and frame.index.isin(by.index).all():
             return by.loc[frame.index]
     if np.ndim(by) != 1 or len(by) != len(frame):
@@ -137,17 +236,3 @@ def _grouping(frame: pd.DataFrame, by: Any) -> pd.Series:
             f"by must be a column name or one value for each of the {len(frame):,} rows."
         )
     return pd.Series(np.asarray(by), index=frame.index, name=getattr(by, "name", None))
-
-
-def _counts(status: Any) -> dict[Status, int]:
-    return {each: int(np.count_nonzero(status == each)) for each in Status}
-
-
-def _tally(counts: dict[Status, int]) -> tuple[int, int, int]:
-    """Rows that are accepted or have recourse, undecided rows, and all rows."""
-    proved = counts[Status.ACCEPTED] + counts[Status.OPTIMAL] + counts[Status.FEASIBLE]
-    return proved, counts[Status.UNKNOWN], sum(counts.values())
-
-
-def _percent(pair: Range) -> str:
-    return f"{pair.low:.1%}" if pair.low == pair.high else f"{pair.low:.1%} to {pair.high:.1%}"

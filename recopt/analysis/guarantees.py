@@ -1,8 +1,10 @@
 """Shares of rows with recourse, and what they say about the population."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from recopt.space.numbers import Floats
 
 
 class Range(NamedTuple):
@@ -10,16 +12,37 @@ class Range(NamedTuple):
     high: float
 
 
-def share(proved: int, undecided: int, rows: int) -> Range:
-    """Undecided rows count in `high` only. Of no rows, no share is known."""
-    return Range(proved / rows, (proved + undecided) / rows) if rows else Range(np.nan, np.nan)
+def shares(proved: Any, undecided: Any, rows: Any) -> tuple[Floats, Floats]:
+    """Undecided rows count in the high end only. Of no rows, no share is known."""
+    with np.errstate(invalid="ignore"):
+        return np.divide(proved, rows), np.divide(proved + undecided, rows)
 
 
-def clopper_pearson(proved: int, undecided: int, rows: int, confidence: float) -> Range:
-    """An exact interval for the population's share, with half of the risk in each tail."""
+def intervals(proved: Any, undecided: Any, rows: Any, confidence: float) -> tuple[Floats, Floats]:
+    """Clopper-Pearson: exact for the population's share, with half of the risk in each tail."""
     from scipy.special import betaincinv
 
     tail, possible = (1 - confidence) / 2, proved + undecided
-    low = betaincinv(proved, rows - proved + 1, tail) if proved else 0.0
-    high = betaincinv(possible + 1, rows - possible, 1 - tail) if possible < rows else 1.0
-    return Range(float(low), float(high))
+    low = np.where(proved > 0, betaincinv(proved, rows - proved + 1, tail), 0.0)
+    return low, np.where(possible < rows, betaincinv(possible + 1, rows - possible, 1 - tail), 1.0)
+
+
+def share(proved: int, undecided: int, rows: int) -> Range:
+    return Range(*map(float, shares(proved, undecided, rows)))
+
+
+def clopper_pearson(proved: int, undecided: int, rows: int, confidence: float) -> Range:
+    return Range(*map(float, intervals(proved, undecided, rows, confidence)))
+
+
+def spread(low: Floats, high: Floats) -> Range:
+    """The least and the most that the largest of some values can exceed the smallest by.
+
+    Each value lies between its `low` and its `high`. Fewer than two values have no spread.
+    """
+    low, high = low[~np.isnan(low)], high[~np.isnan(low)]
+    if len(low) < 2:
+        return Range(np.nan, np.nan)
+    lowest, second = np.argsort(low, kind="stable")[:2]
+    lowest_other = np.where(np.arange(len(low)) == lowest, low[second], low[lowest])
+    return Range(float(max(0.0, low.max() - high.min())), float((high - lowest_other).max()))

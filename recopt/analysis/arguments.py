@@ -1,0 +1,21 @@
+"""Argument checks that the verbs share."""
+
+from typing import Any
+
+import pandas as pd
+
+from recopt.errors import DataError, SpecError
+from recopt.problem.problem import Problem
+
+
+def checked_problem(problem: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
+    return problem
+
+
+def one_row(problem: Problem, row: Any, verb: str) -> pd.DataFrame:
+    frame = checked_problem(problem).compiled.frame(row, "`row`")
+    if len(frame) != 1:
+        raise DataError(f"{verb} takes one row, not {len(frame):,}. Pass X.iloc[i], or loop.")
+    return frame[list(problem.data.columns)]

@@ -1,0 +1,84 @@
+"""What lies behind an audit's figures: the changes people need, and the rules that stop them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.analysis.lifting import Lifter, existence
+from recopt.problem.problem import Problem
+from recopt.problem.results import Answers
+from recopt.solving.options import Options
+from recopt.space.numbers import Bools, Floats, Ints, differs
+from recopt.space.reach import reach
+from recopt.space.space import Space
+from recopt.spec.rules import MaxChanges
+
+BUDGET = "the budget"
+_CHUNK_ROWS = 50_000
+
+
+def immovable_rows(space: Space, rows: Floats, among: Bools) -> Bools:
+    """Which of the rows `among` can change no feature, whatever it costs."""
+    free = np.ones(rows.shape[1], dtype=bool)
+    for limit in space.limits:
+        free &= ~limit.among | (limit.most > 0)
+    stuck, at = among.copy(), np.flatnonzero(among)
+    for start in range(0, len(at), _CHUNK_ROWS):
+        part = at[start : start + _CHUNK_ROWS]
+        stuck[part] = ~(differs(*reach(space, rows[part])) & free).any(axis=1)
+    return stuck
+
+
+def sample(rows: Bools, most: int, random_state: int) -> Ints:
+    at = np.flatnonzero(rows)
+    if len(at) <= most:
+        return at
+    return np.sort(np.random.default_rng(random_state).choice(at, most, replace=False))
+
+
+def blocker_table(
+    problem: Problem, X: pd.DataFrame, backend: Any, options: Options
+) -> pd.DataFrame:
+    """Lift each rule in turn for the rows `X`, which have no recourse."""
+    lines = {}
+    if len(X):
+        lifter = Lifter(problem)
+        for rule in lifter.rules:
+            lines[repr(rule)] = existence(lifter.without({rule}), X, backend, options)
+        if options.budget is not None:
+            lines[BUDGET] = existence(problem, X, backend, replace(options, budget=None))
+    table = pd.DataFrame(
+        [(len(X), opens.sum(), (~opens & ~blocks).sum()) for opens, blocks in lines.values()],
+        index=pd.Index(list(lines), name="rule"),
+        columns=["tested", "freed", "undecided"],
+        dtype=np.int64,
+    )
+    return table.sort_values("freed", ascending=False, kind="stable")
+
+
+def feature_table(
+    problem: Problem, X: pd.DataFrame, answers: Answers, at: Ints, backend: Any, options: Options
+) -> pd.DataFrame:
+    """Count the actions on each feature, and forbid it in turn to the rows `at`."""
+    space = problem.compiled.space
+    changed = np.zeros(len(space.schema), dtype=np.int64)
+    solved = np.flatnonzero(np.isfinite(answers.cost))
+    for start in range(0, len(solved), _CHUNK_ROWS):
+        part = solved[start : start + _CHUNK_ROWS]
+        changed += (space.links.own_actions(answers.old[part], answers.new[part]) != 0).sum(axis=0)
+    acted = space.links.own_actions(answers.old[at], answers.new[at]) != 0
+    lines = {}
+    for i in np.flatnonzero(changed).tolist():
+        name = space.schema.features[i].name
+        variant = problem.replace(rules=[*problem.rules, MaxChanges(0, among=[name])])
+        opens, blocks = existence(variant, X.iloc[at[acted[:, i]]], backend, options)
+        lines[name] = changed[i], len(at), blocks.sum(), (~opens & ~blocks).sum()
+    table = pd.DataFrame(
+        list(lines.values()),
+        index=pd.Index(list(lines), name="feature", tupleize_cols=False),
+        columns=["changed", "tested", "needed", "undecided"],
+        dtype=np.int64,
+    )
+    return table.sort_values(["needed", "changed"], ascending=False, kind="stable")

@@ -1,0 +1,121 @@
+"""Why a row has no recourse: the rules that block it, and what lifting each would give."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from recopt.analysis.arguments import one_row
+from recopt.analysis.lifting import Lifter, attempt, existence
+from recopt.problem.advice import notebook_html, shown
+from recopt.problem.problem import Problem
+from recopt.problem.results import Solution, Status
+from recopt.solving.options import Options
+from recopt.solving.solve import solve_with
+from recopt.spec.base import Rule
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The result of `diagnose`.
+
+    Attributes
+    ----------
+    solution
+        The row's answer under all rules. Unless it is `INFEASIBLE`, nothing is listed as blocking.
+    blocking
+        Rules that together exclude every action, even with all others lifted. It is empty if the
+        row has no recourse under any rules.
+    minimal
+        Whether every test was decided. Then each blocking rule is needed, and `relaxations` is
+        complete.
+    relaxations
+        Each single rule whose lifting gives recourse, with the action it opens; cheapest first.
+    """
+
+    solution: Solution
+    blocking: list[Rule]
+    minimal: bool
+    relaxations: dict[Rule, Solution]
+
+    def __str__(self) -> str:
+        if self.solution.status != Status.INFEASIBLE:
+            return f"{self._finding()}\n{self.solution}"
+        lines = [str(self.solution), self._finding(), *(f"  {rule!r}" for rule in self.blocking)]
+        for rule, solution in self.relaxations.items():
+            lines.append(f"Without {rule!r}: {solution}")
+        return "\n".join(lines + self._caveats())
+
+    def _repr_html_(self) -> str:
+        if not self.blocking:
+            return notebook_html(*str(self).splitlines())
+        table = pd.DataFrame(index=[repr(rule) for rule in self.blocking])
+        opened = [self.relaxations.get(rule) for rule in self.blocking]
+        table["cost if lifted"] = [float("nan") if s is None else s.cost for s in opened]
+        table["action"] = ["" if s is None else _on_one_line(s) for s in opened]
+        return notebook_html(str(self.solution), self._finding(), table, *self._caveats())
+
+    def _finding(self) -> str:
+        if self.solution.status == Status.UNKNOWN:
+            return "It is not known whether anything blocks this row."
+        if self.solution.status != Status.INFEASIBLE:
+            return "Nothing blocks this row."
+        if not self.blocking:
+            limit = "" if self.solution.lower_bound == float("inf") else " and the budget"
+            return f"No rule is to blame: within the features' ranges{limit}, nothing is accepted."
+        if len(self.blocking) == 1:
+            return "This rule alone excludes every action:"
+        return "Together, these rules exclude every action:"
+
+    def _caveats(self) -> list[str]:
+        if not self.minimal:
+            return [
+                "Some tests were undecided: fewer rules may block, and more may be worth lifting."
+            ]
+        return ["Lifting any one rule is not enough."] * bool(
+            self.blocking and not self.relaxations
+        )
+
+
+def diagnose(
+    problem: Problem,
+    row: Any,
+    *,
+    budget: float | None = None,
+    backend: Any = "exact",
+    time_limit: float = 10.0,
+) -> Diagnosis:
+    """Find a minimal list of rules that leave one row without recourse.
+
+    Kinds, encodings, `Special` and `Link` are facts, and are never lifted. Lifting `Bounds` gives
+    its hull with the default range. `time_limit` holds for each test; there are at most two a rule.
+    """
+    frame = one_row(problem, row, "diagnose")
+    options = Options(budget, time_limit=time_limit, n_jobs=1, progress=False)
+    answer = solve_with(problem, frame, backend, options)
+    solution = answer[0]
+    if solution.status != Status.INFEASIBLE:
+        return Diagnosis(solution, [], solution.status != Status.UNKNOWN, {})
+
+    lifter, lifted, decided = Lifter(problem, answer.answers.old[0]), set[Rule](), True
+    for rule in lifter.rules:
+        opens, blocks = existence(lifter.without(lifted | {rule}), frame, backend, options)
+        decided &= bool(opens[0] or blocks[0])
+        if blocks[0]:
+            lifted.add(rule)
+    blocking = [rule for rule in lifter.rules if rule not in lifted]
+
+    # A rule whose lifting is enough belongs to every blocking list, so only these need a test.
+    opened = {}
+    for rule in blocking:
+        found = attempt(lifter.without({rule}), frame, backend, options)
+        decided &= found is not None and found.status[0] != Status.UNKNOWN
+        if found is not None and found[0].changes:
+            opened[rule] = found[0]
+    cheapest_first = dict(sorted(opened.items(), key=lambda pair: pair[1].cost))
+    return Diagnosis(solution, blocking, decided, cheapest_first)
+
+
+def _on_one_line(solution: Solution) -> str:
+    changes = solution.changes.items()
+    return "; ".join(f"{name}: {shown(old)} -> {shown(new)}" for name, (old, new) in changes)

@@ -1,0 +1,177 @@
+"""The figures that follow from each row's status and cost. Fresh and saved audits share them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from recopt.analysis.guarantees import Range, clopper_pearson, intervals, share, shares, spread
+from recopt.errors import SpecError
+from recopt.problem.results import Status
+from recopt.space.numbers import Bools, Floats, tolerance
+
+_CURVE_POINTS = 201
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What is known of each row. `immovable` rows are refused and can change nothing at all."""
+
+    status: NDArray[np.object_]
+    cost: Floats
+    lower_bound: Floats
+    immovable: Bools
+
+
+class Figures:
+    """Counts, shares and intervals, for all rows and by group."""
+
+    budget: float | None
+    confidence: float
+    by: pd.Series | None
+
+    @property
+    def outcomes(self) -> Outcomes:
+        raise NotImplementedError
+
+    @cached_property
+    def counts(self) -> dict[Status, int]:
+        """The number of rows of each status."""
+        return {each: int(np.count_nonzero(self._status == each)) for each in Status}
+
+    @property
+    def immovable(self) -> int:
+        """How many of the `INFEASIBLE` rows have no feature that may move, at any cost."""
+        return int(self.outcomes.immovable.sum())
+
+    @property
+    def ratio(self) -> Range:
+        """The share of rows that are accepted or have recourse. Undecided ones count in `high`."""
+        return share(*_tally(self.counts))
+
+    @property
+    def ratio_refused(self) -> Range:
+        """The same among refused rows."""
+        return share(*_tally(self.counts | {Status.ACCEPTED: 0}))
+
+    @property
+    def interval(self) -> Range:
+        """Clopper-Pearson around `ratio`. It holds for a random sample not used in fitting."""
+        return clopper_pearson(*_tally(self.counts), self.confidence)
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """The counts, ratios and interval for each value of `by`."""
+        by = pd.Series("all", range(len(self._status))) if self.by is None else self.by
+        codes, values = pd.factorize(by, sort=True, use_na_sentinel=False)
+
+        def count(rows: Bools) -> Any:
+            return np.bincount(codes[rows], minlength=len(values))
+
+        counts = {each: count(self._status == each) for each in Status}
+        columns = {"rows": sum(counts.values())} | {str(k): n for k, n in counts.items()}
+        columns["immovable"] = count(self.outcomes.immovable)
+        for name, (low, high) in {
+            "ratio": shares(*_tally(counts)),
+            "ratio_refused": shares(*_tally(counts | {Status.ACCEPTED: 0})),
+            "interval": intervals(*_tally(counts), self.confidence),
+        }.items():
+            columns |= {f"{name}_low": low, f"{name}_high": high}
+        return pd.DataFrame(columns, index=pd.Index(values, name=by.name))
+
+    @property
+    def gap(self) -> Range:
+        """The best group's `ratio` minus the worst's, however the undecided rows fall."""
+        return spread(self.groups["ratio_low"].to_numpy(), self.groups["ratio_high"].to_numpy())
+
+    @property
+    def gap_interval(self) -> Range:
+        """The population's gap. The groups' intervals are widened to hold all at once."""
+        counts = {each: self.groups[str(each)].to_numpy() for each in Status}
+        each = 1 - (1 - self.confidence) / max(1, len(self.groups))
+        return spread(*intervals(*_tally(counts), each))
+
+    def curve(self, budgets: Any = None) -> pd.DataFrame:
+        """`ratio` at each budget, as the columns `low` and `high`.
+
+        The band between them holds the rows whose cheapest cost is not known to be on either side
+        of that budget. It is wide unless the audit was run with ``costs=True``.
+        """
+        known = self.outcomes
+        at = self._usual_budgets() if budgets is None else _checked_budgets(budgets)
+        ceilings = at + tolerance(at)
+        proved = np.searchsorted(np.sort(known.cost[np.isfinite(known.cost)]), ceilings, "right")
+        is_out = self._status == Status.INFEASIBLE
+        floors = np.where(self._status == Status.OPTIMAL, known.cost, known.lower_bound)[~is_out]
+        possible = np.searchsorted(np.sort(floors), ceilings, "right")
+        if self.budget is not None:  # the proofs say nothing of larger budgets
+            possible += np.where(at > self.budget, (is_out & ~known.immovable).sum(), 0)
+        low, high = shares(proved, possible - proved, len(is_out))
+        return pd.DataFrame({"low": low, "high": high}, index=pd.Index(at, name="budget"))
+
+    def __repr__(self) -> str:
+        proved, undecided, rows = _tally(self.counts)
+        within = "" if self.budget is None else f" within a budget of {self.budget:g}"
+        accepted = self.counts[Status.ACCEPTED]
+        stuck = f" ({self.immovable:,} with no movable feature)" if self.immovable else ""
+        lines = [
+            f"Of {rows:,} rows, {accepted:,} are accepted, {proved - accepted:,} have recourse"
+            f"{within}, {self.counts[Status.INFEASIBLE]:,} have none{stuck}, and {undecided:,} "
+            "are undecided."
+        ]
+        if rows:
+            lines.append(f"Accepted or with recourse: {percent(self.ratio)} of these rows.")
+            lines.append(self._about_the_population())
+        return "\n".join(lines)
+
+    @property
+    def scope(self) -> str:
+        raise NotImplementedError
+
+    def _about_the_population(self) -> str:
+        if self.scope == "sample":
+            return "These rows are not held out, so that says nothing sure of the population."
+        return (
+            f"If they are a random sample not used in fitting, the population's share is "
+            f"{percent(self.interval)} ({self.confidence * 100:g}% confidence)."
+        )
+
+    @cached_property
+    def _status(self) -> pd.Categorical:
+        return pd.Categorical(self.outcomes.status, categories=np.array(list(Status), dtype=object))
+
+    def _usual_budgets(self) -> Floats:
+        end = self.budget
+        if end is None or np.isinf(end):
+            cost = self.outcomes.cost
+            end = float(cost[np.isfinite(cost)].max(initial=0.0)) or 1.0
+        return np.unique(np.linspace(0, end, _CURVE_POINTS))
+
+
+def percent(value: Range | float) -> str:
+    """A share or a range of shares. Only none prints as 0% and only all as 100%."""
+    if isinstance(value, Range):
+        return " to ".join(dict.fromkeys(map(percent, value)))
+    if np.isnan(value):
+        return "n/a"
+    digits = next((d for d in range(1, 9) if 0 < round(100 * value, d) < 100), 0)
+    return f"{value:.{digits}%}"
+
+
+def _tally(counts: dict[Status, Any]) -> tuple[Any, Any, Any]:
+    """Rows that are accepted or have recourse, undecided rows, and all rows."""
+    proved = counts[Status.ACCEPTED] + counts[Status.OPTIMAL] + counts[Status.FEASIBLE]
+    return proved, counts[Status.UNKNOWN], sum(counts.values())
+
+
+def _checked_budgets(budgets: Any) -> Floats:
+    try:
+        at = np.asarray(budgets, dtype=np.float64).ravel()
+    except (TypeError, ValueError):
+        at = np.array([np.nan])
+    if not (at >= 0).all():
+        raise SpecError(f"budgets must be numbers of 0 or more, not {budgets!r}.")
+    return at

@@ -1,0 +1,38 @@
+"""Write a file whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from recopt.errors import SpecError
+
+Destination = str | os.PathLike[str]
+
+
+def checked_destination(path: Destination) -> Path:
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise SpecError(f"{target} is a folder. Name a file in it.")
+    if not target.parent.is_dir():
+        raise SpecError(f"The folder {target.parent} does not exist. Create it, or choose another.")
+    return target
+
+
+@contextmanager
+def replacing(path: Destination) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` if the block ends well."""
+    target = checked_destination(path).resolve()
+    scratch = target.with_name(f".recopt-{uuid.uuid4().hex[:12]}.tmp")
+    try:
+        scratch.touch()
+        if target.exists():
+            shutil.copymode(target, scratch)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)

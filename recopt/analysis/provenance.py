@@ -1,0 +1,101 @@
+"""What an audit was run on, in a form that tells whether anything has changed since."""
+
+import hashlib
+import json
+import platform
+import sys
+from collections.abc import Iterable
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.models.probe import sample_rows
+from recopt.problem.problem import Problem
+from recopt.space.features import numpy_type
+from recopt.spec.arguments import plain
+
+_ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
+_IF_USED = ("xgboost", "lightgbm", "torch", "pulp", "cvxpy")
+
+
+def describe(problem: Problem) -> dict[str, Any]:
+    """The problem as text, with digests of its reference rows and of its model as read."""
+    compiled, model = problem.compiled, problem.model
+    estimator = compiled.reader.model.parts.estimator
+    name = getattr(model, "__name__", type(model).__name__)
+    parts: list[Any]
+    if (forest := compiled.forest) is not None:
+        read_as = "one tree" if len(forest.roots) == 1 else f"{len(forest.roots):,} trees"
+        parts = [forest.roots, forest.condition, forest.left, forest.right, forest.value]
+        parts += [forest.feature, forest.first_run, forest.run_start, forest.run_stop]
+        parts += [np.array([forest.offset]), *(cells.starts for cells in forest.cells)]
+    elif (network := compiled.network) is not None:
+        read_as = "linear model" if network.is_linear else "ReLU network"
+        parts = [part for layer in network.layers for part in layer]
+        parts.append(network.columns(sample_rows(compiled.space.data)))
+    else:
+        read_as, parts = "black box", [compiled.judge.score(sample_rows(compiled.space.data))]
+    if read_as != "black box":  # calibration and tuned cut-offs live in the threshold
+        parts.append(np.array([compiled.threshold().sign, np.float32(compiled.threshold().exact)]))
+    return {
+        "model": name if estimator is model else f"{name} with {type(estimator).__name__}",
+        "model_read_as": read_as,
+        "model_digest": _digest(map(_bytes, parts)),
+        "data_rows": len(problem.data),
+        "data_digest": table_digest(problem.data),
+        "target": repr(problem.target),
+        "rules": [repr(rule) for rule in problem.rules],
+        "cost": repr(problem.cost),
+    }
+
+
+def table_digest(frame: pd.DataFrame) -> str:
+    """A digest of names and values, whatever their dtypes and the order of the columns."""
+    return _digest(
+        part
+        for name in sorted(frame.columns, key=str)
+        for part in (str(name).encode(errors="replace"), *_column_bytes(frame[name]))
+    )
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _ALWAYS + tuple(name for name in _IF_USED if name in sys.modules):
+        try:
+            found[name] = getattr(sys.modules.get(name), "__version__", None) or version(name)
+        except PackageNotFoundError:
+            continue
+    return {name: str(text) for name, text in found.items()}
+
+
+def repeats(rows: Any, reference: Any) -> int:
+    """How many encoded `rows` are also reference rows."""
+    ours, theirs = (
+        pd.util.hash_pandas_object(pd.DataFrame(each, copy=False), index=False)
+        for each in (rows, reference)
+    )
+    return int(ours.isin(theirs).sum())
+
+
+def _column_bytes(column: pd.Series) -> list[bytes]:
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype == object:
+        column = column.astype(object).infer_objects()
+    if numpy_type(column.dtype).kind in "biuf":
+        return [_bytes(column.to_numpy(np.float64, na_value=np.nan))]
+    codes, values = pd.factorize(column)
+    return [_bytes(codes), json.dumps([str(plain(value)) for value in values]).encode()]
+
+
+def _bytes(array: Any) -> bytes:
+    values = np.asarray(array, dtype="<f8") + 0.0  # one zero, and below one NaN
+    return np.where(np.isnan(values), np.nan, values).astype("<f8").tobytes()
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(len(part).to_bytes(8, "little"))
+        digest.update(part)
+    return f"sha256:{digest.hexdigest()}"

@@ -1,0 +1,194 @@
+"""An audit as JSON: written, read again, and checked against a problem."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.analysis.arguments import checked_problem
+from recopt.analysis.figures import Figures, Outcomes
+from recopt.analysis.files import Destination, replacing
+from recopt.analysis.provenance import describe, table_digest
+from recopt.errors import DataError
+from recopt.problem.gate import verify
+from recopt.problem.problem import Problem
+from recopt.problem.results import Status
+from recopt.space.numbers import ceiling, tolerance
+from recopt.spec.arguments import plain
+
+if TYPE_CHECKING:
+    from recopt.analysis.audit import Audit
+
+FORMAT, VERSION = "recopt-audit", 1
+_CHUNK_ROWS = 20_000
+_COMPARED = {
+    "model": "model_digest",
+    "data": "data_digest",
+    "target": "target",
+    "rules": "rules",
+    "cost": "cost",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedAudit(Figures):
+    """An audit read from JSON. It has the figures of an `Audit`, recounted from its rows.
+
+    Attributes
+    ----------
+    record
+        What was audited and how: rules and cost as text, digests, versions, the seed.
+    rows
+        One line a row: `status`, `cost`, `lower_bound`, `immovable`, `reason` and `witness`.
+    """
+
+    record: dict[str, Any]
+    rows: pd.DataFrame
+    budget: float | None
+    confidence: float
+    by: pd.Series | None
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        names = ("status", "cost", "lower_bound", "immovable")
+        return Outcomes(*(self.rows[name].to_numpy() for name in names))
+
+    @property
+    def scope(self) -> str:
+        return str(self.record["scope"])
+
+    def differences(self, problem: Problem, X: Any = None) -> list[str]:
+        """Which of model, data, target, rules, cost and the rows `X` are not those audited."""
+        now = describe(checked_problem(problem))
+        changed = [what for what, key in _COMPARED.items() if now[key] != self.record[key]]
+        if X is not None:
+            frame = problem.compiled.frame(X)[list(problem.data.columns)]
+            changed += ["rows"] * (table_digest(frame) != self.record["rows_digest"])
+        return changed
+
+    def verify(self, problem: Problem) -> pd.DataFrame:
+        """Put every witness to `problem`.
+
+        Returns the columns of `recopt.verify`, and `holds`: whether the witness is accepted,
+        allowed, within the budget, and costs what was recorded. Proofs of no recourse have no
+        witness; they stand as long as `differences` is empty.
+        """
+        kept = self.rows[self.rows["witness"].notna()]
+        columns, names = self.record["columns"], checked_problem(problem).data.columns
+        spelled = {str(name): name for name in names}
+        before = [dict(zip(columns, w["row"], strict=True)) for w in kept["witness"]]
+        after = [row | w["changes"] for row, w in zip(before, kept["witness"], strict=True)]
+        X, points = (
+            pd.DataFrame(rows, kept.index, columns).rename(columns=spelled)
+            for rows in (before, after)
+        )
+        table = verify(problem, X, points)
+        cost, recorded = table["cost"].to_numpy(), kept["cost"].to_numpy()
+        same = (np.abs(cost - recorded) <= tolerance(recorded)) & (cost <= ceiling(self.budget))
+        return table.assign(holds=table["accepted"] & table["allowed"] & same)
+
+
+def write_audit(audit: Audit, path: Destination) -> None:
+    """Strict JSON, with one line a row. A cost that is infinite or unknown is null."""
+    summary = {"counts": audit.counts, "immovable": audit.immovable}
+    pairs = ("ratio", "ratio_refused", "interval", "gap", "gap_interval")
+    summary |= {name: getattr(audit, name)._asdict() for name in pairs}
+    head = {"format": FORMAT, "format_version": VERSION, **audit.record, "summary": summary}
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write(json.dumps(jsonable(head), indent=1).removesuffix("\n}") + ',\n "rows": [')
+        for position, line in enumerate(_lines(audit)):
+            file.write(("," if position else "") + "\n  " + json.dumps(line, allow_nan=False))
+        file.write("\n ]\n}\n")
+
+
+def read_audit(path: Destination) -> SavedAudit:
+    try:
+        document = json.loads(Path(path).expanduser().read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise DataError(
+            f"{path} is not whole JSON ({error}). Write it again with to_json."
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise DataError(f"{path} is not an audit. Pass a file that Audit.to_json wrote.")
+    if (found := document.get("format_version")) != VERSION:
+        raise DataError(f"{path} has format version {found!r}, not {VERSION}. Upgrade recopt.")
+    try:
+        return _saved(document)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise DataError(f"{path} is damaged ({error!r}). Write it again with to_json.") from None
+
+
+def jsonable(value: Any) -> Any:
+    """`value` in the types of strict JSON. What has no such type becomes text."""
+    value = plain(value)
+    if isinstance(value, float):
+        return value if np.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, dict):
+        return {str(key): jsonable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(each) for each in value]
+    return None if value is pd.NA or value is pd.NaT else str(value)
+
+
+def _lines(audit: Audit) -> Iterator[dict[str, Any]]:
+    names = audit.record["columns"]
+    for start in range(0, len(audit.X), _CHUNK_ROWS):
+        part = slice(start, start + _CHUNK_ROWS)
+        solutions, X = audit.solutions[part], audit.X.iloc[part]
+        acted = np.isfinite(solutions.cost) & (solutions.status != Status.ACCEPTED)
+        rows, points = (iter(_cells(each)) for each in (X[acted], solutions[acted].points))
+        columns = {"index": X.index, "status": solutions.status, "cost": solutions.cost}
+        columns["lower_bound"] = solutions.lower_bound
+        if audit.by is not None:
+            columns["group"] = audit.by.iloc[part]
+        immovable, reasons = audit.outcomes.immovable[part], solutions.answers.reason
+        for k, values in enumerate(zip(*(c.tolist() for c in columns.values()), strict=True)):
+            line = dict(zip(columns, map(jsonable, values), strict=True))
+            line |= {"immovable": True} if immovable[k] else {}
+            line |= {"reason": reasons[k]} if reasons[k] else {}
+            line["witness"] = None
+            if acted[k]:
+                row, point = next(rows), next(points)
+                changes = {n: b for n, a, b in zip(names, row, point, strict=True) if a != b}
+                line["witness"] = {"changes": changes, "row": row}
+            yield line
+
+
+def _cells(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
+    return zip(*(map(jsonable, column.tolist()) for _, column in frame.items()), strict=True)
+
+
+def _saved(document: dict[str, Any]) -> SavedAudit:
+    lines = document.pop("rows")
+    for key in (*_COMPARED.values(), "rows_digest", "columns", "scope"):
+        document[key]  # a missing entry should fail here, not on first use
+    index = pd.Index([_hashable(line["index"]) for line in lines])
+    status = pd.Series([Status(line["status"]) for line in lines], index, dtype=object)
+    rows = status.to_frame("status")
+    for name in ("cost", "lower_bound"):
+        values = np.array([line[name] for line in lines], dtype=np.float64)
+        rows[name] = np.where(np.isnan(values) & (status == Status.INFEASIBLE), np.inf, values)
+    rows["immovable"] = np.array([line.get("immovable", False) for line in lines], dtype=bool)
+    for name in ("reason", "witness"):
+        rows[name] = pd.Series([line.get(name) for line in lines], dtype=object).to_numpy()
+    for line in lines:
+        witness, claims = line["witness"], line["status"] in (Status.OPTIMAL, Status.FEASIBLE)
+        if claims and not (witness["changes"] and len(witness["row"]) == len(document["columns"])):
+            raise ValueError(f"row {line['index']!r} lacks its witness")
+    by = None
+    if document["grouped"]:
+        by = pd.Series([_hashable(line["group"]) for line in lines], index, name=document["by"])
+    return SavedAudit(document, rows, document["budget"], float(document["confidence"]), by)
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value

@@ -1,0 +1,123 @@
+"""An audit as one page, for readers who will not run it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.analysis.audit import Audit
+from recopt.analysis.causes import BUDGET
+from recopt.analysis.figures import percent
+from recopt.analysis.files import Destination, checked_destination
+from recopt.analysis.guarantees import Range
+from recopt.analysis.lifting import Lifter
+from recopt.problem.results import Status
+from recopt.report.curve import svg
+from recopt.report.pages import write_page
+from recopt.report.words import rule_in_words, target_in_words
+
+_MOST_GROUPS, _MOST_BARS, _MOST_ROWS_NAMED, _MOST_REASONS = 40, 15, 100, 5
+
+
+def write_audit_page(audit: Audit, path: Destination, title: str, explain: bool) -> None:
+    checked_destination(path)
+    counts, rows, labels = audit.counts, len(audit.X), audit.problem.labels
+    tally = {
+        "rows": rows,
+        "accepted": counts[Status.ACCEPTED],
+        "refused": rows - counts[Status.ACCEPTED],
+        "recourse": counts[Status.OPTIMAL] + counts[Status.FEASIBLE],
+        "none_proved": counts[Status.INFEASIBLE],
+        "undecided": counts[Status.UNKNOWN],
+    }
+    within = "" if audit.budget is None else f" within a budget of {audit.budget:g}"
+    by = None if audit.by is None else audit.by.name
+    without = audit.X.index[audit.solutions.status == Status.INFEASIBLE]
+    values = tally | {
+        "audit": audit,
+        "title": title,
+        "record": audit.record,
+        "within": within,
+        "finding": _finding(tally, within),
+        "confidence": f"{audit.confidence * 100:g}%",
+        "curve": svg(audit.plot()) if rows else "",
+        "by": "group" if by is None else labels.get(by, by),
+        "groups": _groups(audit) if audit.by is not None and rows else [],
+        "gap": _gap(audit),
+        "features": _features(audit) if explain and tally["recourse"] else [],
+        "blockers": _blockers(audit) if explain and tally["none_proved"] else [],
+        "named": [str(name) for name in without[:_MOST_ROWS_NAMED]],
+        "reasons": _reasons(audit),
+        "rules": [(rule_in_words(rule, labels), repr(rule)) for rule in audit.problem.rules],
+        "target": target_in_words(audit.problem.target),
+    }
+    write_page("audit.html", path, values)
+
+
+def _finding(tally: dict[str, int], within: str) -> str:
+    refused, none, undecided = tally["refused"], tally["none_proved"], tally["undecided"]
+    if not tally["rows"]:
+        return "There are no rows to audit."
+    if not refused:
+        return "The model refuses none of these people."
+    people = f"the {refused:,} people refused" if refused > 1 else "the 1 person refused"
+    if none:
+        least, verb = "At least " if undecided else "", "has" if none == 1 else "have"
+        return f"{least}{none:,} of {people} {verb} no way to be accepted{within}."
+    if undecided:
+        return f"For {undecided:,} of {people}, it is not known whether there is a way out{within}."
+    return f"Everyone who is refused has a way to be accepted{within}."
+
+
+def _groups(audit: Audit) -> list[dict[str, Any]]:
+    """The largest groups, in their own order."""
+    table = audit.groups
+    largest = np.sort(np.argsort(-table["rows"].to_numpy(), kind="stable")[:_MOST_GROUPS])
+    pairs = ("ratio", "ratio_refused", "interval")
+    return [
+        line
+        | {pair: Range(line[f"{pair}_low"], line[f"{pair}_high"]) for pair in pairs}
+        | {"name": _group_name(table.index[k])}
+        for k, line in zip(largest, table.iloc[largest].to_dict("records"), strict=True)
+    ]
+
+
+def _group_name(value: Any) -> str:
+    return "(missing)" if pd.isna(value) is True else str(value)
+
+
+def _gap(audit: Audit) -> str:
+    gap, interval, table = audit.gap, audit.gap_interval, audit.groups
+    if np.isnan(gap.low):
+        return ""
+    worst, best = table["ratio_high"].idxmin(), table["ratio_low"].idxmax()
+    text = f"The gap between the best and the worst group is {_points(gap)} percentage points"
+    if gap.low > 0:
+        text += f": “{_group_name(worst)}” does worst and “{_group_name(best)}” best"
+    if audit.scope == "sample":
+        return f"{text}."
+    verdict = "chance does not explain it" if interval.low > 0 else "chance alone could explain it"
+    verdict = f", so {verdict}" if gap.low > 0 else ""
+    return f"{text}. In the population it may be {_points(interval)} points{verdict}."
+
+
+def _points(pair: Range) -> str:
+    return percent(pair).replace("%", "")
+
+
+def _features(audit: Audit) -> list[dict[Any, Any]]:
+    table = audit.features().head(_MOST_BARS)
+    names = [audit.problem.labels.get(name, name) for name in table.index]
+    return table.assign(name=names).to_dict("records")
+
+
+def _blockers(audit: Audit) -> list[dict[Any, Any]]:
+    table, labels = audit.blockers().head(_MOST_BARS), audit.problem.labels
+    words = {repr(rule): rule_in_words(rule, labels) for rule in Lifter(audit.problem).rules}
+    words[BUDGET] = f"An action may cost at most {audit.budget}."
+    return table.assign(name=[words[rule] for rule in table.index]).to_dict("records")
+
+
+def _reasons(audit: Audit) -> list[tuple[Any, int]]:
+    reasons = audit.solutions.answers.reason[audit.solutions.status == Status.UNKNOWN]
+    return list(pd.Series(reasons, dtype=object).value_counts().head(_MOST_REASONS).items())

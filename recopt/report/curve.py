@@ -1,0 +1,48 @@
+"""The plot of recourse against budget."""
+
+import io
+import re
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from recopt.analysis.figures import Figures
+
+_PROVED, _UNDECIDED, _RULED = "#1f6f8b", "#e9b949", "#d9dee3"
+
+
+class _Shown(Figure):
+    """A figure that a notebook shows although pyplot does not know it."""
+
+    def _repr_svg_(self) -> str:
+        return svg(self)
+
+
+def curve_figure(audit: Figures) -> Any:
+    curve = audit.curve()
+    figure = _Shown(figsize=(7.6, 2.9), layout="constrained")
+    axes = figure.subplots()
+    budgets, low, high = curve.index.to_numpy(), curve["low"], curve["high"]
+    axes.plot(budgets, low, color=_PROVED, linewidth=2, label="shown by a verified action")
+    if (high > low).any():
+        axes.fill_between(budgets, low, high, color=_UNDECIDED, alpha=0.6, lw=0, label="undecided")
+    axes.set(xlabel="Budget", ylabel="Accepted or with recourse", ylim=(0, 1.02))
+    axes.margins(x=0)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", color=_RULED)
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="lower right", frameon=False)
+    return figure
+
+
+def svg(figure: Any) -> str:
+    """A figure as an element for a page: its text stays text, and it refers to nothing outside."""
+    drawing = io.StringIO()
+    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "recopt"}):
+        figure.savefig(drawing, format="svg", metadata=metadata)
+    element = drawing.getvalue()[drawing.getvalue().index("<svg") :]
+    return re.sub(r' xmlns(:\w+)?="[^"]*"', "", element, count=2).replace("xlink:href", "href")

@@ -1,0 +1,36 @@
+"""Fill the HTML templates. Every value is escaped."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from recopt.analysis.figures import percent
+from recopt.analysis.files import Destination, replacing
+from recopt.problem.advice import shown
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("recopt.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(percent=percent, n="{:,}".format, g="{:.4g}".format)
+
+
+def write_page(template: str, path: Destination, values: Mapping[str, Any]) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(_TEMPLATES.get_template(template).generate(values))
+
+
+def write_table_page(table: pd.DataFrame, path: Destination, title: str) -> None:
+    lines = (map(_cell, line) for line in table.itertuples(index=False, name=None))
+    write_page("table.html", path, {"title": title, "columns": table.columns, "lines": lines})
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.6g}" if isinstance(value, float) else shown(value)

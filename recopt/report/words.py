@@ -1,0 +1,72 @@
+"""Rules and targets in plain words."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from recopt.spec import features as declared
+from recopt.spec import rules as spec
+from recopt.spec.arguments import Name
+from recopt.spec.base import Rule
+from recopt.spec.expressions import If
+from recopt.spec.target import Probability
+
+_SAME_FOR_EACH: dict[type[Rule], str] = {
+    spec.Immutable: "{} cannot change.",
+    spec.Actionable: "Only {} may be acted on.",
+    spec.Indirect: "{} can only follow other changes.",
+    spec.Increase: "{} may only rise.",
+    spec.Decrease: "{} may only fall.",
+    declared.Integer: "{} must be whole.",
+    declared.Real: "{} may be any number.",
+    declared.Categorical: "The values of {} have no order.",
+    declared.OneHot: "The columns of {} are one category.",
+    declared.Thermometer: "The columns of {} are one ordered feature.",
+}
+
+
+def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
+    names = [f"“{labels.get(name, name)}”" for name in rule.names]
+    who = _listed(names, "and")
+    if type(rule) in _SAME_FOR_EACH:
+        return _SAME_FOR_EACH[type(rule)].format(who) if who else "This rule names no feature."
+    match rule:
+        case spec.ActionBox():
+            return f"{who} may change by {_limits(rule.low, rule.high, 'any amount')}."
+        case spec.Bounds():
+            return f"{who} may move to {_limits(rule.low, rule.high, 'any value')}."
+        case spec.Step():
+            return f"{who} moves in steps of {rule.size}."
+        case spec.Allowed():
+            return f"{who} may move only to {_listed(rule.values, 'or') or 'its own value'}."
+        case spec.Transitions():
+            moves = [f"from {old} to {_listed(new, 'or')}" for old, new in rule.moves if new]
+            return f"{who} may move only {'; '.join(moves) or 'to its own value'}."
+        case spec.MaxChanges():
+            return f"At most {rule.k} of {who or 'the features'} may be acted on."
+        case spec.Link():
+            return f"Each unit added to {names[0]} adds {rule.rate} to {names[1]}."
+        case declared.Ordinal():
+            return f"{who} rises through {', '.join(map(str, rule.levels))}."
+        case declared.Special():
+            return (
+                f"In {who}, a code of {_listed(rule.codes, 'or')} is kept, and is never moved to."
+            )
+    return f"{'An implication' if isinstance(rule, If) else 'A comparison'} must hold: {rule!r}."
+
+
+def target_in_words(target: Any) -> str:
+    if isinstance(target, Probability):
+        relation = target.relation.replace("_", " ")
+        return f"the model's probability of “{target.label}” is {relation} {target.cutoff}"
+    return f"the model predicts “{target}”"
+
+
+def _listed(values: Iterable[Any], joint: str) -> str:
+    texts = [str(value) for value in values]
+    return f" {joint} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def _limits(low: Any, high: Any, neither: str) -> str:
+    if low is None:
+        return neither if high is None else f"{high} or less"
+    return f"{low} or more" if high is None else f"between {low} and {high}"

@@ -7,7 +7,8 @@ from recopt.datasets import german_credit
 from recopt.problem.problem import Problem
 from recopt.solving.solve import solve
 
-_BUDGET = 0.3
+_BUDGET = 0.2
+_REPORT = "recopt-demo.html"
 
 
 def run_demo() -> None:
@@ -27,8 +28,10 @@ def run_demo() -> None:
     refused = X_test[~problem.accepts(X_test)].head(4)
     for applicant, solution in zip(refused.index, solve(problem, refused), strict=True):
         click.echo(f"\nApplicant {applicant}. {solution}")
-    result = audit(problem, X_test, budget=_BUDGET, by="sex")
+    result = audit(problem, X_test, budget=_BUDGET, by="sex", costs=True)
     click.echo(f"\nAudit. {result}\n")
     click.echo(
         result.groups[["rows", "infeasible", "ratio_low", "ratio_high"]].round(3).to_string()
     )
+    result.to_html(_REPORT)
+    click.echo(f"\nThe full report is in {_REPORT}.")

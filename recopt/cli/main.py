@@ -1,17 +1,143 @@
 """The commands."""
 
 import click
+import numpy as np
 
+from recopt import __version__
+from recopt.analysis.audit import Audit, audit_with
+from recopt.analysis.compare import compare as compare_backends
+from recopt.analysis.figures import percent
+from recopt.cli.arguments import current_job, job_arguments, margin_option, row_arguments
 from recopt.cli.demo import run_demo
+from recopt.cli.guard import BELOW_THE_BAR, GuardedGroup
+from recopt.cli.job import Job
+from recopt.cli.writing import write_tables
+from recopt.errors import DataError
+from recopt.solving.solve import solve_with
+
+_GROUP_COLUMNS = ["rows", "infeasible", "unknown", "ratio_low", "interval_low", "interval_high"]
 
 
-@click.group()
-@click.version_option(package_name="recopt")
+@click.group(cls=GuardedGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="recopt")
 def main() -> None:
-    """Algorithmic recourse with proofs."""
+    """Algorithmic recourse with proofs.
+
+    SPEC.py is your own Python file that defines `problem`, a recopt.Problem; it is run.
+    TABLE is a CSV, TSV, xlsx or parquet file with a row for each person.
+    """
+
+
+@main.command()
+@job_arguments
+@click.option("--backend", default="auto", show_default=True, help="The method.")
+@margin_option
+@row_arguments
+def solve(backend: str) -> None:
+    """Find each row's cheapest action. Without -o, print the advice."""
+    job = current_job()
+    with job.running(backend) as options:
+        solutions = solve_with(job.problem, job.table.X, backend, options)
+        if job.outputs:
+            table = job.labelled(solutions.to_frame())
+            for output in job.outputs:
+                write_tables({"solutions": table}, output)
+    if not job.outputs:
+        names = job.table.ids.astype(object).itertuples(name=None)
+        for (row, *ids), solution in zip(names, solutions, strict=True):
+            click.echo(f"Row {row}{''.join(f', {each}' for each in ids)}. {solution}")
+    click.echo(repr(solutions))
+
+
+@main.command()
+@job_arguments
+@click.option("--backend", default="exact", show_default=True, help="The method.")
+@click.option("--by", metavar="COLUMN", help="A column to report groups by.")
+@click.option("--confidence", default=0.95, show_default=True, help="The intervals' level.")
+@click.option("--costs", is_flag=True, help="Find each cheapest action, not just any.")
+@click.option("--held-out/--not-held-out", default=None, help="Were the rows kept out of fitting?")
+@click.option("--explain/--no-explain", default=True, help="Whether HTML tells what blocks people.")
+@click.option(
+    "--fail-under",
+    type=click.FloatRange(0, 1),
+    help="Exit 1 if the share proved to be accepted or to have recourse is below this.",
+)
+@row_arguments
+def audit(
+    backend: str,
+    by: str | None,
+    confidence: float,
+    costs: bool,
+    held_out: bool | None,
+    explain: bool,
+    fail_under: float | None,
+) -> None:
+    """Find out who has no recourse, and how sure that is."""
+    if fail_under is not None and np.isnan(fail_under):
+        raise click.BadParameter("give a share from 0 to 1.", param_hint="--fail-under")
+    job = current_job(by=by, first_witness=not costs)
+    if len(job.table.X) == 0:
+        raise DataError(f"{job.path} has a header but no rows, so there is nothing to audit.")
+    with job.running(backend) as options:
+        X, groups = job.table.X, job.table.by
+        if job.ids:  # the report and the JSON name people by the first identifier
+            X = X.set_axis(job.table.ids.iloc[:, 0].astype(object).map(str))
+            groups = None if groups is None else groups.set_axis(X.index)
+        result = audit_with(job.problem, X, groups, confidence, held_out, backend, options)
+        _write_audit(job, result, explain)
+    click.echo(repr(result))
+    if by is not None:
+        click.echo(result.groups[_GROUP_COLUMNS].round(3).to_string(max_rows=60))
+    if fail_under is not None and result.ratio.low < fail_under:
+        click.echo(f"Failed: {percent(result.ratio.low)} is below {fail_under * 100:g}%.", err=True)
+        click.get_current_context().exit(BELOW_THE_BAR)
+
+
+@main.command()
+@job_arguments
+@click.option(
+    "--backend",
+    "--backends",
+    "backends",
+    multiple=True,
+    required=True,
+    help="The methods: repeat the option, or separate them with commas.",
+)
+@margin_option
+def compare(backends: tuple[str, ...]) -> None:
+    """Run several methods on the same rows, and tabulate how they did."""
+    job = current_job()
+    names = [name.strip() for each in backends for name in each.split(",") if name.strip()]
+    with job.running(None) as options:
+        table = compare_backends(
+            job.problem,
+            job.table.X,
+            names,
+            budget=options.budget,
+            margin=options.margin,
+            time_limit=options.time_limit,
+            n_jobs=options.n_jobs,
+            random_state=options.random_state,
+        ).table.rename_axis("backend")
+    for output in job.outputs:
+        write_tables({"comparison": table.reset_index()}, output)
+    click.echo(table.round(3).to_string())
 
 
 @main.command()
 def demo() -> None:
-    """Train a model on German Credit, advise refused applicants, and audit it."""
+    """Train a model on German Credit, advise refused applicants, and write an audit report."""
     run_demo()
+
+
+def _write_audit(job: Job, result: Audit, explain: bool) -> None:
+    for output in job.outputs:
+        if output.suffix.lower() == ".html":
+            result.to_html(output, explain=explain)
+        elif output.suffix.lower() == ".json":
+            result.to_json(output)
+        else:
+            rows = result.solutions.to_frame().reset_index(drop=True)
+            rows["immovable"] = result.outcomes.immovable
+            groups = result.groups.rename_axis("group").reset_index()
+            write_tables({"audit": job.labelled(rows), "groups": groups}, output)

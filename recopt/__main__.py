@@ -1,0 +1,3 @@
+from recopt.cli import main
+
+main(prog_name="recopt")

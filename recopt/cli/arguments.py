@@ -1,0 +1,98 @@
+"""The arguments and options that the commands share, gathered into a `Job`."""
+
+import codecs
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from recopt.cli.job import Job
+from recopt.cli.reading import Hints
+from recopt.solving.options import Options
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_JOB = "recopt.job"
+
+
+def _keep(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+    context.meta.setdefault(_JOB, {})[parameter.name] = value
+
+
+def _shared(*names: str, help: str, **kind: Any) -> Callable[[Any], Any]:
+    """An option that goes to `current_job`, not to the command's function."""
+    return click.option(*names, help=help, expose_value=False, callback=_keep, **kind)
+
+
+def _all(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+job_arguments = _all(
+    click.argument("spec", metavar="SPEC.py", type=_FILE, expose_value=False, callback=_keep),
+    click.argument("table", type=_FILE, expose_value=False, callback=_keep),
+    _shared(
+        "-o",
+        "--output",
+        type=click.Path(path_type=Path),
+        multiple=True,
+        help="A .csv, .parquet, .xlsx, .json or .html file to write. May be repeated.",
+    ),
+    _shared("--budget", type=float, help="The most that an action may cost."),
+    _shared("--time-limit", default=10.0, show_default=True, help="Seconds a row."),
+    _shared("-j", "--jobs", type=int, help="Threads; -1 is all cores.  [default: 1]"),
+    _shared("--seed", "--random-state", "seed", default=0, help="The seed.  [default: 0]"),
+    _shared("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
+    _shared("--encoding", help="The encoding of a text table, if it is not found out."),
+    _shared("--decimal", type=click.Choice([".", ","]), help="The table's decimal mark."),
+    _shared("--sheet", help="The sheet of a workbook, if several have the columns."),
+)
+row_arguments = _all(
+    _shared("--id", "ids", metavar="COLUMN", multiple=True, help="A column to copy to the output."),
+    _shared(
+        "--on-error",
+        type=click.Choice(["raise", "record"]),
+        default="raise",
+        show_default=True,
+        help="Whether a row that cannot be read stops the run, or is recorded as unknown.",
+    ),
+    _shared("--resume", is_flag=True, help="Go on from the rows that an interrupted run finished."),
+)
+margin_option = _shared("--margin", default=0.0, help="By how much to clear the cut-off.")
+
+
+def current_job(*, by: str | None = None, first_witness: bool = False) -> Job:
+    given = click.get_current_context().meta[_JOB]
+    if given["encoding"] is not None:
+        try:
+            "".encode(codecs.lookup(given["encoding"]).name)
+        except LookupError:
+            message = f"{given['encoding']!r} is not known. Try utf-8, cp1252 or utf-16."
+            raise click.BadParameter(message, param_hint="--encoding") from None
+    options = Options(
+        budget=given["budget"],
+        margin=given.get("margin", 0.0),
+        time_limit=given["time_limit"],
+        n_jobs=given["jobs"],
+        random_state=given["seed"],
+        on_error=given.get("on_error", "raise"),
+        first_witness=first_witness,
+    )
+    return Job(
+        spec=given["spec"],
+        path=given["table"],
+        outputs=given["output"],
+        options=options,
+        hints=Hints(
+            given["encoding"], given["decimal"], given["sheet"], options.on_error == "raise"
+        ),
+        scheduler=given["scheduler"],
+        ids=given.get("ids", ()),
+        by=by,
+        resume=given.get("resume", False),
+    )

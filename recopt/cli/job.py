@@ -1,0 +1,126 @@
+"""What the commands share: read the inputs, keep finished rows, and write the outputs."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+
+from recopt import __version__
+from recopt.analysis.provenance import describe, table_digest
+from recopt.cli.reading import Hints, Table, read_table
+from recopt.cli.spec_file import load_problem
+from recopt.cli.writing import check_output
+from recopt.errors import DataError, SpecError
+from recopt.problem.problem import Problem
+from recopt.solving.journal import Journal
+from recopt.solving.options import Options
+
+
+def note(message: str) -> None:
+    click.echo(f"Note: {message}", err=True)
+
+
+@dataclass(frozen=True)
+class Job:
+    """The arguments of one command."""
+
+    spec: Path
+    path: Path
+    outputs: tuple[Path, ...]
+    options: Options
+    hints: Hints
+    scheduler: str | None
+    ids: tuple[str, ...] = ()
+    by: str | None = None
+    resume: bool = False
+
+    def __post_init__(self) -> None:
+        if self.resume and not self.outputs:
+            raise SpecError("--resume needs the -o of the run that it goes on from.")
+        for output in self.outputs:
+            check_output(output)
+            if output.exists() and output.samefile(self.path):
+                raise SpecError(f"-o {output} would overwrite the table. Choose another name.")
+
+    @cached_property
+    def problem(self) -> Problem:
+        return load_problem(self.spec)
+
+    @cached_property
+    def table(self) -> Table:
+        table = read_table(self.path, self.problem, self.hints, note, ids=self.ids, by=self.by)
+        for output in self.outputs:
+            check_output(output, len(table.X))
+        return table
+
+    @contextmanager
+    def running(self, backend: str | None) -> Iterator[Options]:
+        """The options to solve with. Given a `backend`, finished rows are kept until the end."""
+        table, journal = self.table, None
+        if backend is not None and self.outputs:
+            journal = self._journal(backend)
+        try:
+            with self._cluster():
+                yield replace(self.options, journal=journal)
+        except DataError as error:
+            raise DataError(table.located(str(error))) from error
+        except KeyboardInterrupt:
+            if journal is not None and journal.rows:
+                note(f"{journal.rows:,} finished rows are kept in {journal.path}. Add --resume.")
+            raise
+        else:
+            if journal is not None:
+                journal.discard()
+        finally:
+            if journal is not None:
+                journal.close()
+
+    def labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """`frame` with the row numbers, identifiers and groups in front."""
+        table = self.table
+        front: dict[Any, Any] = {"row": frame.index}
+        given = dict(table.ids.items()) | ({} if table.by is None else {table.by.name: table.by})
+        for name, values in given.items():
+            front[f"input_{name}" if name in front or name in frame else name] = values
+        return pd.concat([pd.DataFrame(front, frame.index), frame], axis=1)
+
+    def _journal(self, backend: str) -> Journal:
+        path = self.outputs[0].with_name(f"{self.outputs[0].name}.partial")
+        about, options = describe(self.problem), self.options
+        identity = {key: about[key] for key in ("target", "rules", "cost")} | {
+            "the model": about["model_digest"],
+            "the reference data": about["data_digest"],
+            "the table": table_digest(self.table.X),
+            "the version of recopt": __version__,
+            "--backend": backend,
+            "--budget": options.budget,
+            "--margin": options.margin,
+            "--time-limit": options.time_limit,
+            "--seed": options.random_state,
+            "the command or --costs": options.first_witness,
+        }
+        journal = Journal(path, identity, resume=self.resume)
+        if self.resume:
+            note(f"going on from {journal.rows:,} finished rows.")
+        elif path.exists():
+            note(f"starting again, although {path} has finished rows that --resume would use.")
+        return journal
+
+    @contextmanager
+    def _cluster(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.scheduler is not None:
+                try:
+                    from distributed import Client
+                except ImportError:
+                    raise SpecError("--scheduler needs Dask: pip install 'recopt[dask]'.") from None
+                from joblib import parallel_config
+
+                stack.enter_context(Client(self.scheduler))
+                stack.enter_context(parallel_config(backend="dask"))
+            yield

@@ -1,0 +1,92 @@
+"""The rows below a header: which of them are data, cut into chunks of columns."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from recopt.cli.reading.header import Header, Row
+from recopt.cli.reading.names import cleaned, folded
+from recopt.errors import DataError
+from recopt.spec.arguments import Name
+
+CHUNK_CELLS = 500_000
+_TOTAL = re.compile(r"(grand |sub ?)?totals?:?|sum(me|a)?:?|gesamt(summe)?:?|итого:?|合计|合計")
+
+Chunk = tuple[Sequence[int], Mapping[Name, Sequence[Any]]]  # line numbers, and cells by column
+
+
+class Body:
+    """Drops empty rows, repeats of the header, totals and footnotes. Refuses ragged rows.
+
+    `features` are the places of the problem's own columns, and `words` its folded levels.
+    """
+
+    def __init__(
+        self,
+        header: Header,
+        features: Sequence[int],
+        words: frozenset[str],
+        source: str,
+        note: Callable[[str], None],
+    ) -> None:
+        self._header, self._features, self._words = header, features, words
+        self._source, self._note = source, note
+        self._width = max(k for k, cell in enumerate(header.cells) if cleaned(cell)) + 1
+
+    def chunks(self, rows: Iterable[Row], places: Mapping[Name, int]) -> Iterator[Chunk]:
+        data, size = self._data(rows), max(1, CHUNK_CELLS // len(self._header.cells))
+        while chunk := list(islice(data, size)):
+            columns = {name: [cells[k] for _, cells in chunk] for name, k in places.items()}
+            yield [line for line, _ in chunk], columns
+
+    def _data(self, rows: Iterable[Row]) -> Iterator[Row]:
+        header, first, held = self._header, self._features[0], list[Row]()
+        for line, cells in rows:
+            if line <= header.line:
+                continue
+            if len(cells) != len(header.cells) or not self._is_plain(cells, first):
+                filled = [text for text in map(cleaned, cells) if text]
+                if not filled or list(cells) == list(header.cells):
+                    continue
+                if self._is_total(cells, filled):
+                    self._note(f"{self._source}, line {line}: a row of totals was left out.")
+                    continue
+                if self._is_remark(filled):
+                    held.append((line, cells))  # a footnote only if no data follows
+                    continue
+            yield from (self._checked(*row) for row in held)
+            held.clear()
+            yield self._checked(line, cells)
+        for line, _ in held:
+            self._note(f"{self._source}, line {line}: a note below the table was left out.")
+
+    def _is_plain(self, cells: Sequence[Any], first: int) -> bool:
+        """A quick test that most rows pass: nothing is empty, and this is not the header."""
+        if None in cells or "" in cells or cells[first] == self._header.cells[first]:
+            return False
+        return not isinstance(cells[0], str) or not _TOTAL.fullmatch(cells[0].casefold())
+
+    def _is_total(self, cells: Sequence[Any], filled: list[str]) -> bool:
+        label = folded(filled[0])
+        if not _TOTAL.fullmatch(label) or label in self._words:
+            return False
+        own = [cleaned(cells[k]) if k < len(cells) else "" for k in self._features]
+        return not all(own) or filled[0] in own
+
+    def _is_remark(self, filled: list[str]) -> bool:
+        if len(filled) > 1 or self._width < 2 or folded(filled[0]) in self._words:
+            return False
+        return not re.fullmatch(r"[^\s]*\d[^\s]*", filled[0])  # a number, or an identifier
+
+    def _checked(self, line: int, cells: Sequence[Any]) -> Row:
+        most = len(self._header.cells)
+        if len(cells) < self._width or (len(cells) > most and any(map(cleaned, cells[most:]))):
+            cause = "Fill in the rest, or check that the file is whole."
+            if len(cells) > most:
+                cause = "Put quotes around cells that hold the separator."
+            raise DataError(
+                f"{self._source}, line {line}: {len(cells)} cells, but the header has "
+                f"{self._width}. {cause}"
+            )
+        return line, cells

@@ -1,0 +1,106 @@
+"""Write a table in the format that a file's extension names. Text stays text."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.analysis.files import checked_destination, replacing
+from recopt.analysis.saved import jsonable
+from recopt.errors import SpecError
+
+FORMATS = (".csv", ".parquet", ".xlsx", ".json", ".html")
+_MOST_SHEET_ROWS, _LONGEST_SHEET_CELL = 1_048_575, 32_767
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def check_output(path: Path, rows: int = 0) -> None:
+    """Refuse before the work what could not be written after it."""
+    if path.suffix.lower() not in FORMATS:
+        raise SpecError(f"Cannot tell the format of {path}. End it in {', '.join(FORMATS)}.")
+    probe = checked_destination(path).with_name(f".{path.name}.probe")
+    probe.touch()
+    probe.unlink(missing_ok=True)
+    if path.suffix.lower() == ".xlsx" and rows > _MOST_SHEET_ROWS:
+        raise SpecError(
+            f"A sheet holds {_MOST_SHEET_ROWS:,} rows, not {rows:,}. Use csv or parquet."
+        )
+
+
+def write_tables(tables: Mapping[str, pd.DataFrame], path: Path) -> None:
+    """A workbook gets a sheet for each table; any other format gets the first."""
+    (kind, table), suffix = next(iter(tables.items())), path.suffix.lower()
+    if suffix == ".html":
+        from recopt.report.pages import write_table_page
+
+        write_table_page(table, path, kind.capitalize())
+        return
+    with replacing(path) as scratch:
+        if suffix == ".csv":
+            _for_spreadsheets(table).to_csv(scratch, index=False, lineterminator="\r\n")
+        elif suffix == ".parquet":
+            _for_parquet(table).to_parquet(scratch, index=False)
+        elif suffix == ".xlsx":
+            _write_workbook(tables, scratch)
+        else:
+            _write_json(table, kind, scratch)
+
+
+def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
+    """An apostrophe before text that a spreadsheet would run as a formula."""
+
+    def defused(cell: Any) -> Any:
+        runs = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+        return f"'{cell}" if runs else cell
+
+    columns = {
+        defused(name): values if values.dtype.kind in "biuf" else values.astype(object).map(defused)
+        for name, values in table.items()
+    }
+    return pd.DataFrame(columns)
+
+
+def _for_parquet(table: pd.DataFrame) -> pd.DataFrame:
+    texts = {name: "string" for name, dtype in table.dtypes.items() if dtype == np.dtype(object)}
+    return table.astype(texts).rename(columns=str)
+
+
+def _write_workbook(tables: Mapping[str, pd.DataFrame], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+
+    def cell(sheet: Any, value: Any) -> Any:
+        is_too_large = isinstance(value, int) and abs(value) >= 10**15
+        if is_too_large or (isinstance(value, float) and np.isinf(value)):
+            value = str(value)
+        if not isinstance(value := jsonable(value), str):
+            return value
+        text = WriteOnlyCell(sheet, _NOT_IN_XML.sub("\ufffd", value)[:_LONGEST_SHEET_CELL])
+        text.data_type = "s"
+        return text if value else None
+
+    for title, table in tables.items():
+        sheet = book.create_sheet(title)
+        sheet.freeze_panes = "A2"
+        sheet.append([cell(sheet, str(name)) for name in table.columns])
+        for line in table.itertuples(index=False, name=None):
+            sheet.append([cell(sheet, value) for value in line])
+    book.save(path)
+
+
+def _write_json(table: pd.DataFrame, kind: str, path: Path) -> None:
+    names = [str(name) for name in table.columns]
+    with path.open("w", encoding="utf-8") as file:
+        file.write(f'{{"format": "recopt-{kind}", "format_version": 1, "rows": [')
+        for position, line in enumerate(table.itertuples(index=False, name=None)):
+            row = json.dumps(dict(zip(names, map(jsonable, line), strict=True)), allow_nan=False)
+            file.write(f"{',' if position else ''}\n {row}")
+        file.write("\n]}\n")

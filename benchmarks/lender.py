@@ -43,9 +43,7 @@ def main(rows: int = ROWS) -> None:
         seconds = time.perf_counter() - started
         proved = np.isin(solutions.status, ["optimal", "infeasible"]).mean()
         handed_on = (solutions.to_frame().backend != "search").sum()
-        print(
-            f"{cost}: {proved:.1%} proved, {solutions}, {seconds:.1f} s, {handed_on} rows by a solver"
-        )
+        print(f"{cost}: {proved:.1%} proved, {solutions}, {seconds:.1f} s, {handed_on} handed on")
 
 
 if __name__ == "__main__":

@@ -27,9 +27,8 @@ def optima(data: str) -> None:
         rows = work.refused[:ROWS]
         ro.solve(work.problem, rows[:1], budget=1e-3)
         solutions, seconds = timed(ro.solve, work.problem, rows)
-        print(
-            f"{data} {model}: {solutions}, {seconds:.2f} s, slowest row {solutions.seconds.max():.2f} s"
-        )
+        slowest = solutions.seconds.max()
+        print(f"{data} {model}: {solutions}, {seconds:.2f} s, slowest row {slowest:.2f} s")
 
 
 def deep_audit(data: str) -> None:
@@ -37,9 +36,7 @@ def deep_audit(data: str) -> None:
     ro.audit(work.problem, work.test[:5], budget=0.3)
     result, seconds = timed(ro.audit, work.problem, work.test, budget=0.3)
     undecided = result.counts[ro.Status.UNKNOWN] / len(work.test)
-    print(
-        f"{data} forest-200x16 audit: {result.solutions}, {undecided:.2%} undecided, {seconds:.1f} s"
-    )
+    print(f"{data} deep audit: {result.solutions}, {undecided:.2%} undecided, {seconds:.1f} s")
 
 
 def threads(data: str) -> None:
@@ -60,14 +57,14 @@ def start_up(_: str) -> None:
             f"import {module}: {np.median([seconds(f'import {module}') for _ in range(5)]):.2f} s"
         )
     first_call = (
-        "import recopt, sklearn.tree as t; X = [[0], [1]]; m = t.DecisionTreeClassifier().fit(X, [0, 1]);"
+        "import recopt, sklearn.tree as t; X = [[0], [1]];"
+        "m = t.DecisionTreeClassifier().fit(X, [0, 1]);"
         "recopt.solve(recopt.Problem(m, X, target=1), X)"
     )
     with tempfile.TemporaryDirectory() as cache:
         for state in ("compiling", "cached"):
-            print(
-                f"a process that solves one row, {state}: {seconds(first_call, NUMBA_CACHE_DIR=cache):.1f} s"
-            )
+            taken = seconds(first_call, NUMBA_CACHE_DIR=cache)
+            print(f"a process that solves one row, {state}: {taken:.1f} s")
 
 
 PARTS = {"optima": optima, "audit": deep_audit, "threads": threads, "start-up": start_up}

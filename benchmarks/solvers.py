@@ -36,9 +36,8 @@ def known_optima() -> None:
     theirs, slow = timed(ro.solve, problem, X[:TIMED_OPTIMA], backend="ortools")
     proved = theirs.status == "optimal"
     assert np.allclose(theirs.cost[proved], known.optimal_cost[:TIMED_OPTIMA][proved], atol=1e-6)
-    print(
-        f"  first {TIMED_OPTIMA}: search {fast:.3f} s, ortools {slow:.1f} s ({theirs}): {slow / fast:.0f}x"
-    )
+    print(f"First {TIMED_OPTIMA} by ortools: {theirs}")
+    print(f"  search {fast:.3f} s, ortools {slow:.1f} s: {slow / fast:.0f}x")
 
 
 def forest_audit() -> None:
@@ -52,9 +51,8 @@ def forest_audit() -> None:
     ours = result.solutions.to_frame().status[sample.index]
     assert all(a == b or b == "unknown" for a, b in zip(ours, theirs.solutions.status, strict=True))
     fast, slow = seconds / len(refused), slow / len(sample)
-    print(
-        f"  a refused row: search {fast * 1e3:.2f} ms, ortools {slow * 1e3:.0f} ms ({theirs.solutions}): {slow / fast:.0f}x"
-    )
+    print(f"A sample by ortools: {theirs.solutions}")
+    print(f"  a row: search {fast * 1e3:.2f} ms, ortools {slow * 1e3:.0f} ms: {slow / fast:.0f}x")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Algorithmic recourse with proofs: cheapest actions, audits, and trees that guarantee a way out."""
+"""Algorithmic recourse with proofs: cheapest actions, audits, and trees that guarantee it."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

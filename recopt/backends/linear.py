@@ -137,7 +137,7 @@ def _bisect(scores: _Scores, findings: Findings, rows: Ints, high: Floats) -> No
 
 
 def _fill_knapsack(scores: _Scores, findings: Findings, rows: Ints, corner: _Corner) -> None:
-    """Buy gain where it is cheapest. On a grid, that is a bound, and rounded out it is an action."""
+    """Buy gain where it is cheapest. On a grid that is a bound; rounded out, it is an action."""
     space, old = scores.space, scores.task.rows[rows]
     ends, gains = corner.points[rows], corner.gains[rows]
     prices, is_straight = np.zeros(old.shape), np.ones(len(rows), dtype=bool)

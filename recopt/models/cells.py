@@ -143,7 +143,7 @@ def _bisect(probe: Probe, view: View, probed: dict[int, Floats]) -> dict[int, Fl
     """The first value after each change of view. One call to the steps serves all features."""
     table = probe.outputs(probed)
     edges: dict[int, list[Floats]] = {i: [] for i in probed}
-    brackets = {}
+    brackets: dict[int, tuple[Floats, ...]] = {}
     for i, values in probed.items():
         views = view(table, i, len(values))
         brackets[i] = (values[:-1], values[1:], views[:-1], views[1:])

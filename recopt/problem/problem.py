@@ -64,7 +64,7 @@ class Problem:
         target: Any,
         rules: Iterable[Rule] = (),
         cost: Cost = _DEFAULT_COST,
-        labels: Mapping[Name, str] | None = None,
+        labels: Mapping[Any, str] | None = None,
     ) -> None:
         frame = as_frame(data, "`data`").copy()
         space = Space.fit(frame, rules, cost)
@@ -80,7 +80,7 @@ class Problem:
         rules: Iterable[Rule] = _KEEP,
         cost: Cost = _KEEP,
         target: Any = _KEEP,
-        labels: Mapping[Name, str] | None = _KEEP,
+        labels: Mapping[Any, str] | None = _KEEP,
     ) -> Problem:
         """A variant of this problem, without reading the model again."""
         space = before = self.compiled.space

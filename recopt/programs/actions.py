@@ -185,7 +185,7 @@ class ActionProgram:
         return cuts
 
     def _is_convex(self, i: int, pieces: Pieces) -> bool:
-        """Whether fractional binaries lose nothing: one real interval, straight model, convex cost."""
+        """Whether binaries may be fractions: one real interval, straight model, convex cost."""
         space, floor = self.space, self.space.cost.floors[i]
         if (
             self.compiled.forest is not None

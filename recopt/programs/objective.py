@@ -47,7 +47,7 @@ class Objective:
             return total(charges)
         if term.combine == "root":
             changes = [choice.change for choice in self.choices.values()]
-            mixing = [] if term.mixing is None else term.mixing[:, list(self.choices)]
+            mixing = () if term.mixing is None else term.mixing[:, list(self.choices)]
             return self.program.norm(charges + [weighted(row, changes) for row in mixing], ceiling)
         most = min(ceiling, max((self.program.range_of(c)[1] for c in charges), default=0.0))
         largest = self.program.variable(sort=Sort.REAL) * most

@@ -107,7 +107,8 @@ class Program:
         """A variable that is at least the Euclidean norm of `parts`, and at most `most`."""
         ranges = [self.range_of(part) for part in parts]
         size = min(most, float(np.linalg.norm([max(-low, high) for low, high in ranges]))) or 1.0
-        length, entries = self.variable(0, 1, Sort.REAL), []
+        length = self.variable(0, 1, Sort.REAL)
+        entries: list[int] = []
         for part in parts:
             entry = self.variable(-1, 1, Sort.REAL)
             self.require(part - entry * size, 0, 0)

@@ -72,7 +72,8 @@ class TreeGain:
 
     def _walk(self, root: int, rows: list[tuple[list[int], Linear]]) -> list[int]:
         """List the reachable leaves. Each entry of `rows` gets the leaves below one side."""
-        forest, leaves = self.forest, []
+        forest = self.forest
+        leaves: list[int] = []
         stack: list[tuple[int, dict[int, float], tuple[list[int], ...]]] = [(root, {}, ())]
         while stack:
             node, paid, collectors = stack.pop()
@@ -107,7 +108,8 @@ class TreeGain:
             forest, i = self.forest, int(self.forest.feature[test])
             runs = slice(*forest.first_run[test : test + 2])
             cells = np.append(self._cells.get(i, []), self.origin[i])[:, None]
-            is_left = ((forest.run_start[runs] <= cells) & (cells < forest.run_stop[runs])).any(1)
+            in_runs = (forest.run_start[runs] <= cells) & (cells < forest.run_stop[runs])
+            is_left = in_runs.sum(axis=1) > 0
             at_rest, is_left = int(not is_left[-1]), is_left[:-1]
             if i in self.choices:
                 needs = [self.floors[i][side].min(initial=np.inf) for side in (is_left, ~is_left)]

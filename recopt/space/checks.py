@@ -107,4 +107,4 @@ def _actionable_breaches(space: "Space", changed: Bools) -> Iterator[tuple[Rule,
     schema, rules = space.schema, space.rules
     for rule in (rule for rule in rules if isinstance(rule, spec.Actionable)):
         free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)
-        yield rule, changed[:, [i for i in range(len(schema)) if i not in free]].any(axis=1)
+        yield rule, np.count_nonzero(np.delete(changed, list(free), axis=1), axis=1) > 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -117,18 +118,18 @@ def _term(
     match part:
         case spec.Norm():
             kinds: dict[type, Combine] = {spec.L1: "sum", spec.LInf: "max", spec.L2: "root"}
-            return CostTerm(kinds[type(part)], each(lambda *a: _distance(*a, part.scale)))
+            return CostTerm(kinds[type(part)], each(partial(_distance, scale=part.scale)))
         case spec.L0():
             return CostTerm("sum", each(lambda weight, *_: Slopes(jump=weight)))
         case spec.PercentileCost():
             is_max = isinstance(part, spec.MaxPercentileShift)
-            curves = each(lambda *a: _shift(*a, smooth=part.smooth, logarithmic=not is_max))
+            curves = each(partial(_shift, smooth=part.smooth, logarithmic=not is_max))
             return CostTerm("max" if is_max else "sum", curves)
         case spec.Separable():
             return CostTerm(part.combine, each(lambda w, feature, _: Custom(w, feature, part.fn)))
         case spec.Hinge():
             return _hinge(part, weights, schema, seen)
-    curves = each(lambda *a: _distance(*a, "std"))
+    curves = each(partial(_distance, scale="std"))
     levels = {i: curve for i, curve in curves.items() if not schema.features[i].is_numeric}
     return CostTerm("root", levels, _whitening(schema, rows) * weights)
 

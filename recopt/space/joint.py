@@ -95,7 +95,7 @@ class LinearRow:
     def value(self, old: Floats, new: Floats) -> tuple[Floats, Floats]:
         """The left side, and the tolerance that it is held to."""
         values = [term.value(old, new) for term in self.terms]
-        return sum(values, np.float64(self.constant)), tolerance(self.constant, *values)
+        return sum(values, np.full((), self.constant)), tolerance(self.constant, *values)
 
     def excess(self, old: Floats, new: Floats) -> tuple[Floats, Floats]:
         value, slack = self.value(old, new)

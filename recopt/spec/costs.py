@@ -9,7 +9,7 @@ from recopt.errors import SpecError
 from recopt.spec.arguments import Name, checked_amount, checked_choice, checked_name
 from recopt.spec.base import Written
 
-Weights: TypeAlias = Mapping[Name, float] | None
+Weights: TypeAlias = Mapping[Any, float] | None
 Scale: TypeAlias = Literal["range", "mad", "std"] | None
 
 

@@ -27,7 +27,7 @@ def check(case, backend, budget_share=None):
     optimum = case.optimum
     budget = None if budget_share is None or np.isinf(optimum) else optimum * budget_share
     try:
-        solutions = ro.solve(case.problem, case.row, backend=backend, budget=budget)
+        solutions = ro.solve(case.problem, case.row, backend=backend, budget=budget, time_limit=600)
     except ro.UnsupportedError:
         assert backend not in ("auto", "ortools")
         return False

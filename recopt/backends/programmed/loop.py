@@ -72,6 +72,8 @@ class RowLoop:
     def _worth_having(self) -> float:
         if self.best is None:
             return np.inf
+        if not self.compiled.space.cost.is_linear:  # a cone solver needs an interior to work in
+            return self.cost * 1.25
         return self.cost - OPTIMALITY_TOLERANCE / 2 * max(1.0, self.cost)
 
     def _rungs(self) -> list[float]:

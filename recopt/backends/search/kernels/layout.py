@@ -11,7 +11,7 @@ import numpy as np
 Array: TypeAlias = Any
 
 SUM, MAX, ROOT = 0, 1, 2
-NONE = np.int64(-1)  # typed, or numba would compile each callee once more for the literal
+NONE: Any = np.int64(-1)  # typed, or numba would compile each callee again for the literal
 DEAD = -1e30  # the value of a leaf that no accepted point within the ceiling falls in
 
 

@@ -64,7 +64,7 @@ class ActionProgram:
         self.program, self.beyond = Program(), np.inf
         structure = compiled.forest or compiled.network
         assert structure is not None
-        self.cells = structure.cells
+        self.cells, self.domains = structure.cells, self.space.row_domains(old)
         self.low, self.high = (ends[0] for ends in reach(self.space, old[None], ceiling))
         movable = np.flatnonzero(self.low < self.high).tolist()
         for i in (i for i in movable if not self._is_pointwise(i)):
@@ -95,7 +95,7 @@ class ActionProgram:
         """`point` on every grid, with each follower where its links and own action put it."""
         space, old, point = self.space, self.old, point.copy()
         for i in self.choices:
-            point[i] = space.value_domains[i].project(old[i], point[i])
+            point[i] = self.domains[i].project(old[i], point[i])
         own = np.zeros(len(old))
         for i, expression in self.joint.own.items():
             domain = space.domains[i]
@@ -134,7 +134,7 @@ class ActionProgram:
         return self.compiled.forest is not None and is_free
 
     def _close_open_sides(self, i: int) -> None:
-        old, domain = self.old[i], self.space.value_domains[i]
+        old, domain = self.old[i], self.domains[i]
         seen = self.space.seen[i]
         size = _OPEN_SIDE * max(seen.scale("range"), abs(old - seen.low) if seen.size else 0.0)
         for ends, direction in ((self.low, -1.0), (self.high, 1.0)):
@@ -157,7 +157,7 @@ class ActionProgram:
         )
 
     def _choice(self, i: int) -> Choice:
-        space, old, domain = self.space, self.old[i], self.space.value_domains[i]
+        space, old, domain = self.space, self.old[i], self.domains[i]
         reachable = (domain, self.cells[i], old, self.low[i], self.high[i])
         if self._is_pointwise(i):
             pieces = nearest_points(*reachable)
@@ -171,7 +171,7 @@ class ActionProgram:
         return Choice(self.program, domain, old, pieces, most_steps=most_steps, is_convex=is_convex)
 
     def _cuts(self, i: int) -> list[float]:
-        old, low, high, domain = self.old[i], self.low[i], self.high[i], self.space.value_domains[i]
+        old, low, high, domain = self.old[i], self.low[i], self.high[i], self.domains[i]
         cuts = [
             *self.lessons.cuts.get(i, ()),
             *guard_cuts(self.space, i, self.old, self.low, self.high),
@@ -189,14 +189,14 @@ class ActionProgram:
         space, floor = self.space, self.space.cost.floors[i]
         if (
             self.compiled.forest is not None
-            or space.value_domains[i].is_discrete
+            or self.domains[i].is_discrete
             or self.is_curved(i)
         ):
             return False
         guards = (guarded.guard for guarded in space.rows if guarded.guard is not None)
         if any(limit.among[i] for limit in space.limits) or any(i in g.moving for g in guards):
             return False
-        touching = space.value_domains[i].feature.storage.type(pieces.high[:-1])
+        touching = self.domains[i].feature.storage.type(pieces.high[:-1])
         has_gaps = (pieces.low[1:] > above(touching)).any()
         in_one_cell = np.ptp(self.cells[i].locate(pieces.low)) == 0
         return isinstance(floor, Slopes) and floor.jump == 0 and in_one_cell and not has_gaps

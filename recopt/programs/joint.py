@@ -1,15 +1,13 @@
 """Links, guarded rows and limits on changes, as rows of a program."""
 
-import math
 from collections.abc import Mapping
-from fractions import Fraction
 
 import numpy as np
 
 from recopt.programs.choice import Choice
 from recopt.programs.program import ONE, Linear, Program, total, weighted
 from recopt.space.joint import GuardedRow, LinearRow
-from recopt.space.numbers import Floats, above, last_where, tolerance
+from recopt.space.numbers import Floats, above, common_unit, last_where, tolerance
 from recopt.space.reach import own_reach
 from recopt.space.space import Space
 
@@ -109,7 +107,7 @@ class JointRules:
 
     def _first_above(self, side: Linear, slack: float) -> float:
         """A number at or below the least value above `slack` that `side` takes."""
-        unit = _common_unit(side) if self.program.is_whole(side) else 0.0
+        unit = common_unit(side.terms.values()) if self.program.is_whole(side) else 0.0
         if unit > 100 * slack:
             first = side.constant + (np.floor((slack - side.constant) / unit) + 1) * unit
             return float(max(first - unit / 4, slack))
@@ -143,14 +141,3 @@ def _with_values(old: Floats, i: int, values: Floats) -> Floats:
     points = np.tile(old, (len(values), 1))
     points[:, i] = values
     return points
-
-
-def _common_unit(side: Linear) -> float:
-    """The largest number of which all coefficients are multiples; 0 if there is none."""
-    fractions = [Fraction(c).limit_denominator(10**6) for c in side.terms.values()]
-    pairs = zip(fractions, side.terms.values(), strict=True)
-    if not fractions or any(abs(fraction - c) > 1e-13 * abs(c) for fraction, c in pairs):
-        return 0.0
-    return math.gcd(*(f.numerator for f in fractions)) / math.lcm(
-        *(f.denominator for f in fractions)
-    )

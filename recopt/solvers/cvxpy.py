@@ -14,6 +14,7 @@ from recopt.spec.arguments import suggestion
 
 _LOCK = threading.Lock()  # cvxpy numbers its expressions with a counter that threads would race on
 _HAS_SOLUTION = 2
+_NEAR_ENOUGH = 2e-8  # what Clarabel's "inaccurate" is made to mean
 
 # Only solvers whose gap and tolerances can be set tightly enough for a proof are offered.
 SOLVERS = ("CLARABEL", "HIGHS", "SCS")
@@ -47,10 +48,10 @@ def solve(program: Program, seconds: float, watch: Watch, solver: str | None = N
     if solver == "HIGHS":
         found = found and problem.solver_stats.extra_stats.primal_solution_status == _HAS_SOLUTION
     bound = -np.inf
-    if problem.status == cvxpy.OPTIMAL:
-        bound = program.unscaled_bound(
-            problem.value / shrink - 1e-9 / shrink * (shrink < 1), factor
-        )
+    is_near = problem.status == cvxpy.OPTIMAL_INACCURATE and solver == "CLARABEL"
+    if problem.status == cvxpy.OPTIMAL or is_near:
+        doubt = 0.0 if solver == "HIGHS" else 4 * _NEAR_ENOUGH
+        bound = program.unscaled_bound((problem.value - doubt) / shrink, factor)
     return Outcome(x.value if found else None, bound, problem.status != cvxpy.USER_LIMIT)
 
 
@@ -87,6 +88,9 @@ def _options(solver: str, seconds: float) -> dict[str, Any]:
             "tol_gap_abs": tight / 10,
             "tol_gap_rel": tight / 10,
             "tol_feas": tight / 10,
+            "reduced_tol_gap_abs": _NEAR_ENOUGH,
+            "reduced_tol_gap_rel": _NEAR_ENOUGH,
+            "reduced_tol_feas": _NEAR_ENOUGH,
         },
         "HIGHS": {
             "time_limit": seconds,

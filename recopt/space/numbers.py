@@ -1,6 +1,8 @@
 """Array types, tolerances, and exact walking along the doubles."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -55,6 +57,15 @@ def tidy(values: Floats, magnitude: Any) -> Floats:
         rounded = np.rint(values * 10.0**digits) / 10.0**digits
         is_noise = np.abs(rounded - values) <= 4 * np.spacing(np.fmax(magnitude, np.abs(values)))
     return np.where(is_noise, rounded, values)
+
+
+def common_unit(numbers: Iterable[float]) -> float:
+    """The largest number of which all are multiples, to rounding; 0 if there is none."""
+    pairs = [(Fraction(number).limit_denominator(10**6), number) for number in numbers]
+    if not pairs or any(abs(ratio - number) > 1e-13 * abs(number) for ratio, number in pairs):
+        return 0.0
+    numerators, denominators = zip(*(ratio.as_integer_ratio() for ratio, _ in pairs), strict=True)
+    return math.gcd(*numerators) / math.lcm(*denominators)
 
 
 def _flip_negatives(bits: Ints) -> Ints:

@@ -17,7 +17,7 @@ from recopt.space.costs import compile_cost
 from recopt.space.domains import Domain
 from recopt.space.infer import infer_schema
 from recopt.space.joint import Limit
-from recopt.space.numbers import Bools, Floats
+from recopt.space.numbers import Bools, Floats, common_unit
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
 from recopt.spec.base import Rule
@@ -102,6 +102,25 @@ class Space:
         """The limits without followers: over the features whose every change is an own action."""
         is_direct = ~np.isin(np.arange(len(self.schema)), list(self.links.sources))
         return tuple(replace(limit, among=limit.among & is_direct) for limit in self.limits)
+
+    def row_domains(self, old: Floats) -> list[Domain]:
+        """`value_domains` for one row, in which a real follower of grids is on a grid too."""
+        domains = list(self.value_domains)
+
+        def grid(i: int) -> float:
+            """What each change of a feature is a multiple of; 0 if nothing, NaN if it is stuck."""
+            domain = domains[i]
+            if not self.movable[i] or domain.feature.is_stuck(old[i]):
+                return np.nan
+            return domain.spacing if domain.step or old[i] % 1 == 0 else 0.0
+
+        for follower, pairs in self.links.sources.items():
+            own = [self.domains[follower].step] if self.domains[follower].acts else []
+            parts = own + [abs(rate) * grid(source) for source, rate in pairs if rate]
+            parts = [part for part in parts if not np.isnan(part)]
+            if not domains[follower].is_discrete and all(parts):
+                domains[follower] = replace(domains[follower], step=common_unit(parts))
+        return domains
 
     def allows(self, old: Floats, new: Floats) -> Bools:
         """Which of the points `new` keep every rule."""

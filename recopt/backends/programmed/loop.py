@@ -8,15 +8,14 @@ finer. A tightened program is used only to find an action.
 import numpy as np
 
 from recopt.backends.base import TIME_LIMIT, Task
+from recopt.backends.programmed.ceilings import rising_ceilings
 from recopt.backends.programmed.refine import cut_finer, cut_off, nearby_points
 from recopt.problem.gate import inspect
 from recopt.programs.actions import ActionProgram, Lessons
 from recopt.solvers.base import Outcome, Solver, solve_program
 from recopt.space.numbers import OPTIMALITY_TOLERANCE, Floats, is_closed
-from recopt.space.reach import reach
 
 _GAPS = (1e-8, 1e-7, 1e-6, 1e-4)
-_FIRST_RUNG, _RUNG_FACTOR = 1 / 16, 1.6
 _ROUNDING = "rounding decides here, and no proof closes the gap"
 _OPEN_BOUND = "an open bound leaves too far to search; give finite Bounds"
 
@@ -37,7 +36,8 @@ class RowLoop:
 
     def run(self) -> str | None:
         """Returns why the row is still open, if it is."""
-        rungs = self._rungs()
+        is_blind = self.best is None and not self.task.first_witness
+        rungs = rising_ceilings(self.compiled, self.old, self.task.ceiling) if is_blind else []
         halfway = self.deadline - self._left() / 2
         while not self._is_done():
             if not self._left() > 0:
@@ -75,21 +75,6 @@ class RowLoop:
         if not self.compiled.space.cost.is_linear:  # a cone solver needs an interior to work in
             return self.cost * 1.25
         return self.cost - OPTIMALITY_TOLERANCE / 2 * max(1.0, self.cost)
-
-    def _rungs(self) -> list[float]:
-        """Rising ceilings. A low one prunes most of a large model, and its failure is a bound."""
-        forest, network, space = self.compiled.forest, self.compiled.network, self.compiled.space
-        is_large = len(forest.value) > 500 if forest else network and not network.is_linear
-        if not is_large or self.task.first_witness or self.best is not None:
-            return []
-        ends = np.vstack(reach(space, self.old[None], self.task.ceiling))
-        charges = np.array(
-            [floor(self.old[i], ends[:, i]) for i, floor in enumerate(space.cost.floors)]
-        )
-        charges = charges[np.isfinite(charges) & (charges > 0)]
-        typical = float(np.median(charges)) if len(charges) else 0.0
-        factor = _RUNG_FACTOR if forest else _RUNG_FACTOR**2
-        return [typical * _FIRST_RUNG * factor**k for k in range(9 if forest else 4)]
 
     def _program(self, ceiling: float, gap: float = 0.0) -> ActionProgram:
         minimise = bool(gap) or not self.task.first_witness
@@ -157,8 +142,8 @@ class RowLoop:
             or self.threshold.sign * network.raw(point[None])[0] >= self.threshold.sure
         ):
             return True
-        moved = np.flatnonzero(np.nan_to_num(point - self.old))
-        if not all(self.compiled.space.value_domains[i].is_discrete for i in moved):
+        domains = self.compiled.space.row_domains(self.old)
+        if not all(domains[i].is_discrete for i in np.flatnonzero(np.nan_to_num(point - self.old))):
             return False
         batches = (point[None], np.tile(point, (19, 1)))
         return all(judge.accepts(batch, self.task.margin).all() for batch in batches)

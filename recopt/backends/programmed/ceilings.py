@@ -1,0 +1,27 @@
+"""Cost ceilings to try in turn while no action is known."""
+
+import numpy as np
+
+from recopt.problem.compiled import Compiled
+from recopt.space.numbers import Floats
+from recopt.space.reach import reach
+
+_LARGE_FOREST = 500  # nodes
+
+
+def rising_ceilings(compiled: Compiled, old: Floats, ceiling: float) -> list[float]:
+    """A low ceiling prunes most of a model and keeps big-Ms small, and its failure is a bound."""
+    space, forest, network = compiled.space, compiled.forest, compiled.network
+    ends = np.vstack(reach(space, old[None], ceiling))
+    if forest is not None and len(forest.value) > _LARGE_FOREST:
+        factor, count = 1.6, 9
+    elif np.isinf(ends).any() or (network is not None and not network.is_linear):
+        factor, count = 2.5, 8 if np.isinf(ends).any() else 4
+    else:
+        return []
+    seen = np.array([[each.low, each.high] for each in space.seen]).T
+    ends = np.where(np.isinf(ends), seen, ends)
+    charges = np.array([floor(old[i], ends[:, i]) for i, floor in enumerate(space.cost.floors)])
+    charges = charges[np.isfinite(charges) & (charges > 0)]
+    first = float(np.median(charges)) / 16 if len(charges) else 0.0
+    return [first * factor**k for k in range(count)]

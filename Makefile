@@ -16,7 +16,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 long-test: .venv/.dev
-	RECOPT_EXAMPLES=10000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_brute_force.py
+	RECOPT_EXAMPLES=20000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_brute_force.py -k random_backend
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

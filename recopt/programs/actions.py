@@ -187,11 +187,7 @@ class ActionProgram:
     def _is_convex(self, i: int, pieces: Pieces) -> bool:
         """Whether binaries may be fractions: one real interval, straight model, convex cost."""
         space, floor = self.space, self.space.cost.floors[i]
-        if (
-            self.compiled.forest is not None
-            or self.domains[i].is_discrete
-            or self.is_curved(i)
-        ):
+        if self.compiled.forest is not None or self.domains[i].is_discrete or self.is_curved(i):
             return False
         guards = (guarded.guard for guarded in space.rows if guarded.guard is not None)
         if any(limit.among[i] for limit in space.limits) or any(i in g.moving for g in guards):

@@ -38,12 +38,14 @@ def y(grid):
 
 FORMS = {
     "nullable": lambda X: X.astype({"a": "Int64", "b": "Float64", "c": "UInt8"}),
-    "arrow": lambda X: X.astype({"a": "int64[pyarrow]", "b": "double[pyarrow]", "c": "int16[pyarrow]"}),
+    "arrow": lambda X: X.astype(
+        {"a": "int64[pyarrow]", "b": "double[pyarrow]", "c": "int16[pyarrow]"}
+    ),
     "small": lambda X: X.astype({"a": "uint8", "b": "float32", "c": "int8"}),
     "polars": pl.from_pandas,
     "array": lambda X: X.to_numpy(),
     "numbered": lambda X: X.set_axis([5, 0, 1], axis=1),
-    "odd names": lambda X: X.set_axis(["", "größe (€) \"x\"", "status"], axis=1),
+    "odd names": lambda X: X.set_axis(["", 'größe (€) "x"', "status"], axis=1),
     "repeated index": lambda X: X.set_axis([0] * len(X)),
     "constant": lambda X: X.assign(d=7, e=0.5),
 }
@@ -81,7 +83,10 @@ def test_a_column_with_no_values_and_nullable_gaps(grid, y):
 def test_a_fraction_in_a_whole_column_of_the_query(grid, y):
     model = MODELS["forest"]().fit(grid, y)
     problem = ro.Problem(model, grid, target=1, cost=ro.L1())
-    answers = [ro.solve(problem, {"a": 2.5, "b": 0.25, "c": 9}, backend=b)[0] for b in ("search", "enumerate")]
+    answers = [
+        ro.solve(problem, {"a": 2.5, "b": 0.25, "c": 9}, backend=b)[0]
+        for b in ("search", "enumerate")
+    ]
     assert answers[0].status == "optimal" and answers[0].cost == pytest.approx(answers[1].cost)
 
 
@@ -89,19 +94,29 @@ def test_a_fraction_in_a_whole_column_of_the_query(grid, y):
 def test_a_category_with_five_thousand_levels(name):
     rng = np.random.default_rng(0)
     codes = np.concatenate([np.arange(5000), rng.integers(0, 100, 5000)])
-    X = pd.DataFrame({"zip": pd.Categorical([f"z{c}" for c in codes]), "n": rng.integers(0, 9, 10_000)})
+    X = pd.DataFrame(
+        {"zip": pd.Categorical([f"z{c}" for c in codes]), "n": rng.integers(0, 9, 10_000)}
+    )
     model = LGBMClassifier(n_estimators=10, verbose=-1, n_jobs=1, min_data_per_group=10)
     if name != "native":
         encode = make_column_transformer((OneHotEncoder(), ["zip"]), remainder="passthrough")
         model = make_pipeline(encode, LogisticRegression() if name == "linear" else MODELS[name]())
-    solutions = solved(model, X, (X.n + 5 * (codes % 50 == 7) > 7).astype(int), rows=2, rules=[ro.ActionBox("n", -1, 8)])
+    solutions = solved(
+        model,
+        X,
+        (X.n + 5 * (codes % 50 == 7) > 7).astype(int),
+        rows=2,
+        rules=[ro.ActionBox("n", -1, 8)],
+    )
     assert all(solution.changes for solution in solutions)
 
 
 def test_two_hundred_features_and_a_thousand_trees():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 200))
-    model = HistGradientBoostingClassifier(max_iter=1000, max_depth=2, max_bins=16, learning_rate=0.02)
+    model = HistGradientBoostingClassifier(
+        max_iter=1000, max_depth=2, max_bins=16, learning_rate=0.02
+    )
     solved(model, X, (X[:, :5].sum(axis=1) > 0).astype(int), rows=2)
 
 
@@ -110,4 +125,6 @@ def test_sizes_past_the_limits_are_refused():
     with pytest.raises(ro.DataError, match="the limit is 10,000"):
         ro.Problem(lambda X: np.zeros(len(X)), wide, target=1)
     with pytest.raises(ro.DataError, match="the limit is 100,000.*identifier"):
-        ro.Problem(lambda X: np.zeros(len(X)), pd.DataFrame({"id": map(str, range(100_001))}), target=1)
+        ro.Problem(
+            lambda X: np.zeros(len(X)), pd.DataFrame({"id": map(str, range(100_001))}), target=1
+        )

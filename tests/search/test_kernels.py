@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 
 from recopt.backends.search import tables
-from recopt.backends.search.kernels import descent, divide, domain, dual, local, pricing, prune, walk
+from recopt.backends.search.kernels import (
+    descent,
+    divide,
+    domain,
+    dual,
+    local,
+    pricing,
+    prune,
+    walk,
+)
 from recopt.backends.search.kernels.layout import CONDITION, DEAD, Domain
 from recopt.space.reach import reach
 from tests.support.cases import random_case
@@ -25,16 +34,21 @@ class Scene:
 
     def __init__(self, family, cost, seed):
         case = random_case(family, cost, seed, joint=False)
-        query = case.problem.compiled.query(case.row)
+        query = case.problem.compiled.query(case.rows)
         space, self.forest = query.compiled.space, query.compiled.forest
         self.model, self.whole = tables.model_arrays(self.forest, 1.0)
         made = tables.cell_tables(space, self.forest, query.rows, *reach(space, query.rows))
         self.row = made.rows._replace(charges=made.rows.charges[0], origin=made.rows.origin[0])
         self.is_open = np.isfinite(self.row.charges).all(axis=1)
         spans = itertools.pairwise(self.forest.first_cell)
-        self.points = np.array(list(itertools.product(*(a + np.flatnonzero(self.is_open[a:b]) for a, b in spans))))
+        self.points = np.array(
+            list(itertools.product(*(a + np.flatnonzero(self.is_open[a:b]) for a, b in spans)))
+        )
         values = made.values[0][self.points]
-        self.costs, self.allowed = space.cost(query.rows[0], values), space.allows(query.rows[0], values)
+        self.costs, self.allowed = (
+            space.cost(query.rows[0], values),
+            space.allows(query.rows[0], values),
+        )
         self.gains = self.gain(self.points)
         self.ceiling = float(np.quantile(self.costs, 0.4)) + 1e-9
         self.within = self.allowed & (self.costs <= self.ceiling)
@@ -51,20 +65,36 @@ class Scene:
         room = call(domain.narrow)(self.row, cells, self.ceiling, nearest)
         sides, conditions = tables.scratch_arrays(self.model)[0], self.model.conditions
         live = call(prune.prune)(conditions, self.whole, cells, room, np.inf, sides)
-        prices, (takings, visits) = np.zeros(1 + len(self.row.most)), np.zeros((2, len(self.is_open)))
-        return live, dual.Market(conditions, self.row, cells, room, prices, takings, nearest, visits)
+        prices, (takings, visits) = (
+            np.zeros(1 + len(self.row.most)),
+            np.zeros((2, len(self.is_open))),
+        )
+        return live, dual.Market(
+            conditions, self.row, cells, room, prices, takings, nearest, visits
+        )
 
     def edges(self, live, point):
         """The edges that a point takes in each tree of a pruned forest."""
         for node in live.roots:
             while node:
                 test = live.splits[node, CONDITION]
-                edge = 2 * node + int(not self.forest.goes_left(test, point[self.forest.feature[test]]))
+                edge = 2 * node + int(
+                    not self.forest.goes_left(test, point[self.forest.feature[test]])
+                )
                 yield edge
                 node = live.child[edge]
 
 
-@pytest.fixture(scope="module", params=[("xgboost", "L1", 1), ("forest", "two maxima", 24), ("lightgbm", "hinge", 47), ("extra", "root and sum", 5), ("histogram", "L1", 10)])
+@pytest.fixture(
+    scope="module",
+    params=[
+        ("xgboost", "L1", 1),
+        ("forest", "two maxima", 24),
+        ("lightgbm", "hinge", 47),
+        ("extra", "root and sum", 5),
+        ("histogram", "L1", 10),
+    ],
+)
 def scene(request):
     return Scene(*request.param)
 
@@ -75,14 +105,20 @@ def is_in(cells, points):
 
 def test_costs_and_limits_are_those_of_the_space(scene):
     assert [call(pricing.cost_of)(scene.row, p) for p in scene.points] == pytest.approx(scene.costs)
-    assert [call(pricing.is_within)(scene.row, p, scene.ceiling) for p in scene.points] == list(scene.within)
+    assert [call(pricing.is_within)(scene.row, p, scene.ceiling) for p in scene.points] == list(
+        scene.within
+    )
 
 
 def test_a_sweep_equals_moving_each_feature_in_turn(scene):
     point, change = scene.points[len(scene.points) // 2], np.empty(len(scene.is_open))
-    call(walk.sweep)(scene.model, scene.domain(), point, change, tables.scratch_arrays(scene.model)[1])
+    call(walk.sweep)(
+        scene.model, scene.domain(), point, change, tables.scratch_arrays(scene.model)[1]
+    )
     owners = np.searchsorted(scene.forest.first_cell, np.arange(len(change)), side="right") - 1
-    moved = np.where(np.arange(len(point)) == owners[:, None], np.arange(len(change))[:, None], point)
+    moved = np.where(
+        np.arange(len(point)) == owners[:, None], np.arange(len(change))[:, None], point
+    )
     here = call(walk.gain_of)(scene.model, point, np.empty(len(scene.model.roots), np.int64))
     assert here + change == pytest.approx(scene.gain(moved))
 
@@ -102,7 +138,9 @@ def test_a_retreat_is_the_largest_saving_that_the_spare_gain_allows(scene):
 
 def test_narrowing_keeps_exactly_the_cells_of_affordable_points(scene):
     cells = scene.node()[1].domain
-    assert set(np.flatnonzero(np.isfinite(cells.extra))) == set(scene.points[scene.costs <= scene.ceiling].flat)
+    assert set(np.flatnonzero(np.isfinite(cells.extra))) == set(
+        scene.points[scene.costs <= scene.ceiling].flat
+    )
 
 
 def test_a_pruned_forest_scores_affordable_points_as_the_whole_one(scene):
@@ -124,7 +162,10 @@ def test_the_bound_is_its_definition_at_any_tolls(scene):
     def takings(point):
         tests = live.splits[1 : len(live.best), CONDITION].astype(np.int64)
         right = ~scene.forest.goes_left(tests, point[scene.forest.feature[tests]])
-        unused = [market.room - extra[point].sum(), *(row.most - (row.among & (point != row.origin)).sum(1))]
+        unused = [
+            market.room - extra[point].sum(),
+            *(row.most - (row.among & (point != row.origin)).sum(1)),
+        ]
         return live.toll[2 * np.arange(1, len(live.best)) + right].sum() + market.prices @ unused
 
     plain = live.constant + sum(map(best, live.roots))

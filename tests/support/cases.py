@@ -42,14 +42,14 @@ COSTS = {
 class Case:
     problem: ro.Problem
     referee: Referee
-    row: object
+    rows: object
 
     @cached_property
-    def optimum(self):
-        return self.referee.optimum(self.row)
+    def optima(self):
+        return self.referee.optima(self.rows)
 
 
-def random_case(family, cost_name, seed, joint):
+def random_case(family, cost_name, seed, joint, rows=1):
     rng = np.random.default_rng(seed)
     made = fitted(family, seed % 23)
     weights = {name: float(rng.choice([0, 0.5, 3])) for name in NAMES if rng.random() < 0.2}
@@ -71,7 +71,8 @@ def random_case(family, cost_name, seed, joint):
         problem = made.problem.replace(rules=rules, cost=cost, target=target)
     referee = Referee(made, rules, meanings, cost, target)
     refused = np.flatnonzero(~referee.accepts(made.X))
-    return Case(problem, referee, made.X.iloc[[rng.choice(refused) if len(refused) else 0]])
+    order = [*rng.permutation(refused), *np.setdiff1d(range(len(made.X)), refused)]
+    return Case(problem, referee, made.X.iloc[order[:rows]])
 
 
 def _feature_rules(rng, made):

@@ -5,6 +5,7 @@ A row is a dict of numbers: "a", "b" and "r" are themselves, "o" and "c" are pos
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gaussian_kde
 
 import recopt as ro
 from tests.support.models import LEVELS
@@ -26,6 +27,12 @@ def numbers_of(X):
         "o": (X.o_mid + X.o_high).to_numpy(float),
         "c": (X.y + 2 * X.z).to_numpy(float),
     }
+
+
+def records(numbers):
+    return [
+        dict(zip(numbers, values, strict=True)) for values in zip(*numbers.values(), strict=True)
+    ]
 
 
 def table_of(numbers, X):
@@ -54,14 +61,27 @@ class Referee:
     def is_stuck(self, name, values):
         return np.isnan(values) | ((values == -9) & (name == "b") & self.has_codes)
 
-    def optimum(self, row):
-        old = {name: values[0] for name, values in numbers_of(row).items()}
-        grids = np.meshgrid(*(self._candidates(name, old) for name in NAMES), indexing="ij")
+    def optima(self, rows):
+        """Each row's least cost: 0 if it is accepted, and inf if nothing is."""
+        olds = records(numbers_of(rows))
+        news = [self._allowed_points(old) for old in olds]
+        together = {name: np.concatenate([new[name] for new in news]) for name in NAMES}
+        ends = np.cumsum([len(new["a"]) for new in news])
+        accepted = np.split(self.accepts(table_of(together, self.fitted.X)), ends[:-1])
+        found = zip(olds, news, accepted, strict=True)
+        return np.array([self.charge(old, new)[ok].min(initial=np.inf) for old, new, ok in found])
+
+    def _allowed_points(self, old):
+        followers = [rule.follower for rule in self.rules if isinstance(rule, ro.Link)]
+        axes = []
+        for name in NAMES:
+            values = self._candidates(name, old)
+            own = np.nan_to_num(values - old[name]) * (name not in followers)
+            axes.append(values[self._feature_allows(name, old[name], values, own)])
+        grids = np.meshgrid(*axes, indexing="ij")
         new = dict(zip(NAMES, (grid.ravel() for grid in grids), strict=True))
         allowed = self.allows(old, new)
-        new = {name: values[allowed] for name, values in new.items()}
-        costs = self.charge(old, new)[self.accepts(table_of(new, self.fitted.X))]
-        return costs.min(initial=np.inf)
+        return {name: values[allowed] for name, values in new.items()}
 
     def accepts(self, table):
         if not isinstance(self.target, ro.Probability):
@@ -204,8 +224,6 @@ def _percentile(seen, value, smooth):
     if not smooth:
         observed = np.unique(seen)
         return np.interp(value, observed, [np.mean(seen <= each) for each in observed])
-    from scipy.stats import gaussian_kde
-
     grid = np.linspace(*np.quantile(seen, [0.001, 0.999]), 100)
     mass = np.cumsum(gaussian_kde(seen)(grid))
     return np.interp(value, grid, mass / mass[-1], left=0, right=1)

@@ -89,10 +89,10 @@ class RecourseForestClassifier(RecourseLearner):
 
         def grow(seed: int) -> Nodes:
             if not bootstrap:
-                return grower.grow(grower.sample, seed)
+                return grower.grow(grower.sample, seed, merge=True)
             drawn = np.random.default_rng(seed).multinomial(draws, shares)
             distinct = np.minimum(drawn, grower.sample.count).astype(np.int32)
-            return grower.grow(Sample(drawn.astype(np.float64), distinct), seed)
+            return grower.grow(Sample(drawn.astype(np.float64), distinct), seed, merge=True)
 
         seeds = check_random_state(self.random_state).randint(1, LARGEST_SEED, count).tolist()
         threads = min(effective_n_jobs(self.n_jobs), count)

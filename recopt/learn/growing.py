@@ -45,11 +45,12 @@ class Grower:
         self._is_one_hot = encodings == "one_hot"
         prepare(grow, "the tree learner", *self._arguments(self.sample, 1))
 
-    def grow(self, sample: Sample, seed: int) -> Nodes:
-        """One tree. `seed` is from 1 to 2**31 - 2."""
+    def grow(self, sample: Sample, seed: int, *, merge: bool) -> Nodes:
+        """One tree. `seed` is from 1 to 2**31 - 2. With `merge`, twin leaves become one."""
         *given, work = self._arguments(sample, seed)
         size = grow(*given, work)
-        merge_twins(work.nodes[:size])
+        if merge:
+            merge_twins(work.nodes[:size])
         return self._written(work.nodes[:size], work.masses[:size])
 
     def _arguments(self, sample: Sample, seed: int) -> tuple[Any, ...]:

@@ -153,7 +153,8 @@ class RecourseTreeClassifier(RecourseLearner):
         whole = self._space(frame)
         space = self._space(frame.iloc[grown]) if len(held) else whole
         grower = self._grower(space, labels[grown], weights[grown])
-        self.tree_ = grower.grow(grower.sample, random.randint(1, LARGEST_SEED))
+        # Twin leaves stay apart: the finer the leaves, the less a flip costs.
+        self.tree_ = grower.grow(grower.sample, random.randint(1, LARGEST_SEED), merge=False)
         self._marginals = Marginals.of(whole)
         self.flipped_, self.relabel_status_ = np.empty(0, dtype=np.int64), None
         reach = self._reach(whole, frame)

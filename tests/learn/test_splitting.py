@@ -8,7 +8,8 @@ import pytest
 
 import recopt as ro
 from formulations import splitting
-from recopt.learn import growing
+from recopt.learn.binning import bin_rows
+from recopt.space.space import Space
 from tests.learn.cases import LEVELS, random_case
 
 
@@ -39,8 +40,7 @@ def chosen_test(tree, X, node):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_each_step_minimises_the_objective(seed, monkeypatch):
-    monkeypatch.setattr(growing, "merge_twins", lambda nodes: None)
+def test_each_step_minimises_the_objective(seed):
     case, rng = random_case(seed), np.random.default_rng(seed)
     weights, rate = rng.uniform(0.5, 1.5, len(case.y)), rng.choice([0, 0.3, 1.0, 3.0])
     criterion, gamma = [("error", 0.0), ("gini", 0.3)][seed % 2]
@@ -71,13 +71,19 @@ def test_each_step_minimises_the_objective(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_merging_twin_leaves_changes_no_prediction(seed, monkeypatch):
+def test_a_forest_of_one_is_the_tree_with_twin_leaves_merged(seed):
     case = random_case(seed, rows=300)
-    tree = ro.RecourseTreeClassifier(**case.terms, criterion="gini", max_depth=5)
-    merged, leaves = tree.fit(case.X, case.y).predict(case.X), tree.get_n_leaves()
-    monkeypatch.setattr(growing, "merge_twins", lambda nodes: None)
-    assert (tree.fit(case.X, case.y).predict(case.X) == merged).all()
-    assert leaves < tree.get_n_leaves()
+    given = case.terms | {"criterion": "gini", "max_depth": 5, "max_features": None}
+    tree = ro.RecourseTreeClassifier(**given).fit(case.X, case.y)
+    forest = ro.RecourseForestClassifier(1, **given, bootstrap=False).fit(case.X, case.y)
+    assert (forest.predict(case.X) == tree.predict(case.X)).all()
+    assert forest.trees_[0].is_leaf.sum() < tree.get_n_leaves()
+
+
+def test_features_are_drawn_until_one_gives_a_split():
+    X = pd.DataFrame(np.indices((2, 2, 2, 2)).reshape(4, -1).T)
+    forest = ro.RecourseForestClassifier(8, criterion="error", max_features=1, bootstrap=False)
+    assert (forest.fit(X, X[2]).predict_proba(X)[:, 1] == X[2]).all()
 
 
 def test_ties_in_error_go_to_the_purer_split():
@@ -89,9 +95,6 @@ def test_ties_in_error_go_to_the_purer_split():
 
 @pytest.mark.parametrize("rule", [ro.Increase("x"), ro.Step("x", 0.37), ro.Bounds("x", 0.5, 0.6)])
 def test_binned_reach_is_exact_between_many_values(rule):
-    from recopt.learn.binning import bin_rows
-    from recopt.space.space import Space
-
     x = np.random.default_rng(0).normal(size=600)
     space = Space.fit(pd.DataFrame({"x": x}), [rule], ro.LInf(scale=None))
     [bins], table, sample = bin_rows(space, x[:, None], x > 0, np.ones(600), 0.8)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recopt.compiling import entry_kernel, kernel
+from recopt.compiling import entry_kernel, kernel, lean_kernel
 from recopt.learn.kernels.histogram import add_intervals, add_own, add_patterns
 from recopt.learn.kernels.layout import (
     ACCEPTS,
@@ -88,7 +88,7 @@ def grow(table: Table, sample: Sample, settings: Settings, work: Work) -> int:
     return size
 
 
-@kernel
+@lean_kernel
 def _open(
     nodes: Any, node: int, parent: int, accepts: bool, start: int, stop: int, reach_start: int
 ) -> None:
@@ -98,7 +98,7 @@ def _open(
     nodes[node, START], nodes[node, STOP], nodes[node, REACH_START] = start, stop, reach_start
 
 
-@kernel
+@lean_kernel
 def _withdraw(rows: Any, accepts: int, work: Work) -> tuple[int, int]:
     """Take a node out of its rows' cover; count the rows still unsettled, and those exposed."""
     cover, exposed = work.cover, work.exposed
@@ -112,7 +112,7 @@ def _withdraw(rows: Any, accepts: int, work: Work) -> tuple[int, int]:
     return kept, bare
 
 
-@kernel
+@lean_kernel
 def _best_split(
     table: Table, sample: Sample, settings: Settings, work: Work, node: int, exposed: Any
 ) -> Split:
@@ -126,8 +126,8 @@ def _best_split(
         return best
     tried = 0
     for k in range(len(features)):
-        if tried == settings.max_features:
-            break
+        if tried >= settings.max_features and best.feature >= 0:
+            break  # as in scikit-learn, more features are drawn until one gives a split
         if settings.max_features < len(features):
             _draw(features, k, work.seed)
         f = features[k]
@@ -146,7 +146,7 @@ def _best_split(
     return best
 
 
-@kernel
+@lean_kernel
 def _node_totals(is_target: Any, sample: Sample, own: Any, exposed: Any) -> Totals:
     weight, count = sample.weight, sample.count
     other = target = rows = bare = 0.0
@@ -159,7 +159,7 @@ def _node_totals(is_target: Any, sample: Sample, own: Any, exposed: Any) -> Tota
     return Totals(other, target, rows, bare)
 
 
-@kernel
+@lean_kernel
 def _draw(features: Any, k: int, seed: Any) -> None:
     """Swap a random one of the features from k on into place k, by Lehmer's generator."""
     seed[0] = seed[0] * 48271 % _MODULUS
@@ -167,7 +167,7 @@ def _draw(features: Any, k: int, seed: Any) -> None:
     features[k], features[j] = features[j], features[k]
 
 
-@kernel
+@lean_kernel
 def _part_own(table: Table, work: Work, node: int, split: Split) -> int:
     """Put the left child's rows first, keeping their order, and return where the right's begin."""
     own, spare, bins = work.own, work.spare, table.bins[split.feature]
@@ -182,7 +182,7 @@ def _part_own(table: Table, work: Work, node: int, split: Split) -> int:
     return middle
 
 
-@kernel
+@lean_kernel
 def _part_reaching(
     table: Table, work: Work, node: int, split: Split, reaching: Any, start: int, kept: int
 ) -> tuple[int, int]:

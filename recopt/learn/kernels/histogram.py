@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from recopt.compiling import kernel
+from recopt.compiling import lean_kernel
 from recopt.learn.kernels.layout import CLOSES, COUNT, MISSING, OPENS, Sample, Table
 from recopt.learn.kernels.reach import is_set, region_bins
 
 
-@kernel
+@lean_kernel
 def add_own(table: Table, sample: Sample, feature: int, own: Any, histogram: Any) -> None:
     """Start `histogram` afresh with the rows that fall in the node."""
     for column in range(CLOSES + 1):
@@ -22,7 +22,7 @@ def add_own(table: Table, sample: Sample, feature: int, own: Any, histogram: Any
         histogram[bins[row], COUNT] += count[row]
 
 
-@kernel
+@lean_kernel
 def add_intervals(table: Table, weight: Any, feature: int, exposed: Any, histogram: Any) -> None:
     """Add the exposed rows, for a feature on which each reaches one run of bins."""
     low, high = table.low[feature], table.high[feature]
@@ -31,7 +31,7 @@ def add_intervals(table: Table, weight: Any, feature: int, exposed: Any, histogr
         histogram[high[row], CLOSES] += weight[row]
 
 
-@kernel
+@lean_kernel
 def add_patterns(
     table: Table,
     weight: Any,

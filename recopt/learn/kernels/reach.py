@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from recopt.compiling import kernel
+from recopt.compiling import lean_kernel
 from recopt.learn.kernels.layout import (
     BIN,
     BINS,
@@ -15,14 +15,14 @@ from recopt.learn.kernels.layout import (
 )
 
 
-@kernel
+@lean_kernel
 def goes_left(own: int, tested: int, missing_left: bool, is_ordered: bool) -> bool:
     if own == MISSING:
         return missing_left
     return own <= tested if is_ordered else own == tested
 
 
-@kernel
+@lean_kernel
 def region_bins(nodes: Any, node: int, feature: int, is_ordered: bool, region: Any) -> int:
     """List in `region` the bins of `feature` that lead to `node`; return how many there are."""
     size = BINS
@@ -41,13 +41,13 @@ def region_bins(nodes: Any, node: int, feature: int, is_ordered: bool, region: A
     return size
 
 
-@kernel
+@lean_kernel
 def is_set(byte: int, b: int) -> bool:
     """Whether bin `b` is set, given the byte of a pattern that holds it."""
     return (byte >> (b & 7)) & 1 == 1
 
 
-@kernel
+@lean_kernel
 def mark_sides(
     table: Table, nodes: Any, node: int, rows: Any, region: Any, known: Any, sides: Any
 ) -> None:

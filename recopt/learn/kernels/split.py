@@ -6,7 +6,7 @@ rows that reach no accepting child. A row is exposed if it reaches no accepting 
 
 from typing import Any
 
-from recopt.compiling import kernel
+from recopt.compiling import lean_kernel
 from recopt.learn.kernels.layout import (
     CLOSES,
     COUNT,
@@ -20,13 +20,13 @@ from recopt.learn.kernels.layout import (
 )
 
 
-@kernel
+@lean_kernel
 def impurity(other: float, target: float) -> float:
     """Gini's index times the weight."""
     return 2 * other * target / (other + target) if other > 0 and target > 0 else 0.0
 
 
-@kernel
+@lean_kernel
 def noise(totals: Totals, settings: Settings) -> float:
     """Objectives this close are equal but for rounding."""
     return (
@@ -34,7 +34,7 @@ def noise(totals: Totals, settings: Settings) -> float:
     )
 
 
-@kernel
+@lean_kernel
 def unsplit(totals: Totals, settings: Settings) -> Split:
     """The node as a leaf with its better label. Its Gini of -1 makes it win every tie."""
     refusing = totals.target + settings.recourse_weight * totals.exposed
@@ -44,7 +44,7 @@ def unsplit(totals: Totals, settings: Settings) -> Split:
     return Split(objective, -1.0, -1, -1, False, accepts, accepts)
 
 
-@kernel
+@lean_kernel
 def consider(
     best: Split,
     feature: int,
@@ -77,7 +77,7 @@ def consider(
     return Split(objective, gini, feature, b, missing_left, left_accepts, right_accepts)
 
 
-@kernel
+@lean_kernel
 def sweep(
     best: Split,
     feature: int,
@@ -113,13 +113,13 @@ def sweep(
     return best
 
 
-@kernel
+@lean_kernel
 def _totals(histogram: Any, b: int) -> Totals:
     return Totals(
         histogram[b, OTHER], histogram[b, TARGET], histogram[b, COUNT], histogram[b, CLOSES]
     )
 
 
-@kernel
+@lean_kernel
 def _sum(a: Totals, b: Totals) -> Totals:
     return Totals(a.other + b.other, a.target + b.target, a.rows + b.rows, a.exposed + b.exposed)

@@ -126,7 +126,8 @@ def numbers_in(table: Any, j: int, size: int, absent: float = 0.0) -> Floats:
         return column[:size]
     if isinstance(table, pd.DataFrame):
         return table.iloc[:size, j].to_numpy(dtype=np.float64, na_value=np.nan)
-    return np.asarray(table[:size, j], dtype=np.float64)
+    column = np.asarray(table[:size, j])
+    return np.where(pd.isna(column), np.nan, column).astype(np.float64)
 
 
 def _as_pandas(table: Any) -> Any:

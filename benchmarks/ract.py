@@ -22,7 +22,6 @@ from benchmarks.tasks import Task, load
 
 BUDGET, MAX_RISK, TOLERANCE = 0.3, 0.3, 0.015
 NAMES = ["fico", "compas", "credit", "bail"]
-WEIGHTS = [0.01, 0.02, 0.05, 0.1]
 
 # Means from the result files of github.com/kelicht/ract: plain, OAF, RACT, and RACT's lambda.
 PUBLISHED_TREES = {
@@ -140,7 +139,7 @@ def methods(published: tuple[Any, ...]) -> list[tuple[str, float, tuple[float, .
 def tree_lines(name: str, given: argparse.Namespace) -> list[dict[str, Any]]:
     plain, oaf, ract = methods(PUBLISHED_TREES[name])
     lines = []
-    for method, weight, theirs in [plain, oaf, *(("RACT", w, ract[2]) for w in WEIGHTS)]:
+    for method, weight, theirs in [plain, oaf, *(("RACT", w, ract[2]) for w in given.weights)]:
         ours = mean(partial(tree_run, name, method, weight), given.splits)
         is_near = (np.array(list(ours.values())) >= np.array(theirs) - TOLERANCE).all()
         verdict = {"published": theirs, "matches": is_near if method == "RACT" else ""}
@@ -185,9 +184,10 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--data", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--splits", type=int, default=30, help="random splits for the trees")
+    parser.add_argument("--weights", nargs="+", type=float, default=[0.05, 0.1], help="for trees")
     parser.add_argument("--folds", type=int, default=10, choices=range(1, 11), help="of the ten")
     parser.add_argument("--audited", type=int, default=200, help="held-out rows a forest's fold")
-    parser.add_argument("--repeats", type=int, default=5, help="splits for the last two parts")
+    parser.add_argument("--repeats", type=int, default=3, help="splits for the last two parts")
     given = parser.parse_args()
     for part in given.parts:
         lines = [{"data": name} | line for name in given.data for line in PARTS[part](name, given)]

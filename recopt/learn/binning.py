@@ -134,7 +134,7 @@ def _reached_bits(side: Side, bins: Bins, values: Floats) -> Any:
         if bins.is_ordered:
             reached[:, : len(bins)] = side.meets(old[:, None], bins.starts, bins.ends)
         else:
-            which, level = np.nonzero(side.switches_to(old[:, None], levels))
+            which, level = np.nonzero(side.meets(old[:, None], levels, levels))
             reached[which, bins.locate(levels)[level]] = True
         reached[np.arange(len(old)), bins.locate(old)] = True
         bits[start : start + block] = np.packbits(reached, axis=1, bitorder="little")

@@ -54,15 +54,12 @@ class Side:
         return self._affords(old, nearest, nearest >= start)
 
     def meets(self, old: Floats, start: Any, end: Any) -> Bools:
-        """Whether an ordered feature can reach ``[start, end]``. A missing value cannot."""
+        """Whether a value in ``[start, end]`` is within reach; for a category, give one level."""
         inside = (start <= old) & (old <= end)
         if not self.space.movable[self.feature]:
             return inside
         rises = (old < start) & self.rises_to(old, start, end)
         return inside | rises | ((old > end) & self.falls_to(old, end, start))
-
-    def switches_to(self, old: Floats, level: Any) -> Bools:
-        return self.rises_to(old, level, level)
 
     def _affords(self, old: Floats, new: Floats, is_allowed: Bools) -> Bools:
         is_allowed = is_allowed & np.isfinite(new)

@@ -1,7 +1,6 @@
 """Which leaves of a single tree each row reaches within a budget."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -93,22 +92,20 @@ class _FeatureReach:
 
     def reaching(self, rows: Ints, region: Bools) -> Ints:
         """Those of `rows` that reach one of the cells in `region`."""
-        which, reaches = self.which[rows], region[self.own_cell]
-        if self.side.space.movable[self.side.feature]:
-            asked = np.zeros(len(self.values), dtype=bool)
-            asked[which] = True
-            outside = np.flatnonzero(asked & ~reaches)
-            block = max(1, _BLOCK_CELLS // len(region))
-            for start in range(0, len(outside), block):
-                some = outside[start : start + block]
-                reaches[some] = self._enters(self.values[some, None], region[:-1])
-        return rows[reaches[which]]
+        which = self.which[rows]
+        reaches = region[self.own_cell[which]]
+        if self.side.space.movable[self.side.feature] and not reaches.all():
+            asked, asker = np.unique(which[~reaches], return_inverse=True)
+            reaches[~reaches] = self._enters(self.values[asked], region[:-1])[asker]
+        return rows[reaches]
 
-    def _enters(self, old: Floats, region: Bools) -> Any:
-        if not self.feature.is_ordered:
+    def _enters(self, old: Floats, region: Bools) -> Bools:
+        """Which of the values `old` can move into the region, asked a block at a time."""
+        if self.feature.is_ordered:
+            steps = np.diff(region.astype(np.int8), prepend=0, append=0)
+            starts, ends = self.starts[steps[:-1] > 0], self.ends[steps[1:] < 0]
+        else:
             levels = np.arange(len(self.feature.levels), dtype=np.float64)
-            levels = levels[region[np.searchsorted(self.starts, levels, side="right") - 1]]
-            return self.side.switches_to(old, levels).any(axis=1)
-        steps = np.diff(region.astype(np.int8), prepend=0, append=0)
-        first, last = np.flatnonzero(steps > 0), np.flatnonzero(steps < 0) - 1
-        return self.side.meets(old, self.starts[first], self.ends[last]).any(axis=1)
+            starts = ends = levels[region[np.searchsorted(self.starts, levels, side="right") - 1]]
+        blocks = np.array_split(old[:, None], len(old) * len(starts) // _BLOCK_CELLS + 1)
+        return np.concatenate([self.side.meets(each, starts, ends).any(axis=1) for each in blocks])

@@ -21,6 +21,8 @@ def checked_frame(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
     """`X` as a DataFrame, after scikit-learn's checks of its shape and its column names."""
     if hasattr(X, "columns"):
         frame = as_frame(X, "X")
+        if reset and frame.empty:
+            raise DataError(f"X is empty: its shape is {frame.shape}. Pass rows to fit on.")
         validate_data(estimator, frame, reset=reset, skip_check_array=True)
         return frame
     if isinstance(X, list | tuple) and _has_text(np.asarray(X, dtype=object)):

@@ -1,15 +1,18 @@
 """Solve a partial set cover, greedily or exactly, and say what was proved."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from recopt.backends import ORTools, PuLP
+from recopt.backends.pool import Pool
 from recopt.errors import SpecError
 from recopt.problem.results import Status
 from recopt.programs.cover import Cover, cover_program
-from recopt.solvers.base import solve_program
+from recopt.programs.program import Program
+from recopt.solvers.base import Outcome, solve_program
 from recopt.space.numbers import Bools, is_closed
 
 
@@ -49,15 +52,16 @@ def solve_cover(cover: Cover, method: ORTools | PuLP | None, seconds: float) -> 
         taken = cover.costs <= 0
         candidates = ~taken & (cover.costs <= extra)
         rest = cover.rest(taken, candidates)
-        outcome = solve_program(method.solve_program, cover_program(rest), seconds)
+        outcome = _interruptible(method, cover_program(rest), seconds)
         if outcome.values is not None:
             taken[candidates] = outcome.values[: len(rest.costs)] > 0.5
             if cover.holds(taken) and cover.costs[taken & ~gainful].sum() < extra:
                 chosen = _without_needless(cover, taken)
                 extra = cover.costs[chosen & ~gainful].sum()
         if np.isfinite(outcome.bound):
-            is_whole = (rest.costs % 1 == 0).all()
-            bound = np.clip(np.ceil(outcome.bound - 1e-6) if is_whole else outcome.bound, 0, extra)
+            bound = min(max(outcome.bound, 0.0), extra)
+            if (rest.costs % 1 == 0).all():
+                bound = np.ceil(bound - 1e-6 - 1e-8 * bound)
     is_proved = is_closed(extra / _unit(cover), bound / _unit(cover))
     return Choice(chosen, least + float(bound), Status.OPTIMAL if is_proved else Status.FEASIBLE)
 
@@ -86,6 +90,13 @@ def _without_needless(cover: Cover, chosen: Bools) -> Bools:
         chosen[k] = cover.weights[holders == 0].sum() > cover.spare
         holders[elements] += chosen[k]
     return chosen
+
+
+def _interruptible(method: ORTools | PuLP, program: Program, seconds: float) -> Outcome:
+    """Solve on another thread, so that this one can take a Ctrl-C."""
+    pool = Pool()
+    solve = partial(solve_program, method.solve_program, seconds=seconds, watch=pool.stoppable)
+    return pool.map(solve, [program])[0]
 
 
 def _unit(cover: Cover) -> float:

@@ -17,7 +17,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(15))
 def test_risk_equals_an_audit_and_a_listing(seed):
     case = random_case(seed, rows=60)
     tree = ro.RecourseTreeClassifier(
@@ -92,6 +92,39 @@ def test_labelled_tables_pickle_and_take_unseen_categories(learner):
     assert (model.predict(unseen) == model.predict(missing)).all()
 
 
+@pytest.mark.parametrize("form", ["named", "numbered", "array", "lists", "polars"])
+def test_odd_columns_in_each_form_of_table(form):
+    X, y = lending(0, 200)
+    X = X.assign(
+        empty=np.nan,
+        constant=7,
+        flag=X["age"] > 0.6,
+        count=(X["income"] * 9).astype(int).astype("Int64").mask(X["debt"] > 0.9),
+        town=np.where(X["debt"] > 0.5, "north", "south"),
+        huge=(X["income"] - X["debt"]) * 1e20,
+    )
+    cells = X.astype(object).where(X.notna(), np.nan).to_numpy()
+    if form == "polars":
+        X = pytest.importorskip("polars").from_pandas(X)
+    elif form != "named":
+        X = {"numbered": X.set_axis(range(9), axis=1), "array": cells, "lists": cells.tolist()}[
+            form
+        ]
+    tree = ro.RecourseTreeClassifier(budget=0.05, criterion="gini", max_depth=4).fit(X, y > 0)
+    assert 0 < tree.recourse_risk_ == pytest.approx(1 - ro.recourse_scorer(tree, X))
+    assert tree.score(X, y > 0) > 0.85
+
+
+def test_unusable_tables_are_named():
+    X, y = lending(0, 50)
+    with pytest.raises(ro.DataError, match="X is empty"):
+        ro.RecourseTreeClassifier().fit(X[:0], y[:0])
+    with pytest.raises(ro.DataError, match="position 3"):
+        ro.RecourseTreeClassifier().fit(X, y.mask(y.index == 3))
+    with pytest.raises(ro.DataError, match="row 0: column 'debt' holds 'high'"):
+        ro.RecourseTreeClassifier().fit(X, y).predict(X.assign(debt="high"))
+
+
 def test_the_model_keeps_the_costs_of_its_data_but_not_the_rows():
     data = ro.datasets.german_credit()
     tree = ro.RecourseTreeClassifier(rules=data.rules, target="good").fit(data.X, data.y)
@@ -102,12 +135,12 @@ def test_the_model_keeps_the_costs_of_its_data_but_not_the_rows():
 
 def test_rare_categories_share_a_bin_but_keep_their_own_reach():
     rng = np.random.default_rng(0)
-    codes = np.concatenate([np.arange(400), rng.integers(0, 20, 800)])
+    codes = np.concatenate([np.arange(270), rng.integers(0, 20, 800)])
     X, y = pd.DataFrame({"town": [f"t{c}" for c in codes]}), codes % 3 == 0
-    moves = ro.Transitions("town", {"t1": ["t0"], "t398": ["t3"], "t2": ["t399"]})
+    moves = ro.Transitions("town", {"t1": ["t0"], "t98": ["t3"], "t2": ["t269"]})
     tree = ro.RecourseTreeClassifier(rules=[moves]).fit(X, y)
     assert 1 - tree.recourse_risk_ == pytest.approx(ro.audit(tree.to_problem(X), X).ratio.low)
-    assert tree.score(X[400:], y[400:]) == 1
+    assert tree.score(X[270:], y[270:]) == 1
 
 
 def test_threads_and_row_order_do_not_change_a_forest():

@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 import recopt as ro
 from formulations.set_cover import cheapest_flips
 from recopt.programs.cover import Cover
+from recopt.solvers.base import Outcome
 from recopt.solving.cover import cover_method, solve_cover
 from tests.learn.cases import lending, random_case
 
@@ -83,8 +84,6 @@ def test_covers_that_greedy_misses_are_solved(backend, unit):
 def test_a_solver_out_of_time_proves_nothing():
     class Stalled(ro.backends.ORTools):
         def solve_program(self, program, seconds, watch):
-            from recopt.solvers.base import Outcome
-
             return Outcome(None, -np.inf, False)
 
     problem, X, y = lending_problem()

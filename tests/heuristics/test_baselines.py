@@ -108,6 +108,17 @@ def test_auto_falls_back_with_a_warning(loans, verified):
         ro.solve(problem, X, backend="wachter")
 
 
+def test_points_on_which_the_model_raises_are_passed_over():
+    def picky(rows):
+        if (rows.x0 == 7).any():
+            raise ValueError("7 is unknown")
+        return (rows.x0 > 6) * 1.0
+
+    problem = ro.Problem(picky, [[0], [3], [9]], target=1, cost=ro.L1())
+    solution = ro.solve(problem, [[0]], backend=ro.backends.GrowingSpheres(samples=8))[0]
+    assert solution.changes == {"x0": (0, 8)}
+
+
 @pytest.fixture(scope="module")
 def tied(loans):
     rules = [

@@ -9,8 +9,8 @@ import numpy as np
 
 from recopt.backends.base import Task
 from recopt.backends.heuristics.repair import repaired
+from recopt.errors import RecoptError
 from recopt.models.torch_model import TorchModel
-from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.reach import reach
 
@@ -105,13 +105,43 @@ class Hunt:
         accepted = differs(old, points).any(axis=1) & np.isfinite(cost)
         if cheaper_only:
             accepted &= cost <= self.cost[owner]
-        accepted[accepted] = accepts(self.compiled, points[accepted], self.task.margin)
+        accepted[accepted] = self.accepts(points[accepted])
         if self.requirement is not None:
             accepted[accepted] = self.requirement(points[accepted])
         at = np.flatnonzero(accepted)
         at = at[self._keep(owner[at], points[at], cost[at])]
         self.wishes[owner[at]] = (points if wishes is None else wishes)[at]
         return accepted
+
+    def accepts(self, points: Floats) -> Bools:
+        """Which points the model will accept at the gate. A network's reading answers fastest."""
+        network, judge, margin = self.compiled.network, self.compiled.judge, self.task.margin
+        if len(points) == 0:
+            return np.zeros(0, dtype=bool)
+        if network is None:
+            if isinstance(judge.model.parts.estimator, TorchModel):
+                margin += _SINGLE_NOISE * min(judge.cutoff, 1 - judge.cutoff)
+            return self._asked(points, margin)
+        threshold = self.compiled.threshold(margin)
+        gain = threshold.sign * network.raw(points)
+        accepted = gain >= threshold.sure
+        for i, cells in enumerate(network.cells):
+            if cells.forbidden[:-1].any():
+                accepted &= ~cells.forbidden[cells.locate(points[:, i])]
+        if network.is_exact and (tied := np.flatnonzero(gain == threshold.exact)).size:
+            accepted[tied] = self._asked(points[tied], margin)
+        return accepted
+
+    def _asked(self, points: Floats, margin: float) -> Bools:
+        """Points on which the model raises are refused. They are singled out while time lasts."""
+        try:
+            return self.compiled.judge.evaluate(points, margin)[1]
+        except RecoptError:
+            raise
+        except Exception:
+            if len(points) == 1 or self.is_late:
+                return np.zeros(len(points), dtype=bool)
+        return np.concatenate([self._asked(half, margin) for half in np.array_split(points, 2)])
 
     def branch(self, rows: Ints) -> Hunt:
         """A fresh hunt for `rows`, which may repeat, within the cost of what is known."""
@@ -132,23 +162,3 @@ class Hunt:
         best = best[cost[best] <= self.cost[owner[best]]]
         self.points[owner[best]], self.cost[owner[best]] = points[best], cost[best]
         return best
-
-
-def accepts(compiled: Compiled, points: Floats, margin: float) -> Bools:
-    """Which points the model will accept at the gate. A network's reading answers fastest."""
-    network, judge = compiled.network, compiled.judge
-    if len(points) == 0:
-        return np.zeros(0, dtype=bool)
-    if network is None:
-        if isinstance(judge.model.parts.estimator, TorchModel):
-            margin += _SINGLE_NOISE * min(judge.cutoff, 1 - judge.cutoff)
-        return judge.evaluate_each(points, margin)[1]
-    threshold = compiled.threshold(margin)
-    gain = threshold.sign * network.raw(points)
-    accepted = gain >= threshold.sure
-    for i, cells in enumerate(network.cells):
-        if cells.forbidden[:-1].any():
-            accepted &= ~cells.forbidden[cells.locate(points[:, i])]
-    if network.is_exact and (tied := np.flatnonzero(gain == threshold.exact)).size:
-        accepted[tied] = judge.evaluate_each(points[tied], margin)[1]
-    return accepted

@@ -73,5 +73,5 @@ if __name__ == "__main__":
         + "|"
     )
     for name in ("logistic", "network"):
-        race(name, None, 15)
-        race(name, "capital-gain", 100)
+        race(name, None, 10)
+        race(name, "capital-gain", 50)

@@ -43,16 +43,29 @@ def descend_on_inputs(hunt: Hunt, weights: Sequence[float], steps: int, device: 
 
 
 def descend_on_code(hunt: Hunt, vae: VAE, weights: Sequence[float], steps: int) -> None:
-    rows, device = np.arange(len(hunt.old)).repeat(len(weights)), vae.fixed.device
-    branch = hunt.branch(rows)
+    """From the row's own code with each weight; then, where that fails, from codes around it."""
+    rows = np.arange(len(hunt.old)).repeat(len(weights))
+    _descend_from(hunt, vae, rows, np.zeros((1, 1)), np.resize(weights, len(rows)), steps)
+    if len(rows := np.flatnonzero(np.isinf(hunt.cost)).repeat(_RESTARTS)) and not hunt.is_late:
+        noise = np.random.default_rng(hunt.task.random_state).normal(size=(_RESTARTS, vae.latent))
+        shifts = np.resize(
+            noise * np.geomspace(0.5, 4, _RESTARTS)[:, None], (len(rows), vae.latent)
+        )
+        _descend_from(hunt, vae, rows, shifts, np.full(len(rows), np.median(weights)), steps)
+
+
+def _descend_from(
+    hunt: Hunt, vae: VAE, rows: Ints, shifts: Floats, weights: Floats, steps: int
+) -> None:
+    branch, device = hunt.branch(rows), vae.fixed.device
     lagrangian, x = Lagrangian(branch, device), vae.vectors(hunt.space, branch.old)
     to_min_max = tensor(vae.coordinates.scale / lagrangian.coordinates.scale, device)
 
     def decode(at: torch.Tensor, code: torch.Tensor) -> torch.Tensor:
         return vae.change(code, x[at]) * to_min_max
 
-    each = np.resize(weights, len(rows))
-    descend(lagrangian, vae.encode(x)[0], decode, _itself, each, _LATENT_RATE, steps)
+    start = vae.encode(x)[0] + tensor(shifts, device)
+    descend(lagrangian, start, decode, _itself, weights, _LATENT_RATE, steps)
     hunt.adopt(rows, branch)
 
 

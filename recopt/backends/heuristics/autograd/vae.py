@@ -22,7 +22,7 @@ class VAE(torch.nn.Module):
     def __init__(self, space: Space, latent: int, generator: torch.Generator) -> None:
         super().__init__()
         self.coordinates, self.movable = Coordinates.standard(space), space.movable
-        width = len(self.coordinates)
+        self.latent, width = latent, len(self.coordinates)
         self.encoder = Stack(1, (width, *_HIDDEN, 2 * latent), generator)
         self.decoder = Stack(1, (latent + width, *_HIDDEN, width), generator)
         self.register_buffer("fixed", tensor(~space.movable[self.coordinates.owner], "cpu"))

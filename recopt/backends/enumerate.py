@@ -62,10 +62,11 @@ class Enumerate(Backend):
 def _count(space: Space, i: int, old: Floats, low: Floats, high: Floats) -> float:
     """How many own actions a feature has, doing nothing included."""
     domain = space.domains[i]
-    if not domain.acts or not low[i] < high[i]:
+    if not domain.acts or domain.feature.is_stuck(old[i]):
         return 1
     if i not in space.links.sources:
         return domain.count(old[i], low[i], high[i])
+    # Even a follower that cannot move may act, to cancel what its links add.
     if domain.step:
         least, most = _own_range(space, i, old, low, high)
         return np.floor((most - least) / domain.step) + 2

@@ -4,6 +4,7 @@ Inverting a scaler misses thresholds by a last bit in up to half of all cases, s
 inverted: every edge is found by bisection on the fitted transformers themselves.
 """
 
+import threading
 import warnings
 from collections.abc import Mapping
 from functools import cached_property
@@ -20,6 +21,7 @@ from recopt.space.schema import Schema
 from recopt.space.space import Space
 
 _SAMPLE_ROWS = 200
+_WARNINGS_LOCK = threading.RLock()  # the warning filters are global
 
 
 class Probe:
@@ -57,7 +59,7 @@ class Probe:
         rows = np.tile(self.sample[0], (max(map(len, values.values()), default=1) or 1, 1))
         for i, column in values.items():
             rows[: len(column), i] = column
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
+        with _WARNINGS_LOCK, warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             table = self.model.prepared(self.schema.decode(rows))
             for step in self.model.parts.steps:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from recopt.models.forest import Forest
@@ -14,6 +13,7 @@ from recopt.models.network import Network
 from recopt.models.probe import sample_rows
 from recopt.models.reading import BlackBox, ModelReader, Reading
 from recopt.problem.judge import Judge
+from recopt.problem.scoring import score_rows
 from recopt.problem.threshold import Threshold, threshold_of
 from recopt.space.numbers import Bools, Floats
 from recopt.space.schema import Faults
@@ -84,13 +84,9 @@ class Compiled:
         rows, faults = compiled.space.schema.read(frame, what)
         if strict:
             faults.raise_first(what)
-        readable = np.flatnonzero(~faults.mask)
-        scores, accepted = np.full(len(rows), np.nan), np.zeros(len(rows), dtype=bool)
-        scores[readable], accepted[readable] = compiled.judge.evaluate_each(rows[readable])
-        for position in readable[np.isnan(scores[readable])].tolist():
-            compiled.judge.explain_refusal(rows[position], self.space.data[0], faults, position)
-            if strict:
-                faults.raise_first(what)
+        scores, accepted = score_rows(compiled.judge, rows, self.space.data[0], faults, strict)
+        if strict:
+            faults.raise_first(what)
         if compiled is not self and not faults.mask.all():
             compiled._extra = sample_rows(rows[~faults.mask])
         return Query(compiled, frame, rows, scores, accepted, faults)

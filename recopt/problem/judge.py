@@ -8,7 +8,7 @@ import pandas as pd
 from recopt.errors import RecoptError, SpecError
 from recopt.models.user_model import UserModel
 from recopt.space.numbers import Bools, Floats
-from recopt.space.schema import Faults, Schema
+from recopt.space.schema import Schema
 from recopt.spec.arguments import plain
 from recopt.spec.target import Probability
 
@@ -82,24 +82,6 @@ class Judge:
                 return np.full(1, np.nan), np.zeros(1, dtype=bool)
         halves = [self.evaluate_each(half, margin) for half in np.array_split(rows, 2)]
         return np.concatenate([h[0] for h in halves]), np.concatenate([h[1] for h in halves])
-
-    def explain_refusal(self, row: Floats, usual: Floats, faults: Faults, position: int) -> None:
-        """Note which of a row's values the model cannot score, by trying each in a `usual` row."""
-        try:
-            self.score(row[None])
-            complaint = "it gives no score"
-        except Exception as error:
-            complaint = str(error).strip().split("\n")[0][:200]
-        for i, feature in enumerate(self.schema.features):
-            trial = np.where(np.arange(len(row)) == i, row, usual)
-            if np.isnan(self.evaluate_each(trial[None])[0][0]):
-                faults.note(
-                    position,
-                    f"column {feature.name!r} holds {feature.label(row[i])!r}, which the model "
-                    f"refuses ({complaint}). Correct the value, or leave the row out.",
-                )
-                return
-        faults.note(position, f"the model cannot score it ({complaint}).")
 
     def _score(self, inputs: Any) -> Floats:
         if self.scale == "probability":

@@ -41,7 +41,7 @@ class Faults:
     def raise_first(self, what: str) -> None:
         if self.reasons:
             count = len(self.reasons)
-            others = f" In all, {count:,} rows cannot be read." if count > 1 else ""
+            others = f" In all, at least {count:,} rows cannot be read." if count > 1 else ""
             raise DataError(f"In {what}, {self.reasons[min(self.reasons)]}{others}")
 
 

@@ -3,9 +3,7 @@
 import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
-import torch
 from lightgbm import LGBMClassifier, early_stopping
 from sklearn import ensemble, linear_model, preprocessing, svm, tree
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -22,33 +20,14 @@ from sklearn.model_selection import (
 )
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline, make_union
-from torch import nn
 from xgboost import XGBClassifier
 
 import recopt as ro
-from recopt.models.reading import Reading, on_scale
+from tests.support.readings import assert_faithful, table
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
-
-
-def table(text=False, gaps=False, rows=300):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(
-        {
-            "income": rng.integers(20_000_000, 20_000_060, rows),
-            "debt ratio": rng.normal(0, 1, rows).round(3),
-            "late": rng.choice([-9, 0, 1, 2, 5], rows),
-        }
-    )
-    score = (X.income - 20_000_030) / 20 - X["debt ratio"] - 0.8 * (X.late % 5)
-    if text:
-        X["city"] = pd.Categorical(
-            rng.choice([*"abcdef", "zürich"], rows, p=[0.19] * 5 + [0.02, 0.03])
-        )
-        score += X.city.cat.codes % 3
-    if gaps:
-        X.loc[rng.random(rows) < 0.15, "debt ratio"] = np.nan
-    return X, (score + rng.normal(0, 0.5, rows) > score.median()).astype(int)
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::UserWarning", "ignore::DeprecationWarning", "ignore::FutureWarning"
+)
 
 
 def boosted(**options):
@@ -158,33 +137,6 @@ WITH_TEXT = {
 }
 
 
-def assert_faithful(model, X):
-    problem = ro.Problem(model, X, target=1, cost=ro.L1())
-    compiled, reading = problem.compiled, problem.compiled.reading
-    assert isinstance(reading, Reading), reading
-    rows = []
-    for i, cells in enumerate(reading.structure.cells):
-        feature, values = compiled.space.schema.features[i], cells.samples[:-1]
-        if feature.is_numeric:
-            last = np.floor(cells.ends[:-1]) if feature.kind == "integer" else cells.ends[:-1]
-            values = np.concatenate([cells.starts[1:], last])
-            values = values[np.abs(values) < 1e9]
-        values = values[~cells.forbidden[cells.locate(values)]]
-        block = compiled.space.data[np.arange(3 * len(values)) % len(X)]
-        block[:, i] = np.tile(values, 3)
-        rows.append(block)
-    rows = np.vstack([*rows, compiled.space.data])
-    raw, judge = reading.structure.raw(rows), compiled.judge
-    own, accepted = judge.evaluate(rows)
-    assert on_scale(reading.response, judge.scale, 1, raw) == pytest.approx(own, abs=3e-6)
-    threshold = compiled.threshold()
-    assert accepted[threshold.sign * raw >= threshold.sure].all()
-    assert not accepted[threshold.sign * raw < threshold.floor].any()
-    solutions = ro.solve(problem, X[model.predict(X) == 0][:2])
-    assert set(solutions.status) == {"optimal"}, list(solutions)
-    assert (model.predict(solutions.points) == 1).all()
-
-
 @pytest.mark.parametrize("name", [*PLAIN, *WITH_GAPS, *WITH_TEXT])
 def test_the_reading_gives_the_models_own_scores(name):
     X, y = table(text=name in WITH_TEXT, gaps=name not in PLAIN)
@@ -205,43 +157,6 @@ def test_lightgbm_is_handed_its_columns_in_its_own_order():
     model = light().fit(X, y)
     problem = ro.Problem(model, X[X.columns[::-1]], target=1)
     assert problem.score(X) == pytest.approx(model.predict_proba(X)[:, 1])
-
-
-class Written(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.first, self.second = nn.Linear(3, 4), nn.Linear(4, 2)
-
-    def forward(self, x):
-        return self.second(torch.relu(self.first(x)))
-
-
-@pytest.mark.parametrize("name", ["stack", "written", "linear"])
-def test_torch_stacks_are_read_in_eval_mode(name):
-    X, y = table()
-    torch.manual_seed(0)
-    layers = [
-        nn.Linear(3, 5),
-        nn.BatchNorm1d(5),
-        nn.ReLU(),
-        nn.Dropout(0.2),
-        nn.Linear(5, 1),
-        nn.Sigmoid(),
-    ]
-    module = {"stack": nn.Sequential(*layers), "written": Written(), "linear": nn.Linear(3, 1)}[
-        name
-    ]
-    scaler, optimiser = STANDARD().fit(X), torch.optim.Adam(module.parameters(), 0.05)
-    for _ in range(60):
-        out = module(torch.tensor(scaler.transform(X)).float())
-        out = out[:, 1] - out[:, 0] if name == "written" else out[:, 0]
-        chance = out if name == "stack" else out.sigmoid()
-        optimiser.zero_grad()
-        nn.functional.binary_cross_entropy(chance, torch.tensor(y.to_numpy()).float()).backward()
-        optimiser.step()
-    output = "probability" if name == "stack" else "logit"
-    assert_faithful(ro.TorchModel(module, output=output, preprocess=scaler), X)
-    assert module.training
 
 
 UNREADABLE = {

@@ -172,3 +172,21 @@ def test_german_credit_is_the_published_table():
     assert german.X.shape == (1000, 20) and not german.X.isna().any(axis=None)
     assert (german.y == german.target).sum() == 700 and (german.X.sex == "female").sum() == 310
     assert "Hofmann" in german.credit and set(german.labels) == set(german.X)
+
+
+@pytest.mark.parametrize("backend", ["auto", "pulp", "enumerate"])
+def test_a_follower_may_act_only_to_stay_where_it_is(scorecard, grid, backend):
+    rules = [ro.Link("a", "b"), ro.Allowed("b", []), ro.Immutable("c")]
+    problem = ro.Problem(scorecard(2.5, a=1), grid, target=1, rules=rules, cost=ro.L1())
+    assert ro.solve(problem, REST, backend=backend)[0].changes == {"a": (0, 3)}
+    limited = problem.replace(rules=[*rules, ro.MaxChanges(1)])
+    assert ro.solve(limited, REST, backend=backend)[0].status == "infeasible"
+
+
+@pytest.mark.parametrize("backend", ["ortools", "pulp"])
+def test_a_tie_is_cut_off_when_a_real_feature_follows_a_grid(scorecard, grid, backend):
+    rules = [ro.Real("b"), ro.Link("a", "b", 0.25), ro.Step("b", 0.25), ro.Bounds("b", 0, 1)]
+    problem = ro.Problem(scorecard(0.3, a=0.1, b=0), grid, target=1, rules=rules, cost=ro.L1())
+    expected = ro.solve(problem, REST, backend="enumerate")[0]
+    solution = ro.solve(problem, REST, backend=backend)[0]
+    assert solution.status == "optimal" and solution.cost == pytest.approx(expected.cost)

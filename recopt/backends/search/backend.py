@@ -40,7 +40,7 @@ class Search(Backend):
 class RelaxedSearch(Search):
     """The search without links and comparisons: bounds for a solver, and often the answer."""
 
-    _MOST_WORK = 3e8  # about a second
+    _MOST_WORK = 5e7  # about a second
 
     def obstacle(self, compiled: Compiled) -> str | None:
         return self._model_obstacle(compiled)

@@ -1,4 +1,4 @@
-"""A lender's job: a boosted Pipeline with special codes, a risk cut-off, and rules across features."""
+"""A lender's job: a boosted Pipeline, special codes, a risk cut-off, rules across features."""
 
 import numpy as np
 import pandas as pd

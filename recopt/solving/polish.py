@@ -1,10 +1,10 @@
-"""Take needless changes out of actions. Max-type costs have many optima, most of them cluttered."""
+"""Tidy verified actions. Max-type costs have many optima, most of them cluttered."""
 
 import numpy as np
 
 from recopt.backends.base import Task
 from recopt.problem.gate import inspect
-from recopt.space.numbers import Floats, Ints
+from recopt.space.numbers import Floats, Ints, differs
 
 _COST_NOISE, _BOUND_NOISE = 1e-12, 1e-6
 
@@ -38,3 +38,16 @@ def without_needless_changes(
             verdict.cost[chosen],
             verdict.score[chosen],
         )
+
+
+def inside_boxes(task: Task, points: Floats, cost: Floats, score: Floats) -> None:
+    """Step back a last bit, in place, where a reader's own subtraction would exceed an ActionBox."""
+    space, trials = task.compiled.space, points.copy()
+    for i, domain in enumerate(space.domains):
+        if domain.acts and i not in space.links.sources:
+            trials[:, i] = domain.inside_box(task.rows[:, i], points[:, i])
+    rows = np.flatnonzero(differs(trials, points).any(axis=1))
+    verdict = inspect(task.compiled, task.rows[rows], trials[rows], task.margin)
+    kept = verdict.passes(task.ceiling)
+    rows = rows[kept]
+    points[rows], cost[rows], score[rows] = trials[rows], verdict.cost[kept], verdict.score[kept]

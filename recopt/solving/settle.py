@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from recopt.backends.base import Backend, Findings, Task
 from recopt.problem.gate import Verdict, inspect
 from recopt.problem.results import Answers, Status
-from recopt.solving.polish import without_needless_changes
+from recopt.solving.polish import inside_boxes, without_needless_changes
 from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed
 
 
@@ -37,6 +37,7 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
             known.bound[at] = np.maximum(known.bound[at], findings.bound)
     if route[-1].exact and not task.first_witness:
         without_needless_changes(task, known.points, np.flatnonzero(known.found), cost, score)
+    inside_boxes(task, known.points, cost, score)
     answers = _answers(task, route[-1].exact, cost, scores, score, names, budget)
     return Settled(answers, candidates)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recopt.space.compile_domains import encoded, encoded_bounds, named
+from recopt.space.domains import action_limit
 from recopt.space.features import Feature, Kind
 from recopt.space.numbers import Bools, Floats, differs, tolerance
 from recopt.spec import features as declared
@@ -62,9 +63,8 @@ def _breach(
         case spec.ActionBox():
             low = -np.inf if rule.low is None else rule.low
             high = np.inf if rule.high is None else rule.high
-            # old + limit is the limit, even where subtracting old again rounds past it.
-            too_low = (own < low - slack) & ((slack > 0) | (new != old + low))
-            return too_low | ((own > high + slack) & ((slack > 0) | (new != old + high)))
+            in_box = (action_limit(old, low) <= new) & (new <= action_limit(old, high))
+            return ((own < low - slack) | (own > high + slack)) & ((slack > 0) | ~in_box)
         case spec.Step():
             off = np.abs(own - np.rint(own / rule.size) * rule.size)
             return off > np.maximum(slack, tolerance(old, new))

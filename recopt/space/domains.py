@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Bools, Floats, above, below, tidy, tolerance
+from recopt.space.numbers import Bools, Floats, tidy, tolerance
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,13 @@ class Domain:
             nearest = np.where(upper - value < value - lower, upper, lower)
         usable = np.isfinite(nearest) & (self.feature.is_ordered | (nearest == value))
         return np.where(usable, nearest, old)
+
+    def inside_box(self, old: Floats, new: Floats) -> Floats:
+        """`new`, a last bit nearer wherever ``new - old`` would round to beyond the action box."""
+        for _ in range(0 if self.is_discrete or self.single else 5):
+            is_beyond = (new - old < self.action_low) | (new - old > self.action_high)
+            new = np.where(is_beyond, np.nextafter(new, old), new)
+        return new
 
     def count(self, old: float, low: float, high: float) -> float:
         """At least the number of allowed values in [low, high], and at most a few more."""
@@ -194,9 +201,8 @@ class Domain:
 
 
 def action_limit(old: Any, limit: float) -> Any:
-    """The farthest value whose computed distance from `old` is within `limit`."""
+    """The end of an action box: ``old + limit`` in floating point or in decimals, if further."""
     if limit == 0 or np.isinf(limit):
         return old + limit
-    value = old + limit
-    back = below(value) if limit > 0 else above(value)
-    return np.where(np.abs(value - old) > abs(limit), back, value)
+    further = np.maximum if limit > 0 else np.minimum
+    return further(old + limit, tidy(old + limit, np.abs(old)))

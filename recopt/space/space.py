@@ -141,7 +141,7 @@ class Space:
                 continue
             action = np.clip(own[..., i], domain.action_low, domain.action_high)
             grid = domain.spacing
-            action = np.trunc(action / grid) * grid if grid else action
+            action = np.trunc(np.round(action / grid, 7)) * grid if grid else action
             own[..., i] = np.where(domain.feature.is_stuck(old[..., i]), 0.0, action)
         return self.links.follow(old, projected, own)
 

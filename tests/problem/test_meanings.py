@@ -190,3 +190,14 @@ def test_a_tie_is_cut_off_when_a_real_feature_follows_a_grid(scorecard, grid, ba
     expected = ro.solve(problem, REST, backend="enumerate")[0]
     solution = ro.solve(problem, REST, backend=backend)[0]
     assert solution.status == "optimal" and solution.cost == pytest.approx(expected.cost)
+
+
+@pytest.mark.parametrize(("start", "limit", "end"), [(0.1, 0.3, 0.4), (0.7, 0.1, 0.8)])
+def test_an_action_box_reaches_its_end_whichever_way_the_sum_rounds(scorecard, start, limit, end):
+    X, box = pd.DataFrame({"a": [0.05, 2.0], "b": [0.0, 0.5]}), ro.ActionBox("a", 0, limit)
+    model, row = scorecard(end - 0.01, a=1, b=0.1), {"a": start, "b": 0}
+    stepped = ro.Problem(model, X, target=1, rules=[box, ro.Step("a", 0.1)], cost=ro.L1())
+    assert ro.solve(stepped, row)[0].changes == {"a": (start, end)}
+    free = stepped.replace(rules=[box], target=ro.Probability(1, above=0.51))
+    assert ro.solve(free, row).points.a.item() - start == pytest.approx(limit)
+    assert ro.solve(free, row).points.a.item() - start <= limit

@@ -108,6 +108,9 @@ class Referee:
         ends += [
             old["r"] + e for rule in self._about("r", ro.ActionBox) for e in (rule.low, rule.high)
         ]
+        ends += [round(end, 9) for end in ends if end is not None] * bool(
+            self._about("r", ro.ActionBox)
+        )
         ends += [value for rule in self._about("r", ro.Allowed) for value in rule.values]
         return np.union1d(self.fitted.reals, [end for end in ends if end is not None])
 

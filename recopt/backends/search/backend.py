@@ -6,6 +6,7 @@ import numpy as np
 
 from recopt.backends.base import Backend, Findings, Task, unreadable
 from recopt.problem.compiled import Compiled
+from recopt.problem.gate import inspect
 from recopt.space.numbers import Floats
 from recopt.space.reach import reach
 
@@ -50,11 +51,10 @@ class RelaxedSearch(Search):
         low, high = reach(space, old, task.ceiling)
         task = replace(task, time_limit=task.time_limit / 3)
         findings = self._search(task, low, high, self._MOST_WORK)
-        followed = space.project(old, findings.points)
-        needs_repair = ~space.allows(old, findings.points)
-        findings.points[needs_repair] = followed[needs_repair]
-        passes = space.allows(old, followed) & task.compiled.judge.evaluate_each(followed)[1]
-        again = np.flatnonzero(findings.found & needs_repair & ~passes)
+        findings.points[:] = space.project(old, findings.points)
+        found = np.flatnonzero(findings.found)
+        verdict = inspect(task.compiled, old[found], findings.points[found], task.margin)
+        again = found[~verdict.passes(task.ceiling)]
         if len(again):
             # Holding the tied features still keeps every joint rule, and gives a cost to beat.
             tied = list(space.coupled)

@@ -28,7 +28,7 @@ TREE_PEERS = ("treecf-exact", "treecf-genetic", "dice-random")
 CONTESTS = {
     "XGBoost 100 x 4": ("xgb-100x4", TREE_PEERS),
     "XGBoost 100 x 6": ("xgb-100x6", TREE_PEERS),
-    "Forest 100 x 6": ("forest-100x6", TREE_PEERS),
+    "Forest 100 x 6": ("forest-100x6", TREE_PEERS[1:]),
     "Forest 100 x 6, all free, unscaled": ("forest-100x6", ("ocean-cp",)),
 }
 
@@ -62,7 +62,8 @@ def run_peer(
         command = [python, Path(__file__).with_name("peer_runner.py"), peer, folder]
         subprocess.run(command, check=True, env=os.environ | one_thread, stdout=subprocess.DEVNULL)
     lines = pd.read_json(log, lines=True, precise_float=True)
-    points = [point or list(row) for point, row in zip(lines.point, rows.to_numpy(), strict=True)]
+    pairs = zip(lines.point, rows.to_numpy(), strict=True)
+    points = [point if isinstance(point, list) else row for point, row in pairs]
     checked = ro.verify(problem, rows, pd.DataFrame(points, columns=rows.columns))
     valid = (checked.accepted & checked.allowed).to_numpy()
     return lines.assign(
@@ -99,10 +100,12 @@ def summary(result: pd.DataFrame, ours: pd.DataFrame) -> dict[str, float]:
 def plot(results: dict[str, dict[str, pd.DataFrame]], path: Path) -> None:
     from matplotlib.figure import Figure
 
+    provers = {"treecf-exact", "ocean-cp"}
+    results = {title: tools for title, tools in results.items() if provers & set(tools)}
     figure = Figure(figsize=(3 * len(results), 3), layout="constrained")
     panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
     for axes, (title, tools) in zip(panels, results.items(), strict=True):
-        for tool in (tool for tool in tools if tool in ("recopt", "treecf-exact", "ocean-cp")):
+        for tool in (tool for tool in tools if tool in {"recopt", *provers}):
             times = np.sort(tools[tool].seconds[tools[tool].proved])
             counts = [*range(len(times) + 1), len(times)]
             axes.step([1e-3, *times, 2 * SECONDS], counts, where="post", label=tool)

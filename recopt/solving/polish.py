@@ -41,7 +41,7 @@ def without_needless_changes(
 
 
 def inside_boxes(task: Task, points: Floats, cost: Floats, score: Floats) -> None:
-    """Step back a last bit, in place, where a reader's own subtraction would exceed an ActionBox."""
+    """Step back a last bit, in place, where `new - old` would round to beyond an ActionBox."""
     space, trials = task.compiled.space, points.copy()
     for i, domain in enumerate(space.domains):
         if domain.acts and i not in space.links.sources:

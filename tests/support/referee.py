@@ -162,7 +162,11 @@ class Referee:
                 case ro.Increase() | ro.Decrease():
                     acts &= own >= 0 if isinstance(rule, ro.Increase) else own <= 0
                 case ro.ActionBox():
-                    acts &= (rule.low - 1e-11 <= own) & (own <= rule.high + 1e-11)
+                    # Only a follower's own action, a difference of sums, has a tolerance.
+                    ends = np.round([old + rule.low, old + rule.high], 9)
+                    slack = 1e-10 * ((own != new - old) | np.isin(new, ends))
+                    slack += 1e-10 * np.isin(new, [old + rule.low, old + rule.high])
+                    acts &= (rule.low - slack <= own) & (own <= rule.high + slack)
                 case ro.Step():
                     acts &= np.abs(own / rule.size - np.rint(own / rule.size)) < 1e-6
                 case ro.Bounds():

@@ -23,7 +23,8 @@ from recopt.space.schema import Schema
 
 # A heuristic always gets batches of this size. An exact route's answers do not depend on the size.
 BATCH_ROWS = 2048
-_BATCHES_A_CORE = 8
+_BATCHES_A_CORE = 4
+_FEWEST_SEARCHED_ROWS = 128  # below this, calling the user's model takes longer than the search
 _SECONDS_BETWEEN_SAVES = 2.0
 
 
@@ -101,10 +102,17 @@ def _here(
     while len(left):
         at, left, started = left[:size], left[size:], time.perf_counter()
         progress.begin_batch(len(at))
-        yield at, run_batch(problem, query.compiled, route, _batch(query, at), options, pool)
+        settled = run_batch(problem, query.compiled, route, _batch(query, at), options, pool)
         if paced:
-            growth = min(2.0, _SECONDS_BETWEEN_SAVES / (time.perf_counter() - started + 1e-9))
-            size = int(min(max(size * growth, pool.threads), BATCH_ROWS))
+            solving = settled.answers.seconds.sum() / pool.threads
+            size = max(_paced_size(size, time.perf_counter() - started, solving), pool.threads)
+        yield at, settled
+
+
+def _paced_size(size: int, elapsed: float, solving: float) -> int:
+    """A batch should take a moment, but long enough that its fixed costs do not matter."""
+    aim = max(_SECONDS_BETWEEN_SAVES, 5 * (elapsed - solving))
+    return int(min(size * aim / max(solving, 1e-9), 4 * size, BATCH_ROWS))
 
 
 def _there(
@@ -117,7 +125,8 @@ def _there(
 ) -> Iterator[tuple[Ints, Settled]]:
     client, size = cluster.active_client(), BATCH_ROWS
     if route[-1].exact:
-        size = min(size, -(-len(left) // (_BATCHES_A_CORE * cluster.cores(client))))
+        share = -(-len(left) // (_BATCHES_A_CORE * cluster.cores(client)))
+        size = min(size, max(share, _FEWEST_SEARCHED_ROWS if route[-1].name == "search" else 1))
     places = [left[start : start + size] for start in range(0, len(left), size)]
     schema = query.compiled.space.schema
     set_up = partial(_Remote, problem, schema, route, replace(options, journal=None))

@@ -5,10 +5,15 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from joblib import parallel_config
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import recopt as ro
+from recopt.cli import main
 
 distributed = pytest.importorskip("distributed")
 
@@ -56,15 +61,21 @@ def watched_problem(grid, folder, fatal_call=None):
 
 
 def test_trees_and_an_unseen_category(client):
-    german = ro.datasets.german_credit()
-    model = HistGradientBoostingClassifier(max_iter=30, max_depth=3).fit(german.X, german.y)
-    problem = ro.Problem(model, german.X, target="good", rules=german.rules)
-    X = german.X.assign(job=np.where(german.X.index % 7, german.X["job"], "pilot"))
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(600, 3)), columns=list("abc"))
+    data["job"] = rng.choice(["baker", "clerk"], 600)
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    model = make_pipeline(
+        make_column_transformer((encoder, ["job"]), remainder="passthrough"),
+        GradientBoostingClassifier(n_estimators=20, random_state=0),
+    ).fit(data, data["a"] + data["b"] * data["c"] + (data["job"] == "baker") > 0.7)
+    problem = ro.Problem(model, data, target=True, rules=[ro.Immutable("b")])
+    X = data.assign(job=data["job"].where(data.index % 7 > 0, "pilot"))
     expected, audited = ro.solve(problem, X), ro.audit(problem, X, budget=0.1)
     with parallel_config(backend="dask"), distributed.get_task_stream(client) as stream:
         assert_same(ro.solve(problem, X), expected)
         assert_same(ro.audit(problem, X, budget=0.1).solutions, audited.solutions)
-    assert sum("recopt-batch" in task["key"] for task in stream.data) > 10
+    assert sum("recopt-batch" in task["key"] for task in stream.data) >= 4
 
 
 def test_the_model_arrives_once_a_worker(client, grid, tmp_path):
@@ -76,8 +87,23 @@ def test_the_model_arrives_once_a_worker(client, grid, tmp_path):
     assert 1 <= len(arrivals) == len(set(arrivals)) <= 2
 
 
+def test_the_command_takes_a_scheduler(client, grid, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    grid.to_csv("grid.csv", index=False)
+    (tmp_path / "spec.py").write_text(
+        "import pandas as pd, recopt as ro\n"
+        "problem = ro.Problem(lambda X: X.sum(axis=1) / 12, pd.read_csv('grid.csv'), target=1)"
+    )
+    command = ["solve", "spec.py", "grid.csv"]
+    with distributed.get_task_stream(client) as stream:
+        there = CliRunner().invoke(main, [*command, "--scheduler", client.scheduler.address])
+    assert any("recopt-batch" in task["key"] for task in stream.data)
+    assert there.stdout == CliRunner().invoke(main, command).stdout
+
+
 def test_a_worker_is_lost_in_the_middle(client, grid, tmp_path):
-    problem = watched_problem(grid, tmp_path, fatal_call=30)
+    problem = watched_problem(grid, tmp_path, fatal_call=15)
     with parallel_config(backend="dask"):
         found = ro.solve(problem, grid)
     assert (tmp_path / "lost").exists()

@@ -105,7 +105,7 @@ class Audit(Figures):
         `max_rows` are tested, drawn at random: by default 500, or 50 where a solver is needed.
         """
         at = self._sample(self.solutions.status == Status.INFEASIBLE, max_rows)
-        return causes.blocker_table(self.problem, self.X.iloc[at], self.backend, self._for_tests)
+        return causes.blocker_table(self.problem, self.X.iloc[at], self._prover, self._for_tests)
 
     def features(self, max_rows: int | None = None) -> pd.DataFrame:
         """Which features people must change.
@@ -116,7 +116,7 @@ class Audit(Figures):
         found = self.solutions
         at = self._sample(np.isfinite(found.cost) & (found.status != Status.ACCEPTED), max_rows)
         return causes.feature_table(
-            self.problem, self.X, found.answers, at, self.backend, self._for_tests
+            self.problem, self.X, found.answers, at, self._prover, self._for_tests
         )
 
     def plot(self) -> Any:
@@ -144,6 +144,11 @@ class Audit(Figures):
 
     def _repr_html_(self) -> str:
         return notebook_html(*repr(self).splitlines(), self.groups)
+
+    @property
+    def _prover(self) -> Any:
+        """The audit's own backend if it is a configured exact one; a heuristic proves nothing."""
+        return self.backend if getattr(self.backend, "exact", False) is True else "exact"
 
     @property
     def _for_tests(self) -> Options:

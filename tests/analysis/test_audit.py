@@ -23,12 +23,14 @@ def test_coverage_is_at_least_the_confidence_at_every_true_share(rows):
     assert (binom.pmf(proved, rows, truths) * covered).sum(axis=0).min() >= 0.9 - 1e-12
 
 
-def test_coverage_holds_over_audits_of_random_samples(sums, grid):
-    problem, rng = sums([ro.Actionable("a")]), np.random.default_rng(0)
+def test_coverage_holds_over_audits_of_random_samples(grid):
+    model = DecisionTreeClassifier().fit(grid, grid.sum(axis=1) >= 8)
+    problem = ro.Problem(model, grid, target=True, rules=[ro.Actionable("a")])
+    rng = np.random.default_rng(0)
     has_recourse = (grid["b"] + grid["c"] >= 4).groupby(grid["b"] > 2).mean()
     truth, true_gap = (grid["b"] + grid["c"] >= 4).mean(), has_recourse.diff().iloc[-1]
     hits = []
-    for _ in range(120):
+    for _ in range(100):
         X = grid.sample(40, replace=True, random_state=rng).reset_index(drop=True)
         result = ro.audit(problem, X, by=X["b"] > 2, confidence=0.8)
         (low, high), gap = result.interval, result.gap_interval

@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
 
@@ -43,6 +44,14 @@ def test_links_are_never_lifted(sums):
     rules = [ro.Link("a", "b", -1), ro.ActionBox("b", 0, 0), ro.Immutable("c")]
     found = ro.diagnose(sums(rules, least=6), ROW)
     assert set(found.relaxations) == set(found.blocking) == set(rules[1:])
+
+
+def test_a_lifted_indirect_feature_may_still_leave_the_range_of_the_data(grid):
+    model = DecisionTreeClassifier().fit(grid, (grid["a"] >= 3) & (grid["c"] >= 3))
+    rules = [ro.Link("a", "b", 5), ro.Indirect("b", "c")]
+    found = ro.diagnose(ro.Problem(model, grid, target=True, rules=rules, cost=ro.L1()), ROW)
+    assert found.blocking == [ro.Indirect("c")]
+    assert found.relaxations[ro.Indirect("c")].changes == {"a": (1, 3), "b": (1, 11), "c": (1, 3)}
 
 
 def test_a_test_that_outgrows_the_backend_is_not_taken_for_a_proof():

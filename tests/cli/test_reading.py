@@ -61,6 +61,7 @@ SAME = {
     "title": f"sep=;\nApplicants, 2024\n\n{GERMAN}",
     "empty rows": CSV.replace("\n1200", "\n\n,,,,\n \n1200") + "\n\n",
     "two files joined": CSV.replace("\n1200", f"\n{HEAD}\n1200"),
+    "units": CSV.replace(HEAD, f"{HEAD}\nEUR,-,,,"),
     "footnote": CSV + "\nSource: the branch\n",
     "totals": CSV + "186200,1233.5,Total,,\n",
     "totals without a label": CSV + "186200,1233.5,,,\n",
@@ -128,6 +129,7 @@ def test_gaps_stay_gaps_and_a_new_category_is_announced(read):
     X = read(CSV.replace("-1.5", "n/a").replace("Bäcker", "").replace("self e", "e")).X
     assert X.isna().sum().to_dict() == dict.fromkeys(DATA, 0) | {"balance": 1, "job": 1}
     assert "line 4: column 'job' holds 'employed'" in read.notes[0]
+    assert "line 3: column 'balance' has no value" in read.notes[1]
 
 
 def test_identifiers_keep_their_zeros_and_groups_ignore_case(read):
@@ -140,6 +142,7 @@ def test_identifiers_keep_their_zeros_and_groups_ignore_case(read):
 def test_an_unclosed_quote_does_not_swallow_rows(read):
     with pytest.raises(ro.DataError, match="quote"):
         read(DATA.assign(name=["@Al", "Bo", "Cy"]).to_csv(index=False).replace("@", '"'))
+    assert len(read(DATA.assign(remark="a, b, c, d, e, f, g,\nand h").to_csv(index=False)).X) == 3
 
 
 def test_the_problems_own_words_reveal_the_encoding(read):

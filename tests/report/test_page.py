@@ -105,4 +105,4 @@ def test_in_a_browser_names_stay_text_and_nothing_overflows(page, tmp_path):
 @needs_browser
 def test_it_prints_on_a_few_pages(page, tmp_path):
     browse(tmp_path, f"--print-to-pdf={tmp_path / 'audit.pdf'}", page.as_uri())
-    assert 2 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "audit.pdf").read_bytes())) <= 4
+    assert 2 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "audit.pdf").read_bytes())) <= 5

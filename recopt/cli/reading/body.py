@@ -7,6 +7,7 @@ from typing import Any
 
 from recopt.cli.reading.header import Header, Row
 from recopt.cli.reading.names import cleaned, folded
+from recopt.cli.reading.numbers import MISSING, TRUTHS
 from recopt.errors import DataError
 from recopt.spec.arguments import Name
 
@@ -17,21 +18,23 @@ Chunk = tuple[Sequence[int], Mapping[Name, Sequence[Any]]]  # line numbers, and 
 
 
 class Body:
-    """Drops empty rows, repeats of the header, totals and footnotes. Refuses ragged rows.
+    """Drops empty rows, repeats of the header, units, totals and footnotes. Refuses ragged rows.
 
-    `features` are the places of the problem's own columns, and `words` its folded levels.
+    `features` are the places of the problem's own columns, `numeric` those that hold numbers, and
+    `words` its folded levels.
     """
 
     def __init__(
         self,
         header: Header,
         features: Sequence[int],
+        numeric: frozenset[int],
         words: frozenset[str],
         source: str,
         note: Callable[[str], None],
     ) -> None:
         self._header, self._features, self._words = header, features, words
-        self._source, self._note = source, note
+        self._numeric, self._source, self._note = numeric, source, note
         self._width = max(k for k, cell in enumerate(header.cells) if cleaned(cell)) + 1
 
     def chunks(self, rows: Iterable[Row], places: Mapping[Name, int]) -> Iterator[Chunk]:
@@ -44,6 +47,9 @@ class Body:
         header, first, held = self._header, self._features[0], list[Row]()
         for line, cells in rows:
             if line <= header.line:
+                continue
+            if line == header.line + 1 and self._is_units(cells):
+                self._note(f"{self._source}, line {line}: a row of units was left out.")
                 continue
             if len(cells) != len(header.cells) or not self._is_plain(cells, first):
                 filled = [text for text in map(cleaned, cells) if text]
@@ -66,6 +72,13 @@ class Body:
         if None in cells or "" in cells or cells[first] == self._header.cells[first]:
             return False
         return not isinstance(cells[0], str) or not _TOTAL.fullmatch(cells[0].casefold())
+
+    def _is_units(self, cells: Sequence[Any]) -> bool:
+        """Words or signs under the numbers, and nothing in any other column of the problem."""
+        own = {k: text for k in self._features if k < len(cells) and (text := folded(cells[k]))}
+        values = (MISSING | TRUTHS.keys()) - {"-"}
+        has_value = any(text in values or re.search(r"^#|\d|inf", text) for text in own.values())
+        return len(own) >= 2 and self._numeric.issuperset(own) and not has_value
 
     def _is_total(self, cells: Sequence[Any], filled: list[str]) -> bool:
         label = folded(filled[0])

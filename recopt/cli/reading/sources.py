@@ -45,12 +45,14 @@ def open_source(
 ) -> Iterator[Source]:
     if not path.is_file():
         raise DataError(f"{path} is not an ordinary file. Save the table to one first.")
-    levels = [str(v) for feature in problem.compiled.space.schema.features for v in feature.levels]
+    features = problem.compiled.space.schema.features
+    levels = [str(level) for feature in features for level in feature.levels]
 
     def chunks(header: Header, rows: Iterator[Row]) -> Iterator[Chunk]:
         places = header.places(wanted, path.name)
         own = [places[name] for name in problem.data.columns]
-        body = Body(header, own, frozenset(map(folded, levels)), path.name, note)
+        numeric = frozenset(places[f.name] for f in features if f.is_numeric)
+        body = Body(header, own, numeric, frozenset(map(folded, levels)), path.name, note)
         return body.chunks(rows, places)
 
     with path.open("rb") as file:

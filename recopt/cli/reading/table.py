@@ -72,6 +72,13 @@ def read_table(
         return texts.set_axis(X.index).rename(name)
 
     keep = slice(len(X) - finisher.ends_in_sums(X, problem))
+    for name in own:
+        gaps = np.flatnonzero(X[name].iloc[keep].isna())
+        if len(gaps) and not problem.data[name].hasnans:
+            note(
+                f"{path.name}, line {finisher.lines[gaps[0]]}: column {name!r} has no value "
+                f"({len(gaps):,} in all), though the reference data always has one."
+            )
     named = pd.DataFrame({asked[text]: further(asked[text], False) for text in ids}, X.index)
     groups = None if by is None else further(asked[by], True).iloc[keep]
     return Table(X.iloc[keep], named.iloc[keep], groups, finisher.lines[keep], path.name)
@@ -85,7 +92,7 @@ def _identifiers(cells: Iterable[Any]) -> list[Any]:
     cells = list(cells)
     if all(type(cell) is int for cell in cells):
         return cells
-    return [cleaned(cell) or None for cell in cells]
+    return [cleaned(cell) for cell in cells]
 
 
 class _Finisher:

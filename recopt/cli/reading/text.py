@@ -71,11 +71,17 @@ def text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
     line = 0
     try:
         for line, cells in _rows(path, encoding, separator):
-            if any("\n" in cell for cell in cells[-1:]) and cells[-1].count(separator) > len(cells):
+            if cells and "\n" in cells[-1] and _holds_rows(cells[-1], separator, len(cells)):
                 raise csv.Error("a quote is opened and never closed")
             yield line, cells
     except csv.Error as error:
         raise DataError(f"{path.name}, near line {line}: {error}. Check its quotes.") from None
+
+
+def _holds_rows(cell: str, separator: str, width: int) -> bool:
+    """A stray quote in the last column swallows the rows below, and leaves the count right."""
+    lines = [line for line in cell.splitlines()[1:] if line]
+    return bool(lines) and all(line.count(separator) >= max(1, width - 1) for line in lines)
 
 
 def _rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:

@@ -1,0 +1,73 @@
+"""Audit 100,000 rows and a million, each in a process of its own, and compare time and memory.
+
+The rows are ract_credit's, resampled with jitter. The model is XGBoost with 100 trees.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+from xgboost import XGBClassifier
+
+import recopt as ro
+from benchmarks.tasks import load
+
+BUDGET = 0.3
+JITTER = 0.02
+
+
+def resampled(X: pd.DataFrame, rows: int) -> pd.DataFrame:
+    """Amounts get 2% of relative noise; flags and small counts are copied."""
+    rng = np.random.default_rng(0)
+    chosen, columns = rng.integers(len(X), size=rows), {}
+    for name, column in X.items():
+        values = column.to_numpy()[chosen]
+        if column.nunique() > 100:
+            values = np.rint(values * rng.normal(1, JITTER, rows)).astype(values.dtype)
+        columns[name] = values
+    return pd.DataFrame(columns, copy=False)
+
+
+def measure(rows: int, jobs: int) -> dict:
+    task = load("ract_credit")
+    X_train, y_train = task.train
+    model = XGBClassifier(n_estimators=100, random_state=0, n_jobs=jobs).fit(X_train, y_train)
+    problem = ro.Problem(model, X_train, target=task.target, rules=task.rules)
+    ro.audit(problem, X_train[:200], budget=BUDGET)  # loads the compiled search
+    X = resampled(task.X, rows)
+    started = time.perf_counter()
+    result = ro.audit(problem, X, budget=BUDGET, n_jobs=jobs)
+    repr(result)  # the counts and intervals are part of the job
+    seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {
+        "rows": rows,
+        "distinct": pd.util.hash_pandas_object(X, index=False).nunique(),
+        "refused": rows - result.counts[ro.Status.ACCEPTED],
+        "infeasible": result.counts[ro.Status.INFEASIBLE],
+        "undecided": result.counts[ro.Status.UNKNOWN],
+        "seconds": round(seconds, 2),
+        "peak_gb": round(peak * (1 if sys.platform == "darwin" else 1024) / 1e9, 2),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="the larger size")
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        sizes = (arguments.rows // 10, arguments.rows)
+        small, large = (pool.submit(measure, rows, arguments.jobs).result() for rows in sizes)
+    print(pd.DataFrame([small, large]).to_string(index=False))
+    print(f"Ten times the rows took {large['seconds'] / small['seconds']:.1f} times as long.")
+
+
+if __name__ == "__main__":
+    main()

@@ -98,7 +98,7 @@ class Schema:
         columns = {}
         for i, feature in enumerate(self.features):
             for k, column in enumerate(feature.columns):
-                columns[column] = _typed(_written(feature, k, rows[:, i]), feature.dtypes[k])
+                columns[column] = _decoded(feature, k, rows[:, i])
         return pd.DataFrame({column: columns[column] for column in self.columns}, copy=False)
 
     def rewrite(self, frame: pd.DataFrame, old: Floats, new: Floats) -> pd.DataFrame:
@@ -202,6 +202,14 @@ def _widened(feature: Feature, frame: pd.DataFrame) -> Feature:
 def _holds(storage: np.dtype[Any], values: Floats) -> bool:
     with np.errstate(invalid="ignore", over="ignore"):
         return not differs(values.astype(storage).astype(np.float64), values).any()
+
+
+def _decoded(feature: Feature, k: int, values: Floats) -> Any:
+    dtype = feature.dtypes[k]
+    if isinstance(dtype, pd.CategoricalDtype) and feature.levels == tuple(dtype.categories):
+        codes = np.nan_to_num(values, nan=-1).astype(np.int64)
+        return pd.Categorical.from_codes(codes, dtype=dtype)  # far quicker than through objects
+    return _typed(_written(feature, k, values), dtype)
 
 
 def _written(feature: Feature, k: int, values: Floats) -> Any:

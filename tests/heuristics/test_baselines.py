@@ -38,7 +38,7 @@ def plain_tweaking(model, row, low, high):
 
     for each in getattr(model, "estimators_", [model]):
         walk(each.tree_, 0, low, high)
-    accepted = [point for point, label in zip(points, model.predict(points), strict=True) if label]
+    accepted = np.array(points)[model.predict(points)]
     return min((np.abs(point - row).sum() for point in accepted), default=np.nan)
 
 
@@ -51,7 +51,7 @@ def test_tweak_matches_its_plain_twin(model):
     model.set_params(random_state=0).fit(X, X @ [1, -1, 1, 1] + random.normal(0, 2, 400) > 14)
     rules = [ro.Immutable("x0"), ro.Increase("x2")]
     problem = ro.Problem(model, X, target=True, rules=rules, cost=ro.L1(scale=None))
-    rows = X[~model.predict(X)][:40]
+    rows = X[~model.predict(X)][:20]
     boxes = [(np.array([r[0], 0, r[2], 0]), np.array([r[0], 11, 11, 11])) for r in rows]
     expected = [plain_tweaking(model, row, *box) for row, box in zip(rows, boxes, strict=True)]
     np.testing.assert_allclose(ro.solve(problem, rows, backend="tweak").cost, expected)

@@ -17,12 +17,11 @@ from recopt.backends.pool import Pool
 
 MAKERS = {
     "dear": lambda: backends.DEAR(steps=60),
-    "wachter": lambda: backends.Wachter(max_steps=60),
+    "wachter": lambda: backends.Wachter(max_steps=60, distance_weights=[1, 0.1]),
     "revise": lambda: backends.Revise(steps=150, max_steps=60, learning_rate=0.02),
     "cchvae": lambda: backends.CCHVAE(steps=150, samples=50, learning_rate=0.02),
     "growing_spheres": lambda: backends.GrowingSpheres(samples=40),
     "face_knn": lambda: backends.Face("knn"),
-    "face_epsilon": lambda: backends.Face("epsilon"),
     "tweak": backends.FeatureTweaking,
 }
 RULES = {

@@ -56,7 +56,8 @@ def test_the_view_gives_the_models_logit_and_leads_to_actions(kind, loans, verif
     expected = logit(0.3) - logit(problem.score(loans.X[40:80]))
     np.testing.assert_allclose(gain[abs(expected) < 8], expected[abs(expected) < 8], atol=0.02)
     X = loans.X[~problem.accepts(loans.X)][:4]
-    assert verified(problem, X, ro.solve(problem, X, backend="wachter")).all()
+    wachter = ro.backends.Wachter(max_steps=50)
+    assert verified(problem, X, ro.solve(problem, X, backend=wachter)).all()
 
 
 def test_auto_prefers_gradients_and_leaves_the_module_as_it_was(loans, verified):

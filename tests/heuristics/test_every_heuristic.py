@@ -132,7 +132,8 @@ def test_dummies_gaps_codes_and_immutables(case, verified):
     problem = ro.Problem(model.fit(X, y), X, target=True, rules=rules)
     X = X[~problem.accepts(X)][:12]
     solutions = ro.solve(problem, X, backend=MAKERS[name]())
-    assert verified(problem, X, solutions).mean() >= (0.5 if name in ("revise", "cchvae") else 0.9)
+    stays_near_data = name in ("revise", "cchvae", "face_knn")  # where `twin` holds `free` back
+    assert verified(problem, X, solutions).mean() >= (0.5 if stays_near_data else 0.9)
     points = solutions.points
     assert (points[["in_0", "in_1", "in_2"]].sum(axis=1) == 1).all()
     assert points.twin.equals(X.twin)

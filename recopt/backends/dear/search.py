@@ -115,7 +115,7 @@ class Search:
 
     def _close_in(self, hunt: Hunt, rows: Ints, which: Ints, before: Floats, after: Floats) -> None:
         wanted = np.isin(rows, hunt.improvable)
-        rows, which, before, after = (each[wanted] for each in (rows, which, before, after))
+        rows, which, before, after = rows[wanted], which[wanted], before[wanted], after[wanted]
         branch = self._branch(hunt, rows, which)
         bisect(branch, np.arange(len(rows)), partial(partway, hunt.space, before, after))
         self._adopt(hunt, rows, branch, which)

@@ -15,9 +15,8 @@ def most_accurate_with_recourse(results):
     return np.lexsort([results["mean_test_accuracy"], recourse])[-1]
 
 
-forest = ro.RecourseForestClassifier(
-    25, rules=data.rules, target=data.target, budget=0.1, max_depth=6, random_state=0
-)
+terms = {"rules": data.rules, "target": data.target, "budget": 0.1}
+forest = ro.RecourseForestClassifier(25, **terms, criterion="gini", max_depth=6, random_state=0)
 search = GridSearchCV(
     forest,
     {"recourse_weight": [0, 0.05, 0.3]},

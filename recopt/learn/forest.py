@@ -29,8 +29,6 @@ class RecourseForestClassifier(RecourseLearner):
     ----------
     n_estimators, bootstrap
         As in scikit-learn's forests.
-    criterion
-        ``"gini"`` by default: on sampled features, ``"error"`` often finds no first split.
     n_jobs
         Threads across trees. The forest is the same for any number.
 
@@ -51,7 +49,7 @@ class RecourseForestClassifier(RecourseLearner):
         target: Any = None,
         budget: float | None = None,
         recourse_weight: float = 0.1,
-        criterion: str = "gini",
+        criterion: str = "error",
         actionable_only: bool = False,
         max_depth: int | None = None,
         min_samples_split: float = 2,

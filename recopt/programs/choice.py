@@ -57,7 +57,10 @@ class Choice:
 
     @property
     def change(self) -> Linear:
-        return self.straight(self.pieces.low - self.old, self.pieces.high - self.pieces.low)
+        start, rise = self.pieces.low - self.old, self.pieces.high - self.pieces.low
+        if step := self.domain.step:  # free of the noise of subtracting large values
+            start, rise = np.rint(start / step) * step, np.rint(rise / step) * step
+        return self.straight(start, rise)
 
     @property
     def moves(self) -> Linear:

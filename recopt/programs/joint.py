@@ -49,14 +49,16 @@ class JointRules:
         program, domain = self.program, self.space.domains[follower]
         sources, rates = zip(*self.space.links.sources[follower], strict=True)
         own = self._change(follower) - weighted(rates, map(self._change, sources))
-        slack = self._slack(own, float(tolerance(self.old[follower])) / 2)
-        self.acts[follower] = program.variable() if domain.acts else Linear()
-        least, most = min(least, 0.0), max(most, 0.0)
-        program.require(own - self.acts[follower] * least, low=-slack)
-        program.require(own - self.acts[follower] * most, high=slack)
+        slack = float(tolerance(self.old[follower])) / 2
+        acts = self.acts[follower] = program.variable() if domain.acts else Linear()
+        for sign, limit in ((1.0, domain.action_high), (-1.0, -domain.action_low)):
+            self._require_if(ONE - acts, own * sign, 0.0, slack)
+            self._require_if(acts, own * sign, limit, slack)
         if domain.step and domain.acts:
-            steps = program.variable(np.floor(least / domain.step), np.ceil(most / domain.step))
-            program.require(own - steps * domain.step, -slack, slack)
+            ends = np.floor(min(least, 0) / domain.step), np.ceil(max(most, 0) / domain.step)
+            off_step = own - program.variable(*ends) * domain.step
+            for sign in (1.0, -1.0):
+                self._require_if(ONE, off_step * sign, 0.0, slack)
         self.own[follower] = own
 
     def _add_row(self, guarded: GuardedRow) -> None:
@@ -66,7 +68,26 @@ class JointRules:
         side, slack = self._left_side(guarded.row)
         applies = ONE if guarded.guard is None else self._may_hold(guarded.guard)
         for sign in (1.0, -1.0) if guarded.row.is_equality else (1.0,):
-            self.program.require_if(applies, side * sign, allowance + self._slack(side, slack))
+            self._require_if(applies, side * sign, allowance, slack)
+
+    def _require_if(self, switch: Linear, side: Linear, most: float, slack: float) -> None:
+        """``side <= most`` to the rules' tolerance `slack`, wherever `switch` is 1.
+
+        Solvers' presolves go wrong on rows that are whole but for a tolerance, so a row on a grid
+        is made exactly whole. The tolerance is there for rounding; a real feature gets none.
+        """
+        if not side.terms:
+            most += slack
+        elif self.program.is_whole(side):
+            side, unit, constant = self._in_units(side)
+            most = np.floor((most + slack - constant) / unit) if unit else most + slack - constant
+        self.program.require_if(switch, side, most)
+
+    def _in_units(self, side: Linear) -> tuple[Linear, float, float]:
+        """The terms as whole multiples of a unit (0 if there is none), and the constant."""
+        unit = common_unit(side.terms.values()) if self.program.is_whole(side) else 0.0
+        terms = {v: float(round(c / unit)) if unit else c for v, c in side.terms.items()}
+        return Linear(terms), unit, side.constant
 
     def _left_side(self, row: LinearRow) -> tuple[Linear, float]:
         at_rest, slack = row.value(self.old, self.old)
@@ -81,10 +102,6 @@ class JointRules:
                 parts.append(choice.straight(term.at(choice.pieces.low) - term.at(choice.old)))
         return total(parts), float(slack)
 
-    def _slack(self, side: Linear, allowed: float) -> float:
-        """The rules' tolerance absorbs rounding on a grid; a real feature must not feed on it."""
-        return allowed if self.program.is_whole(side) else allowed * 1e-4
-
     def _may_hold(self, guard: LinearRow) -> Linear:
         """A 0/1 expression that is 1 whenever the guard holds."""
         moving = [i for i in guard.moving if i in self.choices]
@@ -98,21 +115,20 @@ class JointRules:
         escapes = []
         for sign in (1.0, -1.0) if guard.is_equality else (1.0,):
             escapes.append(self.program.variable())
-            self.program.require_if(
-                escapes[-1], side * -sign, -self._first_above(side * sign, slack)
-            )
+            self._require_above(escapes[-1], side * sign, slack)
         holds = ONE - total(escapes)
         self.program.require(holds, low=0)
         return holds
 
-    def _first_above(self, side: Linear, slack: float) -> float:
-        """A number at or below the least value above `slack` that `side` takes."""
-        unit = common_unit(side.terms.values()) if self.program.is_whole(side) else 0.0
-        if unit > 100 * slack:
-            first = side.constant + (np.floor((slack - side.constant) / unit) + 1) * unit
-            return float(max(first - unit / 4, slack))
-        low, high = self.program.range_of(side)
-        return slack + self.gap * (high - low + slack * 1e9)
+    def _require_above(self, switch: Linear, side: Linear, slack: float) -> None:
+        """``side > slack`` wherever `switch` is 1: exactly on a grid, else as `gap` says."""
+        terms, unit, constant = self._in_units(side)
+        if unit:
+            least = np.floor((slack - constant) / unit) + 1
+        else:
+            low, high = self.program.range_of(side)
+            least = (slack + self.gap * (high - low + slack * 1e9) if self.gap else 0.0) - constant
+        self.program.require_if(switch, terms * -1, -least)
 
 
 def guard_cuts(space: Space, i: int, old: Floats, low: Floats, high: Floats) -> list[float]:

@@ -100,7 +100,8 @@ class Program:
     def require_if(self, switch: Linear, expression: Linear, most: float) -> None:
         """``expression <= most`` wherever the 0/1 `switch` is 1."""
         excess = self.range_of(expression)[1] - most
-        if excess > 0:
+        if excess > 0 and (switch.terms or switch.constant):
+            excess = excess if switch.terms else 0.0
             self.require(expression + switch * excess, high=most + excess)
 
     def norm(self, parts: list[Linear], most: float) -> Linear:

@@ -54,6 +54,7 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
     parameters.absolute_gap_limit = parameters.relative_gap_limit = 0.0
     parameters.catch_sigint_signal = False  # its handler replaces Python's, and aborts in threads
     parameters.linearization_level = 2
+    parameters.cp_model_presolve = False  # with large coefficients it has cut off the optimum
     with watch(solver.stop_search):
         status = solver.solve(model)
     if status == cp_model.MODEL_INVALID:

@@ -96,6 +96,7 @@ def _options(solver: str, seconds: float) -> dict[str, Any]:
             "time_limit": seconds,
             "mip_rel_gap": 0,
             "mip_abs_gap": 0,
+            "presolve": "off",
             "mip_feasibility_tolerance": tight,
             "primal_feasibility_tolerance": tight,
         },

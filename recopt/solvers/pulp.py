@@ -69,6 +69,7 @@ def _configured(pulp: Any, solver: Any, seconds: float) -> Any:
             msg=False,
             gapRel=0,
             gapAbs=0,
+            presolve="off",  # at these tolerances it has cut off the optimum
             timeLimit=seconds,
             mip_feasibility_tolerance=FEASIBILITY_TOLERANCE,
             primal_feasibility_tolerance=FEASIBILITY_TOLERANCE,

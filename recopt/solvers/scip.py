@@ -22,11 +22,11 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
     parameters.gscip.real_params["numerics/epsilon"] = FEASIBILITY_TOLERANCE / 100
     parameters.gscip.real_params["numerics/sumepsilon"] = FEASIBILITY_TOLERANCE
     parameters.gscip.bool_params["misc/catchctrlc"] = False
-    # On programs this small, rounds of cuts and restarts cost more than the nodes that they save.
+    parameters.gscip.int_params["presolving/maxrounds"] = 0  # it has cut off the optimum
     parameters.gscip.int_params["presolving/maxrestarts"] = 0
     if program.cones:  # cuts only approach a cone; the bound reported is SCIP's proved one anyway
         parameters.absolute_gap_tolerance = _CONE_GAP * factor
-    else:
+    else:  # on programs this small, rounds of cuts cost more than the nodes that they save
         parameters.gscip.int_params["separating/maxroundsroot"] = 2
         parameters.gscip.int_params["separating/maxrounds"] = 0
     try:

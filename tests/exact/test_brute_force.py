@@ -54,10 +54,10 @@ def check(case, backend, budget=None):
     return True
 
 
-def check_at_random(family, seed):
+def check_at_random(family, seed, rows=ROWS):
     rng = np.random.default_rng([seed, FAMILIES.index(family)])
     cost, joint = str(rng.choice(list(COSTS))), rng.random() < 0.4
-    case = random_case(family, cost, int(rng.integers(10**9)), joint, ROWS)
+    case = random_case(family, cost, int(rng.integers(10**9)), joint, rows)
     # A budget that equals some row's optimum is the hardest kind.
     budget = min(case.optima[0], 5.0) * rng.choice([1.0, 1.5]) if rng.random() < 0.4 else None
     assert any(check(case, BACKENDS[k], budget) for k in rng.permutation(len(BACKENDS)))
@@ -89,3 +89,11 @@ def test_an_audit_finds_a_witness_exactly_where_there_is_one(family, seed):
             share = np.mean(case.optima <= (1e9 if budget is None else budget + 1e-9))
             ratio = ro.audit(case.problem, case.rows, budget=budget, backend=backend).ratio
             assert ratio == (share, share), (backend, budget, case.problem)
+
+
+@pytest.mark.parametrize(
+    ("family", "seed"),
+    [("tree", 163370365), ("tree", 135841), ("forest", 54660701), ("extra", 181)],
+)
+def test_problems_on_which_a_solvers_presolve_lost_the_optimum(family, seed):
+    check_at_random(family, seed, rows=8)

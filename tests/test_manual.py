@@ -16,9 +16,15 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def skip_without_torch(code):
+    if "DEAR(" in code:
+        pytest.importorskip("torch")
+
+
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_an_example_runs_and_says_something(example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    skip_without_torch(example.read_text())
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out
 
@@ -28,6 +34,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for code in blocks(page, "python"):
+        skip_without_torch(code)
         exec(compile(code, page.name, "exec"), namespace)
     printed = capsys.readouterr().out
     assert all(shown in printed for shown in blocks(page, "output"))

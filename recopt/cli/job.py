@@ -118,7 +118,8 @@ class Job:
                 try:
                     from distributed import Client
                 except ImportError:
-                    raise SpecError("--scheduler needs Dask: pip install 'recopt[dask]'.") from None
+                    remedy = 'pip install "dask[distributed]"'
+                    raise SpecError(f"--scheduler needs Dask: {remedy}.") from None
                 from joblib import parallel_config
 
                 stack.enter_context(Client(self.scheduler))

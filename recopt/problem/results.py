@@ -239,7 +239,11 @@ class Solutions(Sequence[Solution]):
     def _leeway(self, position: int) -> Leeways:
         if self._compiled is None:
             return self._leeways.get(int(self._places[position]), {})
-        return leeways(self._compiled, self._answers.old[position], self._answers.new[position])
+        one = self._answers.take(position)
+        own = self._compiled.space.links.own_actions(one.old, one.new)
+        if own[one.indirect].any():  # learned followers cannot be held while their source moves
+            return {}
+        return leeways(self._compiled, one.old, one.new)
 
     def _solution(self, position: int) -> Solution:
         one = self._answers.take([position])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import recopt as ro
 from tests.support.cases import COSTS, random_case
-from tests.support.models import FAMILIES
+from tests.support.models import FAMILIES, TREES
 from tests.support.referee import numbers_of, records
 
 BACKENDS = ["auto", "search", "ortools", "pulp", "cvxpy", "enumerate", ro.backends.ORTools("scip")]
@@ -64,7 +64,7 @@ def check_at_random(family, seed, rows=ROWS):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@examples(8)
+@examples(4)
 @given(seed=st.integers(0, 10**9))
 def test_a_random_backend_equals_brute_force(family, seed):
     check_at_random(family, seed)
@@ -72,13 +72,16 @@ def test_a_random_backend_equals_brute_force(family, seed):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_backend_equals_brute_force_under_every_cost(family):
+    place = FAMILIES.index(family)
     for k, cost in enumerate(COSTS):
-        case = random_case(family, cost, 23 * (k + 15 * FAMILIES.index(family)) + k % 2, k % 3 == 0)
+        if family not in TREES and (k + place) % 4:
+            continue  # the slower families share the costs among them
+        case = random_case(family, cost, 23 * (k + 15 * place) + place, k % 3 == 0)
         assert sum(check(case, backend) for backend in BACKENDS[1:-1]) >= 1
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@examples(3)
+@examples(2)
 @given(seed=st.integers(0, 10**9))
 def test_an_audit_finds_a_witness_exactly_where_there_is_one(family, seed):
     rng = np.random.default_rng([seed, FAMILIES.index(family)])

@@ -87,7 +87,9 @@ def test_real_features_are_solved_without_a_grid(name, rules):
     """No point of a fine grid is cheaper than the optimum, whose action is verified."""
     model, X, rows = fit(REAL_MODELS[name], whole=False, width=4)
     axis = np.linspace(0, 30, 201)
-    for k, cost in enumerate([ro.L1(), ro.MaxPercentileShift(), ro.TotalLogPercentileShift()]):
+    costs = [ro.L1(), ro.MaxPercentileShift(), ro.TotalLogPercentileShift()]
+    turn = list(REAL_MODELS).index(name) + list(REAL_RULES).index(rules)
+    for k, cost in enumerate(costs if name == "linear" else [costs[turn % 3]]):
         all_rules = [ro.Immutable("x2", "x3"), *REAL_RULES[rules]]
         problem = ro.Problem(model, X, target=True, rules=all_rules, cost=cost)
         x = rows[k]

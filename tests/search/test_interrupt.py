@@ -11,12 +11,12 @@ import sys, numpy as np, recopt as ro
 from sklearn.ensemble import RandomForestClassifier
 rng = np.random.default_rng(0)
 X = rng.integers(0, 50, (3000, 30))
-model = RandomForestClassifier(100, max_depth=9, random_state=0).fit(X, rng.random(3000) < 0.5)
-problem = ro.Problem(model, X, target=ro.Probability(True, at_least=0.8), cost=ro.L1())
+model = RandomForestClassifier(100, max_depth=6, random_state=0).fit(X, rng.random(3000) < 0.5)
+problem = ro.Problem(model, X, target=ro.Probability(True, at_least=0.65), cost=ro.L1())
 ro.solve(problem, X[:1], backend=sys.argv[1], budget=1e-6)
 try:
     print("started", flush=True)
-    ro.solve(problem, X[:50], backend=sys.argv[1], time_limit=3600, n_jobs=2)
+    ro.solve(problem, X[:500], backend=sys.argv[1], time_limit=3600, n_jobs=2)
 except KeyboardInterrupt:
     print("interrupted", flush=True)
 """

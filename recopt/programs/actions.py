@@ -15,7 +15,7 @@ from recopt.programs.pieces import Enclosure, Pieces, enclose, intervals, neares
 from recopt.programs.program import Linear, Program, total
 from recopt.programs.trees import TreeGain
 from recopt.space.curves import Slopes
-from recopt.space.numbers import Floats, above
+from recopt.space.numbers import OPTIMALITY_TOLERANCE, Floats, above
 from recopt.space.reach import reach
 
 # Wider grids are solved as real numbers first: one step is too small an entry for a solver.
@@ -74,8 +74,10 @@ class ActionProgram:
         self.joint.add(self.low, self.high)
         self.objective = Objective(self.program, self.space, self.choices, lessons.enclosures)
         if minimise or not (self.space.cost.is_max or np.isinf(ceiling)):
-            cost = self.objective.build(ceiling)
-            self.program.require(cost, high=ceiling)
+            # A solver may call a program infeasible if its only solutions lie right on a row.
+            most = ceiling if gap else ceiling + OPTIMALITY_TOLERANCE / 4 * max(1.0, ceiling)
+            cost = self.objective.build(most)
+            self.program.require(cost, high=most)
             self.program.objective = cost if minimise else Linear()
         self._require_acceptance()
         for point in lessons.refused_points:

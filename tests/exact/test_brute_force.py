@@ -96,7 +96,13 @@ def test_an_audit_finds_a_witness_exactly_where_there_is_one(family, seed):
 
 @pytest.mark.parametrize(
     ("family", "seed"),
-    [("tree", 163370365), ("tree", 135841), ("forest", 54660701), ("extra", 181)],
+    [
+        ("tree", 163370365),
+        ("tree", 135841),
+        ("forest", 54660701),
+        ("extra", 181),
+        ("perceptron", 4999),
+    ],
 )
-def test_problems_on_which_a_solvers_presolve_lost_the_optimum(family, seed):
+def test_problems_on_which_a_solver_can_lose_the_optimum(family, seed):
     check_at_random(family, seed, rows=8)

@@ -49,7 +49,7 @@ class RowLoop:
             outcome = self._solve(action, halfway if rungs else self.deadline)
             is_everything = ceiling == self.task.ceiling and action.beyond > ceiling
             proved = min(outcome.bound, np.inf if is_everything else min(ceiling, action.beyond))
-            self.bound = max(self.bound, proved)
+            self.bound = np.inf if proved > self.task.ceiling else max(self.bound, proved)
             progressed = outcome.values is not None and self._use(action, outcome.values)
             if self._is_done() or progressed or not outcome.is_finished:
                 continue

@@ -32,7 +32,8 @@ def treecf_method(model: Any, data: pd.DataFrame, job: dict[str, Any], exact: bo
     explainer = treecf.Explainer(
         model, constraints=constraints, normalizers=ranges, value_policy=policy
     )
-    target = treecf.Target.probability(range=(0.5, 1.0) if job["target"] else (0.0, 0.5))
+    scale = treecf.Target.raw if hasattr(model, "estimators_") else treecf.Target.probability
+    target = scale(range=(0.5, 1.0) if job["target"] else (0.0, 0.5))  # a forest's raw is its vote
     options = {"backend": "exact", "search": "refine", "node_budget": 10**12} if exact else {}
 
     def explain(row: pd.DataFrame) -> tuple[Any, bool]:

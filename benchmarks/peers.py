@@ -111,7 +111,7 @@ def plot(results: dict[str, dict[str, pd.DataFrame]], path: Path) -> None:
             axes.step([1e-3, *times, 2 * SECONDS], counts, where="post", label=tool)
         axes.set(xscale="log", xlabel="seconds a row", yticks=range(0, ROWS + 1, 5))
         axes.set_title(title, fontsize=10)
-        axes.legend(frameon=False, loc="center")
+        axes.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.72, 0.8))
     panels[0].set_ylabel("rows proved")
     figure.savefig(path, dpi=90)
 

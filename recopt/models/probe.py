@@ -38,7 +38,7 @@ class Probe:
     def __init__(self, model: UserModel, space: Space) -> None:
         self.model, self.seen = model, space.seen
         self.schema: Schema = space.schema
-        self.sample = sample_rows(space.data)
+        self.sample = np.vstack([sample_rows(space.data), _rare_rows(space)])
         positions = [self.schema.positions[column] for column in model.columns]
         traces = [Trace(i, self.schema.features[i].is_numeric) for i in positions]
         handed = model.prepared(self.schema.decode(self.sample))
@@ -118,6 +118,15 @@ def sample_rows(data: Floats) -> Floats:
     chosen = np.random.default_rng(0).choice(len(data), min(len(data), _SAMPLE_ROWS), replace=False)
     extremes = [pick(data, axis=0) for pick in (np.argmin, np.argmax)]  # a missing value wins both
     return data[np.union1d(chosen, np.concatenate(extremes))]
+
+
+def _rare_rows(space: Space) -> Floats:
+    """A row for each level and special code, since a step of the user's own may treat one apart."""
+    positions = [np.empty(0, dtype=np.int64)]
+    for feature, column in zip(space.schema.features, space.data.T, strict=True):
+        marked = np.flatnonzero(np.isin(column, feature.special_codes) | (not feature.is_numeric))
+        positions.append(marked[np.unique(column[marked], return_index=True)[1][:_SAMPLE_ROWS]])
+    return space.data[np.unique(np.concatenate(positions))]
 
 
 def numbers_in(table: Any, j: int, size: int, absent: float = 0.0) -> Floats:

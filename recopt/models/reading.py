@@ -38,6 +38,13 @@ class ModelReader:
         self.model = model
         self._parsed: TreeModel | DenseModel | None = None
         self._readings: dict[Schema, Reading | BlackBox] = {}
+        self._fitted = _fitted_state(model)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the model has been fitted again since it was read."""
+        now = _fitted_state(self.model)
+        return any(now.get(key) is not value for key, value in self._fitted.items())
 
     def read(self, space: Space, extra: Floats | None = None) -> Reading | BlackBox:
         """The reading under `space`, checked on reference rows and on the rows `extra`."""
@@ -72,6 +79,17 @@ class ModelReader:
         rows = probe.sample if extra is None else np.vstack([probe.sample, extra])
         _check(reading, self.model, space.schema, rows)
         return reading
+
+
+def _fitted_state(model: UserModel) -> dict[tuple[int, str], object]:
+    """The objects that `fit` made. Fitting again replaces them."""
+    parts = [model.model, model.parts.estimator, *model.parts.steps]
+    return {
+        (k, name): value
+        for k, part in enumerate(parts)
+        for name, value in getattr(part, "__dict__", {}).items()
+        if name.endswith("_") or name == "_Booster"
+    }
 
 
 def on_scale(response: Response, scale: str, index: int, raw: Floats) -> Floats:

@@ -171,7 +171,8 @@ def _require_scorable(compiled: Compiled) -> None:
     except Exception as error:
         raise DataError(
             f"The model cannot score `data` ({str(error).strip()[:300]}). Pass rows like those "
-            "that it was fitted on; if they are encoded first, pass the whole Pipeline."
+            "that it was fitted on; if they are encoded first, pass the whole Pipeline. It is "
+            "handed a pandas DataFrame or an array."
         ) from error
 
 

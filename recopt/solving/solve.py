@@ -6,6 +6,7 @@ import numpy as np
 
 from recopt.errors import SpecError
 from recopt.problem.compiled import Query
+from recopt.problem.faithful import require_faithful
 from recopt.problem.problem import Problem
 from recopt.problem.results import Answers, Solutions, Status
 from recopt.solving.batches import run_batches
@@ -64,6 +65,8 @@ def solve_with(
     query = problem.compiled.query(X, strict=options.on_error == "raise")
     refused = query.rows[query.refused]
     route = choose_route(backend, query.compiled, refused, ceiling(options.budget))
+    if route[-1].exact:
+        require_faithful(query)
     for method in route if len(refused) else ():
         method.prepare(problem, options.random_state)
     answers = _answers_without_work(query, route[0].name)

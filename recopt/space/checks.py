@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recopt.space.compile_domains import encoded, encoded_bounds, named
+from recopt.space.compile_domains import encoded, encoded_bounds, encoded_moves, named
 from recopt.space.domains import action_limit
 from recopt.space.features import Feature, Kind
 from recopt.space.numbers import Bools, Floats, differs, tolerance
@@ -75,9 +75,8 @@ def _breach(
             return changed & ~np.isin(new, encoded(feature, rule.values, rule))
         case spec.Transitions():
             listed = np.zeros(len(new), dtype=bool)
-            for start, ends in rule.moves:
-                from_start = old == feature.value_of(start, rule)
-                listed |= from_start & np.isin(new, encoded(feature, ends, rule))
+            for start, ends in encoded_moves(feature, rule).items():
+                listed |= (old == start) & np.isin(new, ends)
             return changed & ~listed
         case declared.Special():
             codes = feature.special_codes

@@ -10,7 +10,7 @@ import numpy as np
 from recopt.errors import SpecError
 from recopt.space.domains import Domain
 from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Floats
+from recopt.space.numbers import Floats, both_precisions
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
 from recopt.spec import rules as spec
@@ -89,6 +89,14 @@ def encoded_bounds(feature: Feature, rule: spec.Bounds) -> tuple[float, float]:
     return low, high
 
 
+def encoded_moves(feature: Feature, rule: spec.Transitions) -> dict[float, Floats]:
+    return {
+        start: encoded(feature, new, rule)
+        for old, new in rule.moves
+        for start in both_precisions(feature.value_of(old, rule))
+    }
+
+
 def _boxed(domain: Domain, low: float | None, high: float | None) -> Domain:
     return replace(
         domain,
@@ -113,8 +121,7 @@ def _common_multiple(step: float, size: float) -> float:
 
 
 def _common_moves(domain: Domain, rule: spec.Transitions) -> dict[float, Floats]:
-    feature = domain.feature
-    moves = {feature.value_of(old, rule): encoded(feature, new, rule) for old, new in rule.moves}
+    moves = encoded_moves(domain.feature, rule)
     if domain.moves is None:
         return moves
     earlier = domain.moves

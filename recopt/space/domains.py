@@ -25,8 +25,6 @@ class Domain:
         Where a changed value may land; with `widens`, also anywhere between there and `old`.
     values, moves
         If given, the only destinations, and the destinations from each old value.
-    single
-        Whether destinations are float32 values.
     """
 
     feature: Feature
@@ -38,7 +36,11 @@ class Domain:
     step: float = 0.0
     values: Floats | None = None
     moves: Mapping[float, Floats] | None = field(default=None, repr=False)
-    single: bool = False
+
+    @property
+    def single(self) -> bool:
+        """Whether destinations are float32 values."""
+        return self.feature.is_numeric and self.feature.storage == np.float32
 
     @property
     def acts(self) -> bool:

@@ -10,14 +10,19 @@ import pandas as pd
 
 from recopt.errors import DataError, SpecError
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind, numpy_type
+from recopt.space.numbers import both_precisions
 from recopt.space.schema import Schema, read_numbers
 from recopt.spec import features as declared
 from recopt.spec.arguments import Name, plain, suggestion
 from recopt.spec.base import Rule
-from recopt.spec.rules import Bounds, Indirect
+from recopt.spec.expressions import Comparison, If
+from recopt.spec.rules import Allowed, Bounds, Indirect, Link, Step, Transitions
 
 MOST_FEATURES = 10_000
 MOST_LEVELS = 100_000
+
+# These lead to values that a float32 may not hold.
+_NEED_DOUBLES = (Step, Allowed, Transitions, Link, Comparison, If)
 
 _STATED_KINDS = {
     declared.Integer: Kind.INTEGER,
@@ -90,6 +95,8 @@ def _group_feature(data: pd.DataFrame, group: declared.ColumnGroup, rules: list[
 
 def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
     special = tuple(sorted({c for r in rules if isinstance(r, declared.Special) for c in r.codes}))
+    if numpy_type(column.dtype) == np.float32:
+        special = tuple(sorted({form for code in special for form in both_precisions(code)}))
     stated = _stated_kind(column.name, rules)
     kind = _inferred_kind(column, special) if stated is None else _STATED_KINDS[type(stated)]
     feature = Feature(column.name, kind, (column.name,), (column.dtype,), special=special)
@@ -136,7 +143,8 @@ def _mostly_numbers(column: pd.Series) -> bool:
 def _numeric_dtype(feature: Feature, rules: list[Rule]) -> Any:
     """The column's own dtype, unless it cannot hold the values that the rules allow."""
     storage = feature.storage
-    if storage.kind == "f" and storage.itemsize >= 4:
+    needs_digits = any(isinstance(rule, _NEED_DOUBLES) for rule in rules)
+    if storage == np.float64 or (storage == np.float32 and not needs_digits):
         return feature.dtypes[0]
     if storage.kind not in "iu" or feature.kind is Kind.REAL:
         return np.dtype(np.float64)

@@ -59,6 +59,13 @@ def tidy(values: Floats, magnitude: Any) -> Floats:
     return np.where(is_noise, rounded, values)
 
 
+def both_precisions(value: float) -> set[float]:
+    """A number from a rule as it was written, and as a float32 column holds it."""
+    return (
+        {value, float(np.float32(value))} if abs(value) < LARGEST_VALUE and value % 1 else {value}
+    )
+
+
 def common_unit(numbers: Iterable[float]) -> float:
     """The largest number of which all are multiples, to rounding; 0 if there is none."""
     pairs = [(Fraction(number).limit_denominator(10**6), number) for number in numbers]

@@ -152,10 +152,7 @@ class Space:
 
     def _domain(self, i: int, immutable: bool) -> Domain:
         rules = self.rules_about[i] + ([Immutable()] if immutable else [])
-        domain = reduce(compile_domains.narrowed, rules, self.defaults[i])
-        # Steps, links and comparisons hold to more digits than a float32 has.
-        is_single = domain.feature.is_numeric and domain.feature.storage == np.float32
-        return replace(domain, single=is_single and not domain.step and i not in self.coupled)
+        return reduce(compile_domains.narrowed, rules, self.defaults[i])
 
 
 def checked_rules(rules: Any) -> tuple[Rule, ...]:

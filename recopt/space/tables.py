@@ -23,13 +23,14 @@ def as_frame(table: Any, what: str, columns: Sequence[Name] | None = None) -> pd
 
     The columns of an array are `columns`, or x0, x1, ... if none are given.
     """
-    frame = _labelled(table) if is_labelled(table) else _unlabelled(table, what, columns)
+    frame = _labelled(table, what) if is_labelled(table) else _unlabelled(table, what, columns)
     repeated = frame.columns[frame.columns.duplicated()]
     if columns is not None:
         repeated = repeated[repeated.isin(columns)]
     if len(repeated):
         raise DataError(f"{what} has two columns named {repeated[0]!r}. Rename or drop one.")
-    return frame
+    sparse = {c: d.subtype for c, d in frame.dtypes.items() if isinstance(d, pd.SparseDtype)}
+    return frame.astype(sparse) if sparse else frame
 
 
 def require_columns(frame: pd.DataFrame, columns: Sequence[Name], what: str) -> None:
@@ -42,13 +43,15 @@ def require_columns(frame: pd.DataFrame, columns: Sequence[Name], what: str) -> 
         raise DataError(f"{what} lacks the {noun} {', '.join(map(repr, missing[:8]))}. {hint}")
 
 
-def _labelled(table: Any) -> pd.DataFrame:
+def _labelled(table: Any, what: str) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, pd.Series):
         return table.to_frame().T.infer_objects()
     if isinstance(table, Mapping):
         one_row = all(np.ndim(value) == 0 for value in table.values())
+        if len({len(value) for value in table.values() if np.ndim(value)}) > 1:
+            raise DataError(f"The columns of {what} have different lengths. Even them out.")
         return pd.DataFrame([dict(table)] if one_row else dict(table))
     if hasattr(table, "to_pandas"):
         return table.to_pandas()

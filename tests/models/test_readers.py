@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, early_stopping
 from sklearn import ensemble, linear_model, preprocessing, svm, tree
@@ -192,5 +193,31 @@ def test_a_subclass_that_predicts_otherwise_is_not_trusted():
             return (self.predict_proba(X)[:, 1] > 0.8).astype(int)
 
     X, y = table()
-    with pytest.raises(ro.UnsupportedError, match="predict does not follow"):
+    with pytest.raises(ro.UnsupportedError, match="Stricter has a predict of its own"):
         ro.solve(ro.Problem(Stricter(5).fit(X, y), X, target=1), X, backend="search")
+    patched = forest().fit(X, y)
+    patched.predict = lambda rows: Stricter.predict(patched, rows)
+    with pytest.raises(ro.UnsupportedError, match="predict does not follow"):
+        ro.solve(ro.Problem(patched, X, target=1), X, backend="search")
+
+
+def test_a_step_that_mixes_columns_for_one_rare_level_is_not_trusted():
+    X = pd.DataFrame({"pay": np.arange(3000) % 30, "per": ["annual", "weekly"] * 1500})
+    X.loc[1001, "per"] = "monthly"
+    yearly = preprocessing.FunctionTransformer(
+        lambda d: d[["pay"]].mul(1 + 11 * (d.per == "monthly"), axis=0)
+    )
+    problem = ro.Problem(make_pipeline(yearly, logistic()).fit(X, X.pay > 15), X, target=True)
+    with pytest.raises(ro.UnsupportedError, match="by itself"):
+        ro.solve(problem, X[:1], backend="ortools")
+
+
+def test_a_model_that_changed_after_it_was_read_proves_nothing():
+    X, y = table()
+    refitted, edited = forest().fit(X, y), scaled(logistic()).fit(X, y)
+    problems = [ro.Problem(model, X, target=1) for model in (refitted, edited)]
+    refitted.fit(X, 1 - y)
+    edited[-1].coef_ *= 2
+    for problem in problems:
+        with pytest.raises(ro.SpecError, match="new Problem"):
+            ro.solve(problem, X)

@@ -42,6 +42,7 @@ FORMS = {
         {"a": "int64[pyarrow]", "b": "double[pyarrow]", "c": "int16[pyarrow]"}
     ),
     "small": lambda X: X.astype({"a": "uint8", "b": "float32", "c": "int8"}),
+    "sparse": lambda X: X.astype(pd.SparseDtype(int, 0)),
     "polars": pl.from_pandas,
     "array": lambda X: X.to_numpy(),
     "numbered": lambda X: X.set_axis([5, 0, 1], axis=1),
@@ -58,7 +59,7 @@ def test_the_form_of_a_table_does_not_change_the_answer(grid, y, name, form):
     solutions = solved(MODELS[name](), X, y)
     if (form, name) != ("constant", "forest"):  # more columns, other random draws
         assert solutions.cost == pytest.approx(solved(MODELS[name](), grid, y).cost)
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X, pd.DataFrame) and form != "sparse":
         assert solutions.points.dtypes.equals(X.dtypes)
 
 
@@ -128,3 +129,13 @@ def test_sizes_past_the_limits_are_refused():
         ro.Problem(
             lambda X: np.zeros(len(X)), pd.DataFrame({"id": map(str, range(100_001))}), target=1
         )
+
+
+def test_rules_on_a_float32_column_mean_what_they_say():
+    X = pd.DataFrame({"a": [0.1, 0.2, 0.4, 9, -99.9] * 30}, dtype="float32")
+    model = HistGradientBoostingClassifier(max_iter=9).fit(X, X.a > 0.3)
+    problem = ro.Problem(model, X, target=True, rules=[ro.Special("a", codes=[-99.9])])
+    assert ro.solve(problem, X[4:5])[0].status == "infeasible"
+    for rule in (ro.Step("a", 0.1), ro.Transitions("a", {0.1: [6.9]})):
+        solutions = ro.solve(problem.replace(rules=[rule]), X[:1])
+        assert solutions[0].status == "optimal" and model.predict(solutions.points).all()

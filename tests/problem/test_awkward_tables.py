@@ -42,7 +42,7 @@ FORMS = {
         {"a": "int64[pyarrow]", "b": "double[pyarrow]", "c": "int16[pyarrow]"}
     ),
     "small": lambda X: X.astype({"a": "uint8", "b": "float32", "c": "int8"}),
-    "sparse": lambda X: X.astype(pd.SparseDtype(int, 0)),
+    "sparse": lambda X: X.astype({"a": pd.SparseDtype(int, 0)}),
     "polars": pl.from_pandas,
     "array": lambda X: X.to_numpy(),
     "numbered": lambda X: X.set_axis([5, 0, 1], axis=1),

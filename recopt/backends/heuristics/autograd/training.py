@@ -1,6 +1,7 @@
 """Stacks of small networks, and the loop that trains them. Torch's global seed is left alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 
 import torch
@@ -10,6 +11,7 @@ from recopt.errors import DataError
 MOST_TRAINING_ROWS = 100_000
 _BATCH = 128
 _STEPS_A_CHECK = 50
+_FEWEST_PARAMETERS_TO_SHARE = 50_000
 
 
 class Stack(torch.nn.Module):
@@ -45,7 +47,7 @@ def train(
     optimizer = torch.optim.Adam(module.parameters(), rate, fused=device.type in ("cpu", "cuda"))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     first = None
-    with torch.enable_grad():
+    with torch.enable_grad(), _threads_for(module):
         for step in range(steps):
             loss = loss_of(torch.randint(rows, (_BATCH,), generator=generator).to(device))
             optimizer.zero_grad()
@@ -58,6 +60,18 @@ def train(
                 _require_sound(loss.item(), 100 * (first + 1) if is_last else float("inf"), rate)
     module.zero_grad()
     module.requires_grad_(False)
+
+
+@contextmanager
+def _threads_for(module: torch.nn.Module) -> Iterator[None]:
+    """A small network trains fastest on one thread, and by far when other work shares the cores."""
+    threads = torch.get_num_threads()
+    if sum(each.numel() for each in module.parameters()) < _FEWEST_PARAMETERS_TO_SHARE:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _require_sound(loss: float, most: float, rate: float) -> None:

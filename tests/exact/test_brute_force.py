@@ -1,6 +1,6 @@
 """One table of problems, models by rules by costs, on every exact backend that accepts them.
 
-RECOPT_EXAMPLES sets how many rows the random test holds to brute force, eight to a problem.
+RECOPT_EXAMPLES sets how many problems the random test holds to brute force.
 """
 
 import os
@@ -17,11 +17,11 @@ from tests.support.referee import numbers_of, records
 
 BACKENDS = ["auto", "search", "ortools", "pulp", "cvxpy", "enumerate", ro.backends.ORTools("scip")]
 EXAMPLES = int(os.environ.get("RECOPT_EXAMPLES", "0"))
-ROWS = 8 if EXAMPLES else 2
+ROWS = 2
 
 
 def examples(count):
-    count = -(-EXAMPLES // (ROWS * len(FAMILIES))) or count
+    count = -(-EXAMPLES // len(FAMILIES)) or count
     options = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
     return settings(max_examples=count, derandomize=True, phases=[Phase.generate], **options)
 

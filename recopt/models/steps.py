@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from recopt.models.locally import locally
 from recopt.models.parsed import UnreadableError
 from recopt.models.wrappers import active_steps, is_kind
 
@@ -42,6 +43,7 @@ class Trace:
     only: tuple[float, ...] | None = None
 
 
+@locally()
 def follow(steps: Sequence[Any], sample: Any, traces: list[Trace]) -> tuple[Any, list[Trace]]:
     """The output of `steps` on `sample`, and a trace for each of its columns."""
     for step in steps:

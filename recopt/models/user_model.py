@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, SpecError, UnsupportedError
+from recopt.models.locally import locally
 from recopt.models.torch_model import TorchModel
 from recopt.models.wrappers import unwrap
 from recopt.space.numbers import Floats
@@ -51,11 +52,13 @@ class UserModel:
             return frame.set_axis(self._names, axis=1)
         return frame.to_numpy() if self._takes_array else frame
 
+    @locally()
     def predict(self, inputs: Any) -> Any:
         if self.is_function:
             return (self.probability(inputs, 1) > 0.5).astype(np.int64)
         return np.ravel(self.model.predict(inputs))
 
+    @locally()
     def probability(self, inputs: Any, index: int) -> Floats:
         if not self.is_function:
             return np.asarray(self.model.predict_proba(inputs), dtype=np.float64)[:, index]
@@ -68,6 +71,7 @@ class UserModel:
             )
         return ones.ravel() if index else 1 - ones.ravel()
 
+    @locally()
     def decision(self, inputs: Any, index: int) -> Floats:
         scores = np.ravel(self.model.decision_function(inputs)).astype(np.float64)
         return scores if index else -scores

@@ -194,7 +194,7 @@ class ActionProgram:
         guards = (guarded.guard for guarded in space.rows if guarded.guard is not None)
         if any(limit.among[i] for limit in space.limits) or any(i in g.moving for g in guards):
             return False
-        touching = self.domains[i].feature.storage.type(pieces.high[:-1])
+        touching = pieces.high[:-1].astype(self.domains[i].feature.storage)
         has_gaps = (pieces.low[1:] > above(touching)).any()
         in_one_cell = np.ptp(self.cells[i].locate(pieces.low)) == 0
         return isinstance(floor, Slopes) and floor.jump == 0 and in_one_cell and not has_gaps

@@ -73,9 +73,11 @@ def test_trees_and_an_unseen_category(client):
     X = data.assign(job=data["job"].where(data.index % 7 > 0, "pilot"))
     expected, audited = ro.solve(problem, X), ro.audit(problem, X, budget=0.1)
     with parallel_config(backend="dask"), distributed.get_task_stream(client) as stream:
+        problem = ro.Problem(model, data, target=True, rules=problem.rules)
         assert_same(ro.solve(problem, X), expected)
         assert_same(ro.audit(problem, X, budget=0.1).solutions, audited.solutions)
     assert sum("recopt-batch" in task["key"] for task in stream.data) >= 4
+    assert [task["key"] for task in stream.data if "recopt-" not in task["key"]] == []
 
 
 def test_the_model_arrives_once_a_worker(client, grid, tmp_path):

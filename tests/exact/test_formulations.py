@@ -47,7 +47,7 @@ def test_backends_equal_the_literal_program(model, formulation, backends):
     box = (X.min(axis=0), X.max(axis=0), 1 / np.ptp(X, axis=0))
     expected = [formulation.cheapest_cost(model, x, *box) for x in rows]
     for backend in backends.split():
-        solutions = ro.solve(problem, rows, backend=backend)
+        solutions = ro.solve(problem, rows, backend=backend, time_limit=600)
         assert list(solutions.status) == ["optimal"] * 3
         assert solutions.cost == pytest.approx(expected, abs=1e-6)
 
@@ -100,7 +100,7 @@ def test_real_features_are_solved_without_a_grid(name, rules):
         checked = ro.verify(problem, x, grid)
         best = checked.cost[checked.accepted & checked.allowed].to_numpy().min(initial=np.inf)
         for backend in ("auto", "pulp"):
-            solution = ro.solve(problem, x, backend=backend)[0]
+            solution = ro.solve(problem, x, backend=backend, time_limit=600)[0]
             assert solution.status == ("optimal" if best < np.inf else "infeasible"), (
                 cost,
                 solution,

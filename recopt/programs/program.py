@@ -13,6 +13,7 @@ from recopt.space.numbers import Floats
 
 _SMALLEST_COEFFICIENT = 2e-9  # solvers silently drop entries below about 1e-9
 _OBJECTIVE_SIZE = 1e4
+_NEGLIGIBLE = 1e-200  # a step to the neighbour of 0 gives less, and scaling that up overflows
 
 
 class Sort(Enum):
@@ -56,7 +57,7 @@ def weighted(weights: Iterable[float], parts: Iterable[Linear]) -> Linear:
             constant += weight * part.constant
             for variable, coefficient in part.terms.items():
                 terms[variable] = terms.get(variable, 0.0) + weight * coefficient
-    return Linear({v: c for v, c in terms.items() if c}, constant)
+    return Linear({v: c for v, c in terms.items() if not abs(c) < _NEGLIGIBLE}, constant)
 
 
 def total(parts: Iterable[Linear]) -> Linear:
@@ -132,7 +133,11 @@ class Program:
             small = {v: c for v, c in terms.items() if abs(c) < _SMALLEST_COEFFICIENT * size}
             least, most = self.range_of(Linear(small)) if small else (0.0, 0.0)
             kept = {v: c / size for v, c in terms.items() if v not in small}
-            scaled.append(Row(kept, (low - most) / size, (high - least) / size))
+            # Solvers refuse huge sides, and all sides out of the row's reach mean the same.
+            far = 1.0 + sum(max(-self.lower[v], self.upper[v]) for v in kept)
+            sides = ((low - most) / size, (high - least) / size)
+            low, high = (s if abs(s) == np.inf else min(max(s, -far), far) for s in sides)
+            scaled.append(Row(kept, low, high))
         return scaled
 
     def scaled_objective(self) -> tuple[dict[int, float], float]:

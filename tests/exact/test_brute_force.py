@@ -54,13 +54,19 @@ def check(case, backend, budget=None):
     return True
 
 
-def check_at_random(family, seed, rows=ROWS):
+def draw(family, seed, rows=ROWS):
+    """A problem, a budget, and the backends in the order in which to try them."""
     rng = np.random.default_rng([seed, FAMILIES.index(family)])
     cost, joint = str(rng.choice(list(COSTS))), rng.random() < 0.4
     case = random_case(family, cost, int(rng.integers(10**9)), joint, rows)
     # A budget that equals some row's optimum is the hardest kind.
     budget = min(case.optima[0], 5.0) * rng.choice([1.0, 1.5]) if rng.random() < 0.4 else None
-    assert any(check(case, BACKENDS[k], budget) for k in rng.permutation(len(BACKENDS)))
+    return case, budget, [BACKENDS[k] for k in rng.permutation(len(BACKENDS))]
+
+
+def check_at_random(family, seed, rows=ROWS):
+    case, budget, backends = draw(family, seed, rows)
+    assert any(check(case, backend, budget) for backend in backends)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -106,3 +112,10 @@ def test_an_audit_finds_a_witness_exactly_where_there_is_one(family, seed):
 )
 def test_problems_on_which_a_solver_can_lose_the_optimum(family, seed):
     check_at_random(family, seed, rows=8)
+
+
+@pytest.mark.parametrize(("family", "seed"), [("lightgbm", 1552), ("xgboost", 1039)])
+@pytest.mark.parametrize("backend", ["ortools", "pulp", BACKENDS[-1]], ids=str)
+def test_an_action_as_small_as_the_step_to_the_neighbour_of_zero(family, seed, backend):
+    case, budget, _ = draw(family, seed)
+    assert check(case, backend, budget)

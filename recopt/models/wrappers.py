@@ -3,12 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-import numpy as np
-
 from recopt.errors import SpecError
-from recopt.models.parsed import DOUBLE_EPSILON, Cutoff, Response, UnreadableError
+from recopt.models.calibration import calibrated
+from recopt.models.parsed import Cutoff, Response
 from recopt.models.torch_model import TorchModel
-from recopt.space.numbers import Floats
 
 
 @dataclass
@@ -30,7 +28,7 @@ class Unwrapped:
             if is_kind(wrapper, *_THRESHOLDS):
                 inner = replace(inner, cutoff=_threshold_of(wrapper))
             else:
-                inner = _calibrated(wrapper, inner)
+                inner = calibrated(wrapper, inner)
         return inner
 
 
@@ -90,23 +88,3 @@ def _threshold_of(wrapper: Any) -> Cutoff:
         value = (0.5 if on_probability else 0.0) if value == "auto" else value
     index = 1 if label is None else list(estimator.classes_).index(label)
     return Cutoff(scale, index, float(value), inclusive=True)
-
-
-def _calibrated(wrapper: Any, inner: Response) -> Response:
-    calibrator = wrapper.calibrated_classifiers_[0].calibrators[0]
-    decision, inner_probability = inner.decision, inner.probability
-
-    def probability(raw: Floats, index: int) -> Floats:
-        if decision is not None:
-            scores = decision(raw)
-        elif inner_probability is not None:
-            scores = inner_probability(raw, 1)
-        else:
-            raise UnreadableError("the calibrated estimator has no score")
-        ones = np.asarray(calibrator.predict(scores), dtype=np.float64)
-        ones = ones[:, -1] if ones.ndim == 2 else ones
-        return ones if index else 1 - ones
-
-    # A flat stretch of an isotonic curve may lie on a cut-off, so its height must count as exact.
-    noise = 0.0 if wrapper.method == "isotonic" else 8 * max(inner.noise, DOUBLE_EPSILON)
-    return Response(Cutoff("probability", 1, 0.5), probability, None, noise)

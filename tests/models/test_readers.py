@@ -5,7 +5,9 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from lightgbm import LGBMClassifier, early_stopping
+from packaging.version import parse as parse_version
 from sklearn import ensemble, linear_model, preprocessing, svm, tree
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
@@ -113,11 +115,6 @@ PLAIN = {
     "fixed": FixedThresholdClassifier(forest(), threshold=0.3, pos_label=0),
     "fixed decision": FixedThresholdClassifier(scaled(svm.LinearSVC()), threshold=0.4),
     "tuned": TunedThresholdClassifierCV(scaled(logistic()), cv=2),
-    "sigmoid": CalibratedClassifierCV(scaled(svm.LinearSVC()), cv=2, ensemble=False),
-    "isotonic": CalibratedClassifierCV(boosted(), method="isotonic", cv=2, ensemble=False),
-    "temperature": CalibratedClassifierCV(
-        scaled(logistic()), method="temperature", cv=2, ensemble=False
-    ),
 }
 WITH_GAPS = {
     "tree": tree.DecisionTreeClassifier(random_state=0),
@@ -142,6 +139,26 @@ WITH_TEXT = {
 def test_the_reading_gives_the_models_own_scores(name):
     X, y = table(text=name in WITH_TEXT, gaps=name not in PLAIN)
     assert_faithful((PLAIN | WITH_GAPS | WITH_TEXT)[name].fit(X, y), X)
+
+
+CALIBRATED = {
+    "decision only": scaled(svm.LinearSVC()),
+    "votes": forest(),
+    "float32": boosted(),
+    "both, linear": scaled(logistic()),
+    "both, trees": ensemble.HistGradientBoostingClassifier(max_iter=8),
+    "both, lightgbm": light(),
+}
+
+
+@pytest.mark.parametrize("name", CALIBRATED)
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+def test_a_calibrated_reading_gives_the_models_own_scores(method, name):
+    if method == "temperature" and parse_version(sklearn.__version__) < parse_version("1.8"):
+        pytest.skip("this scikit-learn has no temperature scaling")
+    X, y = table()
+    model = CalibratedClassifierCV(CALIBRATED[name], method=method, cv=2, ensemble=False)
+    assert_faithful(model.fit(X, y), X)
 
 
 def test_early_stopping_leaves_the_extra_trees_out():

@@ -38,7 +38,7 @@ def read_lightgbm(model: Any, inputs: Any) -> TreeModel:
                 return np.trunc(values)
         return values
 
-    response = logistic(Cutoff("probability", 1, 0.5), slope=slope)
+    response = logistic(Cutoff("probability", 1, 0.5), slope=slope, decision=True)
     categories = _categories(dump, inputs)
     return TreeModel(trees, response, accepts_infinity=True, categories=categories, adjust=adjust)
 

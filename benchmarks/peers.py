@@ -102,7 +102,7 @@ def plot(results: dict[str, dict[str, pd.DataFrame]], path: Path) -> None:
 
     provers = {"treecf-exact", "ocean-cp"}
     results = {title: tools for title, tools in results.items() if provers & set(tools)}
-    figure = Figure(figsize=(3 * len(results), 3), layout="constrained")
+    figure = Figure(figsize=(3 * len(results), 3.3), layout="constrained")
     panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
     for axes, (title, tools) in zip(panels, results.items(), strict=True):
         for tool in (tool for tool in tools if tool in {"recopt", *provers}):
@@ -111,7 +111,7 @@ def plot(results: dict[str, dict[str, pd.DataFrame]], path: Path) -> None:
             axes.step([1e-3, *times, 2 * SECONDS], counts, where="post", label=tool)
         axes.set(xscale="log", xlabel="seconds a row", yticks=range(0, ROWS + 1, 5))
         axes.set_title(title, fontsize=10)
-        axes.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.72, 0.8))
+        axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=2)
     panels[0].set_ylabel("rows proved")
     figure.savefig(path, dpi=90)
 

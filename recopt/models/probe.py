@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from recopt.models.locally import locally
 from recopt.models.steps import Trace, follow
 from recopt.models.user_model import UserModel
 from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Floats, last_where
@@ -55,7 +54,6 @@ class Probe:
         """Whether the model is only ever handed whole numbers for a numeric feature."""
         return self.schema.features[i].storage.kind in "iu"
 
-    @locally()
     def outputs(self, values: Mapping[int, Floats]) -> Any:
         """The estimator's inputs, in which row r has the r-th of each feature's `values`."""
         rows = np.tile(self.sample[0], (max(map(len, values.values()), default=1) or 1, 1))
@@ -63,9 +61,7 @@ class Probe:
             rows[: len(column), i] = column
         with _WARNINGS_LOCK, warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            table = self.model.prepared(self.schema.decode(rows))
-            for step in self.model.parts.steps:
-                table = step.transform(table)
+            table = self.model.transformed(self.schema.decode(rows))
         return table.tocsc() if scipy.sparse.issparse(table) else _as_pandas(table)
 
     def passes(self, values: Mapping[int, Floats]) -> bool:

@@ -53,6 +53,14 @@ class UserModel:
         return frame.to_numpy() if self._takes_array else frame
 
     @locally()
+    def transformed(self, frame: pd.DataFrame) -> Any:
+        """What the Pipeline's steps hand to the estimator."""
+        table = self.prepared(frame)
+        for step in self.parts.steps:
+            table = step.transform(table)
+        return table
+
+    @locally()
     def predict(self, inputs: Any) -> Any:
         if self.is_function:
             return (self.probability(inputs, 1) > 0.5).astype(np.int64)

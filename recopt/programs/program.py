@@ -57,6 +57,7 @@ def weighted(weights: Iterable[float], parts: Iterable[Linear]) -> Linear:
             constant += weight * part.constant
             for variable, coefficient in part.terms.items():
                 terms[variable] = terms.get(variable, 0.0) + weight * coefficient
+    # Written with `not`, so that a NaN stays and fails in the solver.
     return Linear({v: c for v, c in terms.items() if not abs(c) < _NEGLIGIBLE}, constant)
 
 

@@ -12,9 +12,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
-from joblib.parallel import get_active_backend
-
 from recopt.errors import UnsupportedError
+from recopt.models.locally import dask_client
 
 _QUEUED_A_CORE = 4
 
@@ -23,10 +22,7 @@ SetUp = Callable[[], Callable[[Any], Any]]
 
 def active_client() -> Any:
     """The Dask client in force, or None. A task that is already on a worker stays there."""
-    if "distributed" not in sys.modules or is_worker():
-        return None
-    client = getattr(get_active_backend()[0], "client", None)
-    return client if isinstance(client, sys.modules["distributed"].Client) else None
+    return None if is_worker() else dask_client()
 
 
 def is_worker() -> bool:

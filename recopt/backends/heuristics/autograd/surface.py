@@ -53,10 +53,7 @@ class Surface:
         """What the estimator is handed for encoded rows."""
         if (network := self.compiled.network) is not None:
             return network.columns(rows)
-        model = self.compiled.judge.model
-        table = model.prepared(self.compiled.space.schema.decode(rows))
-        for step in model.parts.steps:
-            table = step.transform(table)
+        table = self.compiled.judge.model.transformed(self.compiled.space.schema.decode(rows))
         return np.array(table.toarray() if scipy.sparse.issparse(table) else table, np.float64)
 
     def around(self, rows: Floats, margin: float) -> Callable[[Any, torch.Tensor], torch.Tensor]:

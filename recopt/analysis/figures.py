@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from recopt.analysis.guarantees import Range, clopper_pearson, intervals, share, shares, spread
 from recopt.errors import SpecError
 from recopt.problem.results import Status
-from recopt.space.numbers import Bools, Floats, tolerance
+from recopt.space.numbers import Bools, Floats, cost_tolerance
 
 _CURVE_POINTS = 201
 
@@ -102,7 +102,7 @@ class Figures:
         """
         known = self.outcomes
         at = self._usual_budgets() if budgets is None else _checked_budgets(budgets)
-        ceilings = at + tolerance(at)
+        ceilings = at + cost_tolerance(at)
         proved = np.searchsorted(np.sort(known.cost[np.isfinite(known.cost)]), ceilings, "right")
         is_out = self._status == Status.INFEASIBLE
         floors = np.where(self._status == Status.OPTIMAL, known.cost, known.lower_bound)[~is_out]

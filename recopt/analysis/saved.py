@@ -20,7 +20,7 @@ from recopt.errors import DataError
 from recopt.problem.gate import verify
 from recopt.problem.problem import Problem
 from recopt.problem.results import Status
-from recopt.space.numbers import ceiling, tolerance
+from recopt.space.numbers import ceiling, cost_tolerance
 from recopt.spec.arguments import plain
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class SavedAudit(Figures):
         )
         table = verify(problem, X, points)
         cost, recorded = table["cost"].to_numpy(), kept["cost"].to_numpy()
-        same = (np.abs(cost - recorded) <= tolerance(recorded)) & (cost <= ceiling(self.budget))
+        same = (np.abs(cost - recorded) <= cost_tolerance(recorded)) & (cost <= ceiling(self.budget))
         return table.assign(holds=table["accepted"] & table["allowed"] & same)
 
 

@@ -17,6 +17,7 @@ from recopt.problem.problem import Problem
 from recopt.space.numbers import Bools, Floats, Ints
 
 TIME_LIMIT = "the time limit was reached"
+ROUNDING_DECIDES = "rounding decides here, and no proof closes the gap"
 
 
 @dataclass(frozen=True)

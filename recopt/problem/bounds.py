@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from recopt.space.features import Kind
+from recopt.space.numbers import cost_tolerance
 from recopt.space.reach import reach, reachable_levels
 from recopt.space.space import Space
 
-_NOISE = 1e-12  # keeps a value whose cost equals the budget, without widening the box visibly
 
 
 def bounds_frames(
@@ -15,7 +15,8 @@ def bounds_frames(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     schema = space.schema
     old = schema.encode(frame)
-    ceiling = np.inf if budget is None else budget + _NOISE * max(1.0, budget)
+    # This keeps a value whose cost equals the budget, without widening the box visibly.
+    ceiling = np.inf if budget is None else budget + cost_tolerance(budget) / 1000
     low, high = reach(space, old, ceiling)
     options = {}
     for i, feature in enumerate(schema.features):

@@ -15,7 +15,7 @@ from recopt.programs.pieces import Enclosure, Pieces, enclose, intervals, neares
 from recopt.programs.program import Linear, Program, total
 from recopt.programs.trees import TreeGain
 from recopt.space.curves import Slopes
-from recopt.space.numbers import OPTIMALITY_TOLERANCE, Floats, above
+from recopt.space.numbers import Floats, above, optimality_gap
 from recopt.space.reach import reach
 
 # Wider grids are solved as real numbers first: one step is too small an entry for a solver.
@@ -75,7 +75,7 @@ class ActionProgram:
         self.objective = Objective(self.program, self.space, self.choices, lessons.enclosures)
         if minimise or not (self.space.cost.is_max or np.isinf(ceiling)):
             # A solver may call a program infeasible if its only solutions lie right on a row.
-            most = ceiling if gap else ceiling + OPTIMALITY_TOLERANCE / 4 * max(1.0, ceiling)
+            most = ceiling if gap else ceiling + optimality_gap(ceiling) / 4
             cost = self.objective.build(most)
             self.program.require(cost, high=most)
             self.program.objective = cost if minimise else Linear()

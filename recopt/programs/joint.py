@@ -7,7 +7,7 @@ import numpy as np
 from recopt.programs.choice import Choice
 from recopt.programs.program import ONE, Linear, Program, total, weighted
 from recopt.space.joint import GuardedRow, LinearRow
-from recopt.space.numbers import Floats, above, common_unit, last_where, tolerance
+from recopt.space.numbers import Floats, above, common_unit, last_where
 from recopt.space.reach import own_reach
 from recopt.space.space import Space
 
@@ -49,7 +49,7 @@ class JointRules:
         program, domain = self.program, self.space.domains[follower]
         sources, rates = zip(*self.space.links.sources[follower], strict=True)
         own = self._change(follower) - weighted(rates, map(self._change, sources))
-        slack = float(tolerance(self.old[follower])) / 2
+        slack = float(self.space.links.tolerance(follower, self.old, self.old))
         acts = self.acts[follower] = program.variable() if domain.acts else Linear()
         for sign, limit in ((1.0, domain.action_high), (-1.0, -domain.action_low)):
             self._require_if(ONE - acts, own * sign, 0.0, slack)

@@ -27,7 +27,7 @@ def without_needless_changes(
         is_open = space.cost(task.rows[owner], trials) >= task.known.bound[owner] - _BOUND_NOISE
         owner, trials = owner[is_open], trials[is_open]
         verdict = inspect(task.compiled, task.rows[owner], trials, task.margin)
-        usable = np.flatnonzero(verdict.passes() & (verdict.cost <= cost[owner] + _COST_NOISE))
+        usable = np.flatnonzero(verdict.passes() & (verdict.cost <= cost[owner] * (1 + _COST_NOISE)))
         # Keep the most room to spare, so that as many further changes as possible can go.
         spare = task.compiled.judge.direction * verdict.score[usable]
         usable = usable[np.argsort(-spare, kind="stable")]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from recopt.backends.base import Backend, Findings, Task
+from recopt.backends.base import ROUNDING_DECIDES, Backend, Findings, Task
 from recopt.problem.gate import Verdict, inspect
 from recopt.problem.results import Answers, Status
 from recopt.solving.polish import inside_boxes, without_needless_changes
-from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed
+from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, Floats, Ints, differs, is_closed
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,8 @@ def _answers(
     # A verified action below a "bound" shows the bound wrong, so it proves nothing.
     contradicted = found & ~is_closed(bound, cost) & (bound > cost)
     bound = np.where(contradicted, 0.0, bound)
-    optimal, infeasible = found & is_closed(cost, bound) & exact, ~found & np.isinf(bound)
+    closed = is_closed(cost, bound) | (_only_rounding_is_left(task, cost, bound) & ~contradicted)
+    optimal, infeasible = found & closed & exact, ~found & np.isinf(bound)
     status = np.empty(len(cost), dtype=object)
     status[:] = [Status.UNKNOWN]
     for rows, value in (
@@ -123,6 +124,18 @@ def _answers(
         seconds=known.seconds,
         reason=reason,
     )
+
+
+def _only_rounding_is_left(task: Task, cost: Floats, bound: Floats) -> Bools:
+    """A real feature must pass the model's rounding error, which is no share of a small cost."""
+    known = task.known
+    stalled = known.reason == ROUNDING_DECIDES
+    if not stalled.any():
+        return stalled
+    is_real = [not domain.is_discrete for domain in task.compiled.space.value_domains]
+    slides = differs(task.rows, known.points)[:, is_real].any(axis=1)
+    with np.errstate(invalid="ignore"):
+        return stalled & slides & (cost - bound <= OPTIMALITY_TOLERANCE)
 
 
 def _indirect(task: Task, known: Findings) -> Bools:

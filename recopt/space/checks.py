@@ -8,7 +8,7 @@ import numpy as np
 from recopt.space.compile_domains import encoded, encoded_bounds, encoded_moves, named
 from recopt.space.domains import action_limit
 from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Bools, Floats, differs, tolerance
+from recopt.space.numbers import Bools, Floats, differs, step_tolerance
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
@@ -28,8 +28,7 @@ def breaches(space: "Space", old: Floats, new: Floats) -> Iterator[tuple[Rule, B
         # A follower's own action is a difference of sums, so it has the tolerance of its link.
         slack = np.zeros(len(new))
         if i in space.links.sources:
-            pushed, largest = space.links.push(i, old, new)
-            slack = tolerance(largest, old[:, i], new[:, i]) * (pushed != 0)
+            slack = space.links.tolerance(i, old, new) * (space.links.push(i, old, new)[0] != 0)
         for rule in space.rules_about[i]:
             broken = _breach(rule, schema.features[i], old[:, i], new[:, i], own[:, i], slack)
             if broken is not None:
@@ -67,7 +66,7 @@ def _breach(
             return ((own < low - slack) | (own > high + slack)) & ((slack > 0) | ~in_box)
         case spec.Step():
             off = np.abs(own - np.rint(own / rule.size) * rule.size)
-            return off > np.maximum(slack, tolerance(old, new))
+            return off > np.maximum(slack, step_tolerance(rule.size, old, new))
         case spec.Bounds():
             low, high = encoded_bounds(feature, rule)
             return changed & ~((low <= new) & (new <= high))

@@ -139,7 +139,9 @@ def _numeric_term(schema: Schema, term: Term, rule: Rule, sign: float) -> RowTer
         if term.name not in feature.columns or feature.encoding == "plain":
             raise _unordered(rule, feature)
         table = feature.patterns[:, feature.columns.index(term.name)]
-    return RowTerm(schema.position(term.name, rule), term.when, sign * term.coefficient, table)
+    position, scale = schema.position(term.name, rule), feature.scale
+    is_real = feature.kind is Kind.REAL
+    return RowTerm(position, term.when, sign * term.coefficient, table, scale if is_real else None)
 
 
 def _unordered(rule: Rule, feature: Feature) -> SpecError:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Bools, Floats, tidy, tolerance
+from recopt.space.numbers import Bools, Floats, step_tolerance, tidy
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Domain:
 
     def on_step(self, old: Any, new: Any) -> Bools:
         steps = np.rint((new - old) / self.step)
-        return np.abs(new - old - steps * self.step) <= tolerance(old, new)
+        return np.abs(new - old - steps * self.step) <= step_tolerance(self.step, old, new)
 
     def _span(self, old: Any) -> tuple[Any, Any]:
         """The interval in which a changed value lands. It may be empty."""

@@ -27,7 +27,8 @@ class Feature:
     """A column, or a group of 0/1 columns, that is acted on and charged as one.
 
     `dtypes` are those handed to the model. The first `known` levels come from the reference data
-    or a rule; later ones were met in a query, and nobody may move to them.
+    or a rule; later ones were met in a query, and nobody may move to them. `scale` is the size of
+    an ordinary change, which tolerances follow.
     """
 
     name: Name
@@ -38,6 +39,7 @@ class Feature:
     known: int = 0
     encoding: Literal["plain", "one_hot", "thermometer"] = "plain"
     special: tuple[float, ...] = ()
+    scale: float = 1.0
 
     @property
     def is_numeric(self) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from recopt.errors import DataError, SpecError
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind, numpy_type
-from recopt.space.numbers import both_precisions
+from recopt.space.numbers import Floats, both_precisions
 from recopt.space.schema import Schema, read_numbers
 from recopt.spec import features as declared
 from recopt.spec.arguments import Name, plain, suggestion
@@ -100,6 +100,8 @@ def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
     stated = _stated_kind(column.name, rules)
     kind = _inferred_kind(column, special) if stated is None else _STATED_KINDS[type(stated)]
     feature = Feature(column.name, kind, (column.name,), (column.dtype,), special=special)
+    if kind is Kind.REAL:
+        feature = replace(feature, scale=_spread(_amounts(column, special)))
     if feature.is_numeric:
         return replace(feature, dtypes=(_numeric_dtype(feature, rules),))
     levels = _levels(column, stated, special)
@@ -130,9 +132,21 @@ def _inferred_kind(column: pd.Series, special: tuple[float, ...]) -> Kind:
         )
     if content in ("mixed", "mixed-integer") and not _mostly_numbers(column):
         return Kind.CATEGORICAL
-    values = read_numbers(column)[0]
-    amounts = values[np.isfinite(values) & ~np.isin(values, special)]
+    amounts = _amounts(column, special)
     return Kind.INTEGER if len(amounts) and (amounts % 1 == 0).all() else Kind.REAL
+
+
+def _amounts(column: pd.Series, special: tuple[float, ...]) -> Floats:
+    values = read_numbers(column)[0]
+    return values[np.isfinite(values) & ~np.isin(values, special)]
+
+
+def _spread(amounts: Floats) -> float:
+    """The range of the values, but no more than the bulk of them bears out: 999999999 is common."""
+    values = np.unique(amounts)
+    if len(values) < 2:
+        return float(np.abs(values).sum()) or 1.0
+    return float(min(np.ptp(values), 10 * np.median(np.abs(values - np.median(values)))))
 
 
 def _mostly_numbers(column: pd.Series) -> bool:

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from recopt.space.numbers import Bools, Floats, tidy, tolerance
+from recopt.space.features import Kind
+from recopt.space.numbers import Bools, Floats, are_whole, tidy, tolerance
 from recopt.space.schema import Schema
 from recopt.spec.base import Rule
 
@@ -33,13 +34,23 @@ class Links:
         stuck = self.schema.features[follower].is_stuck(old[..., follower])
         return np.where(stuck, 0.0, total), largest
 
+    def tolerance(self, follower: int, old: Floats, new: Floats) -> Floats:
+        """How far a follower may be from where its links put it. Whole numbers may not be."""
+        sources, rates = zip(*self.sources[follower], strict=True)
+        features, tied = self.schema.features, (follower, *sources)
+        ends = (old[..., follower], new[..., follower], self.push(follower, old, new)[1])
+        slack = tolerance(*ends, scale=features[follower].scale)
+        if any(features[i].kind is Kind.REAL for i in tied):
+            return slack
+        return np.where(are_whole(*rates, *(old[..., i] for i in tied)), 0.0, slack)
+
     def own_actions(self, old: Floats, new: Floats) -> Floats:
         """Each feature's change less what links added; exactly 0 where they explain it all."""
         own = np.nan_to_num(new - old)
         for follower in self.sources:
-            pushed, largest = self.push(follower, old, new)
+            pushed = self.push(follower, old, new)[0]
             rest = own[..., follower] - pushed
-            noise = tolerance(largest, old[..., follower], new[..., follower]) * (pushed != 0)
+            noise = self.tolerance(follower, old, new) * (pushed != 0)
             own[..., follower] = np.where(np.abs(rest) <= noise, 0.0, rest)
         return own
 
@@ -56,12 +67,16 @@ class Links:
 
 @dataclass(frozen=True)
 class RowTerm:
-    """`coefficient` times a feature's value, or times `table` at its level."""
+    """`coefficient` times a feature's value, or times `table` at its level.
+
+    `scale` is the feature's, if it is a real one.
+    """
 
     feature: int
     when: Literal["new", "old", "delta"]
     coefficient: float
     table: Floats | None = None
+    scale: float | None = None
 
     def at(self, values: Any) -> Floats:
         if self.table is None:
@@ -92,10 +107,25 @@ class LinearRow:
         """The features whose new value the row reads."""
         return tuple(dict.fromkeys(term.feature for term in self.terms if term.when != "old"))
 
+    def tolerance(self, old: Floats) -> Floats:
+        """By how much the left side may miss 0, for each old row and any action.
+
+        It is 0 on whole numbers. Otherwise it is 1e-9 of the largest coefficient times its
+        feature's scale, plus the last bits of the constant and of the terms at `old`.
+        """
+        at_rest = [term.at(old[..., term.feature]) for term in self.terms]
+        size = sum(map(np.abs, at_rest), np.full(old.shape[:-1], abs(self.constant)))
+        scale = max((abs(t.coefficient) * (t.scale or 1.0) for t in self.terms), default=0.0)
+        slack = tolerance(size, scale=scale)
+        if any(term.scale for term in self.terms):
+            return slack
+        numbers = (self.constant, *(term.coefficient for term in self.terms), *at_rest)
+        return np.where(are_whole(*numbers), 0.0, slack)
+
     def value(self, old: Floats, new: Floats) -> tuple[Floats, Floats]:
         """The left side, and the tolerance that it is held to."""
         values = [term.value(old, new) for term in self.terms]
-        return sum(values, np.full((), self.constant)), tolerance(self.constant, *values)
+        return sum(values, np.full((), self.constant)), self.tolerance(old)
 
     def excess(self, old: Floats, new: Floats) -> tuple[Floats, Floats]:
         value, slack = self.value(old, new)

@@ -13,28 +13,51 @@ Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 
 RULE_TOLERANCE = 1e-9
+ROUNDING = 4e-15  # a few last bits
 OPTIMALITY_TOLERANCE = 1e-6
 LARGEST_INTEGER = 2.0**53  # beyond it, doubles skip whole numbers
 LARGEST_VALUE = 1e30  # well inside float32, which most tree libraries cast to
 
 
-def tolerance(*terms: Any) -> Floats:
-    """How far a step, link, comparison or budget over these terms may be off."""
-    largest: Any = 1.0
+def tolerance(*terms: Any, scale: float = 1.0) -> Floats:
+    """How far a sum of these terms may be off, where a change of `scale` is an ordinary one."""
+    largest: Any = 0.0
     for term in terms:
         largest = np.fmax(largest, np.abs(term))
-    return RULE_TOLERANCE * largest
+    return RULE_TOLERANCE * scale + ROUNDING * largest
+
+
+def are_whole(*terms: Any) -> Bools:
+    """Where every term is a whole number, so that sums and products of them are exact."""
+    whole: Any = True
+    for term in terms:
+        whole = whole & (np.floor(term) == term)
+    return whole
+
+
+def step_tolerance(size: float, old: Any, new: Any) -> Floats:
+    return np.where(are_whole(size, old, new), 0.0, tolerance(old, new, scale=size))
+
+
+def cost_tolerance(cost: Any) -> Floats:
+    """By how much rounding may lift a cost: 0.4 - 0.1 is within a budget of 0.3."""
+    return np.minimum(np.clip(RULE_TOLERANCE * cost, RULE_TOLERANCE, 1e-3), 1e-6 * cost)
 
 
 def ceiling(budget: float | None) -> float:
     """The highest cost that counts as within `budget`."""
-    return np.inf if budget is None else budget + float(tolerance(budget))
+    return np.inf if budget is None else budget + float(cost_tolerance(budget))
+
+
+def optimality_gap(cost: Any) -> Any:
+    """How far below a cost its proof may end. It is a share of the cost, however small that is."""
+    return OPTIMALITY_TOLERANCE * np.clip(1.0, cost, 10 * cost)
 
 
 def is_closed(cost: Any, bound: Any) -> Any:
     """Whether a lower bound proves a finite cost cheapest."""
     with np.errstate(invalid="ignore"):
-        return np.isfinite(cost) & (cost - bound <= OPTIMALITY_TOLERANCE * np.maximum(1.0, cost))
+        return np.isfinite(cost) & (cost - bound <= optimality_gap(cost))
 
 
 def differs(old: Any, new: Any) -> Bools:

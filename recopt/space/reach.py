@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from recopt.space.features import Kind
 from recopt.space.joint import GuardedRow, RowTerm
-from recopt.space.numbers import Bools, Floats, tolerance
+from recopt.space.numbers import ROUNDING, RULE_TOLERANCE, Bools, Floats
 
 if TYPE_CHECKING:
     from recopt.space.space import Space
@@ -66,11 +67,18 @@ def _snapped(space: "Space", i: int, old: Floats, low: Any, high: Any) -> tuple[
 def _narrow(space: "Space", i: int, old: Floats, low: Floats, high: Floats, *ends: Any) -> None:
     """Intersect feature i's interval with one computed in floating point."""
     lowest, highest = ends
+    feature = space.schema.features[i]
     discrete = space.value_domains[i].is_discrete or i in space.links.sources
-    noise: Any = 1.0 if discrete else 1e-6
-    noise = np.where((lowest == old[:, i]) & (highest == old[:, i]), 0.0, noise)
-    lowest = np.fmax(low[:, i], lowest - noise * tolerance(lowest, old[:, i]))
-    highest = np.fmin(high[:, i], highest + noise * tolerance(highest, old[:, i]))
+    share: Any = RULE_TOLERANCE * (1.0 if discrete else 1e-6)
+    share = np.where((lowest == old[:, i]) & (highest == old[:, i]), 0.0, share)
+
+    def noise(end: Any) -> Floats:
+        size = np.fmax(np.fmax(np.abs(end), np.abs(old[:, i])), feature.scale)
+        most = np.inf if feature.kind is Kind.REAL else 0.25 + ROUNDING * size
+        return np.fmin(share * size, most)
+
+    lowest = np.fmax(low[:, i], lowest - noise(lowest))
+    highest = np.fmin(high[:, i], highest + noise(highest))
     low[:, i], high[:, i] = _snapped(space, i, old[:, i], lowest, highest)
 
 

@@ -7,16 +7,15 @@ finer. A tightened program is used only to find an action.
 
 import numpy as np
 
-from recopt.backends.base import TIME_LIMIT, Task
+from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Task
 from recopt.backends.programmed.ceilings import rising_ceilings
 from recopt.backends.programmed.refine import cut_finer, cut_off, nearby_points
 from recopt.problem.gate import inspect
 from recopt.programs.actions import ActionProgram, Lessons
 from recopt.solvers.base import Outcome, Solver, solve_program
-from recopt.space.numbers import OPTIMALITY_TOLERANCE, Floats, is_closed
+from recopt.space.numbers import Floats, is_closed, optimality_gap
 
 _GAPS = (1e-8, 1e-7, 1e-6, 1e-4)
-_ROUNDING = "rounding decides here, and no proof closes the gap"
 _OPEN_BOUND = "an open bound leaves too far to search; give finite Bounds"
 
 
@@ -56,7 +55,7 @@ class RowLoop:
             if rungs:
                 rungs.pop(0)
             elif not self._tighten(ceiling, outcome):
-                return _OPEN_BOUND if action.beyond < min(outcome.bound, np.inf) else _ROUNDING
+                return _OPEN_BOUND if action.beyond < min(outcome.bound, np.inf) else ROUNDING_DECIDES
         return None
 
     def _now(self) -> float:
@@ -74,7 +73,7 @@ class RowLoop:
             return np.inf
         if not self.compiled.space.cost.is_linear:  # a cone solver needs an interior to work in
             return self.cost * 1.25
-        return self.cost - OPTIMALITY_TOLERANCE / 2 * max(1.0, self.cost)
+        return self.cost - float(optimality_gap(self.cost)) / 2
 
     def _program(self, ceiling: float, gap: float = 0.0) -> ActionProgram:
         minimise = bool(gap) or not self.task.first_witness
@@ -109,7 +108,7 @@ class RowLoop:
         removed = refused and cut_off(action, point, by_model=allowed and not accepted)
         if removed and self.best is None and self.gaps == list(_GAPS):
             self._offer_tightened(action.ceiling)  # ties may be many; have an action in hand
-        return finer or removed or self.cost < before - OPTIMALITY_TOLERANCE * max(1.0, self.cost)
+        return finer or removed or self.cost < before - optimality_gap(self.cost)
 
     def _tighten(self, ceiling: float, outcome: Outcome) -> bool:
         """Look for an action with ever wider margins. Returns whether that improved the best."""

@@ -3,10 +3,9 @@
 import numpy as np
 
 from recopt.programs.actions import MOST_STEPS, ActionProgram
-from recopt.space.numbers import OPTIMALITY_TOLERANCE, Floats, above
+from recopt.space.numbers import Floats, above, optimality_gap
 
 _NUDGES = 10.0 ** np.arange(-15, -3.9, 0.5)
-_NEGLIGIBLE = OPTIMALITY_TOLERANCE / 100
 
 
 def nearby_points(action: ActionProgram, values: Floats, raw: Floats) -> Floats:
@@ -40,7 +39,7 @@ def nearby_points(action: ActionProgram, values: Floats, raw: Floats) -> Floats:
 
 def cut_finer(action: ActionProgram, values: Floats, raw: Floats, cost: float) -> bool:
     """Cut around the solution wherever the relaxation was loose. Returns whether any cut is new."""
-    fresh = False
+    fresh, negligible = False, optimality_gap(min(cost, action.ceiling, 1.0)) / 100
     for i, choice in action.choices.items():
         p = choice.piece(values)
         if p not in choice.along:
@@ -48,7 +47,7 @@ def cut_finer(action: ActionProgram, values: Floats, raw: Floats, cost: float) -
         value, width = raw[i], choice.pieces.high[p] - choice.pieces.low[p]
         charges = action.objective.charges[i]
         is_cheated = any(
-            c(choice.old, value) - line.at(values) > _NEGLIGIBLE for c, line in charges
+            c(choice.old, value) - line.at(values) > negligible for c, line in charges
         )
         if is_cheated or (action.is_curved(i) and _is_bent(action, i, p)):
             fresh |= _add_cuts(action, i, value + width * np.array([-8, -1, 1, 8]) / 64)

@@ -10,9 +10,9 @@ from recopt.analysis.compare import Comparison, compare
 from recopt.analysis.diagnose import Diagnosis, diagnose
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
 from recopt.models.torch_model import TorchModel
-from recopt.problem.gate import verify
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solution, Solutions, Status
+from recopt.problem.verify import verify
 from recopt.solving.solve import solve
 from recopt.spec.costs import (
     L0,

@@ -15,13 +15,14 @@ from recopt.backends.heuristics.neighbours import accepted_neighbours
 from recopt.backends.proposer import GivenPoints, Proposer, is_numbered, lined_up
 from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.problem.compiled import Query
-from recopt.problem.gate import verify
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solutions, Status
+from recopt.problem.verify import verify
 from recopt.solving.options import Options
 from recopt.solving.routes import choose_route
 from recopt.solving.solve import solve_with
 from recopt.space.numbers import Floats, ceiling, differs
+from recopt.space.own_cells import rewritten
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,12 +152,10 @@ def _point_for_each_row(label: Hashable, table: Any, query: Query) -> pd.DataFra
 def _run(
     problem: Problem, query: Query, entry: Any, options: Options
 ) -> tuple[Solutions, pd.DataFrame]:
-    batches: list[Floats] = []
-    solutions = solve_with(problem, query.frame, entry, options, batches)
     schema, refused, points = query.compiled.space.schema, query.refused, query.rows.copy()
+    solutions = solve_with(problem, query.frame, entry, options, points)
     if not (isinstance(entry, Proposer) and entry.record):
-        points[refused] = np.vstack([points[:0], *batches])
-        return solutions, schema.rewrite(query.frame, query.rows, points)
+        return solutions, rewritten(schema, query.frame, query.rows, points)
     proposed = pd.concat(entry.record).set_axis(np.flatnonzero(refused))
     proposed = proposed[proposed.notna().any(axis=1)]
     unchanged = query.frame[list(schema.columns)].reset_index(drop=True).drop(proposed.index)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from recopt.models.probe import sample_rows
 from recopt.problem.problem import Problem
-from recopt.space.features import numpy_type
+from recopt.space.dtypes import numpy_type
 from recopt.spec.arguments import plain
 
 _ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
@@ -36,7 +36,8 @@ def describe(problem: Problem) -> dict[str, Any]:
         parts = [part for layer in network.layers for part in layer]
         parts.append(network.columns(sample_rows(compiled.space.data)))
     else:
-        read_as, parts = "black box", [compiled.judge.score(sample_rows(compiled.space.data))]
+        sample = compiled.space.schema.decode(sample_rows(compiled.space.data))
+        read_as, parts = "black box", [compiled.judge.score(sample)]
     if read_as != "black box":  # calibration and tuned cut-offs live in the threshold
         parts.append(np.array([compiled.threshold().sign, np.float32(compiled.threshold().exact)]))
     return {

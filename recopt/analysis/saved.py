@@ -17,9 +17,9 @@ from recopt.analysis.figures import Figures, Outcomes
 from recopt.analysis.files import Destination, replacing
 from recopt.analysis.provenance import describe, table_digest
 from recopt.errors import DataError
-from recopt.problem.gate import verify
 from recopt.problem.problem import Problem
 from recopt.problem.results import Status
+from recopt.problem.verify import verify
 from recopt.space.numbers import ceiling, cost_tolerance
 from recopt.spec.arguments import plain
 
@@ -91,7 +91,9 @@ class SavedAudit(Figures):
         )
         table = verify(problem, X, points)
         cost, recorded = table["cost"].to_numpy(), kept["cost"].to_numpy()
-        same = (np.abs(cost - recorded) <= cost_tolerance(recorded)) & (cost <= ceiling(self.budget))
+        same = (np.abs(cost - recorded) <= cost_tolerance(recorded)) & (
+            cost <= ceiling(self.budget)
+        )
         return table.assign(holds=table["accepted"] & table["allowed"] & same)
 
 

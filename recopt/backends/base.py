@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,11 +14,16 @@ from numpy.typing import NDArray
 from recopt.backends.pool import Pool
 from recopt.models.reading import BlackBox
 from recopt.problem.compiled import Compiled
+from recopt.problem.gate import Gate
 from recopt.problem.problem import Problem
 from recopt.space.numbers import Bools, Floats, Ints
 
 TIME_LIMIT = "the time limit was reached"
 ROUNDING_DECIDES = "rounding decides here, and no proof closes the gap"
+
+
+def model_failed(words: str) -> str:
+    return f"the model fails on an allowed action ({words})"
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,11 @@ class Task:
     random_state: int
     pool: Pool
     known: Findings
+
+    @cached_property
+    def gate(self) -> Gate:
+        """The one way to ask the model about actions for these rows."""
+        return Gate(self.compiled, self.frame, self.rows, self.margin)
 
     def take(self, at: Any) -> Task:
         rows = {

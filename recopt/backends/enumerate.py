@@ -5,7 +5,6 @@ import time
 import numpy as np
 
 from recopt.backends.base import TIME_LIMIT, Backend, Findings, Task
-from recopt.errors import DataError, RecoptError
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Bools, Floats, tidy, tolerance
 from recopt.space.reach import own_reach, reach
@@ -75,7 +74,8 @@ def _count(space: Space, i: int, old: Floats, low: Floats, high: Floats) -> floa
 
 def _own_range(space: Space, i: int, old: Floats, low: Floats, high: Floats) -> tuple[float, float]:
     least, most = own_reach(space, i, old, low, high)
-    return least - float(tolerance(least)), most + float(tolerance(most))
+    noise = float(tolerance(least, most, old[i], scale=space.domains[i].step))
+    return least - noise, most + noise
 
 
 def _actions(space: Space, counts: Floats) -> float:
@@ -138,9 +138,9 @@ def _scan(task: Task, findings: Findings, r: int, points: Floats, deadline: floa
         if task.pool.now() > deadline:
             findings.reason[r] = TIME_LIMIT
             return
-        for hit in batch[_accepted(compiled, points[batch], task.margin)]:
+        for hit in batch[task.gate.accepts(r, points[batch])]:
             # Batch size changes a score's last bits, so an action must also pass alone.
-            if compiled.judge.accepts(points[[hit]], task.margin)[0]:
+            if task.gate.accepts(r, points[[hit]])[0]:
                 findings.points[r], findings.found[r] = points[hit], True
                 findings.bound[r] = costs[hit]
                 return
@@ -154,15 +154,3 @@ def _scorable(compiled: Compiled, points: Floats) -> Bools:
     for i, cells in enumerate(structure.cells if structure else ()):
         scorable &= ~cells.forbidden[cells.locate(points[:, i])]
     return scorable
-
-
-def _accepted(compiled: Compiled, points: Floats, margin: float) -> Bools:
-    try:
-        return compiled.judge.accepts(points, margin)
-    except RecoptError:
-        raise
-    except Exception as error:  # calling such a point refused would turn a bug into a proof
-        raise DataError(
-            f"The model fails on an allowed action ({str(error)[:200]}). Narrow the rules to "
-            "values that it takes, for example with Categorical, Allowed or Bounds."
-        ) from error

@@ -4,9 +4,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 import numpy as np
+
+from recopt.settings import Settings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,10 +37,17 @@ class Pool:
         return np.inf if self.is_stopped else time.perf_counter()
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`work` on each item, under the calling thread's settings."""
+        settings = Settings.current()
+
+        def settled(item: Item) -> Result:
+            with settings.applied():
+                return work(item)
+
         executor = ThreadPoolExecutor(self.threads, thread_name_prefix="recopt")
         try:
             self.clock[0] = time.perf_counter()
-            futures = [executor.submit(work, item) for item in items]
+            futures = [executor.submit(copy_context().run, settled, item) for item in items]
             pending = set(futures)
             while pending:
                 done, pending = wait(pending, _TICK, FIRST_EXCEPTION)

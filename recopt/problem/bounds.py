@@ -5,9 +5,9 @@ import pandas as pd
 
 from recopt.space.features import Kind
 from recopt.space.numbers import cost_tolerance
+from recopt.space.own_cells import rewritten
 from recopt.space.reach import reach, reachable_levels
 from recopt.space.space import Space
-
 
 
 def bounds_frames(
@@ -24,7 +24,7 @@ def bounds_frames(
             options[i] = reachable_levels(space, i, old, ceiling)
             can_move = (options[i].sum(axis=1) > 1) & (feature.encoding == "plain")
             low[:, i] = high[:, i] = np.where(can_move, np.nan, old[:, i])
-    lows, highs = schema.rewrite(frame, old, low), schema.rewrite(frame, old, high)
+    lows, highs = rewritten(schema, frame, old, low), rewritten(schema, frame, old, high)
     for i, reachable in options.items():
         feature = schema.features[i]
         for k, column in enumerate(feature.columns if feature.encoding == "one_hot" else ()):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -15,28 +15,38 @@ from recopt.models.reading import BlackBox, ModelReader, Reading
 from recopt.problem.judge import Judge
 from recopt.problem.scoring import score_rows
 from recopt.problem.threshold import Threshold, threshold_of
+from recopt.settings import Settings
 from recopt.space.numbers import Bools, Floats
-from recopt.space.schema import Faults
+from recopt.space.own_cells import as_handed
+from recopt.space.schema import Faults, Schema
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns
+from recopt.space.widening import by_gaps, widened
 
 Made = TypeVar("Made")
 
+_MOST_VARIANTS = 16
+
 
 class Compiled:
-    """The action space, the judge of acceptance, and the reading of the model."""
+    """The action space, the judge of acceptance, and the reading of the model.
+
+    The reading holds under `settings`; by default those in force now.
+    """
 
     def __init__(
-        self, space: Space, reader: ModelReader, target: Any, extra: Floats | None = None
+        self, space: Space, reader: ModelReader, target: Any, settings: Settings | None = None
     ) -> None:
         self.space, self.reader = space, reader
-        self.judge = Judge(reader.model, space.schema, target)
-        self._extra = extra
+        self.judge = Judge(reader.model, target)
+        self.settings = settings or Settings.current()
+        self._extra: Floats | None = None
+        self._variants: dict[tuple[Schema, Settings], Compiled] = {}
         self._cache: dict[Hashable, Any] = {}
 
     @property
     def reading(self) -> Reading | BlackBox:
-        return self.reader.read(self.space, self._extra)
+        return self.cached("reading", self._read)
 
     @property
     def forest(self) -> Forest | None:
@@ -69,41 +79,77 @@ class Compiled:
         return frame
 
     def widened(self, *frames: pd.DataFrame) -> Compiled:
-        """This problem with room for the unseen levels, gaps and fractions in `frames`."""
+        """This problem under the caller's settings, fitted to the rows of `frames`."""
         schema = self.space.schema
         for frame in frames:
-            schema = schema.widened(frame)
-        if schema is self.space.schema:
+            schema = widened(self.space, schema, frame)
+        return self.variant(schema, Settings.current())
+
+    def variant(self, schema: Schema, settings: Settings) -> Compiled:
+        if schema is self.space.schema and settings == self.settings:
             return self
-        return Compiled(self.space.with_schema(schema), self.reader, self.judge.target)
+        found = self._variants.get((schema, settings))
+        if found is None:
+            reader = self.reader
+            if settings != self.settings:
+                reader = self.cached(settings, lambda: ModelReader(self.reader.model))
+            found = Compiled(self.space.with_schema(schema), reader, self.judge.target, settings)
+            if len(self._variants) >= _MOST_VARIANTS:
+                self._variants.clear()
+            self._variants[schema, settings] = found
+        return found
 
     def query(self, table: Any, what: str = "X", *, strict: bool = True) -> Query:
         """Read and score rows. Unless `strict`, those that cannot be read are only listed."""
         frame = self.frame(table, what)
         compiled = self.widened(frame)
-        rows, faults = compiled.space.schema.read(frame, what)
+        space = compiled.space
+        rows, faults = space.schema.read(frame, what)
         if strict:
             faults.raise_first(what)
-        scores, accepted = score_rows(compiled.judge, rows, self.space.data[0], faults, strict)
+        handed = as_handed(space.schema, frame)
+        scores, accepted = score_rows(compiled.judge, space, handed, rows, faults, strict)
         if strict:
             faults.raise_first(what)
-        if compiled is not self and not faults.mask.all():
-            compiled._extra = sample_rows(rows[~faults.mask])
-        return Query(compiled, frame, rows, scores, accepted, faults)
+        query = Query(
+            compiled, frame, handed, rows, scores, accepted, faults, ~accepted & ~faults.mask
+        )
+        if compiled is not self:
+            compiled.check_on(rows[~faults.mask])
+        return query
+
+    def check_on(self, rows: Floats) -> None:
+        """If the model is yet to be read, check the reading on some of these rows too."""
+        if "reading" not in self._cache and len(rows):
+            self._extra = sample_rows(rows)
+
+    def _read(self) -> Reading | BlackBox:
+        with self.settings.applied():
+            return self.reader.read(self.space, self._extra)
 
 
 @dataclass(frozen=True)
 class Query:
-    """Rows as the user gave them and encoded, with the problem that has room for them."""
+    """Rows as given, as handed to the model and encoded, with the problem that has room for them.
+
+    `refused` marks the readable rows that need an action.
+    """
 
     compiled: Compiled
     frame: pd.DataFrame
+    handed: pd.DataFrame
     rows: Floats
     scores: Floats
     accepted: Bools
     faults: Faults
+    refused: Bools
 
-    @property
-    def refused(self) -> Bools:
-        """The readable rows that need an action."""
-        return ~self.accepted & ~self.faults.mask
+    def parts(self) -> list[Query]:
+        """The refused rows, split so that one reading holds for each part. Mostly there is one."""
+        compiled, parts = self.compiled, []
+        for schema, among in by_gaps(compiled.space.schema, self.handed, self.rows, self.refused):
+            variant = compiled.variant(schema, compiled.settings)
+            if variant is not compiled:
+                variant.check_on(self.rows[among])
+            parts.append(replace(self, compiled=variant, refused=among))
+        return parts or [self]

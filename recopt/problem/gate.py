@@ -1,92 +1,86 @@
 """The one gate: every action is held to the rules as written and to the user's own model."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from recopt.errors import DataError
 from recopt.problem.compiled import Compiled
-from recopt.problem.problem import Problem
-from recopt.space.checks import breaches
-from recopt.space.features import Kind
-from recopt.space.numbers import Bools, Floats
-from recopt.space.schema import Faults, Schema
-from recopt.spec.base import Rule
-from recopt.spec.features import Categorical, ColumnGroup, Integer, Ordinal, Real
+from recopt.problem.judge import Judgement, complaint
+from recopt.space.numbers import Bools, Floats, Ints
+from recopt.space.own_cells import OwnCells, as_handed
+
+_BATCH_CELLS = 4_000_000
+
+Owner = Ints | int  # for each point, the position of the row that it is an action for
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """`failure` has the words of the model's error, where it raised one. That is no refusal."""
+
     allowed: Bools
     accepted: Bools
     cost: Floats
     score: Floats
+    failure: NDArray[np.object_]
 
     def passes(self, ceiling: float = np.inf) -> Bools:
         return self.allowed & self.accepted & (self.cost <= ceiling) & np.isfinite(self.cost)
 
 
-def inspect(compiled: Compiled, old: Floats, new: Floats, margin: float = 0.0) -> Verdict:
-    """Judge encoded points. Those that break a rule are not shown to the model."""
-    space, old = compiled.space, np.broadcast_to(old, new.shape)
-    allowed = space.allows(old, new) & ~np.isinf(new).any(axis=1)
-    score, accepted = np.full(len(new), np.nan), np.zeros(len(new), dtype=bool)
-    cost = np.full(len(new), np.inf)
-    score[allowed], accepted[allowed] = compiled.judge.evaluate_each(new[allowed], margin)
-    cost[allowed] = space.cost(old[allowed], new[allowed])
-    return Verdict(allowed, accepted, cost, score)
+class Gate:
+    """Every question to the model about actions for some rows: `frame`, encoded as `rows`.
 
-
-def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
-    """Check anyone's counterfactuals: row i of `points` is the action for row i of `X`.
-
-    If `X` is one row, every point is an action for it.
-
-    Returns
-    -------
-    A DataFrame with `accepted` (by the user's own model), `allowed`, `broken` (a list of the
-    rules broken; a default appears as the rule that would state it) and `cost`.
+    The model is shown the user's own cells with only the changes written in, as in
+    `Solutions.points`. So a fault in the encoding or in the reading cannot vouch for itself.
     """
-    before, after = problem.compiled.frame(X), problem.compiled.frame(points, "`points`")
-    if len(before) not in (1, len(after)):
-        raise DataError(
-            f"`points` has {len(after):,} rows and X has {len(before):,}. Give one point a row."
-        )
-    compiled = problem.compiled.widened(before, after)
-    space = compiled.space
-    new, faults = space.schema.read(after, "`points`")
-    old = np.broadcast_to(space.schema.encode(before), new.shape)
-    broken: list[list[Rule]] = [[] for _ in range(len(new))]
-    for position, rule in _malformed(problem, space.schema, after, faults):
-        broken[position].append(rule)
-    new = np.where(np.isinf(new) | (faults.mask[:, None] & np.isnan(new)), old, new)
-    for rule, rows in breaches(space, old, new):
-        for position in np.flatnonzero(rows).tolist():
-            if rule not in broken[position]:
-                broken[position].append(rule)
-    return pd.DataFrame(
-        {
-            "accepted": compiled.judge.evaluate_each(new)[1] & ~faults.mask,
-            "allowed": np.array([not rules for rules in broken], dtype=bool),
-            "broken": pd.Series(broken, dtype=object),
-            "cost": np.where(faults.mask, np.nan, space.cost(old, new)),
-        }
-    ).set_axis(before.index if len(before) == len(after) else after.index)
 
+    def __init__(
+        self, compiled: Compiled, frame: pd.DataFrame, rows: Floats, margin: float = 0.0
+    ) -> None:
+        self.compiled, self.frame, self.rows, self.margin = compiled, frame, rows, margin
 
-def _malformed(
-    problem: Problem, schema: Schema, points: pd.DataFrame, faults: Faults
-) -> list[tuple[int, Rule]]:
-    """For points that cannot be encoded, such as two dummies set, the kind that they break."""
-    groups = {rule.name: rule for rule in problem.rules if isinstance(rule, ColumnGroup)}
-    found = []
-    for feature in schema.features if faults.reasons else ():
-        kinds: dict[Kind, type[Any]] = {Kind.REAL: Real, Kind.INTEGER: Integer}
-        rule = groups.get(feature.name) or kinds.get(feature.kind, Categorical)(feature.name)
-        if feature.kind is Kind.ORDINAL and feature.name not in groups:
-            rule = Ordinal(feature.name, feature.levels)
-        own_faults = Schema((feature,), feature.columns).read(points)[1]
-        found += [(position, rule) for position in own_faults.reasons]
-    return found
+    def shown(self, owner: Owner, new: Floats) -> pd.DataFrame:
+        return self._cells.after(np.broadcast_to(owner, len(new)), new)
+
+    def accepts(self, owner: Owner, new: Floats) -> Bools:
+        """The model's answer alone, for a proof to rest on. If the model raises, so does this."""
+        judge = self.compiled.judge
+        shown = (self.shown(*batch) for batch in self._batches(owner, new))
+        answers = [np.zeros(0, dtype=bool)]
+        for frame in shown:
+            try:
+                answers.append(judge.accepts(frame, self.margin))
+            except Exception as error:
+                raise DataError(
+                    f"The model fails on an allowed action ({complaint(error)}). Narrow the rules "
+                    "to values that it takes, for example with Categorical, Allowed or Bounds."
+                ) from error
+        return np.concatenate(answers)
+
+    def inspect(self, owner: Owner, new: Floats) -> Verdict:
+        """Rules, model and cost. Points that break a rule are not shown to the model."""
+        space, owner = self.compiled.space, np.broadcast_to(owner, len(new))
+        old = self.rows[owner]
+        allowed = space.allows(old, new) & ~np.isinf(new).any(axis=1)
+        judged, cost = Judgement.blank(len(new)), np.full(len(new), np.inf)
+        batches = self._batches(owner[allowed], new[allowed])
+        parts = [self.compiled.judge.evaluate_each(self.shown(*b), self.margin) for b in batches]
+        for whole, *pieces in zip(judged, *parts, strict=True) if parts else ():
+            whole[allowed] = np.concatenate(pieces)
+        cost[allowed] = space.cost(old[allowed], new[allowed])
+        return Verdict(allowed, judged.accepted, cost, judged.score, judged.failure)
+
+    @cached_property
+    def _cells(self) -> OwnCells:
+        schema = self.compiled.space.schema
+        return OwnCells(schema, as_handed(schema, self.frame), self.rows)
+
+    def _batches(self, owner: Owner, new: Floats) -> list[tuple[Ints, Floats]]:
+        owner = np.broadcast_to(owner, len(new))
+        size = max(1, _BATCH_CELLS // len(self.compiled.space.schema.columns))
+        return [(owner[k : k + size], new[k : k + size]) for k in range(0, len(new), size)]

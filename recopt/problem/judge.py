@@ -1,22 +1,34 @@
 """Who is accepted, as the user's own model says."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from recopt.errors import RecoptError, SpecError
 from recopt.models.user_model import UserModel
 from recopt.space.numbers import Bools, Floats
-from recopt.space.schema import Schema
 from recopt.spec.arguments import plain
 from recopt.spec.target import Probability
 
 _BATCH_CELLS = 4_000_000
 
 
+class Judgement(NamedTuple):
+    """Where the model raised, `failure` has its words, and the row is neither scored nor judged."""
+
+    score: Floats
+    accepted: Bools
+    failure: NDArray[np.object_]
+
+    @classmethod
+    def blank(cls, count: int) -> "Judgement":
+        return cls(np.full(count, np.nan), np.zeros(count, bool), np.full(count, None, object))
+
+
 class Judge:
-    """Scores encoded rows with the user's own model object, never with a reading of it.
+    """One model and its target judge a table of the problem's columns. It knows no encoding.
 
     Attributes
     ----------
@@ -26,8 +38,8 @@ class Judge:
         Where acceptance begins on that scale, and whether it lies above (1) or below (-1).
     """
 
-    def __init__(self, model: UserModel, schema: Schema, target: Any) -> None:
-        self.model, self.schema, self.target = model, schema, target
+    def __init__(self, model: UserModel, target: Any) -> None:
+        self.model, self.target = model, target
         label = target.label if isinstance(target, Probability) else plain(target)
         if not pd.api.types.is_hashable(label) or label not in model.classes:
             first, second = model.classes
@@ -51,37 +63,39 @@ class Judge:
                 given.value if given.index_ == self.index else other,
             )
 
-    def score(self, rows: Floats) -> Floats:
-        return self._batched(self._score, rows, np.float64)
+    def score(self, frame: pd.DataFrame) -> Floats:
+        return self._batched(self._score, frame, np.float64)
 
-    def accepts(self, rows: Floats, margin: float = 0.0) -> Bools:
+    def accepts(self, frame: pd.DataFrame, margin: float = 0.0) -> Bools:
         if margin:
-            return self.evaluate(rows, margin)[1]
-        return self._batched(self._accepts, rows, np.bool_)
+            return self.evaluate(frame, margin)[1]
+        return self._batched(self._accepts, frame, np.bool_)
 
-    def evaluate(self, rows: Floats, margin: float = 0.0) -> tuple[Floats, Bools]:
+    def evaluate(self, frame: pd.DataFrame, margin: float = 0.0) -> tuple[Floats, Bools]:
         """Scores, and which rows are accepted with `margin` to spare."""
-        scores = self.score(rows)
+        scores = self.score(frame)
         if isinstance(self.target, Probability):
             accepted = self.target.passes(scores)
         else:
-            accepted = self.accepts(rows) & ~np.isnan(scores)
+            accepted = self.accepts(frame) & ~np.isnan(scores)
         return scores, accepted & self.clears(scores, margin) if margin else accepted
 
     def clears(self, scores: Floats, margin: float) -> Bools:
         return self.direction * scores >= self.direction * self.cutoff + margin
 
-    def evaluate_each(self, rows: Floats, margin: float = 0.0) -> tuple[Floats, Bools]:
-        """As `evaluate`, but a row on which the model raises is refused, with a score of NaN."""
+    def evaluate_each(self, frame: pd.DataFrame, margin: float = 0.0) -> Judgement:
+        """As `evaluate`, but the rows on which the model raises are singled out."""
+        judged = Judgement.blank(len(frame))
         try:
-            return self.evaluate(rows, margin)
-        except RecoptError:
-            raise
-        except Exception:
-            if len(rows) == 1:
-                return np.full(1, np.nan), np.zeros(1, dtype=bool)
-        halves = [self.evaluate_each(half, margin) for half in np.array_split(rows, 2)]
-        return np.concatenate([h[0] for h in halves]), np.concatenate([h[1] for h in halves])
+            judged.score[:], judged.accepted[:] = self.evaluate(frame, margin)
+        except Exception as error:
+            judged.failure[:] = complaint(error)
+            if len(frame) > 1:
+                middle = len(frame) // 2
+                halves = (frame.iloc[:middle], frame.iloc[middle:])
+                parts = [self.evaluate_each(half, margin) for half in halves]
+                return Judgement(*map(np.concatenate, zip(*parts, strict=True)))
+        return judged
 
     def _score(self, inputs: Any) -> Floats:
         if self.scale == "probability":
@@ -95,8 +109,18 @@ class Judge:
             return self.target.passes(self._score(inputs))
         return self.model.predict(inputs) == self.model.classes[self.index]
 
-    def _batched(self, ask: Any, rows: Floats, dtype: Any) -> Any:
-        size = max(1, _BATCH_CELLS // len(self.schema.columns))
-        batches = (rows[start : start + size] for start in range(0, len(rows), size))
-        answers = [ask(self.model.prepared(self.schema.decode(batch))) for batch in batches]
+    def _batched(self, ask: Any, frame: pd.DataFrame, dtype: Any) -> Any:
+        """Each call gets a copy, since a step may write into its input."""
+        size, answers = max(1, _BATCH_CELLS // frame.shape[1]), []
+        for start in range(0, len(frame), size):
+            batch = (frame if len(frame) <= size else frame.iloc[start : start + size]).copy()
+            batch.index = pd.RangeIndex(len(batch))
+            answers.append(ask(self.model.prepared(batch)))
         return np.concatenate(answers).astype(dtype) if answers else np.empty(0, dtype)
+
+
+def complaint(error: Exception) -> str:
+    """The first line of an error from the user's model. recopt's own are raised again."""
+    if isinstance(error, RecoptError):
+        raise error
+    return str(error).strip().split("\n")[0][:200] or type(error).__name__

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recopt.problem.compiled import Compiled
-from recopt.problem.gate import inspect
+from recopt.problem.gate import Gate
 from recopt.space.features import Kind
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import Name
@@ -28,15 +28,19 @@ class Leeway(NamedTuple):
     step: float
 
 
-def leeways(compiled: Compiled, old: Floats, new: Floats) -> dict[Name, Leeway]:
-    """The range of each ordered feature that is acted on, where more than one value is proved."""
-    space = compiled.space
+def leeways(gate: Gate, new: Floats) -> dict[Name, Leeway]:
+    """The range of each ordered feature that is acted on, where more than one value is proved.
+
+    `new` is the action for the gate's one row.
+    """
+    compiled, space, old = gate.compiled, gate.compiled.space, gate.rows[0]
     acted = np.flatnonzero(space.links.own_actions(old[None], new[None])[0]).tolist()
     probes = {i: values for i in acted if len(values := _probes(compiled, i, old[i], new[i])) > 1}
     if not probes:
         return {}
     trials = np.vstack([_trials(compiled, old, new, i, values) for i, values in probes.items()])
-    verdict = inspect(compiled, old, trials)
+    with compiled.settings.applied():  # ranges are found when they are first read
+        verdict = gate.inspect(0, trials)
     cuts = np.cumsum([len(values) for values in probes.values()])[:-1]
     found = {}
     for (i, values), works in zip(probes.items(), np.split(verdict.passes(), cuts), strict=True):

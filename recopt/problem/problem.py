@@ -11,18 +11,19 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError
-from recopt.models.probe import sample_rows
 from recopt.models.reading import ModelReader
 from recopt.models.user_model import UserModel
 from recopt.problem.bounds import bounds_frames
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Bools, Floats
+from recopt.space.own_cells import as_handed
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, is_labelled
 from recopt.spec.arguments import Name, checked_amount
 from recopt.spec.base import Rule
 from recopt.spec.costs import Cost, MaxPercentileShift
 
+_CHECKED_ROWS = 200
 _KEEP: Any = object()
 _DEFAULT_COST = MaxPercentileShift()
 
@@ -70,7 +71,7 @@ class Problem:
         space = Space.fit(frame, rules, cost)
         user_model = UserModel(model, frame, data_is_labelled=is_labelled(data))
         self._assemble(frame, Compiled(space, ModelReader(user_model), target), labels)
-        _require_scorable(self.compiled)
+        _require_scorable(self.compiled, frame)
         _ = self.compiled.reading
         _warn_of_broken_rules(space)
 
@@ -87,7 +88,8 @@ class Problem:
         if rules is not _KEEP or cost is not _KEEP:
             rules = self.rules if rules is _KEEP else rules
             space = Space.fit(self.data, rules, self.cost if cost is _KEEP else cost, like=before)
-        compiled = Compiled(space, self.compiled.reader, self.target if target is _KEEP else target)
+        target = self.target if target is _KEEP else target
+        compiled = Compiled(space, self.compiled.reader, target, self.compiled.settings)
         variant = object.__new__(Problem)
         variant._assemble(self.data, compiled, self.labels if labels is _KEEP else labels)
         _warn_of_broken_rules(space, known=self.rules)
@@ -163,9 +165,12 @@ def _restored(
     return problem
 
 
-def _require_scorable(compiled: Compiled) -> None:
+def _require_scorable(compiled: Compiled, data: pd.DataFrame) -> None:
+    spaced = np.arange(0, len(data), len(data) // _CHECKED_ROWS + 1)
+    extremes = [pick(compiled.space.data, axis=0) for pick in (np.argmin, np.argmax)]
+    sample = as_handed(compiled.space.schema, data.iloc[np.union1d(spaced, extremes)])
     try:
-        compiled.judge.evaluate(sample_rows(compiled.space.data))
+        compiled.judge.evaluate(sample)
     except RecoptError:
         raise
     except Exception as error:

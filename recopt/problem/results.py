@@ -21,9 +21,11 @@ from recopt.problem.advice import (
     notebook_html,
 )
 from recopt.problem.compiled import Compiled
+from recopt.problem.gate import Gate
 from recopt.problem.leeway import leeways
 from recopt.problem.problem import Problem
 from recopt.space.numbers import Bools, Floats, differs
+from recopt.space.own_cells import rewritten
 from recopt.spec.arguments import Name
 
 _MOST_PICKLED_RANGES = 200  # each takes a call to the model
@@ -160,7 +162,7 @@ class Solutions(Sequence[Solution]):
 
     @cached_property
     def _points(self) -> pd.DataFrame:
-        return self._schema.rewrite(self._frame, self._answers.old, self._answers.new)
+        return rewritten(self._schema, self._frame, self._answers.old, self._answers.new)
 
     def to_frame(self) -> pd.DataFrame:
         """One line a row: status, cost, bound, scores and the changes in words."""
@@ -243,7 +245,7 @@ class Solutions(Sequence[Solution]):
         own = self._compiled.space.links.own_actions(one.old, one.new)
         if own[one.indirect].any():  # learned followers cannot be held while their source moves
             return {}
-        return leeways(self._compiled, one.old, one.new)
+        return leeways(Gate(self._compiled, self._frame.iloc[[position]], one.old[None]), one.new)
 
     def _solution(self, position: int) -> Solution:
         one = self._answers.take([position])

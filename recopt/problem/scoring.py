@@ -1,34 +1,37 @@
 """Score a query, and find out which rows the model refuses to score, and why."""
 
 import numpy as np
+import pandas as pd
 
-from recopt.errors import RecoptError
-from recopt.problem.judge import Judge
+from recopt.problem.judge import Judge, complaint
+from recopt.space.dtypes import is_object
 from recopt.space.numbers import Bools, Floats, Ints, differs
+from recopt.space.own_cells import OwnCells
 from recopt.space.schema import Faults
+from recopt.space.space import Space
+from recopt.spec.arguments import plain
 
 
 def score_rows(
-    judge: Judge, rows: Floats, usual: Floats, faults: Faults, stop_at_first: bool
+    judge: Judge, space: Space, handed: pd.DataFrame, rows: Floats, faults: Faults, strict: bool
 ) -> tuple[Floats, Bools]:
-    """Scores and acceptance of the rows without faults. `usual` is a row that the model takes."""
+    """Scores and acceptance of the rows without faults. If `strict`, the first fault ends it."""
     scores, accepted = np.full(len(rows), np.nan), np.zeros(len(rows), dtype=bool)
     is_open = ~faults.mask
     waiting = [np.flatnonzero(is_open)]
-    while waiting and not (stop_at_first and faults.reasons):
+    while waiting and not (strict and faults.reasons):
         part = waiting.pop()
         part = part[is_open[part]]
+        shown = handed if len(part) == len(rows) else handed.iloc[part]
         try:
-            scores[part], accepted[part] = judge.evaluate(rows[part])
-            complaint = "it gives no score" if np.isnan(scores[part]).any() else None
-        except RecoptError:
-            raise
+            scores[part], accepted[part] = judge.evaluate(shown)
+            words = "it gives no score" if np.isnan(scores[part]).any() else None
         except Exception as error:
-            complaint = str(error).strip().split("\n")[0][:200] or type(error).__name__
-        if complaint and len(part) > 1:
+            words = complaint(error)
+        if words and len(part) > 1:
             waiting += np.array_split(part, 2)[::-1]
-        elif complaint:
-            blamed, reason = _blame(judge, rows, int(part[0]), usual, complaint)
+        elif words:
+            blamed, reason = _blame(judge, space, shown, rows, int(part[0]), words)
             for position in blamed[is_open[blamed]].tolist():
                 faults.note(position, reason)
             is_open[blamed] = False
@@ -37,17 +40,23 @@ def score_rows(
 
 
 def _blame(
-    judge: Judge, rows: Floats, position: int, usual: Floats, complaint: str
+    judge: Judge, space: Space, shown: pd.DataFrame, rows: Floats, position: int, words: str
 ) -> tuple[Ints, str]:
-    """Try each of a row's values in the usual row. All rows that share a refused one fail too."""
-    row = rows[position]
-    trials = np.where(np.eye(len(row), dtype=bool), row, usual)
-    refused = np.flatnonzero(np.isnan(judge.evaluate_each(trials)[0]))
-    if len(refused) == 0:
-        return np.array([position]), f"the model cannot score it ({complaint})."
+    """Try each of a row's values in a reference row. All rows that share a refused one fail too."""
+    row, count = rows[position], rows.shape[1]
+    trials = np.where(np.eye(count + 1, count, dtype=bool), row, space.data[0])
+    frame = OwnCells(space.schema, shown, row[None]).after(np.zeros(len(trials), np.int64), trials)
+    refused = np.flatnonzero(np.isnan(judge.evaluate_each(frame).score))
+    if len(refused) == 0 or refused[-1] == count:  # the last trial has none of the row's values
+        return np.array([position]), f"the model cannot score it ({words})."
     i = int(refused[0])
-    feature = judge.schema.features[i]
-    return np.flatnonzero(~differs(rows[:, i], row[i])), (
-        f"column {feature.name!r} holds {feature.label(row[i])!r}, which the model refuses "
-        f"({complaint}). Correct the value, or leave the row out."
+    feature = space.schema.features[i]
+    is_gap = np.isnan(row[i]) and feature.encoding == "plain"
+    value = plain(shown[feature.name].iloc[0]) if is_gap else feature.label(row[i])
+    sharing = np.flatnonzero(~differs(rows[:, i], row[i]))
+    if is_gap and is_object(shown[feature.name].dtype):  # the model may take other kinds of gap
+        sharing = np.array([position])
+    return sharing, (
+        f"column {feature.name!r} holds {value!r}, which the model refuses "
+        f"({words}). Correct the value, or leave the row out."
     )

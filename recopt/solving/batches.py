@@ -14,6 +14,7 @@ from recopt.backends.base import Backend, Findings, Task
 from recopt.backends.pool import Pool
 from recopt.problem.compiled import Compiled, Query
 from recopt.problem.problem import Problem
+from recopt.settings import Settings
 from recopt.solving import cluster
 from recopt.solving.options import Options
 from recopt.solving.progress import Progress
@@ -71,7 +72,7 @@ def run_batches(
     problem: Problem, query: Query, route: list[Backend], options: Options
 ) -> Iterator[tuple[Ints, Settled]]:
     """The places and the answers of all refused rows, in order."""
-    journal, left = options.journal, query.refused
+    journal, left = options.journal, query.refused.copy()
     for positions, settled in journal.replay(query.rows) if journal else ():
         left[positions] = False
         yield positions, settled
@@ -128,8 +129,8 @@ def _there(
         share = -(-len(left) // (_BATCHES_A_CORE * cluster.cores(client)))
         size = min(size, max(share, _FEWEST_SEARCHED_ROWS if route[-1].name == "search" else 1))
     places = [left[start : start + size] for start in range(0, len(left), size)]
-    schema = query.compiled.space.schema
-    set_up = partial(_Remote, problem, schema, route, replace(options, journal=None))
+    schema, settings = query.compiled.space.schema, query.compiled.settings
+    set_up = partial(_Remote, problem, schema, settings, route, replace(options, journal=None))
     results = cluster.run_in_order(client, set_up, (_batch(query, at) for at in places))
     with closing(results):
         for at, settled in zip(places, results, strict=True):
@@ -142,15 +143,20 @@ class _Remote:
     """A worker's own copy of the problem, compiled once for all the batches that come its way."""
 
     def __init__(
-        self, problem: Problem, schema: Schema, route: list[Backend], options: Options
+        self,
+        problem: Problem,
+        schema: Schema,
+        settings: Settings,
+        route: list[Backend],
+        options: Options,
     ) -> None:
-        compiled = problem.compiled
-        if schema != compiled.space.schema:
-            compiled = Compiled(compiled.space.with_schema(schema), compiled.reader, problem.target)
+        compiled = problem.compiled.variant(schema, settings)
         _ = compiled.reading
-        for method in route:
-            method.prepare(problem, options.random_state)
+        with settings.applied():
+            for method in route:
+                method.prepare(problem, options.random_state)
         self.problem, self.compiled, self.route, self.options = problem, compiled, route, options
 
     def __call__(self, batch: Batch) -> Settled:
-        return run_batch(self.problem, self.compiled, self.route, batch, self.options, Pool())
+        with self.compiled.settings.applied():
+            return run_batch(self.problem, self.compiled, self.route, batch, self.options, Pool())

@@ -3,7 +3,6 @@
 import numpy as np
 
 from recopt.backends.base import Task
-from recopt.problem.gate import inspect
 from recopt.space.numbers import Floats, Ints, differs
 
 _COST_NOISE, _BOUND_NOISE = 1e-12, 1e-6
@@ -26,8 +25,10 @@ def without_needless_changes(
         # A trial that is cheaper than the proved bound is refused; the model need not say so.
         is_open = space.cost(task.rows[owner], trials) >= task.known.bound[owner] - _BOUND_NOISE
         owner, trials = owner[is_open], trials[is_open]
-        verdict = inspect(task.compiled, task.rows[owner], trials, task.margin)
-        usable = np.flatnonzero(verdict.passes() & (verdict.cost <= cost[owner] * (1 + _COST_NOISE)))
+        verdict = task.gate.inspect(owner, trials)
+        usable = np.flatnonzero(
+            verdict.passes() & (verdict.cost <= cost[owner] * (1 + _COST_NOISE))
+        )
         # Keep the most room to spare, so that as many further changes as possible can go.
         spare = task.compiled.judge.direction * verdict.score[usable]
         usable = usable[np.argsort(-spare, kind="stable")]
@@ -47,7 +48,7 @@ def inside_boxes(task: Task, points: Floats, cost: Floats, score: Floats) -> Non
         if domain.acts and i not in space.links.sources:
             trials[:, i] = domain.inside_box(task.rows[:, i], points[:, i])
     rows = np.flatnonzero(differs(trials, points).any(axis=1))
-    verdict = inspect(task.compiled, task.rows[rows], trials[rows], task.margin)
+    verdict = task.gate.inspect(rows, trials[rows])
     kept = verdict.passes(task.ceiling)
     rows = rows[kept]
     points[rows], cost[rows], score[rows] = trials[rows], verdict.cost[kept], verdict.score[kept]

@@ -95,7 +95,7 @@ def _fallback(backend: str, obstacle: Callable[[Backend], str | None]) -> list[B
         f"No exact backend can be used: {why}. Falling back on the heuristic {method.name!r}, "
         "whose actions are verified but not proved cheapest.",
         RecoptWarning,
-        stacklevel=5,
+        stacklevel=6,
     )
     return [method]
 

@@ -1,12 +1,13 @@
 """Run a route on one batch of rows, and decide what is known about each. Statuses are set here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recopt.backends.base import ROUNDING_DECIDES, Backend, Findings, Task
-from recopt.problem.gate import Verdict, inspect
+from recopt.backends.base import ROUNDING_DECIDES, Backend, Findings, Task, model_failed
+from recopt.problem.gate import Verdict
+from recopt.problem.judge import Judgement
 from recopt.problem.results import Answers, Status
 from recopt.solving.polish import inside_boxes, without_needless_changes
 from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, Floats, Ints, differs, is_closed
@@ -50,11 +51,11 @@ def _gate(task: Task, findings: Findings) -> Verdict:
         points = points.copy()
         points[broken] = space.project(old[broken], points[broken])
     at = np.flatnonzero(findings.found)
-    part = inspect(task.compiled, old[at], points[at], task.margin)
-    nothing = np.zeros(len(old), dtype=bool)
-    verdict = Verdict(nothing, nothing.copy(), np.full(len(old), np.inf), np.full(len(old), np.nan))
-    for name in ("allowed", "accepted", "cost", "score"):
-        getattr(verdict, name)[at] = getattr(part, name)
+    part, nothing = task.gate.inspect(at, points[at]), Judgement.blank(len(old))
+    unseen = (nothing.accepted.copy(), nothing.accepted, np.full(len(old), np.inf))
+    verdict = Verdict(*unseen, nothing.score, nothing.failure)
+    for each in fields(Verdict):
+        getattr(verdict, each.name)[at] = getattr(part, each.name)
     findings.points[:] = points
     return verdict
 
@@ -78,6 +79,8 @@ def _absorb(
     known.reason[at[dropped]] = "the candidate was over the budget"
     known.reason[at[dropped & ~verdict.accepted]] = "the model refused the candidate"
     known.reason[at[dropped & ~verdict.allowed]] = "the candidate broke a rule"
+    for k in np.flatnonzero(verdict.failure.astype(bool)).tolist():
+        known.reason[at[k]] = model_failed(verdict.failure[k])
 
 
 def _answers(

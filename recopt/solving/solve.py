@@ -1,9 +1,11 @@
 """`solve`: wire a query, a route and the batches together."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
+from recopt.backends.base import Backend
 from recopt.errors import SpecError
 from recopt.problem.compiled import Query
 from recopt.problem.faithful import require_faithful
@@ -57,27 +59,38 @@ def solve(
 
 
 def solve_with(
-    problem: Problem, X: Any, backend: Any, options: Options, candidates: list[Floats] | None = None
+    problem: Problem, X: Any, backend: Any, options: Options, candidates: Floats | None = None
 ) -> Solutions:
-    """`solve` for the other verbs. `candidates` receives each batch's points before repair."""
+    """`solve` for the other verbs. `candidates` receives each refused row's point before repair."""
     if not isinstance(problem, Problem):
         raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
     query = problem.compiled.query(X, strict=options.on_error == "raise")
-    refused = query.rows[query.refused]
-    route = choose_route(backend, query.compiled, refused, ceiling(options.budget))
-    if route[-1].exact:
-        require_faithful(query)
-    for method in route if len(refused) else ():
-        method.prepare(problem, options.random_state)
-    answers = _answers_without_work(query, route[0].name)
-    for positions, settled in run_batches(problem, query, route, options):
-        answers.put(positions, settled.answers)
-        if candidates is not None:
-            candidates.append(settled.candidates)
-    return Solutions(problem, query.compiled, query.frame[list(problem.data.columns)], answers)
+    answers = _answers_without_work(query)
+    for part, route in _routed(query, backend, ceiling(options.budget)):
+        if route[-1].exact:
+            require_faithful(part)
+        for method in route if part.refused.any() else ():
+            method.prepare(problem, options.random_state)
+        answers.backend[~query.refused] = route[0].name
+        for positions, settled in run_batches(problem, part, route, options):
+            answers.put(positions, settled.answers)
+            if candidates is not None:
+                candidates[positions] = settled.candidates
+    return Solutions(problem, part.compiled, query.frame[list(problem.data.columns)], answers)
 
 
-def _answers_without_work(query: Query, backend: str) -> Answers:
+def _routed(query: Query, backend: Any, ceiling: float) -> list[tuple[Query, list[Backend]]]:
+    """Each part of the query with its route. Only a proof needs more than one part."""
+    routed = []
+    for part in query.parts():
+        route = choose_route(backend, part.compiled, part.rows[part.refused], ceiling)
+        if not route[-1].exact:
+            return [(replace(part, refused=query.refused), route)]
+        routed.append((part, route))
+    return routed
+
+
+def _answers_without_work(query: Query) -> Answers:
     count = len(query.rows)
     statuses = np.empty(2, dtype=object)
     statuses[:] = [Status.UNKNOWN, Status.ACCEPTED]
@@ -92,7 +105,7 @@ def _answers_without_work(query: Query, backend: str) -> Answers:
         lower_bound=np.zeros(count),
         score_before=query.scores,
         score_after=query.scores.copy(),
-        backend=np.array([backend], dtype=object).repeat(count),
+        backend=np.full(count, None, dtype=object),
         seconds=np.zeros(count),
         reason=reasons,
     )

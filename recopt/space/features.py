@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import SpecError
+from recopt.space.dtypes import is_object, numpy_type
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import Name, checked_number, suggestion
 
@@ -28,7 +29,8 @@ class Feature:
 
     `dtypes` are those handed to the model. The first `known` levels come from the reference data
     or a rule; later ones were met in a query, and nobody may move to them. `scale` is the size of
-    an ordinary change, which tolerances follow.
+    an ordinary change, which tolerances follow. `gap` names how a column of objects writes a
+    missing value.
     """
 
     name: Name
@@ -40,6 +42,7 @@ class Feature:
     encoding: Literal["plain", "one_hot", "thermometer"] = "plain"
     special: tuple[float, ...] = ()
     scale: float = 1.0
+    gap: str = "NaN"
 
     @property
     def is_numeric(self) -> bool:
@@ -52,7 +55,8 @@ class Feature:
     @property
     def storage(self) -> np.dtype[Any]:
         """The NumPy type that holds a numeric feature's values on their way to the model."""
-        return numpy_type(self.dtypes[0])
+        is_boxed = self.is_numeric and is_object(self.dtypes[0])
+        return np.dtype(np.float64) if is_boxed else numpy_type(self.dtypes[0])
 
     @cached_property
     def patterns(self) -> Floats:
@@ -98,9 +102,3 @@ class Feature:
             hint = suggestion(label, self.levels)
             raise SpecError(f"{where!r}: {label!r} is not a level of {self.name!r}. {hint}")
         return float(self.codes[label])
-
-
-def numpy_type(dtype: Any) -> np.dtype[Any]:
-    """The NumPy type behind a pandas dtype; object where there is none."""
-    inner = getattr(dtype, "numpy_dtype", dtype)
-    return inner if isinstance(inner, np.dtype) else np.dtype(object)

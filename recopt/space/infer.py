@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, SpecError
-from recopt.space.features import NO_COLUMN_SET, Feature, Kind, numpy_type
+from recopt.space.dtypes import gap_name, is_object, numpy_type
+from recopt.space.features import NO_COLUMN_SET, Feature, Kind
 from recopt.space.numbers import Floats, both_precisions
 from recopt.space.schema import Schema, read_numbers
 from recopt.spec import features as declared
@@ -100,10 +101,14 @@ def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
     stated = _stated_kind(column.name, rules)
     kind = _inferred_kind(column, special) if stated is None else _STATED_KINDS[type(stated)]
     feature = Feature(column.name, kind, (column.name,), (column.dtype,), special=special)
+    if isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
+        feature = replace(feature, gap=gap_name(column.dtype.na_value))
+    elif is_object(column.dtype) and column.hasnans:
+        feature = replace(feature, gap=gap_name(column.iloc[column.isna().argmax()]))
     if kind is Kind.REAL:
         feature = replace(feature, scale=_spread(_amounts(column, special)))
     if feature.is_numeric:
-        return replace(feature, dtypes=(_numeric_dtype(feature, rules),))
+        return replace(feature, dtypes=(numeric_dtype(feature, rules),))
     levels = _levels(column, stated, special)
     return replace(feature, levels=levels, known=len(levels))
 
@@ -154,7 +159,7 @@ def _mostly_numbers(column: pd.Series) -> bool:
     return bool(np.mean([isinstance(value, Number) for value in column.dropna()]) >= 0.5)
 
 
-def _numeric_dtype(feature: Feature, rules: list[Rule]) -> Any:
+def numeric_dtype(feature: Feature, rules: list[Rule]) -> Any:
     """The column's own dtype, unless it cannot hold the values that the rules allow."""
     storage = feature.storage
     needs_digits = any(isinstance(rule, _NEED_DOUBLES) for rule in rules)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, SpecError
-from recopt.space.features import NO_COLUMN_SET, Feature, numpy_type
-from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats, differs
+from recopt.space.dtypes import GAPS, holds, is_object, numpy_type, with_categories
+from recopt.space.features import NO_COLUMN_SET, Feature
+from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats
 from recopt.space.tables import require_columns
 from recopt.spec.arguments import Name, plain, suggestion
 
@@ -68,12 +69,6 @@ class Schema:
             raise SpecError(f"{where!r} names the unknown feature {name!r}. {hint}")
         return self.positions[name]
 
-    def widened(self, frame: pd.DataFrame) -> Schema:
-        """This schema, with room for the levels, gaps and fractions that `frame` brings."""
-        features = tuple(_widened(feature, frame) for feature in self.features)
-        unchanged = all(a is b for a, b in zip(features, self.features, strict=True))
-        return self if unchanged else Schema(features, self.columns)
-
     def read(self, frame: pd.DataFrame, what: str = "X") -> tuple[Floats, Faults]:
         """Encode `frame`, listing the rows that cannot be read instead of raising."""
         require_columns(frame, self.columns, what)
@@ -94,22 +89,12 @@ class Schema:
         return rows
 
     def decode(self, rows: Floats) -> pd.DataFrame:
-        """Encoded rows in the columns and dtypes that the model is handed."""
+        """Encoded rows as a table, for reading a model. The gate shows the user's own cells."""
         columns = {}
         for i, feature in enumerate(self.features):
             for k, column in enumerate(feature.columns):
                 columns[column] = _decoded(feature, k, rows[:, i])
         return pd.DataFrame({column: columns[column] for column in self.columns}, copy=False)
-
-    def rewrite(self, frame: pd.DataFrame, old: Floats, new: Floats) -> pd.DataFrame:
-        """`frame` moved from `old` to `new`. Other cells keep their bits, columns their dtypes."""
-        columns = {column: frame[column].reset_index(drop=True) for column in self.columns}
-        for i, feature in enumerate(self.features):
-            moved = np.flatnonzero(differs(old[:, i], new[:, i]))
-            for k, column in enumerate(feature.columns if len(moved) else ()):
-                values = _written(feature, k, new[moved, i])
-                columns[column] = _assigned(columns[column], moved, values)
-        return pd.DataFrame(columns, copy=False).set_axis(frame.index)
 
 
 def read_numbers(column: pd.Series) -> tuple[Floats, Bools]:
@@ -152,12 +137,8 @@ def _read_levels(feature: Feature, column: pd.Series, faults: Faults) -> Floats:
     return np.where(unknown, np.nan, codes)
 
 
-def _group_values(feature: Feature, frame: pd.DataFrame, faults: Faults) -> Floats:
-    return np.column_stack([_read_amounts(frame[column], faults) for column in feature.columns])
-
-
 def _read_group(feature: Feature, frame: pd.DataFrame, faults: Faults) -> Floats:
-    values = _group_values(feature, frame, faults)
+    values = np.column_stack([_read_amounts(frame[column], faults) for column in feature.columns])
     missing = np.isnan(values).all(axis=1)
     last_set = np.where(values == 1, np.arange(values.shape[1]), -1).max(axis=1, initial=-1)
     labels = (*feature.columns, NO_COLUMN_SET)
@@ -177,38 +158,16 @@ def _read_group(feature: Feature, frame: pd.DataFrame, faults: Faults) -> Floats
     return np.where(missing | invalid, np.nan, codes)
 
 
-def _widened(feature: Feature, frame: pd.DataFrame) -> Feature:
-    if feature.encoding == "one_hot" and NO_COLUMN_SET not in feature.codes:
-        none_set = (_group_values(feature, frame, Faults(frame.index)) == 0).all(axis=1).any()
-        return replace(feature, levels=(*feature.levels, NO_COLUMN_SET)) if none_set else feature
-    if feature.encoding != "plain":
-        return feature
-    column = frame[feature.name]
-    if feature.is_numeric:
-        fits = feature.storage.kind == "f" or _holds(feature.storage, read_numbers(column)[0])
-        return feature if fits else replace(feature, dtypes=(np.dtype(np.float64),))
-    unseen = [plain(v) for v in column.dropna().unique() if plain(v) not in feature.codes]
-    if feature.is_ordered:  # an unknown level has no rank, but a special code needs none
-        unseen = [value for value in unseen if value in feature.special]
-    if not unseen:
-        return feature
-    dtype = feature.dtypes[0]
-    is_mixed = pd.Series([*feature.levels, *unseen]).dtype == object
-    if is_mixed and not isinstance(dtype, pd.CategoricalDtype):
-        dtype = np.dtype(object)
-    return replace(feature, levels=(*feature.levels, *unseen), dtypes=(dtype,))
-
-
-def _holds(storage: np.dtype[Any], values: Floats) -> bool:
-    with np.errstate(invalid="ignore", over="ignore"):
-        return not differs(values.astype(storage).astype(np.float64), values).any()
-
-
 def _decoded(feature: Feature, k: int, values: Floats) -> Any:
     dtype = feature.dtypes[k]
     if isinstance(dtype, pd.CategoricalDtype) and feature.levels == tuple(dtype.categories):
         codes = np.nan_to_num(values, nan=-1).astype(np.int64)
         return pd.Categorical.from_codes(codes, dtype=dtype)  # far quicker than through objects
+    if is_object(dtype) and feature.encoding == "plain":
+        cells = [feature.label(v) for v in values] if feature.is_numeric else None
+        objects = _written(feature, k, values) if cells is None else np.array(cells, dtype=object)
+        objects[np.isnan(values)] = GAPS[feature.gap]
+        return pd.Series(objects, dtype=object)
     return _typed(_written(feature, k, values), dtype)
 
 
@@ -226,29 +185,8 @@ def _typed(values: Any, dtype: Any) -> Any:
     """`values` in `dtype`; as doubles if it is a whole or boolean type that cannot hold them."""
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         numbers = values.astype(np.float64)
-        return numbers.astype(dtype) if dtype.kind == "f" or _holds(dtype, numbers) else numbers
+        return numbers.astype(dtype) if dtype.kind == "f" or holds(dtype, numbers) else numbers
     try:
-        return pd.Series(values, dtype=values.dtype).astype(_with_categories(dtype, values))
+        return pd.Series(values, dtype=values.dtype).astype(with_categories(dtype, values))
     except (TypeError, ValueError):
         return values
-
-
-def _with_categories(dtype: Any, values: Any) -> Any:
-    """`dtype`, extended by whichever of `values` it lacks if it is a pandas category."""
-    if not isinstance(dtype, pd.CategoricalDtype):
-        return dtype
-    fresh = [v for v in pd.unique(values) if not pd.isna(v) and v not in dtype.categories]
-    return pd.CategoricalDtype([*dtype.categories, *fresh], dtype.ordered) if fresh else dtype
-
-
-def _assigned(column: pd.Series, positions: Any, values: Any) -> pd.Series:
-    """`column` with `values` at `positions`, in a wider dtype only if its own would alter them."""
-    dtype = _with_categories(column.dtype, values)
-    if numpy_type(dtype).kind in "biuf":
-        if any(isinstance(value, str) for value in values[:1]):
-            dtype = np.dtype(object)  # a column of nothing but gaps was read as numbers
-        elif not _holds(numpy_type(dtype), values.astype(np.float64)):
-            dtype = np.dtype(np.float64)
-    result = column.astype(dtype).copy()
-    result.iloc[positions] = pd.Series(_typed(values, dtype), dtype=dtype).array
-    return result

@@ -45,7 +45,7 @@ def assert_faithful(model, X):
         rows.append(block)
     rows = np.vstack([*rows, compiled.space.data])
     raw, judge = reading.structure.raw(rows), compiled.judge
-    own, accepted = judge.evaluate(rows)
+    own, accepted = judge.evaluate(compiled.space.schema.decode(rows))
     assert on_scale(reading.response, judge.scale, 1, raw) == pytest.approx(own, abs=3e-6)
     threshold = compiled.threshold()
     assert accepted[threshold.sign * raw >= threshold.sure].all()

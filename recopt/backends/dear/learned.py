@@ -13,6 +13,7 @@ from recopt.errors import DataError, SpecError
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solutions, Status
 from recopt.space.numbers import Floats
+from recopt.space.own_cells import rewritten
 from recopt.space.space import Space
 from recopt.spec.arguments import Name
 
@@ -30,7 +31,7 @@ class Learned(Learner):
         mechanism, space, frame, old = self._read(problem, X)
         k, acted = _acted(mechanism, space, old, action)
         new = mechanism.realised(space, old, acted, np.full(len(old), k))
-        return space.schema.rewrite(frame, old, new)
+        return rewritten(space.schema, frame, old, new)
 
     def elasticities(self, problem: Problem, X: Any) -> pd.DataFrame:
         """How much each feature (columns) moves for one unit of each direct one (index).

@@ -15,6 +15,7 @@ from recopt.backends.pool import Pool
 from recopt.errors import SpecError, UnsupportedError
 from recopt.problem.compiled import Compiled
 from recopt.problem.problem import Problem
+from recopt.space.own_cells import rewritten
 from recopt.space.space import Space
 from recopt.spec.arguments import checked_count
 
@@ -73,7 +74,7 @@ class Heuristic(Backend):
                 known=Findings.blank(query.rows[at]),
             )
             points[at] = self.run(task).points
-        return query.compiled.space.schema.rewrite(query.frame, query.rows, points)
+        return rewritten(query.compiled.space.schema, query.frame, query.rows, points)
 
     def __repr__(self) -> str:
         parameters = inspect.signature(type(self)).parameters.values()

@@ -74,7 +74,7 @@ class Face(Learner):
 
     def search(self, hunt: Hunt) -> None:
         distance = self._distances(self._coordinates.vectors(hunt.space, hunt.old))
-        distance[:, ~hunt.accepts(self._nodes)] = np.inf
+        distance[:, ~hunt.accepts(np.zeros(len(self._nodes), np.int64), self._nodes)] = np.inf
         order = np.argsort(distance, axis=1, kind="stable")[:, :_MOST_GOALS]
         start, size = 0, _FIRST_GOALS
         while start < order.shape[1] and len(rows := hunt.unsolved) and not hunt.is_late:
@@ -83,7 +83,7 @@ class Face(Learner):
             owner, old = rows[place], hunt.old[rows[place]]
             points = repaired(hunt.space, old, self._nodes[goals[place, rank]])
             usable = hunt.space.cost(old, points) <= hunt.task.ceiling
-            usable[usable] = hunt.accepts(points[usable])
+            usable[usable] = hunt.accepts(owner[usable], points[usable])
             solved, nearest = np.unique(owner[usable], return_index=True)
             hunt.offer(solved, points[usable][nearest])
             start, size = start + size, 2 * size

@@ -44,6 +44,7 @@ class Hunt:
         self.task, self.compiled, self.space = task, task.compiled, task.compiled.space
         self.deadline = task.pool.now() + task.time_limit * len(task.rows)
         self.requirement: Callable[[Floats], Bools] | None = None
+        self._places = np.arange(len(task.rows))  # of this hunt's rows among the task's
         self._begin(task.rows, task.ceiling)
 
     def _begin(self, old: Floats, ceiling: Floats | float) -> None:
@@ -105,7 +106,7 @@ class Hunt:
         accepted = differs(old, points).any(axis=1) & np.isfinite(cost)
         if cheaper_only:
             accepted &= cost <= self.cost[owner]
-        accepted[accepted] = self.accepts(points[accepted])
+        accepted[accepted] = self.accepts(owner[accepted], points[accepted])
         if self.requirement is not None:
             accepted[accepted] = self.requirement(points[accepted])
         at = np.flatnonzero(accepted)
@@ -113,7 +114,7 @@ class Hunt:
         self.wishes[owner[at]] = (points if wishes is None else wishes)[at]
         return accepted
 
-    def accepts(self, points: Floats) -> Bools:
+    def accepts(self, owner: Ints, points: Floats) -> Bools:
         """Which points the model will accept at the gate. A network's reading answers fastest."""
         network, judge, margin = self.compiled.network, self.compiled.judge, self.task.margin
         if len(points) == 0:
@@ -121,7 +122,7 @@ class Hunt:
         if network is None:
             if isinstance(judge.model.parts.estimator, TorchModel):
                 margin += _SINGLE_NOISE * min(judge.cutoff, 1 - judge.cutoff)
-            return self._asked(points, margin)
+            return self._asked(owner, points, margin)
         threshold = self.compiled.threshold(margin)
         gain = threshold.sign * network.raw(points)
         accepted = gain >= threshold.sure
@@ -129,23 +130,26 @@ class Hunt:
             if cells.forbidden[:-1].any():
                 accepted &= ~cells.forbidden[cells.locate(points[:, i])]
         if network.is_exact and (tied := np.flatnonzero(gain == threshold.exact)).size:
-            accepted[tied] = self._asked(points[tied], margin)
+            accepted[tied] = self._asked(owner[tied], points[tied], margin)
         return accepted
 
-    def _asked(self, points: Floats, margin: float) -> Bools:
-        """Points on which the model raises are refused. They are singled out while time lasts."""
+    def _asked(self, owner: Ints, points: Floats, margin: float) -> Bools:
+        """Points on which the model raises are of no use. They are singled out while time lasts."""
+        shown = self.task.gate.shown(self._places[owner], points)
         try:
-            return self.compiled.judge.evaluate(points, margin)[1]
+            return self.compiled.judge.evaluate(shown, margin)[1]
         except RecoptError:
             raise
         except Exception:
             if len(points) == 1 or self.is_late:
                 return np.zeros(len(points), dtype=bool)
-        return np.concatenate([self._asked(half, margin) for half in np.array_split(points, 2)])
+        halves = np.array_split(np.arange(len(points)), 2)
+        return np.concatenate([self._asked(owner[at], points[at], margin) for at in halves])
 
     def branch(self, rows: Ints) -> Hunt:
         """A fresh hunt for `rows`, which may repeat, within the cost of what is known."""
         branch = copy(self)
+        branch._places = self._places[rows]
         branch._begin(self.old[rows], np.minimum(self.cost[rows], self.task.ceiling))
         return branch
 

@@ -18,7 +18,7 @@ class _Neighbours:
 
         self.coordinates = Coordinates.min_max(compiled.space)
         rows = some_rows(compiled.space.data, _MOST_CELLS // len(self.coordinates))
-        self.accepted = compiled.judge.evaluate_each(rows)[1]
+        self.accepted = compiled.judge.evaluate_each(compiled.space.schema.decode(rows)).accepted
         self.index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(rows)))
         self.index.fit(self.coordinates.vectors(compiled.space, rows))
 

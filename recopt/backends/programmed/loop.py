@@ -7,10 +7,9 @@ finer. A tightened program is used only to find an action.
 
 import numpy as np
 
-from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Task
+from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Task, model_failed
 from recopt.backends.programmed.ceilings import rising_ceilings
 from recopt.backends.programmed.refine import cut_finer, cut_off, nearby_points
-from recopt.problem.gate import inspect
 from recopt.programs.actions import ActionProgram, Lessons
 from recopt.solvers.base import Outcome, Solver, solve_program
 from recopt.space.numbers import Floats, is_closed, optimality_gap
@@ -23,12 +22,13 @@ class RowLoop:
     """After `run`, `best` is the cheapest verified point, if any, and `bound` is proved."""
 
     def __init__(self, task: Task, r: int, solver: Solver) -> None:
-        self.task, self.solver, self.old = task, solver, task.rows[r]
+        self.task, self.solver, self.r, self.old = task, solver, r, task.rows[r]
         self.compiled, self.threshold = task.compiled, task.compiled.threshold(task.margin)
         self.deadline = task.pool.now() + task.time_limit - task.known.seconds[r]
         self.lessons, self.gaps = Lessons(), list(_GAPS)
         self.bound, self.cost = float(task.known.bound[r]), np.inf
         self.best: Floats | None = None
+        self.failure: str | None = None
         if task.known.found[r]:
             self.best = task.known.points[r]
             self.cost = float(self.compiled.space.cost(self.old, self.best))
@@ -50,12 +50,16 @@ class RowLoop:
             proved = min(outcome.bound, np.inf if is_everything else min(ceiling, action.beyond))
             self.bound = np.inf if proved > self.task.ceiling else max(self.bound, proved)
             progressed = outcome.values is not None and self._use(action, outcome.values)
+            if self.failure and not self._is_done():
+                return model_failed(self.failure)
             if self._is_done() or progressed or not outcome.is_finished:
                 continue
             if rungs:
                 rungs.pop(0)
             elif not self._tighten(ceiling, outcome):
-                return _OPEN_BOUND if action.beyond < min(outcome.bound, np.inf) else ROUNDING_DECIDES
+                return (
+                    _OPEN_BOUND if action.beyond < min(outcome.bound, np.inf) else ROUNDING_DECIDES
+                )
         return None
 
     def _now(self) -> float:
@@ -99,7 +103,7 @@ class RowLoop:
         point = action.snapped(values, raw)
         before = self.cost
         allowed, accepted = self._offer(np.vstack([point, nearby_points(action, values, raw)]))
-        if self._is_done() or action.gap:
+        if self._is_done() or action.gap or self.failure:  # an error is no refusal to cut off
             return self.cost < before
         finer = cut_finer(action, values, raw, self.cost)
         refused = (
@@ -125,7 +129,8 @@ class RowLoop:
 
     def _offer(self, points: Floats) -> tuple[bool, bool]:
         """Keep the cheapest of `points` that passes. Says if the first is allowed and accepted."""
-        verdict = inspect(self.compiled, self.old, points, self.task.margin)
+        verdict = self.task.gate.inspect(self.r, points)
+        self.failure = self.failure or verdict.failure[0]
         for k in np.argsort(verdict.cost, kind="stable"):
             if verdict.passes(self.task.ceiling)[k] and verdict.cost[k] < self.cost:
                 verdict.accepted[k] = self._is_firm(points[k])
@@ -135,7 +140,7 @@ class RowLoop:
 
     def _is_firm(self, point: Floats) -> bool:
         """A matrix product's last bits depend on the batch, so an action must not hang on them."""
-        network, judge = self.compiled.network, self.compiled.judge
+        network = self.compiled.network
         if (
             network is None
             or self.threshold.sign * network.raw(point[None])[0] >= self.threshold.sure
@@ -145,4 +150,4 @@ class RowLoop:
         if not all(domains[i].is_discrete for i in np.flatnonzero(np.nan_to_num(point - self.old))):
             return False
         batches = (point[None], np.tile(point, (19, 1)))
-        return all(judge.accepts(batch, self.task.margin).all() for batch in batches)
+        return all(self.task.gate.accepts(self.r, batch).all() for batch in batches)

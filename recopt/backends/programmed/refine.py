@@ -46,9 +46,7 @@ def cut_finer(action: ActionProgram, values: Floats, raw: Floats, cost: float) -
             continue
         value, width = raw[i], choice.pieces.high[p] - choice.pieces.low[p]
         charges = action.objective.charges[i]
-        is_cheated = any(
-            c(choice.old, value) - line.at(values) > negligible for c, line in charges
-        )
+        is_cheated = any(c(choice.old, value) - line.at(values) > negligible for c, line in charges)
         if is_cheated or (action.is_curved(i) and _is_bent(action, i, p)):
             fresh |= _add_cuts(action, i, value + width * np.array([-8, -1, 1, 8]) / 64)
         if is_cheated and len(action.space.cost.terms) == 1 and action.space.cost.is_max:

@@ -6,7 +6,6 @@ import numpy as np
 
 from recopt.backends.base import Backend, Findings, Task, unreadable
 from recopt.problem.compiled import Compiled
-from recopt.problem.gate import inspect
 from recopt.space.numbers import Floats
 from recopt.space.reach import reach
 
@@ -53,7 +52,7 @@ class RelaxedSearch(Search):
         findings = self._search(task, low, high, self._MOST_WORK)
         findings.points[:] = space.project(old, findings.points)
         found = np.flatnonzero(findings.found)
-        verdict = inspect(task.compiled, old[found], findings.points[found], task.margin)
+        verdict = task.gate.inspect(found, findings.points[found])
         again = found[~verdict.passes(task.ceiling)]
         if len(again):
             # Holding the tied features still keeps every joint rule, and gives a cost to beat.

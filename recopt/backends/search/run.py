@@ -59,9 +59,7 @@ class SearchRun:
         task, findings, row = self.task, self.findings, rows[one]
         deadline = time.perf_counter() + task.time_limit - findings.seconds[row[0]]
         refused: list[Ints] = []
-        while leaves is not None and not task.compiled.judge.accepts(
-            findings.points[row], task.margin
-        ):
+        while leaves is not None and not task.gate.accepts(row, findings.points[row]):
             refused.append(leaves)
             left, bound = deadline - task.pool.now(), findings.bound[row]
             if left <= 0:  # settle for a sure action, which proves nothing

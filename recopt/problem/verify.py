@@ -1,0 +1,85 @@
+"""Check anyone's counterfactuals against the rules as written and the user's own model."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.errors import DataError, RecoptWarning
+from recopt.problem.compiled import Compiled
+from recopt.problem.problem import Problem
+from recopt.space.checks import breaches
+from recopt.space.features import Kind
+from recopt.space.numbers import Bools
+from recopt.space.own_cells import as_handed
+from recopt.space.schema import Faults, Schema
+from recopt.spec.base import Rule
+from recopt.spec.features import Categorical, ColumnGroup, Integer, Ordinal, Real
+
+
+def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
+    """Check anyone's counterfactuals: row i of `points` is the action for row i of `X`.
+
+    If `X` is one row, every point is an action for it.
+
+    Returns
+    -------
+    A DataFrame with `accepted` (by the user's own model), `allowed`, `broken` (a list of the
+    rules broken; a default appears as the rule that would state it) and `cost`.
+    """
+    before, after = problem.compiled.frame(X), problem.compiled.frame(points, "`points`")
+    if len(before) not in (1, len(after)):
+        raise DataError(
+            f"`points` has {len(after):,} rows and X has {len(before):,}. Give one point a row."
+        )
+    compiled = problem.compiled.widened(before, after)
+    space = compiled.space
+    new, faults = space.schema.read(after, "`points`")
+    old = np.broadcast_to(space.schema.encode(before), new.shape)
+    broken: list[list[Rule]] = [[] for _ in range(len(new))]
+    for position, rule in _malformed(problem, space.schema, after, faults):
+        broken[position].append(rule)
+    new = np.where(np.isinf(new) | (faults.mask[:, None] & np.isnan(new)), old, new)
+    for rule, rows in breaches(space, old, new):
+        for position in np.flatnonzero(rows).tolist():
+            if rule not in broken[position]:
+                broken[position].append(rule)
+    return pd.DataFrame(
+        {
+            "accepted": _accepted(compiled, after, ~faults.mask),
+            "allowed": np.array([not rules for rules in broken], dtype=bool),
+            "broken": pd.Series(broken, dtype=object),
+            "cost": np.where(faults.mask, np.nan, space.cost(old, new)),
+        }
+    ).set_axis(before.index if len(before) == len(after) else after.index)
+
+
+def _accepted(compiled: Compiled, points: pd.DataFrame, readable: Bools) -> Bools:
+    accepted = np.zeros(len(points), dtype=bool)
+    judged = compiled.judge.evaluate_each(as_handed(compiled.space.schema, points.iloc[readable]))
+    accepted[readable] = judged.accepted
+    if failures := [words for words in judged.failure if words]:
+        warnings.warn(
+            f"The model fails on {len(failures):,} of the points ({failures[0]}). They are listed "
+            "as not accepted, though it gave no answer.",
+            RecoptWarning,
+            stacklevel=3,
+        )
+    return accepted
+
+
+def _malformed(
+    problem: Problem, schema: Schema, points: pd.DataFrame, faults: Faults
+) -> list[tuple[int, Rule]]:
+    """For points that cannot be encoded, such as two dummies set, the kind that they break."""
+    groups = {rule.name: rule for rule in problem.rules if isinstance(rule, ColumnGroup)}
+    found = []
+    for feature in schema.features if faults.reasons else ():
+        kinds: dict[Kind, type[Any]] = {Kind.REAL: Real, Kind.INTEGER: Integer}
+        rule = groups.get(feature.name) or kinds.get(feature.kind, Categorical)(feature.name)
+        if feature.kind is Kind.ORDINAL and feature.name not in groups:
+            rule = Ordinal(feature.name, feature.levels)
+        own_faults = Schema((feature,), feature.columns).read(points)[1]
+        found += [(position, rule) for position in own_faults.reasons]
+    return found

@@ -1,0 +1,49 @@
+"""What a column's dtype can hold, and the ways in which a cell can be missing."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.space.numbers import Floats, differs
+
+# An encoder takes each of these for a category of its own.
+GAPS: dict[str, Any] = {"NaN": np.nan, "None": None, "NA": pd.NA, "NaT": pd.NaT}
+
+
+def gap_name(cell: Any) -> str:
+    return next((name for name, gap in GAPS.items() if cell is gap), "NaN")
+
+
+def numpy_type(dtype: Any) -> np.dtype[Any]:
+    """The NumPy type behind a pandas dtype; object where there is none."""
+    inner = getattr(dtype, "numpy_dtype", dtype)
+    return inner if isinstance(inner, np.dtype) else np.dtype(object)
+
+
+def is_object(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind == "O"
+
+
+def is_narrow(dtype: Any) -> bool:
+    """Whether a table of this and float32 columns is computed in float32."""
+    storage = numpy_type(dtype)
+    return storage.kind in "biuf" and storage.itemsize <= (4 if storage.kind == "f" else 2)
+
+
+def any_single(dtypes: Iterable[Any]) -> bool:
+    return any(numpy_type(dtype) == np.float32 for dtype in set(dtypes))
+
+
+def holds(storage: np.dtype[Any], values: Floats) -> bool:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return not differs(values.astype(storage).astype(np.float64), values).any()
+
+
+def with_categories(dtype: Any, values: Any) -> Any:
+    """`dtype`, extended by whichever of `values` it lacks if it is a pandas category."""
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return dtype
+    fresh = [v for v in pd.unique(values) if not pd.isna(v) and v not in dtype.categories]
+    return pd.CategoricalDtype([*dtype.categories, *fresh], dtype.ordered) if fresh else dtype

@@ -1,0 +1,138 @@
+"""The user's own table with changes written into it. No other cell is encoded or decoded."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.space.dtypes import any_single, holds, is_narrow, is_object, numpy_type, with_categories
+from recopt.space.features import Feature
+from recopt.space.numbers import Floats, Ints, differs
+from recopt.space.schema import Schema, read_numbers
+
+
+class OwnCells:
+    """`frame`, whose encoded rows are `rows`, ready to be changed many times."""
+
+    def __init__(self, schema: Schema, frame: pd.DataFrame, rows: Floats) -> None:
+        self._schema, self._rows = schema, rows
+        self._columns = {name: _array(frame[name]) for name in schema.columns}
+        self._has_single = any_single(column.dtype for column in self._columns.values())
+
+    def after(self, owner: Ints, new: Floats) -> pd.DataFrame:
+        """Row `owner[k]` moved to `new[k]`. Other cells keep their bits, columns their dtypes."""
+        columns = {name: column.take(owner) for name, column in self._columns.items()}
+        changed = differs(self._rows[owner], new)
+        moving = changed.any(axis=0)
+        for feature in self._schema.features if self._has_single and moving.any() else ():
+            # The precision of one row must not hang on which values the other rows moved to.
+            name, dtype = feature.name, feature.dtypes[0]
+            if feature.is_numeric and is_narrow(columns[name].dtype) and not is_narrow(dtype):
+                columns[name] = _cast(columns[name], dtype)
+        for i in np.flatnonzero(moving).tolist():
+            feature, moved = self._schema.features[i], np.flatnonzero(changed[:, i])
+            for k, name in enumerate(feature.columns):
+                columns[name] = _assigned(feature, k, columns[name], moved, new[moved, i])
+        return _frame(columns)
+
+
+def rewritten(schema: Schema, frame: pd.DataFrame, old: Floats, new: Floats) -> pd.DataFrame:
+    """`frame` moved from `old` to `new`, row by row."""
+    return OwnCells(schema, frame, old).after(np.arange(len(old)), new).set_axis(frame.index)
+
+
+def as_handed(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
+    """The same cells, at the same precision, in the kinds of column that the model knows.
+
+    A row given as a dict has lost its pandas categories, for one, and a booster needs them.
+    """
+    given = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
+    has_single, cast = any_single(given[name] for name in schema.columns), {}
+    for feature in schema.features:
+        for name, dtype in zip(feature.columns, feature.dtypes, strict=True):
+            sets_precision = has_single and is_narrow(given[name]) and not is_narrow(dtype)
+            if not (_is_same(given[name], dtype) or (feature.is_numeric and sets_precision)):
+                cast[name] = _cast(_array(frame[name]), dtype)
+    if cast:
+        return _frame({c: cast[c] if c in cast else _array(frame[c]) for c in schema.columns})
+    frame = frame if tuple(given) == schema.columns else frame[list(schema.columns)]
+    return frame.reset_index(drop=True)
+
+
+def _array(column: pd.Series) -> Any:
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _frame(columns: dict[Any, Any]) -> pd.DataFrame:
+    """Left to itself, pandas would take objects for text, and turn None into NaN."""
+    kept = {
+        name: pd.Series(cells, dtype=object, copy=False) if is_object(cells.dtype) else cells
+        for name, cells in columns.items()
+    }
+    return pd.DataFrame(kept, copy=False)
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    if isinstance(first, pd.CategoricalDtype) and isinstance(second, pd.CategoricalDtype):
+        return first.ordered == second.ordered and first.categories.equals(second.categories)
+    return isinstance(first, np.dtype) == isinstance(second, np.dtype) and first == second
+
+
+def _cast(cells: Any, dtype: Any) -> Any:
+    """`cells` in `dtype`; as doubles or objects where that would alter one."""
+    if numpy_type(dtype).kind in "biuf":
+        numbers = _numbers(cells)
+        if not holds(numpy_type(dtype), numbers if isinstance(dtype, np.dtype) else _set(numbers)):
+            return numbers
+        return numbers.astype(dtype) if isinstance(dtype, np.dtype) else pd.array(numbers, dtype)
+    objects = np.asarray(cells.astype(object))
+    if isinstance(dtype, pd.CategoricalDtype):
+        return pd.Categorical(objects, dtype=with_categories(dtype, objects))
+    return objects if is_object(dtype) or pd.isna(objects).any() else pd.array(objects, dtype)
+
+
+def _set(numbers: Floats) -> Floats:
+    return numbers[~np.isnan(numbers)]
+
+
+def _numbers(cells: Any) -> Floats:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
+        return cells.astype(np.float64)
+    column = pd.Series(cells, dtype=cells.dtype)
+    numbers, is_text = read_numbers(column)
+    if is_text.any():
+        numbers[is_text] = pd.to_numeric(column.astype(object)[is_text], errors="coerce")
+    return numbers
+
+
+def _assigned(feature: Feature, k: int, column: Any, positions: Ints, values: Floats) -> Any:
+    """The k-th column of a feature with `values` at `positions`, in a wider dtype if it must be."""
+    cells = _cells(feature, k, values, is_object(column.dtype))
+    dtype = with_categories(column.dtype, cells)
+    if isinstance(dtype, pd.CategoricalDtype):
+        column = column.set_categories(dtype.categories).copy()
+    elif numpy_type(dtype).kind in "biuf" and not any(isinstance(c, str) for c in cells[:1]):
+        cells = _cast(cells, dtype)
+        column = column if _is_same(cells.dtype, dtype) else _numbers(column)
+    elif not is_object(dtype) and not _takes(dtype, cells):
+        column = np.asarray(column.astype(object))
+    column[positions] = cells
+    return column
+
+
+def _takes(dtype: Any, cells: Any) -> bool:
+    """Whether a column of text or dates can hold `cells`. One of nothing but gaps is numbers."""
+    is_text = pd.api.types.infer_dtype(cells, skipna=True) in ("string", "empty")
+    return is_text == pd.api.types.is_string_dtype(dtype)
+
+
+def _cells(feature: Feature, k: int, values: Floats, as_objects: bool) -> Any:
+    """Encoded values as the user writes them in the feature's k-th column."""
+    if feature.is_numeric and not as_objects:
+        return values
+    distinct, places = np.unique(values, return_inverse=True)
+    if feature.encoding == "plain":
+        cells = map(feature.label, distinct)
+    else:
+        cells = (np.nan if np.isnan(v) else int(feature.patterns[int(v), k]) for v in distinct)  # type: ignore[assignment]
+    return np.fromiter(cells, dtype=object, count=len(distinct))[places]

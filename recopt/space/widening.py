@@ -1,0 +1,109 @@
+"""Fit a schema to a query, so that a reading describes what the model does with those very rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.space.dtypes import any_single, gap_name, holds, is_narrow, is_object, numpy_type
+from recopt.space.features import NO_COLUMN_SET, Feature, Kind
+from recopt.space.infer import numeric_dtype
+from recopt.space.numbers import Bools, Floats
+from recopt.space.schema import Schema, read_numbers
+from recopt.spec.arguments import plain
+
+if TYPE_CHECKING:
+    from recopt.space.space import Space
+
+
+def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
+    """`schema`, with the precision of `frame` and room for its levels, gaps and fractions."""
+    given = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
+    has_single = any_single(d for f in schema.features for d in (f.dtypes[0], given[f.columns[0]]))
+    features = list(schema.features)
+    for i, feature in enumerate(features):
+        if feature.encoding != "plain":
+            features[i] = _with_empty_group(feature, frame)
+        elif not feature.is_numeric:
+            features[i] = _with_levels(feature, frame[feature.name])
+        elif not is_object(feature.dtypes[0]):
+            dtype = given[feature.name]
+            if has_single and is_narrow(dtype) != is_narrow(feature.dtypes[0]):
+                feature = _in_precision(space, i, feature, dtype)
+            features[i] = _with_fractions(feature, frame, dtype)
+    return _changed(schema, features)
+
+
+def by_gaps(
+    schema: Schema, handed: pd.DataFrame, rows: Floats, among: Bools
+) -> Iterator[tuple[Schema, Bools]]:
+    """Groups of rows that write each column's missing values in one way, each with its schema."""
+    gaps, left = np.isnan(rows) & among[:, None], among.copy()
+    names = {}
+    for i in np.flatnonzero(gaps.any(axis=0)).tolist():
+        feature = schema.features[i]
+        if feature.encoding == "plain" and is_object(handed[feature.name].dtype):
+            names[i] = np.full(len(rows), "", dtype=object)
+            names[i][gaps[:, i]] = list(map(gap_name, handed[feature.name].to_numpy()[gaps[:, i]]))
+    while left.any():
+        group, features = left.copy(), list(schema.features)
+        for i, written in names.items():
+            if (group & gaps[:, i]).any():
+                name = written[np.argmax(group & gaps[:, i])]
+                group &= ~gaps[:, i] | (written == name)
+                if name != features[i].gap:
+                    features[i] = replace(features[i], dtypes=(np.dtype(object),), gap=name)
+        yield _changed(schema, features), group
+        left &= ~group
+
+
+def _changed(schema: Schema, features: list[Feature]) -> Schema:
+    unchanged = all(a is b for a, b in zip(features, schema.features, strict=True))
+    return schema if unchanged else Schema(tuple(features), schema.columns)
+
+
+def _in_precision(space: Space, i: int, feature: Feature, given: Any) -> Feature:
+    storage = numpy_type(given)
+    if is_narrow(given) and feature.kind is not Kind.REAL and (seen := space.seen[i]).size:
+        ends = np.array([seen.low, seen.low + 1, seen.high - 1, seen.high])
+        if not holds(storage, ends):
+            return feature
+    own = replace(feature, dtypes=(np.dtype(np.float64) if is_object(storage) else given,))
+    dtype = numeric_dtype(own, space.rules_about[i])
+    is_same = is_narrow(dtype) == is_narrow(feature.dtypes[0])
+    return feature if is_same else replace(feature, dtypes=(dtype,))
+
+
+def _with_fractions(feature: Feature, frame: pd.DataFrame, given: Any) -> Feature:
+    storage = feature.storage
+    is_roomy = storage.kind == "f" or (isinstance(given, np.dtype) and given == storage)
+    if is_roomy or holds(storage, read_numbers(frame[feature.name])[0]):
+        return feature
+    stays_single = numpy_type(given) == np.float32 and is_narrow(storage)
+    return replace(feature, dtypes=(np.dtype(np.float32 if stays_single else np.float64),))
+
+
+def _with_empty_group(feature: Feature, frame: pd.DataFrame) -> Feature:
+    if feature.encoding != "one_hot" or NO_COLUMN_SET in feature.codes:
+        return feature
+    values = np.column_stack([read_numbers(frame[column])[0] for column in feature.columns])
+    none_set = (values == 0).all(axis=1).any()
+    return replace(feature, levels=(*feature.levels, NO_COLUMN_SET)) if none_set else feature
+
+
+def _with_levels(feature: Feature, column: pd.Series) -> Feature:
+    unseen = [plain(v) for v in column.dropna().unique() if plain(v) not in feature.codes]
+    if feature.is_ordered:  # an unknown level has no rank, but a special code needs none
+        unseen = [value for value in unseen if value in feature.special]
+    if not unseen:
+        return feature
+    dtype, levels = feature.dtypes[0], pd.Series([*feature.levels, *unseen])
+    if levels.dtype == object and not isinstance(dtype, pd.CategoricalDtype):
+        dtype = np.dtype(object)
+    elif feature.storage.kind in "biuf" and not holds(feature.storage, read_numbers(levels)[0]):
+        dtype = np.dtype(np.float64) if numpy_type(levels.dtype).kind in "iuf" else levels.dtype
+    return replace(feature, levels=(*feature.levels, *unseen), dtypes=(dtype,))

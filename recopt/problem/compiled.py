@@ -152,4 +152,4 @@ class Query:
             if variant is not compiled:
                 variant.check_on(self.rows[among])
             parts.append(replace(self, compiled=variant, refused=among))
-        return parts or [self]
+        return parts

@@ -66,7 +66,9 @@ def solve_with(
         raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
     query = problem.compiled.query(X, strict=options.on_error == "raise")
     answers = _answers_without_work(query)
-    for part, route in _routed(query, backend, ceiling(options.budget)):
+    # With no row to solve, there is no need to read the model again for this query.
+    parts = query.parts() or [replace(query, compiled=problem.compiled)]
+    for part, route in _routed(query, parts, backend, ceiling(options.budget)):
         if route[-1].exact:
             require_faithful(part)
         for method in route if part.refused.any() else ():
@@ -76,13 +78,16 @@ def solve_with(
             answers.put(positions, settled.answers)
             if candidates is not None:
                 candidates[positions] = settled.candidates
-    return Solutions(problem, part.compiled, query.frame[list(problem.data.columns)], answers)
+    compiled = parts[0].compiled if query.refused.any() else query.compiled
+    return Solutions(problem, compiled, query.frame[list(problem.data.columns)], answers)
 
 
-def _routed(query: Query, backend: Any, ceiling: float) -> list[tuple[Query, list[Backend]]]:
+def _routed(
+    query: Query, parts: list[Query], backend: Any, ceiling: float
+) -> list[tuple[Query, list[Backend]]]:
     """Each part of the query with its route. Only a proof needs more than one part."""
     routed = []
-    for part in query.parts():
+    for part in parts:
         route = choose_route(backend, part.compiled, part.rows[part.refused], ceiling)
         if not route[-1].exact:
             return [(replace(part, refused=query.refused), route)]

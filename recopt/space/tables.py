@@ -52,10 +52,23 @@ def _labelled(table: Any, what: str) -> pd.DataFrame:
         one_row = all(np.ndim(value) == 0 for value in table.values())
         if len({len(value) for value in table.values() if np.ndim(value)}) > 1:
             raise DataError(f"The columns of {what} have different lengths. Even them out.")
-        return pd.DataFrame([dict(table)] if one_row else dict(table))
+        return _typed([dict(table)] if one_row else dict(table))
     if hasattr(table, "to_pandas"):
         return table.to_pandas()
-    return pd.DataFrame(list(table))
+    return _typed(list(table))
+
+
+def _typed(cells: Any, columns: Sequence[Name] | None = None) -> pd.DataFrame:
+    """A table of Python objects. pandas would turn a None among text into NaN."""
+    frame = pd.DataFrame(cells, columns=columns)
+    frame = frame if columns is None else frame.infer_objects()
+    dtypes = frame.dtypes if len(frame) > 1 else ()
+    texts = [j for j, dtype in enumerate(dtypes) if isinstance(dtype, pd.StringDtype)]
+    if gappy := [j for j in texts if frame.iloc[:, j].hasnans]:
+        objects = pd.DataFrame(cells, columns=columns, dtype=object)
+        for j in gappy:
+            frame.isetitem(j, objects.iloc[:, j])
+    return frame
 
 
 def _unlabelled(table: Any, what: str, columns: Sequence[Name] | None) -> pd.DataFrame:
@@ -77,4 +90,4 @@ def _unlabelled(table: Any, what: str, columns: Sequence[Name] | None) -> pd.Dat
             f"{what} has {array.shape[1]} columns, but the problem has {len(names)}. "
             "Pass a DataFrame to match columns by name."
         )
-    return pd.DataFrame(array, columns=names).infer_objects()
+    return _typed(array, names)

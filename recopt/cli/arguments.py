@@ -51,6 +51,8 @@ job_arguments = _all(
     _shared("--encoding", help="The encoding of a text table, if it is not found out."),
     _shared("--decimal", type=click.Choice([".", ","]), help="The table's decimal mark."),
     _shared("--sheet", help="The sheet of a workbook, if several have the columns."),
+    _shared("--missing", metavar="TEXT", multiple=True, help="A cell that means missing, like ?."),
+    _shared("--no-header", is_flag=True, help="The table starts with the problem's columns."),
 )
 row_arguments = _all(
     _shared("--id", "ids", metavar="COLUMN", multiple=True, help="A column to copy to the output."),
@@ -89,7 +91,12 @@ def current_job(*, by: str | None = None, first_witness: bool = False) -> Job:
         outputs=given["output"],
         options=options,
         hints=Hints(
-            given["encoding"], given["decimal"], given["sheet"], options.on_error == "raise"
+            encoding=given["encoding"],
+            decimal=given["decimal"],
+            sheet=given["sheet"],
+            strict=options.on_error == "raise",
+            missing=given["missing"],
+            has_header=not given["no_header"],
         ),
         scheduler=given["scheduler"],
         ids=given.get("ids", ()),

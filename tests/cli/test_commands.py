@@ -132,6 +132,14 @@ def test_a_bad_cell_stops_the_run_or_is_recorded():
     assert list(rows("out.csv")["status"]) == ["optimal", "unknown"]
 
 
+def test_a_table_of_spaces_and_question_marks_without_a_header():
+    Path("bare.data").write_text("1 1 0\n1 ? 2\n")
+    assert "pass --no-header" in run("solve", table="bare.data").stderr
+    assert "pass --missing '?'" in run("solve", "--no-header", table="bare.data").stderr
+    assert run("solve", "-oout.csv", "--no-header", "--missing=?", table="bare.data").exit_code == 0
+    assert list(rows("out.csv")["status"]) == ["optimal", "accepted"]
+
+
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_stopped_and_resumed_run_equals_an_unbroken_one(stop, status):
     command = [sys.executable, "-m", "recopt", "solve", "spec.py", "people.csv", "-o", "out.csv"]

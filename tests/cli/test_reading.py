@@ -1,6 +1,7 @@
 """One table, saved in many ways, gives one result or a message that names the cell."""
 
 import io
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 import recopt as ro
-from recopt.cli.reading import Hints, body, read_table
+from recopt.cli.reading import Hints, body, read_table, sources
 
 DATA = pd.DataFrame(
     {
@@ -23,6 +24,7 @@ PROBLEM = ro.Problem(lambda X: np.zeros(len(X)), DATA, target=1)
 CSV = DATA.to_csv(index=False, lineterminator="\n")
 GERMAN = DATA.to_csv(index=False, lineterminator="\n", sep=";", decimal=",")
 HEAD = CSV.splitlines()[0]
+SHEET = "xl/worksheets/sheet2.xml"
 
 
 @pytest.fixture
@@ -36,14 +38,31 @@ def read(tmp_path):
     return read
 
 
-def workbook(**sheets):
+def workbook(*merged, **sheets):
     book, file = openpyxl.Workbook(), io.BytesIO()
     for title, rows in sheets.items():
         sheet = book.create_sheet(title)
         for row in rows:
             sheet.append(row)
+        for area in merged:
+            sheet.merge_cells(area)
     book.save(file)
     return file.getvalue()
+
+
+def edited(content, **replacements):
+    """A workbook as another program writes it: `part=(old, new)` changes that part's XML."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            text, change = old.read(name), replacements.get(name.split("/")[-1][:-4])
+            assert change is None or change[0] in text
+            new.writestr(name, text.replace(*change) if change else text)
+    return file.getvalue()
+
+
+def problem_of(data):
+    return ro.Problem(lambda X: np.zeros(len(X)), data, target=1)
 
 
 ROWS = [list(DATA), *DATA.to_numpy().tolist()]
@@ -58,10 +77,14 @@ SAME = {
     "minus sign": CSV.replace("-1.5", "\u22121.5"),
     "tabs and old line ends": CSV.replace(",", "\t").replace("\n", "\r"),
     "spaces": CSV.replace(",", " , "),
+    "separated by spaces": DATA.to_csv(index=False, sep=" "),
+    "aligned with spaces": DATA.to_csv(index=False, sep="|", quoting=2).replace("|", "   "),
+    "a column twice": pd.concat([DATA, DATA[["job", "balance"]]], axis=1).to_csv(),
     "title": f"sep=;\nApplicants, 2024\n\n{GERMAN}",
     "empty rows": CSV.replace("\n1200", "\n\n,,,,\n \n1200") + "\n\n",
     "two files joined": CSV.replace("\n1200", f"\n{HEAD}\n1200"),
     "units": CSV.replace(HEAD, f"{HEAD}\nEUR,-,,,"),
+    "units with a dash under a category": CSV.replace(HEAD, f"{HEAD}\n-,-,,,-"),
     "footnote": CSV + "\nSource: the branch\n",
     "totals": CSV + "186200,1233.5,Total,,\n",
     "totals without a label": CSV + "186200,1233.5,,,\n",
@@ -69,9 +92,16 @@ SAME = {
     "loose levels": CSV.replace("True,1", "yes,1.0").replace("False", "0").replace("ä", "a\u0308"),
     **{
         name: GERMAN.encode(name)
-        for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252", "cp850")
+        for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252", "cp850")
     },
     "xlsx": workbook(Notes=[["Read me"]], Data=[["Title"], [], *([None, *row] for row in ROWS)]),
+    "xlsx with a merged title and footnote": workbook(
+        "A1:E1", "A6:E6", Data=[["Title"], *ROWS, ["Source: the branch"]]
+    ),
+    "xlsx with merged totals": workbook("A5:B5", Data=[*ROWS, ["Total", None, "=COUNTA(C2:C4)"]]),
+    "xlsx with a merged header": workbook(
+        *(f"{c}1:{c}2" for c in "ABCDE"), Data=[ROWS[0], [], *ROWS[1:]]
+    ),
     "xlsx as text": workbook(Data=[line.split(";") for line in GERMAN.splitlines()]),
     "parquet": DATA.rename(columns=str.upper).to_parquet(),
 }
@@ -92,12 +122,22 @@ REFUSED = {
     "line 3: 6 cells, but the header has 5": CSV.replace("-1.5", "-1,5"),
     "line 4: 2 cells": CSV[:-25],
     "lacks the column 'balance'. Did you mean 'balnce'": CSV.replace("balance", "balnce"),
-    "'job' twice": CSV.replace("zone", "zone,job"),
+    "'job' twice, in columns 3 and 6, and they differ in line 3": pd.concat(
+        [DATA, DATA["job"].replace("None", "cook")], axis=1
+    ).to_csv(index=False),
+    "column 'job' holds '#REF!', which is not a category": CSV.replace("None", "#REF!"),
+    "pass --missing '\\?'": CSV.replace("-1.5", "?"),
+    "starts with '52000', '0.25'.* pass --no-header": CSV.removeprefix(HEAD + "\n"),
+    "names its columns in line 1, but not as cells": CSV.replace(",", ":"),
     "may be 1.234 or 1234": f"{HEAD}\n5,1.234,None,True,1".replace(",", ";"),
     "may be 1234 or 1.234": f'{HEAD}\n5,"1,234",None,True,1',
     "is empty": "",
     "--sheet": workbook(May=ROWS, June=ROWS),
-    "WITHOUT A SAVED VALUE": workbook(Data=[*ROWS, ["=A2*2", 1, "None", True, 1]]),
+    "A5 is a formula without a saved value": workbook(Data=[*ROWS, ["=A2*2", 1, "None", True, 1]]),
+    "B5 is a formula without": workbook(Data=[*ROWS, [1, '=IF(A2="","",A2*100)', "None", True, 1]]),
+    "'job': C5 is a formula without": workbook(Data=[*ROWS, [1, 1, "=C2", True, 1]]),
+    "'balance': A3:B3 is merged across columns": workbook("A3:B3", Data=ROWS),
+    "line 3: 1 cells": workbook("A3:E3", Data=[*ROWS[:2], ["North"], *ROWS[2:]]),
     "cannot be read as a workbook": workbook(Data=ROWS)[:900],
     "cannot be read as parquet": DATA.to_parquet()[:900],
     "old xls": b"\xd0\xcf\x11\xe0",
@@ -145,7 +185,100 @@ def test_an_unclosed_quote_does_not_swallow_rows(read):
     assert len(read(DATA.assign(remark="a, b, c, d, e, f, g,\nand h").to_csv(index=False)).X) == 3
 
 
-def test_the_problems_own_words_reveal_the_encoding(read):
-    data = pd.DataFrame({"доход": [1, 2], "город": ["Тверь", "Омск"]})
-    problem = ro.Problem(lambda X: np.zeros(len(X)), data, target=1)
-    assert read(data.to_csv().encode("cp1251"), problem).X.to_dict() == data.to_dict()
+@pytest.mark.parametrize(
+    ("encoding", "columns"),
+    [
+        ("cp1251", {"доход": [1, 2], "город": ["Тверь", "Омск"]}),
+        ("cp1250", {"dochód": [1, 2], "miasto": ["Łódź", "Białystok"]}),
+        ("cp1252", {"âge": [1, 2], "métier": ["employé", "ouvrière"]}),
+        ("cp932", {"年収": [1, 2], "職業": ["会社員", "公務員"]}),
+    ],
+)
+def test_windows_code_pages_are_read_with_a_note(read, encoding, columns):
+    data = pd.DataFrame(columns)
+    assert read(data.to_csv().encode(encoding), problem_of(data)).X.to_dict("list") == columns
+    assert "--encoding" in read.notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_come_late(read, encoding):
+    text = f"{HEAD},remark\n" + f"1,1,None,True,1,{'x' * 999}\n" * 1100 + "1,1,Bäcker,True,1,\n"
+    assert read(text.encode(encoding)).X["job"].iloc[-1] == "Bäcker"
+
+
+def test_a_wrong_guess_of_the_code_page_makes_no_new_category(read, monkeypatch):
+    monkeypatch.setattr(sources, "detect_encoding", lambda path: "cp1250")
+    data = pd.DataFrame({"año": [1, 2], "job": ["dueño", "ouvrière"]})
+    assert read(data.to_csv().encode("cp1252"), problem_of(data)).X.to_dict() == data.to_dict()
+    assert "'dueńo', which was taken for 'dueño'" in read.notes[1]
+    assert read(CSV.replace("52000", "£52000").encode("cp1252")).X["net income"][0] == 52000
+    assert read(CSV.replace("Bäcker", "Gärtner").encode("cp1252")).X["job"][0] == "Gärtner"
+    with pytest.raises(ro.DataError, match="may be 'Bäcker' in another encoding"):
+        read(CSV.replace("Bäcker", "Böcker").replace("None", "Bücker").encode("cp1252"))
+    data = pd.DataFrame({"age": [1, 2], "town": ["Омск", "Тула"]})
+    with pytest.raises(ro.DataError, match="another encoding than cp1250. Pass --encoding"):
+        read(data.to_csv().encode("cp1251"), problem_of(data))
+
+
+def test_a_named_encoding_is_used(read):
+    assert read(CSV.encode("cp850"), encoding="cp850").X.to_dict() == DATA.to_dict()
+    assert read.notes == []
+
+
+def test_a_merged_cell_has_its_value_in_every_row(read):
+    X = read(workbook("A2:A3", "C2:C4", Data=ROWS)).X
+    assert (list(X["net income"]), list(X["job"])) == ([52000, 52000, 133000], ["Bäcker"] * 3)
+
+
+def test_a_formula_is_read_by_its_saved_value(read):
+    bare = REFUSED["B5 is a formula without"]
+    value = b"<v />" if b"<v />" in zipfile.ZipFile(io.BytesIO(bare)).read(SHEET) else b"<v></v>"
+    computed = edited(bare, workbook=(b'fullCalcOnLoad="1"', b""))
+    assert read(edited(computed, sheet2=(value, b"<v>0</v>"))).X["balance"][3] == 0
+    assert read(edited(bare, sheet2=(value, b"<v>7</v>"))).X["balance"][3] == 7
+    assert np.isnan(read(edited(computed, sheet2=(b'r="B5"', b'r="B5" t="str"'))).X["balance"][3])
+    with pytest.raises(ro.DataError, match="B5 is a formula"):  # as XlsxWriter leaves it
+        read(edited(bare, sheet2=(value, b"<v>0</v>")))
+    assert "B5 is a formula" in read(bare, strict=False).X["balance"][3]
+
+
+def test_a_repeated_column_is_noted_or_has_the_name_that_pandas_gives_it(read):
+    read(SAME["a column twice"])
+    assert "'balance' twice, in columns 3 and 8, with equal cells" in read.notes[0]
+    text = "age,debt,age\n30,1,40\n50,2,60\n"
+    data = pd.read_csv(io.StringIO(text))
+    assert read(text, problem_of(data)).X.to_dict() == data.to_dict()
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": " "}, {"sep": ";", "decimal": ","}, "xlsx"])
+def test_a_table_without_a_header(read, style):
+    more = DATA.assign(label=["a", "b", "c"])
+    if style == "xlsx":
+        content = workbook(Data=more.to_numpy().tolist())
+    else:
+        content = more.to_csv(index=False, header=False, **style)
+    table = read(content, has_header=False, ids=["5"])
+    assert (table.X.to_dict(), list(table.ids["5"])) == (DATA.to_dict(), ["a", "b", "c"])
+    assert "more columns than the problem" in read.notes[0]
+
+
+def test_numbered_columns_never_take_a_row_for_the_header(read):
+    text = "7,5,6\n8,2,1\n9,3,4\n"
+    data = pd.read_csv(io.StringIO(text), header=None).drop(columns=0)
+    with pytest.raises(ro.DataError, match=r"lacks the columns 1, 2\..*--no-header"):
+        read(text, problem_of(data))
+    assert read(text, problem_of(data), has_header=False).X.to_dict() == data.to_dict()
+    assert read(f"Title\n{data.to_csv()}", problem_of(data)).X.to_dict() == data.to_dict()
+
+
+@pytest.mark.parametrize("save", [lambda table: table.to_csv(), lambda table: table.to_parquet()])
+def test_cells_that_mean_missing(read, save):
+    content = save(DATA.assign(job=["Bäcker", " ?", "None"], balance=[0.25, -999.0, 1]))
+    read(content)
+    assert "pass --missing '?'" in read.notes[0]
+    X = read(content, missing=("?", "-999")).X
+    assert list(X["job"].isna()) == list(X["balance"].isna()) == [False, True, False]
+
+
+def test_a_first_row_of_gaps_is_not_a_row_of_units(read):
+    assert len(read(CSV.replace(HEAD, f"{HEAD}\n?,?,,,"), missing=("?",)).X) == 4

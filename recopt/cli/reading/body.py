@@ -5,23 +5,22 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from recopt.cli.reading.header import Header, Row
+from recopt.cli.reading.header import Header, Row, width
 from recopt.cli.reading.names import cleaned, folded
 from recopt.cli.reading.numbers import MISSING, TRUTHS
 from recopt.errors import DataError
-from recopt.spec.arguments import Name
 
 CHUNK_CELLS = 500_000
 _TOTAL = re.compile(r"(grand |sub ?)?totals?:?|sum(me|a)?:?|gesamt(summe)?:?|итого:?|合计|合計")
 
-Chunk = tuple[Sequence[int], Mapping[Name, Sequence[Any]]]  # line numbers, and cells by column
+Chunk = tuple[Sequence[int], Mapping[int, Sequence[Any]]]  # line numbers, and cells by place
 
 
 class Body:
     """Drops empty rows, repeats of the header, units, totals and footnotes. Refuses ragged rows.
 
     `features` are the places of the problem's own columns, `numeric` those that hold numbers, and
-    `words` its folded levels.
+    `words` its folded levels. `missing` are the user's words for a gap.
     """
 
     def __init__(
@@ -30,17 +29,19 @@ class Body:
         features: Sequence[int],
         numeric: frozenset[int],
         words: frozenset[str],
+        missing: Iterable[str],
         source: str,
         note: Callable[[str], None],
     ) -> None:
         self._header, self._features, self._words = header, features, words
         self._numeric, self._source, self._note = numeric, source, note
-        self._width = max(k for k, cell in enumerate(header.cells) if cleaned(cell)) + 1
+        self._missing = set(map(folded, missing))
+        self._width = width(header.cells)
 
-    def chunks(self, rows: Iterable[Row], places: Mapping[Name, int]) -> Iterator[Chunk]:
+    def chunks(self, rows: Iterable[Row], places: Sequence[int]) -> Iterator[Chunk]:
         data, size = self._data(rows), max(1, CHUNK_CELLS // len(self._header.cells))
         while chunk := list(islice(data, size)):
-            columns = {name: [cells[k] for _, cells in chunk] for name, k in places.items()}
+            columns = {k: [cells[k] for _, cells in chunk] for k in places}
             yield [line for line, _ in chunk], columns
 
     def _data(self, rows: Iterable[Row]) -> Iterator[Row]:
@@ -48,7 +49,7 @@ class Body:
         for line, cells in rows:
             if line <= header.line:
                 continue
-            if line == header.line + 1 and self._is_units(cells):
+            if line - 1 == header.line > 0 and self._is_units(cells):
                 self._note(f"{self._source}, line {line}: a row of units was left out.")
                 continue
             if len(cells) != len(header.cells) or not self._is_plain(cells, first):
@@ -74,11 +75,12 @@ class Body:
         return not isinstance(cells[0], str) or not _TOTAL.fullmatch(cells[0].casefold())
 
     def _is_units(self, cells: Sequence[Any]) -> bool:
-        """Words or signs under the numbers, and nothing in any other column of the problem."""
+        """Words or signs under the numbers, and at most a dash in the problem's other columns."""
         own = {k: text for k in self._features if k < len(cells) and (text := folded(cells[k]))}
-        values = (MISSING | TRUTHS.keys()) - {"-"}
+        values = (MISSING | TRUTHS.keys()) - {"-"} | self._missing
         has_value = any(text in values or re.search(r"^#|\d|inf", text) for text in own.values())
-        return len(own) >= 2 and self._numeric.issuperset(own) and not has_value
+        others = {text for k, text in own.items() if k not in self._numeric}
+        return len(own) >= 2 and others <= {"-"} - self._words and not has_value
 
     def _is_total(self, cells: Sequence[Any], filled: list[str]) -> bool:
         label = folded(filled[0])
@@ -99,7 +101,7 @@ class Body:
             if len(cells) > most:
                 cause = "Put quotes around cells that hold the separator."
             raise DataError(
-                f"{self._source}, line {line}: {len(cells)} cells, but the header has "
-                f"{self._width}. {cause}"
+                f"{self._source}, line {line}: {len(cells)} cells, but the "
+                f"{'header' if self._header.line else 'table'} has {self._width}. {cause}"
             )
         return line, cells

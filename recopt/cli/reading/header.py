@@ -1,41 +1,68 @@
 """Find the header among the first rows of a sheet or a text file."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from recopt.cli.reading.names import cleaned, folded, matches
 from recopt.errors import DataError
 from recopt.spec.arguments import Name, suggestion
 
-ROWS_SEARCHED = 200
+_ROWS_SEARCHED = 200
 
 Row = tuple[int, Sequence[Any]]  # the line number that an editor shows, and the cells
 
 
 @dataclass(frozen=True)
 class Header:
-    """The row that names the most of the wanted columns."""
+    """The row that names the most of the wanted columns. Line 0 stands above the file."""
 
     line: int
     cells: Sequence[Any]
     named: int
 
     @classmethod
-    def best(cls, rows: Iterable[Row], wanted: Sequence[Name]) -> "Header":
+    def best(
+        cls, rows: Iterable[Row], wanted: Sequence[Name], given: Sequence[Name] | None = None
+    ) -> "Header":
+        """`given` are the first columns of a file that has no header."""
         names, best = [folded(name) for name in wanted], cls(0, (), -1)
-        for line, cells in rows:
+        is_numbered = all(name.isdecimal() for name in names)
+        for line, cells in islice(rows, _ROWS_SEARCHED):
             present = set(map(folded, cells)) - {""}
+            if present and given is not None:
+                return cls._assumed(given, cells)
             if present and (named := sum(name in present for name in names)) > best.named:
                 best = cls(line, cells, named)
-            if best.named == len(wanted):
+            # Further down, a row of data could pass for a header of numbers.
+            if best.named == len(wanted) or (is_numbered and width(cells) >= len(wanted) > 1):
                 break
         return best
 
-    def places(self, wanted: Sequence[Name], source: str) -> dict[Name, int]:
+    @classmethod
+    def _assumed(cls, given: Sequence[Name], first: Sequence[Any]) -> "Header":
+        """Columns that are named by numbers stand at those places, as pandas counts them."""
+        cells: list[Any] = list(given)
+        if all(type(name) is int and 0 <= name < len(first) for name in given):
+            cells = list(range(max(cells) + 1))
+        cells += range(len(cells), width(first))
+        cells += [None] * (len(first) - len(cells))
+        return cls(0, cells, min(len(first), len(given)))
+
+    def places(
+        self, wanted: Sequence[Name], source: str, *, any_accents: bool = False
+    ) -> dict[Name, list[int]]:
+        """Where each column is. One that is in several places must be the same in all."""
         if not self.cells:
             raise DataError(f"{source} is empty. It needs a header and a row for each person.")
-        found = {name: matches(name, self.cells) for name in wanted}
+        found = {name: matches(name, self.cells, any_accents=any_accents) for name in wanted}
+        for name in wanted:  # pandas calls the second "age" of a file "age.1"
+            if not found[name] and (repeat := re.fullmatch(r"(.+)\.([1-9]\d*)", str(name))):
+                found[name] = matches(repeat[1], self.cells)[int(repeat[2]) :][:1]
+                if found[name] and repeat[1] in found:
+                    found[repeat[1]] = found[repeat[1]][:1]
         taken = [at[0] for at in found.values() if at]
         spelled = set(map(cleaned, self.cells))
         missing = [
@@ -45,16 +72,33 @@ class Header:
         ]
         if missing:
             spare = [cleaned(cell) for k, cell in enumerate(self.cells) if k not in taken]
-            hint = suggestion(missing[0], spare) if spare else ""
-            raise DataError(
-                f"{source} lacks the column{'s' * (len(missing) > 1)} "
-                f"{', '.join(map(repr, missing[:8]))}{', ...' * (len(missing) > 8)}. "
-                + (hint if hint.startswith("Did") else "Its header must name every such column.")
+            raise DataError(f"{source} {self._lack(missing, spare, len(wanted))}")
+        return found
+
+    def _lack(self, missing: list[Name], spare: list[str], wanted: int) -> str:
+        names = f"{', '.join(map(repr, missing[:8]))}{', ...' * (len(missing) > 8)}"
+        lacks = f"lacks the column{'s' * (len(missing) > 1)} {names}."
+        hint = suggestion(missing[0], spare) if spare else ""
+        if self.line == 0:
+            return f"{lacks} With --no-header, name a further column by its place, from 0."
+        text = folded(" ".join(spare))
+        if len(missing) == wanted > 1 and all(
+            isinstance(name, str) and re.search(rf"\b{re.escape(folded(name))}\b", text)
+            for name in missing
+        ):
+            return (
+                f"names its columns in line {self.line}, but not as cells of their own. "
+                "Separate them with commas, semicolons, tabs or bars."
             )
-        for name, at in found.items():
-            if len(at) > 1:
-                raise DataError(
-                    f"{source} has {name!r} twice, in columns {at[0] + 1} and {at[1] + 1}. "
-                    "Rename or drop one."
-                )
-        return {name: at[0] for name, at in found.items()}
+        if 2 * len(missing) > wanted or not isinstance(missing[0], str):
+            shown = ", ".join(repr(cleaned(cell)[:30]) for cell in self.cells[:4])
+            return (
+                f"{lacks} Line {self.line} starts with {shown}. If the file has no header, and "
+                "starts with the problem's columns in order, pass --no-header."
+            )
+        return f"{lacks} {hint if hint.startswith('Did') else 'Its header must name each one.'}"
+
+
+def width(cells: Sequence[Any]) -> int:
+    """How many cells there are, up to the last that holds something."""
+    return max((k + 1 for k, cell in enumerate(cells) if cleaned(cell)), default=0)

@@ -24,10 +24,16 @@ def folded(cell: Any) -> str:
     return re.sub(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])", " ", text).strip().removesuffix(".")
 
 
-def matches(name: Name, cells: Iterable[Any]) -> list[int]:
+def blurred(cell: Any) -> str:
+    """A name with "?" for each letter beyond ASCII, unless too little of it would be left."""
+    text = re.sub(r"[^ -~]", "?", cleaned(cell))
+    return folded(text if 2 * text.count("?") <= len(text) else cell)
+
+
+def matches(name: Name, cells: Iterable[Any], *, any_accents: bool = False) -> list[int]:
     """Where `name` is among `cells`. Its exact spelling wins over others."""
     cells = list(cells)
-    for spelling in (str, cleaned, folded):
+    for spelling in (str, cleaned, folded, *[blurred] * any_accents):
         wanted = spelling(name)
         if found := [k for k, cell in enumerate(cells) if spelling(cell) == wanted]:
             return found

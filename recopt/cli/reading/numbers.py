@@ -25,7 +25,8 @@ _SHAPES = {
 }
 _PLAIN = re.compile(r"[-+.0-9eE\n]*")
 _ONLY_WITH_A_POINT = re.compile(r"\.(?!\d{3}$)|^[-+]?(?:0\d*|\d{4,})?\.", re.MULTILINE)
-_DASHES = str.maketrans("\u2212\u2013\u2012\u2019", "---'")
+# The last is the pound sign's byte in the Central European code page, a common wrong guess.
+_SIGNS = str.maketrans("\u2212\u2013\u2012\u2019Ł", "---'£")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,22 @@ class Amounts:
         )
 
 
+def without(cells: Sequence[Any], missing: Sequence[str]) -> Sequence[Any]:
+    """`cells`, with None for each that spells one of `missing`, or is the same number."""
+    if not missing:
+        return cells
+    keys = set(map(_meaning, missing))
+    cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
+    gaps = {cell for cell in set(cells) if _meaning(cell) in keys}
+    return [None if cell in gaps else cell for cell in cells]
+
+
+def _meaning(cell: Any) -> Any:
+    text = cleaned(cell).casefold()
+    readings = () if text in TRUTHS else _readings(cell)
+    return frozenset(filter(np.isfinite, readings)) or text
+
+
 def amounts(cells: Sequence[Any]) -> Amounts:
     if (quick := _plain_amounts(cells)) is not None:
         return quick
@@ -93,7 +110,7 @@ def _readings(cell: Any) -> tuple[float, float]:
         return _readings(TRUTHS[text.casefold()])
     if any(unicodedata.category(c) == "No" for c in text):  # 2½ and 10² are not 212 and 102
         return np.inf, np.inf
-    text = unicodedata.normalize("NFKC", text).translate(_DASHES)
+    text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
     text = "".join(c for c in text if unicodedata.category(c) != "Sc").strip()
     negative = re.fullmatch(r"\((.*)\)|-(.*)|(.*)-", text)
     digits = negative[negative.lastindex or 0].strip() if negative else text.removeprefix("+")

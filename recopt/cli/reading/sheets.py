@@ -3,35 +3,39 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import iterparse
+from zipfile import ZipFile
 
-from recopt.cli.reading.header import ROWS_SEARCHED, Header, Row
+from recopt.cli.reading.header import Header, Row
 from recopt.cli.reading.names import matches
 from recopt.errors import DataError, RecoptError
 from recopt.spec.arguments import Name, suggestion
 
-UNCOMPUTED = "#FORMULA WITHOUT A SAVED VALUE"
+
+class Unreadable(str):
+    """In the place of a cell that has no value of its own: why not, and the remedy."""
 
 
 @contextmanager
 def sheet_rows(
-    path: Path, wanted: Sequence[Name], name: str | None
+    path: Path, wanted: Sequence[Name], name: str | None, given: Sequence[Name] | None
 ) -> Iterator[tuple[Header, Iterator[Row]]]:
     """The header and the rows of the sheet `name`, or of the only sheet that has the columns."""
     import openpyxl
 
-    with path.open("rb") as first, path.open("rb") as second, warnings.catch_warnings():
+    with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
         with _complaining(path):
-            values = openpyxl.load_workbook(first, read_only=True, data_only=True)
-            formulas = openpyxl.load_workbook(second, read_only=True)
-            title, header = _choose(values, wanted, name, path)
-        yield header, _filled(values[title], formulas[title], header, wanted, path)
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            title, header = _choose(book, wanted, name, given, path)
+        yield header, _filled(book[title], header, path)
 
 
-def _choose(book: Any, wanted: Sequence[Name], name: str | None, path: Path) -> tuple[str, Header]:
+def _choose(
+    book: Any, wanted: Sequence[Name], name: str | None, given: Sequence[Name] | None, path: Path
+) -> tuple[str, Header]:
     sheets = book.worksheets
     if name is not None:
         at = matches(name, [sheet.title for sheet in sheets])
@@ -39,8 +43,8 @@ def _choose(book: Any, wanted: Sequence[Name], name: str | None, path: Path) -> 
             hint = suggestion(name, book.sheetnames)
             raise DataError(f"{path.name} has no sheet {name!r}. {hint}")
         sheets = [sheets[at[0]]]
-    headers = {s.title: Header.best(islice(_rows(s), ROWS_SEARCHED), wanted) for s in sheets}
-    whole = [title for title, header in headers.items() if header.named == len(wanted)]
+    headers = {s.title: Header.best(_rows(s), wanted, given) for s in sheets}
+    whole = [title for title, header in headers.items() if header.named == len(given or wanted)]
     whole = [title for title in whole if book[title].sheet_state == "visible"] or whole
     if len(whole) > 1:
         raise DataError(
@@ -56,21 +60,65 @@ def _rows(sheet: Any) -> Iterator[Row]:
     return enumerate(sheet.iter_rows(values_only=True), start=1)
 
 
-def _filled(
-    values: Any, formulas: Any, header: Header, wanted: Sequence[Name], path: Path
-) -> Iterator[Row]:
-    """Rows as wide as the header. A formula that was never computed must not pass for a gap."""
-    width, written, reached = len(header.cells), _rows(formulas), 0
-    used = header.places(wanted, path.name).values()
+def _filled(sheet: Any, header: Header, path: Path) -> Iterator[Row]:
+    """Rows as wide as the header. A merged cell or a bare formula must not pass for a gap."""
+    width, spanning = len(header.cells), list[tuple[Any, Any]]()
     with _complaining(path):
-        for line, row in _rows(values):
+        uncomputed, merged = _survey(sheet, path)
+        for line, row in _rows(sheet):
             cells = [*row[:width], *[None] * (width - len(row))]
-            if gaps := [k for k in used if cells[k] is None]:
-                reached, source = next(islice(written, line - reached - 1, None))
-                for k in gaps:
-                    is_formula = k < len(source) and str(source[k]).startswith("=")
-                    cells[k] = UNCOMPUTED if is_formula and '""' not in source[k] else None
+            for k, name in uncomputed.get(line, ()):
+                if k < width:
+                    cells[k] = Unreadable(
+                        f"#{name} is a formula without a saved value. "
+                        "Open the workbook in a spreadsheet program, and save it."
+                    )
+            areas = [area for area in merged.get(line, ()) if area.min_col <= width]
+            spanning = [(area, value) for area, value in spanning if area.max_row >= line]
+            spanning += [(area, cells[area.min_col - 1]) for area in areas if line > header.line]
+            for area, value in spanning:
+                cells[area.min_col - 1] = value
+            is_banner = spanning and sum(cell is not None for cell in cells) <= 1
+            for area, value in spanning:
+                if value is not None and area.max_col > area.min_col and is_banner:
+                    del cells[area.min_col :]  # a footnote, or else a row that is too short
+                elif value is not None:
+                    why = Unreadable(f"#{area} is merged across columns. Give each its own value.")
+                    for k in range(area.min_col, min(area.max_col, width)):
+                        cells[k] = why
             yield line, cells
+
+
+def _survey(sheet: Any, path: Path) -> tuple[dict[int, list[Any]], dict[int, list[Any]]]:
+    """By row, what openpyxl does not tell as it streams: bare formulas, and merged ranges."""
+    from openpyxl.utils import coordinate_to_tuple, get_column_letter
+    from openpyxl.worksheet.cell_range import CellRange
+
+    with ZipFile(path) as archive:  # a program that cannot compute stores 0, and asks for this
+        books = [name for name in archive.namelist() if name.endswith("/workbook.xml")]
+        is_stale = any(b'fullCalcOnLoad="1"' in archive.read(name) for name in books)
+    uncomputed: dict[int, list[Any]] = {}
+    merged: dict[int, list[Any]] = {}
+    line = 0
+    with sheet._get_source() as source:
+        for _, element in iterparse(source):
+            if element.tag.endswith("}mergeCell"):
+                area = CellRange(element.attrib["ref"])
+                merged.setdefault(area.min_row, []).append(area)
+            elif element.tag.endswith("}row"):
+                line, column, space = int(element.get("r", line + 1)), 0, element.tag[:-3]
+                for cell in element if element.find(f"*/{space}f") is not None else ():
+                    at = cell.get("r")
+                    column = coordinate_to_tuple(at)[1] if at else column + 1
+                    value = cell.findtext(f"{space}v")
+                    is_saved = value is not None and (value != "" or cell.get("t") == "str")
+                    if cell.find(f"{space}f") is not None and (
+                        not is_saved or (is_stale and value == "0")
+                    ):
+                        name = f"{get_column_letter(column)}{line}"
+                        uncomputed.setdefault(line, []).append((column - 1, name))
+                element.clear()
+    return uncomputed, merged
 
 
 @contextmanager

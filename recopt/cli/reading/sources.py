@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from recopt.cli.reading.body import CHUNK_CELLS, Body, Chunk
-from recopt.cli.reading.header import Header, Row
+from recopt.cli.reading.header import Header, Row, width
 from recopt.cli.reading.names import folded
 from recopt.cli.reading.sheets import sheet_rows
 from recopt.cli.reading.text import detect_encoding, detect_separator, text_rows
 from recopt.errors import DataError
 from recopt.problem.problem import Problem
-from recopt.spec.arguments import Name
+from recopt.spec.arguments import Name, plain
 
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "is an old xls workbook, or has a password. Save it as xlsx or CSV.",
@@ -30,12 +31,16 @@ class Hints:
     decimal: str | None = None
     sheet: str | None = None
     strict: bool = True
+    missing: tuple[str, ...] = ()
+    has_header: bool = True
 
 
 @dataclass(frozen=True)
 class Source:
     name: str
+    places: dict[Name, list[int]]
     chunks: Iterator[Chunk]
+    code_page: str | None = None  # if it was guessed
     usually_has_points: bool = True  # semicolons are the sign of a locale with decimal commas
 
 
@@ -48,12 +53,17 @@ def open_source(
     features = problem.compiled.space.schema.features
     levels = [str(level) for feature in features for level in feature.levels]
 
-    def chunks(header: Header, rows: Iterator[Row]) -> Iterator[Chunk]:
-        places = header.places(wanted, path.name)
-        own = [places[name] for name in problem.data.columns]
-        numeric = frozenset(places[f.name] for f in features if f.is_numeric)
-        body = Body(header, own, numeric, frozenset(map(folded, levels)), path.name, note)
-        return body.chunks(rows, places)
+    own = list(map(plain, problem.data.columns))
+    given = None if hints.has_header else own
+
+    def source(header: Header, rows: Iterator[Row], guess: str | None = None) -> Source:
+        places = header.places(wanted, path.name, any_accents=guess is not None)
+        numeric = frozenset(places[f.name][0] for f in features if f.is_numeric)
+        used, words = [places[name][0] for name in own], frozenset(map(folded, levels))
+        if given and (spare := width(header.cells) - len(own)):
+            note(f"{path.name} has {spare} more columns than the problem; they are not features.")
+        body = Body(header, used, numeric, words, hints.missing, path.name, note)
+        return Source(path.name, places, body.chunks(rows, [*chain(*places.values())]), guess)
 
     with path.open("rb") as file:
         magic = file.read(4)
@@ -61,30 +71,41 @@ def open_source(
         if magic.startswith(start):
             raise DataError(f"{path.name} {complaint}")
     if magic == b"PAR1":
-        yield Source(path.name, _parquet_chunks(path, wanted))
+        with _parquet(path, wanted) as opened:
+            yield opened
     elif magic == b"PK\x03\x04":
-        with sheet_rows(path, wanted, hints.sheet) as (header, rows):
-            yield Source(path.name, chunks(header, rows))
+        with sheet_rows(path, wanted, hints.sheet, given) as (header, rows):
+            yield source(header, rows)
     else:
-        encoding = hints.encoding or detect_encoding(path, [*map(str, wanted), *levels], note)
-        separator, header = detect_separator(path, encoding, wanted)
-        rows = text_rows(path, encoding, separator)
-        yield Source(path.name, chunks(header, rows), separator != ";")
+        encoding = hints.encoding or detect_encoding(path)
+        guess = None if hints.encoding or encoding.startswith(("utf", "ascii")) else encoding
+        if guess:
+            note(f"{path.name} is not UTF-8, and was read as {guess}. If wrong, pass --encoding.")
+        separator, header = detect_separator(path, encoding, wanted, given)
+        opened = source(header, text_rows(path, encoding, separator), guess)
+        yield replace(opened, usually_has_points=separator != ";")
 
 
-def _parquet_chunks(path: Path, wanted: Sequence[Name]) -> Iterator[Chunk]:
+@contextmanager
+def _parquet(path: Path, wanted: Sequence[Name]) -> Iterator[Source]:
     import pyarrow
     import pyarrow.parquet
 
+    def chunks(file: Any, used: list[int]) -> Iterator[Chunk]:
+        done, size = 0, max(1, CHUNK_CELLS // len(used))
+        for batch in file.iter_batches(size, columns=[*dict.fromkeys(names[k] for k in used)]):
+            cells = {}
+            for k in used:
+                copies = batch.schema.get_all_field_indices(names[k])
+                cells[k] = _cells(batch[copies[names[:k].count(names[k])]], names[k])
+            yield range(done + 1, done + len(batch) + 1), cells
+            done += len(batch)
+
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
-            names, done = file.schema_arrow.names, 0
-            places = Header(0, names, 0).places(wanted, path.name)
-            size, used = max(1, CHUNK_CELLS // len(places)), [names[k] for k in places.values()]
-            for batch in file.iter_batches(size, columns=used):
-                cells = {name: _cells(batch[names[k]], name) for name, k in places.items()}
-                yield range(done + 1, done + len(batch) + 1), cells
-                done += len(batch)
+            names = file.schema_arrow.names
+            places = Header(1, names, 0).places(wanted, path.name)
+            yield Source(path.name, places, chunks(file, [*chain(*places.values())]))
     except (pyarrow.ArrowException, OSError) as error:
         raise DataError(
             f"{path.name} cannot be read as parquet ({error}). Save it again."

@@ -1,70 +1,44 @@
 """Rows from delimited text, whatever its encoding and separator."""
 
-import codecs
 import csv
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
-from recopt.cli.reading.header import ROWS_SEARCHED, Header, Row
+from recopt.cli.reading.header import Header, Row
 from recopt.errors import DataError
 from recopt.spec.arguments import Name
 
-_SEPARATORS = (",", ";", "\t", "|")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_WIDE = ("cp1251", "cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1255", "cp1256")
-_LEGACY = ("cp1252", "cp1250", "cp1254", "cp1257", "mac_roman", "cp850", *_WIDE)
-_BLOCK = 1 << 20
+_SEPARATORS = (",", ";", "\t", "|", " ")
 _LONGEST_CELL = 16 << 20
 
 
-def detect_encoding(path: Path, words: Sequence[str], note: Callable[[str], None]) -> str:
-    """`words` are the problem's own names and levels: the right encoding brings them out."""
-    with path.open("rb") as file:
-        head = file.read(_BLOCK)
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if head.count(0) > len(head) / 4:
-        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    sample = _first_lines_not_utf8(path)
-    if not sample:
-        return "utf-8"
-    texts = {}
-    for encoding in _LEGACY:
-        with suppress(UnicodeDecodeError):
-            texts[encoding] = sample.decode(encoding).casefold()
-    foreign = {word.casefold() for word in words if not word.isascii()}
-    known = {encoding: sum(word in text for word in foreign) for encoding, text in texts.items()}
-    best = max(known, key=known.__getitem__)
-    if known[best]:
-        return best
-    if "cp1252" not in texts or re.search(r"[^\x00-\x7f]{4}", texts["cp1252"]):
-        from charset_normalizer import from_bytes
+def detect_encoding(path: Path) -> str:
+    import chardet
 
-        guess = from_bytes(sample, cp_isolation=list(_WIDE)).best()
-        best = best if guess is None else guess.encoding
-    note(f"{path.name} is not UTF-8, and was read as {best}. If that is wrong, pass --encoding.")
-    return best
+    data, era = path.read_bytes(), chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=False)
+    return (found["encoding"] or "utf-8").lower()
 
 
-def detect_separator(path: Path, encoding: str, wanted: Sequence[Name]) -> tuple[str, Header]:
+def detect_separator(
+    path: Path, encoding: str, wanted: Sequence[Name], given: Sequence[Name] | None
+) -> tuple[str, Header]:
+    """The one that reveals most columns. Cells hold spaces and commas too, so those lose ties."""
     headers = {}
     for separator in _SEPARATORS:
-        rows = _rows(path, encoding, separator)
         with suppress(csv.Error):
-            headers[separator] = Header.best(islice(rows, ROWS_SEARCHED), wanted)
+            headers[separator] = Header.best(_rows(path, encoding, separator), wanted, given)
     if not headers:
         raise DataError(f"{path.name} is not a table of text. Save it as CSV, xlsx or parquet.")
-    return max(headers.items(), key=lambda pair: (pair[1].named, len(pair[1].cells)))
+
+    def merit(separator: str) -> tuple[int, ...]:
+        header = headers[separator]
+        is_sure = given is not None and separator != "," and len(header.cells) > 1
+        return header.named, separator != " ", is_sure, len(header.cells)
+
+    best = max(headers, key=merit)
+    return best, headers[best]
 
 
 def text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
@@ -97,20 +71,3 @@ def _rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
             f"{path.name} is not {encoding} text ({error}). Name its encoding with --encoding, "
             "or save it as UTF-8."
         ) from None
-
-
-def _first_lines_not_utf8(path: Path) -> bytes:
-    found = b""
-    with path.open("rb") as file:
-        while len(found) < _BLOCK and (lines := file.readlines(_BLOCK)):
-            if not _is_utf8(b"".join(lines)):
-                found += b"".join(line for line in lines if not _is_utf8(line))
-    return found
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        return False
-    return True

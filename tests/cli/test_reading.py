@@ -131,6 +131,7 @@ REFUSED = {
     "names its columns in line 1, but not as cells": CSV.replace(",", ":"),
     "may be 1.234 or 1234": f"{HEAD}\n5,1.234,None,True,1".replace(",", ";"),
     "may be 1234 or 1.234": f'{HEAD}\n5,"1,234",None,True,1',
+    "may be 52000 or 52": GERMAN.replace("000", ",000").replace("1200", "1,200"),
     "is empty": "",
     "--sheet": workbook(May=ROWS, June=ROWS),
     "A5 is a formula without a saved value": workbook(Data=[*ROWS, ["=A2*2", 1, "None", True, 1]]),

@@ -49,6 +49,12 @@ class NumberColumn:
             return "."
         return "," if comma.all() and not point.any() else None
 
+    def speaks_against(self, mark: str) -> bool:
+        """Whether only the other mark makes all doubtful cells look like the reference data."""
+        both = self.whole()
+        point, comma = (self._is_usual(v[both.doubtful]).all() for v in (both.point, both.comma))
+        return bool(point != comma and point == (mark == ","))
+
     def _is_usual(self, values: Floats) -> Any:
         """Within a factor of ten of the reference range, and whole if it must be."""
         low, high = self.seen.low, self.seen.high

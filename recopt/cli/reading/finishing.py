@@ -85,13 +85,15 @@ class Finisher:
         if len(both.doubtful) == 0:
             return "."
         marks, first = both.marks or self.marks, int(both.doubtful[0])
-        if len(marks) == 1:
-            return next(iter(marks))
         likelier, text = column.likelier_mark(), column.texts[first]
         is_usual = self.source.usually_has_points and "." in text and not both.marks
-        if is_usual and likelier != ",":
+        if len(marks) == 1:
+            (mark,) = marks
+            if both.marks or not column.speaks_against(mark):
+                return mark
+        elif is_usual and likelier != ",":
             return "."
-        if likelier is not None and not is_usual:
+        elif likelier is not None and not is_usual:
             return likelier
         raise DataError(
             f"{self._cell(name, first, text)}, which may be {both.point[first]:.10g} or "

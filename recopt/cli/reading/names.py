@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from recopt.spec.arguments import Name
@@ -33,7 +33,8 @@ def blurred(cell: Any) -> str:
 def matches(name: Name, cells: Iterable[Any], *, any_accents: bool = False) -> list[int]:
     """Where `name` is among `cells`. Its exact spelling wins over others."""
     cells = list(cells)
-    for spelling in (str, cleaned, folded, *[blurred] * any_accents):
+    spellings: list[Callable[[Any], str]] = [str, cleaned, folded]
+    for spelling in [*spellings, blurred] if any_accents else spellings:
         wanted = spelling(name)
         if found := [k for k, cell in enumerate(cells) if spelling(cell) == wanted]:
             return found

@@ -214,6 +214,7 @@ def test_a_wrong_guess_of_the_code_page_makes_no_new_category(read, monkeypatch)
     assert "'dueńo', which was taken for 'dueño'" in read.notes[1]
     assert read(CSV.replace("52000", "£52000").encode("cp1252")).X["net income"][0] == 52000
     assert read(CSV.replace("Bäcker", "Gärtner").encode("cp1252")).X["job"][0] == "Gärtner"
+    assert read(CSV.replace("Bäcker", "Bäckerin").encode("cp1252")).X["job"][0] == "Bäckerin"
     with pytest.raises(ro.DataError, match="may be 'Bäcker' in another encoding"):
         read(CSV.replace("Bäcker", "Böcker").replace("None", "Bücker").encode("cp1252"))
     data = pd.DataFrame({"age": [1, 2], "town": ["Омск", "Тула"]})
@@ -240,6 +241,8 @@ def test_a_formula_is_read_by_its_saved_value(read):
     assert np.isnan(read(edited(computed, sheet2=(b'r="B5"', b'r="B5" t="str"'))).X["balance"][3])
     with pytest.raises(ro.DataError, match="B5 is a formula"):  # as XlsxWriter leaves it
         read(edited(bare, sheet2=(value, b"<v>0</v>")))
+    with pytest.raises(ro.DataError, match="'region': F2 is a formula"):
+        read(workbook(Data=[[*ROWS[0], "region"], [*ROWS[1], "=C2"]]), by="region")
     assert "B5 is a formula" in read(bare, strict=False).X["balance"][3]
 
 
@@ -260,7 +263,7 @@ def test_a_table_without_a_header(read, style):
         content = more.to_csv(index=False, header=False, **style)
     table = read(content, has_header=False, ids=["5"])
     assert (table.X.to_dict(), list(table.ids["5"])) == (DATA.to_dict(), ["a", "b", "c"])
-    assert "more columns than the problem" in read.notes[0]
+    assert "6 columns, and the problem only 5" in read.notes[0]
 
 
 def test_numbered_columns_never_take_a_row_for_the_header(read):

@@ -40,6 +40,12 @@ class Finisher:
             return self._numbers(name, column)
         return column.expanded(list(self._levels(name, column))).reset_index(drop=True)
 
+    def require_values(self, name: Name, column: LevelColumn) -> None:
+        """Identifiers and groups may hold anything, but must be there."""
+        for code, cell in enumerate(column.cells):
+            if isinstance(cell, Unreadable):
+                raise self._fault(name, int(np.argmax(column.codes == code)), cell, "a value")
+
     def ends_in_sums(self, X: pd.DataFrame, problem: Problem) -> bool:
         """Whether the last row is the total of the others, and could not be a person."""
         space, sums, beyond = problem.compiled.space, 0, False
@@ -132,9 +138,9 @@ class Finisher:
         seen = set[Any]().union(*finds)
         absent = [v for v in column.feature.levels if v not in seen and not str(v).isascii()]
         doubtful = {_in_ascii(v): v for v in absent if _in_ascii(v) not in map(_in_ascii, seen)}
-        cells = column.cells
+        cells, letters = column.cells, set("".join(map(folded, column.feature.levels)))
         for code, cell in enumerate(cells if absent else ()):
-            if finds[code] or cleaned(cell).isascii():
+            if finds[code] or all(c.isascii() or c in letters for c in folded(cell)):
                 continue
             alike = [absent[k] for k in matches(cell, absent, any_accents=True)]
             near = get_close_matches(_in_ascii(cell), doubtful, n=1, cutoff=0.7)

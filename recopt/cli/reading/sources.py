@@ -60,8 +60,8 @@ def open_source(
         places = header.places(wanted, path.name, any_accents=guess is not None)
         numeric = frozenset(places[f.name][0] for f in features if f.is_numeric)
         used, words = [places[name][0] for name in own], frozenset(map(folded, levels))
-        if given and (spare := width(header.cells) - len(own)):
-            note(f"{path.name} has {spare} more columns than the problem; they are not features.")
+        if given and (columns := width(header.cells)) > len(own):
+            note(f"{path.name} has {columns} columns, and the problem only {len(own)}.")
         body = Body(header, used, numeric, words, hints.missing, path.name, note)
         return Source(path.name, places, body.chunks(rows, [*chain(*places.values())]), guess)
 

@@ -71,6 +71,7 @@ def read_table(
         column = columns.get(name)
         if not isinstance(column, LevelColumn):
             return X[name]
+        finisher.require_values(name, column)
         texts = column.as_groups() if grouping else column.expanded(_identifiers(column.cells))
         return texts.set_axis(X.index).rename(name)
 

@@ -11,7 +11,7 @@ from recopt.space.features import Feature, Kind
 from recopt.space.joint import GuardedRow, Limit, LinearRow, Links, RowTerm
 from recopt.space.numbers import Floats
 from recopt.space.schema import Schema
-from recopt.spec.base import Rule
+from recopt.spec.base import Condition, Rule
 from recopt.spec.expressions import Comparison, Expression, If, Term, as_expression
 from recopt.spec.rules import Link, MaxChanges
 
@@ -67,7 +67,9 @@ def _require_rest_allowed(rule: Comparison, row: LinearRow) -> None:
         )
 
 
-def _row(schema: Schema, rule: Comparison) -> LinearRow:
+def _row(schema: Schema, rule: Condition) -> LinearRow:
+    if not isinstance(rule, Comparison) or rule.sense not in ("<=", ">=", "=="):
+        raise SpecError(f"A rule compares with <=, >= or == only, unlike {rule!r}.")
     sign = -1.0 if rule.sense == ">=" else 1.0
     is_equality = rule.sense == "=="
     lone = _lone_level_term(schema, rule.left, rule)

@@ -1,7 +1,10 @@
 """What rules, costs and targets have in common."""
 
-from typing import Any, NoReturn
+import copy
+from collections.abc import Iterator
+from typing import Any, NoReturn, Self
 
+from recopt.errors import SpecError
 from recopt.spec.arguments import Name, checked_name
 
 
@@ -34,6 +37,59 @@ class Rule(Written):
     """A hard limit on actions. `names` lists the features that it mentions."""
 
     names: tuple[Name, ...]
+
+
+class Condition(Written):
+    """Something that holds for a row or does not. `parts` are the conditions directly inside it."""
+
+    names: tuple[Name, ...] = ()
+    label: str | None = None
+
+    def named(self, text: str) -> Self:
+        """The same condition, with the words that reasons and reports use for it."""
+        if not isinstance(text, str) or not text.strip():
+            raise SpecError(f"named takes the words for {self!r} as text, not {text!r}.")
+        renamed = copy.copy(self)
+        renamed._set(label=text)
+        return renamed
+
+    @property
+    def title(self) -> str:
+        """Its name if it has one, else how it was written."""
+        return self.label or repr(self)
+
+    @property
+    def parts(self) -> tuple["Condition", ...]:
+        return ()
+
+    def leaves(self) -> Iterator["Condition"]:
+        """The comparisons and `Accepts` in it, in the order in which they were written."""
+        if not self.parts:
+            yield self
+        for part in self.parts:
+            yield from part.leaves()
+
+    def _written(self) -> str:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        text = self._written()
+        return text if self.label is None else f"{self._as_operand(text)}.named({self.label!r})"
+
+    def _as_operand(self, text: str) -> str:
+        return text
+
+    def __eq__(self, other: object) -> bool:
+        """Two models may print alike, so the parts are compared too."""
+        return super().__eq__(other) and self.parts == other.parts  # type: ignore[attr-defined]
+
+    __hash__ = Written.__hash__
+
+    def __bool__(self) -> NoReturn:
+        raise SpecError(
+            f"{self!r} is a condition, not a truth value. Write `a <= x <= b` as two rules, and "
+            "join conditions with AllOf or AnyOf, not with `and` or `or`."
+        )
 
 
 class ManyFeatureRule(Rule):

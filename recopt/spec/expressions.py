@@ -1,16 +1,21 @@
-"""Linear expressions over `new`, `old` and `delta`, and the rules made from them."""
+"""Expressions over `new`, `old` and `delta`, and the conditions and rules made from them."""
 
 from __future__ import annotations
 
+import math
+import operator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from recopt.errors import SpecError
-from recopt.spec.arguments import Name, checked_name, checked_number, plain
-from recopt.spec.base import Rule
+from recopt.spec.arguments import Name, checked_name, checked_number, checked_values, plain
+from recopt.spec.base import Condition, Rule
 
-Sense = Literal["<=", ">=", "=="]
+Sense = Literal["<=", ">=", "==", "<", ">", "!=", "in"]
+
+_OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
 class Term(NamedTuple):
@@ -19,50 +24,68 @@ class Term(NamedTuple):
     name: Name
 
 
+Token: TypeAlias = Term | float | str
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Expression:
-    """A sum of terms and a constant. Compare it with ``<=``, ``>=`` or ``==`` to get a rule."""
+    """Arithmetic over features. Compare it to get a condition.
+
+    If it is linear, it equals the sum of `terms` and `constant`. Otherwise `terms` only lists
+    what it reads. `postfix` is the arithmetic as written, which may round differently.
+    """
 
     terms: tuple[Term, ...]
     constant: float
     text: str
     is_sum: bool = False
+    is_linear: bool = True
+    postfix: tuple[Token, ...] = ()
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to this class
 
     def __repr__(self) -> str:
         return self.text
 
+    def evaluate(self, read: Callable[[Term], Any]) -> Any:
+        """Do the arithmetic as it was written; `read` gives the value that a term refers to."""
+        stack: list[Any] = []
+        for token in self._tokens:
+            if isinstance(token, str):
+                stack[-2:] = [_OPERATIONS[token](*stack[-2:])]
+            else:
+                stack.append(read(token) if isinstance(token, Term) else token)
+        return stack[0]
+
     def __add__(self, other: Expression | float) -> Expression:
-        other = as_expression(other)
-        return self._joined(other, f"{self.text} + {other.text}")
+        return self._joined("+", as_expression(other))
 
     def __radd__(self, other: float) -> Expression:
         return self if other == 0 else as_expression(other) + self
 
     def __sub__(self, other: Expression | float) -> Expression:
-        other = as_expression(other)
-        return self._joined(-other, f"{self.text} - {other._bracketed}")
+        return self._joined("-", as_expression(other))
 
     def __rsub__(self, other: float) -> Expression:
         return as_expression(other) - self
 
     def __neg__(self) -> Expression:
-        return self._scaled(-1, f"-{self._bracketed}")
+        return self._scaled(-1, f"-{self._bracketed}", (*self._tokens, -1, "*"))
 
-    def __mul__(self, factor: float) -> Expression:
-        factor = self._factor(factor)
-        return self._scaled(factor, f"{self._bracketed} * {factor!r}")
+    def __mul__(self, factor: Expression | float) -> Expression:
+        return self._product("*", self._operand(factor))
 
     def __rmul__(self, factor: float) -> Expression:
-        factor = self._factor(factor)
-        return self._scaled(factor, f"{factor!r} * {self._bracketed}")
+        return self._operand(factor) * self
 
-    def __truediv__(self, divisor: float) -> Expression:
-        divisor = self._factor(divisor)
-        if divisor == 0:
+    def __truediv__(self, divisor: Expression | float) -> Expression:
+        divisor = self._operand(divisor)
+        if not divisor.terms and divisor.constant == 0:
             raise SpecError(f"{self.text} is divided by 0.")
-        return self._scaled(1 / divisor, f"{self._bracketed} / {divisor!r}")
+        return self._product("/", divisor)
+
+    def __rtruediv__(self, dividend: float) -> Expression:
+        return self._operand(dividend) / self
 
     def __le__(self, other: Any) -> Comparison:
         return Comparison(self, "<=", other)
@@ -70,35 +93,66 @@ class Expression:
     def __ge__(self, other: Any) -> Comparison:
         return Comparison(self, ">=", other)
 
+    def __lt__(self, other: Any) -> Comparison:
+        return Comparison(self, "<", other)
+
+    def __gt__(self, other: Any) -> Comparison:
+        return Comparison(self, ">", other)
+
     def __eq__(self, other: Any) -> Comparison:  # type: ignore[override]
         return Comparison(self, "==", other)
 
-    def _refuse_strict(self, other: Any) -> NoReturn:
-        raise SpecError(
-            f"{self.text} can be compared with <=, >= or == only. For whole numbers, write "
-            "`a >= b + 1` for `a > b`; to exclude a category, use Allowed."
-        )
+    def __ne__(self, other: Any) -> Comparison:  # type: ignore[override]
+        return Comparison(self, "!=", other)
 
-    __lt__ = __gt__ = __ne__ = _refuse_strict
+    def isin(self, values: Iterable[Any]) -> Comparison:
+        """The condition that this is one of `values`: levels, or numbers."""
+        return Comparison(self, "in", checked_values(values, f"The values of {self.text}.isin"))
+
+    @property
+    def _tokens(self) -> tuple[Token, ...]:
+        """A number, a lone term and a pickle of version 1 have no `postfix`."""
+        products = ((term, term.coefficient, "*", "+") for term in self.terms)
+        if len(self.terms) == 1 and self.terms[0].coefficient == 1 and self.constant == 0:
+            return self.postfix or self.terms
+        return self.postfix or (self.constant, *(token for each in products for token in each))
 
     @property
     def _bracketed(self) -> str:
         return f"({self.text})" if self.is_sum else self.text
 
-    def _factor(self, factor: object) -> float:
-        if isinstance(factor, Expression):
-            raise SpecError(
-                f"Rules are linear: {self.text} cannot be multiplied or divided by {factor.text}. "
-                "Write a ratio `a / b <= c` as `a <= c * b`."
-            )
-        return checked_number(factor, f"A factor of {self.text}")
+    def _operand(self, other: object) -> Expression:
+        if not isinstance(other, Expression):
+            checked_number(other, f"A factor of {self.text}")
+        return as_expression(other)
 
-    def _scaled(self, factor: float, text: str) -> Expression:
+    def _product(self, symbol: str, other: Expression) -> Expression:
+        is_inverted = symbol == "/" and len(other._tokens) > 1
+        right = f"({other.text})" if is_inverted else other._bracketed
+        text, postfix = f"{self._bracketed} {symbol} {right}", self._postfix(symbol, other)
+        if not other.terms:
+            return self._scaled(_OPERATIONS[symbol](1, other.constant), text, postfix)
+        if not self.terms and symbol == "*":
+            return other._scaled(self.constant, text, postfix)
+        return Expression(self.terms + other.terms, math.nan, text, False, False, postfix)
+
+    def _scaled(self, factor: float, text: str, postfix: tuple[Token, ...]) -> Expression:
         terms = tuple(term._replace(coefficient=term.coefficient * factor) for term in self.terms)
-        return Expression(terms, self.constant * factor, text)
+        return Expression(terms, self.constant * factor, text, False, self.is_linear, postfix)
 
-    def _joined(self, other: Expression, text: str) -> Expression:
-        return Expression(self.terms + other.terms, self.constant + other.constant, text, True)
+    def _joined(self, symbol: str, other: Expression) -> Expression:
+        added, right = (other, other.text) if symbol == "+" else (-other, other._bracketed)
+        return Expression(
+            self.terms + added.terms,
+            self.constant + added.constant,
+            f"{self.text} {symbol} {right}",
+            True,
+            self.is_linear and other.is_linear,
+            self._postfix(symbol, other),
+        )
+
+    def _postfix(self, symbol: str, other: Expression) -> tuple[Token, ...]:
+        return (*self._tokens, *other._tokens, symbol)
 
 
 def as_expression(value: object) -> Expression:
@@ -128,8 +182,11 @@ def delta(name: Name) -> Expression:
     return _reference("delta", name)
 
 
-class Comparison(Rule):
-    """``left <= right``, ``>=`` or ``==``. `right` is an expression, a number or a level."""
+class Comparison(Condition, Rule):
+    """``left <= right`` and the like. `right` is an expression, a number or a level.
+
+    Under the sense ``"in"``, it is a tuple of numbers or levels.
+    """
 
     left: Expression
     sense: Sense
@@ -139,32 +196,41 @@ class Comparison(Rule):
         right = plain(right)
         if isinstance(right, Real):
             checked_number(right, f"The right side of {left.text} {sense}")
-        terms = left.terms + (right.terms if isinstance(right, Expression) else ())
-        names = tuple(dict.fromkeys(term.name for term in terms))
+        sides = [side for side in (left, right) if isinstance(side, Expression)]
+        for side in (side for side in sides if not side.is_linear):
+            raise SpecError(
+                f"Comparisons are linear, and {side.text} is not. Give it a name with the rule "
+                f"Derived('name', {side.text}), and compare new('name')."
+            )
+        names = tuple(dict.fromkeys(term.name for side in sides for term in side.terms))
         self._set(left=left, sense=sense, right=right, names=names)
 
-    def __repr__(self) -> str:
+    def _written(self) -> str:
+        if self.sense == "in":
+            left = self.left.text if not self.left.postfix else f"({self.left.text})"
+            return f"{left}.isin({list(self.right)!r})"
         return f"{self.left!r} {self.sense} {self.right!r}"
 
-    def __bool__(self) -> NoReturn:
-        raise SpecError(
-            f"{self!r} is a rule, not a truth value. Write `a <= x <= b`, or two comparisons "
-            "joined by `and`, as two rules."
-        )
+    def _as_operand(self, text: str) -> str:
+        return text if self.sense == "in" else f"({text})"
 
 
-class If(Rule):
-    """Whenever `condition` holds after the action, so must `then`."""
+class If(Condition, Rule):
+    """Whenever `condition` holds, so must `then`. As a rule, it speaks of the row after acting."""
 
-    condition: Comparison
-    then: Comparison
+    condition: Condition
+    then: Condition
 
-    def __init__(self, condition: Comparison, then: Comparison) -> None:
+    def __init__(self, condition: Condition, then: Condition) -> None:
         for part in (condition, then):
-            if not isinstance(part, Comparison):
-                raise SpecError(f"If takes two comparisons such as new('a') >= 1, not {part!r}.")
+            if not isinstance(part, Condition):
+                raise SpecError(f"If takes two conditions such as new('a') >= 1, not {part!r}.")
         names = tuple(dict.fromkeys(condition.names + then.names))
         self._set(condition=condition, then=then, names=names)
 
-    def __repr__(self) -> str:
+    @property
+    def parts(self) -> tuple[Condition, ...]:
+        return self.condition, self.then
+
+    def _written(self) -> str:
         return self._call(self.condition, then=self.then)

@@ -48,7 +48,7 @@ def problem(scorecard, X):
         (lambda: [new("b") * new("c") <= 3], "linear"),
         (lambda: [new("b") <= "3"], "Give a number"),
         (lambda: [new("city") <= "u"], "categorical"),
-        (lambda: [ro.If(new("b") >= 1, then=ro.Immutable("c"))], "two comparisons"),
+        (lambda: [ro.If(new("b") >= 1, then=ro.Immutable("c"))], "two conditions"),
         (lambda: [ro.MaxChanges(1.5)], "whole number"),
         (lambda: ["income"], "not a rule"),
     ],

@@ -1,0 +1,88 @@
+"""The conditions that a lender's decision is built from, besides comparisons and `If`."""
+
+from typing import Any
+
+from recopt.errors import SpecError
+from recopt.spec.arguments import checked_amount, plain
+from recopt.spec.base import Condition, Rule
+
+
+class Accepts(Condition):
+    """`model` accepts the row: it meets `target`, with `margin` to spare on the score's scale."""
+
+    model: Any
+    target: Any
+    margin: float
+
+    def __init__(self, model: Any, target: Any, *, margin: float = 0.0) -> None:
+        if isinstance(model, Condition):
+            raise SpecError(f"Accepts takes a fitted model, and {model!r} is a condition already.")
+        self._set(model=model, target=plain(target), margin=checked_amount(margin, "margin"))
+
+    def _written(self) -> str:
+        name = getattr(self.model, "__name__", type(self.model).__name__)
+        margin = f", margin={self.margin!r}" if self.margin else ""
+        return f"Accepts({name}, {self.target!r}{margin})"
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(other) and self.model is other.model  # type: ignore[attr-defined]
+
+    __hash__ = Condition.__hash__
+
+
+class Junction(Condition):
+    conditions: tuple[Condition, ...]
+
+    def __init__(self, *conditions: Condition) -> None:
+        kind = type(self).__name__
+        if not conditions:
+            raise SpecError(f"{kind} needs at least one condition.")
+        for each in conditions:
+            _require_condition(each, kind)
+        names = tuple(dict.fromkeys(name for each in conditions for name in each.names))
+        self._set(conditions=conditions, names=names)
+
+    @property
+    def parts(self) -> tuple[Condition, ...]:
+        return self.conditions
+
+    def _written(self) -> str:
+        return self._call(*self.conditions)
+
+
+class AllOf(Junction):
+    """Every one of `conditions` holds."""
+
+
+class AnyOf(Junction):
+    """At least one of `conditions` holds."""
+
+
+class Ensure(Rule):
+    """Every action ends where `condition` holds. It is never waived, and makes nobody refused."""
+
+    condition: Condition
+
+    def __init__(self, condition: Condition) -> None:
+        _require_condition(condition, "Ensure")
+        self._set(condition=condition, names=condition.names)
+
+    def __repr__(self) -> str:
+        return self._call(self.condition)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Ensure) and self.condition == other.condition
+
+    __hash__ = Rule.__hash__
+
+
+def _require_condition(thing: object, where: str) -> None:
+    if isinstance(thing, Condition):
+        return
+    remedy = "Use a comparison such as new('a') >= 1, or Accepts(model, target)."
+    if isinstance(thing, list | tuple):
+        remedy = "Unpack a list with *."
+    elif isinstance(thing, Rule):
+        remedy = "It is a rule; put it in `rules`."
+    shown = repr(thing) if isinstance(thing, Rule | str | int | list | tuple) else None
+    raise SpecError(f"{where} takes conditions, not {shown or type(thing).__name__}. {remedy}")

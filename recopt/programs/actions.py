@@ -8,6 +8,7 @@ from recopt.models.parsed import is_dyadic
 from recopt.problem.compiled import Compiled
 from recopt.problem.threshold import Threshold
 from recopt.programs.choice import Choice
+from recopt.programs.deadline import Deadline
 from recopt.programs.joint import JointRules, guard_cuts
 from recopt.programs.networks import network_score
 from recopt.programs.objective import Objective
@@ -58,10 +59,11 @@ class ActionProgram:
         *,
         gap: float = 0.0,
         minimise: bool = True,
+        deadline: Deadline | None = None,
     ) -> None:
         self.compiled, self.space, self.old = compiled, compiled.space, old
         self.ceiling, self.lessons, self.gap, self.threshold = ceiling, lessons, gap, threshold
-        self.program, self.beyond = Program(), np.inf
+        self.program, self.beyond = Program(deadline=deadline or Deadline(np.inf)), np.inf
         structure = compiled.forest or compiled.network
         assert structure is not None
         self.cells, self.domains = structure.cells, self.space.row_domains(old)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
+from recopt.programs.deadline import Deadline
 from recopt.space.numbers import Floats
 
 _SMALLEST_COEFFICIENT = 2e-9  # solvers silently drop entries below about 1e-9
@@ -74,7 +75,10 @@ class Row(NamedTuple):
 
 @dataclass
 class Program:
-    """Every variable has finite bounds. A cone ``(t, parts)`` says that t >= the norm of parts."""
+    """Every variable has finite bounds. A cone ``(t, parts)`` says that t >= the norm of parts.
+
+    Adding to it after its `deadline` raises `OutOfTime`.
+    """
 
     lower: list[float] = field(default_factory=list)
     upper: list[float] = field(default_factory=list)
@@ -84,15 +88,18 @@ class Program:
     objective: Linear = field(default_factory=Linear)
     is_contradictory: bool = False
     has_real_features: bool = False
+    deadline: Deadline = field(default_factory=lambda: Deadline(np.inf))
 
     def variable(self, low: float = 0.0, high: float = 1.0, sort: Sort = Sort.WHOLE) -> Linear:
         """A new variable; by default a binary."""
+        self.deadline.left()
         self.lower.append(float(low))
         self.upper.append(float(high))
         self.sorts.append(sort)
         return Linear({len(self.sorts) - 1: 1.0})
 
     def require(self, expression: Linear, low: float = -np.inf, high: float = np.inf) -> None:
+        self.deadline.left()
         low, high = low - expression.constant, high - expression.constant
         if low == np.inf or high == -np.inf or (not expression.terms and not low <= 0 <= high):
             self.is_contradictory = True
@@ -126,9 +133,8 @@ class Program:
     def is_whole(self, expression: Linear) -> bool:
         return all(self.sorts[variable] is not Sort.REAL for variable in expression.terms)
 
-    def scaled_rows(self) -> list[Row]:
+    def scaled_rows(self) -> Iterator[Row]:
         """The rows at unit size. Entries too small for a solver widen the row instead."""
-        scaled = []
         for terms, low, high in self.rows:
             size = max(map(abs, terms.values()))
             small = {v: c for v, c in terms.items() if abs(c) < _SMALLEST_COEFFICIENT * size}
@@ -138,8 +144,7 @@ class Program:
             far = 1.0 + sum(max(-self.lower[v], self.upper[v]) for v in kept)
             sides = ((low - most) / size, (high - least) / size)
             low, high = (s if abs(s) == np.inf else min(max(s, -far), far) for s in sides)
-            scaled.append(Row(kept, low, high))
-        return scaled
+            yield Row(kept, low, high)
 
     def scaled_objective(self) -> tuple[dict[int, float], float]:
         """The objective's terms, made large against solvers' tolerances, and the factor used."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from recopt.errors import UnsupportedError
+from recopt.programs.deadline import OutOfTime
 from recopt.programs.program import Program
 from recopt.space.numbers import Floats
 
@@ -43,7 +44,10 @@ def solve_program(
         return INFEASIBLE
     if not program.sorts:
         return Outcome(np.empty(0), program.objective.constant, True)
-    return solver(program, min(max(seconds, 1e-3), 1e7), watch)
+    try:
+        return solver(program, min(max(seconds, 1e-3), 1e7), watch)
+    except OutOfTime:
+        return Outcome(None, -np.inf, False)
 
 
 def load(module: str) -> Any:

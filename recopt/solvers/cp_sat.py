@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recopt.errors import RecoptError
+from recopt.programs.deadline import Deadline
 from recopt.programs.program import Program, Sort
 from recopt.solvers.base import INFEASIBLE, Outcome, Watch, load
 from recopt.space.numbers import Floats
@@ -28,6 +29,7 @@ class _Whole(NamedTuple):
 
 def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
     cp_model = load("ortools.sat.python.cp_model")
+    deadline = Deadline(seconds)
     model, grid = cp_model.CpModel(), _Grid(program)
     variables = [model.new_int_var(0, int(top), "") for top in grid.top]
 
@@ -35,7 +37,7 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
         chosen = [variables[v] for v in whole.variables]
         return cp_model.LinearExpr.weighted_sum(chosen, whole.coefficients)
 
-    for terms, low, high in program.rows:
+    for terms, low, high in deadline.during(program.rows):
         whole = grid.whole(terms)
         low, high = (
             low * whole.scale - whole.offset - whole.over,
@@ -50,7 +52,7 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
         model.minimize(expression(goal))
     solver = cp_model.CpSolver()
     parameters = solver.parameters
-    parameters.num_workers, parameters.max_time_in_seconds = 1, seconds
+    parameters.num_workers, parameters.max_time_in_seconds = 1, deadline.left()
     parameters.absolute_gap_limit = parameters.relative_gap_limit = 0.0
     parameters.catch_sigint_signal = False  # its handler replaces Python's, and aborts in threads
     parameters.linearization_level = 2

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from recopt.errors import SpecError
+from recopt.programs.deadline import Deadline
 from recopt.programs.program import Program, Sort
 from recopt.solvers.base import FEASIBILITY_TOLERANCE, INFEASIBLE, Outcome, Watch, load
 from recopt.spec.arguments import suggestion
@@ -28,6 +29,7 @@ def solve(program: Program, seconds: float, watch: Watch, solver: str | None = N
     shrink = 1.0 if solver == "HIGHS" else 1e-4  # interior-point methods want unit sizes
     with _LOCK, warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # inaccuracy is read from the status
+        deadline = Deadline(seconds)
         x = cvxpy.Variable(len(program.sorts))
         costs = np.zeros(len(program.sorts))
         costs[list(terms)] = list(terms.values())
@@ -35,7 +37,7 @@ def solve(program: Program, seconds: float, watch: Watch, solver: str | None = N
             cvxpy.Minimize(shrink * costs @ x), _constraints(cvxpy, program, x, whole)
         )
         try:
-            problem.solve(solver=solver, **_options(solver, seconds))
+            problem.solve(solver=solver, **_options(solver, deadline.left()))
         except cvxpy.SolverError as error:
             if "MIP" in str(error) or "cannot solve" in str(error):
                 raise SpecError(
@@ -66,7 +68,7 @@ def _constraints(cvxpy: Any, program: Program, x: Any, whole: list[int]) -> list
     constraints = [x >= np.array(program.lower), x <= np.array(program.upper)]
     if whole:
         constraints.append(x[whole] == cvxpy.Variable(len(whole), integer=True))
-    rows = program.scaled_rows()
+    rows = list(program.scaled_rows())
     entries = [(c, r, v) for r, row in enumerate(rows) for v, c in row.terms.items()]
     values, *places = zip(*entries, strict=True) if entries else ((), (), ())
     matrix = scipy.sparse.csr_array((values, tuple(places)), shape=(len(rows), x.size))

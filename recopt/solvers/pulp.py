@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from recopt.errors import SpecError
+from recopt.programs.deadline import Deadline
 from recopt.programs.program import Program, Sort
 from recopt.solvers.base import FEASIBILITY_TOLERANCE, INFEASIBLE, Outcome, Watch, load
 from recopt.spec.arguments import suggestion
@@ -17,9 +18,10 @@ _HAS_SOLUTION = 2
 
 def solve(program: Program, seconds: float, watch: Watch, solver: Any = None) -> Outcome:
     pulp = load("pulp")
+    deadline = Deadline(seconds)
     problem = pulp.LpProblem("recourse", pulp.LpMinimize)
     kinds = ["Integer" if sort is Sort.WHOLE else "Continuous" for sort in program.sorts]
-    ranges = zip(program.lower, program.upper, kinds, strict=True)
+    ranges = deadline.during(zip(program.lower, program.upper, kinds, strict=True))
     variables = [problem.add_variable(f"v{v:07}", *each) for v, each in enumerate(ranges)]
 
     def expression(terms: dict[int, float]) -> Any:
@@ -27,14 +29,14 @@ def solve(program: Program, seconds: float, watch: Watch, solver: Any = None) ->
 
     terms, factor = program.scaled_objective()
     problem += expression(terms or {0: 0.0})
-    for row, low, high in program.scaled_rows():
+    for row, low, high in deadline.during(program.scaled_rows()):
         if low == high:
             problem += expression(row) == low
         if -np.inf < low < high:
             problem += expression(row) >= low
         if low < high < np.inf:
             problem += expression(row) <= high
-    started = time.perf_counter()
+    started, seconds = time.perf_counter(), deadline.left()
     result = problem.solve(_configured(pulp, solver, seconds))
     if hasattr(getattr(problem, "solverModel", None), "getModelStatus"):
         status, found, bound = _highs_result(problem.solverModel, Sort.WHOLE in program.sorts)

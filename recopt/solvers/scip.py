@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from recopt.programs.deadline import Deadline
 from recopt.programs.program import Program, Sort
 from recopt.solvers.base import FEASIBILITY_TOLERANCE, INFEASIBLE, Outcome, Watch, load
 
@@ -13,8 +14,10 @@ _CONE_GAP = 1e-7
 
 def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
     mathopt = load("ortools.math_opt.python.mathopt")
+    deadline = Deadline(seconds)
     terms, factor = program.scaled_objective()
-    model = mathopt.Model.from_model_proto(_proto(program, terms))
+    model = mathopt.Model.from_model_proto(_proto(program, terms, deadline))
+    seconds = deadline.left()
     parameters = mathopt.SolveParameters(
         time_limit=timedelta(seconds=seconds), relative_gap_tolerance=0, absolute_gap_tolerance=0
     )
@@ -45,7 +48,7 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
     return Outcome(values, program.unscaled_bound(bound, factor), is_finished)
 
 
-def _proto(program: Program, objective: dict[int, float]) -> Any:
+def _proto(program: Program, objective: dict[int, float], deadline: Deadline) -> Any:
     proto = load("ortools.math_opt.model_pb2").ModelProto()
     proto.variables.ids.extend(range(len(program.sorts)))
     proto.variables.lower_bounds.extend(program.lower)
@@ -53,11 +56,11 @@ def _proto(program: Program, objective: dict[int, float]) -> Any:
     proto.variables.integers.extend(sort is Sort.WHOLE for sort in program.sorts)
     proto.objective.linear_coefficients.ids.extend(sorted(objective))
     proto.objective.linear_coefficients.values.extend(objective[v] for v in sorted(objective))
-    rows, matrix = program.scaled_rows(), proto.linear_constraint_matrix
+    rows, matrix = list(deadline.during(program.scaled_rows())), proto.linear_constraint_matrix
     proto.linear_constraints.ids.extend(range(len(rows)))
     proto.linear_constraints.lower_bounds.extend(row.low for row in rows)
     proto.linear_constraints.upper_bounds.extend(row.high for row in rows)
-    for r, row in enumerate(rows):
+    for r, row in enumerate(deadline.during(rows)):
         columns = sorted(row.terms)
         matrix.row_ids.extend([r] * len(columns))
         matrix.column_ids.extend(columns)

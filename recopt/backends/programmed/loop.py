@@ -11,6 +11,7 @@ from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Task, model_faile
 from recopt.backends.programmed.ceilings import rising_ceilings
 from recopt.backends.programmed.refine import cut_finer, cut_off, nearby_points
 from recopt.programs.actions import ActionProgram, Lessons
+from recopt.programs.deadline import Deadline, OutOfTime
 from recopt.solvers.base import Outcome, Solver, solve_program
 from recopt.space.numbers import Floats, is_closed, optimality_gap
 
@@ -35,6 +36,12 @@ class RowLoop:
 
     def run(self) -> str | None:
         """Returns why the row is still open, if it is."""
+        try:
+            return self._rounds()
+        except OutOfTime:
+            return None if self._is_done() else TIME_LIMIT
+
+    def _rounds(self) -> str | None:
         is_blind = self.best is None and not self.task.first_witness
         rungs = rising_ceilings(self.compiled, self.old, self.task.ceiling) if is_blind else []
         halfway = self.deadline - self._left() / 2
@@ -89,6 +96,7 @@ class RowLoop:
             self.lessons,
             gap=gap,
             minimise=minimise,
+            deadline=Deadline(self._left(), self._now),
         )
 
     def _solve(self, action: ActionProgram, deadline: float) -> Outcome:

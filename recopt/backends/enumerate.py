@@ -5,13 +5,16 @@ import time
 import numpy as np
 
 from recopt.backends.base import TIME_LIMIT, Backend, Findings, Task
+from recopt.backends.listing import Listing, combinations, exact_counts, rough_counts
 from recopt.problem.compiled import Compiled
-from recopt.space.numbers import Bools, Floats, tidy, tolerance
-from recopt.space.reach import own_reach, reach
-from recopt.space.space import Space
+from recopt.programs.deadline import Deadline, OutOfTime
+from recopt.space.numbers import Bools, Floats, differs
+from recopt.space.reach import reach
 from recopt.spec.arguments import checked_count
 
-_FIRST_BATCH, _LARGEST_BATCH = 256, 8192
+_FIRST_BATCH, _LARGEST_BATCH = 64, 8192  # rows in one call of the model
+_FIRST_BAND, _WIDEST_BAND = 1024, 2**17  # the least number of actions that a band adds
+_WAITING_CELLS = 2**19
 
 
 class Enumerate(Backend):
@@ -35,12 +38,17 @@ class Enumerate(Backend):
     def row_obstacle(self, compiled: Compiled, rows: Floats, ceiling: float) -> str | None:
         space = compiled.space
         for old, low, high in zip(rows, *reach(space, rows, ceiling), strict=True):
-            counts = np.array([_count(space, i, old, low, high) for i in range(len(old))])
+            counts = rough_counts(space, old, low, high)
             if np.isinf(counts).any():
                 name = space.schema.features[int(np.argmax(counts))].name
                 return f"{name!r} has endlessly many values (give it a Step and finite Bounds)"
-            if (total := _actions(space, counts)) > self.max_actions:
-                return f"a row has about {total:.3g} actions, and the cap is {self.max_actions:,}"
+            if combinations(space, counts) <= self.max_actions:
+                continue
+            if counts.max() <= 2 * self.max_actions + 2:  # few enough to list
+                counts = exact_counts(space, old, low, high)
+            if (total := combinations(space, counts)) > self.max_actions:
+                shown = f"{total:,.0f}" if total < 2 * self.max_actions else f"about {total:.3g}"
+                return f"a row has {shown} actions, and the cap is {self.max_actions:,}"
         return None
 
     def run(self, task: Task) -> Findings:
@@ -49,8 +57,11 @@ class Enumerate(Backend):
 
         def solve_row(r: int) -> None:
             started = time.perf_counter()
-            points = _all_points(task.compiled.space, task.rows[r], low[r], high[r])
-            _scan(task, findings, r, points, started + task.time_limit)
+            scan = _Scan(task, findings, r)
+            try:
+                scan.run(Listing(task.compiled.space, task.rows[r], low[r], high[r]))
+            except OutOfTime:
+                findings.reason[r] = TIME_LIMIT
             findings.seconds[r] = time.perf_counter() - started
             task.pool.advance(1)
 
@@ -58,94 +69,73 @@ class Enumerate(Backend):
         return findings
 
 
-def _count(space: Space, i: int, old: Floats, low: Floats, high: Floats) -> float:
-    """How many own actions a feature has, doing nothing included."""
-    domain = space.domains[i]
-    if not domain.acts or domain.feature.is_stuck(old[i]):
-        return 1
-    if i not in space.links.sources:
-        return domain.count(old[i], low[i], high[i])
-    # Even a follower that cannot move may act, to cancel what its links add.
-    if domain.step:
-        least, most = _own_range(space, i, old, low, high)
-        return np.floor((most - least) / domain.step) + 2
-    return space.value_domains[i].count(old[i], low[i], high[i]) + 1
+class _Scan:
+    """One row's actions, in bands of rising floors. Nothing below a finished band is left out."""
 
+    def __init__(self, task: Task, findings: Findings, r: int) -> None:
+        self.task, self.findings, self.r, self.old = task, findings, r, task.rows[r]
+        self.deadline = Deadline(task.time_limit, task.pool.now)
+        self.best, self.batch = (np.inf, 0), _FIRST_BATCH  # the best cost, and its changes
+        self.most_waiting = int(np.clip(_WAITING_CELLS // len(self.old), 1, _LARGEST_BATCH))
 
-def _own_range(space: Space, i: int, old: Floats, low: Floats, high: Floats) -> tuple[float, float]:
-    least, most = own_reach(space, i, old, low, high)
-    noise = float(tolerance(least, most, old[i], scale=space.domains[i].step))
-    return least - noise, most + noise
-
-
-def _actions(space: Space, counts: Floats) -> float:
-    """The number of combinations, under whichever one limit leaves the fewest."""
-    with np.errstate(over="ignore"):
-        totals = [np.prod(counts)]
-        for limit in space.limits:
-            by_changes = np.ones(1)
-            for count in counts[limit.among]:
-                by_changes = np.convolve(by_changes, [1, count - 1])[: limit.most + 1]
-            totals.append(by_changes.sum() * np.prod(counts[~limit.among]))
-    return float(min(totals))
-
-
-def _all_points(space: Space, old: Floats, low: Floats, high: Floats) -> Floats:
-    followers = space.links.sources
-    points, acted = old[None].copy(), np.zeros((1, len(old)), dtype=bool)
-    for i in [*(i for i in range(len(old)) if i not in followers), *followers]:
-        if i in followers:
-            pushed, largest = space.links.push(i, old, points)
-            points[:, i] = np.where(
-                pushed == 0, old[i], tidy(old[i] + pushed, largest + abs(old[i]))
-            )
-        if _count(space, i, old, low, high) == 1:
-            continue
-        has_room = np.ones(len(points), dtype=bool)
-        for limit in (limit for limit in space.limits if limit.among[i]):
-            has_room &= acted[:, limit.among].sum(axis=1) < limit.most
-        values = _own_values(space, i, old, low, high, points[has_room, i])
-        moved, marks = (np.repeat(a[has_room], values.shape[1], axis=0) for a in (points, acted))
-        moved[:, i], marks[:, i] = values.ravel(), True
-        points, acted = np.vstack([points, moved]), np.vstack([acted, marks])
-    return points
-
-
-def _own_values(
-    space: Space, i: int, old: Floats, low: Floats, high: Floats, resting: Floats
-) -> Floats:
-    """Points by choices: where an own action takes feature i from where it would rest."""
-    step = space.domains[i].step
-    if i in space.links.sources and step:
-        least, most = _own_range(space, i, old, low, high)
-        actions = np.arange(np.ceil(least / step), np.floor(most / step) + 1) * step
-        return tidy(resting[:, None] + actions[actions != 0], np.abs(resting[:, None]))
-    values = space.value_domains[i].listing(old[i], low[i], high[i])
-    values = values if i in space.links.sources else values[values != old[i]]
-    return np.broadcast_to(values, (len(resting), len(values)))
-
-
-def _scan(task: Task, findings: Findings, r: int, points: Floats, deadline: float) -> None:
-    compiled, old = task.compiled, task.rows[r]
-    points = points[compiled.space.allows(old, points) & _scorable(compiled, points)]
-    costs = compiled.space.cost(old, points)
-    order = np.lexsort((np.count_nonzero(points != old, axis=1), costs))
-    order = order[(costs[order] <= task.ceiling) & np.isfinite(costs[order])]
-    start, size = 0, _FIRST_BATCH
-    while start < len(order):
-        batch = order[start : start + size]
-        findings.bound[r] = costs[batch[0]]
-        if task.pool.now() > deadline:
-            findings.reason[r] = TIME_LIMIT
-            return
-        for hit in batch[task.gate.accepts(r, points[batch])]:
-            # Batch size changes a score's last bits, so an action must also pass alone.
-            if task.gate.accepts(r, points[[hit]])[0]:
-                findings.points[r], findings.found[r] = points[hit], True
-                findings.bound[r] = costs[hit]
+    def run(self, listing: Listing) -> None:
+        done, top, listed = -1.0, 0.0, 0
+        while True:
+            aim = max(2 * listed, _FIRST_BAND)
+            top = np.inf if 2 * aim >= listing.size else top
+            listed, beyond = self._band(listing, done, top, min(aim, _WIDEST_BAND))
+            least = beyond.min(initial=np.inf)
+            self.findings.bound[self.r] = min(least, self.best[0])
+            if len(beyond) == 0 or least > self._worth_asking:
                 return
-        start, size = start + size, min(2 * size, _LARGEST_BATCH)
-    findings.bound[r] = np.inf
+            done, top = top, beyond.max()
+
+    @property
+    def _worth_asking(self) -> float:
+        return min(self.best[0], self.task.ceiling, np.finfo(np.float64).max)
+
+    def _band(self, listing: Listing, done: float, top: float, keep: int) -> tuple[int, Floats]:
+        """Try floors in (done, top]. Returns how many are up to `top`, and the next `keep`."""
+        top = min(top, self._worth_asking)
+        listed, beyond, waiting = 0, np.empty(0), np.empty((0, len(listing.features)))
+        for choices, floors in self.deadline.during(listing.up_to(top)):
+            listed += np.count_nonzero(floors <= top)
+            beyond = np.append(beyond, floors[(top < floors) & (floors <= self._worth_asking)])
+            if len(beyond) > 2 * keep:
+                beyond = np.partition(beyond, keep)[:keep]
+            is_due = (done < floors) & (floors <= min(top, self._worth_asking))
+            waiting = np.vstack([waiting, choices[is_due]])
+            while len(waiting) > self.most_waiting:
+                self._ask(listing.points(waiting[: self.most_waiting]))
+                waiting = waiting[self.most_waiting :]
+        self._ask(listing.points(waiting))
+        return listed, np.sort(beyond)[:keep]
+
+    def _ask(self, points: Floats) -> None:
+        """Keep the cheapest of `points` that is allowed and accepted, if it beats the best."""
+        compiled, old, gate = self.task.compiled, self.old, self.task.gate
+        if len(points) == 0:
+            return
+        costs, changes = compiled.space.cost(old, points), differs(old, points).sum(axis=1)
+        usable = (costs <= self._worth_asking) & ((costs < self.best[0]) | (changes < self.best[1]))
+        usable &= (changes > 0) & compiled.space.allows(old, points) & _scorable(compiled, points)
+        order = np.lexsort((changes, costs))
+        order = order[usable[order]]
+        while len(order):
+            left, (batch, order) = self.deadline.left(), np.split(order, [self.batch])
+            for hit in batch[gate.accepts(self.r, points[batch])]:
+                # Batch size changes a score's last bits, so an action must also pass alone.
+                if gate.accepts(self.r, points[[hit]])[0]:
+                    self.findings.points[self.r], self.findings.found[self.r] = points[hit], True
+                    self.best = costs[hit], changes[hit]
+                    return
+            self._pace(len(batch), left)
+
+    def _pace(self, asked: int, left: float) -> None:
+        """A call of the model cannot be cut short, so the next must fit into the time left."""
+        now_left = self.deadline.left()
+        fitting = asked * now_left / max(left - now_left, 1e-9) if left < np.inf else np.inf
+        self.batch = int(np.clip(min(fitting, 8 * self.batch), _FIRST_BATCH, _LARGEST_BATCH))
 
 
 def _scorable(compiled: Compiled, points: Floats) -> Bools:

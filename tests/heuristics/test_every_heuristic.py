@@ -60,7 +60,7 @@ def test_budget_and_margin_are_kept(case, verified):
     free = ro.solve(problem, X, backend=backend)
     assert verified(problem, X, free).all()
     budget = float(np.median(free.cost))
-    capped = ro.solve(problem, X, backend=backend, budget=budget)
+    capped = ro.solve(problem, X, backend=backend, budget=budget, time_limit=np.inf)
     found = verified(problem, X, capped)
     assert found.any()
     assert (capped.cost[found] <= budget + 1e-9).all()
@@ -102,7 +102,7 @@ def test_time_limit_ends_the_search(case, verified, monkeypatch):
 def test_rules_are_kept_inside_the_search(case, verified, rules):
     backend, problem, X = case
     problem = problem.replace(rules=RULES[rules])
-    comparison = ro.compare(problem, X, {"it": backend}, optimum=False)
+    comparison = ro.compare(problem, X, {"it": backend}, optimum=False, time_limit=np.inf)
     assert comparison.table.violations["it"] == 0
     assert verified(problem, X, comparison.solutions["it"]).mean() >= 0.75
 

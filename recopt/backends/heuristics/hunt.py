@@ -115,10 +115,14 @@ class Hunt:
         return accepted
 
     def accepts(self, owner: Ints, points: Floats) -> Bools:
-        """Which points the model will accept at the gate. A network's reading answers fastest."""
+        """Which points the model will accept at the gate."""
+        return self.weigh(owner, points)[1]
+
+    def weigh(self, owner: Ints, points: Floats) -> tuple[Floats, Bools]:
+        """A gain that rises towards acceptance, and `accepts`. A network's reading is fastest."""
         network, judge, margin = self.compiled.network, self.compiled.judge, self.task.margin
         if len(points) == 0:
-            return np.zeros(0, dtype=bool)
+            return np.zeros(0), np.zeros(0, dtype=bool)
         if network is None:
             if isinstance(judge.model.parts.estimator, TorchModel):
                 margin += _SINGLE_NOISE * min(judge.cutoff, 1 - judge.cutoff)
@@ -130,21 +134,23 @@ class Hunt:
             if cells.forbidden[:-1].any():
                 accepted &= ~cells.forbidden[cells.locate(points[:, i])]
         if network.is_exact and (tied := np.flatnonzero(gain == threshold.exact)).size:
-            accepted[tied] = self._asked(owner[tied], points[tied], margin)
-        return accepted
+            accepted[tied] = self._asked(owner[tied], points[tied], margin)[1]
+        return np.where(np.isnan(gain), -np.inf, gain), accepted
 
-    def _asked(self, owner: Ints, points: Floats, margin: float) -> Bools:
+    def _asked(self, owner: Ints, points: Floats, margin: float) -> tuple[Floats, Bools]:
         """Points on which the model raises are of no use. They are singled out while time lasts."""
-        shown = self.task.gate.shown(self._places[owner], points)
+        judge, shown = self.compiled.judge, self.task.gate.shown(self._places[owner], points)
         try:
-            return self.compiled.judge.evaluate(shown, margin)[1]
+            scores, accepted = judge.evaluate(shown, margin)
+            return np.where(np.isnan(scores), -np.inf, judge.direction * scores), accepted
         except RecoptError:
             raise
         except Exception:
             if len(points) == 1 or self.is_late:
-                return np.zeros(len(points), dtype=bool)
+                return np.full(len(points), -np.inf), np.zeros(len(points), dtype=bool)
         halves = np.array_split(np.arange(len(points)), 2)
-        return np.concatenate([self._asked(owner[at], points[at], margin) for at in halves])
+        first, second = (self._asked(owner[at], points[at], margin) for at in halves)
+        return np.append(first[0], second[0]), np.append(first[1], second[1])
 
     def branch(self, rows: Ints) -> Hunt:
         """A fresh hunt for `rows`, which may repeat, within the cost of what is known."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from recopt.backends.heuristics.base import Heuristic
+from recopt.backends.heuristics.climb import climb
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.heuristics.tighten import tighten
 from recopt.space.numbers import Bools, Floats, Ints
@@ -15,6 +16,8 @@ _SHAKES = (0.5, 0.5, 0.3, 0.3, 0.2, 0.2, 0.1, 0.1)
 
 class GrowingSpheres(Heuristic):
     """Random search for any model. Radii are measured in the problem's own cost.
+
+    A row on which that finds nothing follows the score uphill until its time is up.
 
     Parameters
     ----------
@@ -31,6 +34,17 @@ class GrowingSpheres(Heuristic):
     def search(self, hunt: Hunt) -> None:
         acts = np.array([domain.acts for domain in hunt.space.domains])
         grow(hunt, acts, self.samples)
+        random = np.random.default_rng([hunt.task.random_state, 1])
+
+        def draw(rows: Ints) -> Floats:
+            steps, picks = _draw(random, hunt, acts, self.samples)
+            return _spread(hunt, hunt.old[rows], hunt.low[rows], hunt.high[rows], steps, picks)
+
+        for rows in climb(hunt, draw, random):
+            branch = hunt.branch(rows)
+            branch.offer(np.arange(len(rows)), hunt.points[rows], hunt.wishes[rows])
+            _improve(branch, acts, self.samples, np.random.default_rng(hunt.task.random_state))
+            hunt.adopt(rows, branch)
 
 
 def grow(hunt: Hunt, free: Bools, samples: int) -> None:
@@ -44,6 +58,10 @@ def grow(hunt: Hunt, free: Bools, samples: int) -> None:
             box = hunt.box(radius * furthest[rows], rows) if radius < 1 else None
             low, high = box or (hunt.low[rows], hunt.high[rows])
             _try(hunt, rows, _spread(hunt, hunt.old[rows], low, high, steps, picks))
+    _improve(hunt, free, samples, random)
+
+
+def _improve(hunt: Hunt, free: Bools, samples: int, random: np.random.Generator) -> None:
     for size in _SHAKES:
         steps, picks = _draw(random, hunt, free, samples // 2 + 1)
         kept = random.uniform(1 - 2 * size, 1.0, (len(steps), 1))

@@ -1,5 +1,8 @@
 """Every error and warning that recopt raises on purpose."""
 
+import inspect
+import warnings
+
 
 class RecoptError(Exception):
     """The root of recopt's errors."""
@@ -19,3 +22,11 @@ class UnsupportedError(RecoptError, TypeError):
 
 class RecoptWarning(UserWarning):
     """The work goes on, but the answer may mean less than expected."""
+
+
+def warn(message: str) -> None:
+    """Give a `RecoptWarning` that points at the line from which recopt was called."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "recopt":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RecoptWarning, stacklevel=level)

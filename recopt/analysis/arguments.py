@@ -18,4 +18,4 @@ def one_row(problem: Problem, row: Any, verb: str) -> pd.DataFrame:
     frame = checked_problem(problem).compiled.frame(row, "`row`")
     if len(frame) != 1:
         raise DataError(f"{verb} takes one row, not {len(frame):,}. Pass X.iloc[i], or loop.")
-    return frame[list(problem.data.columns)]
+    return problem.compiled.space.schema.own_columns(frame)

@@ -68,7 +68,10 @@ class Audit(Figures):
     @cached_property
     def overlap(self) -> int:
         """How many of the audited rows are also in the problem's reference data."""
-        return provenance.repeats(self.solutions.answers.old, self.problem.compiled.space.data)
+        space = self.problem.compiled.space
+        shared = set(self.X.columns) & set(self.problem.data.columns)
+        given = [feature.columns[0] in shared for feature in space.schema.features]
+        return provenance.repeats(self.solutions.answers.old[:, given], space.data[:, given])
 
     @property
     def scope(self) -> str:
@@ -214,7 +217,7 @@ def audit_with(
     solutions = solve_with(problem, frame, backend, options)
     return Audit(
         problem=problem,
-        X=frame[list(problem.data.columns)],
+        X=problem.compiled.space.schema.own_columns(frame),
         solutions=solutions,
         budget=options.budget,
         confidence=confidence,

@@ -158,7 +158,7 @@ def _run(
         return solutions, rewritten(schema, query.frame, query.rows, points)
     proposed = pd.concat(entry.record).set_axis(np.flatnonzero(refused))
     proposed = proposed[proposed.notna().any(axis=1)]
-    unchanged = query.frame[list(schema.columns)].reset_index(drop=True).drop(proposed.index)
+    unchanged = schema.own_columns(query.frame).reset_index(drop=True).drop(proposed.index)
     parts = [part for part in (proposed, unchanged) if len(part)]
     return solutions, pd.concat(parts).sort_index().set_axis(query.frame.index)
 

@@ -16,6 +16,7 @@ from recopt.analysis.arguments import checked_problem
 from recopt.analysis.figures import Figures, Outcomes
 from recopt.analysis.files import Destination, replacing
 from recopt.analysis.provenance import describe, table_digest
+from recopt.analysis.witnesses import departures, restored
 from recopt.errors import DataError
 from recopt.problem.problem import Problem
 from recopt.problem.results import Status
@@ -69,7 +70,7 @@ class SavedAudit(Figures):
         now = describe(checked_problem(problem))
         changed = [what for what, key in _COMPARED.items() if now[key] != self.record[key]]
         if X is not None:
-            frame = problem.compiled.frame(X)[list(problem.data.columns)]
+            frame = problem.compiled.space.schema.own_columns(problem.compiled.frame(X))
             changed += ["rows"] * (table_digest(frame) != self.record["rows_digest"])
         return changed
 
@@ -89,7 +90,8 @@ class SavedAudit(Figures):
             pd.DataFrame(rows, kept.index, columns).rename(columns=spelled)
             for rows in (before, after)
         )
-        table = verify(problem, X, points)
+        schema, witnesses = problem.compiled.space.schema, kept["witness"].tolist()
+        table = verify(problem, *(restored(schema, each, witnesses) for each in (X, points)))
         cost, recorded = table["cost"].to_numpy(), kept["cost"].to_numpy()
         same = (np.abs(cost - recorded) <= cost_tolerance(recorded)) & (
             cost <= ceiling(self.budget)
@@ -147,7 +149,9 @@ def _lines(audit: Audit) -> Iterator[dict[str, Any]]:
         part = slice(start, start + _CHUNK_ROWS)
         solutions, X = audit.solutions[part], audit.X.iloc[part]
         acted = np.isfinite(solutions.cost) & (solutions.status != Status.ACCEPTED)
-        rows, points = (iter(_cells(each)) for each in (X[acted], solutions[acted].points))
+        after = solutions[acted].points
+        rows, points = (iter(_cells(each)) for each in (X[acted], after))
+        unusual = iter(departures(audit.problem.compiled.space.schema, after))
         columns = {"index": X.index, "status": solutions.status, "cost": solutions.cost}
         columns["lower_bound"] = solutions.lower_bound
         if audit.by is not None:
@@ -161,7 +165,7 @@ def _lines(audit: Audit) -> Iterator[dict[str, Any]]:
             if acted[k]:
                 row, point = next(rows), next(points)
                 changes = {n: b for n, a, b in zip(names, row, point, strict=True) if a != b}
-                line["witness"] = {"changes": changes, "row": row}
+                line["witness"] = {"changes": changes, "row": row} | next(unusual)
             yield line
 
 

@@ -46,7 +46,7 @@ class Proposer(Backend):
             _FITTED_ON[key] = weakref.ref(problem.data)
 
     def proposals(self, task: Task) -> Any:
-        X = task.frame[list(task.compiled.space.schema.columns)].copy()
+        X = task.compiled.space.schema.own_columns(task.frame).copy()
         seed = (task.random_state + int(task.positions[0])) % 2**32
         return self.method.propose(task.problem, X, random_state=seed)
 
@@ -58,7 +58,7 @@ class Proposer(Backend):
                 f"{self.name} proposed {len(proposed)} rows for {len(task.rows)}. Return one row "
                 "for each, unchanged or all missing where there is no candidate."
             )
-        proposed = lined_up(proposed, task.frame.index)[list(space.schema.columns)]
+        proposed = space.schema.own_columns(lined_up(proposed, task.frame.index))
         if self.record is not None:
             self.record.append(proposed)
         findings = Findings.blank(task.rows)

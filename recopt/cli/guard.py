@@ -23,6 +23,8 @@ class GuardedGroup(click.Group):
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = _show_warning  # type: ignore[assignment]
+                # The table's own note names the line.
+                warnings.filterwarnings("ignore", "X has no value in")
                 return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
             raise

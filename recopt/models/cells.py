@@ -77,6 +77,7 @@ def probe_values(probe: Probe, i: int, seeds: Floats) -> Floats:
     traces, seen = probe.traces_of(i), probe.seen[i]
     low, high = probe.windows[i]
     points = [seeds, probe.schema.features[i].special_codes, *(t.points for t in traces)]
+    points.append(seen.values[:1])  # the model may refuse both far ends, and take what is between
     is_opaque = any(trace.opaque for trace in traces)
     if is_opaque or any(trace.is_stepwise for trace in traces):
         spaced = seen.values[:: len(seen.values) // _MOST_OBSERVED_SEEDS + 1]

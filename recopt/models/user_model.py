@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, SpecError, UnsupportedError
+from recopt.models.ignored import dropped_positions
 from recopt.models.locally import locally
 from recopt.models.torch_model import TorchModel
 from recopt.models.wrappers import unwrap
@@ -18,7 +19,8 @@ from recopt.spec.arguments import Name, plain
 class UserModel:
     """Checks a model once, then hands it DataFrames of the problem's columns in its own form.
 
-    `columns` are those that the model takes, in its order.
+    `columns` are those that the model takes, in its order. It never looks at the `unused` ones,
+    of these and of `data`.
     """
 
     def __init__(self, model: Any, data: pd.DataFrame, *, data_is_labelled: bool) -> None:
@@ -29,7 +31,10 @@ class UserModel:
         self.classes = [0, 1] if self.is_function else _classes(model, self.parts.estimator)
         first = self.parts.steps[0] if self.parts.steps else self.parts.estimator
         self._names = _fitted_names(first)
-        self.columns = _columns(first, self._names, data, data_is_labelled)
+        dropped = set(dropped_positions(first) if data_is_labelled else ())
+        self.columns = _columns(first, self._names, data, data_is_labelled, dropped)
+        used = {column for j, column in enumerate(self.columns) if j not in dropped}
+        self.unused = frozenset({*data.columns, *self.columns} - used)
         fitted_on_array = self._names is None and hasattr(first, "n_features_in_")
         self._takes_array = not self.is_function and self._names is None
         self._takes_array &= fitted_on_array or not data_is_labelled
@@ -135,14 +140,18 @@ def _fitted_names(first: Any) -> list[Name] | None:
 
 
 def _columns(
-    first: Any, names: list[Name] | None, data: pd.DataFrame, data_is_labelled: bool
+    first: Any,
+    names: list[Name] | None,
+    data: pd.DataFrame,
+    data_is_labelled: bool,
+    dropped: set[int],
 ) -> list[Name]:
     if names is not None and data_is_labelled:
         # Libraries store names as text, and LightGBM writes spaces as underscores.
         spelled = {str(c).replace(" ", "_"): c for c in data.columns}
         spelled |= {str(column): column for column in data.columns}
         columns = [spelled.get(str(name), name) for name in names]
-        require_columns(data, columns, "`data`")
+        require_columns(data, [c for j, c in enumerate(columns) if j not in dropped], "`data`")
         return columns
     expected = getattr(first, "n_features_in_", data.shape[1])
     if expected != data.shape[1]:

@@ -12,6 +12,7 @@ from recopt.models.forest import Forest
 from recopt.models.network import Network
 from recopt.models.probe import sample_rows
 from recopt.models.reading import BlackBox, ModelReader, Reading
+from recopt.problem.cautions import warn_of_new_gaps
 from recopt.problem.judge import Judge
 from recopt.problem.scoring import score_rows
 from recopt.problem.threshold import Threshold, threshold_of
@@ -75,7 +76,7 @@ class Compiled:
         frame = as_frame(table, what, columns)
         if frame.shape == (0, 0):
             frame = self.space.schema.decode(self.space.data[:0])
-        require_columns(frame, columns, what)
+        require_columns(frame, self.space.schema.required, what)
         return frame
 
     def widened(self, *frames: pd.DataFrame) -> Compiled:
@@ -111,6 +112,7 @@ class Compiled:
         scores, accepted = score_rows(compiled.judge, space, handed, rows, faults, strict)
         if strict:
             faults.raise_first(what)
+        warn_of_new_gaps(space, rows, ~faults.mask, what)
         query = Query(
             compiled, frame, handed, rows, scores, accepted, faults, ~accepted & ~faults.mask
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NoReturn
@@ -10,15 +9,19 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError
+from recopt.errors import DataError, RecoptError, SpecError
 from recopt.models.reading import ModelReader
 from recopt.models.user_model import UserModel
+from recopt.problem import cautions
 from recopt.problem.bounds import bounds_frames
 from recopt.problem.compiled import Compiled
+from recopt.problem.judge import Judge
+from recopt.space.dtypes import is_object
 from recopt.space.numbers import Bools, Floats
 from recopt.space.own_cells import as_handed
-from recopt.space.space import Space
-from recopt.space.tables import as_frame, is_labelled
+from recopt.space.schema import read_numbers
+from recopt.space.space import Space, checked_rules
+from recopt.space.tables import is_labelled, reference_frame
 from recopt.spec.arguments import Name, checked_amount
 from recopt.spec.base import Rule
 from recopt.spec.costs import Cost, MaxPercentileShift
@@ -67,13 +70,19 @@ class Problem:
         cost: Cost = _DEFAULT_COST,
         labels: Mapping[Any, str] | None = None,
     ) -> None:
-        frame = as_frame(data, "`data`").copy()
-        space = Space.fit(frame, rules, cost)
+        frame, rules = reference_frame(data), checked_rules(rules)
         user_model = UserModel(model, frame, data_is_labelled=is_labelled(data))
+        space = _space(user_model, frame, rules, cost)
+        if boxed := _refused_objects(Judge(user_model, target), space, frame):
+            for name in boxed:
+                frame[name] = read_numbers(frame[name])[0]
+            space = _space(user_model, frame, rules, cost)
         self._assemble(frame, Compiled(space, ModelReader(user_model), target), labels)
         _require_scorable(self.compiled, frame)
         _ = self.compiled.reading
-        _warn_of_broken_rules(space)
+        cautions.warn_of_broken_rules(space)
+        cautions.warn_of_dummies(space)
+        cautions.warn_of_numbers_in_text(space)
 
     def replace(
         self,
@@ -87,12 +96,13 @@ class Problem:
         space = before = self.compiled.space
         if rules is not _KEEP or cost is not _KEEP:
             rules = self.rules if rules is _KEEP else rules
-            space = Space.fit(self.data, rules, self.cost if cost is _KEEP else cost, like=before)
+            cost = self.cost if cost is _KEEP else cost
+            space = _space(self.compiled.reader.model, self.data, rules, cost, like=before)
         target = self.target if target is _KEEP else target
         compiled = Compiled(space, self.compiled.reader, target, self.compiled.settings)
         variant = object.__new__(Problem)
         variant._assemble(self.data, compiled, self.labels if labels is _KEEP else labels)
-        _warn_of_broken_rules(space, known=self.rules)
+        cautions.warn_of_broken_rules(space, known=self.rules)
         return variant
 
     def score(self, X: Any) -> Floats:
@@ -136,8 +146,13 @@ class Problem:
     def _assemble(self, data: pd.DataFrame, compiled: Compiled, labels: Any) -> None:
         if labels is not None and not isinstance(labels, Mapping):
             raise SpecError(f"labels must be {{feature name: words}}, not {labels!r}.")
-        for name in labels or ():
+        for name, text in (labels or {}).items():
             compiled.space.schema.position(name, "labels")
+            if not isinstance(text, str):
+                raise SpecError(
+                    f"The label of {name!r} must be text, not {text!r}. Give the words to print "
+                    "in place of the feature's name."
+                )
         self.__dict__.update(
             model=compiled.reader.model.model,
             data=data,
@@ -161,14 +176,41 @@ def _restored(
     """A pickle holds only what the user gave, so it outlives changes to the compiled form."""
     reader = ModelReader(UserModel(model, data, data_is_labelled=data_is_labelled))
     problem = object.__new__(Problem)
-    problem._assemble(data, Compiled(Space.fit(data, rules, cost), reader, target), labels)
+    problem._assemble(
+        data, Compiled(_space(reader.model, data, rules, cost), reader, target), labels
+    )
     return problem
 
 
-def _require_scorable(compiled: Compiled, data: pd.DataFrame) -> None:
+def _space(
+    model: UserModel, data: pd.DataFrame, rules: Any, cost: Cost, like: Space | None = None
+) -> Space:
+    """The columns that the model drops need not be in `data`; they are added as missing."""
+    if absent := [column for column in model.columns if column not in data.columns]:
+        data = data.reindex(columns=[*data.columns, *absent])
+    return Space.fit(data, rules, cost, like, model.unused)
+
+
+def _refused_objects(judge: Judge, space: Space, data: pd.DataFrame) -> list[Name]:
+    """The columns of numbers kept as Python objects, if the model cannot take them that way."""
+    numeric = (f for f in space.schema.features if f.is_numeric and not f.is_ignored)
+    boxed = [feature.name for feature in numeric if is_object(feature.dtypes[0])]
+    try:
+        if boxed:
+            judge.evaluate(_sample(space, data))
+    except Exception:
+        return boxed
+    return []
+
+
+def _sample(space: Space, data: pd.DataFrame) -> pd.DataFrame:
     spaced = np.arange(0, len(data), len(data) // _CHECKED_ROWS + 1)
-    extremes = [pick(compiled.space.data, axis=0) for pick in (np.argmin, np.argmax)]
-    sample = as_handed(compiled.space.schema, data.iloc[np.union1d(spaced, extremes)])
+    extremes = [pick(space.data, axis=0) for pick in (np.argmin, np.argmax)]
+    return as_handed(space.schema, data.iloc[np.union1d(spaced, extremes)])
+
+
+def _require_scorable(compiled: Compiled, data: pd.DataFrame) -> None:
+    sample = _sample(compiled.space, data)
     try:
         compiled.judge.evaluate(sample)
     except RecoptError:
@@ -179,16 +221,3 @@ def _require_scorable(compiled: Compiled, data: pd.DataFrame) -> None:
             "that it was fitted on; if they are encoded first, pass the whole Pipeline. It is "
             "handed a pandas DataFrame or an array."
         ) from error
-
-
-def _warn_of_broken_rules(space: Space, known: tuple[Rule, ...] = ()) -> None:
-    fresh = [guarded for guarded in space.rows if guarded.rule not in known]
-    counts = {g.rule: int(np.sum(g.is_broken_before(space.schema, space.data))) for g in fresh}
-    broken = [f"{count:,} break {rule!r}" for rule, count in counts.items() if count]
-    if broken:
-        warnings.warn(
-            f"Of the {len(space.data):,} reference rows, {'; '.join(broken)}. Such a row may not "
-            "break a comparison by more, and is freed from an If.",
-            RecoptWarning,
-            stacklevel=3,
-        )

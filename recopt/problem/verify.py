@@ -1,12 +1,11 @@
 """Check anyone's counterfactuals against the rules as written and the user's own model."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recopt.errors import DataError, RecoptWarning
+from recopt.errors import DataError, warn
 from recopt.problem.compiled import Compiled
 from recopt.problem.problem import Problem
 from recopt.space.checks import breaches
@@ -37,6 +36,7 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     space = compiled.space
     new, faults = space.schema.read(after, "`points`")
     old = np.broadcast_to(space.schema.encode(before), new.shape)
+    new = np.where([feature.is_ignored for feature in space.schema.features], old, new)
     broken: list[list[Rule]] = [[] for _ in range(len(new))]
     for position, rule in _malformed(problem, space.schema, after, faults):
         broken[position].append(rule)
@@ -60,11 +60,9 @@ def _accepted(compiled: Compiled, points: pd.DataFrame, readable: Bools) -> Bool
     judged = compiled.judge.evaluate_each(as_handed(compiled.space.schema, points.iloc[readable]))
     accepted[readable] = judged.accepted
     if failures := [words for words in judged.failure if words]:
-        warnings.warn(
+        warn(
             f"The model fails on {len(failures):,} of the points ({failures[0]}). They are listed "
-            "as not accepted, though it gave no answer.",
-            RecoptWarning,
-            stacklevel=3,
+            "as not accepted, though it gave no answer."
         )
     return accepted
 

@@ -41,6 +41,9 @@ class Journal:
             texts["status"] = [Status(each) for each in texts["status"]]
             for name, values in texts.items():
                 arrays[name] = np.fromiter(values, dtype=object, count=len(values))
+            if not arrays.pop("unrounded", False):  # the first release rounded a query to float32
+                old, new = rows[positions], arrays["new"]
+                arrays["new"] = np.where(new == old.astype(np.float32), old, new)
             answers = Answers(old=rows[positions], **arrays)
             yield positions, Settled(answers, answers.new)
 
@@ -49,7 +52,9 @@ class Journal:
         del arrays["old"]
         texts = json.dumps({name: arrays.pop(name).tolist() for name in _TEXT})
         blob = io.BytesIO()
-        np.savez(blob, positions=positions, texts=np.array(texts.encode()), **arrays)
+        np.savez(
+            blob, positions=positions, texts=np.array(texts.encode()), unrounded=True, **arrays
+        )
         with self._store or self._create() as store:
             store.execute("INSERT INTO batches VALUES (?, ?)", (len(positions), blob.getvalue()))
         self.rows += len(positions)

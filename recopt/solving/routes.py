@@ -1,6 +1,5 @@
 """The list of backends, and the choice among them."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from recopt.backends.base import Backend
 from recopt.backends.linear import LinearShortcut
 from recopt.backends.proposer import Proposer
 from recopt.backends.search.backend import RelaxedSearch
-from recopt.errors import RecoptWarning, SpecError, UnsupportedError
+from recopt.errors import SpecError, UnsupportedError, warn
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Floats
 from recopt.spec.arguments import suggestion
@@ -91,11 +90,9 @@ def _fallback(backend: str, obstacle: Callable[[Backend], str | None]) -> list[B
     method = next(usable, None) if backend == "auto" else None
     if method is None:
         raise UnsupportedError(f"No exact backend can be used: {why}. {_others(obstacle)}")
-    warnings.warn(
+    warn(
         f"No exact backend can be used: {why}. Falling back on the heuristic {method.name!r}, "
-        "whose actions are verified but not proved cheapest.",
-        RecoptWarning,
-        stacklevel=6,
+        "whose actions are verified but not proved cheapest."
     )
     return [method]
 

@@ -79,7 +79,7 @@ def solve_with(
             if candidates is not None:
                 candidates[positions] = settled.candidates
     compiled = parts[0].compiled if query.refused.any() else query.compiled
-    return Solutions(problem, compiled, query.frame[list(problem.data.columns)], answers)
+    return Solutions(problem, compiled, compiled.space.schema.own_columns(query.frame), answers)
 
 
 def _routed(

@@ -88,6 +88,8 @@ def _default_breaches(
 ) -> Iterator[tuple[Rule, Bools]]:
     feature, default = space.schema.features[i], space.defaults[i]
     yield spec.Immutable(feature.name), np.isnan(old) | np.isnan(new)  # missing stays missing
+    if feature.is_ignored:
+        yield spec.Immutable(feature.name), np.ones(len(new), dtype=bool)
     if feature.kind is Kind.INTEGER:
         yield declared.Integer(feature.name), new % 1 > 0
     if default.values is not None:

@@ -162,6 +162,7 @@ def _hinge(
 def _whitening(schema: Schema, rows: Floats) -> Floats:
     """A matrix W with |W change|^2 = change' inverse(covariance) change over numeric features."""
     numeric = [i for i, feature in enumerate(schema.features) if feature.is_numeric]
+    numeric = [i for i in numeric if not schema.features[i].is_ignored]
     whitening = np.zeros((len(numeric), len(schema)))
     if not numeric:
         return whitening

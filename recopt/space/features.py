@@ -30,7 +30,8 @@ class Feature:
     `dtypes` are those handed to the model. The first `known` levels come from the reference data
     or a rule; later ones were met in a query, and nobody may move to them. `scale` is the size of
     an ordinary change, which tolerances follow. `gap` names how a column of objects writes a
-    missing value.
+    missing value. An ignored column is one that neither the model nor a rule reads: it never moves,
+    may hold anything, and may be left out of a query.
     """
 
     name: Name
@@ -43,6 +44,7 @@ class Feature:
     special: tuple[float, ...] = ()
     scale: float = 1.0
     gap: str = "NaN"
+    is_ignored: bool = False
 
     @property
     def is_numeric(self) -> bool:

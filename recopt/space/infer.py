@@ -1,6 +1,6 @@
 """Decide each feature's kind and levels from the reference data and the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from numbers import Number
 from typing import Any, Literal
@@ -17,7 +17,7 @@ from recopt.spec import features as declared
 from recopt.spec.arguments import Name, plain, suggestion
 from recopt.spec.base import Rule
 from recopt.spec.expressions import Comparison, If
-from recopt.spec.rules import Allowed, Bounds, Indirect, Link, Step, Transitions
+from recopt.spec.rules import Allowed, Bounds, Immutable, Indirect, Link, Step, Transitions
 
 MOST_FEATURES = 10_000
 MOST_LEVELS = 100_000
@@ -33,7 +33,10 @@ _STATED_KINDS = {
 }
 
 
-def infer_schema(data: pd.DataFrame, rules: Sequence[Rule]) -> Schema:
+def infer_schema(
+    data: pd.DataFrame, rules: Sequence[Rule], unused: Set[Name] = frozenset()
+) -> Schema:
+    """`unused` are the columns that the model never looks at."""
     if data.empty:
         raise DataError("`data` is empty. Pass reference rows, such as the training table.")
     if data.shape[1] > MOST_FEATURES:
@@ -43,7 +46,13 @@ def infer_schema(data: pd.DataFrame, rules: Sequence[Rule]) -> Schema:
     features = []
     for column in data.columns:
         group = group_of.get(column)
-        if group is None:
+        if (
+            group is None
+            and column in unused
+            and all(isinstance(r, Immutable) for r in about[column])
+        ):
+            features.append(_ignored_feature(data[column]))
+        elif group is None:
             features.append(_plain_feature(data[column], about[column]))
         elif column == group.columns[0]:
             features.append(_group_feature(data, group, about[group.name]))
@@ -113,6 +122,14 @@ def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
     return replace(feature, levels=levels, known=len(levels))
 
 
+def _ignored_feature(column: pd.Series) -> Feature:
+    try:
+        feature = _plain_feature(column, [])
+    except DataError:  # dates, or a level for each row: all are encoded as missing
+        feature = Feature(column.name, Kind.CATEGORICAL, (column.name,), (np.dtype(object),))
+    return replace(feature, is_ignored=True)
+
+
 def _stated_kind(name: Name, rules: list[Rule]) -> Rule | None:
     stated = [rule for rule in rules if type(rule) in _STATED_KINDS]
     for other in stated[1:]:
@@ -133,7 +150,8 @@ def _inferred_kind(column: pd.Series, special: tuple[float, ...]) -> Kind:
     if content.startswith(("date", "time", "period", "interval", "complex")):
         raise DataError(
             f"Column {column.name!r} holds {content} values. Turn them into numbers, such as "
-            f"days since a date, or state Categorical({column.name!r})."
+            f"days since a date, or state Categorical({column.name!r}) and "
+            f"Immutable({column.name!r})."
         )
     if content in ("mixed", "mixed-integer") and not _mostly_numbers(column):
         return Kind.CATEGORICAL

@@ -16,8 +16,8 @@ class OwnCells:
 
     def __init__(self, schema: Schema, frame: pd.DataFrame, rows: Floats) -> None:
         self._schema, self._rows = schema, rows
-        self._columns = {name: _array(frame[name]) for name in schema.columns}
-        self._has_single = any_single(column.dtype for column in self._columns.values())
+        self._columns = {c: _array(frame[c]) for c in schema.columns if c in frame.columns}
+        self._has_single = any_single(self._columns[name].dtype for name in schema.required)
 
     def after(self, owner: Ints, new: Floats) -> pd.DataFrame:
         """Row `owner[k]` moved to `new[k]`. Other cells keep their bits, columns their dtypes."""
@@ -27,11 +27,12 @@ class OwnCells:
         for feature in self._schema.features if self._has_single and moving.any() else ():
             # The precision of one row must not hang on which values the other rows moved to.
             name, dtype = feature.name, feature.dtypes[0]
-            if feature.is_numeric and is_narrow(columns[name].dtype) and not is_narrow(dtype):
+            is_amount = feature.is_numeric and not feature.is_ignored
+            if is_amount and is_narrow(columns[name].dtype) and not is_narrow(dtype):
                 columns[name] = _cast(columns[name], dtype)
         for i in np.flatnonzero(moving).tolist():
             feature, moved = self._schema.features[i], np.flatnonzero(changed[:, i])
-            for k, name in enumerate(feature.columns):
+            for k, name in enumerate(() if feature.is_ignored else feature.columns):
                 columns[name] = _assigned(feature, k, columns[name], moved, new[moved, i])
         return _frame(columns)
 
@@ -47,12 +48,13 @@ def as_handed(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
     A row given as a dict has lost its pandas categories, for one, and a booster needs them.
     """
     given = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
-    has_single, cast = any_single(given[name] for name in schema.columns), {}
-    for feature in schema.features:
+    has_single, cast = any_single(given[name] for name in schema.required), {}
+    for feature in (feature for feature in schema.features if not feature.is_ignored):
         for name, dtype in zip(feature.columns, feature.dtypes, strict=True):
             sets_precision = has_single and is_narrow(given[name]) and not is_narrow(dtype)
             if not (_is_same(given[name], dtype) or (feature.is_numeric and sets_precision)):
                 cast[name] = _cast(_array(frame[name]), dtype)
+    cast |= {name: np.full(len(frame), np.nan) for name in schema.columns if name not in given}
     if cast:
         return _frame({c: cast[c] if c in cast else _array(frame[c]) for c in schema.columns})
     frame = frame if tuple(given) == schema.columns else frame[list(schema.columns)]

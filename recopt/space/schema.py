@@ -62,6 +62,16 @@ class Schema:
         by_column = {c: i for i, feature in enumerate(self.features) for c in feature.columns}
         return by_column | {feature.name: i for i, feature in enumerate(self.features)}
 
+    @cached_property
+    def required(self) -> tuple[Name, ...]:
+        """The columns that every query must have."""
+        return tuple(c for c in self.columns if not self.features[self.positions[c]].is_ignored)
+
+    def own_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """`frame` without the columns that are no part of the problem."""
+        present = set(frame.columns.tolist())
+        return frame[[column for column in self.columns if column in present]]
+
     def position(self, name: Name, where: object) -> int:
         """Where the feature `name` is. A column of a group stands for the group."""
         if name not in self.positions:
@@ -71,11 +81,13 @@ class Schema:
 
     def read(self, frame: pd.DataFrame, what: str = "X") -> tuple[Floats, Faults]:
         """Encode `frame`, listing the rows that cannot be read instead of raising."""
-        require_columns(frame, self.columns, what)
+        require_columns(frame, self.required, what)
         rows = np.empty((len(frame), len(self)))
         faults = Faults(frame.index)
         for i, feature in enumerate(self.features):
-            if feature.encoding != "plain":
+            if feature.is_ignored:
+                rows[:, i] = _read_ignored(feature, frame)
+            elif feature.encoding != "plain":
                 rows[:, i] = _read_group(feature, frame, faults)
             elif feature.is_numeric:
                 rows[:, i] = _read_amounts(frame[feature.name], faults)
@@ -135,6 +147,17 @@ def _read_levels(feature: Feature, column: pd.Series, faults: Faults) -> Floats:
         hint = suggestion(column.iloc[int(np.argmax(unknown))], feature.levels[: feature.known])
         faults.add(unknown, column, f"which is not one of its levels. {hint}")
     return np.where(unknown, np.nan, codes)
+
+
+def _read_ignored(feature: Feature, frame: pd.DataFrame) -> Floats | float:
+    """Whatever cannot be encoded counts as missing."""
+    if feature.name not in frame.columns or not (feature.is_numeric or feature.levels):
+        return np.nan
+    if feature.is_numeric:
+        values = read_numbers(frame[feature.name])[0]
+        return np.where(np.abs(values) < LARGEST_VALUE, values, np.nan)
+    positions, labels = pd.factorize(frame[feature.name])
+    return np.array([*(feature.codes.get(plain(v), np.nan) for v in labels), np.nan])[positions]
 
 
 def _read_group(feature: Feature, frame: pd.DataFrame, faults: Faults) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any
@@ -20,6 +20,7 @@ from recopt.space.joint import Limit
 from recopt.space.numbers import Bools, Floats, common_unit
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
+from recopt.spec.arguments import Name
 from recopt.spec.base import Rule
 from recopt.spec.costs import Cost
 from recopt.spec.rules import Immutable
@@ -53,6 +54,7 @@ class Space:
             for i in dict.fromkeys(schema.position(name, rule) for name in rule.names):
                 self.rules_about[i].append(rule)
         immutable = compile_domains.immutable_features(schema, rules)
+        immutable |= {i for i, feature in enumerate(schema.features) if feature.is_ignored}
         self.links = compile_joint.compile_links(schema, rules, immutable)
         self.rows = compile_joint.compile_rows(schema, rules)
         self.limits = compile_joint.compile_limits(schema, rules)
@@ -63,10 +65,17 @@ class Space:
         self.cost = compile_cost(cost, schema, seen, data)
 
     @classmethod
-    def fit(cls, data: pd.DataFrame, rules: Any, cost: Cost, like: Space | None = None) -> Space:
+    def fit(
+        cls,
+        data: pd.DataFrame,
+        rules: Any,
+        cost: Cost,
+        like: Space | None = None,
+        unused: Set[Name] = frozenset(),
+    ) -> Space:
         """Compile `rules` and `cost` on `data`, reusing the statistics of `like` if they fit."""
         rules = checked_rules(rules)
-        schema = infer_schema(data, rules)
+        schema = infer_schema(data, rules, unused)
         if like is not None and like.schema == schema:
             return cls(like.schema, like.data, like.seen, rules, cost)
         rows = schema.encode(data, "`data`")

@@ -1,14 +1,19 @@
 """Turn what users pass as a table into a DataFrame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from recopt.errors import DataError
+from recopt.errors import DataError, warn
 from recopt.spec.arguments import Name, suggestion
+
+_NOT_RANGES = (
+    "`data` is reference rows, such as the training table, and not each feature's range or "
+    "values. State those as rules: Bounds(name, low, high) and Allowed(name, values)."
+)
 
 
 def is_labelled(table: Any) -> bool:
@@ -31,6 +36,20 @@ def as_frame(table: Any, what: str, columns: Sequence[Name] | None = None) -> pd
         raise DataError(f"{what} has two columns named {repeated[0]!r}. Rename or drop one.")
     sparse = {c: d.subtype for c, d in frame.dtypes.items() if isinstance(d, pd.SparseDtype)}
     return frame.astype(sparse) if sparse else frame
+
+
+def reference_frame(data: Any) -> pd.DataFrame:
+    """A copy of `data` as a DataFrame. A dict of ranges is a common slip."""
+    values = list(data.values()) if isinstance(data, Mapping) else []
+    lengths = {len(value) for value in values if pd.api.types.is_list_like(value)}
+    if len(lengths) > 1 or any(isinstance(value, Set | Mapping) for value in values):
+        raise DataError(f"The columns of `data` have different lengths or no order. {_NOT_RANGES}")
+    if lengths == {2} and any(isinstance(value, tuple) for value in values):
+        warn(f"`data` is read as two rows. {_NOT_RANGES}")
+    frame = as_frame(data, "`data`").copy()
+    if frame.empty:
+        raise DataError("`data` is empty. Pass reference rows, such as the training table.")
+    return frame
 
 
 def require_columns(frame: pd.DataFrame, columns: Sequence[Name], what: str) -> None:

@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
     """`schema`, with the precision of `frame` and room for its levels, gaps and fractions."""
     given = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
-    has_single = any_single(d for f in schema.features for d in (f.dtypes[0], given[f.columns[0]]))
+    used = {i: feature for i, feature in enumerate(schema.features) if not feature.is_ignored}
+    has_single = any_single(d for f in used.values() for d in (f.dtypes[0], given[f.columns[0]]))
     features = list(schema.features)
-    for i, feature in enumerate(features):
+    for i, feature in used.items():
         if feature.encoding != "plain":
             features[i] = _with_empty_group(feature, frame)
         elif not feature.is_numeric:
@@ -46,7 +47,8 @@ def by_gaps(
     names = {}
     for i in np.flatnonzero(gaps.any(axis=0)).tolist():
         feature = schema.features[i]
-        if feature.encoding == "plain" and is_object(handed[feature.name].dtype):
+        is_read = feature.encoding == "plain" and not feature.is_ignored
+        if is_read and is_object(handed[feature.name].dtype):
             names[i] = np.full(len(rows), "", dtype=object)
             names[i][gaps[:, i]] = list(map(gap_name, handed[feature.name].to_numpy()[gaps[:, i]]))
     while left.any():

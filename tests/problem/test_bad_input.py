@@ -136,7 +136,7 @@ def test_wrong_tables(problem, X):
     with pytest.raises(ro.DataError, match="`data` is empty"):
         ro.Problem(problem.model, X[:0], target=1)
     with pytest.raises(ro.DataError, match="datetime"):
-        ro.Problem(problem.model, X.assign(c=pd.Timestamp("2020")), target=1)
+        ro.Problem(problem.model, X.assign(b=pd.Timestamp("2020")), target=1)
     with pytest.raises(ro.DataError, match="different lengths"):
         ro.solve(problem, {"b": [1, 2], "c": [1]})
     with pytest.raises(ro.DataError, match="one point a row"):

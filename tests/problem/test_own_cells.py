@@ -1,5 +1,6 @@
 """The model is shown the user's own cells, under the caller's settings. Errors prove nothing."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +14,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
+
+pytestmark = pytest.mark.filterwarnings("ignore:X has no value")
 
 COST = ro.L1(scale=None)
 ESTIMATORS = {"linear": LogisticRegression, "tree": lambda: DecisionTreeClassifier(random_state=0)}
@@ -95,6 +98,32 @@ def test_a_query_keeps_its_own_precision(fitted, asked, scaled):
     assert model.predict(edge)[0] and not model.predict(np.nextafter(edge, start))[0]
     near = pd.DataFrame({"x": float(edge.x[0]) + np.linspace(-1e-6, 1e-6, 41)}, dtype=asked)
     assert (problem.accepts(near) == model.predict(near)).all()
+
+
+@pytest.mark.parametrize("asked", ["float32", "float64"])
+def test_a_saved_audit_keeps_gaps_and_precision(asked, tmp_path):
+    def model(X):
+        penalty = [5 * (cell is None) for cell in X.job]
+        return (X.x > np.add(penalty, 3 if X.x.dtype == np.float32 else 7)) * 1.0
+
+    X = pd.DataFrame({"job": pd.Series([None, np.nan, "a"], dtype=object), "x": np.float32(0)})
+    rules = [ro.Bounds("x", 0, 20), ro.Immutable("job")]
+    problem = ro.Problem(
+        lambda X: model(X) * (1 - model(X.assign(x=X.x - 1))), X, target=1, rules=rules
+    )
+    ro.audit(problem, X.astype({"x": asked})).to_json(tmp_path / "audit.json")
+    assert ro.Audit.from_json(tmp_path / "audit.json").verify(problem).holds.tolist() == [True] * 3
+
+
+def test_settings_reach_a_cluster(by_name):
+    distributed = pytest.importorskip("distributed")
+    problem, X = by_name
+    with (
+        distributed.Client(processes=False, n_workers=1, dashboard_address=None),
+        joblib.parallel_config(backend="dask"),
+        sklearn.config_context(transform_output="pandas"),
+    ):
+        assert set(ro.solve(problem, X, backend="enumerate", n_jobs=-1).status) == {"optimal"}
 
 
 def test_a_model_that_writes_into_its_input_leaves_the_query_alone():

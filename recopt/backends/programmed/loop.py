@@ -120,7 +120,7 @@ class RowLoop:
         removed = refused and cut_off(action, point, by_model=allowed and not accepted)
         if removed and self.best is None and self.gaps == list(_GAPS):
             self._offer_tightened(action.ceiling)  # ties may be many; have an action in hand
-        return finer or removed or self.cost < before - optimality_gap(self.cost)
+        return finer or removed or self.cost < before - float(optimality_gap(self.cost))
 
     def _tighten(self, ceiling: float, outcome: Outcome) -> bool:
         """Look for an action with ever wider margins. Returns whether that improved the best."""

@@ -44,6 +44,13 @@ class Source:
     usually_has_points: bool = True  # semicolons are the sign of a locale with decimal commas
 
 
+def columns_to_read(problem: Problem) -> list[Name]:
+    """The columns of `data`, but for ignored ones that have no encoding, such as dates."""
+    features = problem.compiled.space.schema.features
+    skipped = {f.name for f in features if f.is_ignored and not (f.is_numeric or f.levels)}
+    return [plain(name) for name in problem.data.columns if name not in skipped]
+
+
 @contextmanager
 def open_source(
     path: Path, problem: Problem, wanted: Sequence[Name], hints: Hints, note: Callable[[str], None]
@@ -58,8 +65,13 @@ def open_source(
 
     def source(header: Header, rows: Iterator[Row], guess: str | None = None) -> Source:
         places = header.places(wanted, path.name, any_accents=guess is not None)
-        numeric = frozenset(places[f.name][0] for f in features if f.is_numeric)
-        used, words = [places[name][0] for name in own], frozenset(map(folded, levels))
+        numeric = frozenset(
+            places[f.name][0] for f in features if f.is_numeric and f.name in places
+        )
+        used, words = (
+            [places[name][0] for name in own if name in places],
+            frozenset(map(folded, levels)),
+        )
         if given and (columns := width(header.cells)) > len(own):
             note(f"{path.name} has {columns} columns, and the problem only {len(own)}.")
         body = Body(header, used, numeric, words, hints.missing, path.name, note)

@@ -13,9 +13,10 @@ from recopt.cli.reading.columns import LevelColumn, NumberColumn
 from recopt.cli.reading.finishing import Finisher
 from recopt.cli.reading.names import cleaned, matches
 from recopt.cli.reading.numbers import without
-from recopt.cli.reading.sources import Hints, Source, open_source
+from recopt.cli.reading.sources import Hints, Source, columns_to_read, open_source
 from recopt.errors import DataError
 from recopt.problem.problem import Problem
+from recopt.space.dtypes import GAPS
 from recopt.space.numbers import Ints
 from recopt.spec.arguments import Name, plain
 
@@ -47,11 +48,12 @@ def read_table(
     by: str | None = None,
 ) -> Table:
     """`ids` and `by` name further columns. `note` is told of everything that was assumed."""
-    space, own = problem.compiled.space, list(map(plain, problem.data.columns))
+    space, own = problem.compiled.space, columns_to_read(problem)
+    wanted = set(own)
     columns: dict[Name, NumberColumn | LevelColumn] = {}
     for feature, seen in zip(space.schema.features, space.seen, strict=True):
         is_level = feature.encoding == "plain" and not feature.is_numeric
-        for name in map(plain, feature.columns):
+        for name in (name for name in map(plain, feature.columns) if name in wanted):
             columns[name] = LevelColumn(feature) if is_level else NumberColumn(feature, seen)
     asked = {text: _own_name(text, own) for text in [*ids, *([] if by is None else [by])]}
     columns |= {name: LevelColumn(None) for name in asked.values() if name not in columns}
@@ -66,6 +68,10 @@ def read_table(
             note(f"{path.name} has {name!r} {_twice(at)}, with equal cells.")
     finisher = Finisher(source, np.concatenate(lines), hints, note, columns.values())
     X = pd.DataFrame({name: finisher.values(name, columns.pop(name)) for name in own}, copy=False)
+    for feature in (f for f in space.schema.features if f.gap != "NaN" and f.name in wanted):
+        cells = X[feature.name].to_numpy(dtype=object, copy=True)
+        cells[pd.isna(cells)] = GAPS[feature.gap]  # an empty cell is what `data` has for one
+        X[feature.name] = pd.Series(cells, dtype=object)
 
     def further(name: Name, grouping: bool) -> pd.Series:
         column = columns.get(name)

@@ -99,7 +99,7 @@ class _Scan:
         top = min(top, self._worth_asking)
         listed, beyond, waiting = 0, np.empty(0), np.empty((0, len(listing.features)))
         for choices, floors in self.deadline.during(listing.up_to(top)):
-            listed += np.count_nonzero(floors <= top)
+            listed += int(np.count_nonzero(floors <= top))
             beyond = np.append(beyond, floors[(top < floors) & (floors <= self._worth_asking)])
             if len(beyond) > 2 * keep:
                 beyond = np.partition(beyond, keep)[:keep]
@@ -127,7 +127,7 @@ class _Scan:
                 # Batch size changes a score's last bits, so an action must also pass alone.
                 if gate.accepts(self.r, points[[hit]])[0]:
                     self.findings.points[self.r], self.findings.found[self.r] = points[hit], True
-                    self.best = costs[hit], changes[hit]
+                    self.best = float(costs[hit]), int(changes[hit])
                     return
             self._pace(len(batch), left)
 

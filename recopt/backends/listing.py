@@ -39,13 +39,14 @@ def exact_counts(space: Space, old: Floats, low: Floats, high: Floats) -> Floats
 def combinations(space: Space, counts: Floats) -> float:
     """How many ways there are to combine own actions within the limits on changes."""
     among, most = _limits(space)
-    limited = np.flatnonzero(among.any(axis=1) & (counts > 1))
-    limited = sorted(limited, key=lambda i: tuple(among[i]))
+    limited = np.flatnonzero(among.any(axis=1) & (counts > 1)).tolist()
+    limited.sort(key=lambda i: tuple(among[i]))
     ways = {(0,) * len(most): 1.0}  # by the changes made under each limit that is still open
     for k, i in enumerate(limited):
         is_open = among[limited[k + 1 :]].any(axis=0)
         before, ways = ways, defaultdict(float)
-        for used, count in before.items():
+        for key, count in before.items():
+            used = np.array(key)
             ways[tuple(used * is_open)] += count
             if (used + among[i] <= most).all():
                 ways[tuple((used + among[i]) * is_open)] += count * float(counts[i] - 1)

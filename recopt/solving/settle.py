@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recopt.backends.base import ROUNDING_DECIDES, Backend, Findings, Task, model_failed
+from recopt.backends.closing import proves
 from recopt.problem.gate import Verdict
 from recopt.problem.judge import Judgement
 from recopt.problem.results import Answers, Status
 from recopt.solving.polish import inside_boxes, without_needless_changes
-from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, Floats, Ints, differs, is_closed
+from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
     cost, score = np.full(count, np.inf), scores.copy()
     names, candidates = np.full(count, route[0].name, dtype=object), task.rows.copy()
     for backend in route:
-        is_done = is_closed(cost, known.bound) | np.isinf(known.bound)
+        is_done = proves(task, task.rows, known.points, cost, known.bound) | np.isinf(known.bound)
         at = np.flatnonzero(~(is_done | (known.found & task.first_witness)))
         if len(at) == 0:
             break
@@ -97,8 +98,8 @@ def _answers(
     # A verified action below a "bound" shows the bound wrong, so it proves nothing.
     contradicted = found & ~is_closed(bound, cost) & (bound > cost)
     bound = np.where(contradicted, 0.0, bound)
-    closed = is_closed(cost, bound) | (_only_rounding_is_left(task, cost, bound) & ~contradicted)
-    optimal, infeasible = found & closed & exact, ~found & np.isinf(bound)
+    closed = proves(task, task.rows, known.points, cost, bound, reason == ROUNDING_DECIDES)
+    optimal, infeasible = found & closed & exact & ~contradicted, ~found & np.isinf(bound)
     status = np.empty(len(cost), dtype=object)
     status[:] = [Status.UNKNOWN]
     for rows, value in (
@@ -127,18 +128,6 @@ def _answers(
         seconds=known.seconds,
         reason=reason,
     )
-
-
-def _only_rounding_is_left(task: Task, cost: Floats, bound: Floats) -> Bools:
-    """A real feature must pass the model's rounding error, which is no share of a small cost."""
-    known = task.known
-    stalled = known.reason == ROUNDING_DECIDES
-    if not stalled.any():
-        return stalled
-    is_real = [not domain.is_discrete for domain in task.compiled.space.value_domains]
-    slides = differs(task.rows, known.points)[:, is_real].any(axis=1)
-    with np.errstate(invalid="ignore"):
-        return stalled & slides & (cost - bound <= OPTIMALITY_TOLERANCE)
 
 
 def _indirect(task: Task, known: Findings) -> Bools:

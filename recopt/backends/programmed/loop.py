@@ -8,12 +8,13 @@ finer. A tightened program is used only to find an action.
 import numpy as np
 
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Task, model_failed
+from recopt.backends.closing import proves
 from recopt.backends.programmed.ceilings import rising_ceilings
 from recopt.backends.programmed.refine import cut_finer, cut_off, nearby_points
 from recopt.programs.actions import ActionProgram, Lessons
 from recopt.programs.deadline import Deadline, OutOfTime
 from recopt.solvers.base import Outcome, Solver, solve_program
-from recopt.space.numbers import Floats, is_closed, optimality_gap
+from recopt.space.numbers import Floats, optimality_gap
 
 _GAPS = (1e-8, 1e-7, 1e-6, 1e-4)
 _OPEN_BOUND = "an open bound leaves too far to search; give finite Bounds"
@@ -76,8 +77,10 @@ class RowLoop:
         return -1.0 if self.task.pool.is_stopped else self.deadline - self._now()
 
     def _is_done(self) -> bool:
-        has_witness = self.task.first_witness and self.best is not None
-        return has_witness or self.bound == np.inf or bool(is_closed(self.cost, self.bound))
+        if self.best is None or self.task.first_witness:
+            return self.best is not None or self.bound == np.inf
+        ends = np.array([[self.cost], [self.bound]])
+        return bool(proves(self.task, self.old[None], self.best[None], *ends)[0])
 
     def _worth_having(self) -> float:
         if self.best is None:

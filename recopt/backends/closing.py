@@ -1,0 +1,32 @@
+"""When a lower bound is near enough to the cost of a verified action to prove it cheapest."""
+
+from typing import Any
+
+import numpy as np
+
+from recopt.backends.base import Task
+from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, Floats, differs, is_closed
+
+
+def proves(
+    task: Task, old: Floats, new: Floats, cost: Floats, bound: Floats, stalled: Any = False
+) -> Bools:
+    """The gap is a share of the cost, plus at most 1e-6 for rounding where a real feature moves.
+
+    Such an action must pass the model's rounding error, which takes the same share of its cost as
+    of its gain. The same is granted where the solver's own rounding has `stalled` the bound.
+    """
+    closed = is_closed(cost, bound)
+    with np.errstate(invalid="ignore"):
+        near = ~closed & (cost - bound <= OPTIMALITY_TOLERANCE)
+    if not near.any():
+        return closed
+    is_real = [not domain.is_discrete for domain in task.compiled.space.value_domains]
+    near &= differs(old, new)[:, is_real].any(axis=1)
+    closed |= near & stalled
+    if (network := task.compiled.network) is not None and near.any():
+        threshold = task.compiled.threshold(task.margin)
+        gain = np.abs(network.raw(new[near]) - network.raw(old[near]))
+        noise = 4 * (threshold.sure - threshold.floor)
+        closed[near] |= (cost[near] - bound[near]) * gain <= cost[near] * noise
+    return closed

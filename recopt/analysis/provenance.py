@@ -30,7 +30,8 @@ def describe(problem: Problem) -> dict[str, Any]:
         read_as = "one tree" if len(forest.roots) == 1 else f"{len(forest.roots):,} trees"
         parts = [forest.roots, forest.condition, forest.left, forest.right, forest.value]
         parts += [forest.feature, forest.first_run, forest.run_start, forest.run_stop]
-        parts += [np.array([forest.offset]), *(cells.starts for cells in forest.cells)]
+        offset = forest.offset if forest.stated_offset is None else forest.stated_offset
+        parts += [np.array([offset]), *(cells.starts for cells in forest.cells)]
     elif (network := compiled.network) is not None:
         read_as = "linear model" if network.is_linear else "ReLU network"
         parts = [part for layer in network.layers for part in layer]

@@ -59,6 +59,8 @@ def find_cells(probe: Probe, view: View, seeds: Mapping[int, Floats]) -> list[Ce
             regular = np.array([-np.inf]), probe.sample[:1, i], np.array([False])
         no_missing = not (takes_missing or probe.passes({i: np.array([np.nan])}))
         starts, samples, forbidden = regular
+        if i in probe.holes and probe.columns_of[i]:
+            forbidden = forbidden | probe.in_hole(i, samples)
         cells.append(Cells(starts, np.append(samples, np.nan), np.append(forbidden, no_missing)))
     return cells
 
@@ -78,6 +80,7 @@ def probe_values(probe: Probe, i: int, seeds: Floats) -> Floats:
     low, high = probe.windows[i]
     points = [seeds, probe.schema.features[i].special_codes, *(t.points for t in traces)]
     points.append(seen.values[:1])  # the model may refuse both far ends, and take what is between
+    points.append(probe.seeds.get(i, np.empty(0)))
     is_opaque = any(trace.opaque for trace in traces)
     if is_opaque or any(trace.is_stepwise for trace in traces):
         spaced = seen.values[:: len(seen.values) // _MOST_OBSERVED_SEEDS + 1]
@@ -101,22 +104,25 @@ def neighbours(probe: Probe, i: int, values: Any) -> tuple[Floats, Floats]:
 
 
 def _forced_edges(probe: Probe, i: int, values: Floats) -> Floats:
-    """Edges around single values that the steps treat apart, and where their own code jumps."""
+    """Edges around single values that the steps treat apart, at holes, and at jumps."""
     points = np.array([point for trace in probe.traces_of(i) for point in trace.points], np.float64)
     own_code = [j for j in probe.columns_of[i] if probe.traces[j].opaque]
     jumps = [
         _backward_jumps(probe, i, j, values) for j in own_code if not probe.traces[j].is_stepwise
     ]
-    return np.concatenate([points, neighbours(probe, i, points)[1], *jumps])
+    return np.concatenate(
+        [points, neighbours(probe, i, points)[1], *probe.holes.get(i, []), *jumps]
+    )
 
 
 def _backward_jumps(probe: Probe, i: int, j: int, values: Floats) -> Floats:
     """Where column j moves against its main direction. A jump is a recoding; a slope is refused."""
-    step, name = probe.traces[j].opaque, probe.schema.features[i].name
+    step, name = probe.traces[j].opaque[-1], probe.schema.features[i].name
 
     def column(values: Floats) -> Floats:
+        table = probe.outputs({i: values})
         try:
-            return numbers_in(probe.outputs({i: values}), j, len(values))
+            return numbers_in(table, j, len(values))
         except (TypeError, ValueError):
             raise UnreadableError(f"the step {step} makes text of the number {name!r}") from None
 

@@ -27,6 +27,8 @@ class Forest:
         By node. A leaf has the condition -1. A sum of `exact` leaves has no rounding error.
     feature, first_run
         By condition; its runs are ``first_run[c]:first_run[c + 1]``.
+    stated_offset
+        The offset before the library rounded it, if it did. It only identifies the model.
     """
 
     cells: list[Cells]
@@ -42,6 +44,7 @@ class Forest:
     run_stop: Indices
     offset: float
     error: float
+    stated_offset: float | None = None
 
     @cached_property
     def first_cell(self) -> Ints:

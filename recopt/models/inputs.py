@@ -1,5 +1,6 @@
 """Each feature's way into a linear model or a network, as a piecewise-affine map."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from recopt.models.cells import Cells, find_cells, neighbours, probe_values, safe_samples
 from recopt.models.probe import Probe, numbers_in
-from recopt.space.numbers import Bools, Floats
+from recopt.space.numbers import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,27 @@ class InputMap:
 
     def __call__(self, values: Floats) -> Floats:
         """Values by columns."""
+        return mapped([self], [values])[0]
+
+    def straight(self, values: Floats) -> tuple[Floats, Bools]:
+        """Values by columns as if no cell were curved, and which values lie in one that is."""
         cell = self.cells.locate(values)
         result = self.base[cell]
         if self.slope.any():
             result = result + self.slope[cell] * np.nan_to_num(values - self.anchor[cell])[:, None]
-        curved = self.curved[cell]
-        if curved.any():
-            result[curved] = _ask(self.probe, self.feature, values[curved])
-        return result
+        return result, self.curved[cell]
+
+
+def mapped(maps: Sequence[InputMap], values: Sequence[Floats]) -> list[Floats]:
+    """Each map at its own values. One call to the steps serves all curved cells."""
+    parts = [each.straight(own) for each, own in zip(maps, values, strict=True)]
+    bent = [k for k, (_, curved) in enumerate(parts) if curved.any()]
+    if bent:
+        answers = _ask(maps[0].probe, {maps[k].feature: values[k][parts[k][1]] for k in bent})
+        for k in bent:
+            result, curved = parts[k]
+            result[curved] = answers[maps[k].feature]
+    return [result for result, _ in parts]
 
 
 def input_maps(probe: Probe) -> list[InputMap]:
@@ -48,29 +62,41 @@ def input_maps(probe: Probe) -> list[InputMap]:
     special = {i: feature.special_codes for i, feature in enumerate(probe.schema.features)}
     cells = find_cells(probe, view, special)
     table = probe.outputs(safe_samples(probe, cells))
-    return [_input_map(probe, table, i, each) for i, each in enumerate(cells)]
+    maps = [_flat_map(probe, table, i, each) for i, each in enumerate(cells)]
+    sloped = [i for i in probe.windows if not all(t.is_stepwise for t in probe.traces_of(i))]
+    spans = {i: _spanning_values(probe, i, maps[i].cells, _usable(maps[i])) for i in sloped}
+    for i, ends in _ask(probe, {i: np.concatenate(span) for i, span in spans.items()}).items():
+        maps[i] = _with_slopes(maps[i], *spans[i], ends)
+    for i in probe.windows:
+        traces = probe.traces_of(i)
+        if any(trace.is_curved and not trace.is_stepwise for trace in traces):
+            maps[i].curved[_usable(maps[i])] = True
+        elif any(trace.opaque for trace in traces):
+            maps[i].curved[_bent_cells(maps[i])] = True
+    return maps
 
 
-def _input_map(probe: Probe, table: Any, i: int, cells: Cells) -> InputMap:
+def _flat_map(probe: Probe, table: Any, i: int, cells: Cells) -> InputMap:
     base = _columns(probe, table, i, len(cells))
     cells = replace(cells, forbidden=cells.forbidden | ~np.isfinite(base).all(axis=1))
     base[cells.forbidden] = 0.0
     anchor, curved = np.nan_to_num(cells.samples), np.zeros(len(cells), dtype=bool)
     slope = np.broadcast_to(0.0, base.shape)
-    traces = probe.traces_of(i)
-    if i in probe.windows and not all(trace.is_stepwise for trace in traces):
-        usable = np.flatnonzero(~cells.forbidden[:-1])
-        near, far = _spanning_values(probe, i, cells, usable)
-        ends = _ask(probe, i, np.concatenate([near, far]))
-        anchor[usable], base[usable], slope = near, ends[: len(near)], np.zeros(base.shape)
-        width = np.where(far > near, far - near, np.inf)
-        slope[usable] = (ends[len(near) :] - ends[: len(near)]) / width[:, None]
-    result = InputMap(i, probe.columns_of[i], cells, anchor, base, slope, curved, probe)
-    if i in probe.windows and any(trace.is_curved and not trace.is_stepwise for trace in traces):
-        curved[:-1] = ~cells.forbidden[:-1]
-    elif i in probe.windows and any(trace.opaque for trace in traces):
-        curved[_bent_cells(result)] = True
-    return result
+    return InputMap(i, probe.columns_of[i], cells, anchor, base, slope, curved, probe)
+
+
+def _with_slopes(flat: InputMap, near: Floats, far: Floats, ends: Floats) -> InputMap:
+    """The map through `ends`: the columns at `near` and then at `far`, in each usable cell."""
+    usable, slope = _usable(flat), np.zeros(flat.base.shape)
+    anchor, base = flat.anchor.copy(), flat.base.copy()
+    anchor[usable], base[usable] = near, ends[: len(near)]
+    width = np.where(far > near, far - near, np.inf)
+    slope[usable] = (ends[len(near) :] - ends[: len(near)]) / width[:, None]
+    return replace(flat, anchor=anchor, base=base, slope=slope)
+
+
+def _usable(each: InputMap) -> Ints:
+    return np.flatnonzero(~each.cells.forbidden[:-1])
 
 
 def _spanning_values(probe: Probe, i: int, cells: Cells, usable: Any) -> tuple[Floats, Floats]:
@@ -92,15 +118,16 @@ def _bent_cells(straight: InputMap) -> Any:
     probe, i = straight.probe, straight.feature
     values = probe_values(probe, i, np.empty(0))
     values = values[~straight.cells.forbidden[straight.cells.locate(values)]]
-    truth = _ask(probe, i, values)
+    truth = _ask(probe, {i: values})[i]
     precision = 1e-6 if probe.schema.features[i].storage == np.float32 else 1e-13
     size = np.abs(truth) + np.abs(straight.base[straight.cells.locate(values)])
     is_off = (np.abs(straight(values) - truth) > precision * size).any(axis=1)
     return straight.cells.locate(values[is_off])
 
 
-def _ask(probe: Probe, i: int, values: Floats) -> Floats:
-    return _columns(probe, probe.outputs({i: values}), i, len(values))
+def _ask(probe: Probe, values: Mapping[int, Floats]) -> dict[int, Floats]:
+    table = probe.outputs(values)
+    return {i: _columns(probe, table, i, len(own)) for i, own in values.items()}
 
 
 def _columns(probe: Probe, table: Any, i: int, size: int) -> Floats:

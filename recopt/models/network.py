@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recopt.models.cells import Cells
-from recopt.models.inputs import InputMap, input_maps
+from recopt.models.inputs import InputMap, input_maps, mapped
 from recopt.models.parsed import DOUBLE_EPSILON, DenseModel, is_dyadic
 from recopt.models.probe import Probe
 from recopt.space.numbers import Floats
@@ -48,22 +48,24 @@ class Network:
     def columns(self, rows: Floats) -> Floats:
         """The estimator's inputs."""
         columns = np.zeros((len(rows), len(self.layers[0][0])))
-        for each in self.inputs:
-            columns[:, each.columns] = each(rows[:, each.feature])
+        parts = mapped(self.inputs, [rows[:, each.feature] for each in self.inputs])
+        for each, part in zip(self.inputs, parts, strict=True):
+            columns[:, each.columns] = part
         return columns
 
 
 def read_network(model: DenseModel, probe: Probe) -> Network:
     is_bare = all(trace.is_raw or trace.is_stepwise for trace in probe.traces)
+    is_bare &= model.error == 0
     is_exact = is_bare and all(is_dyadic(p, 8).all() for layer in model.layers for p in layer)
     network = Network(input_maps(probe), model.layers, 0.0, is_exact)
     columns = network.columns(probe.sample)
     if model.is_single or any(f.storage == np.float32 for f in probe.schema.features):
-        return replace(network, error=_single_error(model, columns, probe))
+        return replace(network, error=_single_error(model, columns, probe) + model.error)
     sizes = [(np.abs(weights), np.abs(bias)) for weights, bias in model.layers]
     additions = sum(len(weights) + 8 for weights, _ in model.layers)
     largest = _forward(sizes, np.abs(columns).max(axis=0, keepdims=True) + 1)[0]
-    return replace(network, error=float(additions * DOUBLE_EPSILON * largest))
+    return replace(network, error=float(additions * DOUBLE_EPSILON * largest) + model.error)
 
 
 def _single_error(model: DenseModel, columns: Floats, probe: Probe) -> float:

@@ -92,6 +92,8 @@ class TreeModel:
         around which that may be non-monotone.
     absent_is_missing
         Whether the entries left out of a sparse matrix are missing values and not zeros.
+    stated_offset
+        The offset that the model's parameters state, if the library rounds it on the way.
     """
 
     trees: Sequence[Tree]
@@ -104,15 +106,20 @@ class TreeModel:
     adjust: Callable[[int, Floats], Floats] | None = None
     pivot: float = 0.0
     absent_is_missing: bool = False
+    stated_offset: float | None = None
 
 
 @dataclass(frozen=True)
 class DenseModel:
-    """Affine layers ``x @ weights + bias`` with a ReLU between them; one layer is linear."""
+    """Affine layers ``x @ weights + bias`` with a ReLU between them; one layer is linear.
+
+    `error` is the further rounding of a library that takes a longer way to the same score.
+    """
 
     layers: Sequence[tuple[Floats, Floats]]
     response: Response
     is_single: bool = False
+    error: float = 0.0
 
 
 @runtime_checkable

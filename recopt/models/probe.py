@@ -4,9 +4,11 @@ Inverting a scaler misses thresholds by a last bit in up to half of all cases, s
 inverted: every edge is found by bisection on the fitted transformers themselves.
 """
 
+import copy
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +16,9 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from recopt.models.steps import Trace, follow
+from recopt.models.steps import Path, Stage, Trace, follow
 from recopt.models.user_model import UserModel
-from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Floats, last_where
+from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats, last_where
 from recopt.space.schema import Schema
 from recopt.space.space import Space
 
@@ -33,6 +35,10 @@ class Probe:
         Some encoded reference rows, and what the estimator is handed for them.
     traces, columns_of
         The trace of each input column, and the input columns of each feature.
+    stages, seeds, holes
+        The known steps whose breaks are to be carried back to the features. That fills in, by
+        feature, the values at those breaks, and the intervals ``[start, stop)`` on which a step
+        raises.
     """
 
     def __init__(self, model: UserModel, space: Space) -> None:
@@ -42,10 +48,36 @@ class Probe:
         positions = [self.schema.positions[column] for column in model.columns]
         traces = [Trace(i, self.schema.features[i].is_numeric) for i in positions]
         handed = model.prepared(self.schema.decode(self.sample))
-        self.inputs, self.traces = follow(model.parts.steps, _as_pandas(handed), traces)
+        path = Path()
+        self.inputs, traces = follow(model.parts.steps, _as_pandas(handed), traces, path)
+        self.stages = path.stages
+        self.seeds: dict[int, Floats] = {}
+        self.holes: dict[int, list[tuple[float, float]]] = {}
+        self._end_at(tuple(step.transform for step in model.parts.steps), traces)
+
+    def _end_at(self, route: tuple[Callable[[Any], Any], ...], traces: list[Trace]) -> None:
+        self._route, self.traces = route, traces
         self.columns_of: list[list[int]] = [[] for _ in self.schema.features]
-        for j, trace in enumerate(self.traces):
+        for j, trace in enumerate(traces):
             self.columns_of[trace.feature].append(j)
+        vars(self).pop("windows", None)
+
+    def up_to(self, stage: Stage, *, inclusive: bool = False) -> "Probe":
+        """The same for the steps before a stage, or with it. They need not be monotone there."""
+        part = copy.copy(self)
+        route = (*stage.route, stage.step.transform) if inclusive else stage.route
+        traces = [replace(t, is_stepwise=t.is_stepwise or bool(t.opaque)) for t in stage.traces]
+        part._end_at(route, traces)
+        return part
+
+    @property
+    def opaque(self) -> tuple[str, ...]:
+        """The steps that are known only by probing."""
+        return tuple(dict.fromkeys(name for trace in self.traces for name in trace.opaque))
+
+    def in_hole(self, i: int, values: Floats) -> Bools:
+        starts, stops = np.sort(np.reshape(self.holes.get(i, []), (-1, 2)), axis=0).T
+        return np.searchsorted(starts, values, "right") > np.searchsorted(stops, values, "right")
 
     def traces_of(self, i: int) -> list[Trace]:
         return [self.traces[j] for j in self.columns_of[i]]
@@ -55,13 +87,21 @@ class Probe:
         return self.schema.features[i].storage.kind in "iu"
 
     def outputs(self, values: Mapping[int, Floats]) -> Any:
-        """The estimator's inputs, in which row r has the r-th of each feature's `values`."""
+        """The estimator's inputs, in which row r has the r-th of each feature's `values`.
+
+        A harmless value stands in for one that lies in a hole.
+        """
         rows = np.tile(self.sample[0], (max(map(len, values.values()), default=1) or 1, 1))
         for i, column in values.items():
             rows[: len(column), i] = column
+            if i in self.holes:
+                rows[self.in_hole(i, rows[:, i]), i] = self.sample[0, i]
+        return self.transformed(rows)
+
+    def transformed(self, rows: Floats) -> Any:
         with _WARNINGS_LOCK, warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            table = self.model.transformed(self.schema.decode(rows))
+            table = self.model.transformed(self.schema.decode(rows), self._route)
         return table.tocsc() if scipy.sparse.issparse(table) else _as_pandas(table)
 
     def passes(self, values: Mapping[int, Floats]) -> bool:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from recopt.models.cells import Cells, find_cells, safe_samples
 from recopt.models.forest import Forest
-from recopt.models.parsed import Tree, TreeModel
+from recopt.models.parsed import Tree, TreeModel, UnreadableError
 from recopt.models.probe import Probe, numbers_in
 from recopt.models.steps import column_of
 from recopt.space.numbers import Bools, Floats, Ints
@@ -19,6 +20,8 @@ _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
 def read_forest(model: TreeModel, probe: Probe) -> Forest:
+    if not model.trees:
+        raise UnreadableError("the ensemble has no trees")
     nodes, roots = _joined(model)
     splits = _Splits(model, nodes, probe)
     cells = find_cells(probe, splits.view, splits.seeds())
@@ -49,6 +52,7 @@ def read_forest(model: TreeModel, probe: Probe) -> Forest:
         run_stop=stop,
         offset=model.offset,
         error=_rounding_error(model, nodes, roots),
+        stated_offset=model.stated_offset,
     )
 
 
@@ -93,6 +97,8 @@ class _Splits:
 
     def __init__(self, model: TreeModel, nodes: Tree, probe: Probe) -> None:
         self.model, self.probe = model, probe
+        drops_zeros = model.absent_is_missing and scipy.sparse.issparse(probe.inputs)
+        self.pivots = sorted({model.pivot, 0.0}) if drops_zeros else [model.pivot]
         splits = np.flatnonzero(nodes.left >= 0)
         groups = pd.Series(splits).groupby(nodes.column[splits]).indices
         self.nodes_of: dict[int, Ints] = {int(j): splits[at] for j, at in groups.items()}
@@ -128,7 +134,7 @@ class _Splits:
             if self.model.adjust is not None and j in self.edges:
                 # Otherwise a pivot that is read as missing could hide between two equal views.
                 with np.errstate(invalid="ignore"):
-                    parts.append(np.sign(self._handed(table, j, size) - self.model.pivot))
+                    parts.append(np.sign(self._handed(table, j, size)[:, None] - self.pivots))
         return np.column_stack(parts)
 
     def seeds(self) -> dict[int, Floats]:
@@ -143,7 +149,7 @@ class _Splits:
                     [v for v in self.model.categories.get(j, ()) if not isinstance(v, str)]
                 )
             elif trace.is_raw and trace.is_numeric:
-                found += [self.edges[j], [self.model.pivot]]
+                found += [self.edges[j], self.pivots]
         return {i: np.concatenate(found).astype(np.float64) for i, found in seeds.items()}
 
     def with_refusals(self, table: Any, i: int, cells: Cells) -> Cells:

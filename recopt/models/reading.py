@@ -1,27 +1,47 @@
 """Read a model, and check the reading against the model's own outputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from recopt.models.forest import Forest
 from recopt.models.network import Network, read_network
+from recopt.models.own_code import own_code_within
 from recopt.models.parsed import Cutoff, DenseModel, Response, TreeModel, UnreadableError
 from recopt.models.probe import Probe
 from recopt.models.read_forest import read_forest
 from recopt.models.readers.choose import parse
+from recopt.models.separable import CONSTANT, sources
+from recopt.models.snapshot import Snapshot
+from recopt.models.stages import read_stages
 from recopt.models.user_model import UserModel
+from recopt.models.wrappers import unwrap
 from recopt.space.numbers import Bools, Floats
 from recopt.space.schema import Schema
 from recopt.space.space import Space
 
+_CHUNK_CELLS = 2_000_000
+_MOST_SCORED_ROWS = 20_000
+
 
 @dataclass(frozen=True)
 class Reading:
-    """A model in the user's own features: a raw score, and how its outputs follow from that."""
+    """A model in the user's own features: a raw score, and how its outputs follow from that.
+
+    `probed` names the steps of the user's own, which are known only by probing.
+    """
 
     structure: Forest | Network
     response: Response
+    probed: tuple[str, ...] = ()
+
+
+def rests_on_probing(steps: Sequence[str]) -> str:
+    """The words for what a proof assumes about the steps that were probed."""
+    named = f"step {steps[0]}" if len(steps) == 1 else f"steps {', '.join(steps)}"
+    return f"probing the {named}, whose code cannot be read"
 
 
 @dataclass(frozen=True)
@@ -38,13 +58,14 @@ class ModelReader:
         self.model = model
         self._parsed: TreeModel | DenseModel | None = None
         self._readings: dict[Schema, Reading | BlackBox] = {}
-        self._fitted = _fitted_state(model)
+        self._cutoff = model.parts.cutoff
+        self._snapshot: Snapshot | None = None
 
-    @property
-    def is_stale(self) -> bool:
-        """Whether the model has been fitted again since it was read."""
-        now = _fitted_state(self.model)
-        return any(now.get(key) is not value for key, value in self._fitted.items())
+    def change(self, reading: Reading | BlackBox) -> str | None:
+        """The name of something that `reading` relies on, and that has changed in the model."""
+        if self.model.parts.cutoff != self._cutoff:
+            return "its threshold"
+        return self._snapshot.change() if self._snapshot and isinstance(reading, Reading) else None
 
     def read(self, space: Space, extra: Floats | None = None) -> Reading | BlackBox:
         """The reading under `space`, checked on reference rows and on the rows `extra`."""
@@ -56,17 +77,35 @@ class ModelReader:
         return self._readings[space.schema]
 
     def _read(self, space: Space, extra: Floats | None) -> Reading:
+        if self._snapshot is not None:
+            return self._checked_reading(space, extra)
+        self.model.parts = unwrap(self.model.model)  # an unpickled problem is read on first use
         parts = self.model.parts
+        for part in (*parts.peeled, parts.estimator):
+            if found := own_code_within(part):
+                raise UnreadableError(found)
         count = len(getattr(parts.estimator, "calibrated_classifiers_", ()))
         if count:
             raise UnreadableError(
                 f"CalibratedClassifierCV averages {count} models; fit it with ensemble=False"
             )
         probe = Probe(self.model, space)
-        if self._parsed is None:
-            self._parsed = parse(parts.estimator, probe.inputs)
-        parsed = self._parsed
+        self._parsed = parse(parts.estimator, probe.inputs)
+        self._snapshot = Snapshot(self.model.model)
         try:
+            return self._checked_reading(space, extra, probe)
+        finally:
+            self._snapshot.excuse_changes()
+
+    def _checked_reading(
+        self, space: Space, extra: Floats | None, probe: Probe | None = None
+    ) -> Reading:
+        parts, parsed, probe = self.model.parts, self._parsed, probe or Probe(self.model, space)
+        assert parsed is not None
+        try:
+            if probe.opaque:
+                _require_separable(probe, space.data)
+            read_stages(probe)
             is_trees = isinstance(parsed, TreeModel)
             structure = read_forest(parsed, probe) if is_trees else read_network(parsed, probe)  # type: ignore[arg-type]
         except (ValueError, TypeError, KeyError) as error:
@@ -75,21 +114,23 @@ class ModelReader:
             raise UnreadableError(
                 f"the Pipeline fails between the values of `data`: {error}"
             ) from error
-        reading = Reading(structure, parts.response(parsed.response))
-        rows = probe.sample if extra is None else np.vstack([probe.sample, extra])
-        _check(reading, self.model, space.schema, rows)
+        reading = Reading(structure, parts.response(parsed.response), probe.opaque)
+        rows = [probe.sample] if extra is None else [probe.sample, extra]
+        if probe.opaque:
+            rows.append(space.data[:: len(space.data) // _MOST_SCORED_ROWS + 1])
+        _check(reading, self.model, space.schema, np.vstack(rows))
         return reading
 
 
-def _fitted_state(model: UserModel) -> dict[tuple[int, str], object]:
-    """The objects that `fit` made. Fitting again replaces them."""
-    parts = [model.model, model.parts.estimator, *model.parts.steps]
-    return {
-        (k, name): value
-        for k, part in enumerate(parts)
-        for name, value in getattr(part, "__dict__", {}).items()
-        if name.endswith("_") or name == "_Booster"
-    }
+def _require_separable(probe: Probe, data: Floats) -> None:
+    """A step may mix columns in rare rows only, so every reference row is put to the test."""
+    expected = np.array([trace.feature for trace in probe.traces])
+    chunks = min(len(data), len(data) * max(data.shape[1], len(expected)) // _CHUNK_CELLS + 1)
+    for k in range(chunks):
+        found = sources(probe.transformed, data[k::chunks], range(data.shape[1]))
+        for j in np.flatnonzero((found != expected) & (found != CONSTANT))[:1]:
+            step = (probe.traces[j].opaque or probe.opaque)[-1]
+            raise UnreadableError(f"the step {step} does not map each column by itself")
 
 
 def on_scale(response: Response, scale: str, index: int, raw: Floats) -> Floats:
@@ -113,8 +154,11 @@ def predicts(response: Response, cutoff: Cutoff, raw: Floats, nudge: float = 0.0
 
 def _check(reading: Reading, model: UserModel, schema: Schema, rows: Floats) -> None:
     structure, response = reading.structure, reading.response
-    inputs, raw = model.prepared(schema.decode(rows)), structure.raw(rows)
-    slack = structure.error
+    raw, slack = structure.raw(rows), structure.error
+
+    def inputs() -> Any:  # afresh for each call, since a step may write into them
+        return model.prepared(schema.decode(rows))
+
     if isinstance(structure, Network):  # its error is the one near the boundary
         slack = 8 * slack * (1 + np.abs(raw))
     ends = (raw - slack, raw + slack)
@@ -122,12 +166,12 @@ def _check(reading: Reading, model: UserModel, schema: Schema, rows: Floats) -> 
     if model.has_decision and response.decision is not None:
         outputs["decision"] = model.decision
     for scale, output in outputs.items():
-        own, read = output(inputs, 1), [on_scale(response, scale, 1, end) for end in ends]
+        own, read = output(inputs(), 1), [on_scale(response, scale, 1, end) for end in ends]
         noise = 4 * response.noise + 1e-6 * (structure.error > 1e-9) + 1e-12
         off = np.maximum(np.minimum(*read) - own, own - np.maximum(*read))
         if not (off <= noise).all():
             raise UnreadableError(f"the reading is {np.max(off):.2g} off the model's own {scale}")
-    own = model.predict(inputs) == model.classes[response.cutoff.index_]
+    own = model.predict(inputs()) == model.classes[response.cutoff.index_]
     verdicts = [predicts(response, response.cutoff, end, n) for end in ends for n in (-1, 1)]
     if not np.any([verdict == own for verdict in verdicts], axis=0).all():
         raise UnreadableError("the model's predict does not follow from its scores as expected")

@@ -1,7 +1,8 @@
 """Follow each column through a Pipeline's steps, back to the one feature that it comes from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,11 +11,19 @@ import pandas as pd
 import scipy.sparse
 
 from recopt.models.locally import locally
+from recopt.models.own_code import own_code
 from recopt.models.parsed import UnreadableError
+from recopt.models.separable import CONSTANT, MIXED, is_same_table, sources
 from recopt.models.wrappers import active_steps, is_kind
+from recopt.space.numbers import Floats, above
 
 _AFFINE = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 _MONOTONE = ("PowerTransformer", "QuantileTransformer")
+_IMPUTERS = ("SimpleImputer", "MissingIndicator")
+_ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
+_BINNERS = ("Binarizer", "KBinsDiscretizer")
+_CONTAINERS = ("FrozenEstimator", "Pipeline", "ColumnTransformer", "FeatureUnion")
+_KNOWN = (*_AFFINE, *_MONOTONE, *_IMPUTERS, *_ENCODERS, *_BINNERS, *_CONTAINERS, "SelectorMixin")
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,7 @@ class Trace:
     is_raw, is_curved, is_stepwise
         Still the feature's own value; monotone but not affine; constant between breaks.
     opaque
-        The name of a step that is the user's own code, known only by probing.
+        The names of the steps on the way that are the user's own code, known only by probing.
     points
         Values of the feature that are treated unlike their neighbours.
     only
@@ -38,17 +47,48 @@ class Trace:
     is_raw: bool = True
     is_curved: bool = False
     is_stepwise: bool = False
-    opaque: str | None = None
+    opaque: tuple[str, ...] = ()
     points: tuple[float, ...] = ()
     only: tuple[float, ...] | None = None
 
 
+@dataclass(frozen=True)
+class Stage:
+    """A known step that does not see the features as they are, and where it tells values apart.
+
+    Attributes
+    ----------
+    route, traces
+        The functions that lead from the model's input to the step's, and what arrives there.
+    breaks
+        By input column, the values at which the step's fitted attributes say that it changes.
+    """
+
+    step: Any
+    route: tuple[Callable[[Any], Any], ...]
+    traces: list[Trace]
+    breaks: dict[int, Floats]
+
+
+@dataclass(frozen=True)
+class Path:
+    """The `route` to a step, and the `stages` that the whole walk has met so far."""
+
+    route: tuple[Callable[[Any], Any], ...] = ()
+    stages: list[Stage] = field(default_factory=list)
+
+    def then(self, function: Callable[[Any], Any]) -> "Path":
+        return Path((*self.route, function), self.stages)
+
+
 @locally()
-def follow(steps: Sequence[Any], sample: Any, traces: list[Trace]) -> tuple[Any, list[Trace]]:
+def follow(
+    steps: Sequence[Any], sample: Any, traces: list[Trace], path: Path
+) -> tuple[Any, list[Trace]]:
     """The output of `steps` on `sample`, and a trace for each of its columns."""
     for step in steps:
-        traces = _through(step, sample, traces)
-        sample = step.transform(sample)
+        traces = _through(step, sample, traces, path)
+        sample, path = step.transform(_copy(sample)), path.then(step.transform)
         if sample.shape[1] != len(traces):
             raise _unreadable(step, "gives columns that cannot be matched to its inputs")
     return sample, traces
@@ -60,36 +100,66 @@ def column_of(table: Any, j: int) -> Any:
     return table.iloc[:, j].to_numpy() if isinstance(table, pd.DataFrame) else table[:, j]
 
 
-def _through(step: Any, sample: Any, traces: list[Trace]) -> list[Trace]:
+def _through(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
+    if own_code(step) or (is_kind(step, "FunctionTransformer") and step.func is not None):
+        return _through_opaque(step, sample, traces)
+    if is_kind(step, "FunctionTransformer"):
+        return traces
+    if not is_kind(step, *_KNOWN):
+        if type(step).__module__.startswith("sklearn."):
+            raise _unreadable(step, "does not map each column by itself")
+        return _through_opaque(step, sample, traces)
     if is_kind(step, "FrozenEstimator"):
-        return _through(step.estimator, sample, traces)
+        return _through(step.estimator, sample, traces, path)
     if is_kind(step, "Pipeline"):
-        return follow(active_steps(step.steps), sample, traces)[1]
+        return follow(active_steps(step.steps), sample, traces, path)[1]
     if is_kind(step, "ColumnTransformer", "FeatureUnion"):
-        return _through_branches(step, sample, traces)
+        return _through_branches(step, sample, traces, path)
+    breaks = {j: _breaks(step, j, trace) for j, trace in enumerate(traces) if trace.is_numeric}
+    if kept := {j: values for j, values in breaks.items() if values is not None}:
+        path.stages.append(Stage(step, path.route, traces, kept))
     if is_kind(step, "SelectorMixin"):
         return [traces[j] for j in step.get_support(indices=True)]
-    if is_kind(step, "FunctionTransformer") and step.func is None:
-        return traces
-    if is_kind(step, "FunctionTransformer") or not type(step).__module__.startswith("sklearn."):
-        return _through_opaque(step, sample, traces)
     if is_kind(step, *_AFFINE, *_MONOTONE):
         curved = is_kind(step, *_MONOTONE) or getattr(step, "clip", False)
         return [replace(t, is_raw=False, is_curved=t.is_curved or curved) for t in traces]
-    if is_kind(step, "SimpleImputer", "MissingIndicator"):
+    if is_kind(step, *_IMPUTERS):
         return _through_imputer(step, traces)
-    if is_kind(step, "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
+    if is_kind(step, *_ENCODERS):
         return _through_encoder(step, traces)
-    if is_kind(step, "Binarizer", "KBinsDiscretizer"):
-        spread = getattr(step, "encode", "ordinal") != "ordinal"
-        widths = step.n_bins_ if spread else [1] * len(traces)
-        binned = [replace(trace, is_raw=False, is_stepwise=True) for trace in traces]
-        return [trace for trace, width in zip(binned, widths, strict=True) for _ in range(width)]
-    raise _unreadable(step, "does not map each column by itself")
+    spread = getattr(step, "encode", "ordinal") != "ordinal"
+    widths = step.n_bins_ if spread else [1] * len(traces)
+    binned = [replace(trace, is_raw=False, is_stepwise=True) for trace in traces]
+    return [trace for trace, width in zip(binned, widths, strict=True) for _ in range(width)]
 
 
-def _through_branches(step: Any, sample: Any, traces: list[Trace]) -> list[Trace]:
+def _breaks(step: Any, j: int, trace: Trace) -> Floats | None:
+    """Where a known step changes its way with column j; None if that needs no looking for."""
+    is_unknown = bool(trace.opaque) and not trace.is_stepwise
+    if is_kind(step, "KBinsDiscretizer"):
+        edges = np.asarray(step.bin_edges_[j][1:-1], dtype=np.float64)
+        # With its middle too, a bin is found however the step rounds at its edges.
+        return np.union1d(edges, edges[:-1] / 2 + edges[1:] / 2)
+    if is_kind(step, *_ENCODERS):
+        is_strict = getattr(step, "handle_unknown", None) == "error"
+        if step.categories_[j].dtype.kind not in "iuf":
+            return None
+        if not (is_unknown or (is_strict and trace.is_stepwise)):
+            return None
+        singled_out = step.categories_[j].astype(np.float64)
+    elif not is_unknown:
+        return None
+    else:  # the user's code may give an infinity, as a logarithm does, which most steps refuse
+        code = step.missing_values if is_kind(step, *_IMPUTERS) else None
+        singled_out = np.array([code] if isinstance(code, Real) else [], dtype=np.float64)
+    singled_out = singled_out[np.isfinite(singled_out)]
+    return np.union1d(singled_out, above(singled_out))
+
+
+def _through_branches(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
     if is_kind(step, "FeatureUnion"):
+        if any(_writes_into(inner, sample) for _, inner in step.transformer_list[:-1]):
+            return _through_opaque(step, sample, traces)  # one branch feeds the next
         branches = [(name, inner, slice(None)) for name, inner in step.transformer_list]
     else:
         branches = step.transformers_
@@ -98,13 +168,29 @@ def _through_branches(step: Any, sample: Any, traces: list[Trace]) -> list[Trace
         positions = _positions(step, selection, sample.shape[1])
         if inner == "drop" or not positions:
             continue
-        part = sample.iloc[:, positions] if hasattr(sample, "iloc") else sample[:, positions]
+        select = partial(_selected, positions)
         outputs = [traces[j] for j in positions]
         if inner != "passthrough":
-            outputs = _through(inner, part, outputs)
+            outputs = _through(inner, select(sample), outputs, path.then(select))
         weighted = name in (step.transformer_weights or {})
         result += [replace(trace, is_raw=False) for trace in outputs] if weighted else outputs
     return result
+
+
+def _selected(positions: list[int], table: Any) -> Any:
+    return table.iloc[:, positions] if hasattr(table, "iloc") else table[:, positions]
+
+
+def _copy(table: Any) -> Any:
+    """A step may write into what it is handed."""
+    return table.copy() if hasattr(table, "copy") else table
+
+
+def _writes_into(step: Any, sample: Any) -> bool:
+    handed = _copy(sample)
+    if not isinstance(step, str):
+        step.transform(handed)
+    return not is_same_table(handed, sample)
 
 
 def _positions(step: Any, selection: Any, width: int) -> list[int]:
@@ -130,8 +216,8 @@ def _through_imputer(step: Any, traces: list[Trace]) -> list[Trace]:
     if indicator is step:
         return flags
     names = list(getattr(step, "feature_names_in_", [f"x{j}" for j in range(len(traces))]))
-    kept = list(step.get_feature_names_out())
-    return [traces[names.index(name)] for name in kept[: len(kept) - len(flags)]] + flags
+    kept, by_name = list(step.get_feature_names_out()), dict(zip(names, traces, strict=True))
+    return [by_name[name] for name in kept[: len(kept) - len(flags)]] + flags
 
 
 def _through_encoder(step: Any, traces: list[Trace]) -> list[Trace]:
@@ -159,29 +245,31 @@ def _with_points(step: Any, trace: Trace, points: tuple[float, ...]) -> Trace:
 
 
 def _through_opaque(step: Any, sample: Any, traces: list[Trace]) -> list[Trace]:
-    """Find by experiment which feature each output follows: shuffle one feature at a time."""
+    """Find by experiment which feature each output follows."""
     if scipy.sparse.issparse(sample):
         raise _unreadable(step, "is the user's own code, and takes a sparse matrix")
-    order = np.random.default_rng(0).permutation(sample.shape[0])
-    before = step.transform(sample.copy())
-    sources: list[int | None] = [None] * before.shape[1]
-    for feature in dict.fromkeys(trace.feature for trace in traces):
-        columns = [j for j, trace in enumerate(traces) if trace.feature == feature]
-        after = step.transform(_shuffled(sample, columns, order))
-        for k in range(before.shape[1]):
-            if _same(column_of(after, k), column_of(before, k)):
-                continue
-            if not _same(column_of(after, k), column_of(before, k)[order]):
-                raise _unreadable(step, "does not map each column by itself")
-            sources[k] = columns[0]
+    output = step.transform(_copy(sample))
+    found = sources(step.transform, sample, [trace.feature for trace in traces])
+    if (found == MIXED).any():
+        raise _unreadable(step, "does not map each column by itself")
+    by_feature: dict[int, list[Trace]] = {}
+    for trace in traces:
+        by_feature.setdefault(trace.feature, []).append(trace)
     result = []
-    for k, source in enumerate(sources):
-        source = _source_of_constant(step, sample, before, k) if source is None else source
-        related = [trace for trace in traces if trace.feature == traces[source].feature]
-        points = tuple(point for trace in related for point in trace.points)
-        stepwise = all(trace.is_stepwise for trace in related)
-        changes = {"is_raw": False, "is_stepwise": stepwise, "points": points}
-        result.append(replace(traces[source], opaque=_name(step), **changes))  # type: ignore[arg-type]
+    for k, feature in enumerate(found.tolist()):
+        if feature == CONSTANT:
+            feature = traces[_source_of_constant(step, sample, output, k)].feature
+        related = by_feature[feature]
+        earlier = (name for trace in related for name in trace.opaque)
+        result.append(
+            replace(
+                related[0],
+                is_raw=False,
+                is_stepwise=all(trace.is_stepwise for trace in related),
+                opaque=tuple(dict.fromkeys([*earlier, _name(step)])),
+                points=tuple(point for trace in related for point in trace.points),
+            )
+        )
     return result
 
 
@@ -192,20 +280,6 @@ def _source_of_constant(step: Any, sample: Any, output: Any, k: int) -> int:
     if output.shape[1] == sample.shape[1]:
         return k
     raise _unreadable(step, "adds a column whose source does not show in `data`")
-
-
-def _shuffled(sample: Any, columns: list[int], order: Any) -> Any:
-    result = sample.copy()
-    for j in columns:
-        if isinstance(sample, pd.DataFrame):
-            result.isetitem(j, sample.iloc[order, j].set_axis(sample.index))
-        else:
-            result[:, j] = sample[order, j]
-    return result
-
-
-def _same(first: Any, second: Any) -> bool:
-    return bool(pd.Series(first, dtype=object).equals(pd.Series(second, dtype=object)))
 
 
 def _name(step: Any) -> str:

@@ -60,13 +60,17 @@ class TorchModel:
     def dtype(self) -> Any:
         return self._like().dtype
 
-    def predict_proba(self, X: Any) -> Floats:
+    def outputs(self, X: Any) -> Floats:
+        """Rows by outputs: what the module returns."""
         torch, like = import_torch(), self._like()
         inputs = X if self.preprocess is None else self.preprocess.transform(X)
         inputs = np.array(inputs.toarray() if scipy.sparse.issparse(inputs) else inputs, np.float64)
         with self.evaluating(), torch.no_grad():
             outputs = self.module(torch.as_tensor(inputs).to(like.device, like.dtype))
-        values = outputs.cpu().double().numpy().reshape(len(inputs), -1)
+        return outputs.cpu().double().numpy().reshape(len(inputs), -1)
+
+    def predict_proba(self, X: Any) -> Floats:
+        values = self.outputs(X)
         if values.shape[1] > 2:
             raise UnsupportedError(f"The module is multiclass: it has {values.shape[1]} outputs.")
         if self.output == "logit":

@@ -1,6 +1,9 @@
 """The user's own model object, called the way it was fitted."""
 
+import re
+import sys
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,9 @@ from recopt.space.numbers import Floats
 from recopt.space.tables import require_columns
 from recopt.spec.arguments import Name, plain
 
+# Before these, LightGBM hides its column names and XGBoost fails on scikit-learn's tags.
+_OLDEST_VERSIONS = {"lightgbm": "4.5.0", "xgboost": "2.1.4"}
+
 
 class UserModel:
     """Checks a model once, then hands it DataFrames of the problem's columns in its own form.
@@ -28,6 +34,7 @@ class UserModel:
         self.is_function = not hasattr(model, "predict")
         _require_classifier(model)
         self.parts = unwrap(model)
+        _require_recent_library(self.parts.estimator)
         self.classes = [0, 1] if self.is_function else _classes(model, self.parts.estimator)
         first = self.parts.steps[0] if self.parts.steps else self.parts.estimator
         self._names = _fitted_names(first)
@@ -55,21 +62,28 @@ class UserModel:
             frame = frame[self.columns]
         if self._renames:
             return frame.set_axis(self._names, axis=1)
-        return frame.to_numpy() if self._takes_array else frame
+        return frame.to_numpy(copy=True) if self._takes_array else frame
 
     @locally()
-    def transformed(self, frame: pd.DataFrame) -> Any:
-        """What the Pipeline's steps hand to the estimator."""
+    def transformed(self, frame: pd.DataFrame, route: Sequence[Any] | None = None) -> Any:
+        """What the steps hand to the estimator, or what the functions in `route` give."""
         table = self.prepared(frame)
-        for step in self.parts.steps:
-            table = step.transform(table)
+        for function in [step.transform for step in self.parts.steps] if route is None else route:
+            table = function(table)
         return table
 
     @locally()
     def predict(self, inputs: Any) -> Any:
         if self.is_function:
             return (self.probability(inputs, 1) > 0.5).astype(np.int64)
-        return np.ravel(self.model.predict(inputs))
+        labels = np.ravel(self.model.predict(inputs))
+        if len(labels) != len(inputs):
+            raise UnsupportedError(
+                f"The model's predict gives {len(labels):,} values for {len(inputs):,} rows, not "
+                "one label a row. If it is XGBoost with a multiclass objective, fit it with "
+                "objective='binary:logistic'; otherwise pass a function that gives the probability."
+            )
+        return labels
 
     @locally()
     def probability(self, inputs: Any, index: int) -> Floats:
@@ -102,6 +116,21 @@ def _require_classifier(model: Any) -> None:
         raise SpecError(f"model must be a fitted classifier or a function, not {kind.__name__}.")
 
 
+def _require_recent_library(estimator: Any) -> None:
+    for library in {base.__module__.split(".")[0] for base in type(estimator).__mro__}:
+        if oldest := _OLDEST_VERSIONS.get(library):
+            found = sys.modules[library].__version__
+            if _release(found) < _release(oldest):
+                raise UnsupportedError(
+                    f"{library} {found} is too old: recopt needs {oldest} or newer. Upgrade it "
+                    f'with: pip install "{library}>={oldest}"'
+                )
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+
 def _classes(model: Any, estimator: Any) -> list[Any]:
     from sklearn.base import BaseEstimator, is_regressor
     from sklearn.exceptions import NotFittedError
@@ -117,7 +146,10 @@ def _classes(model: Any, estimator: Any) -> list[Any]:
             raise SpecError(f"The {name} is not fitted. Call its fit method first.") from None
     classes = getattr(model, "classes_", getattr(estimator, "classes_", None))
     if classes is None:
-        raise SpecError(f"{name} has no classes_. Fit it, or pass a function of a DataFrame.")
+        raise SpecError(
+            f"{name} has no classes_, so its labels are not known. Give it that attribute, which a "
+            "fitted classifier has, or pass a function that gives the probability of class 1."
+        )
     if any(np.ndim(label) for label in classes):
         raise UnsupportedError(f"The {name} has several outputs. Pass a binary classifier.")
     if len(classes) != 2:

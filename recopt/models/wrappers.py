@@ -11,11 +11,15 @@ from recopt.models.torch_model import TorchModel
 
 @dataclass
 class Unwrapped:
-    """The transformers that a row passes, the estimator, and its output wrappers, inmost first."""
+    """The transformers that a row passes, the estimator, and its output wrappers, inmost first.
+
+    `peeled` has every wrapper that was taken off on the way, outermost first.
+    """
 
     estimator: Any
     steps: list[Any] = field(default_factory=list)
     outputs: list[Any] = field(default_factory=list)
+    peeled: list[Any] = field(default_factory=list)
 
     @property
     def cutoff(self) -> Cutoff | None:
@@ -65,12 +69,15 @@ def unwrap(model: Any) -> Unwrapped:
             parts.estimator = TorchModel(current.module, output=current.output)
         else:
             return parts
+        parts.peeled.append(current)
 
 
 def active_steps(steps: list[tuple[str, Any]]) -> list[Any]:
     """The steps of a Pipeline that act at prediction time; samplers do not."""
     real = [step for _, step in steps if step is not None and not isinstance(step, str)]
-    return [step for step in real if not hasattr(step, "fit_resample")]
+    return [
+        step for step in real if hasattr(step, "transform") or not hasattr(step, "fit_resample")
+    ]
 
 
 def _threshold_of(wrapper: Any) -> Cutoff:

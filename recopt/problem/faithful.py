@@ -1,18 +1,31 @@
-"""Before anything is proved from a reading, make sure that it still describes the model."""
+"""Make sure that the model has one answer for a row, and that its reading still describes it."""
+
+import warnings
+from collections.abc import Iterator
 
 import numpy as np
 
-from recopt.errors import SpecError
+from recopt.errors import RecoptError, RecoptWarning, SpecError
+from recopt.models.probe import sample_rows
 from recopt.models.reading import Reading, on_scale
-from recopt.problem.compiled import Query
+from recopt.models.torch_model import TorchModel
+from recopt.problem.compiled import Compiled, Query
+from recopt.space.numbers import Bools, Floats, Ints
 
 _MOST_ROWS = 128
 _PLAINLY_OFF = 1e-3  # the fine check is made once, when the model is read
+_ROWS_ALONE, _ROWS_REPEATED = 4, 8
+_SUMMING_NOISE = 1e-6
 
 
 def require_faithful(query: Query) -> None:
     """Costs no call to the model: the query's own scores are compared with the reading's."""
     compiled, reading = query.compiled, query.compiled.reading
+    if changed := compiled.reader.change(reading):
+        raise SpecError(
+            f"The model was fitted again or changed after it was read ({changed}). Make a new "
+            "Problem."
+        )
     if not isinstance(reading, Reading):
         return
     at = np.flatnonzero(query.refused)
@@ -21,9 +34,75 @@ def require_faithful(query: Query) -> None:
     slack = 100 * reading.structure.error
     ends = [on_scale(reading.response, judge.scale, judge.index, raw + d) for d in (-slack, slack)]
     off = np.maximum(np.minimum(*ends) - own, own - np.maximum(*ends))
-    if compiled.reader.is_stale or (off > _PLAINLY_OFF * (1 + np.abs(own))).any():
+    if (off > _PLAINLY_OFF * (1 + np.abs(own))).any():
         raise SpecError(
             "The model does not score as it did when it was read. If it was fitted or changed "
             "since, make a new Problem. If a step of your own treats some rows apart, pass the "
             "model as a plain function, so that it is a black box."
+        )
+
+
+def screen_model(compiled: Compiled) -> None:
+    """Refuse a model whose answer depends on the batch, and warn of one that looks misdeclared."""
+    reading, rows = compiled.reading, sample_rows(compiled.space.data)
+    if isinstance(reading, Reading) and not reading.probed:
+        return
+    if found := _batch_effect(compiled, rows):
+        raise SpecError(
+            f"This model has no answer for one row: {found}. A step or function depends on the "
+            "batch, or on chance. Learn means, ranks and categories once, when fitting, as "
+            "StandardScaler and OneHotEncoder do."
+        )
+    _warn_of_squashed_logits(compiled, rows)
+
+
+def _batch_effect(compiled: Compiled, rows: Floats) -> str | None:
+    """How a row's answer depends on the rows that it is scored with, in words."""
+    judge = compiled.judge
+    scores, accepted = judge.evaluate(rows)
+
+    def changes(batch: Ints, noise: float) -> Bools:
+        again, verdicts = judge.evaluate(rows[batch])
+        is_same = np.isclose(again, scores[batch], rtol=noise, atol=noise, equal_nan=True)
+        return ~is_same | (verdicts != accepted[batch])
+
+    places, ranked = np.arange(len(rows)), np.argsort(scores, kind="stable")
+    spread = ranked[np.linspace(0, len(rows) - 1, _ROWS_ALONE).astype(np.int64)]
+    try:
+        # Last bits depend on a batch's size and a row's place, and a tie may magnify them. So
+        # both are kept, and only the other rows are replaced.
+        for kept in _companies(rows, ranked, spread):
+            batch = np.resize(kept, len(rows))
+            batch[kept] = kept
+            if changes(batch, _SUMMING_NOISE)[batch == places].any():
+                return "a row's result changes with the rows that it is scored with"
+        if sum(changes(row[None], 10 * _PLAINLY_OFF)[0] for row in spread) > _ROWS_ALONE / 2:
+            return "a row's result changes when it is scored alone"
+    except RecoptError:
+        raise
+    except Exception as error:
+        return f"it fails on some rows of `data` without the others ({str(error).strip()[:200]})"
+    return None
+
+
+def _companies(rows: Floats, ranked: Ints, spread: Ints) -> Iterator[Ints]:
+    """Parts of the rows whose means, ranges and categories are unlike those of the whole."""
+    yield from (half for half in np.array_split(ranked, 2) if len(half))
+    gaps = np.isnan(rows)
+    unusual = [gaps.argmax(axis=0)[gaps.any(axis=0)], rows.argmax(axis=0), rows.argmin(axis=0)]
+    chosen = dict.fromkeys(np.concatenate([spread[[0, -1]], *unusual]).tolist())
+    yield from (np.array([row]) for row in list(chosen)[:_ROWS_REPEATED])
+
+
+def _warn_of_squashed_logits(compiled: Compiled, rows: Floats) -> None:
+    model = compiled.reader.model
+    if not isinstance(model.model, TorchModel) or model.model.output != "logit":
+        return
+    values = model.model.outputs(model.prepared(compiled.space.schema.decode(rows)))
+    if ((values >= 0) & (values <= 1)).all():
+        warnings.warn(
+            "The torch module gives only values from 0 to 1 on `data`, but they are taken for "
+            "logits. If it ends in a sigmoid or a softmax, pass output='probability'.",
+            RecoptWarning,
+            stacklevel=4,
         )

@@ -15,6 +15,7 @@ from recopt.models.user_model import UserModel
 from recopt.problem import cautions
 from recopt.problem.bounds import bounds_frames
 from recopt.problem.compiled import Compiled
+from recopt.problem.faithful import screen_model
 from recopt.problem.judge import Judge
 from recopt.space.dtypes import is_object
 from recopt.space.numbers import Bools, Floats
@@ -79,7 +80,7 @@ class Problem:
             space = _space(user_model, frame, rules, cost)
         self._assemble(frame, Compiled(space, ModelReader(user_model), target), labels)
         _require_scorable(self.compiled, frame)
-        _ = self.compiled.reading
+        screen_model(self.compiled, _sample(space, frame))
         cautions.warn_of_broken_rules(space)
         cautions.warn_of_dummies(space)
         cautions.warn_of_numbers_in_text(space)

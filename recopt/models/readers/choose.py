@@ -18,7 +18,6 @@ def parse(estimator: Any, inputs: Any) -> TreeModel | DenseModel:
 
     if isinstance(estimator, OffersTrees):
         return estimator.tree_model()
-    _require_library_methods(estimator)
     if isinstance(estimator, TorchModel):
         return torch_stack.read_torch(estimator, inputs)
     if is_a("sklearn.tree", "DecisionTreeClassifier") or is_a("sklearn.ensemble", *_FORESTS):
@@ -41,17 +40,6 @@ def parse(estimator: Any, inputs: Any) -> TreeModel | DenseModel:
     raise UnreadableError(f"{name} is not a tree ensemble, a linear model or a ReLU network")
 
 
-def _require_library_methods(estimator: Any) -> None:
-    """A subclass that predicts in its own way may differ from its base where no sample looks."""
-    classes = type(estimator).__mro__
-    is_library = [each.__module__.split(".")[0] in _LIBRARIES for each in classes]
-    for own in classes[: is_library.index(True)] if any(is_library) else ():
-        for method in ("predict", "predict_proba", "decision_function"):
-            if method in vars(own):
-                raise UnreadableError(f"{own.__name__} has a {method} of its own")
-
-
-_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "recopt")
 _FORESTS = ("RandomForestClassifier", "ExtraTreesClassifier")
 _LINEAR = {
     "sklearn.linear_model": (

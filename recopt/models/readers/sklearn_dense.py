@@ -34,7 +34,23 @@ def read_linear(model: Any, inputs: Any) -> DenseModel:
         response = Response(POSITIVE, _huber_probability, lambda raw: raw, 2 * epsilon)
     else:
         response = logistic(POSITIVE, epsilon=epsilon, decision=True)
-    return DenseModel([layer], response, is_single)
+    error = _kernel_error(model, inputs, layer) if hasattr(model, "kernel") else 0.0
+    return DenseModel([layer], response, is_single, error)
+
+
+def _kernel_error(model: Any, inputs: Any, layer: tuple[Floats, Floats]) -> float:
+    """Four times the largest error seen in libsvm's sum over its support vectors.
+
+    Those terms are large and cancel. The worst case on paper would leave no optimum provable, and
+    serves as a limit: a larger gap is no rounding.
+    """
+    rows, shares, vectors = (
+        _doubles(part.toarray() if scipy.sparse.issparse(part) else part)
+        for part in (inputs, model.dual_coef_, model.support_vectors_)
+    )
+    seen = np.abs(model.decision_function(inputs) - (rows @ layer[0] + layer[1])[:, 0]).max()
+    largest = (np.abs(rows) @ (np.abs(shares) @ np.abs(vectors)).T).max()
+    return float(min(4 * seen, sum(vectors.shape) * DOUBLE_EPSILON * largest))
 
 
 def read_perceptron(model: Any, inputs: Any) -> DenseModel:

@@ -1,6 +1,7 @@
 """XGBoost classifiers, from the booster's JSON."""
 
 import json
+import math
 from bisect import bisect_left
 from itertools import pairwise
 from typing import Any
@@ -22,6 +23,8 @@ from recopt.models.parsed import (
 )
 from recopt.space.numbers import Floats
 from recopt.spec.arguments import plain
+
+_LEAST_SHARE = np.float32(1e-6)
 
 
 class _Codes(dict[Any, float]):
@@ -47,7 +50,7 @@ def read_xgboost(model: Any, inputs: Any) -> TreeModel:
     weights = booster.get("weight_drop") or body.get("weight_drop") or [1.0] * count
     trees = [_tree(t, w) for t, w in zip(body["trees"][:count], weights, strict=False)]
     base = float(np.float32(learner["learner_model_param"]["base_score"].strip("[]")))
-    response, offset = _response(learner["objective"]["name"], base)
+    response, offset, stated_offset = _response(learner["objective"]["name"], base)
     missing = np.float32(np.nan if model.missing is None else model.missing)
 
     def adjust(_: int, values: Floats) -> Floats:
@@ -59,23 +62,32 @@ def read_xgboost(model: Any, inputs: Any) -> TreeModel:
         response,
         offset,
         SINGLE_EPSILON,
-        categories=_categories(body, inputs),
+        categories=_categories(body, inputs, float(missing)),
         adjust=adjust,
         pivot=float(np.nan_to_num(missing)),
         absent_is_missing=True,
+        stated_offset=stated_offset,
     )
 
 
-def _response(objective: str, base: float) -> tuple[Response, float]:
+def _response(objective: str, base: float) -> tuple[Response, float, float | None]:
+    """The response, the offset, and the offset before rounding."""
     if objective in ("binary:logistic", "reg:logistic"):
         cutoff = Cutoff("probability", 1, 0.5)
-        return logistic(cutoff, epsilon=SINGLE_EPSILON), float(logit(base))
+        return logistic(cutoff, epsilon=SINGLE_EPSILON), _single_logit(base), float(logit(base))
     if objective == "binary:logitraw":
         cutoff = Cutoff("raw", 1, 0.5)
-        return Response(cutoff, lambda raw, i: raw if i else 1 - raw, noise=SINGLE_EPSILON), base
+        response = Response(cutoff, lambda raw, i: raw if i else 1 - raw, noise=SINGLE_EPSILON)
+        return response, base, None
     if objective == "binary:hinge":
-        return Response(POSITIVE, lambda raw, i: ((raw > 0) == bool(i)).astype(float)), base
+        return Response(POSITIVE, lambda raw, i: ((raw > 0) == bool(i)).astype(float)), base, None
     raise UnreadableError(f"XGBoost's objective {objective!r} is not a binary one")
+
+
+def _single_logit(share: float) -> float:
+    """In float32, as XGBoost does it. Near a share of 1, the subtraction loses most digits."""
+    clipped = np.clip(np.float32(share), _LEAST_SHARE, np.float32(1) - _LEAST_SHARE)
+    return -math.log(np.float32(1) / clipped - np.float32(1))
 
 
 def _tree(tree: dict[str, Any], weight: float) -> Tree:
@@ -99,7 +111,7 @@ def _tree(tree: dict[str, Any], weight: float) -> Tree:
     )
 
 
-def _categories(body: dict[str, Any], inputs: Any) -> dict[int, dict[Any, float]]:
+def _categories(body: dict[str, Any], inputs: Any, missing: float) -> dict[int, dict[Any, float]]:
     """DataFrames are recoded by the stored labels; without those, pandas' own codes count."""
     if not isinstance(inputs, pd.DataFrame):
         return {}
@@ -111,6 +123,9 @@ def _categories(body: dict[str, Any], inputs: Any) -> dict[int, dict[Any, float]
             if any("\ufffd" in str(label) for label in labels) or _is_cut(labels, dtype):
                 labels = list(dtype.categories)
             categories[column] = _Codes({plain(v): float(code) for code, v in enumerate(labels)})
+            # `missing` is compared with pandas' own codes, before they are recoded.
+            if missing.is_integer() and 0 <= missing < len(dtype.categories):
+                categories[column][plain(dtype.categories[int(missing)])] = np.nan
     return categories
 
 

@@ -1,0 +1,49 @@
+"""Carry the fitted breaks of known steps back to the features.
+
+A later step may give two bins the same output, so that probing the Pipeline's end would miss a bin
+between them. At the step's own input nothing is hidden yet.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from recopt.models.cells import find_cells
+from recopt.models.probe import Probe, numbers_in
+from recopt.models.steps import Stage
+from recopt.space.numbers import Floats
+
+
+def read_stages(probe: Probe) -> None:
+    """Fill in the probe's `seeds` and `holes`. Each stage builds on those before it."""
+    for stage in probe.stages:
+        _read_stage(probe, stage)
+
+
+def _read_stage(probe: Probe, stage: Stage) -> None:
+    before, after = probe.up_to(stage), probe.up_to(stage, inclusive=True)
+    columns: dict[int, list[int]] = defaultdict(list)
+    for j in stage.breaks:
+        columns[stage.traces[j].feature].append(j)
+
+    def view(table: Any, i: int, size: int) -> Floats:
+        parts = [np.zeros(size)]
+        for j in columns.get(i, ()):
+            values = numbers_in(table, j, size)
+            rank = np.searchsorted(stage.breaks[j], values, side="right")
+            parts.append(np.where(np.isfinite(values), rank, values))
+        return np.column_stack(parts)
+
+    guesses = {i: np.concatenate([stage.breaks[j] for j in at]) for i, at in columns.items()}
+    cells = find_cells(before, view, guesses)
+    usable = {i: cells[i].samples[:-1][~cells[i].forbidden[:-1]] for i in columns}
+    takes_all = after.passes(usable)
+    for i, values in usable.items():
+        starts, samples = cells[i].starts, cells[i].samples[:-1]
+        probe.seeds[i] = np.union1d(probe.seeds.get(i, []), starts[1:])
+        if not takes_all and len(values):
+            refused = np.isin(samples, np.setdiff1d(values, after.takeable(i, values)))
+            turns = np.flatnonzero(np.diff(refused, prepend=False, append=False))
+            ends = np.append(starts, np.inf)[turns].tolist()
+            probe.holes.setdefault(i, []).extend(zip(ends[::2], ends[1::2], strict=True))

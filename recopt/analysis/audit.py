@@ -82,10 +82,16 @@ class Audit(Figures):
         held_out = 2 * self.overlap < len(self.X) if self.held_out is None else self.held_out
         return "population" if held_out else "sample"
 
+    @property
+    def probed_steps(self) -> tuple[str, ...]:
+        return self.problem.compiled.reading.probed
+
     @cached_property
     def record(self) -> dict[str, Any]:
         """What was audited and how: rules and cost as text, digests, versions and the seed."""
+        probed = {"probed_steps": list(self.probed_steps)} if self.probed_steps else {}
         return provenance.describe(self.problem) | {
+            **probed,
             "columns": [str(name) for name in self.X.columns],
             "rows_digest": provenance.table_digest(self.X),
             "scope": self.scope,

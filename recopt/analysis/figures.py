@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from recopt.analysis.guarantees import Range, clopper_pearson, intervals, share, shares, spread
 from recopt.errors import SpecError
+from recopt.models.reading import probing
 from recopt.problem.results import Status
 from recopt.space.numbers import Bools, Floats, cost_tolerance
 
@@ -125,7 +126,14 @@ class Figures:
         if rows:
             lines.append(f"Accepted or with recourse: {percent(self.ratio)} of these rows.")
             lines.append(self._about_the_population())
+        if self.probed_steps:
+            lines.append(f"The proofs rest on {probing(self.probed_steps)}.")
         return "\n".join(lines)
+
+    @property
+    def probed_steps(self) -> tuple[str, ...]:
+        """The model's steps that are the user's own code, and known only by probing."""
+        raise NotImplementedError
 
     @property
     def scope(self) -> str:

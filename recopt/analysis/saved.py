@@ -65,6 +65,10 @@ class SavedAudit(Figures):
     def scope(self) -> str:
         return str(self.record["scope"])
 
+    @property
+    def probed_steps(self) -> tuple[str, ...]:
+        return tuple(self.record.get("probed_steps", ()))
+
     def differences(self, problem: Problem, X: Any = None) -> list[str]:
         """Which of model, data, target, rules, cost and the rows `X` are not those audited."""
         now = describe(checked_problem(problem))

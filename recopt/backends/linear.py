@@ -17,6 +17,7 @@ from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.reach import reach
 
 _PRECISION = 1e-9
+_LEVELS_A_CALL = 256
 
 
 class LinearShortcut(Backend):
@@ -45,7 +46,8 @@ class LinearShortcut(Backend):
         costs = space.cost(task.rows, findings.points)
         possible = possible[(costs[possible] > task.ceiling) | (not task.first_witness)]
         if space.cost.is_max:
-            _bisect(scores, findings, possible, costs[possible])
+            deadline = started + task.time_limit * len(rows)
+            _bisect(scores, findings, possible, costs[possible], deadline)
         elif not space.limits and [term.combine for term in space.cost.terms] == ["sum"]:
             _fill_knapsack(scores, findings, possible, corner)
         findings.bound[findings.bound > task.ceiling] = np.inf
@@ -61,6 +63,9 @@ class _Corner:
     points: Floats
     gains: Floats
     total: Floats
+
+    def take(self, at: Ints) -> "_Corner":
+        return _Corner(self.rows[at], self.points[at], self.gains[at], self.total[at])
 
 
 class _Scores:
@@ -121,17 +126,30 @@ class _Scores:
         )
 
 
-def _bisect(scores: _Scores, findings: Findings, rows: Ints, high: Floats) -> None:
+def _bisect(scores: _Scores, findings: Findings, rows: Ints, high: Floats, deadline: float) -> None:
+    """A call's overhead outweighs a few rows' work, so each call serves several halvings.
+
+    It tries every level that they might come to, which leaves the answer that of plain bisection.
+    """
     low = np.zeros(len(rows))
-    while len(rows) and not scores.task.pool.is_stopped:
-        middle = (low + high) / 2
-        corner = scores.corner(rows, middle)
-        enough, short = corner.total >= scores.threshold.sure, corner.total < scores.threshold.floor
-        findings.points[rows[enough]] = scores.trimmed(corner)[enough]
-        findings.bound[rows[short]] = middle[short]
-        low, high = np.where(short, middle, low), np.where(enough, middle, high)
-        going = (enough | short) & (high - low > _PRECISION * np.maximum(high, 1e-3))
-        rows, low, high = rows[going], low[going], high[going]
+    while len(rows) and not scores.task.pool.is_stopped and time.perf_counter() < deadline:
+        depth = max(1, (_LEVELS_A_CALL // len(rows)).bit_length() - 1)
+        levels = np.column_stack([low, high])
+        for _ in range(depth):
+            middles = (levels[:, :-1] + levels[:, 1:]) / 2
+            levels = np.insert(levels, np.arange(1, levels.shape[1]), middles, axis=1)
+        levels = levels[:, 1:-1]
+        corner = scores.corner(np.repeat(rows, levels.shape[1]), levels.ravel())
+        at = np.arange(len(rows)) * levels.shape[1] + levels.shape[1] // 2
+        for stride in 2 ** np.arange(depth)[::-1] // 2:
+            middle, total = levels.ravel()[at], corner.total[at]
+            enough, short = total >= scores.threshold.sure, total < scores.threshold.floor
+            findings.points[rows[enough]] = scores.trimmed(corner.take(at[enough]))
+            findings.bound[rows[short]] = middle[short]
+            low, high = np.where(short, middle, low), np.where(enough, middle, high)
+            going = (enough | short) & (high - low > _PRECISION * np.maximum(high, 1e-3))
+            at = np.where(short, at + stride, at - stride)
+            rows, low, high, at = rows[going], low[going], high[going], at[going]
 
 
 def _fill_knapsack(scores: _Scores, findings: Findings, rows: Ints, corner: _Corner) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Network:
     def is_linear(self) -> bool:
         return len(self.layers) == 1
 
-    @property
+    @cached_property
     def cells(self) -> list[Cells]:
         return [each.cells for each in self.inputs]
 

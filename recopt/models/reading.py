@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Reading:
     probed: tuple[str, ...] = ()
 
 
-def rests_on_probing(steps: Sequence[str]) -> str:
+def probing(steps: Sequence[str]) -> str:
     """The words for what a proof assumes about the steps that were probed."""
     named = f"step {steps[0]}" if len(steps) == 1 else f"steps {', '.join(steps)}"
     return f"probing the {named}, whose code cannot be read"
@@ -49,6 +49,7 @@ class BlackBox:
     """A model that can only be called. `reason` says what stood in the way of reading it."""
 
     reason: str
+    probed: ClassVar[tuple[str, ...]] = ()
 
 
 class ModelReader:

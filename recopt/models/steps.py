@@ -249,7 +249,10 @@ def _through_opaque(step: Any, sample: Any, traces: list[Trace]) -> list[Trace]:
     if scipy.sparse.issparse(sample):
         raise _unreadable(step, "is the user's own code, and takes a sparse matrix")
     output = step.transform(_copy(sample))
-    found = sources(step.transform, sample, [trace.feature for trace in traces])
+    try:
+        found = sources(step.transform, sample, [trace.feature for trace in traces])
+    except Exception as error:
+        raise _unreadable(step, f"fails on new combinations of values ({error})") from error
     if (found == MIXED).any():
         raise _unreadable(step, "does not map each column by itself")
     by_feature: dict[int, list[Trace]] = {}

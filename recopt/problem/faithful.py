@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from recopt.errors import RecoptError, RecoptWarning, SpecError
-from recopt.models.probe import sample_rows
 from recopt.models.reading import Reading, on_scale
 from recopt.models.torch_model import TorchModel
 from recopt.problem.compiled import Compiled, Query
@@ -42,27 +42,27 @@ def require_faithful(query: Query) -> None:
         )
 
 
-def screen_model(compiled: Compiled) -> None:
+def screen_model(compiled: Compiled, sample: pd.DataFrame) -> None:
     """Refuse a model whose answer depends on the batch, and warn of one that looks misdeclared."""
-    reading, rows = compiled.reading, sample_rows(compiled.space.data)
+    reading = compiled.reading
+    _warn_of_squashed_logits(compiled, sample)
     if isinstance(reading, Reading) and not reading.probed:
         return
-    if found := _batch_effect(compiled, rows):
+    if found := _batch_effect(compiled, sample):
         raise SpecError(
             f"This model has no answer for one row: {found}. A step or function depends on the "
             "batch, or on chance. Learn means, ranks and categories once, when fitting, as "
             "StandardScaler and OneHotEncoder do."
         )
-    _warn_of_squashed_logits(compiled, rows)
 
 
-def _batch_effect(compiled: Compiled, rows: Floats) -> str | None:
+def _batch_effect(compiled: Compiled, sample: pd.DataFrame) -> str | None:
     """How a row's answer depends on the rows that it is scored with, in words."""
-    judge = compiled.judge
-    scores, accepted = judge.evaluate(rows)
+    judge, rows = compiled.judge, compiled.space.schema.encode(sample)
+    scores, accepted = judge.evaluate(sample)
 
     def changes(batch: Ints, noise: float) -> Bools:
-        again, verdicts = judge.evaluate(rows[batch])
+        again, verdicts = judge.evaluate(sample.iloc[batch])
         is_same = np.isclose(again, scores[batch], rtol=noise, atol=noise, equal_nan=True)
         return ~is_same | (verdicts != accepted[batch])
 
@@ -94,11 +94,11 @@ def _companies(rows: Floats, ranked: Ints, spread: Ints) -> Iterator[Ints]:
     yield from (np.array([row]) for row in list(chosen)[:_ROWS_REPEATED])
 
 
-def _warn_of_squashed_logits(compiled: Compiled, rows: Floats) -> None:
+def _warn_of_squashed_logits(compiled: Compiled, sample: pd.DataFrame) -> None:
     model = compiled.reader.model
     if not isinstance(model.model, TorchModel) or model.model.output != "logit":
         return
-    values = model.model.outputs(model.prepared(compiled.space.schema.decode(rows)))
+    values = model.model.outputs(model.prepared(sample.copy()))
     if ((values >= 0) & (values <= 1)).all():
         warnings.warn(
             "The torch module gives only values from 0 to 1 on `data`, but they are taken for "

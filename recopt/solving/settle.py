@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from recopt.backends.base import ROUNDING_DECIDES, Backend, Findings, Task, model_failed
 from recopt.backends.closing import proves
+from recopt.models.reading import probing
 from recopt.problem.gate import Verdict
 from recopt.problem.judge import Judgement
 from recopt.problem.results import Answers, Status
@@ -108,12 +109,8 @@ def _answers(
         (infeasible, Status.INFEASIBLE),
     ):
         status[rows] = [value]
-    reason[optimal | infeasible] = None
+    reason[optimal | infeasible] = _caveats(task)
     reason[~found & ~infeasible & ~reason.astype(bool)] = "no action was found"
-    if task.margin:
-        reason[optimal | infeasible] = (
-            f"this is about actions that clear the cut-off by {task.margin:g}"
-        )
     bound = np.where(infeasible, np.inf if budget is None else budget, np.minimum(bound, cost))
     return Answers(
         old=task.rows,
@@ -128,6 +125,16 @@ def _answers(
         seconds=known.seconds,
         reason=reason,
     )
+
+
+def _caveats(task: Task) -> str | None:
+    """What a proof must say about itself."""
+    notes = []
+    if task.margin:
+        notes.append(f"this is about actions that clear the cut-off by {task.margin:g}")
+    if probed := task.compiled.reading.probed:
+        notes.append(f"the proof rests on {probing(probed)}")
+    return "; ".join(notes) or None
 
 
 def _indirect(task: Task, known: Findings) -> Bools:

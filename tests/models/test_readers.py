@@ -214,7 +214,7 @@ def test_a_subclass_that_predicts_otherwise_is_not_trusted():
         ro.solve(ro.Problem(Stricter(5).fit(X, y), X, target=1), X, backend="search")
     patched = forest().fit(X, y)
     patched.predict = lambda rows: Stricter.predict(patched, rows)
-    with pytest.raises(ro.UnsupportedError, match="predict does not follow"):
+    with pytest.raises(ro.UnsupportedError, match="Classifier has a predict of its own"):
         ro.solve(ro.Problem(patched, X, target=1), X, backend="search")
 
 

@@ -48,7 +48,8 @@ def test_torch_stacks_are_read_in_eval_mode(name):
 def test_another_activation_is_refused_by_name():
     X, _ = table()
     model = ro.TorchModel(
-        nn.Sequential(nn.Linear(3, 2), nn.Tanh(), nn.Linear(2, 1)), output="logit"
+        nn.Sequential(nn.Linear(3, 2), nn.Tanh(), nn.Linear(2, 1), nn.Sigmoid()),
+        output="probability",
     )
     with pytest.raises(ro.UnsupportedError, match="Tanh"):
         ro.solve(ro.Problem(model, X, target=1), X, backend="ortools")
@@ -57,3 +58,33 @@ def test_another_activation_is_refused_by_name():
 def test_a_bare_module_is_told_to_be_wrapped():
     with pytest.raises(ro.SpecError, match="TorchModel"):
         ro.Problem(nn.Linear(3, 1), table()[0], target=1)
+
+
+def test_a_sigmoid_that_is_passed_as_a_logit_is_warned_of():
+    model = ro.TorchModel(nn.Sequential(nn.Linear(3, 1), nn.Sigmoid()), output="logit")
+    with pytest.warns(ro.RecoptWarning, match="output='probability'"):
+        ro.Problem(model, table()[0], target=1)
+
+
+CHANGES = {
+    "hook": lambda layer: layer.register_forward_hook(lambda *_: None),
+    "early hook": lambda layer: layer.register_forward_pre_hook(lambda *_: None),
+    "forward": lambda layer: setattr(layer, "forward", layer.forward),
+    "weights": lambda layer: layer.weight.data.mul_(1.0001),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_hooks_and_changes_are_never_skipped(name):
+    X, _ = table()
+    module = nn.Sequential(nn.Linear(3, 1), nn.Sigmoid())
+    model = ro.TorchModel(module, output="probability", preprocess=StandardScaler().fit(X))
+    problem = ro.Problem(model, X, target=1)
+    module.eval()
+    assert ro.solve(problem, X[:1], backend="exact")[0].status != "unknown"
+    CHANGES[name](module[0])
+    with pytest.raises(ro.SpecError, match="new Problem"):
+        ro.solve(problem, X[:1], backend="exact")
+    if name != "weights":
+        with pytest.raises(ro.UnsupportedError, match="torch layer Linear has a forward"):
+            ro.solve(ro.Problem(model, X, target=1), X, backend="ortools")

@@ -18,7 +18,7 @@ _SCALARS = (str, bytes, int, float, np.generic, type(None))
 _NO_EFFECT = {"n_jobs", "nthread", "verbose", "verbosity", "memory", "cv_results_", "callbacks"}
 # Once it has the first, an estimator answers by copies of the others, which the user may reuse.
 _TEMPLATES = {
-    "best_estimator_": {"estimator", "param_grid", "param_distributions", "best_params_", "cv"},
+    "best_estimator_": {"estimator", "param_grid", "param_distributions", "scorer_", "cv"},
     "estimator_": {"estimator", "cv"},
     "estimators_": {"estimator", "estimator_", "init", "_sample_weight"},
     "calibrated_classifiers_": {"estimator", "cv"},

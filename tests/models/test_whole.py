@@ -112,7 +112,7 @@ def patched(model):
 
 
 class Private(DecisionTreeClassifier):
-    def _validate_X_predict(self, X, check_input):  # noqa: N802
+    def _validate_X_predict(self, X, check_input):
         return super()._validate_X_predict(X.replace(77, 99), check_input)
 
 
@@ -179,7 +179,7 @@ def test_a_step_that_mixes_columns_in_a_few_rows_makes_a_black_box():
     data = pd.DataFrame(np.random.default_rng(0).integers(0, 50, (5000, 3)), columns=[*"abc"])
 
     def waived(d):
-        return d.assign(c=d.c.mask((d.a == 30) & (d.b == 9), 1))
+        return d.assign(c=d.c.mask((d.a == 30) & d.b.between(9, 11), 1))
 
     model = make_pipeline(FunctionTransformer(waived), tree()).fit(data, data.c < 5)
     assert 0 < (waived(data) != data).c.sum() < 8

@@ -74,6 +74,7 @@ def test_xgboosts_offset_is_the_one_that_it_computes(share):
 @pytest.mark.parametrize("reordered", [False, True])
 def test_xgboosts_code_for_missing_may_be_that_of_a_category(missing, reordered):
     X, y = table(text=True, gaps=True)
+    X["city"] = X.city.cat.rename_categories({"zürich": "z"})
     model = XGBClassifier(n_estimators=12, missing=missing, enable_categorical=True).fit(X, y)
     if reordered:
         X["city"] = X.city.cat.reorder_categories(X.city.cat.categories[::-1])

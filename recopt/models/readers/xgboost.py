@@ -122,8 +122,10 @@ def _categories(body: dict[str, Any], inputs: Any, missing: float) -> dict[int, 
             labels = _stored_labels(entry) or list(dtype.categories)
             if any("\ufffd" in str(label) for label in labels) or _is_cut(labels, dtype):
                 labels = list(dtype.categories)
-            codes = [np.nan if code == missing else float(code) for code in range(len(labels))]
-            categories[column] = _Codes(zip(map(plain, labels), codes, strict=True))
+            categories[column] = _Codes({plain(v): float(code) for code, v in enumerate(labels)})
+            # `missing` is compared with pandas' own codes, before they are recoded.
+            if missing.is_integer() and 0 <= missing < len(dtype.categories):
+                categories[column][plain(dtype.categories[int(missing)])] = np.nan
     return categories
 
 

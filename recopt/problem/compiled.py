@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from recopt.models.forest import Forest
@@ -22,7 +23,7 @@ from recopt.space.own_cells import as_handed
 from recopt.space.schema import Faults, Schema
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns
-from recopt.space.widening import by_gaps, widened
+from recopt.space.widening import by_gaps, widened, with_own_gaps
 
 Made = TypeVar("Made")
 
@@ -84,6 +85,8 @@ class Compiled:
         schema = self.space.schema
         for frame in frames:
             schema = widened(self.space, schema, frame)
+            if (boxed := with_own_gaps(schema, frame)) is not schema and self._takes(boxed):
+                schema = boxed
         return self.variant(schema, Settings.current())
 
     def variant(self, schema: Schema, settings: Settings) -> Compiled:
@@ -124,6 +127,21 @@ class Compiled:
         """If the model is yet to be read, check the reading on some of these rows too."""
         if "reading" not in self._cache and len(rows):
             self._extra = sample_rows(rows)
+
+    def _takes(self, schema: Schema) -> bool:
+        """Whether the model scores reference rows the same in the dtypes of `schema`."""
+
+        def scores_the_same() -> bool:
+            rows = sample_rows(self.space.data)
+            try:
+                ours, theirs = (
+                    self.judge.score(s.decode(rows)) for s in (self.space.schema, schema)
+                )
+            except Exception:  # a booster needs its pandas categories
+                return False
+            return np.allclose(ours, theirs, equal_nan=True)
+
+        return self.cached(tuple(f.dtypes for f in schema.features), scores_the_same)
 
     def _read(self) -> Reading | BlackBox:
         with self.settings.applied():

@@ -39,6 +39,20 @@ def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
     return _changed(schema, features)
 
 
+def with_own_gaps(schema: Schema, frame: pd.DataFrame) -> Schema:
+    """`schema` with objects for each pandas category whose gaps in `frame` it would make NaN."""
+    features = list(schema.features)
+    for i, feature in enumerate(features):
+        is_plain = feature.encoding == "plain" and not feature.is_ignored
+        if is_plain and isinstance(feature.dtypes[0], pd.CategoricalDtype):
+            cells = frame[feature.name].array
+            if not isinstance(cells.dtype, pd.CategoricalDtype) and any(
+                gap_name(cell) != "NaN" for cell in cells[cells.isna()]
+            ):
+                features[i] = replace(feature, dtypes=(np.dtype(object),))
+    return _changed(schema, features)
+
+
 def by_gaps(
     schema: Schema, handed: pd.DataFrame, rows: Floats, among: Bools
 ) -> Iterator[tuple[Schema, Bools]]:

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
@@ -61,6 +62,20 @@ def test_each_kind_of_missing_value_is_what_the_encoder_takes_it_for(gaps, estim
     for rows in (query.to_dict("records"), query.to_dict("list"), query.to_numpy()):
         assert problem.score(rows) == pytest.approx(model.predict_proba(query)[:, 1])
     assert ro.solve(problem, {"job": None, "x": 0}).cost[0] == solutions.cost[0]
+
+
+@pytest.mark.parametrize("name", ["encoder", "boosting", "lightgbm"])
+def test_none_in_a_query_where_data_has_a_pandas_category(name):
+    model, X = jobs(["a", "b", None], "tree")
+    data, y = X.astype({"job": "category"}), model.predict(X)
+    native = {"boosting": HistGradientBoostingClassifier(max_iter=9)}
+    native["lightgbm"] = LGBMClassifier(n_estimators=9, verbose=-1, n_jobs=1)
+    model = native.get(name, model).fit(data, y)
+    problem = ro.Problem(model, data, target=True, rules=[ro.Immutable("job")], cost=COST)
+    if name != "lightgbm":  # it takes no objects, so the category is restored for it
+        assert_right(problem, X[:30], "search")
+    if name != "encoder":
+        assert ro.solve(problem, X[:30]).cost == pytest.approx(ro.solve(problem, data[:30]).cost)
 
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT], ids=str)

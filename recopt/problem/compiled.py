@@ -95,7 +95,8 @@ class Compiled:
         found = self._variants.get((schema, settings))
         if found is None:
             reader = self.reader
-            if settings != self.settings:
+            # A model that has changed keeps its old reader, which refuses it.
+            if settings != self.settings and not reader.change(self.reading):
                 reader = self.cached(settings, lambda: ModelReader(self.reader.model))
             found = Compiled(self.space.with_schema(schema), reader, self.judge.target, settings)
             if len(self._variants) >= _MOST_VARIANTS:

@@ -188,6 +188,12 @@ def test_the_model_is_read_under_the_settings_of_the_call(grid):
     with sklearn.config_context(assume_finite=True):
         assert ro.solve(problem, row).cost[0] == 5
     assert ro.solve(problem, row).cost[0] == 9
+    model.fit(grid, grid.a > 7)
+    with (
+        sklearn.config_context(working_memory=64),
+        pytest.raises(ro.SpecError, match="new Problem"),
+    ):
+        ro.solve(problem, row)
 
 
 @pytest.mark.parametrize("backend", ["auto", "search", "ortools", "pulp", "enumerate", "tweak"])

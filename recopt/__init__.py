@@ -12,8 +12,10 @@ from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, Unsu
 from recopt.models.torch_model import TorchModel
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solution, Solutions, Status
+from recopt.problem.stats import SolveLimit, SolveStats
 from recopt.problem.verify import verify
 from recopt.solving.solve import solve
+from recopt.spec.conditions import Accepts, AllOf, AnyOf, Ensure
 from recopt.spec.costs import (
     L0,
     L1,
@@ -67,9 +69,12 @@ __all__ = [
     "L0",
     "L1",
     "L2",
+    "Accepts",
     "ActionBox",
     "Actionable",
+    "AllOf",
     "Allowed",
+    "AnyOf",
     "Audit",
     "Bounds",
     "Categorical",
@@ -77,6 +82,7 @@ __all__ = [
     "DataError",
     "Decrease",
     "Diagnosis",
+    "Ensure",
     "Hinge",
     "If",
     "Immutable",
@@ -101,6 +107,8 @@ __all__ = [
     "Separable",
     "Solution",
     "Solutions",
+    "SolveLimit",
+    "SolveStats",
     "SpecError",
     "Special",
     "Status",

@@ -84,7 +84,7 @@ class Audit(Figures):
 
     @property
     def probed_steps(self) -> tuple[str, ...]:
-        return self.problem.compiled.reading.probed
+        return self.problem.compiled.probed
 
     @cached_property
     def record(self) -> dict[str, Any]:

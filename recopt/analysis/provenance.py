@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 
 from recopt.models.probe import sample_rows
+from recopt.problem.member import Member
 from recopt.problem.problem import Problem
 from recopt.space.dtypes import numpy_type
+from recopt.space.space import Space
 from recopt.spec.arguments import plain
 
 _ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
@@ -22,35 +24,43 @@ _IF_USED = ("xgboost", "lightgbm", "torch", "pulp", "cvxpy")
 
 def describe(problem: Problem) -> dict[str, Any]:
     """The problem as text, with digests of its reference rows and of its model as read."""
-    compiled, model = problem.compiled, problem.model
-    estimator = compiled.reader.model.parts.estimator
+    models = [_described(member, problem.compiled.space) for member in problem.compiled.members]
+    names, read_as, digests = ([model[k] for model in models] for k in range(3))
+    return {
+        "model": "; ".join(names) or "none",
+        "model_read_as": "; ".join(read_as) or "conditions only",
+        "model_digest": digests[0] if len(digests) == 1 else _digest(map(str.encode, digests)),
+        "data_rows": len(problem.data),
+        "data_digest": table_digest(problem.data),
+        "target": repr(problem.policy if problem.target is None else problem.target),
+        "rules": [repr(rule) for rule in problem.rules],
+        "cost": repr(problem.cost),
+    }
+
+
+def _described(member: Member, space: Space) -> tuple[str, str, str]:
+    """A model's name, what it was read as, and its digest."""
+    model = member.condition.model
+    estimator = member.reader.model.parts.estimator
     name = getattr(model, "__name__", type(model).__name__)
     parts: list[Any]
-    if (forest := compiled.forest) is not None:
+    if (forest := member.forest) is not None:
         read_as = "one tree" if len(forest.roots) == 1 else f"{len(forest.roots):,} trees"
         parts = [forest.roots, forest.condition, forest.left, forest.right, forest.value]
         parts += [forest.feature, forest.first_run, forest.run_start, forest.run_stop]
         offset = forest.offset if forest.stated_offset is None else forest.stated_offset
         parts += [np.array([offset]), *(cells.starts for cells in forest.cells)]
-    elif (network := compiled.network) is not None:
+    elif (network := member.network) is not None:
         read_as = "linear model" if network.is_linear else "ReLU network"
         parts = [part for layer in network.layers for part in layer]
-        parts.append(network.columns(sample_rows(compiled.space.data)))
+        parts.append(network.columns(sample_rows(space.data)))
     else:
-        sample = compiled.space.schema.decode(sample_rows(compiled.space.data))
-        read_as, parts = "black box", [compiled.judge.score(sample)]
+        sample = space.schema.decode(sample_rows(space.data))
+        read_as, parts = "black box", [member.judge.score(sample)]
     if read_as != "black box":  # calibration and tuned cut-offs live in the threshold
-        parts.append(np.array([compiled.threshold().sign, np.float32(compiled.threshold().exact)]))
-    return {
-        "model": name if estimator is model else f"{name} with {type(estimator).__name__}",
-        "model_read_as": read_as,
-        "model_digest": _digest(map(_bytes, parts)),
-        "data_rows": len(problem.data),
-        "data_digest": table_digest(problem.data),
-        "target": repr(problem.target),
-        "rules": [repr(rule) for rule in problem.rules],
-        "cost": repr(problem.cost),
-    }
+        parts.append(np.array([member.threshold().sign, np.float32(member.threshold().exact)]))
+    name = name if estimator is model else f"{name} with {type(estimator).__name__}"
+    return name, read_as, _digest(map(_bytes, parts))
 
 
 def table_digest(frame: pd.DataFrame) -> str:

@@ -16,7 +16,9 @@ from recopt.models.reading import BlackBox
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Gate
 from recopt.problem.problem import Problem
+from recopt.problem.stats import blank_stats
 from recopt.space.numbers import Bools, Floats, Ints
+from recopt.spec.conditions import Accepts
 
 TIME_LIMIT = "the time limit was reached"
 ROUNDING_DECIDES = "rounding decides here, and no proof closes the gap"
@@ -39,6 +41,8 @@ class Findings:
         Only an exact backend raises it above 0.
     followed
         Rows by features: changes that the method regards as consequences, not as choices.
+    nodes, work, limit
+        See `SolveStats`.
     """
 
     points: Floats
@@ -47,12 +51,15 @@ class Findings:
     seconds: Floats
     reason: NDArray[np.object_]
     followed: Bools
+    nodes: Ints
+    work: Floats
+    limit: NDArray[np.object_]
 
     @classmethod
     def blank(cls, rows: Floats) -> Findings:
         n = len(rows)
         nothing = np.zeros(n, dtype=bool), np.zeros(n), np.zeros(n), np.full(n, None, dtype=object)
-        return cls(rows.copy(), *nothing, np.zeros(rows.shape, dtype=bool))
+        return cls(rows.copy(), *nothing, np.zeros(rows.shape, dtype=bool), *blank_stats(n))
 
     def take(self, at: Any) -> Findings:
         return Findings(*(getattr(self, each.name)[at] for each in fields(self)))
@@ -129,5 +136,16 @@ class Backend(ABC):
 
 
 def unreadable(compiled: Compiled) -> str | None:
-    reading = compiled.reading
-    return f"the model cannot be read: {reading.reason}" if isinstance(reading, BlackBox) else None
+    for member in compiled.members:
+        if isinstance(reading := member.reading, BlackBox):
+            who = "" if member.condition == compiled.policy else f" of {member.condition.title}"
+            return f"the model{who} cannot be read: {reading.reason}"
+    return None
+
+
+def beyond_one_model(compiled: Compiled) -> str | None:
+    """The obstacle for a method that takes a single `Accepts`, and no `Requirement`."""
+    if not isinstance(compiled.policy, Accepts):
+        return "it takes one model, not a policy"
+    required = compiled.space.requirements
+    return f"it does not take the rule {required[0].rule!r}" if required else None

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.backends.base import Task
+from recopt.backends.base import Task, beyond_one_model
 from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, Floats, differs, is_closed
 
 
@@ -24,8 +24,9 @@ def proves(
     is_real = [not domain.is_discrete for domain in task.compiled.space.value_domains]
     near &= differs(old, new)[:, is_real].any(axis=1)
     closed |= near & stalled
-    if (network := task.compiled.network) is not None and near.any():
-        threshold = task.compiled.threshold(task.margin)
+    member = None if beyond_one_model(task.compiled) else task.compiled.members[0]
+    if member and (network := member.network) is not None and near.any():
+        threshold = member.threshold(task.margin)
         gain = np.abs(network.raw(new[near]) - network.raw(old[near]))
         noise = 4 * (threshold.sure - threshold.floor)
         closed[near] |= (cost[near] - bound[near]) * gain <= cost[near] * noise

@@ -139,8 +139,8 @@ class _Scan:
 
 
 def _scorable(compiled: Compiled, points: Floats) -> Bools:
-    structure = compiled.forest or compiled.network
     scorable = np.ones(len(points), dtype=bool)
-    for i, cells in enumerate(structure.cells if structure else ()):
-        scorable &= ~cells.forbidden[cells.locate(points[:, i])]
+    for structure in (member.forest or member.network for member in compiled.members):
+        for i, cells in enumerate(structure.cells if structure else ()):
+            scorable &= ~cells.forbidden[cells.locate(points[:, i])]
     return scorable

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.backends.base import Backend, Findings, Task, unreadable
+from recopt.backends.base import Backend, Findings, Task, beyond_one_model, unreadable
 from recopt.problem.compiled import Compiled
 from recopt.space.curves import Slopes
 from recopt.space.numbers import Bools, Floats, Ints
@@ -25,7 +25,9 @@ class LinearShortcut(Backend):
     exact = True
 
     def obstacle(self, compiled: Compiled) -> str | None:
-        network, space = compiled.network, compiled.space
+        if why := beyond_one_model(compiled):
+            return why
+        network, space = compiled.members[0].network, compiled.space
         if network is None or not network.is_linear:
             return unreadable(compiled) or "the model is not linear"
         if space.is_coupled or len(space.limits) > 1:
@@ -70,9 +72,13 @@ class _Corner:
 
 class _Scores:
     def __init__(self, task: Task) -> None:
-        assert task.compiled.network is not None
-        self.task, self.network, self.space = task, task.compiled.network, task.compiled.space
-        self.threshold = task.compiled.threshold(task.margin)
+        assert task.compiled.members[0].network is not None
+        self.task, self.network, self.space = (
+            task,
+            task.compiled.members[0].network,
+            task.compiled.space,
+        )
+        self.threshold = task.compiled.members[0].threshold(task.margin)
         self.at_rest = self.threshold.sign * self.network.raw(task.rows)
 
     def corner(self, rows: Ints, levels: Floats) -> _Corner:

@@ -49,9 +49,9 @@ def flip_costs(leaves: Ints, is_target: Bools, weights: Floats, nodes: int) -> F
 
 def reach_leaves(compiled: Compiled, accepts: Bools, rows: Floats, ceiling: float) -> LeafReach:
     """Send the refused rows down every branch that they reach. `accepts` is by node."""
-    forest = compiled.forest
+    forest = compiled.members[0].forest
     if forest is None:
-        why = getattr(compiled.reading, "reason", "it is not a tree")
+        why = getattr(compiled.members[0].reading, "reason", "it is not a tree")
         raise UnsupportedError(f"The tree cannot be read: {why}.")
     covered = accepts[forest.leaves(forest.locate(rows))[:, 0]]
     features = [

@@ -96,10 +96,10 @@ def relabel(
     compiled, rows, weights = query.compiled, query.rows, np.ones(len(query.rows))
     if len(rows) == 0:
         raise DataError("X is empty. Pass the rows to relabel the tree on.")
-    index = compiled.judge.index
-    is_target = _is_target(y, len(rows), compiled.reader.model.classes, index)
+    index = compiled.members[0].judge.index
+    is_target = _is_target(y, len(rows), compiled.members[0].reader.model.classes, index)
     reach = reach_leaves(compiled, labels == index, rows, ceiling(budget))
-    forest = compiled.forest
+    forest = compiled.members[0].forest
     assert forest is not None
     if pac_confidence is not None:
         leaves = int(np.sum(forest.condition < 0))

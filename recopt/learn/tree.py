@@ -22,6 +22,7 @@ from recopt.problem.compiled import Compiled
 from recopt.solving.cover import cover_method, solve_cover
 from recopt.space.numbers import Floats, Ints
 from recopt.space.space import Space
+from recopt.spec.conditions import Accepts
 from recopt.spec.costs import Cost
 
 _RELABEL_SECONDS = 10.0
@@ -195,6 +196,6 @@ class RecourseTreeClassifier(RecourseLearner):
     def _reach(self, space: Space, frame: pd.DataFrame) -> LeafReach:
         """The leaves that rows reach, on the same reading of the tree that an audit works on."""
         reader = ModelReader(UserModel(self, frame, data_is_labelled=True))
-        compiled = Compiled(space, reader, self.target_).widened(frame)
+        compiled = Compiled(space, Accepts(self, self.target_), {id(self): reader}).widened(frame)
         rows = compiled.space.schema.encode(frame)
         return reach_leaves(compiled, self.tree_.label == self._target_index, rows, self._ceiling())

@@ -22,11 +22,14 @@ _FEW_LEVELS = 10  # "36 months" and "60 months" make a fair category
 def warn_of_broken_rules(space: Space, known: tuple[Rule, ...] = ()) -> None:
     fresh = [guarded for guarded in space.rows if guarded.rule not in known]
     counts = {g.rule: int(np.sum(g.is_broken_before(space.schema, space.data))) for g in fresh}
+    for each in space.requirements:
+        if each.is_waivable and each.rule not in known:
+            counts[each.rule] = int(np.sum(each.is_broken_before(space.data)))
     broken = [f"{count:,} break {rule!r}" for rule, count in counts.items() if count]
     if broken:
         warn(
             f"Of the {len(space.data):,} reference rows, {'; '.join(broken)}. Such a row may not "
-            "break a comparison by more, and is freed from an If."
+            "break a comparison by more, and is freed from an If, != or isin."
         )
 
 

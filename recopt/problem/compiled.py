@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from recopt.models.forest import Forest
-from recopt.models.network import Network
 from recopt.models.probe import sample_rows
-from recopt.models.reading import BlackBox, ModelReader, Reading
+from recopt.models.reading import ModelReader
 from recopt.problem.cautions import warn_of_new_gaps
-from recopt.problem.judge import Judge
+from recopt.problem.hearing import Hearing
+from recopt.problem.member import Member
 from recopt.problem.scoring import score_rows
-from recopt.problem.threshold import Threshold, threshold_of
 from recopt.settings import Settings
 from recopt.space.numbers import Bools, Floats
 from recopt.space.own_cells import as_handed
@@ -24,46 +22,57 @@ from recopt.space.schema import Faults, Schema
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns
 from recopt.space.widening import by_gaps, widened, with_own_gaps
+from recopt.spec.base import Condition, Rule
+from recopt.spec.conditions import Accepts, Ensure
 
 Made = TypeVar("Made")
 
 _MOST_VARIANTS = 16
 
 
-class Compiled:
-    """The action space, the judge of acceptance, and the reading of the model.
+def models_in(policy: Condition, rules: Iterable[Rule]) -> list[Accepts]:
+    """Each `Accepts` once: those of the policy as written, then those of `Ensure` rules."""
+    conditions = [policy, *(rule.condition for rule in rules if isinstance(rule, Ensure))]
+    leaves = (leaf for condition in conditions for leaf in condition.leaves())
+    return list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Accepts)))
 
-    The reading holds under `settings`; by default those in force now.
+
+class Compiled:
+    """The action space, the policy, and a `Member` for each `Accepts` in it or in the rules.
+
+    `readers` has one for each model, by its id. Readings hold under `settings`; by default those
+    in force now. `first` is the member that scores and margins speak of, if the policy has one.
     """
 
     def __init__(
-        self, space: Space, reader: ModelReader, target: Any, settings: Settings | None = None
+        self,
+        space: Space,
+        policy: Condition,
+        readers: dict[int, ModelReader],
+        settings: Settings | None = None,
     ) -> None:
-        self.space, self.reader = space, reader
-        self.judge = Judge(reader.model, target)
+        self.space, self.policy, self.readers = space, policy, readers
         self.settings = settings or Settings.current()
-        self._extra: Floats | None = None
+        self._members = {
+            accepts: Member(accepts, readers[id(accepts.model)], space, self.settings)
+            for accepts in models_in(policy, space.rules)
+        }
+        self.members = tuple(self._members.values())
+        self.first = self.members[0] if models_in(policy, ()) else None
         self._variants: dict[tuple[Schema, Settings], Compiled] = {}
         self._cache: dict[Hashable, Any] = {}
 
     @property
-    def reading(self) -> Reading | BlackBox:
-        return self.cached("reading", self._read)
+    def probed(self) -> tuple[str, ...]:
+        """The steps of the user's own, in any model, that are known only by probing."""
+        return tuple(dict.fromkeys(step for each in self.members for step in each.reading.probed))
 
-    @property
-    def forest(self) -> Forest | None:
-        structure = getattr(self.reading, "structure", None)
-        return structure if isinstance(structure, Forest) else None
+    def member(self, accepts: Accepts) -> Member:
+        return self._members[accepts]
 
-    @property
-    def network(self) -> Network | None:
-        structure = getattr(self.reading, "structure", None)
-        return structure if isinstance(structure, Network) else None
-
-    def threshold(self, margin: float = 0.0) -> Threshold:
-        reading = self.reading
-        assert isinstance(reading, Reading)
-        return self.cached(("threshold", margin), lambda: threshold_of(reading, self.judge, margin))
+    def margin_of(self, accepts: Accepts, margin: float, negated: bool = False) -> float:
+        """What `solve`'s `margin` adds to an `Accepts`. Where negated, it would loosen it."""
+        return margin if margin and not negated and self.member(accepts) is self.first else 0.0
 
     def cached(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """Keep something derived from this problem for as long as the problem lives."""
@@ -94,11 +103,13 @@ class Compiled:
             return self
         found = self._variants.get((schema, settings))
         if found is None:
-            reader = self.reader
+            readers = self.readers
             # A model that has changed keeps its old reader, which refuses it.
-            if settings != self.settings and not reader.change(self.reading):
-                reader = self.cached(settings, lambda: ModelReader(self.reader.model))
-            found = Compiled(self.space.with_schema(schema), reader, self.judge.target, settings)
+            if settings != self.settings and not any(
+                m.reader.change(m.reading) for m in self.members
+            ):
+                readers = self.cached(settings, self._fresh_readers)
+            found = Compiled(self.space.with_schema(schema), self.policy, readers, settings)
             if len(self._variants) >= _MOST_VARIANTS:
                 self._variants.clear()
             self._variants[schema, settings] = found
@@ -113,30 +124,37 @@ class Compiled:
         if strict:
             faults.raise_first(what)
         handed = as_handed(space.schema, frame)
-        scores, accepted = score_rows(compiled.judge, space, handed, rows, faults, strict)
+        said = {}
+        for member in compiled.members:
+            is_alone = member.condition == self.policy
+            who = "the model" if is_alone else f"the model of {member.condition.title}"
+            said[member] = score_rows(member.judge, who, space, handed, rows, faults, strict)
         if strict:
             faults.raise_first(what)
         warn_of_new_gaps(space, rows, ~faults.mask, what)
-        query = Query(
-            compiled, frame, handed, rows, scores, accepted, faults, ~accepted & ~faults.mask
-        )
+        hearing, readable = Hearing(compiled, rows, rows, said), ~faults.mask
+        scores, accepted = np.where(readable, hearing.score, np.nan), hearing.accepted & readable
+        refused = readable & ~accepted
+        query = Query(compiled, frame, handed, rows, scores, accepted, faults, refused, hearing)
         if compiled is not self:
             compiled.check_on(rows[~faults.mask])
         return query
 
     def check_on(self, rows: Floats) -> None:
-        """If the model is yet to be read, check the reading on some of these rows too."""
-        if "reading" not in self._cache and len(rows):
-            self._extra = sample_rows(rows)
+        """If a model is yet to be read, check its reading on some of these rows too."""
+        for member in self.members:
+            if not member.is_read and len(rows):
+                member.extra = sample_rows(rows)
 
     def _takes(self, schema: Schema) -> bool:
-        """Whether the model scores reference rows the same in the dtypes of `schema`."""
+        """Whether the models score reference rows the same in the dtypes of `schema`."""
 
         def scores_the_same() -> bool:
             rows = sample_rows(self.space.data)
             try:
                 ours, theirs = (
-                    self.judge.score(s.decode(rows)) for s in (self.space.schema, schema)
+                    [member.judge.score(s.decode(rows)) for member in self.members]
+                    for s in (self.space.schema, schema)
                 )
             except Exception:  # a booster needs its pandas categories
                 return False
@@ -144,16 +162,15 @@ class Compiled:
 
         return self.cached(tuple(f.dtypes for f in schema.features), scores_the_same)
 
-    def _read(self) -> Reading | BlackBox:
-        with self.settings.applied():
-            return self.reader.read(self.space, self._extra)
+    def _fresh_readers(self) -> dict[int, ModelReader]:
+        return {key: ModelReader(reader.model) for key, reader in self.readers.items()}
 
 
 @dataclass(frozen=True)
 class Query:
     """Rows as given, as handed to the model and encoded, with the problem that has room for them.
 
-    `refused` marks the readable rows that need an action.
+    `refused` marks the readable rows that need an action. `hearing` has each model's verdicts.
     """
 
     compiled: Compiled
@@ -164,6 +181,7 @@ class Query:
     accepted: Bools
     faults: Faults
     refused: Bools
+    hearing: Hearing
 
     def parts(self) -> list[Query]:
         """The refused rows, split so that one reading holds for each part. Mostly there is one."""

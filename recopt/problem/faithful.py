@@ -1,16 +1,17 @@
 """Make sure that the model has one answer for a row, and that its reading still describes it."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from recopt.errors import RecoptError, RecoptWarning, SpecError
+from recopt.errors import RecoptError, SpecError, warn
 from recopt.models.reading import Reading, on_scale
 from recopt.models.torch_model import TorchModel
-from recopt.problem.compiled import Compiled, Query
+from recopt.problem.compiled import Query
+from recopt.problem.member import Member, about
 from recopt.space.numbers import Bools, Floats, Ints
+from recopt.space.schema import Schema
 
 _MOST_ROWS = 128
 _PLAINLY_OFF = 1e-3  # the fine check is made once, when the model is read
@@ -20,8 +21,14 @@ _SUMMING_NOISE = 1e-6
 
 def require_faithful(query: Query) -> None:
     """Costs no call to the model: the query's own scores are compared with the reading's."""
-    compiled, reading = query.compiled, query.compiled.reading
-    if changed := compiled.reader.change(reading):
+    for member, judged in zip(query.compiled.members, query.hearing.said.values(), strict=True):
+        with about(member.condition, query.compiled.policy):
+            _require_faithful(member, query, judged.score)
+
+
+def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
+    reading = member.reading
+    if changed := member.reader.change(reading):
         raise SpecError(
             f"The model was fitted again or changed after it was read ({changed}). Make a new "
             "Problem."
@@ -30,7 +37,7 @@ def require_faithful(query: Query) -> None:
         return
     at = np.flatnonzero(query.refused)
     at = at[:: len(at) // _MOST_ROWS + 1]
-    raw, judge, own = reading.structure.raw(query.rows[at]), compiled.judge, query.scores[at]
+    raw, judge, own = reading.structure.raw(query.rows[at]), member.judge, scores[at]
     slack = 100 * reading.structure.error
     ends = [on_scale(reading.response, judge.scale, judge.index, raw + d) for d in (-slack, slack)]
     off = np.maximum(np.minimum(*ends) - own, own - np.maximum(*ends))
@@ -42,13 +49,13 @@ def require_faithful(query: Query) -> None:
         )
 
 
-def screen_model(compiled: Compiled, sample: pd.DataFrame) -> None:
+def screen_model(member: Member, schema: Schema, sample: pd.DataFrame) -> None:
     """Refuse a model whose answer depends on the batch, and warn of one that looks misdeclared."""
-    reading = compiled.reading
-    _warn_of_squashed_logits(compiled, sample)
+    reading = member.reading
+    _warn_of_squashed_logits(member, sample)
     if isinstance(reading, Reading) and not reading.probed:
         return
-    if found := _batch_effect(compiled, sample):
+    if found := _batch_effect(member, schema, sample):
         raise SpecError(
             f"This model has no answer for one row: {found}. A step or function depends on the "
             "batch, or on chance. Learn means, ranks and categories once, when fitting, as "
@@ -56,9 +63,9 @@ def screen_model(compiled: Compiled, sample: pd.DataFrame) -> None:
         )
 
 
-def _batch_effect(compiled: Compiled, sample: pd.DataFrame) -> str | None:
+def _batch_effect(member: Member, schema: Schema, sample: pd.DataFrame) -> str | None:
     """How a row's answer depends on the rows that it is scored with, in words."""
-    judge, rows = compiled.judge, compiled.space.schema.encode(sample)
+    judge, rows = member.judge, schema.encode(sample)
     scores, accepted = judge.evaluate(sample)
 
     def changes(batch: Ints, noise: float) -> Bools:
@@ -94,15 +101,13 @@ def _companies(rows: Floats, ranked: Ints, spread: Ints) -> Iterator[Ints]:
     yield from (np.array([row]) for row in list(chosen)[:_ROWS_REPEATED])
 
 
-def _warn_of_squashed_logits(compiled: Compiled, sample: pd.DataFrame) -> None:
-    model = compiled.reader.model
+def _warn_of_squashed_logits(member: Member, sample: pd.DataFrame) -> None:
+    model = member.reader.model
     if not isinstance(model.model, TorchModel) or model.model.output != "logit":
         return
     values = model.model.outputs(model.prepared(sample.copy()))
     if ((values >= 0) & (values <= 1)).all():
-        warnings.warn(
+        warn(
             "The torch module gives only values from 0 to 1 on `data`, but they are taken for "
-            "logits. If it ends in a sigmoid or a softmax, pass output='probability'.",
-            RecoptWarning,
-            stacklevel=4,
+            "logits. If it ends in a sigmoid or a softmax, pass output='probability'."
         )

@@ -1,5 +1,7 @@
-"""The one gate: every action is held to the rules as written and to the user's own model."""
+"""The one gate: every action is held to the rules as written and to the user's own models."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,9 +11,13 @@ from numpy.typing import NDArray
 
 from recopt.errors import DataError
 from recopt.problem.compiled import Compiled
+from recopt.problem.hearing import Hearing
 from recopt.problem.judge import Judgement, complaint
+from recopt.space.conditions import holds
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.own_cells import OwnCells, as_handed
+from recopt.spec.conditions import Accepts
+from recopt.spec.expressions import Comparison
 
 _BATCH_CELLS = 4_000_000
 
@@ -47,33 +53,67 @@ class Gate:
     def shown(self, owner: Owner, new: Floats) -> pd.DataFrame:
         return self._cells.after(np.broadcast_to(owner, len(new)), new)
 
-    def accepts(self, owner: Owner, new: Floats) -> Bools:
-        """The model's answer alone, for a proof to rest on. If the model raises, so does this."""
-        judge = self.compiled.judge
-        shown = (self.shown(*batch) for batch in self._batches(owner, new))
-        answers = [np.zeros(0, dtype=bool)]
-        for frame in shown:
-            try:
-                answers.append(judge.accepts(frame, self.margin))
-            except Exception as error:
-                raise DataError(
-                    f"The model fails on an allowed action ({complaint(error)}). Narrow the rules "
-                    "to values that it takes, for example with Categorical, Allowed or Bounds."
-                ) from error
+    def holds(
+        self, condition: Accepts | Comparison, owner: Owner, new: Floats, margin: float = 0.0
+    ) -> Bools:
+        """One condition alone; an `Accepts` with its own margin plus `margin`.
+
+        A proof may rest on the answer. If the model raises, so does this.
+        """
+        if isinstance(condition, Comparison):
+            return holds(self.compiled.space.schema, condition, self.rows[owner], new)
+        judge, answers = self.compiled.member(condition).judge, [np.zeros(0, dtype=bool)]
+        for frame in (self.shown(*batch) for batch in self._batches(owner, new)):
+            with self._asking(condition):
+                answers.append(judge.accepts(frame, condition.margin + margin))
         return np.concatenate(answers)
 
+    def accepts(self, owner: Owner, new: Floats) -> Bools:
+        """The policy and the `Ensure` rules, for a proof to rest on. It raises if a model does."""
+        compiled = self.compiled
+        if not isinstance(compiled.policy, Accepts) or compiled.space.ensured:
+            return self._all_accept(np.broadcast_to(owner, len(new)), new)
+        return self.holds(compiled.policy, owner, new, self.margin)
+
     def inspect(self, owner: Owner, new: Floats) -> Verdict:
-        """Rules, model and cost. Points that break a rule are not shown to the model."""
+        """Rules, policy and cost. Points that break a rule of the space are shown to no model."""
         space, owner = self.compiled.space, np.broadcast_to(owner, len(new))
         old = self.rows[owner]
         allowed = space.allows(old, new) & ~np.isinf(new).any(axis=1)
         judged, cost = Judgement.blank(len(new)), np.full(len(new), np.inf)
-        batches = self._batches(owner[allowed], new[allowed])
-        parts = [self.compiled.judge.evaluate_each(self.shown(*b), self.margin) for b in batches]
-        for whole, *pieces in zip(judged, *parts, strict=True) if parts else ():
-            whole[allowed] = np.concatenate(pieces)
         cost[allowed] = space.cost(old[allowed], new[allowed])
+        for at, points in self._batches(np.flatnonzero(allowed), new[allowed]):
+            hearing = self.hear(owner[at], points)
+            judged.score[at], judged.failure[at] = hearing.score, hearing.failure
+            has_failed = judged.failure[at].astype(bool)
+            judged.accepted[at] = hearing.accepted & ~has_failed
+            allowed[at] = hearing.ensured | has_failed
         return Verdict(allowed, judged.accepted, cost, judged.score, judged.failure)
+
+    def hear(self, owner: Ints, new: Floats) -> Hearing:
+        return Hearing.of(self.compiled, self.shown(owner, new), self.rows[owner], new, self.margin)
+
+    def _all_accept(self, owner: Ints, new: Floats) -> Bools:
+        answers = [np.zeros(0, dtype=bool)]
+        for batch in self._batches(owner, new):
+            shown, said = self.shown(*batch), {}
+            for member in self.compiled.members:
+                with self._asking(member.condition):
+                    said[member] = member.judge.judgement(shown)
+            hearing = Hearing(self.compiled, self.rows[batch[0]], batch[1], said, self.margin)
+            answers.append(hearing.accepted & hearing.ensured)
+        return np.concatenate(answers)
+
+    @contextmanager
+    def _asking(self, accepts: Accepts) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            who = "" if accepts == self.compiled.policy else f" of {accepts.title}"
+            raise DataError(
+                f"The model{who} fails on an allowed action ({complaint(error)}). Narrow the "
+                "rules to values that it takes, for example with Categorical, Allowed or Bounds."
+            ) from error
 
     @cached_property
     def _cells(self) -> OwnCells:

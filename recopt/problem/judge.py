@@ -83,17 +83,20 @@ class Judge:
     def clears(self, scores: Floats, margin: float) -> Bools:
         return self.direction * scores >= self.direction * self.cutoff + margin
 
-    def evaluate_each(self, frame: pd.DataFrame, margin: float = 0.0) -> Judgement:
-        """As `evaluate`, but the rows on which the model raises are singled out."""
+    def judgement(self, frame: pd.DataFrame) -> Judgement:
+        return Judgement(*self.evaluate(frame), np.full(len(frame), None, object))
+
+    def evaluate_each(self, frame: pd.DataFrame) -> Judgement:
+        """As `judgement`, but the rows on which the model raises are singled out."""
         judged = Judgement.blank(len(frame))
         try:
-            judged.score[:], judged.accepted[:] = self.evaluate(frame, margin)
+            judged.score[:], judged.accepted[:] = self.evaluate(frame)
         except Exception as error:
             judged.failure[:] = complaint(error)
             if len(frame) > 1:
                 middle = len(frame) // 2
                 halves = (frame.iloc[:middle], frame.iloc[middle:])
-                parts = [self.evaluate_each(half, margin) for half in halves]
+                parts = [self.evaluate_each(half) for half in halves]
                 return Judgement(*map(np.concatenate, zip(*parts, strict=True)))
         return judged
 

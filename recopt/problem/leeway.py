@@ -14,6 +14,7 @@ from recopt.problem.gate import Gate
 from recopt.space.features import Kind
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import Name
+from recopt.spec.conditions import Accepts
 
 _MOST_LISTED = 2_000
 _LINEAR_PROBES = 257
@@ -89,9 +90,12 @@ def _probes(compiled: Compiled, i: int, old: float, new: float) -> Floats:
 
 
 def _cell_ends(compiled: Compiled, i: int, old: float, low: float, high: float) -> Floats:
-    network, domain = compiled.network, compiled.space.domains[i]
-    model = compiled.forest or (network if network is not None and network.is_linear else None)
-    if model is None or i in compiled.space.coupled:
+    space, domain = compiled.space, compiled.space.domains[i]
+    if not isinstance(compiled.policy, Accepts) or space.requirements or i in space.coupled:
+        return np.empty(0)
+    network, forest = compiled.members[0].network, compiled.members[0].forest
+    model = forest or (network if network is not None and network.is_linear else None)
+    if model is None:
         return np.empty(0)
     cells = model.cells[i]
     inner = np.linspace(low, high, 2 if network is None else _LINEAR_PROBES)

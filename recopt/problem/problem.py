@@ -6,45 +6,45 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NoReturn
 
-import numpy as np
 import pandas as pd
 
-from recopt.errors import DataError, RecoptError, SpecError
-from recopt.models.reading import ModelReader
-from recopt.models.user_model import UserModel
+from recopt.errors import SpecError
 from recopt.problem import cautions
 from recopt.problem.bounds import bounds_frames
+from recopt.problem.building import (
+    admit_models,
+    as_policy,
+    fitted_space,
+    readers_for,
+    unbox_numbers,
+)
 from recopt.problem.compiled import Compiled
-from recopt.problem.faithful import screen_model
-from recopt.problem.judge import Judge
-from recopt.space.dtypes import is_object
+from recopt.space.conditions import comparisons
 from recopt.space.numbers import Bools, Floats
-from recopt.space.own_cells import as_handed
-from recopt.space.schema import read_numbers
-from recopt.space.space import Space, checked_rules
+from recopt.space.space import checked_rules
 from recopt.space.tables import is_labelled, reference_frame
 from recopt.spec.arguments import Name, checked_amount
-from recopt.spec.base import Rule
+from recopt.spec.base import Condition, Rule
+from recopt.spec.conditions import Accepts, top_level
 from recopt.spec.costs import Cost, MaxPercentileShift
 
-_CHECKED_ROWS = 200
 _KEEP: Any = object()
 _DEFAULT_COST = MaxPercentileShift()
 
 
 class Problem:
-    """What may be done, at what cost, to be accepted by a model. Frozen.
+    """What may be done, at what cost, to be accepted by a model or a policy. Frozen.
 
     Parameters
     ----------
     model
         A fitted binary classifier or Pipeline, a `TorchModel`, or a function from a DataFrame to
-        the probability of class 1.
+        the probability of class 1. Or a policy: a condition such as ``AllOf(Accepts(...), ...)``.
     data
         Reference rows. Kinds, default bounds, categories, scales, percentiles and the dtypes
         handed to the model come from them. The columns of an array are named x0, x1, ...
     target
-        Who is accepted: a class label, or a `Probability` cut-off.
+        Who is accepted: a class label, or a `Probability` cut-off. A policy takes none.
     rules
         Hard limits on actions.
     cost
@@ -53,6 +53,7 @@ class Problem:
         The words for each feature in printed advice and reports.
     """
 
+    policy: Condition
     model: Any
     data: pd.DataFrame
     target: Any
@@ -60,30 +61,26 @@ class Problem:
     cost: Cost
     labels: Mapping[Name, str]
     compiled: Compiled  # for recopt's own use; it may change between releases
+    _is_labelled: bool
 
     def __init__(
         self,
         model: Any,
         data: Any,
         *,
-        target: Any,
+        target: Any = None,
         rules: Iterable[Rule] = (),
         cost: Cost = _DEFAULT_COST,
         labels: Mapping[Any, str] | None = None,
     ) -> None:
-        frame, rules = reference_frame(data), checked_rules(rules)
-        user_model = UserModel(model, frame, data_is_labelled=is_labelled(data))
-        space = _space(user_model, frame, rules, cost)
-        if boxed := _refused_objects(Judge(user_model, target), space, frame):
-            for name in boxed:
-                frame[name] = read_numbers(frame[name])[0]
-            space = _space(user_model, frame, rules, cost)
-        self._assemble(frame, Compiled(space, ModelReader(user_model), target), labels)
-        _require_scorable(self.compiled, frame)
-        screen_model(self.compiled, _sample(space, frame))
-        cautions.warn_of_broken_rules(space)
-        cautions.warn_of_dummies(space)
-        cautions.warn_of_numbers_in_text(space)
+        policy, frame = as_policy(model, target), reference_frame(data)
+        self._assemble(policy, frame, is_labelled(data), checked_rules(rules), cost, labels)
+        if unbox_numbers(self.compiled, frame):
+            self._assemble(policy, frame, is_labelled(data), self.rules, cost, labels)
+        admit_models(self.compiled, frame, known={})
+        cautions.warn_of_broken_rules(self.compiled.space)
+        cautions.warn_of_dummies(self.compiled.space)
+        cautions.warn_of_numbers_in_text(self.compiled.space)
 
     def replace(
         self,
@@ -92,22 +89,31 @@ class Problem:
         cost: Cost = _KEEP,
         target: Any = _KEEP,
         labels: Mapping[Any, str] | None = _KEEP,
+        policy: Condition = _KEEP,
     ) -> Problem:
-        """A variant of this problem, without reading the model again."""
-        space = before = self.compiled.space
-        if rules is not _KEEP or cost is not _KEEP:
-            rules = self.rules if rules is _KEEP else rules
-            cost = self.cost if cost is _KEEP else cost
-            space = _space(self.compiled.reader.model, self.data, rules, cost, like=before)
-        target = self.target if target is _KEEP else target
-        compiled = Compiled(space, self.compiled.reader, target, self.compiled.settings)
+        """A variant of this problem. Only the models that are new to it are read."""
+        if policy is not _KEEP:
+            if not isinstance(policy, Condition):
+                raise SpecError("policy must be a condition, such as Accepts(model, target).")
+            policy = as_policy(policy, None if target is _KEEP else target)
+        else:
+            policy = self.policy if target is _KEEP else as_policy(self.model, target)
         variant = object.__new__(Problem)
-        variant._assemble(self.data, compiled, self.labels if labels is _KEEP else labels)
-        cautions.warn_of_broken_rules(space, known=self.rules)
+        variant._assemble(
+            policy,
+            self.data,
+            self._is_labelled,
+            self.rules if rules is _KEEP else checked_rules(rules),
+            self.cost if cost is _KEEP else cost,
+            self.labels if labels is _KEEP else labels,
+            like=self,
+        )
+        admit_models(variant.compiled, self.data, known=self.compiled.readers)
+        cautions.warn_of_broken_rules(variant.compiled.space, known=self.rules)
         return variant
 
     def score(self, X: Any) -> Floats:
-        """The model's own score of each row.
+        """The model's own score of each row; in a policy, that of the first `Accepts`.
 
         That is the probability of the target's label, or, where the model decides on another
         scale, its decision function signed toward that label.
@@ -115,8 +121,14 @@ class Problem:
         return self.compiled.query(X).scores
 
     def accepts(self, X: Any) -> Bools:
-        """Which rows the model accepts as they are."""
+        """Which rows are accepted as they are."""
         return self.compiled.query(X).accepted
+
+    def checks(self, X: Any) -> pd.DataFrame:
+        """Whether each row passes each top-level condition: a column for each, by its name."""
+        query = self.compiled.query(X)
+        passed = {name: query.hearing.holds(part) for name, part in top_level(self.policy).items()}
+        return pd.DataFrame(passed, index=query.frame.index)
 
     def bounds(self, X: Any, budget: float | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The lowest and the highest value that each column of each row can reach.
@@ -130,21 +142,48 @@ class Problem:
         return bounds_frames(self.compiled.widened(frame).space, frame, budget)
 
     def __repr__(self) -> str:
-        name = getattr(self.model, "__name__", type(self.model).__name__)
+        name, target = repr(self.policy), ""
+        if self.model is not self.policy:
+            name = getattr(self.model, "__name__", type(self.model).__name__)
+            target = f"target={self.target!r}, "
         return (
             f"Problem({name}, {len(self.data):,} rows x {self.data.shape[1]} columns, "
-            f"target={self.target!r}, rules={list(self.rules)!r}, cost={self.cost!r})"
+            f"{target}rules={list(self.rules)!r}, cost={self.cost!r})"
         )
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError("Problem is frozen; use problem.replace(...) for a variant.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        is_labelled = self.compiled.reader.model.data_is_labelled
         parts = (self.target, self.rules, self.cost, dict(self.labels))
-        return _restored, (self.model, self.data, is_labelled, *parts)
+        return _restored, (self.model, self.data, self._is_labelled, *parts)
 
-    def _assemble(self, data: pd.DataFrame, compiled: Compiled, labels: Any) -> None:
+    def _assemble(
+        self,
+        policy: Condition,
+        data: pd.DataFrame,
+        data_is_labelled: bool,
+        rules: tuple[Rule, ...],
+        cost: Cost,
+        labels: Any,
+        like: Problem | None = None,
+    ) -> None:
+        before = like.compiled if like else None
+        readers = readers_for(
+            policy, rules, data, data_is_labelled, before.readers if before else {}
+        )
+        is_same = like is not None and rules is like.rules and cost is like.cost
+        if (
+            before
+            and is_same
+            and (readers, comparisons(policy)) == (before.readers, before.space.compared)
+        ):
+            space = before.space
+        else:
+            space = fitted_space(
+                policy, readers, data, rules, cost, before.space if before else None
+            )
+        compiled = Compiled(space, policy, readers, before.settings if before else None)
         if labels is not None and not isinstance(labels, Mapping):
             raise SpecError(f"labels must be {{feature name: words}}, not {labels!r}.")
         for name, text in (labels or {}).items():
@@ -154,10 +193,15 @@ class Problem:
                     f"The label of {name!r} must be text, not {text!r}. Give the words to print "
                     "in place of the feature's name."
                 )
+        model, target = policy, None
+        if isinstance(policy, Accepts) and not policy.margin and policy.label is None:
+            model, target = policy.model, policy.target
         self.__dict__.update(
-            model=compiled.reader.model.model,
+            policy=policy,
+            model=model,
             data=data,
-            target=compiled.judge.target,
+            _is_labelled=data_is_labelled,
+            target=target,
             rules=compiled.space.rules,
             cost=compiled.space.written_cost,
             labels=MappingProxyType({name: str(text) for name, text in (labels or {}).items()}),
@@ -175,50 +219,6 @@ def _restored(
     labels: dict[Name, str],
 ) -> Problem:
     """A pickle holds only what the user gave, so it outlives changes to the compiled form."""
-    reader = ModelReader(UserModel(model, data, data_is_labelled=data_is_labelled))
     problem = object.__new__(Problem)
-    problem._assemble(
-        data, Compiled(_space(reader.model, data, rules, cost), reader, target), labels
-    )
+    problem._assemble(as_policy(model, target), data, data_is_labelled, rules, cost, labels)
     return problem
-
-
-def _space(
-    model: UserModel, data: pd.DataFrame, rules: Any, cost: Cost, like: Space | None = None
-) -> Space:
-    """The columns that the model drops need not be in `data`; they are added as missing."""
-    if absent := [column for column in model.columns if column not in data.columns]:
-        data = data.reindex(columns=[*data.columns, *absent])
-    return Space.fit(data, rules, cost, like, model.unused)
-
-
-def _refused_objects(judge: Judge, space: Space, data: pd.DataFrame) -> list[Name]:
-    """The columns of numbers kept as Python objects, if the model cannot take them that way."""
-    numeric = (f for f in space.schema.features if f.is_numeric and not f.is_ignored)
-    boxed = [feature.name for feature in numeric if is_object(feature.dtypes[0])]
-    try:
-        if boxed:
-            judge.evaluate(_sample(space, data))
-    except Exception:
-        return boxed
-    return []
-
-
-def _sample(space: Space, data: pd.DataFrame) -> pd.DataFrame:
-    spaced = np.arange(0, len(data), len(data) // _CHECKED_ROWS + 1)
-    extremes = [pick(space.data, axis=0) for pick in (np.argmin, np.argmax)]
-    return as_handed(space.schema, data.iloc[np.union1d(spaced, extremes)])
-
-
-def _require_scorable(compiled: Compiled, data: pd.DataFrame) -> None:
-    sample = _sample(compiled.space, data)
-    try:
-        compiled.judge.evaluate(sample)
-    except RecoptError:
-        raise
-    except Exception as error:
-        raise DataError(
-            f"The model cannot score `data` ({str(error).strip()[:300]}). Pass rows like those "
-            "that it was fitted on; if they are encoded first, pass the whole Pipeline. It is "
-            "handed a pandas DataFrame or an array."
-        ) from error

@@ -24,7 +24,8 @@ from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Gate
 from recopt.problem.leeway import leeways
 from recopt.problem.problem import Problem
-from recopt.space.numbers import Bools, Floats, differs
+from recopt.problem.stats import SolveLimit, SolveStats, blank_stats
+from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.own_cells import rewritten
 from recopt.spec.arguments import Name
 
@@ -72,6 +73,12 @@ class Solution:
     reason: str | None
 
     _wording = Wording({}, {})  # not a field, so that `asdict` sees plain data only
+    _stats = SolveStats()
+
+    @property
+    def stats(self) -> SolveStats:
+        """The nodes and the work that this answer took, and what kept it from being a proof."""
+        return self._stats
 
     @property
     def ranges(self) -> dict[Name, tuple[Any, Any]]:
@@ -101,6 +108,21 @@ class Answers:
     backend: NDArray[np.object_]
     seconds: Floats
     reason: NDArray[np.object_]
+    nodes: Ints
+    work: Floats
+    limit: NDArray[np.object_]
+
+    @classmethod
+    def restored(cls, arrays: dict[str, Any]) -> Answers:
+        """From stored arrays. The first release kept no statistics, nor why a bound stayed open."""
+        nodes, work, limit = blank_stats(len(arrays["status"]))
+        limit[np.isin(arrays["status"], [Status.FEASIBLE, Status.UNKNOWN])] = [
+            SolveLimit.OPEN_BOUND
+        ]
+        return cls(**{"nodes": nodes, "work": work, "limit": limit} | arrays)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(vars(Answers.restored(state)))
 
     def take(self, positions: Any) -> Answers:
         return Answers(*(getattr(self, each.name)[positions] for each in fields(self)))
@@ -268,6 +290,8 @@ class Solutions(Sequence[Solution]):
         )
         labels = {f.name: self._labels[f.name] for _, f in moved if f.name in self._labels}
         object.__setattr__(solution, "_wording", Wording(labels, partial(self._leeway, position)))
+        stats = SolveStats(int(one.nodes[0]), float(one.work[0]), one.limit[0])
+        object.__setattr__(solution, "_stats", stats)
         return solution
 
 

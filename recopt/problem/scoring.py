@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from recopt.problem.judge import Judge, complaint
+from recopt.problem.judge import Judge, Judgement, complaint
 from recopt.space.dtypes import is_object
-from recopt.space.numbers import Bools, Floats, Ints, differs
+from recopt.space.numbers import Floats, Ints, differs
 from recopt.space.own_cells import OwnCells
 from recopt.space.schema import Faults
 from recopt.space.space import Space
@@ -13,10 +13,16 @@ from recopt.spec.arguments import plain
 
 
 def score_rows(
-    judge: Judge, space: Space, handed: pd.DataFrame, rows: Floats, faults: Faults, strict: bool
-) -> tuple[Floats, Bools]:
+    judge: Judge,
+    who: str,
+    space: Space,
+    handed: pd.DataFrame,
+    rows: Floats,
+    faults: Faults,
+    strict: bool,
+) -> Judgement:
     """Scores and acceptance of the rows without faults. If `strict`, the first fault ends it."""
-    scores, accepted = np.full(len(rows), np.nan), np.zeros(len(rows), dtype=bool)
+    scores, accepted, _ = judged = Judgement.blank(len(rows))
     is_open = ~faults.mask
     waiting = [np.flatnonzero(is_open)]
     while waiting and not (strict and faults.reasons):
@@ -31,16 +37,22 @@ def score_rows(
         if words and len(part) > 1:
             waiting += np.array_split(part, 2)[::-1]
         elif words:
-            blamed, reason = _blame(judge, space, shown, rows, int(part[0]), words)
+            blamed, reason = _blame(judge, who, space, shown, rows, int(part[0]), words)
             for position in blamed[is_open[blamed]].tolist():
                 faults.note(position, reason)
             is_open[blamed] = False
     scores[~is_open], accepted[~is_open] = np.nan, False
-    return scores, accepted
+    return judged
 
 
 def _blame(
-    judge: Judge, space: Space, shown: pd.DataFrame, rows: Floats, position: int, words: str
+    judge: Judge,
+    who: str,
+    space: Space,
+    shown: pd.DataFrame,
+    rows: Floats,
+    position: int,
+    words: str,
 ) -> tuple[Ints, str]:
     """Try each of a row's values in a reference row. All rows that share a refused one fail too."""
     row, count = rows[position], rows.shape[1]
@@ -48,7 +60,7 @@ def _blame(
     frame = OwnCells(space.schema, shown, row[None]).after(np.zeros(len(trials), np.int64), trials)
     refused = np.flatnonzero(np.isnan(judge.evaluate_each(frame).score))
     if len(refused) == 0 or refused[-1] == count:  # the last trial has none of the row's values
-        return np.array([position]), f"the model cannot score it ({words})."
+        return np.array([position]), f"{who} cannot score it ({words})."
     i = int(refused[0])
     feature = space.schema.features[i]
     is_gap = np.isnan(row[i]) and feature.encoding == "plain"
@@ -57,6 +69,6 @@ def _blame(
     if is_gap and is_object(shown[feature.name].dtype):  # the model may take other kinds of gap
         sharing = np.array([position])
     return sharing, (
-        f"column {feature.name!r} holds {value!r}, which the model refuses "
+        f"column {feature.name!r} holds {value!r}, which {who} refuses "
         f"({words}). Correct the value, or leave the row out."
     )

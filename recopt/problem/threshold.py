@@ -1,7 +1,6 @@
 """The target, moved to the model's raw score."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -37,8 +36,14 @@ class Threshold:
         return Threshold(self.sign, first - unit / 1024, first - unit / 1024, first)
 
 
-def threshold_of(reading: Reading, judge: Judge, margin: float = 0.0) -> Threshold:
-    accepted = partial(_accepted, reading, judge, margin)
+def threshold_of(
+    reading: Reading, judge: Judge, margin: float = 0.0, negated: bool = False
+) -> Threshold:
+    """If `negated`, what the model refuses counts as accepted."""
+
+    def accepted(raw: Floats, nudge: float) -> Bools:
+        return _accepted(reading, judge, margin, raw, -nudge if negated else nudge) != negated
+
     at_ends = accepted(np.array([-_WIDEST_RAW, _WIDEST_RAW]), 1.0)
     sign = -1.0 if at_ends[0] and not at_ends[1] else 1.0
 

@@ -7,10 +7,11 @@ import pandas as pd
 
 from recopt.errors import DataError, warn
 from recopt.problem.compiled import Compiled
+from recopt.problem.hearing import Hearing
 from recopt.problem.problem import Problem
 from recopt.space.checks import breaches
 from recopt.space.features import Kind
-from recopt.space.numbers import Bools
+from recopt.space.numbers import Floats
 from recopt.space.own_cells import as_handed
 from recopt.space.schema import Faults, Schema
 from recopt.spec.base import Rule
@@ -24,8 +25,8 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
 
     Returns
     -------
-    A DataFrame with `accepted` (by the user's own model), `allowed`, `broken` (a list of the
-    rules broken; a default appears as the rule that would state it) and `cost`.
+    A DataFrame with `accepted` (by the user's own model or policy), `allowed`, `broken` (a list
+    of the rules broken; a default appears as the rule that would state it) and `cost`.
     """
     before, after = problem.compiled.frame(X), problem.compiled.frame(points, "`points`")
     if len(before) not in (1, len(after)):
@@ -41,13 +42,20 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     for position, rule in _malformed(problem, space.schema, after, faults):
         broken[position].append(rule)
     new = np.where(np.isinf(new) | (faults.mask[:, None] & np.isnan(new)), old, new)
-    for rule, rows in breaches(space, old, new):
+    readable, accepted = ~faults.mask, np.zeros(len(new), dtype=bool)
+    hearing = _heard(compiled, after.iloc[readable], old[readable], new[readable])
+    accepted[readable] = hearing.accepted & ~hearing.failure.astype(bool)
+    failed = list(breaches(space, old, new))
+    for requirement in space.ensured:
+        failed.append((requirement.rule, np.zeros(len(new), dtype=bool)))
+        failed[-1][1][readable] = ~hearing.holds(requirement.condition)
+    for rule, rows in failed:
         for position in np.flatnonzero(rows).tolist():
             if rule not in broken[position]:
                 broken[position].append(rule)
     return pd.DataFrame(
         {
-            "accepted": _accepted(compiled, after, ~faults.mask),
+            "accepted": accepted,
             "allowed": np.array([not rules for rules in broken], dtype=bool),
             "broken": pd.Series(broken, dtype=object),
             "cost": np.where(faults.mask, np.nan, space.cost(old, new)),
@@ -55,16 +63,14 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     ).set_axis(before.index if len(before) == len(after) else after.index)
 
 
-def _accepted(compiled: Compiled, points: pd.DataFrame, readable: Bools) -> Bools:
-    accepted = np.zeros(len(points), dtype=bool)
-    judged = compiled.judge.evaluate_each(as_handed(compiled.space.schema, points.iloc[readable]))
-    accepted[readable] = judged.accepted
-    if failures := [words for words in judged.failure if words]:
+def _heard(compiled: Compiled, points: pd.DataFrame, old: Floats, new: Floats) -> Hearing:
+    hearing = Hearing.of(compiled, as_handed(compiled.space.schema, points), old, new)
+    if failures := [words for words in hearing.failure if words]:
         warn(
             f"The model fails on {len(failures):,} of the points ({failures[0]}). They are listed "
             "as not accepted, though it gave no answer."
         )
-    return accepted
+    return hearing
 
 
 def _malformed(

@@ -64,7 +64,7 @@ class ActionProgram:
         self.compiled, self.space, self.old = compiled, compiled.space, old
         self.ceiling, self.lessons, self.gap, self.threshold = ceiling, lessons, gap, threshold
         self.program, self.beyond = Program(deadline=deadline or Deadline(np.inf)), np.inf
-        structure = compiled.forest or compiled.network
+        structure = compiled.members[0].forest or compiled.members[0].network
         assert structure is not None
         self.cells, self.domains = structure.cells, self.space.row_domains(old)
         self.low, self.high = (ends[0] for ends in reach(self.space, old[None], ceiling))
@@ -120,22 +120,22 @@ class ActionProgram:
 
     def enclosure(self, i: int, p: int) -> Enclosure:
         """Enclose a network's curved input columns on one piece."""
-        assert self.compiled.network is not None
+        assert self.compiled.members[0].network is not None
         choice = self.choices[i]
         piece = (choice.pieces.low[p], choice.pieces.high[p])
         if (i, piece) not in self.lessons.enclosures:
-            inputs = self.compiled.network.inputs[i]
+            inputs = self.compiled.members[0].network.inputs[i]
             enclosed = enclose(inputs, choice.domain, choice.old, piece, None, _INPUT_SAMPLES)
             self.lessons.enclosures[i, piece] = enclosed
         return self.lessons.enclosures[i, piece]
 
     def is_curved(self, i: int) -> bool:
-        network = self.compiled.network
+        network = self.compiled.members[0].network
         return network is not None and bool(network.inputs[i].curved.any())
 
     def _is_pointwise(self, i: int) -> bool:
         is_free = i not in self.space.coupled and self.space.cost.is_separable
-        return self.compiled.forest is not None and is_free
+        return self.compiled.members[0].forest is not None and is_free
 
     def _close_open_sides(self, i: int) -> None:
         old, domain = self.old[i], self.domains[i]
@@ -150,7 +150,7 @@ class ActionProgram:
 
     def _is_pointless(self, i: int, last: float, direction: float) -> bool:
         """Whether going past `last` can only hurt a linear model's score."""
-        network, space = self.compiled.network, self.space
+        network, space = self.compiled.members[0].network, self.space
         if network is None or not network.is_linear or i in space.coupled:
             return False
         inputs = network.inputs[i]
@@ -169,7 +169,7 @@ class ActionProgram:
             pieces = intervals(*reachable, self._cuts(i))
         if not domain.feature.is_ordered:
             pieces = pieces.where(space.cost.floors[i](old, pieces.low) <= self.ceiling)
-        with_trees = self.compiled.forest is not None or self.gap
+        with_trees = self.compiled.members[0].forest is not None or self.gap
         most_steps = _MOST_STEPS_WITH_TREES if with_trees else MOST_STEPS
         is_convex = self._is_convex(i, pieces)
         return Choice(self.program, domain, old, pieces, most_steps=most_steps, is_convex=is_convex)
@@ -191,7 +191,11 @@ class ActionProgram:
     def _is_convex(self, i: int, pieces: Pieces) -> bool:
         """Whether binaries may be fractions: one real interval, straight model, convex cost."""
         space, floor = self.space, self.space.cost.floors[i]
-        if self.compiled.forest is not None or self.domains[i].is_discrete or self.is_curved(i):
+        if (
+            self.compiled.members[0].forest is not None
+            or self.domains[i].is_discrete
+            or self.is_curved(i)
+        ):
             return False
         guards = (guarded.guard for guarded in space.rows if guarded.guard is not None)
         if any(limit.among[i] for limit in space.limits) or any(i in g.moving for g in guards):
@@ -203,12 +207,12 @@ class ActionProgram:
 
     def _require_acceptance(self) -> None:
         threshold, program = self.threshold, self.program
-        if self.compiled.forest is not None:
+        if self.compiled.members[0].forest is not None:
             gain, most = self._tree_gain()
             program.is_contradictory |= most < threshold.floor
             program.require(gain, low=threshold.sure if self.gap else threshold.floor)
             return
-        network = self.compiled.network
+        network = self.compiled.members[0].network
         assert network is not None
         gain = network_score(program, network, self.old, self.choices, self.enclosure)
         gain = gain * threshold.sign
@@ -221,11 +225,17 @@ class ActionProgram:
         program.require(gain, low=threshold.sure + self.gap * size if self.gap else threshold.floor)
 
     def _tree_gain(self) -> tuple[Linear, float]:
-        assert self.compiled.forest is not None
+        assert self.compiled.members[0].forest is not None
         limits = self.space.direct_limits
         floors = {i: self.objective.summed_floor(i) for i in self.choices}
         trees = TreeGain(
-            self.program, self.compiled.forest, self.old, self.choices, floors, self.ceiling, limits
+            self.program,
+            self.compiled.members[0].forest,
+            self.old,
+            self.choices,
+            floors,
+            self.ceiling,
+            limits,
         )
         for leaves in self.lessons.refused_leaves:
             trees.exclude(leaves)

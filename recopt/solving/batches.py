@@ -151,7 +151,7 @@ class _Remote:
         options: Options,
     ) -> None:
         compiled = problem.compiled.variant(schema, settings)
-        _ = compiled.reading
+        _ = [member.reading for member in compiled.members]
         with settings.applied():
             for method in route:
                 method.prepare(problem, options.random_state)

@@ -12,11 +12,12 @@ import numpy as np
 
 from recopt.errors import DataError
 from recopt.problem.results import Answers, Status
+from recopt.problem.stats import SolveLimit
 from recopt.solving.settle import Settled
 from recopt.space.numbers import Floats, Ints
 
 _VERSION = 1
-_TEXT = ("status", "backend", "reason")
+_TEXT = ("status", "backend", "reason", "limit")
 
 
 class Journal:
@@ -39,12 +40,14 @@ class Journal:
             arrays = dict(np.load(io.BytesIO(blob), allow_pickle=False))
             positions, texts = arrays.pop("positions"), json.loads(arrays.pop("texts").item())
             texts["status"] = [Status(each) for each in texts["status"]]
+            if "limit" in texts:
+                texts["limit"] = [SolveLimit(each) for each in texts["limit"]]
             for name, values in texts.items():
                 arrays[name] = np.fromiter(values, dtype=object, count=len(values))
             if not arrays.pop("unrounded", False):  # the first release rounded a query to float32
                 old, new = rows[positions], arrays["new"]
                 arrays["new"] = np.where(new == old.astype(np.float32), old, new)
-            answers = Answers(old=rows[positions], **arrays)
+            answers = Answers.restored({"old": rows[positions], **arrays})
             yield positions, Settled(answers, answers.new)
 
     def save(self, positions: Ints, settled: Settled) -> None:

@@ -30,7 +30,8 @@ def without_needless_changes(
             verdict.passes() & (verdict.cost <= cost[owner] * (1 + _COST_NOISE))
         )
         # Keep the most room to spare, so that as many further changes as possible can go.
-        spare = task.compiled.judge.direction * verdict.score[usable]
+        leading = task.compiled.first
+        spare = (leading.judge.direction if leading else 1.0) * verdict.score[usable]
         usable = usable[np.argsort(-spare, kind="stable")]
         rows, first = np.unique(owner[usable], return_index=True)
         chosen = usable[first]

@@ -5,12 +5,13 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
-from recopt.backends.base import ROUNDING_DECIDES, Backend, Findings, Task, model_failed
+from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Backend, Findings, Task, model_failed
 from recopt.backends.closing import proves
 from recopt.models.reading import probing
 from recopt.problem.gate import Verdict
 from recopt.problem.judge import Judgement
 from recopt.problem.results import Answers, Status
+from recopt.problem.stats import SolveLimit
 from recopt.solving.polish import inside_boxes, without_needless_changes
 from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed
 
@@ -76,13 +77,16 @@ def _absorb(
     known.points[rows], known.followed[rows] = findings.points[better], findings.followed[better]
     known.found[rows], cost[rows], score[rows] = True, verdict.cost[better], verdict.score[better]
     known.seconds[at] += findings.seconds
-    known.reason[at] = findings.reason
+    known.nodes[at] += findings.nodes
+    known.work[at] += findings.work
+    known.reason[at], known.limit[at] = findings.reason, findings.limit
     dropped = findings.found & ~verdict.passes(ceiling) & ~findings.reason.astype(bool)
     known.reason[at[dropped]] = "the candidate was over the budget"
     known.reason[at[dropped & ~verdict.accepted]] = "the model refused the candidate"
     known.reason[at[dropped & ~verdict.allowed]] = "the candidate broke a rule"
     for k in np.flatnonzero(verdict.failure.astype(bool)).tolist():
         known.reason[at[k]] = model_failed(verdict.failure[k])
+        known.limit[at[k]] = SolveLimit.ERROR
 
 
 def _answers(
@@ -109,6 +113,7 @@ def _answers(
         (infeasible, Status.INFEASIBLE),
     ):
         status[rows] = [value]
+    limit = _limits(task, optimal | infeasible)
     reason[optimal | infeasible] = _caveats(task)
     reason[~found & ~infeasible & ~reason.astype(bool)] = "no action was found"
     bound = np.where(infeasible, np.inf if budget is None else budget, np.minimum(bound, cost))
@@ -124,6 +129,9 @@ def _answers(
         backend=names,
         seconds=known.seconds,
         reason=reason,
+        nodes=known.nodes,
+        work=known.work,
+        limit=limit,
     )
 
 
@@ -132,9 +140,23 @@ def _caveats(task: Task) -> str | None:
     notes = []
     if task.margin:
         notes.append(f"this is about actions that clear the cut-off by {task.margin:g}")
-    if probed := task.compiled.reading.probed:
+    if probed := task.compiled.probed:
         notes.append(f"the proof rests on {probing(probed)}")
     return "; ".join(notes) or None
+
+
+def _limits(task: Task, proved: Bools) -> NDArray[np.object_]:
+    """A proved row has no limit, and every other has one, whether or not its backend named it."""
+    known, limit = task.known, task.known.limit
+    for rows, value in (
+        (known.reason == TIME_LIMIT, SolveLimit.TIME),
+        (known.reason == ROUNDING_DECIDES, SolveLimit.ROUNDING),
+        (known.found & task.first_witness, SolveLimit.WITNESS),
+        (~proved, SolveLimit.OPEN_BOUND),
+    ):
+        limit[rows & (limit == SolveLimit.NONE)] = [value]
+    limit[proved] = [SolveLimit.NONE]
+    return limit
 
 
 def _indirect(task: Task, known: Findings) -> Bools:

@@ -11,6 +11,7 @@ from recopt.problem.compiled import Query
 from recopt.problem.faithful import require_faithful
 from recopt.problem.problem import Problem
 from recopt.problem.results import Answers, Solutions, Status
+from recopt.problem.stats import SolveLimit, blank_stats
 from recopt.solving.batches import run_batches
 from recopt.solving.options import Options
 from recopt.solving.routes import choose_route
@@ -43,8 +44,9 @@ def solve(
     budget
         The most that an action may cost.
     margin
-        By how much an action must clear the cut-off, on the score's scale. It does not change who
-        needs an action; proofs are then about the actions that clear it.
+        By how much an action must clear the cut-off, on the score's scale; in a policy, that of
+        the first `Accepts`. It does not change who needs an action; proofs are then about the
+        actions that clear it.
     time_limit
         Seconds a row.
     n_jobs
@@ -101,6 +103,8 @@ def _answers_without_work(query: Query) -> Answers:
     statuses[:] = [Status.UNKNOWN, Status.ACCEPTED]
     reasons = np.full(count, None, dtype=object)
     reasons[list(query.faults.reasons)] = list(query.faults.reasons.values())
+    nodes, work, limit = blank_stats(count)
+    limit[query.faults.mask] = [SolveLimit.ERROR]
     return Answers(
         old=query.rows,
         new=query.rows.copy(),
@@ -113,4 +117,7 @@ def _answers_without_work(query: Query) -> Answers:
         backend=np.full(count, None, dtype=object),
         seconds=np.zeros(count),
         reason=reasons,
+        nodes=nodes,
+        work=work,
+        limit=limit,
     )

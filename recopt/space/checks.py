@@ -38,6 +38,8 @@ def breaches(space: "Space", old: Floats, new: Floats) -> Iterator[tuple[Rule, B
     yield from _actionable_breaches(space, changed)
     for guarded in space.rows:
         yield guarded.rule, ~guarded.holds(schema, old, new)
+    for requirement in (each for each in space.requirements if each.is_waivable):
+        yield requirement.rule, ~requirement.is_kept(old, new)
     for limit in space.limits:
         yield limit.rule, ~limit.holds(own)
     for rule in (rule for rule in space.rules if isinstance(rule, spec.Link)):

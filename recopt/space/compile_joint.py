@@ -47,12 +47,19 @@ def compile_limits(schema: Schema, rules: Sequence[Rule]) -> tuple[Limit, ...]:
     return tuple(limits)
 
 
+def is_tolerant(rule: Condition) -> bool:
+    """Whether a bare rule is a linear row with a tolerance; any other is a `Requirement`."""
+    parts = rule.parts if isinstance(rule, If) else (rule,)
+    return all(isinstance(p, Comparison) and p.sense in ("<=", ">=", "==") for p in parts)
+
+
 def compile_rows(schema: Schema, rules: Sequence[Rule]) -> tuple[GuardedRow, ...]:
+    """A strict comparison is listed as its non-strict twin, so that it is not broken by more."""
     rows = []
     for rule in rules:
-        if isinstance(rule, If):
+        if isinstance(rule, If) and is_tolerant(rule):
             rows.append(GuardedRow(rule, _row(schema, rule.then), _row(schema, rule.condition)))
-        elif isinstance(rule, Comparison):
+        elif isinstance(rule, Comparison) and rule.sense not in ("!=", "in"):
             rows.append(GuardedRow(rule, _row(schema, rule)))
             _require_rest_allowed(rule, rows[-1].row)
     return tuple(rows)
@@ -68,11 +75,10 @@ def _require_rest_allowed(rule: Comparison, row: LinearRow) -> None:
 
 
 def _row(schema: Schema, rule: Condition) -> LinearRow:
-    if not isinstance(rule, Comparison) or rule.sense not in ("<=", ">=", "=="):
-        raise SpecError(f"A rule compares with <=, >= or == only, unlike {rule!r}.")
-    sign = -1.0 if rule.sense == ">=" else 1.0
+    assert isinstance(rule, Comparison)
+    sign = -1.0 if rule.sense in (">=", ">") else 1.0
     is_equality = rule.sense == "=="
-    lone = _lone_level_term(schema, rule.left, rule)
+    lone = lone_level_term(schema, rule.left, rule)
     if lone is not None and not isinstance(rule.right, Expression):
         return _level_row(schema, lone, rule, sign)
     if lone is not None and not _feature(schema, lone, rule).is_ordered:
@@ -80,7 +86,7 @@ def _row(schema: Schema, rule: Condition) -> LinearRow:
     if not isinstance(rule.right, Expression | Real):
         raise SpecError(f"{rule!r} compares a number with {rule.right!r}. Give a number.")
     difference = rule.left - as_expression(rule.right)
-    terms = tuple(_numeric_term(schema, term, rule, sign) for term in difference.terms)
+    terms = tuple(numeric_term(schema, term, rule, sign) for term in difference.terms)
     return LinearRow(terms, sign * difference.constant, is_equality)
 
 
@@ -95,7 +101,7 @@ def _dummy(feature: Feature, term: Term) -> Floats | None:
     return feature.patterns[:, feature.columns.index(term.name)]
 
 
-def _lone_level_term(schema: Schema, side: object, rule: Rule) -> Term | None:
+def lone_level_term(schema: Schema, side: object, rule: Rule) -> Term | None:
     """The term, if `side` is just the new or old level of an ordinal or a category."""
     if not isinstance(side, Expression) or len(side.terms) != 1 or side.constant != 0:
         return None
@@ -116,15 +122,15 @@ def _level_row(schema: Schema, term: Term, rule: Comparison, sign: float) -> Lin
     if feature.is_ordered:
         return LinearRow((RowTerm(position, term.when, sign),), -sign * code, is_equality)
     if not is_equality:
-        raise _unordered(rule, feature)
+        raise unordered(rule, feature)
     elsewhere = (np.arange(len(feature.levels)) != code).astype(np.float64)
     return LinearRow((RowTerm(position, term.when, 1.0, elsewhere),), 0.0, False, True)
 
 
 def _same_category_row(schema: Schema, left: Term, rule: Comparison) -> LinearRow:
-    right = _lone_level_term(schema, rule.right, rule)
+    right = lone_level_term(schema, rule.right, rule)
     if right is None or rule.sense != "==":
-        raise _unordered(rule, _feature(schema, left, rule))
+        raise unordered(rule, _feature(schema, left, rule))
     numbering: dict[object, int] = {}
     terms = []
     for term, sign in ((left, 1.0), (right, -1.0)):
@@ -134,20 +140,21 @@ def _same_category_row(schema: Schema, left: Term, rule: Comparison) -> LinearRo
     return LinearRow(tuple(terms), 0.0, True, True)
 
 
-def _numeric_term(schema: Schema, term: Term, rule: Rule, sign: float) -> RowTerm:
+def numeric_term(schema: Schema, term: Term, rule: Rule, sign: float) -> RowTerm:
     feature = _feature(schema, term, rule)
     table = _dummy(feature, term)
     if table is None and feature.kind is Kind.CATEGORICAL:
         if term.name not in feature.columns or feature.encoding == "plain":
-            raise _unordered(rule, feature)
+            raise unordered(rule, feature)
         table = feature.patterns[:, feature.columns.index(term.name)]
     position, scale = schema.position(term.name, rule), feature.scale
     is_real = feature.kind is Kind.REAL
     return RowTerm(position, term.when, sign * term.coefficient, table, scale if is_real else None)
 
 
-def _unordered(rule: Rule, feature: Feature) -> SpecError:
+def unordered(rule: Rule, feature: Feature) -> SpecError:
     return SpecError(
-        f"{rule!r}: {feature.name!r} is categorical, so it can only be compared by == with a "
-        f"level or another category. To give it an order, state Ordinal({feature.name!r}, levels)."
+        f"{rule!r}: {feature.name!r} is categorical, so it can only be compared by == or != "
+        "with a level or another category, or by isin. To give it an order, state "
+        f"Ordinal({feature.name!r}, levels)."
     )

@@ -16,6 +16,7 @@ from recopt.space.schema import Schema, read_numbers
 from recopt.spec import features as declared
 from recopt.spec.arguments import Name, plain, suggestion
 from recopt.spec.base import Rule
+from recopt.spec.conditions import Ensure
 from recopt.spec.expressions import Comparison, If
 from recopt.spec.rules import Allowed, Bounds, Immutable, Indirect, Link, Step, Transitions
 
@@ -23,7 +24,7 @@ MOST_FEATURES = 10_000
 MOST_LEVELS = 100_000
 
 # These lead to values that a float32 may not hold.
-_NEED_DOUBLES = (Step, Allowed, Transitions, Link, Comparison, If)
+_NEED_DOUBLES = (Step, Allowed, Transitions, Link, Comparison, If, Ensure)
 
 _STATED_KINDS = {
     declared.Integer: Kind.INTEGER,

@@ -13,6 +13,12 @@ import pandas as pd
 from recopt.errors import SpecError
 from recopt.space import compile_domains, compile_joint
 from recopt.space.checks import breaches
+from recopt.space.conditions import (
+    Requirement,
+    compile_requirements,
+    require_meaningful,
+    require_no_bare_condition,
+)
 from recopt.space.costs import compile_cost
 from recopt.space.domains import Domain
 from recopt.space.infer import infer_schema
@@ -21,8 +27,9 @@ from recopt.space.numbers import Bools, Floats, common_unit
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
 from recopt.spec.arguments import Name
-from recopt.spec.base import Rule
+from recopt.spec.base import Condition, Rule
 from recopt.spec.costs import Cost
+from recopt.spec.expressions import Comparison
 from recopt.spec.rules import Immutable
 
 
@@ -35,6 +42,10 @@ class Space:
         The features, the encoded reference rows, and each feature's distribution in them.
     domains, links, rows, limits
         The four primitives that rules compile to.
+    requirements
+        The rules that are held to a condition exactly. `allows` leaves `Ensure` to the gate.
+    compared
+        The policy's comparisons. Their features keep every digit, as those of a rule do.
     cost
         The compiled cost, callable on encoded rows.
     """
@@ -46,17 +57,21 @@ class Space:
         seen: Sequence[Distribution],
         rules: tuple[Rule, ...],
         cost: Cost,
+        compared: tuple[Comparison, ...] = (),
     ) -> None:
         self.schema, self.data, self.seen = schema, data, seen
-        self.rules, self.written_cost = rules, cost
+        self.rules, self.written_cost, self.compared = rules, cost, compared
         self.rules_about: list[list[Rule]] = [[] for _ in schema.features]
-        for rule in rules:
+        for rule in (*rules, *compared):
             for i in dict.fromkeys(schema.position(name, rule) for name in rule.names):
                 self.rules_about[i].append(rule)
         immutable = compile_domains.immutable_features(schema, rules)
         immutable |= {i for i, feature in enumerate(schema.features) if feature.is_ignored}
         self.links = compile_joint.compile_links(schema, rules, immutable)
         self.rows = compile_joint.compile_rows(schema, rules)
+        self.requirements = compile_requirements(schema, rules)
+        for comparison in compared:
+            require_meaningful(schema, comparison)
         self.limits = compile_joint.compile_limits(schema, rules)
         self.defaults = tuple(
             map(compile_domains.default_domain, schema.features, seen, self.rules_about)
@@ -72,19 +87,25 @@ class Space:
         cost: Cost,
         like: Space | None = None,
         unused: Set[Name] = frozenset(),
+        compared: tuple[Comparison, ...] = (),
     ) -> Space:
         """Compile `rules` and `cost` on `data`, reusing the statistics of `like` if they fit."""
         rules = checked_rules(rules)
-        schema = infer_schema(data, rules, unused)
+        schema = infer_schema(data, (*rules, *compared), unused)
         if like is not None and like.schema == schema:
-            return cls(like.schema, like.data, like.seen, rules, cost)
+            return cls(like.schema, like.data, like.seen, rules, cost, compared)
         rows = schema.encode(data, "`data`")
         seen = [Distribution(feature, rows[:, i]) for i, feature in enumerate(schema.features)]
-        return cls(schema, rows, seen, rules, cost)
+        return cls(schema, rows, seen, rules, cost, compared)
 
     def with_schema(self, schema: Schema) -> Space:
         """The same space over a widened schema."""
-        return Space(schema, self.data, self.seen, self.rules, self.written_cost)
+        return Space(schema, self.data, self.seen, self.rules, self.written_cost, self.compared)
+
+    @cached_property
+    def ensured(self) -> tuple[Requirement, ...]:
+        """The requirements of the `Ensure` rules."""
+        return tuple(each for each in self.requirements if not each.is_waivable)
 
     @cached_property
     def coupled(self) -> frozenset[int]:
@@ -132,7 +153,7 @@ class Space:
         return domains
 
     def allows(self, old: Floats, new: Floats) -> Bools:
-        """Which of the points `new` keep every rule."""
+        """Which of the points `new` keep every rule but `Ensure`, which doing nothing may break."""
         allowed = np.ones(len(new), dtype=bool)
         for _, broken in breaches(self, old, new):
             allowed &= ~broken
@@ -165,12 +186,13 @@ class Space:
 
 
 def checked_rules(rules: Any) -> tuple[Rule, ...]:
-    if rules is None or isinstance(rules, Rule):
-        return () if rules is None else (rules,)
+    if rules is None or isinstance(rules, Rule | Condition):
+        rules = () if rules is None else (rules,)
     if isinstance(rules, str) or not isinstance(rules, Iterable):
         raise SpecError(f"rules must be a list of rules, not {rules!r}.")
     rules = tuple(rules)
     for rule in rules:
+        require_no_bare_condition(rule)
         if not isinstance(rule, Rule):
             raise SpecError(
                 f"{rule!r} is not a rule. Use rules such as Immutable('age') or "

@@ -76,6 +76,18 @@ class Ensure(Rule):
     __hash__ = Rule.__hash__
 
 
+def top_level(policy: Condition) -> dict[str, Condition]:
+    """The conditions directly inside an `AllOf` or `AnyOf`, or else the policy, by their names."""
+    found: dict[str, Condition] = {}
+    for part in policy.parts if isinstance(policy, Junction) else (policy,):
+        name, count = part.title, 1
+        while name in found:  # two models may print alike
+            count += 1
+            name = f"{part.title} #{count}"
+        found[name] = part
+    return found
+
+
 def _require_condition(thing: object, where: str) -> None:
     if isinstance(thing, Condition):
         return

@@ -43,7 +43,6 @@ def problem(scorecard, X):
         (lambda: [ro.Link("b", "c"), ro.Actionable("b")], "immutable"),
         (lambda: [ro.Link("b", "city")], "needs numbers"),
         (lambda: [delta("b") >= 1], "excludes a change of 0"),
-        (lambda: [new("b") < 3], "<=, >= or =="),
         (lambda: [1 <= new("b") <= 3], "two rules"),
         (lambda: [new("b") * new("c") <= 3], "linear"),
         (lambda: [new("b") <= "3"], "Give a number"),

@@ -35,7 +35,7 @@ class Scene:
     def __init__(self, family, cost, seed):
         case = random_case(family, cost, seed, joint=False)
         query = case.problem.compiled.query(case.rows)
-        space, self.forest = query.compiled.space, query.compiled.forest
+        space, self.forest = query.compiled.space, query.compiled.members[0].forest
         self.model, self.whole = tables.model_arrays(self.forest, 1.0)
         made = tables.cell_tables(space, self.forest, query.rows, *reach(space, query.rows))
         self.row = made.rows._replace(charges=made.rows.charges[0], origin=made.rows.origin[0])

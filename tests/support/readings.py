@@ -30,7 +30,7 @@ def table(text=False, gaps=False, rows=300):
 
 def assert_faithful(model, X):
     problem = ro.Problem(model, X, target=1, cost=ro.L1())
-    compiled, reading = problem.compiled, problem.compiled.reading
+    compiled, reading = problem.compiled, problem.compiled.members[0].reading
     assert isinstance(reading, Reading), reading
     rows = []
     for i, cells in enumerate(reading.structure.cells):
@@ -44,10 +44,10 @@ def assert_faithful(model, X):
         block[:, i] = np.tile(values, 3)
         rows.append(block)
     rows = np.vstack([*rows, compiled.space.data])
-    raw, judge = reading.structure.raw(rows), compiled.judge
+    raw, judge = reading.structure.raw(rows), compiled.members[0].judge
     own, accepted = judge.evaluate(compiled.space.schema.decode(rows))
     assert on_scale(reading.response, judge.scale, 1, raw) == pytest.approx(own, abs=3e-6)
-    threshold = compiled.threshold()
+    threshold = compiled.members[0].threshold()
     assert accepted[threshold.sign * raw >= threshold.sure].all()
     assert not accepted[threshold.sign * raw < threshold.floor].any()
     solutions = ro.solve(problem, X[model.predict(X) == 0][:2])

@@ -7,7 +7,7 @@ from copy import copy
 
 import numpy as np
 
-from recopt.backends.base import Task
+from recopt.backends.base import Task, beyond_one_model
 from recopt.backends.heuristics.repair import repaired
 from recopt.errors import RecoptError
 from recopt.models.torch_model import TorchModel
@@ -120,14 +120,18 @@ class Hunt:
 
     def weigh(self, owner: Ints, points: Floats) -> tuple[Floats, Bools]:
         """A gain that rises towards acceptance, and `accepts`. A network's reading is fastest."""
-        network, judge, margin = self.compiled.network, self.compiled.judge, self.task.margin
         if len(points) == 0:
             return np.zeros(0), np.zeros(0, dtype=bool)
+        if beyond_one_model(self.compiled):
+            accepted = self.task.gate.inspect(self._places[owner], points).passes()
+            return accepted.astype(float), accepted
+        member = self.compiled.members[0]
+        network, judge, margin = member.network, member.judge, self.task.margin
         if network is None:
             if isinstance(judge.model.parts.estimator, TorchModel):
                 margin += _SINGLE_NOISE * min(judge.cutoff, 1 - judge.cutoff)
             return self._asked(owner, points, margin)
-        threshold = self.compiled.threshold(margin)
+        threshold = member.threshold(margin)
         gain = threshold.sign * network.raw(points)
         accepted = gain >= threshold.sure
         for i, cells in enumerate(network.cells):
@@ -139,9 +143,10 @@ class Hunt:
 
     def _asked(self, owner: Ints, points: Floats, margin: float) -> tuple[Floats, Bools]:
         """Points on which the model raises are of no use. They are singled out while time lasts."""
-        judge, shown = self.compiled.judge, self.task.gate.shown(self._places[owner], points)
+        member = self.compiled.members[0]
+        judge, shown = member.judge, self.task.gate.shown(self._places[owner], points)
         try:
-            scores, accepted = judge.evaluate(shown, margin)
+            scores, accepted = judge.evaluate(shown, member.condition.margin + margin)
             return np.where(np.isnan(scores), -np.inf, judge.direction * scores), accepted
         except RecoptError:
             raise

@@ -8,6 +8,7 @@ from recopt.errors import SpecError
 from recopt.models.torch_model import TorchModel, import_torch
 from recopt.models.wrappers import is_kind
 from recopt.problem.compiled import Compiled
+from recopt.spec.conditions import Accepts
 
 
 def torch_obstacle(compiled: Compiled) -> str | None:
@@ -30,8 +31,10 @@ def gradient_obstacle(compiled: Compiled) -> str | None:
 
 
 def has_gradient(compiled: Compiled) -> bool:
-    estimator = compiled.judge.model.parts.estimator
-    if compiled.network is not None or isinstance(estimator, TorchModel):
+    if not isinstance(compiled.policy, Accepts):
+        return False
+    estimator = compiled.members[0].judge.model.parts.estimator
+    if compiled.members[0].network is not None or isinstance(estimator, TorchModel):
         return True
     return is_kind(estimator, "MLPClassifier", "LinearClassifierMixin")
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from recopt.backends.heuristics.coordinates import Coordinates, some_rows
 from recopt.problem.compiled import Compiled
+from recopt.problem.hearing import Hearing
 from recopt.space.numbers import Floats
 
 NEIGHBOURS = 5
@@ -18,7 +19,9 @@ class _Neighbours:
 
         self.coordinates = Coordinates.min_max(compiled.space)
         rows = some_rows(compiled.space.data, _MOST_CELLS // len(self.coordinates))
-        self.accepted = compiled.judge.evaluate_each(compiled.space.schema.decode(rows)).accepted
+        self.accepted = Hearing.of(
+            compiled, compiled.space.schema.decode(rows), rows, rows
+        ).accepted
         self.index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(rows)))
         self.index.fit(self.coordinates.vectors(compiled.space, rows))
 

@@ -4,7 +4,7 @@ import time
 from abc import abstractmethod
 from typing import Any, Literal
 
-from recopt.backends.base import Backend, Findings, Task, unreadable
+from recopt.backends.base import Backend, Findings, Task, beyond_one_model, unreadable
 from recopt.backends.programmed.loop import RowLoop
 from recopt.errors import SpecError
 from recopt.problem.compiled import Compiled
@@ -63,7 +63,7 @@ class ORTools(ProgramBackend):
     def obstacle(self, compiled: Compiled) -> str | None:
         if self.solver == "cp-sat" and not compiled.space.cost.is_linear:
             return "CP-SAT does not take L2 or Mahalanobis; use solver='scip'"
-        return unreadable(compiled)
+        return beyond_one_model(compiled) or unreadable(compiled)
 
     def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
         suits_cp_sat = Sort.IMPLIED in program.sorts and not program.has_real_features
@@ -88,6 +88,8 @@ class PuLP(ProgramBackend):
             raise SpecError(f"solver must be a PuLP solver or its name, not {solver!r}.")
 
     def obstacle(self, compiled: Compiled) -> str | None:
+        if why := beyond_one_model(compiled):
+            return why
         is_linear = compiled.space.cost.is_linear
         return unreadable(compiled) or (None if is_linear else "L2 and Mahalanobis are not linear")
 
@@ -109,8 +111,10 @@ class CVXPY(ProgramBackend):
         self.solver = None if solver is None else cvxpy.checked_solver(solver)
 
     def obstacle(self, compiled: Compiled) -> str | None:
+        if why := beyond_one_model(compiled):
+            return why
         space = compiled.space
-        if compiled.network is None or not compiled.network.is_linear:
+        if compiled.members[0].network is None or not compiled.members[0].network.is_linear:
             return unreadable(compiled) or "the model is not linear"
         for feature, floor in zip(space.schema.features, space.cost.floors, strict=True):
             if feature.is_ordered and not (isinstance(floor, Slopes) and floor.jump == 0):

@@ -11,7 +11,7 @@ _LARGE_FOREST = 500  # nodes
 
 def rising_ceilings(compiled: Compiled, old: Floats, ceiling: float) -> list[float]:
     """A low ceiling prunes most of a model and keeps big-Ms small, and its failure is a bound."""
-    space, forest, network = compiled.space, compiled.forest, compiled.network
+    space, forest, network = compiled.space, compiled.members[0].forest, compiled.members[0].network
     ends = np.vstack(reach(space, old[None], ceiling))
     if forest is not None and len(forest.value) > _LARGE_FOREST:
         factor, count = 1.6, 9

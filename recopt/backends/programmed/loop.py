@@ -25,7 +25,10 @@ class RowLoop:
 
     def __init__(self, task: Task, r: int, solver: Solver) -> None:
         self.task, self.solver, self.r, self.old = task, solver, r, task.rows[r]
-        self.compiled, self.threshold = task.compiled, task.compiled.threshold(task.margin)
+        self.compiled, self.threshold = (
+            task.compiled,
+            task.compiled.members[0].threshold(task.margin),
+        )
         self.deadline = task.pool.now() + task.time_limit - task.known.seconds[r]
         self.lessons, self.gaps = Lessons(), list(_GAPS)
         self.bound, self.cost = float(task.known.bound[r]), np.inf
@@ -151,7 +154,7 @@ class RowLoop:
 
     def _is_firm(self, point: Floats) -> bool:
         """A matrix product's last bits depend on the batch, so an action must not hang on them."""
-        network = self.compiled.network
+        network = self.compiled.members[0].network
         if (
             network is None
             or self.threshold.sign * network.raw(point[None])[0] >= self.threshold.sure

@@ -13,7 +13,7 @@ def nearby_points(action: ActionProgram, values: Floats, raw: Floats) -> Floats:
 
     A relaxation's optimum lies on the boundary, or just short of it.
     """
-    space, old, network = action.space, action.old, action.compiled.network
+    space, old, network = action.space, action.old, action.compiled.members[0].network
     if network is None:
         return np.empty((0, len(old)))
     start = action.snapped(values, raw)
@@ -59,7 +59,7 @@ def cut_finer(action: ActionProgram, values: Floats, raw: Floats, cost: float) -
 
 def cut_off(action: ActionProgram, point: Floats, *, by_model: bool) -> bool:
     """Exclude a point that the gate refused, if that can be done without excluding others."""
-    forest, lessons = action.compiled.forest, action.lessons
+    forest, lessons = action.compiled.members[0].forest, action.lessons
     if forest is not None and by_model:
         leaves = forest.leaves(forest.locate(point[None]))[0].tolist()
         if leaves not in lessons.refused_leaves:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recopt.backends.base import Backend, Findings, Task, unreadable
+from recopt.backends.base import Backend, Findings, Task, beyond_one_model, unreadable
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Floats
 from recopt.space.reach import reach
@@ -27,7 +27,9 @@ class Search(Backend):
         return self._search(task, *reach(task.compiled.space, task.rows, task.ceiling))
 
     def _model_obstacle(self, compiled: Compiled) -> str | None:
-        if compiled.forest is None:
+        if why := beyond_one_model(compiled):
+            return why
+        if compiled.members[0].forest is None:
             return unreadable(compiled) or "the model is not a tree or an ensemble of trees"
         return None if compiled.space.cost.is_separable else "it does not take Mahalanobis"
 

@@ -26,9 +26,9 @@ _BLOCKS_A_THREAD = 32
 class SearchRun:
     def __init__(self, task: Task, most_work: float) -> None:
         compiled = task.compiled
-        assert compiled.forest is not None
-        self.task, self.forest, self.most_work = task, compiled.forest, most_work
-        self.threshold = compiled.threshold(task.margin)
+        assert compiled.members[0].forest is not None
+        self.task, self.forest, self.most_work = task, compiled.members[0].forest, most_work
+        self.threshold = compiled.members[0].threshold(task.margin)
         arrays = partial(model_arrays, self.forest, self.threshold.sign)
         self.model, self.whole = compiled.cached(("search", self.threshold.sign), arrays)
         self.findings = Findings.blank(task.rows)

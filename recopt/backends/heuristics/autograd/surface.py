@@ -51,9 +51,11 @@ class Surface:
 
     def inputs(self, rows: Floats) -> Floats:
         """What the estimator is handed for encoded rows."""
-        if (network := self.compiled.network) is not None:
+        if (network := self.compiled.members[0].network) is not None:
             return network.columns(rows)
-        table = self.compiled.judge.model.transformed(self.compiled.space.schema.decode(rows))
+        table = self.compiled.members[0].judge.model.transformed(
+            self.compiled.space.schema.decode(rows)
+        )
         return np.array(table.toarray() if scipy.sparse.issparse(table) else table, np.float64)
 
     def around(self, rows: Floats, margin: float) -> Callable[[Any, torch.Tensor], torch.Tensor]:
@@ -97,20 +99,20 @@ class Surface:
 
 def _acceptance(compiled: Compiled, margin: float) -> tuple[float, float]:
     """The sign that makes a higher raw score better, and where acceptance then begins."""
-    judge = compiled.judge
-    if compiled.network is not None:
-        threshold = compiled.threshold(margin)
+    judge = compiled.members[0].judge
+    if compiled.members[0].network is not None:
+        threshold = compiled.members[0].threshold(margin)
         return threshold.sign, threshold.exact if np.isfinite(threshold.exact) else 0.0
-    cutoff = judge.cutoff + judge.direction * margin
+    cutoff = judge.cutoff + judge.direction * (compiled.members[0].condition.margin + margin)
     if judge.scale == "probability":
         cutoff = float(logit(np.clip(cutoff, 1e-7, 1 - 1e-7)))
     return judge.direction * (1.0 if judge.index else -1.0), judge.direction * cutoff
 
 
 def _raw_score(compiled: Compiled, device: Any) -> Callable[[torch.Tensor], torch.Tensor]:
-    estimator, activation = compiled.judge.model.parts.estimator, torch.relu
-    if compiled.network is not None:
-        layers = list(compiled.network.layers)
+    estimator, activation = compiled.members[0].judge.model.parts.estimator, torch.relu
+    if compiled.members[0].network is not None:
+        layers = list(compiled.members[0].network.layers)
     elif isinstance(estimator, TorchModel):
         return lambda inputs: _module_logit(estimator, inputs)
     elif hasattr(estimator, "coefs_"):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recopt.backends.base import Findings, Task, unreadable
+from recopt.backends.base import Findings, Task, beyond_one_model, unreadable
 from recopt.backends.heuristics.base import Heuristic
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.heuristics.repair import repaired
@@ -25,7 +25,9 @@ class FeatureTweaking(Heuristic):
     chunk_rows = 64
 
     def obstacle(self, compiled: Compiled) -> str | None:
-        if compiled.forest is not None:
+        if why := beyond_one_model(compiled):
+            return why
+        if compiled.members[0].forest is not None:
             return None
         return unreadable(compiled) or "the model is not a tree or an ensemble of trees"
 
@@ -41,7 +43,7 @@ class FeatureTweaking(Heuristic):
         return super().run(task)
 
     def search(self, hunt: Hunt) -> None:
-        forest = hunt.compiled.forest
+        forest = hunt.compiled.members[0].forest
         assert forest is not None
         trees, leaves = _arrays(hunt.compiled, hunt.task.margin)
         values, prices = _cell_tables(hunt, forest)
@@ -57,7 +59,7 @@ class FeatureTweaking(Heuristic):
 
 
 def _arrays(compiled: Compiled, margin: float) -> tuple[Trees, Leaves]:
-    forest, threshold = compiled.forest, compiled.threshold(margin)
+    forest, threshold = compiled.members[0].forest, compiled.members[0].threshold(margin)
     assert forest is not None
     return compiled.cached(("tweak", margin), lambda: tweaking_arrays(forest, threshold))
 
@@ -99,7 +101,7 @@ def _accepted(
     """The cheapest point that the reading accepts, and cheaper ones that it cannot judge."""
     from recopt.backends.heuristics.tweak.kernels import mark_accepted
 
-    space, threshold = hunt.space, hunt.compiled.threshold(hunt.task.margin)
+    space, threshold = hunt.space, hunt.compiled.members[0].threshold(hunt.task.margin)
     if space.is_coupled or space.limits:
         points = _keeping_joint_rules(hunt, old, points)
         cells = forest.locate(points)

@@ -1,0 +1,88 @@
+"""Put conditions to some points: comparisons to the encoded rows, `Accepts` to the models."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from recopt.problem.judge import Judgement
+from recopt.problem.member import Member
+from recopt.space.conditions import combined, holds
+from recopt.space.numbers import Bools, Floats
+from recopt.spec.base import Condition
+from recopt.spec.conditions import Accepts
+from recopt.spec.expressions import Comparison
+
+if TYPE_CHECKING:
+    from recopt.problem.compiled import Compiled
+
+
+class Hearing:
+    """What every model says about the points `new`, which are actions for the rows `old`.
+
+    `said` has each member's judgement without any margin; `margin` is the one given to `solve`.
+    """
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        old: Floats,
+        new: Floats,
+        said: dict[Member, Judgement],
+        margin: float = 0.0,
+    ) -> None:
+        self.compiled, self.old, self.new, self.said, self.margin = compiled, old, new, said, margin
+
+    @classmethod
+    def of(
+        cls, compiled: Compiled, shown: pd.DataFrame, old: Floats, new: Floats, margin: float = 0.0
+    ) -> Hearing:
+        """Show the points to each model. Those on which one raises have a `failure`."""
+        said = {member: member.judge.evaluate_each(shown) for member in compiled.members}
+        return cls(compiled, old, new, said, margin)
+
+    @property
+    def score(self) -> Floats:
+        """That of the policy's first `Accepts`; NaN if it has none."""
+        first = self.compiled.first
+        return np.full(len(self.new), np.nan) if first is None else self.said[first].score
+
+    @property
+    def failure(self) -> NDArray[np.object_]:
+        failure = np.full(len(self.new), None, dtype=object)
+        for judged in reversed(self.said.values()):
+            failure = np.where(judged.failure.astype(bool), judged.failure, failure)
+        return failure
+
+    @property
+    def accepted(self) -> Bools:
+        return self.holds(self.compiled.policy)
+
+    @property
+    def ensured(self) -> Bools:
+        """Which points keep every `Ensure`."""
+        kept = np.ones(len(self.new), dtype=bool)
+        for requirement in self.compiled.space.ensured:
+            kept &= self.holds(requirement.condition)
+        return kept
+
+    def holds(self, condition: Condition) -> Bools:
+        """Nothing holds for a point that a model in it gave no score: that is no refusal."""
+        met = combined(condition, self._leaf)
+        for leaf in condition.leaves() if condition.parts else ():
+            if isinstance(leaf, Accepts):
+                met = met & ~np.isnan(self.said[self.compiled.member(leaf)].score)
+        return met
+
+    def _leaf(self, leaf: Accepts | Comparison, negated: bool) -> Bools:
+        if isinstance(leaf, Comparison):
+            return holds(self.compiled.space.schema, leaf, self.old, self.new)
+        member = self.compiled.member(leaf)
+        judged = self.said[member]
+        margin = leaf.margin + self.compiled.margin_of(leaf, self.margin, negated)
+        if not margin:
+            return judged.accepted
+        return judged.accepted & member.judge.clears(judged.score, margin)

@@ -18,7 +18,7 @@ from recopt.space.numbers import Floats
 from recopt.space.tables import require_columns
 from recopt.spec.arguments import Name, plain
 
-# Before these, LightGBM hides its column names and XGBoost fails on scikit-learn's tags.
+# Before these, LightGBM hides its column names, and XGBoost lacks scikit-learn 1.6's tags.
 _OLDEST_VERSIONS = {"lightgbm": "4.5.0", "xgboost": "2.1.4"}
 
 

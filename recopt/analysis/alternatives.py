@@ -38,9 +38,12 @@ def alternatives(
     compiled, variant = problem.compiled.widened(frame), problem
     parts = [solve_with(problem, frame, backend, options).answers]
     while len(parts) < k and parts[-1].status[0] == Status.OPTIMAL:
-        own = compiled.space.links.own_actions(parts[-1].old, parts[-1].new)[0]
-        acted = [compiled.space.schema.features[i].name for i in np.flatnonzero(own)]
-        variant = variant.replace(rules=[*variant.rules, MaxChanges(len(acted) - 1, among=acted)])
+        space = compiled.space
+        actions = space.actions(parts[-1].old, parts[-1].new)[0]
+        acted = [space.schema.features[i].name for i in np.flatnonzero(actions[space.leaders])]
+        variant = variant.replace(
+            rules=[*variant.rules, MaxChanges(actions.sum() - 1, among=acted)]
+        )
         parts.append(solve_with(variant, frame, backend, options).answers)
     answers = Answers.joined(parts)
     answers.reason[1:] = ["; ".join(filter(None, [why, _SCOPE])) for why in answers.reason[1:]]

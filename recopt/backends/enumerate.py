@@ -116,6 +116,7 @@ class _Scan:
         compiled, old, gate = self.task.compiled, self.old, self.task.gate
         if len(points) == 0:
             return
+        points = points[~np.isinf(points).any(axis=1)]  # a denominator is 0
         costs, changes = compiled.space.cost(old, points), differs(old, points).sum(axis=1)
         usable = (costs <= self._worth_asking) & ((costs < self.best[0]) | (changes < self.best[1]))
         usable &= (changes > 0) & compiled.space.allows(old, points) & _scorable(compiled, points)

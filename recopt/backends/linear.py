@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.backends.base import Backend, Findings, Task, beyond_one_model, unreadable
+from recopt.backends.base import Backend, Findings, Task, beyond_one_model, unreadable, untaken_rule
 from recopt.problem.compiled import Compiled
 from recopt.space.curves import Slopes
 from recopt.space.numbers import Bools, Floats, Ints
@@ -30,6 +30,8 @@ class LinearShortcut(Backend):
         network, space = compiled.members[0].network, compiled.space
         if network is None or not network.is_linear:
             return unreadable(compiled) or "the model is not linear"
+        if (why := untaken_rule(compiled)) is not None:
+            return why
         if space.is_coupled or len(space.limits) > 1:
             return "it takes no joint rule but one MaxChanges"
         if any(each.curved.any() and len(each.columns) > 1 for each in network.inputs):

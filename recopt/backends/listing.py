@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recopt.space.numbers import Floats, Ints, tidy, tolerance
+from recopt.space.numbers import Floats, Ints, tolerance
 from recopt.space.reach import own_reach
 from recopt.space.space import Space
 
@@ -16,9 +16,12 @@ _CHUNK_CELLS = 2**18
 def rough_counts(space: Space, old: Floats, low: Floats, high: Floats) -> Floats:
     """Each feature's own actions, doing nothing included: at most a few too many."""
     counts = np.ones(len(old))
+    bundled = _bundle_moves(space, old, low, high)
     for i in _acting(space, old):
         domain = space.domains[i]
-        if i not in space.links.sources:
+        if i in bundled:
+            counts[i] += len(bundled[i])
+        elif i not in space.links.sources:
             counts[i] = domain.count(old[i], low[i], high[i])
         elif domain.step:  # even a follower that cannot move may act, to cancel its links
             least, most = _own_range(space, i, old, low, high)
@@ -31,14 +34,14 @@ def rough_counts(space: Space, old: Floats, low: Floats, high: Floats) -> Floats
 def exact_counts(space: Space, old: Floats, low: Floats, high: Floats) -> Floats:
     """As `rough_counts`, which must be finite, by listing them."""
     counts = np.ones(len(old))
-    for i in _acting(space, old):
-        counts[i] += len(_own_actions(space, i, old, low, high))
+    for i, options in _options(space, old, low, high).items():
+        counts[i] += len(options)
     return counts
 
 
 def combinations(space: Space, counts: Floats) -> float:
     """How many ways there are to combine own actions within the limits on changes."""
-    among, most = _limits(space)
+    among, most = _limits(space, counts)
     limited = np.flatnonzero(among.any(axis=1) & (counts > 1)).tolist()
     limited.sort(key=lambda i: tuple(among[i]))
     ways = {(0,) * len(most): 1.0}  # by the changes made under each limit that is still open
@@ -59,16 +62,27 @@ class Listing:
 
     An *option* is one own action. A node is a row of `choices`, with an entry for each feature
     that can act: its new value, or what a follower with a step adds, or NaN. A node's *floor* is
-    at most its cost and its children's floors.
+    at most its cost and its children's floors. The options of a bundle are those of its first
+    feature that can act, and fill in the entries of all.
     """
 
     def __init__(self, space: Space, old: Floats, low: Floats, high: Floats) -> None:
-        self.space, self.old, self.features = space, old, np.array(_acting(space, old), dtype=int)
-        options = [_own_actions(space, i, old, low, high) for i in self.features.tolist()]
-        sizes = [len(each) for each in options]
+        found = _options(space, old, low, high)
+        self.space, self.old, self.features = space, old, np.array(list(found), dtype=int)
+        sizes = [len(each) for each in found.values()]
+        self._first = np.cumsum([0, *sizes])
+        place = {i: k for k, i in enumerate(found)}
+        self._bundles = [
+            ([place[i] for i in members], found[members[0]])
+            for bundle in space.bundles
+            if (members := [i for i in found if i in bundle.features])
+        ]
+        options = [each if each.ndim == 1 else each[:, 0] for each in found.values()]
         self._value = np.concatenate([[], *options])
         self._column = np.arange(len(options)).repeat(sizes)
-        among, self._most = _limits(space)
+        counts = np.ones(len(old))
+        counts[self.features] += sizes
+        among, self._most = _limits(space, counts)
         self._among = among[self.features]
         self._chunk = max(1, _CHUNK_CELLS // max(len(options), 16))
         # What a follower costs depends on the others' actions, so it counts for nothing here.
@@ -85,8 +99,6 @@ class Listing:
             for t in space.cost.terms
         )
         self._direct_cost = replace(space.cost, terms=tuple(terms))
-        counts = np.ones(len(old))
-        counts[self.features] += sizes
         self.size = combinations(space, counts)
 
     def up_to(self, top: float) -> Iterator[tuple[Floats, Floats]]:
@@ -101,13 +113,11 @@ class Listing:
         points = np.tile(old, (len(choices), 1))
         points[:, self.features] = np.where(np.isnan(choices), old[self.features], choices)
         for i in space.links.sources:
-            pushed, largest = space.links.push(i, old, points)
-            value = np.where(pushed == 0, old[i], tidy(old[i] + pushed, largest + abs(old[i])))
-            for own in choices.T[self.features == i]:
-                moved = tidy(value + own, np.abs(value)) if space.domains[i].step else own
-                value = np.where(np.isnan(own), value, moved)
-            points[:, i] = value
-        return points
+            chosen = np.fmax.reduce(choices[:, self.features == i], axis=1, initial=np.nan)
+            own = np.nan_to_num(chosen) if space.domains[i].step else 0.0
+            landed = space.links.landing(i, old, points, own)
+            points[:, i] = np.where(np.isnan(chosen) | bool(space.domains[i].step), landed, chosen)
+        return space.derive(old, points)
 
     def _below(
         self, parents: Floats, floors: Floats, last: Ints, top: float
@@ -116,6 +126,9 @@ class Listing:
         for parent, option in self._pairs(parents, last):
             choices, column = parents[parent], self._column[option]
             choices[np.arange(len(parent)), column] = self._value[option]
+            for members, moves in self._bundles:
+                at = np.flatnonzero(column == members[0])
+                choices[np.ix_(at, members)] = moves[option[at] - self._first[members[0]]]
             floor = self._direct_cost(start, np.where(np.isnan(choices), start, choices))
             floor = np.maximum(floor, np.maximum(floors[parent], self._option_floor[option]))
             yield choices, floor
@@ -140,15 +153,44 @@ class Listing:
 
 
 def _acting(space: Space, old: Floats) -> list[int]:
-    domains = enumerate(space.domains)
-    return [i for i, domain in domains if domain.acts and not domain.feature.is_stuck(old[i])]
+    """The features with a choice. A group whose column is pushed chooses among levels."""
+    return [
+        i
+        for i, domain in enumerate(space.domains)
+        if (domain.acts or i in space.links.follower_tables) and not domain.is_stuck(old[i])
+    ]
 
 
-def _limits(space: Space) -> tuple[Ints, Ints]:
-    """Features by limits: which count against which; and the most changes under each."""
-    among = np.array([limit.among for limit in space.limits], dtype=np.int64)
+def _options(space: Space, old: Floats, low: Floats, high: Floats) -> dict[int, Floats]:
+    bundled = _bundle_moves(space, old, low, high)
+    return {
+        i: bundled[i] if i in bundled else _own_actions(space, i, old, low, high)
+        for i in _acting(space, old)
+    }
+
+
+def _bundle_moves(space: Space, old: Floats, low: Floats, high: Floats) -> dict[int, Floats]:
+    """For the first feature of a bundle that can act, its moves; for the others, nothing."""
+    found, acting = {}, _acting(space, old) if space.bundles else []
+    for bundle in space.bundles:
+        if members := [i for i in acting if i in bundle.features]:
+            columns = [bundle.features.index(i) for i in members]
+            moves = bundle.destinations(space.domains, old)[:, columns]
+            found |= dict.fromkeys(members, np.empty(0))
+            found[members[0]] = moves[((low[members] <= moves) & (moves <= high[members])).all(1)]
+    return found
+
+
+def _limits(space: Space, counts: Floats) -> tuple[Ints, Ints]:
+    """Features by limits: whose every option counts against which; and the most under each."""
     most = np.array([limit.most for limit in space.limits], dtype=np.int64)
-    return among.reshape(len(most), len(space.domains)).T, most
+    among = np.array([limit.among for limit in space.limits], dtype=np.int64)
+    among = among.reshape(len(most), len(space.domains)).T
+    among[list(space.links.follower_tables)] = 0
+    for members in (list(bundle.features) for bundle in space.bundles):
+        acting = [i for i in members if space.domains[i].acts]
+        among[members] = among[acting].all(axis=0) & (counts[members, None] > 1)
+    return among, most
 
 
 def _own_range(space: Space, i: int, old: Floats, low: Floats, high: Floats) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Check anyone's counterfactuals against the rules as written and the user's own model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from recopt.problem.hearing import Hearing
 from recopt.problem.problem import Problem
 from recopt.space.checks import breaches
 from recopt.space.features import Kind
-from recopt.space.numbers import Floats
+from recopt.space.numbers import Floats, tolerance
 from recopt.space.own_cells import as_handed
 from recopt.space.schema import Faults, Schema
+from recopt.space.space import Space
 from recopt.spec.base import Rule
 from recopt.spec.features import Categorical, ColumnGroup, Integer, Ordinal, Real
 
@@ -42,6 +44,7 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     for position, rule in _malformed(problem, space.schema, after, faults):
         broken[position].append(rule)
     new = np.where(np.isinf(new) | (faults.mask[:, None] & np.isnan(new)), old, new)
+    new = _as_computed(space, old, new)
     readable, accepted = ~faults.mask, np.zeros(len(new), dtype=bool)
     hearing = _heard(compiled, after.iloc[readable], old[readable], new[readable])
     accepted[readable] = hearing.accepted & ~hearing.failure.astype(bool)
@@ -63,6 +66,16 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     ).set_axis(before.index if len(before) == len(after) else after.index)
 
 
+def _as_computed(space: Space, old: Floats, new: Floats) -> Floats:
+    """`new`, without the last bits by which other arithmetic for a derived column may be off."""
+    new = new.copy()
+    for i, derivation in space.derived.items():
+        value, feature = derivation.value(old, new), derivation.feature
+        is_near = np.abs(new[:, i] - value) <= tolerance(new[:, i], scale=feature.scale)
+        new[:, i] = np.where(is_near | (not feature.columns), value, new[:, i])
+    return new
+
+
 def _heard(compiled: Compiled, points: pd.DataFrame, old: Floats, new: Floats) -> Hearing:
     hearing = Hearing.of(compiled, as_handed(compiled.space.schema, points), old, new)
     if failures := [words for words in hearing.failure if words]:
@@ -79,11 +92,11 @@ def _malformed(
     """For points that cannot be encoded, such as two dummies set, the kind that they break."""
     groups = {rule.name: rule for rule in problem.rules if isinstance(rule, ColumnGroup)}
     found = []
-    for feature in schema.features if faults.reasons else ():
+    for feature in (each for each in schema.features if faults.reasons and each.columns):
         kinds: dict[Kind, type[Any]] = {Kind.REAL: Real, Kind.INTEGER: Integer}
         rule = groups.get(feature.name) or kinds.get(feature.kind, Categorical)(feature.name)
         if feature.kind is Kind.ORDINAL and feature.name not in groups:
             rule = Ordinal(feature.name, feature.levels)
-        own_faults = Schema((feature,), feature.columns).read(points)[1]
+        own_faults = Schema((replace(feature, formula=None),), feature.columns).read(points)[1]
         found += [(position, rule) for position in own_faults.reasons]
     return found

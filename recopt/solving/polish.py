@@ -17,13 +17,14 @@ def without_needless_changes(
     """
     space = task.compiled.space
     while len(rows):
-        acted = space.links.own_actions(task.rows[rows], points[rows]) != 0
+        acted = space.actions(task.rows[rows], points[rows])
         place, feature = np.nonzero(acted & (acted.sum(axis=1, keepdims=True) > 1))
         owner = rows[place]
         undone = np.arange(points.shape[1]) == feature[:, None]
         trials = space.without(task.rows[owner], points[owner], undone)
         # A trial that is cheaper than the proved bound is refused; the model need not say so.
         is_open = space.cost(task.rows[owner], trials) >= task.known.bound[owner] - _BOUND_NOISE
+        is_open &= ~(space.actions(task.rows[owner], trials) & undone).any(axis=1)
         owner, trials = owner[is_open], trials[is_open]
         verdict = task.gate.inspect(owner, trials)
         usable = np.flatnonzero(
@@ -48,6 +49,7 @@ def inside_boxes(task: Task, points: Floats, cost: Floats, score: Floats) -> Non
     for i, domain in enumerate(space.domains):
         if domain.acts and i not in space.links.sources:
             trials[:, i] = domain.inside_box(task.rows[:, i], points[:, i])
+    trials = space.derive(task.rows, trials)
     rows = np.flatnonzero(differs(trials, points).any(axis=1))
     verdict = task.gate.inspect(rows, trials[rows])
     kept = verdict.passes(task.ceiling)

@@ -8,7 +8,7 @@ import numpy as np
 from recopt.space.compile_domains import encoded, encoded_bounds, encoded_moves, named
 from recopt.space.domains import action_limit
 from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Bools, Floats, differs, step_tolerance
+from recopt.space.numbers import Bools, Floats, as_written, differs, is_multiple, step_tolerance
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
@@ -40,6 +40,10 @@ def breaches(space: "Space", old: Floats, new: Floats) -> Iterator[tuple[Rule, B
         yield guarded.rule, ~guarded.holds(schema, old, new)
     for requirement in (each for each in space.requirements if each.is_waivable):
         yield requirement.rule, ~requirement.is_kept(old, new)
+    for derivation in space.derived.values():
+        yield derivation.rule, ~derivation.holds(old, new)
+    for bundle in space.bundles:
+        yield bundle.rule, ~bundle.holds(old, new)
     for limit in space.limits:
         yield limit.rule, ~limit.holds(own)
     for rule in (rule for rule in space.rules if isinstance(rule, spec.Link)):
@@ -69,6 +73,8 @@ def _breach(
         case spec.Step():
             off = np.abs(own - np.rint(own / rule.size) * rule.size)
             return off > np.maximum(slack, step_tolerance(rule.size, old, new))
+        case spec.Round():
+            return changed & ~is_multiple(new, as_written(rule.size))
         case spec.Bounds():
             low, high = encoded_bounds(feature, rule)
             return changed & ~((low <= new) & (new <= high))
@@ -89,6 +95,8 @@ def _default_breaches(
     space: "Space", i: int, old: Floats, new: Floats
 ) -> Iterator[tuple[Rule, Bools]]:
     feature, default = space.schema.features[i], space.defaults[i]
+    if feature.formula:
+        return
     yield spec.Immutable(feature.name), np.isnan(old) | np.isnan(new)  # missing stays missing
     if feature.is_ignored:
         yield spec.Immutable(feature.name), np.ones(len(new), dtype=bool)
@@ -109,4 +117,7 @@ def _actionable_breaches(space: "Space", changed: Bools) -> Iterator[tuple[Rule,
     schema, rules = space.schema, space.rules
     for rule in (rule for rule in rules if isinstance(rule, spec.Actionable)):
         free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)
-        yield rule, np.count_nonzero(np.delete(changed, list(free), axis=1), axis=1) > 0
+        yield (
+            rule,
+            np.count_nonzero(np.delete(changed, [*free, *space.derived], axis=1), axis=1) > 0,
+        )

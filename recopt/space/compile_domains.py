@@ -1,22 +1,21 @@
 """Compile per-feature rules to domains."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
 from recopt.errors import SpecError
 from recopt.space.domains import Domain
 from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Floats, both_precisions
+from recopt.space.numbers import Floats, as_written, both_precisions, least_multiple
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
 
 _NEED_ORDER = (spec.Increase, spec.Decrease, spec.ActionBox, spec.Step, spec.Bounds)
+_MOST_GRID_PARTS = 10**6
 
 
 def named(schema: Schema, rules: Sequence[Rule], kind: type[Rule]) -> set[int]:
@@ -31,14 +30,14 @@ def immutable_features(schema: Schema, rules: Sequence[Rule]) -> set[int]:
     immutable = named(schema, rules, spec.Immutable)
     if any(isinstance(rule, spec.Actionable) for rule in rules):
         free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)
-        immutable |= set(range(len(schema))) - free
+        immutable |= set(range(len(schema))) - free - set(schema.derived)
     return immutable
 
 
 def default_domain(feature: Feature, seen: Distribution, rules: Sequence[Rule]) -> Domain:
     """Where a feature may land before any of its `rules` narrows that."""
     if feature.is_numeric:
-        if any(isinstance(rule, spec.Bounds | spec.Indirect) for rule in rules):
+        if feature.formula or any(isinstance(r, spec.Bounds | spec.Indirect) for r in rules):
             return Domain(feature, -np.inf, np.inf, widens=False)
         return Domain(feature, seen.low, seen.high, widens=True)
     codes = np.arange(feature.known, dtype=np.float64)
@@ -57,6 +56,11 @@ def narrowed(domain: Domain, rule: Rule) -> Domain:
             f"{rule!r} needs an order, but {feature.name!r} is categorical. Use Allowed or "
             f"Transitions, or state Ordinal({feature.name!r}, levels)."
         )
+    if isinstance(rule, spec.Round | spec.Wait) and not feature.is_numeric:
+        raise SpecError(
+            f"{rule!r} needs a number, but {feature.name!r} is {feature.kind}. Say where it may "
+            "go with Allowed or Transitions."
+        )
     match rule:
         case spec.Immutable() | spec.Indirect():
             return _boxed(domain, 0.0, 0.0)
@@ -67,16 +71,24 @@ def narrowed(domain: Domain, rule: Rule) -> Domain:
         case spec.ActionBox():
             return _boxed(domain, rule.low, rule.high)
         case spec.Step():
-            return replace(domain, step=_common_multiple(domain.step, rule.size))
+            return _spaced(domain, rule, step=rule.size)
+        case spec.Round():
+            return _spaced(domain, rule, grid=rule.size)
+        case spec.Wait():
+            return _spaced(_boxed(domain, 0.0, rule.at_most), rule, step=1)
         case spec.Bounds():
             return _bounded(domain, rule)
         case spec.Allowed():
-            values = encoded(feature, rule.values, rule)
-            both = values if domain.values is None else np.intersect1d(values, domain.values)
-            return replace(domain, values=both)
+            return listed(domain, encoded(feature, rule.values, rule))
         case spec.Transitions():
             return replace(domain, moves=_common_moves(domain, rule))
     return domain
+
+
+def listed(domain: Domain, values: Floats) -> Domain:
+    """`domain` with no destination but `values`, which are sorted."""
+    both = values if domain.values is None else np.intersect1d(values, domain.values)
+    return replace(domain, values=both)
 
 
 def encoded(feature: Feature, labels: Sequence[object], rule: Rule) -> Floats:
@@ -113,11 +125,20 @@ def _bounded(domain: Domain, rule: spec.Bounds) -> Domain:
     return replace(domain, low=low, high=high)
 
 
-def _common_multiple(step: float, size: float) -> float:
-    if not step:
-        return float(size)
-    a, b = Fraction(repr(step)), Fraction(repr(size))
-    return math.lcm(a.numerator, b.numerator) / math.gcd(a.denominator, b.denominator)
+def _spaced(domain: Domain, rule: Rule, step: float = 0.0, grid: float = 0.0) -> Domain:
+    step, grid = _common_multiple(domain.step, step), _common_multiple(domain.grid, grid)
+    if step and grid:
+        ratio = as_written(step) / as_written(grid)
+        if min(ratio.numerator, ratio.denominator) > 1 and ratio.numerator > _MOST_GRID_PARTS:
+            raise SpecError(
+                f"{rule!r}: steps of {step!r} hardly ever meet the multiples of {grid!r}. Drop "
+                "Step or Round, or make one size a multiple of the other."
+            )
+    return replace(domain, step=step, grid=grid)
+
+
+def _common_multiple(a: float, b: float) -> float:
+    return float(least_multiple(as_written(a), as_written(b)) if a and b else a or b)
 
 
 def _common_moves(domain: Domain, rule: spec.Transitions) -> dict[float, Floats]:

@@ -11,6 +11,7 @@ from recopt.space.features import Feature, Kind
 from recopt.space.joint import GuardedRow, Limit, LinearRow, Links, RowTerm
 from recopt.space.numbers import Floats
 from recopt.space.schema import Schema
+from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.expressions import Comparison, Expression, If, Term, as_expression
 from recopt.spec.rules import Link, MaxChanges
@@ -18,32 +19,63 @@ from recopt.spec.rules import Link, MaxChanges
 
 def compile_links(schema: Schema, rules: Sequence[Rule], immutable: set[int]) -> Links:
     sources: dict[int, list[tuple[int, float]]] = {}
+    source_tables: dict[int, list[Floats | None]] = {}
+    follower_tables: dict[int, Floats] = {}
+    first: dict[int, Link] = {}
     for rule in (rule for rule in rules if isinstance(rule, Link)):
         source, follower = (schema.position(name, rule) for name in rule.names)
-        for end in (schema.features[source], schema.features[follower]):
-            if not end.is_numeric:
-                raise SpecError(f"{rule!r} needs numbers, but {end.name!r} is {end.kind}.")
+        source_table, follower_table = (_link_table(schema, name, rule) for name in rule.names)
+        if first.setdefault(follower, rule).follower != rule.follower:
+            raise SpecError(
+                f"{first[follower]!r} and {rule!r} both move the group "
+                f"{schema.features[follower].name!r}. Let only one of its columns follow."
+            )
         if follower in immutable:
             raise SpecError(
                 f"{rule!r} would move {rule.follower!r}, which is immutable. "
                 f"State Indirect({rule.follower!r}) instead."
             )
         sources.setdefault(follower, []).append((source, float(rule.rate)))
+        source_tables.setdefault(follower, []).append(source_table)
+        if follower_table is not None:
+            follower_tables[follower] = follower_table
     graph = {follower: [source for source, _ in pairs] for follower, pairs in sources.items()}
     try:
         order = list(TopologicalSorter(graph).static_order())
     except CycleError as error:
         cycle = " -> ".join(repr(schema.features[i].name) for i in error.args[1])
         raise SpecError(f"The links form a cycle: {cycle}. Drop one of them.") from None
-    return Links(schema, {i: tuple(sources[i]) for i in order if i in sources})
+    ordered = {i: tuple(sources[i]) for i in order if i in sources}
+    return Links(schema, ordered, {i: tuple(source_tables[i]) for i in ordered}, follower_tables)
 
 
-def compile_limits(schema: Schema, rules: Sequence[Rule]) -> tuple[Limit, ...]:
+def _link_table(schema: Schema, name: Name, rule: Link) -> Floats | None:
+    """The 0/1 value at each level, if this end of a link is a column of a group."""
+    feature = schema.features[schema.position(name, rule)]
+    if feature.formula:
+        raise SpecError(
+            f"{rule!r} ties {name!r}, which is Derived. Link its operands instead, or make the "
+            "follower Derived too."
+        )
+    if feature.encoding != "plain" and name in feature.columns:
+        return feature.patterns[:, feature.columns.index(name)]
+    if not feature.is_ordered:
+        remedy = f"Name one of its columns, such as {feature.columns[0]!r}."
+        if feature.encoding == "plain":
+            remedy = f"Give it an order with Ordinal({name!r}, levels), or use If or Together."
+        raise SpecError(f"{rule!r} needs numbers, but {name!r} is categorical. {remedy}")
+    return None
+
+
+def compile_limits(
+    schema: Schema, rules: Sequence[Rule], bundles: tuple[tuple[int, ...], ...]
+) -> tuple[Limit, ...]:
     limits = []
     for rule in (rule for rule in rules if isinstance(rule, MaxChanges)):
         among = np.full(len(schema), rule.among is None)
         among[[schema.position(name, rule) for name in rule.names]] = True
-        limits.append(Limit(rule, among, rule.k))
+        among[list(schema.derived)] = False
+        limits.append(Limit(rule, among, rule.k, bundles))
     return tuple(limits)
 
 

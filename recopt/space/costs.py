@@ -14,6 +14,7 @@ from recopt.space.numbers import Floats
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
 from recopt.spec import costs as spec
+from recopt.spec.arguments import Name
 
 Combine = Literal["sum", "max", "root"]
 
@@ -85,7 +86,10 @@ def compile_cost(
     for factor, part in cost.parts:
         weights = np.full(len(schema), float(factor))
         for name, weight in part.weights.items():
-            weights[schema.position(name, part)] = factor * weight
+            weights[_charged(schema, name, part) if weight else schema.position(name, part)] = (
+                factor * weight
+            )
+        weights[list(schema.derived)] = 0.0
         term = _term(part, weights, schema, seen, rows)
         if term.combine == "sum":
             _add_curves(summed, term.curves)
@@ -97,6 +101,13 @@ def compile_cost(
     for term in terms:
         _add_curves(floors, term.curves | _mixing_floors(term.mixing))
     return CompiledCost(tuple(terms), tuple(floors.get(i, Slopes()) for i in range(len(schema))))
+
+
+def _charged(schema: Schema, name: Name, part: spec.WeightedCost) -> int:
+    i = schema.position(name, part)
+    if i in schema.derived:
+        raise SpecError(f"{part!r}: {name!r} is Derived and has no cost. Charge its operands.")
+    return i
 
 
 def _add_curves(total: dict[int, Curve], more: dict[int, Curve]) -> None:
@@ -152,7 +163,7 @@ def _shift(
 def _hinge(
     part: spec.Hinge, weights: Floats, schema: Schema, seen: Sequence[Distribution]
 ) -> CostTerm:
-    i = schema.position(part.name, part)
+    i = _charged(schema, part.name, part)
     if not schema.features[i].is_ordered:
         raise SpecError(f"{part!r} needs an order, but {part.name!r} is categorical. Use Ordinal.")
     slope = weights[i] * part.weight / seen[i].scale("range")
@@ -162,7 +173,7 @@ def _hinge(
 def _whitening(schema: Schema, rows: Floats) -> Floats:
     """A matrix W with |W change|^2 = change' inverse(covariance) change over numeric features."""
     numeric = [i for i, feature in enumerate(schema.features) if feature.is_numeric]
-    numeric = [i for i in numeric if not schema.features[i].is_ignored]
+    numeric = [i for i in numeric if not schema.features[i].is_ignored and i not in schema.derived]
     whitening = np.zeros((len(numeric), len(schema)))
     if not numeric:
         return whitening

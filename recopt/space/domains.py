@@ -3,12 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Bools, Floats, step_tolerance, tidy
+from recopt.space.numbers import (
+    Bools,
+    Floats,
+    as_written,
+    common_unit,
+    is_multiple,
+    least_multiple,
+    multiples,
+    step_tolerance,
+    tidy,
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,8 @@ class Domain:
         Where a changed value may land; with `widens`, also anywhere between there and `old`.
     values, moves
         If given, the only destinations, and the destinations from each old value.
+    grid
+        If not 0, a changed value is a multiple of it.
     """
 
     feature: Feature
@@ -36,6 +49,7 @@ class Domain:
     step: float = 0.0
     values: Floats | None = None
     moves: Mapping[float, Floats] | None = field(default=None, repr=False)
+    grid: float = 0.0
 
     @property
     def single(self) -> bool:
@@ -53,6 +67,8 @@ class Domain:
     @property
     def spacing(self) -> float:
         """The distance between neighbouring destinations off a list; 0 on a continuum."""
+        if self.grid:
+            return float(self._period)
         if self.feature.kind is Kind.REAL:
             return self.step
         return float(Fraction(self.step).limit_denominator(10**6).numerator or 1)
@@ -60,6 +76,19 @@ class Domain:
     @property
     def is_discrete(self) -> bool:
         return self.is_listed or self.spacing > 0
+
+    def is_stuck(self, old: Any) -> Bools:
+        """Which values never move. A derived one that is missing may come to be computed."""
+        stuck = self.feature.is_stuck(old)
+        return stuck & ~np.isnan(old) if self.feature.formula else stuck
+
+    def stride(self, old: float) -> float:
+        """What each change from `old` is a multiple of; 0 if nothing."""
+        if self.grid and not self.step:
+            return common_unit([self.spacing, old])
+        if self.grid and not is_multiple(old, self._unit):
+            return self.step
+        return self.spacing if self.step or old % 1 == 0 else 0.0
 
     def landing(self) -> "Domain":
         """The same destinations without the limits on the own action: a follower's values."""
@@ -109,6 +138,9 @@ class Domain:
             start, end = self._span(np.float64(old))
             first = float(self.ceil(old, max(low, start)))
             last = float(self.floor(old, min(high, end)))
+            if first <= last:  # either may be the old value, which may be off the grid
+                first = float(self._snap(np.float64(old), first, 1.0))
+                last = float(self._snap(np.float64(old), last, -1.0))
             steps = np.rint((last - first) / (self.spacing or 1)) if first <= last else -1
             guesses = self.project(old, first + self.spacing * np.arange(steps + 1))
         values = np.unique(np.append(guesses, old))
@@ -118,14 +150,24 @@ class Domain:
         steps = np.rint((new - old) / self.step)
         return np.abs(new - old - steps * self.step) <= step_tolerance(self.step, old, new)
 
+    @cached_property
+    def _unit(self) -> Fraction:
+        """What a changed value is a multiple of, under a `grid`."""
+        size = as_written(self.grid)
+        return size if self.feature.kind is Kind.REAL else Fraction(size.numerator)
+
+    @cached_property
+    def _period(self) -> Fraction:
+        return least_multiple(self._unit, as_written(self.step)) if self.step else self._unit
+
     def _span(self, old: Any) -> tuple[Any, Any]:
         """The interval in which a changed value lands. It may be empty."""
         low, high = self.low, self.high
         if self.widens:
             low, high = np.minimum(low, old), np.maximum(high, old)
         return (
-            np.maximum(low, action_limit(old, self.action_low)),
-            np.minimum(high, action_limit(old, self.action_high)),
+            np.fmax(low, action_limit(old, self.action_low)),
+            np.fmin(high, action_limit(old, self.action_high)),
         )
 
     def _next(self, old: Floats, value: Floats, sign: float) -> Floats:
@@ -141,12 +183,14 @@ class Domain:
                     past = self._snap(old, np.nextafter(code, sign * np.inf), sign)
                     moved = np.where(moved == code, past, moved)
                 moved = np.where((low <= moved) & (moved <= high), moved, sign * np.inf)
-            moved = np.where(self.feature.is_stuck(old) | (not self.acts), sign * np.inf, moved)
+            moved = np.where(self.is_stuck(old) | (not self.acts), sign * np.inf, moved)
             stays = (sign * old >= sign * value) & (sign * old <= sign * moved)
         return np.where(stays, old, moved)
 
     def _snap(self, old: Floats, value: Any, sign: float) -> Floats:
         """`value` rounded onto the feature's grid, up or down."""
+        if self.grid:
+            return self._snap_to_grid(old, value, sign)
         if self.step:
             return self._snap_to_step(old, value, sign)
         if self.feature.kind is not Kind.REAL:
@@ -167,6 +211,22 @@ class Domain:
         nearest = np.where(steps == 0, origin, nearest)
         further = np.where(steps + sign == 0, origin, further)
         return np.where(sign * nearest < sign * value, further, nearest)
+
+    def _snap_to_grid(self, old: Floats, value: Any, sign: float) -> Floats:
+        origin, period = self._grid_origin(old), float(self._period / self._unit)
+        count = origin + np.rint((value / float(self._unit) - origin) / period) * period
+        nearest, further = (multiples(k, self._unit) for k in (count, count + sign * period))
+        return np.where(sign * nearest < sign * value, further, nearest)
+
+    def _grid_origin(self, old: Floats) -> Any:
+        """How many units make a value that steps lead to from `old`; NaN if none is on the grid."""
+        if not self.step:
+            return 0.0
+        ratio = as_written(self.step) / self._unit  # a step is `numerator` parts of a unit
+        parts = np.rint(old / float(self._unit / ratio.denominator)) % ratio.numerator
+        origin = parts * pow(ratio.denominator, -1, ratio.numerator) % ratio.numerator
+        origin = origin + np.rint(old / float(self._period)) * ratio.numerator
+        return np.where(self.on_step(old, multiples(origin, self._unit)), origin, np.nan)
 
     def _whole_origin(self, old: Floats) -> Floats:
         """A whole number that steps lead to from `old`, which may be a fraction; else NaN."""
@@ -189,6 +249,8 @@ class Domain:
         keep = (low <= values) & (values <= high) & ~self.feature.is_stuck(values)
         if self.feature.kind is Kind.INTEGER:
             keep &= values % 1 == 0
+        if self.grid:
+            keep &= is_multiple(values, self._unit)
         return values[keep & self.on_step(old, values) if self.step else keep]
 
     def _next_listed(self, old: Floats, value: Floats, sign: float) -> Floats:

@@ -12,6 +12,7 @@ from recopt.errors import SpecError
 from recopt.space.dtypes import is_object, numpy_type
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import Name, checked_number, suggestion
+from recopt.spec.rules import Derived
 
 NO_COLUMN_SET = "none"
 
@@ -31,7 +32,8 @@ class Feature:
     or a rule; later ones were met in a query, and nobody may move to them. `scale` is the size of
     an ordinary change, which tolerances follow. `gap` names how a column of objects writes a
     missing value. An ignored column is one that neither the model nor a rule reads: it never moves,
-    may hold anything, and may be left out of a query.
+    may hold anything, and may be left out of a query. A feature with a `formula` is derived, and
+    may have no column.
     """
 
     name: Name
@@ -45,6 +47,7 @@ class Feature:
     scale: float = 1.0
     gap: str = "NaN"
     is_ignored: bool = False
+    formula: Derived | None = None
 
     @property
     def is_numeric(self) -> bool:

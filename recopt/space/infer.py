@@ -14,17 +14,29 @@ from recopt.space.features import NO_COLUMN_SET, Feature, Kind
 from recopt.space.numbers import Floats, both_precisions
 from recopt.space.schema import Schema, read_numbers
 from recopt.spec import features as declared
+from recopt.spec import rules as spec
 from recopt.spec.arguments import Name, plain, suggestion
 from recopt.spec.base import Rule
 from recopt.spec.conditions import Ensure
 from recopt.spec.expressions import Comparison, If
-from recopt.spec.rules import Allowed, Bounds, Immutable, Indirect, Link, Step, Transitions
 
 MOST_FEATURES = 10_000
 MOST_LEVELS = 100_000
 
 # These lead to values that a float32 may not hold.
-_NEED_DOUBLES = (Step, Allowed, Transitions, Link, Comparison, If, Ensure)
+_NEED_DOUBLES = (
+    spec.Step,
+    spec.Round,
+    spec.Allowed,
+    spec.Transitions,
+    spec.Link,
+    spec.Wait,
+    spec.Together,
+    spec.Derived,
+    Comparison,
+    If,
+    Ensure,
+)
 
 _STATED_KINDS = {
     declared.Integer: Kind.INTEGER,
@@ -44,20 +56,60 @@ def infer_schema(
         raise DataError(f"`data` has {data.shape[1]:,} columns; the limit is {MOST_FEATURES:,}.")
     group_of = _groups(data, rules)
     about = _rules_by_feature(data, rules, group_of)
+    formulas = _formulas(rules, group_of)
     features = []
     for column in data.columns:
         group = group_of.get(column)
         if (
             group is None
             and column in unused
-            and all(isinstance(r, Immutable) for r in about[column])
+            and all(isinstance(r, spec.Immutable) for r in about[column])
         ):
             features.append(_ignored_feature(data[column]))
+        elif column in formulas:
+            features.append(_derived_column(data[column], about[column], formulas[column]))
         elif group is None:
             features.append(_plain_feature(data[column], about[column]))
         elif column == group.columns[0]:
             features.append(_group_feature(data, group, about[group.name]))
+    computed = [
+        Feature(name, Kind.REAL, (), (np.dtype(np.float64),), formula=rule)
+        for name, rule in formulas.items()
+        if name not in about
+    ]
+    if computed:
+        rows = Schema((*features, *computed), tuple(data.columns)).read(data)[0]
+        for feature, values in zip(computed, rows.T[len(features) :], strict=True):
+            features.append(replace(feature, scale=_spread(values[~np.isnan(values)])))
     return Schema(tuple(features), tuple(data.columns))
+
+
+def _formulas(
+    rules: Sequence[Rule], group_of: dict[Name, declared.ColumnGroup]
+) -> dict[Name, spec.Derived]:
+    formulas: dict[Name, spec.Derived] = {}
+    groups = group_of | {group.name: group for group in group_of.values()}
+    for rule in (rule for rule in rules if isinstance(rule, spec.Derived)):
+        if formulas.setdefault(rule.name, rule) != rule:
+            raise SpecError(f"{formulas[rule.name]!r} and {rule!r} give two formulas. Drop one.")
+        if rule.name in groups:
+            raise SpecError(f"{rule!r} names a part of {groups[rule.name]!r}. Drop one of them.")
+    for stated in (rule for rule in rules if _STATED_KINDS.get(type(rule), Kind.REAL) != Kind.REAL):
+        for name in (name for name in stated.names if name in formulas):
+            raise SpecError(
+                f"{stated!r} conflicts with {formulas[name]!r}, whose value may be any number. "
+                f"State no kind for {name!r}."
+            )
+    return formulas
+
+
+def _derived_column(column: pd.Series, rules: list[Rule], formula: spec.Derived) -> Feature:
+    if not _plain_feature(column, rules).is_numeric:
+        raise SpecError(
+            f"{formula!r} gives a number, but the column {column.name!r} holds levels. Convert the "
+            "column to numbers, or choose another name."
+        )
+    return replace(_plain_feature(column, [*rules, declared.Real(column.name)]), formula=formula)
 
 
 def _groups(data: pd.DataFrame, rules: Sequence[Rule]) -> dict[Name, declared.ColumnGroup]:
@@ -186,7 +238,7 @@ def numeric_dtype(feature: Feature, rules: list[Rule]) -> Any:
         return feature.dtypes[0]
     if storage.kind not in "iu" or feature.kind is Kind.REAL:
         return np.dtype(np.float64)
-    leaves_range = any(isinstance(rule, Bounds | Indirect) for rule in rules)
+    leaves_range = any(isinstance(rule, spec.Bounds | spec.Indirect) for rule in rules)
     return np.dtype(np.int64) if leaves_range and storage != np.int64 else feature.dtypes[0]
 
 

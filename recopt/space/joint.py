@@ -1,36 +1,48 @@
 """The primitives that tie features together: links, guarded linear rows, cardinality limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from recopt.space.features import Kind
-from recopt.space.numbers import Bools, Floats, are_whole, tidy, tolerance
+from recopt.space.numbers import Bools, Floats, Ints, are_whole, tidy, tolerance
 from recopt.space.schema import Schema
 from recopt.spec.base import Rule
 
 
 @dataclass(frozen=True)
 class Links:
-    """A sparse link matrix: for each follower, sources first, its (source, rate) pairs."""
+    """A sparse link matrix: for each follower, sources first, its (source, rate) pairs.
+
+    An ordinal counts by rank. An end that is one column of a group has that column's 0 or 1 at
+    each level: a source in `source_tables`, which runs parallel to `sources` and has None for
+    other ends, and a follower in `follower_tables`.
+    """
 
     schema: Schema
     sources: dict[int, tuple[tuple[int, float], ...]]
+    source_tables: dict[int, tuple[Floats | None, ...]] = field(default_factory=dict)
+    follower_tables: dict[int, Floats] = field(default_factory=dict)
 
     @cached_property
     def features(self) -> frozenset[int]:
         leaders = (source for pairs in self.sources.values() for source, _ in pairs)
         return frozenset((*self.sources, *leaders))
 
+    def into(self, follower: int) -> list[tuple[int, float, Floats | None]]:
+        """The source, the rate and the source's table of each link to a follower."""
+        pairs = zip(self.sources[follower], self.source_tables[follower], strict=True)
+        return [(source, rate, table) for (source, rate), table in pairs]
+
     def push(self, follower: int, old: Floats, new: Floats) -> tuple[Floats, Floats]:
         """What the links add to a follower, and the largest term in that sum."""
         total = largest = np.zeros(new.shape[:-1])
-        for source, rate in self.sources[follower]:
-            total = total + rate * np.nan_to_num(new[..., source] - old[..., source])
-            size = abs(rate) * np.fmax(np.abs(new[..., source]), np.abs(old[..., source]))
-            largest = np.fmax(largest, size)
+        for source, rate, table in self.into(follower):
+            start, end = amounts(old[..., source], table), amounts(new[..., source], table)
+            total = total + rate * np.nan_to_num(end - start)
+            largest = np.fmax(largest, abs(rate) * np.fmax(np.abs(end), np.abs(start)))
         stuck = self.schema.features[follower].is_stuck(old[..., follower])
         return np.where(stuck, 0.0, total), largest
 
@@ -45,24 +57,51 @@ class Links:
         return np.where(are_whole(*rates, *(old[..., i] for i in tied)), 0.0, slack)
 
     def own_actions(self, old: Floats, new: Floats) -> Floats:
-        """Each feature's change less what links added; exactly 0 where they explain it all."""
+        """Each feature's change less what links added; exactly 0 where they explain it all.
+
+        A derived feature has none. A group whose column follows has that column's, or else, if
+        the column is unchanged, its change of level.
+        """
         own = np.nan_to_num(new - old)
+        own[..., list(self.schema.derived)] = 0.0
         for follower in self.sources:
-            pushed = self.push(follower, old, new)[0]
-            rest = own[..., follower] - pushed
+            pushed, table = self.push(follower, old, new)[0], self.follower_tables.get(follower)
+            start, end = amounts(old[..., follower], table), amounts(new[..., follower], table)
+            change = np.nan_to_num(end - start)
             noise = self.tolerance(follower, old, new) * (pushed != 0)
-            own[..., follower] = np.where(np.abs(rest) <= noise, 0.0, rest)
+            explained = np.where(change == 0, own[..., follower], 0.0)
+            own[..., follower] = np.where(
+                np.abs(change - pushed) <= noise, explained, change - pushed
+            )
         return own
 
     def follow(self, old: Floats, new: Floats, own: Floats) -> Floats:
-        """`new`, with each follower at its old value plus its own action plus its links."""
+        """`new` with its followers in place. `Space.follow` sees to derived features too."""
         new = new.copy()
         for follower in self.sources:
-            pushed, largest = self.push(follower, old, new)
-            start, change = old[..., follower], own[..., follower] + pushed
-            moved = tidy(start + change, np.fmax(largest, np.abs(start)))
-            new[..., follower] = np.where(change == 0, start, moved)
+            new[..., follower] = self.landing(follower, old, new, own[..., follower])
         return new
+
+    def landing(self, follower: int, old: Floats, new: Floats, own: Any) -> Floats:
+        """A follower's old value plus its own action plus its links; the nearest level there is.
+
+        If a column of a group follows, the group keeps its level in `new` where it has an own
+        action, or where that level gives the column the value that it is pushed to.
+        """
+        (pushed, largest), start = self.push(follower, old, new), old[..., follower]
+        if (table := self.follower_tables.get(follower)) is not None:
+            chosen, target = new[..., follower], np.rint(amounts(start, table) + pushed)
+            distance = np.abs(np.arange(len(table)) - np.expand_dims(start, -1))
+            fits = table == np.expand_dims(target, -1)
+            nearest = np.where(fits, distance, np.inf).argmin(axis=-1)
+            is_pushed = fits.any(axis=-1) & (target != amounts(start, table))
+            is_kept = (own != 0) | (is_pushed & (amounts(chosen, table) == target))
+            return np.where(is_kept, chosen, np.where(is_pushed, nearest, start))
+        feature, change = self.schema.features[follower], own + pushed
+        moved = tidy(start + change, np.fmax(largest, np.abs(start)))
+        if not feature.is_numeric:
+            moved = np.clip(np.rint(moved), 0, feature.known - 1)
+        return np.where(change == 0, start, moved)
 
 
 @dataclass(frozen=True)
@@ -176,11 +215,30 @@ class GuardedRow:
 
 @dataclass(frozen=True)
 class Limit:
-    """At most `most` of the features in the mask `among` have an own action."""
+    """At most `most` of the features in the mask `among` have an own action.
+
+    The features of each of `bundles` count once between them.
+    """
 
     rule: Rule
     among: Bools
     most: int
+    bundles: tuple[tuple[int, ...], ...] = ()
+
+    def count(self, own: Floats) -> Ints:
+        acts = (own != 0) & self.among
+        count = np.count_nonzero(acts, axis=-1)
+        for members in self.bundles:
+            count = count - np.maximum(np.count_nonzero(acts[..., list(members)], axis=-1) - 1, 0)
+        return count
 
     def holds(self, own: Floats) -> Bools:
-        return np.count_nonzero(own[..., self.among], axis=-1) <= self.most
+        return self.count(own) <= self.most
+
+
+def amounts(values: Floats, table: Floats | None) -> Floats:
+    """What an end of a link counts as: its values, or `table` at its levels."""
+    if table is None:
+        return values
+    levels = np.rint(np.clip(np.nan_to_num(values), 0, len(table) - 1)).astype(np.int64)
+    return np.where(np.isnan(values), np.nan, table[levels])

@@ -98,6 +98,25 @@ def common_unit(numbers: Iterable[float]) -> float:
     return math.gcd(*numerators) / math.lcm(*denominators)
 
 
+def as_written(number: float) -> Fraction:
+    """The fraction that a person means by a number: 1/10 for 0.1, and 1/3 for 1 / 3."""
+    simple = Fraction(number).limit_denominator(10**6)
+    return simple if float(simple) == number else Fraction(repr(number))
+
+
+def least_multiple(a: Fraction, b: Fraction) -> Fraction:
+    return Fraction(math.lcm(a.numerator, b.numerator), math.gcd(a.denominator, b.denominator))
+
+
+def multiples(counts: Any, size: Fraction) -> Floats:
+    """`counts` times `size`, rounded once: 17 times 1/20 is 0.85."""
+    return counts * float(size.numerator) / float(size.denominator) + 0.0
+
+
+def is_multiple(values: Any, size: Fraction) -> Bools:
+    return multiples(np.rint(values / float(size)), size) == values
+
+
 def _flip_negatives(bits: Ints) -> Ints:
     """Map the bit patterns of doubles to integers in the same order, and back."""
     return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)

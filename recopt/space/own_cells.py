@@ -27,7 +27,7 @@ class OwnCells:
         for feature in self._schema.features if self._has_single and moving.any() else ():
             # The precision of one row must not hang on which values the other rows moved to.
             name, dtype = feature.name, feature.dtypes[0]
-            is_amount = feature.is_numeric and not feature.is_ignored
+            is_amount = feature.is_numeric and feature.columns and not feature.is_ignored
             if is_amount and is_narrow(columns[name].dtype) and not is_narrow(dtype):
                 columns[name] = _cast(columns[name], dtype)
         for i in np.flatnonzero(moving).tolist():
@@ -49,7 +49,7 @@ def as_handed(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
     """
     given = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
     has_single, cast = any_single(given[name] for name in schema.required), {}
-    for feature in (feature for feature in schema.features if not feature.is_ignored):
+    for feature in (each for each in schema.features if each.columns and not each.is_ignored):
         for name, dtype in zip(feature.columns, feature.dtypes, strict=True):
             sets_precision = has_single and is_narrow(given[name]) and not is_narrow(dtype)
             if not (_is_same(given[name], dtype) or (feature.is_numeric and sets_precision)):

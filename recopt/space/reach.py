@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recopt.space.features import Kind
-from recopt.space.joint import GuardedRow, RowTerm
+from recopt.space.joint import GuardedRow, RowTerm, amounts
 from recopt.space.numbers import ROUNDING, RULE_TOLERANCE, Bools, Floats
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ _PROPAGATION_ROUNDS = 3
 def reach(space: "Space", old: Floats, ceiling: Any = np.inf) -> tuple[Floats, Floats]:
     """Low and high ends, rows by features, that no allowed action within `ceiling` passes.
 
-    Under per-feature rules both ends are themselves allowed values. Missing values give NaN.
+    Under per-feature rules both ends are themselves allowed values. What stays missing gives NaN.
     """
     low, high = old.copy(), old.copy()
     ceiling = np.broadcast_to(np.asarray(ceiling, dtype=np.float64), len(old))
@@ -30,7 +30,9 @@ def reach(space: "Space", old: Floats, ceiling: Any = np.inf) -> tuple[Floats, F
             highest = floor.reach(start, ceiling, np.where(np.isnan(start), start, highest))
         low[:, i], high[:, i] = _snapped(space, i, start, lowest, highest)
     for _ in range(_PROPAGATION_ROUNDS if space.is_coupled else 0):
+        _propagate_waits(space, old, low, high)
         _propagate_links(space, old, low, high)
+        _propagate_formulas(space, old, low, high)
         for guarded in space.rows:
             if guarded.guard is None:
                 _propagate_row(space, guarded, old, low, high)
@@ -42,9 +44,9 @@ def own_reach(
 ) -> tuple[float, float]:
     """The least and the most own action of a follower, in one row whose reach is given."""
     least, most = low[i] - old[i], high[i] - old[i]
-    for source, rate in space.links.sources[i]:
+    for source, rate, table in space.links.into(i):
         if low[source] < high[source]:
-            pushed = _scaled(rate, low[source] - old[source], high[source] - old[source])
+            pushed = _scaled(rate, *_change(source, table, old, low, high))
             least, most = least - pushed[1], most - pushed[0]
     domain = space.domains[i]
     return float(max(least, domain.action_low)), float(min(most, domain.action_high))
@@ -54,7 +56,7 @@ def reachable_levels(space: "Space", i: int, old: Floats, ceiling: Any = np.inf)
     """Rows by levels: where an ordinal or a category may be under its own rules and `ceiling`."""
     levels = np.arange(len(space.schema.features[i].levels), dtype=np.float64)
     start = old[:, i, None]
-    allowed = space.domains[i].ceil(start, levels) == levels
+    allowed = space.value_domains[i].ceil(start, levels) == levels
     return allowed & (space.cost.floors[i](start, levels) <= np.reshape(ceiling, (-1, 1)))
 
 
@@ -68,7 +70,7 @@ def _narrow(space: "Space", i: int, old: Floats, low: Floats, high: Floats, *end
     """Intersect feature i's interval with one computed in floating point."""
     lowest, highest = ends
     feature = space.schema.features[i]
-    discrete = space.value_domains[i].is_discrete or i in space.links.sources
+    discrete = space.value_domains[i].is_discrete or i in space.links.sources or i in space.derived
     share: Any = RULE_TOLERANCE * (1.0 if discrete else 1e-6)
     share = np.where((lowest == old[:, i]) & (highest == old[:, i]), 0.0, share)
 
@@ -79,7 +81,8 @@ def _narrow(space: "Space", i: int, old: Floats, low: Floats, high: Floats, *end
 
     lowest = np.fmax(low[:, i], lowest - noise(lowest))
     highest = np.fmin(high[:, i], highest + noise(highest))
-    low[:, i], high[:, i] = _snapped(space, i, old[:, i], lowest, highest)
+    at = ~np.isnan(old[:, i])  # a derived feature that is missing has ends from its formula
+    low[at, i], high[at, i] = _snapped(space, i, old[at, i], lowest[at], highest[at])
 
 
 def _scaled(factor: float, low: Floats, high: Floats) -> tuple[Floats, Floats]:
@@ -88,27 +91,60 @@ def _scaled(factor: float, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     return (factor * low, factor * high) if factor > 0 else (factor * high, factor * low)
 
 
-def _propagate_links(space: "Space", old: Floats, low: Floats, high: Floats) -> None:
-    def change(i: int) -> tuple[Floats, Floats]:
-        stuck = np.isnan(old[:, i])
-        return np.where(stuck, 0, low[:, i] - old[:, i]), np.where(stuck, 0, high[:, i] - old[:, i])
+def _change(
+    i: int, table: Floats | None, old: Floats, low: Floats, high: Floats
+) -> tuple[Floats, Floats]:
+    """The least and the most that an end of a link changes by."""
+    start, least, most = amounts(old[..., i], table), low[..., i], high[..., i]
+    if table is not None:
+        levels = np.arange(len(table))
+        inside = (least[..., None] <= levels) & (levels <= most[..., None])
+        least, most = np.where(inside, table, 1).min(axis=-1), (inside * table).max(axis=-1)
+    return np.where(np.isnan(start), 0, least - start), np.where(np.isnan(start), 0, most - start)
 
-    for follower, pairs in space.links.sources.items():
+
+def _propagate_links(space: "Space", old: Floats, low: Floats, high: Floats) -> None:
+    for follower in space.links.sources:
         domain, start = space.domains[follower], old[:, follower]
-        parts = [_scaled(rate, *change(source)) for source, rate in pairs]
+        links, column = space.links.into(follower), space.links.follower_tables.get(follower)
+        parts = [_scaled(rate, *_change(i, table, old, low, high)) for i, rate, table in links]
         parts.append((np.full(len(old), domain.action_low), np.full(len(old), domain.action_high)))
         least, most = (sum(part[end] for part in parts) for end in (0, 1))
+        if column is not None:  # a column that changes may take its group to any level
+            rests = (least == 0) & (most == 0)
+            least, most = np.where(rests, 0.0, -np.inf), np.where(rests, 0.0, np.inf)
         _narrow(space, follower, old, low, high, start + least, start + most)
-        free = ~domain.feature.is_stuck(start)
-        for k, (source, rate) in enumerate(pairs):
+        free, change = ~domain.feature.is_stuck(start), _change(follower, column, old, low, high)
+        for k, (source, rate, table) in enumerate(links):
             others = parts[:k] + parts[k + 1 :]
-            least = np.where(free, change(follower)[0] - sum(p[1] for p in others), -np.inf)
-            most = np.where(free, change(follower)[1] - sum(p[0] for p in others), np.inf)
-            if rate != 0:
+            least = np.where(free, change[0] - sum(p[1] for p in others), -np.inf)
+            most = np.where(free, change[1] - sum(p[0] for p in others), np.inf)
+            if rate != 0 and table is None:
                 least, most = _scaled(1 / rate, least, most)
                 _narrow(
                     space, source, old, low, high, old[:, source] + least, old[:, source] + most
                 )
+
+
+def _propagate_waits(space: "Space", old: Floats, low: Floats, high: Floats) -> None:
+    """No feature waits for longer than any other can."""
+    for wait in space.waits:
+        stuck = {i: space.schema.features[i].is_stuck(old[:, i]) for i in wait.features}
+        lengths = [np.where(stuck[i], wait.at_most, high[:, i] - old[:, i]) for i in wait.features]
+        for i in wait.features:
+            _narrow(
+                space, i, old, low, high, old[:, i], old[:, i] + np.rint(np.min(lengths, axis=0))
+            )
+
+
+def _propagate_formulas(space: "Space", old: Floats, low: Floats, high: Floats) -> None:
+    for i, derivation in space.derived.items():
+        domain, start = space.value_domains[i], old[:, i]
+        least, most = derivation.enclosure(old, low, high)
+        least, most = domain.ceil(start, least), domain.floor(start, most)
+        is_known = least <= most
+        low[:, i] = np.where(is_known, np.fmax(least, low[:, i]), start)
+        high[:, i] = np.where(is_known, np.fmin(most, high[:, i]), start)
 
 
 def _propagate_row(
@@ -127,7 +163,7 @@ def _propagate_row(
             if slope == 0 or any(term.table is not None for term in own_terms):
                 continue
             room = allowance - sign * at_rest - sum(g for j, g in gains.items() if j != i)
-            room = room + slack * space.value_domains[i].is_discrete
+            room = room + slack * (space.value_domains[i].is_discrete or i in space.derived)
             end = old[:, i] + np.where(np.isinf(allowance), np.inf, room) / slope
             _narrow(space, i, old, low, high, *((-np.inf, end) if slope > 0 else (end, np.inf)))
 

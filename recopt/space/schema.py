@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, SpecError
+from recopt.space.derived import Derivation, derivations
 from recopt.space.dtypes import GAPS, holds, is_object, numpy_type, with_categories
 from recopt.space.features import NO_COLUMN_SET, Feature
 from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats
@@ -67,6 +68,11 @@ class Schema:
         """The columns that every query must have."""
         return tuple(c for c in self.columns if not self.features[self.positions[c]].is_ignored)
 
+    @cached_property
+    def derived(self) -> dict[int, Derivation]:
+        """The features that have a formula, each after its operands."""
+        return derivations(self.features, self.position)
+
     def own_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """`frame` without the columns that are no part of the problem."""
         present = set(frame.columns.tolist())
@@ -85,6 +91,8 @@ class Schema:
         rows = np.empty((len(frame), len(self)))
         faults = Faults(frame.index)
         for i, feature in enumerate(self.features):
+            if not feature.columns:
+                continue
             if feature.is_ignored:
                 rows[:, i] = _read_ignored(feature, frame)
             elif feature.encoding != "plain":
@@ -93,7 +101,15 @@ class Schema:
                 rows[:, i] = _read_amounts(frame[feature.name], faults)
             else:
                 rows[:, i] = _read_levels(feature, frame[feature.name], faults)
-        return rows, faults
+        return self.completed(rows), faults
+
+    def completed(self, rows: Floats) -> Floats:
+        """`rows`, in which the features without columns have been computed, in place."""
+        for i, derivation in self.derived.items():
+            if not self.features[i].columns:
+                values = derivation.computed(rows)
+                rows[..., i] = np.where(np.isfinite(values), values, np.nan)
+        return rows
 
     def encode(self, frame: pd.DataFrame, what: str = "X") -> Floats:
         rows, faults = self.read(frame, what)

@@ -12,6 +12,8 @@ import pandas as pd
 
 from recopt.errors import SpecError
 from recopt.space import compile_domains, compile_joint
+from recopt.space.agreement import require_agreement
+from recopt.space.bundles import Bundle, compile_together, compile_waits
 from recopt.space.checks import breaches
 from recopt.space.conditions import (
     Requirement,
@@ -19,11 +21,12 @@ from recopt.space.conditions import (
     require_meaningful,
     require_no_bare_condition,
 )
+from recopt.space.conflicts import require_clear_meaning
 from recopt.space.costs import compile_cost
 from recopt.space.domains import Domain
 from recopt.space.infer import infer_schema
 from recopt.space.joint import Limit
-from recopt.space.numbers import Bools, Floats, common_unit
+from recopt.space.numbers import Bools, Floats, Ints, common_unit
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
 from recopt.spec.arguments import Name
@@ -46,6 +49,10 @@ class Space:
         The rules that are held to a condition exactly. `allows` leaves `Ensure` to the gate.
     compared
         The policy's comparisons. Their features keep every digit, as those of a rule do.
+    derived
+        How each derived feature is computed, by position, operands first.
+    waits, together, bundles
+        The features that move as one action: by `Wait`, by `Together`, and both.
     cost
         The compiled cost, callable on encoded rows.
     """
@@ -72,7 +79,13 @@ class Space:
         self.requirements = compile_requirements(schema, rules)
         for comparison in compared:
             require_meaningful(schema, comparison)
-        self.limits = compile_joint.compile_limits(schema, rules)
+        require_clear_meaning(self.links, self.rules_about)
+        self.derived = schema.derived
+        self.waits = compile_waits(schema, rules)
+        self.together = compile_together(schema, rules, data)
+        self.bundles: tuple[Bundle, ...] = self.waits + self.together
+        members = tuple(bundle.features for bundle in self.bundles)
+        self.limits = compile_joint.compile_limits(schema, rules, members)
         self.defaults = tuple(
             map(compile_domains.default_domain, schema.features, seen, self.rules_about)
         )
@@ -95,6 +108,7 @@ class Space:
         if like is not None and like.schema == schema:
             return cls(like.schema, like.data, like.seen, rules, cost, compared)
         rows = schema.encode(data, "`data`")
+        require_agreement(schema, rows, data.index)
         seen = [Distribution(feature, rows[:, i]) for i, feature in enumerate(schema.features)]
         return cls(schema, rows, seen, rules, cost, compared)
 
@@ -109,8 +123,12 @@ class Space:
 
     @cached_property
     def coupled(self) -> frozenset[int]:
-        """The features that a link or a row ties to something else."""
-        return self.links.features.union(*(guarded.moving for guarded in self.rows))
+        """The features that a rule ties to something else."""
+        return self.links.features.union(
+            *(guarded.moving for guarded in self.rows),
+            *(bundle.features for bundle in self.bundles),
+            *((i, *derivation.operands) for i, derivation in self.derived.items()),
+        )
 
     @property
     def is_coupled(self) -> bool:
@@ -118,13 +136,24 @@ class Space:
 
     @cached_property
     def movable(self) -> Bools:
-        """Which features can change at all, by an action or through a link."""
-        return np.array([d.acts or i in self.links.sources for i, d in enumerate(self.domains)])
+        """Which features can change at all, by an action or by following."""
+        movable = np.array([d.acts or i in self.links.sources for i, d in enumerate(self.domains)])
+        for i, derivation in self.derived.items():
+            movable[i] = movable[list(derivation.operands)].any()
+        return movable
+
+    @cached_property
+    def leaders(self) -> Ints:
+        """For each feature, the first of those that it makes one action with; mostly itself."""
+        leaders = np.arange(len(self.schema))
+        for bundle in self.bundles:
+            leaders[list(bundle.features)] = bundle.features[0]
+        return leaders
 
     @cached_property
     def value_domains(self) -> tuple[Domain, ...]:
-        """Where each feature may land, by its own action or through links."""
-        followers = self.links.sources
+        """Where each feature may land, by its own action or by following."""
+        followers = {*self.links.sources, *self.derived}
         return tuple(d.landing() if i in followers else d for i, d in enumerate(self.domains))
 
     @cached_property
@@ -142,11 +171,15 @@ class Space:
             domain = domains[i]
             if not self.movable[i] or domain.feature.is_stuck(old[i]):
                 return np.nan
-            return domain.spacing if domain.step or old[i] % 1 == 0 else 0.0
+            return domain.stride(float(old[i]))
 
-        for follower, pairs in self.links.sources.items():
+        for follower in self.links.sources:
             own = [self.domains[follower].step] if self.domains[follower].acts else []
-            parts = own + [abs(rate) * grid(source) for source, rate in pairs if rate]
+            parts = own + [
+                abs(rate) * (grid(source) if table is None else 1.0)
+                for source, rate, table in self.links.into(follower)
+                if rate
+            ]
             parts = [part for part in parts if not np.isnan(part)]
             if not domains[follower].is_discrete and all(parts):
                 domains[follower] = replace(domains[follower], step=common_unit(parts))
@@ -159,8 +192,27 @@ class Space:
             allowed &= ~broken
         return allowed
 
+    def actions(self, old: Floats, new: Floats) -> Bools:
+        """Rows by features: one mark for each own action, at its leader."""
+        acted = self.links.own_actions(old, new) != 0
+        for first, *others in (bundle.features for bundle in self.bundles):
+            acted[..., first] |= acted[..., others].any(axis=-1)
+            acted[..., others] = False
+        return acted
+
+    def follow(self, old: Floats, new: Floats, own: Floats) -> Floats:
+        """`new`, with each follower moved by its links and `own`, and derived features computed."""
+        return self.derive(old, self.links.follow(old, new, own))
+
+    def derive(self, old: Floats, new: Floats) -> Floats:
+        """`new`, with derived features computed. One that is not finite breaks its rule."""
+        new = new.copy() if self.derived else new
+        for i, derivation in self.derived.items():
+            new[..., i] = derivation.value(old, new)
+        return new
+
     def project(self, old: Floats, new: Floats) -> Floats:
-        """Move each point to the nearest that keeps the per-feature rules and the links."""
+        """Move each point to the nearest that keeps the per-feature rules, links and bundles."""
         old = np.broadcast_to(old, new.shape)
         own = self.links.own_actions(old, new)
         projected = old.copy()
@@ -170,19 +222,38 @@ class Space:
                 projected[..., i] = domain.project(old[..., i], new[..., i])
                 continue
             action = np.clip(own[..., i], domain.action_low, domain.action_high)
-            grid = domain.spacing
-            action = np.trunc(np.round(action / grid, 7)) * grid if grid else action
+            if i in self.links.follower_tables:
+                projected[..., i] = self.value_domains[i].project(old[..., i], new[..., i])
+            elif grid := replace(domain, grid=0.0).spacing:
+                action = np.trunc(np.round(action / grid, 7)) * grid
             own[..., i] = np.where(domain.feature.is_stuck(old[..., i]), 0.0, action)
-        return self.links.follow(old, projected, own)
+        for bundle in self.bundles:
+            moves = bundle.project(self.domains, *(a.reshape(-1, a.shape[-1]) for a in (old, new)))
+            projected[..., list(bundle.features)] = moves.reshape(
+                *new.shape[:-1], len(bundle.features)
+            )
+        for i in self.links.sources:
+            landed, domain = self.links.landing(i, old, projected, own[..., i]), self.domains[i]
+            if domain.grid and domain.acts and not domain.step:  # its own action makes it round
+                landed = self.value_domains[i].project(old[..., i], landed)
+            projected[..., i] = landed
+        return self.derive(old, projected)
 
     def without(self, old: Floats, new: Floats, undone: Bools) -> Floats:
-        """`new` with the own actions marked in `undone` taken back, and their followers too."""
+        """`new` with the own actions marked in `undone` taken back, and what followed them too."""
+        if self.bundles:
+            undone = np.array(np.broadcast_to(undone, new.shape))
+        for members in (list(bundle.features) for bundle in self.bundles):
+            undone[..., members] = undone[..., members].any(axis=-1, keepdims=True)
         own = np.where(undone, 0.0, self.links.own_actions(old, new))
-        return self.links.follow(old, np.where(undone, old, new), own)
+        return self.follow(old, np.where(undone, old, new), own)
 
     def _domain(self, i: int, immutable: bool) -> Domain:
-        rules = self.rules_about[i] + ([Immutable()] if immutable else [])
-        return reduce(compile_domains.narrowed, rules, self.defaults[i])
+        rules = self.rules_about[i] + ([Immutable()] if immutable or i in self.derived else [])
+        domain = reduce(compile_domains.narrowed, rules, self.defaults[i])
+        if any(i in bundle.features for bundle in self.together):
+            domain = compile_domains.listed(domain, self.seen[i].values)
+        return domain
 
 
 def checked_rules(rules: Any) -> tuple[Rule, ...]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
     """`schema`, with the precision of `frame` and room for its levels, gaps and fractions."""
     given = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
-    used = {i: feature for i, feature in enumerate(schema.features) if not feature.is_ignored}
+    used = {i: f for i, f in enumerate(schema.features) if f.columns and not f.is_ignored}
     has_single = any_single(d for f in used.values() for d in (f.dtypes[0], given[f.columns[0]]))
     features = list(schema.features)
     for i, feature in used.items():
@@ -61,7 +61,7 @@ def by_gaps(
     names = {}
     for i in np.flatnonzero(gaps.any(axis=0)).tolist():
         feature = schema.features[i]
-        is_read = feature.encoding == "plain" and not feature.is_ignored
+        is_read = feature.encoding == "plain" and feature.columns and not feature.is_ignored
         if is_read and is_object(handed[feature.name].dtype):
             names[i] = np.full(len(rows), "", dtype=object)
             names[i][gaps[:, i]] = list(map(gap_name, handed[feature.name].to_numpy()[gaps[:, i]]))

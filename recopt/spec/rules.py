@@ -14,6 +14,9 @@ from recopt.spec.arguments import (
     plain,
 )
 from recopt.spec.base import ManyFeatureRule, OneFeatureRule, Rule
+from recopt.spec.expressions import Expression
+
+MOST_WAITED = 100_000
 
 
 class Immutable(ManyFeatureRule):
@@ -72,6 +75,21 @@ class Step(OneFeatureRule):
         return self._call(self.name, self.size)
 
 
+class Round(OneFeatureRule):
+    """A changed value is a multiple of `size`, with the digits that a person would write."""
+
+    size: float
+
+    def __init__(self, name: Name, size: float) -> None:
+        super().__init__(name)
+        self._set(size=checked_number(size, f"The size of Round({name!r})"))
+        if self.size <= 0:
+            raise SpecError(f"{self!r} needs a size above 0. For two decimals, give 0.01.")
+
+    def __repr__(self) -> str:
+        return self._call(self.name, self.size)
+
+
 class Bounds(OneFeatureRule):
     """The feature keeps its value or lands in ``[low, high]``. `None` leaves a side open.
 
@@ -121,7 +139,10 @@ class Transitions(OneFeatureRule):
 
 
 class MaxChanges(Rule):
-    """At most `k` features (of `among`, if given) have an own action."""
+    """At most `k` features (of `among`, if given) have an own action.
+
+    The features of one `Wait` or `Together` count once.
+    """
 
     k: int
     among: tuple[Name, ...] | None
@@ -135,7 +156,10 @@ class MaxChanges(Rule):
 
 
 class Link(Rule):
-    """`rate` times the change of `source` is added to `follower`."""
+    """`rate` times the change of `source` is added to `follower`.
+
+    Each is a number, an ordinal (by rank) or one column of a group (as its 0 or 1).
+    """
 
     source: Name
     follower: Name
@@ -148,3 +172,67 @@ class Link(Rule):
 
     def __repr__(self) -> str:
         return self._call(self.source, self.follower, rate=None if self.rate == 1 else self.rate)
+
+
+class Derived(OneFeatureRule):
+    """`name` is `expression`, which is ``+ - * /`` over `new` and constants.
+
+    It is a column of `data`, a column that a Pipeline step computes, or a name for conditions.
+    It has no action or cost of its own, and is computed again when an operand changes.
+    """
+
+    expression: Expression
+    operands: tuple[Name, ...]
+
+    def __init__(self, name: Name, expression: Expression) -> None:
+        super().__init__(name)
+        is_formula = isinstance(expression, Expression) and expression.terms
+        if not is_formula or any(term.when != "new" for term in expression.terms):
+            raise SpecError(
+                f"Derived({name!r}) takes arithmetic over new(...) and constants, such as "
+                f"new('debt') / new('income'), not {expression!r}."
+            )
+        operands = tuple(dict.fromkeys(term.name for term in expression.terms))
+        self._set(expression=expression, operands=operands, names=(self.name, *operands))
+
+    def __repr__(self) -> str:
+        return self._call(self.name, self.expression)
+
+
+class Together(Rule):
+    """These features stay as they are, or move to a combination that `data` has: one change."""
+
+    def __init__(self, *names: Name) -> None:
+        self._set(names=_different_names(names, "Together"))
+
+    def __repr__(self) -> str:
+        return self._call(*self.names)
+
+
+class Wait(Rule):
+    """These numbers move only by all rising by one whole number of `unit`, up to `at_most`.
+
+    One that is missing or special stays. It is one own action.
+    """
+
+    at_most: int
+    unit: str
+
+    def __init__(self, *names: Name, at_most: int, unit: str = "months") -> None:
+        names, at_most = _different_names(names, "Wait"), checked_count(at_most, "at_most of Wait")
+        if not isinstance(unit, str) or not unit.strip():
+            raise SpecError(f"The unit of Wait must be a word such as 'years', not {unit!r}.")
+        self._set(names=names, at_most=at_most, unit=unit)
+        if at_most > MOST_WAITED:
+            raise SpecError(f"{self!r} is too long; the limit of at_most is {MOST_WAITED:,}.")
+
+    def __repr__(self) -> str:
+        unit = None if self.unit == "months" else self.unit
+        return self._call(*self.names, at_most=self.at_most, unit=unit)
+
+
+def _different_names(names: tuple[Name, ...], kind: str) -> tuple[Name, ...]:
+    names = tuple(checked_name(name, kind) for name in names)
+    if not names or len(set(names)) < len(names):
+        raise SpecError(f"{kind} needs one or more different features, not {names!r}.")
+    return names

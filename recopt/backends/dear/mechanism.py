@@ -104,7 +104,7 @@ class Mechanism:
                 new[at] = self.followed(space, old[at], rounded[at], k)
         if linked := list(space.links.sources):
             new[:, linked] = rounded[:, linked]  # a stated link replaces a learned one
-            new = space.links.follow(old, new, np.nan_to_num(new - old))
+            new = space.follow(old, new, np.nan_to_num(new - old))
         return repaired(space, old, new, chosen), rounded
 
     def followed(self, space: Space, old: Floats, acted: Floats, k: int) -> Floats:

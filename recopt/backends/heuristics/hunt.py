@@ -83,7 +83,7 @@ class Hunt:
     def allowed(self, owner: Ints, wishes: Floats, chosen: Bools | None = None) -> Floats:
         old = self.old[owner]
         if self.space.links.sources:
-            wishes = self.space.links.follow(old, wishes, np.nan_to_num(wishes - old))
+            wishes = self.space.follow(old, wishes, np.nan_to_num(wishes - old))
         return repaired(self.space, old, wishes, chosen)
 
     def attempt(self, owner: Ints, wishes: Floats, *, cheaper_only: bool = False) -> Bools:

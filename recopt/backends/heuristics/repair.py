@@ -116,4 +116,4 @@ def _solved_for(space: Space, guarded: GuardedRow, i: int, old: Floats, points: 
         wanted[:, i] = np.where(np.isfinite(beyond) & (not row.is_equality), beyond, goal)
     own = space.links.own_actions(old, points)
     own[:, i] += np.nan_to_num(wanted[:, i] - points[:, i])
-    return space.project(old, space.links.follow(old, wanted, own))
+    return space.project(old, space.follow(old, wanted, own))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recopt.backends.base import Backend, Findings, Task, beyond_one_model, unreadable
+from recopt.backends.base import Backend, Findings, Task, beyond_one_model, unreadable, untaken_rule
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Floats
 from recopt.space.reach import reach
@@ -31,7 +31,8 @@ class Search(Backend):
             return why
         if compiled.members[0].forest is None:
             return unreadable(compiled) or "the model is not a tree or an ensemble of trees"
-        return None if compiled.space.cost.is_separable else "it does not take Mahalanobis"
+        is_separable = compiled.space.cost.is_separable
+        return untaken_rule(compiled) if is_separable else "it does not take Mahalanobis"
 
     def _search(self, task: Task, low: Floats, high: Floats, most_work: float = np.inf) -> Findings:
         from recopt.backends.search.run import SearchRun  # imports numba

@@ -130,4 +130,4 @@ def _keeping_joint_rules(hunt: Hunt, old: Floats, points: Floats) -> Floats:
             )
             points[:, source] = np.where(is_further & np.isfinite(goal), goal, points[:, source])
     own = np.where(points == old, 0.0, space.links.own_actions(rows, points))
-    return repaired(space, rows, space.links.follow(rows, points, own))
+    return repaired(space, rows, space.follow(rows, points, own))

@@ -1,0 +1,69 @@
+"""Hold the formula of a derived column to the values that the column has."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from recopt.errors import SpecError
+from recopt.space.derived import Derivation
+from recopt.space.dtypes import holds
+from recopt.space.numbers import RULE_TOLERANCE, Bools, Floats
+from recopt.space.schema import Schema
+from recopt.spec.arguments import plain
+
+_SINGLE_NOISE = 1e-6  # of a value that may have passed through float32
+_FEWEST_DIGITS, _MOST_DIGITS, _MOST_DECIMALS = 3, 6, 12
+
+
+def require_agreement(schema: Schema, data: Floats, index: pd.Index) -> None:
+    for derivation, differing in disagreements(schema, data, data):
+        at = int(np.argmax(differing))
+        raise SpecError(
+            f"{derivation.rule!r} disagrees with `data` in {differing.sum():,} of {len(data):,} "
+            f"rows. In row {plain(index[at])!r}, {example(schema, derivation, data[at])}, but the "
+            f"column holds {data[at, derivation.position]:.10g}. Correct the formula or the column."
+        )
+
+
+def disagreements(schema: Schema, rows: Floats, data: Floats) -> Iterator[tuple[Derivation, Bools]]:
+    """Each derived column that is off its formula by more than `data` rounds it; and where."""
+    unrounded = rows.copy() if schema.derived else rows
+    for i, derivation in schema.derived.items():
+        feature, stored = derivation.feature, rows[:, i]
+        values = derivation.computed(rows), derivation.computed(unrounded)
+        is_known = np.isfinite(values[0]) & ~feature.is_stuck(stored)
+        unrounded[:, i] = np.where(is_known, values[1], stored)
+        if feature.columns:
+            slack = _precision(stored, data[~feature.is_stuck(data[:, i]), i], feature.scale)
+            differing = is_known & (np.fmin(*(np.abs(each - stored) for each in values)) > slack)
+            if differing.any():
+                yield derivation, differing
+
+
+def example(schema: Schema, derivation: Derivation, row: Floats) -> str:
+    operands = ((name, schema.features[i].label(row[i])) for name, i in derivation.places.items())
+    given = " and ".join(f"{name} = {value!r}" for name, value in operands)
+    return f"the formula makes {derivation.computed(row):.10g} of {given}"
+
+
+def _precision(values: Floats, column: Floats, scale: float) -> Floats:
+    """Half of the last digit that `column` keeps, at each of `values`, and a little for noise."""
+    column = np.unique(column)
+    is_single = holds(np.dtype(np.float32), column) and bool((column % 1).any())
+    noise = np.abs(column) * (1e-7 if is_single else 1e-14)
+
+    def is_unit(unit: Floats | float) -> bool:
+        return bool((np.abs(np.rint(column / unit) * unit - column) <= noise).all())
+
+    def first_digit(numbers: Floats) -> Floats:
+        return 10.0 ** np.floor(np.log10(np.fmax(np.abs(numbers), 1e-290)))
+
+    decimals = (10.0**-k for k in range(_MOST_DECIMALS + 1))
+    shares = (10.0 ** (1 - k) for k in range(_FEWEST_DIGITS, _MOST_DIGITS + 1))
+    unit = next(filter(is_unit, decimals), 0.0)
+    share = next((share for share in shares if is_unit(share * first_digit(column))), 0.0)
+    floor = scale * (_SINGLE_NOISE if is_single else RULE_TOLERANCE)
+    # A column of short numbers is not thereby rounded to its leading digits.
+    by_digits = share * first_digit(values) if unit < 1 else 0.0
+    return np.maximum(unit, by_digits) / 2 + _SINGLE_NOISE * np.abs(values) * (unit < 1) + floor

@@ -1,0 +1,171 @@
+"""Features that move as one action: those that wait, and those that go together."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.errors import SpecError
+from recopt.space.domains import Domain
+from recopt.space.numbers import Bools, Floats, Ints, differs, step_tolerance
+from recopt.space.schema import Schema
+from recopt.spec.base import Rule
+from recopt.spec.rules import Together, Wait
+
+MOST_COMBINATIONS = 100_000
+_CHUNK_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Bundle(ABC):
+    """One own action on all of `features`. The methods take whole encoded rows."""
+
+    rule: Rule
+    schema: Schema
+    features: tuple[int, ...]
+
+    @abstractmethod
+    def holds(self, old: Floats, new: Floats) -> Bools: ...
+
+    @abstractmethod
+    def destinations(self, domains: Sequence[Domain], old: Floats) -> Floats:
+        """Moves by `features`: wherever else one row may go under the members' own rules."""
+
+    @abstractmethod
+    def _distances(self, start: Floats, wishes: Floats, options: Floats) -> Floats:
+        """Wishes by options."""
+
+    def project(self, domains: Sequence[Domain], old: Floats, new: Floats) -> Floats:
+        """Rows by `features`: the move that comes nearest to each of `new`."""
+        members = list(self.features)
+        result, wishes = old[:, members], new[:, members]
+        moved = np.flatnonzero(differs(result, wishes).any(axis=1))
+        for rows in _alike(result[moved]):
+            at, start = moved[rows], result[moved[rows[0]]].copy()
+            options = np.vstack([start, self.destinations(domains, old[at[0]])])
+            for part in np.array_split(
+                at, min(len(at), len(at) * options.size // _CHUNK_CELLS + 1)
+            ):
+                result[part] = options[self._distances(start, wishes[part], options).argmin(axis=1)]
+        return result
+
+
+@dataclass(frozen=True)
+class Waiting(Bundle):
+    """All of `features` that are not stuck rise by one whole number from 0 to `at_most`."""
+
+    rule: Wait
+
+    @property
+    def at_most(self) -> int:
+        return self.rule.at_most
+
+    def length(self, old: Floats, new: Floats) -> Floats:
+        """How long each row waits."""
+        members = list(self.features)
+        return np.rint(np.nan_to_num(new[..., members] - old[..., members]).max(axis=-1))
+
+    def holds(self, old: Floats, new: Floats) -> Bools:
+        length = self.length(old, new)
+        kept = (length >= 0) & (length <= self.at_most)
+        for i in self.features:
+            start, end = old[..., i], new[..., i]
+            stays = self.schema.features[i].is_stuck(start) | (length == 0)
+            kept = kept & np.where(stays, ~differs(start, end), _has_risen(start, end, length))
+        return kept
+
+    def destinations(self, domains: Sequence[Domain], old: Floats) -> Floats:
+        rising = [i for i in self.features if not self.schema.features[i].is_stuck(old[i])]
+        lengths = np.arange(1.0, self.at_most + 1 if rising else 0)
+        moves, is_open = np.tile(old[list(self.features)], (len(lengths), 1)), lengths > 0
+        for k, i in enumerate(self.features):
+            if i in rising:
+                moves[:, k] = domains[i].project(old[i], old[i] + lengths)
+                is_open &= _has_risen(old[i], moves[:, k], lengths)
+        return moves[is_open]
+
+    def _distances(self, start: Floats, wishes: Floats, options: Floats) -> Floats:
+        wished, offered = (np.nan_to_num(each - start).max(axis=1) for each in (wishes, options))
+        return np.abs(wished[:, None] - offered)
+
+
+@dataclass(frozen=True)
+class Combined(Bundle):
+    """`features` stay, or move to a row of `combinations`, in which NaN is a value like others."""
+
+    combinations: Floats
+
+    def holds(self, old: Floats, new: Floats) -> Bools:
+        start, end = old[..., list(self.features)], new[..., list(self.features)]
+        keys = _keys(end)
+        places = np.minimum(np.searchsorted(self._sorted_keys, keys), len(self.combinations) - 1)
+        return ~differs(start, end).any(axis=-1) | (self._sorted_keys[places] == keys)
+
+    def destinations(self, domains: Sequence[Domain], old: Floats) -> Floats:
+        changes = differs(old[list(self.features)], self.combinations)
+        is_open = changes.any(axis=1)
+        for i, values, changed in zip(self.features, self.combinations.T, changes.T, strict=True):
+            is_open &= ~changed | (domains[i].ceil(old[i], values) == values)
+        return self.combinations[is_open]
+
+    def _distances(self, start: Floats, wishes: Floats, options: Floats) -> Floats:
+        """A member that was to move counts for more than one that was to stay."""
+        gaps = np.nan_to_num(np.abs(wishes[:, None] - options)) / self._spreads
+        is_ordered = [self.schema.features[i].is_ordered for i in self.features]
+        weights = np.where(differs(start, wishes), len(self.features) + 1, 1)
+        return (np.where(is_ordered, gaps, gaps > 0) * weights[:, None]).sum(axis=-1)
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        spreads = np.fmax.reduce(self.combinations) - np.fmin.reduce(self.combinations)
+        return np.where(spreads > 0, spreads, 1.0)
+
+    @cached_property
+    def _sorted_keys(self) -> Any:
+        return np.sort(_keys(self.combinations))
+
+
+def compile_waits(schema: Schema, rules: Sequence[Rule]) -> tuple[Waiting, ...]:
+    waits = (rule for rule in dict.fromkeys(rules) if isinstance(rule, Wait))
+    return tuple(Waiting(rule, schema, _members(schema, rule)) for rule in waits)
+
+
+def compile_together(schema: Schema, rules: Sequence[Rule], data: Floats) -> tuple[Combined, ...]:
+    found = []
+    for rule in (rule for rule in dict.fromkeys(rules) if isinstance(rule, Together)):
+        members = _members(schema, rule)
+        distinct = pd.DataFrame(data[:, list(members)] + 0.0).drop_duplicates().to_numpy()
+        if len(distinct) > MOST_COMBINATIONS:
+            raise SpecError(
+                f"{rule!r}: `data` has {len(distinct):,} combinations of these, and the limit is "
+                f"{MOST_COMBINATIONS:,}. Name fewer features, or tie amounts with comparisons."
+            )
+        found.append(Combined(rule, schema, members, distinct[np.lexsort(distinct.T[::-1])]))
+    return tuple(found)
+
+
+def _members(schema: Schema, rule: Rule) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(schema.position(name, rule) for name in rule.names))
+
+
+def _has_risen(old: Any, new: Any, length: Any) -> Bools:
+    with np.errstate(invalid="ignore"):
+        return np.abs(new - old - length) <= step_tolerance(1.0, old, new)
+
+
+def _keys(rows: Floats) -> Any:
+    """Each row as one value that can be sorted and compared."""
+    whole = np.ascontiguousarray(np.where(np.isnan(rows), np.nan, rows + 0.0))
+    return whole.view(f"V{whole.itemsize * whole.shape[-1]}")[..., 0]
+
+
+def _alike(rows: Floats) -> Iterator[Ints]:
+    """The positions of each distinct row."""
+    _, kinds, counts = np.unique(_keys(rows), return_inverse=True, return_counts=True)
+    yield from np.split(np.argsort(kinds, kind="stable"), np.cumsum(counts))[:-1]

@@ -1,5 +1,6 @@
 """Read a model, and check the reading against the model's own outputs."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -24,6 +25,7 @@ from recopt.space.space import Space
 
 _CHUNK_CELLS = 2_000_000
 _MOST_SCORED_ROWS = 20_000
+_MOST_READINGS = 32  # each unseen category makes one, and a service may meet any number
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ class ModelReader:
         self._readings: dict[Schema, Reading | BlackBox] = {}
         self._cutoff = model.parts.cutoff
         self._snapshot: Snapshot | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def has_read(self) -> bool:
+        return bool(self._readings)
 
     def change(self, reading: Reading | BlackBox) -> str | None:
         """The name of something that `reading` relies on, and that has changed in the model."""
@@ -70,12 +77,16 @@ class ModelReader:
 
     def read(self, space: Space, extra: Floats | None = None) -> Reading | BlackBox:
         """The reading under `space`, checked on reference rows and on the rows `extra`."""
-        if space.schema not in self._readings:
-            try:
-                self._readings[space.schema] = self._read(space, extra)
-            except UnreadableError as error:
-                self._readings[space.schema] = BlackBox(str(error))
-        return self._readings[space.schema]
+        with self._lock:
+            if space.schema not in self._readings:
+                try:
+                    reading: Reading | BlackBox = self._read(space, extra)
+                except UnreadableError as error:
+                    reading = BlackBox(str(error))
+                if len(self._readings) >= _MOST_READINGS:
+                    self._readings.popitem()
+                self._readings[space.schema] = reading
+            return self._readings[space.schema]
 
     def _read(self, space: Space, extra: Floats | None) -> Reading:
         if self._snapshot is not None:

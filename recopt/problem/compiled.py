@@ -77,7 +77,7 @@ class Compiled:
     def cached(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """Keep something derived from this problem for as long as the problem lives."""
         if key not in self._cache:
-            self._cache[key] = make()
+            self._cache.setdefault(key, make())  # if two threads make it, both get the first
         return self._cache[key]
 
     def frame(self, table: Any, what: str = "X") -> pd.DataFrame:
@@ -105,9 +105,7 @@ class Compiled:
         if found is None:
             readers = self.readers
             # A model that has changed keeps its old reader, which refuses it.
-            if settings != self.settings and not any(
-                m.reader.change(m.reading) for m in self.members
-            ):
+            if settings != self.settings and not any(each.has_changed for each in self.members):
                 readers = self.cached(settings, self._fresh_readers)
             found = Compiled(self.space.with_schema(schema), self.policy, readers, settings)
             if len(self._variants) >= _MOST_VARIANTS:

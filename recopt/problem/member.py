@@ -37,6 +37,11 @@ class Member:
         return self._reading is not None
 
     @property
+    def has_changed(self) -> bool:
+        """Whether the model was read, for any variant of the problem, and differs now."""
+        return self.reader.has_read and self.reader.change(self.reading) is not None
+
+    @property
     def reading(self) -> Reading | BlackBox:
         if self._reading is None:
             with self._settings.applied():

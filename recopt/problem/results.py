@@ -119,7 +119,8 @@ class Answers:
         limit[np.isin(arrays["status"], [Status.FEASIBLE, Status.UNKNOWN])] = [
             SolveLimit.OPEN_BOUND
         ]
-        return cls(**{"nodes": nodes, "work": work, "limit": limit} | arrays)
+        stats: dict[str, Any] = {"nodes": nodes, "work": work, "limit": limit}
+        return cls(**stats | arrays)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(vars(Answers.restored(state)))

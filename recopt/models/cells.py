@@ -13,6 +13,7 @@ from recopt.space.numbers import Bools, Floats, Ints, above, below, differs, hal
 _MOST_OBSERVED_SEEDS = 2_000
 _MOST_LISTED_INTEGERS = 20_000
 _MOST_CELLS = 5_000_000
+_VALUES_AHEAD = 2_048  # the steps take about as long for so many rows as for one
 
 # Given the estimator's inputs, a feature and a number of rows: what the estimator makes of each.
 View = Callable[[Any, int, int], Floats]
@@ -146,6 +147,15 @@ def _middle(probe: Probe, i: int, low: Floats, high: Floats) -> Floats:
     return np.floor(low / 2 + high / 2) if probe.is_whole(i) else halfway(low, high)
 
 
+def _middles_ahead(probe: Probe, i: int, low: Floats, high: Floats, rounds: int) -> Floats:
+    """Every value that the next rounds of bisection may ask about, in order."""
+    middles = []
+    for _ in range(rounds):
+        middles.append(_middle(probe, i, low, high))
+        low, high = np.append(low, middles[-1]), np.append(middles[-1], high)
+    return np.unique(np.concatenate(middles))
+
+
 def _bisect(probe: Probe, view: View, probed: dict[int, Floats]) -> dict[int, Floats]:
     """The first value after each change of view. One call to the steps serves all features."""
     table = probe.outputs(probed)
@@ -154,6 +164,8 @@ def _bisect(probe: Probe, view: View, probed: dict[int, Floats]) -> dict[int, Fl
     for i, values in probed.items():
         views = view(table, i, len(values))
         brackets[i] = (values[:-1], values[1:], views[:-1], views[1:])
+    ahead: dict[int, Floats] = {}
+    seen: dict[int, Floats] = {}
     while brackets:
         middles = {}
         for i, (low, high, at_low, at_high) in list(brackets.items()):
@@ -168,10 +180,14 @@ def _bisect(probe: Probe, view: View, probed: dict[int, Floats]) -> dict[int, Fl
                 middles[i], brackets[i] = middle[wide], tuple(part[wide] for part in brackets[i])
             else:
                 del brackets[i]
-        table = probe.outputs(middles) if middles else None
+        if not all(np.isin(middle, ahead.get(i, ())).all() for i, middle in middles.items()):
+            rounds = max(1, int(np.log2(_VALUES_AHEAD / sum(map(len, middles.values())))))
+            ahead = {i: _middles_ahead(probe, i, *brackets[i][:2], rounds) for i in middles}
+            table = probe.outputs(ahead)
+            seen = {i: view(table, i, len(values)) for i, values in ahead.items()}
         for i, middle in middles.items():
             low, high, at_low, at_high = brackets[i]
-            at_middle = view(table, i, len(middle))
+            at_middle = seen[i][np.searchsorted(ahead[i], middle)]
             halves = ((low, middle), (middle, high), (at_low, at_middle), (at_middle, at_high))
             brackets[i] = tuple(np.concatenate(pair) for pair in halves)
     return {i: np.concatenate(parts) for i, parts in edges.items()}

@@ -165,7 +165,7 @@ def _through_branches(step: Any, sample: Any, traces: list[Trace], path: Path) -
         branches = step.transformers_
     result = []
     for name, inner, selection in branches:
-        positions = _positions(step, selection, sample.shape[1])
+        positions = _positions(step, selection, sample)
         if inner == "drop" or not positions:
             continue
         select = partial(_selected, positions)
@@ -193,8 +193,18 @@ def _writes_into(step: Any, sample: Any) -> bool:
     return not is_same_table(handed, sample)
 
 
-def _positions(step: Any, selection: Any, width: int) -> list[int]:
-    names = pd.Index(getattr(step, "feature_names_in_", range(width)))
+def _positions(step: Any, selection: Any, sample: Any) -> list[int]:
+    """A ColumnTransformer that knows names goes by them, in whatever order its columns come."""
+    names = pd.Index(getattr(step, "feature_names_in_", range(sample.shape[1])))
+    fitted = _fitted_positions(step, selection, names)
+    by_name = is_kind(step, "ColumnTransformer") and hasattr(step, "feature_names_in_")
+    if by_name and hasattr(sample, "columns"):
+        return pd.Index(sample.columns).get_indexer(names[fitted]).tolist()
+    return fitted
+
+
+def _fitted_positions(step: Any, selection: Any, names: pd.Index) -> list[int]:
+    width = len(names)
     if isinstance(selection, slice):
         by_name = isinstance(selection.start, str) or isinstance(selection.stop, str)
         span = names.slice_indexer(selection.start, selection.stop) if by_name else selection

@@ -7,6 +7,7 @@ import pytest
 import xgboost
 from scipy.special import logit
 from sklearn import preprocessing as steps
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
@@ -170,3 +171,20 @@ def test_more_columns_take_no_more_calls_to_the_steps(monkeypatch):
         assert len(calls) == counts[-1]
         calls.clear()
     assert counts[0] == counts[1]
+
+
+class Unchanged(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return X
+
+
+@pytest.mark.parametrize("chosen", [["x"], [0]])
+def test_columns_in_another_order_behind_a_step_that_knows_no_names(chosen):
+    X = pd.DataFrame({"x": np.arange(10), "other": np.arange(10) % 3})
+    split = make_column_transformer((steps.StandardScaler(), chosen), remainder="passthrough")
+    model = make_pipeline(Unchanged(), split, DecisionTreeClassifier()).fit(X, (X.x >= 6) * 1)
+    problem = ro.Problem(model, X[["other", "x"]], target=1, cost=ro.L1(scale=None))
+    assert ro.solve(problem, X[:1], backend="search")[0].changes == {"x": (0, 6)}

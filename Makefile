@@ -17,6 +17,7 @@ lint: .venv/.dev
 
 long-test: .venv/.dev
 	RECOPT_EXAMPLES=20000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_brute_force.py -k random_backend
+	RECOPT_PIPELINES=0:5000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_pipelines.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

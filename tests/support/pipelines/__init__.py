@@ -1,0 +1,1 @@
+"""Whole Pipelines, their tables and their rules, each drawn from one seed."""

@@ -20,7 +20,7 @@ from recopt.problem.advice import notebook_html
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solutions, Status
 from recopt.solving.options import Options
-from recopt.solving.solve import solve_with
+from recopt.solving.solve import solve_query
 from recopt.space.numbers import Bools, Ints
 from recopt.spec.arguments import checked_choice, checked_count, checked_number, suggestion
 
@@ -46,6 +46,8 @@ class Audit(Figures):
         Clopper-Pearson around `ratio`. It holds for rows that were not used in fitting.
     groups, gap, gap_interval
         The same figures for each value of `by`, and the distance from the best to the worst.
+    failed, refusals
+        Under a policy: the top-level conditions that each refused row fails, and their counts.
     """
 
     problem: Problem
@@ -58,6 +60,7 @@ class Audit(Figures):
     backend: Any
     options: Options
     created: datetime
+    failed: pd.DataFrame | None = None
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -92,6 +95,7 @@ class Audit(Figures):
         probed = {"probed_steps": list(self.probed_steps)} if self.probed_steps else {}
         return provenance.describe(self.problem) | {
             **probed,
+            **({} if self.failed is None else {"conditions": list(self.failed.columns)}),
             "columns": [str(name) for name in self.X.columns],
             "rows_digest": provenance.table_digest(self.X),
             "scope": self.scope,
@@ -220,7 +224,8 @@ def audit_with(
     checked_choice(held_out, (None, True, False), "held_out")
     frame = checked_problem(problem).compiled.frame(X)
     grouping = None if by is None else _grouping(frame, by).copy()
-    solutions = solve_with(problem, frame, backend, options)
+    query = problem.compiled.query(frame, strict=options.on_error == "raise")
+    solutions = solve_query(problem, query, backend, options)
     return Audit(
         problem=problem,
         X=problem.compiled.space.schema.own_columns(frame),
@@ -232,6 +237,7 @@ def audit_with(
         backend=backend,
         options=replace(options, journal=None),
         created=datetime.now(UTC),
+        failed=causes.failed_conditions(problem, query),
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.analysis.lifting import Lifter, existence
+from recopt.problem.compiled import Query
 from recopt.problem.problem import Problem
 from recopt.problem.results import Answers
 from recopt.solving.options import Options
@@ -29,6 +30,13 @@ def immovable_rows(space: Space, rows: Floats, among: Bools) -> Bools:
         part = at[start : start + _CHUNK_ROWS]
         stuck[part] = ~(differs(*reach(space, rows[part])) & free).any(axis=1)
     return stuck
+
+
+def failed_conditions(problem: Problem, query: Query) -> pd.DataFrame | None:
+    """Which top-level conditions each refused row fails; None for a plain model."""
+    if problem.model is not problem.policy:
+        return None
+    return ~query.checks() & query.refused[:, None]
 
 
 def sample(rows: Bools, most: int, random_state: int) -> Ints:

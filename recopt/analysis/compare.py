@@ -23,6 +23,7 @@ from recopt.solving.routes import choose_route
 from recopt.solving.solve import solve_with
 from recopt.space.numbers import Floats, ceiling, differs
 from recopt.space.own_cells import rewritten
+from recopt.spec.conditions import Ensure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -188,7 +189,10 @@ def _line(
     )
     allowed = np.zeros(0, dtype=bool)
     if refused.any():
-        allowed = verify(problem, query.frame[refused], candidates[refused])["allowed"].to_numpy()
+        checked = verify(problem, query.frame[refused], candidates[refused])
+        # To have no candidate is a failure and no violation, although it may leave an Ensure unmet.
+        is_idle = (checked["cost"] == 0) & checked["broken"].map(_only_ensure)
+        allowed = (checked["allowed"] | is_idle).to_numpy()
     with np.errstate(divide="ignore", invalid="ignore"):
         gap = np.where(cost <= least[acted], 0.0, cost / least[acted] - 1)
     return {
@@ -200,6 +204,10 @@ def _line(
         "changes": _summary(np.mean, differs(query.rows[acted], points).sum(axis=1)),
         "seconds": float(solutions.seconds.sum()),
     }
+
+
+def _only_ensure(broken: list[Any]) -> bool:
+    return all(isinstance(rule, Ensure) for rule in broken)
 
 
 def _summary(statistic: Any, values: Any) -> float:

@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from recopt.analysis.arguments import one_row
+from recopt.analysis.causes import failed_conditions
 from recopt.analysis.lifting import Lifter, attempt, existence
 from recopt.problem.advice import notebook_html, shown
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solution, Status
 from recopt.solving.options import Options
-from recopt.solving.solve import solve_with
+from recopt.solving.solve import solve_query
 from recopt.spec.base import Rule
 
 
@@ -31,17 +32,21 @@ class Diagnosis:
         complete.
     relaxations
         Each single rule whose lifting gives recourse, with the action it opens; cheapest first.
+    failed
+        Under a policy, the names of the top-level conditions that the row fails as it is.
     """
 
     solution: Solution
     blocking: list[Rule]
     minimal: bool
     relaxations: dict[Rule, Solution]
+    failed: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         if self.solution.status != Status.INFEASIBLE:
-            return f"{self._finding()}\n{self.solution}"
-        lines = [str(self.solution), self._finding(), *(f"  {rule!r}" for rule in self.blocking)]
+            return "\n".join([*self._refusal(), self._finding(), str(self.solution)])
+        lines = [*self._refusal(), str(self.solution), self._finding()]
+        lines += [f"  {rule!r}" for rule in self.blocking]
         for rule, solution in self.relaxations.items():
             lines.append(f"Without {rule!r}: {solution}")
         return "\n".join(lines + self._caveats())
@@ -53,7 +58,11 @@ class Diagnosis:
         opened = [self.relaxations.get(rule) for rule in self.blocking]
         table["cost if lifted"] = [float("nan") if s is None else s.cost for s in opened]
         table["action"] = ["" if s is None else _on_one_line(s) for s in opened]
-        return notebook_html(str(self.solution), self._finding(), table, *self._caveats())
+        words = (*self._refusal(), str(self.solution), self._finding())
+        return notebook_html(*words, table, *self._caveats())
+
+    def _refusal(self) -> list[str]:
+        return [f"Refused by: {'; '.join(self.failed)}."] * bool(self.failed)
 
     def _finding(self) -> str:
         if self.solution.status == Status.UNKNOWN:
@@ -92,10 +101,11 @@ def diagnose(
     """
     frame = one_row(problem, row, "diagnose")
     options = Options(budget, time_limit=time_limit, n_jobs=1, progress=False)
-    answer = solve_with(problem, frame, backend, options)
-    solution = answer[0]
+    query = problem.compiled.query(frame)
+    answer, fails = solve_query(problem, query, backend, options), failed_conditions(problem, query)
+    solution, failed = answer[0], () if fails is None else tuple(fails.columns[fails.iloc[0]])
     if solution.status != Status.INFEASIBLE:
-        return Diagnosis(solution, [], solution.status != Status.UNKNOWN, {})
+        return Diagnosis(solution, [], solution.status != Status.UNKNOWN, {}, failed)
 
     lifter, lifted, decided = Lifter(problem, answer.answers.old[0]), set[Rule](), True
     for rule in lifter.rules:
@@ -113,7 +123,7 @@ def diagnose(
         if found is not None and found[0].changes:
             opened[rule] = found[0]
     cheapest_first = dict(sorted(opened.items(), key=lambda pair: pair[1].cost))
-    return Diagnosis(solution, blocking, decided, cheapest_first)
+    return Diagnosis(solution, blocking, decided, cheapest_first, failed)
 
 
 def _on_one_line(solution: Solution) -> str:

@@ -33,6 +33,7 @@ class Figures:
     budget: float | None
     confidence: float
     by: pd.Series | None
+    failed: pd.DataFrame | None
 
     @property
     def outcomes(self) -> Outcomes:
@@ -84,6 +85,24 @@ class Figures:
         return pd.DataFrame(columns, index=pd.Index(values, name=by.name))
 
     @property
+    def refusals(self) -> pd.DataFrame:
+        """A line for each top-level condition of a policy; none for a plain model.
+
+        It counts the rows that are `refused` and fail the condition, those that fail it `alone`,
+        and those that fail it and have `no_recourse`.
+        """
+        failed = (
+            pd.DataFrame(index=range(len(self._status))) if self.failed is None else self.failed
+        )
+        fails = failed.to_numpy(dtype=bool)
+        columns = {
+            "refused": fails.sum(axis=0),
+            "alone": fails[fails.sum(axis=1) == 1].sum(axis=0),
+            "no_recourse": fails[self._status == Status.INFEASIBLE].sum(axis=0),
+        }
+        return pd.DataFrame(columns, index=pd.Index(failed.columns, name="condition"))
+
+    @property
     def gap(self) -> Range:
         """The best group's `ratio` minus the worst's, however the undecided rows fall."""
         return spread(self.groups["ratio_low"].to_numpy(), self.groups["ratio_high"].to_numpy())
@@ -126,6 +145,11 @@ class Figures:
         if rows:
             lines.append(f"Accepted or with recourse: {percent(self.ratio)} of these rows.")
             lines.append(self._about_the_population())
+        for name, refused, alone, without in self.refusals.itertuples():
+            lines.append(
+                f"Refused by {name}: {refused:,} ({alone:,} by that alone, {without:,} without "
+                "recourse)."
+            )
         if self.probed_steps:
             lines.append(f"The proofs rest on {probing(self.probed_steps)}.")
         return "\n".join(lines)

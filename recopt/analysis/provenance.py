@@ -17,6 +17,7 @@ from recopt.problem.problem import Problem
 from recopt.space.dtypes import numpy_type
 from recopt.space.space import Space
 from recopt.spec.arguments import plain
+from recopt.spec.conditions import Accepts
 
 _ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
 _IF_USED = ("xgboost", "lightgbm", "torch", "pulp", "cvxpy")
@@ -24,8 +25,11 @@ _IF_USED = ("xgboost", "lightgbm", "torch", "pulp", "cvxpy")
 
 def describe(problem: Problem) -> dict[str, Any]:
     """The problem as text, with digests of its reference rows and of its model as read."""
-    models = [_described(member, problem.compiled.space) for member in problem.compiled.members]
-    names, read_as, digests = ([model[k] for model in models] for k in range(3))
+    compiled = problem.compiled
+    models = {each.condition: _described(each, compiled.space) for each in compiled.members}
+    names, read_as = ([model[k] for model in models.values()] for k in range(2))
+    # Two models may print alike, so the digest says which stands at each place.
+    digests = [models[leaf][2] for leaf in compiled.demanded.leaves() if isinstance(leaf, Accepts)]
     return {
         "model": "; ".join(names) or "none",
         "model_read_as": "; ".join(read_as) or "conditions only",

@@ -18,11 +18,11 @@ from recopt.analysis.files import Destination, replacing
 from recopt.analysis.provenance import describe, table_digest
 from recopt.analysis.witnesses import departures, restored
 from recopt.errors import DataError
+from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem
 from recopt.problem.results import Status
 from recopt.problem.verify import verify
 from recopt.space.numbers import ceiling, cost_tolerance
-from recopt.spec.arguments import plain
 
 if TYPE_CHECKING:
     from recopt.analysis.audit import Audit
@@ -55,6 +55,7 @@ class SavedAudit(Figures):
     budget: float | None
     confidence: float
     by: pd.Series | None
+    failed: pd.DataFrame | None = None
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -109,6 +110,8 @@ def write_audit(audit: Audit, path: Destination) -> None:
     pairs = ("ratio", "ratio_refused", "interval", "gap", "gap_interval")
     summary |= {name: getattr(audit, name)._asdict() for name in pairs}
     head = {"format": FORMAT, "format_version": VERSION, **audit.record, "summary": summary}
+    if audit.failed is not None:
+        summary["refusals"] = audit.refusals.to_dict("index")
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.write(json.dumps(jsonable(head), indent=1).removesuffix("\n}") + ',\n "rows": [')
         for position, line in enumerate(_lines(audit)):
@@ -129,22 +132,8 @@ def read_audit(path: Destination) -> SavedAudit:
         raise DataError(f"{path} has format version {found!r}, not {VERSION}. Upgrade recopt.")
     try:
         return _saved(document)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DataError(f"{path} is damaged ({error!r}). Write it again with to_json.") from None
-
-
-def jsonable(value: Any) -> Any:
-    """`value` in the types of strict JSON. What has no such type becomes text."""
-    value = plain(value)
-    if isinstance(value, float):
-        return value if np.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, dict):
-        return {str(key): jsonable(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [jsonable(each) for each in value]
-    return None if value is pd.NA or value is pd.NaT else str(value)
 
 
 def _lines(audit: Audit) -> Iterator[dict[str, Any]]:
@@ -161,10 +150,13 @@ def _lines(audit: Audit) -> Iterator[dict[str, Any]]:
         if audit.by is not None:
             columns["group"] = audit.by.iloc[part]
         immovable, reasons = audit.outcomes.immovable[part], solutions.answers.reason
+        failed = None if audit.failed is None else audit.failed.iloc[part].to_numpy()
         for k, values in enumerate(zip(*(c.tolist() for c in columns.values()), strict=True)):
             line = dict(zip(columns, map(jsonable, values), strict=True))
             line |= {"immovable": True} if immovable[k] else {}
             line |= {"reason": reasons[k]} if reasons[k] else {}
+            if failed is not None and failed[k].any():
+                line["failed"] = np.flatnonzero(failed[k]).tolist()
             line["witness"] = None
             if acted[k]:
                 row, point = next(rows), next(points)
@@ -197,7 +189,15 @@ def _saved(document: dict[str, Any]) -> SavedAudit:
     by = None
     if document["grouped"]:
         by = pd.Series([_hashable(line["group"]) for line in lines], index, name=document["by"])
-    return SavedAudit(document, rows, document["budget"], float(document["confidence"]), by)
+    failed = _failed(document["conditions"], lines, index) if "conditions" in document else None
+    return SavedAudit(document, rows, document["budget"], float(document["confidence"]), by, failed)
+
+
+def _failed(names: list[str], lines: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
+    fails = np.zeros((len(lines), len(names)), dtype=bool)
+    for k, line in enumerate(lines):
+        fails[k, line.get("failed", [])] = True
+    return pd.DataFrame(fails, index, names)
 
 
 def _hashable(value: Any) -> Any:

@@ -11,6 +11,7 @@ from recopt.cli.arguments import current_job, job_arguments, margin_option, row_
 from recopt.cli.demo import run_demo
 from recopt.cli.guard import BELOW_THE_BAR, GuardedGroup
 from recopt.cli.job import Job
+from recopt.cli.warm import run_warm
 from recopt.cli.writing import write_tables
 from recopt.errors import DataError
 from recopt.solving.solve import solve_with
@@ -130,6 +131,12 @@ def demo() -> None:
     run_demo()
 
 
+@main.command()
+def warm() -> None:
+    """Compile ahead, as when building an image, so that no first request waits for it."""
+    run_warm()
+
+
 def _write_audit(job: Job, result: Audit, explain: bool) -> None:
     for output in job.outputs:
         if output.suffix.lower() == ".html":
@@ -140,4 +147,9 @@ def _write_audit(job: Job, result: Audit, explain: bool) -> None:
             rows = result.solutions.to_frame().reset_index(drop=True)
             rows["immovable"] = result.outcomes.immovable
             groups = result.groups.rename_axis("group").reset_index()
-            write_tables({"audit": job.labelled(rows), "groups": groups}, output)
+            tables = {"groups": groups}
+            if result.failed is not None:
+                names = result.failed.columns
+                rows["failed"] = ["; ".join(names[fails]) for fails in result.failed.to_numpy()]
+                tables["refusals"] = result.refusals.reset_index()
+            write_tables({"audit": job.labelled(rows), **tables}, output)

@@ -9,6 +9,7 @@ from recopt.errors import UnsupportedError
 from recopt.space.features import Kind
 from recopt.space.numbers import Bools, Floats
 from recopt.space.space import Space
+from recopt.spec.conditions import Ensure
 from recopt.spec.expressions import Comparison, If
 from recopt.spec.rules import Link, MaxChanges
 
@@ -16,6 +17,11 @@ from recopt.spec.rules import Link, MaxChanges
 def require_boxes(space: Space, who: str) -> None:
     """Refuse, by name, whatever makes one feature's reach depend on another's."""
     for rule in space.rules:
+        if isinstance(rule, Ensure):
+            raise UnsupportedError(
+                f"{who} does not take {rule!r}, since it counts on doing nothing being allowed. "
+                "Leave it out here, and audit the result under all the rules."
+            )
         if isinstance(rule, Link | MaxChanges | Comparison | If):
             raise UnsupportedError(
                 f"{who} takes only rules about single features, not the joint rule {rule!r}. "

@@ -125,6 +125,11 @@ def relabel(
 
 def _leaf_labels(problem: Problem) -> Ints:
     """By node, the position of the class that the tree predicts there."""
+    if problem.model is problem.policy:
+        raise UnsupportedError(
+            f"relabel takes a single tree, not the policy {problem.policy.title}. Relabel the tree "
+            "in Problem(tree, data, target=...), and audit the policy with the result."
+        )
     parts = unwrap(problem.model)
     tree = parts.estimator
     if parts.outputs or not isinstance(tree, RecourseTreeClassifier | DecisionTreeClassifier):

@@ -98,6 +98,11 @@ def recourse_scorer(
         As in `Problem` and `audit`.
     """
     if isinstance(estimator, Problem):
+        if estimator.model is estimator.policy and target is None:
+            raise SpecError(
+                f"recourse_scorer scores one classifier, and the policy {estimator.policy.title} "
+                "has no target for it. Pass target=, and its other conditions as Ensure rules."
+            )
         data = estimator.data if data is None else data
         target = estimator.target if target is None else target
         rules = estimator.rules if rules is None else rules

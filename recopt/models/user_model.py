@@ -132,7 +132,7 @@ def _release(version: str) -> list[int]:
 
 
 def _classes(model: Any, estimator: Any) -> list[Any]:
-    from sklearn.base import BaseEstimator, is_regressor
+    from sklearn.base import BaseEstimator, OutlierMixin, is_regressor
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
@@ -144,6 +144,8 @@ def _classes(model: Any, estimator: Any) -> list[Any]:
             check_is_fitted(estimator)
         except NotFittedError:
             raise SpecError(f"The {name} is not fitted. Call its fit method first.") from None
+    if isinstance(estimator, OutlierMixin):
+        return [-1, 1]  # an outlier, and an ordinary row
     classes = getattr(model, "classes_", getattr(estimator, "classes_", None))
     if classes is None:
         raise SpecError(

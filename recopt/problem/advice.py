@@ -98,12 +98,15 @@ def _steps(solution: Solution, wording: Wording) -> list[tuple[str, str, str, st
 
 def _closing(solution: Solution) -> list[str]:
     score = f"Score: {solution.score_before:.4g} -> {solution.score_after:.4g}"
-    return [score] * bool(solution.changes) + [f"Note: {solution.reason}"] * bool(solution.reason)
+    is_scored = bool(solution.changes) and not np.isnan(solution.score_before)
+    return [score] * is_scored + [f"Note: {solution.reason}"] * bool(solution.reason)
 
 
 def _headline(solution: Solution) -> str:
     cost, bound = solution.cost, solution.lower_bound
     match solution.status:
+        case "accepted" if np.isnan(solution.score_before):
+            return "Accepted as it is."
         case "accepted":
             return f"Accepted as it is (score {solution.score_before:.4g})."
         case "optimal":

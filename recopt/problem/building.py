@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.errors import DataError, RecoptError, SpecError
+from recopt.errors import DataError, RecoptError, SpecError, warn
 from recopt.models.reading import ModelReader
 from recopt.models.user_model import UserModel
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.faithful import screen_model
+from recopt.problem.hearing import Hearing
 from recopt.problem.judge import Judge
 from recopt.problem.member import about
 from recopt.space.conditions import comparisons, terms
@@ -18,7 +19,7 @@ from recopt.space.own_cells import as_handed
 from recopt.space.schema import read_numbers
 from recopt.space.space import Space
 from recopt.spec.base import Condition, Rule
-from recopt.spec.conditions import Accepts
+from recopt.spec.conditions import Accepts, top_level
 from recopt.spec.costs import Cost
 
 _CHECKED_ROWS = 200
@@ -106,6 +107,22 @@ def admit_models(compiled: Compiled, data: pd.DataFrame, known: Readers) -> None
         with about(member.condition, compiled.policy):
             _require_scorable(member.judge, sample := _sample(compiled.space, data))
             screen_model(member, compiled.space.schema, sample)
+
+
+def warn_if_none_passes(compiled: Compiled, data: pd.DataFrame) -> None:
+    """All of `data` is scored only if no row of a sample passes."""
+    schema, policy = compiled.space.schema, compiled.policy
+    for frame in (_sample(compiled.space, data), data):
+        rows = schema.encode(frame)
+        hearing = Hearing.of(compiled, as_handed(schema, frame), rows, rows)
+        if hearing.accepted.any():
+            return
+    never = [part.title for part in policy.conjuncts() if not hearing.holds(part).any()]
+    why = f"each of {', '.join(top_level(policy))} is passed by some row, but never all at once"
+    why = f"none passes {', nor '.join(never)}" if never else why
+    warn(
+        f"No row of `data` passes the policy: {why}. Check the targets, the limits and their units."
+    )
 
 
 def _sample(space: Space, data: pd.DataFrame) -> pd.DataFrame:

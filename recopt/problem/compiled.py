@@ -23,7 +23,7 @@ from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns
 from recopt.space.widening import by_gaps, widened, with_own_gaps
 from recopt.spec.base import Condition, Rule
-from recopt.spec.conditions import Accepts, Ensure
+from recopt.spec.conditions import Accepts, AllOf, Ensure, top_level
 
 Made = TypeVar("Made")
 
@@ -42,6 +42,7 @@ class Compiled:
 
     `readers` has one for each model, by its id. Readings hold under `settings`; by default those
     in force now. `first` is the member that scores and margins speak of, if the policy has one.
+    `demanded` is the policy with the `Ensure` rules, and `sole` its member if that is all there is.
     """
 
     def __init__(
@@ -59,6 +60,9 @@ class Compiled:
         }
         self.members = tuple(self._members.values())
         self.first = self.members[0] if models_in(policy, ()) else None
+        ensured = [each.condition for each in space.ensured]
+        self.demanded = AllOf(policy, *ensured) if ensured else policy
+        self.sole = self.first if isinstance(self.demanded, Accepts) else None
         self._variants: dict[tuple[Schema, Settings], Compiled] = {}
         self._cache: dict[Hashable, Any] = {}
 
@@ -180,6 +184,11 @@ class Query:
     faults: Faults
     refused: Bools
     hearing: Hearing
+
+    def checks(self) -> pd.DataFrame:
+        """Whether each row passes each top-level condition of the policy."""
+        named = top_level(self.compiled.policy).items()
+        return pd.DataFrame({k: self.hearing.holds(part) for k, part in named}, self.frame.index)
 
     def parts(self) -> list[Query]:
         """The refused rows, split so that one reading holds for each part. Mostly there is one."""

@@ -70,10 +70,9 @@ class Gate:
 
     def accepts(self, owner: Owner, new: Floats) -> Bools:
         """The policy and the `Ensure` rules, for a proof to rest on. It raises if a model does."""
-        compiled = self.compiled
-        if not isinstance(compiled.policy, Accepts) or compiled.space.ensured:
+        if (sole := self.compiled.sole) is None:
             return self._all_accept(np.broadcast_to(owner, len(new)), new)
-        return self.holds(compiled.policy, owner, new, self.margin)
+        return self.holds(sole.condition, owner, new, self.margin)
 
     def inspect(self, owner: Owner, new: Floats) -> Verdict:
         """Rules, policy and cost. Points that break a rule of the space are shown to no model."""

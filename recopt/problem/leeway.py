@@ -15,6 +15,7 @@ from recopt.space.features import Kind
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import Name
 from recopt.spec.conditions import Accepts
+from recopt.spec.expressions import Comparison
 
 _MOST_LISTED = 2_000
 _LINEAR_PROBES = 257
@@ -90,17 +91,30 @@ def _probes(compiled: Compiled, i: int, old: float, new: float) -> Floats:
 
 
 def _cell_ends(compiled: Compiled, i: int, old: float, low: float, high: float) -> Floats:
+    """Within a cell, each condition that must hold has to be constant or to turn only once."""
     space, domain = compiled.space, compiled.space.domains[i]
-    if not isinstance(compiled.policy, Accepts) or space.requirements or i in space.coupled:
+    if i in space.coupled:
         return np.empty(0)
-    network, forest = compiled.members[0].network, compiled.members[0].forest
-    model = forest or (network if network is not None and network.is_linear else None)
-    if model is None:
-        return np.empty(0)
-    cells = model.cells[i]
-    inner = np.linspace(low, high, 2 if network is None else _LINEAR_PROBES)
-    starts = domain.ceil(old, np.clip(np.append(cells.starts, inner), low, high))
-    return np.append(starts, domain.floor(old, np.clip(cells.ends, low, high)))
+    starts, ends, probes = [], [np.empty(0)], 2
+    bare = [each.condition for each in space.requirements if each.is_waivable]
+    for part in (*compiled.demanded.conjuncts(), *bare):
+        if isinstance(part, Accepts):
+            forest, network = compiled.member(part).forest, compiled.member(part).network
+            model = forest or (network if network is not None and network.is_linear else None)
+            if model is None:
+                return np.empty(0)
+            starts.append(model.cells[i].starts)
+            ends.append(model.cells[i].ends)
+            probes = probes if network is None else _LINEAR_PROBES
+        elif isinstance(part, Comparison) and part.sense not in ("!=", "in"):
+            probes = _LINEAR_PROBES
+        elif any(isinstance(leaf, Accepts) for leaf in part.leaves()) or any(
+            space.schema.position(name, part) == i for name in part.names
+        ):
+            return np.empty(0)
+    firsts = np.clip(np.concatenate([*starts, np.linspace(low, high, probes)]), low, high)
+    lasts = np.clip(np.concatenate(ends), low, high)
+    return np.append(domain.ceil(old, firsts), domain.floor(old, lasts))
 
 
 def _trials(compiled: Compiled, old: Floats, new: Floats, i: int, values: Floats) -> Floats:

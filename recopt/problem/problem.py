@@ -17,6 +17,7 @@ from recopt.problem.building import (
     fitted_space,
     readers_for,
     unbox_numbers,
+    warn_if_none_passes,
 )
 from recopt.problem.compiled import Compiled
 from recopt.space.conditions import comparisons
@@ -25,7 +26,7 @@ from recopt.space.space import checked_rules
 from recopt.space.tables import is_labelled, reference_frame
 from recopt.spec.arguments import Name, checked_amount
 from recopt.spec.base import Condition, Rule
-from recopt.spec.conditions import Accepts, top_level
+from recopt.spec.conditions import Accepts
 from recopt.spec.costs import Cost, MaxPercentileShift
 
 _KEEP: Any = object()
@@ -78,6 +79,8 @@ class Problem:
         if unbox_numbers(self.compiled, frame):
             self._assemble(policy, frame, is_labelled(data), self.rules, cost, labels)
         admit_models(self.compiled, frame, known={})
+        if isinstance(model, Condition):
+            warn_if_none_passes(self.compiled, frame)
         cautions.warn_of_broken_rules(self.compiled.space)
         cautions.warn_of_dummies(self.compiled.space)
         cautions.warn_of_numbers_in_text(self.compiled.space)
@@ -92,7 +95,7 @@ class Problem:
         policy: Condition = _KEEP,
     ) -> Problem:
         """A variant of this problem. Only the models that are new to it are read."""
-        if policy is not _KEEP:
+        if is_new := policy is not _KEEP:
             if not isinstance(policy, Condition):
                 raise SpecError("policy must be a condition, such as Accepts(model, target).")
             policy = as_policy(policy, None if target is _KEEP else target)
@@ -109,6 +112,8 @@ class Problem:
             like=self,
         )
         admit_models(variant.compiled, self.data, known=self.compiled.readers)
+        if is_new:
+            warn_if_none_passes(variant.compiled, self.data)
         cautions.warn_of_broken_rules(variant.compiled.space, known=self.rules)
         return variant
 
@@ -126,9 +131,7 @@ class Problem:
 
     def checks(self, X: Any) -> pd.DataFrame:
         """Whether each row passes each top-level condition: a column for each, by its name."""
-        query = self.compiled.query(X)
-        passed = {name: query.hearing.holds(part) for name, part in top_level(self.policy).items()}
-        return pd.DataFrame(passed, index=query.frame.index)
+        return self.compiled.query(X).checks()
 
     def bounds(self, X: Any, budget: float | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The lowest and the highest value that each column of each row can reach.

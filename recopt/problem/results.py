@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from functools import cached_property, partial
 from typing import Any, overload
@@ -23,6 +23,7 @@ from recopt.problem.advice import (
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Gate
 from recopt.problem.leeway import leeways
+from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem
 from recopt.problem.stats import SolveLimit, SolveStats, blank_stats
 from recopt.space.numbers import Bools, Floats, Ints, differs
@@ -85,6 +86,11 @@ class Solution:
         """``{name: (low, high)}``: where a feature may land instead, with the others held."""
         found = self._wording.leeways.items()
         return {name: (each.low, each.high) for name, each in found if name not in self.indirect}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields and `stats` as plain JSON. A number that is infinite or unknown is None."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return jsonable(values | {"stats": asdict(self.stats)})
 
     def __str__(self) -> str:
         return advice(self, self._wording)

@@ -12,7 +12,7 @@ from recopt.problem.hearing import Hearing
 from recopt.problem.problem import Problem
 from recopt.space.checks import breaches
 from recopt.space.features import Kind
-from recopt.space.numbers import Floats, tolerance
+from recopt.space.numbers import Floats, differs, tolerance
 from recopt.space.own_cells import as_handed
 from recopt.space.schema import Faults, Schema
 from recopt.space.space import Space
@@ -49,9 +49,11 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     hearing = _heard(compiled, after.iloc[readable], old[readable], new[readable])
     accepted[readable] = hearing.accepted & ~hearing.failure.astype(bool)
     failed = list(breaches(space, old, new))
+    needs_nothing = accepted & ~differs(old, new).any(axis=1)
     for requirement in space.ensured:
-        failed.append((requirement.rule, np.zeros(len(new), dtype=bool)))
-        failed[-1][1][readable] = ~hearing.holds(requirement.condition)
+        unmet = np.zeros(len(new), dtype=bool)
+        unmet[readable] = ~hearing.holds(requirement.condition)
+        failed.append((requirement.rule, unmet & ~needs_nothing))
     for rule, rows in failed:
         for position in np.flatnonzero(rows).tolist():
             if rule not in broken[position]:

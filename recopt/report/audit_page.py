@@ -14,7 +14,8 @@ from recopt.analysis.lifting import Lifter
 from recopt.problem.results import Status
 from recopt.report.curve import svg
 from recopt.report.pages import write_page
-from recopt.report.words import rule_in_words, target_in_words
+from recopt.report.words import condition_in_words, rule_in_words, target_in_words
+from recopt.spec.conditions import AnyOf, top_level
 
 _MOST_GROUPS, _MOST_BARS, _MOST_ROWS_NAMED, _MOST_REASONS = 40, 15, 100, 5
 
@@ -33,12 +34,13 @@ def write_audit_page(audit: Audit, path: Destination, title: str, explain: bool)
     within = "" if audit.budget is None else f" within a budget of {audit.budget:g}"
     by = None if audit.by is None else audit.by.name
     without = audit.X.index[audit.solutions.status == Status.INFEASIBLE]
+    decider = "model" if audit.failed is None else "policy"
     values = tally | {
         "audit": audit,
         "title": title,
         "record": audit.record,
         "within": within,
-        "finding": _finding(tally, within),
+        "finding": _finding(tally, within, decider),
         "confidence": f"{audit.confidence * 100:g}%",
         "curve": svg(audit.plot()) if rows else "",
         "by": "group" if by is None else labels.get(by, by),
@@ -50,16 +52,19 @@ def write_audit_page(audit: Audit, path: Destination, title: str, explain: bool)
         "reasons": _reasons(audit),
         "rules": [(rule_in_words(rule, labels), repr(rule)) for rule in audit.problem.rules],
         "target": target_in_words(audit.problem.target),
+        "conditions": _conditions(audit),
+        "needs_one": isinstance(audit.problem.policy, AnyOf),
+        "decider": decider,
     }
     write_page("audit.html", path, values)
 
 
-def _finding(tally: dict[str, int], within: str) -> str:
+def _finding(tally: dict[str, int], within: str, decider: str) -> str:
     refused, none, undecided = tally["refused"], tally["none_proved"], tally["undecided"]
     if not tally["rows"]:
         return "There are no rows to audit."
     if not refused:
-        return "The model refuses none of these people."
+        return f"The {decider} refuses none of these people."
     people = f"the {refused:,} people refused" if refused > 1 else "the 1 person refused"
     if none:
         least, verb = "At least " if undecided else "", "has" if none == 1 else "have"
@@ -67,6 +72,15 @@ def _finding(tally: dict[str, int], within: str) -> str:
     if undecided:
         return f"For {undecided:,} of {people}, it is not known whether there is a way out{within}."
     return f"Everyone who is refused has a way to be accepted{within}."
+
+
+def _conditions(audit: Audit) -> list[dict[Any, Any]]:
+    """A policy's top-level conditions in words, with how many people each refuses."""
+    named, lines = top_level(audit.problem.policy), []
+    for name, counts in audit.refusals.to_dict("index").items():
+        words = condition_in_words(named[str(name)], audit.problem.labels, with_name=False)
+        lines.append({**counts, "name": named[str(name)].label, "words": words})
+    return lines
 
 
 def _groups(audit: Audit) -> list[dict[str, Any]]:

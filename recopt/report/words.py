@@ -1,13 +1,15 @@
 """Rules and targets in plain words."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.arguments import Name
-from recopt.spec.base import Rule
-from recopt.spec.expressions import If
+from recopt.spec.base import Condition, Rule
+from recopt.spec.conditions import Accepts, AllOf, Ensure
+from recopt.spec.expressions import Comparison, Expression, If
 from recopt.spec.target import Probability
 
 _SAME_FOR_EACH: dict[type[Rule], str] = {
@@ -21,6 +23,16 @@ _SAME_FOR_EACH: dict[type[Rule], str] = {
     declared.Categorical: "The values of {} have no order.",
     declared.OneHot: "The columns of {} are one category.",
     declared.Thermometer: "The columns of {} are one ordered feature.",
+}
+_REFERENCES = {"new": "{}", "old": "the old {}", "delta": "the change in {}"}
+_SENSES = {
+    "<=": "is at most",
+    ">=": "is at least",
+    "<": "is below",
+    ">": "is above",
+    "==": "is",
+    "!=": "is not",
+    "in": "is",
 }
 
 
@@ -45,6 +57,8 @@ def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
             return f"At most {rule.k} of {who or 'the features'} may be acted on."
         case spec.Link():
             return f"Each unit added to {names[0]} adds {rule.rate} to {names[1]}."
+        case Ensure():
+            return f"After any action, {condition_in_words(rule.condition, labels)}."
         case declared.Ordinal():
             return f"{who} rises through {', '.join(map(str, rule.levels))}."
         case declared.Special():
@@ -54,11 +68,45 @@ def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
     return f"{'An implication' if isinstance(rule, If) else 'A comparison'} must hold: {rule!r}."
 
 
-def target_in_words(target: Any) -> str:
+def condition_in_words(
+    condition: Condition, labels: Mapping[Name, str], with_name: bool = True
+) -> str:
+    """What must hold, after the condition's name if it has one."""
+    parts = [condition_in_words(part, labels) for part in condition.parts]
+    if isinstance(condition, Accepts):
+        name = getattr(condition.model, "__name__", type(condition.model).__name__)
+        text = target_in_words(condition.target, name)
+        text += f", with {condition.margin:g} to spare" if condition.margin else ""
+    elif isinstance(condition, Comparison):
+        text = _comparison_in_words(condition, labels)
+    elif isinstance(condition, If):
+        text = f"(if {parts[0]}, then {parts[1]})"
+    else:
+        text = f"({(' and ' if isinstance(condition, AllOf) else ' or ').join(parts)})"
+    return f"{condition.label} [{text}]" if with_name and condition.label else text
+
+
+def _comparison_in_words(comparison: Comparison, labels: Mapping[Name, str]) -> str:
+    words = {
+        f"{when}({name!r})": phrase.format(f"“{labels.get(name, name)}”")
+        for name in comparison.names
+        for when, phrase in _REFERENCES.items()
+    }
+    references = re.compile("|".join(map(re.escape, words)))
+    left, right = (
+        references.sub(lambda found: words[found[0]], side.text)
+        if isinstance(side, Expression)
+        else _listed(side if comparison.sense == "in" else [side], "or")
+        for side in (comparison.left, comparison.right)
+    )
+    return f"{left} {_SENSES[comparison.sense]} {right}"
+
+
+def target_in_words(target: Any, model: str = "the model") -> str:
     if isinstance(target, Probability):
         relation = target.relation.replace("_", " ")
-        return f"the model's probability of “{target.label}” is {relation} {target.cutoff}"
-    return f"the model predicts “{target}”"
+        return f"{model}'s probability of “{target.label}” is {relation} {target.cutoff}"
+    return f"{model} predicts “{target}”"
 
 
 def _listed(values: Iterable[Any], joint: str) -> str:

@@ -42,7 +42,7 @@ def choose_route(backend: Any, compiled: Compiled, rows: Floats, ceiling: float)
 
     if isinstance(backend, str) and backend in ("auto", "exact"):
         route = _exact_route(compiled, obstacle)
-        return route or _fallback(backend, obstacle)
+        return route or _fallback(backend, compiled, obstacle)
     method = _named_or_given(backend)
     if (why := obstacle(method)) is not None:
         raise UnsupportedError(
@@ -83,10 +83,13 @@ def _fastest_solver(compiled: Compiled) -> Backend:
     return backends.ORTools()
 
 
-def _fallback(backend: str, obstacle: Callable[[Backend], str | None]) -> list[Backend]:
+def _fallback(
+    backend: str, compiled: Compiled, obstacle: Callable[[Backend], str | None]
+) -> list[Backend]:
     unlisted = obstacle(backends.Enumerate())
     why = f"{obstacle(backends.ORTools())}; nor can the actions be listed: {unlisted}"
-    usable = (each for name in _FALLBACKS if obstacle(each := BACKENDS[name]()) is None)
+    names = _FALLBACKS if compiled.sole else _FALLBACKS[::-1]  # a gradient sees no comparison
+    usable = (each for name in names if obstacle(each := BACKENDS[name]()) is None)
     method = next(usable, None) if backend == "auto" else None
     if method is None:
         raise UnsupportedError(f"No exact backend can be used: {why}. {_others(obstacle)}")

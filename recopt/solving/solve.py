@@ -67,6 +67,12 @@ def solve_with(
     if not isinstance(problem, Problem):
         raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
     query = problem.compiled.query(X, strict=options.on_error == "raise")
+    return solve_query(problem, query, backend, options, candidates)
+
+
+def solve_query(
+    problem: Problem, query: Query, backend: Any, options: Options, candidates: Floats | None = None
+) -> Solutions:
     answers = _answers_without_work(query)
     # With no row to solve, there is no need to read the model again for this query.
     parts = query.parts() or [replace(query, compiled=problem.compiled)]

@@ -32,7 +32,7 @@ _NEED_ORDER = ("<=", ">=", "<", ">")
 
 def holds(schema: Schema, comparison: Comparison, old: Floats, new: Floats) -> Bools:
     """The comparison in float64, with no tolerance. A missing value makes it false."""
-    left, right = _sides(schema, comparison, old, new)
+    left, right = sides(schema, comparison, old, new)
     met = _TESTS[comparison.sense](left, right) & ~np.isnan(left)
     if comparison.sense != "in":
         met = met & ~np.isnan(right)
@@ -61,8 +61,8 @@ def comparisons(condition: Condition) -> tuple[Comparison, ...]:
 
 def terms(condition: Condition) -> list[Term]:
     """Everything that the comparisons in `condition` read."""
-    sides = (side for each in comparisons(condition) for side in (each.left, each.right))
-    return [term for side in sides if isinstance(side, Expression) for term in side.terms]
+    both = (side for each in comparisons(condition) for side in (each.left, each.right))
+    return [term for side in both if isinstance(side, Expression) for term in side.terms]
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ def require_no_bare_condition(rule: object) -> None:
         )
 
 
-def _sides(schema: Schema, rule: Comparison, old: Floats, new: Floats) -> tuple[Any, Any]:
+def sides(schema: Schema, rule: Comparison, old: Floats, new: Floats) -> tuple[Any, Any]:
     """Both sides as numbers. Those of `isin` on the right are a list."""
     listed = list(rule.right) if rule.sense == "in" else [rule.right]
     read = partial(_read, schema, rule, old, new)
@@ -180,13 +180,13 @@ def _as_labels(
     if right is None or rule.sense in _NEED_ORDER:
         raise unordered(rule, schema.features[schema.position(left.name, rule)])
     numbering: dict[object, int] = {}
-    sides = []
+    numbered = []
     for term in (left, right):
         i = schema.position(term.name, rule)
         table = [numbering.setdefault(level, len(numbering)) for level in schema.features[i].levels]
         codes = (new if term.when == "new" else old)[..., i]
-        sides.append(_looked_up(np.array(table, dtype=np.float64), codes))
-    return sides[0], sides[1]
+        numbered.append(_looked_up(np.array(table, dtype=np.float64), codes))
+    return numbered[0], numbered[1]
 
 
 def _looked_up(table: Floats | None, values: Floats) -> Floats:

@@ -69,6 +69,10 @@ class Condition(Written):
         for part in self.parts:
             yield from part.leaves()
 
+    def conjuncts(self) -> Iterator["Condition"]:
+        """The conditions that must each hold for this one to: `AllOf` is opened at any depth."""
+        yield self
+
     def _written(self) -> str:
         raise NotImplementedError
 

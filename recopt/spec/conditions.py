@@ -1,5 +1,6 @@
 """The conditions that a lender's decision is built from, besides comparisons and `If`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from recopt.errors import SpecError
@@ -52,6 +53,10 @@ class Junction(Condition):
 
 class AllOf(Junction):
     """Every one of `conditions` holds."""
+
+    def conjuncts(self) -> Iterator[Condition]:
+        for part in self.conditions:
+            yield from part.conjuncts()
 
 
 class AnyOf(Junction):

@@ -81,7 +81,7 @@ class Mechanism:
         """The allowed points that follow from wishes for each row's direct set `which`."""
         chosen = self.members[which]
         points, rounded = self._realised(space, old, wishes, which)
-        if space.is_coupled or space.limits:
+        if space.is_coupled or space.limits or space.requirements:
             # Where a joint rule cut the action short, the rest follows what is left of it.
             left = np.where(chosen, old + space.links.own_actions(old, points), old)
             at = np.flatnonzero(differs(left, rounded).any(axis=1))

@@ -7,7 +7,8 @@ from copy import copy
 
 import numpy as np
 
-from recopt.backends.base import Task, beyond_one_model
+from recopt.backends.base import Task
+from recopt.backends.heuristics.guidance import KnockOuts, nearness
 from recopt.backends.heuristics.repair import repaired
 from recopt.errors import RecoptError
 from recopt.models.torch_model import TorchModel
@@ -35,7 +36,7 @@ class Hunt:
     reason
         What to tell the user about a row, if anything.
     realise
-        How a wish becomes a point. By default links follow and rules are mended.
+        How a wish becomes a point. By default links follow and rules and knock-outs are mended.
     requirement
         A further test that accepted points must pass, if there is one.
     """
@@ -52,6 +53,7 @@ class Hunt:
         self.cost, self.followed = np.full(len(old), np.inf), np.zeros(old.shape, dtype=bool)
         self.reason = np.full(len(old), None, dtype=object)
         self.low, self.high = self.box(ceiling)
+        self.knock_outs = KnockOuts(self.compiled, old)
         self.realise: Realise = self.allowed
 
     def box(
@@ -82,6 +84,9 @@ class Hunt:
 
     def allowed(self, owner: Ints, wishes: Floats, chosen: Bools | None = None) -> Floats:
         old = self.old[owner]
+        if self.knock_outs:
+            wishes, needed = self.knock_outs.mended(owner, wishes)
+            chosen = needed if chosen is None else chosen | needed
         if self.space.links.sources:
             wishes = self.space.follow(old, wishes, np.nan_to_num(wishes - old))
         return repaired(self.space, old, wishes, chosen)
@@ -122,10 +127,9 @@ class Hunt:
         """A gain that rises towards acceptance, and `accepts`. A network's reading is fastest."""
         if len(points) == 0:
             return np.zeros(0), np.zeros(0, dtype=bool)
-        if beyond_one_model(self.compiled):
-            accepted = self.task.gate.inspect(self._places[owner], points).passes()
-            return accepted.astype(float), accepted
-        member = self.compiled.members[0]
+        if (member := self.compiled.sole) is None:
+            hearing = self.task.gate.hear(self._places[owner], points)
+            return nearness(hearing), hearing.holds(self.compiled.demanded)
         network, judge, margin = member.network, member.judge, self.task.margin
         if network is None:
             if isinstance(judge.model.parts.estimator, TorchModel):

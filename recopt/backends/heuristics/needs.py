@@ -8,7 +8,7 @@ from recopt.errors import SpecError
 from recopt.models.torch_model import TorchModel, import_torch
 from recopt.models.wrappers import is_kind
 from recopt.problem.compiled import Compiled
-from recopt.spec.conditions import Accepts
+from recopt.problem.member import Member
 
 
 def torch_obstacle(compiled: Compiled) -> str | None:
@@ -24,17 +24,23 @@ def torch_obstacle(compiled: Compiled) -> str | None:
 def gradient_obstacle(compiled: Compiled) -> str | None:
     if (why := torch_obstacle(compiled)) is not None or has_gradient(compiled):
         return why
+    lacking = [each.condition for each in compiled.members if not _has_gradient(each)]
+    if not lacking:
+        return "the policy has no model to take a gradient from"
+    who = "" if lacking[0] == compiled.policy else f" of {lacking[0].title}"
     return (
-        "the model has no gradient (a TorchModel has one, and so do scikit-learn's linear models "
-        "and MLPClassifier)"
+        f"the model{who} has no gradient (a TorchModel has one, and so do scikit-learn's linear "
+        "models and MLPClassifier)"
     )
 
 
 def has_gradient(compiled: Compiled) -> bool:
-    if not isinstance(compiled.policy, Accepts):
-        return False
-    estimator = compiled.members[0].judge.model.parts.estimator
-    if compiled.members[0].network is not None or isinstance(estimator, TorchModel):
+    return bool(compiled.members) and all(map(_has_gradient, compiled.members))
+
+
+def _has_gradient(member: Member) -> bool:
+    estimator = member.judge.model.parts.estimator
+    if member.network is not None or isinstance(estimator, TorchModel):
         return True
     return is_kind(estimator, "MLPClassifier", "LinearClassifierMixin")
 

@@ -17,7 +17,8 @@ def repaired(space: Space, old: Floats, new: Floats, chosen: Bools | None = None
     """
     chosen = np.zeros(new.shape, dtype=bool) if chosen is None else chosen
     points = _mended(space, old, new, chosen)
-    if not space.is_coupled:
+    required = [each for each in space.requirements if each.is_waivable]
+    if not space.is_coupled and not required:
         return points
     broken = np.flatnonzero(~space.allows(old, points))
     for share in _RETREATS:
@@ -29,7 +30,8 @@ def repaired(space: Space, old: Floats, new: Floats, chosen: Bools | None = None
         )
         broken = broken[~space.allows(start, points[broken])]
     if len(broken):
-        tied = np.isin(np.arange(old.shape[1]), list(space.coupled))
+        read = [space.schema.positions[name] for each in required for name in each.rule.names]
+        tied = np.isin(np.arange(old.shape[1]), [*space.coupled, *read])
         points[broken] = space.without(old[broken], points[broken], tied)
         broken = broken[~space.allows(old[broken], points[broken])]
         points[broken] = old[broken]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from recopt.backends.heuristics.autograd.surface import doubles, surface_of, tensor
+from recopt.backends.heuristics.autograd.surface import doubles, policy_gain, surface_of, tensor
 from recopt.backends.heuristics.coordinates import Coordinates
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.space.numbers import Floats
@@ -33,7 +33,7 @@ class Lagrangian:
     def __init__(self, hunt: Hunt, device: Any) -> None:
         surface, space = surface_of(hunt.compiled, device), hunt.space
         self.hunt, self.device, self.coordinates = hunt, device, surface.coordinates
-        self._gain = surface.around(hunt.old, hunt.task.margin)
+        self._gain = policy_gain(hunt.compiled, hunt.old, hunt.task.margin, device)
         self.low, self.high = (tensor(end, device) for end in _own_box(hunt, self.coordinates))
         self.prices = tensor(_prices(space, self.coordinates), device)
         owner, level = self.coordinates.owner, self.coordinates.level

@@ -4,6 +4,7 @@ It only steers searches. Whether a point is accepted is never decided here.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,15 @@ import torch
 from scipy.special import logit
 
 from recopt.backends.heuristics.coordinates import Coordinates
+from recopt.backends.heuristics.guidance import folded
 from recopt.models.torch_model import TorchModel
 from recopt.problem.compiled import Compiled
+from recopt.problem.member import Member
 from recopt.space.numbers import Floats
+from recopt.spec.base import Condition
+from recopt.spec.conditions import Accepts
+
+Gain = Callable[[Any, torch.Tensor], torch.Tensor]
 
 _KNOTS = 33
 _ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh, "logistic": torch.sigmoid}
@@ -28,8 +35,30 @@ def doubles(values: torch.Tensor) -> Floats:
     return values.detach().cpu().numpy().astype(np.float64)
 
 
-def surface_of(compiled: Compiled, device: Any) -> "Surface":
-    return compiled.cached(("surface", str(device)), lambda: Surface(compiled, device))
+def surface_of(compiled: Compiled, device: Any, member: Member | None = None) -> "Surface":
+    """The surface of one member; by default the first."""
+    chosen = member or compiled.members[0]
+    key = ("surface", chosen.condition, str(device))
+    return compiled.cached(key, lambda: Surface(compiled, chosen, device))
+
+
+def policy_gain(compiled: Compiled, rows: Floats, margin: float, device: Any) -> Gain:
+    """The least gain of the models that must all accept, and the greatest where one is enough."""
+
+    def leaf(condition: Condition, negated: bool) -> Gain | None:
+        if not isinstance(condition, Accepts):
+            return None
+        surface = surface_of(compiled, device, compiled.member(condition))
+        gain = surface.around(rows, compiled.margin_of(condition, margin, negated))
+        return (lambda at, change: -gain(at, change)) if negated else gain
+
+    def joined(pick: Any, first: Gain, second: Gain) -> Gain:
+        return lambda at, change: pick(first(at, change), second(at, change))
+
+    both, either = partial(joined, torch.minimum), partial(joined, torch.maximum)
+    gain = folded(compiled.demanded, leaf, both, either)
+    assert gain is not None
+    return gain
 
 
 class Surface:
@@ -38,8 +67,8 @@ class Surface:
     That is exact for scalers, encoders and PCA, and close for other smooth steps.
     """
 
-    def __init__(self, compiled: Compiled, device: Any) -> None:
-        self.compiled, self.device = compiled, device
+    def __init__(self, compiled: Compiled, member: Member, device: Any) -> None:
+        self.compiled, self.member, self.device = compiled, member, device
         self.coordinates = Coordinates.min_max(compiled.space)
         movable = np.flatnonzero(compiled.space.movable).tolist()
         segments = [segment for i in movable for segment in self._segments(i)]
@@ -47,20 +76,18 @@ class Surface:
         columns, *rest = zip(nothing, *segments, strict=True)
         self._columns = torch.as_tensor(columns, device=device)
         self._starts, self._ends, self._slopes = (tensor(each, device) for each in rest)
-        self._raw = _raw_score(compiled, device)
+        self._raw = _raw_score(member, device)
 
     def inputs(self, rows: Floats) -> Floats:
         """What the estimator is handed for encoded rows."""
-        if (network := self.compiled.members[0].network) is not None:
+        if (network := self.member.network) is not None:
             return network.columns(rows)
-        table = self.compiled.members[0].judge.model.transformed(
-            self.compiled.space.schema.decode(rows)
-        )
+        table = self.member.judge.model.transformed(self.compiled.space.schema.decode(rows))
         return np.array(table.toarray() if scipy.sparse.issparse(table) else table, np.float64)
 
-    def around(self, rows: Floats, margin: float) -> Callable[[Any, torch.Tensor], torch.Tensor]:
+    def around(self, rows: Floats, margin: float) -> Gain:
         """``gain(at, change)``: the logit of `rows[at]` after a change, less what is accepted."""
-        sign, cutoff = _acceptance(self.compiled, margin)
+        sign, cutoff = _acceptance(self.member, margin)
         start = tensor(self.coordinates.vectors(self.compiled.space, rows), self.device)
         inputs, before = tensor(self.inputs(rows), self.device), self._along(start)
 
@@ -97,22 +124,22 @@ class Surface:
         return [(first, ends[k], ends[k + 1], slope) for k, slope in enumerate(slopes)]
 
 
-def _acceptance(compiled: Compiled, margin: float) -> tuple[float, float]:
+def _acceptance(member: Member, margin: float) -> tuple[float, float]:
     """The sign that makes a higher raw score better, and where acceptance then begins."""
-    judge = compiled.members[0].judge
-    if compiled.members[0].network is not None:
-        threshold = compiled.members[0].threshold(margin)
+    judge = member.judge
+    if member.network is not None:
+        threshold = member.threshold(margin)
         return threshold.sign, threshold.exact if np.isfinite(threshold.exact) else 0.0
-    cutoff = judge.cutoff + judge.direction * (compiled.members[0].condition.margin + margin)
+    cutoff = judge.cutoff + judge.direction * (member.condition.margin + margin)
     if judge.scale == "probability":
         cutoff = float(logit(np.clip(cutoff, 1e-7, 1 - 1e-7)))
     return judge.direction * (1.0 if judge.index else -1.0), judge.direction * cutoff
 
 
-def _raw_score(compiled: Compiled, device: Any) -> Callable[[torch.Tensor], torch.Tensor]:
-    estimator, activation = compiled.members[0].judge.model.parts.estimator, torch.relu
-    if compiled.members[0].network is not None:
-        layers = list(compiled.members[0].network.layers)
+def _raw_score(member: Member, device: Any) -> Callable[[torch.Tensor], torch.Tensor]:
+    estimator, activation = member.judge.model.parts.estimator, torch.relu
+    if member.network is not None:
+        layers = list(member.network.layers)
     elif isinstance(estimator, TorchModel):
         return lambda inputs: _module_logit(estimator, inputs)
     elif hasattr(estimator, "coefs_"):

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from recopt.backends.base import Findings, Task, beyond_one_model, unreadable
+from recopt.backends.base import Findings, Task, unreadable
 from recopt.backends.heuristics.base import Heuristic
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.heuristics.repair import repaired
 from recopt.backends.heuristics.tweak.leaves import Leaves, Trees, tweaking_arrays
 from recopt.models.forest import Forest
 from recopt.problem.compiled import Compiled
+from recopt.problem.member import Member
 from recopt.space.nearest import nearest_in
 from recopt.space.numbers import Floats, Ints
 
@@ -25,17 +26,17 @@ class FeatureTweaking(Heuristic):
     chunk_rows = 64
 
     def obstacle(self, compiled: Compiled) -> str | None:
-        if why := beyond_one_model(compiled):
-            return why
-        if compiled.members[0].forest is not None:
+        if _with_trees(compiled):
             return None
+        if compiled.sole is None:
+            return "no model of the policy is a tree or an ensemble of trees"
         return unreadable(compiled) or "the model is not a tree or an ensemble of trees"
 
     def run(self, task: Task) -> Findings:
         from recopt.backends.heuristics.tweak import kernels
 
         # Compile before any row's clock runs.
-        trees, leaves = _arrays(task.compiled, task.margin)
+        trees, leaves = _arrays(task.compiled, _with_trees(task.compiled)[0], task.margin)
         none, cells = np.zeros(0, dtype=np.int64), np.zeros((0, 1), dtype=np.int64)
         no_leaves = leaves._replace(first=leaves.first[:1])
         kernels.leaf_points(no_leaves, none, none, none, none > 0, np.zeros(0), cells)
@@ -43,25 +44,41 @@ class FeatureTweaking(Heuristic):
         return super().run(task)
 
     def search(self, hunt: Hunt) -> None:
-        forest = hunt.compiled.members[0].forest
-        assert forest is not None
-        trees, leaves = _arrays(hunt.compiled, hunt.task.margin)
-        values, prices = _cell_tables(hunt, forest)
-        room = np.empty((len(leaves.first), hunt.old.shape[1]), dtype=np.int64)
-        found = []
-        for r, origin in enumerate(forest.locate(hunt.old)):
-            if hunt.is_late:
-                break
-            cells = _leaf_cells(hunt, forest, leaves, origin, prices[r], room)
-            found.append(_accepted(hunt, forest, trees, hunt.old[r], values[r][cells], cells))
-        if found:
-            hunt.offer(np.arange(len(found)).repeat(list(map(len, found))), np.vstack(found))
+        for member in _with_trees(hunt.compiled):
+            _tweak(hunt, member)
 
 
-def _arrays(compiled: Compiled, margin: float) -> tuple[Trees, Leaves]:
-    forest, threshold = compiled.members[0].forest, compiled.members[0].threshold(margin)
+def _with_trees(compiled: Compiled) -> list[Member]:
+    return [member for member in compiled.members if member.forest is not None]
+
+
+def _tweak(hunt: Hunt, member: Member) -> None:
+    """Under a policy, one model's reading settles nothing, so every point goes to the models."""
+    forest = member.forest
     assert forest is not None
-    return compiled.cached(("tweak", margin), lambda: tweaking_arrays(forest, threshold))
+    trees, leaves = _arrays(hunt.compiled, member, hunt.task.margin)
+    values, prices = _cell_tables(hunt, forest)
+    room = np.empty((len(leaves.first), hunt.old.shape[1]), dtype=np.int64)
+    found = []
+    for r, origin in enumerate(forest.locate(hunt.old)):
+        if hunt.is_late:
+            break
+        cells = _leaf_cells(hunt, forest, leaves, origin, prices[r], room)
+        if hunt.compiled.sole is None:
+            wishes = np.vstack([hunt.old[r], values[r][cells]])
+            hunt.attempt(np.full(len(wishes), r), wishes, cheaper_only=True)
+        else:
+            found.append(_accepted(hunt, forest, trees, hunt.old[r], values[r][cells], cells))
+    if found:
+        hunt.offer(np.arange(len(found)).repeat(list(map(len, found))), np.vstack(found))
+
+
+def _arrays(compiled: Compiled, member: Member, margin: float) -> tuple[Trees, Leaves]:
+    margin = compiled.margin_of(member.condition, margin)
+    forest, threshold = member.forest, member.threshold(margin)
+    assert forest is not None
+    key = ("tweak", member.condition, margin)
+    return compiled.cached(key, lambda: tweaking_arrays(forest, threshold))
 
 
 def _cell_tables(hunt: Hunt, forest: Forest) -> tuple[Floats, Floats]:
@@ -102,7 +119,7 @@ def _accepted(
     from recopt.backends.heuristics.tweak.kernels import mark_accepted
 
     space, threshold = hunt.space, hunt.compiled.members[0].threshold(hunt.task.margin)
-    if space.is_coupled or space.limits:
+    if space.is_coupled or space.limits or space.requirements:
         points = _keeping_joint_rules(hunt, old, points)
         cells = forest.locate(points)
     cost = space.cost(old, points)

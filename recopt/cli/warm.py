@@ -1,0 +1,35 @@
+"""`recopt warm`: run each compiled kernel on a tiny problem, which leaves it in numba's cache."""
+
+import itertools
+import time
+from collections.abc import Callable
+
+import click
+import pandas as pd
+
+from recopt.problem.problem import Problem
+from recopt.solving.solve import solve
+from recopt.spec.expressions import new
+
+
+def run_warm() -> None:
+    from sklearn.ensemble import RandomForestClassifier
+
+    from recopt.learn.forest import RecourseForestClassifier
+
+    X = pd.DataFrame(itertools.product(range(6), repeat=2), columns=["a", "b"])
+    X = X[X["a"] <= X["b"]]
+    y = X["a"] + X["b"] > 6
+    model = RandomForestClassifier(3, max_depth=3, random_state=0).fit(X, y)
+    problem, row = Problem(model, X, target=True), X.iloc[:1]
+    coupled = problem.replace(rules=[new("a") <= new("b")])
+    jobs: dict[str, Callable[[], object]] = {
+        "the search": lambda: solve(problem, row),
+        "the search under rules across features": lambda: solve(coupled, row),
+        "feature tweaking": lambda: solve(problem, row, backend="tweak"),
+        "the learners": lambda: RecourseForestClassifier(n_estimators=2).fit(X, y).predict(row),
+    }
+    for name, job in jobs.items():
+        started = time.perf_counter()
+        job()
+        click.echo(f"Ready: {name} ({time.perf_counter() - started:.1f} s).")

@@ -10,7 +10,7 @@ from recopt.backends.heuristics.coordinates import Coordinates, some_rows, too_w
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.heuristics.repair import repaired
 from recopt.problem.compiled import Compiled
-from recopt.space.numbers import Floats
+from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import checked_amount, checked_choice, checked_count
 
 _MOST_EDGES_A_ROW = 100
@@ -74,7 +74,7 @@ class Face(Learner):
 
     def search(self, hunt: Hunt) -> None:
         distance = self._distances(self._coordinates.vectors(hunt.space, hunt.old))
-        distance[:, ~hunt.accepts(np.zeros(len(self._nodes), np.int64), self._nodes)] = np.inf
+        distance[:, ~self._are_accepted(hunt)] = np.inf
         order = np.argsort(distance, axis=1, kind="stable")[:, :_MOST_GOALS]
         start, size = 0, _FIRST_GOALS
         while start < order.shape[1] and len(rows := hunt.unsolved) and not hunt.is_late:
@@ -87,6 +87,13 @@ class Face(Learner):
             solved, nearest = np.unique(owner[usable], return_index=True)
             hunt.offer(solved, points[usable][nearest])
             start, size = start + size, 2 * size
+
+    def _are_accepted(self, hunt: Hunt) -> Bools:
+        """Which nodes are goals. An `Ensure` may read the old row, so it is left for later."""
+        anyone = np.zeros(len(self._nodes), np.int64)
+        if hunt.compiled.space.ensured:
+            return hunt.task.gate.hear(anyone, self._nodes).accepted
+        return hunt.accepts(anyone, self._nodes)
 
     def _edges(self, vectors: Floats) -> Any:
         """From each vector to its neighbours among the nodes; always to the nearest."""

@@ -3,12 +3,26 @@
 import numpy as np
 
 from recopt.backends.base import Task
+from recopt.solving.shorten import COST_NOISE, shortened
 from recopt.space.numbers import Floats, Ints, differs
 
-_COST_NOISE, _BOUND_NOISE = 1e-12, 1e-6
+_BOUND_NOISE = 1e-6
 
 
-def without_needless_changes(
+def polish(task: Task, points: Floats, rows: Ints, cost: Floats, score: Floats) -> None:
+    """Leave no needless change in the actions of `rows`, and no needless length; in place."""
+    while len(rows):
+        _without_needless_changes(task, points, rows, cost, score)
+        trials = shortened(task, points, rows, cost)
+        rows = rows[differs(trials[rows], points[rows]).any(axis=1)]
+        if len(rows):
+            verdict = task.gate.inspect(rows, trials[rows])
+            rows, kept = rows[verdict.passes()], verdict.passes()
+            points[rows], cost[rows] = trials[rows], verdict.cost[kept]
+            score[rows] = verdict.score[kept]
+
+
+def _without_needless_changes(
     task: Task, points: Floats, rows: Ints, cost: Floats, score: Floats
 ) -> None:
     """Undo own actions of `rows`, in place, until each one left is needed.
@@ -27,9 +41,7 @@ def without_needless_changes(
         is_open &= ~(space.actions(task.rows[owner], trials) & undone).any(axis=1)
         owner, trials = owner[is_open], trials[is_open]
         verdict = task.gate.inspect(owner, trials)
-        usable = np.flatnonzero(
-            verdict.passes() & (verdict.cost <= cost[owner] * (1 + _COST_NOISE))
-        )
+        usable = np.flatnonzero(verdict.passes() & (verdict.cost <= cost[owner] * (1 + COST_NOISE)))
         # Keep the most room to spare, so that as many further changes as possible can go.
         leading = task.compiled.first
         spare = (leading.judge.direction if leading else 1.0) * verdict.score[usable]

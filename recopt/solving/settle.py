@@ -12,7 +12,7 @@ from recopt.problem.gate import Verdict
 from recopt.problem.judge import Judgement
 from recopt.problem.results import Answers, Status
 from recopt.problem.stats import SolveLimit
-from recopt.solving.polish import inside_boxes, without_needless_changes
+from recopt.solving.polish import inside_boxes, polish
 from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed
 
 
@@ -40,7 +40,7 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
         if backend.exact:
             known.bound[at] = np.maximum(known.bound[at], findings.bound)
     if route[-1].exact and not task.first_witness:
-        without_needless_changes(task, known.points, np.flatnonzero(known.found), cost, score)
+        polish(task, known.points, np.flatnonzero(known.found), cost, score)
     inside_boxes(task, known.points, cost, score)
     answers = _answers(task, route[-1].exact, cost, scores, score, names, budget)
     return Settled(answers, candidates)

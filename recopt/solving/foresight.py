@@ -1,0 +1,45 @@
+"""What the readings say of some points, so that the models need not be asked about most."""
+
+from functools import cache
+
+import numpy as np
+
+from recopt.backends.base import Task
+from recopt.models.reading import Reading
+from recopt.problem.member import Member
+from recopt.space.conditions import combined, holds
+from recopt.space.numbers import Bools, Floats, Ints
+from recopt.spec.conditions import Accepts, AllOf
+from recopt.spec.expressions import Comparison
+
+
+def foreseen(task: Task, owner: Ints, new: Floats) -> tuple[Bools, Bools]:
+    """Which points may meet the policy and every `Ensure`, and which are sure to."""
+    compiled, space = task.compiled, task.compiled.space
+    whole = AllOf(compiled.policy, *(each.condition for each in space.ensured))
+
+    @cache
+    def raw(member: Member) -> Floats:
+        assert isinstance(member.reading, Reading)
+        structure = member.reading.structure
+        scores = structure.raw(new)
+        for i, cells in enumerate(structure.cells):
+            if cells.forbidden[:-1].any():
+                scores[cells.forbidden[cells.locate(new[:, i])]] = np.nan
+        return scores
+
+    def answer(is_hopeful: bool) -> Bools:
+        def leaf(each: Accepts | Comparison, negated: bool) -> Bools:
+            if isinstance(each, Comparison):
+                return holds(space.schema, each, task.rows[owner], new)
+            member, leans_to_yes = compiled.member(each), is_hopeful != negated
+            if not isinstance(member.reading, Reading):
+                return np.full(len(new), leans_to_yes)
+            threshold = member.threshold(compiled.margin_of(each, task.margin, negated))
+            return threshold.sign * raw(member) >= (
+                threshold.floor if leans_to_yes else threshold.sure
+            )
+
+        return combined(whole, leaf)
+
+    return answer(True), answer(False)

@@ -7,7 +7,7 @@ inverted: every edge is found by bisection on the fitted transformers themselves
 import copy
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from recopt.models.computed import Computed, Route
 from recopt.models.steps import Path, Stage, Trace, follow
 from recopt.models.user_model import UserModel
 from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats, last_where
@@ -39,23 +40,34 @@ class Probe:
         The known steps whose breaks are to be carried back to the features. That fills in, by
         feature, the values at those breaks, and the intervals ``[start, stop)`` on which a step
         raises.
+    computed
+        The columns that steps compute from several features. Each counts as a derived feature.
     """
 
-    def __init__(self, model: UserModel, space: Space) -> None:
+    def __init__(self, model: UserModel, space: Space, extra: Floats | None = None) -> None:
         self.model, self.seen = model, space.seen
         self.schema: Schema = space.schema
         self.sample = np.vstack([sample_rows(space.data), _rare_rows(space)])
-        positions = [self.schema.positions[column] for column in model.columns]
-        traces = [Trace(i, self.schema.features[i].is_numeric) for i in positions]
-        handed = model.prepared(self.schema.decode(self.sample))
-        path = Path()
-        self.inputs, traces = follow(model.parts.steps, _as_pandas(handed), traces, path)
-        self.stages = path.stages
         self.seeds: dict[int, Floats] = {}
         self.holes: dict[int, list[tuple[float, float]]] = {}
-        self._end_at(tuple(step.transform for step in model.parts.steps), traces)
+        self.computed = computed = Computed(space, self.sample)
+        self._follow(model.parts.steps)
+        if computed.columns:
+            known = self.sample if extra is None else np.vstack([self.sample, extra])
+            self.sample = known[computed.covers(known)]
+            computed.learn_fills(self.sample, self.transformed)
+            self._follow([computed.standing_in(step) for step in model.parts.steps])
 
-    def _end_at(self, route: tuple[Callable[[Any], Any], ...], traces: list[Trace]) -> None:
+    def _follow(self, steps: Sequence[Any]) -> None:
+        positions = [self.schema.positions[column] for column in self.model.columns]
+        traces = [Trace(i, self.schema.features[i].is_numeric) for i in positions]
+        handed = self.model.prepared(self.schema.decode(self.sample))
+        self.computed.rows, path = self.sample, Path(self.computed)
+        self.inputs, traces = follow(steps, _as_pandas(handed), traces, path)
+        self.stages = path.stages
+        self._end_at(tuple(step.transform for step in steps), traces)
+
+    def _end_at(self, route: Route, traces: list[Trace]) -> None:
         self._route, self.traces = route, traces
         self.columns_of: list[list[int]] = [[] for _ in self.schema.features]
         for j, trace in enumerate(traces):
@@ -73,7 +85,11 @@ class Probe:
     @property
     def opaque(self) -> tuple[str, ...]:
         """The steps that are known only by probing."""
-        return tuple(dict.fromkeys(name for trace in self.traces for name in trace.opaque))
+        names = [name for trace in self.traces for name in trace.opaque]
+        return tuple(dict.fromkeys(names + [column.title for column in self.computed.columns]))
+
+    def require_agreement(self, space: Space, rows: Floats) -> None:
+        self.computed.require_agreement(space, rows, self.transformed)
 
     def in_hole(self, i: int, values: Floats) -> Bools:
         starts, stops = np.sort(np.reshape(self.holes.get(i, []), (-1, 2)), axis=0).T
@@ -98,10 +114,11 @@ class Probe:
                 rows[self.in_hole(i, rows[:, i]), i] = self.sample[0, i]
         return self.transformed(rows)
 
-    def transformed(self, rows: Floats) -> Any:
+    def transformed(self, rows: Floats, route: Route | None = None) -> Any:
         with _WARNINGS_LOCK, warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            table = self.model.transformed(self.schema.decode(rows), self._route)
+            self.computed.rows = rows
+            table = self.model.transformed(self.schema.decode(rows), route or self._route)
         return table.tocsc() if scipy.sparse.issparse(table) else _as_pandas(table)
 
     def passes(self, values: Mapping[int, Floats]) -> bool:

@@ -32,12 +32,20 @@ _MOST_READINGS = 32  # each unseen category makes one, and a service may meet an
 class Reading:
     """A model in the user's own features: a raw score, and how its outputs follow from that.
 
-    `probed` names the steps of the user's own, which are known only by probing.
+    `probed` names the steps of the user's own, which are known only by probing. If some of
+    them compute derived features, `probe` can hold the formulas to them.
     """
 
     structure: Forest | Network
     response: Response
     probed: tuple[str, ...] = ()
+    probe: Probe | None = None
+
+    @property
+    def computed(self) -> tuple[int, ...]:
+        """The derived features that a step computes."""
+        columns = self.probe.computed.columns if self.probe else ()
+        return tuple(column.derivation.position for column in columns)
 
 
 def probing(steps: Sequence[str]) -> str:
@@ -52,6 +60,7 @@ class BlackBox:
 
     reason: str
     probed: ClassVar[tuple[str, ...]] = ()
+    computed: ClassVar[tuple[int, ...]] = ()
 
 
 class ModelReader:
@@ -101,7 +110,7 @@ class ModelReader:
             raise UnreadableError(
                 f"CalibratedClassifierCV averages {count} models; fit it with ensemble=False"
             )
-        probe = Probe(self.model, space)
+        probe = Probe(self.model, space, extra)
         self._parsed = parse(parts.estimator, probe.inputs)
         self._snapshot = Snapshot(self.model.model)
         try:
@@ -112,11 +121,13 @@ class ModelReader:
     def _checked_reading(
         self, space: Space, extra: Floats | None, probe: Probe | None = None
     ) -> Reading:
-        parts, parsed, probe = self.model.parts, self._parsed, probe or Probe(self.model, space)
+        parts, parsed = self.model.parts, self._parsed
+        probe = probe or Probe(self.model, space, extra)
+        covers = probe.computed.covers
         assert parsed is not None
         try:
             if probe.opaque:
-                _require_separable(probe, space.data)
+                _require_separable(probe, space.data[covers(space.data)])
             read_stages(probe)
             is_trees = isinstance(parsed, TreeModel)
             structure = read_forest(parsed, probe) if is_trees else read_network(parsed, probe)  # type: ignore[arg-type]
@@ -126,11 +137,14 @@ class ModelReader:
             raise UnreadableError(
                 f"the Pipeline fails between the values of `data`: {error}"
             ) from error
-        reading = Reading(structure, parts.response(parsed.response), probe.opaque)
+        computing = probe if probe.computed.columns else None
+        reading = Reading(structure, parts.response(parsed.response), probe.opaque, computing)
         rows = [probe.sample] if extra is None else [probe.sample, extra]
         if probe.opaque:
             rows.append(space.data[:: len(space.data) // _MOST_SCORED_ROWS + 1])
-        _check(reading, self.model, space.schema, np.vstack(rows))
+        checked = np.vstack([each[covers(each)] for each in rows])
+        probe.require_agreement(space, checked)
+        _check(reading, self.model, space.schema, checked)
         return reading
 
 

@@ -36,6 +36,20 @@ def sources(transform: Callable[[Any], Any], table: Any, features: Sequence[int]
     return np.where(mixed, MIXED, np.append(CONSTANT, distinct)[np.where(mixed, 0, spelled)])
 
 
+def inputs_of(
+    transform: Callable[[Any], Any], table: Any, features: Sequence[int]
+) -> list[set[int]]:
+    """All the features that each output reads. This takes a call for each feature."""
+    order = np.random.default_rng(0).permutation(table.shape[0])
+    before = _comparable(transform(table.copy()))
+    found: list[set[int]] = [set() for _ in range(before.shape[1])]
+    for feature in dict.fromkeys(features):
+        shuffled = _shuffled(table, np.flatnonzero(np.equal(features, feature)), order)
+        for k in np.flatnonzero(~_same_columns(_comparable(transform(shuffled)), before)).tolist():
+            found[k].add(feature)
+    return found
+
+
 def is_same_table(first: Any, second: Any) -> bool:
     first, second = _comparable(first), _comparable(second)
     return first.shape == second.shape and bool(_same_columns(first, second).all())

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from recopt.models.computed import Computed
+from recopt.models.formulas import about_mixed
 from recopt.models.locally import locally
 from recopt.models.own_code import own_code
 from recopt.models.parsed import UnreadableError
@@ -72,13 +74,17 @@ class Stage:
 
 @dataclass(frozen=True)
 class Path:
-    """The `route` to a step, and the `stages` that the whole walk has met so far."""
+    """The `route` to a step, and the `stages` that the whole walk has met so far.
 
+    `computed` knows the rows behind the sample, and gathers the outputs that are derived features.
+    """
+
+    computed: Computed
     route: tuple[Callable[[Any], Any], ...] = ()
     stages: list[Stage] = field(default_factory=list)
 
     def then(self, function: Callable[[Any], Any]) -> "Path":
-        return Path((*self.route, function), self.stages)
+        return replace(self, route=(*self.route, function))
 
 
 @locally()
@@ -102,13 +108,13 @@ def column_of(table: Any, j: int) -> Any:
 
 def _through(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
     if own_code(step) or (is_kind(step, "FunctionTransformer") and step.func is not None):
-        return _through_opaque(step, sample, traces)
+        return _through_opaque(step, sample, traces, path)
     if is_kind(step, "FunctionTransformer"):
         return traces
     if not is_kind(step, *_KNOWN):
-        if type(step).__module__.startswith("sklearn."):
+        if type(step).__module__.startswith("sklearn.") and not is_kind(step, "PolynomialFeatures"):
             raise _unreadable(step, "does not map each column by itself")
-        return _through_opaque(step, sample, traces)
+        return _through_opaque(step, sample, traces, path)
     if is_kind(step, "FrozenEstimator"):
         return _through(step.estimator, sample, traces, path)
     if is_kind(step, "Pipeline"):
@@ -159,7 +165,7 @@ def _breaks(step: Any, j: int, trace: Trace) -> Floats | None:
 def _through_branches(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
     if is_kind(step, "FeatureUnion"):
         if any(_writes_into(inner, sample) for _, inner in step.transformer_list[:-1]):
-            return _through_opaque(step, sample, traces)  # one branch feeds the next
+            return _through_opaque(step, sample, traces, path)  # one branch feeds the next
         branches = [(name, inner, slice(None)) for name, inner in step.transformer_list]
     else:
         branches = step.transformers_
@@ -254,22 +260,28 @@ def _with_points(step: Any, trace: Trace, points: tuple[float, ...]) -> Trace:
     return replace(trace, points=trace.points + points)
 
 
-def _through_opaque(step: Any, sample: Any, traces: list[Trace]) -> list[Trace]:
+def _through_opaque(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
     """Find by experiment which feature each output follows."""
     if scipy.sparse.issparse(sample):
-        raise _unreadable(step, "is the user's own code, and takes a sparse matrix")
+        raise _unreadable(step, "is known only by probing, and takes a sparse matrix")
     output = step.transform(_copy(sample))
     try:
         found = sources(step.transform, sample, [trace.feature for trace in traces])
     except Exception as error:
         raise _unreadable(step, f"fails on new combinations of values ({error})") from error
-    if (found == MIXED).any():
-        raise _unreadable(step, "does not map each column by itself")
+    derived = path.computed.among(step, _name(step), path.route, output, found)
+    if mixed := [k for k in np.flatnonzero(found == MIXED).tolist() if k not in derived]:
+        features = [trace.feature for trace in traces]
+        remedy = about_mixed(step, _name(step), sample, features, mixed, path.computed)
+        raise _unreadable(step, f"does not map each column by itself: {remedy}")
     by_feature: dict[int, list[Trace]] = {}
     for trace in traces:
         by_feature.setdefault(trace.feature, []).append(trace)
     result = []
     for k, feature in enumerate(found.tolist()):
+        if k in derived:
+            result.append(Trace(derived[k], is_numeric=True))
+            continue
         if feature == CONSTANT:
             feature = traces[_source_of_constant(step, sample, output, k)].feature
         related = by_feature[feature]
@@ -290,7 +302,7 @@ def _source_of_constant(step: Any, sample: Any, output: Any, k: int) -> int:
     """An output that never varied in the sample is matched to its input by name or by place."""
     if hasattr(output, "columns") and output.columns[k] in getattr(sample, "columns", ()):
         return list(sample.columns).index(output.columns[k])
-    if output.shape[1] == sample.shape[1]:
+    if output.shape[1] == sample.shape[1] or (k == 0 and is_kind(step, "PolynomialFeatures")):
         return k
     raise _unreadable(step, "adds a column whose source does not show in `data`")
 

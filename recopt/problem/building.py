@@ -107,6 +107,8 @@ def admit_models(compiled: Compiled, data: pd.DataFrame, known: Readers) -> None
         with about(member.condition, compiled.policy):
             _require_scorable(member.judge, sample := _sample(compiled.space, data))
             screen_model(member, compiled.space.schema, sample)
+    if any(not each.feature.columns for each in compiled.space.derived.values()):
+        _ = compiled.probed  # reads each model, so that a formula is held to its steps at once
 
 
 def warn_if_none_passes(compiled: Compiled, data: pd.DataFrame) -> None:

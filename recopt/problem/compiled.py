@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,7 +22,7 @@ from recopt.space.own_cells import as_handed
 from recopt.space.schema import Faults, Schema
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns
-from recopt.space.widening import by_gaps, widened, with_own_gaps
+from recopt.space.widening import by_failures, by_gaps, widened, with_own_gaps
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, Ensure, top_level
 
@@ -193,9 +194,17 @@ class Query:
     def parts(self) -> list[Query]:
         """The refused rows, split so that one reading holds for each part. Mostly there is one."""
         compiled, parts = self.compiled, []
-        for schema, among in by_gaps(compiled.space.schema, self.handed, self.rows, self.refused):
+        alike = by_gaps(compiled.space.schema, self.handed, self.rows, self.refused)
+        groups = (by_failures(schema, self._failing(), self.rows, among) for schema, among in alike)
+        for schema, among in chain.from_iterable(groups):
             variant = compiled.variant(schema, compiled.settings)
             if variant is not compiled:
                 variant.check_on(self.rows[among])
             parts.append(replace(self, compiled=variant, refused=among))
         return parts
+
+    def _failing(self) -> list[int]:
+        """The features that a step computes, and that are not finite in some refused row."""
+        compiled, rows = self.compiled, self.rows[self.refused]
+        missing = (i for i in compiled.space.derived if np.isnan(rows[:, i]).any())
+        return [i for i in missing if any(i in each.reading.computed for each in compiled.members)]

@@ -20,7 +20,10 @@ _SUMMING_NOISE = 1e-6
 
 
 def require_faithful(query: Query) -> None:
-    """Costs no call to the model: the query's own scores are compared with the reading's."""
+    """Costs no call to the model: the query's own scores are compared with the reading's.
+
+    Only the steps that compute a derived feature are run again.
+    """
     for member, judged in zip(query.compiled.members, query.hearing.said.values(), strict=True):
         with about(member.condition, query.compiled.policy):
             _require_faithful(member, query, judged.score)
@@ -36,6 +39,8 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
     if not isinstance(reading, Reading):
         return
     at = np.flatnonzero(query.refused)
+    if reading.probe is not None:
+        reading.probe.require_agreement(query.compiled.space, query.rows[at])
     at = at[:: len(at) // _MOST_ROWS + 1]
     raw, judge, own = reading.structure.raw(query.rows[at]), member.judge, scores[at]
     slack = 100 * reading.structure.error

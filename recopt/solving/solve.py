@@ -76,7 +76,7 @@ def solve_query(
     answers = _answers_without_work(query)
     # With no row to solve, there is no need to read the model again for this query.
     parts = query.parts() or [replace(query, compiled=problem.compiled)]
-    for part, route in _routed(query, parts, backend, ceiling(options.budget)):
+    for part, route in _routed(parts, backend, ceiling(options.budget)):
         if route[-1].exact:
             require_faithful(part)
         for method in route if part.refused.any() else ():
@@ -90,15 +90,14 @@ def solve_query(
     return Solutions(problem, compiled, compiled.space.schema.own_columns(query.frame), answers)
 
 
-def _routed(
-    query: Query, parts: list[Query], backend: Any, ceiling: float
-) -> list[tuple[Query, list[Backend]]]:
+def _routed(parts: list[Query], backend: Any, ceiling: float) -> list[tuple[Query, list[Backend]]]:
     """Each part of the query with its route. Only a proof needs more than one part."""
     routed = []
     for part in parts:
         route = choose_route(backend, part.compiled, part.rows[part.refused], ceiling)
         if not route[-1].exact:
-            return [(replace(part, refused=query.refused), route)]
+            left = np.any([each.refused for each in parts[len(routed) :]], axis=0)
+            return [*routed, (replace(part, refused=left), route)]
         routed.append((part, route))
     return routed
 

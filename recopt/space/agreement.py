@@ -22,7 +22,8 @@ def require_agreement(schema: Schema, data: Floats, index: pd.Index) -> None:
         raise SpecError(
             f"{derivation.rule!r} disagrees with `data` in {differing.sum():,} of {len(data):,} "
             f"rows. In row {plain(index[at])!r}, {example(schema, derivation, data[at])}, but the "
-            f"column holds {data[at, derivation.position]:.10g}. Correct the formula or the column."
+            f"column holds {float(data[at, derivation.position])!r}. Correct the formula or "
+            "the column."
         )
 
 
@@ -44,7 +45,7 @@ def disagreements(schema: Schema, rows: Floats, data: Floats) -> Iterator[tuple[
 def example(schema: Schema, derivation: Derivation, row: Floats) -> str:
     operands = ((name, schema.features[i].label(row[i])) for name, i in derivation.places.items())
     given = " and ".join(f"{name} = {value!r}" for name, value in operands)
-    return f"the formula makes {derivation.computed(row):.10g} of {given}"
+    return f"the formula makes {float(derivation.computed(row))!r} of {given}"
 
 
 def _precision(values: Floats, column: Floats, scale: float) -> Floats:

@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recopt.errors import SpecError
 from recopt.space.features import Feature
@@ -16,6 +17,8 @@ from recopt.space.numbers import Bools, Floats, above, below, differs
 from recopt.spec.arguments import Name
 from recopt.spec.expressions import Expression
 from recopt.spec.rules import Derived
+
+_GAPS = ("nan", "inf", "-inf")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,11 @@ class Derivation:
             is_lasting = self.parents[i].stays(old) if i in self.parents else True
             stuck = stuck | (np.isnan(old[..., i]) & is_lasting)
         return stuck
+
+    def gaps(self, rows: Floats) -> NDArray[np.str_]:
+        """How the formula fails in each row: "nan", "inf" or "-inf"; "" where it does not."""
+        values = self.computed(rows)
+        return np.select([np.isnan(values), values == np.inf, values == -np.inf], _GAPS, "")
 
     def is_due(self, old: Floats, new: Floats) -> Bools:
         """Where it is computed again."""

@@ -33,7 +33,7 @@ class Feature:
     an ordinary change, which tolerances follow. `gap` names how a column of objects writes a
     missing value. An ignored column is one that neither the model nor a rule reads: it never moves,
     may hold anything, and may be left out of a query. A feature with a `formula` is derived, and
-    may have no column.
+    may have no column; then `gap` names how the formula fails, in the rows that a reading is for.
     """
 
     name: Name

@@ -73,7 +73,7 @@ def infer_schema(
         elif column == group.columns[0]:
             features.append(_group_feature(data, group, about[group.name]))
     computed = [
-        Feature(name, Kind.REAL, (), (np.dtype(np.float64),), formula=rule)
+        Feature(name, Kind.REAL, (), (np.dtype(np.float64),), gap="", formula=rule)
         for name, rule in formulas.items()
         if name not in about
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -75,6 +75,21 @@ def by_gaps(
                     features[i] = replace(features[i], dtypes=(np.dtype(object),), gap=name)
         yield _changed(schema, features), group
         left &= ~group
+
+
+def by_failures(
+    schema: Schema, computed: Collection[int], rows: Floats, among: Bools
+) -> Iterator[tuple[Schema, Bools]]:
+    """Groups of rows in which the `computed` features are finite, or fail in one way."""
+    if not computed:
+        yield schema, among
+        return
+    gaps = np.column_stack([schema.derived[i].gaps(rows) for i in computed])
+    for names in np.unique(gaps[among], axis=0):
+        features = list(schema.features)
+        for i, name in zip(computed, names.tolist(), strict=True):
+            features[i] = replace(features[i], gap=name) if name else features[i]
+        yield _changed(schema, features), among & (gaps == names).all(axis=1)
 
 
 def _changed(schema: Schema, features: list[Feature]) -> Schema:

@@ -124,6 +124,7 @@ class _Scan:
         order = order[usable[order]]
         while len(order):
             left, (batch, order) = self.deadline.left(), np.split(order, [self.batch])
+            self.findings.work[self.r] += len(batch)
             for hit in batch[gate.accepts(self.r, points[batch])]:
                 # Batch size changes a score's last bits, so an action must also pass alone.
                 if gate.accepts(self.r, points[[hit]])[0]:

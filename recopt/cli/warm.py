@@ -9,11 +9,13 @@ import pandas as pd
 
 from recopt.problem.problem import Problem
 from recopt.solving.solve import solve
+from recopt.spec.conditions import Accepts, AllOf
 from recopt.spec.expressions import new
 
 
 def run_warm() -> None:
     from sklearn.ensemble import RandomForestClassifier
+    from sklearn.linear_model import LogisticRegression
 
     from recopt.learn.forest import RecourseForestClassifier
 
@@ -23,9 +25,12 @@ def run_warm() -> None:
     model = RandomForestClassifier(3, max_depth=3, random_state=0).fit(X, y)
     problem, row = Problem(model, X, target=True), X.iloc[:1]
     coupled = problem.replace(rules=[new("a") <= new("b")])
+    linear = Accepts(LogisticRegression().fit(X, y), True)
+    policy = problem.replace(policy=AllOf(Accepts(model, True), linear, new("b") < 5))
     jobs: dict[str, Callable[[], object]] = {
         "the search": lambda: solve(problem, row),
         "the search under rules across features": lambda: solve(coupled, row),
+        "policies": lambda: solve(policy, row),
         "feature tweaking": lambda: solve(problem, row, backend="tweak"),
         "the learners": lambda: RecourseForestClassifier(n_estimators=2).fit(X, y).predict(row),
     }

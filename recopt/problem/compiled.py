@@ -118,7 +118,9 @@ class Compiled:
             self._variants[schema, settings] = found
         return found
 
-    def query(self, table: Any, what: str = "X", *, strict: bool = True) -> Query:
+    def query(
+        self, table: Any, what: str = "X", *, strict: bool = True, for_actions: bool = True
+    ) -> Query:
         """Read and score rows. Unless `strict`, those that cannot be read are only listed."""
         frame = self.frame(table, what)
         compiled = self.widened(frame)
@@ -128,16 +130,25 @@ class Compiled:
             faults.raise_first(what)
         handed = as_handed(space.schema, frame)
         said = {}
-        for member in compiled.members:
-            is_alone = member.condition == self.policy
-            who = "the model" if is_alone else f"the model of {member.condition.title}"
-            said[member] = score_rows(member.judge, who, space, handed, rows, faults, strict)
-        if strict:
-            faults.raise_first(what)
+
+        def score(members: Iterable[Member], among: Bools) -> None:
+            for member in members:
+                is_alone = member.condition == self.policy
+                who = "the model" if is_alone else f"the model of {member.condition.title}"
+                said[member] = score_rows(
+                    member.judge, who, space, handed, rows, among, faults, strict
+                )
+            if strict:
+                faults.raise_first(what)
+
+        deciding = len(models_in(self.policy, ()))
+        score(compiled.members[:deciding], ~faults.mask)
+        hearing = Hearing(compiled, rows, rows, said)
+        accepted = hearing.accepted & ~faults.mask
+        # The model of an `Ensure` has no say about a row that needs no action.
+        score(compiled.members[deciding:] if for_actions else (), ~accepted)
         warn_of_new_gaps(space, rows, ~faults.mask, what)
-        hearing, readable = Hearing(compiled, rows, rows, said), ~faults.mask
-        scores, accepted = np.where(readable, hearing.score, np.nan), hearing.accepted & readable
-        refused = readable & ~accepted
+        scores, refused = np.where(faults.mask, np.nan, hearing.score), ~accepted & ~faults.mask
         query = Query(compiled, frame, handed, rows, scores, accepted, faults, refused, hearing)
         if compiled is not self:
             compiled.check_on(rows[~faults.mask])

@@ -123,15 +123,15 @@ class Problem:
         That is the probability of the target's label, or, where the model decides on another
         scale, its decision function signed toward that label.
         """
-        return self.compiled.query(X).scores
+        return self.compiled.query(X, for_actions=False).scores
 
     def accepts(self, X: Any) -> Bools:
         """Which rows are accepted as they are."""
-        return self.compiled.query(X).accepted
+        return self.compiled.query(X, for_actions=False).accepted
 
     def checks(self, X: Any) -> pd.DataFrame:
         """Whether each row passes each top-level condition: a column for each, by its name."""
-        return self.compiled.query(X).checks()
+        return self.compiled.query(X, for_actions=False).checks()
 
     def bounds(self, X: Any, budget: float | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The lowest and the highest value that each column of each row can reach.

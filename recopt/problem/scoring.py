@@ -5,7 +5,7 @@ import pandas as pd
 
 from recopt.problem.judge import Judge, Judgement, complaint
 from recopt.space.dtypes import is_object
-from recopt.space.numbers import Floats, Ints, differs
+from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.own_cells import OwnCells
 from recopt.space.schema import Faults
 from recopt.space.space import Space
@@ -18,12 +18,13 @@ def score_rows(
     space: Space,
     handed: pd.DataFrame,
     rows: Floats,
+    among: Bools,
     faults: Faults,
     strict: bool,
 ) -> Judgement:
-    """Scores and acceptance of the rows without faults. If `strict`, the first fault ends it."""
+    """Judge those of the rows `among` that have no faults. If `strict`, the first fault ends it."""
     scores, accepted, _ = judged = Judgement.blank(len(rows))
-    is_open = ~faults.mask
+    is_open = among & ~faults.mask
     waiting = [np.flatnonzero(is_open)]
     while waiting and not (strict and faults.reasons):
         part = waiting.pop()

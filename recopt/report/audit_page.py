@@ -78,7 +78,7 @@ def _conditions(audit: Audit) -> list[dict[Any, Any]]:
     """A policy's top-level conditions in words, with how many people each refuses."""
     named, lines = top_level(audit.problem.policy), []
     for name, counts in audit.refusals.to_dict("index").items():
-        words = condition_in_words(named[str(name)], audit.problem.labels, with_name=False)
+        words = condition_in_words(named[str(name)], audit.problem.labels)
         lines.append({**counts, "name": named[str(name)].label, "words": words})
     return lines
 

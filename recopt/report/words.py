@@ -68,22 +68,22 @@ def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
     return f"{'An implication' if isinstance(rule, If) else 'A comparison'} must hold: {rule!r}."
 
 
-def condition_in_words(
-    condition: Condition, labels: Mapping[Name, str], with_name: bool = True
-) -> str:
-    """What must hold, after the condition's name if it has one."""
-    parts = [condition_in_words(part, labels) for part in condition.parts]
+def condition_in_words(condition: Condition, labels: Mapping[Name, str]) -> str:
+    """What must hold. A named condition inside it comes after its name."""
+    parts = []
+    for part in condition.parts:
+        text = condition_in_words(part, labels)
+        text = f"({text})" if part.parts or part.label else text
+        parts.append(f"{part.label} {text}" if part.label else text)
     if isinstance(condition, Accepts):
         name = getattr(condition.model, "__name__", type(condition.model).__name__)
-        text = target_in_words(condition.target, name)
-        text += f", with {condition.margin:g} to spare" if condition.margin else ""
-    elif isinstance(condition, Comparison):
-        text = _comparison_in_words(condition, labels)
-    elif isinstance(condition, If):
-        text = f"(if {parts[0]}, then {parts[1]})"
-    else:
-        text = f"({(' and ' if isinstance(condition, AllOf) else ' or ').join(parts)})"
-    return f"{condition.label} [{text}]" if with_name and condition.label else text
+        spare = f", with {condition.margin:g} to spare" if condition.margin else ""
+        return target_in_words(condition.target, name) + spare
+    if isinstance(condition, Comparison):
+        return _comparison_in_words(condition, labels)
+    if isinstance(condition, If):
+        return f"if {parts[0]}, then {parts[1]}"
+    return (" and " if isinstance(condition, AllOf) else " or ").join(parts)
 
 
 def _comparison_in_words(comparison: Comparison, labels: Mapping[Name, str]) -> str:

@@ -138,7 +138,7 @@ def _answers(
 def _caveats(task: Task) -> str | None:
     """What a proof must say about itself."""
     notes = []
-    if task.margin:
+    if task.margin and task.compiled.first:
         notes.append(f"this is about actions that clear the cut-off by {task.margin:g}")
     if probed := task.compiled.probed:
         notes.append(f"the proof rests on {probing(probed)}")

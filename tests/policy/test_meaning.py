@@ -64,6 +64,17 @@ def test_enumerate_meets_the_policy_and_ensure(lender):
         assert (ro.verify(problem, X[k : k + 1], grid).broken.map(len) == ~kept).all()
 
 
+def test_the_model_of_an_ensure_refuses_nobody(lender):
+    rule = ro.Ensure(ro.Accepts(lender.score, 1).named("solvent"))
+    problem = ro.Problem(new("cards") < 2, lender.X, rules=[rule])
+    X = lender.X[:2].assign(income=np.nan, cards=[0, 3])
+    with pytest.warns(ro.RecoptWarning, match="no value"):
+        assert problem.accepts(X).tolist() == [True, False]
+        solutions = ro.solve(problem, X, on_error="record", backend="enumerate")
+    assert list(solutions.status) == ["accepted", "unknown"]
+    assert "the model of solvent refuses" in solutions[1].reason
+
+
 def test_a_margin_never_loosens_a_guard(lender):
     guard = ro.Accepts(lender.score, 1)
     problem = ro.Problem(ro.If(guard, then=new("cards") > 9), lender.X, cost=ro.L1())

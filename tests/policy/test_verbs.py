@@ -163,6 +163,7 @@ def test_statistics_outlast_a_journal_and_a_pickle(lender, tmp_path):
     )
     assert first == again and ro.SolveLimit.TIME in [stats.limit for stats in again]
     proved = ro.solve(lender.problem, lender.X[:6], backend="enumerate")
+    assert all(each.stats.work > 0 for each in proved if each.changes)
     assert {each.stats.limit for each in proved} == {ro.SolveLimit.NONE}
 
 

@@ -41,7 +41,8 @@ def folded(
 
 def nearness(hearing: Hearing) -> Floats:
     """0 where all that is demanded holds, and less the further a point is from that."""
-    gain = folded(hearing.compiled.demanded, partial(_nearness, hearing), np.add, np.maximum)
+    leaf: Any = partial(_nearness, hearing)
+    gain: Any = folded(hearing.compiled.demanded, leaf, np.add, np.maximum)
     return np.nan_to_num(gain, nan=-np.inf)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numba
 from numba.core import event
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_PREPARED: set[str] = set()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -37,11 +38,12 @@ def entry_kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(**_OPTIONS)(function)
 
 
-def prepare(entry: Any, what: str, *arguments: Any) -> None:
-    """Load or compile `entry` for these arguments, saying so if that will take a while."""
-    if not getattr(entry, "signatures", True):
+def prepare(entry: Any, what: str, arguments: Callable[[], Sequence[Any]]) -> None:
+    """Load or compile `entry` for `what`, once, saying so if that will take a while."""
+    if what not in _PREPARED and hasattr(entry, "compile"):
         with event.install_listener("numba:compile", _Announcer(entry, what)):
-            entry.compile(tuple(numba.typeof(argument) for argument in arguments))
+            entry.compile(tuple(numba.typeof(argument) for argument in arguments()))
+        _PREPARED.add(what)
 
 
 class _Announcer(event.Listener):

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from recopt.backends.base import Task, beyond_one_model
+from recopt.backends.base import Task, unreadable
+from recopt.decision.decision import decision_of
 from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, Floats, differs, is_closed
 
 
@@ -24,10 +25,10 @@ def proves(
     is_real = [not domain.is_discrete for domain in task.compiled.space.value_domains]
     near &= differs(old, new)[:, is_real].any(axis=1)
     closed |= near & stalled
-    member = None if beyond_one_model(task.compiled) else task.compiled.members[0]
-    if member and (network := member.network) is not None and near.any():
-        threshold = member.threshold(task.margin)
-        gain = np.abs(network.raw(new[near]) - network.raw(old[near]))
-        noise = 4 * (threshold.sure - threshold.floor)
-        closed[near] |= (cost[near] - bound[near]) * gain <= cost[near] * noise
+    if near.any() and unreadable(task.compiled) is None:
+        for test in decision_of(task.compiled, task.margin).tests:
+            if test.network is not None and test.threshold is not None:
+                gain = np.abs(test.network.raw(new[near]) - test.network.raw(old[near]))
+                noise = 4 * (test.threshold.sure - test.threshold.floor)
+                closed[near] |= (cost[near] - bound[near]) * gain <= cost[near] * noise
     return closed

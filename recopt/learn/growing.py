@@ -43,7 +43,7 @@ class Grower:
         self._columns, self._thresholds = _written_tests(space.schema, bins)
         encodings = np.array([feature.encoding for feature in space.schema.features])
         self._is_one_hot = encodings == "one_hot"
-        prepare(grow, "the tree learner", *self._arguments(self.sample, 1))
+        prepare(grow, "the tree learner", lambda: self._arguments(self.sample, 1))
 
     def grow(self, sample: Sample, seed: int, *, merge: bool) -> Nodes:
         """One tree. `seed` is from 1 to 2**31 - 2. With `merge`, twin leaves become one."""

@@ -8,7 +8,6 @@ from recopt import backends
 from recopt.backends.base import Backend
 from recopt.backends.linear import LinearShortcut
 from recopt.backends.proposer import Proposer
-from recopt.backends.search.backend import RelaxedSearch
 from recopt.errors import SpecError, UnsupportedError, warn
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Floats
@@ -68,11 +67,12 @@ def _named_or_given(backend: Any) -> Backend:
 
 
 def _exact_route(compiled: Compiled, obstacle: Callable[[Backend], str | None]) -> list[Backend]:
-    if obstacle(backends.Search()) is None:
-        return [backends.Search()]
-    if obstacle(backends.ORTools()) is None:
-        shortcuts = [s for s in (RelaxedSearch(), LinearShortcut()) if obstacle(s) is None]
-        return [*shortcuts, _fastest_solver(compiled)]
+    """Under a root, a linear model is a cone program, which a solver takes in one step."""
+    is_conic = not compiled.space.cost.is_linear and all(m.network for m in compiled.members)
+    methods = [backends.Search(), _fastest_solver(compiled)][:: -1 if is_conic else 1]
+    for method in methods:
+        if obstacle(method) is None:
+            return [LinearShortcut(), method] if obstacle(LinearShortcut()) is None else [method]
     return [backends.Enumerate()] if obstacle(backends.Enumerate()) is None else []
 
 

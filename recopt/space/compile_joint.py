@@ -90,9 +90,11 @@ def compile_rows(schema: Schema, rules: Sequence[Rule]) -> tuple[GuardedRow, ...
     rows = []
     for rule in rules:
         if isinstance(rule, If) and is_tolerant(rule):
-            rows.append(GuardedRow(rule, _row(schema, rule.then), _row(schema, rule.condition)))
+            rows.append(
+                GuardedRow(rule, linear_row(schema, rule.then), linear_row(schema, rule.condition))
+            )
         elif isinstance(rule, Comparison) and rule.sense not in ("!=", "in"):
-            rows.append(GuardedRow(rule, _row(schema, rule)))
+            rows.append(GuardedRow(rule, linear_row(schema, rule)))
             _require_rest_allowed(rule, rows[-1].row)
     return tuple(rows)
 
@@ -106,7 +108,7 @@ def _require_rest_allowed(rule: Comparison, row: LinearRow) -> None:
         )
 
 
-def _row(schema: Schema, rule: Condition) -> LinearRow:
+def linear_row(schema: Schema, rule: Condition) -> LinearRow:
     assert isinstance(rule, Comparison)
     sign = -1.0 if rule.sense in (">=", ">") else 1.0
     is_equality = rule.sense == "=="

@@ -15,10 +15,11 @@ from recopt.errors import SpecError
 from recopt.space.features import Feature
 from recopt.space.numbers import Bools, Floats, above, below, differs
 from recopt.spec.arguments import Name
-from recopt.spec.expressions import Expression
+from recopt.spec.expressions import OPERATIONS, Expression
 from recopt.spec.rules import Derived
 
 _GAPS = ("nan", "inf", "-inf")
+_STRICT = OPERATIONS | {"/": lambda a, b: np.where(b == 0, np.nan, np.divide(a, b))}
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,9 @@ class Derivation:
         return tuple(self.places.values())
 
     def computed(self, rows: Floats) -> Floats:
-        """The formula as written. It may be infinite or NaN."""
+        """The formula as written. It may be infinite; a division by 0 anywhere makes it NaN."""
         with np.errstate(all="ignore"):
-            return self.expression.evaluate(lambda term: rows[..., self.places[term.name]])
+            return self.expression.evaluate(lambda term: rows[..., self.places[term.name]], _STRICT)
 
     def stays(self, old: Floats) -> Bools:
         """Where no action changes it: an operand is missing for good, or its value is special."""
@@ -79,7 +80,7 @@ class Derivation:
         """Ends that it cannot pass while its operands keep to theirs; NaN if it stays missing."""
         with np.errstate(all="ignore"):
             ends = self.expression.evaluate(
-                lambda term: _Interval(*(end[..., self.places[term.name]] for end in (low, high)))
+                lambda term: Interval(*(end[..., self.places[term.name]] for end in (low, high)))
             )
         start, moves = old[..., self.position], self.is_due(old, low) | self.is_due(old, high)
         return (
@@ -126,39 +127,39 @@ def _require_amount(rule: Derived, name: Name, operand: Feature) -> None:
 
 
 @dataclass(frozen=True)
-class _Interval:
+class Interval:
     """Arithmetic on intervals, rounded outward."""
 
     low: Any
     high: Any
 
-    def __add__(self, other: Any) -> _Interval:
+    def __add__(self, other: Any) -> Interval:
         other = _interval(other)
         return _outward(self.low + other.low, self.high + other.high)
 
-    def __sub__(self, other: Any) -> _Interval:
+    def __sub__(self, other: Any) -> Interval:
         other = _interval(other)
         return _outward(self.low - other.high, self.high - other.low)
 
-    def __mul__(self, other: Any) -> _Interval:
+    def __mul__(self, other: Any) -> Interval:
         return self._corners(operator.mul, _interval(other))
 
-    def __truediv__(self, other: Any) -> _Interval:
+    def __truediv__(self, other: Any) -> Interval:
         other = _interval(other)
         ends, has_pole = self._corners(np.divide, other), (other.low <= 0) & (other.high >= 0)
-        return _Interval(
+        return Interval(
             np.where(has_pole, -np.inf, ends.low), np.where(has_pole, np.inf, ends.high)
         )
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __rsub__(self, other: float) -> _Interval:
+    def __rsub__(self, other: float) -> Interval:
         return _interval(other) - self
 
-    def __rtruediv__(self, other: float) -> _Interval:
+    def __rtruediv__(self, other: float) -> Interval:
         return _interval(other) / self
 
-    def _corners(self, operation: Any, other: _Interval) -> _Interval:
+    def _corners(self, operation: Any, other: Interval) -> Interval:
         """An infinite end stands for large values, so 0 times it is 0; so is inf / inf at least."""
         pairs = ((a, b) for a in (self.low, self.high) for b in (other.low, other.high))
         corners = np.array([operation(a, b) for a, b in pairs])
@@ -166,10 +167,10 @@ class _Interval:
         return _outward(corners.min(axis=0), corners.max(axis=0))
 
 
-def _interval(value: Any) -> _Interval:
-    return value if isinstance(value, _Interval) else _Interval(float(value), float(value))
+def _interval(value: Any) -> Interval:
+    return value if isinstance(value, Interval) else Interval(float(value), float(value))
 
 
-def _outward(low: Floats, high: Floats) -> _Interval:
+def _outward(low: Floats, high: Floats) -> Interval:
     low, high = np.where(low == 0, 0.0, below(low)), np.where(high == 0, 0.0, above(high))
-    return _Interval(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
+    return Interval(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -15,7 +15,7 @@ from recopt.spec.base import Condition, Rule
 
 Sense = Literal["<=", ">=", "==", "<", ">", "!=", "in"]
 
-_OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
 class Term(NamedTuple):
@@ -47,12 +47,14 @@ class Expression:
     def __repr__(self) -> str:
         return self.text
 
-    def evaluate(self, read: Callable[[Term], Any]) -> Any:
+    def evaluate(
+        self, read: Callable[[Term], Any], operations: Mapping[str, Any] = OPERATIONS
+    ) -> Any:
         """Do the arithmetic as it was written; `read` gives the value that a term refers to."""
         stack: list[Any] = []
         for token in self._tokens:
             if isinstance(token, str):
-                stack[-2:] = [_OPERATIONS[token](*stack[-2:])]
+                stack[-2:] = [operations[token](*stack[-2:])]
             else:
                 stack.append(read(token) if isinstance(token, Term) else token)
         return stack[0]
@@ -131,7 +133,7 @@ class Expression:
         right = f"({other.text})" if is_inverted else other._bracketed
         text, postfix = f"{self._bracketed} {symbol} {right}", self._postfix(symbol, other)
         if not other.terms:
-            return self._scaled(_OPERATIONS[symbol](1, other.constant), text, postfix)
+            return self._scaled(OPERATIONS[symbol](1, other.constant), text, postfix)
         if not self.terms and symbol == "*":
             return other._scaled(self.constant, text, postfix)
         return Expression(self.terms + other.terms, math.nan, text, False, False, postfix)

@@ -1,109 +1,250 @@
-"""One task's trips into the kernel."""
+"""Solve, verify, refine: some rows' way from relaxations to proofs.
+
+Nearly always the first optimum of the kernels is the answer. Otherwise it is a lower bound, and the
+rows go round again, with the refused point cut off or the bent pieces cut finer.
+"""
 
 import time
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from recopt.backends.base import TIME_LIMIT, Findings, Task
-from recopt.backends.search.kernels.driver import solve_rows
-from recopt.backends.search.kernels.layout import Goal, Request, Results
-from recopt.backends.search.tables import (
-    Tables,
-    cell_tables,
-    goal_arrays,
-    model_arrays,
-    scratch_arrays,
-)
-from recopt.compiling import prepare
-from recopt.space.numbers import Floats, Ints
+from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Findings, Task, model_failed
+from recopt.backends.closing import proves
+from recopt.backends.search.arrays import DecisionArrays
+from recopt.backends.search.calls import Question, Refusal, Reply, ask_kernels
+from recopt.backends.search.pieces import fixed_cuts
+from recopt.backends.search.refine import finer_cuts, isolating_cuts
+from recopt.backends.search.relaxation import Relaxation
+from recopt.decision.decision import decision_of
+from recopt.decision.tables import Shape
+from recopt.problem.stats import SolveLimit
+from recopt.space.curves import Slopes
+from recopt.space.numbers import Bools, Floats, Ints, optimality_gap
+from recopt.space.reach import reach
 
-_TABLE_CELLS = 4_000_000
-_BLOCKS_A_THREAD = 32
+_TABLE_PIECES = 4_000_000
+_FEW_VALUES, _FEW_UNDER_A_BENT_COST = 12, 256
+_LEAST_MARGIN, _MARGINS, _BOLD_MARGIN = 1e-12, (1e-10, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2), 0.05
+_MOST_REFINEMENTS = 200
+
+
+def search_rows(task: Task) -> Findings:
+    compiled, findings = task.compiled, Findings.blank(task.rows)
+    decision = decision_of(compiled, task.margin)
+    arrays = compiled.cached(("search", task.margin), lambda: DecisionArrays(decision))
+    for rows in decision.alike_rows(task.rows):
+        SearchRun(task, arrays, findings, task.rows[rows[0]]).solve(rows)
+    return findings
 
 
 class SearchRun:
-    def __init__(self, task: Task, most_work: float) -> None:
-        compiled = task.compiled
-        assert compiled.members[0].forest is not None
-        self.task, self.forest, self.most_work = task, compiled.members[0].forest, most_work
-        self.threshold = compiled.members[0].threshold(task.margin)
-        arrays = partial(model_arrays, self.forest, self.threshold.sign)
-        self.model, self.whole = compiled.cached(("search", self.threshold.sign), arrays)
-        self.findings = Findings.blank(task.rows)
+    """For rows that have the same domains as `like`. `findings` is by row of the task."""
 
-    def solve(self, low: Floats, high: Floats) -> Findings:
-        """Search each row's box, in portions whose cost tables fit in memory."""
-        task, portion = self.task, max(1, _TABLE_CELLS // int(self.forest.first_cell[-1]))
-        for start in range(0, len(task.rows), portion):
-            rows = np.arange(start, min(start + portion, len(task.rows)))
-            tables = cell_tables(
-                task.compiled.space, self.forest, task.rows[rows], low[rows], high[rows]
+    def __init__(
+        self, task: Task, arrays: DecisionArrays, findings: Findings, like: Floats
+    ) -> None:
+        self.task, self.arrays, self.findings = task, arrays, findings
+        self.decision, self.space = arrays.decision, task.compiled.space
+        self.domains = self.decision.domains(like)
+        self.cuts = [self._fixed_cuts(i) for i in range(len(self.domains))]
+        self.cost, known = np.full(len(task.rows), np.inf), np.flatnonzero(task.known.found)
+        self._keep(known, task.known.points[known])
+        self.own_cuts: dict[int, dict[int, Floats]] = {}
+        self.refusals: dict[int, list[Refusal]] = {}
+
+    def solve(self, rows: Ints) -> None:
+        """In portions whose tables fit in memory."""
+        pieces = sum(
+            len(axis.cells) + len(cuts)
+            for axis, cuts in zip(self.decision.axes, self.cuts, strict=True)
+        )
+        portion = max(1, _TABLE_PIECES // (pieces * (8 if self.arrays.is_joint else 1)))
+        for start in range(0, len(rows), portion):
+            left, rounds = rows[start : start + portion], 0
+            while len(left) and not self.task.pool.is_stopped:
+                started, before = time.perf_counter(), self.findings.seconds[left].sum()
+                going_on = self._round(left, rounds)
+                searching = (self.findings.seconds[left].sum() - before) / self.task.pool.threads
+                overhead = max(time.perf_counter() - started - searching, 0.0)
+                self.findings.seconds[left] += overhead / len(left)
+                left, rounds = left[going_on], rounds + 1
+
+    def _fixed_cuts(self, i: int) -> Floats:
+        """A bent cost is worth a piece for each value, unless it only sets the reach."""
+        cost = self.space.cost
+        is_bent = i < len(cost.floors) and not isinstance(cost.floors[i], Slopes)
+        is_moot = self.task.first_witness and (cost.is_max or np.isinf(self.task.ceiling))
+        few = _FEW_UNDER_A_BENT_COST if is_bent and not is_moot else _FEW_VALUES
+        return fixed_cuts(self.space, self.decision.axes[i], self.domains[i], i, few)
+
+    def _round(self, rows: Ints, number: int) -> Bools:
+        """Returns which rows need another."""
+        findings, relaxation = self.findings, self._relaxation(rows)
+        everyone = np.arange(len(rows))
+        question = self._question(rows, everyone)
+        reply = self._ask(relaxation, rows, question, advance=number == 0)
+        is_everything = np.isinf(reply.bound) & np.isinf(self.cost[rows])
+        bound = np.where(is_everything, np.inf, np.minimum(reply.bound, question.ceilings))
+        findings.bound[rows] = np.maximum(findings.bound[rows], bound)
+        is_found = np.isfinite(reply.cost)
+        is_sure = is_found & ~reply.doubtful.any(axis=1) & ~self._is_inexact(relaxation, reply)
+        self._keep(rows[is_sure], self._points(rows[is_sure], reply.values[is_sure]))
+        passed = is_sure.copy()
+        if (unsure := np.flatnonzero(is_found & ~is_sure)).size:
+            passed[unsure] = self._offer(rows[unsure], reply.values[unsure])
+            failed = everyone[is_found & ~passed & self._is_open(rows)]
+            passed[failed] = self._tighten(
+                relaxation, rows, failed, _LEAST_MARGIN, reply.pieces[failed]
             )
-            nothing = self._arguments(tables, slice(0), goal_arrays(self.threshold), 0.0)
-            prepare(solve_rows, "the tree search (about half a minute)", *nothing)
-            size = -(-len(rows) // (_BLOCKS_A_THREAD * task.pool.threads))
-            blocks = [slice(first, first + size) for first in range(0, len(rows), size)]
-            task.pool.map(partial(self._solve_block, tables, rows), blocks)
-        return self.findings
+        is_open, going_on = self._is_open(rows), np.zeros(len(rows), dtype=bool)
+        is_late = reply.summary["is_late"] | (findings.seconds[rows] >= self.task.time_limit)
+        for k in np.flatnonzero(is_open & is_found & ~is_late).tolist():
+            going_on[k] = not passed[k] and self._cut_off(relaxation, reply, k, int(rows[k]))
+            if number < _MOST_REFINEMENTS and not going_on[k]:
+                cuts = finer_cuts(relaxation, k, reply.pieces[k], reply.values[k])
+                going_on[k] = self._add_cuts(int(rows[k]), cuts)
+        if number == 1:  # refining may take long, so have an action in hand
+            self._tighten(
+                relaxation, rows, everyone[going_on & np.isinf(self.cost[rows])], _BOLD_MARGIN
+            )
+        stalled = everyone[is_open & ~going_on & ~passed]
+        for margin in _MARGINS:
+            stalled = stalled[~self._tighten(relaxation, rows, stalled, margin)]
+        is_left = self._is_open(rows)
+        going_on &= is_left
+        self._give_up(rows[is_left & ~going_on & ~is_late], ROUNDING_DECIDES, SolveLimit.ROUNDING)
+        self._give_up(rows[is_left & is_late], TIME_LIMIT, SolveLimit.TIME)
+        return going_on
 
-    def _solve_block(self, tables: Tables, rows: Ints, block: slice) -> None:
-        goal = goal_arrays(self.threshold)
-        for r, leaves in self._call(tables, rows, block, goal, self.task.time_limit).items():
-            self._settle(tables, rows, slice(block.start + r, block.start + r + 1), leaves)
-        self.task.pool.advance(len(rows[block]))
+    def _give_up(self, rows: Ints, reason: str, limit: SolveLimit) -> None:
+        self.findings.reason[rows], self.findings.limit[rows] = reason, [limit]
 
-    def _settle(self, tables: Tables, rows: Ints, one: slice, leaves: Ints | None) -> None:
-        """Where rounding decides, ask the model; cut off each cell it refuses and search again."""
-        task, findings, row = self.task, self.findings, rows[one]
-        deadline = time.perf_counter() + task.time_limit - findings.seconds[row[0]]
-        refused: list[Ints] = []
-        while leaves is not None and not task.gate.accepts(row, findings.points[row]):
-            refused.append(leaves)
-            left, bound = deadline - task.pool.now(), findings.bound[row]
-            if left <= 0:  # settle for a sure action, which proves nothing
-                sure = goal_arrays(replace(self.threshold, floor=self.threshold.sure))
-                self._call(tables, rows, one, sure, 0.0)
-                findings.bound[row], findings.reason[row] = bound, TIME_LIMIT
-                return
-            goal = goal_arrays(self.threshold, np.array(refused))
-            leaves = self._call(tables, rows, one, goal, left).get(0)
-            findings.bound[row] = np.maximum(findings.bound[row], bound)
+    def _relaxation(self, rows: Ints) -> Relaxation:
+        old, own = self.task.rows[rows], [self.own_cuts.get(row, {}) for row in rows.tolist()]
+        ceilings = np.minimum(self.task.ceiling, self.cost[rows])
+        ends = self.decision.ties.extended(old, *reach(self.space, old, ceilings))
+        own_cuts = {}
+        for i in {i for cuts in own for i in cuts}:
+            own_cuts[i] = np.full((len(rows), max(len(cuts.get(i, ())) for cuts in own)), np.inf)
+            for line, cuts in zip(own_cuts[i], own, strict=True):
+                line[: len(cuts.get(i, ()))] = cuts.get(i, ())
+        return Relaxation(self.arrays, self.domains, ends, self.cuts, own_cuts)
 
-    def _arguments(
-        self, tables: Tables, at: slice, goal: Goal, seconds: float
-    ) -> tuple[object, ...]:
-        task, block = self.task, tables.block(at)
-        ceiling = float(task.ceiling**2 if tables.is_squared else task.ceiling)
-        request = Request(
-            ceiling, task.first_witness, float(seconds), self.most_work, task.pool.clock
+    def _question(self, rows: Ints, at: Ints) -> Question:
+        task, rows = self.task, rows[at]
+        worth_having = (
+            self.cost[rows] - optimality_gap(np.nan_to_num(self.cost[rows], posinf=0)) / 2
         )
-        count = len(block.origin)
-        results = Results(
-            points=block.origin.copy(),
-            costs=np.full(count, np.inf),
-            bounds=np.zeros(count),
-            work=np.ones(count),
-            doubtful=np.zeros(count, dtype=bool),
-            leaves=np.zeros((count, len(self.model.roots)), dtype=np.int64),
+        seconds = task.time_limit - task.known.seconds[rows] - self.findings.seconds[rows]
+        refusals = [self.refusals.get(row, ()) for row in rows.tolist()]
+        return Question(
+            at, np.minimum(task.ceiling, worth_having), seconds, refusals, task.first_witness
         )
-        return self.model, self.whole, goal, block, request, scratch_arrays(self.model), results
 
-    def _call(
-        self, tables: Tables, rows: Ints, at: slice, goal: Goal, seconds: float
-    ) -> dict[int, Ints]:
-        """Search a block of rows; return the leaves of those actions that rounding may refuse."""
-        started, findings, rows = time.perf_counter(), self.findings, rows[at]
-        *arguments, results = self._arguments(tables, at, goal, seconds)
-        solve_rows(*arguments, results)
-        assert isinstance(results, Results)
-        found = findings.found[rows] = np.isfinite(results.costs)
-        findings.points[rows] = np.take_along_axis(tables.values[at], results.points, axis=1)
-        findings.bound[rows] = np.sqrt(results.bounds) if tables.is_squared else results.bounds
-        findings.seconds[rows] += (
-            (time.perf_counter() - started) * results.work / results.work.sum()
+    def _ask(
+        self, relaxation: Relaxation, rows: Ints, question: Question, advance: bool = False
+    ) -> Reply:
+        reply, rows = (
+            ask_kernels(relaxation, question, self.task.pool, advance),
+            rows[question.rows],
         )
-        is_open = (results.bounds < results.costs) & ~(self.task.first_witness & found)
-        findings.reason[rows], findings.reason[rows[is_open]] = None, TIME_LIMIT
-        return {r: results.leaves[r] for r in np.flatnonzero(results.doubtful).tolist()}
+        self.findings.seconds[rows] += reply.seconds
+        self.findings.nodes[rows] += reply.summary["nodes"]
+        self.findings.work[rows] += reply.summary["work"]
+        return reply
+
+    def _tighten(
+        self,
+        relaxation: Relaxation,
+        rows: Ints,
+        at: Ints,
+        margin: float,
+        pieces: Ints | None = None,
+    ) -> Bools:
+        """Look for actions with room to spare. Returns which of the rows `at` got one."""
+        passed = np.zeros(len(at), dtype=bool)
+        if len(at):
+            question = replace(self._question(rows, at), margin=margin, pieces=pieces)
+            reply = self._ask(relaxation, rows, question)
+            found = np.isfinite(reply.cost)
+            passed[found] = self._offer(rows[at[found]], reply.values[found])
+        return passed
+
+    def _is_inexact(self, relaxation: Relaxation, reply: Reply) -> Bools:
+        """Which points have a value that a table or a sum may only approximate."""
+        if relaxation.joint is None:
+            return np.zeros(len(reply.cost), dtype=bool)
+        is_wide = np.take_along_axis(relaxation.joint.pieces["length"], reply.pieces, axis=1) > 0
+        is_curved = np.array([axis.shape is Shape.CURVED for axis in self.decision.axes])
+        is_loose = (reply.positions > 0) & (reply.values % 1 != 0)  # type: ignore[operator]
+        return (is_wide & (is_curved | is_loose)).any(axis=1)
+
+    def _points(self, rows: Ints, values: Floats) -> Floats:
+        return self.space.derive(self.task.rows[rows], values[:, : len(self.space.schema)])
+
+    def _offer(self, rows: Ints, values: Floats) -> Bools:
+        """Put candidates to the gate, each also in fewer digits. Returns which passed."""
+        task, points = self.task, self._points(rows, values)
+        shorter = self._points(rows, _in_fewer_digits(task.rows[rows], points))
+        differ = np.flatnonzero((shorter != points).any(axis=1, where=~np.isnan(points)))
+        at, trials = (
+            np.concatenate([differ, np.arange(len(rows))]),
+            np.vstack([shorter[differ], points]),
+        )
+        verdict = task.gate.inspect(rows[at], trials)
+        passes = verdict.passes(task.ceiling)
+        passes[passes] = self.decision.are_firm(task.gate, rows[at[passes]], trials[passes])
+        for k in np.flatnonzero(verdict.failure[len(differ) :].astype(bool)).tolist():
+            words = model_failed(verdict.failure[len(differ) + k])
+            self._give_up(rows[[k]], words, SolveLimit.ERROR)
+        passed, first = np.unique(at[passes], return_index=True)
+        self._keep(rows[passed], trials[passes][first])
+        return np.isin(np.arange(len(rows)), passed)
+
+    def _keep(self, rows: Ints, points: Floats) -> None:
+        if len(rows) == 0:
+            return
+        cost = self.space.cost(self.task.rows[rows], points)
+        is_better = (cost < self.cost[rows]) & (cost <= self.task.ceiling)
+        rows = rows[is_better]
+        self.findings.points[rows], self.findings.found[rows] = points[is_better], True
+        self.cost[rows] = cost[is_better]
+
+    def _is_open(self, rows: Ints) -> Bools:
+        findings = self.findings
+        old, new, bound = self.task.rows[rows], findings.points[rows], findings.bound[rows]
+        is_done = proves(self.task, old, new, self.cost[rows], bound) | np.isinf(bound)
+        is_done |= findings.found[rows] & self.task.first_witness
+        return ~is_done & ~findings.reason[rows].astype(bool)
+
+    def _cut_off(self, relaxation: Relaxation, reply: Reply, k: int, row: int) -> bool:
+        """Exclude a point from each doubtful test that it fails, if that excludes no other."""
+        values, count = reply.values[k], len(self.refusals.setdefault(row, []))
+        point = self._points(np.array([row]), values[None])[0]
+        for t in np.flatnonzero(reply.doubtful[k]).tolist():
+            test = self.arrays.tests[t]
+            axes = [table.axis for table in test.tables]
+            lengths = relaxation.joint.pieces["length"][k, reply.pieces[k]] if axes else None  # type: ignore[union-attr]
+            wide = [i for i in axes if lengths[i]]  # type: ignore[index]
+            if test.ask is None or not all(self.domains[i].is_discrete for i in wide):
+                continue
+            if not test.ask(self.task.gate, row, point):
+                self.refusals[row].append(Refusal(t, reply.leaves[k], values))
+                self._add_cuts(row, isolating_cuts(values, wide))
+        return len(self.refusals[row]) > count
+
+    def _add_cuts(self, row: int, cuts: dict[int, Floats]) -> bool:
+        known, is_new = self.own_cuts.setdefault(row, {}), False
+        for i, more in cuts.items():
+            before = known.get(i, np.empty(0))
+            known[i] = np.union1d(before, more)
+            is_new |= len(known[i]) > len(before)
+        return is_new
+
+
+def _in_fewer_digits(old: Floats, points: Floats) -> Floats:
+    """Changed values to 12 digits, which is all that a small linear program gives."""
+    with np.errstate(all="ignore"):
+        unit = 10.0 ** np.clip(11 - np.floor(np.log10(np.abs(points))), 0, 22)
+        return np.where(points == old, points, np.rint(points * unit) / unit)

@@ -1,7 +1,14 @@
-"""The compiled search. A *point* is one cell a feature; its *gain* is the signed raw score.
+"""The compiled search: branch and bound over the pieces of each axis.
 
-`driver` runs the rows. `local` finds good actions quickly. Proofs come from `branch`, which at each
-node narrows the cells (`domain`), drops what the trees can no longer reach (`prune`), and bounds
-the gain by making the trees pay for the cells that they ask for (`dual`, `descent`), and then
-splits the cells in two (`divide`).
+A *point* is one piece an axis. A *test* holds if the point's *gain* reaches the test's floor; the
+gain is a sum of leaves, or a sum of table entries. The kernels solve this piecewise-linear problem
+exactly, and know nothing of models, rules or tolerances.
+
+`driver` runs the rows, and `local` finds good actions quickly. Proofs come from `branch`, which at
+each node closes the pieces that cost too much (`box`), drops the leaves that are out of reach
+(`prune`), bounds the tests together (`dual`, `descent`, `weights`) and splits the box (`divide`).
+
+If every test is a sum of leaves and all must hold, `joint` is None and numba compiles no more.
+Otherwise it adds tables (`tables`, `propagate`), alternatives (`logic`), axes that follow others
+(`derived`), and pieces that hold more than one value (`leaf`, `simplex`).
 """

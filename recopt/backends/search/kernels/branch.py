@@ -1,101 +1,215 @@
 """Depth-first branch and bound under a cost ceiling."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from recopt.backends.search.kernels.arrays import copy_into, copy_of, zeros
+from recopt.backends.search.kernels.box import copied, narrow
 from recopt.backends.search.kernels.descent import descend
-from recopt.backends.search.kernels.divide import close_losers, divide, favoured_point
-from recopt.backends.search.kernels.domain import copied, narrow
-from recopt.backends.search.kernels.dual import Market
-from recopt.backends.search.kernels.layout import DEAD, NONE, Array, Domain, Live, Request
-from recopt.backends.search.kernels.local import COST, WORK, Walker, below, walk
-from recopt.backends.search.kernels.pricing import cost_of
+from recopt.backends.search.kernels.divide import (
+    close_losers,
+    divide_by_cost,
+    divide_on_split,
+    divide_on_table,
+    favoured_point,
+)
+from recopt.backends.search.kernels.dual import Subproblems
+from recopt.backends.search.kernels.joint import Joint
+from recopt.backends.search.kernels.layout import (
+    NO,
+    NONE,
+    YES,
+    Array,
+    Box,
+    LiveTrees,
+    Moves,
+    Request,
+    Walker,
+)
+from recopt.backends.search.kernels.leaf import cheapest_positions, round_positions, solve_leaf
+from recopt.backends.search.kernels.local import DAMPING, improve, walk
+from recopt.backends.search.kernels.logic import way_to_try
+from recopt.backends.search.kernels.pricing import below, cost_of
+from recopt.backends.search.kernels.propagate import propagate
 from recopt.backends.search.kernels.prune import prune
 from recopt.backends.search.kernels.sides import Sides
-from recopt.compiling import kernel, lean_kernel
+from recopt.backends.search.kernels.state import (
+    parted_at,
+    parted_on_way,
+    restore,
+    saved,
+    starting_state,
+)
+from recopt.backends.search.kernels.verdicts import is_accepted
+from recopt.backends.search.kernels.weights import retire_decided_tests
+from recopt.compiling import kernel
 
-_BOUND_NOISE = 1e-11
 _CLIMB_EVERY = 12
-_THRIFT = 0.02  # of the ceiling
 
 
 class Node(NamedTuple):
-    """A domain to search, with its parent's forest, prices, and bound less the floor."""
+    """A box and a joint `state` to search, with its parent's trees, prices and bound."""
 
-    domain: Domain
-    above: Live
+    box: Box
+    state: Array
+    above: LiveTrees
     prices: Array
-    slack: float
+    bound: float
 
 
 @kernel
-def search(walker: Walker, forest: Live, sides: Sides, request: Request) -> bool:
-    """Find the cheapest accepted point within the ceiling. False if the search was cut short.
-
-    Here ``request.seconds`` is the deadline on the clock.
-    """
-    conditions, row, tally = walker.model.conditions, walker.row, walker.tally
-    floor = walker.goal.floor - _BOUND_NOISE * (1 + min(abs(walker.goal.floor), 1e12))
-    nearest, choice, point = copy_of(row.origin), copy_of(row.origin), copy_of(row.origin)
-    takings, visited = zeros(len(row.charges)), 0
-    stack = [Node(copied(walker.domain), forest, zeros(1 + len(row.most)), math.inf)]
+def search(
+    walker: Walker, joint: Any, whole: LiveTrees, sides: Sides, request: Request, deadline: float
+) -> bool:
+    """Find the cheapest accepted point within the ceiling. False if the search was cut short."""
+    predicates, moves, result = walker.trees.predicates, walker.moves, walker.result
+    nearest, choice, point = copy_of(moves.origin), copy_of(moves.origin), copy_of(moves.origin)
+    profit, state, visited = zeros(len(moves.charges)), zeros(NONE + 1), 0
+    if joint is not None:
+        charges = np.empty(moves.charges.shape, np.float64)
+        moves = Moves(moves.kinds, charges, moves.origin, moves.among, moves.most)
+        state = starting_state(joint, walker.box, request.inset)
+    stack = [Node(copied(walker.box), state, whole, zeros(1 + len(moves.most)), math.inf)]
     while len(stack):
-        if request.clock[0] >= request.seconds or tally[WORK] > request.most_work:
+        if request.clock[0] >= deadline:
+            result.is_late = True
             return False
-        node, ceiling = stack.pop(), min(request.ceiling, below(tally[COST]))
-        room = narrow(row, node.domain, ceiling, nearest)
+        if request.first_witness and result.cost < math.inf:
+            return False
+        node, ceiling = stack.pop(), min(request.ceiling, below(result.cost, request.gap))
+        result.nodes += 1
+        if joint is not None:
+            restore(joint, node.state)
+            room = propagate(
+                joint, walker.goals, walker.moves.charges, moves, node.box, ceiling, nearest
+            )
+            if room >= 0 and _decide_first(walker, joint, node, nearest, stack):
+                continue
+        else:
+            room = narrow(moves, joint, node.box, ceiling, nearest)
         if room < 0:
             continue
-        live = prune(conditions, node.above, node.domain, room, node.slack, sides)
-        prices, visits = copy_of(node.prices), zeros(len(takings))
-        market = Market(conditions, row, node.domain, room, prices, takings, choice, visits)
-        bound, steps = descend(live, market, floor)
-        tally[WORK] += (2 * steps + 10) * (len(live.best) + 50)
-        if bound < max(floor, DEAD / 2):
+        tests, limits = walker.goals.tests, (room, node.bound)
+        live = prune(predicates, node.above, tests, node.box, limits, sides)
+        if not retire_decided_tests(live, tests):
             continue
-        favoured_point(market, nearest, ceiling, point)
-        is_found = _look_around(walker, nearest, point, ceiling, visited, request.first_witness)
+        prices, visits = copy_of(node.prices), zeros(len(profit))
+        axes = Subproblems(predicates, moves, node.box, room, prices, profit, choice, visits)
+        bound, steps = descend(live, axes, walker.goals, joint)
+        result.work += (2 * steps + 10) * (len(live.best) + 50)
+        if bound < 0:
+            continue
+        favoured_point(axes, nearest, ceiling, point)
+        is_found = _look_around(walker, joint, nearest, point, ceiling, visited, request)
         visited += 1
-        if is_found and request.first_witness:
-            return False
-        if not is_found:
-            if len(live.roots) == 0 and cost_of(row, nearest) <= ceiling:
-                continue  # all points here fall in the same leaves, and one was just refused
-            close_losers(live, market, bound - floor)
-            later = copied(node.domain)
-            if not divide(live, market, later):
-                continue
-            stack.append(Node(later, live, prices, bound - floor))
-        stack.append(Node(node.domain, live, prices, bound - floor))
+        node = Node(node.box, node.state, live, prices, bound)
+        if is_found:
+            stack.append(node)
+        elif joint is not None:
+            _branch_jointly(walker, joint, node, axes, nearest, ceiling, request.gap, stack)
+        elif len(live.trees) or cost_of(moves, joint, nearest) > ceiling:
+            # Otherwise all points here fall in the same leaves, and the cheapest was just refused.
+            close_losers(live, axes, joint, bound)
+            _divide(node, axes, stack)
     return True
 
 
-@lean_kernel
+@kernel
 def _look_around(
-    walker: Walker, nearest: Array, point: Array, ceiling: float, visited: int, any_will_do: bool
+    walker: Walker,
+    joint: Any,
+    nearest: Array,
+    point: Array,
+    ceiling: float,
+    visited: int,
+    request: Request,
 ) -> bool:
     """Try the node's favoured `point`, now and then climbing from it, and its cheapest one."""
-    thrift = (_THRIFT * min(ceiling, 1e6) + 1e-12) * (visited % _CLIMB_EVERY == 0)
+    damping = (DAMPING * min(ceiling, 1e6) + 1e-12) * (visited % _CLIMB_EVERY == 0)
     for _ in range(2):
-        if walk(walker, point, ceiling, thrift, NONE):
-            if not any_will_do:
-                improve(walker, point)
+        if joint is not None:
+            cheapest_positions(joint, walker.goals, walker.moves, point)
+            round_positions(joint, point)
+        if walk(walker, joint, point, ceiling, damping, NONE):
+            if not request.first_witness:
+                improve(walker, joint, point, request.gap)
             return True
         copy_into(point, nearest)
-        thrift = 0.0
+        damping = 0.0
     return False
 
 
-@lean_kernel
-def improve(walker: Walker, point: Array) -> None:
-    """Undo one change of the best action and make up for it otherwise, while that pays."""
-    origin, tally = walker.row.origin, walker.tally
-    f, untried = len(origin), len(origin)
-    while untried:
-        f, untried = (f + 1) % len(origin), untried - 1
-        if walker.best[f] != origin[f]:
-            copy_into(point, walker.best)
-            point[f] = origin[f]
-            if walk(walker, point, below(tally[COST]), _THRIFT * tally[COST] + 1e-12, f):
-                untried = len(origin)
+@kernel
+def _divide(node: Node, axes: Subproblems, stack: list[Node]) -> bool:
+    later = copied(node.box)
+    if len(node.above.trees):
+        divide_on_split(node.above, axes, later)
+    elif not divide_by_cost(node.box, axes.moves.charges, later):
+        return False
+    _push(node, later, node.state, node.state, stack)
+    return True
+
+
+@kernel
+def _push(
+    node: Node, later: Box, first_state: Array, later_state: Array, stack: list[Node]
+) -> None:
+    stack.append(Node(later, later_state, node.above, node.prices, node.bound))
+    stack.append(Node(node.box, first_state, node.above, node.prices, node.bound))
+
+
+@kernel
+def _decide_first(
+    walker: Walker, joint: Joint, node: Node, nearest: Array, stack: list[Node]
+) -> bool:
+    """Branch on a decisive ANY first. One with trees always is, so the trees to bound are known."""
+    if way_to_try(joint.clauses, 0.0, YES) == NONE:
+        return False
+    _judge_near_ends(walker, joint, nearest)
+    first, later = parted_on_way(joint, way_to_try(joint.clauses, 0.0, YES))
+    _push(node, copied(node.box), first, later, stack)
+    return True
+
+
+@kernel
+def _judge_near_ends(walker: Walker, joint: Joint, point: Array) -> None:
+    for f in range(len(point)):
+        joint.axes[f].position = joint.pieces[point[f]].near
+    is_accepted(walker.trees, walker.goals, joint, point, walker.leaves)
+
+
+@kernel
+def _branch_jointly(
+    walker: Walker,
+    joint: Joint,
+    node: Node,
+    axes: Subproblems,
+    nearest: Array,
+    ceiling: float,
+    gap: float,
+    stack: list[Node],
+) -> None:
+    """Branch on an ANY that the favoured point misses, a split, a piece, or within a piece."""
+    live, goals, point = node.above, walker.goals, copy_of(nearest)
+    favoured_point(axes, nearest, ceiling, point)
+    _judge_near_ends(walker, joint, point)
+    close_losers(live, axes, joint, node.bound)
+    way, later = way_to_try(joint.clauses, 1e-30, NO), copied(node.box)
+    state = saved(joint)
+    if way == NONE and len(live.trees) == 0:
+        way = way_to_try(joint.clauses, 0.0, NO)
+        if divide_on_table(joint, goals.tests, live.weights, axes, later):
+            _push(node, later, state, state, stack)
+            return
+    if way != NONE:
+        first, second = parted_on_way(joint, way)
+        _push(node, later, first, second, stack)
+    elif not _divide(Node(node.box, state, live, node.prices, node.bound), axes, stack):
+        if propagate(joint, goals, walker.moves.charges, axes.moves, node.box, ceiling, point) < 0:
+            return
+        f, at = solve_leaf(walker, joint, point, ceiling, gap)
+        if f != NONE:
+            first, second = parted_at(joint, f, point[f], at)
+            _push(node, copied(node.box), first, second, stack)

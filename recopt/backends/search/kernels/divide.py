@@ -1,117 +1,113 @@
-"""What a node's bound says about where to look: cells to close, a point to try, a split."""
+"""What a node's bound says about where to look: pieces to close, a point to try, a split."""
 
 import math
+from typing import Any
 
 from recopt.backends.search.kernels.arrays import zeros
-from recopt.backends.search.kernels.domain import CLOSED, keep_only, keep_side
-from recopt.backends.search.kernels.dual import Market
-from recopt.backends.search.kernels.layout import (
-    CONDITION,
-    FEATURE,
-    NONE,
-    START,
-    STOP,
-    Array,
-    Domain,
-    Live,
-)
+from recopt.backends.search.kernels.box import keep_side, keep_span
+from recopt.backends.search.kernels.dual import Subproblems
+from recopt.backends.search.kernels.joint import Joint
+from recopt.backends.search.kernels.layout import CLOSED, NONE, Array, Box, LiveTrees
 from recopt.backends.search.kernels.pricing import is_within
-from recopt.backends.search.kernels.prune import regret
-from recopt.backends.search.kernels.walk import side_of
+from recopt.backends.search.kernels.prune import reduced_cost
+from recopt.backends.search.kernels.tables import keep_at_least, span_of_test
+from recopt.backends.search.kernels.trees import side_of
 from recopt.compiling import kernel, lean_kernel
 
 
 @lean_kernel
-def favoured_point(market: Market, nearest: Array, ceiling: float, point: Array) -> None:
-    """Each feature's median choice, with the least settled ones undone until it is affordable."""
-    visits, low, high = market.visits, market.domain.low, market.domain.high
+def favoured_point(axes: Subproblems, nearest: Array, ceiling: float, point: Array) -> None:
+    """Each axis's median choice, with the least settled ones undone until it is affordable."""
     for f in range(len(point)):
-        total, seen, point[f] = 0.0, 0.0, nearest[f]
-        for cell in range(low[f], high[f]):
-            total += visits[cell]
-        for cell in range(low[f], high[f]):
-            if seen < total / 2 <= seen + visits[cell]:
-                point[f] = cell
-            seen += visits[cell]
-    while not is_within(market.row, point, ceiling):
+        point[f] = _median_choice(axes.visits, axes.box, f, nearest[f])
+    while not is_within(axes.moves, None, point, ceiling):
         mover, least = NONE, math.inf
         for f in range(len(point)):
-            if point[f] != nearest[f] and visits[point[f]] < least:
-                mover, least = f, visits[point[f]]
+            if point[f] != nearest[f] and axes.visits[point[f]] < least:
+                mover, least = f, axes.visits[point[f]]
         if mover == NONE:
             return
         point[mover] = nearest[mover]
 
 
 @lean_kernel
-def close_losers(live: Live, market: Market, slack: float) -> None:
-    """Close the cells that give up more than the slack, by themselves or at a tree's root."""
-    domain, takings = market.domain, market.takings
-    for f in range(len(market.choice)):
-        for cell in range(domain.low[f], domain.high[f]):
-            if takings[market.choice[f]] - takings[cell] > slack:
-                domain.extra[cell] = CLOSED
-    for tree in range(len(live.roots)):
-        root = live.roots[tree]
+def _median_choice(visits: Array, box: Box, f: int, median: int) -> int:
+    total, seen = 0.0, 0.0
+    for piece in range(box.low[f], box.high[f]):
+        total += visits[piece]
+    for piece in range(box.low[f], box.high[f]):
+        if seen < total / 2 <= seen + visits[piece]:
+            median = piece
+        seen += visits[piece]
+    return median
+
+
+@lean_kernel
+def close_losers(live: LiveTrees, axes: Subproblems, joint: Any, bound: float) -> None:
+    """Reduced-cost fixing: drop what gives up more than the bound, on an axis or at a root."""
+    box, profit = axes.box, axes.profit
+    for f in range(len(axes.choice)):
+        for p in range(box.low[f], box.high[f]):
+            spare = bound - (profit[axes.choice[f]] - profit[p])
+            if spare < 0:
+                box.extra[p] = CLOSED
+            elif joint is not None:
+                piece = joint.pieces[p]
+                best = piece.tilt * (piece.far if piece.tilt > 0 else piece.near)
+                keep_at_least(piece, joint.axes[f].is_whole, -best, piece.tilt, -spare)
+    for tree in range(len(live.trees)):
+        root = live.trees[tree].root
         for side in range(2):
-            if regret(live, 2 * root + side) > slack:
-                keep_side(market.conditions, domain, live.splits[root, CONDITION], 1 - side)
+            if reduced_cost(live, 2 * root + side) > bound:
+                keep_side(axes.predicates, box, live.splits[root].predicate, 1 - side)
 
 
 @kernel
-def divide(live: Live, market: Market, later: Domain) -> bool:
-    """Share the cells between the node's own domain, searched first, and its copy `later`."""
-    domain, origin = market.domain, market.row.origin
-    if len(live.roots) == 0:
-        return _divide_by_cost(market, later)
-    shares, stakes = zeros(len(live.best)), zeros(len(origin) + len(market.conditions.feature))
-    _left_shares(live, market, shares)
-    node = _most_disputed(live, shares, stakes, len(origin))
-    f, test = live.splits[node, FEATURE], live.splits[node, CONDITION]
-    if _is_rationed(market, f):
-        keep_only(later, f, origin[f])
-        domain.extra[origin[f]] = CLOSED
-    else:
+def divide_on_split(live: LiveTrees, axes: Subproblems, later: Box) -> None:
+    """Share the pieces between the node's own box, searched first, and its copy `later`."""
+    count = len(axes.choice)
+    shares, stakes = zeros(len(live.best)), zeros(count + len(axes.predicates.axis))
+    _left_shares(live, axes, shares)
+    node = _most_disputed(live, shares, stakes, count)
+    if not _divide_on_moving(axes, live.splits[node].axis, later):
         first = int(shares[node] < 0.5)
-        keep_side(market.conditions, domain, test, first)
-        keep_side(market.conditions, later, test, 1 - first)
-    return True
+        keep_side(axes.predicates, axes.box, live.splits[node].predicate, first)
+        keep_side(axes.predicates, later, live.splits[node].predicate, 1 - first)
 
 
 @lean_kernel
-def _left_shares(live: Live, market: Market, shares: Array) -> None:
-    """How often the features' choice was on the left of each split. Overwrites `takings`."""
-    low, high, visits, up_to = market.domain.low, market.domain.high, market.visits, market.takings
-    _, first, runs = market.conditions
+def _left_shares(live: LiveTrees, axes: Subproblems, shares: Array) -> None:
+    """How often the axes' choice was on the left of each split. Overwrites `profit`."""
+    low, high, visits, up_to = axes.box.low, axes.box.high, axes.visits, axes.profit
+    _, first, runs = axes.predicates
     for f in range(len(low)):
         total = 0.0
-        for cell in range(low[f], high[f]):
-            total = up_to[cell] = total + visits[cell]
+        for piece in range(low[f], high[f]):
+            total = up_to[piece] = total + visits[piece]
     for node in range(1, len(shares)):
-        f, start = live.splits[node, FEATURE], live.splits[node, START]
-        left = 0.0
-        if start >= 0:
-            left = up_to[live.splits[node, STOP] - 1] - up_to[start] + visits[start]
-        for cell in range(low[f], high[f] if start < 0 else 0):
-            left += visits[cell] * (side_of(first, runs, live.splits[node, CONDITION], cell) == 0)
-        shares[node] = left / max(up_to[high[f] - 1], 1.0)
+        split, left = live.splits[node], 0.0
+        if split.start >= 0:
+            left = up_to[split.stop - 1] - up_to[split.start] + visits[split.start]
+        for piece in range(low[split.axis], high[split.axis] if split.start < 0 else 0):
+            left += visits[piece] * (side_of(first, runs, split.predicate, piece) == 0)
+        shares[node] = left / max(up_to[high[split.axis] - 1], 1.0)
 
 
 @lean_kernel
-def _most_disputed(live: Live, shares: Array, stakes: Array, features: int) -> int:
-    """Tolls on splits that the choice keeps crossing hold the bound up.
+def _most_disputed(live: LiveTrees, shares: Array, stakes: Array, axes: int) -> int:
+    """Multipliers on splits that the choice keeps crossing hold the bound up.
 
-    So take a split with an even crossing, and much at stake on its feature and on its condition.
+    So take a split with an even crossing, and much at stake on its axis and on its predicate.
     """
-    splits, toll = live.splits, live.toll
+    splits, multiplier = live.splits, live.multiplier
     for node in range(1, len(shares)):
-        stake = (toll[2 * node] + toll[2 * node + 1] + 1e-9) * _evenness(shares[node])
-        stakes[splits[node, FEATURE]] += stake
-        stakes[features + splits[node, CONDITION]] += stake
+        stake = (multiplier[2 * node] + multiplier[2 * node + 1] + 1e-9) * _evenness(shares[node])
+        stakes[splits[node].axis] += stake
+        stakes[axes + splits[node].predicate] += stake
     chosen, most = 1, -1.0
     for node in range(1, len(shares)):
-        merit = stakes[splits[node, FEATURE]] * _evenness(shares[node])
-        merit *= math.sqrt(stakes[features + splits[node, CONDITION]])
+        merit = stakes[splits[node].axis] * _evenness(shares[node])
+        merit *= math.sqrt(stakes[axes + splits[node].predicate])
         if merit > most:
             chosen, most = node, merit
     return chosen
@@ -123,31 +119,74 @@ def _evenness(share: float) -> float:
 
 
 @lean_kernel
-def _is_rationed(market: Market, f: int) -> bool:
-    """Whether it is still open if a feature moves at all, and a limit makes that matter."""
-    row = market.row
-    for limit in range(len(row.most)):
-        if row.among[limit, f] and market.prices[1 + limit] > 0:
-            return market.domain.extra[row.origin[f]] < CLOSED
+def _divide_on_moving(axes: Subproblems, f: int, later: Box) -> bool:
+    """If it is still open whether an axis moves at all, and a limit makes that matter, ask that."""
+    moves, origin = axes.moves, axes.moves.origin[f]
+    for limit in range(len(moves.most) if axes.box.extra[origin] < CLOSED else 0):
+        if moves.among[limit, f] and axes.prices[1 + limit] > 0:
+            keep_span(later, f, origin, origin + 1)
+            axes.box.extra[origin] = CLOSED
+            return True
     return False
 
 
 @lean_kernel
-def _divide_by_cost(market: Market, later: Domain) -> bool:
-    """With no split left, only cost terms that favour different cells need a branch."""
-    domain, charges = market.domain, market.row.charges
-    for f in range(len(domain.low)):
+def divide_on_table(
+    joint: Joint, tests: Array, weights: Array, axes: Subproblems, later: Box
+) -> bool:
+    """Part the pieces of the axis that the binding tables hang on most, beside its median."""
+    box, chosen, most = axes.box, NONE, 0.0
+    for f in range(len(box.low)):
+        joint.axes[f].stake = 0.0
+    for t in range(len(tests)):
+        weight = weights[t] + 1e-3 / span_of_test(tests[t])
+        for k in range(tests[t].first_term, tests[t].stop_term if tests[t].is_binding else 0):
+            term = joint.terms[k]
+            joint.axes[term.axis].stake += weight * (term.most - term.least) + 1e-30
+    for f in range(len(box.low)):
+        count, total, top = 0, 1e-9, 0.0
+        for piece in range(box.low[f], box.high[f]):
+            count += box.extra[piece] < CLOSED
+            total, top = total + axes.visits[piece], max(top, axes.visits[piece])
+        merit = joint.axes[f].stake * (1.01 - top / total) * (count > 1)
+        if merit > most:
+            chosen, most = f, merit
+    if chosen != NONE and not _divide_on_moving(axes, chosen, later):
+        _divide_beside(axes, chosen, later)
+    return chosen != NONE
+
+
+@lean_kernel
+def _divide_beside(axes: Subproblems, f: int, later: Box) -> None:
+    box, low, high = axes.box, axes.box.low[f], axes.box.high[f]
+    median, before, after = _median_choice(axes.visits, box, f, axes.choice[f]), 0.0, 0.0
+    median = median if box.extra[median] < CLOSED else axes.choice[f]
+    for piece in range(low, high):
+        share = (axes.visits[piece] + 1e-6) * (box.extra[piece] < CLOSED)
+        before, after = before + share * (piece < median), after + share * (piece > median)
+    if before > after:
+        keep_span(box, f, median, high)
+        keep_span(later, f, low, median)
+    else:
+        keep_span(box, f, low, median + 1)
+        keep_span(later, f, median + 1, high)
+
+
+@lean_kernel
+def divide_by_cost(box: Box, charges: Array, later: Box) -> bool:
+    """With the tests decided, only cost terms that favour different pieces need a branch."""
+    for f in range(len(box.low)):
         cheapest, least = NONE, math.inf
-        for cell in range(domain.low[f], domain.high[f]):
-            total = 0.0 if domain.extra[cell] < CLOSED else math.inf
+        for piece in range(box.low[f], box.high[f]):
+            total = 0.0 if box.extra[piece] < CLOSED else math.inf
             for k in range(charges.shape[1]):
-                total += charges[cell, k]
+                total += charges[piece, k]
             if total < least:
-                cheapest, least = cell, total
-        for cell in range(domain.low[f], domain.high[f]):
-            for k in range(charges.shape[1] if domain.extra[cell] < CLOSED else 0):
-                if charges[cell, k] < charges[cheapest, k]:
-                    keep_only(domain, f, cheapest)
+                cheapest, least = piece, total
+        for piece in range(box.low[f], box.high[f]):
+            for k in range(charges.shape[1] if box.extra[piece] < CLOSED else 0):
+                if charges[piece, k] < charges[cheapest, k]:
+                    keep_span(box, f, cheapest, cheapest + 1)
                     later.extra[cheapest] = CLOSED
                     return True
     return False

@@ -1,104 +1,158 @@
 """Solve a block of rows: a first action by local search, then the proof."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from recopt.backends.search.kernels.arrays import copy_into, copy_of, zeros
-from recopt.backends.search.kernels.branch import improve, search
-from recopt.backends.search.kernels.domain import CLOSED
+from recopt.backends.search.kernels.box import narrow
+from recopt.backends.search.kernels.branch import search
+from recopt.backends.search.kernels.joint import joint_of_row
 from recopt.backends.search.kernels.layout import (
+    CLOSED,
+    DOUBTFUL,
     MAX,
     NONE,
     Array,
-    Domain,
-    Goal,
-    Live,
-    Model,
+    Box,
+    Goals,
+    LiveTrees,
+    Moves,
+    Numbering,
     Request,
     Results,
-    Row,
+    Trees,
+    Walker,
 )
-from recopt.backends.search.kernels.local import COST, WORK, Walker, walk
+from recopt.backends.search.kernels.local import improve, recall_best, walk
 from recopt.backends.search.kernels.sides import Sides
-from recopt.backends.search.kernels.walk import DOUBTFUL, gain_of, verdict_of
+from recopt.backends.search.kernels.verdicts import is_accepted
 from recopt.compiling import entry_kernel, kernel, lean_kernel
 
 _SHARE_FOR_PROOF = 0.9  # of a row's time; if that fails, the rest goes to a lower bound
-_LARGEST = 1e300  # a ceiling that every allowed cell is within, and no other
+_LARGEST = 1e300  # a ceiling that every allowed piece is within, and no other
 _MOST_LEVELS = 40
+_BOUND_NOISE = 1e-11
 
 
 @entry_kernel
 def solve_rows(
-    model: Model,
-    forest: Live,
-    goal: Goal,
-    rows: Row,
+    trees: Trees,
+    whole: LiveTrees,
+    numbering: Numbering,
+    goals: Goals,
+    moves: Moves,
+    joint: Any,
     request: Request,
     scratch: tuple[Sides, Array],
     results: Results,
 ) -> None:
-    """`forest` is the model as the parent of each root node. `results.points` starts at rest."""
-    (sides, stack), change, totals = scratch, zeros(rows.charges.shape[1]), zeros(len(rows.kinds))
-    for r in range(len(rows.origin)):
+    """`whole` has all trees, as the parent of each row's first node."""
+    sides, stack = scratch
+    change, relief = zeros(moves.charges.shape[1]), zeros(moves.charges.shape[1])
+    totals, first_in = zeros(len(moves.kinds)), np.empty(numbering.cells + 1, np.int64)
+    for r in range(len(moves.origin)):
         if request.clock[0] == math.inf:
             return
-        started = request.clock[0]
-        row = Row(rows.kinds, rows.charges[r], rows.origin[r], rows.among, rows.most)
-        domain, ceiling = (
-            _open_cells(model.first_cell, row, request),
-            min(request.ceiling, _LARGEST),
+        _number_runs(numbering.cell[r], numbering.runs, first_in, trees.predicates.runs)
+        ceiling, lines = min(request.ceiling[r], _LARGEST), goals.first_refusal[r : r + 2]
+        refusals = goals.refused_by[lines[0] : lines[1]], goals.refused[lines[0] : lines[1]]
+        own_goals = Goals(goals.tests, goals.needs[r], refusals[0], refusals[1], lines)
+        own_moves = Moves(moves.kinds, moves.charges[r], moves.origin[r], moves.among, moves.most)
+        box, point = (
+            _open_pieces(numbering.first_piece, own_moves, ceiling),
+            copy_of(moves.origin[r]),
         )
-        best, leaves, tally = results.points[r], results.leaves[r], zeros(len(totals) + 1)
-        tally[COST] = math.inf
-        walker = Walker(model, goal, row, domain, best, tally, change, stack, leaves, totals)
-        dearest = _first_action(walker, copy_of(best), ceiling, request.first_witness)
-        # Try for the proof. Failing that, prove ever higher levels out of reach, for a bound.
-        bound, level, share = 0.0, ceiling, _SHARE_FOR_PROOF
-        for _ in range(_MOST_LEVELS):
-            if request.first_witness and tally[COST] < math.inf:
-                break
-            deadline, work = started + share * request.seconds, share * request.most_work
-            part = Request(level, request.first_witness, deadline, work, request.clock)
-            if search(walker, forest, sides, part):
-                bound = tally[COST] if level == ceiling else min(level, tally[COST])
-            elif share == 1:
-                break
-            if bound == tally[COST]:
-                break
-            level, share = bound + (min(tally[COST], ceiling, dearest) - bound) / 3, 1.0
-        results.costs[r], results.bounds[r], results.work[r] = tally[COST], bound, tally[WORK] + 1
-        verdict = verdict_of(goal, model.exact, gain_of(model, best, leaves), leaves)
-        results.doubtful[r] = verdict == DOUBTFUL and tally[COST] < math.inf
+        best, result, leaves = results.points[r], results.summary[r], results.leaves[r]
+        result.cost = result.bound = result.unproved = math.inf
+        if narrow(own_moves, None, box, ceiling, point) < 0:
+            continue
+        walker = Walker(
+            trees, own_goals, own_moves, box, best, result, leaves, change, relief, stack, totals
+        )
+        own_joint, asked = (
+            joint_of_row(joint, r),
+            Request(ceiling, request.seconds[r], *request[2:]),
+        )
+        _solve_row(walker, own_joint, whole, sides, asked, point)
+        if result.cost < math.inf:
+            recall_best(best, own_joint, point)
+            is_accepted(trees, own_goals, own_joint, point, leaves)
+            for t in range(len(goals.tests)):
+                test = goals.tests[t]
+                results.doubtful[r, t] = test.is_needed and test.verdict == DOUBTFUL
 
 
 @kernel
-def _open_cells(first_cell: Array, row: Row, request: Request) -> Domain:
-    domain = Domain(zeros(len(row.charges)), copy_of(row.origin), copy_of(row.origin))
-    for f in range(len(row.origin)):
-        for cell in range(first_cell[f], first_cell[f + 1]):
-            for k in range(len(row.kinds)):
-                if row.charges[cell, k] > min(request.ceiling, _LARGEST):
-                    domain.extra[cell] = CLOSED
-            if domain.extra[cell] < CLOSED:
-                domain.low[f], domain.high[f] = min(domain.low[f], cell), cell + 1
-    return domain
+def _solve_row(
+    walker: Walker, joint: Any, whole: LiveTrees, sides: Sides, request: Request, nearest: Array
+) -> None:
+    """Try for the proof. Failing that, prove ever higher levels out of reach, for a bound."""
+    started, result, ceiling = request.clock[0], walker.result, request.ceiling
+    for t in range(len(whole.surplus)):
+        test, floor = walker.goals.tests[t], walker.goals.needs[t].floor
+        surplus = test.constant - floor + _BOUND_NOISE * (1 + min(abs(floor), 1e12))
+        whole.surplus[t] = whole.weights[t] * surplus
+    dearest = _first_action(walker, joint, nearest, copy_of(nearest), ceiling, request)
+    bound, level, share = 0.0, ceiling, _SHARE_FOR_PROOF
+    for _ in range(_MOST_LEVELS):
+        if request.first_witness and result.cost < math.inf:
+            break
+        part = Request(level, share * request.seconds, *request[2:])
+        if search(walker, joint, whole, sides, part, started + part.seconds):
+            bound = result.cost if level == ceiling else min(level, result.cost)
+        elif share == 1:
+            break
+        if bound == result.cost:
+            result.is_late = False
+            break
+        level, share = bound + (min(result.cost, ceiling, dearest) - bound) / 3, 1.0
+    result.bound = min(bound, result.unproved)
 
 
 @lean_kernel
-def _first_action(walker: Walker, point: Array, ceiling: float, any_will_do: bool) -> float:
+def _number_runs(cell_of: Array, cell_runs: Array, first_in: Array, runs: Array) -> None:
+    """Restate the predicates' runs of cells as runs of this row's pieces."""
+    piece = 0
+    for cell in range(len(first_in)):
+        while piece < len(cell_of) and cell_of[piece] < cell:
+            piece += 1
+        first_in[cell] = piece
+    for run in range(len(runs)):
+        runs[run, 0], runs[run, 1] = first_in[cell_runs[run, 0]], first_in[cell_runs[run, 1]]
+
+
+@kernel
+def _open_pieces(first_piece: Array, moves: Moves, ceiling: float) -> Box:
+    box = Box(zeros(len(moves.charges)), copy_of(first_piece[:-1]), copy_of(first_piece[1:]))
+    for piece in range(len(moves.charges)):
+        for k in range(len(moves.kinds)):
+            if moves.charges[piece, k] > ceiling:
+                box.extra[piece] = CLOSED
+    return box
+
+
+@lean_kernel
+def _first_action(
+    walker: Walker, joint: Any, nearest: Array, point: Array, ceiling: float, request: Request
+) -> float:
     """Climb with an eye on the cost; where that fails or does not matter, by gain alone.
 
-    Returns the highest charge of any open cell.
+    Returns the highest charge of any open piece.
     """
-    row, dearest = walker.row, 1e-12
-    for cell in range(len(row.charges)):
-        for k in range(len(row.kinds) if walker.domain.extra[cell] < CLOSED else 0):
-            dearest = max(dearest, row.charges[cell, k])
-    is_box = ceiling == _LARGEST or (row.kinds[0] == MAX and len(row.kinds) == 1)
-    for attempt in range(int(any_will_do and is_box), 2):
-        copy_into(point, row.origin)
-        if walk(walker, point, ceiling, dearest * (1000 if attempt else 0.002), NONE):
-            if not any_will_do:
-                improve(walker, point)
+    moves, dearest = walker.moves, 1e-12
+    for piece in range(len(moves.charges)):
+        for k in range(len(moves.kinds) if walker.box.extra[piece] < CLOSED else 0):
+            dearest = max(dearest, moves.charges[piece, k] * (moves.charges[piece, k] < 1e12))
+    is_box = ceiling == _LARGEST or (moves.kinds[0] == MAX and len(moves.kinds) == 1)
+    for attempt in range(int(request.first_witness and is_box), 2):
+        copy_into(point, nearest)
+        if joint is not None:
+            for f in range(len(point)):
+                joint.axes[f].position = 0.0
+        if walk(walker, joint, point, ceiling, dearest * (1000 if attempt else 0.002), NONE):
+            if not request.first_witness:
+                improve(walker, joint, point, request.gap)
             break
     return dearest

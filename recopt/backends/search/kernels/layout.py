@@ -1,63 +1,105 @@
 """The arrays that the kernels share.
 
 Split n has the edges 2n (left) and 2n + 1 (right). An edge leads to the split ``child[edge]``, or,
-if that is 0, to a leaf worth ``value[edge]``.
+if that is 0, to a leaf worth ``value[edge]``. Pieces are numbered through all axes, and each axis
+ends with one that is always closed.
 """
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = Any
+Record: TypeAlias = Any
 
-SUM, MAX, ROOT = 0, 1, 2
-NONE: Any = np.int64(-1)  # typed, or numba would compile each callee again for the literal
+SUM, MAX, ROOT = 0, 1, 2  # how a cost term combines its charges; those of a root come squared
+REFUSED, DOUBTFUL, SURE = 0, 1, 2
+CLOSED = math.inf
 DEAD = -1e30  # the value of a leaf that no accepted point within the ceiling falls in
 
+# Typed, or numba would compile each callee again for the literal.
+NONE: Any = np.int64(-1)
+YES: Any = np.bool_(True)
+NO: Any = np.bool_(False)
 
-class Conditions(NamedTuple):
-    """Condition c sends left the cells of ``feature[c]`` in ``runs[first[c]:first[c + 1]]``."""
 
-    feature: Array
+def record(**fields: Any) -> np.dtype[Any]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+# A test owns a span of trees or a span of terms. One that `is_implied` holds wherever the derived
+# axes are at their values. The other fields are scratch space: `gain`, `verdict` and `is_needed`
+# are about the last point judged, and the rest about the node in hand.
+TEST = record(
+    first_tree=np.int64,
+    stop_tree=np.int64,
+    first_term=np.int64,
+    stop_term=np.int64,
+    constant=float,
+    is_implied=bool,
+    gain=float,
+    verdict=np.int64,
+    is_needed=bool,
+    is_binding=bool,
+    least=float,
+    most=float,
+    surplus=float,
+)
+
+# A gain below `floor` fails and one from `sure` on holds. In between rounding decides, unless the
+# gain was added up exactly: then it holds from `exact` on. `scale` makes tests comparable.
+GOAL = record(floor=float, sure=float, exact=float, scale=float)
+
+# `unproved` is the least bound of the nodes that were given up to rounding.
+RESULT = record(cost=float, bound=float, unproved=float, work=float, nodes=np.int64, is_late=bool)
+
+TREE = record(root=np.int32, test=np.int32)
+
+# Within the node's box, a split sends the pieces start:stop left; `start` is -1 if that takes
+# several runs to say. `entry` is the edge that leads to it.
+SPLIT = record(predicate=np.int32, axis=np.int32, start=np.int32, stop=np.int32, entry=np.int32)
+
+
+class Predicates(NamedTuple):
+    """Predicate p sends left the pieces of ``axis[p]`` in ``runs[first[p]:first[p + 1]]``."""
+
+    axis: Array
     first: Array
     runs: Array
 
 
-class Model(NamedTuple):
-    """The whole forest. Feature f has the cells ``first_cell[f]:first_cell[f + 1]``."""
+class Trees(NamedTuple):
+    """The trees of all tests, test by test. A sum of `exact` leaves has no rounding error."""
 
     roots: Array
-    condition: Array
+    predicate: Array
     child: Array
     value: Array
     exact: Array
-    constant: float
-    conditions: Conditions
-    first_cell: Array
+    predicates: Predicates
 
 
-class Goal(NamedTuple):
-    """A `Threshold`, and the leaves of the points that the model itself has refused."""
+class Goals(NamedTuple):
+    """The tests, what each must reach, and the doubtful cases that were asked about and failed.
 
-    floor: float
-    sure: float
-    exact: float
+    Line k of `refused` has such a point's leaves and then its pieces; ``refused_by[k]`` is the
+    test. For a block of rows, `needs` has one more axis in front, and row r owns the lines
+    ``first_refusal[r]:first_refusal[r + 1]``.
+    """
+
+    tests: Array
+    needs: Array
+    refused_by: Array
     refused: Array
+    first_refusal: Array
 
 
-class Request(NamedTuple):
-    ceiling: float
-    first_witness: bool
-    seconds: float
-    most_work: float
-    clock: Array
+class Moves(NamedTuple):
+    """What a row may do: the least `charges` by piece and cost term, inf where it is not allowed.
 
-
-class Row(NamedTuple):
-    """A row: `charges` by cell and cost term, inf where a cell is not allowed.
-
-    `kinds` says how each term combines. At most ``most[k]`` features of ``among[k]`` may leave
-    their `origin`. For a block of rows, `charges` and `origin` have one more axis in front.
+    `kinds` says how each term combines. At most ``most[k]`` axes of ``among[k]`` may leave their
+    `origin`. For a block of rows, `charges` and `origin` have one more axis in front.
     """
 
     kinds: Array
@@ -67,22 +109,44 @@ class Row(NamedTuple):
     most: Array
 
 
+class Numbering(NamedTuple):
+    """Axis f has the pieces ``first_piece[f]:first_piece[f + 1]``, and `cell` has, by row, the
+    cell that each lies in. `runs` are those of the predicates, in cells."""
+
+    first_piece: Array
+    cell: Array
+    runs: Array
+    cells: int
+
+
+class Request(NamedTuple):
+    """What is asked. For a block of rows, `ceiling` and `seconds` have one entry a row.
+
+    An action counts as cheaper if it saves the share `gap`. Derived values keep the share `inset`
+    clear of their pieces' ends. `clock` holds the time.
+    """
+
+    ceiling: Any
+    seconds: Any
+    gap: float
+    inset: float
+    first_witness: bool
+    clock: Array
+
+
 class Results(NamedTuple):
-    """By row: the best point, its cost, a lower bound, the work done, and, where rounding may
-    refuse the point, a flag and its leaves."""
+    """By row: a RESULT, the best point, its leaves, and the tests that it may fail by rounding."""
 
+    summary: Array
     points: Array
-    costs: Array
-    bounds: Array
-    work: Array
-    doubtful: Array
     leaves: Array
+    doubtful: Array
 
 
-class Domain(NamedTuple):
-    """The cells still open at a node. Those of feature f lie in ``low[f]:high[f]``.
+class Box(NamedTuple):
+    """The pieces still open at a node. Those of axis f lie in ``low[f]:high[f]``.
 
-    `extra` is what a cell adds to the summed cost beyond its feature's cheapest, inf if closed.
+    `extra` is what a piece adds to the summed cost beyond its axis's cheapest, or CLOSED.
     """
 
     extra: Array
@@ -90,22 +154,38 @@ class Domain(NamedTuple):
     high: Array
 
 
-CONDITION, FEATURE, START, STOP, ENTRY = range(5)
+class LiveTrees(NamedTuple):
+    """The part of the trees that a node can still reach, tree by tree, parents before children.
 
-
-class Live(NamedTuple):
-    """The part of the forest that a node can still reach, parents before children.
-
-    A line of `splits` has the split's CONDITION and FEATURE, the edge that is its ENTRY, and the
-    cells START:STOP that it sends left within the node's domain (START is -1 if it takes several
-    runs to say). `toll` is what a tree pays for taking an edge, and `best` the most that it can
-    make below a split, net of tolls.
+    Leaves, and each test's `surplus` (its decided trees less its floor), come multiplied by the
+    test's weight. Each edge has a `multiplier`; `best` is the most that a tree makes below a
+    split, net of those.
     """
 
-    roots: Array
+    trees: Array
     splits: Array
     child: Array
     value: Array
-    toll: Array
+    multiplier: Array
     best: Array
-    constant: float
+    weights: Array
+    surplus: Array
+
+
+class Walker(NamedTuple):
+    """One row's search: what it reads, its `best` point and its RESULT so far, and scratch space.
+
+    `box` has all the pieces that the row may use.
+    """
+
+    trees: Trees
+    goals: Goals
+    moves: Moves
+    box: Box
+    best: Array
+    result: Record
+    leaves: Array
+    change: Array
+    relief: Array
+    stack: Array
+    totals: Array

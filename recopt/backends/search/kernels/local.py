@@ -1,115 +1,151 @@
 """Local search: good actions, quickly, with no proof."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 from recopt.backends.search.kernels.arrays import copy_into
-from recopt.backends.search.kernels.layout import NONE, Array, Domain, Goal, Model, Row
+from recopt.backends.search.kernels.derived import add_followers_relief, follow
+from recopt.backends.search.kernels.layout import CLOSED, NO, NONE, Array, Box, Moves, Walker
 from recopt.backends.search.kernels.pricing import (
+    below,
     cost_of,
     cost_with,
     is_within,
     spare_changes,
     totals_without,
 )
-from recopt.backends.search.kernels.walk import REFUSED, gain_of, sweep, verdict_of
+from recopt.backends.search.kernels.tables import add_table_relief
+from recopt.backends.search.kernels.trees import sweep
+from recopt.backends.search.kernels.verdicts import is_accepted
 from recopt.compiling import lean_kernel
 
+DAMPING = 0.02  # of the ceiling
 _MOST_MOVES = 200
 _NOISE = 1e-12
-COST, WORK = 0, 1
-
-
-class Walker(NamedTuple):
-    """What a local search reads; the `best` point, with its COST and the WORK done in `tally`;
-    and scratch space."""
-
-    model: Model
-    goal: Goal
-    row: Row
-    domain: Domain
-    best: Array
-    tally: Array
-    change: Array
-    stack: Array
-    leaves: Array
-    totals: Array
 
 
 @lean_kernel
-def below(cost: float) -> float:
-    """The ceiling for actions that are worth having in place of one at `cost`."""
-    return cost * (1 - 1e-9) - 1e-15
-
-
-@lean_kernel
-def walk(walker: Walker, point: Array, ceiling: float, thrift: float, held: int) -> bool:
+def walk(
+    walker: Walker, joint: Any, point: Array, ceiling: float, damping: float, held: int
+) -> bool:
     """Make `point` the best action if it is accepted, or can climb there within the ceiling.
 
-    It climbs one feature at a time, never `held`, judging a move by its gain over ``thrift + its
-    added cost``; with a thrift of 0 it does not climb. Once accepted, it takes back what it can.
+    It climbs one axis at a time, never `held`, and rates a move by how much less the tests then
+    lack, over ``damping + its added cost``. With a damping of 0 it does not climb. Once accepted,
+    it takes back what it can.
     """
-    model, goal, row, change = walker.model, walker.goal, walker.row, walker.change
-    has_arrived = False
+    moves, box, has_arrived, last_mover = walker.moves, walker.box, False, NONE
     for _ in range(_MOST_MOVES):
-        gain = gain_of(model, point, walker.leaves)
-        is_accepted = verdict_of(goal, model.exact, gain, walker.leaves) != REFUSED
-        if is_accepted and is_within(row, point, ceiling):
-            has_arrived, walker.tally[COST] = True, cost_of(row, point)
-            copy_into(walker.best, point)
-        elif has_arrived or is_accepted or thrift == 0:
+        if joint is not None:  # noqa: SIM102 (numba drops the branch only if it stands alone)
+            if not follow(joint, walker.goals, moves.origin, box, point, NO):
+                break
+        accepted = is_accepted(walker.trees, walker.goals, joint, point, walker.leaves)
+        if accepted and is_within(moves, joint, point, ceiling):
+            has_arrived, ceiling = True, keep_as_best(walker, joint, point)
+        elif has_arrived or accepted or damping == 0:
             break
-        walker.tally[WORK] += 4 * sweep(model, walker.domain, point, change, walker.stack)
+        _rate_moves(walker, joint, point, ceiling, has_arrived)
         if has_arrived:
-            f, cell = _best_retreat(row, walker.domain, point, change, gain - goal.floor)
+            f, piece = _best_retreat(moves, box, point, walker.relief)
         else:
-            wish = (goal.sure - gain, ceiling, thrift)
-            f, cell = _best_advance(row, walker.domain, point, change, wish, held, walker.totals)
+            f, piece = _best_advance(walker, point, ceiling, damping, held, last_mover)
         if f == NONE:
             break
-        point[f] = cell
+        point[f] = piece
+        if joint is not None:  # there the rating is an estimate, and might go back and forth
+            joint.axes[f].position, last_mover = 0.0, f
     return has_arrived
 
 
 @lean_kernel
+def keep_as_best(walker: Walker, joint: Any, point: Array) -> float:
+    walker.result.cost = cost_of(walker.moves, joint, point)
+    copy_into(walker.best, point)
+    if joint is not None:
+        for f in range(len(point)):
+            joint.best_position[f] = joint.axes[f].position
+    return walker.result.cost
+
+
+@lean_kernel
+def recall_best(best: Array, joint: Any, point: Array) -> None:
+    copy_into(point, best)
+    if joint is not None:
+        for f in range(len(point)):
+            joint.axes[f].position = joint.best_position[f]
+
+
+@lean_kernel
+def improve(walker: Walker, joint: Any, point: Array, gap: float) -> None:
+    """Undo one change of the best action and make up for it otherwise, while that pays."""
+    origin, result = walker.moves.origin, walker.result
+    f, untried = len(origin), len(origin)
+    while untried:
+        f, untried = (f + 1) % len(origin), untried - 1
+        if walker.best[f] == origin[f] or walker.box.extra[origin[f]] == CLOSED:
+            continue
+        recall_best(walker.best, joint, point)
+        point[f] = origin[f]
+        if joint is not None:
+            joint.axes[f].position = 0.0
+        if walk(walker, joint, point, below(result.cost, gap), DAMPING * result.cost + 1e-12, f):
+            untried = len(origin)
+
+
+@lean_kernel
+def _rate_moves(
+    walker: Walker, joint: Any, point: Array, ceiling: float, has_arrived: bool
+) -> None:
+    """For each piece, `relief` is how much less the tests would lack if its axis moved there."""
+    box, goals, change, relief = walker.box, walker.goals, walker.change, walker.relief
+    for piece in range(len(relief)):
+        relief[piece] = 0.0
+    for t in range(len(goals.tests)):
+        test, need = goals.tests[t], goals.needs[t]
+        lack = (need.floor if has_arrived else need.sure) - test.gain
+        if test.is_needed and test.first_tree < test.stop_tree:
+            walker.result.work += 4 * sweep(walker.trees, test, box, point, change, walker.stack)
+            for f in range(len(point)):
+                for piece in range(box.low[f], box.high[f]):
+                    relief[piece] += need.scale * (max(lack, 0.0) - max(lack - change[piece], 0.0))
+        if joint is not None:  # noqa: SIM102
+            if test.is_needed:
+                add_table_relief(joint, test, box, point, lack, need.scale, relief)
+    if joint is not None:
+        add_followers_relief(joint, goals, walker.moves, box, point, ceiling, relief)
+
+
+@lean_kernel
 def _best_advance(
-    row: Row,
-    domain: Domain,
-    point: Array,
-    change: Array,
-    wish: tuple[float, float, float],
-    held: int,
-    totals: Array,
+    walker: Walker, point: Array, ceiling: float, damping: float, held: int, last_mover: int
 ) -> tuple[int, int]:
-    deficit, ceiling, thrift = wish
-    cost, merit, mover, target = cost_of(row, point), 0.0, NONE, NONE
+    moves, box, relief, totals = walker.moves, walker.box, walker.relief, walker.totals
+    cost, merit, mover, target = cost_of(moves, None, point), 0.0, NONE, NONE
     for f in range(len(point)):
-        if f == held or domain.high[f] - domain.low[f] < 2:
+        if f in (held, last_mover) or box.high[f] - box.low[f] < 2:
             continue
-        if point[f] == row.origin[f] and spare_changes(row, point, f) <= 0:
+        if point[f] == moves.origin[f] and spare_changes(moves, point, f) <= 0:
             continue
-        totals_without(row, point, f, totals)
-        for cell in range(domain.low[f], domain.high[f]):
-            if change[cell] > _NOISE:
-                after = cost_with(row.kinds, totals, row.charges, cell)
-                worth = min(change[cell], deficit) / (thrift + max(after - cost, 0.0))
+        totals_without(moves, point, f, totals)
+        for piece in range(box.low[f], box.high[f]):
+            if relief[piece] > _NOISE:
+                after = cost_with(moves.kinds, totals, moves.charges, piece)
+                worth = relief[piece] / (damping + max(after - cost, 0.0))
                 if after <= ceiling and worth > merit:
-                    merit, mover, target = worth, f, cell
+                    merit, mover, target = worth, f, piece
     return mover, target
 
 
 @lean_kernel
-def _best_retreat(
-    row: Row, domain: Domain, point: Array, change: Array, spare: float
-) -> tuple[int, int]:
-    """The move that saves most, raises no cost term, and loses no more gain than `spare`."""
+def _best_retreat(moves: Moves, box: Box, point: Array, relief: Array) -> tuple[int, int]:
+    """The move that saves most, raises no cost term, and leaves no test lacking."""
     merit, mover, target = 0.0, NONE, NONE
     for f in range(len(point)):
-        for cell in range(domain.low[f], domain.high[f] if point[f] != row.origin[f] else 0):
-            saved = _NOISE * (cell == row.origin[f])
-            for k in range(len(row.kinds)):
-                part = row.charges[point[f], k] - row.charges[cell, k]
+        for piece in range(box.low[f], box.high[f] if point[f] != moves.origin[f] else 0):
+            saved = _NOISE * (piece == moves.origin[f])
+            for k in range(len(moves.kinds)):
+                part = moves.charges[point[f], k] - moves.charges[piece, k]
                 saved += part if part >= 0 else -math.inf
-            if change[cell] >= -spare and saved > merit:
-                merit, mover, target = saved, f, cell
+            if relief[piece] >= 0 and saved > merit:
+                merit, mover, target = saved, f, piece
     return mover, target

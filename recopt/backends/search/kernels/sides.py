@@ -1,24 +1,23 @@
-"""What each condition means within a node's domain, worked out on first use."""
+"""What each predicate means within a node's box, worked out on first use."""
 
 import math
 from typing import NamedTuple
 
-from recopt.backends.search.kernels.layout import Array, Conditions, Domain
+from recopt.backends.search.kernels.layout import Array, Box, Predicates, record
 from recopt.compiling import lean_kernel
+
+# The visit in which a predicate was worked out, and `start` and `stop` as in a SPLIT.
+NOTE = record(visit="i8", start="i8", stop="i8")
+
+# The least extra cost among an axis's pieces up to this one, and from it on.
+RUNNING = record(up_to=float, from_on=float)
 
 
 class Sides(NamedTuple):
-    """Scratch space for one thread.
+    """Scratch space for one thread: a NOTE a predicate, and a RUNNING a piece.
 
-    Attributes
-    ----------
-    need
-        At ``2 * condition + side``: the least extra cost of that side; inf if it is closed.
-    notes
-        By condition: the visit in which it was worked out, then START and STOP as in `Live`. The
-        last line counts the visits.
-    running
-        By cell: the least extra cost from its feature's low end up to it, and from it on.
+    ``need[2 * predicate + side]`` is the least extra cost of that side; inf if it is closed. One
+    more note, the last, counts the visits.
     """
 
     need: Array
@@ -27,39 +26,40 @@ class Sides(NamedTuple):
 
 
 @lean_kernel
-def begin_visit(domain: Domain, sides: Sides) -> int:
-    for f in range(len(domain.low)):
+def begin_visit(box: Box, sides: Sides) -> int:
+    for f in range(len(box.low)):
         least = math.inf
-        for cell in range(domain.low[f], domain.high[f]):
-            least = sides.running[cell, 0] = min(least, domain.extra[cell])
+        for piece in range(box.low[f], box.high[f]):
+            least = sides.running[piece].up_to = min(least, box.extra[piece])
         least = math.inf
-        for cell in range(domain.high[f] - 1, domain.low[f] - 1, -1):
-            least = sides.running[cell, 1] = min(least, domain.extra[cell])
-    sides.notes[-1, 0] += 1
-    return sides.notes[-1, 0]
+        for piece in range(box.high[f] - 1, box.low[f] - 1, -1):
+            least = sides.running[piece].from_on = min(least, box.extra[piece])
+    sides.notes[-1].visit += 1
+    return sides.notes[-1].visit
 
 
 @lean_kernel
-def work_out(conditions: Conditions, domain: Domain, test: int, sides: Sides) -> None:
-    f, notes = conditions.feature[test], sides.notes
-    low, high = domain.low[f], domain.high[f]
+def work_out(predicates: Predicates, box: Box, predicate: int, sides: Sides) -> None:
+    f, note = predicates.axis[predicate], sides.notes[predicate]
+    low, high = box.low[f], box.high[f]
     left, right, runs, reached = math.inf, math.inf, 0, low
-    for run in range(conditions.first[test], conditions.first[test + 1]):
-        start, stop = max(conditions.runs[run, 0], low), min(conditions.runs[run, 1], high)
+    for run in range(predicates.first[predicate], predicates.first[predicate + 1]):
+        start, stop = max(predicates.runs[run, 0], low), min(predicates.runs[run, 1], high)
         if start < stop:
-            left = min(left, _least(domain.extra, sides.running, low, high, start, stop))
-            right = min(right, _least(domain.extra, sides.running, low, high, reached, start))
-            notes[test, 1], notes[test, 2] = -1 if runs else start, stop
+            left = min(left, _least(box.extra, sides.running, low, high, start, stop))
+            right = min(right, _least(box.extra, sides.running, low, high, reached, start))
+            note.start, note.stop = -1 if runs else start, stop
             runs, reached = runs + 1, stop
-    right = min(right, _least(domain.extra, sides.running, low, high, reached, high))
-    sides.need[2 * test], sides.need[2 * test + 1], notes[test, 0] = left, right, notes[-1, 0]
+    right = min(right, _least(box.extra, sides.running, low, high, reached, high))
+    sides.need[2 * predicate], sides.need[2 * predicate + 1] = left, right
+    note.visit = sides.notes[-1].visit
 
 
 @lean_kernel
 def _least(extra: Array, running: Array, low: int, high: int, start: int, stop: int) -> float:
     if start < stop and (start == low or stop == high):
-        return running[stop - 1, 0] if start == low else running[start, 1]
+        return running[stop - 1].up_to if start == low else running[start].from_on
     least = math.inf
-    for cell in range(start, stop):
-        least = min(least, extra[cell])
+    for piece in range(start, stop):
+        least = min(least, extra[piece])
     return least

@@ -1,0 +1,210 @@
+"""A decision as the kernels read it: the part that is the same for every row."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from recopt.backends.search.kernels import joint, layout
+from recopt.backends.search.kernels.layout import Array, LiveTrees, Predicates, Trees
+from recopt.backends.search.kernels.sides import NOTE, RUNNING, Sides
+from recopt.backends.search.kernels.trees import PENDING
+from recopt.decision.decision import Decision
+from recopt.decision.tables import Table
+from recopt.decision.tests import All, Formula, Some, Test, tests_in
+from recopt.decision.ties import Definition
+from recopt.models.forest import Forest
+from recopt.space.numbers import Floats, Ints
+
+_OPERATIONS = {
+    "linear": joint.LINEAR,
+    "+": joint.ADD,
+    "-": joint.SUBTRACT,
+    "*": joint.MULTIPLY,
+    "/": joint.DIVIDE,
+}
+
+
+class DecisionArrays:
+    """Attributes
+    ----------
+    filters
+        Tests that must hold, read at most one axis and are never in doubt. They close pieces,
+        and the kernels never see them.
+    tests, tables
+        The others in the kernels' order, and their tables in the order of the terms.
+    is_joint
+        Whether there is more to it than trees that must all accept.
+    """
+
+    def __init__(self, decision: Decision) -> None:
+        self.decision, definitions = decision, decision.ties.definitions
+        parts = decision.formula.parts if isinstance(decision.formula, All) else [decision.formula]
+        self.filters = [p for p in parts if isinstance(p, Test) and _is_filter(decision, p)]
+        formula = All(tuple(_enclosed(part) for part in parts if part not in self.filters))
+        self.is_joint = not all(isinstance(p, Test) and p.forest is not None for p in formula.parts)
+        self.clauses, self.tests = _clauses(formula), list(tests_in(formula))
+        self.tests += [d.trigger for d in definitions if d.trigger not in self.tests]
+        self.tables: list[Table] = [table for test in self.tests for table in test.tables]
+        self.first_cell = np.cumsum([0] + [len(axis.cells) for axis in decision.axes])
+        self.scales = _scales(decision, self.tests)
+        self.records = np.zeros(len(self.tests), layout.TEST)
+        self.records["is_needed"] = self.records["is_binding"] = not self.is_joint
+        self.records["is_implied"] = [test.is_implied for test in self.tests]
+        ends = np.cumsum([0] + [len(test.tables) for test in self.tests])
+        self.records["first_term"], self.records["stop_term"] = ends[:-1], ends[1:]
+        self._lay_out_trees()
+        self.definitions = _definitions(definitions, self.tests)
+
+    def scratch(self, pieces: int) -> tuple[Trees, LiveTrees, tuple[Sides, Array]]:
+        """What one call of the kernels writes to."""
+        predicates, count = self.trees.predicates, len(self.trees.predicates.axis)
+        trees = self.trees._replace(predicates=predicates._replace(runs=predicates.runs.copy()))
+        sides = Sides(np.empty(2 * count), np.zeros(count + 1, NOTE), np.empty(pieces, RUNNING))
+        stack = np.empty(len(trees.predicate) + len(self.first_cell), PENDING)
+        return trees, self.whole._replace(surplus=self.whole.surplus.copy()), (sides, stack)
+
+    def axis_records(self, is_whole: Sequence[bool]) -> Array:
+        records = np.zeros(len(is_whole), joint.AXIS)
+        records["is_whole"] = is_whole
+        for each in self.decision.ties.definitions:
+            read = [table.axis for table in (*each.equations[0].tables, *each.trigger.tables)]
+            read += [each.left, each.right] * (each.operation != "linear")
+            records["is_derived"][each.axis], records["feeds"][read] = True, True
+        records["is_factor"] = records["feeds"] & self.definitions["is_enclosed"].any()
+        return records
+
+    def _lay_out_trees(self) -> None:
+        """Number all forests' splits from 1, and put each leaf on the edge that leads to it."""
+        none = np.empty(0, np.int32)
+        roots, owners, child, predicate = (
+            [none],
+            [none],
+            [np.zeros(2, np.int32)],
+            [np.zeros(1, np.int32)],
+        )
+        value, exact = [np.zeros(2)], [np.zeros(2, bool)]
+        axis, first, runs = [none], [np.zeros(1, np.int32)], [np.empty((0, 2), np.int64)]
+        for t, (test, record) in enumerate(zip(self.tests, self.records, strict=True)):
+            record["first_tree"] = record["stop_tree"] = sum(map(len, roots))
+            if (forest := test.forest) is None:
+                continue
+            is_split = forest.condition >= 0
+            number = np.where(is_split, np.cumsum(is_split) + sum(map(len, predicate)) - 1, 0)
+            children = np.column_stack([forest.left, forest.right])[is_split].ravel()
+            stumps = forest.roots[~is_split[forest.roots]]
+            roots.append(number[forest.roots[is_split[forest.roots]]])
+            owners.append(np.full(len(roots[-1]), t))
+            child.append(number[children])
+            predicate.append(forest.condition[is_split] + sum(map(len, axis)))
+            value.append(test.sign * forest.value[children])
+            exact.append(forest.exact[children] & forest.exact[stumps].all())
+            axis.append(forest.feature)
+            first.append(forest.first_run[1:] + sum(map(len, runs)))
+            runs.append(self._runs(forest))
+            record["stop_tree"] += len(roots[-1])
+            record["constant"] = test.sign * (forest.offset + float(forest.value[stumps].sum()))
+        join = partial(np.concatenate, dtype=np.int32, casting="same_kind")
+        predicates = Predicates(
+            np.concatenate(axis).astype(np.int64),
+            join(first),
+            np.vstack(runs),
+        )
+        self.trees = Trees(
+            join(roots),
+            join(predicate),
+            join(child),
+            np.concatenate(value),
+            np.concatenate(exact),
+            predicates,
+        )
+        self._weigh_trees(np.concatenate(owners), [len(part) for part in value[1:]])
+
+    def _weigh_trees(self, owners: Ints, edges: list[int]) -> None:
+        trees, forests = self.trees, [test.forest is not None for test in self.tests]
+        live = np.zeros(len(trees.roots), layout.TREE)
+        live["root"], live["test"] = trees.roots, owners
+        splits = np.zeros(len(trees.predicate), layout.SPLIT)
+        splits["predicate"] = trees.predicate
+        value = trees.value * np.repeat([1.0, *self.scales[forests]], [2, *edges])
+        has_trees = self.records["first_tree"] < self.records["stop_tree"]
+        weights = self.scales * (has_trees | (not self.is_joint))
+        blank = np.zeros(len(value)), np.zeros(len(splits))
+        self.whole = LiveTrees(live, splits, trees.child, value, *blank, weights, weights * 0)
+        # A test without trees is a table with no terms, and its constant moves to its floor.
+        self.shifts = np.where(has_trees, 0.0, self.records["constant"])
+        self.records["constant"] -= self.shifts
+
+    def _runs(self, forest: Forest) -> Ints:
+        """A forest's runs, in the cells of the axes."""
+        firsts = [
+            start + np.append(np.searchsorted(axis.cells.starts, own.starts), len(axis.cells) - 1)
+            for start, axis, own in zip(
+                self.first_cell, self.decision.axes, forest.cells, strict=False
+            )
+        ]
+        first = np.concatenate([*firsts, [self.first_cell[len(forest.cells)]]])
+        return np.column_stack([first[forest.run_start], first[forest.run_stop]])
+
+
+def _is_filter(decision: Decision, test: Test) -> bool:
+    if test.ask is not None or test.is_implied or len(test.tables) > 1:
+        return False
+    return all(table.is_flat_on(decision.axes[table.axis].domain) for table in test.tables)
+
+
+def _enclosed(formula: Formula) -> Formula:
+    """Each product four times, for the kernels to write its corners' rows into."""
+    if isinstance(formula, Test):
+        return All((formula,) * 4) if formula.is_product else formula
+    return replace(formula, parts=tuple(map(_enclosed, formula.parts)))
+
+
+def _clauses(formula: Formula) -> Array:
+    """Breadth first, with the tests numbered in the order in which they stand."""
+    queue, lines = [(formula, 0)], []
+    for part, first_test in queue:  # grows while it is walked
+        if isinstance(part, Test):
+            lines.append((joint.LEAF, first_test, 0, 0, False))
+            continue
+        kind = joint.ANY if isinstance(part, Some) else joint.ALL
+        is_decisive = isinstance(part, Some) and part.is_decisive
+        lines.append((kind, -1, len(queue), len(queue) + len(part.parts), is_decisive))
+        sizes = (len(list(tests_in(child))) for child in part.parts)
+        queue += zip(part.parts, accumulate(sizes, initial=first_test), strict=False)
+    clauses = np.zeros(len(lines), joint.CLAUSE)
+    clauses[["kind", "test", "first", "stop", "is_decisive"]] = lines
+    return clauses
+
+
+def _definitions(definitions: Sequence[Definition], tests: list[Test]) -> Array:
+    lines = []
+    for each in definitions:
+        first, operands = each.equations[0], (_OPERATIONS[each.operation], each.left, each.right)
+        places = tests.index(first), tests.index(each.trigger)
+        lines.append((each.axis, *operands, *places, first.is_product))
+    return np.array(lines, joint.DEFINITION)
+
+
+def _scales(decision: Decision, tests: Sequence[Test]) -> Floats:
+    """Factors that bring the tests' gains to about the size of the first one's."""
+    spans = np.array([_span(decision, test) or 1.0 for test in tests])
+    return spans[:1] / spans
+
+
+def _span(decision: Decision, test: Test) -> float:
+    """About how far the gain varies over the reference rows."""
+    if test.forest is not None:
+        value = np.where(test.forest.condition < 0, test.forest.value, np.nan)
+        ends = (extreme.reduceat(value, test.forest.roots) for extreme in (np.fmax, np.fmin))
+        return float(np.sum(np.subtract(*ends))) / 4
+    seen, rest = decision.space.seen, np.zeros((1, len(decision.axes)))
+    spans = []
+    for table in test.tables:
+        values = seen[table.axis].values if table.axis < len(seen) else np.arange(2.0)
+        values = np.append(values[:: len(values) // 16 + 1], values[-1:])
+        rest[0, table.axis] = values[0] if len(values) else 0.0
+        spans.append(np.ptp(table.gain(rest, values[None])) if len(values) else 0.0)
+    return float(np.sum(spans))

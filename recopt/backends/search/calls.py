@@ -1,0 +1,161 @@
+"""Trips into the kernels, on the pool's threads."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recopt.backends.pool import Pool
+from recopt.backends.search.kernels import layout
+from recopt.backends.search.kernels.driver import solve_rows
+from recopt.backends.search.kernels.layout import Array, Goals, Numbering, Request, Results
+from recopt.backends.search.relaxation import Relaxation
+from recopt.compiling import prepare
+from recopt.space.numbers import Bools, Floats, Ints, differs
+
+_BLOCKS_A_THREAD = 32
+_GAP, _JOINT_GAP = 1e-9, 1e-7
+
+
+class Refusal(NamedTuple):
+    """A test that was in doubt at a point, and failed there: the point's leaves and values."""
+
+    test: int
+    leaves: Ints
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Question:
+    """About some `rows` of a relaxation. Ceilings, seconds and refusals are by row.
+
+    With a `margin`, tests must hold beyond doubt and by that share more. That finds actions which
+    survive rounding, and proves nothing. With `pieces`, only those are open.
+    """
+
+    rows: Ints
+    ceilings: Floats
+    seconds: Floats
+    refusals: Sequence[Sequence[Refusal]]
+    first_witness: bool
+    margin: float | None = None
+    pieces: Ints | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """By row of the question. `cost` and `bound` are those of the relaxation."""
+
+    cost: Floats
+    bound: Floats
+    pieces: Ints
+    positions: Floats | None
+    values: Floats
+    leaves: Ints
+    doubtful: Bools
+    summary: Array
+    seconds: Floats
+
+
+def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance: bool) -> Reply:
+    arrays, count = relaxation.arrays, len(question.rows)
+    if relaxation.is_squared:
+        question = replace(question, ceilings=np.minimum(question.ceilings, 1e150) ** 2)
+    results = Results(
+        summary=np.zeros(count, layout.RESULT),
+        points=relaxation.moves.origin[question.rows],
+        leaves=np.zeros((count, len(arrays.trees.roots)), dtype=np.int64),
+        doubtful=np.zeros((count, len(arrays.tests)), dtype=bool),
+    )
+    results.summary["cost"], seconds = np.inf, np.zeros(count)
+    positions = np.zeros(results.points.shape) if arrays.is_joint else None
+
+    def arguments(block: slice) -> tuple[Any, ...]:
+        own = Results(*(part[block] for part in results))
+        return *_arguments(relaxation, question, block, positions, pool.clock), own
+
+    def solve_block(block: slice) -> None:
+        started = time.perf_counter()
+        solve_rows(*arguments(block))
+        work = results.summary["work"][block] + 1
+        seconds[block] = (time.perf_counter() - started) * work / work.sum()
+        pool.advance(len(work) * advance)
+
+    what = "the search across features" if arrays.is_joint else "the tree search"
+    prepare(solve_rows, f"{what} (about a minute)", lambda: arguments(slice(0)))
+    size = -(-count // (_BLOCKS_A_THREAD * pool.threads))
+    pool.map(solve_block, [slice(first, first + size) for first in range(0, count, size)])
+    cost, bound = results.summary["cost"], results.summary["bound"]
+    bound = bound * (1 - _JOINT_GAP * arrays.is_joint)
+    cost, bound = (np.sqrt(each) if relaxation.is_squared else each for each in (cost, bound))
+    values = relaxation.values_at(question.rows, results.points, positions)
+    return Reply(
+        cost, bound, results.points, positions, values, *results[2:], results.summary, seconds
+    )
+
+
+def _arguments(
+    relaxation: Relaxation, question: Question, block: slice, positions: Any, clock: Floats
+) -> tuple[Any, ...]:
+    arrays, rows, moves, joint = relaxation.arrays, question.rows[block], relaxation.moves, None
+    trees, whole, scratch = arrays.scratch(int(relaxation.first[-1]))
+    runs, cells = arrays.trees.predicates.runs, int(arrays.first_cell[-1])
+    numbering = Numbering(relaxation.first, relaxation.cell[rows], runs, cells)
+    moves = moves._replace(charges=moves.charges[rows], origin=moves.origin[rows])
+    if question.pieces is not None:
+        at = np.arange(len(rows))[:, None], question.pieces[block]
+        kept = moves.charges[at]
+        moves.charges[:] = np.inf
+        moves.charges[at] = kept
+    if (all_rows := relaxation.joint) is not None:
+        shared, by_row = (
+            (part.copy() for part in all_rows[:4]),
+            (part[rows] for part in all_rows[4:7]),
+        )
+        joint = type(all_rows)(*shared, *by_row, positions[block])  # type: ignore[call-arg]
+    limits = question.ceilings[block].copy(), question.seconds[block].copy()
+    gap, inset = _JOINT_GAP if arrays.is_joint else _GAP, question.margin or 0.0
+    request = Request(*limits, gap, inset, question.first_witness, clock)
+    return (
+        trees,
+        whole,
+        numbering,
+        _goals(relaxation, question, block),
+        moves,
+        joint,
+        request,
+        scratch,
+    )
+
+
+def _goals(relaxation: Relaxation, question: Question, block: slice) -> Goals:
+    arrays, rows = relaxation.arrays, question.rows[block]
+    needs, refusals = relaxation.needs[rows], question.refusals[block]
+    for t, test in enumerate(arrays.tests if question.margin is not None else ()):
+        floor, sure = needs["floor"][:, t], needs["sure"][:, t]
+        if test.forest is None and test.ask is not None:
+            size = np.abs(sure) + (sure - floor)
+            floor[:] = sure[:] = sure + np.where(floor < sure, question.margin * size, 0.0)
+        elif question.pieces is None:
+            floor[:] = sure
+    lines = [
+        (each.test, *each.leaves, *_pieces_of(relaxation, row, each.values))
+        for row, own in zip(rows, refusals, strict=True)
+        for each in own
+    ]
+    width = 1 + len(arrays.trees.roots) + len(relaxation.pieces)
+    table = np.array(lines, dtype=np.int64).reshape(-1, width)
+    first = np.cumsum([0, *map(len, refusals)])
+    return Goals(arrays.records.copy(), needs, table[:, 0].copy(), table[:, 1:].copy(), first)
+
+
+def _pieces_of(relaxation: Relaxation, row: int, values: Floats) -> list[int]:
+    """On each axis, the piece that stands for just this value; -1 if there is none."""
+    found = []
+    for first, pieces, value in zip(relaxation.first, relaxation.pieces, values, strict=False):
+        matches = ~differs(pieces.value[row], value) & ~differs(pieces.last[row], value)
+        matches &= pieces.is_open[row]
+        found.append(first + np.argmax(matches) if matches.any() else -1)
+    return found

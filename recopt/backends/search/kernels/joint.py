@@ -1,0 +1,102 @@
+"""The arrays of a problem that has tables, alternatives or derived axes.
+
+A piece may hold many values. A *position* in it counts from the end that is nearest to the row's
+old value: in steps on a whole axis, and in the feature's own unit on any other. Tables and costs
+are straight along a piece.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recopt.backends.search.kernels.layout import Array, record
+from recopt.compiling import kernel
+
+NOISE = 1e-13  # of a sum of table entries, against the sizes of its parts
+
+LEAF, ALL, ANY = 0, 1, 2
+OPEN, REQUIRED, DROPPED = 0, 1, 2
+NEVER, MAYBE, ALWAYS = 0, 1, 2
+LINEAR, ADD, SUBTRACT, MULTIPLY, DIVIDE = range(5)
+
+# An axis `feeds` if a derived one reads it, and `is_factor` if it is part of a product. The other
+# fields are scratch space for the point in hand.
+AXIS = record(
+    is_whole=bool,
+    is_derived=bool,
+    feeds=bool,
+    is_factor=bool,
+    position=float,
+    value=float,
+    kept_piece=np.int64,
+    kept_position=float,
+    stake=float,
+)
+
+# A piece runs from `value` at position 0 to `last` at position `length`. `start` orders the pieces
+# of an axis, empty ones too. The node in hand allows the positions from `near` to `far`; `profit`
+# is the most that the weighted tables add there, and `tilt` their slope net of the cost's price.
+PIECE = record(
+    start=float,
+    value=float,
+    last=float,
+    length=float,
+    near=float,
+    far=float,
+    profit=float,
+    tilt=float,
+)
+
+# A term is one axis's table in one test: its entry for a piece is ``entries[offset + piece]``.
+# `most` is its largest within the node, and `before` the sum of that over the test's earlier terms.
+TERM = record(axis=np.int64, offset=np.int64, most=float, before=float, least=float)
+ENTRY = record(base=float, slope=float)
+
+# The formula over the tests, root first. A LEAF names a test; the others have the children
+# first:stop. `status` and `truth` are about the node in hand, the rest about the last point judged.
+CLAUSE = record(
+    kind=np.int64,
+    test=np.int64,
+    first=np.int64,
+    stop=np.int64,
+    is_decisive=bool,
+    status=np.int64,
+    truth=np.int64,
+    shortfall=float,
+    is_needed=bool,
+)
+
+# `axis` is `left` and `right` under `operation`; if that is LINEAR, it is what makes `test` hold
+# exactly. If it `is_enclosed`, the four tests from `test` on are a product's. While the test
+# `trigger` fails, the axis rests.
+DEFINITION = record(
+    axis=np.int64,
+    operation=np.int64,
+    left=np.int64,
+    right=np.int64,
+    test=np.int64,
+    trigger=np.int64,
+    is_enclosed=bool,
+)
+
+
+class Joint(NamedTuple):
+    """`rates` is each cost term's slope along each piece, and `best_position` belongs to the best
+    point. For a block of rows, the last four arrays have one more axis in front."""
+
+    axes: Array
+    terms: Array
+    clauses: Array
+    definitions: Array
+    pieces: Array
+    entries: Array
+    rates: Array
+    best_position: Array
+
+
+@kernel
+def joint_of_row(block: Any, r: int) -> Any:
+    if block is None:
+        return None
+    by_row = block.pieces[r], block.entries[r], block.rates[r], block.best_position[r]
+    return Joint(block.axes, block.terms, block.clauses, block.definitions, *by_row)

@@ -1,0 +1,208 @@
+"""With one piece chosen on each axis, the cheapest positions are a small linear program."""
+
+import math
+
+import numpy as np
+
+from recopt.backends.search.kernels.arrays import copy_of, zeros
+from recopt.backends.search.kernels.derived import follow
+from recopt.backends.search.kernels.joint import Joint
+from recopt.backends.search.kernels.layout import (
+    MAX,
+    NONE,
+    REFUSED,
+    ROOT,
+    YES,
+    Array,
+    Goals,
+    Moves,
+    Walker,
+)
+from recopt.backends.search.kernels.local import keep_as_best
+from recopt.backends.search.kernels.pricing import accumulate, below, cost_of, is_within
+from recopt.backends.search.kernels.simplex import minimise
+from recopt.backends.search.kernels.tables import table_gain
+from recopt.backends.search.kernels.verdicts import is_accepted
+from recopt.compiling import kernel, lean_kernel
+
+_WHOLE = 1e-6  # a position this near a whole number is one
+_NARROWEST = 1e-10  # of a value: no real interval is halved further
+
+
+@kernel
+def cheapest_positions(joint: Joint, goals: Goals, moves: Moves, point: Array) -> float:
+    """Put the axes where the binding tables hold at the least cost, and return a bound on that.
+
+    The variables are how far past its near end each axis goes, then how far each cost term that is
+    a maximum rises. A root is replaced by its chord. Whole axes are relaxed.
+    """
+    column, kinds = np.empty(len(point), np.int64), len(moves.kinds)
+    count, lines = _number_variables(joint, goals.tests, point, column)
+    cost = cost_of(moves, joint, point)
+    if count == 0:
+        return cost
+    for k in range(kinds):
+        lines += count * (moves.kinds[k] == MAX)
+    width = count + kinds
+    program = np.empty((lines + 1, width + 1), np.float64)
+    upper, x = zeros(width), zeros(width)
+    for i in range(lines + 1):
+        for j in range(width + 1):
+            program[i, j] = 0.0
+    for f in range(len(point)):
+        if column[f] != NONE:
+            upper[column[f]] = joint.pieces[point[f]].far - joint.pieces[point[f]].near
+    line = _write_tests(joint, goals, point, column, program)
+    for k in range(kinds):
+        line = _write_cost(joint, moves, point, column, k, count + k, line, program, upper)
+    cost += minimise(program, upper, x)
+    for f in range(len(point)):
+        if column[f] != NONE and cost < math.inf:
+            joint.axes[f].position += x[column[f]]
+    return cost
+
+
+@lean_kernel
+def _number_variables(joint: Joint, tests: Array, point: Array, column: Array) -> tuple[int, int]:
+    """Put every axis at its near end. Returns the numbers of free axes and of binding tables."""
+    count, lines = 0, 0
+    for f in range(len(point)):
+        joint.axes[f].position, column[f] = joint.pieces[point[f]].near, NONE
+    for t in range(len(tests)):
+        lines += tests[t].is_binding and tests[t].first_term < tests[t].stop_term
+        for k in range(tests[t].first_term, tests[t].stop_term if tests[t].is_binding else 0):
+            f = joint.terms[k].axis
+            if column[f] == NONE and joint.pieces[point[f]].near < joint.pieces[point[f]].far:
+                column[f], count = count, count + 1
+    return count, lines
+
+
+@lean_kernel
+def _write_tests(joint: Joint, goals: Goals, point: Array, column: Array, program: Array) -> int:
+    line = 0
+    for t in range(len(goals.tests)):
+        test = goals.tests[t]
+        if test.is_binding and test.first_term < test.stop_term:
+            gain, noise = table_gain(joint, test, point)
+            program[line, -1] = gain + noise / 4 - goals.needs[t].floor
+            for k in range(test.first_term, test.stop_term):
+                f = joint.terms[k].axis
+                if column[f] != NONE:
+                    program[line, column[f]] += joint.entries[
+                        joint.terms[k].offset + point[f]
+                    ].slope
+            line += 1
+    return line
+
+
+@lean_kernel
+def _write_cost(
+    joint: Joint,
+    moves: Moves,
+    point: Array,
+    column: Array,
+    k: int,
+    rise: int,
+    line: int,
+    program: Array,
+    upper: Array,
+) -> int:
+    """Add cost term k. If it is a maximum, the variable `rise` lies above each axis's charge."""
+    kind, at_near, at_far = moves.kinds[k], 0.0, 0.0
+    for f in range(len(point)):
+        rate = joint.rates[point[f], k]
+        charge = moves.charges[point[f], k] + rate * joint.axes[f].position
+        at_near = accumulate(kind, at_near, charge)
+        at_far = accumulate(kind, at_far, charge + rate * upper[column[f]] * (column[f] != NONE))
+    if kind == MAX and at_far > at_near:
+        upper[rise], program[-1, rise] = at_far - at_near, 1.0
+    chord = 1 / (math.sqrt(at_near) + math.sqrt(at_far) + 1e-300) if kind == ROOT else 1.0
+    for f in range(len(point)):
+        rate = joint.rates[point[f], k]
+        if column[f] != NONE and kind != MAX:
+            program[-1, column[f]] += chord * rate
+        elif column[f] != NONE and at_far > at_near:
+            program[line, rise], program[line, column[f]] = 1.0, -rate
+            program[line, -1] = at_near - moves.charges[point[f], k] - rate * joint.axes[f].position
+            line += 1
+    return line
+
+
+@lean_kernel
+def round_positions(joint: Joint, point: Array) -> tuple[int, float]:
+    """Round whole axes outward. Returns the one that was furthest off, and where it was."""
+    chosen, at, most = NONE, 0.0, _WHOLE
+    for f in range(len(point)):
+        axis = joint.axes[f]
+        fraction = axis.position % 1 if axis.is_whole else 0.0
+        if min(fraction, 1 - fraction) > most:
+            chosen, at, most = f, axis.position, min(fraction, 1 - fraction)
+        axis.position += (fraction > _WHOLE) - fraction
+    return chosen, at
+
+
+@kernel
+def solve_leaf(
+    walker: Walker, joint: Joint, chosen: Array, ceiling: float, gap: float
+) -> tuple[int, float]:
+    """Finish a node that has only the pieces `chosen`, or name an axis and where to part it."""
+    goals, result, point = walker.goals, walker.result, copy_of(chosen)
+    bound = cheapest_positions(joint, goals, walker.moves, point)
+    if bound > ceiling:
+        return NONE, 0.0
+    f, at = round_positions(joint, point)
+    is_accepted(walker.trees, goals, joint, point, walker.leaves)
+    if _fails_for_good(joint, goals.tests, point):
+        return NONE, 0.0
+    for g in range(len(point)):
+        joint.axes[g].kept_position = joint.axes[g].position
+    is_allowed = follow(joint, goals, walker.moves.origin, walker.box, point, YES)
+    if is_allowed and is_accepted(walker.trees, goals, joint, point, walker.leaves):  # noqa: SIM102
+        if is_within(walker.moves, joint, point, ceiling):
+            keep_as_best(walker, joint, point)
+    if bound >= below(result.cost, gap):
+        return NONE, 0.0
+    if f == NONE:
+        f, at, has_reals = _loose_axis(joint, goals.tests, walker.moves, chosen)
+        if f == NONE and has_reals:
+            result.unproved = min(result.unproved, bound)
+    return f, at
+
+
+@lean_kernel
+def _fails_for_good(joint: Joint, tests: Array, point: Array) -> bool:
+    """Whether the point just judged fails a binding test that no position here can change."""
+    for t in range(len(tests)):
+        is_settled = tests[t].is_binding and tests[t].verdict == REFUSED
+        for k in range(tests[t].first_term, tests[t].stop_term):
+            piece = joint.pieces[point[joint.terms[k].axis]]
+            is_settled &= piece.near == piece.far
+        if is_settled:
+            return True
+    return False
+
+
+@lean_kernel
+def _loose_axis(joint: Joint, tests: Array, moves: Moves, point: Array) -> tuple[int, float, bool]:
+    """The program's solution was whole, and yet no good: a product or a root was too loose in it,
+    or rounding decided. Also says whether any real axis is free."""
+    chosen, at, widest, has_reals = NONE, 0.0, _NARROWEST, False
+    for t in range(len(tests)):
+        for k in range(tests[t].first_term, tests[t].stop_term if tests[t].is_binding else 0):
+            f = joint.terms[k].axis
+            axis, piece = joint.axes[f], joint.pieces[point[f]]
+            if axis.is_derived or piece.near == piece.far:
+                continue
+            if axis.is_whole:
+                return f, min(axis.kept_position + 0.5, piece.far - 0.5), has_reals
+            is_bent, has_reals = axis.is_factor, True
+            for term in range(len(moves.kinds)):
+                is_bent |= moves.kinds[term] == ROOT and joint.rates[point[f], term] > 0
+            width = (piece.far - piece.near) / (abs(piece.value) + piece.far)
+            if width > widest and (
+                is_bent or piece.far > 1e12 * (abs(piece.value) + piece.near + 1)
+            ):
+                middle = (piece.near + piece.far) / 2
+                geometric = math.sqrt(piece.far * (abs(piece.value) + piece.near + 1))
+                chosen, at, widest = f, min(middle, geometric), width
+    return chosen, at, has_reals

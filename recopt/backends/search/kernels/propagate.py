@@ -1,0 +1,97 @@
+"""Bounds propagation: drop the values at which a required test fails whatever the others do."""
+
+import math
+
+from recopt.backends.search.kernels.box import narrow
+from recopt.backends.search.kernels.derived import enclose_products
+from recopt.backends.search.kernels.joint import NOISE, Joint
+from recopt.backends.search.kernels.layout import CLOSED, Array, Box, Goals, Moves, Record
+from recopt.backends.search.kernels.logic import require_clauses
+from recopt.backends.search.kernels.tables import EMPTIED, KEPT, keep_at_least
+from recopt.compiling import kernel, lean_kernel
+
+_MOST_ROUNDS = 8
+
+
+@kernel
+def propagate(
+    joint: Joint,
+    goals: Goals,
+    charges: Array,
+    moves: Moves,
+    box: Box,
+    ceiling: float,
+    nearest: Array,
+) -> float:
+    """Narrow by the cost and by the tests in turn. Returns what `narrow` does.
+
+    `charges` are the row's own; `moves` gets those at the near ends that this node allows.
+    """
+    rounds = 0
+    while True:
+        _charge_near_ends(joint, box, charges, moves.charges)
+        room = narrow(moves, joint, box, ceiling, nearest)
+        if room < 0:
+            return room
+        enclose_products(joint, goals.tests, box)
+        for t in range(len(goals.tests)):
+            _measure(joint, goals.tests[t], box)
+        if not require_clauses(joint.clauses, goals):
+            return -1.0
+        rounds += 1
+        if rounds == _MOST_ROUNDS or not _cut_by_tests(joint, goals, box):
+            _charge_near_ends(joint, box, charges, moves.charges)
+            return narrow(moves, joint, box, ceiling, nearest)
+
+
+@lean_kernel
+def _charge_near_ends(joint: Joint, box: Box, charges: Array, near_charges: Array) -> None:
+    for f in range(len(box.low)):
+        for p in range(box.low[f], box.high[f]):
+            for k in range(charges.shape[1]):
+                near_charges[p, k] = charges[p, k] + joint.rates[p, k] * joint.pieces[p].near
+
+
+@lean_kernel
+def _measure(joint: Joint, test: Record, box: Box) -> None:
+    """The least and the most gain of a test and of its terms, rounded outward."""
+    test.least, test.most = test.constant, test.constant
+    if test.first_tree < test.stop_tree:
+        test.least, test.most = -math.inf, math.inf
+    for k in range(test.first_term, test.stop_term):
+        term, least, most = joint.terms[k], math.inf, -math.inf
+        for p in range(box.low[term.axis], box.high[term.axis]):
+            if box.extra[p] < CLOSED:
+                entry, piece = joint.entries[term.offset + p], joint.pieces[p]
+                near, far = entry.slope * piece.near, entry.slope * piece.far
+                down, up = min(near, far), max(near, far)
+                least = min(least, entry.base + down - NOISE * (abs(entry.base) + abs(down)))
+                most = max(most, entry.base + up + NOISE * (abs(entry.base) + abs(up)))
+        term.least, term.most, term.before = least, most, test.most
+        test.least, test.most = test.least + least, test.most + most
+
+
+@lean_kernel
+def _cut_by_tests(joint: Joint, goals: Goals, box: Box) -> bool:
+    """Returns whether enough was dropped to look again.
+
+    The other terms are added up afresh: taking one huge term off the total would lose the rest.
+    """
+    has_changed = False
+    for t in range(len(goals.tests)):
+        test, after = goals.tests[t], 0.0
+        for k in range(test.stop_term - 1 if test.is_binding else -1, test.first_term - 1, -1):
+            term = joint.terms[k]
+            need, is_whole = (
+                goals.needs[t].floor - term.before - after,
+                joint.axes[term.axis].is_whole,
+            )
+            after += term.most
+            for p in range(box.low[term.axis], box.high[term.axis] if term.least < need else 0):
+                if box.extra[p] < CLOSED:
+                    entry = joint.entries[term.offset + p]
+                    effect = keep_at_least(joint.pieces[p], is_whole, entry.base, entry.slope, need)
+                    has_changed |= effect != KEPT
+                    if effect == EMPTIED:
+                        box.extra[p] = CLOSED
+    return has_changed

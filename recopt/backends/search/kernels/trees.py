@@ -1,0 +1,102 @@
+"""Send points down the whole trees."""
+
+from recopt.backends.search.kernels.layout import Array, Box, Predicates, Record, Trees, record
+from recopt.compiling import lean_kernel
+
+# A subtree and the pieces start:stop that have still to go down it. Line f also has the last tree
+# that axis f was met in.
+PENDING = record(node="i8", start="i8", stop="i8", last_tree="i8")
+
+
+@lean_kernel
+def side_of(first: Array, runs: Array, predicate: int, piece: int) -> int:
+    """0 if the piece goes left, 1 if it goes right."""
+    inside = False
+    for run in range(first[predicate], first[predicate + 1]):
+        inside |= (runs[run, 0] <= piece) & (piece < runs[run, 1])
+    return 1 - inside
+
+
+@lean_kernel
+def tree_gain(trees: Trees, test: Record, point: Array, leaves: Array) -> float:
+    """The point's gain in a test's trees; `leaves` gets its last edge in each."""
+    axis, first, runs = trees.predicates
+    gain = test.constant
+    for tree in range(test.first_tree, test.stop_tree):
+        node, edge = trees.roots[tree], 0
+        while node:
+            predicate = trees.predicate[node]
+            edge = 2 * node + side_of(first, runs, predicate, point[axis[predicate]])
+            node = trees.child[edge]
+        leaves[tree] = edge
+        gain += trees.value[edge]
+    return gain
+
+
+@lean_kernel
+def sweep(trees: Trees, test: Record, box: Box, point: Array, change: Array, stack: Array) -> int:
+    """For every piece, how a test's gain would change if only its axis moved there.
+
+    Returns the work done. `stack` is scratch space, with a line for each split and axis.
+    """
+    axis, first, runs = trees.predicates
+    low, high = box.low, box.high
+    for f in range(len(point)):
+        stack[f].last_tree = -1
+        for piece in range(low[f], high[f]):
+            change[piece] = 0.0
+    work = test.stop_tree - test.first_tree
+    for tree in range(test.first_tree, test.stop_tree):
+        node = trees.roots[tree]
+        while node:
+            predicate = trees.predicate[node]
+            f = axis[predicate]
+            if stack[f].last_tree != tree and high[f] - low[f] > 1:
+                stack[f].last_tree = tree
+                work += _spread(trees, point, node, f, low[f], high[f], change, stack)
+            node = trees.child[2 * node + side_of(first, runs, predicate, point[f])]
+    for f in range(len(point)):
+        for piece in range(low[f] + 1, high[f]):
+            change[piece] += change[piece - 1]
+        here = change[point[f]]
+        for piece in range(low[f], high[f]):
+            change[piece] -= here
+    return work
+
+
+@lean_kernel
+def _spread(
+    trees: Trees, point: Array, node: int, f: int, start: int, high: int, steps: Array, stack: Array
+) -> int:
+    """Add a subtree's value along axis f to `steps`, as differences between adjacent pieces."""
+    axis, first, runs = trees.predicates
+    stop, size, work = high, 0, 0
+    while True:
+        predicate = trees.predicate[node]
+        if axis[predicate] != f:
+            edge = 2 * node + side_of(first, runs, predicate, point[axis[predicate]])
+        else:
+            edge = 2 * node + side_of(first, runs, predicate, start)
+            end = _next_turn(trees.predicates, predicate, start, stop)
+            if end < stop:  # the pieces from `end` on come back to this split later
+                stack[size].node, stack[size].start, stack[size].stop = node, end, stop
+                size, stop = size + 1, end
+        node, work = trees.child[edge], work + 1
+        if node == 0:
+            steps[start] += trees.value[edge]
+            if stop < high:
+                steps[stop] -= trees.value[edge]
+            if size == 0:
+                return work
+            size -= 1
+            node, start, stop = stack[size].node, stack[size].start, stack[size].stop
+
+
+@lean_kernel
+def _next_turn(predicates: Predicates, predicate: int, piece: int, stop: int) -> int:
+    """The first piece after `piece` that may go the other way, or `stop`."""
+    runs = predicates.runs
+    for run in range(predicates.first[predicate], predicates.first[predicate + 1]):
+        if piece < runs[run, 1]:
+            return min(stop, runs[run, 1] if piece >= runs[run, 0] else runs[run, 0])
+    return stop

@@ -1,0 +1,120 @@
+"""Cut each axis, for each row, into the pieces that the kernels choose among."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recopt.decision.axes import Axis
+from recopt.decision.tables import Shape
+from recopt.space.domains import Domain
+from recopt.space.nearest import nearest_in
+from recopt.space.numbers import LARGEST_VALUE, Bools, Floats, Ints, above, below
+from recopt.space.space import Space
+
+_QUANTILES = 8
+_BETWEEN_STEPS = 0.4987  # no grid that people write falls on this
+
+
+class Pieces(NamedTuple):
+    """Rows by pieces of one axis, in order. Then comes "missing", and one that is always closed.
+
+    A piece runs from `value`, its end nearest to the old value, to `last`. Only an axis along
+    which some table slopes has pieces of more than one value; any other needs just the nearest
+    value of each cell.
+    """
+
+    start: Floats
+    value: Floats
+    last: Floats
+    is_open: Bools
+    cell: Ints
+    origin: Ints
+    firsts: Ints  # rows with the same old value have the same pieces: these are the distinct ones
+    inverse: Ints
+
+    def length(self, domain: Domain) -> Floats:
+        width = np.where(self.is_open, np.nan_to_num(np.abs(self.last - self.value)), 0.0)
+        return np.rint(width / domain.spacing) if domain.spacing else width
+
+
+def fixed_piece(axis: Axis, old: Floats) -> Pieces:
+    value, is_open = np.repeat(old[:, None], 2, axis=1), np.tile([True, False], (len(old), 1))
+    cell = np.column_stack([axis.cells.locate(old), np.full(len(old), len(axis.cells) - 1)])
+    zeros = np.zeros(len(old), dtype=np.int64)
+    return Pieces(value, value, value, is_open, cell, zeros, zeros[:1], zeros)
+
+
+def cut_into_pieces(
+    axis: Axis,
+    domain: Domain,
+    old: Floats,
+    reach: tuple[Floats, Floats],
+    cuts: Floats,
+    own_cuts: Floats | None,
+) -> Pieces:
+    """Pieces start at the cells' edges, at `cuts`, and at each row's `own_cuts`."""
+    low, high = (np.clip(end, -LARGEST_VALUE, LARGEST_VALUE) for end in reach)
+    starts = np.union1d(axis.cells.starts, cuts) if len(cuts) else axis.cells.starts
+    first, last = np.searchsorted(starts, [np.nanmin(low), np.nanmax(high)], side="right")
+    starts, stop = starts[first - 1 : last], starts[last] if last < len(starts) else np.inf
+    firsts, inverse = np.unique(old, return_index=True, return_inverse=True)[1:]
+    if own_cuts is not None:
+        firsts = inverse = np.arange(len(old))
+    olds = old[firsts, None]
+    if axis.shape is Shape.FLAT:
+        value = far = nearest_in(domain, olds, starts, np.append(below(starts[1:]), below(stop)))
+        start = np.broadcast_to(starts, value.shape)
+    else:
+        centre = np.nan_to_num(olds)  # a ratio that is missing may become a number
+        extra = [centre, above(centre)] + ([] if own_cuts is None else [own_cuts])
+        start = np.column_stack([np.broadcast_to(starts, (len(olds), len(starts))), *extra])
+        start = np.sort(np.clip(start, starts[0], stop), axis=1)
+        value, far = _ends(domain, olds, start, stop)
+    cell = axis.cells.locate(start)
+    is_open = ~np.isnan(value) & ~axis.cells.forbidden[cell]
+    start, value, far = (_closed_off(part, np.inf)[inverse] for part in (start, value, far))
+    is_open, cell = _closed_off(is_open, False), _closed_off(cell, len(axis.cells) - 1)
+    value[:, -2:] = far[:, -2:] = np.nan
+    is_open = is_open[inverse] & (low[:, None] <= value) & (value <= high[:, None])
+    if axis.shape is not Shape.FLAT:
+        far = np.clip(far, domain.ceil(old, low)[:, None], domain.floor(old, high)[:, None])
+    origin = np.where(np.isnan(old), value.shape[1] - 2, np.argmax(value == old[:, None], axis=1))
+    is_open[np.arange(len(old)), origin] = True
+    return Pieces(start, value, far, is_open, cell[inverse], origin, firsts, inverse)
+
+
+def _ends(domain: Domain, old: Floats, start: Floats, stop: float) -> tuple[Floats, Floats]:
+    """Each piece's allowed end that is nearest to `old`, and its other one; NaN if it is empty."""
+    end = below(np.column_stack([start[:, 1:], np.full(len(start), stop)]))
+    lowest = domain.ceil(old, np.maximum(start, -LARGEST_VALUE))
+    highest = domain.floor(old, np.minimum(end, LARGEST_VALUE))
+    lowest = np.where(lowest <= highest, lowest, np.nan)
+    highest = np.where(lowest <= highest, highest, np.nan)
+    is_above = start > np.nan_to_num(old)
+    return np.where(is_above, lowest, highest), np.where(is_above, highest, lowest)
+
+
+def _closed_off(part: Any, fill: float) -> Any:
+    return np.hstack([part, np.full((len(part), 2), fill, dtype=part.dtype)])
+
+
+def fixed_cuts(space: Space, axis: Axis, domain: Domain, i: int, most_values: int) -> Floats:
+    """Where to cut an axis for every row, besides at its cells' edges.
+
+    Few values get a piece each. Otherwise some quantiles give local search places to go, and keep
+    a bent cost near its chords.
+    """
+    if axis.shape is Shape.FLAT:
+        return np.empty(0)
+    alone = [domain.feature.special_codes]
+    if domain.is_listed:
+        moves = (domain.moves or {}).values()
+        return np.concatenate([*alone, *moves, *[domain.values] * (domain.values is not None)])
+    seen = space.seen[i].values if i < len(space.seen) else np.empty(0)
+    ends = np.array([domain.low, domain.high, *seen[:1], *seen[-1:]])
+    ends = ends[np.isfinite(ends)]
+    cuts = [*alone, above(alone[0])]
+    if len(ends) and np.ptp(ends) <= most_values * domain.spacing > 0:
+        steps = np.arange(np.ptp(ends) / domain.spacing + 2) - _BETWEEN_STEPS
+        return np.concatenate([*cuts, ends.min() + steps * domain.spacing])
+    return np.concatenate([*cuts, seen[:: len(seen) // _QUANTILES + 1], seen[-1:], above(seen[:1])])

@@ -1,0 +1,46 @@
+"""Where to cut the pieces finer, once a relaxation's optimum has turned out too good."""
+
+import numpy as np
+
+from recopt.backends.search.relaxation import Relaxation
+from recopt.decision.tables import Shape
+from recopt.space.numbers import Floats, Ints, above
+
+_EVEN = np.arange(9) / 8
+_NEARER = np.outer([-1, 1], 8.0 ** -np.arange(2, 4)).ravel()
+_KNOTS_A_SIDE = 24
+_NARROWEST = 1e-11  # of the value
+
+
+def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -> dict[int, Floats]:
+    """Cuts in each chosen piece on which the cost or a table is bent."""
+    decision, joint, cuts = relaxation.arrays.decision, relaxation.joint, {}
+    if joint is None:
+        return {}
+    for i in np.flatnonzero(joint.pieces["length"][row, pieces]).tolist():
+        piece, value = joint.pieces[row, pieces[i]], values[i]
+        low, high = sorted((piece["value"], piece["last"]))
+        terms = [term for term in decision.space.cost.terms if i in term.curves]
+        knots = [term.curves[i].knots if term.combine != "root" else None for term in terms]
+        inner = np.unique(
+            np.concatenate([[], *(k[(low < k) & (k < high)] for k in knots if k is not None)])
+        )
+        is_curved = decision.axes[i].shape is Shape.CURVED or any(k is None for k in knots)
+        if not (is_curved or len(inner)) or high - low <= _NARROWEST * abs(value):
+            continue
+        at = int(np.searchsorted(inner, value))
+        found = [
+            inner[max(at - _KNOTS_A_SIDE, 0) : at + _KNOTS_A_SIDE],
+            np.array([low, above(high)]),
+        ]
+        if is_curved or len(inner) > _KNOTS_A_SIDE:
+            found += [low + (high - low) * _EVEN, value + (high - low) * _NEARER]
+        if high - low > 1e6 * (abs(piece["value"]) + 1):  # an open bound
+            found.append(piece["value"] + np.outer([-1, 1], 10.0 ** np.arange(31)).ravel())
+        together = np.concatenate(found)
+        cuts[i] = together[(low <= together) & (together <= above(high))]
+    return cuts
+
+
+def isolating_cuts(values: Floats, axes: list[int]) -> dict[int, Floats]:
+    return {i: np.array([values[i], above(values[i])]) for i in axes if not np.isnan(values[i])}

@@ -1,0 +1,191 @@
+"""Some rows' problems as piecewise-linear ones, laid out for the kernels.
+
+No action costs less here than it does in truth, and none gains less. Where costs and tables are
+straight on every piece, which is the usual case, the two are the same.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from recopt.backends.search.arrays import DecisionArrays
+from recopt.backends.search.kernels import joint, layout
+from recopt.backends.search.kernels.joint import Joint
+from recopt.backends.search.kernels.layout import Array, Moves
+from recopt.backends.search.lines import Spans, line_below
+from recopt.backends.search.pieces import Pieces, cut_into_pieces, fixed_piece
+from recopt.decision.tables import Shape, Table
+from recopt.decision.tests import Needs, Test
+from recopt.models.parsed import is_dyadic
+from recopt.space.costs import CostTerm
+from recopt.space.curves import Curve
+from recopt.space.domains import Domain
+from recopt.space.numbers import Floats, Ints
+
+_KINDS = {"sum": layout.SUM, "max": layout.MAX, "root": layout.ROOT}
+_OUT_OF_REACH = 1e200  # stands in for an infinite need
+_UNIT = 2.0**-12
+
+
+class Relaxation:
+    """`old`, `low` and `high` are rows by axes. `cuts` are by axis, and `own_cuts` by axis and row.
+
+    A lone root is solved as the sum of its squares, which is bounded much better: `is_squared`.
+    """
+
+    def __init__(
+        self,
+        arrays: DecisionArrays,
+        domains: Sequence[Domain],
+        reach: tuple[Floats, Floats, Floats],
+        cuts: Sequence[Floats],
+        own_cuts: Mapping[int, Floats],
+    ) -> None:
+        self.arrays, self.domains, (self.old, low, high) = arrays, domains, reach
+        decision, terms = arrays.decision, arrays.decision.space.cost.terms
+        self.is_squared = [term.combine for term in terms] == ["root"]
+        self.pieces: list[Pieces] = []
+        self._spans: dict[int, Spans] = {}
+        can_move: Any = ((low < high) | (np.isnan(self.old) & ~np.isnan(low))).any(axis=0)
+        for i, (axis, domain) in enumerate(zip(decision.axes, domains, strict=True)):
+            if not can_move[i]:
+                self.pieces.append(fixed_piece(axis, self.old[:, i]))
+                continue
+            ends, own = (low[:, i], high[:, i]), own_cuts.get(i)
+            self.pieces.append(cut_into_pieces(axis, domain, self.old[:, i], ends, cuts[i], own))
+            if axis.shape is not Shape.FLAT and (length := self.pieces[i].length(domain)).any():
+                self._spans[i] = Spans.of(self.pieces[i], length, own, domain.spacing > 0)
+        self.first = np.cumsum([0] + [each.value.shape[1] for each in self.pieces])
+        self.value = np.hstack([each.value for each in self.pieces])
+        self.cell = np.hstack(
+            [p.cell + c for p, c in zip(self.pieces, arrays.first_cell, strict=False)]
+        )
+        charges = np.zeros((*self.value.shape, len(terms)))
+        rates = np.zeros(charges.shape if arrays.is_joint else (0, 0, 0))
+        for i in np.flatnonzero(can_move).tolist():
+            self._charge(i, terms, charges[:, self.of(i)], rates[:, self.of(i)])
+        origin = np.column_stack([each.origin for each in self.pieces]) + self.first[:-1]
+        charges[np.arange(len(origin))[:, None], origin] = 0.0
+        charges[~np.hstack([each.is_open for each in self.pieces])] = np.inf
+        for test in arrays.filters:
+            self._filter(test, charges)
+        kinds = [layout.SUM] if self.is_squared else [_KINDS[term.combine] for term in terms]
+        limits = decision.ties.limits
+        among = np.array([limit.among for limit in limits], dtype=bool).reshape(-1, len(domains))
+        most = np.array([limit.most for limit in limits], dtype=np.int64)
+        self.moves = Moves(np.array(kinds, dtype=np.int64), charges, origin, among, most)
+        self.joint = self._joint(rates) if arrays.is_joint else None
+        self.needs = self._needs()
+
+    def of(self, i: int) -> slice:
+        return slice(self.first[i], self.first[i + 1])
+
+    def values_at(self, rows: Ints, points: Ints, positions: Floats | None) -> Floats:
+        """Rows by axes: the values that the kernels' pieces and positions stand for."""
+        values = self.value[rows[:, None], points]
+        if self.joint is None or positions is None:
+            return values
+        pieces = self.joint.pieces[rows[:, None], points]
+        for i in np.flatnonzero((positions > 0).any(axis=0)).tolist():
+            at = np.flatnonzero(positions[:, i] > 0)
+            piece, position = pieces[at, i], positions[at, i]
+            moved = piece["value"] + (piece["last"] - piece["value"]) / piece["length"] * position
+            moved = self.domains[i].project(self.old[rows[at], i], moved)
+            moved = np.clip(moved, *np.sort([piece["value"], piece["last"]], axis=0))
+            values[at, i] = np.where(position < piece["length"], moved, piece["last"])
+        return values
+
+    def _charge(self, i: int, terms: Sequence[CostTerm], charges: Floats, rates: Floats) -> None:
+        pieces, spans = self.pieces[i], self._spans.get(i)
+        for k, term in enumerate(terms):
+            if i not in term.curves:
+                continue
+            curve, power = term.curves[i], 2 if term.combine == "root" else 1
+            charge = partial(_charges, curve, power, self.old[:, i])
+            charges[..., k] = charge(pieces.firsts, pieces.value[pieces.firsts])[
+                pieces.inverse, :, 0
+            ]
+            if spans is not None:
+                is_straight = spans.is_straight_between(curve.knots if power == 1 else None)
+                base, slope = line_below(charge, spans, is_straight)
+                at = spans.rows[base >= 0], spans.places[base >= 0], k
+                charges[at], rates[at] = base[base >= 0], np.maximum(slope[base >= 0], 0.0)
+
+    def _filter(self, test: Test, charges: Floats) -> None:
+        floor = test.needs(self.old, self.domains).floor
+        if not test.tables:
+            charges[floor > 0] = np.inf
+        for table in test.tables:
+            gains = table.gain(self.old, self.pieces[table.axis].value)
+            charges[:, self.of(table.axis)][gains < floor[:, None]] = np.inf
+
+    def _joint(self, rates: Floats) -> Joint:
+        arrays, count = self.arrays, len(self.old)
+        pieces = np.zeros(self.value.shape, joint.PIECE)
+        pieces["start"], pieces["value"] = np.hstack([p.start for p in self.pieces]), self.value
+        pieces["last"] = self.value
+        for i, spans in self._spans.items():
+            at = spans.rows, spans.places + self.first[i]
+            pieces["last"][at], pieces["length"][at] = spans.last, spans.length
+        terms = np.zeros(len(arrays.tables), joint.TERM)
+        terms["axis"] = [table.axis for table in arrays.tables]
+        starts = np.cumsum([0, *np.diff(self.first)[terms["axis"]]])
+        terms["offset"] = starts[:-1] - self.first[terms["axis"]]
+        base, slope = np.zeros((2, count, starts[-1]))
+        for table, start, stop in zip(arrays.tables, starts, starts[1:], strict=False):
+            self._tabulate(table, base[:, start:stop], slope[:, start:stop])
+        entries = np.empty(base.shape, joint.ENTRY)
+        entries["base"], entries["slope"] = base, slope
+        axes = arrays.axis_records([domain.spacing > 0 for domain in self.domains])
+        by_row = pieces, entries, rates, np.zeros(self.old.shape)
+        return Joint(axes, terms, arrays.clauses, arrays.definitions, *by_row)
+
+    def _tabulate(self, table: Table, base: Floats, slope: Floats) -> None:
+        pieces, spans = self.pieces[table.axis], self._spans.get(table.axis)
+        resting = self.old[:, table.axis, None]
+        base[:] = table.gain(self.old, np.where(pieces.is_open, pieces.value, resting))
+        if spans is not None and table.shape is not Shape.FLAT:
+            is_straight = spans.is_straight_between(None) | (table.shape is Shape.STRAIGHT)
+            line = line_below(lambda r, v: -table.parts(self.old[r], v), spans, is_straight)
+            base[spans.rows, spans.places], slope[spans.rows, spans.places] = -line[0], -line[1]
+
+    def _needs(self) -> Array:
+        arrays = self.arrays
+        needs = np.empty((len(self.old), len(arrays.tests)), layout.GOAL)
+        needs["scale"] = arrays.scales
+        for t, test in enumerate(arrays.tests):
+            found = test.needs(self.old, self.domains)
+            if test.network is not None and test.network.is_exact and test.network.error < 1e-9:
+                found = self._on_lattice(t, test, found)
+            for name, values in zip(found._fields, found, strict=True):
+                needs[name][:, t] = np.clip(
+                    values - arrays.shifts[t], -_OUT_OF_REACH, _OUT_OF_REACH
+                )
+        return needs
+
+    def _on_lattice(self, t: int, test: Test, needs: Needs) -> Needs:
+        """A linear model with short weights adds up whole inputs exactly, so a tie is no doubt."""
+        assert self.joint is not None and test.network is not None and test.threshold is not None
+        at_rest = test.network.raw(self.old[:, : len(self.arrays.decision.space.schema)])
+        is_exact = is_dyadic(at_rest.round(11), 12) & np.isfinite(needs.exact)
+        first_term = self.arrays.records[t]["first_term"]
+        for table, term in zip(test.tables, self.joint.terms[first_term:], strict=False):
+            span = self.of(table.axis)
+            entries = self.joint.entries[
+                :, term["offset"] + span.start : term["offset"] + span.stop
+            ]
+            is_exact &= np.abs(entries["base"]).max(axis=1) < 2.0**20
+            for part in (entries["base"], entries["slope"]):
+                is_exact &= is_dyadic(part.round(11), 12).all(axis=1)
+            is_exact &= self.domains[table.axis].is_discrete | ~entries["slope"].any(axis=1)
+        at_rest = test.sign * at_rest.round(11)
+        first = np.ceil(test.threshold.exact / _UNIT) * _UNIT - at_rest
+        edge = first - _UNIT / 1024
+        return Needs(*np.where(is_exact, (edge, edge, first), needs))
+
+
+def _charges(curve: Curve, power: int, old: Floats, rows: Ints, values: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return curve(old[rows, None], values)[..., None] ** power

@@ -1,0 +1,41 @@
+"""`Accepts` as a test on its model's raw score."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recopt.decision.tables import Contribution
+from recopt.decision.tests import Needs, Test, fact
+from recopt.problem.compiled import Compiled
+from recopt.problem.gate import Gate
+from recopt.space.domains import Domain
+from recopt.space.numbers import Floats
+from recopt.spec.conditions import Accepts
+
+_A_BATCH = 19  # rows enough for a matrix product to take another path
+
+
+def acceptance_test(compiled: Compiled, accepts: Accepts, margin: float, negated: bool) -> Test:
+    member, space = compiled.member(accepts), compiled.space
+    margin = compiled.margin_of(accepts, margin, negated)
+    threshold, network = member.threshold(margin, negated=negated), member.network
+    if threshold.sure == -np.inf or threshold.floor == np.inf:
+        return fact(lambda old: np.full(len(old), threshold.floor < 0))
+    is_linear = network is not None and network.is_linear
+
+    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+        at_rest = np.zeros(len(old))
+        if network is not None and is_linear:  # its tables count from the old row
+            at_rest = threshold.sign * network.raw(old[:, : len(space.schema)])
+        return Needs(threshold.floor - at_rest, threshold.sure - at_rest, threshold.exact - at_rest)
+
+    def ask(gate: Gate, owner: int, point: Floats) -> bool:
+        """A matrix product's last bits depend on the batch, and an action must not hang on them."""
+        batches = (np.tile(point, (size, 1)) for size in ((1, _A_BATCH) if network else (1,)))
+        return all((gate.holds(accepts, owner, each, margin) != negated).all() for each in batches)
+
+    tables: tuple[Contribution, ...] = ()
+    if network is not None and is_linear:
+        read = (i for i in np.flatnonzero(space.movable).tolist() if network.weights(i).any())
+        tables = tuple(Contribution(i, network, threshold.sign) for i in read)
+    return Test(needs, tables, member.forest, network, threshold.sign, ask, threshold)

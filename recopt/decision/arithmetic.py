@@ -1,0 +1,137 @@
+"""`Derived` as ties: one axis for each operation, so that each rounds as the user's own does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from recopt.decision.comparisons import is_present
+from recopt.decision.tables import Change, Moved
+from recopt.decision.tests import Needs, Test, all_of, at_least, fact, some_of
+from recopt.decision.ties import Definition, Operation, Ties, negated, plain_domain
+from recopt.space.derived import Derivation
+from recopt.space.domains import Domain
+from recopt.space.numbers import ROUNDING, Bools, Floats
+from recopt.spec.expressions import OPERATIONS
+
+_AGREES = 4 * ROUNDING
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One operation on axes, by number, or on constants and other steps."""
+
+    operation: Operation
+    left: Any
+    right: Any
+
+
+def add_arithmetic(ties: Ties) -> None:
+    for i, derivation in ties.space.derived.items():
+        if ties.space.movable[i]:
+            _Formula(ties, derivation).add()
+
+
+class _Formula:
+    """While no operand moves, a derived feature keeps its stored value, which may be rounded.
+
+    Where that value is the formula's own, the equations hold at rest too, and nothing is left to
+    choose between. Otherwise either everything rests, or an operand moves and they hold.
+    """
+
+    def __init__(self, ties: Ties, derivation: Derivation) -> None:
+        self.ties, self.derivation = ties, derivation
+        self.equations: list[Test] = []
+        self.results: list[int] = []
+        self.moves = [Moved(i, 1.0) for i in derivation.operands if ties.space.movable[i]]
+        self.trigger = _implied(self._unless_it_stays(at_least(1, *self.moves), np.inf))
+
+    def add(self) -> None:
+        derivation = self.derivation
+        steps = {symbol: partial(_Step, symbol) for symbol in OPERATIONS}  # type: ignore[arg-type]
+        top = derivation.expression.evaluate(lambda t: (derivation.places[t.name],), steps)
+        self._define(top if isinstance(top, _Step) else _Step("+", top, 0), derivation.position)
+        still = self._unless_it_stays(at_least(0, *negated(self.moves)), -np.inf)
+        pinned = at_least(0, *(Moved(i, -1.0) for i in self.results))
+        resting = map(_implied, (fact(lambda old: ~self._agrees(old)), still, pinned))
+        present = (_implied(is_present(i)) for i in (*self.results, *derivation.parents))
+        is_due = some_of(self.trigger, _implied(fact(self._agrees)))
+        computed = all_of(is_due, *present, *self.equations)
+        self.ties.formulas.append(some_of(all_of(*resting), computed, is_decisive=True))
+
+    def _agrees(self, old: Floats) -> Bools:
+        stored = old[:, self.derivation.position]
+        is_near = np.abs(self.derivation.computed(old) - stored) <= ROUNDING * np.abs(stored)
+        return is_near & ~self.derivation.stays(old)
+
+    def _unless_it_stays(self, test: Test, need: float) -> Test:
+        def needs(old: Floats, domains: Sequence[Domain]) -> Needs:
+            return test.needs(old, domains).unless(self.derivation.stays(old), need)
+
+        return replace(test, needs=needs)
+
+    def _axis(self, operand: Any) -> int:
+        if isinstance(operand, _Step):
+            return self._define(operand, None)
+        if isinstance(operand, tuple):
+            return operand[0]
+        fixed = replace(plain_domain(), action_low=0.0, action_high=0.0)
+        return self.ties.add_axis(fixed, lambda old: np.full(len(old), float(operand)))
+
+    def _define(self, step: _Step, axis: int | None) -> int:
+        left, right = self._axis(step.left), self._axis(step.right)
+
+        def at_rest(old: Floats) -> Floats:
+            with np.errstate(all="ignore"):
+                value = OPERATIONS[step.operation](old[:, left], old[:, right])
+            return np.where(np.isfinite(value), value, np.nan)
+
+        if axis is None:
+            domain = plain_domain()
+            feature = replace(domain.feature, formula=self.derivation.rule)
+            axis = self.ties.add_axis(replace(domain, feature=feature), at_rest)
+        equations = _equations(step, axis, left, right)
+        self.equations += equations
+        self.results.append(axis)
+        definition = Definition(axis, step.operation, equations, self.trigger, left, right)
+        self.ties.definitions.append(definition)
+        return axis
+
+
+def _equations(step: _Step, axis: int, left: int, right: int) -> tuple[Test, ...]:
+    is_constant = [not isinstance(side, _Step | tuple) for side in (step.left, step.right)]
+    if step.operation in "+-":
+        factors = [(left, 1.0), (right, 1.0 if step.operation == "+" else -1.0)]
+    elif is_constant[1]:
+        factors = [(left, OPERATIONS[step.operation](1, step.right))]
+    elif is_constant[0] and step.operation == "*":
+        factors = [(right, step.left)]
+    else:
+        return (_product(*((axis, left, right) if step.operation == "*" else (left, axis, right))),)
+    tables = (Change(axis, -1.0), *(Change(i, float(factor)) for i, factor in factors))
+
+    def needs(sign: float, old: Floats, _: Sequence[Domain]) -> Needs:
+        terms = np.array([table.factor * np.nan_to_num(old[:, table.axis]) for table in tables])
+        exact = -sign * terms.sum(axis=0)  # the tables count from the old row
+        floor = exact - _AGREES * np.abs(terms).sum(axis=0)
+        return Needs(floor, floor, exact)
+
+    sides = ((1.0, tables), (-1.0, negated(tables)))
+    return tuple(Test(partial(needs, sign), own, is_implied=True) for sign, own in sides)
+
+
+def _product(p: int, a: int, b: int) -> Test:
+    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+        off = np.abs(old[:, p] - old[:, a] * old[:, b])
+        floor = np.where(off <= _AGREES * np.abs(old[:, p]), -2 * off, 0.0)
+        return Needs(floor, floor, np.zeros(len(old)))
+
+    return Test(needs, tuple(Change(i, 0.0) for i in (p, a, b)), is_implied=True, is_product=True)
+
+
+def _implied(test: Test) -> Test:
+    return replace(test, is_implied=True)

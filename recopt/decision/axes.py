@@ -1,0 +1,45 @@
+"""Axes: the features, and after them the values that ties add."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recopt.decision.tables import Shape, Table
+from recopt.models.cells import Cells
+from recopt.space.domains import Domain
+from recopt.space.numbers import Floats
+
+
+@dataclass(frozen=True)
+class Axis:
+    """On each of `cells`, every tree is constant and no table is more bent than `shape`.
+
+    A cell is forbidden if any model raises on it. A derived axis has no action of its own.
+    """
+
+    domain: Domain
+    cells: Cells
+    shape: Shape
+    is_derived: bool
+
+
+def make_axis(
+    domain: Domain, read: Sequence[Cells], tables: Sequence[Table], is_derived: bool
+) -> Axis:
+    """`read` has the axis's cells under each model."""
+    feature, edges = domain.feature, [table.edges for table in tables]
+    shape = max((table.shape for table in tables), default=Shape.FLAT)
+    if tables and not feature.is_numeric:
+        shape, edges = Shape.FLAT, [np.arange(1.0, len(feature.levels))]
+    elif is_derived:
+        shape = max(shape, Shape.STRAIGHT)
+    return Axis(domain, _merged(read, edges), shape, is_derived)
+
+
+def _merged(read: Sequence[Cells], edges: Iterable[Floats]) -> Cells:
+    starts = np.unique(np.concatenate([[-np.inf], *edges, *(cells.starts for cells in read)]))
+    samples, forbidden = np.append(starts, np.nan), np.zeros(len(starts) + 1, dtype=bool)
+    for cells in read:
+        forbidden |= cells.forbidden[cells.locate(samples)]
+    return Cells(starts, samples, forbidden)

@@ -1,0 +1,177 @@
+"""Comparisons as tests: those of a policy exactly, and those among the rules with their leeway."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
+
+from recopt.decision.tables import Change, Steps, Table
+from recopt.decision.tests import (
+    WHOLE_MARGIN,
+    Formula,
+    Needs,
+    Test,
+    all_of,
+    at_least,
+    fact,
+    some_of,
+)
+from recopt.models.cells import Cells
+from recopt.problem.gate import Gate
+from recopt.space.compile_joint import linear_row
+from recopt.space.conditions import holds
+from recopt.space.domains import Domain
+from recopt.space.joint import GuardedRow, LinearRow
+from recopt.space.numbers import ROUNDING, Bools, Floats, above
+from recopt.space.space import Space
+from recopt.spec.expressions import Comparison, Expression, Term
+
+_NOT_STRICT = {"<": "<=", ">": ">=", "!=": "=="}
+
+
+def condition_formula(space: Space, comparison: Comparison, negated: bool) -> Formula:
+    """A comparison of a policy or an `Ensure`, which has no tolerance; or its negation."""
+    schema, count = space.schema, len(space.schema)
+
+    def truth(old: Floats, new: Floats) -> Bools:
+        return holds(schema, comparison, old[..., :count], new[..., :count]) != negated
+
+    read = [schema.position(name, comparison) for name in comparison.names]
+    if not space.movable[read].any():
+        return fact(lambda old: truth(old, old))
+    if _is_knock_out(comparison):
+        cells = _cells_around(space, read[0], comparison)
+        samples = np.zeros((len(cells), count))
+        samples[:, read[0]] = cells.samples
+        return at_least(1, Steps(read[0], cells, truth(samples, samples).astype(np.float64)))
+    if comparison.sense == "in":
+        equals = (condition_formula(space, comparison.left == v, negated) for v in comparison.right)
+        return all_of(*equals) if negated else some_of(*equals)
+    present = [_presence(space, comparison, i, negated) for i in dict.fromkeys(read)]
+    relation = _relation(space, comparison, negated)
+    return some_of(*present, relation) if negated else all_of(*present, relation)
+
+
+def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
+    """A comparison or an `If` among the rules, with what each row is allowed."""
+    row, guard, schema = guarded.row, guarded.guard, space.schema
+
+    def kept(sign: float) -> Test:
+        def needs(old: Floats, domains: Sequence[Domain]) -> Needs:
+            old = old[:, : len(schema)]
+            allowance, (at_rest, slack) = guarded.allowance(schema, old), row.value(old, old)
+            exact = sign * at_rest - allowance
+            floor = exact - np.maximum(slack, WHOLE_MARGIN * (slack == 0))
+            if not all(domains[i].is_discrete for i in row.moving if space.movable[i]):
+                # The tolerance is there for rounding, and no real feature is moved to use it.
+                floor = np.where(floor <= 0, np.minimum(exact, 0), exact) - _last_bits(row, old)
+            return Needs(floor, floor, exact).unless(np.isinf(allowance), -np.inf)
+
+        return Test(needs, _changes(space, row, -sign))
+
+    then = all_of(*map(kept, (1.0, -1.0) if row.is_equality else (1.0,)))
+    if guard is None:
+        return then
+    signs = (1.0, -1.0) if guard.is_equality else (1.0,)
+    return some_of(*(_escape(space, guard, sign) for sign in signs), then)
+
+
+def _escape(space: Space, guard: LinearRow, sign: float) -> Test:
+    """The guard of an `If` is false: its left side is beyond the tolerance, on one side."""
+
+    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+        old = np.nan_to_num(old[:, : len(space.schema)])
+        at_rest, slack = guard.value(old, old)
+        return _strictly(slack - sign * at_rest, slack == 0, _last_bits(guard, old))
+
+    def ask(gate: Gate, owner: int, point: Floats) -> bool:
+        return not guard.holds(gate.rows[owner], point)
+
+    return Test(needs, _changes(space, guard, sign), ask=ask)
+
+
+def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
+    """The comparison where nothing is missing, from its row ``left side <= 0`` or ``== 0``."""
+    schema, sense = space.schema, _NOT_STRICT.get(comparison.sense, comparison.sense)
+    row = linear_row(schema, Comparison(comparison.left, sense, comparison.right))  # type: ignore[arg-type]
+    is_strict = (sense != comparison.sense) != negated
+    is_whole = all(map(_is_written_whole, (comparison.left, comparison.right)))
+
+    def ask(gate: Gate, owner: int, point: Floats) -> bool:
+        return bool(holds(schema, comparison, gate.rows[owner], point)) != negated
+
+    def side(sign: float) -> Test:
+        def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+            old = np.nan_to_num(old[:, : len(schema)])
+            (at_rest, slack), noise = row.value(old, old), _last_bits(row, old)
+            exact, on_grid = -sign * at_rest, (slack == 0) & is_whole
+            return _strictly(exact - (on_grid & (not is_strict)), on_grid, noise)
+
+        return Test(needs, _changes(space, row, sign), ask=ask)
+
+    if sense != "==":
+        return side(1.0 if negated else -1.0)
+    return some_of(side(1.0), side(-1.0)) if is_strict else all_of(side(1.0), side(-1.0))
+
+
+def _strictly(bar: Floats, on_grid: Bools, noise: Floats) -> Needs:
+    """A gain above `bar`: on whole numbers, by 1. Elsewhere a tie is asked about."""
+    exact = bar + on_grid
+    sure = np.where(on_grid, exact - WHOLE_MARGIN, above(exact + noise))
+    return Needs(np.where(on_grid, sure, exact - noise), sure, exact)
+
+
+def _presence(space: Space, comparison: Comparison, i: int, negated: bool) -> Formula:
+    """That a feature is not missing. Only a derived one can cease to be."""
+    sides = [side for side in (comparison.left, comparison.right) if isinstance(side, Expression)]
+    whens = {t.when for side in sides for t in side.terms if space.schema.positions[t.name] == i}
+    if whens == {"new"} and i in space.derived:
+        return is_present(i, negated)
+    return fact(lambda old: np.isnan(old[:, i]) == negated)
+
+
+def is_present(axis: int, negated: bool = False) -> Test:
+    cells = Cells(np.array([-np.inf]), np.array([0.0, np.nan]), np.zeros(2, dtype=bool))
+    return at_least(1, Steps(axis, cells, np.array([not negated, negated], dtype=np.float64)))
+
+
+def _changes(space: Space, row: LinearRow, sign: float) -> tuple[Table, ...]:
+    """`sign` times the change in a row's left side, with one table a feature where that will do."""
+    tables: dict[tuple[int, int], Change] = {}
+    for term in (t for t in row.terms if t.when != "old" and space.movable[t.feature]):
+        key = (term.feature, id(term.table))
+        table = tables.get(key, Change(term.feature, 0.0, term.table))
+        tables[key] = replace(table, factor=table.factor + sign * term.coefficient)
+    return tuple(tables.values())
+
+
+def _last_bits(row: LinearRow, old: Floats) -> Floats:
+    sizes = (np.abs(term.at(old[:, term.feature])) for term in row.terms)
+    return ROUNDING * sum(sizes, np.full(len(old), abs(row.constant)))
+
+
+def _is_knock_out(comparison: Comparison) -> bool:
+    """Whether it compares one new value, as it stands, with constants."""
+    left = comparison.left
+    is_lone = not left.postfix and left.constant == 0 and len(left.terms) == 1
+    is_plain = is_lone and left.terms[0] == Term(1, "new", left.terms[0].name)
+    return is_plain and not isinstance(comparison.right, Expression)
+
+
+def _cells_around(space: Space, i: int, comparison: Comparison) -> Cells:
+    """Cells on each of which a knock-out is true or false."""
+    feature = space.schema.features[i]
+    starts = np.arange(len(feature.levels), dtype=np.float64)
+    if feature.is_numeric:
+        right = comparison.right if comparison.sense == "in" else [comparison.right]
+        values = np.array(right, dtype=np.float64)
+        starts = np.unique(np.concatenate([[-np.finfo(np.float64).max], values, above(values)]))
+    unforbidden = np.zeros(len(starts) + 1, dtype=bool)
+    return Cells(np.append(-np.inf, starts[1:]), np.append(starts, np.nan), unforbidden)
+
+
+def _is_written_whole(side: object) -> bool:
+    """Whether the arithmetic as written keeps whole numbers whole, and so is exact."""
+    tokens = side.postfix if isinstance(side, Expression) else ()
+    return not any(t == "/" or (isinstance(t, Real) and float(t) % 1 != 0) for t in tokens)

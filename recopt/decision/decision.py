@@ -1,0 +1,137 @@
+"""Put a problem's policy and rules together as one decision."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recopt.decision.acceptance import acceptance_test
+from recopt.decision.arithmetic import add_arithmetic
+from recopt.decision.axes import Axis, make_axis
+from recopt.decision.bundles import add_bundles
+from recopt.decision.comparisons import condition_formula, rule_formula
+from recopt.decision.links import add_links
+from recopt.decision.tables import Table
+from recopt.decision.tests import Formula, Test, all_of, fact, some_of, tests_in
+from recopt.decision.ties import Ties
+from recopt.problem.compiled import Compiled
+from recopt.problem.gate import Gate
+from recopt.space.domains import Domain
+from recopt.space.numbers import Bools, Floats, Ints, differs
+from recopt.space.space import Space
+from recopt.spec.base import Condition
+from recopt.spec.conditions import Accepts, AllOf
+from recopt.spec.expressions import Comparison, If
+
+
+@dataclass(frozen=True)
+class Decision:
+    """An action is allowed and accepted exactly if it keeps each axis's domain, `formula`, and the
+    definitions and limits of `ties`."""
+
+    space: Space
+    axes: tuple[Axis, ...]
+    formula: Formula
+    ties: Ties
+
+    @property
+    def tests(self) -> list[Test]:
+        return list(tests_in(self.formula))
+
+    def domains(self, old: Floats) -> list[Domain]:
+        """Each axis's values for one row of features."""
+        return self.ties.domains(old)
+
+    def alike_rows(self, old: Floats) -> Iterator[Ints]:
+        """Groups of rows that have the same `domains`. Mostly there is one."""
+        space = self.space
+        if all(space.value_domains[i].is_discrete for i in space.links.sources):
+            yield np.arange(len(old))
+            return
+        marks = []
+        for i in sorted(space.links.features):
+            domain, (values, inverse) = (
+                space.value_domains[i],
+                np.unique(old[:, i], return_inverse=True),
+            )
+            is_stuck = domain.feature.is_stuck(values)
+            strides = [
+                -1.0 if stuck else domain.stride(v)
+                for v, stuck in zip(values.tolist(), is_stuck, strict=True)
+            ]
+            marks.append(np.array(strides)[inverse])
+        groups = np.unique(np.column_stack(marks), axis=0, return_inverse=True)[1].ravel()
+        yield from (np.flatnonzero(groups == group) for group in range(groups.max() + 1))
+
+    def are_firm(self, gate: Gate, owners: Ints, points: Floats) -> Bools:
+        """Which accepted points do not hang on the last bits of a matrix product.
+
+        On a real feature an action must clear the model's rounding error. On grids it is enough
+        that the model accepts it in batches of several sizes.
+        """
+        firm, old = np.ones(len(points), dtype=bool), gate.rows[owners]
+        for test in (test for test in self.tests if test.network is not None):
+            assert test.network is not None and test.ask is not None
+            gain = test.sign * test.network.raw(points)
+            gain -= test.sign * test.network.raw(old) if test.network.is_linear else 0.0
+            needs = test.needs(old, ())
+            for k in np.flatnonzero(firm & (needs.floor <= gain) & (gain < needs.sure)).tolist():
+                moved = np.flatnonzero(differs(old[k], points[k]))
+                domains = self.domains(old[k])
+                on_grids = all(domains[i].is_discrete or self.axes[i].is_derived for i in moved)
+                firm[k] = on_grids and test.ask(gate, int(owners[k]), points[k])
+        return firm
+
+
+def decision_of(compiled: Compiled, margin: float = 0.0) -> Decision:
+    """Every model of the problem must be read."""
+    return compiled.cached(("decision", margin), lambda: _decision(compiled, margin))
+
+
+def _decision(compiled: Compiled, margin: float) -> Decision:
+    space, ties = compiled.space, Ties(compiled.space)
+    for add in (add_bundles, add_links, add_arithmetic):  # each reads those before it
+        add(ties)
+    parts = [_formula(compiled, compiled.policy, margin, negated=False)]
+    for required in space.requirements:
+        formula = _formula(compiled, required.condition, 0.0, negated=False)
+        parts.append(
+            formula if not required.is_waivable else some_of(fact(required.waived), formula)
+        )
+    parts += [rule_formula(space, guarded) for guarded in space.rows]
+    formula = all_of(*parts, *ties.formulas)
+    return Decision(space, _axes(compiled, ties, [*tests_in(formula)]), formula, ties)
+
+
+def _formula(compiled: Compiled, condition: Condition, margin: float, *, negated: bool) -> Formula:
+    """The condition or its negation, with every negation pushed down into a test."""
+
+    def inner(part: Condition, negated: bool) -> Formula:
+        return _formula(compiled, part, margin, negated=negated)
+
+    if isinstance(condition, Accepts):
+        return acceptance_test(compiled, condition, margin, negated)
+    if isinstance(condition, Comparison):
+        return condition_formula(compiled.space, condition, negated)
+    if not isinstance(condition, If):
+        parts = (inner(part, negated) for part in condition.parts)
+        return all_of(*parts) if isinstance(condition, AllOf) != negated else some_of(*parts)
+    if negated:
+        return all_of(inner(condition.condition, False), inner(condition.then, True))
+    # Where the guard is cheap to state twice, the two ways exclude each other. Without that, a
+    # model for each of k segments would make 2^k cases.
+    is_cheap = not any(isinstance(leaf, Accepts) for leaf in condition.condition.leaves())
+    guard = [inner(condition.condition, False)] if is_cheap else []
+    return some_of(inner(condition.condition, True), all_of(*guard, inner(condition.then, False)))
+
+
+def _axes(compiled: Compiled, ties: Ties, tests: Sequence[Test]) -> tuple[Axis, ...]:
+    tables: list[list[Table]] = [[] for _ in ties.value_domains]
+    for table in (table for test in tests for table in test.tables):
+        tables[table.axis].append(table)
+    models = [(member.forest or member.network).cells for member in compiled.members]  # type: ignore[union-attr]
+    derived = {definition.axis for definition in ties.definitions}
+    return tuple(
+        make_axis(domain, [cells[i] for cells in models if i < len(cells)], tables[i], i in derived)
+        for i, domain in enumerate(ties.value_domains)
+    )

@@ -1,0 +1,119 @@
+"""Tables: what one axis adds to a test's gain."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from recopt.models.cells import Cells
+from recopt.models.network import Network
+from recopt.space.domains import Domain
+from recopt.space.numbers import Floats, differs
+
+
+class Shape(IntEnum):
+    """How a table runs within one cell of its axis, on one side of the old value."""
+
+    FLAT = 0
+    STRAIGHT = 1
+    CURVED = 2  # a sum of monotone parts
+
+
+@dataclass(frozen=True, eq=False)
+class Table(ABC):
+    axis: int
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.FLAT
+
+    @property
+    def edges(self) -> Floats:
+        """The values at which its cells begin."""
+        return np.empty(0)
+
+    def is_flat_on(self, domain: Domain) -> bool:
+        return self.shape is Shape.FLAT or not domain.feature.is_numeric
+
+    @abstractmethod
+    def gain(self, old: Floats, values: Floats) -> Floats:
+        """Rows by values; `old` is rows by axes."""
+
+    def parts(self, old: Floats, values: Floats) -> Floats:
+        """Rows by values by the monotone parts that add up to the gain."""
+        return self.gain(old, values)[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Table):
+    factor: float
+
+
+@dataclass(frozen=True, eq=False)
+class Change(Scaled):
+    """`factor` times the change in the value, or in `by_level` at it. Missing counts as 0."""
+
+    by_level: Floats | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.STRAIGHT
+
+    def gain(self, old: Floats, values: Floats) -> Floats:
+        before, after = np.nan_to_num(old[:, self.axis, None]), np.nan_to_num(values)
+        if self.by_level is not None:
+            before, after = (self.by_level[each.astype(np.int64)] for each in (before, after))
+        return self.factor * (after - before)
+
+
+@dataclass(frozen=True, eq=False)
+class Moved(Scaled):
+    """`factor` wherever the value is not the old one."""
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.STRAIGHT  # the old value must be a piece by itself
+
+    def gain(self, old: Floats, values: Floats) -> Floats:
+        return np.where(differs(old[:, self.axis, None], values), self.factor, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Steps(Table):
+    """One of `heights` for each of `cells`, whatever the row."""
+
+    cells: Cells
+    heights: Floats
+
+    @property
+    def edges(self) -> Floats:
+        return self.cells.starts
+
+    def gain(self, old: Floats, values: Floats) -> Floats:
+        return self.heights[self.cells.locate(values)]
+
+
+@dataclass(frozen=True, eq=False)
+class Contribution(Table):
+    """`sign` times the change in what one feature adds to a linear model's raw score."""
+
+    network: Network
+    sign: float
+
+    @property
+    def shape(self) -> Shape:
+        inputs = self.network.inputs[self.axis]
+        if inputs.curved.any():
+            return Shape.CURVED
+        return Shape.STRAIGHT if inputs.slope.any() else Shape.FLAT
+
+    def gain(self, old: Floats, values: Floats) -> Floats:
+        both = np.column_stack([old[:, self.axis], values])
+        added = self.network.contribution(self.axis, both.ravel()).reshape(both.shape)
+        return self.sign * (added[:, 1:] - added[:, :1])
+
+    def parts(self, old: Floats, values: Floats) -> Floats:
+        both = np.column_stack([old[:, self.axis], values])
+        columns = self.network.inputs[self.axis](both.ravel()).reshape(*both.shape, -1)
+        return self.sign * (columns[:, 1:] - columns[:, :1]) * self.network.weights(self.axis)[:, 0]

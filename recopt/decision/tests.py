@@ -1,0 +1,131 @@
+"""Tests, and the formulas over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from recopt.decision.tables import Table
+from recopt.models.forest import Forest
+from recopt.models.network import Network
+from recopt.problem.gate import Gate
+from recopt.problem.threshold import Threshold
+from recopt.space.domains import Domain
+from recopt.space.numbers import Bools, Floats
+
+WHOLE_MARGIN = 1e-8  # keeps a gain that is exactly enough clear of rounding
+
+
+class Needs(NamedTuple):
+    """By row: a gain below `floor` fails, and one from `sure` on holds. Either may be infinite.
+
+    In between, rounding decides. `exact` is where the test would begin to hold without rounding.
+    """
+
+    floor: Floats
+    sure: Floats
+    exact: Floats
+
+    def unless(self, rows: Bools, need: float) -> Needs:
+        """With `need` instead for these rows: inf if they fail, -inf if they pass."""
+        return Needs(*(np.where(rows, need, each) for each in self))
+
+
+NeedsOf: TypeAlias = Callable[[Floats, Sequence[Domain]], Needs]
+
+
+@dataclass(frozen=True, eq=False)
+class Test:
+    """The gain is the sum of `tables`, or else `sign` times the raw score of a forest or network.
+
+    Attributes
+    ----------
+    needs
+        From old rows over all axes, and the axes' domains.
+    network
+        A ReLU network; or the linear model that the tables come from.
+    ask
+        The truth for one row of the gate and one point, where rounding decides. None if it
+        never does.
+    threshold
+        Of a model's test, on its whole signed raw score.
+    is_implied
+        Whether it holds wherever the derived axes are at their values.
+    is_product
+        If so, it says instead that the axis of its first table is the product of the other two's,
+        to within `floor`.
+    """
+
+    needs: NeedsOf
+    tables: tuple[Table, ...] = ()
+    forest: Forest | None = None
+    network: Network | None = None
+    sign: float = 1.0
+    ask: Callable[[Gate, int, Floats], bool] | None = None
+    threshold: Threshold | None = None
+    is_implied: bool = False
+    is_product: bool = False
+
+    __test__ = False  # not one of pytest's
+
+    @property
+    def is_relu(self) -> bool:
+        return self.network is not None and not self.network.is_linear
+
+
+@dataclass(frozen=True, eq=False)
+class All:
+    parts: tuple[Formula, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Some:
+    """At least one part holds. If it `is_decisive`, little can be said before choosing which."""
+
+    parts: tuple[Formula, ...]
+    is_decisive: bool = False
+
+
+Formula: TypeAlias = Test | All | Some
+
+
+def all_of(*parts: Formula) -> Formula:
+    flat = tuple(
+        each for part in parts for each in (part.parts if isinstance(part, All) else [part])
+    )
+    return flat[0] if len(flat) == 1 else All(flat)
+
+
+def some_of(*parts: Formula, is_decisive: bool = False) -> Formula:
+    is_decisive |= any(test.forest is not None for part in parts for test in tests_in(part))
+    return parts[0] if len(parts) == 1 else Some(parts, is_decisive)
+
+
+def tests_in(formula: Formula) -> Iterator[Test]:
+    if isinstance(formula, Test):
+        yield formula
+    else:
+        for part in formula.parts:
+            yield from tests_in(part)
+
+
+def at_least(need: float, *tables: Table) -> Test:
+    """A test on whole numbers that is the same for every row."""
+
+    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+        exact = np.full(len(old), float(need))
+        return Needs(exact - WHOLE_MARGIN, exact - WHOLE_MARGIN, exact)
+
+    return Test(needs, tables)
+
+
+def fact(holds: Callable[[Floats], Bools]) -> Test:
+    """A test that no action changes."""
+
+    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+        return Needs(*[np.where(holds(old), -np.inf, np.inf)] * 3)
+
+    return Test(needs)

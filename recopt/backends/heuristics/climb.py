@@ -20,6 +20,8 @@ _TRIES_AN_ACTION = 50  # after which a row with few actions has nothing new to t
 def climb(hunt: Hunt, draw: Draw, random: np.random.Generator) -> Iterator[Ints]:
     """Vary each unsolved row's best-scoring wish, and yield rows as they get an action."""
     space, rows, limit = hunt.space, hunt.unsolved, hunt.task.time_limit
+    if hunt.is_late:
+        return
     leader, height = hunt.old.copy(), np.full(len(hunt.old), -np.inf)
     stalled, tries = np.zeros(len(hunt.old)), np.zeros(len(hunt.old))
     for r in rows:

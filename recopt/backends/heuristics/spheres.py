@@ -52,9 +52,11 @@ def grow(hunt: Hunt, free: Bools, samples: int) -> None:
     random = np.random.default_rng(hunt.task.random_state)
     furthest = _furthest(hunt, free)
     for radius in _RADII:
+        if hunt.is_late:
+            return
         steps, picks = _draw(random, hunt, free, samples)
         rows = hunt.unsolved
-        if len(rows) and not hunt.is_late:
+        if len(rows):
             box = hunt.box(radius * furthest[rows], rows) if radius < 1 else None
             low, high = box or (hunt.low[rows], hunt.high[rows])
             _try(hunt, rows, _spread(hunt, hunt.old[rows], low, high, steps, picks))
@@ -63,11 +65,13 @@ def grow(hunt: Hunt, free: Bools, samples: int) -> None:
 
 def _improve(hunt: Hunt, free: Bools, samples: int, random: np.random.Generator) -> None:
     for size in _SHAKES:
+        if hunt.is_late:
+            return
         steps, picks = _draw(random, hunt, free, samples // 2 + 1)
         kept = random.uniform(1 - 2 * size, 1.0, (len(steps), 1))
         rows = hunt.improvable
         rows = rows[np.isfinite(hunt.cost[rows])]
-        if len(rows) and not hunt.is_late:
+        if len(rows):
             _try(hunt, rows, _shaken(hunt, rows, size * steps, picks, kept))
     tighten(hunt)
 

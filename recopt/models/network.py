@@ -10,8 +10,10 @@ import numpy as np
 from recopt.models.cells import Cells
 from recopt.models.inputs import InputMap, input_maps, mapped
 from recopt.models.parsed import DOUBLE_EPSILON, DenseModel, is_dyadic
-from recopt.models.probe import Probe
+from recopt.models.probe import Probe, numbers_in
 from recopt.space.numbers import Floats
+
+_FAR = 1e3  # a number this many times its scaled value is far from 0
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,29 @@ def read_network(model: DenseModel, probe: Probe) -> Network:
     is_exact = is_bare and all(is_dyadic(p, 8).all() for layer in model.layers for p in layer)
     network = Network(input_maps(probe), model.layers, 0.0, is_exact)
     columns = network.columns(probe.sample)
+    error = model.error + _cancellation(network, columns, probe)
     if model.is_single or any(f.storage == np.float32 for f in probe.schema.features):
-        return replace(network, error=_single_error(model, columns, probe) + model.error)
+        return replace(network, error=_single_error(model, columns, probe) + error)
     sizes = [(np.abs(weights), np.abs(bias)) for weights, bias in model.layers]
     additions = sum(len(weights) + 8 for weights, _ in model.layers)
     largest = _forward(sizes, np.abs(columns).max(axis=0, keepdims=True) + 1)[0]
-    return replace(network, error=float(additions * DOUBLE_EPSILON * largest) + model.error)
+    return replace(network, error=float(additions * DOUBLE_EPSILON * largest) + error)
+
+
+def _cancellation(network: Network, columns: Floats, probe: Probe) -> float:
+    """What a step loses that scales a number far from 0 first, and shifts it afterwards."""
+    lost = np.zeros((1, columns.shape[1]))
+    for each in network.inputs:
+        i, at = each.feature, each.columns
+        if not each.slope.any():
+            continue
+        size = np.nan_to_num(np.abs(probe.sample[:, i])).max() * np.abs(each.slope).max(axis=0)
+        for k in np.flatnonzero(size > _FAR * (np.abs(columns[:, at]).max(axis=0) + 1)):
+            handed = numbers_in(probe.inputs, at[k], len(columns))
+            if np.abs(handed - columns[:, at[k]]).max() > DOUBLE_EPSILON * size[k] / 64:
+                lost[0, at[k]] = 4 * DOUBLE_EPSILON * size[k]
+    sizes = [(np.abs(weights), np.zeros_like(bias)) for weights, bias in network.layers]
+    return float(_forward(sizes, lost)[0])
 
 
 def _single_error(model: DenseModel, columns: Floats, probe: Probe) -> float:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.cells import find_cells
+from recopt.models.cells import Cells, find_cells, neighbours
 from recopt.models.probe import Probe, numbers_in
 from recopt.models.steps import Stage
-from recopt.space.numbers import Floats
+from recopt.space.numbers import Bools, Floats
 
 
 def read_stages(probe: Probe) -> None:
@@ -44,6 +44,15 @@ def _read_stage(probe: Probe, stage: Stage) -> None:
         probe.seeds[i] = np.union1d(probe.seeds.get(i, []), starts[1:])
         if not takes_all and len(values):
             refused = np.isin(samples, np.setdiff1d(values, after.takeable(i, values)))
+            refused &= ~_partly_taken(before, after, i, cells[i], refused)
             turns = np.flatnonzero(np.diff(refused, prepend=False, append=False))
             ends = np.append(starts, np.inf)[turns].tolist()
             probe.holes.setdefault(i, []).extend(zip(ends[::2], ends[1::2], strict=True))
+
+
+def _partly_taken(before: Probe, after: Probe, i: int, cells: Cells, refused: Bools) -> Bools:
+    """The cells in which the step takes some value, as where it overflows only far out."""
+    ends = neighbours(before, i, np.append(cells.starts[1:], np.inf))[0][refused]
+    ends = np.minimum(ends, before.windows[i][1]) if i in before.windows else ends[:0]
+    taken = np.append(before.seen[i].values, after.takeable(i, ends) if len(ends) else [])
+    return np.isin(np.arange(len(refused)), cells.locate(taken))

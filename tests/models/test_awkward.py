@@ -188,3 +188,23 @@ def test_columns_in_another_order_behind_a_step_that_knows_no_names(chosen):
     model = make_pipeline(Unchanged(), split, DecisionTreeClassifier()).fit(X, (X.x >= 6) * 1)
     problem = ro.Problem(model, X[["other", "x"]], target=1, cost=ro.L1(scale=None))
     assert ro.solve(problem, X[:1], backend="search")[0].changes == {"x": (0, 6)}
+
+
+def test_a_step_that_overflows_far_out_still_takes_the_rest():
+    """On so small a scale the fitted power is in the thousands."""
+    X = pd.DataFrame({"x": np.repeat([0, 3e-5, 6e-5, 9e-5], [10, 22, 18, 10])})
+    before = [steps.FunctionTransformer(np.negative), steps.PowerTransformer(), steps.Binarizer()]
+    model = make_pipeline(*before, DecisionTreeClassifier()).fit(X, (X.x > 5e-5) * 1)
+    rules = [ro.Allowed("x", [3e-5, 6e-5, 9e-5])]
+    problem = ro.Problem(model, X, target=1, rules=rules, cost=ro.L1(scale=None))
+    assert ro.solve(problem, X[:1], backend="search")[0].changes == {"x": (0, 6e-5)}
+
+
+@pytest.mark.parametrize("count", [7, 11, 30])
+def test_a_scaler_that_loses_digits_far_from_zero_is_read(count):
+    X = pd.DataFrame({"x": 3 * 10**9 + np.arange(count)})
+    model = make_pipeline(steps.MinMaxScaler(), LogisticRegression())
+    model.fit(X, (X.index >= count / 2) * 1)
+    problem = ro.Problem(model, X, target=1, cost=ro.L1(scale=None))
+    answer = ro.solve(problem, X[:1], backend="ortools")[0]
+    assert (answer.status, answer.cost) == ("optimal", model.predict(X).argmax())

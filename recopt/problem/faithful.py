@@ -10,6 +10,7 @@ from recopt.models.reading import Reading, on_scale
 from recopt.models.torch_model import TorchModel
 from recopt.problem.compiled import Query
 from recopt.problem.member import Member, about
+from recopt.space.dtypes import any_single
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.schema import Schema
 
@@ -20,13 +21,20 @@ _SUMMING_NOISE = 1e-6
 
 
 def require_faithful(query: Query) -> None:
-    """Costs no call to the model: the query's own scores are compared with the reading's.
+    """The query's own scores are compared with the reading's.
 
-    Only the steps that compute a derived feature are run again.
+    Only the steps that compute a derived feature are run again, unless the two differ.
     """
     for member, judged in zip(query.compiled.members, query.hearing.said.values(), strict=True):
         with about(member.condition, query.compiled.policy):
             _require_faithful(member, query, judged.score)
+
+
+def _as_read(query: Query, at: Ints) -> pd.DataFrame:
+    """Rows in the precision of their actions: some rules turn a float32 column into float64."""
+    features, rows = query.compiled.space.schema.features, query.handed.iloc[at]
+    wide = [f.name for f in features if f.is_numeric and f.columns and f.storage == np.float64]
+    return rows.astype({name: np.float64 for name in wide if any_single([rows[name].dtype])})
 
 
 def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
@@ -45,8 +53,12 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
     raw, judge, own = reading.structure.raw(query.rows[at]), member.judge, scores[at]
     slack = 100 * reading.structure.error
     ends = [on_scale(reading.response, judge.scale, judge.index, raw + d) for d in (-slack, slack)]
-    off = np.maximum(np.minimum(*ends) - own, own - np.maximum(*ends))
-    if (off > _PLAINLY_OFF * (1 + np.abs(own))).any():
+
+    def is_off(own: Floats) -> bool:
+        off = np.maximum(np.minimum(*ends) - own, own - np.maximum(*ends))
+        return bool((off > _PLAINLY_OFF * (1 + np.abs(own))).any())
+
+    if is_off(own) and is_off(judge.score(_as_read(query, at))):
         raise SpecError(
             "The model does not score as it did when it was read. If it was fitted or changed "
             "since, make a new Problem. If a step of your own treats some rows apart, pass the "

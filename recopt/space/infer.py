@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import replace
-from numbers import Number
+from numbers import Number, Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, SpecError
-from recopt.space.dtypes import gap_name, is_object, numpy_type
+from recopt.space.dtypes import gap_name, holds, is_object, numpy_type
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind
 from recopt.space.numbers import Floats, both_precisions
 from recopt.space.schema import Schema, read_numbers
@@ -230,10 +230,16 @@ def _mostly_numbers(column: pd.Series) -> bool:
     return bool(np.mean([isinstance(value, Number) for value in column.dropna()]) >= 0.5)
 
 
+def _needs_doubles(rule: Rule) -> bool:
+    if isinstance(rule, spec.Allowed) and all(isinstance(v, Real) for v in rule.values):
+        return not holds(np.dtype(np.float32), np.array(rule.values, dtype=np.float64))
+    return isinstance(rule, _NEED_DOUBLES)
+
+
 def numeric_dtype(feature: Feature, rules: list[Rule]) -> Any:
     """The column's own dtype, unless it cannot hold the values that the rules allow."""
     storage = feature.storage
-    needs_digits = any(isinstance(rule, _NEED_DOUBLES) for rule in rules)
+    needs_digits = any(map(_needs_doubles, rules))
     if storage == np.float64 or (storage == np.float32 and not needs_digits):
         return feature.dtypes[0]
     if storage.kind not in "iu" or feature.kind is Kind.REAL:

@@ -208,3 +208,15 @@ def test_a_scaler_that_loses_digits_far_from_zero_is_read(count):
     problem = ro.Problem(model, X, target=1, cost=ro.L1(scale=None))
     answer = ro.solve(problem, X[:1], backend="ortools")[0]
     assert (answer.status, answer.cost) == ("optimal", model.predict(X).argmax())
+
+
+@pytest.mark.parametrize("rule", [ro.Step("x", 1), ro.Allowed("x", range(12))], ids=repr)
+def test_a_float32_row_that_scores_otherwise_in_float64_is_no_changed_model(rule):
+    """The step loses the fraction in float32 only, which lowers some refused rows' scores."""
+    X = pd.DataFrame({"x": np.arange(12, dtype=np.float32)})
+    nudge = steps.FunctionTransformer(lambda d: np.floor(d - 1e-9))
+    model = make_pipeline(nudge, LogisticRegression()).fit(X, (X.x >= 8) * 1)
+    problem = ro.Problem(model, X, target=1, rules=[rule], cost=ro.L1(scale=None))
+    solutions = ro.solve(problem, X[3:4], backend="enumerate")
+    assert model.predict(solutions.points)[0] == 1
+    assert solutions[0].cost == (5 if isinstance(rule, ro.Allowed) else 6)

@@ -123,4 +123,11 @@ class Question:
                 cell = cell or {float(value): value for value in column.values}
                 cells = [cell.get(amount, row[column.name].iloc[0]) for amount in new[:, i]]
                 points[column.name] = pd.Series(cells, dtype=row[column.name].dtype)
+                if points[column.name].dtype == np.float32 and self._needs_doubles(i):
+                    points[column.name] = points[column.name].astype(np.float64)
         return points, np.sort(costs)
+
+    def _needs_doubles(self, i):
+        """By the manual, a float32 column becomes float64 under a Step or a comparison."""
+        has_step = any(isinstance(rule, ro.Step) for rule in self.columns[i].rules)
+        return has_step or (self.factors is not None and self.factors[i] != 0)

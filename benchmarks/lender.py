@@ -114,7 +114,7 @@ def flags() -> None:
     free = [columns for name, columns in groups.items() if name not in task.immutable]
     pairs = [(low, high) for columns in free for low, high in pairwise(columns)]
     joint: list[Any] = [new(high) <= new(low) for low, high in pairs[:20]]
-    joint += [ro.Link(a[0], b[-1]) for a, b in zip(free[:10], free[1:], strict=False)]
+    joint += [ro.Link(a[0], b[-1]) for a, b in pairwise(free[:11])]
     model = LogisticRegression(max_iter=1000).fit(X[~task.is_test], task.train[1])
     plain = ro.Problem(model, X[~task.is_test], target=task.target, rules=[ro.Immutable(*fixed)])
     full = plain.replace(rules=[*plain.rules, *joint])

@@ -147,9 +147,9 @@ def _middle(probe: Probe, i: int, low: Floats, high: Floats) -> Floats:
     return np.floor(low / 2 + high / 2) if probe.is_whole(i) else halfway(low, high)
 
 
-def _middles_ahead(probe: Probe, i: int, low: Floats, high: Floats, rounds: int) -> Floats:
+def _middles_ahead(probe: Probe, i: int, bracket: tuple[Floats, ...], rounds: int) -> Floats:
     """Every value that the next rounds of bisection may ask about, in order."""
-    middles = []
+    (low, high), middles = bracket[:2], []
     for _ in range(rounds):
         middles.append(_middle(probe, i, low, high))
         low, high = np.append(low, middles[-1]), np.append(middles[-1], high)
@@ -182,7 +182,7 @@ def _bisect(probe: Probe, view: View, probed: dict[int, Floats]) -> dict[int, Fl
                 del brackets[i]
         if not all(np.isin(middle, ahead.get(i, ())).all() for i, middle in middles.items()):
             rounds = max(1, int(np.log2(_VALUES_AHEAD / sum(map(len, middles.values())))))
-            ahead = {i: _middles_ahead(probe, i, *brackets[i][:2], rounds) for i in middles}
+            ahead = {i: _middles_ahead(probe, i, brackets[i], rounds) for i in middles}
             table = probe.outputs(ahead)
             seen = {i: view(table, i, len(values)) for i, values in ahead.items()}
         for i, middle in middles.items():

@@ -73,7 +73,7 @@ class Audit(Figures):
         """How many of the audited rows are also in the problem's reference data."""
         space = self.problem.compiled.space
         shared = set(self.X.columns) & set(self.problem.data.columns)
-        given = [feature.columns[0] in shared for feature in space.schema.features]
+        given = [not shared.isdisjoint(feature.columns[:1]) for feature in space.schema.features]
         return provenance.repeats(self.solutions.answers.old[:, given], space.data[:, given])
 
     @property

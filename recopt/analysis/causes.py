@@ -23,6 +23,7 @@ _CHUNK_ROWS = 50_000
 def immovable_rows(space: Space, rows: Floats, among: Bools) -> Bools:
     """Which of the rows `among` can change no feature, whatever it costs."""
     free = np.ones(rows.shape[1], dtype=bool)
+    free[list(space.derived)] = False
     for limit in space.limits:
         free &= ~limit.among | (limit.most > 0)
     stuck, at = among.copy(), np.flatnonzero(among)
@@ -69,20 +70,29 @@ def blocker_table(
 def feature_table(
     problem: Problem, X: pd.DataFrame, answers: Answers, at: Ints, backend: Any, options: Options
 ) -> pd.DataFrame:
-    """Count the actions on each feature, and forbid it in turn to the rows `at`."""
+    """Count the actions on each feature, and forbid it in turn to the rows `at`.
+
+    A `Wait` or a `Together` is one line, under the rule as it was written.
+    """
     space = problem.compiled.space
     changed = np.zeros(len(space.schema), dtype=np.int64)
     solved = np.flatnonzero(np.isfinite(answers.cost))
     for start in range(0, len(solved), _CHUNK_ROWS):
         part = solved[start : start + _CHUNK_ROWS]
-        changed += (space.links.own_actions(answers.old[part], answers.new[part]) != 0).sum(axis=0)
-    acted = space.links.own_actions(answers.old[at], answers.new[at]) != 0
+        changed += space.actions(answers.old[part], answers.new[part]).sum(axis=0)
+    acted = space.actions(answers.old[at], answers.new[at])
+    bundles = {bundle.features[0]: repr(bundle.rule) for bundle in space.bundles}
     lines = {}
     for i in np.flatnonzero(changed).tolist():
-        name = space.schema.features[i].name
-        variant = problem.replace(rules=[*problem.rules, MaxChanges(0, among=[name])])
+        names = [space.schema.features[j].name for j in np.flatnonzero(space.leaders == i)]
+        variant = problem.replace(rules=[*problem.rules, MaxChanges(0, among=names)])
         opens, blocks = existence(variant, X.iloc[at[acted[:, i]]], backend, options)
-        lines[name] = changed[i], len(at), blocks.sum(), (~opens & ~blocks).sum()
+        lines[bundles.get(i, names[0])] = (
+            changed[i],
+            len(at),
+            blocks.sum(),
+            (~opens & ~blocks).sum(),
+        )
     table = pd.DataFrame(
         list(lines.values()),
         index=pd.Index(list(lines), name="feature", tupleize_cols=False),

@@ -187,6 +187,7 @@ def _line(
         query.compiled.space.schema.encode(solutions.points[acted]),
         solutions.cost[acted],
     )
+    changed = np.delete(differs(query.rows[acted], points), list(query.compiled.space.derived), 1)
     allowed = np.zeros(0, dtype=bool)
     if refused.any():
         checked = verify(problem, query.frame[refused], candidates[refused])
@@ -201,7 +202,7 @@ def _line(
         "ynn": _summary(np.mean, accepted_neighbours(problem.compiled, points)),
         "median_cost": _summary(np.median, cost),
         "median_gap": _summary(np.median, gap[~np.isnan(gap)]),
-        "changes": _summary(np.mean, differs(query.rows[acted], points).sum(axis=1)),
+        "changes": _summary(np.mean, changed.sum(axis=1)),
         "seconds": float(solutions.seconds.sum()),
     }
 

@@ -27,6 +27,7 @@ _FACTS = (
     declared.ColumnGroup,
     declared.Special,
     spec.Link,
+    spec.Derived,
 )
 
 
@@ -37,11 +38,14 @@ class Lifter:
     ----------
     rules
         The rules that can be lifted. `Actionable` appears as `Immutable` for what it leaves out.
+        `Wait` and `Together` come last: once lifted, their features count as a change each, so
+        under `MaxChanges` they are the exception to the above.
     """
 
     def __init__(self, problem: Problem, row: Floats | None = None) -> None:
         self.problem, self._space, self._row = problem, problem.compiled.space, row
         self.rules = list(dict.fromkeys(self._split()))
+        self.rules.sort(key=lambda rule: isinstance(rule, spec.Wait | spec.Together))
 
     def without(self, lifted: Collection[Rule]) -> Problem:
         rules: list[Rule] = [rule for rule in self.problem.rules if isinstance(rule, _FACTS)]
@@ -75,7 +79,7 @@ class Lifter:
             named = rule.values if isinstance(rule, spec.Allowed) else _destinations(rule)
             levels = dict.fromkeys([*map(feature.label, seen.values), *named])
             return [spec.Allowed(rule.name, list(levels))]
-        if not feature.is_numeric:
+        if feature.formula or not feature.is_numeric:
             return []
         if not isinstance(rule, spec.Bounds) or spec.Indirect(feature.name) in self.rules:
             return [spec.Bounds(feature.name, None, None)]

@@ -11,7 +11,7 @@ from recopt.space.numbers import Bools, Floats
 from recopt.space.space import Space
 from recopt.spec.conditions import Ensure
 from recopt.spec.expressions import Comparison, If
-from recopt.spec.rules import Link, MaxChanges
+from recopt.spec.rules import Derived, Link, MaxChanges, Together, Wait
 
 
 def require_boxes(space: Space, who: str) -> None:
@@ -22,7 +22,7 @@ def require_boxes(space: Space, who: str) -> None:
                 f"{who} does not take {rule!r}, since it counts on doing nothing being allowed. "
                 "Leave it out here, and audit the result under all the rules."
             )
-        if isinstance(rule, Link | MaxChanges | Comparison | If):
+        if isinstance(rule, Link | MaxChanges | Comparison | If | Derived | Together | Wait):
             raise UnsupportedError(
                 f"{who} takes only rules about single features, not the joint rule {rule!r}. "
                 "Leave it out here, and audit the result under all the rules."
@@ -46,8 +46,8 @@ class Side:
         """Whether a row with one of `values` might pass another of them, but not take it."""
         domain = self.space.domains[self.feature]
         has_fractions = domain.feature.kind is Kind.INTEGER and bool((values % 1 > 0).any())
-        skips = bool(domain.step or domain.is_listed or domain.feature.special) or has_fractions
-        return domain.acts and (skips or not domain.widens)
+        skips = bool(domain.step or domain.grid or domain.is_listed or domain.feature.special)
+        return domain.acts and (skips or has_fractions or not domain.widens)
 
     def rises_to(self, old: Floats, start: Any, end: Any = np.inf) -> Bools:
         """Whether the first allowed value from `start` up is at most `end`, and affordable."""

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from recopt.problem.leeway import Leeway
+from recopt.space.bundles import Waiting
 from recopt.space.numbers import Bools, Floats, differs
 from recopt.space.schema import Schema
 from recopt.spec.arguments import Name
@@ -21,21 +22,44 @@ if TYPE_CHECKING:
 Leeways = dict[Name, Leeway]
 
 
+class Waited(NamedTuple):
+    """A wait in words, and the features that it moves."""
+
+    words: str
+    names: tuple[Name, ...]
+
+
+def waited(waits: Sequence[Waiting], old: Floats, new: Floats) -> tuple[Waited, ...]:
+    """The waits in one row's action."""
+    found = []
+    for wait in waits:
+        if length := int(wait.length(old, new)):
+            moved = (i for i in wait.features if differs(old[i], new[i]))
+            names = tuple(wait.schema.features[i].name for i in moved)
+            found.append(Waited(f"wait {wait.rule.duration(length)}", names))
+    return tuple(found)
+
+
 class Wording:
     """What advice needs besides the numbers. The model is asked for ranges only on demand.
 
     A pickle holds the ranges and leaves the model behind.
     """
 
-    def __init__(self, labels: Mapping[Name, str], find: Callable[[], Leeways] | Leeways) -> None:
-        self.labels, self._find = labels, find
+    def __init__(
+        self,
+        labels: Mapping[Name, str],
+        find: Callable[[], Leeways] | Leeways,
+        waits: tuple[Waited, ...] = (),
+    ) -> None:
+        self.labels, self._find, self.waits = labels, find, waits
 
     @cached_property
     def leeways(self) -> Leeways:
         return self._find() if callable(self._find) else self._find
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Wording, (dict(self.labels), self.leeways)
+        return Wording, (dict(self.labels), self.leeways, self.waits)
 
     def __deepcopy__(self, memo: Any) -> Wording:
         return self
@@ -44,7 +68,8 @@ class Wording:
 def advice(solution: Solution, wording: Wording) -> str:
     lines = [_headline(solution)]
     for words, old, new, remark in _steps(solution, wording):
-        lines.append(f"  {words}: {old} -> {new}" + (f" ({remark})" if remark else ""))
+        change = f": {old} -> {new}" if old or new else ""
+        lines.append(f"  {words}{change}" + (f" ({remark})" if remark else ""))
     return "\n".join(lines + [f"  {line}" for line in _closing(solution)])
 
 
@@ -71,9 +96,13 @@ def shown(value: Any) -> str:
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def change_summary(schema: Schema, old: Floats, new: Floats, indirect: Bools) -> list[str]:
+def change_summary(
+    schema: Schema, waits: Sequence[Waiting], old: Floats, new: Floats, indirect: Bools
+) -> list[str]:
     """Each row's changes on one line."""
     parts: list[list[str]] = [[] for _ in range(len(old))]
+    for row in range(len(old)) if waits else ():
+        parts[row] += [wait.words for wait in waited(waits, old[row], new[row])]
     for i, feature in enumerate(schema.features):
         for row in np.flatnonzero(differs(old[:, i], new[:, i])).tolist():
             before, after = (shown(feature.label(values[row, i])) for values in (old, new))
@@ -83,16 +112,24 @@ def change_summary(schema: Schema, old: Floats, new: Floats, indirect: Bools) ->
 
 
 def _steps(solution: Solution, wording: Wording) -> list[tuple[str, str, str, str]]:
-    """For each change: the feature in words, its two values, and a remark."""
+    """For each change: the feature in words, its two values, and a remark. Waits come first."""
+
+    def line(name: Name, remark: str) -> tuple[str, str, str, str]:
+        old, new = solution.changes[name]
+        return str(wording.labels.get(name, name)), shown(old), shown(new), remark
+
     steps = []
-    for name, (old, new) in solution.changes.items():
+    for wait in wording.waits:
+        steps += [(wait.words, "", "", ""), *(line(name, "by waiting") for name in wait.names)]
+    passing = {name for wait in wording.waits for name in wait.names}
+    for name in (name for name in solution.changes if name not in passing):
         remark = "follows" if name in solution.indirect else ""
         if not remark and name in wording.leeways:
             low, high, step = wording.leeways[name]
             low, high = (f'"{end}"' if isinstance(end, str) else shown(end) for end in (low, high))
             remark = f"or to between {low} and {high}"
             remark += f", in steps of {shown(step)}" if step else ""
-        steps.append((str(wording.labels.get(name, name)), shown(old), shown(new), remark))
+        steps.append(line(name, remark))
     return steps
 
 

@@ -2,17 +2,20 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from recopt.errors import warn
+from recopt.space.agreement import disagreements, example
 from recopt.space.dummies import dummy_groups
 from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Bools, Floats
+from recopt.space.numbers import Bools, Floats, above
 from recopt.space.space import Space
 from recopt.spec.base import Rule
 from recopt.spec.features import Categorical, OneHot
+from recopt.spec.rules import Round, Step
 
 _AMOUNT = re.compile(r"\s*[-+(]?([$€£¥₹]?)\s*[-+]?([.,]?\d(?:[\d.,' ]*\d)?)\)?\s*(\D{0,10})")
 _MOST_TEXTS = 1_000
@@ -30,6 +33,39 @@ def warn_of_broken_rules(space: Space, known: tuple[Rule, ...] = ()) -> None:
         warn(
             f"Of the {len(space.data):,} reference rows, {'; '.join(broken)}. Such a row may not "
             "break a comparison by more, and is freed from an If, != or isin."
+        )
+
+
+def warn_of_dead_ends(space: Space, known: tuple[Rule, ...] = ()) -> None:
+    """Rules that have a meaning together, by which a feature seldom or never moves."""
+    for wait in (wait for wait in space.waits if wait.rule not in known and wait.at_most):
+        for i in (i for i in wait.features if space.domains[i].action_high < 1):
+            warn(
+                f"{wait.rule!r} moves {space.schema.features[i].name!r}, which other rules keep "
+                "from rising, so nobody who has a value of it can wait. Name it in Actionable, "
+                "and not in Immutable or Indirect."
+            )
+    for i, domain in enumerate(space.domains):
+        spacings = [rule for rule in space.rules_about[i] if isinstance(rule, Step | Round)]
+        if domain.step and domain.grid and not set(spacings) <= set(known):
+            seen, free = space.seen[i], replace(domain.landing(), step=domain.step, high=np.inf)
+            onward = replace(free, values=None, moves=None).ceil(seen.values, above(seen.values))
+            if count := seen.counts[np.isinf(onward)].sum():
+                warn(
+                    f"Under {' and '.join(map(repr, spacings))}, no step leads to a round value "
+                    f"from {count:,} of the {len(space.data):,} reference rows, so those cannot "
+                    f"change {domain.feature.name!r}. Drop one of the rules if that is not meant."
+                )
+
+
+def warn_of_stale_columns(space: Space, rows: Floats, what: str) -> None:
+    for derivation, differing in disagreements(space.schema, rows, space.data):
+        row = rows[np.argmax(differing)]
+        warn(
+            f"{derivation.rule!r} disagrees with {differing.sum():,} of the {len(rows):,} rows of "
+            f"{what}: {example(space.schema, derivation, row)}, not "
+            f"{float(row[derivation.position])!r}. The column is computed again as soon as an "
+            "operand changes, however little. Correct it first."
         )
 
 
@@ -64,7 +100,9 @@ def warn_of_new_gaps(space: Space, rows: Floats, readable: Bools, what: str) -> 
     names = [
         f"{features[i].name!r} ({np.count_nonzero(gaps[:, i]):,} of {len(rows):,} rows)"
         for i in np.flatnonzero(gaps.any(axis=0)).tolist()
-        if not features[i].is_ignored and not np.isnan(space.data[:, i]).any()
+        if features[i].columns
+        and not features[i].is_ignored
+        and not np.isnan(space.data[:, i]).any()
     ]
     if names:
         warn(

@@ -12,7 +12,7 @@ import pandas as pd
 
 from recopt.models.probe import sample_rows
 from recopt.models.reading import ModelReader
-from recopt.problem.cautions import warn_of_new_gaps
+from recopt.problem.cautions import warn_of_new_gaps, warn_of_stale_columns
 from recopt.problem.hearing import Hearing
 from recopt.problem.member import Member
 from recopt.problem.scoring import score_rows
@@ -148,6 +148,8 @@ class Compiled:
         # The model of an `Ensure` has no say about a row that needs no action.
         score(compiled.members[deciding:] if for_actions else (), ~accepted)
         warn_of_new_gaps(space, rows, ~faults.mask, what)
+        if space.derived:
+            warn_of_stale_columns(space, rows[~faults.mask], what)
         scores, refused = np.where(faults.mask, np.nan, hearing.score), ~accepted & ~faults.mask
         query = Query(compiled, frame, handed, rows, scores, accepted, faults, refused, hearing)
         if compiled is not self:

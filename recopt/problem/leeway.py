@@ -51,7 +51,10 @@ def leeways(gate: Gate, new: Floats) -> dict[Name, Leeway]:
             low = min(_rounded(low, ROUND_CEILING), new[i])
             high = max(_rounded(high, ROUND_FLOOR), new[i])
         if low < high:
-            step, label = domain.spacing if domain.step else 0.0, domain.feature.label
+            step, label = (
+                domain.spacing if domain.step or domain.grid else 0.0,
+                domain.feature.label,
+            )
             found[domain.feature.name] = Leeway(label(low), label(high), step)
     return found
 
@@ -118,12 +121,14 @@ def _cell_ends(compiled: Compiled, i: int, old: float, low: float, high: float) 
 
 
 def _trials(compiled: Compiled, old: Floats, new: Floats, i: int, values: Floats) -> Floats:
-    links = compiled.space.links
+    space, links = compiled.space, compiled.space.links
     before, trials = np.tile(old, (len(values), 1)), np.tile(new, (len(values), 1))
     own = links.own_actions(before, trials)
     own[:, i] += values - new[i]
     trials[:, i] = values
-    return links.follow(before, trials, own) if i in links.features else trials
+    return (
+        space.follow(before, trials, own) if i in links.features else space.derive(before, trials)
+    )
 
 
 def _rounded(value: float, direction: str) -> float:

@@ -82,6 +82,7 @@ class Problem:
         if isinstance(model, Condition):
             warn_if_none_passes(self.compiled, frame)
         cautions.warn_of_broken_rules(self.compiled.space)
+        cautions.warn_of_dead_ends(self.compiled.space)
         cautions.warn_of_dummies(self.compiled.space)
         cautions.warn_of_numbers_in_text(self.compiled.space)
 
@@ -115,6 +116,7 @@ class Problem:
         if is_new:
             warn_if_none_passes(variant.compiled, self.data)
         cautions.warn_of_broken_rules(variant.compiled.space, known=self.rules)
+        cautions.warn_of_dead_ends(variant.compiled.space, known=self.rules)
         return variant
 
     def score(self, X: Any) -> Floats:

@@ -19,6 +19,7 @@ from recopt.problem.advice import (
     advice_html,
     change_summary,
     notebook_html,
+    waited,
 )
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Gate
@@ -26,6 +27,7 @@ from recopt.problem.leeway import leeways
 from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem
 from recopt.problem.stats import SolveLimit, SolveStats, blank_stats
+from recopt.space.bundles import Waiting
 from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.own_cells import rewritten
 from recopt.spec.arguments import Name
@@ -151,13 +153,15 @@ class Solutions(Sequence[Solution]):
     A pickle leaves the problem behind. It keeps the ranges of up to 200 actions.
     """
 
+    _waits: tuple[Waiting, ...] = ()
+
     def __init__(
         self, problem: Problem, compiled: Compiled, frame: pd.DataFrame, answers: Answers
     ) -> None:
         self.problem = problem
         self._compiled: Compiled | None = compiled
         self._schema, self._frame, self._answers = compiled.space.schema, frame, answers
-        self._labels = dict(problem.labels)
+        self._labels, self._waits = dict(problem.labels), compiled.space.waits
         self._places = np.arange(len(frame))  # the keys of `_leeways`; a slice keeps its own
         self._leeways: dict[int, Leeways] = {}
         self._parts = _split_costs(compiled, answers)
@@ -201,7 +205,9 @@ class Solutions(Sequence[Solution]):
             "status": answers.status.astype(str),
             "cost": answers.cost,
             "lower_bound": answers.lower_bound,
-            "changes": change_summary(self._schema, answers.old, answers.new, answers.indirect),
+            "changes": change_summary(
+                self._schema, self._waits, answers.old, answers.new, answers.indirect
+            ),
             "direct_cost": direct_cost,
             "indirect_cost": indirect_cost,
             "score_before": answers.score_before,
@@ -296,7 +302,8 @@ class Solutions(Sequence[Solution]):
             reason=one.reason[0],
         )
         labels = {f.name: self._labels[f.name] for _, f in moved if f.name in self._labels}
-        object.__setattr__(solution, "_wording", Wording(labels, partial(self._leeway, position)))
+        wording = Wording(labels, partial(self._leeway, position), waited(self._waits, old, new))
+        object.__setattr__(solution, "_wording", wording)
         stats = SolveStats(int(one.nodes[0]), float(one.work[0]), one.limit[0])
         object.__setattr__(solution, "_stats", stats)
         return solution

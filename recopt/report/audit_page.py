@@ -14,7 +14,7 @@ from recopt.analysis.lifting import Lifter
 from recopt.problem.results import Status
 from recopt.report.curve import svg
 from recopt.report.pages import write_page
-from recopt.report.words import condition_in_words, rule_in_words, target_in_words
+from recopt.report.words import action_in_words, condition_in_words, rule_in_words, target_in_words
 from recopt.spec.conditions import AnyOf, top_level
 
 _MOST_GROUPS, _MOST_BARS, _MOST_ROWS_NAMED, _MOST_REASONS = 40, 15, 100, 5
@@ -121,7 +121,9 @@ def _points(pair: Range) -> str:
 
 def _features(audit: Audit) -> list[dict[Any, Any]]:
     table = audit.features().head(_MOST_BARS)
-    names = [audit.problem.labels.get(name, name) for name in table.index]
+    labels, bundles = audit.problem.labels, audit.problem.compiled.space.bundles
+    words = {repr(bundle.rule): action_in_words(bundle.rule, labels) for bundle in bundles}
+    names = [words.get(name) or labels.get(name, name) for name in table.index]
     return table.assign(name=names).to_dict("records")
 
 

@@ -48,6 +48,14 @@ def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
             return f"{who} may move to {_limits(rule.low, rule.high, 'any value')}."
         case spec.Step():
             return f"{who} moves in steps of {rule.size}."
+        case spec.Round():
+            return f"{who} may move only to a multiple of {rule.size}."
+        case spec.Derived():
+            return f"{names[0]} is computed as {_formula_in_words(rule.expression, labels)}."
+        case spec.Together():
+            return f"{who} may move only to a combination that the data has, as one change."
+        case spec.Wait():
+            return f"{who} may move only by waiting, for at most {rule.duration(rule.at_most)}."
         case spec.Allowed():
             return f"{who} may move only to {_listed(rule.values, 'or') or 'its own value'}."
         case spec.Transitions():
@@ -68,6 +76,12 @@ def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
     return f"{'An implication' if isinstance(rule, If) else 'A comparison'} must hold: {rule!r}."
 
 
+def action_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
+    """The one action of a `Wait` or a `Together`."""
+    who = _listed([labels.get(name, name) for name in rule.names], "and")
+    return f"waiting ({who})" if isinstance(rule, spec.Wait) else who
+
+
 def condition_in_words(condition: Condition, labels: Mapping[Name, str]) -> str:
     """What must hold. A named condition inside it comes after its name."""
     parts = []
@@ -86,15 +100,18 @@ def condition_in_words(condition: Condition, labels: Mapping[Name, str]) -> str:
     return (" and " if isinstance(condition, AllOf) else " or ").join(parts)
 
 
-def _comparison_in_words(comparison: Comparison, labels: Mapping[Name, str]) -> str:
+def _formula_in_words(expression: Expression, labels: Mapping[Name, str]) -> str:
     words = {
-        f"{when}({name!r})": phrase.format(f"“{labels.get(name, name)}”")
-        for name in comparison.names
-        for when, phrase in _REFERENCES.items()
+        f"{when}({name!r})": _REFERENCES[when].format(f"“{labels.get(name, name)}”")
+        for _, when, name in expression.terms
     }
     references = re.compile("|".join(map(re.escape, words)))
+    return references.sub(lambda found: words.get(found[0], ""), expression.text)
+
+
+def _comparison_in_words(comparison: Comparison, labels: Mapping[Name, str]) -> str:
     left, right = (
-        references.sub(lambda found: words[found[0]], side.text)
+        _formula_in_words(side, labels)
         if isinstance(side, Expression)
         else _listed(side if comparison.sense == "in" else [side], "or")
         for side in (comparison.left, comparison.right)

@@ -14,6 +14,7 @@ from recopt.spec.arguments import plain
 
 _SINGLE_NOISE = 1e-6  # of a value that may have passed through float32
 _FEWEST_DIGITS, _MOST_DIGITS, _MOST_DECIMALS = 3, 6, 12
+_MOST_ROWS = 20_000  # from which the precision is taken
 
 
 def require_agreement(schema: Schema, data: Floats, index: pd.Index) -> None:
@@ -35,8 +36,9 @@ def disagreements(schema: Schema, rows: Floats, data: Floats) -> Iterator[tuple[
         values = derivation.computed(rows), derivation.computed(unrounded)
         is_known = np.isfinite(values[0]) & ~feature.is_stuck(stored)
         unrounded[:, i] = np.where(is_known, values[1], stored)
-        if feature.columns:
-            slack = _precision(stored, data[~feature.is_stuck(data[:, i]), i], feature.scale)
+        if feature.columns and (is_known & (values[0] != stored)).any():
+            column = data[:: len(data) // _MOST_ROWS + 1, i]
+            slack = _precision(stored, column[~feature.is_stuck(column)], feature.scale)
             differing = is_known & (np.fmin(*(np.abs(each - stored) for each in values)) > slack)
             if differing.any():
                 yield derivation, differing

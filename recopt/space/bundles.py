@@ -48,12 +48,21 @@ class Bundle(ABC):
         moved = np.flatnonzero(differs(result, wishes).any(axis=1))
         for rows in _alike(result[moved]):
             at, start = moved[rows], result[moved[rows[0]]].copy()
-            options = np.vstack([start, self.destinations(domains, old[at[0]])])
+            if (options := self._options.get(start.tobytes())) is None:
+                options = np.vstack([start, self.destinations(domains, old[at[0]])])
+                if len(self._options) * options.size > _CHUNK_CELLS:
+                    self._options.clear()
+                self._options[start.tobytes()] = options
             for part in np.array_split(
                 at, min(len(at), len(at) * options.size // _CHUNK_CELLS + 1)
             ):
                 result[part] = options[self._distances(start, wishes[part], options).argmin(axis=1)]
         return result
+
+    @cached_property
+    def _options(self) -> dict[bytes, Floats]:
+        """The moves from each start met lately. A heuristic asks about a row many times."""
+        return {}
 
 
 @dataclass(frozen=True)

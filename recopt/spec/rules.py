@@ -226,6 +226,10 @@ class Wait(Rule):
         if at_most > MOST_WAITED:
             raise SpecError(f"{self!r} is too long; the limit of at_most is {MOST_WAITED:,}.")
 
+    def duration(self, length: int) -> str:
+        """A length in words: "3 months", "1 month"."""
+        return f"{length} {self.unit.removesuffix('s') if length == 1 else self.unit}"
+
     def __repr__(self) -> str:
         unit = None if self.unit == "months" else self.unit
         return self._call(*self.names, at_most=self.at_most, unit=unit)

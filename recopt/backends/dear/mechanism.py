@@ -97,11 +97,15 @@ class Mechanism:
         for i in np.flatnonzero(chosen.any(axis=0)).tolist():
             at = np.flatnonzero(chosen[:, i])
             rounded[at, i] = space.domains[i].project(old[at, i], wishes[at, i])
+        for bundle in space.bundles:
+            rounded[:, list(bundle.features)] = bundle.project(space.domains, old, rounded)
         new = rounded.copy()
         for k in np.unique(which).tolist():
             at = np.flatnonzero((which == k) & differs(old, rounded).any(axis=1))
             if len(at):
                 new[at] = self.followed(space, old[at], rounded[at], k)
+        for members in (list(bundle.features) for bundle in space.bundles):
+            new[:, members] = rounded[:, members]  # these move only by an action
         if linked := list(space.links.sources):
             new[:, linked] = rounded[:, linked]  # a stated link replaces a learned one
             new = space.follow(old, new, np.nan_to_num(new - old))

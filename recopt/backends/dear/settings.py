@@ -49,9 +49,12 @@ def checked_sizes(sizes: Any, what: str) -> tuple[int, ...]:
 def direct_sets(
     direct: tuple[tuple[Name, ...], ...] | None, space: Space
 ) -> tuple[tuple[int, ...], ...]:
-    """The features of each set. By default, each feature that may be acted on is a set."""
+    """The features of each set. By default, each own action is a set: a feature, or a bundle."""
     if direct is None:
-        return tuple((i,) for i, domain in enumerate(space.domains) if domain.acts)
+        actions: dict[int, list[int]] = {}
+        for i in (i for i, domain in enumerate(space.domains) if domain.acts):
+            actions.setdefault(space.leaders[i], []).append(i)
+        return tuple(map(tuple, actions.values()))
     sets = [sorted({space.schema.position(name, "direct") for name in names}) for names in direct]
     for i in (i for each in sets for i in each if not space.domains[i].acts):
         raise SpecError(

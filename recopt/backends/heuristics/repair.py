@@ -56,13 +56,13 @@ def _mended(space: Space, old: Floats, new: Floats, chosen: Bools) -> Floats:
 
 def _projected(space: Space, old: Floats, new: Floats) -> Floats:
     """`Space.project`, sparing the cells that do not move, which most do not."""
-    if space.links.sources:
+    if space.links.sources or space.bundles:
         return space.project(old, new)
     points, moves = old.copy(), differs(old, new) & space.movable
     for i in np.flatnonzero(moves.any(axis=0)).tolist():
         at = np.flatnonzero(moves[:, i])
         points[at, i] = space.domains[i].project(old[at, i], new[at, i])
-    return points
+    return space.derive(old, points)
 
 
 def _sizes(space: Space, own: Floats) -> Floats:
@@ -76,8 +76,10 @@ def _within_limits(space: Space, old: Floats, points: Floats, chosen: Bools) -> 
     for limit in space.limits:
         own = space.links.own_actions(old, points) * limit.among
         weight = np.where(own != 0, 1 + _sizes(space, own) + 2 * chosen, 0.0)
+        for first, *others in (bundle.features for bundle in space.bundles):
+            weight[:, first], weight[:, others] = weight[:, [first, *others]].max(axis=1), 0.0
         rank = np.argsort(np.argsort(-weight, axis=1, kind="stable"), axis=1)
-        points = space.without(old, points, (own != 0) & (rank >= limit.most))
+        points = space.without(old, points, (weight > 0) & (rank >= limit.most))
     return points
 
 

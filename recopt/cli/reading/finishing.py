@@ -50,7 +50,7 @@ class Finisher:
         """Whether the last row is the total of the others, and could not be a person."""
         space, sums, beyond = problem.compiled.space, 0, False
         for feature, seen in zip(space.schema.features, space.seen, strict=True):
-            if feature.columns[0] not in X.columns:
+            if not feature.columns or feature.columns[0] not in X.columns:
                 continue
             values = X[feature.columns[0]].to_numpy()
             if len(X) < 3 or not feature.is_numeric or values.dtype == object:

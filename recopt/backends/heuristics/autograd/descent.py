@@ -44,6 +44,12 @@ class Lagrangian:
         self._links = (
             tensor(_link_matrix(space, self.coordinates), device) if space.links.sources else None
         )
+        self._first = np.searchsorted(owner, np.arange(len(space.schema))).tolist()
+        self._old = tensor(np.nan_to_num(hunt.old, nan=1.0), device)
+        self._follows = {
+            i: tensor(~each.stays(hunt.old) & ~np.isnan(hunt.old[:, i]), device)
+            for i, each in space.derived.items()
+        }
 
     def boxed(self, at: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
         return torch.clamp(change, self.low[at], self.high[at])
@@ -61,7 +67,23 @@ class Lagrangian:
         """By how many logits the rows are accepted after a change, and its priced length."""
         whole = self.own_action(at, change)
         whole = whole if self._links is None else whole @ self._links
+        whole = self._with_derived(at, whole)
         return self._gain(at, whole), whole.abs() @ self.prices
+
+    def _with_derived(self, at: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
+        """The whole change, in which each derived feature follows its formula."""
+        for derivation in self.hunt.space.derived.values():
+            column, after = self._first[derivation.position], {}
+            for name, i in derivation.places.items():
+                k = self._first[i]
+                after[name] = self._old[at, i] + change[:, k] * self.coordinates.scale[k]
+            value = derivation.expression.evaluate(lambda term, after=after: after[term.name])
+            moved = (value - self._old[at, derivation.position]) / self.coordinates.scale[column]
+            change = change.clone()
+            change[:, column] = (
+                moved.nan_to_num(0.0, 0.0, 0.0) * self._follows[derivation.position][at]
+            )
+        return change
 
     def __call__(
         self, at: torch.Tensor, change: torch.Tensor, aim: Any, weight: Any
@@ -150,11 +172,15 @@ def _prices(space: Space, coordinates: Coordinates) -> Floats:
 
 
 def _link_matrix(space: Space, coordinates: Coordinates) -> Floats:
-    """``own actions @ matrix`` is the whole change."""
+    """``own actions @ matrix`` is the whole change. A group whose column follows is left out."""
     matrix, scale = np.eye(len(coordinates)), coordinates.scale
     column = np.searchsorted(coordinates.owner, np.arange(len(space.schema)))
-    for follower, pairs in space.links.sources.items():
-        for source, rate in pairs:
+    for follower in (i for i in space.links.sources if i not in space.links.follower_tables):
+        for source, rate, table in space.links.into(follower):
             a, b = column[source], column[follower]
+            if table is not None and source in coordinates.categories:
+                a += int(np.argmax(table))
+            elif table is not None:  # a thermometer's column, spread over its ranks
+                rate /= max(len(table) - 1, 1)
             matrix[:, b] += matrix[:, a] * rate * scale[a] / scale[b]
     return matrix

@@ -136,9 +136,10 @@ def _accepted(
 def _keeping_joint_rules(hunt: Hunt, old: Floats, points: Floats) -> Floats:
     """A follower that a leaf moves is moved by its first source, if it has no action of its own."""
     space, rows = hunt.space, np.broadcast_to(old, points.shape)
-    for follower, pairs in reversed(space.links.sources.items()):
-        source, rate = pairs[0]
-        if rate and not space.domains[follower].acts:
+    for follower in reversed(space.links.sources):
+        source, rate, table = space.links.into(follower)[0]
+        is_by_amount = table is None and follower not in space.links.follower_tables
+        if rate and is_by_amount and not space.domains[follower].acts:
             need = np.nan_to_num(points[:, follower] - old[follower]) / rate
             is_further = np.abs(need) > np.abs(points[:, source] - old[source])
             domain, goal = space.value_domains[source], old[source] + need

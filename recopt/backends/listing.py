@@ -128,7 +128,7 @@ class Listing:
             choices[np.arange(len(parent)), column] = self._value[option]
             for members, moves in self._bundles:
                 at = np.flatnonzero(column == members[0])
-                choices[np.ix_(at, members)] = moves[option[at] - self._first[members[0]]]
+                choices[at[:, None], members] = moves[option[at] - self._first[members[0]]]
             floor = self._direct_cost(start, np.where(np.isnan(choices), start, choices))
             floor = np.maximum(floor, np.maximum(floors[parent], self._option_floor[option]))
             yield choices, floor
@@ -171,7 +171,8 @@ def _options(space: Space, old: Floats, low: Floats, high: Floats) -> dict[int, 
 
 def _bundle_moves(space: Space, old: Floats, low: Floats, high: Floats) -> dict[int, Floats]:
     """For the first feature of a bundle that can act, its moves; for the others, nothing."""
-    found, acting = {}, _acting(space, old) if space.bundles else []
+    found: dict[int, Floats] = {}
+    acting = _acting(space, old) if space.bundles else []
     for bundle in space.bundles:
         if members := [i for i in acting if i in bundle.features]:
             columns = [bundle.features.index(i) for i in members]

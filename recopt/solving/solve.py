@@ -92,7 +92,7 @@ def solve_query(
 
 def _routed(parts: list[Query], backend: Any, ceiling: float) -> list[tuple[Query, list[Backend]]]:
     """Each part of the query with its route. Only a proof needs more than one part."""
-    routed = []
+    routed: list[tuple[Query, list[Backend]]] = []
     for part in parts:
         route = choose_route(backend, part.compiled, part.rows[part.refused], ceiling)
         if not route[-1].exact:

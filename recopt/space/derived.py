@@ -44,8 +44,8 @@ class Derivation:
     def operands(self) -> tuple[int, ...]:
         return tuple(self.places.values())
 
-    def computed(self, rows: Floats) -> Floats:
-        """The formula as written. It may be infinite; a division by 0 anywhere makes it NaN."""
+    def computed(self, rows: Any) -> Any:
+        """The formula as written, on an array or a tensor. It may be infinite; a division by 0 anywhere makes it NaN."""
         with np.errstate(all="ignore"):
             return self.expression.evaluate(lambda term: rows[..., self.places[term.name]], _STRICT)
 

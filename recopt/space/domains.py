@@ -139,8 +139,8 @@ class Domain:
             first = float(self.ceil(old, max(low, start)))
             last = float(self.floor(old, min(high, end)))
             if first <= last:  # either may be the old value, which may be off the grid
-                first = float(self._snap(np.float64(old), first, 1.0))
-                last = float(self._snap(np.float64(old), last, -1.0))
+                first = float(self._snap(np.array(old), first, 1.0))
+                last = float(self._snap(np.array(old), last, -1.0))
             steps = np.rint((last - first) / (self.spacing or 1)) if first <= last else -1
             guesses = self.project(old, first + self.spacing * np.arange(steps + 1))
         values = np.unique(np.append(guesses, old))

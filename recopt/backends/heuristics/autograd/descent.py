@@ -45,6 +45,7 @@ class Lagrangian:
             tensor(_link_matrix(space, self.coordinates), device) if space.links.sources else None
         )
         self._first = np.searchsorted(owner, np.arange(len(space.schema))).tolist()
+        self._scales = tensor(self.coordinates.scale[self._first], device)
         self._old = tensor(np.nan_to_num(hunt.old, nan=1.0), device)
         self._follows = {
             i: tensor(~each.stays(hunt.old) & ~np.isnan(hunt.old[:, i]), device)
@@ -73,11 +74,8 @@ class Lagrangian:
     def _with_derived(self, at: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
         """The whole change, in which each derived feature follows its formula."""
         for derivation in self.hunt.space.derived.values():
-            column, after = self._first[derivation.position], {}
-            for name, i in derivation.places.items():
-                k = self._first[i]
-                after[name] = self._old[at, i] + change[:, k] * self.coordinates.scale[k]
-            value = derivation.expression.evaluate(lambda term, after=after: after[term.name])
+            column = self._first[derivation.position]
+            value = derivation.computed(self._old[at] + change[:, self._first] * self._scales)
             moved = (value - self._old[at, derivation.position]) / self.coordinates.scale[column]
             change = change.clone()
             change[:, column] = (

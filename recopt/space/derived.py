@@ -18,7 +18,7 @@ from recopt.spec.arguments import Name
 from recopt.spec.expressions import OPERATIONS, Expression
 from recopt.spec.rules import Derived
 
-_GAPS = ("nan", "inf", "-inf")
+_GAPS = ("", "inf", "-inf", "nan")
 _STRICT = OPERATIONS | {"/": lambda a, b: np.where(b == 0, np.nan, np.divide(a, b))}
 
 
@@ -44,8 +44,13 @@ class Derivation:
     def operands(self) -> tuple[int, ...]:
         return tuple(self.places.values())
 
-    def computed(self, rows: Any) -> Any:
-        """The formula as written, on an array or a tensor. It may be infinite; a division by 0 anywhere makes it NaN."""
+    def evaluated(self, rows: Any) -> Any:
+        """The formula in plain floating point, as a step computes it; on an array or a tensor."""
+        with np.errstate(all="ignore"):
+            return self.expression.evaluate(lambda term: rows[..., self.places[term.name]])
+
+    def computed(self, rows: Floats) -> Floats:
+        """The formula as written. It may be infinite; a division by 0 anywhere makes it NaN."""
         with np.errstate(all="ignore"):
             return self.expression.evaluate(lambda term: rows[..., self.places[term.name]], _STRICT)
 
@@ -58,9 +63,10 @@ class Derivation:
         return stuck
 
     def gaps(self, rows: Floats) -> NDArray[np.str_]:
-        """How the formula fails in each row: "nan", "inf" or "-inf"; "" where it does not."""
-        values = self.computed(rows)
-        return np.select([np.isnan(values), values == np.inf, values == -np.inf], _GAPS, "")
+        """What plain floating point makes of the formula where it fails; elsewhere, nothing."""
+        values = self.evaluated(rows)
+        kinds = [np.isfinite(self.computed(rows)), values == np.inf, values == -np.inf]
+        return np.select([*kinds, np.isnan(values)], _GAPS, "finite")
 
     def is_due(self, old: Floats, new: Floats) -> Bools:
         """Where it is computed again."""

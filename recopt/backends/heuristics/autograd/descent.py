@@ -75,7 +75,7 @@ class Lagrangian:
         """The whole change, in which each derived feature follows its formula."""
         for derivation in self.hunt.space.derived.values():
             column = self._first[derivation.position]
-            value = derivation.computed(self._old[at] + change[:, self._first] * self._scales)
+            value = derivation.evaluated(self._old[at] + change[:, self._first] * self._scales)
             moved = (value - self._old[at, derivation.position]) / self.coordinates.scale[column]
             change = change.clone()
             change[:, column] = (

@@ -18,8 +18,6 @@ from recopt.problem.gate import Gate
 from recopt.problem.problem import Problem
 from recopt.problem.stats import blank_stats
 from recopt.space.numbers import Bools, Floats, Ints
-from recopt.spec.conditions import Accepts
-from recopt.spec.rules import Derived, Link, Round, Together, Wait
 
 TIME_LIMIT = "the time limit was reached"
 ROUNDING_DECIDES = "rounding decides here, and no proof closes the gap"
@@ -141,24 +139,4 @@ def unreadable(compiled: Compiled) -> str | None:
         if isinstance(reading := member.reading, BlackBox):
             who = "" if member.condition == compiled.policy else f" of {member.condition.title}"
             return f"the model{who} cannot be read: {reading.reason}"
-    return None
-
-
-def beyond_one_model(compiled: Compiled) -> str | None:
-    """The obstacle for a method that takes a single `Accepts`, and no `Requirement`."""
-    if not isinstance(compiled.policy, Accepts):
-        return "it takes one model, not a policy"
-    required = compiled.space.requirements
-    return f"it does not take the rule {required[0].rule!r}" if required else None
-
-
-def untaken_rule(compiled: Compiled) -> str | None:
-    """The obstacle for methods that take only links between numbers, comparisons and limits."""
-    space = compiled.space
-    for rule in space.rules:
-        is_between_levels = isinstance(rule, Link) and not all(
-            space.schema.features[space.schema.positions[name]].is_numeric for name in rule.names
-        )
-        if is_between_levels or isinstance(rule, Derived | Round | Together | Wait):
-            return f"it does not take {rule!r}"
     return None

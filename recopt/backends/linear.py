@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.backends.base import Backend, Findings, Task, beyond_one_model, unreadable, untaken_rule
+from recopt.backends.base import Backend, Findings, Task, unreadable
 from recopt.problem.compiled import Compiled
 from recopt.space.curves import Slopes
 from recopt.space.numbers import Bools, Floats, Ints
@@ -25,14 +25,12 @@ class LinearShortcut(Backend):
     exact = True
 
     def obstacle(self, compiled: Compiled) -> str | None:
-        if why := beyond_one_model(compiled):
-            return why
-        network, space = compiled.members[0].network, compiled.space
+        if compiled.sole is None:
+            return "it takes one model, and no policy or Ensure"
+        network, space = compiled.sole.network, compiled.space
         if network is None or not network.is_linear:
             return unreadable(compiled) or "the model is not linear"
-        if (why := untaken_rule(compiled)) is not None:
-            return why
-        if space.is_coupled or len(space.limits) > 1:
+        if space.is_coupled or space.requirements or len(space.limits) > 1:
             return "it takes no joint rule but one MaxChanges"
         if any(each.curved.any() and len(each.columns) > 1 for each in network.inputs):
             return "a feature's effect on the score is not monotone"
@@ -74,13 +72,10 @@ class _Corner:
 
 class _Scores:
     def __init__(self, task: Task) -> None:
-        assert task.compiled.members[0].network is not None
-        self.task, self.network, self.space = (
-            task,
-            task.compiled.members[0].network,
-            task.compiled.space,
-        )
-        self.threshold = task.compiled.members[0].threshold(task.margin)
+        member = task.compiled.sole
+        assert member is not None and member.network is not None
+        self.task, self.network, self.space = task, member.network, task.compiled.space
+        self.threshold = member.threshold(task.margin)
         self.at_rest = self.threshold.sign * self.network.raw(task.rows)
 
     def corner(self, rows: Ints, levels: Floats) -> _Corner:

@@ -1,254 +1,107 @@
 """The program for one row's cheapest action. It is a relaxation unless it is given a `gap`."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
-from recopt.models.parsed import is_dyadic
-from recopt.problem.compiled import Compiled
-from recopt.problem.threshold import Threshold
-from recopt.programs.choice import Choice
+from recopt.decision.tables import Change
+from recopt.decision.tests import Test
+from recopt.programs.box import Box
 from recopt.programs.deadline import Deadline
-from recopt.programs.joint import JointRules, guard_cuts
-from recopt.programs.networks import network_score
+from recopt.programs.formula import FormulaConstraints
+from recopt.programs.gains import Gains
 from recopt.programs.objective import Objective
-from recopt.programs.pieces import Enclosure, Pieces, enclose, intervals, nearest_points
-from recopt.programs.program import Linear, Program, total
-from recopt.programs.trees import TreeGain
-from recopt.space.curves import Slopes
-from recopt.space.numbers import Floats, above, optimality_gap
-from recopt.space.reach import reach
-
-# Wider grids are solved as real numbers first: one step is too small an entry for a solver.
-MOST_STEPS = 1_000
-_MOST_STEPS_WITH_TREES = 1e7
-_OPEN_SIDE = 1e3  # how many times a feature's size an open bound is searched
-_FEW_VALUES = 40
-_INPUT_SAMPLES = 1_025
-
-
-@dataclass
-class Lessons:
-    """What earlier rounds found: where to cut features, and what the gate refused."""
-
-    cuts: dict[int, set[float]] = field(default_factory=dict)
-    refused_leaves: list[list[int]] = field(default_factory=list)
-    refused_points: list[Floats] = field(default_factory=list)
-    enclosures: dict[tuple[object, ...], Enclosure] = field(default_factory=dict)
+from recopt.programs.program import ONE, Linear, Program, total
+from recopt.programs.row import NoGood, RowDecision
+from recopt.space.numbers import Floats, optimality_gap, tidy
 
 
 class ActionProgram:
-    """Actions for the row `old` that cost at most `ceiling`.
+    """Actions for one row that cost at most `ceiling`.
 
-    With a `gap` above 0, acceptance and guards must be passed by that share of their range. Such
-    a program finds actions that survive rounding, and proves nothing.
-
-    Attributes
-    ----------
-    beyond
-        The least cost of the actions that an open bound allows and the program leaves out.
+    With a `gap` above 0, each test that rounding can decide must be passed by that share of its
+    range. Such a program finds actions that survive rounding, and proves nothing.
     """
 
     def __init__(
         self,
-        compiled: Compiled,
-        threshold: Threshold,
-        old: Floats,
+        row: RowDecision,
         ceiling: float,
-        lessons: Lessons,
         *,
         gap: float = 0.0,
         minimise: bool = True,
         deadline: Deadline | None = None,
     ) -> None:
-        self.compiled, self.space, self.old = compiled, compiled.space, old
-        self.ceiling, self.lessons, self.gap, self.threshold = ceiling, lessons, gap, threshold
-        self.program, self.beyond = Program(deadline=deadline or Deadline(np.inf)), np.inf
-        structure = compiled.members[0].forest or compiled.members[0].network
-        assert structure is not None
-        self.cells, self.domains = structure.cells, self.space.row_domains(old)
-        self.low, self.high = (ends[0] for ends in reach(self.space, old[None], ceiling))
-        movable = np.flatnonzero(self.low < self.high).tolist()
-        for i in (i for i in movable if not self._is_pointwise(i)):
-            self._close_open_sides(i)
-        self.choices = {i: self._choice(i) for i in movable}
-        self.joint = JointRules(self.program, self.space, old, self.choices, gap)
-        self.joint.add(self.low, self.high)
-        self.objective = Objective(self.program, self.space, self.choices, lessons.enclosures)
-        if minimise or not (self.space.cost.is_max or np.isinf(ceiling)):
-            # A solver may call a program infeasible if its only solutions lie right on a row.
+        self.row, self.ceiling, self.gap = row, ceiling, gap
+        self.program = program = Program(deadline=deadline or Deadline(np.inf))
+        self.box = box = Box(program, row, ceiling, gap)
+        for limit in row.limits:
+            moves = (choice.moves for i, choice in box.choices.items() if limit.among[i])
+            program.require(total(moves), high=limit.most)
+        self.objective = Objective(program, row.space, box.features, row.refinements.enclosures)
+        if minimise or not (row.space.cost.is_max or np.isinf(ceiling)):
+            # A solver may call a program infeasible if all its solutions lie on a constraint.
             most = ceiling if gap else ceiling + optimality_gap(ceiling) / 4
             cost = self.objective.build(most)
-            self.program.require(cost, high=most)
-            self.program.objective = cost if minimise else Linear()
-        self._require_acceptance()
-        for point in lessons.refused_points:
-            self._exclude(point)
+            program.require(cost, high=most)
+            program.objective = cost if minimise else Linear()
+        self.gains = Gains(box, self.objective)
+        self._formula = FormulaConstraints(self.gains)
+        self._formula.require(row.formula, ONE)
+        for no_good in row.refinements.no_goods:
+            self._exclude(no_good)
+        for axis, values, result in row.refinements.computed:
+            if (is_result := box.at(axis, result)) is not None:
+                self._forbid([*(box.at(*each) for each in values.items()), ONE - is_result])
 
-    def point(self, values: Floats) -> Floats:
-        """The solver's values as a row, maybe off a wide grid."""
-        point = self.old.copy()
-        for i, choice in self.choices.items():
-            point[i] = choice.value(values)
-            is_noise = abs(point[i] - self.old[i]) <= 2 * np.spacing(abs(self.old[i]) + 1e-30)
-            if is_noise and np.ptp(self.cells[i].locate(np.array([point[i], self.old[i]]))) == 0:
-                point[i] = self.old[i]
-        return point
+    def active_tests(self, values: Floats) -> list[Test]:
+        """The tests that a solution means to pass."""
+        return [test for test, switch in self._formula.switches if switch.at(values) > 0.5]
 
-    def snapped(self, values: Floats, point: Floats) -> Floats:
-        """`point` on every grid, with each follower where its links and own action put it."""
-        space, old, point = self.space, self.old, point.copy()
-        for i in self.choices:
-            point[i] = self.domains[i].project(old[i], point[i])
-        own = np.zeros(len(old))
-        for i, expression in self.joint.own.items():
-            domain = space.domains[i]
-            own[i] = expression.at(values) if self.joint.acts[i].at(values) > 0.5 else 0.0
-            own[i] = np.rint(own[i] / domain.step) * domain.step if domain.step else own[i]
-            own[i] = np.clip(own[i], domain.action_low, domain.action_high)
-        followed = space.links.follow(old, point, own)
-        for i in self.joint.own:
-            choice = self.choices.get(i)
-            if choice is None or choice.domain.is_discrete:
-                continue
-            # The link's tolerance lets a follower stay in the cell that the solver chose.
-            p = choice.piece(values)
-            first, last = (0, -1) if choice.is_convex else (p, p)
-            inside = np.clip(followed[i], choice.pieces.low[first], choice.pieces.high[last])
-            point[i] = old[i] if followed[i] == old[i] else inside
-        return point
+    def axis_values(self, values: Floats) -> Floats:
+        """A solution by axis, as the solver gave it: maybe off a wide grid."""
+        raw = self.row.old.copy()
+        for i, choice in self.box.choices.items():
+            raw[i] = choice.value(values)
+        return raw
 
-    def enclosure(self, i: int, p: int) -> Enclosure:
-        """Enclose a network's curved input columns on one piece."""
-        assert self.compiled.members[0].network is not None
-        choice = self.choices[i]
-        piece = (choice.pieces.low[p], choice.pieces.high[p])
-        if (i, piece) not in self.lessons.enclosures:
-            inputs = self.compiled.members[0].network.inputs[i]
-            enclosed = enclose(inputs, choice.domain, choice.old, piece, None, _INPUT_SAMPLES)
-            self.lessons.enclosures[i, piece] = enclosed
-        return self.lessons.enclosures[i, piece]
+    def point(self, values: Floats, raw: Floats) -> Floats:
+        """A solution as a row of features: on every grid, with the followers in their places."""
+        row, old, point = self.row, self.row.old, raw.copy()
+        for i in (i for i in self.box.choices if i not in row.arithmetic):
+            is_noise = abs(raw[i] - old[i]) <= 2 * np.spacing(abs(old[i]) + 1e-30)
+            cells = row.decision.axes[i].cells.locate(np.array([raw[i], old[i]]))
+            stays = is_noise and cells[0] == cells[1]
+            point[i] = old[i] if stays else row.domains[i].project(old[i], raw[i])
+        for definition in row.decision.ties.definitions:
+            if definition.operation == "linear" and definition.equations[0] in row.tests:
+                self._follow(definition.equations[0], values, point)
+        return row.space.derive(row.features, point[: len(row.features)])
 
-    def is_curved(self, i: int) -> bool:
-        network = self.compiled.members[0].network
-        return network is not None and bool(network.inputs[i].curved.any())
-
-    def _is_pointwise(self, i: int) -> bool:
-        is_free = i not in self.space.coupled and self.space.cost.is_separable
-        return self.compiled.members[0].forest is not None and is_free
-
-    def _close_open_sides(self, i: int) -> None:
-        old, domain = self.old[i], self.domains[i]
-        seen = self.space.seen[i]
-        size = _OPEN_SIDE * max(seen.scale("range"), abs(old - seen.low) if seen.size else 0.0)
-        for ends, direction in ((self.low, -1.0), (self.high, 1.0)):
-            if abs(ends[i]) > 1e29:
-                last = old + direction * size
-                ends[i] = domain.floor(old, last) if direction > 0 else domain.ceil(old, last)
-                if not self._is_pointless(i, ends[i], direction):
-                    self.beyond = min(self.beyond, float(self.space.cost.floors[i](old, last)))
-
-    def _is_pointless(self, i: int, last: float, direction: float) -> bool:
-        """Whether going past `last` can only hurt a linear model's score."""
-        network, space = self.compiled.members[0].network, self.space
-        if network is None or not network.is_linear or i in space.coupled:
-            return False
-        inputs = network.inputs[i]
-        cell, outermost = inputs.cells.locate(np.array([last, direction * np.inf]))
-        slope = self.threshold.sign * direction * (inputs.slope[cell] @ network.weights(i))[0]
-        return (
-            cell == outermost and not inputs.curved[cell] and slope <= 0 and space.cost.is_separable
-        )
-
-    def _choice(self, i: int) -> Choice:
-        space, old, domain = self.space, self.old[i], self.domains[i]
-        reachable = (domain, self.cells[i], old, self.low[i], self.high[i])
-        if self._is_pointwise(i):
-            pieces = nearest_points(*reachable)
-        else:
-            pieces = intervals(*reachable, self._cuts(i))
-        if not domain.feature.is_ordered:
-            pieces = pieces.where(space.cost.floors[i](old, pieces.low) <= self.ceiling)
-        with_trees = self.compiled.members[0].forest is not None or self.gap
-        most_steps = _MOST_STEPS_WITH_TREES if with_trees else MOST_STEPS
-        is_convex = self._is_convex(i, pieces)
-        return Choice(self.program, domain, old, pieces, most_steps=most_steps, is_convex=is_convex)
-
-    def _cuts(self, i: int) -> list[float]:
-        old, low, high, domain = self.old[i], self.low[i], self.high[i], self.domains[i]
-        cuts = [
-            *self.lessons.cuts.get(i, ()),
-            *guard_cuts(self.space, i, self.old, self.low, self.high),
-        ]
-        knots = self.space.cost.floors[i].knots
-        if knots is None or len(knots) or self.is_curved(i):
-            if domain.count(old, low, high) <= _FEW_VALUES:
-                return [*cuts, *domain.listing(old, low, high)]
-            seen = self.space.seen[i].values
-            cuts += [*seen[:: len(seen) // 8 + 1], *seen[-1:]]
-        return cuts
-
-    def _is_convex(self, i: int, pieces: Pieces) -> bool:
-        """Whether binaries may be fractions: one real interval, straight model, convex cost."""
-        space, floor = self.space, self.space.cost.floors[i]
-        if (
-            self.compiled.members[0].forest is not None
-            or self.domains[i].is_discrete
-            or self.is_curved(i)
-        ):
-            return False
-        guards = (guarded.guard for guarded in space.rows if guarded.guard is not None)
-        if any(limit.among[i] for limit in space.limits) or any(i in g.moving for g in guards):
-            return False
-        touching = pieces.high[:-1].astype(self.domains[i].feature.storage)
-        has_gaps = (pieces.low[1:] > above(touching)).any()
-        in_one_cell = np.ptp(self.cells[i].locate(pieces.low)) == 0
-        return isinstance(floor, Slopes) and floor.jump == 0 and in_one_cell and not has_gaps
-
-    def _require_acceptance(self) -> None:
-        threshold, program = self.threshold, self.program
-        if self.compiled.members[0].forest is not None:
-            gain, most = self._tree_gain()
-            program.is_contradictory |= most < threshold.floor
-            program.require(gain, low=threshold.sure if self.gap else threshold.floor)
+    def _follow(self, equation: Test, values: Floats, point: Floats) -> None:
+        """Solve an equation for its first axis, more closely than the solver did."""
+        (first, *others), row = equation.tables, self.row
+        i, choice = first.axis, self.box.choices.get(first.axis)
+        if choice is None or choice.domain.is_discrete:
             return
-        network = self.compiled.members[0].network
-        assert network is not None
-        gain = network_score(program, network, self.old, self.choices, self.enclosure)
-        gain = gain * threshold.sign
-        numbers = np.array([gain.constant, *gain.terms.values()]).round(12)
-        if network.is_exact and program.is_whole(gain) and is_dyadic(numbers, 12).all():
-            unit = np.gcd.reduce((numbers[1:] * 2**12).astype(np.int64), initial=0) / 2**12
-            if np.abs(numbers).sum() * 2**12 < 2**23 / (unit or 1) or network.error < 1e-9:
-                threshold = threshold.on_lattice(numbers[0], unit or 1.0)
-        size = max(map(abs, gain.terms.values()), default=0.0)
-        program.require(gain, low=threshold.sure + self.gap * size if self.gap else threshold.floor)
+        assert isinstance(first, Change)
+        change = -sum(row.gain(table, point[[table.axis]])[0] for table in others) / first.factor
+        p = choice.piece(values)
+        start, end = (0, -1) if choice.is_convex else (p, p)
+        # The rule's tolerance lets it stay in the cell that the solver chose.
+        moved = tidy(choice.old + change, max(abs(choice.old), abs(change)))
+        inside = np.clip(moved, choice.pieces.low[start], choice.pieces.high[end])
+        point[i] = choice.old if moved == choice.old else inside
 
-    def _tree_gain(self) -> tuple[Linear, float]:
-        assert self.compiled.members[0].forest is not None
-        limits = self.space.direct_limits
-        floors = {i: self.objective.summed_floor(i) for i in self.choices}
-        trees = TreeGain(
-            self.program,
-            self.compiled.members[0].forest,
-            self.old,
-            self.choices,
-            floors,
-            self.ceiling,
-            limits,
-        )
-        for leaves in self.lessons.refused_leaves:
-            trees.exclude(leaves)
-        return trees.gain(self.threshold.sign)
+    def _exclude(self, no_good: NoGood) -> None:
+        test, parts = no_good.test, [self.box.at(*each) for each in no_good.values.items()]
+        if test is not None and test.forest is not None:
+            leaves = self.gains.trees(test.forest).leaves
+            parts += [leaves.get(leaf) for leaf in no_good.leaves]
+        switches = [switch for each, switch in self._formula.switches if each is test]
+        for switch in [ONE] if test is None else switches:
+            self._forbid([*parts, switch])
 
-    def _exclude(self, point: Floats) -> None:
-        """Cut off one point, provided that each of its values is a piece by itself."""
-        if not (((self.low <= point) & (point <= self.high)) | np.isnan(point)).all():
-            return
-        parts = []
-        for i, choice in self.choices.items():
-            p = choice.pieces.holding(point[i])
-            if not choice.pieces.low[p] == point[i] == choice.pieces.high[p]:
-                return
-            parts.append(choice.inside[p])
-        self.program.require(total(parts), high=len(parts) - 1)
+    def _forbid(self, parts: list[Linear | None]) -> None:
+        """Not all of these 0/1 expressions are 1. If one cannot be stated, nothing is said."""
+        stated = [part for part in parts if part is not None]
+        if len(stated) == len(parts):
+            self.program.require(total(stated), high=len(parts) - 1)

@@ -1,11 +1,11 @@
-"""The variables that choose one feature's new value."""
+"""The variables that choose one axis's new value."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from recopt.programs.pieces import Pieces
-from recopt.programs.program import ONE, Linear, Program, Sort, weighted
+from recopt.programs.program import ONE, Linear, Program, Ranged, Sort, weighted
 from recopt.space.domains import Domain
 from recopt.space.numbers import Floats
 
@@ -57,7 +57,9 @@ class Choice:
 
     @property
     def change(self) -> Linear:
-        start, rise = self.pieces.low - self.old, self.pieces.high - self.pieces.low
+        """A missing value counts as 0."""
+        low, high = np.nan_to_num(self.pieces.low), np.nan_to_num(self.pieces.high)
+        start, rise = low - np.nan_to_num(self.old), high - low
         if step := self.domain.step:  # free of the noise of subtracting large values
             start, rise = np.rint(start / step) * step, np.rint(rise / step) * step
         return self.straight(start, rise)
@@ -71,6 +73,11 @@ class Choice:
         wide = {} if rise is None else {p: rise[p] for p in self.along}
         weights = [*np.diff(start, prepend=0.0), *wide.values()]
         return weighted(weights, [*self.from_on[:-1], *(self.along[p] for p in wide)])
+
+    def ranged(self, start: Floats, end: Floats | None = None) -> Ranged:
+        """The function that runs straight from ``start[p]`` to ``end[p]`` on piece p."""
+        ends = np.array([start, start if end is None else end])
+        return Ranged(self.straight(start, ends[1] - start), float(ends.min()), float(ends.max()))
 
     def piece(self, values: Floats) -> int:
         if self.is_convex:

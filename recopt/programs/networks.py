@@ -11,7 +11,7 @@ import numpy as np
 from recopt.models.network import Network
 from recopt.programs.choice import Choice
 from recopt.programs.pieces import Enclosure
-from recopt.programs.program import Linear, Program, Sort, total, weighted
+from recopt.programs.program import Linear, Program, Ranged, Sort, total, weighted
 from recopt.space.numbers import Floats
 
 _BOUND_NOISE = 1e-12
@@ -23,7 +23,7 @@ def network_score(
     old: Floats,
     choices: Mapping[int, Choice],
     enclosure: Callable[[int, int], Enclosure],
-) -> Linear:
+) -> Ranged:
     """`enclosure(i, p)` encloses the columns of feature i on its piece p, where they are curved."""
     first_weights, first_bias = network.layers[0]
     at_rest = network.columns(old[None])[0] @ first_weights + first_bias
@@ -41,7 +41,8 @@ def network_score(
         low, high = np.maximum(low, 0), np.maximum(high, 0)
         plus, minus = np.maximum(weights, 0), np.minimum(weights, 0)
         low, high = low @ plus + high @ minus + bias, high @ plus + low @ minus + bias
-    return units[0]
+    pad = _BOUND_NOISE * (abs(low[0]) + abs(high[0]))
+    return Ranged(units[0], float(low[0] - pad), float(high[0] + pad))
 
 
 def _effects(
@@ -75,6 +76,7 @@ def _rectified(program: Program, unit: Linear, low: float, high: float) -> Linea
         return unit if low >= 0 else Linear()
     pad = _BOUND_NOISE * (high - low)
     low, high = low - pad, high + pad
+    program.has_real_features = True
     share, is_on = program.variable(sort=Sort.REAL), program.variable()
     output = share * high
     program.require(output - unit, low=0)

@@ -1,4 +1,4 @@
-"""Cut one feature's reach into pieces on which cost and model are straight, or nearly."""
+"""Cut one axis's reach into pieces on which cost and gains are straight, or nearly."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ _MOST_EXACT_SAMPLES = 2_000
 
 @dataclass(frozen=True)
 class Pieces:
-    """Disjoint intervals in order, whose ends are allowed values. The old value is one alone."""
+    """Disjoint intervals in order, whose ends are allowed values. The old value is one alone.
+
+    If it is missing, it comes last.
+    """
 
     low: Floats
     high: Floats
@@ -32,7 +35,7 @@ class Pieces:
 
 
 def nearest_points(domain: Domain, cells: Cells, old: float, low: float, high: float) -> Pieces:
-    """For trees and a feature that is tied to nothing, only each cell's nearest value matters."""
+    """Where every gain is flat on each cell, only each cell's nearest value matters."""
     values = nearest_in(domain, np.array(old), cells.starts, cells.ends)
     values = values[~cells.forbidden[:-1] & (low <= values) & (values <= high)]
     return Pieces(*[np.union1d(values, [old])] * 2)
@@ -51,7 +54,10 @@ def intervals(
         ends = np.append(below(starts[1:]), high)
         pieces = Pieces(domain.ceil(old, starts), domain.floor(old, ends))
         pieces = pieces.where(pieces.low <= pieces.high)
-    return pieces.where(~cells.forbidden[cells.locate(pieces.low)] | (pieces.low == old))
+    pieces = pieces.where(~cells.forbidden[cells.locate(pieces.low)] | (pieces.low == old))
+    if np.isnan(old):
+        return Pieces(np.append(pieces.low, old), np.append(pieces.high, old))
+    return pieces
 
 
 @dataclass(frozen=True)

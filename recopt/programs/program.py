@@ -1,4 +1,4 @@
-"""A mixed-integer program with linear rows and second-order cones, to be minimised."""
+"""A mixed-integer program with linear constraints and second-order cones, to be minimised."""
 
 from __future__ import annotations
 
@@ -67,7 +67,18 @@ def total(parts: Iterable[Linear]) -> Linear:
     return weighted([1.0] * len(parts), parts)
 
 
-class Row(NamedTuple):
+class Ranged(NamedTuple):
+    """An expression, and the ends that it keeps to wherever the binaries are whole."""
+
+    value: Linear
+    least: float
+    most: float
+
+    def times(self, factor: float) -> Ranged:
+        return Ranged(self.value * factor, *sorted((self.least * factor, self.most * factor)))
+
+
+class Constraint(NamedTuple):
     terms: dict[int, float]
     low: float
     high: float
@@ -83,7 +94,7 @@ class Program:
     lower: list[float] = field(default_factory=list)
     upper: list[float] = field(default_factory=list)
     sorts: list[Sort] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    constraints: list[Constraint] = field(default_factory=list)
     cones: list[tuple[int, list[int]]] = field(default_factory=list)
     objective: Linear = field(default_factory=Linear)
     is_contradictory: bool = False
@@ -104,14 +115,16 @@ class Program:
         if low == np.inf or high == -np.inf or (not expression.terms and not low <= 0 <= high):
             self.is_contradictory = True
         elif expression.terms and (low > -np.inf or high < np.inf):
-            self.rows.append(Row(expression.terms, low, high))
+            self.constraints.append(Constraint(expression.terms, low, high))
 
-    def require_if(self, switch: Linear, expression: Linear, most: float) -> None:
-        """``expression <= most`` wherever the 0/1 `switch` is 1."""
-        excess = self.range_of(expression)[1] - most
-        if excess > 0 and (switch.terms or switch.constant):
-            excess = excess if switch.terms else 0.0
-            self.require(expression + switch * excess, high=most + excess)
+    def require_if(self, switch: Linear, expression: Ranged, need: float) -> None:
+        """``expression >= need`` wherever `switch`, a whole number up to 1, is 1."""
+        value, least, most = expression
+        if most < need:
+            self.require(switch, high=0)
+        elif least < need and (switch.terms or switch.constant > 0):
+            short = need - least if switch.terms else 0.0
+            self.require(value - switch * short, low=need - short)
 
     def norm(self, parts: list[Linear], most: float) -> Linear:
         """A variable that is at least the Euclidean norm of `parts`, and at most `most`."""
@@ -133,18 +146,18 @@ class Program:
     def is_whole(self, expression: Linear) -> bool:
         return all(self.sorts[variable] is not Sort.REAL for variable in expression.terms)
 
-    def scaled_rows(self) -> Iterator[Row]:
-        """The rows at unit size. Entries too small for a solver widen the row instead."""
-        for terms, low, high in self.rows:
+    def scaled_constraints(self) -> Iterator[Constraint]:
+        """The constraints at unit size. Entries too small for a solver widen the sides instead."""
+        for terms, low, high in self.constraints:
             size = max(map(abs, terms.values()))
             small = {v: c for v, c in terms.items() if abs(c) < _SMALLEST_COEFFICIENT * size}
             least, most = self.range_of(Linear(small)) if small else (0.0, 0.0)
             kept = {v: c / size for v, c in terms.items() if v not in small}
-            # Solvers refuse huge sides, and all sides out of the row's reach mean the same.
+            # Solvers refuse huge sides, and all sides out of the terms' reach mean the same.
             far = 1.0 + sum(max(-self.lower[v], self.upper[v]) for v in kept)
             sides = ((low - most) / size, (high - least) / size)
             low, high = (s if abs(s) == np.inf else min(max(s, -far), far) for s in sides)
-            yield Row(kept, low, high)
+            yield Constraint(kept, low, high)
 
     def scaled_objective(self) -> tuple[dict[int, float], float]:
         """The objective's terms, made large against solvers' tolerances, and the factor used."""

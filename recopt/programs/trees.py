@@ -4,18 +4,18 @@ One variable a leaf, one leaf a tree, and at each split: the leaves on a side su
 binary that says the feature is on that side.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from recopt.models.forest import Forest
 from recopt.programs.choice import Choice
-from recopt.programs.program import ONE, Linear, Program, Sort, weighted
+from recopt.programs.program import ONE, Linear, Program, Ranged, Sort, weighted
 from recopt.space.joint import Limit
 from recopt.space.numbers import Floats
 
 
-class TreeGain:
+class TreeLeaves:
     """Encodes the leaves that can be reached within the summed cost `room` and the `limits`.
 
     `floors` gives the least summed cost of each piece of each chosen feature.
@@ -29,7 +29,7 @@ class TreeGain:
         choices: Mapping[int, Choice],
         floors: Mapping[int, Floats],
         room: float,
-        limits: tuple[Limit, ...],
+        limits: Sequence[Limit],
     ) -> None:
         self.program, self.forest, self.choices = program, forest, choices
         self.floors, self.room, self.limits = floors, room, limits
@@ -42,36 +42,31 @@ class TreeGain:
         self.leaves: dict[int, Linear] = {}
         self._trees = [self._tree(root) for root in forest.roots.tolist()]
 
-    def gain(self, sign: float) -> tuple[Linear, float]:
-        """The gain, and a number that it cannot exceed."""
+    def gain(self, sign: float) -> Ranged:
+        """`sign` times the raw score."""
         value, parts, weights = sign * self.forest.value, [], []
-        most = sign * self.forest.offset
-        for leaves in self._trees:
-            top = max((value[leaf] for leaf in leaves), default=-np.inf)
-            most += top
+        least = most = sign * self.forest.offset
+        for leaves in filter(None, self._trees):  # a tree with none has made the program infeasible
+            top = value[leaves].max()
+            least, most = least + value[leaves].min(), most + top
             parts += [self.leaves[leaf] for leaf in leaves]
-            weights += [value[leaf] - top for leaf in leaves]
-        return (weighted(weights, parts) + most if most > -np.inf else Linear()), most
-
-    def exclude(self, leaves: list[int]) -> None:
-        """Cut off the cell in which each tree has the given leaf."""
-        if all(leaf in self.leaves for leaf in leaves):
-            self.program.require(self._sum(leaves), high=len(leaves) - 1)
+            weights += (value[leaves] - top).tolist()
+        return Ranged(weighted(weights, parts) + most, float(least), float(most))
 
     def _tree(self, root: int) -> list[int]:
-        rows: list[tuple[list[int], Linear]] = []
-        leaves = self._walk(root, rows)
+        sides: list[tuple[list[int], Linear]] = []
+        leaves = self._walk(root, sides)
         for leaf in leaves:
             self.leaves[leaf] = (
                 ONE if len(leaves) == 1 else self.program.variable(sort=Sort.IMPLIED)
             )
         self.program.require(self._sum(leaves), 1, 1)
-        for below, side in rows:
+        for below, side in sides:
             self.program.require(self._sum(below) - side, high=0)
         return leaves
 
-    def _walk(self, root: int, rows: list[tuple[list[int], Linear]]) -> list[int]:
-        """List the reachable leaves. Each entry of `rows` gets the leaves below one side."""
+    def _walk(self, root: int, sides: list[tuple[list[int], Linear]]) -> list[int]:
+        """List the reachable leaves. Each entry of `sides` gets the leaves below one side."""
         forest = self.forest
         leaves: list[int] = []
         stack: list[tuple[int, dict[int, float], tuple[list[int], ...]]] = [(root, {}, ())]
@@ -91,11 +86,11 @@ class TreeGain:
                 if now is not paid and not self._affordable(now):
                     continue
                 if needs[1 - side] < np.inf:
-                    rows.append(([], ONE - goes_left if side else goes_left))
-                    stack.append((child, now, (*collectors, rows[-1][0])))
+                    sides.append(([], ONE - goes_left if side else goes_left))
+                    stack.append((child, now, (*collectors, sides[-1][0])))
                 else:
                     stack.append((child, now, collectors))
-        rows[:] = [row for row in rows if row[0]]
+        sides[:] = [each for each in sides if each[0]]
         return leaves
 
     def _affordable(self, paid: dict[int, float]) -> bool:

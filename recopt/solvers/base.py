@@ -21,14 +21,27 @@ Watch = Callable[[Callable[[], Any]], AbstractContextManager[Any]]
 
 @dataclass(frozen=True)
 class Outcome:
-    """The best values found, if any, and a proved bound on the objective: inf if infeasible."""
+    """The best values found, if any, and a proved bound on the objective: inf if infeasible.
+
+    `nodes` and `iterations` count branch and bound and its relaxations, where the solver tells.
+    """
 
     values: Floats | None
     bound: float
     is_finished: bool
+    nodes: int = 0
+    iterations: int = 0
 
 
-INFEASIBLE = Outcome(None, np.inf, True)
+def infeasible(nodes: int = 0, iterations: int = 0) -> Outcome:
+    return Outcome(None, np.inf, True, nodes, iterations)
+
+
+def highs_effort(info: Any) -> tuple[int, int]:
+    """HiGHS counts -1 for what it did not use."""
+    return max(info.mip_node_count, 0), max(info.simplex_iteration_count, 0)
+
+
 Solver = Callable[[Program, float, Watch], Outcome]
 
 
@@ -41,7 +54,7 @@ def solve_program(
 ) -> Outcome:
     """Solve with zero gap and one worker. The empty cases, on which libraries differ, end here."""
     if program.is_contradictory:
-        return INFEASIBLE
+        return infeasible()
     if not program.sorts:
         return Outcome(np.empty(0), program.objective.constant, True)
     try:

@@ -8,11 +8,11 @@ import numpy as np
 from recopt.errors import RecoptError
 from recopt.programs.deadline import Deadline
 from recopt.programs.program import Program, Sort
-from recopt.solvers.base import INFEASIBLE, Outcome, Watch, load
+from recopt.solvers.base import Outcome, Watch, infeasible, load
 from recopt.space.numbers import Floats
 
 _REAL_STEPS = 2**26
-_ROW_BITS = 40
+_SUM_BITS = 40
 _WIDEST = 2**61
 
 
@@ -37,7 +37,7 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
         chosen = [variables[v] for v in whole.variables]
         return cp_model.LinearExpr.weighted_sum(chosen, whole.coefficients)
 
-    for terms, low, high in deadline.during(program.rows):
+    for terms, low, high in deadline.during(program.constraints):
         whole = grid.whole(terms)
         low, high = (
             low * whole.scale - whole.offset - whole.over,
@@ -45,7 +45,7 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
         )
         low, high = min(max(low, -_WIDEST), _WIDEST), min(max(high, -_WIDEST), _WIDEST)
         if math.ceil(low) > math.floor(high):
-            return INFEASIBLE
+            return infeasible()
         model.add_linear_constraint(expression(whole), math.ceil(low), math.floor(high))
     goal = grid.whole(program.objective.terms)
     if goal.variables:
@@ -61,14 +61,17 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
         status = solver.solve(model)
     if status == cp_model.MODEL_INVALID:
         raise RecoptError(f"CP-SAT refused the program: {model.validate()}. Try solver='scip'.")
+    effort = solver.num_branches, solver.response_proto.num_lp_iterations
+    if status == cp_model.INFEASIBLE:
+        return infeasible(*effort)
     if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
-        return INFEASIBLE if status == cp_model.INFEASIBLE else Outcome(None, -np.inf, False)
+        return Outcome(None, -np.inf, False, *effort)
     steps = np.array([solver.value(variable) for variable in variables], dtype=np.float64)
     bound = (
         (solver.best_objective_bound if goal.variables else 0) + goal.offset - goal.under
     ) / goal.scale
     values = grid.origin + grid.step * steps
-    return Outcome(values, bound + program.objective.constant, status == cp_model.OPTIMAL)
+    return Outcome(values, bound + program.objective.constant, status == cp_model.OPTIMAL, *effort)
 
 
 class _Grid:
@@ -90,7 +93,7 @@ class _Grid:
             return _Whole(variables, [int(c) for c in terms.values()], 1.0, 0.0, 0.0, 0.0)
         given = np.array(list(terms.values()))
         exact, top = given * self.step[variables], self.top[variables]
-        bits = min(_ROW_BITS + np.log2(top.max() + 1) * 0.7, 58)
+        bits = min(_SUM_BITS + np.log2(top.max() + 1) * 0.7, 58)
         scale = 2.0 ** np.floor(bits - np.log2(np.abs(exact) @ np.maximum(top, 1) or 1.0))
         rounded = np.rint(exact * scale)
         lost = np.concatenate(

@@ -10,7 +10,14 @@ import scipy.sparse
 from recopt.errors import SpecError
 from recopt.programs.deadline import Deadline
 from recopt.programs.program import Program, Sort
-from recopt.solvers.base import FEASIBILITY_TOLERANCE, INFEASIBLE, Outcome, Watch, load
+from recopt.solvers.base import (
+    FEASIBILITY_TOLERANCE,
+    Outcome,
+    Watch,
+    highs_effort,
+    infeasible,
+    load,
+)
 from recopt.spec.arguments import suggestion
 
 _LOCK = threading.Lock()  # cvxpy numbers its expressions with a counter that threads would race on
@@ -44,17 +51,20 @@ def solve(program: Program, seconds: float, watch: Watch, solver: str | None = N
                     f"cvxpy's {solver} cannot take this problem. Use CVXPY()."
                 ) from error
             return Outcome(None, -np.inf, True)
+    stats = problem.solver_stats
+    is_counted = hasattr(stats.extra_stats, "mip_node_count")
+    effort = highs_effort(stats.extra_stats) if is_counted else (0, stats.num_iters or 0)
     if problem.status == cvxpy.INFEASIBLE:
-        return INFEASIBLE
+        return infeasible(*effort)
     found = x.value is not None
     if solver == "HIGHS":
-        found = found and problem.solver_stats.extra_stats.primal_solution_status == _HAS_SOLUTION
+        found = found and stats.extra_stats.primal_solution_status == _HAS_SOLUTION
     bound = -np.inf
     is_near = problem.status == cvxpy.OPTIMAL_INACCURATE and solver == "CLARABEL"
     if problem.status == cvxpy.OPTIMAL or is_near:
         doubt = 0.0 if solver == "HIGHS" else 4 * _NEAR_ENOUGH
         bound = program.unscaled_bound((problem.value - doubt) / shrink, factor)
-    return Outcome(x.value if found else None, bound, problem.status != cvxpy.USER_LIMIT)
+    return Outcome(x.value if found else None, bound, problem.status != cvxpy.USER_LIMIT, *effort)
 
 
 def checked_solver(name: str) -> str:
@@ -68,7 +78,7 @@ def _constraints(cvxpy: Any, program: Program, x: Any, whole: list[int]) -> list
     constraints = [x >= np.array(program.lower), x <= np.array(program.upper)]
     if whole:
         constraints.append(x[whole] == cvxpy.Variable(len(whole), integer=True))
-    rows = list(program.scaled_rows())
+    rows = list(program.scaled_constraints())
     entries = [(c, r, v) for r, row in enumerate(rows) for v, c in row.terms.items()]
     values, *places = zip(*entries, strict=True) if entries else ((), (), ())
     matrix = scipy.sparse.csr_array((values, tuple(places)), shape=(len(rows), x.size))

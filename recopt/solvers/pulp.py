@@ -10,7 +10,14 @@ import numpy as np
 from recopt.errors import SpecError
 from recopt.programs.deadline import Deadline
 from recopt.programs.program import Program, Sort
-from recopt.solvers.base import FEASIBILITY_TOLERANCE, INFEASIBLE, Outcome, Watch, load
+from recopt.solvers.base import (
+    FEASIBILITY_TOLERANCE,
+    Outcome,
+    Watch,
+    highs_effort,
+    infeasible,
+    load,
+)
 from recopt.spec.arguments import suggestion
 
 _HAS_SOLUTION = 2
@@ -29,7 +36,7 @@ def solve(program: Program, seconds: float, watch: Watch, solver: Any = None) ->
 
     terms, factor = program.scaled_objective()
     problem += expression(terms or {0: 0.0})
-    for row, low, high in deadline.during(program.scaled_rows()):
+    for row, low, high in deadline.during(program.scaled_constraints()):
         if low == high:
             problem += expression(row) == low
         if -np.inf < low < high:
@@ -40,15 +47,17 @@ def solve(program: Program, seconds: float, watch: Watch, solver: Any = None) ->
     result = problem.solve(_configured(pulp, solver, seconds))
     if hasattr(getattr(problem, "solverModel", None), "getModelStatus"):
         status, found, bound = _highs_result(problem.solverModel, Sort.WHOLE in program.sorts)
+        effort = highs_effort(problem.solverModel.getInfo())
     else:
+        effort = 0, 0
         status, found, bound = _other_result(
             problem, result, time.perf_counter() - started < seconds
         )
     if status == "infeasible":
-        return INFEASIBLE
+        return infeasible(*effort)
     values = np.array([variable.varValue or 0.0 for variable in variables]) if found else None
     values = None if values is None else np.clip(values, program.lower, program.upper)
-    return Outcome(values, program.unscaled_bound(bound, factor), status != "time limit")
+    return Outcome(values, program.unscaled_bound(bound, factor), status != "time limit", *effort)
 
 
 def named_solver(name: str) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from recopt.programs.deadline import Deadline
 from recopt.programs.program import Program, Sort
-from recopt.solvers.base import FEASIBILITY_TOLERANCE, INFEASIBLE, Outcome, Watch, load
+from recopt.solvers.base import FEASIBILITY_TOLERANCE, Outcome, Watch, infeasible, load
 
 _CONE_GAP = 1e-7
 
@@ -37,15 +37,16 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
     except (AttributeError, RuntimeError):  # MathOpt reports numerical trouble as either
         return Outcome(None, -np.inf, True)
     reason, reasons = result.termination.reason, mathopt.TerminationReason
+    effort = result.solve_stats.node_count, result.solve_stats.simplex_iterations
     if reason in (reasons.INFEASIBLE, reasons.INFEASIBLE_OR_UNBOUNDED):
-        return INFEASIBLE
+        return infeasible(*effort)
     values = None
     if result.has_primal_feasible_solution():
         values = np.array(result.variable_values(list(model.variables())))
     is_sound = reason in (reasons.OPTIMAL, reasons.FEASIBLE, reasons.NO_SOLUTION_FOUND)
     bound = result.termination.objective_bounds.dual_bound if is_sound else -np.inf
     is_finished = reason not in (reasons.FEASIBLE, reasons.NO_SOLUTION_FOUND)
-    return Outcome(values, program.unscaled_bound(bound, factor), is_finished)
+    return Outcome(values, program.unscaled_bound(bound, factor), is_finished, *effort)
 
 
 def _proto(program: Program, objective: dict[int, float], deadline: Deadline) -> Any:
@@ -56,7 +57,10 @@ def _proto(program: Program, objective: dict[int, float], deadline: Deadline) ->
     proto.variables.integers.extend(sort is Sort.WHOLE for sort in program.sorts)
     proto.objective.linear_coefficients.ids.extend(sorted(objective))
     proto.objective.linear_coefficients.values.extend(objective[v] for v in sorted(objective))
-    rows, matrix = list(deadline.during(program.scaled_rows())), proto.linear_constraint_matrix
+    rows, matrix = (
+        list(deadline.during(program.scaled_constraints())),
+        proto.linear_constraint_matrix,
+    )
     proto.linear_constraints.ids.extend(range(len(rows)))
     proto.linear_constraints.lower_bounds.extend(row.low for row in rows)
     proto.linear_constraints.upper_bounds.extend(row.high for row in rows)

@@ -67,18 +67,22 @@ def _named_or_given(backend: Any) -> Backend:
 
 
 def _exact_route(compiled: Compiled, obstacle: Callable[[Backend], str | None]) -> list[Backend]:
-    """Under a root, a linear model is a cone program, which a solver takes in one step."""
-    is_conic = not compiled.space.cost.is_linear and all(m.network for m in compiled.members)
-    methods = [backends.Search(), _fastest_solver(compiled)][:: -1 if is_conic else 1]
+    methods = [backends.Search(), _fastest_solver(compiled)][:: -1 if _is_conic(compiled) else 1]
     for method in methods:
         if obstacle(method) is None:
             return [LinearShortcut(), method] if obstacle(LinearShortcut()) is None else [method]
     return [backends.Enumerate()] if obstacle(backends.Enumerate()) is None else []
 
 
+def _is_conic(compiled: Compiled) -> bool:
+    """Under a root, one linear model is a cone program, which a solver takes in one step."""
+    if compiled.space.cost.is_linear or compiled.space.derived or compiled.sole is None:
+        return False
+    return compiled.sole.network is not None and compiled.sole.network.is_linear
+
+
 def _fastest_solver(compiled: Compiled) -> Backend:
-    is_conic = not compiled.space.cost.is_linear
-    if is_conic and backends.CVXPY().obstacle(compiled) is None:
+    if _is_conic(compiled) and backends.CVXPY().obstacle(compiled) is None:
         return backends.CVXPY()
     return backends.ORTools()
 

@@ -82,6 +82,13 @@ def tidy(values: Floats, magnitude: Any) -> Floats:
     return np.where(is_noise, rounded, values)
 
 
+def in_fewer_digits(old: Floats, points: Floats) -> Floats:
+    """Changed values to 12 digits, which is all that a linear program gives."""
+    with np.errstate(all="ignore"):
+        unit = 10.0 ** np.clip(11 - np.floor(np.log10(np.abs(points))), 0, 22)
+        return np.where(points == old, points, np.rint(points * unit) / unit)
+
+
 def both_precisions(value: float) -> set[float]:
     """A number from a rule as it was written, and as a float32 column holds it."""
     return (

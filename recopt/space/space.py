@@ -25,7 +25,6 @@ from recopt.space.conflicts import require_clear_meaning
 from recopt.space.costs import compile_cost
 from recopt.space.domains import Domain
 from recopt.space.infer import infer_schema
-from recopt.space.joint import Limit
 from recopt.space.numbers import Bools, Floats, Ints, common_unit
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
@@ -155,12 +154,6 @@ class Space:
         """Where each feature may land, by its own action or by following."""
         followers = {*self.links.sources, *self.derived}
         return tuple(d.landing() if i in followers else d for i, d in enumerate(self.domains))
-
-    @cached_property
-    def direct_limits(self) -> tuple[Limit, ...]:
-        """The limits without followers: over the features whose every change is an own action."""
-        is_direct = ~np.isin(np.arange(len(self.schema)), list(self.links.sources))
-        return tuple(replace(limit, among=limit.among & is_direct) for limit in self.limits)
 
     def row_domains(self, old: Floats) -> list[Domain]:
         """`value_domains` for one row, in which a real follower of grids is on a grid too."""

@@ -4,7 +4,7 @@ import time
 from abc import abstractmethod
 from typing import Any, Literal
 
-from recopt.backends.base import Backend, Findings, Task, beyond_one_model, unreadable, untaken_rule
+from recopt.backends.base import Backend, Findings, Task, unreadable
 from recopt.backends.programmed.loop import RowLoop
 from recopt.errors import SpecError
 from recopt.problem.compiled import Compiled
@@ -31,7 +31,8 @@ class ProgramBackend(Backend):
         def solve_row(r: int) -> None:
             started = time.perf_counter()
             loop = RowLoop(task, r, self.solve_program)
-            findings.reason[r] = loop.run()
+            findings.reason[r], findings.limit[r] = loop.run()
+            findings.nodes[r], findings.work[r] = loop.nodes, loop.iterations
             findings.found[r], findings.bound[r] = loop.best is not None, loop.bound
             findings.points[r] = task.rows[r] if loop.best is None else loop.best
             findings.seconds[r] = time.perf_counter() - started
@@ -46,7 +47,7 @@ class ProgramBackend(Backend):
 
 
 class ORTools(ProgramBackend):
-    """Exact for trees, linear models and ReLU networks, under every rule and cost.
+    """Exact for trees, linear models and ReLU networks, in any policy, under every rule and cost.
 
     `solver` is ``"cp-sat"`` or ``"scip"``. By default CP-SAT takes the tree programs whose
     features are all discrete, and SCIP the rest.
@@ -63,7 +64,7 @@ class ORTools(ProgramBackend):
     def obstacle(self, compiled: Compiled) -> str | None:
         if self.solver == "cp-sat" and not compiled.space.cost.is_linear:
             return "CP-SAT does not take L2 or Mahalanobis; use solver='scip'"
-        return beyond_one_model(compiled) or unreadable(compiled) or untaken_rule(compiled)
+        return unreadable(compiled)
 
     def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
         suits_cp_sat = Sort.IMPLIED in program.sorts and not program.has_real_features
@@ -88,10 +89,8 @@ class PuLP(ProgramBackend):
             raise SpecError(f"solver must be a PuLP solver or its name, not {solver!r}.")
 
     def obstacle(self, compiled: Compiled) -> str | None:
-        if why := beyond_one_model(compiled):
-            return why
         is_linear = compiled.space.cost.is_linear
-        why = untaken_rule(compiled) if is_linear else "L2 and Mahalanobis are not linear"
+        why = None if is_linear else "L2 and Mahalanobis are not linear"
         return unreadable(compiled) or why
 
     def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
@@ -99,7 +98,7 @@ class PuLP(ProgramBackend):
 
 
 class CVXPY(ProgramBackend):
-    """Exact for linear models with convex costs: `L1`, `L2`, `LInf`, `Mahalanobis` and `Hinge`.
+    """The same programs as `ORTools`, for `L1`, `L2`, `LInf`, `Mahalanobis` and `Hinge`.
 
     `solver` is ``"CLARABEL"``, ``"HIGHS"`` or ``"SCS"``. By default Clarabel takes cones and HiGHS
     linear programs; cones with whole variables, which cvxpy cannot solve, go to SCIP.
@@ -112,15 +111,11 @@ class CVXPY(ProgramBackend):
         self.solver = None if solver is None else cvxpy.checked_solver(solver)
 
     def obstacle(self, compiled: Compiled) -> str | None:
-        if why := beyond_one_model(compiled):
-            return why
         space = compiled.space
-        if compiled.members[0].network is None or not compiled.members[0].network.is_linear:
-            return unreadable(compiled) or "the model is not linear"
         for feature, floor in zip(space.schema.features, space.cost.floors, strict=True):
             if feature.is_ordered and not (isinstance(floor, Slopes) and floor.jump == 0):
                 return f"the cost {space.written_cost!r} is not convex"
-        return untaken_rule(compiled)
+        return unreadable(compiled)
 
     def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
         if self.solver is None and program.cones and Sort.WHOLE in program.sorts:

@@ -2,20 +2,19 @@
 
 import numpy as np
 
-from recopt.problem.compiled import Compiled
-from recopt.space.numbers import Floats
+from recopt.programs.row import RowDecision
 from recopt.space.reach import reach
 
 _LARGE_FOREST = 500  # nodes
 
 
-def rising_ceilings(compiled: Compiled, old: Floats, ceiling: float) -> list[float]:
+def rising_ceilings(row: RowDecision, ceiling: float) -> list[float]:
     """A low ceiling prunes most of a model and keeps big-Ms small, and its failure is a bound."""
-    space, forest, network = compiled.space, compiled.members[0].forest, compiled.members[0].network
+    space, old = row.space, row.features
     ends = np.vstack(reach(space, old[None], ceiling))
-    if forest is not None and len(forest.value) > _LARGE_FOREST:
+    if sum(len(test.forest.value) for test in row.tests if test.forest) > _LARGE_FOREST:
         factor, count = 1.6, 9
-    elif np.isinf(ends).any() or (network is not None and not network.is_linear):
+    elif np.isinf(ends).any() or any(test.is_relu or test.is_product for test in row.tests):
         factor, count = 2.5, 8 if np.isinf(ends).any() else 4
     else:
         return []

@@ -9,15 +9,30 @@ import numpy as np
 
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Task, model_failed
 from recopt.backends.closing import proves
+from recopt.backends.programmed.candidates import nearby_points
 from recopt.backends.programmed.ceilings import rising_ceilings
-from recopt.backends.programmed.refine import cut_finer, cut_off, nearby_points
-from recopt.programs.actions import ActionProgram, Lessons
+from recopt.backends.programmed.refine import (
+    cut_finer,
+    cut_off_failures,
+    cut_off_point,
+    pin_derived,
+)
+from recopt.decision.decision import decision_of
+from recopt.decision.tests import Test
+from recopt.problem.stats import SolveLimit
+from recopt.programs.actions import ActionProgram
 from recopt.programs.deadline import Deadline, OutOfTime
+from recopt.programs.row import RowDecision
 from recopt.solvers.base import Outcome, Solver, solve_program
 from recopt.space.numbers import Floats, optimality_gap
 
 _GAPS = (1e-8, 1e-7, 1e-6, 1e-4)
-_OPEN_BOUND = "an open bound leaves too far to search; give finite Bounds"
+
+Ending = tuple[str | None, SolveLimit]
+_PROVED: Ending = None, SolveLimit.NONE
+_LATE: Ending = TIME_LIMIT, SolveLimit.TIME
+_ROUNDING: Ending = ROUNDING_DECIDES, SolveLimit.ROUNDING
+_OPEN: Ending = "an open bound leaves too far to search; give finite Bounds", SolveLimit.OPEN_BOUND
 
 
 class RowLoop:
@@ -25,12 +40,10 @@ class RowLoop:
 
     def __init__(self, task: Task, r: int, solver: Solver) -> None:
         self.task, self.solver, self.r, self.old = task, solver, r, task.rows[r]
-        self.compiled, self.threshold = (
-            task.compiled,
-            task.compiled.members[0].threshold(task.margin),
-        )
+        self.compiled, self.decision = task.compiled, decision_of(task.compiled, task.margin)
         self.deadline = task.pool.now() + task.time_limit - task.known.seconds[r]
-        self.lessons, self.gaps = Lessons(), list(_GAPS)
+        self.row, self.gaps = RowDecision(self.decision, self.old), list(_GAPS)
+        self.nodes, self.iterations = 0, 0
         self.bound, self.cost = float(task.known.bound[r]), np.inf
         self.best: Floats | None = None
         self.failure: str | None = None
@@ -38,40 +51,40 @@ class RowLoop:
             self.best = task.known.points[r]
             self.cost = float(self.compiled.space.cost(self.old, self.best))
 
-    def run(self) -> str | None:
+    def run(self) -> Ending:
         """Returns why the row is still open, if it is."""
         try:
             return self._rounds()
         except OutOfTime:
-            return None if self._is_done() else TIME_LIMIT
+            return _PROVED if self._is_done() else _LATE
 
-    def _rounds(self) -> str | None:
+    def _rounds(self) -> Ending:
         is_blind = self.best is None and not self.task.first_witness
-        rungs = rising_ceilings(self.compiled, self.old, self.task.ceiling) if is_blind else []
+        rungs = rising_ceilings(self.row, self.task.ceiling) if is_blind else []
         halfway = self.deadline - self._left() / 2
         while not self._is_done():
             if not self._left() > 0:
-                return TIME_LIMIT
+                return _LATE
             top = min(self.task.ceiling, self._worth_having())
             rungs = [rung for rung in rungs if self.bound < rung < top and self._now() < halfway]
             ceiling = rungs[0] if rungs else top
             action = self._program(ceiling)
             outcome = self._solve(action, halfway if rungs else self.deadline)
-            is_everything = ceiling == self.task.ceiling and action.beyond > ceiling
-            proved = min(outcome.bound, np.inf if is_everything else min(ceiling, action.beyond))
+            is_everything = ceiling == self.task.ceiling and action.box.beyond > ceiling
+            proved = min(
+                outcome.bound, np.inf if is_everything else min(ceiling, action.box.beyond)
+            )
             self.bound = np.inf if proved > self.task.ceiling else max(self.bound, proved)
             progressed = outcome.values is not None and self._use(action, outcome.values)
             if self.failure and not self._is_done():
-                return model_failed(self.failure)
+                return model_failed(self.failure), SolveLimit.ERROR
             if self._is_done() or progressed or not outcome.is_finished:
                 continue
             if rungs:
                 rungs.pop(0)
             elif not self._tighten(ceiling, outcome):
-                return (
-                    _OPEN_BOUND if action.beyond < min(outcome.bound, np.inf) else ROUNDING_DECIDES
-                )
-        return None
+                return _OPEN if action.box.beyond < outcome.bound else _ROUNDING
+        return _PROVED
 
     def _now(self) -> float:
         return self.task.pool.now()
@@ -94,39 +107,42 @@ class RowLoop:
 
     def _program(self, ceiling: float, gap: float = 0.0) -> ActionProgram:
         minimise = bool(gap) or not self.task.first_witness
-        return ActionProgram(
-            self.compiled,
-            self.threshold,
-            self.old,
-            ceiling,
-            self.lessons,
-            gap=gap,
-            minimise=minimise,
-            deadline=Deadline(self._left(), self._now),
-        )
+        deadline = Deadline(self._left(), self._now)
+        return ActionProgram(self.row, ceiling, gap=gap, minimise=minimise, deadline=deadline)
 
     def _solve(self, action: ActionProgram, deadline: float) -> Outcome:
         if self.task.pool.is_stopped:
             return Outcome(None, -np.inf, False)
         seconds = deadline - self._now()
-        return solve_program(self.solver, action.program, seconds, self.task.pool.stoppable)
+        outcome = solve_program(self.solver, action.program, seconds, self.task.pool.stoppable)
+        self.nodes += outcome.nodes
+        self.iterations += outcome.iterations
+        return outcome
 
     def _use(self, action: ActionProgram, values: Floats) -> bool:
         """Take what a solution offers. Returns whether the next round will differ for it."""
-        raw = action.point(values)
-        point = action.snapped(values, raw)
-        before = self.cost
-        allowed, accepted = self._offer(np.vstack([point, nearby_points(action, values, raw)]))
+        raw, before = action.axis_values(values), self.cost
+        point = action.point(values, raw)
+        passes, is_firm = self._offer(np.vstack([point, nearby_points(action, values, raw, point)]))
         if self._is_done() or action.gap or self.failure:  # an error is no refusal to cut off
             return self.cost < before
         finer = cut_finer(action, values, raw, self.cost)
-        refused = (
-            not (allowed and accepted) or self.compiled.space.cost(self.old, point) > action.ceiling
-        )
-        removed = refused and cut_off(action, point, by_model=allowed and not accepted)
+        removed = not is_firm and self._cut_off_failures(action, values, raw, point)
+        if not removed and (not passes or self.row.space.cost(self.old, point) > action.ceiling):
+            removed = cut_off_point(action, point)
         if removed and self.best is None and self.gaps == list(_GAPS):
             self._offer_tightened(action.ceiling)  # ties may be many; have an action in hand
         return finer or removed or self.cost < before - float(optimality_gap(self.cost))
+
+    def _cut_off_failures(
+        self, action: ActionProgram, values: Floats, raw: Floats, point: Floats
+    ) -> bool:
+        def ask(test: Test) -> bool:
+            return test.ask is None or test.ask(self.task.gate, self.r, point)
+
+        is_allowed = self.row.space.allows(self.old, point[None])[0]  # or else no model may see it
+        is_new = is_allowed and cut_off_failures(action, values, point, ask)
+        return pin_derived(action, raw, point) or bool(is_new)
 
     def _tighten(self, ceiling: float, outcome: Outcome) -> bool:
         """Look for an action with ever wider margins. Returns whether that improved the best."""
@@ -142,26 +158,14 @@ class RowLoop:
             self._use(action, values)
 
     def _offer(self, points: Floats) -> tuple[bool, bool]:
-        """Keep the cheapest of `points` that passes. Says if the first is allowed and accepted."""
-        verdict = self.task.gate.inspect(self.r, points)
+        """Keep the cheapest of `points` that passes. Says if the first passes, and if firmly."""
+        gate = self.task.gate
+        verdict = gate.inspect(self.r, points)
         self.failure = self.failure or verdict.failure[0]
+        passes, is_firm = verdict.passes(), verdict.passes()
         for k in np.argsort(verdict.cost, kind="stable"):
-            if verdict.passes(self.task.ceiling)[k] and verdict.cost[k] < self.cost:
-                verdict.accepted[k] = self._is_firm(points[k])
-                if verdict.accepted[k]:
+            if passes[k] and verdict.cost[k] < self.cost and verdict.cost[k] <= self.task.ceiling:
+                is_firm[k] = self.decision.are_firm(gate, np.array([self.r]), points[[k]])[0]
+                if is_firm[k]:
                     self.best, self.cost = points[k], float(verdict.cost[k])
-        return bool(verdict.allowed[0]), bool(verdict.accepted[0])
-
-    def _is_firm(self, point: Floats) -> bool:
-        """A matrix product's last bits depend on the batch, so an action must not hang on them."""
-        network = self.compiled.members[0].network
-        if (
-            network is None
-            or self.threshold.sign * network.raw(point[None])[0] >= self.threshold.sure
-        ):
-            return True
-        domains = self.compiled.space.row_domains(self.old)
-        if not all(domains[i].is_discrete for i in np.flatnonzero(np.nan_to_num(point - self.old))):
-            return False
-        batches = (point[None], np.tile(point, (19, 1)))
-        return all(self.task.gate.accepts(self.r, batch).all() for batch in batches)
+        return bool(passes[0]), bool(is_firm[0])

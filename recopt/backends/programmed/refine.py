@@ -1,100 +1,133 @@
-"""Learn from a relaxation's solution: actions near it, and cuts that keep it from coming back."""
+"""Cuts that keep a relaxation's solution from coming back, once it has turned out too good."""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from recopt.programs.actions import MOST_STEPS, ActionProgram
+from recopt.decision.tests import Test
+from recopt.programs.actions import ActionProgram
+from recopt.programs.box import MOST_STEPS
+from recopt.programs.row import Computed, NoGood
 from recopt.space.numbers import Floats, above, optimality_gap
 
-_NUDGES = 10.0 ** np.arange(-15, -3.9, 0.5)
-
-
-def nearby_points(action: ActionProgram, values: Floats, raw: Floats) -> Floats:
-    """The solution with its continuous parts pushed a little either way, onto their grids.
-
-    A relaxation's optimum lies on the boundary, or just short of it.
-    """
-    space, old, network = action.space, action.old, action.compiled.members[0].network
-    if network is None:
-        return np.empty((0, len(old)))
-    start = action.snapped(values, raw)
-    loose = [
-        i for i, c in action.choices.items() if c.piece(values) in c.along and raw[i] != old[i]
-    ]
-    outward = np.tile(start, (len(_NUDGES), 1))
-    trials = [outward]
-    for i in (i for i in loose if i not in space.links.sources):
-        domain, width = space.domains[i], action.high[i] - action.low[i]
-        nudges = np.zeros(1) if domain.is_discrete else _NUDGES * width
-        for moved in (domain.ceil(old[i], raw[i] + nudges), domain.floor(old[i], raw[i] - nudges)):
-            moved = np.where(np.isfinite(moved), moved, start[i])
-            trials.append(np.tile(start, (len(moved), 1)))
-            trials[-1][:, i] = moved
-            if (moved[-1] - start[i]) * (raw[i] - old[i]) > 0:
-                outward[:, i] = moved
-    points = np.vstack(trials)
-    own = np.broadcast_to(space.links.own_actions(old, start), points.shape)
-    points = space.links.follow(old, points, own)
-    return points[action.threshold.sign * network.raw(points) >= action.threshold.sure]
+_AROUND = np.array([-8, -1, 1, 8]) / 64  # of a piece's width
+_PRODUCT_ERROR = 1e-10
+_NARROWEST_FACTOR = 1e-7  # of its value
+_FURTHEST_TAIL = 1e9  # times the old value
 
 
 def cut_finer(action: ActionProgram, values: Floats, raw: Floats, cost: float) -> bool:
     """Cut around the solution wherever the relaxation was loose. Returns whether any cut is new."""
+    row, cut, loose = action.row, action.row.refinements.cut, _loose_factors(action, values, raw)
     fresh, negligible = False, optimality_gap(min(cost, action.ceiling, 1.0)) / 100
-    for i, choice in action.choices.items():
+    for i, choice in action.box.choices.items():
         p = choice.piece(values)
         if p not in choice.along:
             continue
         value, width = raw[i], choice.pieces.high[p] - choice.pieces.low[p]
-        charges = action.objective.charges[i]
+        charges = action.objective.charges.get(i, ())
         is_cheated = any(c(choice.old, value) - line.at(values) > negligible for c, line in charges)
-        if is_cheated or (action.is_curved(i) and _is_bent(action, i, p)):
-            fresh |= _add_cuts(action, i, value + width * np.array([-8, -1, 1, 8]) / 64)
-        if is_cheated and len(action.space.cost.terms) == 1 and action.space.cost.is_max:
+        is_loose = i in loose and width > _NARROWEST_FACTOR * abs(value)
+        if is_cheated or is_loose or (row.is_curved(i) and _is_bent(action, i, p)):
+            fresh |= cut(i, value + width * _AROUND)
+        if is_cheated and row.space.cost.is_max:
             _cut_at_levels(action, action.program.objective.at(values), cost)
         if p in choice.relaxed:
             half = (MOST_STEPS // 2 - 1) * choice.domain.spacing
-            fresh |= _add_cuts(action, i, value + np.array([-half, half]))
+            fresh |= cut(i, value + np.array([-half, half]))
+    for (i, _), last in action.box.tails.items():
+        if raw[i] == last and abs(last) < _FURTHEST_TAIL * np.fmax(abs(row.old[i]), 1.0):
+            fresh |= cut(i, np.array([4 * last]))
     return fresh
 
 
-def cut_off(action: ActionProgram, point: Floats, *, by_model: bool) -> bool:
+def cut_off_failures(
+    action: ActionProgram, values: Floats, point: Floats, ask: Callable[[Test], bool]
+) -> bool:
+    """Exclude a point from each test that it was meant to pass and fails. Says if that is new."""
+    fresh = False
+    for test in (test for test in action.active_tests(values) if test.ask is not None):
+        if (forest := test.forest) is not None:
+            leaves = tuple(forest.leaves(forest.locate(point[None]))[0].tolist())
+            no_good = NoGood(test, {}, leaves)
+        else:
+            every = np.flatnonzero(action.row.space.movable).tolist()
+            read = every if test.is_relu else [table.axis for table in test.tables]
+            if (alone := _alone(action, point, read)) is None:
+                continue
+            no_good = NoGood(test, alone)
+        if no_good not in action.row.refinements.no_goods and not ask(test):
+            fresh = _add(action, no_good)
+    return fresh
+
+
+def cut_off_point(action: ActionProgram, point: Floats) -> bool:
     """Exclude a point that the gate refused, if that can be done without excluding others."""
-    forest, lessons = action.compiled.members[0].forest, action.lessons
-    if forest is not None and by_model:
-        leaves = forest.leaves(forest.locate(point[None]))[0].tolist()
-        if leaves not in lessons.refused_leaves:
-            lessons.refused_leaves.append(leaves)
-            return True
-    if any(np.array_equal(point, seen, equal_nan=True) for seen in lessons.refused_points):
+    row = action.row
+    chosen = [i for i in np.flatnonzero(row.space.movable).tolist() if i not in row.arithmetic]
+    alone = _alone(action, point, chosen)
+    return alone is not None and _add(action, NoGood(None, alone))
+
+
+def pin_derived(action: ActionProgram, raw: Floats, point: Floats) -> bool:
+    """Tie each derived feature that the solver had wrong to its value at the point's operands."""
+    row, fresh = action.row, False
+    for i in (i for i in row.space.derived if i in action.box.choices and raw[i] != point[i]):
+        operands = _alone(action, point, row.space.derived[i].operands)
+        if operands is None or any(each[:2] == (i, operands) for each in row.refinements.computed):
+            continue
+        row.refinements.computed.append(Computed(i, operands, point[i]))
+        _isolate(action, operands | {i: point[i]})
+        fresh = True
+    return fresh
+
+
+def _alone(action: ActionProgram, point: Floats, axes: Iterable[int]) -> dict[int, float] | None:
+    """The point's values on these features, if a solver can tell each from its neighbours."""
+    row, axes = action.row, list(axes)
+    for i in axes:
+        if i in row.arithmetic:
+            if _alone(action, point, row.space.derived[i].operands) is None:
+                return None
+        elif not row.domains[i].is_discrete and action.box.at(i, point[i]) is None:
+            return None
+    return {i: np.nan if np.isnan(point[i]) else float(point[i]) for i in axes}  # one NaN: equal
+
+
+def _add(action: ActionProgram, no_good: NoGood) -> bool:
+    if no_good in action.row.refinements.no_goods:
         return False
-    for i, choice in action.choices.items():
-        p = choice.pieces.holding(point[i])
-        if choice.is_convex or (p in choice.along and not choice.domain.is_discrete):
-            return False
-    for i in action.choices:
-        _add_cuts(action, i, np.array([point[i], above(point[i])]))
-    lessons.refused_points.append(point)
+    action.row.refinements.no_goods.append(no_good)
+    _isolate(action, no_good.values)
     return True
 
 
+def _isolate(action: ActionProgram, values: dict[int, float]) -> None:
+    for i, value in values.items():
+        action.row.refinements.cut(i, np.array([value, above(value)]))
+
+
+def _loose_factors(action: ActionProgram, values: Floats, raw: Floats) -> set[int]:
+    loose = set()
+    for test in (test for test in action.active_tests(values) if test.is_product):
+        p, a, b = (table.axis for table in test.tables)
+        if abs(raw[p] - raw[a] * raw[b]) > _PRODUCT_ERROR * abs(raw[p]):
+            loose |= {a, b}
+    return loose
+
+
 def _is_bent(action: ActionProgram, i: int, p: int) -> bool:
-    enclosed = action.enclosure(i, p)
-    return bool((enclosed.under + enclosed.over).max() > 1e-10)
+    networks = (network for network in action.row.networks if network.inputs[i].curved.any())
+    enclosures = (action.gains.enclosure(network, i, p) for network in networks)
+    return any((each.under + each.over).max() > 1e-10 for each in enclosures)
 
 
 def _cut_at_levels(action: ActionProgram, bound: float, cost: float) -> None:
     """Under a max-type cost, cutting every feature at one level is a step of bisection."""
-    top = min(cost, action.ceiling)
+    top, box, row = min(cost, action.ceiling), action.box, action.row
     for level in (bound, (bound + top) / 2) if np.isfinite(top) else (bound,):
-        for i, choice in action.choices.items():
-            if choice.along:
-                ends = np.array([action.low[i], action.high[i]])
-                reached = action.space.cost.floors[i].reach(np.full(2, choice.old), level, ends)
-                _add_cuts(action, i, np.array([reached[0], above(reached[1])]))
-
-
-def _add_cuts(action: ActionProgram, i: int, cuts: Floats) -> bool:
-    known = action.lessons.cuts.setdefault(i, set())
-    count = len(known)
-    known.update(cuts.tolist())
-    return len(known) > count
+        for i, choice in box.features.items():
+            if choice.along and i not in row.arithmetic:
+                ends = np.array([box.low[i], box.high[i]])
+                reached = row.space.cost.floors[i].reach(np.full(2, choice.old), level, ends)
+                row.refinements.cut(i, np.array([reached[0], above(reached[1])]))

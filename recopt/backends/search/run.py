@@ -20,7 +20,7 @@ from recopt.decision.decision import decision_of
 from recopt.decision.tables import Shape
 from recopt.problem.stats import SolveLimit
 from recopt.space.curves import Slopes
-from recopt.space.numbers import Bools, Floats, Ints, optimality_gap
+from recopt.space.numbers import Bools, Floats, Ints, in_fewer_digits, optimality_gap
 from recopt.space.reach import reach
 
 _TABLE_PIECES = 4_000_000
@@ -186,7 +186,7 @@ class SearchRun:
     def _offer(self, rows: Ints, values: Floats) -> Bools:
         """Put candidates to the gate, each also in fewer digits. Returns which passed."""
         task, points = self.task, self._points(rows, values)
-        shorter = self._points(rows, _in_fewer_digits(task.rows[rows], points))
+        shorter = self._points(rows, in_fewer_digits(task.rows[rows], points))
         differ = np.flatnonzero((shorter != points).any(axis=1, where=~np.isnan(points)))
         at, trials = (
             np.concatenate([differ, np.arange(len(rows))]),
@@ -241,10 +241,3 @@ class SearchRun:
             known[i] = np.union1d(before, more)
             is_new |= len(known[i]) > len(before)
         return is_new
-
-
-def _in_fewer_digits(old: Floats, points: Floats) -> Floats:
-    """Changed values to 12 digits, which is all that a small linear program gives."""
-    with np.errstate(all="ignore"):
-        unit = 10.0 ** np.clip(11 - np.floor(np.log10(np.abs(points))), 0, 22)
-        return np.where(points == old, points, np.rint(points * unit) / unit)

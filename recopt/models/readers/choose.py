@@ -21,7 +21,7 @@ def parse(estimator: Any, inputs: Any) -> TreeModel | DenseModel:
     if isinstance(estimator, TorchModel):
         return torch_stack.read_torch(estimator, inputs)
     if is_a("sklearn.tree", "DecisionTreeClassifier") or is_a("sklearn.ensemble", *_FORESTS):
-        return sklearn_trees.read_forest(estimator)
+        return sklearn_trees.read_averaged(estimator)
     if is_a("sklearn.ensemble", "AdaBoostClassifier"):
         return sklearn_trees.read_adaboost(estimator)
     if is_a("sklearn.ensemble", "GradientBoostingClassifier"):

@@ -23,7 +23,7 @@ from recopt.space.numbers import Floats, above
 from recopt.spec.arguments import plain
 
 
-def read_forest(model: Any) -> TreeModel:
+def read_averaged(model: Any) -> TreeModel:
     """A single tree or a forest: the mean of the leaves' class shares."""
     trees = []
     for member in getattr(model, "estimators_", [model]):

@@ -1,0 +1,121 @@
+"""Each test as a linear inequality: on its tables, its trees or its network."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from recopt.decision.tables import Change, Shape, Table
+from recopt.decision.tests import Test
+from recopt.models.forest import Forest
+from recopt.models.network import Network
+from recopt.models.parsed import is_dyadic
+from recopt.programs.box import Box
+from recopt.programs.networks import network_score
+from recopt.programs.objective import Objective
+from recopt.programs.pieces import Enclosure, enclose
+from recopt.programs.program import Linear, Ranged, total
+from recopt.programs.trees import TreeLeaves
+from recopt.space.numbers import common_unit
+
+_INPUT_SAMPLES = 1_025
+_MOST_UNITS = 1e9
+_UNIT_NOISE = 1e-12
+
+
+class Inequality(NamedTuple):
+    gain: Ranged
+    need: float
+
+
+class Gains:
+    """A model that several tests read is encoded once.
+
+    Without a gap in the `box`, an inequality holds wherever its test may. With one, it holds only
+    where rounding cannot fail the test.
+    """
+
+    def __init__(self, box: Box, objective: Objective) -> None:
+        self.box, self.objective, self.row, self.program = box, objective, box.row, box.program
+        self._trees: dict[int, TreeLeaves] = {}
+        self._scores: dict[int, Ranged] = {}
+
+    def inequality(self, test: Test) -> Inequality:
+        if test.network is not None:
+            return self._of_network(test, test.network)
+        floor, sure = self.row.needs[test]
+        if test.forest is not None:
+            return Inequality(
+                self.trees(test.forest).gain(test.sign), sure if self.box.gap else floor
+            )
+        choice = self.box.choices.get(test.tables[0].axis) if test in self.row.turning else None
+        if choice is not None and not self.box.gap:
+            ends = (
+                self.row.gain(test.tables[0], end)
+                for end in (choice.pieces.low, choice.pieces.high)
+            )
+            return Inequality(choice.ranged(1.0 * (np.maximum(*ends) >= floor)), 1.0)
+        return self._of_tables(test, floor, sure)
+
+    def trees(self, forest: Forest) -> TreeLeaves:
+        if id(forest) not in self._trees:
+            box, row = self.box, self.row
+            floors = {i: self.objective.summed_floor(i) for i in box.features}
+            self._trees[id(forest)] = TreeLeaves(
+                self.program, forest, row.features, box.features, floors, box.ceiling, row.limits
+            )
+        return self._trees[id(forest)]
+
+    def enclosure(self, network: Network, i: int, p: int) -> Enclosure:
+        """Enclose a network's curved input columns on one piece."""
+        choice, known = self.box.choices[i], self.row.refinements.enclosures
+        piece = (choice.pieces.low[p], choice.pieces.high[p])
+        if (key := (i, id(network), piece)) not in known:
+            inputs = network.inputs[i]
+            known[key] = enclose(inputs, choice.domain, choice.old, piece, None, _INPUT_SAMPLES)
+        return known[key]
+
+    def _of_network(self, test: Test, network: Network) -> Inequality:
+        program, box, threshold = self.program, self.box, test.threshold
+        assert threshold is not None
+        if id(network) not in self._scores:
+            self._scores[id(network)] = network_score(
+                program, network, self.row.features, box.features, partial(self.enclosure, network)
+            )
+        gain = self._scores[id(network)].times(test.sign)
+        numbers = np.array([gain.value.constant, *gain.value.terms.values()]).round(12)
+        if network.is_exact and program.is_whole(gain.value) and is_dyadic(numbers, 12).all():
+            unit = np.gcd.reduce((numbers[1:] * 2**12).astype(np.int64), initial=0) / 2**12
+            if np.abs(numbers).sum() * 2**12 < 2**23 / (unit or 1) or network.error < 1e-9:
+                threshold = threshold.on_lattice(numbers[0], unit or 1.0)
+        size = max(map(abs, gain.value.terms.values()), default=0.0)
+        return Inequality(gain, threshold.sure + box.gap * size if box.gap else threshold.floor)
+
+    def _of_tables(self, test: Test, floor: float, sure: float) -> Inequality:
+        """Solvers go wrong on sums that are whole but for a tolerance, so those are made whole."""
+        values, lows, highs = zip(*map(self._of_table, test.tables), (Linear(), 0, 0), strict=True)
+        gain, least, most = total(values), sum(lows), sum(highs)
+        is_tight = bool(self.box.gap) and test.ask is not None
+        unit = common_unit(set(gain.terms.values())) if self.program.is_whole(gain) else 0.0
+        if not unit or max(map(abs, gain.terms.values())) > _MOST_UNITS * unit:
+            need = sure + self.box.gap * (most - least) if is_tight else floor
+            return Inequality(Ranged(gain, least, most), need)
+        whole = Linear({v: float(round(c / unit)) for v, c in gain.terms.items()})
+        noise = _UNIT_NOISE * (abs(floor) + abs(gain.constant))
+        least, most, need = (
+            (each - gain.constant) / unit
+            for each in (least, most, sure if is_tight else floor - noise)
+        )
+        return Inequality(Ranged(whole, round(least), round(most)), float(np.ceil(need)))
+
+    def _of_table(self, table: Table) -> Ranged:
+        assert table.shape is not Shape.CURVED  # only a network's inputs are
+        if (choice := self.box.choices.get(table.axis)) is None:
+            at_rest = float(self.row.gain(table, self.row.old[[table.axis]])[0])
+            return Ranged(Linear(constant=at_rest), at_rest, at_rest)
+        gain = choice.ranged(
+            *(self.row.gain(table, end) for end in (choice.pieces.low, choice.pieces.high))
+        )
+        if isinstance(table, Change) and table.by_level is None:
+            return gain._replace(value=choice.change * table.factor)
+        return gain

@@ -1,0 +1,131 @@
+"""A decision as it stands for one row, and what the rounds of solving it have found."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from recopt.decision.decision import Decision
+from recopt.decision.tables import Change, Table
+from recopt.decision.tests import All, Formula, Some, Test, tests_in
+from recopt.programs.pieces import Enclosure
+from recopt.space.numbers import LARGEST_VALUE, Floats, above, last_where
+
+
+class NoGood(NamedTuple):
+    """Where some axes have these `values`, or a forest these `leaves`, `test` fails.
+
+    Without a test, no action has those values.
+    """
+
+    test: Test | None
+    values: dict[int, float]
+    leaves: tuple[int, ...] = ()
+
+
+class Computed(NamedTuple):
+    """Where its operands have these `values`, the derived feature `axis` is `result`."""
+
+    axis: int
+    values: dict[int, float]
+    result: float
+
+
+@dataclass
+class Refinements:
+    """Where to cut the axes, and what is known to hold at single points."""
+
+    cuts: dict[int, set[float]] = field(default_factory=dict)
+    no_goods: list[NoGood] = field(default_factory=list)
+    computed: list[Computed] = field(default_factory=list)
+    enclosures: dict[tuple[object, ...], Enclosure] = field(default_factory=dict)
+
+    def cut(self, axis: int, cuts: Floats) -> bool:
+        """Returns whether any of the cuts is new."""
+        known = self.cuts.setdefault(axis, set())
+        count = len(known)
+        known.update(cuts[np.isfinite(cuts)].tolist())
+        return len(known) > count
+
+
+class RowDecision:
+    """`features` is the old row, and `old` the same with the added axes.
+
+    Attributes
+    ----------
+    formula, tests
+        The decision's, without the tests that this row settles by itself.
+    needs
+        Each test's `floor` and `sure`.
+    tables
+        By axis, the tables that read it, each with its test.
+    arithmetic, factors
+        The axes that formulas compute; and those that are multiplied by another axis.
+    turning
+        The tests that turn at one value of one axis, which is cut there.
+    """
+
+    def __init__(self, decision: Decision, features: Floats) -> None:
+        self.decision, self.space, self.features = decision, decision.space, features
+        self.old = decision.ties.extended(*[features[None]] * 3)[0][0]
+        self.domains, self.limits = decision.domains(features), decision.ties.limits
+        self.needs: dict[Test, tuple[float, float]] = {}
+        self.formula = self._simplified(decision.formula)
+        self.tests = list(dict.fromkeys(tests_in(self.formula)))
+        self.networks = list({id(t.network): t.network for t in self.tests if t.network}.values())
+        self.has_trees = any(test.forest is not None for test in self.tests)
+        self.tables: list[list[tuple[Test, Table]]] = [[] for _ in self.old]
+        for test in self.tests:
+            for table in test.tables:
+                self.tables[table.axis].append((test, table))
+        definitions = decision.ties.definitions
+        self.arithmetic = {each.axis for each in definitions if each.operation != "linear"}
+        self.quotients = {each.equations[0] for each in definitions if each.operation == "/"}
+        self.factors = {table.axis for t in self.tests if t.is_product for table in t.tables[1:]}
+        self.refinements = Refinements()
+        self.turning = {test for test in self.tests if self._turns_once(test)}
+        for test in self.turning:
+            self._cut_where_it_turns(test)
+
+    def is_feature(self, axis: int) -> bool:
+        return axis < len(self.features)
+
+    def feeds_relu(self, axis: int) -> bool:
+        deep = (network for network in self.networks if not network.is_linear)
+        return self.is_feature(axis) and any(network.weights(axis).any() for network in deep)
+
+    def is_curved(self, axis: int) -> bool:
+        return self.is_feature(axis) and any(n.inputs[axis].curved.any() for n in self.networks)
+
+    def gain(self, table: Table, values: Floats) -> Floats:
+        return table.gain(self.old[None], values[None])[0]
+
+    def _simplified(self, formula: Formula) -> Formula:
+        """``All(())`` stands for true, and ``Some(())`` for false."""
+        if isinstance(formula, Test):
+            needs = formula.needs(self.old[None], self.domains)
+            floor, sure = self.needs[formula] = float(needs.floor[0]), float(needs.sure[0])
+            return Some(()) if floor == np.inf else All(()) if sure == -np.inf else formula
+        parts = []
+        for part in map(self._simplified, formula.parts):
+            if isinstance(part, Test) or part.parts:
+                parts.append(part)
+            elif type(part) is not type(formula):
+                return part
+        return parts[0] if len(parts) == 1 else replace(formula, parts=tuple(parts))
+
+    def _turns_once(self, test: Test) -> bool:
+        if test.ask is None or len(test.tables) != 1 or not isinstance(test.tables[0], Change):
+            return False
+        return self.domains[test.tables[0].axis].feature.is_numeric
+
+    def _cut_where_it_turns(self, test: Test) -> None:
+        """A solver's tolerance would blur a strict comparison; a choice of pieces does not."""
+        (table,), lowest = test.tables, np.array([-LARGEST_VALUE])
+
+        def holds(values: Floats) -> Floats:
+            return self.gain(table, values) >= self.needs[test][0]  # type: ignore[return-value]
+
+        at_first = holds(lowest)
+        last = last_where(lambda values: holds(values) == at_first, lowest, LARGEST_VALUE)
+        self.refinements.cut(table.axis, above(last[last < LARGEST_VALUE]))

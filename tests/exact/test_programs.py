@@ -35,7 +35,7 @@ def policies():
         "ensure": (line, [ro.Ensure(net), ro.Together("a", "b"), ro.MaxChanges(2)]),
         "no model": (ro.AllOf(new("a") > new("b") + 2, new("c") != new("d")), [ro.Round("a", 2)]),
         "quotient": (ro.AllOf(new("q") > 1.5, new("q") < 3, line), [RATIO]),
-        "product": (ro.AllOf(trees, new("area") == 20), [area, ro.Wait("c", "d", at_most=3)]),
+        "product": (ro.AllOf(trees, new("area") > 16), [area, ro.Wait("c", "d", at_most=3)]),
     }
 
 

@@ -167,6 +167,14 @@ def test_statistics_outlast_a_journal_and_a_pickle(lender, tmp_path):
     assert {each.stats.limit for each in proved} == {ro.SolveLimit.NONE}
 
 
+def test_the_search_counts_its_work(lender):
+    X = lender.X[:12]
+    found, listed = (ro.solve(lender.problem, X, backend=name) for name in ("search", "enumerate"))
+    assert found.cost == pytest.approx(listed.cost)
+    for each in found:
+        assert (each.stats.work > 0) == (each.status == "optimal") and each.stats.limit == "none"
+
+
 def test_a_cluster_takes_a_policy(lender):
     distributed = pytest.importorskip("distributed")
     here = ro.solve(lender.problem, lender.X[:6], backend="enumerate")

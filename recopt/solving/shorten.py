@@ -64,7 +64,9 @@ class _Shortener:
         """For each row that has one, a change whose next value back works."""
         space, links = self.space, self.space.links
         acts = np.array([each.acts and each.feature.is_ordered for each in space.domains])
-        place, feature = np.nonzero(differs(self.task.rows[rows], points[rows]) & acts)
+        old, new = self.task.rows[rows], points[rows]
+        # To hold back a feature that only follows would be a needless change, and be undone again.
+        place, feature = np.nonzero(differs(old, new) & (links.own_actions(old, new) != 0) & acts)
         again = np.flatnonzero(np.isin(feature, list(links.features)))
         held = np.arange(len(place) + len(again)) >= len(place)
         owner, feature = rows[np.append(place, place[again])], np.append(feature, feature[again])

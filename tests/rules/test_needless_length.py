@@ -78,3 +78,11 @@ def test_an_action_at_the_edges_of_its_cells_takes_no_further_call(monkeypatch):
     found = ro.solve(problem, X[~problem.accepts(X)].iloc[:30], backend="search")
     assert (found.status == "optimal").all()
     assert len(calls) == 1
+
+
+def test_a_feature_that_only_follows_is_not_held_back():
+    data = pd.DataFrame({"a": [0, 4], "b": [0, 8]})
+    rules = [ro.Link("a", "b")]
+    problem = ro.Problem(lambda t: 1.0 * (t.a >= 3), data, target=1, rules=rules, cost=ro.LInf())
+    found = ro.solve(problem, {"a": 0, "b": 0})[0]
+    assert (found.changes, found.indirect) == ({"a": (0, 3), "b": (0, 3)}, ("b",))

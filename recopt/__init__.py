@@ -3,12 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from recopt import backends, datasets
+from recopt import backends, datasets, readers
 from recopt.analysis.alternatives import alternatives
 from recopt.analysis.audit import Audit, audit
 from recopt.analysis.compare import Comparison, compare
 from recopt.analysis.diagnose import Diagnosis, diagnose
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
+from recopt.models.registry import register_reader
 from recopt.models.torch_model import TorchModel
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solution, Solutions, Status
@@ -47,7 +48,7 @@ from recopt.spec.rules import (
     Transitions,
     Wait,
 )
-from recopt.spec.target import Probability
+from recopt.spec.target import Probability, Score
 
 if TYPE_CHECKING:
     from recopt.learn.forest import RecourseForestClassifier
@@ -110,6 +111,7 @@ __all__ = [
     "RecourseTreeClassifier",
     "Relabeling",
     "Round",
+    "Score",
     "Separable",
     "Solution",
     "Solutions",
@@ -136,7 +138,9 @@ __all__ = [
     "diagnose",
     "new",
     "old",
+    "readers",
     "recourse_scorer",
+    "register_reader",
     "relabel",
     "solve",
     "tradeoff",

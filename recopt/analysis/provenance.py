@@ -11,7 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.models.forest import Forest
+from recopt.models.network import Network
+from recopt.models.pool import Pool
 from recopt.models.probe import sample_rows
+from recopt.models.reading import Reading
+from recopt.problem.criterion import cuts_in
 from recopt.problem.member import Member
 from recopt.problem.problem import Problem
 from recopt.space.dtypes import numpy_type
@@ -47,24 +52,38 @@ def _described(member: Member, space: Space) -> tuple[str, str, str]:
     model = member.condition.model
     estimator = member.reader.model.parts.estimator
     name = getattr(model, "__name__", type(model).__name__)
-    parts: list[Any]
-    if (forest := member.forest) is not None:
-        read_as = "one tree" if len(forest.roots) == 1 else f"{len(forest.roots):,} trees"
-        parts = [forest.roots, forest.condition, forest.left, forest.right, forest.value]
-        parts += [forest.feature, forest.first_run, forest.run_start, forest.run_stop]
-        offset = forest.offset if forest.stated_offset is None else forest.stated_offset
-        parts += [np.array([offset]), *(cells.starts for cells in forest.cells)]
-    elif (network := member.network) is not None:
-        read_as = "linear model" if network.is_linear else "ReLU network"
-        parts = [part for layer in network.layers for part in layer]
-        parts.append(network.columns(sample_rows(space.data)))
+    reading, parts = member.reading, [_arrays(part, space) for part in member.reading.parts]
+    if isinstance(reading, Reading):
+        read_as = _read_as(reading)
+        # Calibration and tuned cut-offs live in the thresholds, and in the curves of a pool.
+        for cut in cuts_in(member.criterion()):
+            parts.append([np.array([cut.threshold.sign, np.float32(cut.threshold.exact)])])
+            if isinstance(cut.structure, Pool):
+                parts.append([cut.structure.raw(sample_rows(space.data)).astype(np.float32)])
     else:
         sample = space.schema.decode(sample_rows(space.data))
-        read_as, parts = "black box", [member.judge.score(sample)]
-    if read_as != "black box":  # calibration and tuned cut-offs live in the threshold
-        parts.append(np.array([member.threshold().sign, np.float32(member.threshold().exact)]))
+        read_as, parts = "black box", [[member.judge.score(sample)]]
     name = name if estimator is model else f"{name} with {type(estimator).__name__}"
-    return name, read_as, _digest(map(_bytes, parts))
+    return name, read_as, _digest(_bytes(array) for part in parts for array in part)
+
+
+def _arrays(part: Forest | Network, space: Space) -> list[Any]:
+    if isinstance(part, Network):
+        layers = (array for layer in part.layers for array in layer)
+        return [*layers, part.columns(sample_rows(space.data))]
+    arrays = [part.roots, part.condition, part.left, part.right, part.value]
+    arrays += [part.feature, part.first_run, part.run_start, part.run_stop]
+    offset = part.offset if part.stated_offset is None else part.stated_offset
+    return [*arrays, np.array([offset]), *(cells.starts for cells in part.cells)]
+
+
+def _read_as(reading: Reading) -> str:
+    first = reading.structures[0]
+    if isinstance(first, Pool):
+        return f"{len(first.terms)} pooled models"
+    if isinstance(first, Network):
+        return "linear model" if first.is_linear else "ReLU network"
+    return "one tree" if len(first.roots) == 1 else f"{len(first.roots):,} trees"
 
 
 def table_digest(frame: pd.DataFrame) -> str:

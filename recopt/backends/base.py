@@ -139,4 +139,6 @@ def unreadable(compiled: Compiled) -> str | None:
         if isinstance(reading := member.reading, BlackBox):
             who = "" if member.condition == compiled.policy else f" of {member.condition.title}"
             return f"the model{who} cannot be read: {reading.reason}"
+        if member.is_pooled:
+            return f"{member.condition.title} is not linear in the model's raw scores"
     return None

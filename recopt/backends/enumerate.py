@@ -142,7 +142,7 @@ class _Scan:
 
 def _scorable(compiled: Compiled, points: Floats) -> Bools:
     scorable = np.ones(len(points), dtype=bool)
-    for structure in (member.forest or member.network for member in compiled.members):
-        for i, cells in enumerate(structure.cells if structure else ()):
+    for each in (each for member in compiled.members for each in member.reading.cells):
+        for i, cells in enumerate(each):
             scorable &= ~cells.forbidden[cells.locate(points[:, i])]
     return scorable

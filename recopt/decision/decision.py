@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.decision.acceptance import acceptance_test
+from recopt.decision.acceptance import acceptance_formula
 from recopt.decision.arithmetic import add_arithmetic
 from recopt.decision.axes import Axis, make_axis
 from recopt.decision.bundles import add_bundles
@@ -110,7 +110,7 @@ def _formula(compiled: Compiled, condition: Condition, margin: float, *, negated
         return _formula(compiled, part, margin, negated=negated)
 
     if isinstance(condition, Accepts):
-        return acceptance_test(compiled, condition, margin, negated)
+        return acceptance_formula(compiled, condition, margin, negated)
     if isinstance(condition, Comparison):
         return condition_formula(compiled.space, condition, negated)
     if not isinstance(condition, If):
@@ -129,7 +129,7 @@ def _axes(compiled: Compiled, ties: Ties, tests: Sequence[Test]) -> tuple[Axis, 
     tables: list[list[Table]] = [[] for _ in ties.value_domains]
     for table in (table for test in tests for table in test.tables):
         tables[table.axis].append(table)
-    models = [(member.forest or member.network).cells for member in compiled.members]  # type: ignore[union-attr]
+    models = [cells for member in compiled.members for cells in member.reading.cells]
     derived = {definition.axis for definition in ties.definitions}
     return tuple(
         make_axis(domain, [cells[i] for cells in models if i < len(cells)], tables[i], i in derived)

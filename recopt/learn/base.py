@@ -16,7 +16,9 @@ from recopt.learn import tables
 from recopt.learn.boxes import require_boxes
 from recopt.learn.kernels.layout import Settings
 from recopt.learn.nodes import Nodes
-from recopt.models.parsed import TreeModel, vote
+from recopt.models.parsed import TreeModel
+from recopt.models.registry import register_reader
+from recopt.models.responses import vote
 from recopt.problem.problem import Problem
 from recopt.space.numbers import Floats, Ints, ceiling
 from recopt.space.space import Space, checked_rules
@@ -192,3 +194,6 @@ def _feature_count(value: Any, features: int) -> int:
     if _is_share(value):
         return max(1, int(value * features))
     return min(checked_count(value, "max_features", least=1), features)
+
+
+register_reader(RecourseLearner, lambda model, _: model.tree_model())

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.parsed import DOUBLE_EPSILON, SINGLE_EPSILON, Cutoff, Response, UnreadableError
+from recopt.models.parsed import UnreadableError
+from recopt.models.responses import DOUBLE_EPSILON, SINGLE_EPSILON, Cutoff, Response
 from recopt.space.numbers import Floats
 
 

@@ -1,6 +1,7 @@
 """A tree ensemble over the cells of the user's own features."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -89,3 +90,30 @@ class Forest:
 
     def raw(self, rows: Floats) -> Floats:
         return self.offset + self.value[self.leaves(self.locate(rows))].sum(axis=1)
+
+
+def weighted_forest(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
+    """The weighted sum of forests that differ only in their values, without its empty trees."""
+    first, pairs = forests[0], list(zip(forests, weights, strict=True))
+    value = np.sum([weight * forest.value for forest, weight in pairs], axis=0)
+    is_kept = np.maximum.reduceat(np.abs(value), first.roots) > 0
+    is_kept[0] |= not is_kept.any()
+    kept = np.repeat(is_kept, np.diff(first.roots, append=len(value)))
+    place = (np.cumsum(kept) - 1).astype(np.int32)
+    is_split = first.condition[kept] >= 0
+    left, right = (
+        np.where(is_split, place[np.where(is_split, side[kept], 0)], np.int32(-1))
+        for side in (first.left, first.right)
+    )
+    return replace(
+        first,
+        roots=place[first.roots[is_kept]],
+        condition=first.condition[kept],
+        left=left,
+        right=right,
+        value=value[kept],
+        exact=first.exact[kept] & all(abs(weight) == 1 for weight in weights),
+        offset=sum(weight * forest.offset for forest, weight in pairs),
+        error=sum(abs(weight) * forest.error for forest, weight in pairs),
+        stated_offset=None,
+    )

@@ -9,8 +9,9 @@ import numpy as np
 
 from recopt.models.cells import Cells
 from recopt.models.inputs import InputMap, input_maps, mapped
-from recopt.models.parsed import DOUBLE_EPSILON, DenseModel, is_dyadic
+from recopt.models.parsed import DenseModel, is_dyadic
 from recopt.models.probe import Probe, numbers_in
+from recopt.models.responses import DOUBLE_EPSILON
 from recopt.space.numbers import Floats
 
 _FAR = 1e3  # a number this many times its scaled value is far from 0
@@ -57,11 +58,27 @@ class Network:
         return columns
 
 
-def read_network(model: DenseModel, probe: Probe) -> Network:
+def read_networks(model: DenseModel, probe: Probe) -> tuple[Network, ...]:
+    """One for each raw score. They differ only in their last layers and errors."""
+    inputs, (*hidden, (weights, bias)) = input_maps(probe), model.layers
+    lasts = ((weights[:, [k]], bias[[k]]) for k in range(len(bias)))
+    return tuple(_network(replace(model, layers=[*hidden, last]), inputs, probe) for last in lasts)
+
+
+def weighted_network(networks: Sequence[Network], weights: Sequence[float]) -> Network:
+    """The weighted sum of networks that differ only in their last layers."""
+    first, pairs = networks[0], list(zip(networks, weights, strict=True))
+    last = [np.sum([w * each.layers[-1][part] for each, w in pairs], axis=0) for part in (0, 1)]
+    error = sum(abs(weight) * network.error for network, weight in pairs)
+    is_exact = all(network.is_exact and abs(weight) == 1 for network, weight in pairs)
+    return Network(first.inputs, [*first.layers[:-1], (last[0], last[1])], error, is_exact)
+
+
+def _network(model: DenseModel, inputs: list[InputMap], probe: Probe) -> Network:
     is_bare = all(trace.is_raw or trace.is_stepwise for trace in probe.traces)
     is_bare &= model.error == 0
     is_exact = is_bare and all(is_dyadic(p, 8).all() for layer in model.layers for p in layer)
-    network = Network(input_maps(probe), model.layers, 0.0, is_exact)
+    network = Network(inputs, model.layers, 0.0, is_exact)
     columns = network.columns(probe.sample)
     error = model.error + _cancellation(network, columns, probe)
     if model.is_single or any(f.storage == np.float32 for f in probe.schema.features):

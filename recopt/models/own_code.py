@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from recopt.models.registry import reader_of
 from recopt.models.torch_model import TorchModel
 
 _LIBRARIES = ("sklearn", "imblearn", "xgboost", "lightgbm", "torch", "recopt", "builtins", "abc")
@@ -21,8 +22,8 @@ _MEMBERS = ("estimators_", "init_", "_Booster", "calibrated_classifiers_", "cali
 def own_code(thing: Any) -> str | None:
     """In words, the first method of `thing` that is not its library's; None if there is none."""
     classes = type(thing).__mro__
-    # A class that describes its own trees answers for itself and for its bases.
-    vouched = next((each.__mro__ for each in classes if "tree_model" in vars(each)), ())
+    # A reader answers for its class and for the bases of that.
+    vouched = reader.kind.__mro__ if (reader := reader_of(thing)) else ()
     trusted = [c for c in classes if c in vouched or c.__module__.split(".")[0] in _LIBRARIES]
     for holder in (thing, *(each for each in classes if each not in trusted)):
         for name, value in getattr(holder, "__dict__", {}).items():

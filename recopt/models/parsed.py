@@ -2,63 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import expit
 
+from recopt.models.responses import DOUBLE_EPSILON, Multiclass, Response
 from recopt.space.numbers import Bools, Floats, Ints, above
-
-SINGLE_EPSILON = float(np.finfo(np.float32).eps)
-DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
 
 
 class UnreadableError(Exception):
     """Why a model stays a black box. Never reaches the user as an exception."""
-
-
-class Cutoff(NamedTuple):
-    """Class `index` is predicted when its value on `scale` is above `value`, or equal to it."""
-
-    scale: Literal["raw", "probability", "decision"]
-    index_: int
-    value: float
-    inclusive: bool = False
-
-
-@dataclass(frozen=True)
-class Response:
-    """How a model's outputs follow, monotonically, from its raw score.
-
-    `probability(raw, index)` is that of one class, known to within `noise`; `decision(raw)` is
-    the decision function. Either is None if the model lacks it.
-    """
-
-    cutoff: Cutoff
-    probability: Callable[[Floats, int], Floats] | None = None
-    decision: Callable[[Floats], Floats] | None = None
-    noise: float = 0.0
-
-
-def logistic(
-    cutoff: Cutoff, *, slope: float = 1.0, epsilon: float = DOUBLE_EPSILON, decision: bool = False
-) -> Response:
-    def probability(raw: Floats, index: int) -> Floats:
-        return expit(slope * raw if index else -slope * raw)
-
-    return Response(cutoff, probability, (lambda raw: raw) if decision else None, 2 * epsilon)
-
-
-def vote(voters: int) -> Response:
-    """The raw score is a sum of class-1 shares, and a tie goes to class 0."""
-
-    def probability(raw: Floats, index: int) -> Floats:
-        return (raw if index else voters - raw) / voters
-
-    return Response(Cutoff("raw", 1, voters / 2), probability)
-
-
-POSITIVE = Cutoff("raw", 1, 0.0)
 
 
 @dataclass(frozen=True)
@@ -67,6 +20,8 @@ class Tree:
 
     A value goes left if it is below `edge`, or, at a node in `left_codes`, if it is listed there.
     `exact` marks leaves whose values add up without rounding in the library's own arithmetic.
+    Of several raw scores, the tree adds to the one numbered `output`; or to all, if `value` has a
+    column for each.
     """
 
     left: Ints
@@ -77,6 +32,7 @@ class Tree:
     value: Floats
     left_codes: Mapping[int, Floats] = field(default_factory=dict)
     exact: Bools | None = None
+    output: int = 0
 
 
 @dataclass(frozen=True)
@@ -85,6 +41,8 @@ class TreeModel:
 
     Attributes
     ----------
+    offset
+        With a raw score for each class, one for each.
     categories
         For each natively categorical column, the code of each label; others count as missing.
     adjust, pivot
@@ -97,8 +55,8 @@ class TreeModel:
     """
 
     trees: Sequence[Tree]
-    response: Response
-    offset: float = 0.0
+    response: Response | Multiclass
+    offset: float | Sequence[float] | Floats = 0.0
     epsilon: float = DOUBLE_EPSILON
     accepts_missing: bool = True
     accepts_infinity: bool = False
@@ -113,20 +71,22 @@ class TreeModel:
 class DenseModel:
     """Affine layers ``x @ weights + bias`` with a ReLU between them; one layer is linear.
 
+    The last has a column for each raw score.
     `error` is the further rounding of a library that takes a longer way to the same score.
     """
 
     layers: Sequence[tuple[Floats, Floats]]
-    response: Response
+    response: Response | Multiclass
     is_single: bool = False
     error: float = 0.0
 
 
-@runtime_checkable
-class OffersTrees(Protocol):
-    """An estimator that describes its own trees, and so is readable by every exact backend."""
+Parsed: TypeAlias = TreeModel | DenseModel
 
-    def tree_model(self) -> TreeModel: ...
+
+def composed(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """Two affine layers with nothing between them, as one."""
+    return first[0] @ second[0], first[1] @ second[0] + second[1]
 
 
 def single_edge(first: Any) -> Floats:

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from recopt.models.cells import Cells, find_cells, safe_samples
 from recopt.models.forest import Forest
-from recopt.models.parsed import Tree, TreeModel, UnreadableError
+from recopt.models.parsed import Tree, TreeModel, UnreadableError, is_dyadic
 from recopt.models.probe import Probe, numbers_in
 from recopt.models.steps import column_of
 from recopt.space.numbers import Bools, Floats, Ints
@@ -19,7 +19,8 @@ from recopt.spec.arguments import plain
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
-def read_forest(model: TreeModel, probe: Probe) -> Forest:
+def read_forests(model: TreeModel, probe: Probe) -> tuple[Forest, ...]:
+    """One for each raw score. They differ only in their values, offsets and errors."""
     if not model.trees:
         raise UnreadableError("the ensemble has no trees")
     nodes, roots = _joined(model)
@@ -38,26 +39,34 @@ def read_forest(model: TreeModel, probe: Probe) -> Forest:
         features += [i] * (distinct.max() + 1)
     owner, start, stop = np.concatenate(runs).T.astype(np.int32, order="C")
     assert nodes.exact is not None
-    return Forest(
+    offsets = np.broadcast_to(model.offset, nodes.value.shape[1]).tolist()
+    shape = Forest(
         cells=[splits.with_refusals(table, i, each) for i, each in enumerate(cells)],
         roots=roots.astype(np.int32),
         condition=condition,
         left=nodes.left.astype(np.int32),
         right=nodes.right.astype(np.int32),
         value=nodes.value,
-        exact=nodes.exact,
+        exact=nodes.exact & is_dyadic(np.array(offsets)).all(),
         feature=np.array(features, dtype=np.int32),
         first_run=np.searchsorted(owner, np.arange(len(features) + 1)).astype(np.int32),
         run_start=start,
         run_stop=stop,
-        offset=model.offset,
-        error=_rounding_error(model, nodes, roots),
+        offset=0.0,
+        error=0.0,
         stated_offset=model.stated_offset,
+    )
+    return tuple(
+        replace(shape, value=v, offset=offset, error=_rounding_error(model, v, offset, roots))
+        for v, offset in zip(np.ascontiguousarray(nodes.value.T), offsets, strict=True)
     )
 
 
 def _joined(model: TreeModel) -> tuple[Tree, Ints]:
-    """All trees in one set of arrays. Nodes that pruning left unreachable become empty leaves."""
+    """All trees in one set of arrays, with a column of values for each raw score.
+
+    Nodes that pruning left unreachable become empty leaves.
+    """
     trees = model.trees
     roots = np.cumsum([0] + [len(tree.left) for tree in trees])[:-1]
     shift = np.repeat(roots, [len(tree.left) for tree in trees])
@@ -73,23 +82,28 @@ def _joined(model: TreeModel) -> tuple[Tree, Ints]:
         frontier = np.concatenate([left[frontier], right[frontier]])
     exact = [np.zeros(len(t.left), dtype=bool) if t.exact is None else t.exact for t in trees]
     codes = {r + n: c for r, t in zip(roots, trees, strict=True) for n, c in t.left_codes.items()}
+    count = max(tree.value.shape[1] if tree.value.ndim > 1 else tree.output + 1 for tree in trees)
+    value = np.zeros((len(left), max(count, np.size(model.offset))))
+    for root, tree in zip(roots, trees, strict=True):
+        outputs = slice(None) if tree.value.ndim > 1 else tree.output
+        value[root : root + len(tree.left), outputs] = tree.value
     nodes = Tree(
         left=np.where(is_split & reached, left, -1),
         right=right,
         column=join("column"),
         edge=join("edge"),
         missing_left=join("missing_left"),
-        value=np.where(~is_split & reached, join("value"), 0.0),
+        value=np.where((~is_split & reached)[:, None], value, 0.0),
         left_codes=codes,
         exact=np.concatenate(exact),
     )
     return nodes, roots
 
 
-def _rounding_error(model: TreeModel, nodes: Tree, roots: Ints) -> float:
+def _rounding_error(model: TreeModel, value: Floats, offset: float, roots: Ints) -> float:
     """Each addition is off by at most half an epsilon of its result, whatever their order."""
-    largest = abs(model.offset) + np.maximum.reduceat(np.abs(nodes.value), roots).sum()
-    return float((len(roots) / 2 + 4) * model.epsilon * largest)
+    sizes = np.maximum.reduceat(np.abs(value), roots)
+    return float((np.count_nonzero(sizes) / 2 + 4) * model.epsilon * (abs(offset) + sizes.sum()))
 
 
 class _Splits:
@@ -143,8 +157,8 @@ class _Splits:
         for j in self.nodes_of:
             trace = self.probe.traces[j]
             found = seeds.setdefault(trace.feature, [[]])
-            if j in self.codes and trace.is_numeric:
-                found += [self.probe.seen[trace.feature].values, self.codes[j]]
+            if (j in self.codes or j in self.model.categories) and trace.is_numeric:
+                found += [self.probe.seen[trace.feature].values, self.codes.get(j, [])]
                 found.append(
                     [v for v in self.model.categories.get(j, ()) if not isinstance(v, str)]
                 )

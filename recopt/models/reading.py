@@ -1,25 +1,31 @@
 """Read a model, and check the reading against the model's own outputs."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from recopt.models.forest import Forest
-from recopt.models.network import Network, read_network
+from recopt.errors import SpecError
+from recopt.models.agreement import require_agreement
+from recopt.models.cells import Cells
+from recopt.models.forest import Forest, weighted_forest
+from recopt.models.network import Network, read_networks, weighted_network
 from recopt.models.own_code import own_code_within
-from recopt.models.parsed import Cutoff, DenseModel, Response, TreeModel, UnreadableError
+from recopt.models.parsed import DenseModel, Parsed, UnreadableError
+from recopt.models.pool import Structure, parts_of
 from recopt.models.probe import Probe
-from recopt.models.read_forest import read_forest
-from recopt.models.readers.choose import parse
+from recopt.models.read_forest import read_forests
+from recopt.models.registry import reader_of
+from recopt.models.responses import Multiclass, Response
 from recopt.models.separable import CONSTANT, sources
 from recopt.models.snapshot import Snapshot
 from recopt.models.stages import read_stages
 from recopt.models.user_model import UserModel
 from recopt.models.wrappers import unwrap
-from recopt.space.numbers import Bools, Floats
+from recopt.space.numbers import Floats
 from recopt.space.schema import Schema
 from recopt.space.space import Space
 
@@ -30,16 +36,32 @@ _MOST_READINGS = 32  # each unseen category makes one, and a service may meet an
 
 @dataclass(frozen=True)
 class Reading:
-    """A model in the user's own features: a raw score, and how its outputs follow from that.
+    """A model in the user's own features: its raw scores, and how its outputs follow from them.
 
     `probed` names the steps of the user's own, which are known only by probing. If some of
     them compute derived features, `probe` can hold the formulas to them.
     """
 
-    structure: Forest | Network
-    response: Response
+    structures: tuple[Structure, ...]
+    response: Response | Multiclass
     probed: tuple[str, ...] = ()
     probe: Probe | None = None
+
+    @cached_property
+    def parts(self) -> list[Forest | Network]:
+        """The forests and networks in it."""
+        return [part for structure in self.structures for part in parts_of(structure)]
+
+    @cached_property
+    def cells(self) -> list[list[Cells]]:
+        """Each way in which those cut the features."""
+        return [part.cells for part in parts_of(self.structures[0])]
+
+    def combined(self, weights: Mapping[int, float]) -> Forest | Network:
+        """The weighted sum of some classes' raw scores."""
+        chosen: Any = [self.structures[k] for k in weights]
+        weighted = weighted_forest if isinstance(chosen[0], Forest) else weighted_network
+        return weighted(chosen, list(weights.values()))
 
     @property
     def computed(self) -> tuple[int, ...]:
@@ -59,6 +81,8 @@ class BlackBox:
     """A model that can only be called. `reason` says what stood in the way of reading it."""
 
     reason: str
+    parts: ClassVar[Sequence[Forest | Network]] = ()
+    cells: ClassVar[Sequence[list[Cells]]] = ()
     probed: ClassVar[tuple[str, ...]] = ()
     computed: ClassVar[tuple[int, ...]] = ()
 
@@ -68,8 +92,8 @@ class ModelReader:
 
     def __init__(self, model: UserModel) -> None:
         self.model = model
-        self._parsed: TreeModel | DenseModel | None = None
-        self._readings: dict[Schema, Reading | BlackBox] = {}
+        self._parsed: dict[bool, Parsed] = {}
+        self._readings: dict[tuple[Schema, bool], Reading | BlackBox] = {}
         self._cutoff = model.parts.cutoff
         self._snapshot: Snapshot | None = None
         self._lock = threading.Lock()
@@ -84,22 +108,29 @@ class ModelReader:
             return "its threshold"
         return self._snapshot.change() if self._snapshot and isinstance(reading, Reading) else None
 
-    def read(self, space: Space, extra: Floats | None = None) -> Reading | BlackBox:
-        """The reading under `space`, checked on reference rows and on the rows `extra`."""
+    def read(
+        self, space: Space, extra: Floats | None = None, *, of_score: bool = False
+    ) -> Reading | BlackBox:
+        """The reading under `space`, checked on reference rows and on the rows `extra`.
+
+        It is that of the model's classes, or of the number that a `Score` speaks of.
+        """
+        key = space.schema, of_score
         with self._lock:
-            if space.schema not in self._readings:
+            if key not in self._readings:
                 try:
-                    reading: Reading | BlackBox = self._read(space, extra)
+                    reading: Reading | BlackBox = self._read(space, extra, of_score)
                 except UnreadableError as error:
                     reading = BlackBox(str(error))
                 if len(self._readings) >= _MOST_READINGS:
                     self._readings.popitem()
-                self._readings[space.schema] = reading
-            return self._readings[space.schema]
+                self._readings[key] = reading
+            return self._readings[key]
 
-    def _read(self, space: Space, extra: Floats | None) -> Reading:
-        if self._snapshot is not None:
-            return self._checked_reading(space, extra)
+    def _read(self, space: Space, extra: Floats | None, of_score: bool) -> Reading:
+        if of_score in self._parsed:
+            probe = Probe(self.model, space, extra)
+            return _checked_reading(self._parsed[of_score], probe, space, extra, of_score)
         self.model.parts = unwrap(self.model.model)  # an unpickled problem is read on first use
         parts = self.model.parts
         for part in (*parts.peeled, parts.estimator):
@@ -111,41 +142,60 @@ class ModelReader:
                 f"CalibratedClassifierCV averages {count} models; fit it with ensemble=False"
             )
         probe = Probe(self.model, space, extra)
-        self._parsed = parse(parts.estimator, probe.inputs)
-        self._snapshot = Snapshot(self.model.model)
+        self._parsed[of_score] = parsed = _parse(parts.estimator, probe.inputs, of_score)
+        is_first, self._snapshot = not self._snapshot, self._snapshot or Snapshot(self.model.model)
         try:
-            return self._checked_reading(space, extra, probe)
+            return _checked_reading(parsed, probe, space, extra, of_score)
         finally:
-            self._snapshot.excuse_changes()
+            if is_first:
+                self._snapshot.excuse_changes()
 
-    def _checked_reading(
-        self, space: Space, extra: Floats | None, probe: Probe | None = None
-    ) -> Reading:
-        parts, parsed = self.model.parts, self._parsed
-        probe = probe or Probe(self.model, space, extra)
-        covers = probe.computed.covers
-        assert parsed is not None
-        try:
-            if probe.opaque:
-                _require_separable(probe, space.data[covers(space.data)])
-            read_stages(probe)
-            is_trees = isinstance(parsed, TreeModel)
-            structure = read_forest(parsed, probe) if is_trees else read_network(parsed, probe)  # type: ignore[arg-type]
-        except (ValueError, TypeError, KeyError) as error:
-            if not parts.steps:
-                raise
-            raise UnreadableError(
-                f"the Pipeline fails between the values of `data`: {error}"
-            ) from error
-        computing = probe if probe.computed.columns else None
-        reading = Reading(structure, parts.response(parsed.response), probe.opaque, computing)
-        rows = [probe.sample] if extra is None else [probe.sample, extra]
+
+def _parse(estimator: Any, inputs: Any, of_score: bool) -> Parsed:
+    reader, name = reader_of(estimator), getattr(estimator, "__name__", type(estimator).__name__)
+    read = reader and ((of_score and reader.read_score) or reader.read)
+    if not read:
+        raise UnreadableError(f"{name} is not a tree ensemble, a linear model or a ReLU network")
+    parsed = read(estimator, inputs)
+    if not isinstance(parsed, Parsed):
+        raise SpecError(
+            f"The reader of {name} must return a TreeModel or a DenseModel from recopt.readers, "
+            f"not {type(parsed).__name__}."
+        )
+    return parsed
+
+
+def _checked_reading(
+    parsed: Parsed, probe: Probe, space: Space, extra: Floats | None, of_score: bool
+) -> Reading:
+    model, covers = probe.model, probe.computed.covers
+    structures: tuple[Structure, ...]
+    try:
         if probe.opaque:
-            rows.append(space.data[:: len(space.data) // _MOST_SCORED_ROWS + 1])
-        checked = np.vstack([each[covers(each)] for each in rows])
-        probe.require_agreement(space, checked)
-        _check(reading, self.model, space.schema, checked)
-        return reading
+            _require_separable(probe, space.data[covers(space.data)])
+        read_stages(probe)
+        if isinstance(parsed, DenseModel):
+            structures = read_networks(parsed, probe)
+        else:
+            structures = read_forests(parsed, probe)
+    except (ValueError, TypeError, KeyError) as error:
+        if not model.parts.steps:
+            raise
+        raise UnreadableError(
+            f"the Pipeline fails between the values of `data`: {error}"
+        ) from error
+    response = model.parts.response(parsed.response)
+    rows = [probe.sample] if extra is None else [probe.sample, extra]
+    if probe.opaque:
+        rows.append(space.data[:: len(space.data) // _MOST_SCORED_ROWS + 1])
+    checked = np.vstack([each[covers(each)] for each in rows])
+    probe.require_agreement(space, checked)
+
+    def inputs() -> Any:
+        return model.prepared(space.schema.decode(checked))
+
+    require_agreement(structures, response, model, checked, inputs, of_score)
+    return Reading(structures, response, probe.opaque, probe if probe.computed.columns else None)
 
 
 def _require_separable(probe: Probe, data: Floats) -> None:
@@ -157,47 +207,3 @@ def _require_separable(probe: Probe, data: Floats) -> None:
         for j in np.flatnonzero((found != expected) & (found != CONSTANT))[:1]:
             step = (probe.traces[j].opaque or probe.opaque)[-1]
             raise UnreadableError(f"the step {step} does not map each column by itself")
-
-
-def on_scale(response: Response, scale: str, index: int, raw: Floats) -> Floats:
-    """The value for one class, on the raw, probability or decision scale."""
-    if scale == "probability" and response.probability is not None:
-        return response.probability(raw, index)
-    if scale == "decision" and response.decision is not None:
-        raw = response.decision(raw)
-    elif scale != "raw":
-        raise UnreadableError(f"the model's {scale} does not follow from its raw score")
-    return raw if index else -raw
-
-
-def predicts(response: Response, cutoff: Cutoff, raw: Floats, nudge: float = 0.0) -> Bools:
-    """Whether the cut-off's class is predicted, were probabilities off by `nudge` times noise."""
-    values = on_scale(response, cutoff.scale, cutoff.index_, raw)
-    if cutoff.scale == "probability":
-        values = values + nudge * response.noise
-    return values >= cutoff.value if cutoff.inclusive else values > cutoff.value
-
-
-def _check(reading: Reading, model: UserModel, schema: Schema, rows: Floats) -> None:
-    structure, response = reading.structure, reading.response
-    raw, slack = structure.raw(rows), structure.error
-
-    def inputs() -> Any:  # afresh for each call, since a step may write into them
-        return model.prepared(schema.decode(rows))
-
-    if isinstance(structure, Network):  # its error is the one near the boundary
-        slack = 8 * slack * (1 + np.abs(raw))
-    ends = (raw - slack, raw + slack)
-    outputs = {"probability": model.probability} if model.has_probability else {}
-    if model.has_decision and response.decision is not None:
-        outputs["decision"] = model.decision
-    for scale, output in outputs.items():
-        own, read = output(inputs(), 1), [on_scale(response, scale, 1, end) for end in ends]
-        noise = 4 * response.noise + 1e-6 * (structure.error > 1e-9) + 1e-12
-        off = np.maximum(np.minimum(*read) - own, own - np.maximum(*read))
-        if not (off <= noise).all():
-            raise UnreadableError(f"the reading is {np.max(off):.2g} off the model's own {scale}")
-    own = model.predict(inputs()) == model.classes[response.cutoff.index_]
-    verdicts = [predicts(response, response.cutoff, end, n) for end in ends for n in (-1, 1)]
-    if not np.any([verdict == own for verdict in verdicts], axis=0).all():
-        raise UnreadableError("the model's predict does not follow from its scores as expected")

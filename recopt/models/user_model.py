@@ -12,6 +12,7 @@ import pandas as pd
 from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.models.ignored import dropped_positions
 from recopt.models.locally import locally
+from recopt.models.registry import Calls, reader_of
 from recopt.models.torch_model import TorchModel
 from recopt.models.wrappers import unwrap
 from recopt.space.numbers import Floats
@@ -20,38 +21,55 @@ from recopt.spec.arguments import Name, plain
 
 # Before these, LightGBM hides its column names, and XGBoost lacks scikit-learn 1.6's tags.
 _OLDEST_VERSIONS = {"lightgbm": "4.5.0", "xgboost": "2.1.4"}
+_TRIED_ROWS = 8
 
 
 class UserModel:
     """Checks a model once, then hands it DataFrames of the problem's columns in its own form.
 
     `columns` are those that the model takes, in its order. It never looks at the `unused` ones,
-    of these and of `data`.
+    of these and of `data`. `classes` is empty if it is no classifier.
     """
 
     def __init__(self, model: Any, data: pd.DataFrame, *, data_is_labelled: bool) -> None:
         self.model, self.data_is_labelled = model, data_is_labelled
-        self.is_function = not hasattr(model, "predict")
-        _require_classifier(model)
-        self.parts = unwrap(model)
-        _require_recent_library(self.parts.estimator)
-        self.classes = [0, 1] if self.is_function else _classes(model, self.parts.estimator)
-        first = self.parts.steps[0] if self.parts.steps else self.parts.estimator
-        self._names = _fitted_names(first)
+        self.parts = parts = unwrap(model)
+        _require_recent_library(parts.estimator)
+        reader = reader_of(parts.estimator)
+        self.is_function = not hasattr(model, "predict") and not (reader and reader.calls)
+        _require_model(model, self.is_function)
+        _require_fitted(parts.estimator)
+        told = reader.calls(parts.estimator) if reader and reader.calls else Calls()
+        self._told = Calls() if parts.outputs else told  # such a wrapper has its own answers
+        first = parts.steps[0] if parts.steps else parts.estimator
+        self._names, width = _fitted_columns(first, None if parts.steps else told.columns)
         dropped = set(dropped_positions(first) if data_is_labelled else ())
-        self.columns = _columns(first, self._names, data, data_is_labelled, dropped)
+        self.columns = _columns(width, self._names, data, data_is_labelled, dropped)
         used = {column for j, column in enumerate(self.columns) if j not in dropped}
         self.unused = frozenset({*data.columns, *self.columns} - used)
-        fitted_on_array = self._names is None and hasattr(first, "n_features_in_")
+        fitted_on_array = self._names is None and width is not None
         self._takes_array = not self.is_function and self._names is None
         self._takes_array &= fitted_on_array or not data_is_labelled
         self._renames = self._names is not None and not data_is_labelled
         if any(isinstance(dtype, pd.CategoricalDtype) for dtype in data.dtypes):
             self._takes_array &= not type(first).__module__.startswith(("lightgbm", "xgboost"))
+        self.classes = self._function_classes(data) if self.is_function else _classes(self, told)
+
+    @property
+    def name(self) -> str:
+        estimator = self.parts.estimator
+        return getattr(estimator, "__name__", type(estimator).__name__)
 
     @property
     def has_probability(self) -> bool:
-        return self.is_function or hasattr(self.model, "predict_proba")
+        is_told = self._told.probabilities is not None
+        return self.is_function or is_told or hasattr(self.model, "predict_proba")
+
+    @property
+    def has_number(self) -> bool:
+        if self.is_function or self._told.score is not None:
+            return True
+        return not self.classes and hasattr(self.model, "predict")
 
     @property
     def has_decision(self) -> bool:
@@ -74,9 +92,14 @@ class UserModel:
 
     @locally()
     def predict(self, inputs: Any) -> Any:
-        if self.is_function:
-            return (self.probability(inputs, 1) > 0.5).astype(np.int64)
-        labels = np.ravel(self.model.predict(inputs))
+        told = self._told
+        if told.predict is not None:
+            labels = told.predict(self._after_steps(inputs))
+        elif self.is_function or told.probabilities is not None:
+            labels = np.array(self.classes)[self.probabilities(inputs).argmax(axis=1)]
+        else:
+            labels = self.model.predict(inputs)
+        labels = np.ravel(labels)
         if len(labels) != len(inputs):
             raise UnsupportedError(
                 f"The model's predict gives {len(labels):,} values for {len(inputs):,} rows, not "
@@ -86,34 +109,85 @@ class UserModel:
         return labels
 
     @locally()
+    def probabilities(self, inputs: Any) -> Floats:
+        """Rows by classes."""
+        if self.is_function:
+            values = _function_probabilities(self.model, inputs)
+        elif self._told.probabilities is not None:
+            values = np.asarray(self._told.probabilities(self._after_steps(inputs)), np.float64)
+        else:
+            return np.asarray(self.model.predict_proba(inputs), dtype=np.float64)
+        if values.size == len(inputs):
+            return np.column_stack([1 - values.ravel(), values.ravel()])
+        return values
+
     def probability(self, inputs: Any, index: int) -> Floats:
-        if not self.is_function:
-            return np.asarray(self.model.predict_proba(inputs), dtype=np.float64)[:, index]
-        ones = np.asarray(self.model(inputs.copy()), dtype=np.float64)
-        if ones.size != len(inputs) or ((ones < 0) | (ones > 1)).any():
-            raise SpecError(
-                "A function used as the model must return the probability of class 1, one number "
-                f"from 0 to 1 a row; for {len(inputs)} rows it gave {ones.size} values from "
-                f"{np.nanmin(ones):.3g} to {np.nanmax(ones):.3g}."
-            )
-        return ones.ravel() if index else 1 - ones.ravel()
+        return self.probabilities(inputs)[:, index]
 
     @locally()
+    def decisions(self, inputs: Any) -> Floats:
+        return np.asarray(self.model.decision_function(inputs), dtype=np.float64)
+
     def decision(self, inputs: Any, index: int) -> Floats:
-        scores = np.ravel(self.model.decision_function(inputs)).astype(np.float64)
+        scores = self.decisions(inputs).ravel()
         return scores if index else -scores
 
+    @locally()
+    def number(self, inputs: Any) -> Floats:
+        """What a `Score` speaks of."""
+        if self.is_function:
+            values = self.model(inputs.copy())
+        elif self._told.score is not None:
+            values = self._told.score(self._after_steps(inputs))
+        else:
+            values = self.model.predict(inputs)
+        values = np.ravel(values)
+        if len(values) != len(inputs) or values.dtype.kind in "US":
+            raise SpecError(
+                f"Score needs one number a row, and for {len(inputs):,} rows {self.name} gave "
+                f"{len(values):,} values of type {values.dtype}. Pass a function that picks one."
+            )
+        return values.astype(np.float64)
 
-def _require_classifier(model: Any) -> None:
+    def _after_steps(self, inputs: Any) -> Any:
+        for step in self.parts.steps:
+            inputs = step.transform(inputs)
+        return inputs
+
+    @locally()
+    def _function_classes(self, data: pd.DataFrame) -> list[Any]:
+        """A function has a class for each column that it returns, and at least two."""
+        try:
+            shape = np.shape(self.model(self.prepared(data.iloc[:_TRIED_ROWS].copy())))
+        except Exception:  # that is reported when `data` is scored
+            shape = ()
+        return list(range(max((*shape[1:2], 2))))
+
+
+def _function_probabilities(function: Any, inputs: Any) -> Floats:
+    values = np.asarray(function(inputs.copy()), dtype=np.float64)
+    fits = values.size == len(inputs) or (values.ndim == 2 and len(values) == len(inputs))
+    if not fits or ((values < 0) | (values > 1)).any():
+        raise SpecError(
+            "A function used as the model must return the probability of class 1, one number "
+            f"from 0 to 1 a row, or a column for each class; for {len(inputs)} rows it gave "
+            f"{values.size} values from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}. For "
+            "any other number, use the target Score(...)."
+        )
+    return values
+
+
+def _require_model(model: Any, is_function: bool) -> None:
     kind = type(model)
     if isinstance(model, type):
         raise SpecError(f"model is the class {model.__name__}. Pass a fitted instance of it.")
     if any(base.__module__.startswith("torch.nn") for base in kind.__mro__):
         raise SpecError("Wrap a torch module: TorchModel(module, output='logit' or 'probability').")
-    if kind.__name__ == "Booster":
-        raise UnsupportedError("Pass the XGBClassifier or LGBMClassifier, not its bare Booster.")
-    if not hasattr(model, "predict") and not callable(model):
-        raise SpecError(f"model must be a fitted classifier or a function, not {kind.__name__}.")
+    if is_function and not callable(model):
+        raise SpecError(
+            f"model must be a fitted classifier, a regressor or a function, not {kind.__name__}. "
+            "For a class of your own, see register_reader."
+        )
 
 
 def _require_recent_library(estimator: Any) -> None:
@@ -131,50 +205,56 @@ def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
-def _classes(model: Any, estimator: Any) -> list[Any]:
-    from sklearn.base import BaseEstimator, OutlierMixin, is_regressor
+def _require_fitted(estimator: Any) -> None:
+    from sklearn.base import BaseEstimator
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
-    name = type(estimator).__name__
-    if isinstance(estimator, BaseEstimator):
-        if is_regressor(estimator):
-            raise UnsupportedError(f"{name} is a regressor. Pass a binary classifier.")
-        try:
+    try:
+        if isinstance(estimator, BaseEstimator):
             check_is_fitted(estimator)
-        except NotFittedError:
-            raise SpecError(f"The {name} is not fitted. Call its fit method first.") from None
-    if isinstance(estimator, OutlierMixin):
+    except NotFittedError:
+        name = type(estimator).__name__
+        raise SpecError(f"The {name} is not fitted. Call its fit method first.") from None
+
+
+def _classes(model: UserModel, told: Calls) -> list[Any]:
+    """Empty for a model that has none, such as a regressor."""
+    from sklearn.base import OutlierMixin
+
+    estimator, classes = model.parts.estimator, told.classes
+    if classes is None and isinstance(estimator, OutlierMixin):
         return [-1, 1]  # an outlier, and an ordinary row
-    classes = getattr(model, "classes_", getattr(estimator, "classes_", None))
     if classes is None:
-        raise SpecError(
-            f"{name} has no classes_, so its labels are not known. Give it that attribute, which a "
-            "fitted classifier has, or pass a function that gives the probability of class 1."
-        )
+        classes = getattr(model.model, "classes_", getattr(estimator, "classes_", None))
+    if classes is None:
+        return [0, 1] if told.probabilities is not None else []
     if any(np.ndim(label) for label in classes):
-        raise UnsupportedError(f"The {name} has several outputs. Pass a binary classifier.")
-    if len(classes) != 2:
+        raise UnsupportedError(f"The {model.name} has several outputs. Pass a model with one.")
+    if len(classes) == 1:
         raise UnsupportedError(
-            f"The {name} is multiclass ({len(classes)} classes), and recopt needs two. Fit the "
-            "target against the rest, or pass a function that gives its probability."
-            if len(classes) > 2
-            else f"The {name} was fitted on one class only. Fit it on both outcomes."
+            f"The {model.name} was fitted on one class only. Fit it on both outcomes."
         )
     return [plain(label) for label in classes]
 
 
-def _fitted_names(first: Any) -> list[Name] | None:
+def _fitted_columns(first: Any, told: Any) -> tuple[list[Name] | None, int | None]:
+    """The names of the columns that the first step takes, and their number, as far as known."""
+    if isinstance(told, int | np.integer):
+        return None, int(told)
+    if told is not None:
+        return [plain(name) for name in told], len(told)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         names = None if isinstance(first, TorchModel) else getattr(first, "feature_names_in_", None)
+    width = getattr(first, "n_features_in_", None)
     if names is None or list(names) == [f"Column_{i}" for i in range(len(names))]:
-        return None
-    return [plain(name) for name in names]
+        return None, width
+    return [plain(name) for name in names], width
 
 
 def _columns(
-    first: Any,
+    width: int | None,
     names: list[Name] | None,
     data: pd.DataFrame,
     data_is_labelled: bool,
@@ -187,10 +267,9 @@ def _columns(
         columns = [spelled.get(str(name), name) for name in names]
         require_columns(data, [c for j, c in enumerate(columns) if j not in dropped], "`data`")
         return columns
-    expected = getattr(first, "n_features_in_", data.shape[1])
-    if expected != data.shape[1]:
+    if width not in (None, data.shape[1]):
         raise DataError(
-            f"`data` has {data.shape[1]} columns, but the model was fitted on {expected}. "
+            f"`data` has {data.shape[1]} columns, but the model was fitted on {width}. "
             "Pass the columns that it was fitted on, in their order, without the label."
         )
     return list(data.columns)

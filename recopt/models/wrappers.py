@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from recopt.errors import SpecError
 from recopt.models.calibration import calibrated
-from recopt.models.parsed import Cutoff, Response
+from recopt.models.parsed import UnreadableError
+from recopt.models.responses import Cutoff, Multiclass, Response
 from recopt.models.torch_model import TorchModel
 
 
@@ -27,8 +28,12 @@ class Unwrapped:
         outer = self.outputs[-1] if self.outputs else None
         return _threshold_of(outer) if is_kind(outer, *_THRESHOLDS) else None
 
-    def response(self, inner: Response) -> Response:
+    def response(self, inner: Response | Multiclass) -> Response | Multiclass:
         for wrapper in self.outputs:
+            if isinstance(inner, Multiclass):
+                raise UnreadableError(
+                    f"{type(wrapper).__name__} rescales each of several classes by all the others"
+                )
             if is_kind(wrapper, *_THRESHOLDS):
                 inner = replace(inner, cutoff=_threshold_of(wrapper))
             else:

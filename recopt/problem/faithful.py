@@ -6,15 +6,20 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import RecoptError, SpecError, warn
-from recopt.models.reading import Reading, on_scale
+from recopt.models.agreement import on_scale
+from recopt.models.pool import enclosure
+from recopt.models.reading import Reading
+from recopt.models.responses import Multiclass
 from recopt.models.torch_model import TorchModel
 from recopt.problem.compiled import Query
+from recopt.problem.judge import Judge
 from recopt.problem.member import Member, about
 from recopt.space.dtypes import any_single
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.schema import Schema
 
 _MOST_ROWS = 128
+_ERRORS_OFF = 100
 _PLAINLY_OFF = 1e-3  # the fine check is made once, when the model is read
 _ROWS_ALONE, _ROWS_REPEATED = 4, 8
 _SUMMING_NOISE = 1e-6
@@ -50,9 +55,12 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
     if reading.probe is not None:
         reading.probe.require_agreement(query.compiled.space, query.rows[at])
     at = at[:: len(at) // _MOST_ROWS + 1]
-    raw, judge, own = reading.structure.raw(query.rows[at]), member.judge, scores[at]
-    slack = 100 * reading.structure.error
-    ends = [on_scale(reading.response, judge.scale, judge.index, raw + d) for d in (-slack, slack)]
+    judge, own, response = member.judge, scores[at], reading.response
+    spans = [enclosure(each, query.rows[at], _ERRORS_OFF) for each in reading.structures]
+    if isinstance(response, Multiclass):
+        ends = [judge.from_classes(each) for each in _class_values(response, judge, spans)]
+    else:
+        ends = [on_scale(response, judge.scale, judge.index, end) for end in spans[0]]
 
     def is_off(own: Floats) -> bool:
         off = np.maximum(np.minimum(*ends) - own, own - np.maximum(*ends))
@@ -64,6 +72,14 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
             "since, make a new Problem. If a step of your own treats some rows apart, pass the "
             "model as a plain function, so that it is a black box."
         )
+
+
+def _class_values(response: Multiclass, judge: Judge, spans: list[Floats]) -> Iterator[Floats]:
+    """Each class's probability or decision value, with errors against the target, then for it."""
+    low, high = np.stack(spans, axis=-1)
+    is_ours = np.isin(np.arange(len(spans)), judge.indices)
+    for raw in (np.where(is_ours, low, high), np.where(is_ours, high, low)):
+        yield response.probabilities(raw) if judge.scale == "probability" else raw
 
 
 def screen_model(member: Member, schema: Schema, sample: pd.DataFrame) -> None:

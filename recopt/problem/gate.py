@@ -1,6 +1,6 @@
 """The one gate: every action is held to the rules as written and to the user's own models."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -67,6 +67,13 @@ class Gate:
             with self._asking(condition):
                 answers.append(judge.accepts(frame, condition.margin + margin))
         return np.concatenate(answers)
+
+    def asks(
+        self, accepts: Accepts, ask: Callable[[pd.DataFrame], Bools], owner: Owner, new: Floats
+    ) -> Bools:
+        """As `holds`, for one part of a target."""
+        with self._asking(accepts):
+            return ask(self.shown(owner, new))
 
     def accepts(self, owner: Owner, new: Floats) -> Bools:
         """The policy and the `Ensure` rules, for a proof to rest on. It raises if a model does."""

@@ -1,18 +1,19 @@
 """Who is accepted, as the user's own model says."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recopt.errors import RecoptError, SpecError
+from recopt.errors import RecoptError, SpecError, UnsupportedError
 from recopt.models.user_model import UserModel
 from recopt.space.numbers import Bools, Floats
-from recopt.spec.arguments import plain
-from recopt.spec.target import Probability
+from recopt.spec.target import Limited, Probability, Score, Side
 
 _BATCH_CELLS = 4_000_000
+_SHAPE = "decision_function_shape"  # an SVC may give a column for each pair of classes
 
 
 class Judgement(NamedTuple):
@@ -32,30 +33,28 @@ class Judge:
 
     Attributes
     ----------
-    scale, index
-        Scores are the ``"probability"`` or the ``"decision"`` value of the class `index`.
+    scale, indices
+        Scores are the model's ``"number"``, or the ``"probability"`` or ``"decision"`` value of
+        the classes `indices`. Where one of several classes is to be predicted, they are its `lead`.
+    sides
+        The limits of a `Probability` or a `Score`; none for labels.
     cutoff, direction
-        Where acceptance begins on that scale, and whether it lies above (1) or below (-1).
+        Where acceptance begins on that scale, and whether it lies above (1) or below (-1). Of a
+        band, this is the lower end.
     """
 
     def __init__(self, model: UserModel, target: Any) -> None:
         self.model, self.target = model, target
-        label = target.label if isinstance(target, Probability) else plain(target)
-        if not pd.api.types.is_hashable(label) or label not in model.classes:
-            first, second = model.classes
-            raise SpecError(
-                f"The target {label!r} is not a class of the model. Use {first!r} or {second!r}: "
-                "the one that means accepted."
-            )
-        self.index = model.classes.index(label)
+        self.sides: tuple[Side, ...] = target.sides if isinstance(target, Limited) else ()
+        self.indices = _indices(model, target)
+        self.index = self.indices[0] if self.indices else 1
+        self.others = [k for k in range(len(model.classes)) if k not in self.indices]
+        self.is_contest = len(model.classes) > 2 and not self.sides
         self.scale = "probability" if model.has_probability else "decision"
         self.cutoff, self.direction = (0.5 if model.has_probability else 0.0), 1.0
-        if isinstance(target, Probability):
-            if not model.has_probability:
-                raise SpecError(
-                    f"{target!r} needs predict_proba, which the model lacks. Use a label."
-                )
-            self.cutoff, self.direction = target.cutoff, 1.0 if target.higher_is_better else -1.0
+        if self.sides:
+            self.cutoff, self.direction = self.sides[0].cutoff, self.sides[0].direction
+            self.scale = "probability" if self.indices else "number"
         elif (given := model.parts.cutoff) is not None:
             other = 1 - given.value if given.scale == "probability" else -given.value
             self.scale, self.cutoff = (
@@ -74,14 +73,37 @@ class Judge:
     def evaluate(self, frame: pd.DataFrame, margin: float = 0.0) -> tuple[Floats, Bools]:
         """Scores, and which rows are accepted with `margin` to spare."""
         scores = self.score(frame)
-        if isinstance(self.target, Probability):
+        if self.sides:
             accepted = self.target.passes(scores)
         else:
             accepted = self.accepts(frame) & ~np.isnan(scores)
         return scores, accepted & self.clears(scores, margin) if margin else accepted
 
     def clears(self, scores: Floats, margin: float) -> Bools:
-        return self.direction * scores >= self.direction * self.cutoff + margin
+        clears = self.direction * scores >= self.direction * self.cutoff + margin
+        for upper in self.sides[1:]:
+            clears = clears & upper.passes(scores, margin)
+        return clears
+
+    def spare(self, scores: Floats) -> Floats:
+        """How far scores are inside what is accepted; negative outside."""
+        spare = self.direction * (scores - self.cutoff)
+        for upper in self.sides[1:]:
+            spare = np.minimum(spare, upper.cutoff - scores)
+        return spare
+
+    def labels(self, frame: pd.DataFrame) -> NDArray[np.object_]:
+        return self._batched(self.model.predict, frame, object)
+
+    def lead(self, frame: pd.DataFrame, ours: Sequence[int], others: Sequence[int]) -> Floats:
+        """The score of the best of `ours`, if only that and the best of `others` were classes."""
+        return self._batched(lambda x: self._lead(self._by_class(x), ours, others), frame, float)
+
+    def from_classes(self, values: Floats) -> Floats:
+        """Scores, from each class's probability or decision value."""
+        if self.is_contest:
+            return self._lead(values, self.indices, self.others)
+        return values[:, self.index] if len(self.indices) == 1 else values[:, self.indices].sum(1)
 
     def judgement(self, frame: pd.DataFrame) -> Judgement:
         return Judgement(*self.evaluate(frame), np.full(len(frame), None, object))
@@ -101,16 +123,36 @@ class Judge:
         return judged
 
     def _score(self, inputs: Any) -> Floats:
-        if self.scale == "probability":
-            return self.model.probability(inputs, self.index)
+        if self.scale == "number":
+            return self.model.number(inputs)
+        if self.scale == "probability" or self.is_contest:
+            return self.from_classes(self._by_class(inputs))
         if self.model.has_decision:
             return self.model.decision(inputs, self.index)
         return np.where(self._accepts(inputs), 1.0, -1.0)
 
+    def _by_class(self, inputs: Any) -> Floats:
+        model = self.model
+        if self.scale == "probability":
+            return model.probabilities(inputs)
+        if model.has_decision and getattr(model.parts.estimator, _SHAPE, "ovr") == "ovr":
+            return model.decisions(inputs)
+        return (model.predict(inputs)[:, None] == np.array(model.classes, object)).astype(float)
+
+    def _lead(self, values: Floats, ours: Sequence[int], others: Sequence[int]) -> Floats:
+        best, rival = values[:, ours].max(axis=1), values[:, others].max(axis=1)
+        if self.scale != "probability":
+            return best - rival
+        return np.divide(best, best + rival, out=np.full(len(best), 0.5), where=best + rival != 0)
+
     def _accepts(self, inputs: Any) -> Bools:
-        if isinstance(self.target, Probability):
+        if self.sides:
             return self.target.passes(self._score(inputs))
-        return self.model.predict(inputs) == self.model.classes[self.index]
+        labels, classes = self.model.predict(inputs), self.model.classes
+        accepted = labels == classes[self.index]
+        for k in self.indices[1:]:
+            accepted |= labels == classes[k]
+        return accepted
 
     def _batched(self, ask: Any, frame: pd.DataFrame, dtype: Any) -> Any:
         """Each call gets a copy, since a step may write into its input."""
@@ -120,6 +162,37 @@ class Judge:
             batch.index = pd.RangeIndex(len(batch))
             answers.append(ask(self.model.prepared(batch)))
         return np.concatenate(answers).astype(dtype) if answers else np.empty(0, dtype)
+
+
+def _indices(model: UserModel, target: Any) -> list[int]:
+    """The classes that a target names, if it suits the model."""
+    if isinstance(target, Score):
+        if not model.has_number:
+            raise SpecError(
+                f"{target!r} needs a regressor, a scorecard or a function, and {model.name} is a "
+                "classifier. Use a label or Probability(...), or pass a function for the number."
+            )
+        return []
+    if not model.classes:
+        raise UnsupportedError(
+            f"{model.name} has no classes_, as with a regressor, so {target!r} is no target for "
+            "it. Use Score(at_least=...) for its number. If it is a classifier, give it classes_."
+        )
+    named = target.label if isinstance(target, Probability) else target
+    labels, classes = named if isinstance(named, list) else [named], model.classes
+    known = f"{', '.join(map(repr, classes[:-1]))} or {classes[-1]!r}"
+    for label in labels or [labels]:
+        if not pd.api.types.is_hashable(label) or label not in classes:
+            raise SpecError(
+                f"The target {label!r} is not a class of the model. Use {known}: the one that "
+                "means accepted, or a list of those that do."
+            )
+    indices = sorted({classes.index(label) for label in labels})
+    if len(indices) == len(classes):
+        raise SpecError(f"The target {named!r} has every class. List only those that are accepted.")
+    if isinstance(target, Probability) and not model.has_probability:
+        raise SpecError(f"{target!r} needs predict_proba, which the model lacks. Use a label.")
+    return indices
 
 
 def complaint(error: Exception) -> str:

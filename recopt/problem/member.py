@@ -1,19 +1,25 @@
-"""One model in a policy: its judge, its reading, and its target on the raw score."""
+"""One model in a policy: its judge, its reading, and its target on the raw scores."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from recopt.errors import RecoptError
 from recopt.models.forest import Forest
 from recopt.models.network import Network
+from recopt.models.pool import Pool
 from recopt.models.reading import BlackBox, ModelReader, Reading
+from recopt.problem.criterion import Criterion, Cut, cuts_in
 from recopt.problem.judge import Judge
-from recopt.problem.threshold import Threshold, threshold_of
+from recopt.problem.targets import criterion_of
+from recopt.problem.threshold import Threshold
 from recopt.settings import Settings
 from recopt.space.numbers import Floats
 from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
+
+_A_MARGIN = 0.01
 
 
 class Member:
@@ -30,7 +36,7 @@ class Member:
         self.extra: Floats | None = None
         self._space, self._settings = space, settings
         self._reading: Reading | BlackBox | None = None
-        self._thresholds: dict[tuple[float, bool], Threshold] = {}
+        self._criteria: dict[tuple[float, bool], Criterion] = {}
 
     @property
     def is_read(self) -> bool:
@@ -45,26 +51,48 @@ class Member:
     def reading(self) -> Reading | BlackBox:
         if self._reading is None:
             with self._settings.applied():
-                self._reading = self.reader.read(self._space, self.extra)
+                self._reading = self.reader.read(
+                    self._space, self.extra, of_score=self.judge.scale == "number"
+                )
         return self._reading
+
+    @cached_property
+    def _only_structure(self) -> object:
+        reading = self.reading
+        is_one_cut = isinstance(reading, Reading) and len(self.judge.sides) < 2
+        return reading.structures[0] if is_one_cut and len(reading.structures) == 1 else None  # type: ignore[union-attr]
 
     @property
     def forest(self) -> Forest | None:
-        structure = getattr(self.reading, "structure", None)
-        return structure if isinstance(structure, Forest) else None
+        """The model's trees, if its target is one `threshold` on their sum."""
+        return self._only_structure if isinstance(self._only_structure, Forest) else None
 
     @property
     def network(self) -> Network | None:
-        structure = getattr(self.reading, "structure", None)
-        return structure if isinstance(structure, Network) else None
+        """Likewise, its layers."""
+        return self._only_structure if isinstance(self._only_structure, Network) else None
 
-    def threshold(self, margin: float = 0.0, *, negated: bool = False) -> Threshold:
+    @cached_property
+    def is_pooled(self) -> bool:
+        """Whether its target is not linear in the raw scores, with a margin or without."""
+        if not isinstance(self.reading, Reading):
+            return False
+        cuts = (cut for margin in (0.0, _A_MARGIN) for cut in cuts_in(self.criterion(margin)))
+        return any(isinstance(cut.structure, Pool) for cut in cuts)
+
+    def criterion(self, margin: float = 0.0, *, negated: bool = False) -> Criterion:
         """Where the model accepts with its own margin plus `margin`; if `negated`, where not."""
         reading, key = self.reading, (self.condition.margin + margin, negated)
         assert isinstance(reading, Reading)
-        if key not in self._thresholds:
-            self._thresholds[key] = threshold_of(reading, self.judge, *key)
-        return self._thresholds[key]
+        if key not in self._criteria:
+            self._criteria[key] = criterion_of(reading, self.judge, *key)
+        return self._criteria[key]
+
+    def threshold(self, margin: float = 0.0, *, negated: bool = False) -> Threshold:
+        """The criterion of a member that has a `forest` or a `network`."""
+        cut = self.criterion(margin, negated=negated)
+        assert isinstance(cut, Cut)
+        return cut.threshold
 
 
 @contextmanager

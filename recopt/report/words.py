@@ -10,7 +10,7 @@ from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, Ensure
 from recopt.spec.expressions import Comparison, Expression, If
-from recopt.spec.target import Probability
+from recopt.spec.target import Limited, Probability
 
 _SAME_FOR_EACH: dict[type[Rule], str] = {
     spec.Immutable: "{} cannot change.",
@@ -120,10 +120,18 @@ def _comparison_in_words(comparison: Comparison, labels: Mapping[Name, str]) -> 
 
 
 def target_in_words(target: Any, model: str = "the model") -> str:
-    if isinstance(target, Probability):
-        relation = target.relation.replace("_", " ")
-        return f"{model}'s probability of “{target.label}” is {relation} {target.cutoff}"
-    return f"{model} predicts “{target}”"
+    def labels(named: Any) -> str:
+        return _listed(
+            [f"“{each}”" for each in (named if isinstance(named, list) else [named])], "or"
+        )
+
+    if not isinstance(target, Limited):
+        return f"{model} predicts {labels(target)}"
+    limits = " and ".join(
+        f"{side.relation.replace('_', ' ')} {side.cutoff}" for side in target.sides
+    )
+    what = f"probability of {labels(target.label)}" if isinstance(target, Probability) else "score"
+    return f"{model}'s {what} is {limits}"
 
 
 def _listed(values: Iterable[Any], joint: str) -> str:

@@ -19,14 +19,14 @@ def foreseen(task: Task, owner: Ints, new: Floats) -> tuple[Bools, Bools]:
     whole = AllOf(compiled.policy, *(each.condition for each in space.ensured))
 
     @cache
-    def raw(member: Member) -> Floats:
-        assert isinstance(member.reading, Reading)
-        structure = member.reading.structure
-        scores = structure.raw(new)
-        for i, cells in enumerate(structure.cells):
-            if cells.forbidden[:-1].any():
-                scores[cells.forbidden[cells.locate(new[:, i])]] = np.nan
-        return scores
+    def verdicts(member: Member, margin: float) -> Bools:
+        """Which points the model may accept, and which it is sure to. It raises on some."""
+        both = member.criterion(margin).foreseen(new)
+        for each in member.reading.cells:
+            for i, cells in enumerate(each):
+                if cells.forbidden[:-1].any():
+                    both[:, cells.forbidden[cells.locate(new[:, i])]] = False
+        return both
 
     def answer(is_hopeful: bool) -> Bools:
         def leaf(each: Accepts | Comparison, negated: bool) -> Bools:
@@ -35,10 +35,8 @@ def foreseen(task: Task, owner: Ints, new: Floats) -> tuple[Bools, Bools]:
             member, leans_to_yes = compiled.member(each), is_hopeful != negated
             if not isinstance(member.reading, Reading):
                 return np.full(len(new), leans_to_yes)
-            threshold = member.threshold(compiled.margin_of(each, task.margin, negated))
-            return threshold.sign * raw(member) >= (
-                threshold.floor if leans_to_yes else threshold.sure
-            )
+            margin = compiled.margin_of(each, task.margin, negated)
+            return verdicts(member, margin)[0 if leans_to_yes else 1]
 
         return combined(whole, leaf)
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from recopt.errors import SpecError
-from recopt.spec.arguments import checked_amount, plain
+from recopt.spec.arguments import checked_amount
 from recopt.spec.base import Condition, Rule
+from recopt.spec.target import as_labels
 
 
 class Accepts(Condition):
@@ -18,7 +19,7 @@ class Accepts(Condition):
     def __init__(self, model: Any, target: Any, *, margin: float = 0.0) -> None:
         if isinstance(model, Condition):
             raise SpecError(f"Accepts takes a fitted model, and {model!r} is a condition already.")
-        self._set(model=model, target=plain(target), margin=checked_amount(margin, "margin"))
+        self._set(model=model, target=as_labels(target), margin=checked_amount(margin, "margin"))
 
     def _written(self) -> str:
         name = getattr(self.model, "__name__", type(self.model).__name__)

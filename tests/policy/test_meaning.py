@@ -89,7 +89,7 @@ def test_a_negated_threshold_is_the_complement(lender, target):
     for model in (lender.score, lender.fraud):
         problem = ro.Problem(ro.Accepts(model, target, margin=0.1), lender.X)
         member, accepted = problem.compiled.members[0], problem.accepts(lender.X)
-        raw = member.reading.structure.raw(problem.compiled.space.data)
+        raw = member.reading.structures[0].raw(problem.compiled.space.data)
         for negated in (False, True):
             threshold = member.threshold(negated=negated)
             assert np.array_equal(threshold.sign * raw >= threshold.sure, accepted != negated)

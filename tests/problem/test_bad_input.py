@@ -85,7 +85,6 @@ def test_a_wrong_cost_or_target_raises(problem, make, message):
             ro.SpecError,
             "not fitted",
         ),
-        (lambda X: DecisionTreeClassifier().fit(X, X.a % 3), ro.UnsupportedError, "multiclass"),
         (lambda X: LinearRegression().fit(X, X.a), ro.UnsupportedError, "regressor"),
         (lambda X: "model.pkl", ro.SpecError, "fitted classifier"),
         (lambda X: lambda rows: rows.a, ro.SpecError, "probability of class 1"),

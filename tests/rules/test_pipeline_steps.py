@@ -74,7 +74,7 @@ def test_the_reading_is_the_model_at_every_point(name):
     model = PIPELINES[name]().fit(X, Y)
     problem = ro.Problem(model, X, target=1, rules=[RATIO], cost=ro.L1(scale=None))
     reading, schema = problem.compiled.members[0].reading, problem.compiled.space.schema
-    assert reading.structure.raw(schema.encode(GRID)) == pytest.approx(
+    assert reading.structures[0].raw(schema.encode(GRID)) == pytest.approx(
         model.decision_function(GRID)
     )
     refused = X[model.predict(X) == 0].iloc[:5]

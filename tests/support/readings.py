@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import recopt as ro
-from recopt.models.reading import Reading, on_scale
+from recopt.models.agreement import on_scale
+from recopt.models.reading import Reading
 
 
 def table(text=False, gaps=False, rows=300):
@@ -33,7 +34,7 @@ def assert_faithful(model, X):
     compiled, reading = problem.compiled, problem.compiled.members[0].reading
     assert isinstance(reading, Reading), reading
     rows = []
-    for i, cells in enumerate(reading.structure.cells):
+    for i, cells in enumerate(reading.structures[0].cells):
         feature, values = compiled.space.schema.features[i], cells.samples[:-1]
         if feature.is_numeric:
             last = np.floor(cells.ends[:-1]) if feature.kind == "integer" else cells.ends[:-1]
@@ -44,7 +45,7 @@ def assert_faithful(model, X):
         block[:, i] = np.tile(values, 3)
         rows.append(block)
     rows = np.vstack([*rows, compiled.space.data])
-    raw, judge = reading.structure.raw(rows), compiled.members[0].judge
+    raw, judge = reading.structures[0].raw(rows), compiled.members[0].judge
     own, accepted = judge.evaluate(compiled.space.schema.decode(rows))
     assert on_scale(reading.response, judge.scale, 1, raw) == pytest.approx(own, abs=3e-6)
     threshold = compiled.members[0].threshold()

@@ -51,7 +51,7 @@ def _nearness(hearing: Hearing, leaf: Accepts | Comparison, negated: bool) -> Fl
     if isinstance(leaf, Accepts):
         member = compiled.member(leaf)
         judge, margin = member.judge, compiled.margin_of(leaf, hearing.margin, negated)
-        spare = judge.direction * (hearing.said[member].score - judge.cutoff) - leaf.margin - margin
+        spare = judge.spare(hearing.said[member].score) - leaf.margin - margin
         return np.minimum(-spare if negated else spare, 0.0)
     distance: Any = 1.0
     if leaf.sense in ("<=", ">=", "<", ">"):

@@ -133,7 +133,7 @@ class Hunt:
         network, judge, margin = member.network, member.judge, self.task.margin
         if network is None:
             if isinstance(judge.model.parts.estimator, TorchModel):
-                margin += _SINGLE_NOISE * min(judge.cutoff, 1 - judge.cutoff)
+                margin += _SINGLE_NOISE * max(min(judge.cutoff, 1 - judge.cutoff), 0)
             return self._asked(owner, points, margin)
         threshold = member.threshold(margin)
         gain = threshold.sign * network.raw(points)
@@ -151,7 +151,7 @@ class Hunt:
         judge, shown = member.judge, self.task.gate.shown(self._places[owner], points)
         try:
             scores, accepted = judge.evaluate(shown, member.condition.margin + margin)
-            return np.where(np.isnan(scores), -np.inf, judge.direction * scores), accepted
+            return np.where(np.isnan(scores), -np.inf, judge.spare(scores)), accepted
         except RecoptError:
             raise
         except Exception:

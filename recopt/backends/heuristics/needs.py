@@ -30,7 +30,7 @@ def gradient_obstacle(compiled: Compiled) -> str | None:
     who = "" if lacking[0] == compiled.policy else f" of {lacking[0].title}"
     return (
         f"the model{who} has no gradient (a TorchModel has one, and so do scikit-learn's linear "
-        "models and MLPClassifier)"
+        "models and MLPClassifier; but not for a band, or for more than two classes)"
     )
 
 
@@ -40,9 +40,12 @@ def has_gradient(compiled: Compiled) -> bool:
 
 def _has_gradient(member: Member) -> bool:
     estimator = member.judge.model.parts.estimator
-    if member.network is not None or isinstance(estimator, TorchModel):
+    if member.network is not None:
         return True
-    return is_kind(estimator, "MLPClassifier", "LinearClassifierMixin")
+    if len(member.judge.model.classes) != 2 or len(member.judge.sides) > 1:
+        return False
+    is_dense = is_kind(estimator, "MLPClassifier", "LinearClassifierMixin")
+    return is_dense or isinstance(estimator, TorchModel)
 
 
 def checked_device(device: Any, needed_by: str) -> Any:

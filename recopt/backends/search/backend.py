@@ -1,6 +1,7 @@
 """The `search` backend: batches rows into the compiled branch and bound."""
 
 from recopt.backends.base import Backend, Findings, Task, unreadable
+from recopt.models.network import Network
 from recopt.problem.compiled import Compiled
 
 _MOST_SLOPED = 300  # its linear programs are dense
@@ -16,7 +17,7 @@ class Search(Backend):
         if (why := unreadable(compiled)) is not None:
             return why
         space = compiled.space
-        networks = [member.network for member in compiled.members if member.network is not None]
+        networks = [p for m in compiled.members for p in m.reading.parts if isinstance(p, Network)]
         if not all(network.is_linear for network in networks):
             return "it takes trees and linear models, and no network"
         if not space.cost.is_separable:

@@ -1,1 +1,1 @@
-"""One parser a library, each giving a `TreeModel` or a `DenseModel`."""
+"""One module a library, which registers how its models are read and called."""

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from lightgbm import LGBMClassifier
 
-from recopt.models.parsed import Cutoff, Tree, TreeModel, UnreadableError, logistic
+from recopt.models.parsed import Tree, TreeModel, UnreadableError
+from recopt.models.registry import register_reader
+from recopt.models.responses import Cutoff, logistic
 from recopt.space.numbers import Floats, above
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small in a dense table as 0
@@ -84,3 +87,6 @@ def _categories(dump: dict[str, Any], inputs: Any) -> dict[int, dict[Any, float]
         column: {label: float(code) for code, label in enumerate(labels)}
         for column, labels in zip(columns, stored, strict=True)
     }
+
+
+register_reader(LGBMClassifier, read_lightgbm)

@@ -4,15 +4,18 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn import linear_model, svm
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.neural_network import MLPClassifier
 
-from recopt.models.parsed import (
+from recopt.models.parsed import DenseModel, UnreadableError, composed
+from recopt.models.registry import register_reader
+from recopt.models.responses import (
     DOUBLE_EPSILON,
     POSITIVE,
     SINGLE_EPSILON,
     Cutoff,
-    DenseModel,
     Response,
-    UnreadableError,
     logistic,
 )
 from recopt.space.numbers import Floats
@@ -24,6 +27,8 @@ def read_linear(model: Any, inputs: Any) -> DenseModel:
         raise UnreadableError(f"{name} with the {model.kernel!r} kernel is not linear")
     if hasattr(model, "kernel") and hasattr(model, "predict_proba"):
         raise UnreadableError(f"{name}'s own probabilities disagree with its predict")
+    if len(model.classes_) > 2:
+        raise UnreadableError(f"{name} has more than two classes")
     weights = model.coef_.toarray() if scipy.sparse.issparse(model.coef_) else model.coef_
     layer = (_doubles(weights).reshape(-1, 1), _doubles(model.intercept_).reshape(1))
     is_single = model.decision_function(inputs[:1]).dtype == np.float32
@@ -67,14 +72,25 @@ def read_perceptron(model: Any, inputs: Any) -> DenseModel:
     return DenseModel(layers, logistic(Cutoff("probability", 1, 0.5), epsilon=epsilon), is_single)
 
 
-def composed(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-    """Two affine layers with nothing between them, as one."""
-    return first[0] @ second[0], first[1] @ second[0] + second[1]
-
-
 def _doubles(values: Any) -> Floats:
     return np.array(values, dtype=np.float64)
 
 
 def _huber_probability(raw: Floats, index: int) -> Floats:
     return (1 + np.clip(raw if index else -raw, -1, 1)) / 2
+
+
+_LINEAR = (
+    "LogisticRegression",
+    "PassiveAggressiveClassifier",
+    "Perceptron",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
+    "SGDClassifier",
+)
+# Not every version has them all.
+register_reader(
+    tuple(getattr(linear_model, n) for n in _LINEAR if hasattr(linear_model, n)), read_linear
+)
+register_reader((svm.LinearSVC, svm.NuSVC, svm.SVC, LinearDiscriminantAnalysis), read_linear)
+register_reader(MLPClassifier, read_perceptron)

@@ -5,25 +5,18 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
+from sklearn import ensemble
 from sklearn.dummy import DummyClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from recopt.models.parsed import (
-    POSITIVE,
-    Cutoff,
-    Tree,
-    TreeModel,
-    UnreadableError,
-    is_dyadic,
-    logistic,
-    single_edge,
-    vote,
-)
+from recopt.models.parsed import Tree, TreeModel, UnreadableError, is_dyadic, single_edge
+from recopt.models.registry import register_reader
+from recopt.models.responses import POSITIVE, Cutoff, logistic, vote
 from recopt.space.numbers import Floats, above
 from recopt.spec.arguments import plain
 
 
-def read_averaged(model: Any) -> TreeModel:
+def read_averaged(model: Any, _: Any) -> TreeModel:
     """A single tree or a forest: the mean of the leaves' class shares."""
     trees = []
     for member in getattr(model, "estimators_", [model]):
@@ -33,7 +26,7 @@ def read_averaged(model: Any) -> TreeModel:
     return TreeModel(trees, vote(len(trees)))
 
 
-def read_adaboost(model: Any) -> TreeModel:
+def read_adaboost(model: Any, _: Any) -> TreeModel:
     """A weighted hard vote. After an early stop, the unused weights are 0."""
     total, trees = model.estimator_weights_.sum(), []
     for member, weight in zip(model.estimators_, model.estimator_weights_, strict=False):
@@ -45,7 +38,7 @@ def read_adaboost(model: Any) -> TreeModel:
     return TreeModel(trees, logistic(POSITIVE, decision=True), accepts_missing=False)
 
 
-def read_gradient_boosting(model: Any) -> TreeModel:
+def read_gradient_boosting(model: Any, _: Any) -> TreeModel:
     slope = 2.0 if model.loss == "exponential" else 1.0
     if isinstance(model.init_, str):
         offset = 0.0
@@ -60,7 +53,7 @@ def read_gradient_boosting(model: Any) -> TreeModel:
     return TreeModel(trees, response, offset, accepts_missing=False)
 
 
-def read_histogram_boosting(model: Any) -> TreeModel:
+def read_histogram_boosting(model: Any, _: Any) -> TreeModel:
     """scikit-learn has no public view of these trees; the check against its scores guards this."""
     columns = np.arange(model.n_features_in_)
     categories: dict[int, dict[Any, float]] = {}
@@ -108,3 +101,12 @@ def _histogram_tree(predictor: Any, columns: Any) -> Tree:
         value=nodes["value"].astype(np.float64),
         left_codes=left_codes,
     )
+
+
+register_reader(
+    (DecisionTreeClassifier, ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier),
+    read_averaged,
+)
+register_reader(ensemble.AdaBoostClassifier, read_adaboost)
+register_reader(ensemble.GradientBoostingClassifier, read_gradient_boosting)
+register_reader(ensemble.HistGradientBoostingClassifier, read_histogram_boosting)

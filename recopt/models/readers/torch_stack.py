@@ -5,15 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.parsed import (
-    DOUBLE_EPSILON,
-    SINGLE_EPSILON,
-    Cutoff,
-    DenseModel,
-    UnreadableError,
-    logistic,
-)
-from recopt.models.readers.sklearn_dense import composed
+from recopt.models.parsed import DenseModel, UnreadableError, composed
+from recopt.models.registry import register_reader
+from recopt.models.responses import DOUBLE_EPSILON, SINGLE_EPSILON, Cutoff, logistic
 from recopt.models.torch_model import TorchModel, import_torch
 from recopt.space.numbers import Floats
 
@@ -83,3 +77,6 @@ def _norm(module: Any) -> tuple[Floats, Floats]:
         raise UnreadableError("BatchNorm1d without running statistics depends on the whole batch")
     scale = _doubles(module.weight, 1.0) / np.sqrt(_doubles(module.running_var) + module.eps)
     return np.diag(scale), _doubles(module.bias, 0.0) - scale * _doubles(module.running_mean)
+
+
+register_reader(TorchModel, read_torch)

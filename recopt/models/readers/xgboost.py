@@ -9,18 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import logit
+from xgboost import XGBClassifier
 
-from recopt.models.parsed import (
-    POSITIVE,
-    SINGLE_EPSILON,
-    Cutoff,
-    Response,
-    Tree,
-    TreeModel,
-    UnreadableError,
-    logistic,
-    single_edge,
-)
+from recopt.models.parsed import Tree, TreeModel, UnreadableError, single_edge
+from recopt.models.registry import register_reader
+from recopt.models.responses import POSITIVE, SINGLE_EPSILON, Cutoff, Response, logistic
 from recopt.space.numbers import Floats
 from recopt.spec.arguments import plain
 
@@ -140,3 +133,6 @@ def _is_cut(labels: list[Any], dtype: pd.CategoricalDtype) -> bool:
     """Some versions measure labels in characters but store bytes, which garbles accented ones."""
     is_accented = any(not str(label).isascii() for label in dtype.categories)
     return is_accented and not set(dtype.categories) <= set(labels)
+
+
+register_reader(XGBClassifier, read_xgboost)

@@ -115,7 +115,7 @@ class Ties:
 
         def needs(old: Floats, domains: Sequence[Domain]) -> Needs:
             sizes = (np.abs(t.factor * np.nan_to_num(old[:, t.axis])) for t in tables)
-            off = ROUNDING * sum(sizes, np.zeros(len(old)))
+            off = np.spacing(sum(sizes, np.zeros(len(old))))
             if all(domains[t.axis].is_discrete for t in tables if t.axis < count):
                 off = np.where(slack(old) > 0, slack(old), WHOLE_MARGIN)
             return Needs(-off, -off, np.zeros(len(old))).unless(~applies(old), -np.inf)

@@ -72,13 +72,13 @@ class TreeLeaves:
         stack: list[tuple[int, dict[int, float], tuple[list[int], ...]]] = [(root, {}, ())]
         while stack:
             node, paid, collectors = stack.pop()
-            test = int(forest.condition[node])
-            if test < 0:
+            condition = int(forest.condition[node])
+            if condition < 0:
                 for collector in (leaves, *collectors):
                     collector.append(node)
                 continue
-            goes_left, *needs, at_rest = self._side(test)
-            i = int(forest.feature[test])
+            goes_left, *needs, at_rest = self._side(condition)
+            i = int(forest.feature[condition])
             for side, child in enumerate((int(forest.left[node]), int(forest.right[node]))):
                 if needs[side] == np.inf:
                     continue
@@ -97,22 +97,20 @@ class TreeLeaves:
         within = (sum(limit.among[i] for i in paid) <= limit.most for limit in self.limits)
         return sum(paid.values()) <= self.room and all(within)
 
-    def _side(self, test: int) -> tuple[Linear, float, float, int]:
-        """A condition's binary, the least cost of each side (inf if closed), and the row's side."""
-        if test not in self._sides:
-            forest, i = self.forest, int(self.forest.feature[test])
-            runs = slice(*forest.first_run[test : test + 2])
-            cells = np.append(self._cells.get(i, []), self.origin[i])[:, None]
-            in_runs = (forest.run_start[runs] <= cells) & (cells < forest.run_stop[runs])
-            is_left = in_runs.sum(axis=1) > 0
+    def _side(self, condition: int) -> tuple[Linear, float, float, int]:
+        """Its binary, the least cost of each side (inf if closed), and the row's side."""
+        if condition not in self._sides:
+            forest, i = self.forest, int(self.forest.feature[condition])
+            cells = np.append(self._cells.get(i, self.origin[:0]), self.origin[i])
+            is_left = forest.goes_left(np.array([condition]), cells)
             at_rest, is_left = int(not is_left[-1]), is_left[:-1]
             if i in self.choices:
                 needs = [self.floors[i][side].min(initial=np.inf) for side in (is_left, ~is_left)]
                 binary = self.choices[i].straight(is_left.astype(np.float64))
             else:
                 needs, binary = ([np.inf, 0.0] if at_rest else [0.0, np.inf]), ONE
-            self._sides[test] = (binary, float(needs[0]), float(needs[1]), at_rest)
-        return self._sides[test]
+            self._sides[condition] = (binary, float(needs[0]), float(needs[1]), at_rest)
+        return self._sides[condition]
 
     def _sum(self, leaves: list[int]) -> Linear:
         return weighted([1.0] * len(leaves), [self.leaves[leaf] for leaf in leaves])

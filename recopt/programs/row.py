@@ -9,7 +9,7 @@ from recopt.decision.decision import Decision
 from recopt.decision.tables import Change, Table
 from recopt.decision.tests import All, Formula, Some, Test, tests_in
 from recopt.programs.pieces import Enclosure
-from recopt.space.numbers import LARGEST_VALUE, Floats, above, last_where
+from recopt.space.numbers import LARGEST_VALUE, Floats, above, common_unit, last_where
 
 
 class NoGood(NamedTuple):
@@ -82,6 +82,9 @@ class RowDecision:
         self.arithmetic = {each.axis for each in definitions if each.operation != "linear"}
         self.quotients = {each.equations[0] for each in definitions if each.operation == "/"}
         self.factors = {table.axis for t in self.tests if t.is_product for table in t.tables[1:]}
+        for each in definitions if self.has_trees else ():
+            if each.operation == "linear" and not self.is_feature(each.axis):
+                self._put_on_grid(each.axis, each.equations[0])
         self.refinements = Refinements()
         self.turning = {test for test in self.tests if self._turns_once(test)}
         for test in self.turning:
@@ -113,6 +116,17 @@ class RowDecision:
             elif type(part) is not type(formula):
                 return part
         return parts[0] if len(parts) == 1 else replace(formula, parts=tuple(parts))
+
+    def _put_on_grid(self, axis: int, equation: Test) -> None:
+        """A sum of changes on grids is on a grid, and whole numbers suit trees' solver best."""
+        changes = [t for t in equation.tables if isinstance(t, Change) and t.axis != axis]
+        strides = [
+            abs(t.factor) * self.domains[t.axis].stride(float(self.old[t.axis]))
+            for t in changes
+            if t.factor and not self.domains[t.axis].is_stuck(self.old[t.axis])
+        ]
+        if all(strides) and not self.domains[axis].is_discrete:
+            self.domains[axis] = replace(self.domains[axis], step=common_unit(strides))
 
     def _turns_once(self, test: Test) -> bool:
         if test.ask is None or len(test.tables) != 1 or not isinstance(test.tables[0], Change):

@@ -52,6 +52,16 @@ def test_a_policy_equals_the_listing(policies, name, backend):
     assert found.cost == pytest.approx(expected.cost, rel=1e-6)
 
 
+def test_the_vectorised_step_takes_round(policies):
+    line, rules = policies["ensure"][0], [ro.Round("b", 2), ro.Round("c", 3)]
+    for cost in (ro.L1(), ro.MaxPercentileShift()):
+        problem = ro.Problem(line, GRID, rules=rules, cost=cost)
+        rows = GRID[~problem.accepts(GRID)][:20]
+        expected, found = (ro.solve(problem, rows, backend=each) for each in ("enumerate", "auto"))
+        assert (found.status == "optimal").all() and found.cost == pytest.approx(expected.cost)
+    assert {each.backend for each in found} == {"linear"}
+
+
 def real_problem(condition, formula, low=0.5):
     data = pd.DataFrame({"x": [low, 3.3, 9.5], "y": [low, 2.7, 9.5]})
     return ro.Problem(condition, data, rules=[ro.Derived("z", formula)], cost=ro.L1(scale=None))

@@ -100,7 +100,7 @@ class SearchRun:
         is_open, going_on = self._is_open(rows), np.zeros(len(rows), dtype=bool)
         is_late = reply.summary["is_late"] | (findings.seconds[rows] >= self.task.time_limit)
         for k in np.flatnonzero(is_open & is_found & ~is_late).tolist():
-            going_on[k] = not passed[k] and self._cut_off(relaxation, reply, k, int(rows[k]))
+            going_on[k] = self._cut_off(relaxation, reply, k, int(rows[k]))
             if number < _MOST_REFINEMENTS and not going_on[k]:
                 cuts = finer_cuts(relaxation, k, reply.pieces[k], reply.values[k])
                 going_on[k] = self._add_cuts(int(rows[k]), cuts)
@@ -220,19 +220,27 @@ class SearchRun:
 
     def _cut_off(self, relaxation: Relaxation, reply: Reply, k: int, row: int) -> bool:
         """Exclude a point from each doubtful test that it fails, if that excludes no other."""
-        values, count = reply.values[k], len(self.refusals.setdefault(row, []))
-        point = self._points(np.array([row]), values[None])[0]
+        refusals = self.refusals.setdefault(row, [])
+        point, count = self._points(np.array([row]), reply.values[[k]])[0], len(refusals)
+        values = np.append(point, reply.values[k, len(point) :])
+        if any(np.array_equal(each.values, values, equal_nan=True) for each in refusals):
+            return False
         for t in np.flatnonzero(reply.doubtful[k]).tolist():
             test = self.arrays.tests[t]
             axes = [table.axis for table in test.tables]
             lengths = relaxation.joint.pieces["length"][k, reply.pieces[k]] if axes else None  # type: ignore[union-attr]
             wide = [i for i in axes if lengths[i]]  # type: ignore[index]
-            if test.ask is None or not all(self.domains[i].is_discrete for i in wide):
+            if test.ask is None or not all(map(self._is_discrete, wide)):
                 continue
             if not test.ask(self.task.gate, row, point):
-                self.refusals[row].append(Refusal(t, reply.leaves[k], values))
+                refusals.append(Refusal(t, reply.leaves[k], values))
                 self._add_cuts(row, isolating_cuts(values, wide))
-        return len(self.refusals[row]) > count
+        return len(refusals) > count
+
+    def _is_discrete(self, i: int) -> bool:
+        if (derivation := self.space.derived.get(i)) is None:
+            return self.domains[i].is_discrete
+        return all(self._is_discrete(j) for j in derivation.operands if self.space.movable[j])
 
     def _add_cuts(self, row: int, cuts: dict[int, Floats]) -> bool:
         known, is_new = self.own_cuts.setdefault(row, {}), False

@@ -1,0 +1,154 @@
+"""The Lagrangian bound, against its definition and the linear program of `formulations.bound`."""
+
+import numpy as np
+import pytest
+
+import recopt as ro
+from formulations.bound import Requirement, Split, least_bound
+from recopt.backends.search.kernels import box, descent, divide, dual, layout, weights
+from tests.support.kernels import FORESTS, Scene, accepts, is_in, with_fields
+
+pytestmark = pytest.mark.usefixtures("plain")
+
+CEILING = 0.83
+SCENES = FORESTS | {"table": lambda: Scene(ro.AllOf(accepts("xgboost"), accepts("logistic")))}
+
+
+@pytest.fixture(params=SCENES)
+def scene(request, plain):
+    return SCENES[request.param]()
+
+
+def stated(scene, live, axes):
+    """The node as `least_bound` takes it. Of a wide piece, a line is highest at one of the ends."""
+    pieces, joint = scene.open_pieces(axes.box), scene.joint
+    ends = [[(p, end) for p in each for end in ("near", "far")] for each in pieces]
+
+    def position(p, end):
+        return 0.0 if joint is None else joint.pieces[p][end]
+
+    def tree(edge, weight):
+        if not (node := live.child[edge]):
+            return live.value[edge] / weight if live.value[edge] > layout.DEAD else -np.inf
+        return split(node, weight)
+
+    def split(node, weight):
+        at = live.splits[node]
+        left = {end for end in ends[at.axis] if scene.goes_left(at.predicate, end[0])}
+        return Split(at.axis, left, tree(2 * node, weight), tree(2 * node + 1, weight))
+
+    tests = []
+    for t, (test, weight) in enumerate(zip(scene.goals.tests, live.weights, strict=True)):
+        own = [split(each.root, weight) for each in live.trees if each.test == t]
+        table = {
+            end: (entry := joint.entries[term.offset + end[0]]).base + entry.slope * position(*end)
+            for term in (joint.terms[test.first_term : test.stop_term] if joint else ())
+            for end in ends[term.axis]
+        }
+        surplus = live.surplus[t] / weight if own else -scene.goals.needs[t].floor
+        tests.append(Requirement(surplus, own, table))
+
+    def extra(p, end):
+        rate = 0.0 if joint is None else joint.rates[p, 0]
+        return axes.box.extra[p] + rate * (position(p, end) - position(p, "near"))
+
+    costs = [{end: extra(*end) for end in each} for each in ends]
+    for origin, each in zip(axes.moves.origin, costs, strict=True):
+        each.pop((origin, "far"), None)
+        for test in tests:
+            test.table.pop((origin, "far"), None)
+    among = (set(np.flatnonzero(line)) for line in axes.moves.among)
+    limits = list(zip(among, axes.moves.most, strict=True))
+    return tests, costs, axes.room, [(p, "near") for p in axes.moves.origin], limits
+
+
+def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
+    (live, axes), rng = scene.node(CEILING), np.random.default_rng(0)
+    tests, costs, room, origin, limits = problem = stated(scene, live, axes)
+    least = least_bound(*problem)
+    for scale in (0.0, 0.1, 1.0):
+        weights.reweigh(live, rng.uniform(0.2, 2, len(tests)))
+        live.multiplier[:] = scale * rng.random(len(live.multiplier))
+        axes.prices[:] = scale * rng.random(len(axes.prices))
+        profit = {end: -axes.prices[0] * cost for each in costs for end, cost in each.items()}
+
+        def best(split, node, weight, profit=profit):
+            if not isinstance(split, Split):
+                return weight * split
+            for end in costs[split.axis]:
+                profit[end] += live.multiplier[2 * node + (end not in split.left_pieces)]
+            sides = zip(split[2:], (2 * node, 2 * node + 1), strict=True)
+            return max(best(side, live.child[e], weight) - live.multiplier[e] for side, e in sides)
+
+        plain, roots = axes.prices @ [room, *axes.moves.most], iter(live.trees["root"])
+        for weight, test in zip(live.weights, tests, strict=True):
+            plain += weight * test.surplus + sum(best(t, next(roots), weight) for t in test.trees)
+            profit |= {end: profit[end] + weight * entry for end, entry in test.table.items()}
+        for f, each in enumerate(costs):
+            fee = axes.prices[1:] @ [f in among for among, _ in limits]
+            plain += max(profit[end] - fee * (end != origin[f]) for end in each)
+        assert dual.bound_at(live, axes, scene.goals, scene.joint) == pytest.approx(plain)
+        assert plain / live.weights.sum() >= least - 1e-9
+
+
+@pytest.mark.parametrize("name", ["one", "limit", "two"])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_descent_comes_close_to_the_least_bound_and_never_passes_it(name, side):
+    """The tests are made harder, until the least bound lies just to one `side` of 0."""
+    scene = SCENES[name]()
+    live, axes = scene.node(CEILING)
+    least = least_bound(*stated(scene, live, axes))
+    start = dual.bound_at(live, axes, scene.goals, None) / live.weights.sum()
+    assert start > least + 0.01
+    live.surplus[:] -= live.weights * (least - side * (0.1 if side < 0 else 1e-6) * (start - least))
+    bounds = [descent.descend(live, axes, scene.goals, None)[0] for _ in range(5)]
+    assert np.sign(min(bounds)) == side
+
+
+def test_the_example_in_the_docstring():
+    """Axis 0 has the pieces 0 and 1, and axis 1 has 3 and 4. Splits 1 and 2 are the stumps."""
+    trees, splits = np.zeros(2, layout.TREE), np.zeros(3, layout.SPLIT)
+    trees["root"], splits[["axis", "start", "stop"]][1:] = (1, 2), [(0, 0, 1), (1, 3, 4)]
+    leaves = np.zeros(6, int), np.array([0, 0, 0, 1, 0, 1.0]), np.zeros(6), np.zeros(3)
+    live = with_fields(layout.LiveTrees(trees, splits, *leaves, np.ones(1), np.array([-1.5])))
+    within = layout.Box(np.array([0, 1, np.inf] * 2), np.array([0, 3]), np.array([2, 5]))
+    moves = layout.Moves(None, None, np.array([0, 3]), None, np.empty(0))
+    scratch = np.zeros(1), np.zeros(6), np.zeros(2, int), None
+    axes = dual.Subproblems(None, moves, within, 1.0, *scratch)
+    assert dual.bound_at(live, axes, None, None) == 0.5
+    live.multiplier[[3, 5]], axes.prices[0] = 1, 1
+    assert dual.bound_at(live, axes, None, None) == -0.5
+    stumps = Requirement(-1.5, [Split(0, {0}, 0, 1), Split(1, {3}, 0, 1)], {})
+    assert least_bound([stumps], [{0: 0, 1: 1}, {3: 0, 4: 1}], 1, [0, 3]) == pytest.approx(-0.5)
+
+
+def test_weight_moves_to_the_test_that_falls_short_and_keeps_its_sum():
+    scene = FORESTS["two"]()
+    live, axes = scene.node(CEILING)
+    scales, (before, *_) = scene.goals.needs["scale"], stated(scene, live, axes)
+    scene.goals.tests["surplus"], shares = (1.0, -1.0), live.weights / scales
+    weights.rebalance(live, scene.goals, 1.0, np.empty(2))
+    moved = live.weights / scales - shares
+    assert moved[1] > 0 and moved[0] == pytest.approx(-moved[1])
+
+    def leaves(tree):
+        return [*leaves(tree.left), *leaves(tree.right)] if isinstance(tree, Split) else [tree]
+
+    for old, new in zip(before, stated(scene, live, axes)[0], strict=True):
+        assert new.surplus == pytest.approx(old.surplus)
+        assert [*map(leaves, new.trees)] == [pytest.approx(leaves(tree)) for tree in old.trees]
+
+
+@pytest.mark.parametrize("name", FORESTS)
+def test_closing_and_dividing_never_lose_an_accepted_point(name):
+    scene = FORESTS[name]()
+    checked = scene.verified(scene.values)
+    is_action = checked.accepted & checked.allowed
+    ceiling = 1.2 * checked.cost[is_action].min()
+    (live, axes), actions = scene.node(ceiling), scene.points[is_action & (checked.cost <= ceiling)]
+    bound, _ = descent.descend(live, axes, scene.goals, None)
+    assert bound >= 0
+    divide.close_losers(live, axes, None, bound)
+    later = box.copied(axes.box)
+    divide.divide_on_split(live, axes, later)
+    assert (is_in(axes.box, actions) ^ is_in(later, actions)).all()

@@ -1,0 +1,68 @@
+"""The kernels that price points and walk trees, each against a plain twin."""
+
+import numpy as np
+import pytest
+
+from recopt.backends.search.kernels import local, pricing, trees, verdicts
+from recopt.backends.search.kernels.layout import DEAD, REFUSED
+from tests.support.kernels import FORESTS, is_in
+
+CEILING = 0.9
+
+
+@pytest.fixture(params=FORESTS)
+def scene(request, plain):
+    return FORESTS[request.param]()
+
+
+def test_costs_limits_and_verdicts_are_those_of_verify(scene):
+    expected = scene.verified(scene.values).itertuples()
+    for point, line in zip(scene.points, expected, strict=True):
+        assert pricing.cost_of(scene.moves, None, point) == pytest.approx(line.cost)
+        is_within = line.allowed and line.cost <= CEILING + 1e-9
+        assert pricing.is_within(scene.moves, None, point, CEILING + 1e-9) == is_within
+        accepted = verdicts.is_accepted(scene.trees, scene.goals, None, point, scene.walker.leaves)
+        assert accepted == line.accepted == (scene.goals.tests["verdict"] != REFUSED).all()
+
+
+def test_a_sweep_equals_moving_each_axis_in_turn(scene):
+    walker, point = scene.walker, scene.points[len(scene.points) // 2]
+    for t, test in enumerate(scene.goals.tests):
+        trees.sweep(scene.trees, test, walker.box, point, walker.change, walker.stack)
+        here = trees.tree_gain(scene.trees, test, point, walker.leaves)
+        for f, pieces in enumerate(scene.open_pieces(walker.box)):
+            moved = [scene.gain(t, [*point[:f], piece, *point[f + 1 :]]) for piece in pieces]
+            assert here + walker.change[pieces] == pytest.approx(moved)
+
+
+def test_a_retreat_is_the_largest_saving_that_leaves_no_test_lacking(scene):
+    point, charges, within = scene.points[-1], scene.moves.charges, scene.walker.box
+    relief = np.random.default_rng(0).choice([-1.0, 0.0], len(charges))
+    savings = [
+        parts.sum()
+        for f, pieces in enumerate(scene.open_pieces(within))
+        for piece in pieces
+        if ((parts := charges[point[f]] - charges[piece]) >= 0).all() and relief[piece] == 0
+    ]
+    f, piece = local._best_retreat(scene.moves, within, point, relief)
+    assert (charges[point[f]] - charges[piece]).sum() == pytest.approx(max(savings))
+
+
+def test_narrowing_keeps_exactly_the_pieces_of_affordable_points(scene):
+    within, costs = scene.node(0.41)[1].box, scene.verified(scene.values).cost
+    assert {*np.flatnonzero(np.isfinite(within.extra))} == {*scene.points[costs <= 0.41].flat}
+
+
+def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
+    (live, axes), costs = scene.node(0.61), scene.verified(scene.values).cost
+    points = scene.points[costs <= 0.61]
+    assert is_in(axes.box, points).all() and len(live.best) < len(scene.whole.best)
+    for point in points:
+        surplus = live.surplus.copy()
+        for tree in live.trees:
+            leaf = scene.path(tree.root, live.splits["predicate"], live.child, point)[-1]
+            assert live.value[leaf] > DEAD
+            surplus[tree.test] += live.value[leaf]
+        gains = np.array([scene.gain(t, point) for t in range(len(surplus))])
+        expected = live.weights * (gains - scene.goals.needs["floor"])
+        assert surplus == pytest.approx(expected, abs=1e-9)

@@ -3,7 +3,6 @@
 The brute force follows the manual alone. It counts "r" in hundredths, so that all is whole.
 """
 
-import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +15,7 @@ SIZES = {"a": 6, "b": 4, "r": 21, "o": 3, "c": 3, "t": 3}
 UNIT = {"r": 100}
 CODE = -9
 GRADES = ["low", "mid", "high"]
+LEVELS = {"o": GRADES, "c": "xyz", "t": ["none", "t1", "t2"]}
 COLUMNS = {
     "x": ("c", lambda c: c == 0),
     "y": ("c", lambda c: c == 1),
@@ -29,26 +29,50 @@ KINDS = [
     ro.Special("a", codes=[CODE]),
     ro.Derived("q", new("a") / (new("b") + 1)),
 ]
-GRID = dict(
-    zip(SIZES, np.array(list(itertools.product(*map(range, SIZES.values()))), float).T, strict=True)
-)
+# Names for conditions. "w" and "v" have poles, and "m" reads another name.
+FORMULAS = {
+    "w": lambda v: (v("o") + v("q")) / (v("a") - 2),
+    "p": lambda v: v("a") * v("b"),
+    "s": lambda v: v("a") - 2 * v("b") + v("o"),
+    "v": lambda v: (v("a") + 1) / (v("b") - v("o")),
+    "u": lambda v: v("r") * (v("b") - 1),
+    "m": lambda v: v("p") / (v("t") + 2) - v("b") * v("b"),
+}
+
+
+def derived(name):
+    return ro.Derived(name, FORMULAS[name](new))
 
 
 def table(numbers):
     columns = {"a": numbers["a"], "b": numbers["b"], "r": numbers["r"] / 100}
     columns["o"] = pd.Categorical.from_codes(numbers["o"].astype(int), GRADES, ordered=True)
     columns |= {name: is_set(numbers[of]).astype(int) for name, (of, is_set) in COLUMNS.items()}
-    return pd.DataFrame(columns | {"q": numbers["q"]})
+    return pd.DataFrame(columns | ({"q": numbers["q"]} if "q" in numbers else {}))
 
 
-def reference(seed=0, count=40):
-    """Numbers by feature. "q" is kept to two decimals, "b" has gaps, and "a" has a code."""
+def amount(numbers, name):
+    """A feature, or a column of a group, as a comparison reads it."""
+    if name in COLUMNS:
+        of, is_set = COLUMNS[name]
+        return is_set(numbers[of]) * 1.0
+    return np.divide(numbers[name], UNIT.get(name, 1))
+
+
+def is_stuck(numbers, name):
+    return name not in COLUMNS and (np.isnan(numbers[name]) or (name, numbers[name]) == ("a", CODE))
+
+
+def reference(seed=0, count=40, sizes=SIZES, decimals=2, has_gaps=True):
+    """Numbers by feature. "q" is kept to some `decimals`, "b" has gaps, and "a" has a code."""
     rng = np.random.default_rng(seed)
-    numbers = {name: rng.integers(0, size, count).astype(float) for name, size in SIZES.items()}
-    for name, size in SIZES.items():
+    numbers = {name: rng.integers(0, size, count).astype(float) for name, size in sizes.items()}
+    for name, size in sizes.items():
         numbers[name][:2] = 0, size - 1
-    numbers["b"][2:6], numbers["a"][5:9] = np.nan, CODE
-    return numbers | {"q": np.round(numbers["a"] / (numbers["b"] + 1), 2)}
+    if has_gaps:
+        numbers["b"][2:6], numbers["a"][5:9] = np.nan, CODE
+    ratio = numbers["a"] / (numbers["b"] + 1)
+    return numbers | {"q": np.round(ratio, decimals) if decimals else ratio}
 
 
 def score(X):
@@ -59,28 +83,68 @@ def score(X):
 
 @dataclass
 class Case:
+    """`names` are those of FORMULAS that the rules state."""
+
     data: dict
     rules: list = field(default_factory=list)
     links: list = field(default_factory=list)
     bundles: list = field(default_factory=list)
-    indirect: set = field(default_factory=set)
-    ratio: tuple | None = None
+    names: tuple = ()
+
+    def size(self, name):
+        return int(np.nanmax(self.data[name])) + 1
+
+    @property
+    def followers(self):
+        return {COLUMNS.get(link.follower, [link.follower])[0] for link in self.links}
+
+    def values(self, name, old):
+        """What one feature can reach, by the rules that need no other feature."""
+        if is_stuck(old, name):
+            return np.array([old[name]])
+        to, change = np.arange(float(self.size(name))), np.arange(self.size(name)) - old[name]
+        ok = np.ones(len(to), dtype=bool)
+        for rule in self.rules:
+            is_alone = isinstance(rule, ro.Immutable | ro.Round | ro.Step) and rule.names == (name,)
+            if is_alone and name not in self.followers:
+                ok &= self._keeps(rule, old, {name: to}, {name: change}, {name: change})
+        return to[ok]
 
     def allowed(self, old):
         """Every allowed point for one row, as numbers by feature."""
-        stuck = {n: np.isnan(old[n]) or old[n] == CODE for n in SIZES}
-        first = np.all([GRID[n] == 0 for n in SIZES if stuck[n]] or [GRID["a"] >= 0], axis=0)
-        to = {n: np.full(first.sum(), old[n]) if stuck[n] else GRID[n][first] for n in SIZES}
-        change = {n: np.nan_to_num(to[n] - old[n]) for n in SIZES}
-        own = self._own_actions(old, to, change, stuck)
-        due = ((change["a"] != 0) | (change["b"] != 0)) & ~np.isnan(old["b"])
-        to["q"] = np.where(due, to["a"] / (to["b"] + 1), old["q"])
-        ok = np.ones(first.sum(), dtype=bool)
+        grids = np.meshgrid(*(self.values(name, old) for name in SIZES), indexing="ij")
+        to = {name: grid.ravel() for name, grid in zip(SIZES, grids, strict=True)}
+        change = {n: to[n] - old[n] if not is_stuck(old, n) else np.zeros(len(to[n])) for n in to}
+        own, old = self._own_actions(old, to, change), self.with_names(old)
+        ok = self._derive(old, to, change)
         for rule in self.rules:
-            ok &= self._keeps(rule, old, to, change, own, stuck)
+            ok &= self._keeps(rule, old, to, change, own)
         return {name: values[ok] for name, values in to.items()}
 
-    def _own_actions(self, old, to, change, stuck):
+    def with_names(self, numbers):
+        """A division by 0 leaves a name without a value."""
+        numbers = dict(numbers)
+        for name in self.names:
+            with np.errstate(all="ignore"):
+                value = FORMULAS[name](lambda operand: amount(numbers, operand))
+            numbers[name] = np.where(np.isfinite(value), value, np.nan)[()]
+        return numbers
+
+    def _derive(self, old, to, change):
+        """Adds the derived values to `to`. Returns where no action has made one missing."""
+        ok = np.ones(len(to["a"]), dtype=bool)
+        if "q" in self.data:
+            due = ((change["a"] != 0) | (change["b"] != 0)) & ~np.isnan(old["b"])
+            to["q"] = np.where(due, to["a"] / (to["b"] + 1), old["q"])
+        to |= self.with_names(to)
+        for name in self.names:
+            operands = derived(name).operands
+            if not any(np.isnan(old[operand]) for operand in operands):
+                due = np.any([to[operand] != old[operand] for operand in operands], axis=0)
+                ok &= ~due | np.isfinite(to[name])
+        return ok
+
+    def _own_actions(self, old, to, change):
         def moved(name):
             if name not in COLUMNS:
                 return change[name]
@@ -92,11 +156,11 @@ class Case:
             links = [link for link in self.links if link.follower == follower]
             push = sum(k.rate * UNIT.get(follower, 1) * moved(k.source) for k in links)
             of = COLUMNS.get(follower, [follower])[0]
-            rest = moved(follower) - push * (not stuck[of])
+            rest = moved(follower) - push * (not is_stuck(old, of))
             own[of] = np.where((rest == 0) & (moved(follower) == 0), change[of], rest)
         return own
 
-    def _keeps(self, rule, old, to, change, own, stuck):
+    def _keeps(self, rule, old, to, change, own):
         name = rule.names[0] if rule.names else None
         match rule:
             case ro.Immutable():
@@ -110,33 +174,26 @@ class Case:
             case ro.Round():
                 return (change[name] == 0) | (to[name] % round(rule.size * UNIT.get(name, 1)) == 0)
             case ro.Wait():
-                rises = np.array([change[n] for n in rule.names if not stuck[n]] or [0 * own["r"]])
+                free = [change[n] for n in rule.names if not is_stuck(old, n)]
+                rises = np.array(free or [0 * own["r"]])
                 return (rises == rises[0]).all(axis=0) & np.isin(rises[0], range(rule.at_most + 1))
             case ro.Together():
-                seen = set(
-                    zip(*(np.nan_to_num(self.data[n], nan=-1) for n in rule.names), strict=True)
-                )
-                ends = zip(*(np.nan_to_num(to[n], nan=-1) for n in rule.names), strict=True)
-                rests = np.all([change[n] == 0 for n in rule.names], axis=0)
-                return rests | np.array([end in seen for end in ends])
+                seen, ends = (_combinations(each, rule.names) for each in (self.data, to))
+                return np.all([change[n] == 0 for n in rule.names], axis=0) | np.isin(ends, seen)
             case ro.MaxChanges():
                 bundled = {n for bundle in self.bundles for n in bundle.names}
                 units = [b.names for b in self.bundles] + [[n] for n in SIZES if n not in bundled]
                 counts = [[(own[n] != 0) & (n in (rule.among or SIZES)) for n in u] for u in units]
                 return sum(np.any(each, axis=0) for each in counts) <= rule.k
-            case ro.Derived():  # "w" = (o + q) / (a - 2), which has a pole
-                with np.errstate(all="ignore"):
-                    before, after = (
-                        (v["o"] + v["q"]) / (np.float64(v["a"]) - 2) for v in (old, to)
-                    )
-                due = (change["o"] != 0) | (change["a"] != 0) | (to["q"] != old["q"])
-                is_inside = (self.ratio[0] <= after) & (after <= self.ratio[1])
-                return (
-                    ~due | np.isnan(old["q"]) | np.isfinite(after) & (is_inside | (after == before))
-                )
-            case ro.Bounds() if name == "q":
-                return ~(to["q"] > rule.high) | (to["q"] == old["q"])
+            case ro.Bounds():
+                value = amount(to, name)
+                is_out = (value > rule.high) | (value < (-np.inf if rule.low is None else rule.low))
+                return ~is_out | (to[name] == old[name])
         return True
+
+
+def _combinations(numbers, names):
+    return sum(np.nan_to_num(numbers[n], nan=-1) * 1000**k for k, n in enumerate(names))
 
 
 def random_case(rng, data):
@@ -161,13 +218,21 @@ def random_case(rng, data):
             case.links.append(ro.Link(str(rng.choice(ends.get(source, [source]))), follower, rate))
             by_column |= {name} if follower in COLUMNS else set()
         sources.append(name)
-    followers = {COLUMNS.get(link.follower, [link.follower])[0] for link in case.links}
-    rules = case.rules = [*case.bundles, *case.links]
+    case.rules = [*case.bundles, *case.links]
+    add_feature_rules(rng, case, by_column)
+    add_names(rng, case, 0.5)
+    return case
+
+
+def add_feature_rules(rng, case, by_column=()):
+    rules, followers = case.rules, case.followers
     for name in SIZES:
         draw = rng.random()
         if name in followers and draw < 0.5:
             rules.append(ro.Indirect(name))
-            rules += [ro.Bounds(name, 0, (SIZES[name] - 1) / UNIT.get(name, 1))] * (name in "abr")
+            rules += [ro.Bounds(name, 0, (case.size(name) - 1) / UNIT.get(name, 1))] * (
+                name in "abr"
+            )
         elif name not in followers and draw < 0.1:
             rules.append(ro.Immutable(name))
         elif draw > 0.85 and name != "c":
@@ -175,20 +240,26 @@ def random_case(rng, data):
         elif draw > 0.75 and name != "c" and name not in by_column and name != "r":
             rules.append(ro.Step(name, 2))
     rounds, steps = (
-        [ro.Round("r", rng.choice([0.03, 0.05, 0.1]))],
-        [ro.Step("r", rng.choice([0.02, 0.05]))],
+        [ro.Round("r", rng.choice([0.01, 0.03, 0.05, 0.1]))],
+        [ro.Step("r", rng.choice([0.01, 0.02, 0.05]))],
     )
     rules += [rounds, steps, rounds + steps][rng.integers(3)]
     rules += [ro.Round("a", int(rng.integers(2, 4)))] * (rng.random() < 0.25)
-    rules += [ro.Bounds("q", None, 1.5)] * (rng.random() < 0.3)
-    if rng.random() < 0.4:
-        case.ratio = [(-np.inf, np.inf), (-1, 2)][rng.integers(2)]
-        rules.append(ro.Derived("w", (new("o") + new("q")) / (new("a") - 2)))
-        rules += [ro.Bounds("w", -1, 2)] * (case.ratio[0] == -1)
     for _ in range(rng.integers(3)):
         among = None if rng.random() < 0.5 else rng.choice(list(SIZES), 3, replace=False).tolist()
         rules.append(ro.MaxChanges(int(rng.integers(1, 3)), among=among))
-    return case
+
+
+def add_names(rng, case, share):
+    """Derived names, and bounds on derived values at numbers that the data has."""
+    if rng.random() < share:
+        case.names = tuple(str(rng.choice(["pm", "sv", "w" if "q" in case.data else "u"])))
+        case.rules += map(derived, case.names)
+    data = case.with_names(case.data)
+    for name in (n for n in data if n not in (*SIZES, "u")):
+        if rng.random() < 0.3:
+            low, high = np.nanquantile(data[name], [0.15, 0.8], method="nearest").tolist()
+            case.rules.append(ro.Bounds(name, [None, low][rng.integers(2)], high))
 
 
 def cost_of(old, points):

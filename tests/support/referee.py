@@ -5,9 +5,9 @@ A row is a dict of numbers: "a", "b" and "r" are themselves, "o" and "c" are pos
 
 import numpy as np
 import pandas as pd
-from scipy.stats import gaussian_kde
 
 import recopt as ro
+from tests.support.charges import Charges
 from tests.support.models import LEVELS
 
 NAMES = ["a", "b", "r", "o", "c"]
@@ -53,10 +53,11 @@ class Referee:
 
     def __init__(self, fitted, rules, meanings, cost, target):
         self.fitted, self.rules, self.meanings = fitted, rules, meanings
-        self.cost, self.target = cost, target
+        self.target = target
         self.has_codes = any(isinstance(rule, ro.Special) for rule in rules)
         data = numbers_of(fitted.X)
         self.seen = {name: data[name][~self.is_stuck(name, data[name])] for name in NAMES}
+        self.charge = Charges(cost, self.seen, {name: levels_of(fitted.X, name) for name in "oc"})
 
     def is_stuck(self, name, values):
         return np.isnan(values) | ((values == -9) & (name == "b") & self.has_codes)
@@ -177,60 +178,3 @@ class Referee:
                     ends = [e for start, es in rule.moves if number(start, None) == old for e in es]
                     lands &= np.isin(new, [number(end, None) for end in ends])
         return acts & (lands | (new == old) | np.isnan(new))
-
-    def charge(self, old, new):
-        return sum(factor * self._part(part, old, new) for factor, part in self.cost.parts)
-
-    def _part(self, part, old, new):
-        terms = []
-        for name in NAMES:
-            moved = np.nan_to_num(new[name] - old[name]) != 0
-            term = self._term(part, name, old[name], new[name]) if moved.any() else 0.0
-            terms.append(part.weights.get(name, 1) * np.where(moved, term, 0.0))
-        if isinstance(part, ro.Mahalanobis):
-            data = self.fitted.X[["a", "b", "r"]].to_numpy(float)
-            change = np.column_stack([new[name] - old[name] for name in "abr"])
-            form = np.einsum("ni,ij,nj->n", change, np.linalg.inv(np.cov(data.T, ddof=0)), change)
-            return np.sqrt(form + terms[3] ** 2 + terms[4] ** 2)
-        if isinstance(part, ro.L2):
-            return np.linalg.norm(terms, axis=0)
-        is_max = isinstance(part, ro.LInf | ro.MaxPercentileShift)
-        return np.max(terms, 0) if is_max or getattr(part, "combine", "") == "max" else sum(terms)
-
-    def _term(self, part, name, old, new):
-        seen = self.seen[name]
-        if isinstance(part, ro.L0):
-            return 1.0
-        if isinstance(part, ro.Separable):
-            label = levels_of(self.fitted.X, name).__getitem__ if name in "oc" else None
-            values, inverse = np.unique(new, return_inverse=True)
-            pairs = [(label(int(old)), label(int(v))) if label else (old, v) for v in values]
-            return np.array([part.fn(name, *pair) for pair in pairs])[inverse]
-        if isinstance(part, ro.Hinge):
-            against = old - new if part.direction == "up" else new - old
-            return (name == part.name) * part.weight * np.maximum(against, 0) / np.ptp(seen)
-        if isinstance(part, ro.MaxPercentileShift | ro.TotalLogPercentileShift):
-            if name == "c":
-                shares = np.bincount(seen.astype(int), minlength=3) / len(seen)
-                return np.maximum(shares[int(old)], shares[new.astype(int)])
-            before, after = (_percentile(seen, value, part.smooth) for value in (old, new))
-            if isinstance(part, ro.MaxPercentileShift):
-                return np.abs(after - before)
-            shrink = len(seen) / (len(seen) + 1)
-            return np.abs(np.log((1 - shrink * after) / (1 - shrink * before)))
-        spreads = {"range": np.ptp(seen), "std": seen.std(), None: 1}
-        spreads["mad"] = np.median(np.abs(seen - np.median(seen)))
-        return (
-            1.0
-            if name == "c"
-            else np.abs(new - old) / (spreads[getattr(part, "scale", "std")] or 1)
-        )
-
-
-def _percentile(seen, value, smooth):
-    if not smooth:
-        observed = np.unique(seen)
-        return np.interp(value, observed, [np.mean(seen <= each) for each in observed])
-    grid = np.linspace(*np.quantile(seen, [0.001, 0.999]), 100)
-    mass = np.cumsum(gaussian_kde(seen)(grid))
-    return np.interp(value, grid, mass / mass[-1], left=0, right=1)

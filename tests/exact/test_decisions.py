@@ -1,0 +1,70 @@
+"""Random policies, and random rules across features, equal brute force on every exact backend.
+
+RECOPT_POLICIES and RECOPT_JOINT_RULES each take a range of seeds, such as 0:5000.
+"""
+
+import os
+
+import pytest
+
+import recopt as ro
+from tests.support.decisions import random_joint_rules, random_policy
+
+pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
+
+
+def seeds(variable, default):
+    return range(*map(int, os.environ.get(variable, default).split(":")))
+
+
+def takes(backend, drawn):
+    """By the manual's table of backends."""
+    kinds = {type(part) for _, part in drawn.cost.parts}
+    if backend == "search":
+        return "perceptron" not in drawn.families and ro.Mahalanobis not in kinds
+    return True
+
+
+def check(drawn, backend):
+    solutions = ro.solve(
+        drawn.problem, drawn.rows, backend=backend, budget=drawn.budget, time_limit=60
+    )
+    points = solutions.points.to_dict("records")
+    for k, (solution, optimum) in enumerate(zip(solutions, drawn.optima, strict=True)):
+        context = (backend, k, solution, optimum)
+        if drawn.is_accepted[drawn.chosen[k]]:
+            assert solution.status is ro.Status.ACCEPTED, context
+        elif optimum > (1e9 if drawn.budget is None else drawn.budget + 1e-9):
+            assert solution.status is ro.Status.INFEASIBLE, context
+        else:
+            assert solution.status is ro.Status.OPTIMAL, context
+            assert solution.cost == pytest.approx(optimum, rel=1e-6, abs=1e-6), context
+            assert solution.lower_bound <= optimum + 1e-8 * max(1, optimum), context
+            assert drawn.cost_of(k, points[k]) == pytest.approx(solution.cost, abs=1e-8), context
+
+
+def check_backends(drawn, seed):
+    check(drawn, "search" if takes("search", drawn) else "enumerate")
+
+
+@pytest.mark.parametrize("seed", seeds("RECOPT_POLICIES", "0:30"))
+def test_a_policy_equals_brute_force(seed):
+    check_backends(random_policy(seed), seed)
+
+
+@pytest.mark.parametrize("seed", seeds("RECOPT_JOINT_RULES", "0:40"))
+def test_joint_rules_equal_brute_force(seed):
+    check_backends(random_joint_rules(seed), seed)
+
+
+@pytest.mark.parametrize(
+    ("draw", "seed"),
+    [
+        (random_policy, 53),
+        (random_policy, 274),
+        (random_joint_rules, 118),
+        (random_joint_rules, 185),
+    ],
+)
+def test_a_tie_in_a_strict_comparison_is_cut_off(draw, seed):
+    check(draw(seed), "search")

@@ -14,7 +14,7 @@ from recopt.space.derived import Interval
 from recopt.space.domains import Domain
 from recopt.space.features import Feature, Kind
 from recopt.space.joint import Limit
-from recopt.space.numbers import LARGEST_VALUE, ROUNDING, Bools, Floats
+from recopt.space.numbers import LARGEST_VALUE, Bools, Floats
 from recopt.space.space import Space
 from recopt.spec.expressions import OPERATIONS
 

@@ -87,7 +87,7 @@ class ActionProgram:
         p = choice.piece(values)
         start, end = (0, -1) if choice.is_convex else (p, p)
         # The rule's tolerance lets it stay in the cell that the solver chose.
-        moved = tidy(choice.old + change, max(abs(choice.old), abs(change)))
+        moved = tidy(np.array(choice.old + change), max(abs(choice.old), abs(change)))
         inside = np.clip(moved, choice.pieces.low[start], choice.pieces.high[end])
         point[i] = choice.old if moved == choice.old else inside
 

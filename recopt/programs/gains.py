@@ -54,7 +54,7 @@ class Gains:
                 self.row.gain(test.tables[0], end)
                 for end in (choice.pieces.low, choice.pieces.high)
             )
-            return Inequality(choice.ranged(1.0 * (np.maximum(*ends) >= floor)), 1.0)
+            return Inequality(choice.ranged(np.where(np.maximum(*ends) < floor, 0.0, 1.0)), 1.0)
         return self._of_tables(test, floor, sure)
 
     def trees(self, forest: Forest) -> TreeLeaves:

@@ -82,6 +82,6 @@ def _waivers(box: Box, axes: list[int], sign: float) -> Linear:
             other, both = _choice(box, j), box.program.variable()
             is_rising = sign * direction * sum(_ends(other)) < 0
             box.program.require(both - box.in_tail(i, direction), high=0)
-            box.program.require(both - other.straight(1.0 * is_rising), high=0)
+            box.program.require(both - other.straight(np.where(is_rising, 1.0, 0.0)), high=0)
             waivers.append(both)
     return total(waivers)

@@ -158,8 +158,8 @@ def test_a_wrong_option_is_named(problem, X, options):
 
 
 def test_a_backend_names_its_obstacle_and_those_that_would_do(problem, X):
-    with pytest.raises(ro.UnsupportedError, match="not a tree.*would do: ortools, pulp"):
-        ro.solve(problem, X, backend="search")
+    with pytest.raises(ro.UnsupportedError, match="Mahalanobis.*would do: ortools, cvxpy"):
+        ro.solve(problem.replace(cost=ro.Mahalanobis()), X, backend="search")
     with pytest.raises(ro.UnsupportedError, match="not linear.*cvxpy"):
         ro.solve(problem.replace(cost=ro.L2()), X, backend="pulp")
     with pytest.raises(ro.UnsupportedError, match="the cap is 10"):

@@ -166,7 +166,10 @@ def _cells_around(space: Space, i: int, comparison: Comparison) -> Cells:
     if feature.is_numeric:
         right = comparison.right if comparison.sense == "in" else [comparison.right]
         values = np.array(right, dtype=np.float64)
-        starts = np.unique(np.concatenate([[-np.finfo(np.float64).max], values, above(values)]))
+        # A cell of one value leaves a computed feature no room for rounding, so none is spare.
+        turns = [values] * (comparison.sense not in ("<=", ">"))
+        turns += [above(values)] * (comparison.sense not in (">=", "<"))
+        starts = np.unique(np.concatenate([[-np.finfo(np.float64).max], *turns]))
     unforbidden = np.zeros(len(starts) + 1, dtype=bool)
     return Cells(np.append(-np.inf, starts[1:]), np.append(starts, np.nan), unforbidden)
 

@@ -33,6 +33,11 @@ class Table(ABC):
         """The values at which its cells begin."""
         return np.empty(0)
 
+    @property
+    def is_same_for_all(self) -> bool:
+        """Whether a curved table is the same for every row, and so cheap to enclose finely."""
+        return False
+
     def is_flat_on(self, domain: Domain) -> bool:
         return self.shape is Shape.FLAT or not domain.feature.is_numeric
 

@@ -57,6 +57,9 @@ class Test:
     is_product
         If so, it says instead that the axis of its first table is the product of the other two's,
         to within `floor`.
+    members
+        Of a pool: the tests that tie its tables' axes to the models' scores. One with a forest has
+        a table too, which takes its score off.
     """
 
     needs: NeedsOf
@@ -68,6 +71,7 @@ class Test:
     threshold: Threshold | None = None
     is_implied: bool = False
     is_product: bool = False
+    members: tuple[Test, ...] = ()
 
     __test__ = False  # not one of pytest's
 

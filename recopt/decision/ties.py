@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from recopt.decision.tables import Moved, Scaled
+from recopt.decision.tables import Change, Moved, Scaled
 from recopt.decision.tests import WHOLE_MARGIN, Formula, Needs, Test, all_of, at_least, fact
 from recopt.space.derived import Interval
 from recopt.space.domains import Domain
@@ -79,6 +79,8 @@ class Ties:
             old[:, i], domain = at_rest(old), self.value_domains[i]
             low[:, i], high[:, i] = domain.ceil(old[:, i], -np.inf), domain.floor(old[:, i], np.inf)
         for definition in (each for each in self.definitions if each.axis >= count):
+            if not all(isinstance(table, Change) for table in definition.equations[0].tables):
+                continue
             domain, start = self.value_domains[definition.axis], old[:, definition.axis]
             ends = _enclosure(definition, old, low, high)
             rests = definition.trigger.needs(old, ()).floor == np.inf

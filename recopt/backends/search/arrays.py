@@ -16,7 +16,7 @@ from recopt.decision.tables import Table
 from recopt.decision.tests import All, Formula, Some, Test, tests_in
 from recopt.decision.ties import Definition
 from recopt.models.forest import Forest
-from recopt.space.numbers import Floats, Ints
+from recopt.space.numbers import Bools, Floats, Ints
 
 _OPERATIONS = {
     "linear": joint.LINEAR,
@@ -55,6 +55,8 @@ class DecisionArrays:
         self.records["is_implied"] = [test.is_implied for test in self.tests]
         ends = np.cumsum([0] + [len(test.tables) for test in self.tests])
         self.records["first_term"], self.records["stop_term"] = ends[:-1], ends[1:]
+        self.is_pool = np.array([bool(test.members) for test in self.tests], dtype=bool)
+        self._join_pools()
         self._lay_out_trees()
         self.definitions = _definitions(definitions, self.tests)
 
@@ -73,8 +75,31 @@ class DecisionArrays:
             read = [table.axis for table in (*each.equations[0].tables, *each.trigger.tables)]
             read += [each.left, each.right] * (each.operation != "linear")
             records["is_derived"][each.axis], records["feeds"][read] = True, True
+        scores = self.records["pool_term"][self.records["pool"] != layout.NONE]
+        records["is_derived"][[self.tables[term].axis for term in scores]] = True
         records["is_factor"] = records["feeds"] & self.definitions["is_enclosed"].any()
         return records
+
+    def read_by(self, t: int) -> tuple[Bools, list[int]]:
+        """Which trees and which features a test's truth depends on."""
+        trees, own = np.zeros(len(self.trees.roots), dtype=bool), self.tests[t].members
+        axes: set[int] = set()
+        for test in own or [self.tests[t]]:
+            record = self.records[self.tests.index(test)]
+            trees[record["first_tree"] : record["stop_tree"]] = True
+            axes.update(table.axis for table in test.tables[bool(own) :])
+        return trees, sorted(axes)
+
+    def _join_pools(self) -> None:
+        self.records["pool"] = layout.NONE
+        for t in np.flatnonzero(self.is_pool).tolist():
+            scores = [table.axis for table in self.tests[t].tables]
+            for member in (each for each in self.tests[t].members if each.forest is not None):
+                record, term = (
+                    self.records[self.tests.index(member)],
+                    scores.index(member.tables[0].axis),
+                )
+                record["pool"], record["pool_term"] = t, self.records[t]["first_term"] + term
 
     def _lay_out_trees(self) -> None:
         """Number all forests' splits from 1, and put each leaf on the edge that leads to it."""
@@ -130,7 +155,7 @@ class DecisionArrays:
         splits["predicate"] = trees.predicate
         value = trees.value * np.repeat([1.0, *self.scales[forests]], [2, *edges])
         has_trees = self.records["first_tree"] < self.records["stop_tree"]
-        weights = self.scales * (has_trees | (not self.is_joint))
+        weights = self.scales * (has_trees | self.is_pool | (not self.is_joint))
         blank = np.zeros(len(value)), np.zeros(len(splits))
         self.whole = LiveTrees(live, splits, trees.child, value, *blank, weights, weights * 0)
         # A test without trees is a table with no terms, and its constant moves to its floor.
@@ -203,7 +228,9 @@ def _span(decision: Decision, test: Test) -> float:
     seen, rest = decision.space.seen, np.zeros((1, len(decision.axes)))
     spans = []
     for table in test.tables:
-        values = seen[table.axis].values if table.axis < len(seen) else np.arange(2.0)
+        values = (
+            seen[table.axis].values if table.axis < len(seen) else np.union1d(table.edges, [0, 1])
+        )
         values = np.append(values[:: len(values) // 16 + 1], values[-1:])
         rest[0, table.axis] = values[0] if len(values) else 0.0
         spans.append(np.ptp(table.gain(rest, values[None])) if len(values) else 0.0)

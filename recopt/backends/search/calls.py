@@ -20,11 +20,14 @@ _GAP, _JOINT_GAP = 1e-9, 1e-7
 
 
 class Refusal(NamedTuple):
-    """A test that was in doubt at a point, and failed there: the point's leaves and values."""
+    """A test that was in doubt at a point, and failed there.
+
+    It fails wherever its trees have these `leaves` and the axes that it reads these `values`.
+    """
 
     test: int
-    leaves: Ints
-    values: Floats
+    leaves: tuple[int, ...]
+    values: dict[int, float]
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance:
         summary=np.zeros(count, layout.RESULT),
         points=relaxation.moves.origin[question.rows],
         leaves=np.zeros((count, len(arrays.trees.roots)), dtype=np.int64),
-        doubtful=np.zeros((count, len(arrays.tests)), dtype=bool),
+        verdicts=np.full((count, len(arrays.tests)), layout.NONE, dtype=np.int8),
     )
     results.summary["cost"], seconds = np.inf, np.zeros(count)
     positions = np.zeros(results.points.shape) if arrays.is_joint else None
@@ -91,9 +94,9 @@ def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance:
     bound = bound * (1 - _JOINT_GAP * arrays.is_joint)
     cost, bound = (np.sqrt(each) if relaxation.is_squared else each for each in (cost, bound))
     values = relaxation.values_at(question.rows, results.points, positions)
-    return Reply(
-        cost, bound, results.points, positions, values, *results[2:], results.summary, seconds
-    )
+    doubtful = (results.verdicts == layout.DOUBTFUL) | (arrays.is_pool & (results.verdicts > 0))
+    found = results.points, positions, values, results.leaves
+    return Reply(cost, bound, *found, doubtful, results.summary, seconds)
 
 
 def _arguments(
@@ -151,11 +154,12 @@ def _goals(relaxation: Relaxation, question: Question, block: slice) -> Goals:
     return Goals(arrays.records.copy(), needs, table[:, 0].copy(), table[:, 1:].copy(), first)
 
 
-def _pieces_of(relaxation: Relaxation, row: int, values: Floats) -> list[int]:
-    """On each axis, the piece that stands for just this value; -1 if there is none."""
-    found = []
-    for first, pieces, value in zip(relaxation.first, relaxation.pieces, values, strict=False):
+def _pieces_of(relaxation: Relaxation, row: int, values: dict[int, float]) -> list[int]:
+    """On each axis of `values`, the piece that stands for just that value; -1 if there is none."""
+    found = [layout.ANYTHING] * len(relaxation.pieces)
+    for i, value in values.items():
+        pieces = relaxation.pieces[i]
         matches = ~differs(pieces.value[row], value) & ~differs(pieces.last[row], value)
         matches &= pieces.is_open[row]
-        found.append(first + np.argmax(matches) if matches.any() else -1)
+        found[i] = relaxation.first[i] + np.argmax(matches) if matches.any() else -1
     return found

@@ -37,9 +37,15 @@ class Spans(NamedTuple):
                 is_fine |= (edge[:, None] == own_cuts[rows]).any(axis=1)
         return cls(rows, places, pieces.value[at], pieces.last[at], length[at], is_fine, is_whole)
 
-    def take(self, at: Bools) -> "Spans":
+    def take(self, at: Bools | Ints) -> "Spans":
         parts: list[Any] = [part[at] for part in self[:-1]]
         return Spans._make([*parts, self.is_whole])
+
+    def distinct(self) -> tuple["Spans", Any]:
+        """Each pair of ends once, to be sampled; and where each of the present ones is there."""
+        ends = self.value + 1j * self.last
+        firsts, inverse = np.unique(ends, return_index=True, return_inverse=True)[1:]
+        return self.take(firsts)._replace(is_fine=np.ones(len(firsts), dtype=bool)), inverse
 
     def is_straight_between(self, knots: Floats | None) -> Bools:
         """Whether a function that bends only at `knots` (None: anywhere) is its own chord."""

@@ -26,6 +26,7 @@ from recopt.space.numbers import Floats, Ints
 
 _KINDS = {"sum": layout.SUM, "max": layout.MAX, "root": layout.ROOT}
 _OUT_OF_REACH = 1e200  # stands in for an infinite need
+TUNE = [1.0, 1.3]
 _UNIT = 2.0**-12
 
 
@@ -81,6 +82,9 @@ class Relaxation:
 
     def of(self, i: int) -> slice:
         return slice(self.first[i], self.first[i + 1])
+
+    def is_wide(self, row: int, piece: int) -> bool:
+        return self.joint is not None and self.joint.pieces["length"][row, piece] > 0
 
     def values_at(self, rows: Ints, points: Ints, positions: Floats | None) -> Floats:
         """Rows by axes: the values that the kernels' pieces and positions stand for."""
@@ -147,13 +151,17 @@ class Relaxation:
         resting = self.old[:, table.axis, None]
         base[:] = table.gain(self.old, np.where(pieces.is_open, pieces.value, resting))
         if spans is not None and table.shape is not Shape.FLAT:
+            at, same = (spans.rows, spans.places), slice(None)
+            if table.is_same_for_all:
+                spans, same = spans.distinct()
             is_straight = spans.is_straight_between(None) | (table.shape is Shape.STRAIGHT)
             line = line_below(lambda r, v: -table.parts(self.old[r], v), spans, is_straight)
-            base[spans.rows, spans.places], slope[spans.rows, spans.places] = -line[0], -line[1]
+            base[at], slope[at] = -line[0][same], -line[1][same]
 
     def _needs(self) -> Array:
         arrays = self.arrays
         needs = np.empty((len(self.old), len(arrays.tests)), layout.GOAL)
+        needs["a"], needs["b"] = TUNE
         needs["scale"] = arrays.scales
         for t, test in enumerate(arrays.tests):
             found = test.needs(self.old, self.domains)

@@ -13,6 +13,7 @@ from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Findings, Task, m
 from recopt.backends.closing import proves
 from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.calls import Question, Refusal, Reply, ask_kernels
+from recopt.backends.search.kernels.layout import ANYTHING
 from recopt.backends.search.pieces import fixed_cuts
 from recopt.backends.search.refine import finer_cuts, isolating_cuts
 from recopt.backends.search.relaxation import Relaxation
@@ -101,9 +102,9 @@ class SearchRun:
         is_late = reply.summary["is_late"] | (findings.seconds[rows] >= self.task.time_limit)
         for k in np.flatnonzero(is_open & is_found & ~is_late).tolist():
             going_on[k] = self._cut_off(relaxation, reply, k, int(rows[k]))
-            if number < _MOST_REFINEMENTS and not going_on[k]:
+            if number < _MOST_REFINEMENTS:
                 cuts = finer_cuts(relaxation, k, reply.pieces[k], reply.values[k])
-                going_on[k] = self._add_cuts(int(rows[k]), cuts)
+                going_on[k] |= self._add_cuts(int(rows[k]), cuts)
         if number == 1:  # refining may take long, so have an action in hand
             self._tighten(
                 relaxation, rows, everyone[going_on & np.isinf(self.cost[rows])], _BOLD_MARGIN
@@ -223,17 +224,17 @@ class SearchRun:
         refusals = self.refusals.setdefault(row, [])
         point, count = self._points(np.array([row]), reply.values[[k]])[0], len(refusals)
         values = np.append(point, reply.values[k, len(point) :])
-        if any(np.array_equal(each.values, values, equal_nan=True) for each in refusals):
-            return False
         for t in np.flatnonzero(reply.doubtful[k]).tolist():
-            test = self.arrays.tests[t]
-            axes = [table.axis for table in test.tables]
-            lengths = relaxation.joint.pieces["length"][k, reply.pieces[k]] if axes else None  # type: ignore[union-attr]
-            wide = [i for i in axes if lengths[i]]  # type: ignore[index]
-            if test.ask is None or not all(map(self._is_discrete, wide)):
+            test, (trees, axes) = self.arrays.tests[t], self.arrays.read_by(t)
+            wide = [i for i in axes if relaxation.is_wide(k, reply.pieces[k, i])]
+            leaves = tuple(np.where(trees, reply.leaves[k], ANYTHING).tolist())
+            refusal = Refusal(
+                t, leaves, {i: np.nan if np.isnan(values[i]) else values[i] for i in axes}
+            )
+            if test.ask is None or refusal in refusals or not all(map(self._is_discrete, wide)):
                 continue
             if not test.ask(self.task.gate, row, point):
-                refusals.append(Refusal(t, reply.leaves[k], values))
+                refusals.append(refusal)
                 self._add_cuts(row, isolating_cuts(values, wide))
         return len(refusals) > count
 

@@ -10,5 +10,6 @@ each node closes the pieces that cost too much (`box`), drops the leaves that ar
 
 If every test is a sum of leaves and all must hold, `joint` is None and numba compiles no more.
 Otherwise it adds tables (`tables`, `propagate`), alternatives (`logic`), axes that follow others
-(`derived`), and pieces that hold more than one value (`leaf`, `simplex`).
+(`derived`), curves of several scores (`pools`), and pieces that hold more than one value (`leaf`,
+`simplex`).
 """

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recopt.backends.search.kernels.arrays import copy_into, copy_of, zeros
-from recopt.backends.search.kernels.box import copied, narrow
+from recopt.backends.search.kernels.box import copied, keep_span, narrow
 from recopt.backends.search.kernels.descent import descend
 from recopt.backends.search.kernels.divide import (
     close_losers,
@@ -31,6 +31,7 @@ from recopt.backends.search.kernels.layout import (
 from recopt.backends.search.kernels.leaf import cheapest_positions, round_positions, solve_leaf
 from recopt.backends.search.kernels.local import DAMPING, improve, walk
 from recopt.backends.search.kernels.logic import way_to_try
+from recopt.backends.search.kernels.pools import confine_scores, loosest_score
 from recopt.backends.search.kernels.pricing import below, cost_of
 from recopt.backends.search.kernels.propagate import propagate
 from recopt.backends.search.kernels.prune import prune
@@ -95,6 +96,8 @@ def search(
         live = prune(predicates, node.above, tests, node.box, limits, sides)
         if not retire_decided_tests(live, tests):
             continue
+        if joint is not None:
+            confine_scores(live, joint, tests, node.box)
         prices, visits = copy_of(node.prices), zeros(len(profit))
         axes = Subproblems(predicates, moves, node.box, room, prices, profit, choice, visits)
         bound, steps = descend(live, axes, walker.goals, joint)
@@ -177,7 +180,7 @@ def _decide_first(
 def _judge_near_ends(walker: Walker, joint: Joint, point: Array) -> None:
     for f in range(len(point)):
         joint.axes[f].position = joint.pieces[point[f]].near
-    is_accepted(walker.trees, walker.goals, joint, point, walker.leaves)
+    is_accepted(walker, joint, point)
 
 
 @kernel
@@ -191,13 +194,19 @@ def _branch_jointly(
     gap: float,
     stack: list[Node],
 ) -> None:
-    """Branch on an ANY that the favoured point misses, a split, a piece, or within a piece."""
+    """Branch on a score, an ANY that the favoured point misses, a split, a piece, or within one."""
     live, goals, point = node.above, walker.goals, copy_of(nearest)
     favoured_point(axes, nearest, ceiling, point)
     _judge_near_ends(walker, joint, point)
+    score, cut = loosest_score(joint, goals, node.box, live.weights, node.bound)
     close_losers(live, axes, joint, node.bound)
     way, later = way_to_try(joint.clauses, 1e-30, NO), copied(node.box)
     state = saved(joint)
+    if score != NONE:
+        keep_span(node.box, score, cut, node.box.high[score])
+        keep_span(later, score, later.low[score], cut)
+        _push(node, later, state, state, stack)
+        return
     if way == NONE and len(live.trees) == 0:
         way = way_to_try(joint.clauses, 0.0, NO)
         if divide_on_table(joint, goals.tests, live.weights, axes, later):

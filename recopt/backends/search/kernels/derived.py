@@ -56,7 +56,7 @@ def follow(
             if attempt == 3:
                 return False
             near_value = axis.value + slack * ((attempt + 1) % 3 - 1)
-            point[f] = _locate(joint.pieces, box.low[f], box.high[f], near_value)
+            point[f] = locate(joint.pieces, box.low[f], box.high[f], near_value)
     return True
 
 
@@ -94,7 +94,7 @@ def _fits(piece: Record, axis: Record, slack: float) -> bool:
 
 
 @lean_kernel
-def _locate(pieces: Array, low: int, high: int, value: float) -> int:
+def locate(pieces: Array, low: int, high: int, value: float) -> int:
     """The last piece that starts at or before `value`, or else the first."""
     while high - low > 1:
         middle = (low + high) // 2

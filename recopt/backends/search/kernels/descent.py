@@ -14,7 +14,7 @@ from recopt.backends.search.kernels.tables import span_of_test, take_best_positi
 from recopt.backends.search.kernels.trees import side_of
 from recopt.backends.search.kernels.weights import (
     blend_table_drift,
-    lead_table,
+    lead_tables,
     rebalance,
     reweigh,
 )
@@ -39,20 +39,22 @@ class Drift(NamedTuple):
 @kernel
 def descend(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> tuple[float, int]:
     """Step until the bound is negative or stalls. Returns it, and the number of steps."""
-    leader = NONE
+    spread, has_pools = 0.0, False
     if joint is not None:
-        leader = lead_table(live, goals.tests)
+        spread = lead_tables(live, goals.tests)
+        for t in range(len(goals.tests)):
+            has_pools |= goals.tests[t].is_leading and goals.tests[t].pool != NONE
     multiplier, prices, weights = live.multiplier, axes.prices, live.weights
     kept, wanted = Drift(copy_of(multiplier), copy_of(prices), copy_of(weights)), copy_of(weights)
     drift = Drift(zeros(len(multiplier)), zeros(len(prices)), zeros(len(weights)))
     has_rivals = len(live.trees) > 0 and live.trees[0].test != live.trees[-1].test
-    lowest, checkpoint, pace, spread, step, is_last = math.inf, math.inf, _FIRST_PACE, 0.0, 0, False
+    lowest, checkpoint, pace, step, is_last = math.inf, math.inf, _FIRST_PACE, 0, False
     while True:
         bound = bound_at(live, axes, goals, joint)
         if bound < 0 or is_last:
             return bound, step
         if step == 0:
-            spread = _spread(live, goals.tests, leader)
+            spread = spread or _spread(live)
         pace *= _FASTER if bound < lowest else _SLOWER
         if bound < lowest:
             lowest = bound
@@ -64,19 +66,19 @@ def descend(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> tup
             checkpoint = lowest
         step += 1
         descent = pace * (lowest + _OVERSHOOT * spread)
-        if is_last or not _step(live, axes, goals, joint, drift, leader, step, descent):
+        if is_last or not _step(live, axes, goals, joint, drift, step, descent):
             reweigh(live, kept.weights)
             copy_into(multiplier, kept.multipliers)
             copy_into(prices, kept.prices)
             is_last = True
-        elif has_rivals and step % _REBALANCE_EVERY == 0:
-            rebalance(live, goals, spread / len(weights), wanted)
+        elif (has_rivals or has_pools) and step % _REBALANCE_EVERY == has_pools:
+            rebalance(live, goals, joint, axes.box, axes.choice, spread / len(weights), wanted)
 
 
 @lean_kernel
-def _spread(live: LiveTrees, tests: Array, leader: int) -> float:
+def _spread(live: LiveTrees) -> float:
     """How much the choices at the trees' roots matter: a scale for the bound."""
-    total = 1e-6 if leader == NONE else live.weights[leader] * span_of_test(tests[leader])
+    total = 1e-6
     for tree in range(len(live.trees)):
         edge = 2 * live.trees[tree].root
         left = live.value[edge] + live.best[live.child[edge]]
@@ -92,7 +94,6 @@ def _step(
     goals: Goals,
     joint: Any,
     drift: Drift,
-    leader: int,
     step: int,
     descent: float,
 ) -> bool:
@@ -103,7 +104,7 @@ def _step(
     if joint is not None:
         lengthwise = take_best_positions(joint, axes.choice) * (axes.moves.kinds[0] == SUM)
         blend = (newest, scale)
-        norm += blend_table_drift(joint, goals, live.weights, axes.choice, leader, blend, drift[2])
+        norm += blend_table_drift(joint, goals, live.weights, axes.choice, blend, drift[2])
     norm += _blend_prices(axes, drift.prices, lengthwise, newest, scale)
     for f in range(len(axes.choice)):
         axes.visits[axes.choice[f]] += step

@@ -11,7 +11,6 @@ from recopt.backends.search.kernels.branch import search
 from recopt.backends.search.kernels.joint import joint_of_row
 from recopt.backends.search.kernels.layout import (
     CLOSED,
-    DOUBTFUL,
     MAX,
     NONE,
     Array,
@@ -78,10 +77,10 @@ def solve_rows(
         _solve_row(walker, own_joint, whole, sides, asked, point)
         if result.cost < math.inf:
             recall_best(best, own_joint, point)
-            is_accepted(trees, own_goals, own_joint, point, leaves)
+            is_accepted(walker, own_joint, point)
             for t in range(len(goals.tests)):
                 test = goals.tests[t]
-                results.doubtful[r, t] = test.is_needed and test.verdict == DOUBTFUL
+                results.verdicts[r, t] = test.verdict if test.is_needed else NONE
 
 
 @kernel
@@ -93,7 +92,8 @@ def _solve_row(
     for t in range(len(whole.surplus)):
         test, floor = walker.goals.tests[t], walker.goals.needs[t].floor
         surplus = test.constant - floor + _BOUND_NOISE * (1 + min(abs(floor), 1e12))
-        whole.surplus[t] = whole.weights[t] * surplus
+        is_table = test.first_term < test.stop_term and test.pool == NONE  # priced with its floor
+        whole.surplus[t] = 0.0 if is_table else whole.weights[t] * surplus
     dearest = _first_action(walker, joint, nearest, copy_of(nearest), ceiling, request)
     bound, level, share = 0.0, ceiling, _SHARE_FOR_PROOF
     for _ in range(_MOST_LEVELS):

@@ -16,6 +16,7 @@ Record: TypeAlias = Any
 SUM, MAX, ROOT = 0, 1, 2  # how a cost term combines its charges; those of a root come squared
 REFUSED, DOUBTFUL, SURE = 0, 1, 2
 CLOSED = math.inf
+ANYTHING = -2  # in a refusal, for a tree or an axis that had no part in it
 DEAD = -1e30  # the value of a leaf that no accepted point within the ceiling falls in
 
 # Typed, or numba would compile each callee again for the literal.
@@ -28,28 +29,34 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
 
 
-# A test owns a span of trees or a span of terms. One that `is_implied` holds wherever the derived
-# axes are at their values. The other fields are scratch space: `gain`, `verdict` and `is_needed`
-# are about the last point judged, and the rest about the node in hand.
+# A test owns a span of trees or a span of terms. Only a member of a `pool` has both, and that
+# test's term `pool_term` reads its score. A test that `is_implied` holds wherever the derived axes
+# are at their values. The other fields are scratch space: from `score` to `is_needed` about the
+# last point judged, and the rest about the node in hand.
 TEST = record(
     first_tree=np.int64,
     stop_tree=np.int64,
     first_term=np.int64,
     stop_term=np.int64,
     constant=float,
+    pool=np.int64,
+    pool_term=np.int64,
     is_implied=bool,
+    score=float,
     gain=float,
     verdict=np.int64,
     is_needed=bool,
     is_binding=bool,
+    is_leading=bool,
     least=float,
     most=float,
     surplus=float,
+    standing=float,
 )
 
 # A gain below `floor` fails and one from `sure` on holds. In between rounding decides, unless the
 # gain was added up exactly: then it holds from `exact` on. `scale` makes tests comparable.
-GOAL = record(floor=float, sure=float, exact=float, scale=float)
+GOAL = record(floor=float, sure=float, exact=float, scale=float, a=float, b=float)
 
 # `unproved` is the least bound of the nodes that were given up to rounding.
 RESULT = record(cost=float, bound=float, unproved=float, work=float, nodes=np.int64, is_late=bool)
@@ -135,12 +142,12 @@ class Request(NamedTuple):
 
 
 class Results(NamedTuple):
-    """By row: a RESULT, the best point, its leaves, and the tests that it may fail by rounding."""
+    """By row: a RESULT, the best point, its leaves, and each test's verdict (NONE: not needed)."""
 
     summary: Array
     points: Array
     leaves: Array
-    doubtful: Array
+    verdicts: Array
 
 
 class Box(NamedTuple):

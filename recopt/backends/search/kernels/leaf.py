@@ -16,6 +16,7 @@ from recopt.backends.search.kernels.layout import (
     Array,
     Goals,
     Moves,
+    Record,
     Walker,
 )
 from recopt.backends.search.kernels.local import keep_as_best
@@ -69,8 +70,8 @@ def _number_variables(joint: Joint, tests: Array, point: Array, column: Array) -
     for f in range(len(point)):
         joint.axes[f].position, column[f] = joint.pieces[point[f]].near, NONE
     for t in range(len(tests)):
-        lines += tests[t].is_binding and tests[t].first_term < tests[t].stop_term
-        for k in range(tests[t].first_term, tests[t].stop_term if tests[t].is_binding else 0):
+        lines += _is_a_row(tests[t])
+        for k in range(tests[t].first_term, tests[t].stop_term if _is_a_row(tests[t]) else 0):
             f = joint.terms[k].axis
             if column[f] == NONE and joint.pieces[point[f]].near < joint.pieces[point[f]].far:
                 column[f], count = count, count + 1
@@ -78,11 +79,16 @@ def _number_variables(joint: Joint, tests: Array, point: Array, column: Array) -
 
 
 @lean_kernel
+def _is_a_row(test: Record) -> bool:
+    return test.is_binding and test.first_term < test.stop_term and test.pool == NONE
+
+
+@lean_kernel
 def _write_tests(joint: Joint, goals: Goals, point: Array, column: Array, program: Array) -> int:
     line = 0
     for t in range(len(goals.tests)):
         test = goals.tests[t]
-        if test.is_binding and test.first_term < test.stop_term:
+        if _is_a_row(test):
             gain, noise = table_gain(joint, test, point)
             program[line, -1] = gain + noise / 4 - goals.needs[t].floor
             for k in range(test.first_term, test.stop_term):
@@ -151,13 +157,13 @@ def solve_leaf(
     if bound > ceiling:
         return NONE, 0.0
     f, at = round_positions(joint, point)
-    is_accepted(walker.trees, goals, joint, point, walker.leaves)
+    is_accepted(walker, joint, point)
     if _fails_for_good(joint, goals.tests, point):
         return NONE, 0.0
     for g in range(len(point)):
         joint.axes[g].kept_position = joint.axes[g].position
     is_allowed = follow(joint, goals, walker.moves.origin, walker.box, point, YES)
-    if is_allowed and is_accepted(walker.trees, goals, joint, point, walker.leaves):  # noqa: SIM102
+    if is_allowed and is_accepted(walker, joint, point):  # noqa: SIM102
         if is_within(walker.moves, joint, point, ceiling):
             keep_as_best(walker, joint, point)
     if bound >= below(result.cost, gap):

@@ -6,6 +6,7 @@ from typing import Any
 from recopt.backends.search.kernels.arrays import copy_into
 from recopt.backends.search.kernels.derived import add_followers_relief, follow
 from recopt.backends.search.kernels.layout import CLOSED, NO, NONE, Array, Box, Moves, Walker
+from recopt.backends.search.kernels.pools import add_member_relief
 from recopt.backends.search.kernels.pricing import (
     below,
     cost_of,
@@ -39,7 +40,7 @@ def walk(
         if joint is not None:  # noqa: SIM102 (numba drops the branch only if it stands alone)
             if not follow(joint, walker.goals, moves.origin, box, point, NO):
                 break
-        accepted = is_accepted(walker.trees, walker.goals, joint, point, walker.leaves)
+        accepted = is_accepted(walker, joint, point)
         if accepted and is_within(moves, joint, point, ceiling):
             has_arrived, ceiling = True, keep_as_best(walker, joint, point)
         elif has_arrived or accepted or damping == 0:
@@ -103,13 +104,16 @@ def _rate_moves(
     for t in range(len(goals.tests)):
         test, need = goals.tests[t], goals.needs[t]
         lack = (need.floor if has_arrived else need.sure) - test.gain
-        if test.is_needed and test.first_tree < test.stop_tree:
+        is_pooled = test.pool != NONE and goals.tests[test.pool].is_needed
+        if (test.is_needed or is_pooled) and test.first_tree < test.stop_tree:
             walker.result.work += 4 * sweep(walker.trees, test, box, point, change, walker.stack)
-            for f in range(len(point)):
+            for f in range(0 if is_pooled else len(point)):
                 for piece in range(box.low[f], box.high[f]):
                     relief[piece] += need.scale * (max(lack, 0.0) - max(lack - change[piece], 0.0))
-        if joint is not None:  # noqa: SIM102
-            if test.is_needed:
+        if joint is not None:
+            if is_pooled:
+                add_member_relief(joint, goals, box, t, has_arrived, change, relief)
+            elif test.is_needed:
                 add_table_relief(joint, test, box, point, lack, need.scale, relief)
     if joint is not None:
         add_followers_relief(joint, goals, walker.moves, box, point, ceiling, relief)

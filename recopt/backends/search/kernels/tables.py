@@ -55,9 +55,10 @@ def price_tables(
             pieces[p].tilt = -cost_price * joint.rates[p, 0] * (kinds[0] == SUM)
     for t in range(len(weights)):
         test, weight = goals.tests[t], weights[t]
-        if weight == 0 or test.first_tree < test.stop_tree:
+        if weight == 0:
             continue
-        floors += weight * (goals.needs[t].floor - NOISE * abs(goals.needs[t].floor))
+        if test.first_tree == test.stop_tree:
+            floors += weight * (goals.needs[t].floor - NOISE * abs(goals.needs[t].floor))
         for k in range(test.first_term, test.stop_term):
             f, offset = joint.terms[k].axis, joint.terms[k].offset
             for p in range(box.low[f], box.high[f]):

@@ -2,29 +2,50 @@
 
 from typing import Any
 
-from recopt.backends.search.kernels.layout import DOUBTFUL, REFUSED, SURE, Array, Goals, Trees
+from recopt.backends.search.kernels.layout import (
+    ANYTHING,
+    DOUBTFUL,
+    NONE,
+    REFUSED,
+    SURE,
+    Array,
+    Goals,
+    Walker,
+)
 from recopt.backends.search.kernels.logic import formula_holds
+from recopt.backends.search.kernels.pools import place_score
 from recopt.backends.search.kernels.tables import table_gain
 from recopt.backends.search.kernels.trees import tree_gain
 from recopt.compiling import lean_kernel
 
 
 @lean_kernel
-def is_accepted(trees: Trees, goals: Goals, joint: Any, point: Array, leaves: Array) -> bool:
-    """Give each test its gain and its verdict. A doubtful one counts as passed."""
-    all_pass = True
+def is_accepted(walker: Walker, joint: Any, point: Array) -> bool:
+    """Give each test its gain and its verdict, and put pools' scores in the point.
+
+    A doubtful test counts as passed.
+    """
+    goals, leaves, all_pass = walker.goals, walker.leaves, True
     for t in range(len(goals.tests)):
         test, need, noise = goals.tests[t], goals.needs[t], 0.0
-        test.gain = tree_gain(trees, test, point, leaves)
+        test.gain = test.score = tree_gain(walker.trees, test, point, leaves)
         if joint is not None:
+            if test.pool != NONE:
+                f = joint.terms[test.pool_term].axis
+                point[f] = place_score(joint, walker.box, f, test.score)
             gain, noise = table_gain(joint, test, point)
             test.gain += gain
-        if test.is_implied or test.gain - noise >= need.sure:
+        if test.is_implied:
             test.verdict = SURE
-        elif test.gain + noise < need.floor:
+        elif test.gain + noise < need.floor or _was_refused(goals, t, leaves, point):
             test.verdict = REFUSED
+        elif test.gain - noise >= need.sure:
+            test.verdict = SURE
         else:
-            test.verdict = _close_call(trees.exact, goals, joint, t, point, leaves)
+            is_exact = test.first_tree < test.stop_tree
+            for tree in range(test.first_tree, test.stop_tree):
+                is_exact &= walker.trees.exact[leaves[tree]]
+            test.verdict = (SURE if test.gain >= need.exact else REFUSED) if is_exact else DOUBTFUL
         all_pass &= test.verdict != REFUSED
     if joint is not None:
         return formula_holds(joint.clauses, goals)
@@ -32,21 +53,12 @@ def is_accepted(trees: Trees, goals: Goals, joint: Any, point: Array, leaves: Ar
 
 
 @lean_kernel
-def _close_call(exact: Array, goals: Goals, joint: Any, t: int, point: Array, leaves: Array) -> int:
-    test = goals.tests[t]
-    is_exact = test.first_tree < test.stop_tree
-    for tree in range(test.first_tree, test.stop_tree):
-        is_exact &= exact[leaves[tree]]
-    if is_exact:
-        return SURE if test.gain >= goals.needs[t].exact else REFUSED
+def _was_refused(goals: Goals, t: int, leaves: Array, point: Array) -> bool:
     for k in range(len(goals.refused_by)):
         is_same = goals.refused_by[k] == t
-        for tree in range(test.first_tree, test.stop_tree):
-            is_same &= goals.refused[k, tree] == leaves[tree]
-        if joint is not None:
-            for term in range(test.first_term, test.stop_term):
-                f = joint.terms[term].axis
-                is_same &= goals.refused[k, len(leaves) + f] == point[f]
+        for j in range(goals.refused.shape[1] if is_same else 0):
+            here = leaves[j] if j < len(leaves) else point[j - len(leaves)]
+            is_same &= goals.refused[k, j] == here or goals.refused[k, j] == ANYTHING
         if is_same:
-            return REFUSED
-    return DOUBTFUL
+            return True
+    return False

@@ -1,0 +1,125 @@
+"""A cut-off on a sum of curves of several raw scores: a softmax, a calibrated mean, a vote.
+
+Each score becomes an axis, which a test ties to its model, and the cut-off a test on tables.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recopt.decision.tables import Change, Contribution, Shape, Table
+from recopt.decision.tests import Formula, Needs, Test, all_of, fact
+from recopt.decision.ties import Definition, Ties, plain_domain
+from recopt.models.forest import Forest
+from recopt.models.network import Network
+from recopt.problem.gate import Gate
+from recopt.space.domains import Domain
+from recopt.space.numbers import Floats, above, last_where
+
+_WIDEST = 1e15
+_HEIGHTS = np.concatenate(
+    [np.arange(1, 40) / 40, 0.5 ** np.arange(6, 12), 1 - 0.5 ** np.arange(6, 12)]
+)
+_MOST_KNOTS = 100
+
+
+class PoolTerm(NamedTuple):
+    """`curve` of `sign` times a raw score. It is bounded, never falls, and may bend at `knots`."""
+
+    structure: Forest | Network
+    sign: float
+    curve: Callable[[Floats], Floats]
+    knots: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Height(Table):
+    """A term's curve at its score, were that as high as rounding can make it."""
+
+    term: PoolTerm
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.CURVED
+
+    @property
+    def is_same_for_all(self) -> bool:
+        return True
+
+    @property
+    def edges(self) -> Floats:
+        curve, knots = self.term.curve, self.term.knots
+        lowest, highest = curve(np.array([-_WIDEST, _WIDEST]))
+        heights = lowest + (highest - lowest) * _HEIGHTS
+        passed = last_where(
+            lambda raw: curve(raw) < heights, np.full(len(heights), -_WIDEST), _WIDEST
+        )
+        knots = np.empty(0) if knots is None else knots[:: len(knots) // _MOST_KNOTS + 1]
+        return np.concatenate([above(passed), knots]) - self.term.structure.error
+
+    def gain(self, old: Floats, values: Floats) -> Floats:
+        raw = np.clip(np.nan_to_num(values) + self.term.structure.error, -_WIDEST, _WIDEST)
+        return self.term.curve(raw.ravel()).reshape(values.shape)
+
+
+def pool_formula(
+    ties: Ties,
+    terms: Sequence[PoolTerm],
+    floor: float,
+    sure: float,
+    ask: Callable[[Gate, int, Floats], bool],
+) -> Formula:
+    """The model refuses every sum of `terms` below `floor`, and accepts from `sure` on."""
+    members: list[Test] = []
+    heights = []
+    for term in terms:
+        if isinstance(term.structure, Network):
+            members += _linear_member(ties, term.structure, term.sign)
+        elif (term.structure.condition >= 0).any():
+            members.append(_tree_member(ties, term.structure, term.sign))
+        else:
+            raw = term.sign * (term.structure.offset + term.structure.value.sum())
+            height = float(term.curve(np.array([raw + term.structure.error]))[0])
+            floor, sure = floor - height, sure - height
+            continue
+        heights.append(_Height(members[-1].tables[0].axis, term))
+    limits = np.array([floor, max(sure, above(floor)), floor])
+
+    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+        return Needs(*np.repeat(limits[:, None], len(old), axis=1))
+
+    return all_of(*members, Test(needs, tuple(heights), ask=ask, members=tuple(members)))
+
+
+def _at_zero(old: Floats, _: Sequence[Domain]) -> Needs:
+    return Needs(*np.zeros((3, len(old))))
+
+
+def _tree_member(ties: Ties, forest: Forest, sign: float) -> Test:
+    value = np.where(forest.condition < 0, sign * forest.value, np.nan)
+    ends = (extreme.reduceat(value, forest.roots).sum() for extreme in (np.fmin, np.fmax))
+    low, high = (sign * forest.offset + end for end in ends)
+    score = ties.add_axis(plain_domain(low=low - 1, high=high + 1))
+    return Test(_at_zero, (Change(score, -1.0),), forest, sign=sign, is_implied=True)
+
+
+def _linear_member(ties: Ties, network: Network, sign: float) -> list[Test]:
+    """A ReLU network stands as it is, for the backends to decline."""
+    space = ties.space
+    score = ties.add_axis(
+        plain_domain(), lambda old: sign * network.raw(old[:, : len(space.schema)])
+    )
+    if not network.is_linear:
+        return [Test(_at_zero, (Change(score, -1.0),), network=network, sign=sign)]
+    read = [i for i in np.flatnonzero(space.movable).tolist() if network.weights(i).any()]
+
+    def side(way: float) -> Test:
+        tables = (Change(score, -way), *(Contribution(i, network, way * sign) for i in read))
+        return Test(_at_zero, tables, is_implied=True)
+
+    equations = (side(1.0), side(-1.0))
+    always = fact(lambda old: np.ones(len(old), dtype=bool))
+    ties.definitions.append(Definition(score, "linear", equations, always))
+    return list(equations)

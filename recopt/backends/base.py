@@ -15,8 +15,10 @@ from recopt.backends.pool import Pool
 from recopt.models.reading import BlackBox
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Gate
+from recopt.problem.presumption import Presumption
 from recopt.problem.problem import Problem
 from recopt.problem.stats import blank_stats
+from recopt.space.columns import rows_at
 from recopt.space.numbers import Bools, Floats, Ints
 
 TIME_LIMIT = "the time limit was reached"
@@ -94,15 +96,16 @@ class Task:
     random_state: int
     pool: Pool
     known: Findings
+    presumption: Presumption | None = None
 
     @cached_property
     def gate(self) -> Gate:
         """The one way to ask the model about actions for these rows."""
-        return Gate(self.compiled, self.frame, self.rows, self.margin)
+        return Gate(self.compiled, self.frame, self.rows, self.margin, self.presumption)
 
     def take(self, at: Any) -> Task:
         rows = {
-            "frame": self.frame.iloc[at],
+            "frame": rows_at(self.frame, at),
             "rows": self.rows[at],
             "positions": self.positions[at],
         }

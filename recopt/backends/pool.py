@@ -1,9 +1,10 @@
 """Run work on threads while the calling thread keeps time and listens for Ctrl-C."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -15,6 +16,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _TICK = 0.01
+
+# Executors of one thread, kept between calls: starting a thread takes a good part of a row's time.
+_IDLE: list[ThreadPoolExecutor] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_IDLE.clear)
 
 
 class Pool:
@@ -44,7 +50,7 @@ class Pool:
             with settings.applied():
                 return work(item)
 
-        executor = ThreadPoolExecutor(self.threads, thread_name_prefix="recopt")
+        executor, is_kept = _executor(self.threads), False
         try:
             self.clock[0] = time.perf_counter()
             futures = [executor.submit(copy_context().run, settled, item) for item in items]
@@ -54,6 +60,7 @@ class Pool:
                 self.clock[0] = time.perf_counter()
                 for future in done:
                     future.result()
+            is_kept = self.threads == 1
             return [future.result() for future in futures]
         except BaseException:
             self.clock[0] = np.inf
@@ -61,7 +68,10 @@ class Pool:
                 stop()
             raise
         finally:
-            executor.shutdown(wait=False, cancel_futures=True)
+            if is_kept:
+                _IDLE.append(executor)
+            else:
+                executor.shutdown(wait=False, cancel_futures=True)
 
     @contextmanager
     def stoppable(self, stop: Callable[[], Any]) -> Iterator[None]:
@@ -71,3 +81,10 @@ class Pool:
             yield
         finally:
             self._stoppers.discard(stop)
+
+
+def _executor(threads: int) -> ThreadPoolExecutor:
+    if threads == 1:
+        with suppress(IndexError):
+            return _IDLE.pop()
+    return ThreadPoolExecutor(threads, thread_name_prefix="recopt")

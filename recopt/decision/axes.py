@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from recopt.decision.tables import Shape, Table
 from recopt.models.cells import Cells
 from recopt.space.domains import Domain
-from recopt.space.numbers import Floats
+from recopt.space.numbers import Floats, below
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Axis:
     cells: Cells
     shape: Shape
     is_derived: bool
+
+    @cached_property
+    def intervals(self) -> Floats:
+        """Each cell's start, and below them the ends. The cell for "missing" is empty."""
+        ends = below(np.append(self.cells.starts[1:], np.inf))
+        return np.array([np.append(self.cells.starts, np.inf), np.append(ends, -np.inf)])
 
 
 def make_axis(

@@ -52,6 +52,11 @@ class Forest:
         return np.concatenate([[0], np.cumsum([len(each) for each in self.cells])])
 
     @cached_property
+    def forbidden(self) -> Bools:
+        """By cell: whether the model raises on it."""
+        return np.concatenate([each.forbidden for each in self.cells])
+
+    @cached_property
     def unit(self) -> float:
         """The step between possible raw scores if all are exact, else 0."""
         is_leaf = self.condition < 0
@@ -66,8 +71,10 @@ class Forest:
 
     def locate(self, rows: Floats) -> Ints:
         """The cell of each value."""
-        columns = [each.locate(rows[:, i]) for i, each in enumerate(self.cells)]
-        return np.column_stack(columns) + self.first_cell[:-1]
+        after = np.empty((len(rows), len(self.cells)), dtype=np.int64)
+        for i, each in enumerate(self.cells):  # NaN sorts last
+            after[:, i] = each.starts.searchsorted(rows[:, i], side="right")
+        return after + np.isnan(rows[:, : len(self.cells)]) + (self.first_cell[:-1] - 1)
 
     def goes_left(self, conditions: Ints, cells: Ints) -> Bools:
         if len(self.run_start) == 0:
@@ -89,7 +96,10 @@ class Forest:
         return nodes
 
     def raw(self, rows: Floats) -> Floats:
-        return self.offset + self.value[self.leaves(self.locate(rows))].sum(axis=1)
+        return self.raw_in(self.locate(rows))
+
+    def raw_in(self, cells: Ints) -> Floats:
+        return self.offset + self.value[self.leaves(cells)].sum(axis=1)
 
 
 def weighted_forest(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:

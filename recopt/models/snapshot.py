@@ -4,7 +4,7 @@ import dis
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from operator import eq, is_
 from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
@@ -185,9 +185,14 @@ def _tree_bytes(tree: Any) -> tuple[bytes, bytes]:
 
 
 def _xgboost_summary(booster: Any) -> tuple[Any, ...]:
-    learner = json.loads(booster.save_config())["learner"]
-    stated = learner["learner_model_param"]["base_score"], learner["objective"]["name"]
+    stated = _stated(booster.save_config())
     return booster.num_boosted_rounds(), booster.attr("best_iteration"), *stated
+
+
+@lru_cache(maxsize=16)
+def _stated(config: str) -> tuple[str, str]:
+    learner = json.loads(config)["learner"]
+    return learner["learner_model_param"]["base_score"], learner["objective"]["name"]
 
 
 def _is_array_of_objects(thing: Any) -> bool:

@@ -13,8 +13,15 @@ from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.models.ignored import dropped_positions
 from recopt.models.locally import locally
 from recopt.models.registry import Calls, reader_of
+from recopt.models.shortcuts import (
+    knowing,
+    leaves_input_alone,
+    predicts_from_probabilities,
+    quickest_form,
+)
 from recopt.models.torch_model import TorchModel
 from recopt.models.wrappers import unwrap
+from recopt.space.columns import names_of
 from recopt.space.numbers import Floats
 from recopt.space.tables import require_columns
 from recopt.spec.arguments import Name, plain
@@ -76,7 +83,7 @@ class UserModel:
         return hasattr(self.model, "decision_function")
 
     def prepared(self, frame: pd.DataFrame) -> Any:
-        if list(frame.columns) != self.columns:
+        if list(names_of(frame)) != self.columns:
             frame = frame[self.columns]
         if self._renames:
             return frame.set_axis(self._names, axis=1)
@@ -98,7 +105,7 @@ class UserModel:
         elif self.is_function or told.probabilities is not None:
             labels = np.array(self.classes)[self.probabilities(inputs).argmax(axis=1)]
         else:
-            labels = self.model.predict(inputs)
+            labels = self.model.predict(quickest_form(self.model, inputs))
         labels = np.ravel(labels)
         if len(labels) != len(inputs):
             raise UnsupportedError(
@@ -116,13 +123,28 @@ class UserModel:
         elif self._told.probabilities is not None:
             values = np.asarray(self._told.probabilities(self._after_steps(inputs)), np.float64)
         else:
-            return np.asarray(self.model.predict_proba(inputs), dtype=np.float64)
+            values = self.model.predict_proba(quickest_form(self.model, inputs))
+            return np.asarray(values, dtype=np.float64)
         if values.size == len(inputs):
             return np.column_stack([1 - values.ravel(), values.ravel()])
         return values
 
     def probability(self, inputs: Any, index: int) -> Floats:
         return self.probabilities(inputs)[:, index]
+
+    @property
+    def answers_at_once(self) -> bool:
+        is_told = self._told.predict or self._told.probabilities
+        return not is_told and leaves_input_alone(self.model)
+
+    @locally()
+    def probabilities_and_labels(self, inputs: Any) -> tuple[Floats, Any]:
+        """For a model that `answers_at_once`: `probabilities` and `predict`, sharing their work."""
+        inputs = quickest_form(self.model, inputs)
+        values = self.probabilities(inputs)
+        if predicts_from_probabilities(self.model):
+            return values, knowing(self.model, values).predict(inputs)
+        return values, self.predict(inputs)
 
     @locally()
     def decisions(self, inputs: Any) -> Floats:

@@ -15,6 +15,7 @@ from recopt.models.reading import ModelReader
 from recopt.problem.cautions import warn_of_new_gaps, warn_of_stale_columns
 from recopt.problem.hearing import Hearing
 from recopt.problem.member import Member
+from recopt.problem.presumption import Presumption
 from recopt.problem.scoring import score_rows
 from recopt.settings import Settings
 from recopt.space.numbers import Bools, Floats
@@ -119,9 +120,18 @@ class Compiled:
         return found
 
     def query(
-        self, table: Any, what: str = "X", *, strict: bool = True, for_actions: bool = True
+        self,
+        table: Any,
+        what: str = "X",
+        *,
+        strict: bool = True,
+        for_actions: bool = True,
+        may_presume: bool = False,
     ) -> Query:
-        """Read and score rows. Unless `strict`, those that cannot be read are only listed."""
+        """Read and score rows. Unless `strict`, those that cannot be read are only listed.
+
+        If it `may_presume`, the query may rest on a `Presumption`, which the caller must confirm.
+        """
         frame = self.frame(table, what)
         compiled = self.widened(frame)
         space = compiled.space
@@ -129,6 +139,26 @@ class Compiled:
         if strict:
             faults.raise_first(what)
         handed = as_handed(space.schema, frame)
+        if (
+            may_presume
+            and not faults.reasons
+            and (presumed := Presumption.of(compiled, handed, rows))
+        ):
+            nobody, foreseen = faults.mask, presumed.foreseen
+            query = Query(
+                compiled,
+                frame,
+                handed,
+                rows,
+                foreseen.score,
+                nobody,
+                faults,
+                ~nobody,
+                foreseen,
+                presumed,
+            )
+            if [part.compiled for part in query.parts()] == [compiled]:
+                return query
         said = {}
 
         def score(members: Iterable[Member], among: Bools) -> None:
@@ -198,6 +228,7 @@ class Query:
     faults: Faults
     refused: Bools
     hearing: Hearing
+    presumption: Presumption | None = None
 
     def checks(self) -> pd.DataFrame:
         """Whether each row passes each top-level condition of the policy."""
@@ -207,6 +238,8 @@ class Query:
     def parts(self) -> list[Query]:
         """The refused rows, split so that one reading holds for each part. Mostly there is one."""
         compiled, parts = self.compiled, []
+        if not np.isnan(self.rows).any():
+            return [self] if self.refused.any() else []
         alike = by_gaps(compiled.space.schema, self.handed, self.rows, self.refused)
         groups = (by_failures(schema, self._failing(), self.rows, among) for schema, among in alike)
         for schema, among in chain.from_iterable(groups):

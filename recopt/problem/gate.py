@@ -13,6 +13,7 @@ from recopt.errors import DataError
 from recopt.problem.compiled import Compiled
 from recopt.problem.hearing import Hearing
 from recopt.problem.judge import Judgement, complaint
+from recopt.problem.presumption import Presumption
 from recopt.space.conditions import holds
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.own_cells import OwnCells, as_handed
@@ -46,9 +47,15 @@ class Gate:
     """
 
     def __init__(
-        self, compiled: Compiled, frame: pd.DataFrame, rows: Floats, margin: float = 0.0
+        self,
+        compiled: Compiled,
+        frame: pd.DataFrame,
+        rows: Floats,
+        margin: float = 0.0,
+        presumption: Presumption | None = None,
     ) -> None:
         self.compiled, self.frame, self.rows, self.margin = compiled, frame, rows, margin
+        self._presumption = presumption
 
     def shown(self, owner: Owner, new: Floats) -> pd.DataFrame:
         return self._cells.after(np.broadcast_to(owner, len(new)), new)
@@ -83,6 +90,9 @@ class Gate:
 
     def inspect(self, owner: Owner, new: Floats) -> Verdict:
         """Rules, policy and cost. Points that break a rule of the space are shown to no model."""
+        if len(new) == 0:
+            score, nobody, failure = Judgement.blank(0)
+            return Verdict(nobody, nobody, score, score, failure)
         space, owner = self.compiled.space, np.broadcast_to(owner, len(new))
         old = self.rows[owner]
         allowed = space.allows(old, new) & ~np.isinf(new).any(axis=1)
@@ -97,7 +107,15 @@ class Gate:
         return Verdict(allowed, judged.accepted, cost, judged.score, judged.failure)
 
     def hear(self, owner: Ints, new: Floats) -> Hearing:
-        return Hearing.of(self.compiled, self.shown(owner, new), self.rows[owner], new, self.margin)
+        compiled, old, presumption = self.compiled, self.rows[owner], self._presumption
+        if presumption is not None and presumption.awaits(compiled, self.rows):
+            owners, points = np.append(owner, range(len(self.rows))), np.vstack([new, self.rows])
+            if self._cells.keeps_dtypes(shown := self.shown(owners, points)):
+                said = Hearing.of(compiled, shown, self.rows[owners], points).said
+                presumption.heard = {m: said[m].take(slice(len(new), None)) for m in said}
+                said = {m: said[m].take(slice(len(new))) for m in said}
+                return Hearing(compiled, old, new, said, self.margin)
+        return Hearing.of(compiled, self.shown(owner, new), old, new, self.margin)
 
     def _all_accept(self, owner: Ints, new: Floats) -> Bools:
         answers = [np.zeros(0, dtype=bool)]
@@ -124,6 +142,8 @@ class Gate:
     @cached_property
     def _cells(self) -> OwnCells:
         schema = self.compiled.space.schema
+        if self._presumption is not None and self._presumption.awaits(self.compiled, self.rows):
+            return OwnCells(schema, self._presumption.handed, self.rows)
         return OwnCells(schema, as_handed(schema, self.frame), self.rows)
 
     def _batches(self, owner: Owner, new: Floats) -> list[tuple[Ints, Floats]]:

@@ -27,6 +27,9 @@ class Judgement(NamedTuple):
     def blank(cls, count: int) -> "Judgement":
         return cls(np.full(count, np.nan), np.zeros(count, bool), np.full(count, None, object))
 
+    def take(self, at: slice) -> "Judgement":
+        return Judgement(self.score[at], self.accepted[at], self.failure[at])
+
 
 class Judge:
     """One model and its target judge a table of the problem's columns. It knows no encoding.
@@ -72,10 +75,14 @@ class Judge:
 
     def evaluate(self, frame: pd.DataFrame, margin: float = 0.0) -> tuple[Floats, Bools]:
         """Scores, and which rows are accepted with `margin` to spare."""
-        scores = self.score(frame)
         if self.sides:
+            scores = self.score(frame)
             accepted = self.target.passes(scores)
+        elif self.model.answers_at_once and len(frame):
+            both = self._batched(self._score_and_verdict, frame, np.float64)
+            scores, accepted = both[:, 0].copy(), (both[:, 1] == 1) & ~np.isnan(both[:, 0])
         else:
+            scores = self.score(frame)
             accepted = self.accepts(frame) & ~np.isnan(scores)
         return scores, accepted & self.clears(scores, margin) if margin else accepted
 
@@ -148,7 +155,14 @@ class Judge:
     def _accepts(self, inputs: Any) -> Bools:
         if self.sides:
             return self.target.passes(self._score(inputs))
-        labels, classes = self.model.predict(inputs), self.model.classes
+        return self._is_wanted(self.model.predict(inputs))
+
+    def _score_and_verdict(self, inputs: Any) -> Floats:
+        values, labels = self.model.probabilities_and_labels(inputs)
+        return np.column_stack([self.from_classes(values), self._is_wanted(labels)])
+
+    def _is_wanted(self, labels: Any) -> Bools:
+        classes = self.model.classes
         accepted = labels == classes[self.index]
         for k in self.indices[1:]:
             accepted |= labels == classes[k]

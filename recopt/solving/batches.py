@@ -13,12 +13,14 @@ from joblib import effective_n_jobs
 from recopt.backends.base import Backend, Findings, Task
 from recopt.backends.pool import Pool
 from recopt.problem.compiled import Compiled, Query
+from recopt.problem.presumption import Presumption
 from recopt.problem.problem import Problem
 from recopt.settings import Settings
 from recopt.solving import cluster
 from recopt.solving.options import Options
 from recopt.solving.progress import Progress
 from recopt.solving.settle import Settled, settle
+from recopt.space.columns import rows_at
 from recopt.space.numbers import Floats, Ints, ceiling
 from recopt.space.schema import Schema
 
@@ -37,10 +39,11 @@ class Batch:
     frame: pd.DataFrame
     rows: Floats
     scores: Floats
+    presumption: Presumption | None = None
 
 
 def _batch(query: Query, at: Ints) -> Batch:
-    return Batch(at, query.frame.iloc[at], query.rows[at], query.scores[at])
+    return Batch(at, rows_at(query.frame, at), query.rows[at], query.scores[at])
 
 
 def run_batch(
@@ -64,6 +67,7 @@ def run_batch(
         random_state=options.random_state,
         pool=pool,
         known=Findings.blank(batch.rows),
+        presumption=batch.presumption,
     )
     return settle(route, task, batch.scores, options.budget)
 
@@ -103,7 +107,8 @@ def _here(
     while len(left):
         at, left, started = left[:size], left[size:], time.perf_counter()
         progress.begin_batch(len(at))
-        settled = run_batch(problem, query.compiled, route, _batch(query, at), options, pool)
+        batch = replace(_batch(query, at), presumption=query.presumption)
+        settled = run_batch(problem, query.compiled, route, batch, options, pool)
         if paced:
             solving = settled.answers.seconds.sum() / pool.threads
             size = max(_paced_size(size, time.perf_counter() - started, solving), pool.threads)

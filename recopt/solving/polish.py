@@ -3,14 +3,15 @@
 import numpy as np
 
 from recopt.backends.base import Task
-from recopt.solving.shorten import COST_NOISE, shortened
-from recopt.space.numbers import Floats, Ints, differs
+from recopt.solving.shorten import BOUND_SHARE, COST_NOISE, least_strides, shortened
+from recopt.space.numbers import Bools, Floats, Ints, differs
 
 _BOUND_NOISE = 1e-6
 
 
 def polish(task: Task, points: Floats, rows: Ints, cost: Floats, score: Floats) -> None:
     """Leave no needless change in the actions of `rows`, and no needless length; in place."""
+    rows = rows[~_are_tight(task, points, rows, cost)]
     while len(rows):
         _without_needless_changes(task, points, rows, cost, score)
         trials = shortened(task, points, rows, cost)
@@ -20,6 +21,23 @@ def polish(task: Task, points: Floats, rows: Ints, cost: Floats, score: Floats) 
             rows, kept = rows[verdict.passes()], verdict.passes()
             points[rows], cost[rows] = trials[rows], verdict.cost[kept]
             score[rows] = verdict.score[kept]
+
+
+def _are_tight(task: Task, points: Floats, rows: Ints, cost: Floats) -> Bools:
+    """Where the least step back on any feature would undercut the proved bound, as under `L1`."""
+    space, (term, *others) = task.compiled.space, task.compiled.space.cost.terms
+    slopes = term.slopes(np.arange(points.shape[1]))
+    if slopes is None or others or term.combine != "sum" or space.is_coupled:
+        return np.zeros(len(rows), dtype=bool)
+    old, new = task.rows[rows], points[rows]
+    strides = task.compiled.cached("least strides", lambda: least_strides(space))
+    with np.errstate(invalid="ignore"):
+        slope, length = np.where(new > old, slopes.up, slopes.down), np.abs(new - old)
+        gap = (cost[rows] - np.minimum(task.known.bound[rows], cost[rows]))[:, None]
+        is_needed = slopes(old, new) / 2 > gap + _BOUND_NOISE + COST_NOISE * cost[rows, None]
+        saving = slope * np.minimum(length, strides)
+        is_short = saving / 2 > gap + BOUND_SHARE * cost[rows, None]
+    return ((is_needed & (is_short | np.isinf(strides))) | ~differs(old, new)).all(axis=1)
 
 
 def _without_needless_changes(
@@ -39,6 +57,8 @@ def _without_needless_changes(
         # A trial that is cheaper than the proved bound is refused; the model need not say so.
         is_open = space.cost(task.rows[owner], trials) >= task.known.bound[owner] - _BOUND_NOISE
         is_open &= ~(space.actions(task.rows[owner], trials) & undone).any(axis=1)
+        if not is_open.any():
+            return
         owner, trials = owner[is_open], trials[is_open]
         verdict = task.gate.inspect(owner, trials)
         usable = np.flatnonzero(verdict.passes() & (verdict.cost <= cost[owner] * (1 + COST_NOISE)))
@@ -58,11 +78,13 @@ def _without_needless_changes(
 def inside_boxes(task: Task, points: Floats, cost: Floats, score: Floats) -> None:
     """Step back a last bit, in place, where `new - old` would round to beyond an ActionBox."""
     space, trials = task.compiled.space, points.copy()
+    is_moved = differs(task.rows, points).any(axis=0).tolist()
     for i, domain in enumerate(space.domains):
-        if domain.acts and i not in space.links.sources:
+        if is_moved[i] and domain.acts and i not in space.links.sources:
             trials[:, i] = domain.inside_box(task.rows[:, i], points[:, i])
     trials = space.derive(task.rows, trials)
-    rows = np.flatnonzero(differs(trials, points).any(axis=1))
+    if len(rows := np.flatnonzero(differs(trials, points).any(axis=1))) == 0:
+        return
     verdict = task.gate.inspect(rows, trials[rows])
     kept = verdict.passes(task.ceiling)
     rows = rows[kept]

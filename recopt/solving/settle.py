@@ -29,7 +29,9 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
     cost, score = np.full(count, np.inf), scores.copy()
     names, candidates = np.full(count, route[0].name, dtype=object), task.rows.copy()
     for backend in route:
-        is_done = proves(task, task.rows, known.points, cost, known.bound) | np.isinf(known.bound)
+        is_done = np.isinf(known.bound)
+        if known.found.any():
+            is_done |= proves(task, task.rows, known.points, cost, known.bound)
         at = np.flatnonzero(~(is_done | (known.found & task.first_witness)))
         if len(at) == 0:
             break
@@ -49,17 +51,19 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
 def _gate(task: Task, findings: Findings) -> Verdict:
     """Judge the candidates. One that breaks a rule is first moved to the nearest that does not."""
     space, old, points = task.compiled.space, task.rows, findings.points
-    broken = np.flatnonzero(findings.found & ~space.allows(old, points))
-    if len(broken):
-        points = points.copy()
-        points[broken] = space.project(old[broken], points[broken])
-    at = np.flatnonzero(findings.found)
-    part, nothing = task.gate.inspect(at, points[at]), Judgement.blank(len(old))
+    at, nothing = np.flatnonzero(findings.found), Judgement.blank(len(old))
     unseen = (nothing.accepted.copy(), nothing.accepted, np.full(len(old), np.inf))
     verdict = Verdict(*unseen, nothing.score, nothing.failure)
-    for each in fields(Verdict):
-        getattr(verdict, each.name)[at] = getattr(part, each.name)
-    findings.points[:] = points
+
+    def inspect(at: Ints) -> None:
+        part = task.gate.inspect(at, points[at])
+        for each in fields(Verdict):
+            getattr(verdict, each.name)[at] = getattr(part, each.name)
+
+    inspect(at)
+    if len(at := at[~verdict.allowed[at]]) and len(at := at[~space.allows(old[at], points[at])]):
+        points[at] = space.project(old[at], points[at])
+        inspect(at)
     return verdict
 
 

@@ -11,12 +11,15 @@ import numpy as np
 
 from recopt.backends.base import Task
 from recopt.solving.foresight import foreseen
+from recopt.space.domains import Domain
+from recopt.space.features import Kind
 from recopt.space.numbers import Bools, Floats, Ints, above, below, differs
+from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Ensure
 
 COST_NOISE = 1e-12
-_BOUND_NOISE = 1e-9
+BOUND_SHARE = 1e-9
 _RESOLUTION = 1e-6
 _MOST_ROUNDS = 1_000
 
@@ -51,6 +54,19 @@ def shortened(task: Task, points: Floats, rows: Ints, cost: Floats) -> Floats:
         points[rows] = shortener.farthest(retreats)
         shortener.cost[rows] = task.compiled.space.cost(task.rows[rows], points[rows])
     return points
+
+
+def least_strides(space: Space) -> Floats:
+    """By feature, how near the next value back may be, if not the old one; inf if unordered."""
+
+    def stride(domain: Domain) -> float:
+        if not domain.feature.is_ordered:
+            return np.inf
+        if domain.is_listed:
+            return float(domain.feature.kind is not Kind.REAL)
+        return domain.spacing or _RESOLUTION * domain.feature.scale
+
+    return np.array([stride(domain) for domain in space.value_domains])
 
 
 class _Shortener:
@@ -101,7 +117,7 @@ class _Shortener:
         works = np.zeros(len(owner), dtype=bool)
         at = np.flatnonzero(~np.isinf(trials).any(axis=1) & (values != retreats.values))
         cost = self.space.cost(task.rows[owner[at]], trials[at])
-        least = np.minimum(task.known.bound, self.cost)[owner[at]] * (1 - _BOUND_NOISE)
+        least = np.minimum(task.known.bound, self.cost)[owner[at]] * (1 - BOUND_SHARE)
         at = at[(least <= cost) & (cost <= self.cost[owner[at]] * (1 + COST_NOISE))]
         if len(at) == 0:
             return works

@@ -1,13 +1,16 @@
 """`solve`: wire a query, a route and the batches together."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from recopt.backends.base import Backend
-from recopt.errors import SpecError
-from recopt.problem.compiled import Query
+from recopt.errors import RecoptError, SpecError
+from recopt.problem.cautions import warn_of_new_gaps
+from recopt.problem.compiled import Compiled, Query
 from recopt.problem.faithful import require_faithful
 from recopt.problem.problem import Problem
 from recopt.problem.results import Answers, Solutions, Status
@@ -66,18 +69,45 @@ def solve_with(
     """`solve` for the other verbs. `candidates` receives each refused row's point before repair."""
     if not isinstance(problem, Problem):
         raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
-    query = problem.compiled.query(X, strict=options.on_error == "raise")
+    read = partial(problem.compiled.query, X, strict=options.on_error == "raise")
+    is_searched = isinstance(backend, str) and backend in ("auto", "exact", "search")
+    query = read(may_presume=is_searched and candidates is None and options.journal is None)
+    if query.presumption is not None:
+        with suppress(RecoptError):  # if the models object to a row, that error comes first
+            answers, compiled = _answers(problem, query, backend, options, None)
+            if (hearing := query.presumption.confirmed()) is not None:
+                warn_of_new_gaps(compiled.space, query.rows, query.refused, "X")
+                return _solutions(problem, compiled, query, _scored(answers, hearing.score))
+        query = read()
     return solve_query(problem, query, backend, options, candidates)
 
 
 def solve_query(
     problem: Problem, query: Query, backend: Any, options: Options, candidates: Floats | None = None
 ) -> Solutions:
+    answers, compiled = _answers(problem, query, backend, options, candidates)
+    return _solutions(problem, compiled, query, answers)
+
+
+def _solutions(problem: Problem, compiled: Compiled, query: Query, answers: Answers) -> Solutions:
+    return Solutions(problem, compiled, compiled.space.schema.own_columns(query.frame), answers)
+
+
+def _scored(answers: Answers, scores: Floats) -> Answers:
+    """With the model's own `scores` in place of the presumed ones."""
+    has_action = np.isfinite(answers.cost)
+    after = np.where(has_action, answers.score_after, scores)
+    return replace(answers, score_before=scores.copy(), score_after=after)
+
+
+def _answers(
+    problem: Problem, query: Query, backend: Any, options: Options, candidates: Floats | None
+) -> tuple[Answers, Compiled]:
     answers = _answers_without_work(query)
     # With no row to solve, there is no need to read the model again for this query.
     parts = query.parts() or [replace(query, compiled=problem.compiled)]
     for part, route in _routed(parts, backend, ceiling(options.budget)):
-        if route[-1].exact:
+        if route[-1].exact and query.presumption is None:
             require_faithful(part)
         for method in route if part.refused.any() else ():
             method.prepare(problem, options.random_state)
@@ -86,8 +116,7 @@ def solve_query(
             answers.put(positions, settled.answers)
             if candidates is not None:
                 candidates[positions] = settled.candidates
-    compiled = parts[0].compiled if query.refused.any() else query.compiled
-    return Solutions(problem, compiled, compiled.space.schema.own_columns(query.frame), answers)
+    return answers, parts[0].compiled if query.refused.any() else query.compiled
 
 
 def _routed(parts: list[Query], backend: Any, ceiling: float) -> list[tuple[Query, list[Backend]]]:

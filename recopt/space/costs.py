@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from recopt.errors import SpecError
 from recopt.space.curves import Curve, Custom, Shift, Slopes, Switch, added
 from recopt.space.features import Feature
-from recopt.space.numbers import Floats
+from recopt.space.numbers import Floats, Ints, differs
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
 from recopt.spec import costs as spec
@@ -33,10 +33,27 @@ class CostTerm:
     curves: dict[int, Curve]
     mixing: Floats | None = None
 
+    def slopes(self, features: Ints) -> Slopes | None:
+        """If all curves are `Slopes`: those of `features` as one, whose numbers are arrays."""
+        if (table := self._slope_table) is None:
+            return None
+        return Slopes(*table.take(features, axis=1, mode="clip"))
+
+    @cached_property
+    def _slope_table(self) -> Floats | None:
+        """Its last column is for all further features, which are free."""
+        table = np.zeros((3, max(self.curves, default=-1) + 2))
+        for i, curve in self.curves.items():
+            if not isinstance(curve, Slopes):
+                return None
+            table[:, i] = curve.up, curve.down, curve.jump
+        return table
+
     def __call__(self, old: Floats, new: Floats) -> Floats:
         total = np.zeros(np.broadcast_shapes(old.shape, new.shape)[:-1])
-        for i, curve in self.curves.items():
-            charge = curve(old[..., i], new[..., i])
+        is_moved = differs(old, new).reshape(-1, new.shape[-1]).any(axis=0).tolist()
+        for i in (i for i in self.curves if is_moved[i]):
+            charge = self.curves[i](old[..., i], new[..., i])
             if self.combine == "max":
                 total = np.maximum(total, charge)
             else:

@@ -1,6 +1,6 @@
 """Where one feature may move, taken alone. The first of the four primitives."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -12,6 +12,7 @@ from recopt.space.features import Feature, Kind
 from recopt.space.numbers import (
     Bools,
     Floats,
+    Ints,
     as_written,
     common_unit,
     is_multiple,
@@ -51,7 +52,7 @@ class Domain:
     moves: Mapping[float, Floats] | None = field(default=None, repr=False)
     grid: float = 0.0
 
-    @property
+    @cached_property
     def single(self) -> bool:
         """Whether destinations are float32 values."""
         return self.feature.is_numeric and self.feature.storage == np.float32
@@ -64,7 +65,7 @@ class Domain:
     def is_listed(self) -> bool:
         return self.values is not None or self.moves is not None
 
-    @property
+    @cached_property
     def spacing(self) -> float:
         """The distance between neighbouring destinations off a list; 0 on a continuum."""
         if self.grid:
@@ -73,7 +74,7 @@ class Domain:
             return self.step
         return float(Fraction(self.step).limit_denominator(10**6).numerator or 1)
 
-    @property
+    @cached_property
     def is_discrete(self) -> bool:
         return self.is_listed or self.spacing > 0
 
@@ -114,6 +115,8 @@ class Domain:
         """`new`, a last bit nearer wherever ``new - old`` would round to beyond the action box."""
         for _ in range(0 if self.is_discrete or self.single else 5):
             is_beyond = (new - old < self.action_low) | (new - old > self.action_high)
+            if not is_beyond.any():
+                break
             new = np.where(is_beyond, np.nextafter(new, old), new)
         return new
 
@@ -262,6 +265,26 @@ class Domain:
             found = np.minimum(np.searchsorted(options, sign * value[rows]), len(options) - 1)
             result[rows] = sign * options[found]
         return result
+
+
+def stacked(domains: Sequence[Domain], among: Iterable[int]) -> list[tuple[Ints, Domain]]:
+    """Groups of domains that differ only in `low` and `high`, each as one whose ends are arrays.
+
+    Its `ceil` and `floor` take rows by the features of the group.
+    """
+    groups: dict[Any, list[int]] = {}
+    for i in among:
+        each, feature = domains[i], domains[i].feature
+        rules = each.widens, each.action_low, each.action_high, each.step, each.grid
+        kind = feature.kind, each.single, tuple(feature.special_codes), bool(feature.formula)
+        groups.setdefault(i if each.is_listed else (rules, kind), []).append(i)
+    stacks = []
+    for members in groups.values():
+        first = domains[members[0]]
+        ends: Any = np.array([(domains[i].low, domains[i].high) for i in members]).T
+        stack = replace(first, low=ends[0], high=ends[1]) if members[1:] else first
+        stacks.append((np.array(members), stack))
+    return stacks
 
 
 def action_limit(old: Any, limit: float) -> Any:

@@ -26,6 +26,11 @@ def is_object(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind == "O"
 
 
+def is_plain_number(dtype: Any) -> bool:
+    """Whether NumPy itself holds such a column, as numbers or booleans."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def is_narrow(dtype: Any) -> bool:
     """Whether a table of this and float32 columns is computed in float32."""
     storage = numpy_type(dtype)

@@ -49,7 +49,7 @@ class Feature:
     is_ignored: bool = False
     formula: Derived | None = None
 
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
         return self.kind in (Kind.REAL, Kind.INTEGER)
 
@@ -57,7 +57,7 @@ class Feature:
     def is_ordered(self) -> bool:
         return self.kind is not Kind.CATEGORICAL
 
-    @property
+    @cached_property
     def storage(self) -> np.dtype[Any]:
         """The NumPy type that holds a numeric feature's values on their way to the model."""
         is_boxed = self.is_numeric and is_object(self.dtypes[0])

@@ -62,7 +62,8 @@ class Links:
         A derived feature has none. A group whose column follows has that column's, or else, if
         the column is unchanged, its change of level.
         """
-        own = np.nan_to_num(new - old)
+        own = new - old
+        own = own if np.isfinite(own).all() else np.nan_to_num(own)
         own[..., list(self.schema.derived)] = 0.0
         for follower in self.sources:
             pushed, table = self.push(follower, old, new)[0], self.follower_tables.get(follower)

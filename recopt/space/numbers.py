@@ -51,7 +51,7 @@ def ceiling(budget: float | None) -> float:
 
 def optimality_gap(cost: Any) -> Any:
     """How far below a cost its proof may end. It is a share of the cost, however small that is."""
-    return OPTIMALITY_TOLERANCE * np.clip(1.0, cost, 10 * cost)
+    return OPTIMALITY_TOLERANCE * np.minimum(np.maximum(1.0, cost), 10 * cost)
 
 
 def is_closed(cost: Any, bound: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.space.columns import arrays_of, dtypes_of, frame_of
 from recopt.space.dtypes import any_single, holds, is_narrow, is_object, numpy_type, with_categories
 from recopt.space.features import Feature
 from recopt.space.numbers import Floats, Ints, differs
@@ -16,7 +17,8 @@ class OwnCells:
 
     def __init__(self, schema: Schema, frame: pd.DataFrame, rows: Floats) -> None:
         self._schema, self._rows = schema, rows
-        self._columns = {c: _array(frame[c]) for c in schema.columns if c in frame.columns}
+        arrays = arrays_of(frame)
+        self._columns = {name: arrays[name] for name in schema.columns if name in arrays}
         self._has_single = any_single(self._columns[name].dtype for name in schema.required)
 
     def after(self, owner: Ints, new: Floats) -> pd.DataFrame:
@@ -34,7 +36,13 @@ class OwnCells:
             feature, moved = self._schema.features[i], np.flatnonzero(changed[:, i])
             for k, name in enumerate(() if feature.is_ignored else feature.columns):
                 columns[name] = _assigned(feature, k, columns[name], moved, new[moved, i])
-        return _frame(columns)
+        return frame_of(columns)
+
+    def keeps_dtypes(self, after: pd.DataFrame) -> bool:
+        """Whether a row without changes is, in a table from `after`, just as it was given."""
+        return all(
+            map(_is_same, (each.dtype for each in self._columns.values()), after.dtypes.tolist())
+        )
 
 
 def rewritten(schema: Schema, frame: pd.DataFrame, old: Floats, new: Floats) -> pd.DataFrame:
@@ -47,34 +55,25 @@ def as_handed(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
 
     A row given as a dict has lost its pandas categories, for one, and a booster needs them.
     """
-    given = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
+    given = dtypes_of(frame)
     has_single, cast = any_single(given[name] for name in schema.required), {}
-    for feature in (each for each in schema.features if each.columns and not each.is_ignored):
+    used = (each for each in schema.features if each.columns and not each.is_ignored)
+    for feature in () if schema.has_dtypes(given) else used:
         for name, dtype in zip(feature.columns, feature.dtypes, strict=True):
             sets_precision = has_single and is_narrow(given[name]) and not is_narrow(dtype)
             if not (_is_same(given[name], dtype) or (feature.is_numeric and sets_precision)):
-                cast[name] = _cast(_array(frame[name]), dtype)
-    cast |= {name: np.full(len(frame), np.nan) for name in schema.columns if name not in given}
-    if cast:
-        return _frame({c: cast[c] if c in cast else _array(frame[c]) for c in schema.columns})
-    frame = frame if tuple(given) == schema.columns else frame[list(schema.columns)]
-    return frame.reset_index(drop=True)
-
-
-def _array(column: pd.Series) -> Any:
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-
-
-def _frame(columns: dict[Any, Any]) -> pd.DataFrame:
-    """Left to itself, pandas would take objects for text, and turn None into NaN."""
-    kept = {
-        name: pd.Series(cells, dtype=object, copy=False) if is_object(cells.dtype) else cells
-        for name, cells in columns.items()
-    }
-    return pd.DataFrame(kept, copy=False)
+                cast[name] = dtype
+    if not cast and tuple(given) == schema.columns:
+        return frame.reset_index(drop=True)
+    arrays = arrays_of(frame)
+    arrays |= {name: _cast(arrays[name], dtype) for name, dtype in cast.items()}
+    arrays |= {name: np.full(len(frame), np.nan) for name in schema.columns if name not in given}
+    return frame_of({name: arrays[name] for name in schema.columns})
 
 
 def _is_same(first: Any, second: Any) -> bool:
+    if first is second:
+        return True
     if isinstance(first, pd.CategoricalDtype) and isinstance(second, pd.CategoricalDtype):
         return first.ordered == second.ordered and first.categories.equals(second.categories)
     return isinstance(first, np.dtype) == isinstance(second, np.dtype) and first == second

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from recopt.space.domains import Domain
 from recopt.space.features import Kind
 from recopt.space.joint import GuardedRow, RowTerm, amounts
 from recopt.space.numbers import ROUNDING, RULE_TOLERANCE, Bools, Floats
@@ -21,14 +22,16 @@ def reach(space: "Space", old: Floats, ceiling: Any = np.inf) -> tuple[Floats, F
     """
     low, high = old.copy(), old.copy()
     ceiling = np.broadcast_to(np.asarray(ceiling, dtype=np.float64), len(old))
-    for i in np.flatnonzero(space.movable).tolist():
-        domain, start = space.value_domains[i], old[:, i]
-        lowest, highest = domain.ceil(start, -np.inf), domain.floor(start, np.inf)
+    for features, domain in space.movable_stacks:
+        start = old[:, features]
+        ends = domain.ceil(start, -np.inf), domain.floor(start, np.inf)
+        lowest, highest = (np.where(np.isnan(start), start, end) for end in ends)
         if domain.feature.is_ordered and np.isfinite(ceiling).any():
-            floor = space.cost.floors[i]
-            lowest = floor.reach(start, ceiling, np.where(np.isnan(start), start, lowest))
-            highest = floor.reach(start, ceiling, np.where(np.isnan(start), start, highest))
-        low[:, i], high[:, i] = _snapped(space, i, start, lowest, highest)
+            for k, i in enumerate(features.tolist()):
+                for end in (lowest, highest):
+                    end[:, k] = space.cost.floors[i].reach(start[:, k], ceiling, end[:, k])
+            lowest, highest = _snapped(domain, start, lowest, highest)
+        low[:, features], high[:, features] = lowest, highest
     for _ in range(_PROPAGATION_ROUNDS if space.is_coupled else 0):
         _propagate_waits(space, old, low, high)
         _propagate_links(space, old, low, high)
@@ -60,8 +63,7 @@ def reachable_levels(space: "Space", i: int, old: Floats, ceiling: Any = np.inf)
     return allowed & (space.cost.floors[i](start, levels) <= np.reshape(ceiling, (-1, 1)))
 
 
-def _snapped(space: "Space", i: int, old: Floats, low: Any, high: Any) -> tuple[Floats, Floats]:
-    domain = space.value_domains[i]
+def _snapped(domain: Domain, old: Floats, low: Any, high: Any) -> tuple[Floats, Floats]:
     low, high = domain.ceil(old, np.fmin(low, old)), domain.floor(old, np.fmax(high, old))
     return np.where(np.isnan(old), old, low), np.where(np.isnan(old), old, high)
 
@@ -82,7 +84,7 @@ def _narrow(space: "Space", i: int, old: Floats, low: Floats, high: Floats, *end
     lowest = np.fmax(low[:, i], lowest - noise(lowest))
     highest = np.fmin(high[:, i], highest + noise(highest))
     at = ~np.isnan(old[:, i])  # a derived feature that is missing has ends from its formula
-    low[at, i], high[at, i] = _snapped(space, i, old[at, i], lowest[at], highest[at])
+    low[at, i], high[at, i] = _snapped(space.value_domains[i], old[at, i], lowest[at], highest[at])
 
 
 def _scaled(factor: float, low: Floats, high: Floats) -> tuple[Floats, Floats]:

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, SpecError
+from recopt.space.columns import arrays_of, names_of
 from recopt.space.derived import Derivation, derivations
-from recopt.space.dtypes import GAPS, holds, is_object, numpy_type, with_categories
+from recopt.space.dtypes import GAPS, holds, is_object, is_plain_number, numpy_type, with_categories
 from recopt.space.features import NO_COLUMN_SET, Feature
 from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats
 from recopt.space.tables import require_columns
@@ -73,10 +74,21 @@ class Schema:
         """The features that have a formula, each after its operands."""
         return derivations(self.features, self.position)
 
+    def has_dtypes(self, given: dict[Name, Any]) -> bool:
+        """Whether a table with these dtypes has the very ones that are handed to the model."""
+        return all(given.get(name) is dtype for name, dtype in self._dtypes)
+
+    @cached_property
+    def _dtypes(self) -> list[tuple[Name, Any]]:
+        used = (feature for feature in self.features if not feature.is_ignored)
+        return [pair for f in used for pair in zip(f.columns, f.dtypes, strict=False)]
+
     def own_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """`frame` without the columns that are no part of the problem."""
-        present = set(frame.columns.tolist())
-        return frame[[column for column in self.columns if column in present]]
+        places = {column: j for j, column in enumerate(names_of(frame))}
+        own = [places[column] for column in self.columns if column in places]
+        is_all = len(frame) == 1 and own == list(range(frame.shape[1]))
+        return frame.copy() if is_all else frame.take(own, axis=1)
 
     def position(self, name: Name, where: object) -> int:
         """Where the feature `name` is. A column of a group stands for the group."""
@@ -88,10 +100,11 @@ class Schema:
     def read(self, frame: pd.DataFrame, what: str = "X") -> tuple[Floats, Faults]:
         """Encode `frame`, listing the rows that cannot be read instead of raising."""
         require_columns(frame, self.required, what)
-        rows = np.empty((len(frame), len(self)))
+        rows = np.zeros((len(frame), len(self)))
         faults = Faults(frame.index)
+        is_read = self._read_plain_numbers(frame, rows)
         for i, feature in enumerate(self.features):
-            if not feature.columns:
+            if is_read[i] or not feature.columns:
                 continue
             if feature.is_ignored:
                 rows[:, i] = _read_ignored(feature, frame)
@@ -102,6 +115,16 @@ class Schema:
             else:
                 rows[:, i] = _read_levels(feature, frame[feature.name], faults)
         return self.completed(rows), faults
+
+    def _read_plain_numbers(self, frame: pd.DataFrame, rows: Floats) -> list[bool]:
+        """Copy the amounts that need no translation. Returns which features that left faultless."""
+        arrays, is_read = arrays_of(frame), np.zeros(len(self), dtype=bool)
+        for i, feature in enumerate(self.features):
+            cells = arrays.get(feature.name) if feature.is_numeric and feature.columns else None
+            if cells is not None and is_plain_number(cells.dtype):
+                rows[:, i], is_read[i] = cells, True
+        low, high = (extreme.reduce(rows, axis=0, initial=0.0) for extreme in (np.fmin, np.fmax))
+        return (is_read & (np.fmax(-low, high) < LARGEST_INTEGER)).tolist()
 
     def completed(self, rows: Floats) -> Floats:
         """`rows`, in which the features without columns have been computed, in place."""

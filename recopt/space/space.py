@@ -23,7 +23,7 @@ from recopt.space.conditions import (
 )
 from recopt.space.conflicts import require_clear_meaning
 from recopt.space.costs import compile_cost
-from recopt.space.domains import Domain
+from recopt.space.domains import Domain, stacked
 from recopt.space.infer import infer_schema
 from recopt.space.numbers import Bools, Floats, Ints, common_unit
 from recopt.space.reference import Distribution
@@ -154,6 +154,11 @@ class Space:
         """Where each feature may land, by its own action or by following."""
         followers = {*self.links.sources, *self.derived}
         return tuple(d.landing() if i in followers else d for i, d in enumerate(self.domains))
+
+    @cached_property
+    def movable_stacks(self) -> list[tuple[Ints, Domain]]:
+        """The `value_domains` of the movable features, `stacked`."""
+        return stacked(self.value_domains, np.flatnonzero(self.movable).tolist())
 
     def row_domains(self, old: Floats) -> list[Domain]:
         """`value_domains` for one row, in which a real follower of grids is on a grid too."""

@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.sparse
 
 from recopt.errors import DataError, warn
+from recopt.space.columns import dtypes_of, frame_of, names_of
 from recopt.spec.arguments import Name, suggestion
 
 _NOT_RANGES = (
@@ -28,13 +29,15 @@ def as_frame(table: Any, what: str, columns: Sequence[Name] | None = None) -> pd
 
     The columns of an array are `columns`, or x0, x1, ... if none are given.
     """
+    if isinstance(table, dict) and table and all(map(_is_ordinary_number, table.values())):
+        return frame_of({name: np.array([value]) for name, value in table.items()})
     frame = _labelled(table, what) if is_labelled(table) else _unlabelled(table, what, columns)
-    repeated = frame.columns[frame.columns.duplicated()]
-    if columns is not None:
-        repeated = repeated[repeated.isin(columns)]
-    if len(repeated):
-        raise DataError(f"{what} has two columns named {repeated[0]!r}. Rename or drop one.")
-    sparse = {c: d.subtype for c, d in frame.dtypes.items() if isinstance(d, pd.SparseDtype)}
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()]
+        repeated = repeated if columns is None else repeated[repeated.isin(columns)]
+        if len(repeated):
+            raise DataError(f"{what} has two columns named {repeated[0]!r}. Rename or drop one.")
+    sparse = {c: d.subtype for c, d in dtypes_of(frame).items() if isinstance(d, pd.SparseDtype)}
     return frame.astype(sparse) if sparse else frame
 
 
@@ -53,7 +56,8 @@ def reference_frame(data: Any) -> pd.DataFrame:
 
 
 def require_columns(frame: pd.DataFrame, columns: Sequence[Name], what: str) -> None:
-    missing = [column for column in columns if column not in frame.columns]
+    present = set(names_of(frame))
+    missing = [column for column in columns if not (column in present or column in frame.columns)]
     if missing:
         spare = [column for column in frame.columns if column not in set(columns)]
         hint = suggestion(missing[0], spare) if spare else ""
@@ -75,6 +79,11 @@ def _labelled(table: Any, what: str) -> pd.DataFrame:
     if hasattr(table, "to_pandas"):
         return table.to_pandas()
     return _typed(list(table))
+
+
+def _is_ordinary_number(value: Any) -> bool:
+    """Whether NumPy and pandas are sure to give it the same dtype."""
+    return type(value) in (float, bool) or (type(value) is int and abs(value) < 2**63)
 
 
 def _typed(cells: Any, columns: Sequence[Name] | None = None) -> pd.DataFrame:

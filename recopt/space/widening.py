@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from recopt.space.columns import dtypes_of
 from recopt.space.dtypes import any_single, gap_name, holds, is_narrow, is_object, numpy_type
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind
 from recopt.space.infer import numeric_dtype
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
 
 def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
     """`schema`, with the precision of `frame` and room for its levels, gaps and fractions."""
-    given = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
+    given = dtypes_of(frame)
     used = {i: f for i, f in enumerate(schema.features) if f.columns and not f.is_ignored}
+    if schema.has_dtypes(given):
+        used = {i: f for i, f in used.items() if not (f.is_numeric and f.storage is f.dtypes[0])}
     has_single = any_single(d for f in used.values() for d in (f.dtypes[0], given[f.columns[0]]))
     features = list(schema.features)
     for i, feature in used.items():

@@ -1,5 +1,8 @@
 """Cut each axis, for each row, into the pieces that the kernels choose among."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,14 +40,65 @@ class Pieces(NamedTuple):
         return np.rint(width / domain.spacing) if domain.spacing else width
 
 
-def fixed_piece(axis: Axis, old: Floats) -> Pieces:
-    value, is_open = np.repeat(old[:, None], 2, axis=1), np.tile([True, False], (len(old), 1))
-    cell = np.column_stack([axis.cells.locate(old), np.full(len(old), len(axis.cells) - 1)])
-    zeros = np.zeros(len(old), dtype=np.int64)
-    return Pieces(value, value, value, is_open, cell, zeros, zeros[:1], zeros)
+def fixed_pieces(axes: Sequence[Axis], old: Floats) -> list[Pieces]:
+    """For axes that cannot move; `old` is rows by those."""
+    value, cell = np.repeat(old.T[..., None], 2, axis=2), np.empty((*old.T.shape, 2), np.int64)
+    for axis, values, own in zip(axes, old.T, cell, strict=True):
+        own[:, 0], own[:, 1] = axis.cells.locate(values), len(axis.cells) - 1
+    is_open, zeros = np.tile([True, False], (len(old), 1)), np.zeros(len(old), dtype=np.int64)
+    pairs = zip(value, cell, strict=True)
+    return [Pieces(v, v, v, is_open, c, zeros, zeros[:1], zeros) for v, c in pairs]
 
 
-def cut_into_pieces(
+def flat_pieces(
+    axes: Sequence[Axis], domain: Domain, old: Floats, reach: tuple[Floats, Floats]
+) -> list[Pieces]:
+    """A piece a cell, for flat axes whose domains are `stacked`. The arrays are rows by those."""
+    low, high = (np.clip(end, -LARGEST_VALUE, LARGEST_VALUE) for end in reach)
+    extremes = np.column_stack([np.fmin.reduce(low), np.fmax.reduce(high)])
+    cells, tables = [], []
+    for axis, ends in zip(axes, extremes, strict=True):
+        first, last = axis.cells.starts.searchsorted(ends, side="right").tolist()
+        cells.append(np.arange(first - 1, last + 2))
+        cells[-1][-2:] = len(axis.cells) - 1
+        tables.append(axis.intervals.take(cells[-1], axis=1))
+    start, end = np.concatenate(tables, axis=1)
+    cell, sizes = np.concatenate(cells), [len(each) for each in cells]
+    edges = np.cumsum([0, *sizes])
+    firsts = inverse = np.arange(len(old))
+    if len(axes) > 1:
+        ends = {name: np.repeat(getattr(domain, name), sizes) for name in ("low", "high")}
+        domain = replace(domain, **ends)
+        olds, low, high = (np.repeat(each, sizes, axis=1) for each in (old, low, high))
+        value = nearest_in(domain, olds, start, end)
+    else:
+        firsts, inverse = np.unique(olds := old, return_index=True, return_inverse=True)[1:]
+        inverse = inverse.ravel()
+        value = nearest_in(domain, old[firsts], start, end)[inverse]
+    forbidden = np.concatenate([a.cells.forbidden[c] for a, c in zip(axes, cells, strict=True)])
+    is_open = ~forbidden & (low <= value) & (value <= high)
+    rows, places = np.nonzero(value == olds)
+    origin = np.where(np.isnan(old), edges[1:] - 2, edges[:-1])
+    origin[rows, edges.searchsorted(places, side="right") - 1] = places
+    is_open[np.arange(len(old))[:, None], origin] = True
+    origin -= edges[:-1]
+    start, cell = (np.broadcast_to(each, value.shape) for each in (start, cell))
+    return [
+        Pieces(
+            start[:, a:b],
+            value[:, a:b],
+            value[:, a:b],
+            is_open[:, a:b],
+            cell[:, a:b],
+            own,
+            firsts,
+            inverse,
+        )
+        for (a, b), own in zip(pairwise(edges.tolist()), origin.T, strict=True)
+    ]
+
+
+def sloped_pieces(
     axis: Axis,
     domain: Domain,
     old: Floats,
@@ -61,23 +115,18 @@ def cut_into_pieces(
     if own_cuts is not None:
         firsts = inverse = np.arange(len(old))
     olds = old[firsts, None]
-    if axis.shape is Shape.FLAT:
-        value = far = nearest_in(domain, olds, starts, np.append(below(starts[1:]), below(stop)))
-        start = np.broadcast_to(starts, value.shape)
-    else:
-        centre = np.nan_to_num(olds)  # a ratio that is missing may become a number
-        extra = [centre, above(centre)] + ([] if own_cuts is None else [own_cuts])
-        start = np.column_stack([np.broadcast_to(starts, (len(olds), len(starts))), *extra])
-        start = np.sort(np.clip(start, starts[0], stop), axis=1)
-        value, far = _ends(domain, olds, start, stop)
+    centre = np.nan_to_num(olds)  # a ratio that is missing may become a number
+    extra = [centre, above(centre)] + ([] if own_cuts is None else [own_cuts])
+    start = np.column_stack([np.broadcast_to(starts, (len(olds), len(starts))), *extra])
+    start = np.sort(np.clip(start, starts[0], stop), axis=1)
+    value, far = _ends(domain, olds, start, stop)
     cell = axis.cells.locate(start)
     is_open = ~np.isnan(value) & ~axis.cells.forbidden[cell]
     start, value, far = (_closed_off(part, np.inf)[inverse] for part in (start, value, far))
     is_open, cell = _closed_off(is_open, False), _closed_off(cell, len(axis.cells) - 1)
     value[:, -2:] = far[:, -2:] = np.nan
     is_open = is_open[inverse] & (low[:, None] <= value) & (value <= high[:, None])
-    if axis.shape is not Shape.FLAT:
-        far = np.clip(far, domain.ceil(old, low)[:, None], domain.floor(old, high)[:, None])
+    far = np.clip(far, domain.ceil(old, low)[:, None], domain.floor(old, high)[:, None])
     origin = np.where(np.isnan(old), value.shape[1] - 2, np.argmax(value == old[:, None], axis=1))
     is_open[np.arange(len(old)), origin] = True
     return Pieces(start, value, far, is_open, cell[inverse], origin, firsts, inverse)

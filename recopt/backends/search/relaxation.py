@@ -15,19 +15,20 @@ from recopt.backends.search.kernels import joint, layout
 from recopt.backends.search.kernels.joint import Joint
 from recopt.backends.search.kernels.layout import Array, Moves
 from recopt.backends.search.lines import Spans, line_below
-from recopt.backends.search.pieces import Pieces, cut_into_pieces, fixed_piece
+from recopt.backends.search.pieces import Pieces, fixed_pieces, flat_pieces, sloped_pieces
 from recopt.decision.tables import Shape, Table
 from recopt.decision.tests import Needs, Test
 from recopt.models.parsed import is_dyadic
 from recopt.space.costs import CostTerm
 from recopt.space.curves import Curve
-from recopt.space.domains import Domain
-from recopt.space.numbers import Floats, Ints
+from recopt.space.domains import Domain, stacked
+from recopt.space.numbers import Bools, Floats, Ints
 
 _KINDS = {"sum": layout.SUM, "max": layout.MAX, "root": layout.ROOT}
 _OUT_OF_REACH = 1e200  # stands in for an infinite need
 TUNE = [1.0, 1.3]
 _UNIT = 2.0**-12
+_FEW_ROWS = 32  # for more, it pays to cut each axis alone, and once for each old value
 
 
 class Relaxation:
@@ -47,17 +48,9 @@ class Relaxation:
         self.arrays, self.domains, (self.old, low, high) = arrays, domains, reach
         decision, terms = arrays.decision, arrays.decision.space.cost.terms
         self.is_squared = [term.combine for term in terms] == ["root"]
-        self.pieces: list[Pieces] = []
         self._spans: dict[int, Spans] = {}
         can_move: Any = ((low < high) | (np.isnan(self.old) & ~np.isnan(low))).any(axis=0)
-        for i, (axis, domain) in enumerate(zip(decision.axes, domains, strict=True)):
-            if not can_move[i]:
-                self.pieces.append(fixed_piece(axis, self.old[:, i]))
-                continue
-            ends, own = (low[:, i], high[:, i]), own_cuts.get(i)
-            self.pieces.append(cut_into_pieces(axis, domain, self.old[:, i], ends, cuts[i], own))
-            if axis.shape is not Shape.FLAT and (length := self.pieces[i].length(domain)).any():
-                self._spans[i] = Spans.of(self.pieces[i], length, own, domain.spacing > 0)
+        self.pieces = self._cut(can_move, low, high, cuts, own_cuts)
         self.first = np.cumsum([0] + [each.value.shape[1] for each in self.pieces])
         self.value = np.hstack([each.value for each in self.pieces])
         self.cell = np.hstack(
@@ -65,8 +58,8 @@ class Relaxation:
         )
         charges = np.zeros((*self.value.shape, len(terms)))
         rates = np.zeros(charges.shape if arrays.is_joint else (0, 0, 0))
-        for i in np.flatnonzero(can_move).tolist():
-            self._charge(i, terms, charges[:, self.of(i)], rates[:, self.of(i)])
+        for k, term in enumerate(terms):
+            self._charge(term, can_move, charges[..., k], rates[..., k] if rates.size else rates)
         origin = np.column_stack([each.origin for each in self.pieces]) + self.first[:-1]
         charges[np.arange(len(origin))[:, None], origin] = 0.0
         charges[~np.hstack([each.is_open for each in self.pieces])] = np.inf
@@ -101,20 +94,54 @@ class Relaxation:
             values[at, i] = np.where(position < piece["length"], moved, piece["last"])
         return values
 
-    def _charge(self, i: int, terms: Sequence[CostTerm], charges: Floats, rates: Floats) -> None:
-        pieces, spans = self.pieces[i], self._spans.get(i)
-        for k, term in enumerate(terms):
+    def _cut(
+        self,
+        can_move: Bools,
+        low: Floats,
+        high: Floats,
+        cuts: Sequence[Floats],
+        own_cuts: Mapping[int, Floats],
+    ) -> list[Pieces]:
+        axes, old, domains = self.arrays.decision.axes, self.old, self.domains
+        fixed, flat = np.flatnonzero(~can_move).tolist(), []
+        pieces = dict(
+            zip(fixed, fixed_pieces([axes[i] for i in fixed], old[:, fixed]), strict=True)
+        )
+        for i in np.flatnonzero(can_move).tolist():
+            if axes[i].shape is Shape.FLAT:
+                flat.append(i)
+                continue
+            ends, own = (low[:, i], high[:, i]), own_cuts.get(i)
+            pieces[i] = sloped_pieces(axes[i], domains[i], old[:, i], ends, cuts[i], own)
+            if (length := pieces[i].length(domains[i])).any():
+                self._spans[i] = Spans.of(pieces[i], length, own, domains[i].spacing > 0)
+        for among in [flat] if len(old) <= _FEW_ROWS else [[i] for i in flat]:
+            for at, domain in stacked(domains, among):
+                found = flat_pieces(
+                    [axes[i] for i in at], domain, old[:, at], (low[:, at], high[:, at])
+                )
+                pieces.update(zip(at.tolist(), found, strict=True))
+        return [pieces[i] for i in range(len(axes))]
+
+    def _charge(self, term: CostTerm, can_move: Bools, charges: Floats, rates: Floats) -> None:
+        """Fill in one term's rows by pieces."""
+        power = 2 if term.combine == "root" else 1
+        axis = np.repeat(np.arange(len(self.pieces)), np.diff(self.first))
+        slopes = term.slopes(axis) if len(self.old) <= _FEW_ROWS else None
+        if slopes is not None:
+            with np.errstate(over="ignore"):
+                charges[:] = slopes(self.old[:, axis], self.value) ** power
+        for i in np.flatnonzero(can_move).tolist() if slopes is None else self._spans:
             if i not in term.curves:
                 continue
-            curve, power = term.curves[i], 2 if term.combine == "root" else 1
+            pieces, spans, curve = self.pieces[i], self._spans.get(i), term.curves[i]
             charge = partial(_charges, curve, power, self.old[:, i])
-            charges[..., k] = charge(pieces.firsts, pieces.value[pieces.firsts])[
-                pieces.inverse, :, 0
-            ]
+            distinct = charge(pieces.firsts, pieces.value[pieces.firsts])
+            charges[:, self.of(i)] = distinct[pieces.inverse, :, 0]
             if spans is not None:
                 is_straight = spans.is_straight_between(curve.knots if power == 1 else None)
                 base, slope = line_below(charge, spans, is_straight)
-                at = spans.rows[base >= 0], spans.places[base >= 0], k
+                at = spans.rows[base >= 0], spans.places[base >= 0] + self.first[i]
                 charges[at], rates[at] = base[base >= 0], np.maximum(slope[base >= 0], 0.0)
 
     def _filter(self, test: Test, charges: Floats) -> None:

@@ -110,9 +110,9 @@ class SearchRun:
                 relaxation, rows, everyone[going_on & np.isinf(self.cost[rows])], _BOLD_MARGIN
             )
         stalled = everyone[is_open & ~going_on & ~passed]
-        for margin in _MARGINS:
+        for margin in _MARGINS if len(stalled) else ():
             stalled = stalled[~self._tighten(relaxation, rows, stalled, margin)]
-        is_left = self._is_open(rows)
+        is_left = self._is_open(rows) if is_open.any() else is_open
         going_on &= is_left
         self._give_up(rows[is_left & ~going_on & ~is_late], ROUNDING_DECIDES, SolveLimit.ROUNDING)
         self._give_up(rows[is_left & is_late], TIME_LIMIT, SolveLimit.TIME)

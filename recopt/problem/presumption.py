@@ -1,0 +1,79 @@
+"""Search first and ask once: a call of a model costs as much for one row as for dozens."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from recopt.models.agreement import on_scale
+from recopt.models.reading import Reading
+from recopt.models.responses import Response
+from recopt.problem.hearing import Hearing
+from recopt.problem.judge import Judgement
+from recopt.problem.member import Member
+from recopt.space.numbers import Floats
+
+if TYPE_CHECKING:
+    from recopt.problem.compiled import Compiled
+
+_MOST_ROWS = 8
+_SCORE_NOISE = 1e-4
+
+
+class Presumption:
+    """The readings say that some rows are all refused, and the models have yet to.
+
+    The gate shows them the rows along with the first actions, and leaves what they said in `heard`.
+    Nothing that rests on a presumption may be returned before it is `confirmed`.
+    """
+
+    def __init__(self, foreseen: Hearing, handed: pd.DataFrame) -> None:
+        self.foreseen, self.handed = foreseen, handed
+        self.heard: dict[Member, Judgement] | None = None
+
+    @classmethod
+    def of(cls, compiled: Compiled, handed: pd.DataFrame, rows: Floats) -> Presumption | None:
+        said = {}
+        for member in compiled.members:
+            if not 0 < len(rows) <= _MOST_ROWS or (judged := _foreseen(member, rows)) is None:
+                return None
+            said[member] = judged
+        foreseen = Hearing(compiled, rows, rows, said)
+        if not said or foreseen.accepted.any() or any(each.has_changed for each in said):
+            return None
+        return cls(foreseen, handed)
+
+    def awaits(self, compiled: Compiled, rows: Floats) -> bool:
+        """Whether a gate for these rows should put them to the models."""
+        is_ours = compiled is self.foreseen.compiled and len(rows) == len(self.foreseen.old)
+        return is_ours and self.heard is None
+
+    def confirmed(self) -> Hearing | None:
+        """What the models say, if they refuse every row and score it as their readings do."""
+        compiled, rows = self.foreseen.compiled, self.foreseen.old
+        said = self.heard or Hearing.of(compiled, self.handed, rows, rows).said
+        for member, judged in said.items():
+            read = self.foreseen.said[member].score
+            if not (np.abs(judged.score - read) <= _SCORE_NOISE * (1 + np.abs(read))).all():
+                return None
+        hearing = Hearing(compiled, rows, rows, said)
+        return None if hearing.accepted.any() else hearing
+
+
+def _foreseen(member: Member, rows: Floats) -> Judgement | None:
+    """Only for trees, whose scores do not hang on the other rows of a call even in the last bit."""
+    if not member.is_read or (forest := member.forest) is None:
+        return None
+    reading, judge = member.reading, member.judge
+    assert isinstance(reading, Reading)
+    response = reading.response
+    if reading.probed or reading.probe or not isinstance(response, Response):
+        return None
+    cells = forest.locate(rows)
+    if getattr(response, judge.scale) is None or forest.forbidden[cells].any():
+        return None
+    raw, threshold = forest.raw_in(cells), member.threshold()
+    score = on_scale(response, judge.scale, judge.index, raw)
+    return Judgement(score, threshold.sign * raw >= threshold.floor, np.full(len(rows), None))

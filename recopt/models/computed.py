@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import SpecError
+from recopt.models.branches import SideBySide
 from recopt.models.parsed import UnreadableError
 from recopt.models.separable import CONSTANT, MIXED
-from recopt.models.wrappers import is_kind
+from recopt.models.wrappers import HOLDERS, is_kind
 from recopt.space.agreement import example
 from recopt.space.derived import Derivation
 from recopt.space.numbers import ROUNDING, Bools, Floats, Ints, differs
@@ -68,20 +69,43 @@ class Computed:
     def __init__(self, space: Space, rows: Floats) -> None:
         self.space, self.rows = space, rows
         self.columns: list[ComputedColumn] = []
-        self._stand_ins: dict[int, dict[int, int]] = {}
+        self._originals: dict[int, Any] = {}
+
+    @property
+    def probed(self) -> list[ComputedColumn]:
+        """The columns whose formulas the user has stated."""
+        return [column for column in self.columns if not column.derivation.feature.is_hidden]
+
+    def original(self, step: Any) -> Any:
+        """The step that `step` stands in for, or itself."""
+        return self._originals.get(id(step), step)
+
+    def add_products(self, step: Any, route: Route, output: Any, features: dict[int, int]) -> None:
+        """Take outputs for the `features` that a known step's arithmetic makes of them."""
+        title, route = type(step).__name__, (*route, step.transform)
+        for k, i in features.items():
+            column = ComputedColumn(step, title, route, k, self.space.derived[i])
+            is_off = differs(amounts_in(output, k), self.rows[:, i]) & ~np.isnan(self.rows[:, i])
+            if is_off.any() or np.asarray(output[:1]).dtype != np.float64:
+                raise UnreadableError(
+                    f"the step {title}, or one before it, does not compute in float64; convert "
+                    "the table's numbers to that"
+                )
+            self.columns.append(column)
 
     def among(
         self, step: Any, title: str, route: Route, output: Any, found: Ints
     ) -> dict[int, int]:
         """The derived feature of each output that is one. `found` has each output's source."""
-        if id(step) in self._stand_ins:
-            return self._stand_ins[id(step)]
+        if (original := self.original(step)) is not step:
+            return {c.index: c.derivation.position for c in self.columns if c.step is original}
         matched: dict[int, int] = {}
         if not isinstance(output, pd.DataFrame | np.ndarray):
             return matched
         names = list(getattr(output, "columns", [None] * len(found)))
         for i, derivation in self.space.derived.items():
-            for k, source in enumerate(found.tolist() if not derivation.feature.columns else ()):
+            is_stated = not derivation.feature.columns and not derivation.feature.is_hidden
+            for k, source in enumerate(found.tolist() if is_stated else ()):
                 is_named = names[k] == derivation.feature.name
                 may_be = source == MIXED or (
                     source != CONSTANT and derivation.operands == (source,)
@@ -100,6 +124,7 @@ class Computed:
         taken |= {space.schema.positions[name] for each in space.compared for name in each.names}
         for i, derivation in space.derived.items():
             is_idle = i not in taken and len(space.rules_about[i]) == 1
+            is_idle &= not derivation.feature.is_hidden
             if is_idle and not derivation.feature.columns and set(derivation.operands) == inputs:
                 self._agrees(ComputedColumn(None, title, (), 0, derivation), given, must=True)
 
@@ -130,7 +155,7 @@ class Computed:
         self, space: Space, rows: Floats, ask: Callable[[Floats, Route], Any]
     ) -> None:
         """Hold the formulas to the steps on `rows`, and on points that `space` lets them reach."""
-        for column in self.columns if len(rows) else ():
+        for column in self.probed if len(rows) else ():
             trials, given = _tried(space, column, rows, ask)
             if differs(given, column.expected(trials)).any():
                 raise column.disagreement(space.schema, trials, given)
@@ -140,12 +165,13 @@ class Computed:
         if places := [k for k, column in enumerate(self.columns) if column.step is step]:
             stand_in = copy.copy(step)
             stand_in.transform = lambda table: self._written(step.transform(table), places)
-            columns = (self.columns[k] for k in places)
-            self._stand_ins[id(stand_in)] = {c.index: c.derivation.position for c in columns}
+            self._originals[id(stand_in)] = step
             return stand_in
+        if isinstance(step, SideBySide):
+            return SideBySide([(at, [*map(self.standing_in, own)]) for at, own in step.branches])
         if is_kind(step, "FrozenEstimator"):
             return self.standing_in(step.estimator)
-        for kind, attribute in _HOLDERS.items():
+        for kind, attribute in HOLDERS.items():
             if is_kind(step, kind):
                 step, parts = copy.copy(step), getattr(step, attribute)
                 setattr(step, attribute, [(p[0], self.standing_in(p[1]), *p[2:]) for p in parts])
@@ -171,13 +197,6 @@ class Computed:
         if len(rows) and (must or np.allclose(given, expected, rtol=ROUNDING, atol=0)):
             raise column.disagreement(self.space.schema, rows, given)
         return False
-
-
-_HOLDERS = {
-    "Pipeline": "steps",
-    "ColumnTransformer": "transformers_",
-    "FeatureUnion": "transformer_list",
-}
 
 
 def amounts_in(table: Any, j: int) -> Floats:

@@ -9,9 +9,10 @@ import numpy as np
 
 from recopt.models.cells import Cells
 from recopt.models.inputs import InputMap, input_maps, mapped
-from recopt.models.parsed import DenseModel, is_dyadic
+from recopt.models.mixing import Mixing
+from recopt.models.parsed import DenseModel, composed, is_dyadic
 from recopt.models.probe import Probe, numbers_in
-from recopt.models.responses import DOUBLE_EPSILON
+from recopt.models.responses import DOUBLE_EPSILON, SINGLE_EPSILON
 from recopt.space.numbers import Floats
 
 _FAR = 1e3  # a number this many times its scaled value is far from 0
@@ -75,6 +76,8 @@ def weighted_network(networks: Sequence[Network], weights: Sequence[float]) -> N
 
 
 def _network(model: DenseModel, inputs: list[InputMap], probe: Probe) -> Network:
+    if probe.mixing is not None:
+        model = _with_mixing(model, probe.mixing, probe)
     is_bare = all(trace.is_raw or trace.is_stepwise for trace in probe.traces)
     is_bare &= model.error == 0
     is_exact = is_bare and all(is_dyadic(p, 8).all() for layer in model.layers for p in layer)
@@ -87,6 +90,24 @@ def _network(model: DenseModel, inputs: list[InputMap], probe: Probe) -> Network
     additions = sum(len(weights) + 8 for weights, _ in model.layers)
     largest = _forward(sizes, np.abs(columns).max(axis=0, keepdims=True) + 1)[0]
     return replace(network, error=float(additions * DOUBLE_EPSILON * largest) + error)
+
+
+def _with_mixing(model: DenseModel, mixing: Mixing, probe: Probe) -> DenseModel:
+    """The model with the mixing steps in its first layer, and their rounding in its error."""
+    layers = [composed((mixing.weights, mixing.bias), model.layers[0]), *model.layers[1:]]
+    sizes = [(np.abs(weights), np.abs(bias)) for weights, bias in model.layers]
+    sizes[0] = composed(mixing.sizes, sizes[0])
+    columns = _doubles(probe.inputs)
+    largest = _forward(sizes, np.abs(columns).max(axis=0, keepdims=True) + 1)[0]
+    worst = (mixing.additions + len(mixing.bias)) * largest
+    # Where a step computes in float32, the worst case on paper serves only as a limit.
+    seen = np.abs(_forward(layers, columns) - _forward(model.layers, _doubles(probe.mixed_inputs)))
+    error = max(worst * DOUBLE_EPSILON, min(4 * seen.max(), worst * SINGLE_EPSILON))
+    return replace(model, layers=layers, error=model.error + float(error))
+
+
+def _doubles(table: Any) -> Floats:
+    return np.asarray(table.toarray() if hasattr(table, "toarray") else table, dtype=np.float64)
 
 
 def _cancellation(network: Network, columns: Floats, probe: Probe) -> float:
@@ -113,9 +134,8 @@ def _single_error(model: DenseModel, columns: Floats, probe: Probe) -> float:
     singles = [
         (weights.astype(np.float32), bias.astype(np.float32)) for weights, bias in model.layers
     ]
-    handed = probe.inputs.toarray() if hasattr(probe.inputs, "toarray") else probe.inputs
     exact = _forward(model.layers, columns)
-    rounded = _forward(singles, np.asarray(handed, dtype=np.float32))
+    rounded = _forward(singles, _doubles(probe.inputs).astype(np.float32))
     near = np.abs(exact) <= np.median(np.abs(exact))
     return float(2 * np.abs(exact - rounded)[near].max())
 

@@ -8,7 +8,10 @@ from typing import Any
 from recopt.models.registry import reader_of
 from recopt.models.torch_model import TorchModel
 
-_LIBRARIES = ("sklearn", "imblearn", "xgboost", "lightgbm", "torch", "recopt", "builtins", "abc")
+_LIBRARIES = (
+    *("sklearn", "imblearn", "xgboost", "lightgbm", "optbinning", "torch"),
+    *("recopt", "builtins", "abc"),
+)
 _ANSWERING = ("predict", "predict_proba", "decision_function", "transform", "__getattr__")
 # Methods that play no part in an answer, or whose result is read in their place.
 _HARMLESS = re.compile(

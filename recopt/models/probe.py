@@ -17,11 +17,16 @@ import pandas as pd
 import scipy.sparse
 
 from recopt.models.computed import Computed, Route
+from recopt.models.locally import locally
+from recopt.models.mixing import unmixed
+from recopt.models.products import UnstatedError
 from recopt.models.steps import Path, Stage, Trace, follow
 from recopt.models.user_model import UserModel
+from recopt.models.wrappers import is_kind, steps_within
 from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats, last_where
 from recopt.space.schema import Schema
 from recopt.space.space import Space
+from recopt.spec.rules import Implied
 
 _SAMPLE_ROWS = 200
 _WARNINGS_LOCK = threading.RLock()  # the warning filters are global
@@ -33,7 +38,9 @@ class Probe:
     Attributes
     ----------
     sample, inputs
-        Some encoded reference rows, and what the estimator is handed for them.
+        Some encoded reference rows, and what the estimator is handed for them, before `mixing`.
+    mixing
+        The affine steps at the end that mix columns, if there are any. They are not probed.
     traces, columns_of
         The trace of each input column, and the input columns of each feature.
     stages, seeds, holes
@@ -51,19 +58,30 @@ class Probe:
         self.seeds: dict[int, Floats] = {}
         self.holes: dict[int, list[tuple[float, float]]] = {}
         self.computed = computed = Computed(space, self.sample)
-        self._follow(model.parts.steps)
+        with locally():
+            steps, self.mixing = unmixed(model.parts.steps, self._handed())
+        self._follow(steps)
         if computed.columns:
             known = self.sample if extra is None else np.vstack([self.sample, extra])
             self.sample = known[computed.covers(known)]
             computed.learn_fills(self.sample, self.transformed)
-            self._follow([computed.standing_in(step) for step in model.parts.steps])
+            self._follow([computed.standing_in(step) for step in steps])
+
+    def _handed(self) -> Any:
+        return _as_pandas(self.model.prepared(self.schema.decode(self.sample)))
+
+    @cached_property
+    def mixed_inputs(self) -> Any:
+        """What the estimator is really handed for the sample."""
+        if self.mixing is None:
+            return self.inputs
+        return _as_pandas(self.model.transformed(self.schema.decode(self.sample)))
 
     def _follow(self, steps: Sequence[Any]) -> None:
         positions = [self.schema.positions[column] for column in self.model.columns]
         traces = [Trace(i, self.schema.features[i].is_numeric) for i in positions]
-        handed = self.model.prepared(self.schema.decode(self.sample))
         self.computed.rows, path = self.sample, Path(self.computed)
-        self.inputs, traces = follow(steps, _as_pandas(handed), traces, path)
+        self.inputs, traces = follow(steps, self._handed(), traces, path)
         self.stages = path.stages
         self._end_at(tuple(step.transform for step in steps), traces)
 
@@ -86,7 +104,7 @@ class Probe:
     def opaque(self) -> tuple[str, ...]:
         """The steps that are known only by probing."""
         names = [name for trace in self.traces for name in trace.opaque]
-        return tuple(dict.fromkeys(names + [column.title for column in self.computed.columns]))
+        return tuple(dict.fromkeys(names + [column.title for column in self.computed.probed]))
 
     def require_agreement(self, space: Space, rows: Floats) -> None:
         self.computed.require_agreement(space, rows, self.transformed)
@@ -118,7 +136,9 @@ class Probe:
         with _WARNINGS_LOCK, warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             self.computed.rows = rows
-            table = self.model.transformed(self.schema.decode(rows), route or self._route)
+            table = self.model.transformed(
+                self.schema.decode(rows), self._route if route is None else route
+            )
         return table.tocsc() if scipy.sparse.issparse(table) else _as_pandas(table)
 
     def passes(self, values: Mapping[int, Floats]) -> bool:
@@ -166,6 +186,19 @@ class Probe:
         snap = np.trunc if self.is_whole(i) else np.asarray
         start = self.seen[i].low if self.seen[i].size else 0.0
         return float(snap(last_where(lambda v: self.passes({i: snap(v)}), start, end))[0])
+
+
+def unstated_rules(model: UserModel, space: Space) -> list[Implied]:
+    """Rules for the next products that the model's steps compute, and that `space` lacks."""
+    if not any(is_kind(step, "PolynomialFeatures") for step in steps_within(model.parts.steps)):
+        return []
+    try:
+        Probe(model, space)
+    except UnstatedError as error:
+        return error.rules
+    except Exception:  # scoring or reading the model meets it again, and reports it
+        return []
+    return []
 
 
 def sample_rows(data: Floats) -> Floats:

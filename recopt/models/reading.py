@@ -142,7 +142,7 @@ class ModelReader:
                 f"CalibratedClassifierCV averages {count} models; fit it with ensemble=False"
             )
         probe = Probe(self.model, space, extra)
-        self._parsed[of_score] = parsed = _parse(parts.estimator, probe.inputs, of_score)
+        self._parsed[of_score] = parsed = _parse(parts.estimator, probe.mixed_inputs, of_score)
         is_first, self._snapshot = not self._snapshot, self._snapshot or Snapshot(self.model.model)
         try:
             return _checked_reading(parsed, probe, space, extra, of_score)
@@ -170,6 +170,11 @@ def _checked_reading(
 ) -> Reading:
     model, covers = probe.model, probe.computed.covers
     structures: tuple[Structure, ...]
+    if probe.mixing is not None and not isinstance(parsed, DenseModel):
+        raise UnreadableError(
+            f"the step {probe.mixing.title} mixes columns, so the trees after it do not split on "
+            "single features"
+        )
     try:
         if probe.opaque:
             _require_separable(probe, space.data[covers(space.data)])

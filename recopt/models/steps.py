@@ -10,22 +10,24 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from recopt.models.bins import bin_breaks, binned_columns, has_plain_bins
+from recopt.models.branches import SideBySide, branches_of, selected
 from recopt.models.computed import Computed
 from recopt.models.formulas import about_mixed
 from recopt.models.locally import locally
 from recopt.models.own_code import own_code
 from recopt.models.parsed import UnreadableError
+from recopt.models.products import Arithmetic, Factor, product_features, scaler_arithmetic
 from recopt.models.separable import CONSTANT, MIXED, is_same_table, sources
-from recopt.models.wrappers import active_steps, is_kind
+from recopt.models.wrappers import SCALERS, active_steps, is_kind
 from recopt.space.numbers import Floats, above
 
-_AFFINE = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 _MONOTONE = ("PowerTransformer", "QuantileTransformer")
 _IMPUTERS = ("SimpleImputer", "MissingIndicator")
 _ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
 _BINNERS = ("Binarizer", "KBinsDiscretizer")
 _CONTAINERS = ("FrozenEstimator", "Pipeline", "ColumnTransformer", "FeatureUnion")
-_KNOWN = (*_AFFINE, *_MONOTONE, *_IMPUTERS, *_ENCODERS, *_BINNERS, *_CONTAINERS, "SelectorMixin")
+_KNOWN = (*SCALERS, *_MONOTONE, *_IMPUTERS, *_ENCODERS, *_BINNERS, *_CONTAINERS, "SelectorMixin")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Trace:
         Values of the feature that are treated unlike their neighbours.
     only
         If given, the steps raise an error on every other value.
+    arithmetic
+        What scalers and weights have done to it.
     """
 
     feature: int
@@ -52,6 +56,10 @@ class Trace:
     opaque: tuple[str, ...] = ()
     points: tuple[float, ...] = ()
     only: tuple[float, ...] | None = None
+    arithmetic: Arithmetic = ()
+
+    def scaled(self, arithmetic: Arithmetic) -> "Trace":
+        return replace(self, is_raw=False, arithmetic=self.arithmetic + arithmetic)
 
 
 @dataclass(frozen=True)
@@ -107,10 +115,16 @@ def column_of(table: Any, j: int) -> Any:
 
 
 def _through(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
+    if isinstance(step, SideBySide):
+        return _through_sides(step, sample, traces, path)
+    if _multiplies(path.computed.original(step), traces):
+        return _through_products(step, sample, traces, path)
     if own_code(step) or (is_kind(step, "FunctionTransformer") and step.func is not None):
         return _through_opaque(step, sample, traces, path)
     if is_kind(step, "FunctionTransformer"):
         return traces
+    if has_plain_bins(step):
+        return _through_bins(step, sample, traces, path)
     if not is_kind(step, *_KNOWN):
         if type(step).__module__.startswith("sklearn.") and not is_kind(step, "PolynomialFeatures"):
             raise _unreadable(step, "does not map each column by itself")
@@ -126,9 +140,10 @@ def _through(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Tr
         path.stages.append(Stage(step, path.route, traces, kept))
     if is_kind(step, "SelectorMixin"):
         return [traces[j] for j in step.get_support(indices=True)]
-    if is_kind(step, *_AFFINE, *_MONOTONE):
-        curved = is_kind(step, *_MONOTONE) or getattr(step, "clip", False)
-        return [replace(t, is_raw=False, is_curved=t.is_curved or curved) for t in traces]
+    if is_kind(step, *SCALERS) and not getattr(step, "clip", False):
+        return [trace.scaled(scaler_arithmetic(step, j)) for j, trace in enumerate(traces)]
+    if is_kind(step, *SCALERS, *_MONOTONE):
+        return [replace(trace, is_raw=False, is_curved=True) for trace in traces]
     if is_kind(step, *_IMPUTERS):
         return _through_imputer(step, traces)
     if is_kind(step, *_ENCODERS):
@@ -163,28 +178,63 @@ def _breaks(step: Any, j: int, trace: Trace) -> Floats | None:
 
 
 def _through_branches(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
-    if is_kind(step, "FeatureUnion"):
-        if any(_writes_into(inner, sample) for _, inner in step.transformer_list[:-1]):
-            return _through_opaque(step, sample, traces, path)  # one branch feeds the next
-        branches = [(name, inner, slice(None)) for name, inner in step.transformer_list]
-    else:
-        branches = step.transformers_
+    earlier = step.transformer_list[:-1] if is_kind(step, "FeatureUnion") else ()
+    if any(_writes_into(inner, sample) for _, inner in earlier):
+        return _through_opaque(step, sample, traces, path)  # one branch feeds the next
     result = []
-    for name, inner, selection in branches:
-        positions = _positions(step, selection, sample)
-        if inner == "drop" or not positions:
-            continue
-        select = partial(_selected, positions)
+    for name, inner, positions in branches_of(step, sample):
+        select = partial(selected, positions)
         outputs = [traces[j] for j in positions]
         if inner != "passthrough":
             outputs = _through(inner, select(sample), outputs, path.then(select))
-        weighted = name in (step.transformer_weights or {})
-        result += [replace(trace, is_raw=False) for trace in outputs] if weighted else outputs
+        if (weight := (step.transformer_weights or {}).get(name)) is not None:
+            outputs = [trace.scaled((("*", weight),)) for trace in outputs]
+        result += outputs
     return result
 
 
-def _selected(positions: list[int], table: Any) -> Any:
-    return table.iloc[:, positions] if hasattr(table, "iloc") else table[:, positions]
+def _through_sides(step: SideBySide, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
+    result = []
+    for positions, steps in step.branches:
+        select = partial(selected, positions)
+        inputs = [traces[j] for j in positions]
+        result += follow(steps, select(sample), inputs, path.then(select))[1]
+    return result
+
+
+def _through_bins(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
+    binnings = binned_columns(step, sample)
+    if breaks := {j: bin_breaks(each) for j, each in binnings.items() if traces[j].is_numeric}:
+        path.stages.append(Stage(step, path.route, traces, breaks))
+    return [replace(traces[j], is_raw=False, is_stepwise=True) for j in binnings]
+
+
+def _multiplies(step: Any, traces: list[Trace]) -> bool:
+    """Behind the user's own code, products are probed like any other computed column."""
+    is_plain = is_kind(step, "PolynomialFeatures") and not own_code(step)
+    return is_plain and not any(trace.opaque for trace in traces)
+
+
+def _through_products(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
+    computed = path.computed
+
+    def factor(j: int) -> Factor:
+        trace = traces[j]
+        if not trace.is_numeric or trace.is_curved or trace.is_stepwise or trace.points:
+            name = computed.space.schema.features[trace.feature].name
+            raise _unreadable(
+                step, f"multiplies a column that is not the number {name!r}, as it is or rescaled"
+            )
+        return Factor(trace.feature, trace.arithmetic)
+
+    if scipy.sparse.issparse(sample):
+        raise _unreadable(step, "takes a sparse matrix")
+    products = product_features(step, computed.space, factor)
+    if computed.original(step) is step:
+        computed.add_products(step, path.route, step.transform(_copy(sample)), products)
+    constant = replace(traces[0], is_raw=False, is_stepwise=True)
+    kept = [traces[powers.argmax()] if powers.any() else constant for powers in step.powers_]
+    return [Trace(products[k], True) if k in products else each for k, each in enumerate(kept)]
 
 
 def _copy(table: Any) -> Any:
@@ -197,29 +247,6 @@ def _writes_into(step: Any, sample: Any) -> bool:
     if not isinstance(step, str):
         step.transform(handed)
     return not is_same_table(handed, sample)
-
-
-def _positions(step: Any, selection: Any, sample: Any) -> list[int]:
-    """A ColumnTransformer that knows names goes by them, in whatever order its columns come."""
-    names = pd.Index(getattr(step, "feature_names_in_", range(sample.shape[1])))
-    fitted = _fitted_positions(step, selection, names)
-    by_name = is_kind(step, "ColumnTransformer") and hasattr(step, "feature_names_in_")
-    if by_name and hasattr(sample, "columns"):
-        return pd.Index(sample.columns).get_indexer(names[fitted]).tolist()
-    return fitted
-
-
-def _fitted_positions(step: Any, selection: Any, names: pd.Index) -> list[int]:
-    width = len(names)
-    if isinstance(selection, slice):
-        by_name = isinstance(selection.start, str) or isinstance(selection.stop, str)
-        span = names.slice_indexer(selection.start, selection.stop) if by_name else selection
-        return list(range(width)[span])
-    if np.ndim(selection) == 0:
-        raise _unreadable(step, f"passes {selection!r} as a vector; write [{selection!r}]")
-    chosen = np.asarray(list(selection))
-    is_positional = chosen.dtype.kind in "biu"
-    return (np.arange(width)[chosen] if is_positional else names.get_indexer(chosen)).tolist()
 
 
 def _through_imputer(step: Any, traces: list[Trace]) -> list[Trace]:

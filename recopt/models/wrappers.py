@@ -1,10 +1,14 @@
 """Peel Pipelines, searches, thresholds and calibration off an estimator."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import numpy as np
+
 from recopt.errors import SpecError
 from recopt.models.calibration import calibrated
+from recopt.models.own_code import own_code
 from recopt.models.parsed import UnreadableError
 from recopt.models.responses import Cutoff, Multiclass, Response
 from recopt.models.torch_model import TorchModel
@@ -41,13 +45,19 @@ class Unwrapped:
         return inner
 
 
+SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
+HOLDERS = {
+    "Pipeline": "steps",
+    "ColumnTransformer": "transformers_",
+    "FeatureUnion": "transformer_list",
+}
 _THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 
 
-def is_kind(thing: Any, *names: str) -> bool:
-    """Whether `thing` is an instance of a scikit-learn class with one of these names."""
+def is_kind(thing: Any, *names: str, library: str = "sklearn") -> bool:
+    """Whether `thing` is an instance of a class of `library` with one of these names."""
     classes = type(thing).__mro__
-    return any(c.__name__ in names and c.__module__.startswith("sklearn.") for c in classes)
+    return any(c.__name__ in names and c.__module__.startswith(f"{library}.") for c in classes)
 
 
 def unwrap(model: Any) -> Unwrapped:
@@ -83,6 +93,19 @@ def active_steps(steps: list[tuple[str, Any]]) -> list[Any]:
     return [
         step for step in real if hasattr(step, "transform") or not hasattr(step, "fit_resample")
     ]
+
+
+def steps_within(steps: Sequence[Any]) -> Iterator[Any]:
+    """The steps that do the work, at any depth. A container with code of its own is one."""
+    for step in steps:
+        held = next((name for kind, name in HOLDERS.items() if is_kind(step, kind)), None)
+        if (held is None and not is_kind(step, "FrozenEstimator")) or own_code(step):
+            yield step
+        elif held is None:
+            yield from steps_within([step.estimator])
+        else:
+            parts = [p[:2] for p in getattr(step, held) if len(p) == 2 or np.size(p[2])]
+            yield from steps_within(active_steps(parts))
 
 
 def _threshold_of(wrapper: Any) -> Cutoff:

@@ -104,6 +104,8 @@ def change_summary(
     for row in range(len(old)) if waits else ():
         parts[row] += [wait.words for wait in waited(waits, old[row], new[row])]
     for i, feature in enumerate(schema.features):
+        if feature.is_hidden:
+            continue
         for row in np.flatnonzero(differs(old[:, i], new[:, i])).tolist():
             before, after = (shown(feature.label(values[row, i])) for values in (old, new))
             follows = " (follows)" if indirect[row, i] else ""

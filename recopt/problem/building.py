@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, RecoptError, SpecError, warn
+from recopt.models.probe import unstated_rules
 from recopt.models.reading import ModelReader
 from recopt.models.user_model import UserModel
 from recopt.problem.compiled import Compiled, models_in
@@ -78,13 +79,20 @@ def fitted_space(
     cost: Cost,
     like: Space | None = None,
 ) -> Space:
-    """The columns that the models drop need not be in `data`; they are added as missing."""
+    """The columns that the models drop need not be in `data`; they are added as missing.
+
+    The products that their steps compute are added as derived features.
+    """
     models = [reader.model for reader in readers.values()]
     taken = dict.fromkeys(column for model in models for column in model.columns)
     if absent := [column for column in taken if column not in data.columns]:
         data = data.reindex(columns=[*data.columns, *absent])
     used = {column for model in models for column in model.columns if column not in model.unused}
-    return Space.fit(data, rules, cost, like, set(data.columns) - used, comparisons(policy))
+    while True:
+        space = Space.fit(data, rules, cost, like, set(data.columns) - used, comparisons(policy))
+        if not (implied := [rule for model in models for rule in unstated_rules(model, space)]):
+            return space
+        rules = (*rules, *dict.fromkeys(implied))
 
 
 def unbox_numbers(compiled: Compiled, data: pd.DataFrame) -> bool:

@@ -28,6 +28,7 @@ from recopt.spec.arguments import Name, checked_amount
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts
 from recopt.spec.costs import Cost, MaxPercentileShift
+from recopt.spec.rules import Implied
 
 _KEEP: Any = object()
 _DEFAULT_COST = MaxPercentileShift()
@@ -207,7 +208,7 @@ class Problem:
             data=data,
             _is_labelled=data_is_labelled,
             target=target,
-            rules=compiled.space.rules,
+            rules=tuple(rule for rule in space.rules if not isinstance(rule, Implied)),
             cost=compiled.space.written_cost,
             labels=MappingProxyType({name: str(text) for name, text in (labels or {}).items()}),
             compiled=compiled,

@@ -286,6 +286,7 @@ class Solutions(Sequence[Solution]):
         one = self._answers.take([position])
         old, new, features = one.old[0], one.new[0], self._schema.features
         moved = [(i, features[i]) for i in np.flatnonzero(differs(old, new))]
+        moved = [(i, feature) for i, feature in moved if not feature.is_hidden]
         direct_cost, indirect_cost = self._parts[position]
         solution = Solution(
             status=one.status[0],

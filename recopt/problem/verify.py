@@ -18,6 +18,7 @@ from recopt.space.schema import Faults, Schema
 from recopt.space.space import Space
 from recopt.spec.base import Rule
 from recopt.spec.features import Categorical, ColumnGroup, Integer, Ordinal, Real
+from recopt.spec.rules import Implied
 
 
 def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
@@ -56,7 +57,7 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
         failed.append((requirement.rule, unmet & ~needs_nothing))
     for rule, rows in failed:
         for position in np.flatnonzero(rows).tolist():
-            if rule not in broken[position]:
+            if rule not in broken[position] and not isinstance(rule, Implied):
                 broken[position].append(rule)
     return pd.DataFrame(
         {

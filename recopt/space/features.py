@@ -12,7 +12,7 @@ from recopt.errors import SpecError
 from recopt.space.dtypes import is_object, numpy_type
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import Name, checked_number, suggestion
-from recopt.spec.rules import Derived
+from recopt.spec.rules import Derived, Implied
 
 NO_COLUMN_SET = "none"
 
@@ -56,6 +56,11 @@ class Feature:
     @property
     def is_ordered(self) -> bool:
         return self.kind is not Kind.CATEGORICAL
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether only the reading of a model needs it, so that no result shows it."""
+        return isinstance(self.formula, Implied)
 
     @cached_property
     def storage(self) -> np.dtype[Any]:

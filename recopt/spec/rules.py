@@ -199,6 +199,10 @@ class Derived(OneFeatureRule):
         return self._call(self.name, self.expression)
 
 
+class Implied(Derived):
+    """A formula that a Pipeline's step states by itself. The user never sees it or its feature."""
+
+
 class Together(Rule):
     """These features stay as they are, or move to a combination that `data` has: one change."""
 

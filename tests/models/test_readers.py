@@ -181,7 +181,6 @@ UNREADABLE = {
     "linear leaves": light(linear_tree=True),
     "init=LogisticRegression": ensemble.GradientBoostingClassifier(n_estimators=3, init=logistic()),
     "PCA": make_pipeline(PCA(2), forest()),
-    "PolynomialFeatures": make_pipeline(preprocessing.PolynomialFeatures(), forest()),
     "by itself": make_pipeline(
         preprocessing.FunctionTransformer(lambda X: X.cumsum(axis=1)), forest()
     ),

@@ -86,8 +86,9 @@ def test_the_reading_is_the_model_at_every_point(name):
     assert list(found.points.columns) == list(X.columns)
 
 
-def test_products_of_polynomial_features_are_read():
-    model = make_pipeline(PolynomialFeatures(interaction_only=True), trees()).fit(X, Y)
+def test_products_behind_a_step_of_the_users_own_are_read():
+    products = PolynomialFeatures(interaction_only=True)
+    model = make_pipeline(step(lambda t: t.copy()), products, trees()).fit(X, Y)
     assert "Derived('debt income', new('debt') * new('income'))" in reason(model)
     rules = [Derived(f"{a} {b}", new(a) * new(b)) for a, b in itertools.combinations(X, 2)]
     compiled = ro.Problem(model, X, target=1, rules=rules).compiled

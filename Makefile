@@ -18,6 +18,8 @@ lint: .venv/.dev
 long-test: .venv/.dev
 	RECOPT_EXAMPLES=20000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_brute_force.py -k random_backend
 	RECOPT_PIPELINES=0:5000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_pipelines.py
+	RECOPT_POLICIES=0:5000 RECOPT_JOINT_RULES=0:10000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_decisions.py
+	RECOPT_REALS=0:500 $(BIN)/python -m pytest -q -n 2 tests/exact/test_reals.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

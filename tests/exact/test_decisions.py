@@ -1,6 +1,7 @@
 """Random policies, and random rules across features, equal brute force on every exact backend.
 
-RECOPT_POLICIES and RECOPT_JOINT_RULES each take a range of seeds, such as 0:5000.
+RECOPT_POLICIES and RECOPT_JOINT_RULES each take a range of seeds, such as 0:5000. With
+RECOPT_SOLVERS_EVERY=11, only one problem in 11 also goes to a backend other than the search.
 """
 
 import os
@@ -9,12 +10,13 @@ import pytest
 
 import recopt as ro
 from tests.support.decisions import random_joint_rules, random_policy
+from tests.support.seeds import seeds
+
+TIME_LIMIT = 600
+EVERY = int(os.environ.get("RECOPT_SOLVERS_EVERY", "1"))
+OTHERS = ["ortools", "pulp", "enumerate", "cvxpy", ro.backends.ORTools("scip")]
 
 pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
-
-
-def seeds(variable, default):
-    return range(*map(int, os.environ.get(variable, default).split(":")))
 
 
 def takes(backend, drawn):
@@ -22,12 +24,14 @@ def takes(backend, drawn):
     kinds = {type(part) for _, part in drawn.cost.parts}
     if backend == "search":
         return "perceptron" not in drawn.families and ro.Mahalanobis not in kinds
-    return True
+    if backend == "cvxpy":
+        return kinds <= {ro.L1, ro.L2, ro.LInf, ro.Mahalanobis, ro.Hinge}
+    return backend != "pulp" or not kinds & {ro.L2, ro.Mahalanobis}
 
 
 def check(drawn, backend):
     solutions = ro.solve(
-        drawn.problem, drawn.rows, backend=backend, budget=drawn.budget, time_limit=60
+        drawn.problem, drawn.rows, backend=backend, budget=drawn.budget, time_limit=TIME_LIMIT
     )
     points = solutions.points.to_dict("records")
     for k, (solution, optimum) in enumerate(zip(solutions, drawn.optima, strict=True)):
@@ -44,15 +48,22 @@ def check(drawn, backend):
 
 
 def check_backends(drawn, seed):
-    check(drawn, "search" if takes("search", drawn) else "enumerate")
+    """The search on every problem, and the slower backends in turn."""
+    if takes("search", drawn):
+        check(drawn, "search")
+    if seed % EVERY == 0:
+        turn = OTHERS[seed // EVERY % len(OTHERS)]
+        check(drawn, turn if takes(turn, drawn) else "ortools")
+    elif not takes("search", drawn):
+        check(drawn, "ortools")
 
 
-@pytest.mark.parametrize("seed", seeds("RECOPT_POLICIES", "0:30"))
+@pytest.mark.parametrize("seed", seeds("RECOPT_POLICIES", "0:15"))
 def test_a_policy_equals_brute_force(seed):
     check_backends(random_policy(seed), seed)
 
 
-@pytest.mark.parametrize("seed", seeds("RECOPT_JOINT_RULES", "0:40"))
+@pytest.mark.parametrize("seed", seeds("RECOPT_JOINT_RULES", "11:36"))
 def test_joint_rules_equal_brute_force(seed):
     check_backends(random_joint_rules(seed), seed)
 

@@ -16,7 +16,7 @@ from recopt.space.numbers import Floats
 from recopt.space.space import Space
 from recopt.spec.conditions import Accepts
 
-_A_BATCH = 19  # rows enough for a matrix product to take another path
+A_BATCH = 19  # rows enough for a matrix product to take another path
 
 
 def acceptance_formula(
@@ -49,7 +49,7 @@ def _test(space: Space, cut: Cut, accepts: Accepts, margin: float, negated: bool
 
     def ask(gate: Gate, owner: int, point: Floats) -> bool:
         """A matrix product's last bits depend on the batch, and an action must not hang on them."""
-        batches = (np.tile(point, (size, 1)) for size in ((1, _A_BATCH) if network else (1,)))
+        batches = (np.tile(point, (size, 1)) for size in ((1, A_BATCH) if network else (1,)))
         if cut.ask is not None:
             return all(gate.asks(accepts, cut.ask, owner, each).all() for each in batches)
         return all((gate.holds(accepts, owner, each, margin) != negated).all() for each in batches)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.decision.acceptance import acceptance_formula
+from recopt.decision.acceptance import A_BATCH, acceptance_formula
 from recopt.decision.arithmetic import add_arithmetic
 from recopt.decision.axes import Axis, make_axis
 from recopt.decision.bundles import add_bundles
@@ -67,19 +67,22 @@ class Decision:
         """Which accepted points do not hang on the last bits of a matrix product.
 
         On a real feature an action must clear the model's rounding error. On grids it is enough
-        that the model accepts it in batches of several sizes.
+        that it is accepted in batches of several sizes, be it thanks to another test.
         """
         firm, old = np.ones(len(points), dtype=bool), gate.rows[owners]
         for test in (test for test in self.tests if test.network is not None):
-            assert test.network is not None and test.ask is not None
+            assert test.network is not None
             gain = test.sign * test.network.raw(points)
             gain -= test.sign * test.network.raw(old) if test.network.is_linear else 0.0
             needs = test.needs(old, ())
             for k in np.flatnonzero(firm & (needs.floor <= gain) & (gain < needs.sure)).tolist():
-                moved = np.flatnonzero(differs(old[k], points[k]))
+                moved = np.flatnonzero(differs(old[k], points[k])).tolist()
+                moved = moved if test.is_relu else [t.axis for t in test.tables if t.axis in moved]
                 domains = self.domains(old[k])
                 on_grids = all(domains[i].is_discrete or self.axes[i].is_derived for i in moved)
-                firm[k] = on_grids and test.ask(gate, int(owners[k]), points[k])
+                batches = (np.tile(points[k], (size, 1)) for size in (1, A_BATCH))
+                verdicts = (gate.inspect(int(owners[k]), batch) for batch in batches)
+                firm[k] = on_grids and all(verdict.passes().all() for verdict in verdicts)
         return firm
 
 

@@ -79,3 +79,7 @@ def test_joint_rules_equal_brute_force(seed):
 )
 def test_a_tie_in_a_strict_comparison_is_cut_off(draw, seed):
     check(draw(seed), "search")
+
+
+def test_a_tie_in_a_test_that_is_not_needed_does_no_harm():
+    check(random_policy(19), ro.backends.ORTools("scip"))

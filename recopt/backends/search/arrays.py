@@ -228,9 +228,11 @@ def _span(decision: Decision, test: Test) -> float:
     seen, rest = decision.space.seen, np.zeros((1, len(decision.axes)))
     spans = []
     for table in test.tables:
-        values = (
-            seen[table.axis].values if table.axis < len(seen) else np.union1d(table.edges, [0, 1])
-        )
+        if table.axis < len(seen):
+            values = seen[table.axis].values
+        else:
+            domain = decision.axes[table.axis].domain
+            values = np.clip(np.union1d(table.edges, [0, 1]), domain.low, domain.high)
         values = np.append(values[:: len(values) // 16 + 1], values[-1:])
         rest[0, table.axis] = values[0] if len(values) else 0.0
         spans.append(np.ptp(table.gain(rest, values[None])) if len(values) else 0.0)

@@ -127,7 +127,7 @@ def test_weight_moves_to_the_test_that_falls_short_and_keeps_its_sum():
     live, axes = scene.node(CEILING)
     scales, (before, *_) = scene.goals.needs["scale"], stated(scene, live, axes)
     scene.goals.tests["surplus"], shares = (1.0, -1.0), live.weights / scales
-    weights.rebalance(live, scene.goals, 1.0, np.empty(2))
+    weights.rebalance(live, scene.goals, None, axes.box, axes.choice, 1.0, np.empty(2))
     moved = live.weights / scales - shares
     assert moved[1] > 0 and moved[0] == pytest.approx(-moved[1])
 

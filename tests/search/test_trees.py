@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from recopt.backends.search.kernels import local, pricing, trees, verdicts
+from recopt.backends.search.kernels import box, local, pricing, trees, verdicts
 from recopt.backends.search.kernels.layout import DEAD, REFUSED
 from tests.support.kernels import FORESTS, is_in
 
@@ -21,7 +21,7 @@ def test_costs_limits_and_verdicts_are_those_of_verify(scene):
         assert pricing.cost_of(scene.moves, None, point) == pytest.approx(line.cost)
         is_within = line.allowed and line.cost <= CEILING + 1e-9
         assert pricing.is_within(scene.moves, None, point, CEILING + 1e-9) == is_within
-        accepted = verdicts.is_accepted(scene.trees, scene.goals, None, point, scene.walker.leaves)
+        accepted = verdicts.is_accepted(scene.walker, None, point)
         assert accepted == line.accepted == (scene.goals.tests["verdict"] != REFUSED).all()
 
 
@@ -49,7 +49,8 @@ def test_a_retreat_is_the_largest_saving_that_leaves_no_test_lacking(scene):
 
 
 def test_narrowing_keeps_exactly_the_pieces_of_affordable_points(scene):
-    within, costs = scene.node(0.41)[1].box, scene.verified(scene.values).cost
+    within, costs = scene.walker.box, scene.verified(scene.values).cost
+    box.narrow(scene.moves, None, within, 0.41, scene.moves.origin.copy())
     assert {*np.flatnonzero(np.isfinite(within.extra))} == {*scene.points[costs <= 0.41].flat}
 
 
@@ -65,4 +66,6 @@ def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
             surplus[tree.test] += live.value[leaf]
         gains = np.array([scene.gain(t, point) for t in range(len(surplus))])
         expected = live.weights * (gains - scene.goals.needs["floor"])
-        assert surplus == pytest.approx(expected, abs=1e-9)
+        is_open = scene.goals.tests["is_leading"]  # the others have passed
+        assert surplus[is_open] == pytest.approx(expected[is_open], abs=1e-9)
+        assert (expected[~is_open] >= 0).all()

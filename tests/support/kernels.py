@@ -15,7 +15,7 @@ from xgboost import XGBClassifier
 
 import recopt as ro
 from recopt.backends.search import calls, kernels, run
-from recopt.backends.search.kernels import box, driver, dual, prune, state
+from recopt.backends.search.kernels import box, driver, dual, prune, state, weights
 from recopt.backends.search.kernels import propagate as propagation
 
 X = pd.DataFrame(itertools.product(range(15), range(5), range(4)), columns=["a", "b", "c"])
@@ -121,6 +121,7 @@ class Scene:
         assert room >= 0
         predicates = self.trees.predicates
         live = prune.prune(predicates, self.whole, tests, within, (room, np.inf), self.sides)
+        assert weights.retire_decided_tests(live, tests)
         prices, (profit, visits) = np.zeros(1 + len(moves.most)), np.zeros((2, len(within.extra)))
         given = predicates, moves, within, room, prices, profit, nearest, visits
         return live, dual.Subproblems(*given)

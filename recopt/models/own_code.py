@@ -9,7 +9,7 @@ from recopt.models.registry import reader_of
 from recopt.models.torch_model import TorchModel
 
 _LIBRARIES = (
-    *("sklearn", "imblearn", "xgboost", "lightgbm", "optbinning", "torch"),
+    *("sklearn", "imblearn", "xgboost", "lightgbm", "optbinning", "statsmodels", "torch"),
     *("recopt", "builtins", "abc"),
 )
 _ANSWERING = ("predict", "predict_proba", "decision_function", "transform", "__getattr__")

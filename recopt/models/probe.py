@@ -20,6 +20,7 @@ from recopt.models.computed import Computed, Route
 from recopt.models.locally import locally
 from recopt.models.mixing import unmixed
 from recopt.models.products import UnstatedError
+from recopt.models.registry import reader_of
 from recopt.models.steps import Path, Stage, Trace, follow
 from recopt.models.user_model import UserModel
 from recopt.models.wrappers import is_kind, steps_within
@@ -39,6 +40,8 @@ class Probe:
     ----------
     sample, inputs
         Some encoded reference rows, and what the estimator is handed for them, before `mixing`.
+    steps
+        Those of the Pipeline, and then those inside the estimator.
     mixing
         The affine steps at the end that mix columns, if there are any. They are not probed.
     traces, columns_of
@@ -58,14 +61,21 @@ class Probe:
         self.seeds: dict[int, Floats] = {}
         self.holes: dict[int, list[tuple[float, float]]] = {}
         self.computed = computed = Computed(space, self.sample)
+        self.steps = [*model.parts.steps, *self._inner_steps()]
         with locally():
-            steps, self.mixing = unmixed(model.parts.steps, self._handed())
+            steps, self.mixing = unmixed(self.steps, self._handed())
         self._follow(steps)
         if computed.columns:
             known = self.sample if extra is None else np.vstack([self.sample, extra])
             self.sample = known[computed.covers(known)]
             computed.learn_fills(self.sample, self.transformed)
             self._follow([computed.standing_in(step) for step in steps])
+
+    def _inner_steps(self) -> Sequence[Any]:
+        estimator = self.model.parts.estimator
+        if not (reader := reader_of(estimator)) or reader.steps is None:
+            return ()
+        return reader.steps(estimator, self.model.transformed(self.schema.decode(self.sample)))
 
     def _handed(self) -> Any:
         return _as_pandas(self.model.prepared(self.schema.decode(self.sample)))
@@ -75,7 +85,8 @@ class Probe:
         """What the estimator is really handed for the sample."""
         if self.mixing is None:
             return self.inputs
-        return _as_pandas(self.model.transformed(self.schema.decode(self.sample)))
+        route = [step.transform for step in self.steps]
+        return _as_pandas(self.model.transformed(self.schema.decode(self.sample), route))
 
     def _follow(self, steps: Sequence[Any]) -> None:
         positions = [self.schema.positions[column] for column in self.model.columns]
@@ -190,7 +201,8 @@ class Probe:
 
 def unstated_rules(model: UserModel, space: Space) -> list[Implied]:
     """Rules for the next products that the model's steps compute, and that `space` lacks."""
-    if not any(is_kind(step, "PolynomialFeatures") for step in steps_within(model.parts.steps)):
+    steps, reader = steps_within(model.parts.steps), reader_of(model.parts.estimator)
+    if not (any(is_kind(s, "PolynomialFeatures") for s in steps) or (reader and reader.steps)):
         return []
     try:
         Probe(model, space)

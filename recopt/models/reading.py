@@ -184,7 +184,7 @@ def _checked_reading(
         else:
             structures = read_forests(parsed, probe)
     except (ValueError, TypeError, KeyError) as error:
-        if not model.parts.steps:
+        if not probe.steps:
             raise
         raise UnreadableError(
             f"the Pipeline fails between the values of `data`: {error}"

@@ -11,6 +11,7 @@ from recopt.models.parsed import Parsed
 # The module in `readers` for the classes of a package. It is imported when one of them is met.
 _BUILT_IN = {
     "lightgbm": "lightgbm",
+    "optbinning.scorecard": "optbinning",
     "recopt.models.torch_model": "torch_stack",
     "sklearn.discriminant_analysis": "sklearn_dense",
     "sklearn.ensemble": "sklearn_trees",
@@ -18,6 +19,7 @@ _BUILT_IN = {
     "sklearn.neural_network": "sklearn_dense",
     "sklearn.svm": "sklearn_dense",
     "sklearn.tree": "sklearn_trees",
+    "statsmodels": "statsmodels",
     "xgboost": "xgboost",
 }
 
@@ -57,6 +59,7 @@ class Reader(NamedTuple):
     read: Read | None
     read_score: Read | None
     calls: Callable[[Any], Calls] | None
+    steps: Callable[[Any, Any], Sequence[Any]] | None
 
 
 _readers: dict[type, Reader] = {}
@@ -68,6 +71,7 @@ def register_reader(
     *,
     read_score: Read | None = None,
     calls: Callable[[Any], Calls] | None = None,
+    steps: Callable[[Any, Any], Sequence[Any]] | None = None,
 ) -> None:
     """Teach recopt the models of a class and of its subclasses, in place of any earlier reader.
 
@@ -81,11 +85,14 @@ def register_reader(
         The same for `Score` targets, if that number is a function of its own.
     calls
         ``calls(model)`` returns `Calls`, for a model that is not called as in scikit-learn.
+    steps
+        ``steps(model, inputs)`` returns the fitted transformers that the model itself applies
+        first. They are read as a Pipeline's are, and `read` speaks of their output.
     """
-    kinds, given = kind if isinstance(kind, tuple) else (kind,), (read, read_score, calls)
+    kinds, given = kind if isinstance(kind, tuple) else (kind,), (read, read_score, calls, steps)
     if not all(isinstance(each, type) for each in kinds):
         raise SpecError(f"register_reader takes a class, such as type(model), not {kind!r}.")
-    if not any(given) or not all(each is None or callable(each) for each in given):
+    if not any(given[:3]) or not all(each is None or callable(each) for each in given):
         raise SpecError("register_reader needs a function for read, read_score or calls.")
     for each in kinds:
         _load_built_in(each)

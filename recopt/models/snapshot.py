@@ -24,6 +24,12 @@ _TEMPLATES = {
     "calibrated_classifiers_": {"estimator", "cv"},
     "transformers_": {"transformers", "remainder", "_remainder"},
 }
+# These libraries keep training rows, and reports that they fill in later, beside the model.
+_ANSWERED_BY = {
+    "statsmodels": {"_results", "params", "model", "family", "_link", "dbn", "data"}
+    | {"model_spec", "design_info"},
+}
+_REPORTS = {"optbinning": {"_binning_table", "_optimizer", "binning_process", "estimator"}}
 _ABSENT = object()
 
 
@@ -80,6 +86,9 @@ class Snapshot:
         attributes, skipped, hooks = getattr(thing, "__dict__", {}), set(_NO_EFFECT), []
         if any(each.__module__.startswith("sklearn.") for each in type(thing).__mro__[:2]):
             skipped.update(*(names for key, names in _TEMPLATES.items() if key in attributes))
+        for library in {each.__module__.split(".")[0] for each in type(thing).__mro__}:
+            skipped |= _REPORTS.get(library, set())
+            skipped |= attributes.keys() - _ANSWERED_BY.get(library, attributes.keys())
         if "_forward_hooks" in attributes:
             skipped.add("training")
             hooks = [("torch's hooks", each) for each in global_torch_hooks()]

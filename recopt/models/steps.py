@@ -335,7 +335,7 @@ def _source_of_constant(step: Any, sample: Any, output: Any, k: int) -> int:
 
 
 def _name(step: Any) -> str:
-    function = getattr(getattr(step, "func", None), "__name__", None)
+    function = getattr(getattr(step, "func", step), "__name__", None)
     return type(step).__name__ + (f"({function})" if function else "")
 
 

@@ -1,0 +1,124 @@
+"""The terms of a patsy formula as Pipeline steps, and its parameters as their weights.
+
+A column, its levels and a product of columns are known by their code. Other terms are probed.
+"""
+
+import ast
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
+
+from recopt.models.branches import SideBySide
+from recopt.models.parsed import UnreadableError
+from recopt.space.numbers import Floats
+
+_HIGHEST_POWER = 8
+
+
+class Term:
+    """A step that gives the columns of one term, and keeps rows with gaps."""
+
+    def __init__(self, design: Any, term: Any) -> None:
+        self.design, self.__name__ = design.subset([term]), term.name()
+
+    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
+        from patsy import NAAction, build_design_matrices
+
+        keep = NAAction(NA_types=[])
+        return build_design_matrices([self.design], table, keep, return_type="dataframe")[0]
+
+
+def design_steps(design: Any, table: Any) -> list[Any]:
+    if not hasattr(design, "factor_infos"):
+        raise UnreadableError("the formula was built by formulaic, and only patsy's are read")
+    branches = []
+    for term in (term for term in design.terms if term.factors):
+        names, factors = _multiplied(design, term), term.factors
+        steps: list[Any] = []
+        if (name := _encoded(design, term)) is not None:
+            levels = pd.Series(design.factor_infos[factors[0]].categories).sort_values()
+            encoder = OneHotEncoder(categories=[levels.to_numpy()], sparse_output=False)
+            names, steps = [name], [encoder.fit(levels.to_frame(name))]
+        elif not names or not set(names) <= set(table.columns):
+            read = {name for factor in factors for name in names_in(factor.code)}
+            names, steps = [name for name in table.columns if name in read], [Term(design, term)]
+        elif (count := len(names)) > 1:
+            product = PolynomialFeatures((count, count), interaction_only=True, include_bias=False)
+            as_doubles = SideBySide([(list(range(count)), [])])
+            steps = [as_doubles, product.fit(np.ones((1, count)))]
+        if not names or not set(names) <= set(table.columns):
+            raise UnreadableError(f"the term {term.name()} reads no column of the table")
+        branches.append((table.columns.get_indexer(names).tolist(), steps))
+    if not branches:
+        raise UnreadableError("the formula has no term but the intercept")
+    return [SideBySide(branches)]
+
+
+def design_weights(design: Any, params: Floats) -> tuple[Floats, float]:
+    """The weight of each column that `design_steps` give, and the intercept."""
+    weights, bias = [], 0.0
+    for term in design.terms:
+        own = params[design.term_slices[term]]
+        if not term.factors:
+            bias = float(own.sum())
+        elif _encoded(design, term) is None:
+            weights.append(own)
+        else:
+            [factor], [coding] = term.factors, design.term_codings[term]
+            order = pd.Series(design.factor_infos[factor].categories).sort_values().index
+            weights.append((coding.contrast_matrices[factor].matrix @ own)[order])
+    return np.concatenate(weights), bias
+
+
+def names_in(code: str) -> set[str]:
+    """Whatever in a factor's code may be a column."""
+    return {name for node in ast.walk(_parsed(code)) if (name := _column(node)) is not None}
+
+
+def _encoded(design: Any, term: Any) -> str | None:
+    """The column whose levels the term consists of, if it is that simple."""
+    if len(term.factors) != 1 or design.factor_infos[term.factors[0]].type != "categorical":
+        return None
+    node = _parsed(term.factors[0].code)
+    return _column(_argument(node, "C") or node)
+
+
+def _multiplied(design: Any, term: Any) -> list[str] | None:
+    """The columns whose product the term is, if it is one."""
+    if any(design.factor_infos[factor].type != "numerical" for factor in term.factors):
+        return None
+    return _joined([_factors(_parsed(factor.code)) for factor in term.factors])
+
+
+def _factors(node: ast.expr) -> list[str] | None:
+    match _argument(node, "I") or node:
+        case ast.BinOp(left, ast.Mult(), right):
+            return _joined([_factors(left), _factors(right)])
+        case ast.BinOp(left, ast.Pow(), ast.Constant(int(power))) if 0 < power <= _HIGHEST_POWER:
+            return _joined([_factors(left)] * power)
+        case other:
+            return None if (name := _column(other)) is None else [name]
+
+
+def _joined(parts: list[list[str] | None]) -> list[str] | None:
+    return None if None in parts else [name for part in parts for name in part or ()]
+
+
+def _column(node: ast.AST) -> str | None:
+    match _argument(node, "Q"), node:
+        case (ast.Constant(str(name)), _) | (_, ast.Name(name)):
+            return name
+    return None
+
+
+def _argument(node: ast.AST, function: str) -> ast.expr | None:
+    match node:
+        case ast.Call(ast.Name(name), [first, *_]) if name == function:
+            return first
+    return None
+
+
+def _parsed(code: str) -> ast.expr:
+    return ast.parse(code.strip(), mode="eval").body

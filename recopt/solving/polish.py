@@ -78,9 +78,9 @@ def _without_needless_changes(
 def inside_boxes(task: Task, points: Floats, cost: Floats, score: Floats) -> None:
     """Step back a last bit, in place, where `new - old` would round to beyond an ActionBox."""
     space, trials = task.compiled.space, points.copy()
-    is_moved = differs(task.rows, points).any(axis=0).tolist()
+    is_moved = set(np.flatnonzero(differs(task.rows, points).any(axis=0)).tolist())
     for i, domain in enumerate(space.domains):
-        if is_moved[i] and domain.acts and i not in space.links.sources:
+        if i in is_moved and domain.acts and i not in space.links.sources:
             trials[:, i] = domain.inside_box(task.rows[:, i], points[:, i])
     trials = space.derive(task.rows, trials)
     if len(rows := np.flatnonzero(differs(trials, points).any(axis=1))) == 0:

@@ -51,7 +51,7 @@ class CostTerm:
 
     def __call__(self, old: Floats, new: Floats) -> Floats:
         total = np.zeros(np.broadcast_shapes(old.shape, new.shape)[:-1])
-        is_moved = differs(old, new).reshape(-1, new.shape[-1]).any(axis=0).tolist()
+        is_moved: Any = differs(old, new).reshape(-1, new.shape[-1]).any(axis=0)
         for i in (i for i in self.curves if is_moved[i]):
             charge = self.curves[i](old[..., i], new[..., i])
             if self.combine == "max":

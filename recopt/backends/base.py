@@ -142,6 +142,14 @@ def unreadable(compiled: Compiled) -> str | None:
         if isinstance(reading := member.reading, BlackBox):
             who = "" if member.condition == compiled.policy else f" of {member.condition.title}"
             return f"the model{who} cannot be read: {reading.reason}"
-        if member.is_pooled:
-            return f"{member.condition.title} is not linear in the model's raw scores"
     return None
+
+
+def unprogrammable(compiled: Compiled) -> str | None:
+    """The obstacle for the programs, which take thresholds on raw scores only."""
+    for member in (each for each in compiled.members if each.is_pooled):
+        return (
+            f"{member.condition.title} rests on a sum of curves of several raw scores (a softmax, "
+            "a calibrated mean or a vote), which only the search takes"
+        )
+    return unreadable(compiled)

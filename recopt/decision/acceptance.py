@@ -1,44 +1,61 @@
 """`Accepts` as tests on its model's raw scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from recopt.decision.pools import pool_formula
 from recopt.decision.tables import Contribution
 from recopt.decision.tests import Formula, Needs, Test, all_of, fact, some_of
+from recopt.decision.ties import Ties
 from recopt.models.forest import Forest
 from recopt.models.network import Network
+from recopt.models.pool import Pool
 from recopt.problem.compiled import Compiled
 from recopt.problem.criterion import Criterion, Cut
 from recopt.problem.gate import Gate
 from recopt.space.domains import Domain
 from recopt.space.numbers import Floats
-from recopt.space.space import Space
 from recopt.spec.conditions import Accepts
 
 A_BATCH = 19  # rows enough for a matrix product to take another path
 
 
+Ask = Callable[[Gate, int, Floats], bool]
+
+
 def acceptance_formula(
-    compiled: Compiled, accepts: Accepts, margin: float, negated: bool
+    compiled: Compiled, ties: Ties, accepts: Accepts, margin: float, negated: bool
 ) -> Formula:
-    margin = compiled.margin_of(accepts, margin, negated)
+    member, margin = compiled.member(accepts), compiled.margin_of(accepts, margin, negated)
+    sizes = (1, A_BATCH) if any(isinstance(p, Network) for p in member.reading.parts) else (1,)
+
+    def ask(cut: Cut, gate: Gate, owner: int, point: Floats) -> bool:
+        """A matrix product's last bits depend on the batch, and an action must not hang on them."""
+        batches = (np.tile(point, (size, 1)) for size in sizes)
+        if cut.ask is not None:
+            return all(gate.asks(accepts, cut.ask, owner, each).all() for each in batches)
+        return all((gate.holds(accepts, owner, each, margin) != negated).all() for each in batches)
 
     def formula(part: Criterion) -> Formula:
         if isinstance(part, Cut):
-            return _test(compiled.space, part, accepts, margin, negated)
+            return _cut_formula(ties, part, partial(ask, part))
         parts = map(formula, part.parts)
         return all_of(*parts) if part.needs_all else some_of(*parts, is_decisive=True)
 
-    return formula(compiled.member(accepts).criterion(margin, negated=negated))
+    return formula(member.criterion(margin, negated=negated))
 
 
-def _test(space: Space, cut: Cut, accepts: Accepts, margin: float, negated: bool) -> Test:
-    structure, threshold = cut.structure, cut.threshold
-    forest = structure if isinstance(structure, Forest) else None
-    network = structure if isinstance(structure, Network) else None
+def _cut_formula(ties: Ties, cut: Cut, ask: Ask) -> Formula:
+    structure, threshold, space = cut.structure, cut.threshold, ties.space
     if threshold.sure == -np.inf or threshold.floor == np.inf:
         return fact(lambda old: np.full(len(old), threshold.floor < 0))
+    if isinstance(structure, Pool):
+        terms = [term if threshold.sign > 0 else term.negated() for term in structure.terms]
+        return pool_formula(ties, terms, threshold.floor, threshold.sure, ask)
+    forest = structure if isinstance(structure, Forest) else None
+    network = structure if isinstance(structure, Network) else None
     is_linear = network is not None and network.is_linear
 
     def needs(old: Floats, _: Sequence[Domain]) -> Needs:
@@ -46,13 +63,6 @@ def _test(space: Space, cut: Cut, accepts: Accepts, margin: float, negated: bool
         if network is not None and is_linear:  # its tables count from the old row
             at_rest = threshold.sign * network.raw(old[:, : len(space.schema)])
         return Needs(threshold.floor - at_rest, threshold.sure - at_rest, threshold.exact - at_rest)
-
-    def ask(gate: Gate, owner: int, point: Floats) -> bool:
-        """A matrix product's last bits depend on the batch, and an action must not hang on them."""
-        batches = (np.tile(point, (size, 1)) for size in ((1, A_BATCH) if network else (1,)))
-        if cut.ask is not None:
-            return all(gate.asks(accepts, cut.ask, owner, each).all() for each in batches)
-        return all((gate.holds(accepts, owner, each, margin) != negated).all() for each in batches)
 
     tables: tuple[Contribution, ...] = ()
     if network is not None and is_linear:

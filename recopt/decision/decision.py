@@ -95,9 +95,9 @@ def _decision(compiled: Compiled, margin: float) -> Decision:
     space, ties = compiled.space, Ties(compiled.space)
     for add in (add_bundles, add_links, add_arithmetic):  # each reads those before it
         add(ties)
-    parts = [_formula(compiled, compiled.policy, margin, negated=False)]
+    parts = [_formula(compiled, ties, compiled.policy, margin, negated=False)]
     for required in space.requirements:
-        formula = _formula(compiled, required.condition, 0.0, negated=False)
+        formula = _formula(compiled, ties, required.condition, 0.0, negated=False)
         parts.append(
             formula if not required.is_waivable else some_of(fact(required.waived), formula)
         )
@@ -106,14 +106,16 @@ def _decision(compiled: Compiled, margin: float) -> Decision:
     return Decision(space, _axes(compiled, ties, [*tests_in(formula)]), formula, ties)
 
 
-def _formula(compiled: Compiled, condition: Condition, margin: float, *, negated: bool) -> Formula:
+def _formula(
+    compiled: Compiled, ties: Ties, condition: Condition, margin: float, *, negated: bool
+) -> Formula:
     """The condition or its negation, with every negation pushed down into a test."""
 
     def inner(part: Condition, negated: bool) -> Formula:
-        return _formula(compiled, part, margin, negated=negated)
+        return _formula(compiled, ties, part, margin, negated=negated)
 
     if isinstance(condition, Accepts):
-        return acceptance_formula(compiled, condition, margin, negated)
+        return acceptance_formula(compiled, ties, condition, margin, negated)
     if isinstance(condition, Comparison):
         return condition_formula(compiled.space, condition, negated)
     if not isinstance(condition, If):

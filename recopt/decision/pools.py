@@ -5,7 +5,6 @@ Each score becomes an axis, which a test ties to its model, and the cut-off a te
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from recopt.decision.tests import Formula, Needs, Test, all_of, fact
 from recopt.decision.ties import Definition, Ties, plain_domain
 from recopt.models.forest import Forest
 from recopt.models.network import Network
+from recopt.models.pool import Term
 from recopt.problem.gate import Gate
 from recopt.space.domains import Domain
 from recopt.space.numbers import Floats, above, last_where
@@ -25,20 +25,11 @@ _HEIGHTS = np.concatenate(
 _MOST_KNOTS = 100
 
 
-class PoolTerm(NamedTuple):
-    """`curve` of `sign` times a raw score. It is bounded, never falls, and may bend at `knots`."""
-
-    structure: Forest | Network
-    sign: float
-    curve: Callable[[Floats], Floats]
-    knots: Floats | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class _Height(Table):
     """A term's curve at its score, were that as high as rounding can make it."""
 
-    term: PoolTerm
+    term: Term
 
     @property
     def shape(self) -> Shape:
@@ -66,7 +57,7 @@ class _Height(Table):
 
 def pool_formula(
     ties: Ties,
-    terms: Sequence[PoolTerm],
+    terms: Sequence[Term],
     floor: float,
     sure: float,
     ask: Callable[[Gate, int, Floats], bool],

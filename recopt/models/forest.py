@@ -65,6 +65,13 @@ class Forest:
         return float(np.gcd.reduce((self.value[is_leaf] * 2**20).astype(np.int64)) or 1) / 2**20
 
     @cached_property
+    def extent(self) -> tuple[float, float]:
+        """Two ends that no raw score passes, whatever the rounding."""
+        value = np.where(self.condition < 0, self.value, np.nan)
+        low, high = (extreme.reduceat(value, self.roots).sum() for extreme in (np.fmin, np.fmax))
+        return self.offset + low - 2 * self.error, self.offset + high + 2 * self.error
+
+    @cached_property
     def _run_keys(self) -> Ints:
         owners = np.repeat(np.arange(len(self.feature)), np.diff(self.first_run))
         return owners * self.first_cell[-1] + self.run_start

@@ -12,7 +12,7 @@ from recopt.models.inputs import InputMap, input_maps, mapped
 from recopt.models.mixing import Mixing
 from recopt.models.parsed import DenseModel, composed, is_dyadic
 from recopt.models.probe import Probe, numbers_in
-from recopt.models.responses import DOUBLE_EPSILON, SINGLE_EPSILON
+from recopt.models.responses import DOUBLE_EPSILON, SINGLE_EPSILON, Multiclass
 from recopt.space.numbers import Floats
 
 _FAR = 1e3  # a number this many times its scaled value is far from 0
@@ -137,6 +137,8 @@ def _single_error(model: DenseModel, columns: Floats, probe: Probe) -> float:
     exact = _forward(model.layers, columns)
     rounded = _forward(singles, _doubles(probe.inputs).astype(np.float32))
     near = np.abs(exact) <= np.median(np.abs(exact))
+    if isinstance(model.response, Multiclass) or model.response.number is not None:
+        near[:] = True  # its boundary is not at 0
     return float(2 * np.abs(exact - rounded)[near].max())
 
 

@@ -19,7 +19,14 @@ _HARMLESS = re.compile(
     r"|score|inverse_transform|get_feature_names_out|_get_support_mask|_run_search|_\w+_tags"
     r"|feature_importances_|_repr_\w+|__(?!getattr|call)\w+__"
 )
-_MEMBERS = ("estimators_", "init_", "_Booster", "calibrated_classifiers_", "calibrators")
+_MEMBERS = (
+    "estimators_",
+    "init_",
+    "final_estimator_",
+    "_Booster",
+    "calibrated_classifiers_",
+    "calibrators",
+)
 
 
 def own_code(thing: Any) -> str | None:

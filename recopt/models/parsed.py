@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -81,7 +81,27 @@ class DenseModel:
     error: float = 0.0
 
 
-Parsed: TypeAlias = TreeModel | DenseModel
+Output: TypeAlias = Literal["probability", "decision", "number", "vote"]
+
+
+class Voice(NamedTuple):
+    """`weight` times an output of a fitted model; with classes, that for the second."""
+
+    model: Any
+    output: Output
+    weight: float
+
+
+@dataclass(frozen=True)
+class Blend:
+    """``raw = offset + the sum of the voices``, whose models all take the blend's own input."""
+
+    voices: Sequence[Voice]
+    response: Response | Multiclass
+    offset: float = 0.0
+
+
+Parsed: TypeAlias = TreeModel | DenseModel | Blend
 
 
 def composed(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> tuple[Floats, Floats]:

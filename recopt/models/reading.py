@@ -10,11 +10,12 @@ import numpy as np
 
 from recopt.errors import SpecError
 from recopt.models.agreement import require_agreement
+from recopt.models.blending import pooled
 from recopt.models.cells import Cells
 from recopt.models.forest import Forest, weighted_forest
 from recopt.models.network import Network, read_networks, weighted_network
 from recopt.models.own_code import own_code_within
-from recopt.models.parsed import DenseModel, Parsed, UnreadableError
+from recopt.models.parsed import Blend, DenseModel, Parsed, TreeModel, UnreadableError, Voice
 from recopt.models.pool import Structure, parts_of
 from recopt.models.probe import Probe
 from recopt.models.read_forest import read_forests
@@ -39,13 +40,13 @@ class Reading:
     """A model in the user's own features: its raw scores, and how its outputs follow from them.
 
     `probed` names the steps of the user's own, which are known only by probing. If some of
-    them compute derived features, `probe` can hold the formulas to them.
+    them compute derived features, `probes` can hold the formulas to them.
     """
 
     structures: tuple[Structure, ...]
     response: Response | Multiclass
     probed: tuple[str, ...] = ()
-    probe: Probe | None = None
+    probes: tuple[Probe, ...] = ()
 
     @cached_property
     def parts(self) -> list[Forest | Network]:
@@ -66,8 +67,8 @@ class Reading:
     @property
     def computed(self) -> tuple[int, ...]:
         """The derived features that a step computes."""
-        columns = self.probe.computed.columns if self.probe else ()
-        return tuple(column.derivation.position for column in columns)
+        columns = (column for probe in self.probes for column in probe.computed.columns)
+        return tuple(dict.fromkeys(column.derivation.position for column in columns))
 
 
 def probing(steps: Sequence[str]) -> str:
@@ -132,17 +133,9 @@ class ModelReader:
             probe = Probe(self.model, space, extra)
             return _checked_reading(self._parsed[of_score], probe, space, extra, of_score)
         self.model.parts = unwrap(self.model.model)  # an unpickled problem is read on first use
-        parts = self.model.parts
-        for part in (*parts.peeled, parts.estimator):
-            if found := own_code_within(part):
-                raise UnreadableError(found)
-        count = len(getattr(parts.estimator, "calibrated_classifiers_", ()))
-        if count:
-            raise UnreadableError(
-                f"CalibratedClassifierCV averages {count} models; fit it with ensemble=False"
-            )
+        _require_library_code(self.model)
         probe = Probe(self.model, space, extra)
-        self._parsed[of_score] = parsed = _parse(parts.estimator, probe.mixed_inputs, of_score)
+        self._parsed[of_score] = parsed = _parse(self.model, probe.mixed_inputs, of_score)
         is_first, self._snapshot = not self._snapshot, self._snapshot or Snapshot(self.model.model)
         try:
             return _checked_reading(parsed, probe, space, extra, of_score)
@@ -151,8 +144,15 @@ class ModelReader:
                 self._snapshot.excuse_changes()
 
 
-def _parse(estimator: Any, inputs: Any, of_score: bool) -> Parsed:
-    reader, name = reader_of(estimator), getattr(estimator, "__name__", type(estimator).__name__)
+def _require_library_code(model: UserModel) -> None:
+    for part in (*model.parts.peeled, model.parts.estimator):
+        if found := own_code_within(part):
+            raise UnreadableError(found)
+
+
+def _parse(model: UserModel, inputs: Any, of_score: bool) -> Parsed:
+    estimator, name = model.parts.estimator, model.name
+    reader = reader_of(estimator)
     read = reader and ((of_score and reader.read_score) or reader.read)
     if not read:
         raise UnreadableError(f"{name} is not a tree ensemble, a linear model or a ReLU network")
@@ -168,8 +168,35 @@ def _parse(estimator: Any, inputs: Any, of_score: bool) -> Parsed:
 def _checked_reading(
     parsed: Parsed, probe: Probe, space: Space, extra: Floats | None, of_score: bool
 ) -> Reading:
-    model, covers = probe.model, probe.computed.covers
-    structures: tuple[Structure, ...]
+    model = probe.model
+    members = [_member(voice, probe, space, extra) for voice in getattr(parsed, "voices", ())]
+    if isinstance(parsed, Blend):
+        read = [(member.structures[0], member.response) for member in members]
+        structures: tuple[Structure, ...] = (pooled(parsed, read, probe.sample),)
+    else:
+        structures = _structures(parsed, probe, space)
+    response = model.parts.response(parsed.response)
+    rows = [probe.sample] if extra is None else [probe.sample, extra]
+    if probe.opaque:
+        rows.append(space.data[:: len(space.data) // _MOST_SCORED_ROWS + 1])
+    computing = [probe] if probe.computed.columns else []
+    computing += [each for member in members for each in member.probes]
+    checked = np.vstack(rows)
+    for each in computing:
+        checked = checked[each.computed.covers(checked)]
+    probe.require_agreement(space, checked)
+
+    def inputs() -> Any:
+        return model.prepared(space.schema.decode(checked))
+
+    require_agreement(structures, response, model, checked, inputs, of_score)
+    probed = dict.fromkeys([*probe.opaque, *(step for each in members for step in each.probed)])
+    return Reading(structures, response, tuple(probed), tuple(computing))
+
+
+def _structures(
+    parsed: TreeModel | DenseModel, probe: Probe, space: Space
+) -> tuple[Structure, ...]:
     if probe.mixing is not None and not isinstance(parsed, DenseModel):
         raise UnreadableError(
             f"the step {probe.mixing.title} mixes columns, so the trees after it do not split on "
@@ -177,30 +204,29 @@ def _checked_reading(
         )
     try:
         if probe.opaque:
-            _require_separable(probe, space.data[covers(space.data)])
+            _require_separable(probe, space.data[probe.computed.covers(space.data)])
         read_stages(probe)
         if isinstance(parsed, DenseModel):
-            structures = read_networks(parsed, probe)
-        else:
-            structures = read_forests(parsed, probe)
+            return read_networks(parsed, probe)
+        return read_forests(parsed, probe)
     except (ValueError, TypeError, KeyError) as error:
         if not probe.steps:
             raise
         raise UnreadableError(
             f"the Pipeline fails between the values of `data`: {error}"
         ) from error
-    response = model.parts.response(parsed.response)
-    rows = [probe.sample] if extra is None else [probe.sample, extra]
-    if probe.opaque:
-        rows.append(space.data[:: len(space.data) // _MOST_SCORED_ROWS + 1])
-    checked = np.vstack([each[covers(each)] for each in rows])
-    probe.require_agreement(space, checked)
 
-    def inputs() -> Any:
-        return model.prepared(space.schema.decode(checked))
 
-    require_agreement(structures, response, model, checked, inputs, of_score)
-    return Reading(structures, response, probe.opaque, probe if probe.computed.columns else None)
+def _member(voice: Voice, outer: Probe, space: Space, extra: Floats | None) -> Reading:
+    """A blend's member is read as a model by itself, behind the blend's steps."""
+    model, of_score = outer.model.ending_in(voice.model), voice.output == "number"
+    if not of_score and len(model.classes) != 2:
+        raise UnreadableError(f"its member {model.name} was not fitted on both classes")
+    _require_library_code(model)
+    probe = Probe(model, space, extra)
+    return _checked_reading(
+        _parse(model, probe.mixed_inputs, of_score), probe, space, extra, of_score
+    )
 
 
 def _require_separable(probe: Probe, data: Floats) -> None:

@@ -13,8 +13,9 @@ _BUILT_IN = {
     "lightgbm": "lightgbm",
     "optbinning.scorecard": "optbinning",
     "recopt.models.torch_model": "torch_stack",
+    "sklearn.calibration": "sklearn_blends",
     "sklearn.discriminant_analysis": "sklearn_dense",
-    "sklearn.ensemble": "sklearn_trees",
+    "sklearn.ensemble": "sklearn_blends",  # which imports the trees
     "sklearn.linear_model": "sklearn_dense",
     "sklearn.neural_network": "sklearn_dense",
     "sklearn.svm": "sklearn_dense",

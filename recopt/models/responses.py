@@ -1,7 +1,7 @@
 """How a model's outputs follow from its raw scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -52,12 +52,14 @@ class Multiclass:
         The probabilities, from ``z = raw / scale``: the ``"softmax"`` of z; z itself, for a
         ``"vote"``; the ``"sigmoid"`` of each; or those ``"normalised"`` to add up to 1.
     noise
-        Their rounding error, which may also decide between two nearly equal classes.
+        Their rounding error. It may also decide between two nearly equal classes, unless the
+        model predicts `by_raw` scores.
     """
 
     link: Literal["softmax", "vote", "sigmoid", "normalised"] | None
     scale: float = 1.0
     noise: float = 0.0
+    by_raw: bool = False
 
     def probabilities(self, raw: Floats) -> Floats:
         z = raw / self.scale
@@ -83,9 +85,11 @@ def logistic(
     return Response(cutoff, probability, (lambda raw: raw) if decision else None, 2 * epsilon)
 
 
-def softmax(*, scale: float = 1.0, epsilon: float = DOUBLE_EPSILON) -> Multiclass:
+def softmax(
+    *, scale: float = 1.0, epsilon: float = DOUBLE_EPSILON, by_raw: bool = False
+) -> Multiclass:
     """One raw score a class, with probabilities in proportion to ``exp(raw / scale)``."""
-    return Multiclass("softmax", scale, 4 * epsilon)
+    return Multiclass("softmax", scale, 4 * epsilon, by_raw)
 
 
 def number(
@@ -109,3 +113,7 @@ def vote(voters: int) -> Response:
         return (raw if index else voters - raw) / voters
 
     return Response(Cutoff("raw", 1, voters / 2), probability)
+
+
+# The raw score is a mean of class-1 probabilities, of votes or of numbers.
+MEAN = replace(vote(1), number=lambda raw: raw)

@@ -20,7 +20,14 @@ _NO_EFFECT = {"n_jobs", "nthread", "verbose", "verbosity", "memory", "cv_results
 _TEMPLATES = {
     "best_estimator_": {"estimator", "param_grid", "param_distributions", "scorer_", "cv"},
     "estimator_": {"estimator", "cv"},
-    "estimators_": {"estimator", "estimator_", "init", "_sample_weight"},
+    "estimators_": {
+        "estimators",
+        "final_estimator",
+        "estimator",
+        "estimator_",
+        "init",
+        "_sample_weight",
+    },
     "calibrated_classifiers_": {"estimator", "cv"},
     "transformers_": {"transformers", "remainder", "_remainder"},
 }

@@ -1,4 +1,4 @@
-"""A torch module as a classifier with classes 0 and 1."""
+"""A torch module as a classifier with the classes 0, 1, ..., or as a regressor."""
 
 import threading
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from recopt.errors import SpecError, UnsupportedError
-from recopt.space.numbers import Floats, Ints
+from recopt.space.numbers import Floats
 from recopt.spec.arguments import checked_choice
 
 _MODE_LOCK = threading.RLock()
@@ -28,30 +28,34 @@ def import_torch(needed_by: str = "TorchModel") -> Any:
 
 
 class TorchModel:
-    """A torch module that scores class 1. It predicts 1 above a probability of 0.5.
+    """A torch module as a model. It predicts the most probable class, and of equals the first.
 
     Parameters
     ----------
     module
-        Maps a float tensor of rows to one value a row, or to two: one for each class. It is run
-        in eval mode, and left in the mode it came in.
+        Maps a float tensor of rows to one value a row, for class 1, or to one for each class. It
+        is run in eval mode, and left in the mode it came in.
     output
-        ``"logit"`` or ``"probability"``: what the module returns.
+        ``"logit"``, ``"probability"`` or, for a regressor, ``"score"``: what the module returns.
     preprocess
         A fitted scikit-learn transformer from the problem's columns to the module's input.
     """
 
     def __init__(
-        self, module: Any, *, output: Literal["logit", "probability"], preprocess: Any = None
+        self,
+        module: Any,
+        *,
+        output: Literal["logit", "probability", "score"],
+        preprocess: Any = None,
     ) -> None:
         if not isinstance(module, import_torch().nn.Module):
             raise SpecError(f"TorchModel takes a torch.nn.Module, not {type(module).__name__}.")
         if preprocess is not None and not hasattr(preprocess, "transform"):
             raise SpecError(f"preprocess must be a fitted transformer, not {preprocess!r}.")
         self.module = module
-        self.output = checked_choice(output, ("logit", "probability"), "output")
+        self.output = checked_choice(output, ("logit", "probability", "score"), "output")
         self.preprocess = preprocess
-        self.classes_ = np.array([0, 1])
+        self.classes_ = np.arange(0 if output == "score" else 2)
 
     def __repr__(self) -> str:
         return f"TorchModel({type(self.module).__name__}, output={self.output!r})"
@@ -71,18 +75,22 @@ class TorchModel:
 
     def predict_proba(self, X: Any) -> Floats:
         values = self.outputs(X)
+        if self.output == "score":
+            raise UnsupportedError("A module with output='score' has no probabilities.")
+        if self.output == "probability" and ((values < 0) | (values > 1))[:, -1].any():
+            raise SpecError("The module's outputs are not all from 0 to 1. Pass output='logit'.")
         if values.shape[1] > 2:
-            raise UnsupportedError(f"The module is multiclass: it has {values.shape[1]} outputs.")
+            return softmax(values, axis=1) if self.output == "logit" else values
         if self.output == "logit":
             ones = expit(values[:, 0] if values.shape[1] == 1 else values[:, 1] - values[:, 0])
         else:
             ones = values[:, -1]
-        if ((ones < 0) | (ones > 1)).any():
-            raise SpecError("The module's outputs are not all from 0 to 1. Pass output='logit'.")
         return np.column_stack([1 - ones, ones])
 
-    def predict(self, X: Any) -> Ints:
-        return (self.predict_proba(X)[:, 1] > 0.5).astype(np.int64)
+    def predict(self, X: Any) -> Any:
+        if self.output == "score":
+            return self.outputs(X).ravel()
+        return self.predict_proba(X).argmax(axis=1)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:

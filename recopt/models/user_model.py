@@ -1,5 +1,6 @@
 """The user's own model object, called the way it was fitted."""
 
+import copy
 import re
 import sys
 import warnings
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.errors import DataError, SpecError, UnsupportedError
+from recopt.errors import DataError, SpecError, UnsupportedError, warn
 from recopt.models.ignored import dropped_positions
 from recopt.models.locally import locally
 from recopt.models.registry import Calls, reader_of
@@ -60,7 +61,15 @@ class UserModel:
         self._renames = self._names is not None and not data_is_labelled
         if any(isinstance(dtype, pd.CategoricalDtype) for dtype in data.dtypes):
             self._takes_array &= not type(first).__module__.startswith(("lightgbm", "xgboost"))
-        self.classes = self._function_classes(data) if self.is_function else _classes(self, told)
+        self.classes = [0, 1] if self.is_function else _classes(self, told)
+        if self.classes and (self.is_function or isinstance(model, TorchModel)):
+            self.classes = self._tried_classes(data)
+        is_named = any(isinstance(column, str) for column in data.columns)
+        if isinstance(told.columns, int) and is_named and data_is_labelled and not parts.steps:
+            warn(
+                f"The {self.name} does not know its columns' names, so it is handed those of "
+                "`data` by position. Make sure that they are in the order that it was fitted on."
+            )
 
     @property
     def name(self) -> str:
@@ -81,6 +90,16 @@ class UserModel:
     @property
     def has_decision(self) -> bool:
         return hasattr(self.model, "decision_function")
+
+    def ending_in(self, member: Any) -> "UserModel":
+        """The same columns and steps, before another estimator."""
+        from sklearn.pipeline import Pipeline
+
+        other, steps = copy.copy(self), [*self.parts.steps, member]
+        other.model = Pipeline([(str(k), s) for k, s in enumerate(steps)]) if steps[1:] else member
+        other.parts, other._told = unwrap(other.model), Calls()
+        other.classes = _classes(other, other._told)
+        return other
 
     def prepared(self, frame: pd.DataFrame) -> Any:
         if list(names_of(frame)) != self.columns:
@@ -177,10 +196,11 @@ class UserModel:
         return inputs
 
     @locally()
-    def _function_classes(self, data: pd.DataFrame) -> list[Any]:
-        """A function has a class for each column that it returns, and at least two."""
+    def _tried_classes(self, data: pd.DataFrame) -> list[Any]:
+        """A function or a module has a class for each column that it returns, and at least two."""
+        call = self.model if self.is_function else self.model.predict_proba
         try:
-            shape = np.shape(self.model(self.prepared(data.iloc[:_TRIED_ROWS].copy())))
+            shape = np.shape(call(self.prepared(data.iloc[:_TRIED_ROWS].copy())))
         except Exception:  # that is reported when `data` is scored
             shape = ()
         return list(range(max((*shape[1:2], 2))))

@@ -52,10 +52,12 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
     if not isinstance(reading, Reading):
         return
     at = np.flatnonzero(query.refused)
-    if reading.probe is not None:
-        reading.probe.require_agreement(query.compiled.space, query.rows[at])
+    for probe in reading.probes:
+        probe.require_agreement(query.compiled.space, query.rows[at])
     at = at[:: len(at) // _MOST_ROWS + 1]
     judge, own, response = member.judge, scores[at], reading.response
+    if judge.scale == "decision" and not judge.model.has_decision:
+        return  # a hard vote has no score
     spans = [enclosure(each, query.rows[at], _ERRORS_OFF) for each in reading.structures]
     if isinstance(response, Multiclass):
         ends = [judge.from_classes(each) for each in _class_values(response, judge, spans)]

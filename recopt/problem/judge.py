@@ -188,9 +188,16 @@ def _indices(model: UserModel, target: Any) -> list[int]:
             )
         return []
     if not model.classes:
-        raise UnsupportedError(
-            f"{model.name} has no classes_, as with a regressor, so {target!r} is no target for "
-            "it. Use Score(at_least=...) for its number. If it is a classifier, give it classes_."
+        from sklearn.base import RegressorMixin
+
+        if isinstance(model.parts.estimator, RegressorMixin):
+            raise UnsupportedError(
+                f"{model.name} is a regressor, so {target!r} is no target for it. Use "
+                "Score(at_least=...) or another limit on its prediction."
+            )
+        raise SpecError(
+            f"{model.name} has no classes_, so its labels are not known. Use the target Score(...) "
+            "for its number; or, if it is a classifier, give it that attribute."
         )
     named = target.label if isinstance(target, Probability) else target
     labels, classes = named if isinstance(named, list) else [named], model.classes

@@ -69,7 +69,7 @@ def _foreseen(member: Member, rows: Floats) -> Judgement | None:
     reading, judge = member.reading, member.judge
     assert isinstance(reading, Reading)
     response = reading.response
-    if reading.probed or reading.probe or not isinstance(response, Response):
+    if reading.probed or reading.probes or not isinstance(response, Response):
         return None
     cells = forest.locate(rows)
     if getattr(response, judge.scale) is None or forest.forbidden[cells].any():

@@ -89,7 +89,7 @@ class _Classes:
         return joined([joined([pair(k, j) for j in others], not negated) for k in ours], negated)
 
     def _beats(self, k: int, j: int) -> Cut:
-        blur, label = self._blur, self.judge.model.classes[j]
+        blur, label = 0.0 if self.response.by_raw else self._blur, self.judge.model.classes[j]
 
         def accepted(lead: Floats, nudge: float) -> Bools:
             return lead + nudge * blur >= 0 if k < j else lead + nudge * blur > 0
@@ -204,4 +204,4 @@ class _Classes:
     def _blur(self) -> float:
         """How far apart two raw scores may be whose probabilities are rounded to the same."""
         is_flat = self.response.link in ("sigmoid", "normalised")  # far out, many share one value
-        return self.response.scale * self.response.noise * (1e8 if is_flat else 4)
+        return self.response.scale * min(self.response.noise * (1e8 if is_flat else 4), 1e-5)

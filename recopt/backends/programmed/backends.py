@@ -4,7 +4,7 @@ import time
 from abc import abstractmethod
 from typing import Any, Literal
 
-from recopt.backends.base import Backend, Findings, Task, unreadable
+from recopt.backends.base import Backend, Findings, Task, unprogrammable
 from recopt.backends.programmed.loop import RowLoop
 from recopt.errors import SpecError
 from recopt.problem.compiled import Compiled
@@ -64,7 +64,7 @@ class ORTools(ProgramBackend):
     def obstacle(self, compiled: Compiled) -> str | None:
         if self.solver == "cp-sat" and not compiled.space.cost.is_linear:
             return "CP-SAT does not take L2 or Mahalanobis; use solver='scip'"
-        return unreadable(compiled)
+        return unprogrammable(compiled)
 
     def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
         suits_cp_sat = Sort.IMPLIED in program.sorts and not program.has_real_features
@@ -91,7 +91,7 @@ class PuLP(ProgramBackend):
     def obstacle(self, compiled: Compiled) -> str | None:
         is_linear = compiled.space.cost.is_linear
         why = None if is_linear else "L2 and Mahalanobis are not linear"
-        return unreadable(compiled) or why
+        return unprogrammable(compiled) or why
 
     def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
         return pulp.solve(program, seconds, watch, self._solver)
@@ -115,7 +115,7 @@ class CVXPY(ProgramBackend):
         for feature, floor in zip(space.schema.features, space.cost.floors, strict=True):
             if feature.is_ordered and not (isinstance(floor, Slopes) and floor.jump == 0):
                 return f"the cost {space.written_cost!r} is not convex"
-        return unreadable(compiled)
+        return unprogrammable(compiled)
 
     def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
         if self.solver is None and program.cones and Sort.WHOLE in program.sorts:

@@ -1,31 +1,39 @@
-"""LightGBM classifiers, from the booster's dump."""
+"""LightGBM's estimators and bare Boosters, from the booster's dump."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from lightgbm import LGBMClassifier
+from lightgbm import Booster, LGBMClassifier, LGBMModel
+from scipy.special import expit
 
 from recopt.models.parsed import Tree, TreeModel, UnreadableError
-from recopt.models.registry import register_reader
-from recopt.models.responses import Cutoff, logistic
+from recopt.models.registry import Calls, register_reader
+from recopt.models.responses import Multiclass, Response, logistic, number, softmax
 from recopt.space.numbers import Floats, above
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small in a dense table as 0
+_LINKS: dict[str, Callable[[Floats], Floats]] = {
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], np.exp),
+    "sqrt": lambda raw: raw * np.abs(raw),
+    "cross_entropy_lambda": lambda raw: np.log1p(np.exp(raw)),
+}
 
 
 def read_lightgbm(model: Any, inputs: Any) -> TreeModel:
-    dump = model.booster_.dump_model()
-    objective, *options = dump.get("objective", "custom").split()
-    if objective not in ("binary", "cross_entropy"):
-        raise UnreadableError(f"LightGBM's objective {objective!r} is not a binary one")
-    slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
+    dump = getattr(model, "booster_", model).dump_model()
+    response, outputs = _response(dump), dump["num_tree_per_iteration"]
+    if isinstance(model, LGBMClassifier) and not _classes(dump):
+        raise UnreadableError(f"LightGBM's objective {_objective(dump)!r} gives no probability")
     missing_types: dict[int, str] = {}
-    trees = [_tree(info["tree_structure"], missing_types) for info in dump["tree_info"]]
-    if dump["average_output"]:
-        slope /= len(trees)
+    trees = [
+        replace(_tree(info["tree_structure"], missing_types), output=k % outputs)
+        for k, info in enumerate(dump["tree_info"])
+    ]
     casts = isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iu"
 
     def adjust(column: int, values: Floats) -> Floats:
@@ -41,9 +49,46 @@ def read_lightgbm(model: Any, inputs: Any) -> TreeModel:
                 return np.trunc(values)
         return values
 
-    response = logistic(Cutoff("probability", 1, 0.5), slope=slope, decision=True)
     categories = _categories(dump, inputs)
     return TreeModel(trees, response, accepts_infinity=True, categories=categories, adjust=adjust)
+
+
+def booster_calls(booster: Booster) -> Calls:
+    """A Booster takes columns by position, so they are put in the order of its names."""
+    dump, names = booster.dump_model(num_iteration=1), booster.feature_name()
+    is_unnamed = names == [f"Column_{j}" for j in range(len(names))]
+    return Calls(
+        len(names) if is_unnamed else names,
+        range(_classes(dump)),
+        probabilities=booster.predict if _classes(dump) else None,
+        score=booster.predict if dump["num_tree_per_iteration"] == 1 else None,
+    )
+
+
+def _objective(dump: dict[str, Any]) -> str:
+    return dump.get("objective", "custom").split()[0]
+
+
+def _classes(dump: dict[str, Any]) -> int:
+    if _objective(dump) in ("binary", "cross_entropy"):
+        return 2
+    return dump["num_class"] if _objective(dump).startswith("multiclass") else 0
+
+
+def _response(dump: dict[str, Any]) -> Response | Multiclass:
+    """A random forest's raw score is a sum, and its link takes the mean over the iterations."""
+    objective = _objective(dump)
+    options = dict(word.partition(":")[::2] for word in dump.get("objective", "").split())
+    rounds = len(dump["tree_info"]) // dump["num_tree_per_iteration"]
+    voters = max(rounds, 1) if dump["average_output"] else 1
+    slope = float(options.get("sigmoid", 1)) / voters
+    if objective.startswith("multiclass"):
+        response = softmax(scale=1 / slope)
+        return response if objective == "multiclass" else replace(response, link="sigmoid")
+    if _classes(dump):
+        return replace(logistic(slope=slope, decision=True), number=lambda raw: expit(slope * raw))
+    link = _LINKS.get("sqrt" if "sqrt" in options else objective, lambda raw: raw)
+    return number(lambda raw: link(raw / voters))
 
 
 def _tree(root: dict[str, Any], missing_types: dict[int, str]) -> Tree:
@@ -89,4 +134,5 @@ def _categories(dump: dict[str, Any], inputs: Any) -> dict[int, dict[Any, float]
     }
 
 
-register_reader(LGBMClassifier, read_lightgbm)
+register_reader(LGBMModel, read_lightgbm)
+register_reader(Booster, read_lightgbm, calls=booster_calls)

@@ -1,12 +1,13 @@
-"""scikit-learn's linear classifiers and multi-layer perceptron."""
+"""scikit-learn's linear models and multi-layer perceptrons."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from sklearn import linear_model, svm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.neural_network import MLPClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from recopt.models.parsed import DenseModel, UnreadableError, composed
 from recopt.models.registry import register_reader
@@ -14,9 +15,11 @@ from recopt.models.responses import (
     DOUBLE_EPSILON,
     POSITIVE,
     SINGLE_EPSILON,
-    Cutoff,
+    Multiclass,
     Response,
     logistic,
+    number,
+    softmax,
 )
 from recopt.space.numbers import Floats
 
@@ -27,23 +30,40 @@ def read_linear(model: Any, inputs: Any) -> DenseModel:
         raise UnreadableError(f"{name} with the {model.kernel!r} kernel is not linear")
     if hasattr(model, "kernel") and hasattr(model, "predict_proba"):
         raise UnreadableError(f"{name}'s own probabilities disagree with its predict")
-    if len(model.classes_) > 2:
-        raise UnreadableError(f"{name} has more than two classes")
+    classes = len(getattr(model, "classes_", ()))
+    if hasattr(model, "kernel") and classes > 2:
+        raise UnreadableError(f"{name} has a vote for each pair of classes; use LinearSVC")
     weights = model.coef_.toarray() if scipy.sparse.issparse(model.coef_) else model.coef_
-    layer = (_doubles(weights).reshape(-1, 1), _doubles(model.intercept_).reshape(1))
-    is_single = model.decision_function(inputs[:1]).dtype == np.float32
-    epsilon = SINGLE_EPSILON if is_single else DOUBLE_EPSILON
-    if not hasattr(model, "predict_proba"):
-        response = Response(POSITIVE, decision=lambda raw: raw)
-    elif getattr(model, "loss", None) == "modified_huber":
-        response = Response(POSITIVE, _huber_probability, lambda raw: raw, 2 * epsilon)
-    else:
-        response = logistic(POSITIVE, epsilon=epsilon, decision=True)
-    error = _kernel_error(model, inputs, layer) if hasattr(model, "kernel") else 0.0
+    weights = np.ascontiguousarray(np.atleast_2d(_doubles(weights)).T)
+    layer = (weights, np.broadcast_to(_doubles(model.intercept_), weights.shape[1]).copy())
+    scores = model.decision_function if classes else model.predict
+    is_single = scores(inputs[:1]).dtype == np.float32
+    response = _linear_response(model, classes, SINGLE_EPSILON if is_single else DOUBLE_EPSILON)
+    error = _kernel_error(model, scores, inputs, layer) if hasattr(model, "kernel") else 0.0
     return DenseModel([layer], response, is_single, error)
 
 
-def _kernel_error(model: Any, inputs: Any, layer: tuple[Floats, Floats]) -> float:
+def _linear_response(model: Any, classes: int, epsilon: float) -> Response | Multiclass:
+    has_probability = hasattr(model, "predict_proba")
+    is_huber = getattr(model, "loss", None) == "modified_huber"
+    if classes == 0:
+        link = getattr(getattr(model, "_base_loss", None), "link", None)
+        return number(np.exp if type(link).__name__ == "LogLink" else None, epsilon=epsilon)
+    if classes > 2:
+        if is_huber or not has_probability:
+            return Multiclass(None, by_raw=True)
+        settings = {getattr(model, name, None) for name in ("solver", "multi_class", "loss")}
+        is_one_against_rest = bool(settings & {"liblinear", "ovr", "log_loss"})
+        response = softmax(epsilon=epsilon, by_raw=True)
+        return replace(response, link="normalised") if is_one_against_rest else response
+    if not has_probability:
+        return Response(POSITIVE, decision=lambda raw: raw)
+    if is_huber:
+        return Response(POSITIVE, _huber_probability, lambda raw: raw, 2 * epsilon)
+    return logistic(POSITIVE, epsilon=epsilon, decision=True)
+
+
+def _kernel_error(model: Any, scores: Any, inputs: Any, layer: tuple[Floats, Floats]) -> float:
     """Four times the largest error seen in libsvm's sum over its support vectors.
 
     Those terms are large and cancel. The worst case on paper would leave no optimum provable, and
@@ -53,7 +73,7 @@ def _kernel_error(model: Any, inputs: Any, layer: tuple[Floats, Floats]) -> floa
         _doubles(part.toarray() if scipy.sparse.issparse(part) else part)
         for part in (inputs, model.dual_coef_, model.support_vectors_)
     )
-    seen = np.abs(model.decision_function(inputs) - (rows @ layer[0] + layer[1])[:, 0]).max()
+    seen = np.abs(scores(inputs) - (rows @ layer[0] + layer[1])[:, 0]).max()
     largest = (np.abs(rows) @ (np.abs(shares) @ np.abs(vectors)).T).max()
     return float(min(4 * seen, sum(vectors.shape) * DOUBLE_EPSILON * largest))
 
@@ -66,10 +86,16 @@ def read_perceptron(model: Any, inputs: Any) -> DenseModel:
         while len(layers) > 1:
             layers[:2] = [composed(*layers[:2])]
     elif model.activation != "relu" and len(layers) > 1:
-        raise UnreadableError(f"MLPClassifier's activation {model.activation!r} is not ReLU")
-    is_single = model.predict_proba(inputs[:1]).dtype == np.float32
+        name = type(model).__name__
+        raise UnreadableError(f"{name}'s activation {model.activation!r} is not ReLU")
+    is_single = getattr(model, "predict_proba", model.predict)(inputs[:1]).dtype == np.float32
     epsilon = SINGLE_EPSILON if is_single else DOUBLE_EPSILON
-    return DenseModel(layers, logistic(Cutoff("probability", 1, 0.5), epsilon=epsilon), is_single)
+    responses: dict[str, Response | Multiclass] = {
+        "logistic": logistic(epsilon=epsilon),
+        "softmax": softmax(epsilon=epsilon),
+        "exp": number(np.exp, epsilon=epsilon),
+    }
+    return DenseModel(layers, responses.get(model.out_activation_, number()), is_single)
 
 
 def _doubles(values: Any) -> Floats:
@@ -80,17 +106,11 @@ def _huber_probability(raw: Floats, index: int) -> Floats:
     return (1 + np.clip(raw if index else -raw, -1, 1)) / 2
 
 
-_LINEAR = (
-    "LogisticRegression",
-    "PassiveAggressiveClassifier",
-    "Perceptron",
-    "RidgeClassifier",
-    "RidgeClassifierCV",
-    "SGDClassifier",
+_LINEAR = tuple(
+    kind
+    for kind in (getattr(linear_model, name) for name in linear_model.__all__)
+    if hasattr(kind, "predict") and kind is not linear_model.RANSACRegressor
 )
-# Not every version has them all.
-register_reader(
-    tuple(getattr(linear_model, n) for n in _LINEAR if hasattr(linear_model, n)), read_linear
-)
-register_reader((svm.LinearSVC, svm.NuSVC, svm.SVC, LinearDiscriminantAnalysis), read_linear)
-register_reader(MLPClassifier, read_perceptron)
+_MACHINES = (svm.LinearSVC, svm.LinearSVR, svm.NuSVC, svm.NuSVR, svm.SVC, svm.SVR)
+register_reader((*_LINEAR, *_MACHINES, LinearDiscriminantAnalysis), read_linear)
+register_reader((MLPClassifier, MLPRegressor), read_perceptron)

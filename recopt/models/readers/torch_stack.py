@@ -7,7 +7,13 @@ import numpy as np
 
 from recopt.models.parsed import DenseModel, UnreadableError, composed
 from recopt.models.registry import register_reader
-from recopt.models.responses import DOUBLE_EPSILON, SINGLE_EPSILON, Cutoff, logistic
+from recopt.models.responses import (
+    DOUBLE_EPSILON,
+    SINGLE_EPSILON,
+    logistic,
+    number,
+    softmax,
+)
 from recopt.models.torch_model import TorchModel, import_torch
 from recopt.space.numbers import Floats
 
@@ -33,11 +39,13 @@ def read_torch(model: TorchModel, inputs: Any) -> DenseModel:
             current = composed(current, _linear(module) if name == "linear" else _norm(module))
     if squashed != (model.output == "probability"):
         raise UnreadableError(f"the torch module's last layer does not give a {model.output}")
-    if len(current[1]) == 2:
+    count = len(current[1])
+    if count == 2:
         current = composed(current, (np.array([[-1.0], [1.0]]), np.zeros(1)))
     is_single = model.dtype != import_torch().float64
     epsilon = SINGLE_EPSILON if is_single and squashed else DOUBLE_EPSILON
-    response = logistic(Cutoff("probability", 1, 0.5), epsilon=epsilon)
+    response = softmax(epsilon=epsilon) if count > 2 else logistic(epsilon=epsilon)
+    response = number() if model.output == "score" else response
     return DenseModel([*layers, current], response, is_single)
 
 

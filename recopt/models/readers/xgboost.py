@@ -1,23 +1,39 @@
-"""XGBoost classifiers, from the booster's JSON."""
+"""XGBoost's estimators and bare Boosters, from the booster's JSON."""
 
 import json
 import math
 from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
-from xgboost import XGBClassifier
+import scipy.sparse
+import scipy.special
+from scipy.special import expit, logit
+from xgboost import Booster, DMatrix, XGBModel
 
+from recopt.errors import warn
 from recopt.models.parsed import Tree, TreeModel, UnreadableError, single_edge
-from recopt.models.registry import register_reader
-from recopt.models.responses import POSITIVE, SINGLE_EPSILON, Cutoff, Response, logistic
+from recopt.models.registry import Calls, register_reader
+from recopt.models.responses import (
+    POSITIVE,
+    SINGLE_EPSILON,
+    Cutoff,
+    Multiclass,
+    Response,
+    logistic,
+    number,
+    softmax,
+)
 from recopt.space.numbers import Floats
 from recopt.spec.arguments import plain
 
 _LEAST_SHARE = np.float32(1e-6)
+_LOGISTIC = ("binary:logistic", "reg:logistic")
+_EXPONENTIAL = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:aft", "survival:cox")
 
 
 class _Codes(dict[Any, float]):
@@ -32,19 +48,25 @@ class _Codes(dict[Any, float]):
 
 
 def read_xgboost(model: Any, inputs: Any) -> TreeModel:
-    learner = json.loads(model.get_booster().save_raw("json"))["learner"]
+    is_bare = isinstance(model, Booster)
+    learner = json.loads((model if is_bare else model.get_booster()).save_raw("json"))["learner"]
     booster = learner["gradient_booster"]
     if booster["name"] == "gblinear":
         raise UnreadableError("XGBoost's gblinear booster has no trees; use LogisticRegression")
     body = booster.get("gbtree", booster)["model"]
     count = len(body["trees"])
-    if "best_iteration" in learner["attributes"]:  # the wrapper stops there; the booster does not
+    if any(int(tree["tree_param"].get("size_leaf_vector", 1)) > 1 for tree in body["trees"][:1]):
+        raise UnreadableError("XGBoost's multi_output_tree is not read; use one_output_per_tree")
+    if "best_iteration" in learner["attributes"] and not is_bare:  # only the wrapper stops there
         count = body["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
     weights = booster.get("weight_drop") or body.get("weight_drop") or [1.0] * count
-    trees = [_tree(t, w) for t, w in zip(body["trees"][:count], weights, strict=False)]
-    base = float(np.float32(learner["learner_model_param"]["base_score"].strip("[]")))
-    response, offset, stated_offset = _response(learner["objective"]["name"], base)
-    missing = np.float32(np.nan if model.missing is None else model.missing)
+    kept = zip(body["trees"][:count], weights, body["tree_info"], strict=False)
+    trees = [replace(_tree(tree, weight), output=output) for tree, weight, output in kept]
+    bases = np.float32(learner["learner_model_param"]["base_score"].strip("[]").split(","))
+    response, offset, stated_offset = _response(learner["objective"]["name"], bases.tolist())
+    missing = np.float32(np.nan if is_bare or model.missing is None else model.missing)
+    if is_bare:
+        _warn_of_lost_missing(trees, inputs)
 
     def adjust(_: int, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -63,18 +85,69 @@ def read_xgboost(model: Any, inputs: Any) -> TreeModel:
     )
 
 
-def _response(objective: str, base: float) -> tuple[Response, float, float | None]:
+def booster_calls(booster: Booster) -> Calls:
+    learner = json.loads(booster.save_config())["learner"]
+    objective, best = learner["objective"]["name"], booster.attr("best_iteration")
+    if best is not None and int(best) + 1 < booster.num_boosted_rounds():
+        warn(
+            f"The Booster stopped early, but its predict uses all {booster.num_boosted_rounds()} "
+            f"rounds, and so does recopt. For the best ones, pass booster[:{int(best) + 1}]."
+        )
+
+    def predict(rows: Any, margin: bool = False) -> Any:
+        return booster.predict(DMatrix(rows, enable_categorical=True), output_margin=margin)
+
+    columns = booster.feature_names or booster.num_features()
+    if not objective.startswith("multi:"):
+        if objective in (*_LOGISTIC, "binary:hinge"):
+            return Calls(columns, [0, 1], probabilities=predict, score=predict)
+        return Calls(columns, [], score=predict)
+    classes = range(int(learner["learner_model_param"]["num_class"]))
+    if objective == "multi:softprob":
+        return Calls(columns, classes, probabilities=predict)
+    return Calls(columns, classes, predict, lambda X: scipy.special.softmax(predict(X, True), 1))
+
+
+def _warn_of_lost_missing(trees: list[Tree], inputs: Any) -> None:
+    """A column's missing values go both ways only if the training rows had some."""
+    ways: dict[int, set[bool]] = defaultdict(set)
+    for tree in trees:
+        for node in np.flatnonzero(tree.left >= 0).tolist():
+            if node not in tree.left_codes:
+                ways[int(tree.column[node])].add(bool(tree.missing_left[node]))
+    if scipy.sparse.issparse(inputs):
+        return
+    has_gaps = pd.DataFrame(inputs).isna().any()
+    if names := [
+        has_gaps.index[j] for j in sorted(ways) if len(ways[j]) > 1 and not has_gaps.iloc[j]
+    ]:
+        warn(
+            f"The Booster was fitted with missing values in column {names[0]!r}, and `data` has "
+            "none there. A Booster does not keep missing=, so only NaN counts as missing. If a "
+            "code stood for it, load the model into XGBClassifier(missing=code) or XGBRegressor."
+        )
+
+
+def _response(
+    objective: str, bases: list[float]
+) -> tuple[Response | Multiclass, Any, float | None]:
     """The response, the offset, and the offset before rounding."""
-    if objective in ("binary:logistic", "reg:logistic"):
-        cutoff = Cutoff("probability", 1, 0.5)
-        return logistic(cutoff, epsilon=SINGLE_EPSILON), _single_logit(base), float(logit(base))
+    base = bases[0]
+    if objective in _LOGISTIC:
+        response = replace(logistic(epsilon=SINGLE_EPSILON), number=expit)
+        return response, _single_logit(base), float(logit(base))
     if objective == "binary:logitraw":
         cutoff = Cutoff("raw", 1, 0.5)
         response = Response(cutoff, lambda raw, i: raw if i else 1 - raw, noise=SINGLE_EPSILON)
-        return response, base, None
+        return replace(response, number=lambda raw: raw), base, None
     if objective == "binary:hinge":
-        return Response(POSITIVE, lambda raw, i: ((raw > 0) == bool(i)).astype(float)), base, None
-    raise UnreadableError(f"XGBoost's objective {objective!r} is not a binary one")
+        response = Response(POSITIVE, lambda raw, i: ((raw > 0) == bool(i)).astype(float))
+        return replace(response, number=lambda raw: 1.0 * (raw > 0)), base, None
+    if objective.startswith("multi:"):
+        return softmax(epsilon=SINGLE_EPSILON), bases, None
+    if objective in _EXPONENTIAL:
+        return number(np.exp, epsilon=SINGLE_EPSILON), math.log(base), None
+    return number(), base, None
 
 
 def _single_logit(share: float) -> float:
@@ -135,4 +208,5 @@ def _is_cut(labels: list[Any], dtype: pd.CategoricalDtype) -> bool:
     return is_accented and not set(dtype.categories) <= set(labels)
 
 
-register_reader(XGBClassifier, read_xgboost)
+register_reader(XGBModel, read_xgboost)
+register_reader(Booster, read_xgboost, calls=booster_calls)

@@ -1,0 +1,83 @@
+"""Put the readings of a blend's members together as one pool."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from recopt.models.agreement import on_scale, predicts
+from recopt.models.forest import Forest
+from recopt.models.network import Network
+from recopt.models.parsed import Blend, UnreadableError, Voice
+from recopt.models.pool import Pool, Structure, Term
+from recopt.models.responses import DOUBLE_EPSILON, MEAN, SINGLE_EPSILON, Multiclass, Response
+from recopt.space.numbers import Floats, last_where
+
+_ENDS = np.array([-1e15, 1e15])
+
+
+def pooled(
+    blend: Blend, members: Sequence[tuple[Structure, Response | Multiclass]], sample: Floats
+) -> Pool:
+    terms: list[Term] = []
+    error = 0.0
+    for voice, (structure, response) in zip(blend.voices, members, strict=True):
+        assert isinstance(response, Response)
+        if not isinstance(structure, Pool):
+            terms.append(_term(voice, structure, response))
+            size = _size(terms[-1], sample) if voice.output == "number" else abs(voice.weight)
+            error += size * response.noise
+        elif response is MEAN and voice.output != "vote":
+            terms += [_scaled(term, voice.weight) for term in structure.terms]
+            error += abs(voice.weight) * structure.error
+        else:
+            raise UnreadableError(f"its member {type(voice.model).__name__} is a blend itself")
+    is_single = any(term.structure.error > 1e-9 for term in terms)
+    size = abs(blend.offset) + sum(_size(term, sample) for term in terms)
+    error += (len(terms) / 2 + 4) * (SINGLE_EPSILON if is_single else DOUBLE_EPSILON) * size
+    first = terms[0].curve
+    terms[0] = terms[0]._replace(curve=lambda gain: first(gain) + blend.offset)
+    return Pool(terms, error)
+
+
+def _term(voice: Voice, structure: Forest | Network, response: Response) -> Term:
+    if voice.output == "vote":
+        return _scaled(_vote(structure, response), voice.weight)
+    low, high = structure.extent if isinstance(structure, Forest) else _ENDS
+
+    def output(raw: Floats) -> Floats:
+        return on_scale(response, voice.output, 1, np.clip(raw, low, high))
+
+    sign = _direction(output)
+    return _scaled(Term(structure, sign, lambda gain: output(sign * gain)), voice.weight)
+
+
+def _vote(structure: Forest | Network, response: Response) -> Term:
+    """A step where the second class begins. Noise in that place counts as the structure's error."""
+
+    def votes(raw: Floats, nudge: float = 0.0) -> Floats:
+        return 1.0 * (predicts(response, response.cutoff, raw, nudge) == response.cutoff.index_)
+
+    sign = _direction(votes)
+    first, *noisy = (
+        last_where(lambda gain, n=nudge: votes(sign * gain, n) > 0, _ENDS[1], _ENDS[0])  # type: ignore[misc]
+        for nudge in (0.0, -1.0, 1.0)
+    )
+    structure = replace(structure, error=structure.error + float(np.ptp(noisy)))
+    return Term(structure, sign, lambda gain: votes(sign * gain), first)
+
+
+def _direction(curve: Callable[[Floats], Floats]) -> float:
+    low, high = curve(_ENDS)
+    return 1.0 if low <= high else -1.0
+
+
+def _scaled(term: Term, weight: float) -> Term:
+    rising = term if weight >= 0 else term.negated()
+    return rising._replace(curve=lambda gain: abs(weight) * rising.curve(gain))
+
+
+def _size(term: Term, sample: Floats) -> float:
+    """About the largest value of a term: at its ends, unless it rises far beyond the sample's."""
+    seen = np.abs(term.curve(term.sign * term.structure.raw(sample))).max()
+    return float(min(np.abs(term.curve(_ENDS)).max(), 1e3 * (seen + 1)))

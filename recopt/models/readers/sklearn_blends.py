@@ -1,0 +1,92 @@
+"""scikit-learn's models that blend others: calibration over folds, voting, stacking and bagging."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import BaseDecisionTree
+
+from recopt.models.own_code import own_code_within
+from recopt.models.parsed import Blend, DenseModel, Output, Parsed, UnreadableError, Voice
+from recopt.models.readers.sklearn_trees import read_averaged
+from recopt.models.registry import reader_of, register_reader
+from recopt.models.responses import MEAN
+
+_OUTPUTS: dict[str, Output] = {"predict_proba": "probability", "decision_function": "decision"}
+
+
+def read_calibrated(model: Any, _: Any) -> Blend:
+    """The mean over the folds, each of which is a calibrated model by itself."""
+    _require_two_classes(model)
+    folds, voices = model.calibrated_classifiers_, []
+    for fold in folds:
+        alone = copy.copy(model)
+        alone.calibrated_classifiers_ = [fold]
+        voices.append(Voice(alone, "probability", 1 / len(folds)))
+    return Blend(voices, MEAN)
+
+
+def read_voting(model: Any, _: Any) -> Blend:
+    _require_two_classes(model)
+    given = np.ones(len(model.estimators)) if model.weights is None else model.weights
+    weights = [w for w, (_, each) in zip(given, model.estimators, strict=True) if each != "drop"]
+    output: Output = "number"
+    if is_classifier(model):
+        output = "probability" if model.voting == "soft" else "vote"
+    shares = np.divide(weights, sum(weights)).tolist()
+    return Blend(
+        [Voice(m, output, w) for m, w in zip(model.estimators_, shares, strict=True)], MEAN
+    )
+
+
+def read_stacking(model: Any, _: Any) -> Blend:
+    _require_two_classes(model)
+    final, name = model.final_estimator_, type(model).__name__
+    if model.passthrough:
+        raise UnreadableError(f"{name} hands the features to its final step too (passthrough=True)")
+    members = [each for each in model.estimators_ if each != "drop"]
+    methods = [each for each in model.stack_method_ if each != "drop"]
+    reader = reader_of(final)
+    parsed = reader and reader.read and reader.read(final, np.zeros((1, len(members))))
+    if not isinstance(parsed, DenseModel) or len(parsed.layers) > 1 or hasattr(final, "kernel"):
+        raise UnreadableError(f"{name}'s final step, {type(final).__name__}, is not linear")
+    if found := own_code_within(final):
+        raise UnreadableError(found)
+    weights, bias = parsed.layers[0]
+    voices = [
+        Voice(member, _OUTPUTS.get(method, "vote" if is_classifier(model) else "number"), weight)
+        for member, method, weight in zip(members, methods, weights[:, 0].tolist(), strict=True)
+    ]
+    return Blend(voices, parsed.response, float(bias[0]))
+
+
+def read_bagging(model: Any, inputs: Any) -> Parsed:
+    members = model.estimators_
+    if all(isinstance(member, BaseDecisionTree) for member in members):
+        return read_averaged(model, inputs)
+    _require_two_classes(model)
+    output: Output = "number"
+    if is_classifier(model):
+        output = "probability" if hasattr(members[0], "predict_proba") else "vote"
+    voices = []
+    for member, columns in zip(members, model.estimators_features_, strict=True):
+        pick = make_column_transformer(("passthrough", columns.tolist()))
+        picked = make_pipeline(pick.set_output(transform="default").fit(inputs), member)
+        voices.append(Voice(picked, output, 1 / len(members)))
+    return Blend(voices, MEAN)
+
+
+def _require_two_classes(model: Any) -> None:
+    if len(getattr(model, "classes_", ())) > 2:
+        raise UnreadableError(f"{type(model).__name__} is read only with two classes")
+
+
+register_reader(CalibratedClassifierCV, read_calibrated)
+register_reader((ensemble.VotingClassifier, ensemble.VotingRegressor), read_voting)
+register_reader((ensemble.StackingClassifier, ensemble.StackingRegressor), read_stacking)
+register_reader((ensemble.BaggingClassifier, ensemble.BaggingRegressor), read_bagging)

@@ -1,5 +1,6 @@
 """The tree models that the speed benchmarks share, fitted once and kept on disk."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,14 +41,19 @@ def load(data: str, model: str, cost: Any) -> Workload:
     X = pd.get_dummies(task.X, columns=text, prefix_sep="=", dtype=int)
     groups = [ro.OneHot(*(c for c in X if c.startswith(f"{name}=")), name=name) for name in text]
     rules = groups + ([] if model.endswith("free") else task.rules)
-    path = CACHE / f"{data}-{model}.joblib"
+    train = X[~task.is_test]
+    fitted = kept(f"{data}-{model}", lambda: _estimator(*MODELS[model]).fit(train, task.train[1]))
+    problem = ro.Problem(fitted, train, target=task.target, rules=rules, cost=cost)
+    return Workload(task, problem, X[task.is_test])
+
+
+def kept(name: str, fit: Callable[[], Any]) -> Any:
+    """The model that `fit` returns, from the disk if it has been fitted before."""
+    path = CACHE / f"{name}.joblib"
     if not path.exists():
         CACHE.mkdir(exist_ok=True)
-        joblib.dump(_estimator(*MODELS[model]).fit(X[~task.is_test], task.train[1]), path)
-    problem = ro.Problem(
-        joblib.load(path), X[~task.is_test], target=task.target, rules=rules, cost=cost
-    )
-    return Workload(task, problem, X[task.is_test])
+        joblib.dump(fit(), path)
+    return joblib.load(path)
 
 
 def _estimator(library: str, trees: int, depth: int, rate: float | None) -> Any:

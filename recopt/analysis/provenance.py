@@ -25,7 +25,7 @@ from recopt.spec.arguments import plain
 from recopt.spec.conditions import Accepts
 
 _ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
-_IF_USED = ("xgboost", "lightgbm", "torch", "pulp", "cvxpy")
+_IF_USED = ("xgboost", "lightgbm", "catboost", "torch", "pulp", "cvxpy")
 
 
 def describe(problem: Problem) -> dict[str, Any]:

@@ -8,9 +8,10 @@ from typing import Any
 from recopt.models.registry import reader_of
 from recopt.models.torch_model import TorchModel
 
+# Not "abc", which is the module of any class that a user makes with `type` from an abstract base.
 _LIBRARIES = (
     *("sklearn", "imblearn", "xgboost", "lightgbm", "optbinning", "statsmodels", "torch"),
-    *("recopt", "builtins", "abc"),
+    *("catboost", "recopt", "builtins"),
 )
 _ANSWERING = ("predict", "predict_proba", "decision_function", "transform", "__getattr__")
 # Methods that play no part in an answer, or whose result is read in their place.

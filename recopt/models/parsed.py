@@ -36,6 +36,18 @@ class Tree:
 
 
 @dataclass(frozen=True)
+class Lookup:
+    """The codes of a column's labels, for a library that keeps only their hashes or spellings.
+
+    The model singles out the codes from 1 to `known`. `numbers` are labels that may have them.
+    """
+
+    codes: Callable[[list[Any]], Floats]
+    known: int = 0
+    numbers: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
 class TreeModel:
     """``raw = offset + the sum of one leaf a tree``, added in a precision of `epsilon`.
 
@@ -60,7 +72,7 @@ class TreeModel:
     epsilon: float = DOUBLE_EPSILON
     accepts_missing: bool = True
     accepts_infinity: bool = False
-    categories: Mapping[int, Mapping[Any, float]] = field(default_factory=dict)
+    categories: Mapping[int, Mapping[Any, float] | Lookup] = field(default_factory=dict)
     adjust: Callable[[int, Floats], Floats] | None = None
     pivot: float = 0.0
     absent_is_missing: bool = False

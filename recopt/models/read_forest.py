@@ -1,5 +1,6 @@
 """Carry a parsed tree ensemble back to the user's own features."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -10,7 +11,7 @@ import scipy.sparse
 
 from recopt.models.cells import Cells, find_cells, safe_samples
 from recopt.models.forest import Forest
-from recopt.models.parsed import Tree, TreeModel, UnreadableError, is_dyadic
+from recopt.models.parsed import Lookup, Tree, TreeModel, UnreadableError, is_dyadic
 from recopt.models.probe import Probe, numbers_in
 from recopt.models.steps import column_of
 from recopt.space.numbers import Bools, Floats, Ints
@@ -33,7 +34,9 @@ def read_forests(model: TreeModel, probe: Probe) -> tuple[Forest, ...]:
     runs = [np.empty((0, 3), dtype=np.int64)]
     for j, at in splits.nodes_of.items():
         i = probe.traces[j].feature
-        distinct, column_runs = _conditions(nodes, at, splits.seen(table, j, len(cells[i])))
+        seen = splits.seen(table, j, len(cells[i]))
+        splits.require_all_found(j, seen)
+        distinct, column_runs = _conditions(nodes, at, seen)
         condition[at] = len(features) + distinct
         runs.append(column_runs + np.array([len(features), first_cell[i], first_cell[i]]))
         features += [i] * (distinct.max() + 1)
@@ -81,7 +84,8 @@ def _joined(model: TreeModel) -> tuple[Tree, Ints]:
         frontier = frontier[is_split[frontier]]
         frontier = np.concatenate([left[frontier], right[frontier]])
     exact = [np.zeros(len(t.left), dtype=bool) if t.exact is None else t.exact for t in trees]
-    codes = {r + n: c for r, t in zip(roots, trees, strict=True) for n, c in t.left_codes.items()}
+    starts = zip(roots.tolist(), trees, strict=True)
+    codes = {root + node: each for root, tree in starts for node, each in tree.left_codes.items()}
     count = max(tree.value.shape[1] if tree.value.ndim > 1 else tree.output + 1 for tree in trees)
     value = np.zeros((len(left), max(count, np.size(model.offset))))
     for root, tree in zip(roots, trees, strict=True):
@@ -120,7 +124,7 @@ class _Splits:
         self.codes: dict[int, Floats] = {}
         for j, at in self.nodes_of.items():
             if at[0] in nodes.left_codes:
-                self.codes[j] = np.unique(np.concatenate([nodes.left_codes[n] for n in at]))
+                self.codes[j] = np.unique(np.concatenate(_code_lists(nodes, at)[0]))
             else:
                 self.edges[j] = np.unique(nodes.edge[at])
 
@@ -128,7 +132,7 @@ class _Splits:
         """Column j as the splits compare it."""
         if j in self.model.categories:
             positions, labels = pd.factorize(column_of(table, j)[:size])
-            codes = [_code(self.model.categories[j], plain(label)) for label in labels]
+            codes = _codes(self.model.categories[j], [plain(label) for label in labels])
             return np.array([*codes, np.nan])[positions]
         values = self._handed(table, j, size)
         return values if self.model.adjust is None else self.model.adjust(j, values)
@@ -159,12 +163,24 @@ class _Splits:
             found = seeds.setdefault(trace.feature, [[]])
             if (j in self.codes or j in self.model.categories) and trace.is_numeric:
                 found += [self.probe.seen[trace.feature].values, self.codes.get(j, [])]
-                found.append(
-                    [v for v in self.model.categories.get(j, ()) if not isinstance(v, str)]
-                )
+                known = self.model.categories.get(j, {})
+                labels = known.numbers if isinstance(known, Lookup) else known
+                found.append([label for label in labels if not isinstance(label, str)])
             elif trace.is_raw and trace.is_numeric:
                 found += [self.edges[j], self.pivots]
         return {i: np.concatenate(found).astype(np.float64) for i, found in seeds.items()}
+
+    def require_all_found(self, j: int, seen: Floats) -> None:
+        """A single value that is looked up could hide between the values that were tried."""
+        lookup, trace = self.model.categories.get(j), self.probe.traces[j]
+        if not isinstance(lookup, Lookup) or not trace.is_numeric or trace.is_stepwise:
+            return
+        if self.probe.only(trace.feature) is None and set(range(1, lookup.known + 1)) - set(seen):
+            name = self.probe.schema.features[trace.feature].name
+            raise UnreadableError(
+                f"the model takes the number {name!r} as a category, and knows values of it that "
+                f"`data` lacks; add them to `data`, or add the rule Categorical({name!r})"
+            )
 
     def with_refusals(self, table: Any, i: int, cells: Cells) -> Cells:
         forbidden = cells.forbidden.copy()
@@ -182,6 +198,10 @@ class _Splits:
         return refused if self.model.accepts_missing else refused | np.isnan(values)
 
 
+def _codes(known: Mapping[Any, float] | Lookup, labels: list[Any]) -> Any:
+    return known.codes(labels) if isinstance(known, Lookup) else [_code(known, v) for v in labels]
+
+
 def _code(codes: Any, label: Any) -> float:
     try:
         return codes[label]
@@ -189,15 +209,24 @@ def _code(codes: Any, label: Any) -> float:
         return np.nan
 
 
+def _code_lists(nodes: Tree, at: Ints) -> tuple[list[Floats], Ints]:
+    """The arrays of codes at some nodes, which may share them, and which one each node has."""
+    lists = [nodes.left_codes[node] for node in at.tolist()]
+    _, firsts, which = np.unique(list(map(id, lists)), return_index=True, return_inverse=True)
+    return [lists[k] for k in firsts], which
+
+
 def _conditions(nodes: Tree, at: Ints, values: Floats) -> tuple[Ints, Ints]:
     """Number one column's distinct splits, and list their (split, start, stop) runs of cells."""
     if at[0] in nodes.left_codes:
-        tests = [np.isin(values, nodes.left_codes[node]) for node in at]
-        masks = np.where(np.isnan(values), nodes.missing_left[at, None], tests)
+        lists, which = _code_lists(nodes, at)
+        kinds, which = np.unique(2 * which + nodes.missing_left[at], return_inverse=True)
+        tests = [np.isin(values, lists[kind // 2]) for kind in kinds]
+        masks = np.where(np.isnan(values), kinds[:, None] % 2 == 1, tests)
         masks, distinct = np.unique(masks, axis=0, return_inverse=True)
         steps = np.diff(masks.astype(np.int8), prepend=0, append=0)
         owner, start = np.nonzero(steps > 0)
-        return distinct, np.column_stack([owner, start, np.nonzero(steps < 0)[1]])
+        return distinct[which], np.column_stack([owner, start, np.nonzero(steps < 0)[1]])
     pairs = np.minimum(nodes.edge[at], np.finfo(np.float64).max) + 1j * nodes.missing_left[at]
     pairs, distinct = np.unique(pairs, return_inverse=True)
     spans = [_left_run(values, *s, pairs.real, pairs.imag > 0) for s in _monotone_stretches(values)]

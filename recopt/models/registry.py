@@ -10,6 +10,8 @@ from recopt.models.parsed import Parsed
 
 # The module in `readers` for the classes of a package. It is imported when one of them is met.
 _BUILT_IN = {
+    "catboost": "catboost.reader",
+    "interpret.glassbox._ebm": "ebm",
     "lightgbm": "lightgbm",
     "optbinning.scorecard": "optbinning",
     "recopt.models.torch_model": "torch_stack",

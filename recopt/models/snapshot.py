@@ -36,7 +36,11 @@ _ANSWERED_BY = {
     "statsmodels": {"_results", "params", "model", "family", "_link", "dbn", "data"}
     | {"model_spec", "design_info"},
 }
-_REPORTS = {"optbinning": {"_binning_table", "_optimizer", "binning_process", "estimator"}}
+_REPORTS = {
+    "optbinning": {"_binning_table", "_optimizer", "binning_process", "estimator"},
+    "catboost": {"_canonized_params", "_prediction_values_change", "_loss_value_change"},
+    "interpret": {"bagged_scores_", "standard_deviations_", "bin_weights_", "histogram_weights_"},
+}
 _ABSENT = object()
 
 
@@ -192,6 +196,8 @@ def _contents(name: str, thing: Any, library: str) -> _Contents | None:
         return _Contents(
             name, lambda: (thing.num_trees(), thing.lower_bound(), thing.upper_bound())
         )
+    if kind == ("_catboost", "_CatBoost"):
+        return _Contents(name, partial(_catboost_summary, thing))
     return None
 
 
@@ -209,6 +215,12 @@ def _xgboost_summary(booster: Any) -> tuple[Any, ...]:
 def _stated(config: str) -> tuple[str, str]:
     learner = json.loads(config)["learner"]
     return learner["learner_model_param"]["base_score"], learner["objective"]["name"]
+
+
+def _catboost_summary(core: Any) -> tuple[Any, ...]:
+    numbers = core._get_leaf_values().tobytes(), core._get_scale_and_bias()
+    names = core._get_feature_names(), list(core._get_class_labels())
+    return *numbers, *names, core._get_binclass_probability_threshold()
 
 
 def _is_array_of_objects(thing: Any) -> bool:

@@ -1,12 +1,13 @@
 """A binned table, such as a scorecard's points for one column, as a tree."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from recopt.models.parsed import Tree, UnreadableError, is_dyadic
-from recopt.space.numbers import Floats
+from recopt.models.slots import Axis, Scale, looking_up
 
 
 def table_tree(values: Any, edges: Mapping[int, Any]) -> Tree:
@@ -29,28 +30,11 @@ def table_tree(values: Any, edges: Mapping[int, Any]) -> Tree:
             raise UnreadableError(f"a table of shape {table.shape} does not fit {len(each)} edges")
         if not (np.diff(each) >= 0).all():
             raise UnreadableError(f"the edges of column {columns[axis]} do not rise")
-    leaf_shape, lines = table.shape[len(cuts) :], []
-    leaves: list[Floats] = []
-    boxes = [tuple(slice(0, size) for size in table.shape[: len(cuts)])]
-    for box in boxes:  # grows while it is walked
-        part = table[box]
-        varying = [a for a in range(len(cuts)) if (part != part.take([0], axis=a)).any()]
-        if not varying:
-            lines.append((-1, 0, 0.0, False))
-            leaves.append(part[(0,) * len(cuts)])
-            continue
-        axis = max(varying, key=lambda a: part.shape[a])
-        start, stop = box[axis].start, box[axis].stop
-        middle = min((start + stop) // 2, len(cuts[axis]) + 1)
-        if middle > len(cuts[axis]):  # only the last bin and the missing value are left
-            lines.append((len(boxes), columns[axis], -np.inf, True))
-            halves = slice(middle, stop), slice(start, middle)
-        else:
-            lines.append((len(boxes), columns[axis], cuts[axis][middle - 1], False))
-            halves = slice(start, middle), slice(middle, stop)
-        leaves.append(np.zeros(leaf_shape))
-        boxes += [(*box[:axis], half, *box[axis + 1 :]) for half in halves]
-    left, column, edge, missing_left = map(np.array, zip(*lines, strict=True))
-    value = np.array(leaves)
-    exact = (is_dyadic(value) & (np.abs(value) < 2**20)).reshape(len(value), -1).all(axis=1)
-    return Tree(left, left + 1, column, edge, missing_left, value, exact=exact)
+    axes, scales = [], {}
+    for axis, (column, each) in enumerate(zip(columns, cuts, strict=True)):
+        table = table.take(np.arange(-1, len(each) + 1), axis=axis)  # the missing value comes first
+        axes.append(Axis(column, np.arange(len(each) + 2), is_ordered=True))
+        scales[column] = Scale(np.append(-np.inf, each))
+    tree = looking_up(table, axes, scales)
+    exact = is_dyadic(tree.value) & (np.abs(tree.value) < 2**20)
+    return replace(tree, exact=np.asarray(exact.reshape(len(exact), -1).all(axis=1)))

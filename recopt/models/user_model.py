@@ -61,6 +61,8 @@ class UserModel:
         self._renames = self._names is not None and not data_is_labelled
         if any(isinstance(dtype, pd.CategoricalDtype) for dtype in data.dtypes):
             self._takes_array &= not type(first).__module__.startswith(("lightgbm", "xgboost"))
+        # In an array of numbers, integer categories would become floats, which CatBoost refuses.
+        self._takes_array &= not hasattr(first, "get_cat_feature_indices")
         self.classes = [0, 1] if self.is_function else _classes(self, told)
         if self.classes and (self.is_function or isinstance(model, TorchModel)):
             self.classes = self._tried_classes(data)

@@ -28,9 +28,10 @@ class Unwrapped:
 
     @property
     def cutoff(self) -> Cutoff | None:
-        """The threshold that the outermost wrapper sets, if it sets one."""
-        outer = self.outputs[-1] if self.outputs else None
-        return _threshold_of(outer) if is_kind(outer, *_THRESHOLDS) else None
+        """The threshold that the outermost wrapper or else the estimator sets, if it sets one."""
+        if not self.outputs:
+            return own_threshold(self.estimator)
+        return _threshold_of(self.outputs[-1]) if is_kind(self.outputs[-1], *_THRESHOLDS) else None
 
     def response(self, inner: Response | Multiclass) -> Response | Multiclass:
         for wrapper in self.outputs:
@@ -106,6 +107,13 @@ def steps_within(steps: Sequence[Any]) -> Iterator[Any]:
         else:
             parts = [p[:2] for p in getattr(step, held) if len(p) == 2 or np.size(p[2])]
             yield from steps_within(active_steps(parts))
+
+
+def own_threshold(estimator: Any) -> Cutoff | None:
+    """The one that CatBoost's `set_probability_threshold` keeps in the model."""
+    has_one = hasattr(estimator, "get_probability_threshold") and hasattr(estimator, "get_metadata")
+    value = estimator.get_probability_threshold() if has_one else 0.5
+    return None if value == 0.5 else Cutoff("probability", 1, value)
 
 
 def _threshold_of(wrapper: Any) -> Cutoff:

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from catboost import CatBoostClassifier
+from interpret.glassbox import ExplainableBoostingClassifier
 from lightgbm import LGBMClassifier
 from sklearn import ensemble
 from sklearn.base import BaseEstimator
@@ -61,6 +63,36 @@ def draw_estimator(rng, natively):
     )
 
 
+def draw_slow_booster(rng, categories):
+    """CatBoost or an EBM. Both take any kind of category as it is."""
+    catboost = CatBoostClassifier(
+        iterations=int(rng.integers(2, 12)),
+        depth=3,
+        learning_rate=0.7,
+        grow_policy=pick(rng, "SymmetricTree", "SymmetricTree", "Depthwise", "Lossguide"),
+        nan_mode=pick(rng, "Min", "Max"),
+        cat_features=tuple(categories),
+        one_hot_max_size=pick(rng, 1, 2, 4),
+        max_ctr_complexity=3,
+        model_size_reg=0,
+        thread_count=1,
+        verbose=False,
+        allow_writing_files=False,
+    )
+    ebm = ExplainableBoostingClassifier(
+        max_rounds=8,
+        smoothing_rounds=0,
+        interaction_smoothing_rounds=0,
+        learning_rate=0.5,
+        max_interaction_bins=pick(rng, 5, 64),
+        interactions=pick(rng, 0, 3),
+        min_samples_leaf=2,
+        outer_bags=1,
+        n_jobs=1,
+    )
+    return pick(rng, catboost, ebm)
+
+
 def _wrapped(rng, model, X, y):
     """`model` in one more wrapper. Given `X` and `y`, it may be fitted first and frozen."""
     label = pick(rng, None, *np.unique(y).tolist())
@@ -89,7 +121,7 @@ def parts(thing):
     """Every estimator inside a fitted model, itself included, outermost first."""
     if isinstance(thing, list | tuple):
         return [part for each in thing for part in parts(each)]
-    if not isinstance(thing, BaseEstimator):
+    if not isinstance(thing, BaseEstimator | CatBoostClassifier):
         return []
     own = vars(thing)
     names = ("steps", "transformers_", "transformer_list", "best_estimator_", "estimator_")

@@ -14,6 +14,7 @@ from tests.support.pipelines.question import Question
 from tests.support.pipelines.steps import Exemption, centre_batch, draw_steps
 
 APPLICANTS, ASKED = 12, 2
+SLOW_SHARE = 0.08  # of CatBoost and EBMs
 
 
 class Unusable(Exception):
@@ -82,6 +83,11 @@ class Scene:
         is_bare = is_bare and rng.random() < 0.3
         natively = is_bare and not all(column.is_number for column in columns)
         estimator, self.family = estimators.draw_estimator(rng, natively)
+        slow = rng.spawn(1)[0]
+        if slow.random() < SLOW_SHARE:
+            is_bare = is_bare or slow.random() < 0.5
+            categories = [column.name for column in columns if is_bare and not column.is_number]
+            estimator, self.family = estimators.draw_slow_booster(slow, categories), "trees"
         steps, self.needs_batch = [], False
         if not is_bare:
             is_sparse = self.output == "default" and rng.random() < 0.35
@@ -184,6 +190,7 @@ class Scene:
 
     def __str__(self):
         with sklearn.config_context(display="text"):
-            model = self.model.__repr__(N_CHAR_MAX=5000)
+            is_sklearn = isinstance(self.model, sklearn.base.BaseEstimator)
+            model = self.model.__repr__(N_CHAR_MAX=5000) if is_sklearn else repr(self.model)
         facts = [self.target, self.question.rules, self.question.cost, self.output, *self.notes]
         return "\n".join(map(str, [*self.columns, model, *facts, self.rows, self.optima]))

@@ -75,10 +75,15 @@ def _exact_route(compiled: Compiled, obstacle: Callable[[Backend], str | None]) 
 
 
 def _is_conic(compiled: Compiled) -> bool:
-    """Under a root, one linear model is a cone program, which a solver takes in one step."""
-    if compiled.space.cost.is_linear or compiled.space.derived or compiled.sole is None:
+    """Under a root, linear models make a cone program, whose smooth optimum a solver finds at once.
+
+    Beside trees, that outweighs the speed of the search only if the root is not the whole cost.
+    """
+    space, networks = compiled.space, [member.network for member in compiled.members]
+    is_linear = [network is not None and network.is_linear for network in networks]
+    if space.cost.is_linear or space.derived or not any(is_linear):
         return False
-    return compiled.sole.network is not None and compiled.sole.network.is_linear
+    return all(is_linear) or len(space.cost.terms) > 1
 
 
 def _fastest_solver(compiled: Compiled) -> Backend:

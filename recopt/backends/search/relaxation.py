@@ -26,7 +26,6 @@ from recopt.space.numbers import Bools, Floats, Ints
 
 _KINDS = {"sum": layout.SUM, "max": layout.MAX, "root": layout.ROOT}
 _OUT_OF_REACH = 1e200  # stands in for an infinite need
-TUNE = [1.0, 1.3]
 _UNIT = 2.0**-12
 _FEW_ROWS = 32  # for more, it pays to cut each axis alone, and once for each old value
 
@@ -188,7 +187,6 @@ class Relaxation:
     def _needs(self) -> Array:
         arrays = self.arrays
         needs = np.empty((len(self.old), len(arrays.tests)), layout.GOAL)
-        needs["a"], needs["b"] = TUNE
         needs["scale"] = arrays.scales
         for t, test in enumerate(arrays.tests):
             found = test.needs(self.old, self.domains)

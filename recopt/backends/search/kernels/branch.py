@@ -68,11 +68,12 @@ def search(
     predicates, moves, result = walker.trees.predicates, walker.moves, walker.result
     nearest, choice, point = copy_of(moves.origin), copy_of(moves.origin), copy_of(moves.origin)
     profit, state, visited = zeros(len(moves.charges)), zeros(NONE + 1), 0
+    box = copied(walker.box)
     if joint is not None:
         charges = np.empty(moves.charges.shape, np.float64)
         moves = Moves(moves.kinds, charges, moves.origin, moves.among, moves.most)
-        state = starting_state(joint, walker.box, request.inset)
-    stack = [Node(copied(walker.box), state, whole, zeros(1 + len(moves.most)), math.inf)]
+        state = starting_state(joint, box, moves.origin, request.inset)
+    stack = [Node(box, state, whole, zeros(1 + len(moves.most)), math.inf)]
     while len(stack):
         if request.clock[0] >= deadline:
             result.is_late = True
@@ -198,7 +199,7 @@ def _branch_jointly(
     live, goals, point = node.above, walker.goals, copy_of(nearest)
     favoured_point(axes, nearest, ceiling, point)
     _judge_near_ends(walker, joint, point)
-    score, cut = loosest_score(joint, goals, node.box, live.weights, node.bound)
+    score, cut = loosest_score(joint, goals, walker.box, node.box, live.weights, node.bound)
     close_losers(live, axes, joint, node.bound)
     way, later = way_to_try(joint.clauses, 1e-30, NO), copied(node.box)
     state = saved(joint)

@@ -56,7 +56,7 @@ TEST = record(
 
 # A gain below `floor` fails and one from `sure` on holds. In between rounding decides, unless the
 # gain was added up exactly: then it holds from `exact` on. `scale` makes tests comparable.
-GOAL = record(floor=float, sure=float, exact=float, scale=float, a=float, b=float)
+GOAL = record(floor=float, sure=float, exact=float, scale=float)
 
 # `unproved` is the least bound of the nodes that were given up to rounding.
 RESULT = record(cost=float, bound=float, unproved=float, work=float, nodes=np.int64, is_late=bool)

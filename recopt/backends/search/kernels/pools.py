@@ -25,9 +25,9 @@ from recopt.backends.search.kernels.tables import EMPTIED, keep_at_least
 from recopt.compiling import lean_kernel
 
 _SCORE_NOISE = 1e-10
-_STEP = 1.3  # the most that a slope changes at once
+_STEP = 1.2  # the most that a slope changes at once
 _LIGHTEST = 1e-3  # of the members' weights together
-_WORTH_A_BRANCH = 0.3  # of the bound
+_LONG_TAIL = 0.12  # a gap of this share of a curve's height
 
 
 @lean_kernel
@@ -128,7 +128,7 @@ def aim_members(
         if tests[t].pool == pool and tests[t].is_leading:
             slope = weights[t] / weights[pool]
             wanted[t] = wanted[pool] * _next_slope(
-                joint, box, tests[t], mean_score(goals, t) - low, slope, needs[t].b
+                joint, box, tests[t], mean_score(goals, t) - low, slope
             )
             before, after = before + slope * wanted[pool], after + wanted[t]
     for t in range(pool + 1):
@@ -143,16 +143,14 @@ def mean_score(goals: Goals, t: int) -> float:
 
 
 @lean_kernel
-def _next_slope(
-    joint: Joint, box: Box, member: Record, score: float, slope: float, step: float
-) -> float:
+def _next_slope(joint: Joint, box: Box, member: Record, score: float, slope: float) -> float:
     lowest, highest = _touching(joint, box, member, 1e30)[0], _touching(joint, box, member, 0.0)[0]
     wanted = _envelope_slope(joint, box, member, min(max(score, lowest), highest), slope)
     if score < lowest:  # the range's end is a constraint of its own, which needs more weight
-        wanted = max(wanted, slope * step)
+        wanted = max(wanted, slope * _STEP)
     elif score > highest:
-        wanted = min(wanted, slope / step)
-    return min(max(wanted, slope / step), slope * step)
+        wanted = min(wanted, slope / _STEP)
+    return min(max(wanted, slope / _STEP), slope * _STEP)
 
 
 @lean_kernel
@@ -184,21 +182,53 @@ def _touching(joint: Joint, box: Box, member: Record, slope: float) -> tuple[flo
 
 @lean_kernel
 def loosest_score(
-    joint: Joint, goals: Goals, box: Box, weights: Array, bound: float
+    joint: Joint, goals: Goals, whole: Box, box: Box, weights: Array, bound: float
 ) -> tuple[int, int]:
-    """If the curves' envelopes hold the bound up: the worst score's axis, and a piece to cut at."""
-    chosen, cut, widest, total = NONE, NONE, 0.0, 0.0
+    """The axis of a score whose envelope is too loose, and a piece to cut it at; or NONE.
+
+    A long lower tail is cut off at once, so that no subtree has to do it again. After that, the
+    gaps at the scores that the trees are making must explain the bound.
+    """
+    chosen, widest, total = NONE, 0.0, 0.0
     for t in range(len(goals.tests)):
         test, score = goals.tests[t], mean_score(goals, t)
         if test.pool == NONE or not (test.is_leading and goals.tests[test.pool].is_binding):
             continue
-        f = joint.terms[test.pool_term].axis
-        p = place_score(joint, box, f, score)
-        if box.low[f] < p < box.high[f] - 1 and box.extra[p] < CLOSED:
-            slope = _envelope_slope(joint, box, test, score, weights[t] / weights[test.pool])
+        slope, lowest = weights[t] / weights[test.pool], _touching(joint, box, test, 1e30)[0]
+        depth, cut = _deepest_gap(joint, box, test, lowest, slope)
+        height = height_at(joint, whole, test, 1e30) - height_at(joint, whole, test, -1e30)
+        if depth > _LONG_TAIL * height:
+            return joint.terms[test.pool_term].axis, cut
+        if lowest < score < _touching(joint, box, test, 0.0)[0]:
+            slope = _envelope_slope(joint, box, test, score, slope)
             above = _touching(joint, box, test, slope)[1] + slope * score
             gap = weights[test.pool] * (above - height_at(joint, box, test, score))
             total += gap
             if gap > widest:
-                chosen, cut, widest = f, p, gap
-    return (chosen, cut) if total > goals.needs[0].a * bound else (NONE, NONE)
+                chosen, widest = t, gap
+    if chosen == NONE or total <= bound:
+        return NONE, NONE
+    test, slope = goals.tests[chosen], weights[chosen] / weights[goals.tests[chosen].pool]
+    cut = _deepest_gap(joint, box, test, mean_score(goals, chosen), slope)[1]
+    return NONE if cut == NONE else joint.terms[test.pool_term].axis, cut
+
+
+@lean_kernel
+def _deepest_gap(
+    joint: Joint, box: Box, member: Record, score: float, guess: float
+) -> tuple[float, int]:
+    """Along the envelope's edge above `score`: its furthest from the curve, and the piece after."""
+    term, slope = joint.terms[member.pool_term], _envelope_slope(joint, box, member, score, guess)
+    (start, line), stop = (
+        _touching(joint, box, member, slope),
+        _touching(joint, box, member, 0.99 * slope)[0],
+    )
+    depth, cut = 0.0, NONE
+    for p in range(box.low[term.axis], box.high[term.axis] - 1):
+        piece, entry = joint.pieces[p], joint.entries[term.offset + p]
+        position = piece.far if stride_of(piece) > 0 else piece.near
+        end = piece.value + stride_of(piece) * position
+        gap = line + slope * end - (entry.base + entry.slope * position)
+        if box.extra[p] < CLOSED and start <= end < stop and gap > depth:
+            depth, cut = gap, p + 1
+    return depth, cut

@@ -2,18 +2,23 @@
 
 from recopt.backends.search.kernels.arrays import zeros
 from recopt.backends.search.kernels.joint import DROPPED, OPEN, REQUIRED, Joint
-from recopt.backends.search.kernels.layout import Array, Box
+from recopt.backends.search.kernels.layout import CLOSED, Array, Box
 from recopt.compiling import kernel, lean_kernel
+
+_HAIR = 1e-9  # up to this inset, a single value is still worth a try
 
 
 @kernel
-def starting_state(joint: Joint, box: Box, inset: float) -> Array:
+def starting_state(joint: Joint, box: Box, origin: Array, inset: float) -> Array:
+    """With an `inset`, a derived real keeps clear of its pieces' ends, and so of single values."""
     for c in range(len(joint.clauses)):
         joint.clauses[c].status = OPEN if c else REQUIRED
     for f in range(len(joint.axes)):
         share = inset * (joint.axes[f].is_derived and not joint.axes[f].is_whole)
         for p in range(box.low[f], box.high[f]):
             piece = joint.pieces[p]
+            if share and piece.length == 0 and p != origin[f] and inset > _HAIR:
+                box.extra[p] = CLOSED
             piece.near = min(share * abs(piece.value), piece.length / 2) if piece.length else 0.0
             piece.far = (
                 max(piece.length - share * abs(piece.last), piece.near) if piece.length else 0.0

@@ -68,6 +68,8 @@ def _named_or_given(backend: Any) -> Backend:
 
 def _exact_route(compiled: Compiled, obstacle: Callable[[Backend], str | None]) -> list[Backend]:
     methods = [backends.Search(), _fastest_solver(compiled)][:: -1 if _is_conic(compiled) else 1]
+    if any(feature.is_hidden for feature in compiled.space.schema.features):
+        methods.insert(0, backends.Enumerate())  # products bound weakly, and a list is sure to end
     for method in methods:
         if obstacle(method) is None:
             return [LinearShortcut(), method] if obstacle(LinearShortcut()) is None else [method]

@@ -10,6 +10,7 @@ import pytest
 
 import recopt as ro
 from tests.support.pipelines.columns import pick
+from tests.support.pipelines.lenders import scene_kind
 from tests.support.pipelines.scene import draw_scene
 
 SEEDS = range(*map(int, os.environ.get("RECOPT_PIPELINES", "0:30").split(":")))
@@ -98,7 +99,7 @@ def check(scene):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_drawn_pipeline_equals_brute_force(seed):
-    scene = draw_scene(seed)
+    scene = draw_scene(seed, scene_kind(seed))
     try:
         with scene.settings():
             check(scene)

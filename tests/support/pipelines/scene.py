@@ -21,10 +21,10 @@ class Unusable(Exception):
     """The libraries refuse the draw, or its model refuses nobody. recopt has no say in this."""
 
 
-def draw_scene(seed):
+def draw_scene(seed, kind):
     for attempt in range(100):
         with suppress(Unusable):
-            return Scene(np.random.default_rng([seed, attempt]))
+            return kind(np.random.default_rng([seed, attempt]))
     raise AssertionError(f"The libraries refuse every draw from the seed {seed}.")
 
 
@@ -45,7 +45,7 @@ class Scene:
             self.data, self.queries = self._reference_rows(), self._applicants(positions)
             self.question = Question(rng, self.columns, self.data)
             with self.by_the_libraries():
-                self.model = estimators.fitted(rng, steps, estimator, self.X, self.y)
+                self.model = self._fit(steps, estimator)
                 self._finish_model()
             self._add_bystanders()
 
@@ -91,8 +91,8 @@ class Scene:
         steps, self.needs_batch = [], False
         if not is_bare:
             is_sparse = self.output == "default" and rng.random() < 0.35
-            steps, is_columnwise = draw_steps(rng, columns, rng.random() < 0.7, is_sparse)
-            self.family = self.family if is_columnwise else "opaque"
+            steps, read_before = draw_steps(rng, columns, rng.random() < 0.7, is_sparse)
+            self.family = self.family if self.family in read_before else "opaque"
         if rng.random() < (0.4 if len(self.X) > 200 else 0.02) and len(self.X.dropna()):
             cells = self.X.dropna().value_counts().loc[lambda counts: counts > 0].index[-1]
             cells = dict(zip(self.X.columns, cells, strict=True))
@@ -102,6 +102,9 @@ class Scene:
         elif all(column.is_number for column in columns) and rng.random() < 0.02:
             steps, self.needs_batch = [FunctionTransformer(centre_batch)], True
         return steps, estimator
+
+    def _fit(self, steps, estimator):
+        return estimators.fitted(self.rng, steps, estimator, self.X, self.y)
 
     def _reference_rows(self):
         """The training rows; or, for steps that are not the user's own, maybe few of them."""
@@ -138,10 +141,13 @@ class Scene:
             self.notes.append("a subclass with code of its own" if has_code else "a bare subclass")
         if hasattr(self.model, "predict_proba") and rng.random() < 0.2:
             self.target = ro.Probability(self.label, at_least=pick(rng, 0.5, 0.35, 0.62, 0.8))
+        self._ask()
+
+    def _ask(self):
         self.accepts(self.data)
         self.rows = self.queries[~self.accepts(self.queries)][:ASKED]
         self.optima = self.brute_force()
-        if len(self.rows) == 0 or (np.isinf(self.optima).all() and rng.random() < 0.8):
+        if len(self.rows) == 0 or (np.isinf(self.optima).all() and self.rng.random() < 0.8):
             raise Unusable
 
     def _add_bystanders(self):

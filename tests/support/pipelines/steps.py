@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn import preprocessing as pre
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
-from sklearn.decomposition import TruncatedSVD
+from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, make_pipeline
@@ -143,7 +143,7 @@ def _branch(rng, column, is_sparse):
 
 
 def draw_steps(rng, columns, by_name, is_sparse):
-    """The steps before an estimator, and whether each output follows one feature."""
+    """The steps before an estimator, and the families before which they are read."""
     branches, remainder = [], "drop"
     for k, column in enumerate(columns):
         branch = _branch(rng, column, is_sparse)
@@ -157,8 +157,11 @@ def draw_steps(rng, columns, by_name, is_sparse):
         sparse_threshold=float(is_sparse),
         transformer_weights={branches[0][0]: -2.0} if rng.random() < 0.08 else None,
     )
-    if rng.random() < 0.05:
-        return [split, pick(rng, TruncatedSVD(2, random_state=0), pre.PolynomialFeatures())], False
+    if (share := rng.random()) < 0.02:
+        return [split, pre.PolynomialFeatures()], ()
+    if share < 0.12:
+        mixing = pick(rng, TruncatedSVD(2, random_state=0), PCA(2), PCA(1, whiten=True))
+        return [split, mixing, *pick(rng, [], [pre.StandardScaler()])], ("dense",)
     later = [pre.MaxAbsScaler(), pre.StandardScaler(with_mean=not is_sparse), "passthrough"]
     later += [VarianceThreshold(), SelectKBest(k=2), SimpleImputer()]
     steps = [split, *(pick(rng, *later) for _ in range(pick(rng, 0, 0, 1)))]
@@ -167,4 +170,4 @@ def draw_steps(rng, columns, by_name, is_sparse):
         impute = [("fill", SimpleImputer(strategy="most_frequent"), [first.name])]
         impute = ColumnTransformer(impute, remainder="passthrough", verbose_feature_names_out=False)
         steps.insert(0, impute.set_output(transform="pandas") if rng.random() < 0.3 else impute)
-    return ([make_pipeline(*steps)] if rng.random() < 0.2 else steps), True
+    return ([make_pipeline(*steps)] if rng.random() < 0.2 else steps), ("trees", "dense")

@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 import recopt as ro
 from benchmarks import tasks, workloads
+from benchmarks.scorecard import scorecard
 
 
 class Job(NamedTuple):
@@ -38,6 +40,7 @@ JOBS = {
     "heloc_raw-catboost": Job("heloc_raw", catboost),
     "heloc_raw-ebm": Job("heloc_raw", ebm),
     "german-catboost": Job("german", catboost),
+    "heloc_raw-scorecard": scorecard,
 }
 
 
@@ -48,8 +51,11 @@ def load_task(data: str) -> tasks.Task:
     return tasks.Task(german.X, german.y, german.target, list(german.rules), [])
 
 
-def run(name: str, count: int) -> None:
+def run(name: str, count: int, release: Path | None = None) -> None:
     job = JOBS[name]
+    if callable(job):
+        job(count, release)
+        return
     task = load_task(job.data)
     model = workloads.kept(name, lambda: job.fit(*task.train))
     target = task.target if job.target is None else job.target
@@ -75,6 +81,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
     parser.add_argument("--rows", type=int, default=100)
+    parser.add_argument("--release", type=Path, help="a checkout of 0.1.0, for the scorecard")
     given = parser.parse_args()
     for name in given.jobs:
-        run(name, given.rows)
+        run(name, given.rows, given.release)

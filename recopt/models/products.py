@@ -21,7 +21,8 @@ class UnstatedError(UnreadableError):
     """A step computes features that the space lacks. With these `rules`, it has them."""
 
     def __init__(self, rules: list[Implied]) -> None:
-        super().__init__("the products of the step PolynomialFeatures are not features")
+        # `Problem` adds the rules of a model's own steps, so only a member's are left to report.
+        super().__init__("a member of the ensemble has a PolynomialFeatures step of its own")
         self.rules = rules
 
 

@@ -95,6 +95,13 @@ def test_a_formula_is_read_term_by_term(formula):
     assert_read_exactly(result, X, result.predict, probed=FORMULAS[formula])
 
 
+def test_a_product_that_may_overflow_is_not_taken_for_a_true_one():
+    small = TABLE.astype({"income": np.int8, "debt": np.int8})
+    result, rules = smf.logit("y ~ I(debt * income)", small).fit(disp=0), [ro.Bounds("debt", 0, 99)]
+    with pytest.raises(ro.UnsupportedError, match="does not map each column by itself"):
+        ro.solve(ro.Problem(result, small, target=1, rules=rules), small, backend="search")
+
+
 def test_a_ratio_is_read_with_the_rule_that_the_error_shows():
     result = smf.probit("y ~ I(debt / income) + age", TABLE).fit(disp=0)
     rule = ro.Derived("I(debt / income)", ro.new("debt") / ro.new("income"))
@@ -148,6 +155,8 @@ def test_what_is_ambiguous_is_said():
             with pytest.raises(ro.UnsupportedError, match="fitted with an offset"):
                 ro.Problem(result, X, target=1)
             result.remove_data()
+    with pytest.raises(ro.SpecError, match="what its fit returns"):
+        ro.Problem(sm.Logit(Y, X[NUMBERS]), X, target=1)
     worded = TABLE.assign(y=np.where(Y, "good", "bad"))
     result = smf.glm("y ~ debt", worded, family=sm.families.Binomial()).fit()
     with pytest.warns(ro.RecoptWarning, match=r"class 1 is y\[bad\]"):

@@ -15,6 +15,7 @@ from recopt.models.parsed import UnreadableError
 from recopt.space.numbers import Floats
 
 _HIGHEST_POWER = 8
+_LARGEST_WHOLE_PRODUCT = 2.0**53
 
 
 class Term:
@@ -41,7 +42,7 @@ def design_steps(design: Any, table: Any) -> list[Any]:
             levels = pd.Series(design.factor_infos[factors[0]].categories).sort_values()
             encoder = OneHotEncoder(categories=[levels.to_numpy()], sparse_output=False)
             names, steps = [name], [encoder.fit(levels.to_frame(name))]
-        elif not names or not set(names) <= set(table.columns):
+        elif not names or not set(names) <= set(table.columns) or _may_stray(term, table[names]):
             read = {name for factor in factors for name in names_in(factor.code)}
             names, steps = [name for name in table.columns if name in read], [Term(design, term)]
         elif (count := len(names)) > 1:
@@ -90,6 +91,15 @@ def _multiplied(design: Any, term: Any) -> list[str] | None:
     if any(design.factor_infos[factor].type != "numerical" for factor in term.factors):
         return None
     return _joined([_factors(_parsed(factor.code)) for factor in term.factors])
+
+
+def _may_stray(term: Any, columns: pd.DataFrame) -> bool:
+    """Code multiplies in its columns' own dtypes, which may round or overflow. `a:b` does not."""
+    if columns.shape[1] == len(term.factors):
+        return False
+    names = {str(dtype).lower() for dtype in columns.dtypes}
+    is_large = columns.astype(float).abs().max().prod() > _LARGEST_WHOLE_PRODUCT
+    return not names <= {"float64", "int64"} or ("int64" in names and bool(is_large))
 
 
 def _factors(node: ast.expr) -> list[str] | None:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from statsmodels.base.model import Results
+from statsmodels.base.model import Model, Results
 from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.discrete.discrete_model import Logit, Probit
 from statsmodels.genmod.families import Binomial, links
 from statsmodels.genmod.generalized_linear_model import GLM
 
-from recopt.errors import UnsupportedError, warn
+from recopt.errors import SpecError, UnsupportedError, warn
 from recopt.models.own_code import own_code
 from recopt.models.parsed import DenseModel, UnreadableError
 from recopt.models.readers.patsy import design_steps, design_weights, names_in
@@ -63,6 +63,10 @@ def calls(result: Any) -> Calls:
             f"{outcomes[0]} and class 0 is not. Check the target, or fit on a label of 0 and 1."
         )
     return Calls(_columns(result), [0, 1], probabilities=partial(_probabilities, result))
+
+
+def refuse_unfitted(model: Any) -> Calls:
+    raise SpecError(f"The {type(model).__name__} has no parameters. Pass what its fit returns.")
 
 
 def _bare(result: Any) -> Any:
@@ -168,3 +172,4 @@ def _positions(result: Any, table: Any) -> Any:
 
 
 register_reader((Results, ResultsWrapper), read_result, calls=calls, steps=formula_steps)
+register_reader(Model, calls=refuse_unfitted)

@@ -122,7 +122,13 @@ class FormulaScene(_OwnCalls):
             if column.is_number:
                 ways = ["{}", "Q('{}')", "standardize({})", "np.arcsinh({})"]
             terms.append(pick(rng, *ways).format(column.name))
-        listed = [column.name for column in self.columns if column.kind in ("whole", "real")]
+        listed = [
+            c.name
+            for c in self.columns
+            if c.kind in ("whole", "real")
+            and c.dtype in ("int64", "float64")
+            and c.values[-1] < 1e4
+        ]
         if listed and rng.random() < 0.4:
             terms.append(pick(rng, f"I({listed[0]} ** 2)", ":".join(listed)))
         formula, table = "y ~ " + " + ".join(terms), self.X.assign(y=self.y)
@@ -131,6 +137,8 @@ class FormulaScene(_OwnCalls):
         if rng.random() < 0.3:
             return smf.glm(formula, table, family=cloglog).fit()
         return pick(rng, smf.logit, smf.probit)(formula, table).fit(disp=0)
+
+    _reference_rows = ProductScene._reference_rows
 
     def _draw_target(self):
         return ro.Probability(1, at_least=pick(self.rng, 0.51, 0.35, 0.8))

@@ -70,7 +70,7 @@ def _tables(
             labels = singled_out(binning)
             codes = {label: float(code) for code, label in enumerate(labels, start=1)}
             categories[j] = defaultdict(float, codes)  # an unseen category is not a missing one
-            edges[j] = np.arange(len(labels)) + 1.0
+            edges[j] = np.arange(1, len(labels) + 1, dtype=np.float64)
             tried[j] = np.array([object(), *labels, np.nan], dtype=object)
     size = max(map(len, tried.values()), default=0)
     frame = {inputs.columns[j]: np.resize(values, size) for j, values in tried.items()}

@@ -79,7 +79,7 @@ def _is_binary(model: Any) -> bool:
 
 
 def _response(result: Any) -> Response:
-    model = getattr(result, "model", None)
+    model: Any = getattr(result, "model", None)
     if not _is_binary(model):
         raise UnreadableError(f"{type(model).__name__} is not a Logit, a Probit or a binomial GLM")
     parts = [_bare(result), model]

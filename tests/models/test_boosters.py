@@ -146,6 +146,7 @@ MIXED = {
     "catboost by depth": (combining(grow_policy="Depthwise"), 2, 1),
     "catboost, grades": (combining(), 3, 2),
     "catboost, two grades": (combining(loss_function="MultiClass"), 2, 1),
+    "catboost, each grade alone": (combining(loss_function="MultiClassOneVsAll"), 3, [1, 2]),
     "catboost regressor": (combining(CatBoostRegressor), None, BAND),
     "catboost, other counts": (
         combining(CatBoostRegressor, simple_ctr=MEAN, combinations_ctr=MEAN),
@@ -158,7 +159,7 @@ MIXED = {
         ro.Score(above=2.2),
     ),
     "ebm": (ebm(), 2, 1),
-    "ebm, grades": (ebm(interactions=[(0, 1), (4, 5)]), 3, 2),
+    "ebm, grades": (ebm(interactions=[(0, 1), (4, 5)]), 3, ro.Probability(2, at_least=0.5)),
     "ebm regressor": (ebm(ExplainableBoostingRegressor), None, BAND),
     "ebm, Poisson": (
         ebm(ExplainableBoostingRegressor, objective="poisson_deviance"),
@@ -180,12 +181,6 @@ def test_every_combination_of_values_is_read_and_searched_exactly(name):
     assert_search_is_brute_force(
         assert_same_raw_scores(fitted(name), X, MIXED[name][2], everyone()), X
     )
-
-
-def test_catboost_with_a_sigmoid_for_each_class():
-    X = applicants()[0]
-    model = combining(loss_function="MultiClassOneVsAll").fit(X, outcome(3))
-    assert_same_raw_scores(model, X, 2, everyone())
 
 
 def test_catboost_really_combines_categories_numbers_and_one_hot_values():

@@ -36,9 +36,41 @@ def ebm(X: pd.DataFrame, y: pd.Series) -> Any:
     return ExplainableBoostingClassifier(n_jobs=1).fit(X, y)
 
 
+def calibrated(X: pd.DataFrame, y: pd.Series) -> Any:
+    from sklearn.calibration import CalibratedClassifierCV
+    from xgboost import XGBClassifier
+
+    return CalibratedClassifierCV(XGBClassifier(n_jobs=1)).fit(X, (y == "Good").astype(int))
+
+
+def chance_of_repaying(X: pd.DataFrame, y: pd.Series) -> Any:
+    """The table has only good and bad, so grades and numbers come from a smooth model of that."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y == "Good")
+    return model.predict_proba(X)[:, 1]
+
+
+def grades(X: pd.DataFrame, y: pd.Series) -> Any:
+    from xgboost import XGBClassifier
+
+    return XGBClassifier(n_jobs=1).fit(X, pd.qcut(chance_of_repaying(X, y), 4, labels=False))
+
+
+def regressor(X: pd.DataFrame, y: pd.Series) -> Any:
+    from lightgbm import LGBMRegressor
+
+    return LGBMRegressor(n_jobs=1, verbose=-1).fit(X, 100 * chance_of_repaying(X, y))
+
+
 JOBS = {
     "heloc_raw-catboost": Job("heloc_raw", catboost),
     "heloc_raw-ebm": Job("heloc_raw", ebm),
+    "heloc_raw-calibrated": Job("heloc_raw", calibrated, 1),
+    "heloc_raw-grades": Job("heloc_raw", grades, [2, 3]),
+    "heloc_raw-band": Job("heloc_raw", regressor, ro.Score(at_least=55, at_most=65)),
     "german-catboost": Job("german", catboost),
     "heloc_raw-scorecard": scorecard,
 }

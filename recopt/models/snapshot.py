@@ -88,7 +88,9 @@ class Snapshot:
             return [(name, thing.__self__), (name, thing.__func__)]
         if isinstance(thing, partial):
             return [(name, part) for part in (thing.func, thing.args, thing.keywords)]
-        is_plain = library in sys.stdlib_module_names and not isinstance(thing, SimpleNamespace)
+        # A class that is made at run time from an abstract base names `abc` as its module.
+        origins = {each.__module__.split(".")[0] for each in type(thing).__mro__}
+        is_plain = origins <= sys.stdlib_module_names and not isinstance(thing, SimpleNamespace)
         if is_plain or library == "pandas" or isinstance(thing, type):
             return ()
         return self._object(thing)

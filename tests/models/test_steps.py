@@ -236,3 +236,12 @@ def test_a_changed_step_is_noticed():
         edit(step)[0] += 1e-9
         with pytest.raises(ro.SpecError, match="Make a new Problem"):
             ro.solve(problem, X[:9], backend="search")
+
+
+def test_a_change_is_noticed_in_a_class_that_was_made_at_run_time():
+    model = linear(pre.RobustScaler()).fit(X[NUMBERS], Y)
+    model.__class__ = type("Made", (type(model),), {})
+    problem = ro.Problem(model, X[NUMBERS], target=1)
+    model[0].scale_ = model[0].scale_ + 1e-9
+    with pytest.raises(ro.SpecError, match="Make a new Problem"):
+        ro.solve(problem, X[:9], backend="search")

@@ -138,6 +138,11 @@ def _leaf_labels(problem: Problem) -> Ints:
             f"relabel takes a single tree, not {name}. Pass a RecourseTreeClassifier or a "
             "DecisionTreeClassifier, alone or at the end of a Pipeline."
         )
+    if len(tree.classes_) > 2:
+        raise UnsupportedError(
+            f"relabel takes a tree with two classes, and this one has {len(tree.classes_)}. Fit "
+            "the accepted classes against the rest."
+        )
     if isinstance(problem.target, Probability):
         raise SpecError(
             f"relabel changes leaves' classes, so its target is a class, not {problem.target!r}. "

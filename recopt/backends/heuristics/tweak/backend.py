@@ -30,6 +30,8 @@ class FeatureTweaking(Heuristic):
             return None
         if compiled.sole is None:
             return "no model of the policy is a tree or an ensemble of trees"
+        if any(isinstance(part, Forest) for part in compiled.sole.reading.parts):
+            return "it takes one cut-off on one sum of trees; not a band, grades or a blend"
         return unreadable(compiled) or "the model is not a tree or an ensemble of trees"
 
     def run(self, task: Task) -> Findings:

@@ -10,8 +10,9 @@ import pytest
 
 import recopt as ro
 from tests.support.pipelines.columns import pick
+from tests.support.pipelines.forms import FormScene
 from tests.support.pipelines.lenders import scene_kind
-from tests.support.pipelines.scene import draw_scene
+from tests.support.pipelines.scene import Scene, draw_scene
 
 SEEDS = range(*map(int, os.environ.get("RECOPT_PIPELINES", "0:30").split(":")))
 GAP = 2e-6
@@ -26,6 +27,8 @@ def backends_for(scene):
     if scene.family == "opaque":
         return ["exact"] if is_listable else []
     first = "search" if scene.family == "trees" and question.factors is None else "exact"
+    if isinstance(scene, FormScene) and scene.form != "amount":  # the programs take no pool
+        return [first]
     others = ["ortools", *["pulp"] * (question.order != 2), *["enumerate"] * 2 * is_listable]
     return [first, pick(rng, *others)] if rng.random() < 0.35 else [first]
 
@@ -99,7 +102,8 @@ def check(scene):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_drawn_pipeline_equals_brute_force(seed):
-    scene = draw_scene(seed, scene_kind(seed))
+    kind = scene_kind(seed)
+    scene = draw_scene(seed, FormScene if kind is Scene and seed % 3 == 0 else kind)
     try:
         with scene.settings():
             check(scene)

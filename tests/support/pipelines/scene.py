@@ -74,7 +74,7 @@ class Scene:
             merit, rng.uniform(0.3, 0.8)
         )
         labels = pick(rng, [0, 1], [0, 1], [0, 1], [1, 0], [False, True], ["no", "good"], [-1, 1])
-        self.label = labels[1]
+        self.label, self.merit = labels[1], merit
         return np.array(labels)[is_good.astype(int)]
 
     def _draw_model(self):

@@ -41,7 +41,7 @@ class Joined:
 
     def foreseen(self, rows: Floats) -> Bools:
         answers = np.array([part.foreseen(rows) for part in self.parts])
-        return answers.all(axis=0) if self.needs_all else answers.any(axis=0)
+        return (np.logical_and if self.needs_all else np.logical_or).reduce(answers)
 
 
 Criterion: TypeAlias = Cut | Joined

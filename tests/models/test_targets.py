@@ -109,6 +109,12 @@ BLENDS = {
         MinMaxScaler(), en.VotingClassifier(MEMBERS, voting="soft", weights=[1, 9, 2, 3])
     ),
     "hard": en.VotingClassifier(MEMBERS, weights=[1, 9, 2, 1]),
+    "tied votes": en.VotingClassifier(
+        [
+            (str(k), en.ExtraTreesClassifier(2, max_features=1, bootstrap=True, random_state=k))
+            for k in range(3)
+        ]
+    ),
     "nested": en.VotingClassifier(
         [MEMBERS[0], ("c", CalibratedClassifierCV(MEMBERS[2][1], cv=2))], voting="soft"
     ),

@@ -62,7 +62,8 @@ def read_xgboost(model: Any, inputs: Any) -> TreeModel:
     weights = booster.get("weight_drop") or body.get("weight_drop") or [1.0] * count
     kept = zip(body["trees"][:count], weights, body["tree_info"], strict=False)
     trees = [replace(_tree(tree, weight), output=output) for tree, weight, output in kept]
-    bases = np.float32(learner["learner_model_param"]["base_score"].strip("[]").split(","))
+    stated = learner["learner_model_param"]["base_score"].strip("[]").split(",")
+    bases = np.array(stated, dtype=np.float32)
     response, offset, stated_offset = _response(learner["objective"]["name"], bases.tolist())
     missing = np.float32(np.nan if is_bare or model.missing is None else model.missing)
     if is_bare:
@@ -142,7 +143,7 @@ def _response(
         return replace(response, number=lambda raw: raw), base, None
     if objective == "binary:hinge":
         response = Response(POSITIVE, lambda raw, i: ((raw > 0) == bool(i)).astype(float))
-        return replace(response, number=lambda raw: 1.0 * (raw > 0)), base, None
+        return replace(response, number=lambda raw: (raw > 0).astype(float)), base, None
     if objective.startswith("multi:"):
         return softmax(epsilon=SINGLE_EPSILON), bases, None
     if objective in _EXPONENTIAL:

@@ -21,7 +21,8 @@ def quickest_form(model: Any, inputs: Any) -> Any:
     dtypes = dtypes_of(inputs)
     # It checks the names of a DataFrame only, so any others are left for it to refuse.
     is_named = model.get_booster().feature_names == list(map(str, dtypes))
-    if is_named and all(map(is_plain_number, set(dtypes.values()))):
+    takes_array = is_named and model.booster != "gblinear"  # which asks an array for names too
+    if takes_array and all(map(is_plain_number, set(dtypes.values()))):
         return np.ascontiguousarray(inputs.to_numpy(np.float64))
     return inputs
 

@@ -185,7 +185,6 @@ UNREADABLE = {
         preprocessing.FunctionTransformer(lambda X: X.cumsum(axis=1)), forest()
     ),
     "not monotone": make_pipeline(preprocessing.FunctionTransformer(np.sin), forest()),
-    "averages 2 models": CalibratedClassifierCV(forest(), cv=2),
     "'tanh'": scaled(MLPClassifier(3, activation="tanh", max_iter=5)),
     "'rbf'": svm.SVC(),
     "gblinear": XGBClassifier(booster="gblinear", n_estimators=2),

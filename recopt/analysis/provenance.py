@@ -61,10 +61,19 @@ def _described(member: Member, space: Space) -> tuple[str, str, str]:
             if isinstance(cut.structure, Pool):
                 parts.append([cut.structure.raw(sample_rows(space.data)).astype(np.float32)])
     else:
-        sample = space.schema.decode(sample_rows(space.data))
-        read_as, parts = "black box", [[member.judge.score(sample)]]
+        read_as, parts = "black box", [[_sample_scores(member, space)]]
     name = name if estimator is model else f"{name} with {type(estimator).__name__}"
     return name, read_as, _digest(_bytes(array) for part in parts for array in part)
+
+
+def unread_digest(problem: Problem) -> str | None:
+    """The digest that a lone model had in a version that took it for a black box."""
+    member, space = problem.compiled.sole, problem.compiled.space
+    return None if member is None else _digest([_bytes(_sample_scores(member, space))])
+
+
+def _sample_scores(member: Member, space: Space) -> Any:
+    return member.judge.score(space.schema.decode(sample_rows(space.data)))
 
 
 def _arrays(part: Forest | Network, space: Space) -> list[Any]:

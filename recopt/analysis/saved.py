@@ -15,7 +15,7 @@ import pandas as pd
 from recopt.analysis.arguments import checked_problem
 from recopt.analysis.figures import Figures, Outcomes
 from recopt.analysis.files import Destination, replacing
-from recopt.analysis.provenance import describe, table_digest
+from recopt.analysis.provenance import describe, table_digest, unread_digest
 from recopt.analysis.witnesses import departures, restored
 from recopt.errors import DataError
 from recopt.problem.plain_json import jsonable
@@ -73,6 +73,8 @@ class SavedAudit(Figures):
     def differences(self, problem: Problem, X: Any = None) -> list[str]:
         """Which of model, data, target, rules, cost and the rows `X` are not those audited."""
         now = describe(checked_problem(problem))
+        if self.record["model_read_as"] == "black box":
+            now["model_digest"] = unread_digest(problem) or now["model_digest"]
         changed = [what for what, key in _COMPARED.items() if now[key] != self.record[key]]
         if X is not None:
             frame = problem.compiled.space.schema.own_columns(problem.compiled.frame(X))

@@ -11,7 +11,7 @@ import click
 import pandas as pd
 
 from recopt import __version__
-from recopt.analysis.provenance import describe, table_digest
+from recopt.analysis.provenance import describe, table_digest, unread_digest
 from recopt.cli.reading import Hints, Table, read_table
 from recopt.cli.spec_file import load_problem
 from recopt.cli.writing import check_output
@@ -104,7 +104,8 @@ class Job:
             "--seed": options.random_state,
             "the command or --costs": options.first_witness,
         }
-        journal = Journal(path, identity, resume=self.resume)
+        formerly = {"the model": unread_digest(self.problem)} if self.resume else {}
+        journal = Journal(path, identity, resume=self.resume, formerly=formerly)
         if self.resume:
             note(f"going on from {journal.rows:,} finished rows.")
         elif path.exists():

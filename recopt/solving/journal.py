@@ -23,11 +23,19 @@ _TEXT = ("status", "backend", "reason", "limit")
 class Journal:
     """An SQLite file with one transaction a batch, so a kill at any moment leaves it whole.
 
-    `identity` names all that the answers depend on. Resuming under another one is refused.
+    `identity` names all that the answers depend on. Resuming under another one is refused,
+    unless it differs only by entries of `formerly`: what an earlier version wrote for the same.
     """
 
-    def __init__(self, path: Path, identity: Mapping[str, Any], *, resume: bool) -> None:
-        self.path = path
+    def __init__(
+        self,
+        path: Path,
+        identity: Mapping[str, Any],
+        *,
+        resume: bool,
+        formerly: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.path, self._formerly = path, formerly or {}
         self._identity = json.loads(json.dumps({"journal format": _VERSION, **identity}))
         self._store: sqlite3.Connection | None = None
         self.rows = 0
@@ -93,7 +101,11 @@ class Journal:
         except sqlite3.DatabaseError as error:
             self.close()
             raise DataError(f"{self.path} is damaged ({error}). Run without --resume.") from None
-        changed = [key for key, value in self._identity.items() if earlier.get(key) != value]
+        changed = [
+            key
+            for key, value in self._identity.items()
+            if earlier.get(key) not in (value, self._formerly.get(key, value))
+        ]
         if changed:
             self.close()
             raise DataError(

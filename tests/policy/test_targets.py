@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -136,6 +137,20 @@ def test_every_verb(name, tmp_path):
             continue
         assert (np.nan_to_num(found.cost, nan=np.inf) >= least[:2] - 1e-9).all()
         assert backend != "growing_spheres" or problem.accepts(found.points).all()
+
+
+def test_an_audit_of_a_black_box_still_matches_once_the_model_is_read(tmp_path, monkeypatch):
+    def problem(seed):
+        forest = RandomForestClassifier(3, max_depth=2, random_state=seed)
+        model = CalibratedClassifierCV(forest, cv=2).fit(GRID, GRADE > 1)
+        return ro.Problem(model, GRID, target=True)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("recopt.models.reading.reader_of", lambda model: None)
+        ro.audit(problem(0), GRID[:3]).to_json(tmp_path / "audit.json")
+    saved = ro.Audit.from_json(tmp_path / "audit.json")
+    assert saved.record["model_read_as"] == "black box"
+    assert (saved.differences(problem(0)), saved.differences(problem(1))) == ([], ["model"])
 
 
 def test_the_programs_refuse_a_pool_by_name():

@@ -5,10 +5,12 @@ rows.csv, and appends a line for each row to FOLDER/PEER.jsonl, going on from wh
 """
 
 import json
+import os
 import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +34,11 @@ def treecf_method(model: Any, data: pd.DataFrame, job: dict[str, Any], exact: bo
     explainer = treecf.Explainer(
         model, constraints=constraints, normalizers=ranges, value_policy=policy
     )
-    scale = treecf.Target.raw if hasattr(model, "estimators_") else treecf.Target.probability
-    target = scale(range=(0.5, 1.0) if job["target"] else (0.0, 0.5))  # a forest's raw is its vote
+    if "band" in job:
+        target = treecf.Target.raw(range=tuple(job["band"]))
+    else:  # a forest's raw output is its vote
+        scale = treecf.Target.raw if hasattr(model, "estimators_") else treecf.Target.probability
+        target = scale(range=(0.5, 1.0) if job["target"] else (0.0, 0.5))
     options = {"backend": "exact", "search": "refine", "node_budget": 10**12} if exact else {}
 
     def explain(row: pd.DataFrame) -> tuple[Any, bool]:
@@ -97,12 +102,46 @@ def ocean_method(model: Any, data: pd.DataFrame, job: dict[str, Any]) -> Method:
     return explain
 
 
+def gamcoach_method(model: Any, data: pd.DataFrame, job: dict[str, Any]) -> Method:
+    """It drops bins before it solves, so its solver's optimum is no proof."""
+    import gamcoach
+    import pulp
+
+    # It has no time limit of its own, so its solver gets one.
+    pulp.apis.PULP_CBC_CMD = partial(pulp.apis.PULP_CBC_CMD, timeLimit=job["seconds"])
+    ranges = (data.max() - data.min()).to_dict()
+    coach = gamcoach.GAMCoach(model, data.to_numpy(float), cont_mads=ranges)
+    free = [name for name in data if name not in job["immutable"]]
+    bounds = {name: [data[name].min(), data[name].max()] for name in free}
+
+    def explain(row: pd.DataFrame) -> tuple[Any, bool]:
+        # Without these ranges it would tabulate pairs for features that cannot move.
+        fixed = {name: [row[name].item()] * 2 for name in job["immutable"]}
+        found = coach.generate_cfs(
+            row.to_numpy(float),
+            features_to_vary=free,
+            feature_ranges=bounds | fixed,
+            continuous_integer_features=free,
+            verbose=0,
+        )
+        return found.data[0] if len(found.data) else None, False
+
+    return explain
+
+
 PEERS: dict[str, Callable[..., Method]] = {
     "treecf-exact": lambda *given: treecf_method(*given, exact=True),
     "treecf-genetic": lambda *given: treecf_method(*given, exact=False),
     "dice-random": dice_method,
     "ocean-cp": ocean_method,
+    "gamcoach": gamcoach_method,
 }
+
+
+def cpu_seconds() -> float:
+    """With those of child processes, since a solver may run in one."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
 def main(peer: str, folder: Path) -> None:
@@ -115,13 +154,14 @@ def main(peer: str, folder: Path) -> None:
     if peer in ("treecf-genetic", "dice-random"):
         explain(rows[:1])  # a warm-up, where that is cheap and could matter
     for r in range(done, len(rows)):
-        started = time.perf_counter()
+        started, cpu_started = time.perf_counter(), cpu_seconds()
         point, proved = explain(rows[r : r + 1])
-        seconds = time.perf_counter() - started
+        seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu_started
         line = {
             "point": None if point is None else point.tolist(),
             "proved": proved,
             "seconds": seconds,
+            "cpu": cpu,
         }
         with log.open("a") as out:
             print(json.dumps(line), file=out)

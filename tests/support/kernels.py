@@ -114,7 +114,7 @@ class Scene:
         if self.joint is None:
             room = box.narrow(moves, None, within, ceiling, nearest)
         else:
-            state.starting_state(self.joint, within, 0.0)
+            state.starting_state(self.joint, within, moves.origin, 0.0)
             moves = moves._replace(charges=moves.charges.copy())
             given = self.joint, self.goals, self.moves.charges, moves, within, ceiling, nearest
             room = propagation.propagate(*given)

@@ -15,7 +15,8 @@ def proves(
     """The gap is a share of the cost, plus at most 1e-6 for rounding where a real feature moves.
 
     Such an action must pass the model's rounding error, which takes the same share of its cost as
-    of its gain. The same is granted where the solver's own rounding has `stalled` the bound.
+    of its gain; a model that it leaves far from the cut-off excuses nothing. The same is granted
+    where the solver's own rounding has `stalled` the bound.
     """
     closed = is_closed(cost, bound)
     with np.errstate(invalid="ignore"):
@@ -28,7 +29,13 @@ def proves(
     if near.any() and unreadable(task.compiled) is None:
         for test in decision_of(task.compiled, task.margin).tests:
             if test.network is not None and test.threshold is not None:
-                gain = np.abs(test.network.raw(new[near]) - test.network.raw(old[near]))
-                noise = 4 * (test.threshold.sure - test.threshold.floor)
-                closed[near] |= (cost[near] - bound[near]) * gain <= cost[near] * noise
+                before, after = (test.sign * test.network.raw(rows[near]) for rows in (old, new))
+                gain, floor, sure = (
+                    np.abs(after - before),
+                    test.threshold.floor,
+                    test.threshold.sure,
+                )
+                noise, gap = 4 * (sure - floor), cost[near] - bound[near]
+                is_at_stake = (floor <= after) & (after <= sure + noise + gain)
+                closed[near] |= is_at_stake & (gap * gain <= cost[near] * noise)
     return closed

@@ -21,6 +21,8 @@ def calibrated(wrapper: Any, inner: Response) -> Response:
     classifier.estimator = _StandIn(classifier.estimator, inner)
 
     def probability(raw: Floats, index: int) -> Floats:
+        if len(raw) == 0:  # an isotonic calibrator refuses an empty table
+            return np.empty(0)
         ones = np.asarray(classifier.predict_proba(raw), dtype=np.float64)[:, 1]
         return ones if index else 1 - ones
 

@@ -41,16 +41,19 @@ class _Height(Table):
 
     @property
     def edges(self) -> Floats:
-        curve, knots = self.term.curve, self.term.knots
-        lowest, highest = curve(np.array([-_WIDEST, _WIDEST]))
-        heights = lowest + (highest - lowest) * _HEIGHTS
+        """A step must fall on an edge to the last bit: no line over it is near the curve."""
+        lowest, highest = self._at(np.array([-_WIDEST, _WIDEST]))
+        heights, knots = lowest + (highest - lowest) * _HEIGHTS, self.term.knots
         passed = last_where(
-            lambda raw: curve(raw) < heights, np.full(len(heights), -_WIDEST), _WIDEST
+            lambda raw: self._at(raw) < heights, np.full(len(heights), -_WIDEST), _WIDEST
         )
         knots = np.empty(0) if knots is None else knots[:: len(knots) // _MOST_KNOTS + 1]
-        return np.concatenate([above(passed), knots]) - self.term.structure.error
+        return np.concatenate([above(passed), knots - self.term.structure.error])
 
     def gain(self, old: Floats, values: Floats) -> Floats:
+        return self._at(values)
+
+    def _at(self, values: Floats) -> Floats:
         raw = np.clip(np.nan_to_num(values) + self.term.structure.error, -_WIDEST, _WIDEST)
         return self.term.curve(raw.ravel()).reshape(values.shape)
 

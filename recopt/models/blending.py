@@ -32,7 +32,7 @@ def pooled(
             error += abs(voice.weight) * structure.error
         else:
             raise UnreadableError(f"its member {type(voice.model).__name__} is a blend itself")
-    is_single = any(term.structure.error > 1e-9 for term in terms)
+    is_single = any(_is_single(term.structure, sample) for term in terms)
     size = abs(blend.offset) + sum(_size(term, sample) for term in terms)
     error += (len(terms) / 2 + 4) * (SINGLE_EPSILON if is_single else DOUBLE_EPSILON) * size
     first = terms[0].curve
@@ -75,6 +75,11 @@ def _direction(curve: Callable[[Floats], Floats]) -> float:
 def _scaled(term: Term, weight: float) -> Term:
     rising = term if weight >= 0 else term.negated()
     return rising._replace(curve=lambda gain: abs(weight) * rising.curve(gain))
+
+
+def _is_single(structure: Forest | Network, sample: Floats) -> bool:
+    """Whether its error is that of float32, at the size of its scores."""
+    return bool(structure.error > 1e-9 * np.abs(structure.raw(sample)).max(initial=1.0))
 
 
 def _size(term: Term, sample: Floats) -> float:

@@ -1,0 +1,94 @@
+"""The scores of a pool and the envelopes of their curves, against every point listed."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial import ConvexHull
+from sklearn.calibration import CalibratedClassifierCV
+
+import recopt as ro
+from recopt.backends.search.kernels import derived, pools
+from tests.support.kernels import Scene, X, accepts
+
+pytestmark = pytest.mark.usefixtures("plain")
+
+
+@cache
+def calibrated():
+    booster = accepts("boosting").model
+    labels = booster.predict(X) ^ (np.arange(len(X)) % 7 == 0)
+    return CalibratedClassifierCV(booster, cv=2).fit(X, labels)
+
+
+@pytest.fixture
+def scene(plain):
+    return Scene(ro.Accepts(calibrated(), ro.Probability(True, at_least=0.7)))
+
+
+def members(scene):
+    return [(t, test) for t, test in enumerate(scene.goals.tests) if test.pool >= 0]
+
+
+def corners(scene, within, member):
+    """Score and height at both ends of each piece that the node leaves open."""
+    term = scene.joint.terms[member.pool_term]
+    for p in scene.open_pieces(within)[term.axis]:
+        piece, entry = scene.joint.pieces[p], scene.joint.entries[term.offset + p]
+        for position in (piece.near, piece.far):
+            score = piece.value + derived.stride_of(piece) * position
+            yield score, entry.base + entry.slope * position
+
+
+def feature_points(scene):
+    """Each choice of the features' pieces once."""
+    return scene.points[np.unique(scene.points[:, :3], axis=0, return_index=True)[1]]
+
+
+def test_the_heights_add_up_to_just_over_the_models_probability(scene):
+    points = feature_points(scene)
+    values = pd.DataFrame(scene.relaxation.value[0][points[:, :3]], columns=X.columns)
+    for point, chance in zip(points, calibrated().predict_proba(values)[:, 1], strict=True):
+        total = sum(
+            pools.height_at(scene.joint, scene.walker.box, member, scene.gain(t, point))
+            for t, member in members(scene)
+        )
+        assert chance <= total <= chance + 0.01
+
+
+@pytest.mark.parametrize("room", [1.2, 100.0])
+def test_confined_scores_keep_those_of_every_accepted_point(scene, room):
+    points = feature_points(scene)
+    checked = scene.verified(scene.relaxation.value[0][points])
+    ceiling = room * checked.cost[checked.accepted].min()
+    live, axes = scene.node(ceiling)
+    pools.confine_scores(live, scene.joint, scene.goals.tests, axes.box)
+    points = points[checked.accepted & (checked.cost <= ceiling)]
+    for t, member in members(scene):
+        kept = [score for score, _ in corners(scene, axes.box, member)]
+        made = [scene.gain(t, point) for point in points]
+        forest = scene.relaxation.arrays.tests[t].forest
+        assert min(kept) <= min(made) and max(made) <= max(kept) <= forest.extent[1] + 1e-4
+
+
+@pytest.mark.parametrize("slope", [0.0, 0.02, 0.1, 0.5])
+def test_the_touching_line_is_the_lowest_above_every_corner(scene, slope):
+    within = scene.node(100.0)[1].box
+    for _, member in members(scene):
+        scores, heights = np.transpose(list(corners(scene, within, member)))
+        touching, line = pools._touching(scene.joint, within, member, slope)
+        assert line == pytest.approx(max(heights - slope * scores))
+        assert touching == pytest.approx(scores[np.argmax(heights - slope * scores)])
+
+
+def test_the_envelopes_slope_is_that_of_the_convex_hull(scene):
+    within = scene.node(100.0)[1].box
+    for _, member in members(scene):
+        ends = np.array(list(corners(scene, within, member)))
+        across, up, offset = ConvexHull(ends).equations.T
+        slopes, offsets = -across[up > 0] / up[up > 0], -offset[up > 0] / up[up > 0]
+        for score in np.linspace(ends[:, 0].min(), ends[:, 0].max(), 6)[1:-1]:
+            expected = slopes[np.argmin(slopes * score + offsets)]
+            found = pools._envelope_slope(scene.joint, within, member, score, 3 * expected)
+            assert found == pytest.approx(expected, rel=0.01)

@@ -33,12 +33,15 @@ def reach(space: "Space", old: Floats, ceiling: Any = np.inf) -> tuple[Floats, F
             lowest, highest = _snapped(domain, start, lowest, highest)
         low[:, features], high[:, features] = lowest, highest
     for _ in range(_PROPAGATION_ROUNDS if space.is_coupled else 0):
+        before = low.tobytes(), high.tobytes()
         _propagate_waits(space, old, low, high)
         _propagate_links(space, old, low, high)
         _propagate_formulas(space, old, low, high)
         for guarded in space.rows:
             if guarded.guard is None:
                 _propagate_row(space, guarded, old, low, high)
+        if before == (low.tobytes(), high.tobytes()):
+            break
     return low, high
 
 
@@ -84,7 +87,10 @@ def _narrow(space: "Space", i: int, old: Floats, low: Floats, high: Floats, *end
     lowest = np.fmax(low[:, i], lowest - noise(lowest))
     highest = np.fmin(high[:, i], highest + noise(highest))
     at = ~np.isnan(old[:, i])  # a derived feature that is missing has ends from its formula
-    low[at, i], high[at, i] = _snapped(space.value_domains[i], old[at, i], lowest[at], highest[at])
+    at &= (lowest > low[:, i]) | (highest < high[:, i])
+    if at.any():
+        snapped = _snapped(space.value_domains[i], old[at, i], lowest[at], highest[at])
+        low[at, i], high[at, i] = snapped
 
 
 def _scaled(factor: float, low: Floats, high: Floats) -> tuple[Floats, Floats]:

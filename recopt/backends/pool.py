@@ -27,12 +27,14 @@ class Pool:
     """Threads for one call of `solve`.
 
     Compiled kernels cannot read the time, so the waiting thread writes it to `clock`. It writes
-    infinity to stop them, which puts every deadline in the past.
+    infinity to stop them, which puts every deadline in the past. `compiling` counts the
+    seconds that went on loading or compiling them, which no row is charged for.
     """
 
     def __init__(self, threads: int = 1, advance: Callable[[int], Any] = lambda rows: None) -> None:
         self.threads, self.advance = threads, advance
         self.clock = np.array([time.perf_counter()])
+        self.compiling = 0.0
         self._stoppers: set[Callable[[], Any]] = set()
 
     @property

@@ -1,5 +1,7 @@
 """Pools with linear members on real features, and what rounding may excuse in a proof."""
 
+import time
+
 import numpy as np
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
@@ -8,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import recopt as ro
+from recopt.backends.search import calls
 from tests.support.targets import GRID, outcome
 
 X = GRID * 1.1 + 0.05
@@ -30,6 +33,19 @@ def test_a_hard_vote_of_linear_models_is_proved():
         *((f"linear {c}", LogisticRegression(C=c)) for c in (1, 0.002)),
     ]
     assert_proved(ro.Problem(VotingClassifier(members).fit(X, Y), X, target=1, cost=ro.L1()), 12)
+
+
+def test_compiling_is_charged_to_no_row(monkeypatch):
+    clock, prepare, hours = time.perf_counter, calls.prepare, []
+
+    def for_an_hour(*arguments):
+        prepare(*arguments)
+        hours.append(1)
+
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + 3600 * len(hours))
+    monkeypatch.setattr(calls, "prepare", for_an_hour)
+    test_a_hard_vote_of_linear_models_is_proved()
+    assert len(hours) > 1
 
 
 @pytest.mark.parametrize("unit", [1, 1e7])

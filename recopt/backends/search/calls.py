@@ -87,7 +87,9 @@ def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance:
         pool.advance(len(work) * advance)
 
     what = "the search across features" if arrays.is_joint else "the tree search"
+    started = time.perf_counter()
     prepare(solve_rows, f"{what} (about a minute)", lambda: arguments(slice(0)))
+    pool.compiling += time.perf_counter() - started
     size = -(-count // (_BLOCKS_A_THREAD * pool.threads))
     pool.map(solve_block, [slice(first, first + size) for first in range(0, count, size)])
     cost, bound = results.summary["cost"], results.summary["bound"]

@@ -64,12 +64,15 @@ class SearchRun:
         for start in range(0, len(rows), portion):
             left, rounds = rows[start : start + portion], 0
             while len(left) and not self.task.pool.is_stopped:
-                started, before = time.perf_counter(), self.findings.seconds[left].sum()
+                started, before = self._clock(), self.findings.seconds[left].sum()
                 going_on = self._round(left, rounds)
                 searching = (self.findings.seconds[left].sum() - before) / self.task.pool.threads
-                overhead = max(time.perf_counter() - started - searching, 0.0)
+                overhead = max(self._clock() - started - searching, 0.0)
                 self.findings.seconds[left] += overhead / len(left)
                 left, rounds = left[going_on], rounds + 1
+
+    def _clock(self) -> float:
+        return time.perf_counter() - self.task.pool.compiling
 
     def _fixed_cuts(self, i: int) -> Floats:
         """A bent cost is worth a piece for each value, unless it only sets the reach."""

@@ -144,7 +144,9 @@ class RecourseLearner(ClassifierMixin, BaseEstimator):
         require_boxes(space, type(self).__name__)
         return space
 
-    def _grower(self, space: Space, labels: Ints, weights: Floats) -> Grower:
+    def _grower(
+        self, space: Space, labels: Ints, weights: Floats, least_chi_square: float = math.inf
+    ) -> Grower:
         from recopt.learn.growing import Grower
 
         only_movable = checked_choice(self.actionable_only, (False, True), "actionable_only")
@@ -156,15 +158,16 @@ class RecourseLearner(ClassifierMixin, BaseEstimator):
             weights,
             target_index=self._target_index,
             ceiling=self._ceiling(),
-            settings=self._settings(len(labels), len(features)),
+            settings=self._settings(len(labels), len(features), least_chi_square),
             features=features,
         )
 
-    def _settings(self, rows: int, features: int) -> Settings:
+    def _settings(self, rows: int, features: int, least_chi_square: float) -> Settings:
         depth = _UNLIMITED if self.max_depth is None else self.max_depth
         return Settings(
             recourse_weight=float(checked_amount(self.recourse_weight, "recourse_weight")),
             gini_weight=_GINI_WEIGHTS[checked_choice(self.criterion, _GINI_WEIGHTS, "criterion")],
+            least_chi_square=least_chi_square,
             max_depth=min(checked_count(depth, "max_depth", least=1), _UNLIMITED),
             min_samples_split=_row_count(self.min_samples_split, rows, "min_samples_split", 2),
             min_samples_leaf=_row_count(self.min_samples_leaf, rows, "min_samples_leaf", 1),

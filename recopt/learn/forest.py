@@ -18,10 +18,16 @@ from recopt.spec.arguments import checked_choice, checked_count
 from recopt.spec.costs import Cost
 
 _MOST_REPEATS = 10
+# Weaker splits fit noise: splitting on every tie made trees up to five times as large, and ranked
+# COMPAS worse than splitting on none.
+_LEAST_CHI_SQUARE = 15.0
 
 
 class RecourseForestClassifier(RecourseLearner):
     """A majority vote of recourse-aware trees, each on a bootstrap sample and sampled features.
+
+    Unlike a single tree, these go on splitting where the objective stays the same, if the split
+    clearly parts the classes. That finds the pockets of the rarer class, so votes rank rows well.
 
     Recourse in each tree does not imply recourse in the forest: only `audit` says who has it.
 
@@ -81,8 +87,9 @@ class RecourseForestClassifier(RecourseLearner):
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
             raise SpecError(f"n_jobs must be a number of threads, or -1, not {self.n_jobs!r}.")
         frame, labels, weights = self._read(X, y, sample_weight)
-        space = self._space(frame)
-        grower, draws = self._grower(space, labels, weights), _draws(weights)
+        space, draws = self._space(frame), _draws(weights)
+        row_weight = 1.0 if bootstrap else float(weights.sum()) / draws
+        grower = self._grower(space, labels, weights, _LEAST_CHI_SQUARE * row_weight)
         shares = grower.sample.weight / grower.sample.weight.sum()
 
         def grow(seed: int) -> Nodes:

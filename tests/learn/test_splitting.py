@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 
 import recopt as ro
 from formulations import splitting
@@ -91,6 +92,19 @@ def test_ties_in_error_go_to_the_purer_split():
     X = pd.DataFrame({"a": [0, 0, 0, 1, 0, 1, 1, 1], "b": [0, 0, 1, 1, 1, 1, 1, 1]})
     tree = ro.RecourseTreeClassifier(recourse_weight=0, max_depth=1, criterion="error")
     assert tree.fit(X, [0, 0, 0, 0, 1, 1, 1, 1]).tree_.column[0] == 1
+
+
+@pytest.mark.parametrize("unit", [1, 1e-3])
+@pytest.mark.parametrize("rows", [80, 100])
+def test_a_forest_splits_on_a_tie_that_clearly_parts_the_classes(rows, unit):
+    # The rare class is the majority only where both are 1, so no first split saves an error.
+    X = pd.DataFrame({"a": np.arange(rows) % 2, "b": np.arange(rows) // 2 % 2})
+    y, weights = (X["a"] & X["b"] & (X.index < 0.6 * rows)).to_numpy(), np.full(rows, unit)
+    table = pd.crosstab(X["a"], y)
+    is_clear = scipy.stats.chi2_contingency(table, correction=False).statistic > 15
+    forest = ro.RecourseForestClassifier(1, recourse_weight=0, bootstrap=False)
+    assert forest.fit(X, y, weights).predict(X).any() == is_clear == (rows == 100)
+    assert ro.RecourseTreeClassifier(recourse_weight=0).fit(X, y, weights).get_n_leaves() == 1
 
 
 @pytest.mark.parametrize("rule", [ro.Increase("x"), ro.Step("x", 0.37), ro.Bounds("x", 0.5, 0.6)])

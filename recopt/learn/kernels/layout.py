@@ -43,6 +43,7 @@ class Sample(NamedTuple):
 class Settings(NamedTuple):
     recourse_weight: float
     gini_weight: float
+    least_chi_square: float  # of a split that leaves the objective as it is; inf for none
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int

@@ -36,12 +36,17 @@ def noise(totals: Totals, settings: Settings) -> float:
 
 @lean_kernel
 def unsplit(totals: Totals, settings: Settings) -> Split:
-    """The node as a leaf with its better label. Its Gini of -1 makes it win every tie."""
+    """The node as a leaf with its better label. Its Gini is what a split must undercut on a tie.
+
+    A split lowers the impurity by the share chi-square / weight, with Pearson's statistic of its
+    table of sides by classes.
+    """
     refusing = totals.target + settings.recourse_weight * totals.exposed
     accepts = totals.other <= refusing + noise(totals, settings)
-    objective = min(totals.other, refusing)
-    objective += settings.gini_weight * impurity(totals.other, totals.target)
-    return Split(objective, -1.0, -1, -1, False, accepts, accepts)
+    gini = impurity(totals.other, totals.target)
+    objective = min(totals.other, refusing) + settings.gini_weight * gini
+    kept = max(0.0, 1 - settings.least_chi_square / (totals.other + totals.target))
+    return Split(objective, gini * kept, -1, -1, False, accepts, accepts)
 
 
 @lean_kernel

@@ -83,3 +83,8 @@ def test_a_tie_in_a_strict_comparison_is_cut_off(draw, seed):
 
 def test_a_tie_in_a_test_that_is_not_needed_does_no_harm():
     check(random_policy(19), ro.backends.ORTools("scip"))
+
+
+@pytest.mark.parametrize("seed", [1749, 2108])
+def test_a_quotient_without_bounds_does_not_swamp_the_other_pieces(seed):
+    check(random_policy(seed), "search")

@@ -6,7 +6,7 @@ from typing import Any
 from recopt.backends.search.kernels.arrays import zeros
 from recopt.backends.search.kernels.box import keep_side, keep_span
 from recopt.backends.search.kernels.dual import Subproblems
-from recopt.backends.search.kernels.joint import Joint
+from recopt.backends.search.kernels.joint import NOISE, Joint
 from recopt.backends.search.kernels.layout import CLOSED, NONE, Array, Box, LiveTrees
 from recopt.backends.search.kernels.pricing import is_within
 from recopt.backends.search.kernels.prune import reduced_cost
@@ -47,8 +47,10 @@ def close_losers(live: LiveTrees, axes: Subproblems, joint: Any, bound: float) -
     """Reduced-cost fixing: drop what gives up more than the bound, on an axis or at a root."""
     box, profit = axes.box, axes.profit
     for f in range(len(axes.choice)):
+        # Taking a huge profit off the bound loses the rest of it, so that is rounded upward.
+        others = bound - profit[axes.choice[f]] + NOISE * (bound + abs(profit[axes.choice[f]]))
         for p in range(box.low[f], box.high[f]):
-            spare = bound - (profit[axes.choice[f]] - profit[p])
+            spare = others + profit[p]
             if spare < 0:
                 box.extra[p] = CLOSED
             elif joint is not None:

@@ -30,6 +30,7 @@ from recopt.spec.costs import (
 )
 from recopt.spec.expressions import If, delta, new, old
 from recopt.spec.features import Categorical, Integer, OneHot, Ordinal, Real, Special, Thermometer
+from recopt.spec.label import Label
 from recopt.spec.rules import (
     Actionable,
     ActionBox,
@@ -96,6 +97,7 @@ __all__ = [
     "Indirect",
     "Integer",
     "LInf",
+    "Label",
     "Link",
     "Mahalanobis",
     "MaxChanges",

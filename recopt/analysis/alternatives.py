@@ -47,4 +47,4 @@ def alternatives(
         parts.append(solve_with(variant, frame, backend, options).answers)
     answers = Answers.joined(parts)
     answers.reason[1:] = ["; ".join(filter(None, [why, _SCOPE])) for why in answers.reason[1:]]
-    return Solutions(problem, compiled, frame.iloc[[0] * len(parts)], answers)
+    return Solutions(problem, compiled, frame.iloc[[0] * len(parts)], answers, budget, margin)

@@ -8,7 +8,7 @@ import pandas as pd
 from recopt.analysis.arguments import one_row
 from recopt.analysis.causes import failed_conditions
 from recopt.analysis.lifting import Lifter, attempt, existence
-from recopt.problem.advice import notebook_html, shown
+from recopt.problem.advice import notebook_html
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solution, Status
 from recopt.solving.options import Options
@@ -57,7 +57,7 @@ class Diagnosis:
         table = pd.DataFrame(index=[repr(rule) for rule in self.blocking])
         opened = [self.relaxations.get(rule) for rule in self.blocking]
         table["cost if lifted"] = [float("nan") if s is None else s.cost for s in opened]
-        table["action"] = ["" if s is None else _on_one_line(s) for s in opened]
+        table["action"] = ["" if s is None else s.summary for s in opened]
         words = (*self._refusal(), str(self.solution), self._finding())
         return notebook_html(*words, table, *self._caveats())
 
@@ -124,8 +124,3 @@ def diagnose(
             opened[rule] = found[0]
     cheapest_first = dict(sorted(opened.items(), key=lambda pair: pair[1].cost))
     return Diagnosis(solution, blocking, decided, cheapest_first, failed)
-
-
-def _on_one_line(solution: Solution) -> str:
-    changes = solution.changes.items()
-    return "; ".join(f"{name}: {shown(old)} -> {shown(new)}" for name, (old, new) in changes)

@@ -2,24 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from recopt.problem.leeway import Leeway
+from recopt.problem.gate import Gate
+from recopt.problem.leeway import Leeway, leeways
+from recopt.problem.numerals import abridged, shown, value_in_words
+from recopt.problem.rounding import NEARLY_EXACT, rounded
 from recopt.space.bundles import Waiting
 from recopt.space.numbers import Bools, Floats, differs
 from recopt.space.schema import Schema
 from recopt.spec.arguments import Name
-
-if TYPE_CHECKING:
-    from recopt.problem.results import Solution
+from recopt.spec.label import Label, Labels, label_of
 
 Leeways = dict[Name, Leeway]
+Changes = dict[Name, tuple[Any, Any]]
+
+
+class Printed(NamedTuple):
+    """An action in the values that are printed, with what holds for those very values."""
+
+    changes: Changes
+    cost: float
+    score: float
+    leeways: Leeways
+
+
+class Outcome(Protocol):
+    """What advice reads of an answer."""
+
+    @property
+    def status(self) -> str: ...
+    @property
+    def cost(self) -> float: ...
+    @property
+    def lower_bound(self) -> float: ...
+    @property
+    def changes(self) -> Changes: ...
+    @property
+    def indirect(self) -> tuple[Name, ...]: ...
+    @property
+    def score_before(self) -> float: ...
+    @property
+    def score_after(self) -> float: ...
+    @property
+    def reason(self) -> str | None: ...
+
+
+class Step(NamedTuple):
+    words: str
+    old: str = ""
+    new: str = ""
+    remark: str = ""
+
+    def __str__(self) -> str:
+        change = f": {self.old} -> {self.new}" if self.old or self.new else ""
+        return self.words + change + (f" ({self.remark})" if self.remark else "")
 
 
 class Waited(NamedTuple):
@@ -40,43 +83,64 @@ def waited(waits: Sequence[Waiting], old: Floats, new: Floats) -> tuple[Waited, 
     return tuple(found)
 
 
-class Wording:
-    """What advice needs besides the numbers. The model is asked for ranges only on demand.
+def changes_between(schema: Schema, old: Floats, new: Floats) -> Changes:
+    moved = ((schema.features[i], i) for i in np.flatnonzero(differs(old, new)))
+    return {f.name: (f.label(old[i]), f.label(new[i])) for f, i in moved if not f.is_hidden}
 
-    A pickle holds the ranges and leaves the model behind.
+
+def in_round_values(gate: Gate, new: Floats, ceiling: float, has_ranges: bool) -> Printed | None:
+    """The action `new` for the gate's one row in fewer digits; None if it has none to lose."""
+    (point,), (cost,), (score,) = rounded(gate, new[None], NEARLY_EXACT, ceiling)
+    if np.isnan(cost):
+        return None
+    changes = changes_between(gate.compiled.space.schema, gate.rows[0], point)
+    return Printed(changes, float(cost), float(score), leeways(gate, point) if has_ranges else {})
+
+
+class Wording:
+    """What advice needs besides the numbers: ranges, and the action in round values.
+
+    The model is asked for those only on demand. A pickle holds them and leaves the model behind.
     """
 
     def __init__(
         self,
-        labels: Mapping[Name, str],
+        labels: Labels,
         find: Callable[[], Leeways] | Leeways,
         waits: tuple[Waited, ...] = (),
+        round_off: Callable[[], Printed | None] | Printed | None = None,
     ) -> None:
-        self.labels, self._find, self.waits = labels, find, waits
+        self.labels, self._find, self.waits, self._round_off = labels, find, waits, round_off
 
     @cached_property
     def leeways(self) -> Leeways:
         return self._find() if callable(self._find) else self._find
 
+    @cached_property
+    def rounded(self) -> Printed | None:
+        return self._round_off() if callable(self._round_off) else self._round_off
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Wording, (dict(self.labels), self.leeways, self.waits)
+        return Wording, (dict(self.labels), self.leeways, self.waits, self.rounded)
 
     def __deepcopy__(self, memo: Any) -> Wording:
         return self
 
 
-def advice(solution: Solution, wording: Wording) -> str:
-    lines = [_headline(solution)]
-    for words, old, new, remark in _steps(solution, wording):
-        change = f": {old} -> {new}" if old or new else ""
-        lines.append(f"  {words}{change}" + (f" ({remark})" if remark else ""))
-    return "\n".join(lines + [f"  {line}" for line in _closing(solution)])
+def advice(solution: Outcome, wording: Wording) -> str:
+    lines = [*_steps(solution, wording), *_closing(solution, wording)]
+    return "\n".join([_headline(solution), *(f"  {line}" for line in lines)])
 
 
-def advice_html(solution: Solution, wording: Wording) -> str:
+def advice_on_one_line(solution: Outcome, wording: Wording) -> str:
+    """The changes alone, without their ranges."""
+    return "; ".join(map(str, _steps(solution, wording, with_ranges=False)))
+
+
+def advice_html(solution: Outcome, wording: Wording) -> str:
     steps = pd.DataFrame(_steps(solution, wording), columns=["change", "from", "to", ""])
     table = [steps.set_index("change").rename_axis(None)] if len(steps) else []
-    return notebook_html(_headline(solution), *table, *_closing(solution))
+    return notebook_html(_headline(solution), *table, *_closing(solution, wording))
 
 
 def notebook_html(*parts: str | pd.DataFrame) -> str:
@@ -89,11 +153,6 @@ def notebook_html(*parts: str | pd.DataFrame) -> str:
             for part in parts
         ]
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(body)}</div>'
-
-
-def shown(value: Any) -> str:
-    """A value with every digit that it takes to type it back in."""
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def change_summary(
@@ -113,35 +172,50 @@ def change_summary(
     return ["; ".join(changes) for changes in parts]
 
 
-def _steps(solution: Solution, wording: Wording) -> list[tuple[str, str, str, str]]:
-    """For each change: the feature in words, its two values, and a remark. Waits come first."""
+def _steps(solution: Outcome, wording: Wording, with_ranges: bool = True) -> list[Step]:
+    """Waits come first. A value to move to is exact; one that only follows may be "about"."""
+    changes = (wording.rounded or solution).changes
 
-    def line(name: Name, remark: str) -> tuple[str, str, str, str]:
-        old, new = solution.changes[name]
-        return str(wording.labels.get(name, name)), shown(old), shown(new), remark
+    def step(name: Name, remark: str, is_chosen: bool) -> Step:
+        label, (old, new) = label_of(wording.labels, name), changes[name]
+        short = new if is_chosen else abridged(new, old)
+        before, after = (value_in_words(label, each) for each in (abridged(old, short), short))
+        return Step(label.text, before, after if short is new else f"about {after}", remark)
 
     steps = []
     for wait in wording.waits:
-        steps += [(wait.words, "", "", ""), *(line(name, "by waiting") for name in wait.names)]
+        steps += [Step(wait.words), *(step(name, "by waiting", False) for name in wait.names)]
     passing = {name for wait in wording.waits for name in wait.names}
-    for name in (name for name in solution.changes if name not in passing):
-        remark = "follows" if name in solution.indirect else ""
-        if not remark and name in wording.leeways:
-            low, high, step = wording.leeways[name]
-            low, high = (f'"{end}"' if isinstance(end, str) else shown(end) for end in (low, high))
-            remark = f"or to between {low} and {high}"
-            remark += f", in steps of {shown(step)}" if step else ""
-        steps.append(line(name, remark))
+    for name in (name for name in changes if name not in passing):
+        if name in solution.indirect:
+            steps.append(step(name, "follows", False))
+        elif with_ranges and (leeway := (wording.rounded or wording).leeways.get(name)):
+            steps.append(step(name, _range(label_of(wording.labels, name), leeway), True))
+        else:
+            steps.append(step(name, "", True))
     return steps
 
 
-def _closing(solution: Solution) -> list[str]:
-    score = f"Score: {solution.score_before:.4g} -> {solution.score_after:.4g}"
-    is_scored = bool(solution.changes) and not np.isnan(solution.score_before)
-    return [score] * is_scored + [f"Note: {solution.reason}"] * bool(solution.reason)
+def _range(label: Label, leeway: Leeway) -> str:
+    def end(value: Any) -> str:
+        is_text = isinstance(value, str) or label.words_for(value) is not None
+        return f'"{value_in_words(label, value)}"' if is_text else value_in_words(label, value)
+
+    steps = f", in steps of {label.with_unit(shown(leeway.step))}" if leeway.step else ""
+    return f"or to between {end(leeway.low)} and {end(leeway.high)}{steps}"
 
 
-def _headline(solution: Solution) -> str:
+def _closing(solution: Outcome, wording: Wording) -> list[str]:
+    lines, printed = [], wording.rounded
+    if solution.changes and not np.isnan(solution.score_before):
+        after = printed.score if printed else solution.score_after
+        lines.append(f"Score: {solution.score_before:.4g} -> {after:.4g}")
+    if printed and f"{printed.cost:.4g}" != f"{solution.cost:.4g}":
+        lines.append(f"In these rounded values, it costs {printed.cost:.4g}.")
+    return lines + [f"Note: {solution.reason}"] * bool(solution.reason)
+
+
+def _headline(solution: Outcome) -> str:
     cost, bound = solution.cost, solution.lower_bound
     match solution.status:
         case "accepted" if np.isnan(solution.score_before):

@@ -20,14 +20,16 @@ from recopt.problem.building import (
     warn_if_none_passes,
 )
 from recopt.problem.compiled import Compiled
+from recopt.problem.labels import checked_labels
 from recopt.space.conditions import comparisons
 from recopt.space.numbers import Bools, Floats
 from recopt.space.space import checked_rules
 from recopt.space.tables import is_labelled, reference_frame
-from recopt.spec.arguments import Name, checked_amount
+from recopt.spec.arguments import checked_amount
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts
 from recopt.spec.costs import Cost, MaxPercentileShift
+from recopt.spec.label import Label, Labels
 from recopt.spec.rules import Implied
 
 _KEEP: Any = object()
@@ -52,7 +54,7 @@ class Problem:
     cost
         What an action costs.
     labels
-        The words for each feature in printed advice and reports.
+        The words for each feature in advice, notices and reports: text, or a `Label`.
     """
 
     policy: Condition
@@ -61,7 +63,7 @@ class Problem:
     target: Any
     rules: tuple[Rule, ...]
     cost: Cost
-    labels: Mapping[Name, str]
+    labels: Labels
     compiled: Compiled  # for recopt's own use; it may change between releases
     _is_labelled: bool
 
@@ -73,7 +75,7 @@ class Problem:
         target: Any = None,
         rules: Iterable[Rule] = (),
         cost: Cost = _DEFAULT_COST,
-        labels: Mapping[Any, str] | None = None,
+        labels: Mapping[Any, str | Label] | None = None,
     ) -> None:
         policy, frame = as_policy(model, target), reference_frame(data)
         self._assemble(policy, frame, is_labelled(data), checked_rules(rules), cost, labels)
@@ -93,7 +95,7 @@ class Problem:
         rules: Iterable[Rule] = _KEEP,
         cost: Cost = _KEEP,
         target: Any = _KEEP,
-        labels: Mapping[Any, str] | None = _KEEP,
+        labels: Mapping[Any, str | Label] | None = _KEEP,
         policy: Condition = _KEEP,
     ) -> Problem:
         """A variant of this problem. Only the models that are new to it are read."""
@@ -190,15 +192,6 @@ class Problem:
                 policy, readers, data, rules, cost, before.space if before else None
             )
         compiled = Compiled(space, policy, readers, before.settings if before else None)
-        if labels is not None and not isinstance(labels, Mapping):
-            raise SpecError(f"labels must be {{feature name: words}}, not {labels!r}.")
-        for name, text in (labels or {}).items():
-            compiled.space.schema.position(name, "labels")
-            if not isinstance(text, str):
-                raise SpecError(
-                    f"The label of {name!r} must be text, not {text!r}. Give the words to print "
-                    "in place of the feature's name."
-                )
         model, target = policy, None
         if isinstance(policy, Accepts) and not policy.margin and policy.label is None:
             model, target = policy.model, policy.target
@@ -210,7 +203,7 @@ class Problem:
             target=target,
             rules=tuple(rule for rule in space.rules if not isinstance(rule, Implied)),
             cost=compiled.space.written_cost,
-            labels=MappingProxyType({name: str(text) for name, text in (labels or {}).items()}),
+            labels=MappingProxyType(checked_labels(space.schema, labels)),
             compiled=compiled,
         )
 
@@ -222,7 +215,7 @@ def _restored(
     target: Any,
     rules: tuple[Rule, ...],
     cost: Cost,
-    labels: dict[Name, str],
+    labels: Labels,
 ) -> Problem:
     """A pickle holds only what the user gave, so it outlives changes to the compiled form."""
     problem = object.__new__(Problem)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from functools import cached_property, partial
+from types import MappingProxyType
 from typing import Any, overload
 
 import numpy as np
@@ -14,21 +15,26 @@ from numpy.typing import NDArray
 
 from recopt.problem.advice import (
     Leeways,
+    Printed,
     Wording,
     advice,
     advice_html,
+    advice_on_one_line,
     change_summary,
+    changes_between,
+    in_round_values,
     notebook_html,
     waited,
 )
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Gate
+from recopt.problem.labels import feature_label
 from recopt.problem.leeway import leeways
 from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem
 from recopt.problem.stats import SolveLimit, SolveStats, blank_stats
 from recopt.space.bundles import Waiting
-from recopt.space.numbers import Bools, Floats, Ints, differs
+from recopt.space.numbers import Bools, Floats, Ints, ceiling
 from recopt.space.own_cells import rewritten
 from recopt.spec.arguments import Name
 
@@ -48,7 +54,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Solution:
-    """The answer for one row. It prints as advice, with the very values that were verified.
+    """The answer for one row. It prints as advice, in round values that were verified too.
 
     Attributes
     ----------
@@ -93,6 +99,11 @@ class Solution:
         """The fields and `stats` as plain JSON. A number that is infinite or unknown is None."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return jsonable(values | {"stats": asdict(self.stats)})
+
+    @property
+    def summary(self) -> str:
+        """The changes on one line, as they are printed."""
+        return advice_on_one_line(self, self._wording)
 
     def __str__(self) -> str:
         return advice(self, self._wording)
@@ -150,15 +161,22 @@ class Answers:
 class Solutions(Sequence[Solution]):
     """One `Solution` a row of the query, in order, stored by column.
 
-    A pickle leaves the problem behind. It keeps the ranges of up to 200 actions.
+    A pickle leaves the problem behind. It keeps the ranges and round values of up to 200 actions.
     """
 
     _waits: tuple[Waiting, ...] = ()
+    _printed: Mapping[int, Printed | None] = MappingProxyType({})
 
     def __init__(
-        self, problem: Problem, compiled: Compiled, frame: pd.DataFrame, answers: Answers
+        self,
+        problem: Problem,
+        compiled: Compiled,
+        frame: pd.DataFrame,
+        answers: Answers,
+        budget: float | None = None,
+        margin: float = 0.0,
     ) -> None:
-        self.problem = problem
+        self.problem, self._budget, self._margin = problem, budget, margin
         self._compiled: Compiled | None = compiled
         self._schema, self._frame, self._answers = compiled.space.schema, frame, answers
         self._labels, self._waits = dict(problem.labels), compiled.space.waits
@@ -249,6 +267,7 @@ class Solutions(Sequence[Solution]):
     def _repr_html_(self) -> str:
         columns = ["status", "cost", "changes", "score_before", "score_after", "reason"]
         first = self[:_NOTEBOOK_ROWS].to_frame()[columns].fillna({"reason": ""})
+        first["changes"] = [solution.summary for solution in self[:_NOTEBOOK_ROWS]]
         more = [f"The first {len(first)} of {len(self):,} rows; to_frame() has all."]
         return notebook_html(repr(self), first, *more * (len(first) < len(self)))
 
@@ -261,8 +280,9 @@ class Solutions(Sequence[Solution]):
     def __getstate__(self) -> dict[str, Any]:
         acted = np.flatnonzero((self.status == Status.OPTIMAL) | (self.status == Status.FEASIBLE))
         kept = acted.tolist() if len(acted) <= _MOST_PICKLED_RANGES else []
-        found = {int(self._places[position]): self._leeway(position) for position in kept}
-        state = self.__dict__ | {"problem": None, "_compiled": None, "_leeways": found}
+        state = self.__dict__ | {"problem": None, "_compiled": None}
+        for key, find in (("_leeways", self._leeway), ("_printed", self._rounded)):
+            state[key] = {int(self._places[position]): find(position) for position in kept}
         return {key: value for key, value in state.items() if key != "_points"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -276,24 +296,39 @@ class Solutions(Sequence[Solution]):
     def _leeway(self, position: int) -> Leeways:
         if self._compiled is None:
             return self._leeways.get(int(self._places[position]), {})
-        one = self._answers.take(position)
-        own = self._compiled.space.links.own_actions(one.old, one.new)
-        if own[one.indirect].any():  # learned followers cannot be held while their source moves
+        if not self._has_ranges(self._compiled, position):
             return {}
-        return leeways(Gate(self._compiled, self._frame.iloc[[position]], one.old[None]), one.new)
+        return leeways(self._gate(self._compiled, position), self._answers.new[position])
+
+    def _rounded(self, position: int) -> Printed | None:
+        if self._compiled is None:
+            return self._printed.get(int(self._places[position]))
+        if self.status[position] not in (Status.OPTIMAL, Status.FEASIBLE):
+            return None
+        gate, new = self._gate(self._compiled, position), self._answers.new[position]
+        has_ranges = self._has_ranges(self._compiled, position)
+        return in_round_values(gate, new, ceiling(self._budget), has_ranges)
+
+    def _has_ranges(self, compiled: Compiled, position: int) -> bool:
+        """Learned followers cannot be held while their source moves."""
+        one = self._answers.take(position)
+        return not compiled.space.links.own_actions(one.old, one.new)[one.indirect].any()
+
+    def _gate(self, compiled: Compiled, position: int) -> Gate:
+        row = self._frame.iloc[[position]]
+        return Gate(compiled, row, self._answers.old[[position]], self._margin)
 
     def _solution(self, position: int) -> Solution:
-        one = self._answers.take([position])
-        old, new, features = one.old[0], one.new[0], self._schema.features
-        moved = [(i, features[i]) for i in np.flatnonzero(differs(old, new))]
-        moved = [(i, feature) for i, feature in moved if not feature.is_hidden]
+        one, schema = self._answers.take([position]), self._schema
+        old, new = one.old[0], one.new[0]
+        changes = changes_between(schema, old, new)
         direct_cost, indirect_cost = self._parts[position]
         solution = Solution(
             status=one.status[0],
             cost=float(one.cost[0]),
             lower_bound=float(one.lower_bound[0]),
-            changes={f.name: (f.label(old[i]), f.label(new[i])) for i, f in moved},
-            indirect=tuple(f.name for i, f in moved if one.indirect[0, i]),
+            changes=changes,
+            indirect=tuple(name for name in changes if one.indirect[0, schema.positions[name]]),
             direct_cost=float(direct_cost),
             indirect_cost=float(indirect_cost),
             score_before=float(one.score_before[0]),
@@ -302,8 +337,13 @@ class Solutions(Sequence[Solution]):
             seconds=float(one.seconds[0]),
             reason=one.reason[0],
         )
-        labels = {f.name: self._labels[f.name] for _, f in moved if f.name in self._labels}
-        wording = Wording(labels, partial(self._leeway, position), waited(self._waits, old, new))
+        moved = (schema.features[schema.positions[name]] for name in changes if self._labels)
+        wording = Wording(
+            {feature.name: feature_label(self._labels, feature) for feature in moved},
+            partial(self._leeway, position),
+            waited(self._waits, old, new),
+            partial(self._rounded, position),
+        )
         object.__setattr__(solution, "_wording", wording)
         stats = SolveStats(int(one.nodes[0]), float(one.work[0]), one.limit[0])
         object.__setattr__(solution, "_stats", stats)

@@ -123,7 +123,7 @@ def _features(audit: Audit) -> list[dict[Any, Any]]:
     table = audit.features().head(_MOST_BARS)
     labels, bundles = audit.problem.labels, audit.problem.compiled.space.bundles
     words = {repr(bundle.rule): action_in_words(bundle.rule, labels) for bundle in bundles}
-    names = [words.get(name) or labels.get(name, name) for name in table.index]
+    names = [words.get(name) or str(labels.get(name, name)) for name in table.index]
     return table.assign(name=names).to_dict("records")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from recopt.analysis.figures import percent
 from recopt.analysis.files import Destination, replacing
-from recopt.problem.advice import shown
+from recopt.problem.numerals import shown
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("recopt.report"),

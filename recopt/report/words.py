@@ -1,15 +1,17 @@
 """Rules and targets in plain words."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
+from recopt.problem.numerals import value_in_words
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, Ensure
 from recopt.spec.expressions import Comparison, Expression, If
+from recopt.spec.label import Label, Labels, label_of
 from recopt.spec.target import Limited, Probability
 
 _SAME_FOR_EACH: dict[type[Rule], str] = {
@@ -36,20 +38,26 @@ _SENSES = {
 }
 
 
-def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
+def rule_in_words(rule: Rule, labels: Labels) -> str:
     names = [f"“{labels.get(name, name)}”" for name in rule.names]
     who = _listed(names, "and")
     if type(rule) in _SAME_FOR_EACH:
         return _SAME_FOR_EACH[type(rule)].format(who) if who else "This rule names no feature."
+    label = label_of(labels, rule.names[0]) if rule.names else Label("")
+    amount = Label(label.text, unit=label.unit)  # a change is no code
+
+    def values(given: Iterable[Any], joint: str = "or") -> str:
+        return _listed((value_in_words(label, each) for each in given), joint)
+
     match rule:
         case spec.ActionBox():
-            return f"{who} may change by {_limits(rule.low, rule.high, 'any amount')}."
+            return f"{who} may change by {_limits(amount, rule.low, rule.high, 'any amount')}."
         case spec.Bounds():
-            return f"{who} may move to {_limits(rule.low, rule.high, 'any value')}."
+            return f"{who} may move to {_limits(label, rule.low, rule.high, 'any value')}."
         case spec.Step():
-            return f"{who} moves in steps of {rule.size}."
+            return f"{who} moves in steps of {value_in_words(amount, rule.size)}."
         case spec.Round():
-            return f"{who} may move only to a multiple of {rule.size}."
+            return f"{who} may move only to a multiple of {value_in_words(amount, rule.size)}."
         case spec.Derived():
             return f"{names[0]} is computed as {_formula_in_words(rule.expression, labels)}."
         case spec.Together():
@@ -57,9 +65,9 @@ def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
         case spec.Wait():
             return f"{who} may move only by waiting, for at most {rule.duration(rule.at_most)}."
         case spec.Allowed():
-            return f"{who} may move only to {_listed(rule.values, 'or') or 'its own value'}."
+            return f"{who} may move only to {values(rule.values) or 'its own value'}."
         case spec.Transitions():
-            moves = [f"from {old} to {_listed(new, 'or')}" for old, new in rule.moves if new]
+            moves = [f"from {values([old])} to {values(new)}" for old, new in rule.moves if new]
             return f"{who} may move only {'; '.join(moves) or 'to its own value'}."
         case spec.MaxChanges():
             return f"At most {rule.k} of {who or 'the features'} may be acted on."
@@ -68,7 +76,7 @@ def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
         case Ensure():
             return f"After any action, {condition_in_words(rule.condition, labels)}."
         case declared.Ordinal():
-            return f"{who} rises through {', '.join(map(str, rule.levels))}."
+            return f"{who} rises through {', '.join(values([each]) for each in rule.levels)}."
         case declared.Special():
             return (
                 f"In {who}, a code of {_listed(rule.codes, 'or')} is kept, and is never moved to."
@@ -76,13 +84,13 @@ def rule_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
     return f"{'An implication' if isinstance(rule, If) else 'A comparison'} must hold: {rule!r}."
 
 
-def action_in_words(rule: Rule, labels: Mapping[Name, str]) -> str:
+def action_in_words(rule: Rule, labels: Labels) -> str:
     """The one action of a `Wait` or a `Together`."""
     who = _listed([labels.get(name, name) for name in rule.names], "and")
     return f"waiting ({who})" if isinstance(rule, spec.Wait) else who
 
 
-def condition_in_words(condition: Condition, labels: Mapping[Name, str]) -> str:
+def condition_in_words(condition: Condition, labels: Labels) -> str:
     """What must hold. A named condition inside it comes after its name."""
     parts = []
     for part in condition.parts:
@@ -100,7 +108,7 @@ def condition_in_words(condition: Condition, labels: Mapping[Name, str]) -> str:
     return (" and " if isinstance(condition, AllOf) else " or ").join(parts)
 
 
-def _formula_in_words(expression: Expression, labels: Mapping[Name, str]) -> str:
+def _formula_in_words(expression: Expression, labels: Labels) -> str:
     words = {
         f"{when}({name!r})": _REFERENCES[when].format(f"“{labels.get(name, name)}”")
         for _, when, name in expression.terms
@@ -109,14 +117,25 @@ def _formula_in_words(expression: Expression, labels: Mapping[Name, str]) -> str
     return references.sub(lambda found: words.get(found[0], ""), expression.text)
 
 
-def _comparison_in_words(comparison: Comparison, labels: Mapping[Name, str]) -> str:
-    left, right = (
-        _formula_in_words(side, labels)
-        if isinstance(side, Expression)
-        else _listed(side if comparison.sense == "in" else [side], "or")
-        for side in (comparison.left, comparison.right)
-    )
-    return f"{left} {_SENSES[comparison.sense]} {right}"
+def _comparison_in_words(comparison: Comparison, labels: Labels) -> str:
+    return f"{_formula_in_words(comparison.left, labels)} {demand_in_words(comparison, labels)}"
+
+
+def demand_in_words(comparison: Comparison, labels: Labels) -> str:
+    """What is asked of the left side: "is at most 40%"."""
+    right, name = comparison.right, lone_name(comparison.left)
+    if isinstance(right, Expression):
+        return f"{_SENSES[comparison.sense]} {_formula_in_words(right, labels)}"
+    label = Label("") if name is None else label_of(labels, name)
+    words = (value_in_words(label, v) for v in (right if comparison.sense == "in" else [right]))
+    return f"{_SENSES[comparison.sense]} {_listed(words, 'or')}"
+
+
+def lone_name(expression: Expression) -> Name | None:
+    """The feature's name, if the expression is nothing but that feature's value."""
+    (coefficient, when, name), *others = expression.terms or [(0, "", None)]
+    is_lone = coefficient == 1 and when == "new" and not others and not expression.constant
+    return name if is_lone else None
 
 
 def target_in_words(target: Any, model: str = "the model") -> str:
@@ -139,7 +158,8 @@ def _listed(values: Iterable[Any], joint: str) -> str:
     return f" {joint} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
-def _limits(low: Any, high: Any, neither: str) -> str:
+def _limits(label: Label, low: Any, high: Any, neither: str) -> str:
+    low, high = (None if end is None else value_in_words(label, end) for end in (low, high))
     if low is None:
         return neither if high is None else f"{high} or less"
     return f"{low} or more" if high is None else f"between {low} and {high}"

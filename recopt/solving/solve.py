@@ -77,7 +77,9 @@ def solve_with(
             answers, compiled = _answers(problem, query, backend, options, None)
             if (hearing := query.presumption.confirmed()) is not None:
                 warn_of_new_gaps(compiled.space, query.rows, query.refused, "X")
-                return _solutions(problem, compiled, query, _scored(answers, hearing.score))
+                return _solutions(
+                    problem, compiled, query, _scored(answers, hearing.score), options
+                )
         query = read()
     return solve_query(problem, query, backend, options, candidates)
 
@@ -86,11 +88,14 @@ def solve_query(
     problem: Problem, query: Query, backend: Any, options: Options, candidates: Floats | None = None
 ) -> Solutions:
     answers, compiled = _answers(problem, query, backend, options, candidates)
-    return _solutions(problem, compiled, query, answers)
+    return _solutions(problem, compiled, query, answers, options)
 
 
-def _solutions(problem: Problem, compiled: Compiled, query: Query, answers: Answers) -> Solutions:
-    return Solutions(problem, compiled, compiled.space.schema.own_columns(query.frame), answers)
+def _solutions(
+    problem: Problem, compiled: Compiled, query: Query, answers: Answers, options: Options
+) -> Solutions:
+    frame = compiled.space.schema.own_columns(query.frame)
+    return Solutions(problem, compiled, frame, answers, options.budget, options.margin)
 
 
 def _scored(answers: Answers, scores: Floats) -> Answers:

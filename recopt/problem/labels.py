@@ -1,0 +1,53 @@
+"""Hold labels to the features that they speak of."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from recopt.errors import SpecError
+from recopt.space.features import Feature
+from recopt.space.schema import Schema
+from recopt.spec.arguments import Name, suggestion
+from recopt.spec.label import Label, Labels, label_of
+
+
+def checked_labels(schema: Schema, labels: Any) -> dict[Name, str | Label]:
+    if not isinstance(labels, Mapping | None):
+        raise SpecError(f"labels must be {{feature name: words}}, not {labels!r}.")
+    checked: dict[Name, str | Label] = {}
+    for name, label in (labels or {}).items():
+        feature = schema.features[schema.position(name, "labels")]
+        if not isinstance(label, str | Label):
+            raise SpecError(
+                f"The label of {name!r} must be text, not {label!r}. Give the words to print in "
+                "place of the feature's name, or Label(text, values={code: words})."
+            )
+        if isinstance(label, Label) and name == feature.name and not feature.is_ignored:
+            _require_own_codes(feature, label)
+        checked[name] = label if isinstance(label, Label) else str(label)
+    return checked
+
+
+def feature_label(labels: Labels, feature: Feature) -> Label:
+    """The levels of a group are its columns, so the label of a column names a level."""
+    label = label_of(labels, feature.name)
+    if feature.encoding == "plain":
+        return label
+    levels = {column: str(labels[column]) for column in feature.columns if column in labels}
+    return Label(label.text, levels | label.values, label.unit)
+
+
+def _require_own_codes(feature: Feature, label: Label) -> None:
+    """A code book may list codes that `data` lacks, but one that fits none is a mistake."""
+    codes = [code for code in label.values if code is not None]
+    if feature.is_numeric:
+        for code in (code for code in codes if not isinstance(code, Real)):
+            raise SpecError(
+                f"The label of {feature.name!r} has words for {code!r}, but its values are "
+                "numbers. Write the code as a number."
+            )
+    elif codes and not any(code in feature.codes for code in codes):
+        raise SpecError(
+            f"The label of {feature.name!r} has words for {codes[0]!r}, and for none of its "
+            f"levels. {suggestion(codes[0], feature.levels)}"
+        )

@@ -1,13 +1,13 @@
 """Axes: the features, and after them the values that ties add."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from recopt.decision.tables import Shape, Table
-from recopt.models.cells import Cells
+from recopt.models.cells import Cells, merged_cells
 from recopt.space.domains import Domain
 from recopt.space.numbers import Floats, below
 
@@ -41,12 +41,4 @@ def make_axis(
         shape, edges = Shape.FLAT, [np.arange(1.0, len(feature.levels))]
     elif is_derived:
         shape = max(shape, Shape.STRAIGHT)
-    return Axis(domain, _merged(read, edges), shape, is_derived)
-
-
-def _merged(read: Sequence[Cells], edges: Iterable[Floats]) -> Cells:
-    starts = np.unique(np.concatenate([[-np.inf], *edges, *(cells.starts for cells in read)]))
-    samples, forbidden = np.append(starts, np.nan), np.zeros(len(starts) + 1, dtype=bool)
-    for cells in read:
-        forbidden |= cells.forbidden[cells.locate(samples)]
-    return Cells(starts, samples, forbidden)
+    return Axis(domain, merged_cells(read, edges), shape, is_derived)

@@ -1,6 +1,6 @@
 """Cut each feature into the cells on which an estimator's view of it does not change."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +40,15 @@ class Cells:
     def locate(self, values: Any) -> Ints:
         found = np.searchsorted(self.starts, values, side="right") - 1
         return np.where(np.isnan(values), len(self.starts), found)
+
+
+def merged_cells(read: Sequence[Cells], edges: Iterable[Floats] = ()) -> Cells:
+    """One feature, cut wherever one of `read` is and at `edges`. What any forbids is forbidden."""
+    starts = np.unique(np.concatenate([[-np.inf], *edges, *(cells.starts for cells in read)]))
+    samples, forbidden = np.append(starts, np.nan), np.zeros(len(starts) + 1, dtype=bool)
+    for cells in read:
+        forbidden |= cells.forbidden[cells.locate(samples)]
+    return Cells(starts, samples, forbidden)
 
 
 def find_cells(probe: Probe, view: View, seeds: Mapping[int, Floats]) -> list[Cells]:

@@ -1,7 +1,8 @@
 """Each feature's way into a linear model or a network, as a piecewise-affine map."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ class InputMap:
     """The estimator's input `columns` as a function of one feature.
 
     In cell c they are ``base[c] + slope[c] * (value - anchor[c])``, unless the cell is `curved`:
-    there they are monotone, and the fitted steps are asked.
+    there they are monotone, and `ask` puts each feature's values to the fitted steps.
     """
 
     feature: int
@@ -26,7 +27,7 @@ class InputMap:
     base: Floats
     slope: Floats
     curved: Bools
-    probe: Probe
+    ask: Callable[[Mapping[int, Floats]], dict[int, Floats]]
 
     def __call__(self, values: Floats) -> Floats:
         """Values by columns."""
@@ -46,7 +47,7 @@ def mapped(maps: Sequence[InputMap], values: Sequence[Floats]) -> list[Floats]:
     parts = [each.straight(own) for each, own in zip(maps, values, strict=True)]
     bent = [k for k, (_, curved) in enumerate(parts) if curved.any()]
     if bent:
-        answers = _ask(maps[0].probe, {maps[k].feature: values[k][parts[k][1]] for k in bent})
+        answers = maps[0].ask({maps[k].feature: values[k][parts[k][1]] for k in bent})
         for k in bent:
             result, curved = parts[k]
             result[curved] = answers[maps[k].feature]
@@ -72,7 +73,7 @@ def input_maps(probe: Probe) -> list[InputMap]:
         if any(trace.is_curved and not trace.is_stepwise for trace in traces):
             maps[i].curved[_usable(maps[i])] = True
         elif any(trace.opaque for trace in traces):
-            maps[i].curved[_bent_cells(maps[i])] = True
+            maps[i].curved[_bent_cells(probe, maps[i])] = True
     return maps
 
 
@@ -82,7 +83,9 @@ def _flat_map(probe: Probe, table: Any, i: int, cells: Cells) -> InputMap:
     base[cells.forbidden] = 0.0
     anchor, curved = np.nan_to_num(cells.samples), np.zeros(len(cells), dtype=bool)
     slope = np.broadcast_to(0.0, base.shape)
-    return InputMap(i, probe.columns_of[i], cells, anchor, base, slope, curved, probe)
+    return InputMap(
+        i, probe.columns_of[i], cells, anchor, base, slope, curved, partial(_ask, probe)
+    )
 
 
 def _with_slopes(flat: InputMap, near: Floats, far: Floats, ends: Floats) -> InputMap:
@@ -113,9 +116,9 @@ def _spanning_values(probe: Probe, i: int, cells: Cells, usable: Any) -> tuple[F
     return near, far
 
 
-def _bent_cells(straight: InputMap) -> Any:
+def _bent_cells(probe: Probe, straight: InputMap) -> Any:
     """The cells in which the user's own code departs from a line."""
-    probe, i = straight.probe, straight.feature
+    i = straight.feature
     values = probe_values(probe, i, np.empty(0))
     values = values[~straight.cells.forbidden[straight.cells.locate(values)]]
     truth = _ask(probe, {i: values})[i]

@@ -113,6 +113,13 @@ class Blend:
     offset: float = 0.0
 
 
+@dataclass(frozen=True)
+class Sum(Blend):
+    """A blend of `UserModel`s, whose outputs `straighten` makes linear in their raw scores."""
+
+    straighten: Callable[[Floats], Floats] = np.asarray
+
+
 Parsed: TypeAlias = TreeModel | DenseModel | Blend
 
 

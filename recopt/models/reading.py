@@ -15,7 +15,7 @@ from recopt.models.cells import Cells
 from recopt.models.forest import Forest, weighted_forest
 from recopt.models.network import Network, read_networks, weighted_network
 from recopt.models.own_code import own_code_within
-from recopt.models.parsed import Blend, DenseModel, Parsed, TreeModel, UnreadableError, Voice
+from recopt.models.parsed import Blend, DenseModel, Parsed, Sum, TreeModel, UnreadableError, Voice
 from recopt.models.pool import Structure, parts_of
 from recopt.models.probe import Probe
 from recopt.models.read_forest import read_forests
@@ -24,6 +24,7 @@ from recopt.models.responses import Multiclass, Response
 from recopt.models.separable import CONSTANT, sources
 from recopt.models.snapshot import Snapshot
 from recopt.models.stages import read_stages
+from recopt.models.summing import summed
 from recopt.models.user_model import UserModel
 from recopt.models.wrappers import unwrap
 from recopt.space.numbers import Floats
@@ -170,9 +171,11 @@ def _checked_reading(
 ) -> Reading:
     model = probe.model
     members = [_member(voice, probe, space, extra) for voice in getattr(parsed, "voices", ())]
-    if isinstance(parsed, Blend):
+    if isinstance(parsed, Sum):
+        structures = summed(parsed, [(m.structures, m.response) for m in members], probe.sample)
+    elif isinstance(parsed, Blend):
         read = [(member.structures[0], member.response) for member in members]
-        structures: tuple[Structure, ...] = (pooled(parsed, read, probe.sample),)
+        structures = (pooled(parsed, read, probe.sample),)
     else:
         structures = _structures(parsed, probe, space)
     response = model.parts.response(parsed.response)
@@ -219,9 +222,11 @@ def _structures(
 
 def _member(voice: Voice, outer: Probe, space: Space, extra: Floats | None) -> Reading:
     """A blend's member is read as a model by itself, behind the blend's steps."""
-    model, of_score = outer.model.ending_in(voice.model), voice.output == "number"
-    if not of_score and len(model.classes) != 2:
-        raise UnreadableError(f"its member {model.name} was not fitted on both classes")
+    model, of_score = voice.model, voice.output == "number"
+    if not isinstance(model, UserModel):
+        model = outer.model.ending_in(model)
+        if not of_score and len(model.classes) != 2:
+            raise UnreadableError(f"its member {model.name} was not fitted on both classes")
     _require_library_code(model)
     probe = Probe(model, space, extra)
     return _checked_reading(

@@ -1,7 +1,7 @@
 """What rules, costs and targets have in common."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
 from recopt.errors import SpecError
@@ -68,6 +68,15 @@ class Condition(Written):
             yield self
         for part in self.parts:
             yield from part.leaves()
+
+    def mapped(
+        self, change: Callable[[Any, bool], "Condition"], negated: bool = False
+    ) -> "Condition":
+        """With ``change(leaf, negated)`` for each leaf, which must read the same features.
+
+        A leaf is `negated` where the whole gains by its failing, as the guard of an `If` does.
+        """
+        return change(self, negated)
 
     def conjuncts(self) -> Iterator["Condition"]:
         """The conditions that must each hold for this one to: `AllOf` is opened at any depth."""

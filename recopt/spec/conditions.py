@@ -1,6 +1,7 @@
 """The conditions that a lender's decision is built from, besides comparisons and `If`."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from recopt.errors import SpecError
@@ -47,6 +48,11 @@ class Junction(Condition):
     @property
     def parts(self) -> tuple[Condition, ...]:
         return self.conditions
+
+    def mapped(self, change: Callable[[Any, bool], Condition], negated: bool = False) -> Condition:
+        changed = copy.copy(self)
+        changed._set(conditions=tuple(part.mapped(change, negated) for part in self.conditions))
+        return changed
 
     def _written(self) -> str:
         return self._call(*self.conditions)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -233,6 +234,11 @@ class If(Condition, Rule):
     @property
     def parts(self) -> tuple[Condition, ...]:
         return self.condition, self.then
+
+    def mapped(self, change: Callable[[Any, bool], Condition], negated: bool = False) -> Condition:
+        changed, guard = copy.copy(self), self.condition.mapped(change, not negated)
+        changed._set(condition=guard, then=self.then.mapped(change, negated))
+        return changed
 
     def _written(self) -> str:
         return self._call(self.condition, then=self.then)

@@ -1,0 +1,146 @@
+"""The rule that makes advice last: the mean of several fits accepts, with a margin to spare."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from recopt.analysis.refits import first_member
+from recopt.errors import UnsupportedError
+from recopt.models.forest import Forest
+from recopt.models.mean import SCALES, MeanOfFits, core, straight_scale
+from recopt.models.pool import Pool
+from recopt.models.probe import sample_rows
+from recopt.models.reading import ModelReader, Reading
+from recopt.models.user_model import UserModel
+from recopt.problem.judge import Judge
+from recopt.problem.problem import Problem
+from recopt.spec.base import Condition
+from recopt.spec.conditions import Accepts, AllOf, Ensure
+from recopt.spec.target import Probability, Score, Side
+
+# Beyond these sizes of the mean, too few proofs end within the default time limit.
+_MOST_FITS, _MOST_SPLITS, _MOST_HIDDEN_UNITS = 10, 16_000, 32
+_MATCHED_ROWS = 5_000
+
+
+class Lasting:
+    """Makes the hardened problem for any margin. The mean is read once.
+
+    The mean is of the problem's own model and as many of `candidates` as the search can bear, or
+    of `count` fits in all. Where no mean can be read, the problem's own model stands for it.
+
+    Attributes
+    ----------
+    averaged
+        The places in `candidates` of the fits in the mean.
+    judge
+        That of the mean, on whose scale the margin is.
+    """
+
+    def __init__(
+        self, problem: Problem, candidates: Sequence[UserModel], count: int | None
+    ) -> None:
+        self._problem, self._first = problem, first_member(problem, "harden")
+        own = self._first.judge
+        if own.scale == "decision" and not own.model.has_decision and not own.is_contest:
+            raise UnsupportedError(
+                f"harden needs a score to put a margin on, and the {own.model.name} gives labels "
+                "only. Use a model with predict_proba or decision_function, such as a soft vote."
+            )
+        scale, bearable = self._scale_and_size()
+        alike = [k for k, fit in enumerate(candidates) if _kind(fit) == _kind(own.model)]
+        self.averaged = alike[: (count or bearable) - 1] if scale else []
+        self._use(scale, [candidates[k].model for k in self.averaged])
+        if self.averaged and not isinstance(self._member.reading, Reading):
+            self.averaged = []
+            self._use(None, [])
+        self.judge = self._member.judge
+
+    def problem(self, margin: float) -> Problem:
+        return self._at_zero.replace(rules=[*self._problem.rules, self._rule(margin)])
+
+    @property
+    def room(self) -> float:
+        """The margin beyond which no score passes."""
+        judge, spare = self.judge, np.inf
+        if len(judge.sides) > 1:
+            spare = (judge.sides[1].cutoff - judge.cutoff) / 2
+        elif judge.scale == "probability":
+            spare = 1 - judge.cutoff if judge.direction > 0 else judge.cutoff
+        return float(max(spare - self._first.condition.margin, 0.0))
+
+    def _use(self, scale: str | None, others: list[Any]) -> None:
+        problem, deployed = self._problem, self._first.reader.model
+        self._mean, self._standing_in = None, {}
+        if scale and others:
+            models = [deployed.model, *others]
+            self._mean = MeanOfFits(models, scale, problem.data, deployed.data_is_labelled)
+        for member in problem.compiled.members:
+            is_alike = member.reader is self._first.reader
+            if is_alike and member.judge.scale == self._first.judge.scale:
+                self._standing_in[member.condition] = self._on_mean(member.condition, member.judge)
+        self._at_zero = problem.replace(rules=[*problem.rules, self._rule(0.0)])
+        self._member = self._at_zero.compiled.member(self._standing_in[self._first.condition])
+
+    def _rule(self, margin: float) -> Ensure:
+        """The parts of the policy that ask the model, with the mean in its place."""
+
+        def harder(leaf: Condition, negated: bool) -> Condition:
+            if (mean := self._standing_in.get(leaf)) is None:
+                return leaf
+            spare = mean.margin if negated else mean.margin + margin
+            return Accepts(mean.model, mean.target, margin=spare)
+
+        parts = [
+            part.mapped(harder)
+            for part in self._problem.policy.conjuncts()
+            if any(leaf in self._standing_in for leaf in part.leaves())
+        ]
+        return Ensure(parts[0] if len(parts) == 1 else AllOf(*parts))
+
+    def _scale_and_size(self) -> tuple[str | None, int]:
+        """The scale on which fits add up, and how many of this size the mean may have."""
+        first, space = self._first, self._problem.compiled.space
+        inner, of_score = core(first.reader.model), first.judge.scale == "number"
+        reading = first.reading
+        if inner is not first.reader.model and isinstance(reading, Reading):
+            reading = ModelReader(inner).read(space, of_score=of_score)
+        if not isinstance(reading, Reading) or isinstance(part := reading.structures[0], Pool):
+            return None, 1
+        if isinstance(part, Forest):
+            share = np.count_nonzero(part.condition >= 0) / _MOST_SPLITS
+        else:
+            share = sum(len(bias) for _, bias in part.layers[:-1]) / _MOST_HIDDEN_UNITS
+        scale = straight_scale(inner, reading.response, part.raw(sample_rows(space.data)), of_score)
+        return scale, max(int(1 / max(share, 1 / _MOST_FITS)), 1)
+
+    def _on_mean(self, accepts: Accepts, judge: Judge) -> Accepts:
+        """The same demand of the mean. On another scale, it passes as many reference rows."""
+        mean, deployed = self._mean, judge.model
+        if mean is None:
+            return Accepts(accepts.model, accepts.target, margin=accepts.margin)
+        output = SCALES[mean.scale].output
+        if output == judge.scale != "decision" and core(deployed) is deployed:
+            target = accepts.target
+            if deployed.parts.cutoff is not None and not judge.sides:
+                target = Probability(target, at_least=judge.cutoff)
+            return Accepts(mean, target, margin=accepts.margin)
+        space = self._problem.compiled.space
+        rows = space.schema.decode(space.data[:: len(space.data) // _MATCHED_ROWS + 1])
+        scores, means = judge.score(rows), mean.answer(rows)
+        is_flipped = output == "decision" and judge.index == 0
+        means = 1 - means if output == "probability" and judge.index == 0 else means
+        limits = {}
+        for side in judge.sides or (Side("at_least", judge.cutoff),):
+            refused = 1 - side.passes(scores, accepts.margin).mean()
+            is_lower = (side.direction > 0) != is_flipped
+            limit = np.quantile(means, refused if is_lower else 1 - refused)
+            limits["at_least" if is_lower else "at_most"] = float(limit)
+        if output == "probability":
+            return Accepts(mean, Probability(deployed.classes[judge.index], **limits))
+        return Accepts(mean, Score(**limits))
+
+
+def _kind(fit: UserModel) -> type:
+    return type(core(fit).parts.estimator)

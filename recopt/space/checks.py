@@ -1,23 +1,41 @@
 """Hold points to the rules as they were written, without going through the compiled domains."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
+from recopt.space.bundles import Bundle
 from recopt.space.compile_domains import encoded, encoded_bounds, encoded_moves, named
-from recopt.space.domains import action_limit
+from recopt.space.conditions import Requirement
+from recopt.space.derived import Derivation
+from recopt.space.domains import Domain, action_limit
 from recopt.space.features import Feature, Kind
+from recopt.space.joint import GuardedRow, Limit, Links
 from recopt.space.numbers import Bools, Floats, as_written, differs, is_multiple, step_tolerance
+from recopt.space.schema import Schema
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
 
-if TYPE_CHECKING:
-    from recopt.space.space import Space
+
+class FittedRules(Protocol):
+    """What the checks read of a `Space`."""
+
+    schema: Schema
+    rules: tuple[Rule, ...]
+    rules_about: list[list[Rule]]
+    defaults: tuple[Domain, ...]
+    domains: tuple[Domain, ...]
+    links: Links
+    rows: tuple[GuardedRow, ...]
+    limits: tuple[Limit, ...]
+    requirements: tuple[Requirement, ...]
+    derived: dict[int, Derivation]
+    bundles: tuple[Bundle, ...]
 
 
-def breaches(space: "Space", old: Floats, new: Floats) -> Iterator[tuple[Rule, Bools]]:
+def breaches(space: FittedRules, old: Floats, new: Floats) -> Iterator[tuple[Rule, Bools]]:
     """Each rule with the rows that break it. Defaults appear as the rule that would state them."""
     schema = space.schema
     old = np.broadcast_to(old, new.shape)
@@ -92,7 +110,7 @@ def _breach(
 
 
 def _default_breaches(
-    space: "Space", i: int, old: Floats, new: Floats
+    space: FittedRules, i: int, old: Floats, new: Floats
 ) -> Iterator[tuple[Rule, Bools]]:
     feature, default = space.schema.features[i], space.defaults[i]
     if feature.formula:
@@ -113,7 +131,7 @@ def _default_breaches(
         yield spec.Immutable(feature.name), np.ones(len(new), dtype=bool)  # `data` has no values
 
 
-def _actionable_breaches(space: "Space", changed: Bools) -> Iterator[tuple[Rule, Bools]]:
+def _actionable_breaches(space: FittedRules, changed: Bools) -> Iterator[tuple[Rule, Bools]]:
     schema, rules = space.schema, space.rules
     for rule in (rule for rule in rules if isinstance(rule, spec.Actionable)):
         free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)

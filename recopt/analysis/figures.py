@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recopt.analysis.guarantees import Range, clopper_pearson, intervals, share, shares, spread
+from recopt.analysis.grouping import Grouping, Groups
+from recopt.analysis.guarantees import (
+    Range,
+    intervals,
+    shares,
+    spread,
+    weighted_intervals,
+)
 from recopt.errors import SpecError
 from recopt.models.reading import probing
 from recopt.problem.results import Status
@@ -28,15 +35,24 @@ class Outcomes:
 
 
 class Figures:
-    """Counts, shares and intervals, for all rows and by group."""
+    """Counts, shares and intervals, for all rows and by group.
+
+    Shares, intervals and medians follow the `weights`. Counts are always of rows.
+    """
 
     budget: float | None
     confidence: float
-    by: pd.Series | None
+    by: Grouping | None
+    weights: pd.Series | None
     failed: pd.DataFrame | None
 
     @property
     def outcomes(self) -> Outcomes:
+        raise NotImplementedError
+
+    @property
+    def has_costs(self) -> bool:
+        """Whether each row's cheapest action was sought, and not just any."""
         raise NotImplementedError
 
     @cached_property
@@ -52,37 +68,33 @@ class Figures:
     @property
     def ratio(self) -> Range:
         """The share of rows that are accepted or have recourse. Undecided ones count in `high`."""
-        return share(*_tally(self.counts))
+        return self._overall["ratio"]
 
     @property
     def ratio_refused(self) -> Range:
         """The same among refused rows."""
-        return share(*_tally(self.counts | {Status.ACCEPTED: 0}))
+        return self._overall["ratio_refused"]
 
     @property
     def interval(self) -> Range:
         """Clopper-Pearson around `ratio`. It holds for a random sample not used in fitting."""
-        return clopper_pearson(*_tally(self.counts), self.confidence)
+        return self._overall["interval"]
 
     @cached_property
     def groups(self) -> pd.DataFrame:
-        """The counts, ratios and interval for each value of `by`."""
-        by = pd.Series("all", range(len(self._status))) if self.by is None else self.by
-        codes, values = pd.factorize(by, sort=True, use_na_sentinel=False)
-
-        def count(rows: Bools) -> Any:
-            return np.bincount(codes[rows], minlength=len(values))
-
-        counts = {each: count(self._status == each) for each in Status}
-        columns = {"rows": sum(counts.values())} | {str(k): n for k, n in counts.items()}
-        columns["immovable"] = count(self.outcomes.immovable)
-        for name, (low, high) in {
-            "ratio": shares(*_tally(counts)),
-            "ratio_refused": shares(*_tally(counts | {Status.ACCEPTED: 0})),
-            "interval": intervals(*_tally(counts), self.confidence),
-        }.items():
+        """The counts, ratios and interval for each value of `by`, and with costs their median."""
+        groups, known, everyone = self._groups, self.outcomes, np.ones(len(self._status), bool)
+        columns = {"rows": groups.total(everyone)}
+        columns |= {str(each): groups.total(self._status == each) for each in Status}
+        columns["immovable"] = groups.total(known.immovable)
+        if self.weights is not None:
+            columns["weight"] = groups.total(everyone, self.weights.to_numpy())
+        for name, (low, high) in self._ranges(groups, self.confidence).items():
             columns |= {f"{name}_low": low, f"{name}_high": high}
-        return pd.DataFrame(columns, index=pd.Index(values, name=by.name))
+        if self.has_costs:
+            acts = self._status.isin([Status.OPTIMAL, Status.FEASIBLE])
+            columns["median_cost"] = groups.median(known.cost, acts, self._scaled_weights)
+        return pd.DataFrame(columns, index=groups.index)
 
     @property
     def refusals(self) -> pd.DataFrame:
@@ -110,9 +122,10 @@ class Figures:
     @property
     def gap_interval(self) -> Range:
         """The population's gap. The groups' intervals are widened to hold all at once."""
-        counts = {each: self.groups[str(each)].to_numpy() for each in Status}
-        each = 1 - (1 - self.confidence) / max(1, len(self.groups))
-        return spread(*intervals(*_tally(counts), each))
+        counted = self.groups["ratio_low"].notna().to_numpy()
+        each = 1 - (1 - self.confidence) / max(1, counted.sum())
+        low, high = self._ranges(self._groups, each)["interval"]
+        return spread(low[counted], high[counted])
 
     def curve(self, budgets: Any = None) -> pd.DataFrame:
         """`ratio` at each budget, as the columns `low` and `high`.
@@ -123,13 +136,17 @@ class Figures:
         known = self.outcomes
         at = self._usual_budgets() if budgets is None else _checked_budgets(budgets)
         ceilings = at + cost_tolerance(at)
-        proved = np.searchsorted(np.sort(known.cost[np.isfinite(known.cost)]), ceilings, "right")
+        if (weights := self._scaled_weights) is None:
+            weights = np.ones(len(known.cost))
         is_out = self._status == Status.INFEASIBLE
-        floors = np.where(self._status == Status.OPTIMAL, known.cost, known.lower_bound)[~is_out]
-        possible = np.searchsorted(np.sort(floors), ceilings, "right")
-        if self.budget is not None:  # the proofs say nothing of larger budgets
-            possible += np.where(at > self.budget, (is_out & ~known.immovable).sum(), 0)
-        low, high = shares(proved, possible - proved, len(is_out))
+        floors = np.where(self._status == Status.OPTIMAL, known.cost, known.lower_bound)
+        # A proof of no recourse says nothing of larger budgets than the audit's.
+        reopens = is_out & ~known.immovable
+        is_beyond = at > (np.inf if self.budget is None else self.budget)
+        proved = _weight_within(known.cost, weights, ceilings)
+        possible = _weight_within(floors[~is_out], weights[~is_out], ceilings)
+        possible += np.where(is_beyond, weights[reopens].sum(), 0)
+        low, high = np.minimum(shares(proved, possible - proved, weights.sum()), 1)
         return pd.DataFrame({"low": low, "high": high}, index=pd.Index(at, name="budget"))
 
     def __repr__(self) -> str:
@@ -143,7 +160,8 @@ class Figures:
             "are undecided."
         ]
         if rows:
-            lines.append(f"Accepted or with recourse: {percent(self.ratio)} of these rows.")
+            of = "these rows" if self.weights is None else "these rows' weight"
+            lines.append(f"Accepted or with recourse: {percent(self.ratio)} of {of}.")
             lines.append(self._about_the_population())
         for name, refused, alone, without in self.refusals.itertuples():
             lines.append(
@@ -166,6 +184,12 @@ class Figures:
     def _about_the_population(self) -> str:
         if self.scope == "sample":
             return "These rows are not held out, so that says nothing sure of the population."
+        if self.weights is not None:
+            return (
+                "If they are a sample not used in fitting, and the weights say how many people "
+                f"each stands for, the population's share is {percent(self.interval)} (about "
+                f"{self.confidence * 100:g}% confidence)."
+            )
         return (
             f"If they are a random sample not used in fitting, the population's share is "
             f"{percent(self.interval)} ({self.confidence * 100:g}% confidence)."
@@ -174,6 +198,39 @@ class Figures:
     @cached_property
     def _status(self) -> pd.Categorical:
         return pd.Categorical(self.outcomes.status, categories=np.array(list(Status), dtype=object))
+
+    @cached_property
+    def _groups(self) -> Groups:
+        return Groups.of(self.by, len(self._status))
+
+    @cached_property
+    def _overall(self) -> dict[str, Range]:
+        ranges = self._ranges(Groups.of(None, len(self._status)), self.confidence)
+        return {name: Range(low.item(), high.item()) for name, (low, high) in ranges.items()}
+
+    def _ranges(self, groups: Groups, confidence: float) -> dict[str, tuple[Floats, Floats]]:
+        def by_status(weights: Floats | None) -> dict[Status, Any]:
+            return {each: groups.total(self._status == each, weights) for each in Status}
+
+        sums = by_status(weights := self._scaled_weights)
+        if weights is None:
+            interval = intervals(*_tally(sums), confidence)
+        else:
+            squares, heaviest = _tally(by_status(weights**2)), groups.largest(weights)
+            interval = weighted_intervals(_tally(sums), squares, heaviest, confidence)
+        return {
+            "ratio": shares(*_tally(sums)),
+            "ratio_refused": shares(*_tally(sums | {Status.ACCEPTED: 0})),
+            "interval": interval,
+        }
+
+    @property
+    def _scaled_weights(self) -> Floats | None:
+        """The weights times a power of two, which is exact and keeps their squares finite."""
+        if self.weights is None:
+            return None
+        weights = self.weights.to_numpy()
+        return np.ldexp(weights, -np.frexp(weights.max(initial=0.0))[1])
 
     def _usual_budgets(self) -> Floats:
         end = self.budget
@@ -197,6 +254,13 @@ def _tally(counts: dict[Status, Any]) -> tuple[Any, Any, Any]:
     """Rows that are accepted or have recourse, undecided rows, and all rows."""
     proved = counts[Status.ACCEPTED] + counts[Status.OPTIMAL] + counts[Status.FEASIBLE]
     return proved, counts[Status.UNKNOWN], sum(counts.values())
+
+
+def _weight_within(costs: Floats, weights: Floats, ceilings: Floats) -> Floats:
+    """The weight of the rows whose cost is finite and at most each ceiling."""
+    order = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
+    reached = np.append(0.0, np.cumsum(weights[order]))
+    return reached[np.searchsorted(costs[order], ceilings, "right")]
 
 
 def _checked_budgets(budgets: Any) -> Floats:

@@ -27,8 +27,32 @@ def intervals(proved: Any, undecided: Any, rows: Any, confidence: float) -> tupl
     return low, np.where(possible < rows, betaincinv(possible + 1, rows - possible, 1 - tail), 1.0)
 
 
-def share(proved: int, undecided: int, rows: int) -> Range:
-    return Range(*map(float, shares(proved, undecided, rows)))
+def weighted_intervals(
+    sums: Any, squares: Any, heaviest: Any, confidence: float
+) -> tuple[Floats, Floats]:
+    """Clopper-Pearson carried over to weights. It is exact if they are equal, else approximate.
+
+    `sums` and `squares` add up the weights and their squares over the proved rows, the undecided
+    rows and all rows. Clopper-Pearson's low end is a quantile of G / (G + H), where G has an
+    exponential variable for each proved row, and H one for each other row and one more. Here each
+    variable is scaled by its row's weight, and the extra one by the `heaviest`. G and H are taken
+    as the gamma variables of the same mean and variance. The high end is the mirror image.
+
+    An effective number of rows would be simpler, but is far too sure where a few heavy rows
+    happen to agree.
+    """
+    from scipy.special import betaincinv
+
+    def least(own: Any, own_squares: Any) -> Floats:
+        rest, rest_squares = total - own + heaviest, all_squares - own_squares + heaviest**2
+        with np.errstate(invalid="ignore", divide="ignore"):
+            scale, rest_scale = np.divide(own_squares, own), np.divide(rest_squares, rest)
+            part = betaincinv(own / scale, rest / rest_scale, (1 - confidence) / 2)
+            return np.nan_to_num(scale * part / (scale * part + rest_scale * (1 - part)))
+
+    (proved, undecided, total), (proved_squares, undecided_squares, all_squares) = sums, squares
+    without = total - (proved + undecided), all_squares - (proved_squares + undecided_squares)
+    return least(proved, proved_squares), 1 - least(*without)
 
 
 def clopper_pearson(proved: int, undecided: int, rows: int, confidence: float) -> Range:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import platform
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
@@ -26,6 +26,18 @@ from recopt.spec.conditions import Accepts
 
 _ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
 _IF_USED = ("xgboost", "lightgbm", "catboost", "torch", "pulp", "cvxpy")
+COMPARED = {
+    "model": "model_digest",
+    "data": "data_digest",
+    "target": "target",
+    "rules": "rules",
+    "cost": "cost",
+}
+
+
+def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    """Which of model, data, target, rules and cost are not the same in two descriptions."""
+    return [what for what, key in COMPARED.items() if first[key] != second[key]]
 
 
 def describe(problem: Problem) -> dict[str, Any]:

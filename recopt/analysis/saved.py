@@ -1,21 +1,21 @@
 """An audit as JSON: written, read again, and checked against a problem."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recopt.analysis.arguments import checked_problem
+from recopt.analysis.audited import AuditedRows
 from recopt.analysis.figures import Figures, Outcomes
 from recopt.analysis.files import Destination, replacing
-from recopt.analysis.provenance import describe, table_digest, unread_digest
+from recopt.analysis.grouping import Grouping, checked_weights, joined
+from recopt.analysis.provenance import COMPARED, describe, differing, table_digest, unread_digest
 from recopt.analysis.witnesses import departures, restored
 from recopt.errors import DataError
 from recopt.problem.plain_json import jsonable
@@ -24,18 +24,10 @@ from recopt.problem.results import Status
 from recopt.problem.verify import verify
 from recopt.space.numbers import ceiling, cost_tolerance
 
-if TYPE_CHECKING:
-    from recopt.analysis.audit import Audit
-
-FORMAT, VERSION = "recopt-audit", 1
+# Version 2 adds weights and several columns of groups, which a reader of 1 would get wrong. An
+# audit without either is still written as 1, so that such a reader can open it.
+FORMAT, VERSIONS = "recopt-audit", (1, 2)
 _CHUNK_ROWS = 20_000
-_COMPARED = {
-    "model": "model_digest",
-    "data": "data_digest",
-    "target": "target",
-    "rules": "rules",
-    "cost": "cost",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,13 +46,18 @@ class SavedAudit(Figures):
     rows: pd.DataFrame
     budget: float | None
     confidence: float
-    by: pd.Series | None
+    by: Grouping | None
     failed: pd.DataFrame | None = None
+    weights: pd.Series | None = None
 
     @cached_property
     def outcomes(self) -> Outcomes:
         names = ("status", "cost", "lower_bound", "immovable")
         return Outcomes(*(self.rows[name].to_numpy() for name in names))
+
+    @property
+    def has_costs(self) -> bool:
+        return bool(self.record["costs"])
 
     @property
     def scope(self) -> str:
@@ -75,7 +72,7 @@ class SavedAudit(Figures):
         now = describe(checked_problem(problem))
         if self.record["model_read_as"] == "black box":
             now["model_digest"] = unread_digest(problem) or now["model_digest"]
-        changed = [what for what, key in _COMPARED.items() if now[key] != self.record[key]]
+        changed = differing(now, self.record)
         if X is not None:
             frame = problem.compiled.space.schema.own_columns(problem.compiled.frame(X))
             changed += ["rows"] * (table_digest(frame) != self.record["rows_digest"])
@@ -106,12 +103,13 @@ class SavedAudit(Figures):
         return table.assign(holds=table["accepted"] & table["allowed"] & same)
 
 
-def write_audit(audit: Audit, path: Destination) -> None:
+def write_audit(audit: AuditedRows, path: Destination) -> None:
     """Strict JSON, with one line a row. A cost that is infinite or unknown is null."""
     summary = {"counts": audit.counts, "immovable": audit.immovable}
     pairs = ("ratio", "ratio_refused", "interval", "gap", "gap_interval")
     summary |= {name: getattr(audit, name)._asdict() for name in pairs}
-    head = {"format": FORMAT, "format_version": VERSION, **audit.record, "summary": summary}
+    version = 2 if audit.weights is not None or isinstance(audit.by, pd.DataFrame) else 1
+    head = {"format": FORMAT, "format_version": version, **audit.record, "summary": summary}
     if audit.failed is not None:
         summary["refusals"] = audit.refusals.to_dict("index")
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
@@ -130,15 +128,17 @@ def read_audit(path: Destination) -> SavedAudit:
         ) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DataError(f"{path} is not an audit. Pass a file that Audit.to_json wrote.")
-    if (found := document.get("format_version")) != VERSION:
-        raise DataError(f"{path} has format version {found!r}, not {VERSION}. Upgrade recopt.")
+    if (found := document.get("format_version")) not in VERSIONS:
+        raise DataError(
+            f"{path} has format version {found!r}, not one of {VERSIONS}. Upgrade recopt."
+        )
     try:
         return _saved(document)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DataError(f"{path} is damaged ({error!r}). Write it again with to_json.") from None
 
 
-def _lines(audit: Audit) -> Iterator[dict[str, Any]]:
+def _lines(audit: AuditedRows) -> Iterator[dict[str, Any]]:
     names = audit.record["columns"]
     for start in range(0, len(audit.X), _CHUNK_ROWS):
         part = slice(start, start + _CHUNK_ROWS)
@@ -150,7 +150,10 @@ def _lines(audit: Audit) -> Iterator[dict[str, Any]]:
         columns = {"index": X.index, "status": solutions.status, "cost": solutions.cost}
         columns["lower_bound"] = solutions.lower_bound
         if audit.by is not None:
-            columns["group"] = audit.by.iloc[part]
+            by = audit.by.iloc[part]
+            columns["group"] = by if isinstance(by, pd.Series) else pd.Series(list(_cells(by)))
+        if audit.weights is not None:
+            columns["weight"] = audit.weights.iloc[part]
         immovable, reasons = audit.outcomes.immovable[part], solutions.answers.reason
         failed = None if audit.failed is None else audit.failed.iloc[part].to_numpy()
         for k, values in enumerate(zip(*(c.tolist() for c in columns.values()), strict=True)):
@@ -173,7 +176,7 @@ def _cells(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
 
 def _saved(document: dict[str, Any]) -> SavedAudit:
     lines = document.pop("rows")
-    for key in (*_COMPARED.values(), "rows_digest", "columns", "scope"):
+    for key in (*COMPARED.values(), "costs", "rows_digest", "columns", "scope"):
         document[key]  # a missing entry should fail here, not on first use
     index = pd.Index([_hashable(line["index"]) for line in lines])
     status = pd.Series([Status(line["status"]) for line in lines], index, dtype=object)
@@ -188,11 +191,25 @@ def _saved(document: dict[str, Any]) -> SavedAudit:
         witness, claims = line["witness"], line["status"] in (Status.OPTIMAL, Status.FEASIBLE)
         if claims and not (witness["changes"] and len(witness["row"]) == len(document["columns"])):
             raise ValueError(f"row {line['index']!r} lacks its witness")
-    by = None
-    if document["grouped"]:
-        by = pd.Series([_hashable(line["group"]) for line in lines], index, name=document["by"])
+    by = _grouping(document, lines, index) if document["grouped"] else None
+    weights = None
+    if document.get("weighted"):
+        weights = pd.Series(
+            [line["weight"] for line in lines], index, name=_hashable(document["weights"])
+        )
+        weights = checked_weights(rows, weights)
     failed = _failed(document["conditions"], lines, index) if "conditions" in document else None
-    return SavedAudit(document, rows, document["budget"], float(document["confidence"]), by, failed)
+    budget, confidence = document["budget"], float(document["confidence"])
+    return SavedAudit(document, rows, budget, confidence, by, failed, weights)
+
+
+def _grouping(
+    document: dict[str, Any], lines: list[dict[str, Any]], index: pd.Index
+) -> Grouping | None:
+    names, groups = _hashable(document["by"]), [_hashable(line["group"]) for line in lines]
+    if "by_columns" not in document:  # one column's name may be a tuple, and so a list too
+        return pd.Series(groups, index, name=names)
+    return joined([pd.Series([g[k] for g in groups], index, name=n) for k, n in enumerate(names)])
 
 
 def _failed(names: list[str], lines: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from recopt.cli.job import Job
+from recopt.cli.job import Job, note
 from recopt.cli.reading import Hints
 from recopt.solving.options import Options
 
@@ -65,7 +65,19 @@ row_arguments = _all(
     ),
     _shared("--resume", is_flag=True, help="Go on from the rows that an interrupted run finished."),
 )
+weights_option = _shared(
+    "--weights", metavar="COLUMN", help="A column with how many people each row stands for."
+)
 margin_option = _shared("--margin", default=0.0, help="By how much to clear the cut-off.")
+
+
+class NotesRepeatedBy(click.Command):
+    """In `audit`, a later --by has always replaced an earlier one. That should not go unseen."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if sum(each.partition("=")[0] == "--by" for each in args) > 1:
+            note("only the last --by counts. For several columns, write --by FIRST,SECOND.")
+        return super().parse_args(ctx, args)
 
 
 def current_job(*, by: str | None = None, first_witness: bool = False) -> Job:
@@ -101,5 +113,6 @@ def current_job(*, by: str | None = None, first_witness: bool = False) -> Job:
         scheduler=given["scheduler"],
         ids=given.get("ids", ()),
         by=by,
+        weights=given.get("weights"),
         resume=given.get("resume", False),
     )

@@ -11,6 +11,8 @@ import click
 import pandas as pd
 
 from recopt import __version__
+from recopt.analysis.audit import Audit, audit_with
+from recopt.analysis.grouping import checked_weights, columns_of
 from recopt.analysis.provenance import describe, table_digest, unread_digest
 from recopt.cli.reading import Hints, Table, read_table
 from recopt.cli.spec_file import load_problem
@@ -37,6 +39,7 @@ class Job:
     scheduler: str | None
     ids: tuple[str, ...] = ()
     by: str | None = None
+    weights: str | None = None
     resume: bool = False
 
     def __post_init__(self) -> None:
@@ -53,7 +56,15 @@ class Job:
 
     @cached_property
     def table(self) -> Table:
-        table = read_table(self.path, self.problem, self.hints, note, ids=self.ids, by=self.by)
+        table = read_table(
+            self.path,
+            self.problem,
+            self.hints,
+            note,
+            ids=self.ids,
+            by=self.by,
+            weights=self.weights,
+        )
         for output in self.outputs:
             check_output(output, len(table.X))
         return table
@@ -80,11 +91,24 @@ class Job:
             if journal is not None:
                 journal.close()
 
+    def audit(self, backend: str, options: Options, **settings: Any) -> Audit:
+        """Audit the table. The report and the JSON name people by the first identifier."""
+        table = self.table
+        if len(table.X) == 0:
+            raise DataError(f"{self.path} has a header but no rows, so there is nothing to audit.")
+        parts = [table.X, table.by, checked_weights(table.X, table.weights)]
+        if self.ids:
+            names = table.ids.iloc[:, 0].astype(object).map(str)
+            parts = [None if part is None else part.set_axis(names) for part in parts]
+        X, by, weights = parts
+        return audit_with(self.problem, X, backend, options, by=by, weights=weights, **settings)
+
     def labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """`frame` with the row numbers, identifiers and groups in front."""
+        """`frame` with the row numbers, identifiers, groups and weights in front."""
         table = self.table
         front: dict[Any, Any] = {"row": frame.index}
-        given = dict(table.ids.items()) | ({} if table.by is None else {table.by.name: table.by})
+        further = [*columns_of(table.by), *columns_of(table.weights)]
+        given = dict(table.ids.items()) | {column.name: column for column in further}
         for name, values in given.items():
             front[f"input_{name}" if name in front or name in frame else name] = values
         return pd.concat([pd.DataFrame(front, frame.index), frame], axis=1)

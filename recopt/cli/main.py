@@ -4,16 +4,22 @@ import click
 import numpy as np
 
 from recopt import __version__
-from recopt.analysis.audit import Audit, audit_with
+from recopt.analysis.audit import Audit
 from recopt.analysis.compare import compare as compare_backends
 from recopt.analysis.figures import percent
-from recopt.cli.arguments import current_job, job_arguments, margin_option, row_arguments
+from recopt.cli.arguments import (
+    NotesRepeatedBy,
+    current_job,
+    job_arguments,
+    margin_option,
+    row_arguments,
+    weights_option,
+)
 from recopt.cli.demo import run_demo
 from recopt.cli.guard import BELOW_THE_BAR, GuardedGroup
 from recopt.cli.job import Job
 from recopt.cli.warm import run_warm
-from recopt.cli.writing import write_tables
-from recopt.errors import DataError
+from recopt.cli.writing import group_table, write_tables
 from recopt.solving.solve import solve_with
 
 _GROUP_COLUMNS = ["rows", "infeasible", "unknown", "ratio_low", "interval_low", "interval_high"]
@@ -50,10 +56,11 @@ def solve(backend: str) -> None:
     click.echo(repr(solutions))
 
 
-@main.command()
+@main.command(cls=NotesRepeatedBy)
 @job_arguments
 @click.option("--backend", default="exact", show_default=True, help="The method.")
-@click.option("--by", metavar="COLUMN", help="A column to report groups by.")
+@click.option("--by", metavar="COLUMNS", help="Columns to report groups by, separated by commas.")
+@weights_option
 @click.option("--confidence", default=0.95, show_default=True, help="The intervals' level.")
 @click.option("--costs", is_flag=True, help="Find each cheapest action, not just any.")
 @click.option("--held-out/--not-held-out", default=None, help="Were the rows kept out of fitting?")
@@ -77,18 +84,13 @@ def audit(
     if fail_under is not None and np.isnan(fail_under):
         raise click.BadParameter("give a share from 0 to 1.", param_hint="--fail-under")
     job = current_job(by=by, first_witness=not costs)
-    if len(job.table.X) == 0:
-        raise DataError(f"{job.path} has a header but no rows, so there is nothing to audit.")
     with job.running(backend) as options:
-        X, groups = job.table.X, job.table.by
-        if job.ids:  # the report and the JSON name people by the first identifier
-            X = X.set_axis(job.table.ids.iloc[:, 0].astype(object).map(str))
-            groups = None if groups is None else groups.set_axis(X.index)
-        result = audit_with(job.problem, X, groups, confidence, held_out, backend, options)
+        result = job.audit(backend, options, confidence=confidence, held_out=held_out)
         _write_audit(job, result, explain)
     click.echo(repr(result))
     if by is not None:
-        click.echo(result.groups[_GROUP_COLUMNS].round(3).to_string(max_rows=60))
+        shown = _GROUP_COLUMNS + ["median_cost"] * costs
+        click.echo(result.groups[shown].round(3).to_string(max_rows=60))
     if fail_under is not None and result.ratio.low < fail_under:
         click.echo(f"Failed: {percent(result.ratio.low)} is below {fail_under * 100:g}%.", err=True)
         click.get_current_context().exit(BELOW_THE_BAR)
@@ -146,8 +148,7 @@ def _write_audit(job: Job, result: Audit, explain: bool) -> None:
         else:
             rows = result.solutions.to_frame().reset_index(drop=True)
             rows["immovable"] = result.outcomes.immovable
-            groups = result.groups.rename_axis("group").reset_index()
-            tables = {"groups": groups}
+            tables = {"groups": group_table(result.groups)}
             if result.failed is not None:
                 names = result.failed.columns
                 rows["failed"] = ["; ".join(names[fails]) for fails in result.failed.to_numpy()]

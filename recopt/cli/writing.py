@@ -52,6 +52,12 @@ def write_tables(tables: Mapping[str, pd.DataFrame], path: Path) -> None:
             _write_json(table, kind, scratch)
 
 
+def group_table(groups: pd.DataFrame) -> pd.DataFrame:
+    """`groups` with its index in front: as `group`, or under the names of its several columns."""
+    names = [f"input_{name}" if name in groups else name for name in groups.index.names]
+    return groups.reset_index(names=names if len(names) > 1 else "group")
+
+
 def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
     """An apostrophe before text that a spreadsheet would run as a formula."""
 

@@ -5,22 +5,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.audit import Audit
+from recopt.analysis.audited import AuditedRows
 from recopt.analysis.causes import BUDGET
 from recopt.analysis.figures import percent
 from recopt.analysis.files import Destination, checked_destination
 from recopt.analysis.guarantees import Range
 from recopt.analysis.lifting import Lifter
 from recopt.problem.results import Status
-from recopt.report.curve import svg
+from recopt.report.curve import curve_figure, svg
+from recopt.report.groups import group_lines, group_name, grouping_in_words
 from recopt.report.pages import write_page
 from recopt.report.words import action_in_words, condition_in_words, rule_in_words, target_in_words
 from recopt.spec.conditions import AnyOf, top_level
 
-_MOST_GROUPS, _MOST_BARS, _MOST_ROWS_NAMED, _MOST_REASONS = 40, 15, 100, 5
+_MOST_BARS, _MOST_ROWS_NAMED, _MOST_REASONS = 15, 100, 5
 
 
-def write_audit_page(audit: Audit, path: Destination, title: str, explain: bool) -> None:
+def write_audit_page(audit: AuditedRows, path: Destination, title: str, explain: bool) -> None:
     checked_destination(path)
     counts, rows, labels = audit.counts, len(audit.X), audit.problem.labels
     tally = {
@@ -32,7 +33,6 @@ def write_audit_page(audit: Audit, path: Destination, title: str, explain: bool)
         "undecided": counts[Status.UNKNOWN],
     }
     within = "" if audit.budget is None else f" within a budget of {audit.budget:g}"
-    by = None if audit.by is None else audit.by.name
     without = audit.X.index[audit.solutions.status == Status.INFEASIBLE]
     decider = "model" if audit.failed is None else "policy"
     values = tally | {
@@ -42,10 +42,11 @@ def write_audit_page(audit: Audit, path: Destination, title: str, explain: bool)
         "within": within,
         "finding": _finding(tally, within, decider),
         "confidence": f"{audit.confidence * 100:g}%",
-        "curve": svg(audit.plot()) if rows else "",
-        "by": "group" if by is None else labels.get(by, by),
+        "curve": svg(curve_figure(audit)) if rows else "",
+        "by": grouping_in_words(audit.by, labels),
         "groups": _groups(audit) if audit.by is not None and rows else [],
         "gap": _gap(audit),
+        "weighted": audit.weights is not None,
         "features": _features(audit) if explain and tally["recourse"] else [],
         "blockers": _blockers(audit) if explain and tally["none_proved"] else [],
         "named": [str(name) for name in without[:_MOST_ROWS_NAMED]],
@@ -74,7 +75,7 @@ def _finding(tally: dict[str, int], within: str, decider: str) -> str:
     return f"Everyone who is refused has a way to be accepted{within}."
 
 
-def _conditions(audit: Audit) -> list[dict[Any, Any]]:
+def _conditions(audit: AuditedRows) -> list[dict[Any, Any]]:
     """A policy's top-level conditions in words, with how many people each refuses."""
     named, lines = top_level(audit.problem.policy), []
     for name, counts in audit.refusals.to_dict("index").items():
@@ -83,31 +84,23 @@ def _conditions(audit: Audit) -> list[dict[Any, Any]]:
     return lines
 
 
-def _groups(audit: Audit) -> list[dict[str, Any]]:
+def _groups(audit: AuditedRows) -> list[dict[str, Any]]:
     """The largest groups, in their own order."""
-    table = audit.groups
-    largest = np.sort(np.argsort(-table["rows"].to_numpy(), kind="stable")[:_MOST_GROUPS])
     pairs = ("ratio", "ratio_refused", "interval")
     return [
-        line
-        | {pair: Range(line[f"{pair}_low"], line[f"{pair}_high"]) for pair in pairs}
-        | {"name": _group_name(table.index[k])}
-        for k, line in zip(largest, table.iloc[largest].to_dict("records"), strict=True)
+        line | {pair: Range(line[f"{pair}_low"], line[f"{pair}_high"]) for pair in pairs}
+        for line in group_lines(audit.groups, audit.groups["rows"])
     ]
 
 
-def _group_name(value: Any) -> str:
-    return "(missing)" if pd.isna(value) is True else str(value)
-
-
-def _gap(audit: Audit) -> str:
+def _gap(audit: AuditedRows) -> str:
     gap, interval, table = audit.gap, audit.gap_interval, audit.groups
     if np.isnan(gap.low):
         return ""
     worst, best = table["ratio_high"].idxmin(), table["ratio_low"].idxmax()
     text = f"The gap between the best and the worst group is {_points(gap)} percentage points"
     if gap.low > 0:
-        text += f": “{_group_name(worst)}” does worst and “{_group_name(best)}” best"
+        text += f": “{group_name(worst)}” does worst and “{group_name(best)}” best"
     if audit.scope == "sample":
         return f"{text}."
     verdict = "chance does not explain it" if interval.low > 0 else "chance alone could explain it"
@@ -119,7 +112,7 @@ def _points(pair: Range) -> str:
     return percent(pair).replace("%", "")
 
 
-def _features(audit: Audit) -> list[dict[Any, Any]]:
+def _features(audit: AuditedRows) -> list[dict[Any, Any]]:
     table = audit.features().head(_MOST_BARS)
     labels, bundles = audit.problem.labels, audit.problem.compiled.space.bundles
     words = {repr(bundle.rule): action_in_words(bundle.rule, labels) for bundle in bundles}
@@ -127,13 +120,13 @@ def _features(audit: Audit) -> list[dict[Any, Any]]:
     return table.assign(name=names).to_dict("records")
 
 
-def _blockers(audit: Audit) -> list[dict[Any, Any]]:
+def _blockers(audit: AuditedRows) -> list[dict[Any, Any]]:
     table, labels = audit.blockers().head(_MOST_BARS), audit.problem.labels
     words = {repr(rule): rule_in_words(rule, labels) for rule in Lifter(audit.problem).rules}
     words[BUDGET] = f"An action may cost at most {audit.budget}."
     return table.assign(name=[words[rule] for rule in table.index]).to_dict("records")
 
 
-def _reasons(audit: Audit) -> list[tuple[Any, int]]:
+def _reasons(audit: AuditedRows) -> list[tuple[Any, int]]:
     reasons = audit.solutions.answers.reason[audit.solutions.status == Status.UNKNOWN]
     return list(pd.Series(reasons, dtype=object).value_counts().head(_MOST_REASONS).items())

@@ -17,7 +17,15 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(percent=percent, n="{:,}".format, g="{:.4g}".format)
+
+
+def _cost(cost: float) -> str:
+    if pd.isna(cost):
+        return "n/a"
+    return f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}"
+
+
+_TEMPLATES.filters.update(percent=percent, cost=_cost, n="{:,}".format, g="{:.4g}".format)
 
 
 def write_page(template: str, path: Destination, values: Mapping[str, Any]) -> None:

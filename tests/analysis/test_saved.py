@@ -62,7 +62,7 @@ def test_an_edited_witness_is_caught(result, path):
     [
         (lambda text: text[:-99], "not whole JSON"),
         (lambda text: "[]", "not an audit"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "version 2"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 3'), "version 3"),
         (lambda text: text.replace('"infeasible", "cost"', '"optimal", "cost"'), "damaged"),
     ],
 )

@@ -92,12 +92,31 @@ def test_an_audit_under_the_bar_exits_1_after_writing(problem, bar, status):
     assert len(pd.read_excel("a.xlsx", "groups")) == 5
 
 
+def test_an_audit_by_two_columns_with_weights(problem):
+    table = pd.read_csv("people.csv", dtype={"name": str}).assign(
+        stands_for=[0.5, 1, 2.5] * 41 + [1, 1]
+    )
+    table.assign(**{"a,name": "one"}).to_csv("people.csv", index=False, sep=";", decimal=",")
+    options = ["--by", "name, a", "--weights", "Stands For", "--costs", "--id", "name"]
+    assert "median_cost" in run("audit", *options, "-oa.json", "-oa.xlsx", "-oa.html").stdout
+    expected = ro.audit(problem, table, by=["name", "a"], weights="stands_for", costs=True)
+    pd.testing.assert_frame_equal(ro.Audit.from_json("a.json").groups, expected.groups)
+    sheets = pd.read_excel("a.xlsx", None)
+    assert list(sheets["groups"])[:3] == ["name", "a", "rows"]
+    assert list(sheets["audit"]["Stands For"]) == list(table["stands_for"])
+    whole = run("audit", "--by", "a", "--by", "a,name")
+    assert ("\none " in whole.stdout, "only the last --by" in whole.stderr) == (True, True)
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
         (["--budget", "-1"], "budget must be 0 or more"),
         (["--backend", "serch"], "Did you mean 'search'"),
         (["--by", "nme"], "Did you mean 'name'"),
+        (["--by", "a,nme"], "Did you mean 'name'"),
+        (["--weights", "a"], "line 2: the weight is -2"),
+        (["--weights", "name"], "line 2: column 'name' holds '=cmd()'"),
         (["-o", "out.pdf"], "Cannot tell the format"),
         (["-o", "nowhere/out.csv"], "does not exist"),
         (["-o", "people.csv"], "would overwrite the table"),

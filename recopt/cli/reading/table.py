@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.analysis.grouping import Grouping, joined
 from recopt.cli.reading.columns import LevelColumn, NumberColumn
 from recopt.cli.reading.finishing import Finisher
 from recopt.cli.reading.names import cleaned, matches
@@ -17,7 +18,9 @@ from recopt.cli.reading.sources import Hints, Source, columns_to_read, open_sour
 from recopt.errors import DataError
 from recopt.problem.problem import Problem
 from recopt.space.dtypes import GAPS
+from recopt.space.features import Feature, Kind
 from recopt.space.numbers import Ints
+from recopt.space.reference import Distribution
 from recopt.spec.arguments import Name, plain
 
 
@@ -27,7 +30,8 @@ class Table:
 
     X: pd.DataFrame
     ids: pd.DataFrame
-    by: pd.Series | None
+    by: Grouping | None
+    weights: pd.Series | None
     lines: Ints
     source: str
 
@@ -46,8 +50,10 @@ def read_table(
     *,
     ids: Sequence[str] = (),
     by: str | None = None,
+    weights: str | None = None,
 ) -> Table:
-    """`ids` and `by` name further columns. `note` is told of everything that was assumed."""
+    """`ids`, `by` and `weights` name further columns. `note` is told of all that was assumed."""
+    grouped = [] if by is None else _names_in(by, path, problem, hints)
     space, own = problem.compiled.space, columns_to_read(problem)
     wanted = set(own)
     columns: dict[Name, NumberColumn | LevelColumn] = {}
@@ -55,13 +61,15 @@ def read_table(
         is_level = feature.encoding == "plain" and not feature.is_numeric
         for name in (name for name in map(plain, feature.columns) if name in wanted):
             columns[name] = LevelColumn(feature) if is_level else NumberColumn(feature, seen)
-    asked = {text: _own_name(text, own) for text in [*ids, *([] if by is None else [by])]}
+    asked = {text: _own_name(text, own) for text in [*ids, *grouped]}
     columns |= {name: LevelColumn(None) for name in asked.values() if name not in columns}
     lines: list[Any] = [np.empty(0, np.int64)]
-    with open_source(path, problem, list(columns), hints, note) as source:
+    weighing = [] if weights is None else [(_own_name(weights, own), _amounts(weights))]
+    names = list(columns | dict(weighing))
+    with open_source(path, problem, names, hints, note) as source:
         for numbers, cells in source.chunks:
             lines.append(np.asarray(numbers, np.int64))
-            for name, column in columns.items():
+            for name, column in [*columns.items(), *weighing]:
                 column.add(_agreed(name, numbers, cells, source, hints.missing))
     for name, at in source.places.items():
         if len(at) > 1:
@@ -90,8 +98,29 @@ def read_table(
                 f"({len(gaps):,} in all), though the reference data always has one."
             )
     named = pd.DataFrame({asked[text]: further(asked[text], False) for text in ids}, X.index)
-    groups = None if by is None else further(asked[by], True).iloc[keep]
-    return Table(X.iloc[keep], named.iloc[keep], groups, finisher.lines[keep], path.name)
+    groups = joined([further(asked[text], True).iloc[keep] for text in grouped])
+    weighed = (finisher.values(name, column).rename(name).iloc[keep] for name, column in weighing)
+    return Table(
+        X.iloc[keep], named.iloc[keep], groups, next(weighed, None), finisher.lines[keep], path.name
+    )
+
+
+def _names_in(text: str, path: Path, problem: Problem, hints: Hints) -> list[str]:
+    """Commas separate the names, unless the table has a column called by the whole `text`."""
+    if "," in text:
+        wanted = list(dict.fromkeys([*(own := columns_to_read(problem)), _own_name(text, own)]))
+        try:
+            with open_source(path, problem, wanted, hints, lambda message: None):
+                pass
+        except DataError:
+            return [name.strip() for name in text.split(",")]
+    return [text]
+
+
+def _amounts(name: str) -> NumberColumn:
+    """A column of numbers of which the reference data says nothing."""
+    feature = Feature(name, Kind.REAL, (name,), (np.dtype(np.float64),))
+    return NumberColumn(feature, Distribution(feature, np.empty(0)))
 
 
 def _agreed(

@@ -52,6 +52,7 @@ from recopt.spec.rules import (
 from recopt.spec.target import Probability, Score
 
 if TYPE_CHECKING:
+    from recopt.learn.boosting.classifier import RecourseBoostingClassifier
     from recopt.learn.forest import RecourseForestClassifier
     from recopt.learn.relabeling import Relabeling, relabel
     from recopt.learn.scoring import recourse_scorer
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
 
 # These need scikit-learn, which is slow to import, so they are loaded on first use.
 _LAZY = {
+    "RecourseBoostingClassifier": "recopt.learn.boosting.classifier",
     "RecourseForestClassifier": "recopt.learn.forest",
     "RecourseTreeClassifier": "recopt.learn.tree",
     "Relabeling": "recopt.learn.relabeling",
@@ -109,6 +111,7 @@ __all__ = [
     "Real",
     "RecoptError",
     "RecoptWarning",
+    "RecourseBoostingClassifier",
     "RecourseForestClassifier",
     "RecourseTreeClassifier",
     "Relabeling",

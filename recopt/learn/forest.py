@@ -1,29 +1,26 @@
 """Bagged recourse-aware trees."""
 
 from concurrent.futures import ThreadPoolExecutor
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.utils import check_random_state
 
-from recopt.errors import SpecError
-from recopt.learn.base import LARGEST_SEED, RecourseLearner
+from recopt.learn.base import LARGEST_SEED
 from recopt.learn.kernels.layout import Sample
 from recopt.learn.nodes import Nodes
-from recopt.learn.tables import Marginals
-from recopt.space.numbers import Floats, Ints
+from recopt.learn.tables import Marginals, rows_meant
+from recopt.learn.voting import VotingLearner
+from recopt.space.numbers import Ints
 from recopt.spec.arguments import checked_choice, checked_count
 from recopt.spec.costs import Cost
 
-_MOST_REPEATS = 10
 # Weaker splits fit noise: splitting on every tie made trees up to five times as large, and ranked
 # COMPAS worse than splitting on none.
 _LEAST_CHI_SQUARE = 15.0
 
 
-class RecourseForestClassifier(RecourseLearner):
+class RecourseForestClassifier(VotingLearner):
     """A majority vote of recourse-aware trees, each on a bootstrap sample and sampled features.
 
     Unlike a single tree, these go on splitting where the objective stays the same, if the split
@@ -84,10 +81,9 @@ class RecourseForestClassifier(RecourseLearner):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         count = checked_count(self.n_estimators, "n_estimators", least=1)
         bootstrap = checked_choice(self.bootstrap, (False, True), "bootstrap")
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise SpecError(f"n_jobs must be a number of threads, or -1, not {self.n_jobs!r}.")
+        threads = min(self._threads(self.n_jobs), count)
         frame, labels, weights = self._read(X, y, sample_weight)
-        space, draws = self._space(frame), _draws(weights)
+        space, draws = self._space(frame), rows_meant(weights)
         row_weight = 1.0 if bootstrap else float(weights.sum()) / draws
         grower = self._grower(space, labels, weights, _LEAST_CHI_SQUARE * row_weight)
         shares = grower.sample.weight / grower.sample.weight.sum()
@@ -100,7 +96,6 @@ class RecourseForestClassifier(RecourseLearner):
             return grower.grow(Sample(drawn.astype(np.float64), distinct), seed, merge=True)
 
         seeds = check_random_state(self.random_state).randint(1, LARGEST_SEED, count).tolist()
-        threads = min(effective_n_jobs(self.n_jobs), count)
         with ThreadPoolExecutor(threads) as pool:
             self.trees_ = list((map if threads == 1 else pool.map)(grow, seeds))
         self._marginals = Marginals.of(space)
@@ -112,10 +107,3 @@ class RecourseForestClassifier(RecourseLearner):
 
     def _trees(self) -> list[Nodes]:
         return self.trees_
-
-
-def _draws(weights: Floats) -> int:
-    """Small whole weights are repeats. Others, such as a survey's, only tilt the draws."""
-    rows = np.count_nonzero(weights)
-    are_repeats = (weights % 1 == 0).all() and weights.sum() <= _MOST_REPEATS * rows
-    return int(weights.sum() if are_repeats else rows)

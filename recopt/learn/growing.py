@@ -1,17 +1,17 @@
-"""Grow trees on binned rows, and write their splits in the user's columns."""
+"""Grow trees on binned rows."""
 
 from typing import Any
 
 import numpy as np
 
 from recopt.compiling import prepare
-from recopt.learn.binning import Bins, bin_rows
+from recopt.learn.binning import bin_rows
 from recopt.learn.kernels import layout
 from recopt.learn.kernels.grow import Work, grow, merge_twins
 from recopt.learn.kernels.layout import BINS, Sample, Settings
 from recopt.learn.nodes import Nodes
+from recopt.learn.writing import SplitWriter
 from recopt.space.numbers import Bools, Floats, Ints
-from recopt.space.schema import Schema
 from recopt.space.space import Space
 
 
@@ -40,9 +40,7 @@ class Grower:
         reach = ceiling if settings.recourse_weight > 0 else None
         rows = space.data[used], is_target[used], weights[used]
         bins, self.table, self.sample = bin_rows(space, *rows, reach)
-        self._columns, self._thresholds = _written_tests(space.schema, bins)
-        encodings = np.array([feature.encoding for feature in space.schema.features])
-        self._is_one_hot = encodings == "one_hot"
+        self._writer = SplitWriter(space.schema, bins)
         prepare(grow, "the tree learner", lambda: self._arguments(self.sample, 1))
 
     def grow(self, sample: Sample, seed: int, *, merge: bool) -> Nodes:
@@ -76,33 +74,11 @@ class Grower:
     def _written(self, grown: Ints, masses: Floats) -> Nodes:
         kept = grown[:, layout.DEPTH] >= 0
         number, nodes, masses = np.cumsum(kept) - 1, grown[kept].T.copy(), masses[kept]
-        is_split = nodes[layout.LEFT] >= 0
-        feature, tested = nodes[layout.FEATURE], nodes[layout.BIN]
-        # A one-hot level goes left in the kernel, but its column's 1 goes right.
-        swapped = self._is_one_hot[feature] & (tested >= 0)
-        first = number[nodes[layout.LEFT]]
+        left = np.where(nodes[layout.LEFT] >= 0, number[nodes[layout.LEFT]], -1)
+        tests = nodes[layout.FEATURE], nodes[layout.BIN], nodes[layout.MISSING_LEFT] == 1
         return Nodes(
-            left=np.where(is_split, first + swapped, -1),
-            right=np.where(is_split, first + ~swapped, -1),
-            column=np.where(is_split, self._columns[feature, tested], -1),
-            threshold=np.where(is_split, self._thresholds[feature, tested], np.nan),
-            is_equality=is_split & ~self.table.is_ordered[feature] & ~self._is_one_hot[feature],
-            missing_left=is_split & ((nodes[layout.MISSING_LEFT] == 1) != swapped),
+            **vars(self._writer.splits(left, left + 1, *tests)),
             label=np.where(nodes[layout.ACCEPTS], self.target_index, 1 - self.target_index),
             weights=masses if self.target_index else masses[:, ::-1].copy(),
             depth=nodes[layout.DEPTH].copy(),
         )
-
-
-def _written_tests(schema: Schema, all_bins: list[Bins]) -> tuple[Ints, Floats]:
-    """Features by bins: the column and threshold of each split. The last sends no value left."""
-    place = {column: j for j, column in enumerate(schema.columns)}
-    columns = np.empty((len(schema), BINS), dtype=np.int64)
-    thresholds = np.full((len(schema), BINS), -np.inf)
-    for i, (feature, bins) in enumerate(zip(schema.features, all_bins, strict=True)):
-        columns[i], tests = place[feature.columns[0]], slice(len(bins.tests))
-        thresholds[i, tests] = bins.tests if feature.encoding == "plain" else 0.5
-        if feature.encoding != "plain":
-            codes = bins.tests.astype(np.int64) + (feature.encoding == "thermometer")
-            columns[i, tests] = [place[feature.levels[code]] for code in codes]
-    return columns, thresholds

@@ -9,9 +9,11 @@ import numpy as np
 from recopt.models.parsed import Tree
 from recopt.space.numbers import Bools, Floats, Ints, above
 
+Levels = Mapping[int, tuple[Any, ...]]
+
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
+class Splits:
     """Flat arrays by node. Node 0 is the root, and a leaf has ``left == -1``.
 
     Attributes
@@ -19,10 +21,6 @@ class Nodes:
     column, threshold, is_equality, missing_left
         A value goes left if it is at most `threshold`, or, under `is_equality`, equal to it.
         A label counts as its position among its column's levels.
-    label
-        The position in `classes_` of what a leaf predicts. It need not be the majority.
-    weights
-        Nodes by classes: the weight of the rows that the tree was grown on.
     """
 
     left: Ints
@@ -31,9 +29,6 @@ class Nodes:
     threshold: Floats
     is_equality: Bools
     missing_left: Bools
-    label: Ints
-    weights: Floats
-    depth: Ints
 
     @property
     def is_leaf(self) -> Bools:
@@ -44,6 +39,36 @@ class Nodes:
 
         tests = (self.column, self.threshold, self.is_equality, self.missing_left)
         return leaves_of(values, self.left, self.right, *tests)
+
+    def sends_left(self, node: int, values: Floats) -> Bools:
+        threshold = self.threshold[node]
+        return values == threshold if self.is_equality[node] else values <= threshold
+
+    def _parsed(self, levels: Levels, value: Floats, exact: Bools | None) -> Tree:
+        left_codes = {}
+        for node in np.flatnonzero(~self.is_leaf & np.isin(self.column, list(levels))).tolist():
+            codes = np.arange(len(levels[self.column[node]]), dtype=np.float64)
+            left_codes[node] = codes[self.sends_left(node, codes)]
+        edge = np.where(np.isinf(self.threshold), self.threshold, above(self.threshold))
+        tests = (self.column, edge, self.missing_left)
+        return Tree(self.left, self.right, *tests, value, left_codes, exact)
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes(Splits):
+    """A tree that votes.
+
+    Attributes
+    ----------
+    label
+        The position in `classes_` of what a leaf predicts. It need not be the majority.
+    weights
+        Nodes by classes: the weight of the rows that the tree was grown on.
+    """
+
+    label: Ints
+    weights: Floats
+    depth: Ints
 
     def flipped(self, leaves: Ints) -> "Nodes":
         label = self.label.copy()
@@ -58,17 +83,30 @@ class Nodes:
         total = np.bincount(self.column[splits], np.maximum(falls, 0), minlength=columns)
         return total / (total.sum() or 1.0)
 
-    def parsed(self, levels: Mapping[int, tuple[Any, ...]]) -> Tree:
+    def parsed(self, levels: Levels) -> Tree:
         """The tree as the exact backends read it, given the `levels` of the labelled columns."""
-        left_codes = {}
-        for node in np.flatnonzero(~self.is_leaf & np.isin(self.column, list(levels))).tolist():
-            codes = np.arange(len(levels[self.column[node]]), dtype=np.float64)
-            left_codes[node] = codes[self.sends_left(node, codes)]
-        edge = np.where(np.isinf(self.threshold), self.threshold, above(self.threshold))
-        value, exact = self.label.astype(np.float64), np.ones(len(self.left), dtype=bool)
-        tests = (self.column, edge, self.missing_left)
-        return Tree(self.left, self.right, *tests, value, left_codes, exact)
+        return self._parsed(levels, self.label.astype(np.float64), np.ones(len(self.left), bool))
 
-    def sends_left(self, node: int, values: Floats) -> Bools:
-        threshold = self.threshold[node]
-        return values == threshold if self.is_equality[node] else values <= threshold
+
+@dataclass(frozen=True, eq=False)
+class ScoreTree(Splits):
+    """A boosted tree.
+
+    Attributes
+    ----------
+    value
+        What a leaf adds to the log-odds of the second class.
+    gain
+        By how much a split lowered the loss.
+    """
+
+    value: Floats
+    gain: Floats
+
+    def importances(self, columns: int) -> Floats:
+        """The fall in the loss that is due to each column."""
+        return np.bincount(self.column[~self.is_leaf], self.gain[~self.is_leaf], minlength=columns)
+
+    def parsed(self, levels: Levels) -> Tree:
+        """The tree as the exact backends read it, given the `levels` of the labelled columns."""
+        return self._parsed(levels, self.value, None)

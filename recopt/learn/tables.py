@@ -16,6 +16,8 @@ from recopt.space.space import Space
 from recopt.space.tables import as_frame
 from recopt.spec.arguments import plain
 
+_MOST_REPEATS = 10
+
 
 def checked_frame(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
     """`X` as a DataFrame, after scikit-learn's checks of its shape and its column names."""
@@ -34,14 +36,12 @@ def checked_frame(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
 
 def encoded_columns(frame: pd.DataFrame, levels: Mapping[int, tuple[Any, ...]]) -> Floats:
     """Numbers as they are, and labels as their positions in `levels`. An unseen one is missing."""
-    values = np.empty(frame.shape)
+    values, all_codes = np.empty(frame.shape), level_codes(levels)
     for j, (name, column) in enumerate(frame.items()):
         if j in levels:
-            codes = {level: code for code, level in enumerate(levels[j])}
             positions, labels = pd.factorize(column)
-            values[:, j] = np.array([*(codes.get(plain(v), np.nan) for v in labels), np.nan])[
-                positions
-            ]
+            codes = [all_codes[j].get(plain(label), np.nan) for label in labels]
+            values[:, j] = np.array([*codes, np.nan])[positions]
             continue
         values[:, j], is_text = read_numbers(column)
         for position in np.flatnonzero(is_text | np.isinf(values[:, j]))[:1]:
@@ -56,6 +56,11 @@ def labelled_columns(schema: Schema) -> dict[int, tuple[Any, ...]]:
     """The levels of each column that holds labels, by position."""
     plain_features = (f for f in schema.features if f.encoding == "plain" and not f.is_numeric)
     return {schema.columns.index(feature.name): feature.levels for feature in plain_features}
+
+
+def level_codes(levels: Mapping[int, tuple[Any, ...]]) -> dict[int, dict[Any, float]]:
+    """What `encoded_columns` makes of each label."""
+    return {j: {level: float(k) for k, level in enumerate(each)} for j, each in levels.items()}
 
 
 def checked_labels(y: Any, rows: int) -> Any:
@@ -95,6 +100,13 @@ def checked_weights(sample_weight: Any, rows: int) -> Floats:
     if not weights.any():
         raise DataError("Every sample_weight is zero. Give at least one row a weight.")
     return weights
+
+
+def rows_meant(weights: Floats) -> int:
+    """Small whole weights are repeats. Others, such as a survey's, do not add to the rows."""
+    rows = np.count_nonzero(weights)
+    are_repeats = (weights % 1 == 0).all() and weights.sum() <= _MOST_REPEATS * rows
+    return int(weights.sum() if are_repeats else rows)
 
 
 @dataclass(frozen=True, eq=False)

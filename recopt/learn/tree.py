@@ -10,12 +10,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from recopt.errors import DataError, SpecError
-from recopt.learn.base import LARGEST_SEED, RecourseLearner
+from recopt.learn.base import LARGEST_SEED
 from recopt.learn.describe import TreeWords
 from recopt.learn.leaves import LeafReach, flip_costs, reach_leaves
 from recopt.learn.nodes import Nodes
 from recopt.learn.pac import checked_risk, checked_share, corrected_risk
 from recopt.learn.tables import Marginals, encoded_columns
+from recopt.learn.voting import VotingLearner
 from recopt.models.reading import ModelReader
 from recopt.models.user_model import UserModel
 from recopt.problem.compiled import Compiled
@@ -28,7 +29,7 @@ from recopt.spec.costs import Cost
 _RELABEL_SECONDS = 10.0
 
 
-class RecourseTreeClassifier(RecourseLearner):
+class RecourseTreeClassifier(VotingLearner):
     """A tree whose splits and labels minimise errors plus a price on rows without recourse.
 
     Parameters

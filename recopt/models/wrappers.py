@@ -110,7 +110,9 @@ def steps_within(steps: Sequence[Any]) -> Iterator[Any]:
 
 
 def own_threshold(estimator: Any) -> Cutoff | None:
-    """The one that CatBoost's `set_probability_threshold` keeps in the model."""
+    """The one that recopt's booster, or CatBoost's `set_probability_threshold`, keeps."""
+    if is_kind(estimator, "RecourseBoostingClassifier", library="recopt"):
+        return estimator._cutoff() if hasattr(estimator, "cutoff_") else None
     has_one = hasattr(estimator, "get_probability_threshold") and hasattr(estimator, "get_metadata")
     value = estimator.get_probability_threshold() if has_one else 0.5
     return None if value == 0.5 else Cutoff("probability", 1, value)

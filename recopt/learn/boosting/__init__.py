@@ -1,0 +1,1 @@
+"""Gradient boosting with a price on rows without recourse."""

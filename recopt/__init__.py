@@ -8,6 +8,7 @@ from recopt.analysis.alternatives import alternatives
 from recopt.analysis.audit import Audit, audit
 from recopt.analysis.compare import Comparison, compare
 from recopt.analysis.diagnose import Diagnosis, diagnose
+from recopt.analysis.reasons import reasons
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
 from recopt.models.registry import register_reader
 from recopt.models.torch_model import TorchModel
@@ -144,6 +145,7 @@ __all__ = [
     "new",
     "old",
     "readers",
+    "reasons",
     "recourse_scorer",
     "register_reader",
     "relabel",

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import click
 import pandas as pd
 
+from recopt.analysis.reasons import reasons
 from recopt.problem.problem import Problem
 from recopt.solving.solve import solve
 from recopt.spec.conditions import Accepts, AllOf
@@ -32,6 +33,7 @@ def run_warm() -> None:
         "the search under rules across features": lambda: solve(coupled, row),
         "policies": lambda: solve(policy, row),
         "feature tweaking": lambda: solve(problem, row, backend="tweak"),
+        "reasons": lambda: reasons(problem, row),
         "the learners": lambda: RecourseForestClassifier(n_estimators=2).fit(X, y).predict(row),
     }
     for name, job in jobs.items():

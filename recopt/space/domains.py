@@ -127,7 +127,7 @@ class Domain:
             return float(first == last)
         if self.is_listed:
             return len(self.listing(old, low, high))
-        start, end = self._span(np.float64(old))
+        start, end = self.span(np.float64(old))
         width = min(last, end) - max(first, start)
         if width <= 0:
             return 2
@@ -138,7 +138,7 @@ class Domain:
         if self.is_listed:
             guesses = self._listed(old)
         else:
-            start, end = self._span(np.float64(old))
+            start, end = self.span(np.float64(old))
             first = float(self.ceil(old, max(low, start)))
             last = float(self.floor(old, min(high, end)))
             if first <= last:  # either may be the old value, which may be off the grid
@@ -163,7 +163,7 @@ class Domain:
     def _period(self) -> Fraction:
         return least_multiple(self._unit, as_written(self.step)) if self.step else self._unit
 
-    def _span(self, old: Any) -> tuple[Any, Any]:
+    def span(self, old: Any) -> tuple[Any, Any]:
         """The interval in which a changed value lands. It may be empty."""
         low, high = self.low, self.high
         if self.widens:
@@ -179,7 +179,7 @@ class Domain:
             if self.is_listed:
                 moved = self._next_listed(old, value, sign)
             else:
-                low, high = self._span(old)
+                low, high = self.span(old)
                 start = np.maximum(value, low) if sign > 0 else np.minimum(value, high)
                 moved = self._snap(old, start, sign)
                 for code in self.feature.special_codes[:: int(sign)]:
@@ -248,7 +248,7 @@ class Domain:
         assert values is not None
         if self.moves is not None and self.values is not None:
             values = np.intersect1d(values, self.values)
-        low, high = self._span(np.float64(old))
+        low, high = self.span(np.float64(old))
         keep = (low <= values) & (values <= high) & ~self.feature.is_stuck(values)
         if self.feature.kind is Kind.INTEGER:
             keep &= values % 1 == 0

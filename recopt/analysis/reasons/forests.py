@@ -1,0 +1,59 @@
+"""A `Forest` as the kernels take it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recopt.analysis.reasons.kernels import walk
+from recopt.compiling import prepare
+from recopt.models.forest import Forest
+from recopt.space.numbers import Floats, Ints
+
+
+def run(entry: Any, *arguments: Any) -> None:
+    prepare(entry, f"a kernel for reasons ({entry.__name__})", lambda: arguments)
+    entry(*arguments)
+
+
+def whole(numbers: Any) -> Ints:
+    """One layout for every array of integers, so that each kernel is compiled once."""
+    return np.array(numbers, dtype=np.int64, order="C")
+
+
+class Trees:
+    def __init__(self, forest: Forest) -> None:
+        self.forest, self.roots = forest, whole(forest.roots)
+        first_run = np.append(forest.first_run, 0)
+        by_node = (
+            np.append(forest.feature, -1)[forest.condition],
+            forest.left,
+            forest.right,
+            first_run[forest.condition],
+            first_run[forest.condition + 1],
+        )
+        arrays = [np.array(a, np.int32) for a in (*by_node, forest.run_start, forest.run_stop)]
+        self.nodes = walk.Nodes(*arrays[:3], np.array(forest.value, np.float64), *arrays[3:])
+
+    @cached_property
+    def tree_of(self) -> Ints:
+        """By node."""
+        return np.arange(len(self.roots)).repeat(np.diff(self.roots, append=len(self.nodes.left)))
+
+    def levels(self, roots: Ints) -> list[Ints]:
+        """The nodes at each depth: the left children of the splits above, then the right ones."""
+        levels = [roots]
+        while len(splits := levels[-1][self.nodes.feature[levels[-1]] >= 0]):
+            levels.append(np.concatenate([self.nodes.left[splits], self.nodes.right[splits]]))
+        return levels
+
+    def sums(self, roots: Ints, old: Ints, owner: Ints, moved: list[int], new: Ints) -> Floats:
+        """The leaves of some trees, added up, for rows of cells whose `moved` ones are `new`."""
+        column, sums = np.full(old.shape[1], -1), np.zeros(len(owner))
+        column[moved] = np.arange(len(moved))
+        run(walk.add_leaves, self.nodes, *map(whole, (roots, old, owner, column, new)), sums)
+        return sums
+
+    def raw(self, rows: Floats) -> Floats:
+        cells, each = self.forest.locate(rows), np.arange(len(rows))
+        return self.forest.offset + self.sums(self.roots, cells, each, [], cells[:, :0])

@@ -1,0 +1,155 @@
+"""Points that differ from their rows in a few features, and what the readings say of them."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recopt.analysis.reasons.structures import trees_of
+from recopt.models.forest import Forest
+from recopt.models.network import Network
+from recopt.models.pool import Pool, Structure
+from recopt.models.reading import Reading
+from recopt.problem.compiled import Query
+from recopt.problem.criterion import Criterion, Joined
+from recopt.problem.gate import Gate
+from recopt.space.conditions import combined, holds
+from recopt.space.numbers import Bools, Floats, Ints
+from recopt.spec.base import Condition
+from recopt.spec.conditions import Accepts
+from recopt.spec.expressions import Comparison
+
+
+class Origins:
+    """The refused rows of a query, with what each model makes of them as they are."""
+
+    def __init__(self, query: Query) -> None:
+        self.compiled, self.space = query.compiled, query.compiled.space
+        self.gate = Gate(query.compiled, query.frame, query.rows)
+        self.positions = np.flatnonzero(query.refused)
+        self.rows = query.rows[self.positions]
+        self._read: dict[int, Any] = {}
+
+    def read(self, key: object, make: Callable[[Floats], Any]) -> Any:
+        if id(key) not in self._read:
+            self._read[id(key)] = make(self.rows)
+        return self._read[id(key)]
+
+
+class Points:
+    """Row `owner[p]` of `origins`, with `values[p]` in the features `moved`."""
+
+    def __init__(self, origins: Origins, owner: Ints, moved: list[int], values: Floats) -> None:
+        self.origins, self.owner, self.moved, self.values = origins, owner, moved, values
+        self._raw: dict[int, Floats] = {}
+
+    @cached_property
+    def old(self) -> Floats:
+        return self.origins.rows[self.owner]
+
+    @cached_property
+    def new(self) -> Floats:
+        new = self.old.copy()
+        new[:, self.moved] = self.values
+        return new
+
+    def inputs(self, network: Network) -> tuple[Floats, list[int], Floats]:
+        """What stays of the first layer's sums, and the places and values of the other inputs."""
+        maps, (weights, bias) = [network.inputs[i] for i in self.moved], network.layers[0]
+        places = [place for each in maps for place in each.columns]
+        rows, which = np.unique(self.owner, return_inverse=True)
+        staying = self.origins.read(network.inputs, network.columns)[rows]
+        staying[:, places] = 0.0
+        columns = np.hstack([each(self.values[:, k]) for k, each in enumerate(maps)])
+        return (staying @ weights + bias)[which], places, columns
+
+    def layer(self, network: Network, depth: int) -> Floats:
+        """Points by units: one layer's sums, before the ReLU."""
+        staying, places, columns = self.inputs(network)
+        sums = staying + columns @ network.layers[0][0][places]
+        for weights, bias in network.layers[1 : depth + 1]:
+            sums = np.maximum(sums, 0) @ weights + bias
+        return sums
+
+    def raw(self, part: Forest | Network) -> Floats:
+        if id(part) not in self._raw:
+            self._raw[id(part)] = (
+                self._leaves(part)
+                if isinstance(part, Forest)
+                else self.layer(part, len(part.layers))[:, 0]
+            )
+        return self._raw[id(part)]
+
+    def terms(self, structure: Structure, times: float) -> Floats:
+        """Points by the terms of a raw score, were a pool's off by so many `times` their errors."""
+        if not isinstance(structure, Pool):
+            return self.raw(structure)[:, None]
+        terms = structure.terms
+        gains = (t.sign * self.raw(t.structure) + times * t.structure.error for t in terms)
+        return np.column_stack([t.curve(gain) for t, gain in zip(terms, gains, strict=True)])
+
+    def verdicts(self, is_checked: bool) -> tuple[Bools, Bools]:
+        """Which points are allowed, and which of those accepted, as `verify` would say.
+
+        The models are asked where their readings leave it open. Unless it `is_checked`, each point
+        is known to keep every rule but `Ensure`.
+        """
+        origins, count = self.origins, len(self.owner)
+        allowed = origins.space.allows(self.old, self.new) if is_checked else np.ones(count, bool)
+        accepted, is_open = self._foreseen(origins.compiled.policy)
+        ensured = np.ones(count, dtype=bool)
+        for requirement in origins.space.ensured:
+            kept, is_unsure = self._foreseen(requirement.condition)
+            ensured, is_open = ensured & kept, is_open | is_unsure
+        raises = self._are_forbidden()
+        if len(at := np.flatnonzero(is_open & allowed & ~raises)):
+            hearing = origins.gate.hear(origins.positions[self.owner[at]], self.new[at])
+            accepted[at], ensured[at] = hearing.accepted, hearing.ensured
+            raises[at] = hearing.failure.astype(bool)
+        return allowed & (ensured | raises), allowed & ensured & accepted & ~raises
+
+    def _leaves(self, forest: Forest) -> Floats:
+        trees = trees_of(self.origins.compiled, forest)
+        rows, which = np.unique(self.owner, return_inverse=True)
+        old = self.origins.read(forest.cells, forest.locate)[rows]
+        new = [forest.cells[i].locate(self.values[:, k]) for k, i in enumerate(self.moved)]
+        cells = np.column_stack(new) + forest.first_cell[self.moved]
+        return forest.offset + trees.sums(trees.roots, old, which, self.moved, cells)
+
+    def _foreseen(self, condition: Condition) -> tuple[Bools, Bools]:
+        """Where it is sure to hold, and where the readings cannot tell."""
+        compiled = self.origins.compiled
+
+        def answer(is_hopeful: bool) -> Bools:
+            def leaf(each: Accepts | Comparison, negated: bool) -> Bools:
+                if isinstance(each, Comparison):
+                    return holds(compiled.space.schema, each, self.old, self.new)
+                member, leans_to_yes = compiled.member(each), is_hopeful != negated
+                if not isinstance(member.reading, Reading):
+                    return np.full(len(self.owner), leans_to_yes)
+                return self._meets(member.criterion(), leans_to_yes)
+
+            return combined(condition, leaf)
+
+        sure = answer(False)
+        return sure, answer(True) & ~sure
+
+    def _meets(self, criterion: Criterion, is_hopeful: bool) -> Bools:
+        if isinstance(criterion, Joined):
+            join = np.logical_and if criterion.needs_all else np.logical_or
+            return join.reduce([self._meets(part, is_hopeful) for part in criterion.parts])
+        threshold = criterion.threshold
+        terms = self.terms(criterion.structure, threshold.sign * (1 if is_hopeful else -1))
+        least = threshold.floor if is_hopeful else threshold.sure
+        return threshold.sign * terms.sum(axis=1) >= least
+
+    def _are_forbidden(self) -> Bools:
+        """Where some model raises."""
+        forbidden = np.zeros(len(self.owner), dtype=bool)
+        for member in self.origins.compiled.members:
+            for cells in member.reading.cells:
+                for k, i in enumerate(self.moved):
+                    if cells[i].forbidden[:-1].any():
+                        forbidden |= cells[i].forbidden[cells[i].locate(self.values[:, k])]
+        return forbidden

@@ -1,0 +1,37 @@
+"""The rows of `data` that a refused row is compared with."""
+
+import numpy as np
+
+from recopt.analysis.reasons.failures import Failure
+from recopt.problem.hearing import Hearing
+from recopt.problem.problem import Problem
+from recopt.space.numbers import Floats
+from recopt.space.own_cells import as_handed
+
+KINDS = ("cut-off", "all")
+
+
+def reference_rows(problem: Problem, failure: Failure, side: int, kind: str) -> Floats:
+    """Those to which the failed model applies; for "cut-off", the tenth of the accepted ones that
+    is nearest to that `side` of its target, with ties."""
+    compiled, data = problem.compiled, problem.compiled.space.data
+    hearing = compiled.cached((Hearing, "data"), lambda: _heard(problem))
+    member = compiled.member(failure.accepts)
+    judge, scores = member.judge, hearing.said[member].score
+    among = ~np.isnan(scores)
+    applies = np.logical_and.reduce([among, *map(hearing.holds, failure.guards)])
+    among = applies if applies.any() else among
+    if kind == "all":
+        return data[among]
+    gains = scores * (judge.sides[side].direction if judge.sides else 1.0)
+    passes = among & hearing.holds(member.condition)
+    for accepted in (passes & hearing.accepted, passes):
+        if accepted.any():
+            return data[accepted & (gains <= np.quantile(gains[accepted], 0.1, method="lower"))]
+    return data[among & (gains >= np.quantile(gains[among], 0.9, method="higher"))]
+
+
+def _heard(problem: Problem) -> Hearing:
+    space = problem.compiled.space
+    handed = as_handed(space.schema, problem.data)
+    return Hearing.of(problem.compiled, handed, space.data, space.data)

@@ -1,0 +1,120 @@
+"""The share of one feature's allowed moves that get a row accepted."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+
+from recopt.analysis.reasons.followers import Followers
+from recopt.analysis.reasons.gauges import Gauge, Gauges
+from recopt.analysis.reasons.pieces import Pieces
+from recopt.analysis.reasons.points import Origins, Points
+from recopt.models.network import Network
+from recopt.problem.compiled import Compiled
+from recopt.space.numbers import Floats, Ints, differs
+
+_CHUNK_CELLS = 2_000_000
+_MOST_LISTED = 2_048  # where cuts cannot be relied on, so many values are tried one by one
+_EVEN_PARTS = 127
+
+
+def responsiveness(origins: Origins, i: int, rows: Ints) -> tuple[Floats, str | None]:
+    """That of feature `i` for some rows of `origins`, and why it is an estimate, if it is."""
+    compiled = origins.compiled
+    if not compiled.space.domains[i].acts:
+        return np.zeros(len(rows)), None
+    moves = compiled.cached((_Moves, i), lambda: _Moves(compiled, i))
+    shares, doubt = np.zeros(len(origins.rows)), None
+    free = rows[~moves.followers.domain.is_stuck(origins.rows[rows, i])]
+    for points, sizes, doubted in moves.tried(origins, free) if len(free) else ():
+        if len(sizes):
+            allowed, accepted = points.verdicts(moves.followers.is_checked)
+            total = partial(np.bincount, points.owner, minlength=len(shares))
+            # Rules may leave a real feature single values only. Those are counted.
+            sizes = np.where(total(sizes * allowed)[points.owner] > 0, sizes, 1.0)
+            every = total(sizes * allowed)
+            np.divide(total(sizes * accepted), every, out=shares, where=every > 0)
+            doubt = doubt or doubted
+    return shares[rows], doubt
+
+
+class _Moves:
+    """One point for each stretch of a feature's moves over which the verdict stays the same."""
+
+    def __init__(self, compiled: Compiled, i: int) -> None:
+        self.compiled, self.space, self.i = compiled, compiled.space, i
+        self.followers = Followers(compiled.space, i)
+        parts = (part for member in compiled.members for part in member.reading.parts)
+        layers = [len(bias) for p in parts if isinstance(p, Network) for _, bias in p.layers]
+        self._units, self._width = sum(layers), max([len(self.space.schema), *layers])
+
+    @cached_property
+    def gauges(self) -> Gauges:
+        return Gauges(self.compiled, self.followers)
+
+    def tried(self, origins: Origins, rows: Ints) -> Iterator[tuple[Points, Floats, str | None]]:
+        """Chunks of rows: their points, how many moves each stands for, and any doubt of that."""
+        if self.followers.bundle or self.followers.domain.is_listed:
+            yield from self._listed(origins, rows)
+            return
+        gauges = self.gauges
+        count = 2 + len(gauges.edges) + sum(len(each.levels) for each in gauges.all) + self._units
+        for chunk in self._chunks(rows, count + bool(gauges.doubt) * _MOST_LISTED):
+            pieces, doubt = self._pieces(origins, chunk)
+            yield self._points(origins, pieces.owner, pieces.middles[:, None]), pieces.sizes, doubt
+
+    def _chunks(self, rows: Ints, points_a_row: int) -> list[Ints]:
+        size = max(1, _CHUNK_CELLS // (points_a_row * self._width))
+        return [rows[first : first + size] for first in range(0, len(rows), size)]
+
+    def _points(self, origins: Origins, owner: Ints, own: Floats) -> Points:
+        followers = self.followers
+        if len(followers.moved) > len(followers.own):
+            own = followers.after(origins.rows[owner], own)
+        return Points(origins, owner, followers.moved, own)
+
+    def _listed(self, origins: Origins, rows: Ints) -> Iterator[tuple[Points, Floats, None]]:
+        options: dict[bytes, Floats] = {}
+        starts = [origins.rows[row, self.followers.own].tobytes() for row in rows]
+        for start, row in dict(zip(starts, rows, strict=True)).items():
+            options[start] = self._options(origins.rows[row])
+        for chunk in self._chunks(np.arange(len(rows)), max(map(len, options.values())) + 1):
+            own = [options[starts[k]] for k in chunk]
+            owner = rows[chunk].repeat([len(each) for each in own])
+            yield self._points(origins, owner, np.concatenate(own)), np.ones(len(owner)), None
+
+    def _options(self, old: Floats) -> Floats:
+        """Moves by the features of the own action."""
+        followers, bundle = self.followers, self.followers.bundle
+        if bundle is None:
+            moves = followers.domain.listing(old[self.i], -np.inf, np.inf)[:, None]
+        else:
+            order = [bundle.features.index(i) for i in followers.own]
+            moves = bundle.destinations(self.space.domains, old)[:, order]
+        return moves[differs(moves[:, 0], old[self.i])]
+
+    def _pieces(self, origins: Origins, rows: Ints) -> tuple[Pieces, str | None]:
+        gauges, doubt, domain = self.gauges, None, self.followers.domain
+        pieces = Pieces.around(domain, origins.rows[:, self.i], rows, self._ends(origins, rows))
+        if gauges.doubt:
+            sizes = pieces.sizes
+            total = np.bincount(pieces.owner, sizes)[pieces.owner]
+            is_listed = (total <= _MOST_LISTED) & bool(domain.spacing)
+            counts = np.ceil(_EVEN_PARTS * sizes / np.where(total > 0, total, 1))
+            pieces = pieces.cut_evenly(np.where(is_listed, sizes, np.maximum(counts, 1)))
+            doubt = None if is_listed.all() else gauges.doubt
+        pieces = pieces.cut_at(gauges.edges)
+        for gauge in gauges.all:
+            pieces, is_done = pieces.cut_where(partial(self._measure, origins, gauge), gauge.levels)
+            doubt = doubt if is_done else "a score stays too near its cut-off along it"
+        return pieces, doubt
+
+    def _measure(self, origins: Origins, gauge: Gauge, owner: Ints, values: Floats) -> Floats:
+        return gauge.measure(self._points(origins, owner, values[:, None]))
+
+    def _ends(self, origins: Origins, rows: Ints) -> Floats:
+        """The lowest and the highest value. Where rules set none, it is that of `data`."""
+        old, seen = origins.rows[rows, self.i], self.space.seen[self.i]
+        lowest, highest = self.followers.domain.span(old)
+        low = np.where(np.isinf(lowest), np.minimum(seen.low, old), lowest)
+        return np.array([low, np.where(np.isinf(highest), np.maximum(seen.high, old), highest)])

@@ -11,7 +11,7 @@ rows of the other class, less its rows of the target class. With z_i = 1 for eac
                 sum of u_n >= (1 - delta) N
                 z_i, u_n in {0, 1}
 
-Here every set of refusing leaves is tried.
+Here every set of refusing leaves is tried. To let any leaf flip, start with all refusing.
 """
 
 from collections.abc import Mapping, Sequence, Set

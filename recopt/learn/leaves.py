@@ -8,6 +8,7 @@ import scipy.sparse
 from recopt.errors import UnsupportedError
 from recopt.learn.boxes import Side
 from recopt.models.cells import Cells
+from recopt.models.forest import Forest
 from recopt.problem.compiled import Compiled
 from recopt.programs.cover import Cover
 from recopt.space.numbers import Bools, Floats, Ints
@@ -47,12 +48,18 @@ def flip_costs(leaves: Ints, is_target: Bools, weights: Floats, nodes: int) -> F
     return np.bincount(leaves, np.where(is_target, -weights, weights), nodes).astype(float)
 
 
-def reach_leaves(compiled: Compiled, accepts: Bools, rows: Floats, ceiling: float) -> LeafReach:
-    """Send the refused rows down every branch that they reach. `accepts` is by node."""
+def forest_of(compiled: Compiled) -> Forest:
+    """The reading of a problem's one tree."""
     forest = compiled.members[0].forest
     if forest is None:
         why = getattr(compiled.members[0].reading, "reason", "it is not a tree")
         raise UnsupportedError(f"The tree cannot be read: {why}.")
+    return forest
+
+
+def reach_leaves(compiled: Compiled, accepts: Bools, rows: Floats, ceiling: float) -> LeafReach:
+    """Send the refused rows down every branch that they reach. `accepts` is by node."""
+    forest = forest_of(compiled)
     covered = accepts[forest.leaves(forest.locate(rows))[:, 0]]
     features = [
         _FeatureReach(Side(compiled.space, i, ceiling), cells, rows[:, i])

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from recopt.errors import DataError, RecoptWarning, SpecError, UnsupportedError
 from recopt.learn.boxes import require_boxes
-from recopt.learn.leaves import flip_costs, reach_leaves
+from recopt.learn.leaves import flip_costs, forest_of, reach_leaves
 from recopt.learn.pac import checked_risk, corrected_risk
 from recopt.learn.tables import checked_labels
 from recopt.learn.tree import RecourseTreeClassifier
@@ -21,7 +21,7 @@ from recopt.problem.results import Status
 from recopt.solving.cover import cover_method, solve_cover
 from recopt.solving.options import Options
 from recopt.space.numbers import Bools, Floats, Ints, ceiling, differs
-from recopt.spec.arguments import plain
+from recopt.spec.arguments import checked_choice, plain
 from recopt.spec.target import Probability
 
 
@@ -32,12 +32,15 @@ class Relabeling:
     Attributes
     ----------
     model
-        A copy of the model, in which the `flipped` leaves, numbered as by its `apply`, accept.
+        A copy of the model, in which the `flipped` leaves, numbered as by its `apply`, have the
+        other label.
     error, risk
         The shares of `X` that it misclassifies, and that it leaves without recourse.
     status, lower_bound
-        `OPTIMAL` if no choice of refusing leaves meets the limit with less error, else `FEASIBLE`;
-        and the error that none can undercut.
+        `OPTIMAL` if no choice of the leaves that may flip meets the limit with less error, else
+        `FEASIBLE`; and the error that none can undercut.
+    covers_any_flip
+        Whether those two hold for every labeling of the leaves, also where accepting ones flip.
     error_before, risk_before
         Those of the model as it was.
     """
@@ -50,11 +53,14 @@ class Relabeling:
     lower_bound: float
     error_before: float
     risk_before: float
+    covers_any_flip: bool = False
 
     def __str__(self) -> str:
-        count, proof = len(self.flipped), "the least possible"
+        count, proof = len(self.flipped), "the least" + " possible" * self.covers_any_flip
         if self.status is not Status.OPTIMAL:
             proof = f"at least {self.lower_bound:.1%} is unavoidable"
+        if not self.covers_any_flip:
+            proof += " while no accepting leaf flips; flip='any' may give less"
         return (
             f"Flipped {count:,} {'leaf' if count == 1 else 'leaves'}. Without recourse: "
             f"{self.risk_before:.1%} -> {self.risk:.1%}. "
@@ -72,8 +78,9 @@ def relabel(
     backend: Any = "auto",
     pac_confidence: float | None = None,
     time_limit: float = 60.0,
+    flip: Literal["refusing", "any"] = "refusing",
 ) -> Relabeling:
-    """Make refusing leaves accept, at the least error, until at most `max_risk` of `X` is stuck.
+    """Flip leaves' labels, at the least error, so that at most `max_risk` of `X` is stuck.
 
     Parameters
     ----------
@@ -87,9 +94,13 @@ def relabel(
         rows of `X` played no part in growing the tree or in the problem's `data`.
     time_limit
         Seconds for the solver. Past it, the best choice found is returned as `FEASIBLE`.
+    flip
+        With ``"refusing"``, nobody loses acceptance or recourse. With ``"any"``, as in RACT,
+        accepting leaves may flip too, which can lower the error and raise the risk to `max_risk`.
     """
     Options(budget=budget, time_limit=time_limit)
     method, max_risk = cover_method(backend, "backend"), checked_risk(max_risk)
+    checked_choice(flip, ("refusing", "any"), "flip")
     labels = _leaf_labels(problem)
     require_boxes(problem.compiled.space, "relabel")
     query = problem.compiled.query(X)
@@ -98,28 +109,34 @@ def relabel(
         raise DataError("X is empty. Pass the rows to relabel the tree on.")
     index = compiled.members[0].judge.index
     is_target = _is_target(y, len(rows), compiled.members[0].reader.model.classes, index)
-    reach = reach_leaves(compiled, labels == index, rows, ceiling(budget))
-    forest = compiled.members[0].forest
-    assert forest is not None
+    forest, accepts = forest_of(compiled), labels == index
     if pac_confidence is not None:
         leaves = int(np.sum(forest.condition < 0))
         max_risk = corrected_risk(max_risk, pac_confidence, leaves, len(rows), "Pass more rows")
         _warn_if_not_fresh(problem, query.frame, rows)
     costs = flip_costs(forest.leaves(forest.locate(rows))[:, 0], is_target, weights, len(labels))
-    choice = solve_cover(reach.cover(costs, weights, max_risk), method, time_limit)
-    flipped, errors = reach.refusing[choice.chosen], np.sum(query.accepted != is_target)
-    risk, model = reach.risk(weights, flipped), _flipped_copy(problem.model, flipped, index)
+    # Only an accepting leaf that adds errors can be worth flipping. Such leaves are put up for
+    # choice with the refusing ones, and flip unless they are chosen.
+    doubtful = accepts & (costs > 0)
+    closed = doubtful & (flip == "any")
+    reach = reach_leaves(compiled, accepts & ~closed, rows, ceiling(budget))
+    cover, before = reach.cover(costs, weights, max_risk), closed[reach.refusing]
+    choice = solve_cover(cover, method, time_limit, before)
+    flipped, errors = reach.refusing[choice.chosen != before], np.sum(query.accepted != is_target)
+    risk, fewest = reach.risk(weights, reach.refusing[choice.chosen]), errors - costs[closed].sum()
+    model = _flipped_copy(problem.model, flipped, 1 - labels[flipped])
     if isinstance(tree := unwrap(model).estimator, RecourseTreeClassifier):
         tree.recourse_risk_, tree.relabel_status_ = risk, choice.status
     return Relabeling(
         model=model,
         flipped=tuple(flipped.tolist()),
-        error=float(errors + costs[flipped].sum()) / len(rows),
+        error=float(fewest + cover.costs[choice.chosen].sum()) / len(rows),
         risk=risk,
         status=choice.status,
-        lower_bound=float(errors + choice.lower_bound) / len(rows),
+        lower_bound=float(fewest + choice.lower_bound) / len(rows),
         error_before=float(errors) / len(rows),
-        risk_before=reach.risk(weights, flipped[:0]),
+        risk_before=reach.risk(weights, reach.refusing[before]),
+        covers_any_flip=flip == "any" or not doubtful.any(),
     )
 
 
@@ -175,11 +192,11 @@ def _warn_if_not_fresh(problem: Problem, frame: pd.DataFrame, rows: Floats) -> N
             )
 
 
-def _flipped_copy(model: Any, leaves: Ints, index: int) -> Any:
+def _flipped_copy(model: Any, leaves: Ints, labels: Ints) -> Any:
     model = copy.deepcopy(model)
     tree = unwrap(model).estimator
     if isinstance(tree, RecourseTreeClassifier):
-        tree.tree_, tree.flipped_ = tree.tree_.flipped(leaves), np.union1d(tree.flipped_, leaves)
+        tree.tree_, tree.flipped_ = tree.tree_.flipped(leaves), np.setxor1d(tree.flipped_, leaves)
     else:
-        tree.tree_.value[leaves, 0] = np.eye(2)[index]
+        tree.tree_.value[leaves, 0] = np.eye(2)[labels]
     return model

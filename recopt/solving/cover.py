@@ -40,10 +40,17 @@ def cover_method(backend: Any, what: str) -> ORTools | PuLP | None:
     return None if backend == "greedy" else PuLP() if backend == "pulp" else ORTools()
 
 
-def solve_cover(cover: Cover, method: ORTools | PuLP | None, seconds: float) -> Choice:
-    """The greedy choice, unless `method` finds a cheaper one in time."""
+def solve_cover(
+    cover: Cover, method: ORTools | PuLP | None, seconds: float, start: Bools | None = None
+) -> Choice:
+    """The greedy choice, unless `method` finds a cheaper one in time.
+
+    Greedy is also tried from the sets `start`, and that choice is preferred on a tie.
+    """
     gainful = cover.costs < 0
-    chosen, least = greedy_cover(cover), float(cover.costs[gainful].sum())
+    starts = [gainful | start, gainful] if start is not None and start.any() else [gainful]
+    chosen = min((greedy_cover(cover, each) for each in starts), key=cover.costs.dot)
+    least = float(cover.costs[gainful].sum())
     if method is None:
         return Choice(chosen, least, Status.FEASIBLE)
     extra, bound = cover.costs[chosen & ~gainful].sum(), 0.0
@@ -66,9 +73,9 @@ def solve_cover(cover: Cover, method: ORTools | PuLP | None, seconds: float) -> 
     return Choice(chosen, least + float(bound), Status.OPTIMAL if is_proved else Status.FEASIBLE)
 
 
-def greedy_cover(cover: Cover) -> Bools:
+def greedy_cover(cover: Cover, start: Bools) -> Bools:
     """Take the set that covers most of what is still needed for its cost, until nothing is."""
-    chosen, by_set = cover.costs < 0, cover.members.T.tocsr()
+    chosen, by_set = start.copy(), cover.members.T.tocsr()
     is_open = cover.uncovered(chosen)
     while (needed := cover.weights[is_open].sum() - cover.spare) > 0:
         gains = np.minimum(by_set @ (cover.weights * is_open), needed)

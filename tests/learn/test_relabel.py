@@ -1,5 +1,6 @@
 import pickle
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -59,6 +60,34 @@ def test_exact_relabeling_equals_brute_force(seed):
         assert found.status == ("feasible" if backend == "greedy" else "optimal")
         assert backend == "greedy" or found.error == pytest.approx(best) == found.lower_bound
     assert pickle.dumps(tree) == before
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_leaf_may_flip_and_only_then_is_the_least_possible_claimed(seed):
+    case = random_case(seed, rows=80, kinds=("number", "one_hot"))
+    tree = DecisionTreeClassifier(max_leaf_nodes=9, random_state=0)
+    if seed % 2:
+        tree = ro.RecourseTreeClassifier(**case.terms, criterion="gini", max_depth=3)
+    target, max_risk = case.terms["target"], [0.0, 0.1, 0.3][seed % 3]
+    tree.fit(case.X, np.where(np.arange(80) % 3, case.y, target))  # too lenient
+    points, owner = case.reachable()
+    leaves, signs = tree.apply(points), np.where(case.y == target, -1, 1)
+    costs = {leaf: signs[leaves[:80] == leaf].sum() for leaf in set(leaves)}
+    least, _ = cheapest_flips([set(leaves[owner == n]) for n in range(80)], set(), costs, max_risk)
+    best = np.mean(case.y == target) + least / 80
+    terms = {"budget": case.terms["budget"], "max_risk": max_risk}
+    for flip, backend in product(("refusing", "any"), ("auto", "greedy")):
+        found = ro.relabel(case.problem(tree), case.X, case.y, **terms, flip=flip, backend=backend)
+        changed = found.model.predict(points) != tree.predict(points)
+        assert set(found.flipped) == set(leaves[changed])
+        for model, risk in ((tree, found.risk_before), (found.model, found.risk)):
+            helped = set(owner[model.predict(points) == target])
+            assert 1 - len(helped) / 80 == pytest.approx(risk)
+        assert found.risk <= max_risk
+        assert found.error == pytest.approx(1 - found.model.score(case.X, case.y))
+        assert found.lower_bound <= best + 1e-12 or not found.covers_any_flip
+        assert found.error == pytest.approx(best) or "the least possible" not in str(found)
+        assert "the least possible" in str(found) or (flip, backend) != ("any", "auto")
 
 
 @pytest.mark.parametrize("backend", ["ortools", "pulp"])
@@ -149,6 +178,7 @@ def test_held_out_rows_play_no_part_in_growing():
     ("given", "named"),
     [
         ({"max_risk": 30}, "max_risk"),
+        ({"flip": "all"}, "'any'"),
         ({"budget": -1}, "budget"),
         ({"backend": "search"}, "'greedy'"),
         ({"pac_confidence": 95}, "pac_confidence"),

@@ -1,15 +1,12 @@
 """A fitted tree, in the columns that it is handed."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from recopt.learn.tables import Levels
 from recopt.models.parsed import Tree
 from recopt.space.numbers import Bools, Floats, Ints, above
-
-Levels = Mapping[int, tuple[Any, ...]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,8 @@ from recopt.space.space import Space
 from recopt.space.tables import as_frame
 from recopt.spec.arguments import plain
 
+Levels = Mapping[int, tuple[Any, ...]]  # of each column that holds labels, by position
+
 _MOST_REPEATS = 10
 
 
@@ -34,7 +36,7 @@ def checked_frame(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
     return as_frame(array, "X")
 
 
-def encoded_columns(frame: pd.DataFrame, levels: Mapping[int, tuple[Any, ...]]) -> Floats:
+def encoded_columns(frame: pd.DataFrame, levels: Levels) -> Floats:
     """Numbers as they are, and labels as their positions in `levels`. An unseen one is missing."""
     values, all_codes = np.empty(frame.shape), level_codes(levels)
     for j, (name, column) in enumerate(frame.items()):
@@ -58,7 +60,7 @@ def labelled_columns(schema: Schema) -> dict[int, tuple[Any, ...]]:
     return {schema.columns.index(feature.name): feature.levels for feature in plain_features}
 
 
-def level_codes(levels: Mapping[int, tuple[Any, ...]]) -> dict[int, dict[Any, float]]:
+def level_codes(levels: Levels) -> dict[int, dict[Any, float]]:
     """What `encoded_columns` makes of each label."""
     return {j: {level: float(k) for k, level in enumerate(each)} for j, each in levels.items()}
 

@@ -1,17 +1,23 @@
-"""Accuracy against audited recourse, as the price on recourse rises."""
+"""What recourse costs, as its price rises, against simply lowering the cut-off."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
-from sklearn.model_selection import check_cv, cross_validate
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.parallel import Parallel, delayed
 
 from recopt.errors import SpecError
 from recopt.learn.base import RecourseLearner
-from recopt.learn.scoring import RecourseScorer
-from recopt.spec.arguments import checked_amount, checked_values
+from recopt.learn.measures import Fold
+from recopt.learn.pac import checked_share
+from recopt.solving.options import Options
+from recopt.spec.arguments import checked_amount, checked_choice, checked_values
+
+_MEASURES = ("accuracy", "auc", "accepted", "risk_after_acting")
+_PRINTED = ("recourse", "undecided", *_MEASURES)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,28 +27,44 @@ class Tradeoff:
     Attributes
     ----------
     folds
-        For each weight and fold, on its held-out rows: `accuracy`; `recourse`, the share proved to
-        be accepted or to have recourse; and `undecided`, the share that the audit left open.
+        For each weight and fold, on its held-out rows: `accuracy`; `auc`; `accepted`, the share
+        accepted as they are; `recourse`, the share proved to be accepted or to have recourse;
+        `undecided`, the share that the audit left open; and `risk_after_acting`, the referee's mean
+        probability of the other class for refused rows once they have taken a cheapest action.
     table
         Their means by `recourse_weight`, and standard deviations over the folds.
+    baseline_folds, baseline
+        The same for the plain model with a lowered cut-off, by the share `admitted`; or None.
     """
 
     folds: pd.DataFrame
+    baseline_folds: pd.DataFrame | None = None
 
     @property
     def table(self) -> pd.DataFrame:
-        by_weight = self.folds.groupby("recourse_weight")
-        spread = by_weight[["accuracy", "recourse"]].std().fillna(0.0).add_suffix("_std")
-        return by_weight.mean().join(spread)
+        return _summary(self.folds)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw accuracy against recourse, a point a weight, and return the matplotlib axes."""
+    @property
+    def baseline(self) -> pd.DataFrame | None:
+        return None if self.baseline_folds is None else _summary(self.baseline_folds)
+
+    def plot(self, ax: Any = None, *, measure: str = "accuracy") -> Any:
+        """Draw a measure against recourse, a point a weight, and return the matplotlib axes.
+
+        `measure` is ``"accuracy"``, ``"auc"``, ``"accepted"`` or ``"risk_after_acting"``.
+        """
         from recopt.report.tradeoff_plot import draw_tradeoff
 
-        return draw_tradeoff(self.table, ax)
+        checked_choice(measure, [name for name in _MEASURES if name in self.folds], "measure")
+        return draw_tradeoff(self.table, self.baseline, measure, ax)
 
     def __repr__(self) -> str:
-        return self.table.to_string(float_format="{:.3f}".format)
+        texts = [
+            table.filter(_PRINTED).to_string(float_format="{:.3f}".format)
+            for table in (self.table, self.baseline)
+            if table is not None
+        ]
+        return "\n\nThe plain model, admitting a share of those whom it refused:\n".join(texts)
 
 
 def tradeoff(
@@ -54,8 +76,10 @@ def tradeoff(
     cv: Any = 5,
     time_limit: float = 10.0,
     n_jobs: int | None = None,
+    admitted: Iterable[float] = (0.25, 0.5, 0.75),
+    referee: Any = None,
 ) -> Tradeoff:
-    """Cross-validate a recourse tree or forest at each weight, on the same folds.
+    """Cross-validate a recourse tree, forest or booster at each weight, on the same folds.
 
     Parameters
     ----------
@@ -63,31 +87,47 @@ def tradeoff(
         As in scikit-learn's `cross_validate`.
     time_limit
         Seconds for each audited row.
+    admitted
+        The baseline: the learner at a weight of 0, with its cut-off lowered to admit about these
+        shares of the training rows that it refused. Give none to skip it.
+    referee
+        A classifier with `predict_proba`, fitted anew on each fold, that judges the risk of up to
+        50 rows after their actions. By default, scikit-learn's boosting with trees of depth 4.
     """
     if not isinstance(estimator, RecourseLearner):
         raise SpecError(
-            "tradeoff takes a RecourseTreeClassifier or a RecourseForestClassifier, not "
-            f"{type(estimator).__name__}. For other models, use recourse_scorer."
+            "tradeoff takes a RecourseTreeClassifier, a RecourseForestClassifier or a "
+            f"RecourseBoostingClassifier, not {type(estimator).__name__}. For other models, use "
+            "recourse_scorer."
         )
     given = checked_values(recourse_weights, "recourse_weights")
     weights = sorted({float(checked_amount(w, "Each of recourse_weights")) for w in given})
     if not weights:
         raise SpecError("recourse_weights is empty. Give at least one, such as [0, 0.1, 1].")
-    scorer, splits = (
-        RecourseScorer(time_limit=time_limit),
-        list(check_cv(cv, y, classifier=True).split(X, y)),
-    )
+    given = checked_values(admitted, "admitted")
+    shares = sorted({checked_share(share, "Each of admitted") for share in given})
+    if referee is not None and not hasattr(referee, "predict_proba"):
+        raise SpecError(f"referee must be a classifier with predict_proba, not {referee!r}.")
+    Options(time_limit=time_limit)
+    X, y = indexable(X, y)
 
-    def measure(fitted: Any, rows: Any, labels: Any) -> dict[str, float]:
-        low, high = scorer.audit(fitted, rows).ratio
-        return {"accuracy": fitted.score(rows, labels), "recourse": low, "undecided": high - low}
+    def measured(split: Any) -> list[pd.DataFrame]:
+        train, test = ((_safe_indexing(X, rows), _safe_indexing(y, rows)) for rows in split)
+        fold = Fold(estimator, train, test, referee, time_limit)
+        traced, lowered = map(fold.at_weight, weights), map(fold.at_lower_cutoff, shares)
+        return [pd.DataFrame(traced, weights), pd.DataFrame(lowered, shares)]
 
-    folds = {}
-    for weight in weights:
-        model = clone(estimator).set_params(recourse_weight=weight)
-        scores = cross_validate(
-            model, X, y, cv=splits, scoring=measure, n_jobs=n_jobs, error_score="raise"
-        )
-        names = ("accuracy", "recourse", "undecided")
-        folds[weight] = pd.DataFrame({name: scores[f"test_{name}"] for name in names})
-    return Tradeoff(pd.concat(folds, names=["recourse_weight", "fold"]))
+    splits = check_cv(cv, y, classifier=True).split(X, y)
+    traced, lowered = zip(*Parallel(n_jobs)(map(delayed(measured), splits)), strict=True)
+    baseline = _joined(lowered, "admitted") if shares else None
+    return Tradeoff(_joined(traced, "recourse_weight"), baseline)
+
+
+def _joined(folds: Iterable[pd.DataFrame], name: str) -> pd.DataFrame:
+    return pd.concat(dict(enumerate(folds)), names=["fold", name]).swaplevel().sort_index()
+
+
+def _summary(folds: pd.DataFrame) -> pd.DataFrame:
+    groups = folds.groupby(level=0)
+    spread = groups.std().drop(columns="undecided").fillna(0.0).add_suffix("_std")
+    return groups.mean().join(spread)

@@ -1,4 +1,4 @@
-"""Accuracy against recourse."""
+"""A learner's accuracy, or another measure, against its recourse."""
 
 from typing import Any
 
@@ -7,35 +7,47 @@ import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
 _SAME_SPOT = 0.04  # of the plotted ranges
+_TITLES = {
+    "accuracy": "Held-out accuracy",
+    "auc": "Held-out AUC",
+    "accepted": "Held-out rows accepted",
+    "risk_after_acting": "Risk after acting",
+}
 
 
-def draw_tradeoff(table: pd.DataFrame, ax: Any = None) -> Any:
+def draw_tradeoff(table: pd.DataFrame, baseline: pd.DataFrame | None, measure: str, ax: Any) -> Any:
     ax = plt.subplots(figsize=(6.4, 4.2), layout="constrained")[1] if ax is None else ax
     ax.errorbar(
         table["recourse"],
-        table["accuracy"],
+        table[measure],
         xerr=table["recourse_std"],
-        yerr=table["accuracy_std"],
+        yerr=table[f"{measure}_std"],
         marker="o",
         color="#1f5f99",
         ecolor="#c3d3e3",
+        label="by recourse_weight (λ)",
     )
-    for (recourse, accuracy), weights in _spots(table, ax).items():
+    if baseline is not None:
+        label = "plain, with lower cut-offs"
+        ax.plot(baseline["recourse"], baseline[measure], "s--", color="#8a8a8a", label=label)
+        ax.legend(frameon=False, fontsize=9)
+    for (recourse, height), weights in _spots(table[["recourse", measure]].dropna(), ax).items():
         text = "λ = " + ", ".join(f"{weight:g}" for weight in weights)
         on_right = recourse > sum(ax.get_xlim()) / 2
         ax.annotate(
             text,
-            (recourse, accuracy),
+            (recourse, height),
             xytext=(-6, -12) if on_right else (6, 6),
             textcoords="offset points",
             ha="right" if on_right else "left",
             fontsize=9,
         )
     ax.set_xlabel("Held-out rows accepted or with recourse")
-    ax.set_ylabel("Held-out accuracy")
+    ax.set_ylabel(_TITLES[measure])
     ax.set_title("Mean and standard deviation over folds", fontsize=10, loc="left")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    if measure != "auc":
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -44,7 +56,7 @@ def _spots(table: pd.DataFrame, ax: Any) -> dict[tuple[float, float], list[float
     """The weights at each point; points too close for two labels share one."""
     width, height = (_SAME_SPOT * abs(b - a) for a, b in (ax.get_xlim(), ax.get_ylim()))
     spots: dict[tuple[float, float], list[float]] = {}
-    for weight, x, y in table[["recourse", "accuracy"]].itertuples():
+    for weight, x, y in table.itertuples():
         near = (s for s in spots if abs(s[0] - x) <= 2 * width and abs(s[1] - y) <= height)
         spots.setdefault(next(near, (x, y)), []).append(weight)
     return spots

@@ -16,10 +16,9 @@ from recopt.backends import DEAR
 torch = pytest.importorskip("torch")
 
 from formulations import dear as literal  # noqa: E402
-from recopt.backends.base import Findings, Task  # noqa: E402
 from recopt.backends.dear.gradient import Relaxation  # noqa: E402
+from recopt.backends.heuristics.base import unlimited_task  # noqa: E402
 from recopt.backends.heuristics.hunt import Hunt  # noqa: E402
-from recopt.backends.pool import Pool  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -105,9 +104,7 @@ def small():
 
 
 def relaxation(problem, dear, X):
-    rows = X.to_numpy()
-    limits = (np.inf, 0.0, 10.0, False, 0, Pool(), Findings.blank(rows))
-    hunt = Hunt(Task(problem, problem.compiled, X, rows, np.arange(len(X)), *limits))
+    hunt = Hunt(unlimited_task(problem, problem.compiled.query(X), np.arange(len(X))))
     return Relaxation(hunt, dear._mechanism, np.zeros(len(X), dtype=int))
 
 
@@ -137,15 +134,31 @@ def test_entanglement_is_the_mixed_hessian(small):
 
 def test_proposition_2_against_autograd_and_a_numeric_optimum(small):
     problem, dear, X, row, _ = small
-    start = relaxation(problem.replace(rules=[]), dear, X).closed_form(0.1)[0][0]
+    action = dear.closed_form(problem.replace(rules=[]), X)
     expected = literal.proposition_2(row, 0.5, 0.1)
-    np.testing.assert_allclose(start, [*expected, 0], rtol=1e-3)
+    np.testing.assert_allclose((action - X[["a", "b"]]).iloc[0], expected, rtol=1e-3)
 
     def equation_8(d):
         return 0.1 * d @ d + (0.5 - float(row.f(row.moved(torch.tensor(d).float())))) ** 2
 
     optimum = scipy.optimize.minimize(equation_8, np.zeros(2), method="Nelder-Mead", tol=1e-7).x
     assert np.linalg.norm(optimum - expected.numpy()) < 0.15 * np.linalg.norm(optimum)
+
+
+def test_the_closed_form_is_an_action_within_the_rules(small):
+    problem, dear, *_ = small
+    problem, X = problem.replace(rules=[ro.Round("a", 0.05)]), problem.data[:30]
+    action, accepted = dear.closed_form(problem, X, "a"), problem.accepts(X)
+    after = dear.follow(problem, X, action)
+    assert after[["a", "b"]].equals(action) and after[accepted].equals(X[accepted])
+    assert ro.verify(problem, X, after)["allowed"].all()
+    assert (problem.score(after) > problem.score(X))[~accepted].all()
+    with pytest.raises(ro.SpecError, match="No direct set holds"):
+        dear.closed_form(problem, X, "c")
+    with pytest.raises(ro.SpecError, match="one set"):
+        dear.closed_form(problem, X, [["a"], ["b"]])
+    with pytest.raises(ro.UnsupportedError, match="no gradient"):
+        dear.closed_form(ro.Problem(lambda X: X["a"], problem.data, target=1), X)
 
 
 def test_the_lagrangian_is_the_literal_one(small):

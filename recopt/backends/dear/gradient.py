@@ -58,6 +58,15 @@ class Relaxation:
         return action, doubles(length / progress * (gap[:, 0] / progress).clamp(min=1.0))
 
 
+def proposition_2(hunt: Hunt, mechanism: Mechanism, k: int, weight: float) -> Floats:
+    """The hunt's rows after the closed form's action on the direct set `k`, before rounding."""
+    relaxed = Relaxation(hunt, mechanism, np.full(len(hunt.old), k))
+    action = relaxed.lagrangian.own_action(
+        torch.arange(len(hunt.old), device=mechanism.device), relaxed.closed_form(weight)[0]
+    )
+    return relaxed.lagrangian.coordinates.moved(hunt.old, doubles(action))
+
+
 def algorithm_1(hunt: Hunt, mechanism: Mechanism, which: Ints, weight: float, steps: int) -> None:
     """Descend on equation 7 from the closed form, until the model accepts."""
     relaxed = Relaxation(hunt, mechanism, which)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from recopt.backends.heuristics.base import Learner, checked_problem
-from recopt.errors import DataError, SpecError
+from recopt.backends.dear.settings import checked_direct
+from recopt.backends.heuristics.base import Learner, checked_problem, unlimited_task
+from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.needs import gradient_obstacle
+from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solutions, Status
 from recopt.space.numbers import Floats
@@ -20,18 +23,50 @@ from recopt.spec.arguments import Name
 if TYPE_CHECKING:
     from recopt.backends.dear.mechanism import Mechanism
 
+Action = Mapping[Name, Any] | pd.DataFrame
+
 
 class Learned(Learner):
     """The methods of `DEAR` that inspect it. An `action` maps direct features to new values."""
 
+    distance_weight: float
     _mechanism: Mechanism | None = None
 
-    def follow(self, problem: Problem, X: Any, action: Mapping[Name, Any]) -> pd.DataFrame:
+    def follow(self, problem: Problem, X: Any, action: Action) -> pd.DataFrame:
         """The rows after an action and all that follows from it, within the problem's rules."""
         mechanism, space, frame, old = self._read(problem, X)
         k, acted = _acted(mechanism, space, old, action)
         new = mechanism.realised(space, old, acted, np.full(len(old), k))
         return rewritten(space.schema, frame, old, new)
+
+    def closed_form(self, problem: Problem, X: Any, direct: Any = None) -> pd.DataFrame:
+        """Proposition 2's action on one direct set: each row's new values, which `follow` takes.
+
+        It is one first-order step, rounded onto the rules about single features, so the model may
+        still refuse where it leads. An accepted row keeps its values. `direct` is a name or a list
+        of names, and may be left out if there is only one set.
+        """
+        mechanism, space, frame, old = self._read(problem, X)
+        query = problem.compiled.query(frame)
+        if (why := gradient_obstacle(query.compiled)) is not None:
+            raise UnsupportedError(f"DEAR's closed form cannot be used: {why}. Use solve.")
+        from recopt.backends.dear.gradient import proposition_2
+
+        sets = checked_direct(direct) or ((),)
+        if len(sets) > 1 or (direct is None and len(mechanism.sets) > 1):
+            raise SpecError("closed_form acts on one set. Name it: direct='a' or ['a', 'b'].")
+        k, new = _set_holding(mechanism, space, sets[0], "direct"), old.copy()
+        if len(at := np.flatnonzero(query.refused)):
+            hunt = Hunt(unlimited_task(problem, query, at))
+            new[at] = proposition_2(hunt, mechanism, k, self.distance_weight)
+        columns = {}
+        for i in mechanism.sets[k]:
+            feature, values = (
+                space.schema.features[i],
+                space.domains[i].project(old[:, i], new[:, i]),
+            )
+            columns[feature.name] = list(map(feature.label, values))
+        return pd.DataFrame(columns, frame.index)
 
     def elasticities(self, problem: Problem, X: Any) -> pd.DataFrame:
         """How much each feature (columns) moves for one unit of each direct one (index).
@@ -73,7 +108,7 @@ class Learned(Learner):
         sizes = {name: entanglement(mechanism, space, rows, k) for k, name in enumerate(names)}
         return pd.DataFrame(sizes, frame.index)
 
-    def cost_split(self, problem: Problem, X: Any, action: Mapping[Name, Any]) -> pd.DataFrame:
+    def cost_split(self, problem: Problem, X: Any, action: Action) -> pd.DataFrame:
         """Proposition 1's first-order costs of an action, as squares on min-max scaled features.
 
         `direct` and `indirect` are the proposition's two terms. `elasticity` is the indirect cost
@@ -127,18 +162,25 @@ def _set_name(space: Space, members: tuple[int, ...]) -> Name:
 
 def _acted(mechanism: Mechanism, space: Space, old: Floats, action: Any) -> tuple[int, Floats]:
     """The smallest direct set that holds an action's features, and the rows with their values."""
+    action = dict(action.items()) if isinstance(action, pd.DataFrame) else action
     if not isinstance(action, Mapping) or not action:
         raise SpecError(f"action must be {{feature name: new values}}, not {action!r}.")
-    acted, named = old.copy(), set()
+    acted = old.copy()
     for name, values in action.items():
-        named.add(i := space.schema.position(name, "action"))
+        i = space.schema.position(name, "action")
         labels = list(values) if np.ndim(values) else [values]
         if len(labels) not in (1, len(old)):
             raise DataError(f"action has {len(labels):,} values of {name!r} for {len(old):,} rows.")
         feature = space.schema.features[i]
         new = np.array([np.nan if pd.isna(v) else feature.value_of(v, "action") for v in labels])
         acted[:, i] = np.where(np.isnan(new) | feature.is_stuck(old[:, i]), old[:, i], new)
+    return _set_holding(mechanism, space, list(action), "action"), acted
+
+
+def _set_holding(mechanism: Mechanism, space: Space, names: Sequence[Name], what: str) -> int:
+    """The smallest direct set that has these features."""
+    named = {space.schema.position(name, what) for name in names}
     fitting = [k for k, members in enumerate(mechanism.sets) if named <= set(members)]
     if not fitting:
-        raise SpecError(f"No direct set holds {list(action)!r}. Fit DEAR(direct={list(action)!r}).")
-    return min(fitting, key=lambda k: len(mechanism.sets[k])), acted
+        raise SpecError(f"No direct set holds {list(names)!r}. Fit DEAR(direct={list(names)!r}).")
+    return min(fitting, key=lambda k: len(mechanism.sets[k]))

@@ -13,8 +13,9 @@ from recopt.backends.base import TIME_LIMIT, Backend, Findings, Task
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.pool import Pool
 from recopt.errors import SpecError, UnsupportedError
-from recopt.problem.compiled import Compiled
+from recopt.problem.compiled import Compiled, Query
 from recopt.problem.problem import Problem
+from recopt.space.numbers import Ints
 from recopt.space.own_cells import rewritten
 from recopt.space.space import Space
 from recopt.spec.arguments import checked_count
@@ -59,21 +60,7 @@ class Heuristic(Backend):
         at, points = np.flatnonzero(query.refused), query.rows.copy()
         if len(at):
             self.prepare(problem, checked_count(random_state, "random_state"))
-            task = Task(
-                problem=problem,
-                compiled=query.compiled,
-                frame=query.frame.iloc[at],
-                rows=query.rows[at],
-                positions=at,
-                ceiling=np.inf,
-                margin=0.0,
-                time_limit=np.inf,
-                first_witness=False,
-                random_state=random_state,
-                pool=Pool(),
-                known=Findings.blank(query.rows[at]),
-            )
-            points[at] = self.run(task).points
+            points[at] = self.run(unlimited_task(problem, query, at, random_state)).points
         return rewritten(query.compiled.space.schema, query.frame, query.rows, points)
 
     def __repr__(self) -> str:
@@ -135,6 +122,24 @@ class Learner(Heuristic):
                 f"This {type(self).__name__} was fitted on other features ({detail}). "
                 "Call fit(problem), or use a new one."
             )
+
+
+def unlimited_task(problem: Problem, query: Query, at: Ints, random_state: int = 0) -> Task:
+    """The rows `at` of a query, with no budget, margin or time limit."""
+    return Task(
+        problem=problem,
+        compiled=query.compiled,
+        frame=query.frame.iloc[at],
+        rows=query.rows[at],
+        positions=at,
+        ceiling=np.inf,
+        margin=0.0,
+        time_limit=np.inf,
+        first_witness=False,
+        random_state=random_state,
+        pool=Pool(),
+        known=Findings.blank(query.rows[at]),
+    )
 
 
 def checked_problem(problem: Any) -> Problem:

@@ -8,6 +8,7 @@ from recopt.analysis.alternatives import alternatives
 from recopt.analysis.audit import Audit, audit
 from recopt.analysis.compare import Comparison, compare
 from recopt.analysis.diagnose import Diagnosis, diagnose
+from recopt.analysis.diff import Diff, diff
 from recopt.analysis.reasons import reasons
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
 from recopt.models.registry import register_reader
@@ -92,6 +93,7 @@ __all__ = [
     "Decrease",
     "Derived",
     "Diagnosis",
+    "Diff",
     "Ensure",
     "Hinge",
     "If",
@@ -142,6 +144,7 @@ __all__ = [
     "datasets",
     "delta",
     "diagnose",
+    "diff",
     "new",
     "old",
     "readers",

@@ -12,7 +12,14 @@ def graph():
 
 @pytest.mark.parametrize(
     "name",
-    ["analysis.audit", "analysis.saved", "report.audit_page", "space.checks", "space.space"],
+    [
+        "analysis.audit",
+        "analysis.diff",
+        "analysis.saved",
+        "report.audit_page",
+        "space.checks",
+        "space.space",
+    ],
 )
 def test_a_module_is_in_no_cycle(graph, name):
     module = f"recopt.{name}"

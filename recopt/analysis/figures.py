@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from recopt.analysis.budgets import checked_budgets, usual_budgets, weight_within
 from recopt.analysis.grouping import Grouping, Groups
 from recopt.analysis.guarantees import (
     Range,
@@ -16,12 +17,9 @@ from recopt.analysis.guarantees import (
     spread,
     weighted_intervals,
 )
-from recopt.errors import SpecError
 from recopt.models.reading import probing
 from recopt.problem.results import Status
-from recopt.space.numbers import Bools, Floats, cost_tolerance
-
-_CURVE_POINTS = 201
+from recopt.space.numbers import Bools, Floats
 
 
 @dataclass(frozen=True)
@@ -134,8 +132,7 @@ class Figures:
         of that budget. It is wide unless the audit was run with ``costs=True``.
         """
         known = self.outcomes
-        at = self._usual_budgets() if budgets is None else _checked_budgets(budgets)
-        ceilings = at + cost_tolerance(at)
+        at = usual_budgets(self.budget, known.cost) if budgets is None else checked_budgets(budgets)
         if (weights := self._scaled_weights) is None:
             weights = np.ones(len(known.cost))
         is_out = self._status == Status.INFEASIBLE
@@ -143,8 +140,8 @@ class Figures:
         # A proof of no recourse says nothing of larger budgets than the audit's.
         reopens = is_out & ~known.immovable
         is_beyond = at > (np.inf if self.budget is None else self.budget)
-        proved = _weight_within(known.cost, weights, ceilings)
-        possible = _weight_within(floors[~is_out], weights[~is_out], ceilings)
+        proved = weight_within(known.cost, weights, at)
+        possible = weight_within(floors[~is_out], weights[~is_out], at)
         possible += np.where(is_beyond, weights[reopens].sum(), 0)
         low, high = np.minimum(shares(proved, possible - proved, weights.sum()), 1)
         return pd.DataFrame({"low": low, "high": high}, index=pd.Index(at, name="budget"))
@@ -232,13 +229,6 @@ class Figures:
         weights = self.weights.to_numpy()
         return np.ldexp(weights, -np.frexp(weights.max(initial=0.0))[1])
 
-    def _usual_budgets(self) -> Floats:
-        end = self.budget
-        if end is None or np.isinf(end):
-            cost = self.outcomes.cost
-            end = float(cost[np.isfinite(cost)].max(initial=0.0)) or 1.0
-        return np.unique(np.linspace(0, end, _CURVE_POINTS))
-
 
 def percent(value: Range | float) -> str:
     """A share or a range of shares. Only none prints as 0% and only all as 100%."""
@@ -254,20 +244,3 @@ def _tally(counts: dict[Status, Any]) -> tuple[Any, Any, Any]:
     """Rows that are accepted or have recourse, undecided rows, and all rows."""
     proved = counts[Status.ACCEPTED] + counts[Status.OPTIMAL] + counts[Status.FEASIBLE]
     return proved, counts[Status.UNKNOWN], sum(counts.values())
-
-
-def _weight_within(costs: Floats, weights: Floats, ceilings: Floats) -> Floats:
-    """The weight of the rows whose cost is finite and at most each ceiling."""
-    order = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
-    reached = np.append(0.0, np.cumsum(weights[order]))
-    return reached[np.searchsorted(costs[order], ceilings, "right")]
-
-
-def _checked_budgets(budgets: Any) -> Floats:
-    try:
-        at = np.asarray(budgets, dtype=np.float64).ravel()
-    except (TypeError, ValueError):
-        at = np.array([np.nan])
-    if not (at >= 0).all():
-        raise SpecError(f"budgets must be numbers of 0 or more, not {budgets!r}.")
-    return at

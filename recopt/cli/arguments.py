@@ -33,8 +33,13 @@ def _all(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
-job_arguments = _all(
-    click.argument("spec", metavar="SPEC.py", type=_FILE, expose_value=False, callback=_keep),
+def spec_argument(name: str) -> Callable[[Any], Any]:
+    return click.argument(
+        name, metavar=f"{name.upper()}.py", type=_FILE, expose_value=False, callback=_keep
+    )
+
+
+table_arguments = _all(
     click.argument("table", type=_FILE, expose_value=False, callback=_keep),
     _shared(
         "-o",
@@ -54,6 +59,7 @@ job_arguments = _all(
     _shared("--missing", metavar="TEXT", multiple=True, help="A cell that means missing, like ?."),
     _shared("--no-header", is_flag=True, help="The table starts with the problem's columns."),
 )
+job_arguments = _all(spec_argument("spec"), table_arguments)
 row_arguments = _all(
     _shared("--id", "ids", metavar="COLUMN", multiple=True, help="A column to copy to the output."),
     _shared(
@@ -80,7 +86,7 @@ class NotesRepeatedBy(click.Command):
         return super().parse_args(ctx, args)
 
 
-def current_job(*, by: str | None = None, first_witness: bool = False) -> Job:
+def current_job(spec: str = "spec", *, by: str | None = None, first_witness: bool = False) -> Job:
     given = click.get_current_context().meta[_JOB]
     if given["encoding"] is not None:
         try:
@@ -98,7 +104,7 @@ def current_job(*, by: str | None = None, first_witness: bool = False) -> Job:
         first_witness=first_witness,
     )
     return Job(
-        spec=given["spec"],
+        spec=given[spec],
         path=given["table"],
         outputs=given["output"],
         options=options,
@@ -115,4 +121,5 @@ def current_job(*, by: str | None = None, first_witness: bool = False) -> Job:
         by=by,
         weights=given.get("weights"),
         resume=given.get("resume", False),
+        partial=".partial" if spec == "spec" else f".{spec}.partial",
     )

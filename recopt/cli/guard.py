@@ -11,11 +11,11 @@ import click
 
 from recopt.errors import RecoptError
 
-BELOW_THE_BAR, BAD_INPUT, CRASHED, INTERRUPTED = 1, 2, 3, 130
+BELOW_THE_BAR, BAD_INPUT, CRASHED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
 
 
 class GuardedGroup(click.Group):
-    """Status 1 is kept for an audit that fails its bar, so no error may end with it."""
+    """Status 1 is kept for an audit or a diff that fails its bar, so no error may end with it."""
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -24,7 +24,11 @@ from recopt.solving.options import Options
 
 
 def note(message: str) -> None:
-    click.echo(f"Note: {message}", err=True)
+    """Each note is given once a command, although `diff` reads its table twice."""
+    given = click.get_current_context().meta.setdefault("recopt.notes", set())
+    if message not in given:
+        given.add(message)
+        click.echo(f"Note: {message}", err=True)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Job:
     by: str | None = None
     weights: str | None = None
     resume: bool = False
+    partial: str = ".partial"  # ends the name of the journal
 
     def __post_init__(self) -> None:
         if self.resume and not self.outputs:
@@ -114,7 +119,7 @@ class Job:
         return pd.concat([pd.DataFrame(front, frame.index), frame], axis=1)
 
     def _journal(self, backend: str) -> Journal:
-        path = self.outputs[0].with_name(f"{self.outputs[0].name}.partial")
+        path = self.outputs[0].with_name(f"{self.outputs[0].name}{self.partial}")
         about, options = describe(self.problem), self.options
         identity = {key: about[key] for key in ("target", "rules", "cost")} | {
             "the model": about["model_digest"],

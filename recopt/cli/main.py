@@ -16,6 +16,7 @@ from recopt.cli.arguments import (
     weights_option,
 )
 from recopt.cli.demo import run_demo
+from recopt.cli.diff import diff
 from recopt.cli.guard import BELOW_THE_BAR, GuardedGroup
 from recopt.cli.job import Job
 from recopt.cli.warm import run_warm
@@ -125,6 +126,9 @@ def compare(backends: tuple[str, ...]) -> None:
     for output in job.outputs:
         write_tables({"comparison": table.reset_index()}, output)
     click.echo(table.round(3).to_string())
+
+
+main.add_command(diff)
 
 
 @main.command()

@@ -4,6 +4,7 @@ import runpy
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 from recopt.errors import SpecError
 from recopt.problem.problem import Problem
@@ -22,3 +23,43 @@ def load_problem(path: Path) -> Problem:
         found = f", not {type(names['problem']).__name__}" if "problem" in names else ""
         raise SpecError(f"{path} must define `problem = recopt.Problem(...)`{found}.")
     return names["problem"]
+
+
+class Neighbours:
+    """Keeps apart the modules of one name that two spec files import from their own folders.
+
+    Python would hand the second file the first one's module, and so the first one's model.
+    """
+
+    def __init__(self, *specs: Path) -> None:
+        self._folders = {spec.resolve().parent for spec in specs}
+        self._shared = {name.partition(".")[0] for name in sys.modules}
+        self._aside: dict[Path, dict[str, ModuleType]] = {}
+
+    def turn_to(self, spec: Path) -> None:
+        """From now on, an import finds the neighbours of `spec`."""
+        folder = spec.resolve().parent
+        for other in self._folders - {folder}:
+            twins = self._twins(other, folder)
+            names = [name for name in sys.modules if name.partition(".")[0] in twins]
+            self._aside.setdefault(other, {}).update(
+                {name: sys.modules.pop(name) for name in names}
+            )
+        sys.modules.update(self._aside.pop(folder, {}))
+        sys.path.insert(0, str(folder))
+
+    def _twins(self, other: Path, folder: Path) -> set[str]:
+        """The packages with a module from `other` that `folder` has too. Libraries are shared."""
+        found = set()
+        for name, module in list(sys.modules.items()):
+            package = name.partition(".")[0]
+            if package in self._shared or not (file := getattr(module, "__file__", None)):
+                continue
+            path = Path(file).absolute()
+            if (
+                path.is_relative_to(other)
+                and "site-packages" not in path.parts
+                and (folder / path.relative_to(other)).exists()
+            ):
+                found.add(package)
+        return found

@@ -13,7 +13,7 @@ from recopt.analysis.guarantees import Range
 from recopt.analysis.lifting import Lifter
 from recopt.problem.results import Status
 from recopt.report.curve import curve_figure, svg
-from recopt.report.groups import group_lines, group_name, grouping_in_words
+from recopt.report.groups import group_lines, group_names, grouping_in_words
 from recopt.report.pages import write_page
 from recopt.report.words import action_in_words, condition_in_words, rule_in_words, target_in_words
 from recopt.spec.conditions import AnyOf, top_level
@@ -89,7 +89,7 @@ def _groups(audit: AuditedRows) -> list[dict[str, Any]]:
     pairs = ("ratio", "ratio_refused", "interval")
     return [
         line | {pair: Range(line[f"{pair}_low"], line[f"{pair}_high"]) for pair in pairs}
-        for line in group_lines(audit.groups, audit.groups["rows"])
+        for line in group_lines(audit.groups, audit.groups["rows"], audit.problem.labels)
     ]
 
 
@@ -97,10 +97,11 @@ def _gap(audit: AuditedRows) -> str:
     gap, interval, table = audit.gap, audit.gap_interval, audit.groups
     if np.isnan(gap.low):
         return ""
-    worst, best = table["ratio_high"].idxmin(), table["ratio_low"].idxmax()
+    ends = [table["ratio_high"].argmin(), table["ratio_low"].argmax()]
+    worst, best = group_names(table.index[ends], audit.problem.labels)
     text = f"The gap between the best and the worst group is {_points(gap)} percentage points"
     if gap.low > 0:
-        text += f": “{group_name(worst)}” does worst and “{group_name(best)}” best"
+        text += f": “{worst}” does worst and “{best}” best"
     if audit.scope == "sample":
         return f"{text}."
     verdict = "chance does not explain it" if interval.low > 0 else "chance alone could explain it"

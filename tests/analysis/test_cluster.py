@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from joblib import parallel_config
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -78,6 +79,40 @@ def test_trees_and_an_unseen_category(client):
         assert_same(ro.audit(problem, X, budget=0.1).solutions, audited.solutions)
     assert sum("recopt-batch" in task["key"] for task in stream.data) >= 4
     assert [task["key"] for task in stream.data if "recopt-" not in task["key"]] == []
+
+
+def test_an_audit_of_a_policy_with_joint_rules(client):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(1, 30, (400, 3)), columns=["income", "debt", "cards"])
+    data["accounts"] = data["cards"] + rng.integers(0, 5, 400)
+    data["bill"] = rng.integers(0, data["debt"] + 1)
+    good = data["income"] + data["bill"] - data["accounts"] + rng.normal(0, 4, 400) > 5
+    trees = GradientBoostingClassifier(n_estimators=15, max_depth=2, random_state=0).fit(data, good)
+    policy = ro.AllOf(
+        ro.Accepts(trees, ro.Probability(True, at_least=0.6)),
+        ro.Accepts(LogisticRegression().fit(data, good), True),
+        (ro.new("dti") <= 1.2).named("debt against income"),
+    )
+    rules = [
+        ro.Derived("dti", ro.new("debt") / ro.new("income")),
+        ro.Link("cards", "accounts"),
+        ro.Indirect("accounts"),
+        ro.new("bill") <= ro.new("debt"),
+        ro.MaxChanges(2),
+    ]
+
+    def audited(costs):
+        problem = ro.Problem(policy, data, rules=rules)
+        return ro.audit(problem, data, budget=0.25, costs=costs, time_limit=np.inf)
+
+    for costs in (False, True):
+        expected = audited(costs)
+        with parallel_config(backend="dask"), distributed.get_task_stream(client) as stream:
+            found = audited(costs)
+        assert sum("recopt-batch" in task["key"] for task in stream.data) >= 2
+        assert_same(found.solutions, expected.solutions)
+        pd.testing.assert_frame_equal(found.refusals, expected.refusals)
+        assert 0 < found.ratio_refused.low == found.ratio_refused.high < 1
 
 
 def test_the_model_arrives_once_a_worker(client, grid, tmp_path):

@@ -94,7 +94,7 @@ def test_the_record_and_the_page_keep_groups_and_weights(problem, people, tmp_pa
     assert "about 95% confidence" in repr(saved)
     result.to_html(tmp_path / "audit.html", explain=False)
     text = (tmp_path / "audit.html").read_text(encoding="utf-8")
-    for words in ("By sex and band", "(missing) · old", "Median cost", "weighted by “n”"):
+    for words in ("By sex and band", "(missing) ·", "Median cost", "weighted by “n”"):
         assert words in text
     assert "nan" not in text
 

@@ -23,7 +23,7 @@ INSPECTOR = """<body><pre id="found"></pre>
   const page = frames[k].document, root = page.documentElement;
   return {title: page.title, text: page.body.innerText, scripts: page.scripts.length,
     overflow: root.scrollWidth - root.clientWidth,
-    plot: page.querySelector("svg").getBoundingClientRect().width,
+    plot: (page.querySelector("svg") ?? root).getBoundingClientRect().width,
     bars: [...page.querySelectorAll(".split span")].map(bar => bar.offsetWidth),
     fetched: frames[k].performance.getEntriesByType("resource").length};
 }))</script>"""
@@ -45,6 +45,17 @@ def result():
 def page(result, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "audit.html"
     result.to_html(path, title=FORMULA + SCRIPT)
+    return path
+
+
+@pytest.fixture(scope="module")
+def diff_page(result, tmp_path_factory):
+    path, old = tmp_path_factory.mktemp("report") / "diff.html", result.problem
+    policy = ro.AllOf(old.policy, (ro.new(FORMULA) <= 6).named(SCRIPT))
+    new = old.replace(policy=policy, rules=[ro.Immutable(MATH)])
+    X = result.X.set_axis([f"{SCRIPT}{k}" for k in range(200)])
+    by = [result.by.set_axis(X.index), X[FORMULA] > 4]
+    ro.diff(old, new, X, budget=0.3, by=by, costs=True).to_html(path, title=FORMULA + SCRIPT)
     return path
 
 
@@ -72,6 +83,15 @@ def test_it_leads_with_the_finding_and_refers_to_nothing_outside(result, page):
         assert f'id="{section}"' in text
 
 
+def test_a_diff_leads_with_the_losses_and_refers_to_nothing_outside(diff_page):
+    text = diff_page.read_text(encoding="utf-8")
+    lost = int(re.search(r"<h1>(\d+) of 200 people lose their way", text)[1])
+    assert text.split('id="lost"')[1].split("</section>")[0].count('scope="row"') == lost
+    assert not re.search(r'<script|<img|@import|https?://|(src|href)="(?!#|data:)', text)
+    for section in ("differences", "transitions", "advice", "groups", "limits", "record"):
+        assert f'id="{section}"' in text
+
+
 def test_undecided_rows_are_told_apart(result, tmp_path):
     X = result.X.astype(float)
     X.iloc[0, 0] = np.inf
@@ -87,8 +107,9 @@ def test_the_plot_draws_the_curve(result):
 
 
 @needs_browser
-def test_in_a_browser_names_stay_text_and_nothing_overflows(page, tmp_path):
-    inspector = tmp_path / "inspector.html"
+@pytest.mark.parametrize("kind", ["page", "diff_page"])
+def test_in_a_browser_names_stay_text_and_nothing_overflows(kind, request, tmp_path):
+    page, inspector = request.getfixturevalue(kind), tmp_path / "inspector.html"
     source = INSPECTOR.replace("PAGE", html.escape(page.read_text(encoding="utf-8")))
     inspector.write_text(f'<meta charset="utf-8">{source}', encoding="utf-8")
     dom = browse(tmp_path, "--dump-dom", inspector.as_uri())

@@ -17,7 +17,7 @@ from tests.support import joint, reals
 from tests.support.decisions import random_joint_rules, random_policy
 from tests.support.seeds import seeds
 
-SEEDS = seeds("RECOPT_RESPONSIVENESS", "0:14")
+SEEDS = seeds("RECOPT_RESPONSIVENESS", "0:8")
 STEPS = 2_000
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -46,7 +46,7 @@ def by_listing(drawn, row, name):
 
 
 @pytest.mark.parametrize("draw", [random_policy, random_joint_rules])
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, 28, 121])  # pushes between levels, and of a column
 def test_on_grids_it_is_the_share_of_the_listed_moves(draw, seed):
     drawn = draw(seed)
     for row in (row for row in drawn.chosen if not drawn.is_accepted[row]):

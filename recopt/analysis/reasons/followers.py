@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from recopt.analysis.reasons.points import Origins, Points
 from recopt.space.derived import Derivation
-from recopt.space.numbers import Floats
+from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.space import Space
 
 Degrees = tuple[int, int]  # of the numerator and the denominator, in the feature that moves
@@ -19,14 +20,14 @@ class Followers:
     ----------
     own, moved
         The features of its own action, itself first; and those with all that follow, in order.
+    groups
+        The followers of which a link pushes one column.
     domain
         Where it may go. A real that pushes a number on a grid has the step that this forces.
     bent
         The followers that are not straight in it.
     doubt
         Why its followers cannot be traced between two of its values, if they cannot.
-    is_checked
-        Whether a rule besides its domain may bar a move.
     """
 
     def __init__(self, space: Space, i: int) -> None:
@@ -36,6 +37,7 @@ class Followers:
         self.moved = list(self.own)
         self.doubt: str | None = None
         rates = self._follow_links()
+        self.groups = [j for j in self.moved[len(self.own) :] if j in space.links.follower_tables]
         degrees: dict[int, Degrees] = dict.fromkeys(rates, (1, 0))
         for j, derivation in space.derived.items():
             if set(derivation.operands).intersection(self.moved):
@@ -47,13 +49,39 @@ class Followers:
         self.bent = [j for j in degrees if degrees[j] != (1, 0)]
         named = (name for each in space.requirements for name in each.condition.names)
         tied = {*space.coupled, *(space.schema.positions[name] for name in named)}
-        self.is_checked = i in tied or any(limit.most < 1 for limit in space.limits)
+        self._is_tied = i in tied or any(limit.most < 1 for limit in space.limits)
 
-    def after(self, old: Floats, own: Floats) -> Floats:
-        """The values of `moved`, when the rows `old` take the values `own`."""
-        new = old.copy()
-        new[:, self.own] = own
-        return self.space.follow(old, new, np.nan_to_num(new - old))[:, self.moved]
+    def points(self, origins: Origins, owner: Ints, own: Floats) -> Points:
+        """Where rows end when they take the values `own`. Further columns choose for `groups`."""
+        if len(self.moved) > len(self.own):
+            old, new = origins.rows[owner], origins.rows[owner]
+            new[:, (self.own + self.groups)[: own.shape[1]]] = own
+            actions = np.nan_to_num(new - old)
+            actions[:, self.groups] = 0.0
+            own = self.space.follow(old, new, actions)[:, self.moved]
+        return Points(origins, owner, self.moved, own)
+
+    def outcomes(self, origins: Origins, owner: Ints, own: Floats) -> tuple[Points, Ints]:
+        """As `points`, with every level that fits a pushed column; and the move behind each."""
+        which = np.arange(len(owner))
+        for j in self.groups:
+            count = len(self.space.links.follower_tables[j])
+            levels = np.tile(np.arange(count), len(own))
+            which, own = which.repeat(count), np.column_stack([own.repeat(count, axis=0), levels])
+        points = self.points(origins, owner[which], own)
+        landed = points.values[:, [self.moved.index(j) for j in self.groups]]
+        fits = (np.isnan(landed) | (landed == own[:, len(self.own) :])).all(axis=1)
+        return Points(origins, points.owner[fits], self.moved, points.values[fits]), which[fits]
+
+    def allows(self, points: Points) -> Bools:
+        """Which moves within `domain` keep every rule but `Ensure`, with no other own action.
+
+        A follower that is pushed between two levels would need one to reach either.
+        """
+        if not self._is_tied:
+            return np.ones(len(points.owner), dtype=bool)
+        own = self.space.links.own_actions(points.old, points.new)[:, self.moved[len(self.own) :]]
+        return self.space.allows(points.old, points.new) & ~own.any(axis=1)
 
     def _follow_links(self) -> dict[int, float]:
         """Add the followers of links, and say how fast each feature moves."""

@@ -89,14 +89,13 @@ class Points:
         gains = (t.sign * self.raw(t.structure) + times * t.structure.error for t in terms)
         return np.column_stack([t.curve(gain) for t, gain in zip(terms, gains, strict=True)])
 
-    def verdicts(self, is_checked: bool) -> tuple[Bools, Bools]:
+    def verdicts(self, allowed: Bools) -> tuple[Bools, Bools]:
         """Which points are allowed, and which of those accepted, as `verify` would say.
 
-        The models are asked where their readings leave it open. Unless it `is_checked`, each point
-        is known to keep every rule but `Ensure`.
+        The models are asked where their readings leave it open. Those `allowed` at first keep
+        every rule but `Ensure`.
         """
         origins, count = self.origins, len(self.owner)
-        allowed = origins.space.allows(self.old, self.new) if is_checked else np.ones(count, bool)
         accepted, is_open = self._foreseen(origins.compiled.policy)
         ensured = np.ones(count, dtype=bool)
         for requirement in origins.space.ensured:

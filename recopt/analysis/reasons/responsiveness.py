@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from recopt.analysis.reasons.followers import Followers
 from recopt.analysis.reasons.gauges import Gauge, Gauges
 from recopt.analysis.reasons.pieces import Pieces
-from recopt.analysis.reasons.points import Origins, Points
+from recopt.analysis.reasons.points import Origins
 from recopt.models.network import Network
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Floats, Ints, differs
@@ -26,9 +27,10 @@ def responsiveness(origins: Origins, i: int, rows: Ints) -> tuple[Floats, str | 
     moves = compiled.cached((_Moves, i), lambda: _Moves(compiled, i))
     shares, doubt = np.zeros(len(origins.rows)), None
     free = rows[~moves.followers.domain.is_stuck(origins.rows[rows, i])]
-    for points, sizes, doubted in moves.tried(origins, free) if len(free) else ():
-        if len(sizes):
-            allowed, accepted = points.verdicts(moves.followers.is_checked)
+    for owner, own, sizes, doubted in moves.tried(origins, free) if len(free) else ():
+        points, which = moves.followers.outcomes(origins, owner, own)
+        if len(sizes := sizes[which]):
+            allowed, accepted = points.verdicts(moves.followers.allows(points))
             total = partial(np.bincount, points.owner, minlength=len(shares))
             # Rules may leave a real feature single values only. Those are counted.
             sizes = np.where(total(sizes * allowed)[points.owner] > 0, sizes, 1.0)
@@ -36,6 +38,15 @@ def responsiveness(origins: Origins, i: int, rows: Ints) -> tuple[Floats, str | 
             np.divide(total(sizes * accepted), every, out=shares, where=every > 0)
             doubt = doubt or doubted
     return shares[rows], doubt
+
+
+class _Tried(NamedTuple):
+    """Own actions for a chunk of rows, how many moves each stands for, and any doubt of that."""
+
+    owner: Ints
+    own: Floats
+    sizes: Floats
+    doubt: str | None
 
 
 class _Moves:
@@ -52,8 +63,7 @@ class _Moves:
     def gauges(self) -> Gauges:
         return Gauges(self.compiled, self.followers)
 
-    def tried(self, origins: Origins, rows: Ints) -> Iterator[tuple[Points, Floats, str | None]]:
-        """Chunks of rows: their points, how many moves each stands for, and any doubt of that."""
+    def tried(self, origins: Origins, rows: Ints) -> Iterator[_Tried]:
         if self.followers.bundle or self.followers.domain.is_listed:
             yield from self._listed(origins, rows)
             return
@@ -61,19 +71,13 @@ class _Moves:
         count = 2 + len(gauges.edges) + sum(len(each.levels) for each in gauges.all) + self._units
         for chunk in self._chunks(rows, count + bool(gauges.doubt) * _MOST_LISTED):
             pieces, doubt = self._pieces(origins, chunk)
-            yield self._points(origins, pieces.owner, pieces.middles[:, None]), pieces.sizes, doubt
+            yield _Tried(pieces.owner, pieces.middles[:, None], pieces.sizes, doubt)
 
     def _chunks(self, rows: Ints, points_a_row: int) -> list[Ints]:
         size = max(1, _CHUNK_CELLS // (points_a_row * self._width))
         return [rows[first : first + size] for first in range(0, len(rows), size)]
 
-    def _points(self, origins: Origins, owner: Ints, own: Floats) -> Points:
-        followers = self.followers
-        if len(followers.moved) > len(followers.own):
-            own = followers.after(origins.rows[owner], own)
-        return Points(origins, owner, followers.moved, own)
-
-    def _listed(self, origins: Origins, rows: Ints) -> Iterator[tuple[Points, Floats, None]]:
+    def _listed(self, origins: Origins, rows: Ints) -> Iterator[_Tried]:
         options: dict[bytes, Floats] = {}
         starts = [origins.rows[row, self.followers.own].tobytes() for row in rows]
         for start, row in dict(zip(starts, rows, strict=True)).items():
@@ -81,7 +85,7 @@ class _Moves:
         for chunk in self._chunks(np.arange(len(rows)), max(map(len, options.values())) + 1):
             own = [options[starts[k]] for k in chunk]
             owner = rows[chunk].repeat([len(each) for each in own])
-            yield self._points(origins, owner, np.concatenate(own)), np.ones(len(owner)), None
+            yield _Tried(owner, np.concatenate(own), np.ones(len(owner)), None)
 
     def _options(self, old: Floats) -> Floats:
         """Moves by the features of the own action."""
@@ -110,7 +114,7 @@ class _Moves:
         return pieces, doubt
 
     def _measure(self, origins: Origins, gauge: Gauge, owner: Ints, values: Floats) -> Floats:
-        return gauge.measure(self._points(origins, owner, values[:, None]))
+        return gauge.measure(self.followers.points(origins, owner, values[:, None]))
 
     def _ends(self, origins: Origins, rows: Ints) -> Floats:
         """The lowest and the highest value. Where rules set none, it is that of `data`."""

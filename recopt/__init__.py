@@ -10,6 +10,7 @@ from recopt.analysis.compare import Comparison, compare
 from recopt.analysis.diagnose import Diagnosis, diagnose
 from recopt.analysis.diff import Diff, diff
 from recopt.analysis.reasons import reasons
+from recopt.analysis.suggest import Suggestions, suggest_rules
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
 from recopt.models.registry import register_reader
 from recopt.models.torch_model import TorchModel
@@ -129,6 +130,7 @@ __all__ = [
     "Special",
     "Status",
     "Step",
+    "Suggestions",
     "Thermometer",
     "Together",
     "TorchModel",
@@ -153,6 +155,7 @@ __all__ = [
     "register_reader",
     "relabel",
     "solve",
+    "suggest_rules",
     "tradeoff",
     "verify",
 ]

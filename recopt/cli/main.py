@@ -1,5 +1,9 @@
 """The commands."""
 
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
 import click
 import numpy as np
 
@@ -7,6 +11,7 @@ from recopt import __version__
 from recopt.analysis.audit import Audit
 from recopt.analysis.compare import compare as compare_backends
 from recopt.analysis.figures import percent
+from recopt.analysis.suggest import suggest_rules
 from recopt.cli.arguments import (
     NotesRepeatedBy,
     current_job,
@@ -19,6 +24,7 @@ from recopt.cli.demo import run_demo
 from recopt.cli.diff import diff
 from recopt.cli.guard import BELOW_THE_BAR, GuardedGroup
 from recopt.cli.job import Job
+from recopt.cli.spec_file import load_problem
 from recopt.cli.warm import run_warm
 from recopt.cli.writing import group_table, write_tables
 from recopt.solving.solve import solve_with
@@ -129,6 +135,15 @@ def compare(backends: tuple[str, ...]) -> None:
 
 
 main.add_command(diff)
+
+
+@main.command()
+@click.argument("spec", metavar="SPEC.py", type=click.Path(True, dir_okay=False, path_type=Path))
+def suggest(spec: Path) -> None:
+    """Print the rules that the reference rows and the model imply, as Python to review."""
+    with redirect_stdout(sys.stderr):  # what the spec prints would spoil the Python
+        suggested = suggest_rules(load_problem(spec))
+    click.echo(suggested)
 
 
 @main.command()

@@ -38,7 +38,7 @@ def disagreements(schema: Schema, rows: Floats, data: Floats) -> Iterator[tuple[
         unrounded[:, i] = np.where(is_known, values[1], stored)
         if feature.columns and (is_known & (values[0] != stored)).any():
             column = data[:: len(data) // _MOST_ROWS + 1, i]
-            slack = _precision(stored, column[~feature.is_stuck(column)], feature.scale)
+            slack = precision(stored, column[~feature.is_stuck(column)], feature.scale)
             differing = is_known & (np.fmin(*(np.abs(each - stored) for each in values)) > slack)
             if differing.any():
                 yield derivation, differing
@@ -50,7 +50,7 @@ def example(schema: Schema, derivation: Derivation, row: Floats) -> str:
     return f"the formula makes {float(derivation.computed(row))!r} of {given}"
 
 
-def _precision(values: Floats, column: Floats, scale: float) -> Floats:
+def precision(values: Floats, column: Floats, scale: float) -> Floats:
     """Half of the last digit that `column` keeps, at each of `values`, and a little for noise."""
     column = np.unique(column)
     is_single = holds(np.dtype(np.float32), column) and bool((column % 1).any())

@@ -1,7 +1,7 @@
 """Find 0/1 columns that spell one category, in time that is linear in the size of the table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -12,28 +12,41 @@ from recopt.spec.arguments import Name
 _SEPARATOR = re.compile(r"[\W_]+")
 _FEWEST_ROWS = 20
 # Independent flags would be set together this often. That they never are has a chance of e^-10.
-_MISSED_MEETINGS = 10
+MISSED_MEETINGS = 10
 
 
 def dummy_groups(space: Space) -> dict[str, list[Name]]:
     """A free name for each group that no rule covers and that an action could break."""
-    flags = {i: space.data[:, i] == 1 for i in range(len(space.schema)) if _is_flag(space, i)}
-    found = []
+    groups: dict[str, list[Name]] = {}
+    for prefix, members in likely_groups(space, flags_of(space)):
+        if space.movable[members].any():
+            name = free_name(prefix or "group", space, groups)
+            groups[name] = [space.schema.features[i].name for i in members]
+    return groups
+
+
+def flags_of(space: Space) -> dict[int, Bools]:
+    """Where each 0/1 column is set, of those that no rule ties to another feature."""
+    return {i: space.data[:, i] == 1 for i in range(len(space.schema)) if _is_flag(space, i)}
+
+
+def likely_groups(space: Space, flags: dict[int, Bools]) -> list[tuple[str, list[int]]]:
+    """Groups of flags whose names begin alike, with that beginning; then groups of neighbours."""
+    flags, found = dict(flags), []
     for prefix, members in _by_prefix(space, flags):
-        if all(i in flags for i in members) and _is_group([flags[i] for i in members]):
+        if all(i in flags for i in members) and is_group([flags[i] for i in members]):
             found.append((prefix, members))
             for i in members:
                 del flags[i]
-    found += [("group", run) for run in _runs(flags) if _is_group([flags[i] for i in run])]
-    groups: dict[str, list[Name]] = {}
-    for name, members in found:
-        if space.movable[members].any():
-            stem, count = name, len(groups)
-            while name in groups or name in space.schema.positions:
-                count += 1
-                name = f"{stem}_{count}"
-            groups[name] = [space.schema.features[i].name for i in members]
-    return groups
+    return found + [("", run) for run in _runs(flags) if is_group([flags[i] for i in run])]
+
+
+def free_name(stem: str, space: Space, taken: Collection[Name]) -> str:
+    name, count = stem, len(taken)
+    while name in taken or name in space.schema.positions:
+        count += 1
+        name = f"{stem}_{count}"
+    return name
 
 
 def _is_flag(space: Space, i: int) -> bool:
@@ -67,10 +80,10 @@ def _runs(flags: dict[int, Bools]) -> Iterator[list[int]]:
     yield run
 
 
-def _is_group(flags: list[Bools]) -> bool:
+def is_group(flags: list[Bools]) -> bool:
     if len(flags) < 2 or (counts := np.sum(flags, axis=0)).max() > 1:
         return False
     shares = np.mean(flags, axis=1)
     meetings = len(counts) * (shares.sum() ** 2 - (shares**2).sum()) / 2
     is_complete = counts.all() and len(counts) >= _FEWEST_ROWS and meetings > 1
-    return bool(is_complete or meetings >= _MISSED_MEETINGS)
+    return bool(is_complete or meetings >= MISSED_MEETINGS)

@@ -1,0 +1,77 @@
+"""Search for one kind of rule after another, each under those found before it."""
+
+from recopt.analysis.arguments import checked_problem
+from recopt.analysis.suggest.codes import special_codes
+from recopt.analysis.suggest.directions import directions
+from recopt.analysis.suggest.encodings import encodings
+from recopt.analysis.suggest.evidence import Finding
+from recopt.analysis.suggest.formulas import formulas
+from recopt.analysis.suggest.orders import orders
+from recopt.analysis.suggest.rounding import roundings
+from recopt.analysis.suggest.suggestions import Suggestions
+from recopt.analysis.suggest.together import combinations
+from recopt.errors import DataError, RecoptError
+from recopt.problem.building import fitted_space
+from recopt.problem.problem import Problem
+from recopt.space.space import Space
+from recopt.spec.base import Rule
+
+MOST_COLUMNS = 2_000
+
+
+def suggest_rules(problem: Problem) -> Suggestions:
+    """Rules that the reference rows and the model imply, for a person to review.
+
+    The result is a sequence of rules that prints as Python, with the evidence for each in a
+    comment. ``problem.replace(rules=[*problem.rules, *suggested])`` takes them all. Nothing is
+    made immutable, and the features whose effect goes both ways are only listed, in `two_way`.
+    """
+    count = len(checked_problem(problem).compiled.space.schema.required)
+    if count > MOST_COLUMNS:
+        raise DataError(
+            f"suggest_rules compares every two columns, and the problem uses {count:,}; the limit "
+            f"is {MOST_COLUMNS:,}. Encode categories inside a Pipeline, so that each is one column."
+        )
+    draft = _Draft(problem)
+    sections = {
+        "Special codes": draft.add(special_codes(draft.space)),
+        "Encodings": draft.add(encodings(draft.space)),
+        "Formulas": draft.add(formulas(draft.space)),
+        "Comparisons": draft.add(orders(draft.space)),
+        "Features that go together": draft.add(combinations(draft.space)),
+    }
+    one_way, two_way = directions(problem, draft.space)
+    sections["Directions"] = draft.add(one_way)
+    sections["Round numbers"] = draft.add(roundings(draft.space))
+    return Suggestions(sections, two_way)
+
+
+class _Draft:
+    """The problem's rules and those suggested so far, compiled together."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.rules = problem, problem.rules
+        self.space: Space = problem.compiled.space
+
+    def add(self, findings: list[Finding]) -> list[Finding]:
+        """The findings as they were taken: as they are, as their fallback, or as a remark."""
+        try:
+            self._extend([finding.rule for finding in findings if finding.rule is not None])
+        except RecoptError as error:
+            if len(findings) > 1:
+                half = len(findings) // 2
+                return self.add(findings[:half]) + self.add(findings[half:])
+            rule, evidence, fallback = findings[0]
+            if fallback is not None:
+                return self.add([Finding(fallback, evidence)])
+            return [Finding(None, f"{rule!r} is left out. {evidence} But: {error}")]
+        return findings
+
+    def _extend(self, added: list[Rule]) -> None:
+        if added:
+            problem, rules = self.problem, (*self.rules, *added)
+            readers = problem.compiled.readers
+            self.space = fitted_space(
+                problem.policy, readers, problem.data, rules, problem.cost, self.space
+            )
+            self.rules = rules

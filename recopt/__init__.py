@@ -7,10 +7,14 @@ from recopt import backends, datasets, readers
 from recopt.analysis.alternatives import alternatives
 from recopt.analysis.audit import Audit, audit
 from recopt.analysis.compare import Comparison, compare
+from recopt.analysis.cutoffs import cutoff_for
 from recopt.analysis.diagnose import Diagnosis, diagnose
 from recopt.analysis.diff import Diff, diff
+from recopt.analysis.harden import Hardened, harden
 from recopt.analysis.reasons import reasons
+from recopt.analysis.refits import refit
 from recopt.analysis.suggest import Suggestions, suggest_rules
+from recopt.analysis.survival import survival
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
 from recopt.models.registry import register_reader
 from recopt.models.torch_model import TorchModel
@@ -96,6 +100,7 @@ __all__ = [
     "Diagnosis",
     "Diff",
     "Ensure",
+    "Hardened",
     "Hinge",
     "If",
     "Immutable",
@@ -143,19 +148,23 @@ __all__ = [
     "audit",
     "backends",
     "compare",
+    "cutoff_for",
     "datasets",
     "delta",
     "diagnose",
     "diff",
+    "harden",
     "new",
     "old",
     "readers",
     "reasons",
     "recourse_scorer",
+    "refit",
     "register_reader",
     "relabel",
     "solve",
     "suggest_rules",
+    "survival",
     "tradeoff",
     "verify",
 ]

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from recopt.errors import DataError, SpecError
+from recopt.problem.member import Member
 from recopt.problem.problem import Problem
 
 
@@ -12,6 +13,12 @@ def checked_problem(problem: Any) -> Problem:
     if not isinstance(problem, Problem):
         raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
     return problem
+
+
+def first_member(problem: Problem, verb: str) -> Member:
+    if (first := checked_problem(problem).compiled.first) is None:
+        raise SpecError(f"{verb} needs a model, and the policy has no Accepts(model, target).")
+    return first
 
 
 def one_row(problem: Problem, row: Any, verb: str) -> pd.DataFrame:

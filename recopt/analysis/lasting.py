@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.analysis.refits import first_member
+from recopt.analysis.arguments import first_member
 from recopt.errors import UnsupportedError
 from recopt.models.forest import Forest
 from recopt.models.mean import SCALES, MeanOfFits, core, straight_scale
@@ -27,8 +27,8 @@ _MATCHED_ROWS = 5_000
 class Lasting:
     """Makes the hardened problem for any margin. The mean is read once.
 
-    The mean is of the problem's own model and as many of `candidates` as the search can bear, or
-    of `count` fits in all. Where no mean can be read, the problem's own model stands for it.
+    The mean is of the problem's own model and as many of `candidates` as the search can bear.
+    Where no mean can be read, the problem's own model stands for it.
 
     Attributes
     ----------
@@ -38,9 +38,7 @@ class Lasting:
         That of the mean, on whose scale the margin is.
     """
 
-    def __init__(
-        self, problem: Problem, candidates: Sequence[UserModel], count: int | None
-    ) -> None:
+    def __init__(self, problem: Problem, candidates: Sequence[UserModel]) -> None:
         self._problem, self._first = problem, first_member(problem, "harden")
         own = self._first.judge
         if own.scale == "decision" and not own.model.has_decision and not own.is_contest:
@@ -50,7 +48,7 @@ class Lasting:
             )
         scale, bearable = self._scale_and_size()
         alike = [k for k, fit in enumerate(candidates) if _kind(fit) == _kind(own.model)]
-        self.averaged = alike[: (count or bearable) - 1] if scale else []
+        self.averaged = alike[: bearable - 1] if scale else []
         self._use(scale, [candidates[k].model for k in self.averaged])
         if self.averaged and not isinstance(self._member.reading, Reading):
             self.averaged = []

@@ -1,25 +1,16 @@
-"""Other fits of a problem's model, and which of them accept a point."""
+"""Fit a model again, on bootstrap samples."""
 
-from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from recopt.analysis.arguments import checked_problem
-from recopt.errors import DataError, RecoptError, SpecError, UnsupportedError
-from recopt.models.user_model import UserModel
-from recopt.problem.judge import Judge, complaint
-from recopt.problem.member import Member
-from recopt.problem.problem import Problem
+from recopt.errors import DataError, UnsupportedError
 from recopt.solving.options import Options
-from recopt.space.conditions import combined
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.space.numbers import Ints
 from recopt.space.tables import as_frame
 from recopt.spec.arguments import checked_count
-from recopt.spec.base import Condition
-from recopt.spec.conditions import Accepts
 
 _SEEDS = ("random_state", "random_seed", "seed")
 _MOST_CODES = 100  # a column of numbers with more values is taken to be no category
@@ -67,82 +58,6 @@ def refit(
     return list(run(delayed(_one_refit)(model, X, y, fit_params, seed) for seed in seeds))
 
 
-def survival(problem: Problem, points: Any, models: Iterable[Any]) -> Floats:
-    """For each of `points`, the share of `models` under which it is accepted.
-
-    Each model takes the place of that of the policy's first `Accepts`, wherever that stands. The
-    policy's other conditions must hold as they are. Rules play no part.
-    """
-    return verdicts(problem, points, checked_fits(problem, models)).mean(axis=1)
-
-
-def first_member(problem: Problem, verb: str) -> Member:
-    if (first := checked_problem(problem).compiled.first) is None:
-        raise SpecError(f"{verb} needs a model, and the policy has no Accepts(model, target).")
-    return first
-
-
-def checked_fits(problem: Problem, models: Iterable[Any]) -> list[UserModel]:
-    """`models`, if each can stand in for the problem's first."""
-    first = first_member(problem, "Survival")
-    is_one = hasattr(models, "predict") or isinstance(models, str | Mapping | Condition)
-    if is_one or not isinstance(models, Iterable) or not (models := list(models)):
-        raise SpecError("models must be a list of fitted models, such as refit(model, X, y) gives.")
-    deployed, fits = first.reader.model, []
-    for k, model in enumerate(models):
-        try:
-            fits.append(UserModel(model, problem.data, data_is_labelled=deployed.data_is_labelled))
-            _require_alike(fits[-1], deployed)
-            Judge(fits[-1], first.condition.target)
-        except RecoptError as error:
-            error.args = (f"models[{k}] cannot take the place of the problem's model. {error}",)
-            raise
-    return fits
-
-
-def verdicts(problem: Problem, points: Any, fits: Sequence[UserModel]) -> Bools:
-    """Points by fits: whether the policy holds with that fit in it."""
-    query = problem.compiled.query(points, "`points`", for_actions=False)
-    deployed, columns = first_member(problem, "Survival").condition.model, []
-    for k, fit in enumerate(fits):
-
-        def holds(leaf: Condition, _: bool, fit: UserModel = fit) -> Bools:
-            if isinstance(leaf, Accepts) and leaf.model is deployed:
-                return Judge(fit, leaf.target).accepts(query.handed, leaf.margin)
-            return query.hearing.holds(leaf)
-
-        try:
-            columns.append(combined(problem.policy, holds))
-        except Exception as error:
-            raise DataError(
-                f"models[{k}] cannot score these rows ({complaint(error)}). Fit it on the same "
-                "columns as the problem's model, and on all of their categories."
-            ) from error
-    return np.column_stack(columns)
-
-
-def _require_alike(fit: UserModel, deployed: UserModel) -> None:
-    ours, theirs = (
-        [name for name in each.columns if name not in each.unused] for each in (deployed, fit)
-    )
-    if not fit.is_function and not deployed.is_function and set(ours) != set(theirs):
-        lacks, adds = set(ours) - set(fit.columns), set(theirs) - set(deployed.columns)
-        differences = [
-            f"{verb} {', '.join(map(repr, sorted(names, key=str)[:8]))}"
-            for verb, names in (("lacks", lacks), ("also takes", adds))
-            if names
-        ]
-        if differences:
-            raise SpecError(
-                f"It was fitted on other features: it {' and '.join(differences)}. Fit it on the "
-                "same columns."
-            )
-    if fit.classes != deployed.classes and not (fit.is_function or deployed.is_function):
-        raise SpecError(
-            f"Its classes are {fit.classes}, not {deployed.classes}. Fit it on the same labels."
-        )
-
-
 def _one_refit(model: Any, X: Any, y: Any, fit_params: dict[str, Any], seed: Any) -> Any:
     from sklearn.base import is_regressor
 
@@ -161,9 +76,7 @@ def _one_refit(model: Any, X: Any, y: Any, fit_params: dict[str, Any], seed: Any
 
 
 def _fitted(model: Any, X: Any, y: Any, fit_params: dict[str, Any], at: Ints, seed: int) -> Any:
-    from sklearn.base import clone
-
-    fresh = clone(model)
+    fresh = _unfitted(model)
     parameters = fresh.get_params(deep=True)
     seeded = [key for key in parameters if key.rpartition("__")[2] in _SEEDS]
     for key, part in {"": fresh, **parameters}.items():  # CatBoost lists only what was given
@@ -174,6 +87,18 @@ def _fitted(model: Any, X: Any, y: Any, fit_params: dict[str, Any], at: Ints, se
     own = {key: _rows(v, at) if _is_weight(key, v) else v for key, v in fit_params.items()}
     fresh.fit(_rows(X, at), _rows(y, at), **own)
     return fresh
+
+
+def _unfitted(thing: Any) -> Any:
+    """scikit-learn's `clone`, which refuses CatBoost for copying its `cat_features`."""
+    from sklearn.base import clone
+
+    try:
+        return clone(thing, safe=False)
+    except RuntimeError:
+        if isinstance(thing, list | tuple):
+            return type(thing)(map(_unfitted, thing))
+        return type(thing)(**{k: _unfitted(v) for k, v in thing.get_params(deep=False).items()})
 
 
 def _with_every_level(drawn: Ints, table: pd.DataFrame, random: np.random.Generator) -> Ints:

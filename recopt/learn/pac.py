@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from recopt.errors import DataError, SpecError
-from recopt.spec.arguments import checked_number
+from recopt.spec.arguments import checked_number, checked_share
 
 
 def corrected_risk(
@@ -32,10 +32,4 @@ def corrected_risk(
 def checked_risk(value: Any) -> float:
     if not 0 <= checked_number(value, "max_risk") <= 1:
         raise SpecError(f"max_risk is a share of the rows, from 0 to 1, not {value!r}.")
-    return float(value)
-
-
-def checked_share(value: Any, what: str) -> float:
-    if not 0 < checked_number(value, what) < 1:
-        raise SpecError(f"{what} must be above 0 and below 1, not {value!r}.")
     return float(value)

@@ -208,6 +208,21 @@ class Problem:
         )
 
 
+def with_targets(problem: Problem, targets: Mapping[Condition, Any]) -> Problem:
+    """The problem with other targets for some `Accepts` of its policy. It gives no warnings."""
+
+    def moved(leaf: Any, _: bool) -> Condition:
+        if leaf not in targets:
+            return leaf
+        accepts = Accepts(leaf.model, targets[leaf], margin=leaf.margin)
+        return accepts if leaf.label is None else accepts.named(leaf.label)
+
+    variant, parts = object.__new__(Problem), (problem.rules, problem.cost, problem.labels)
+    policy = problem.policy.mapped(moved)
+    variant._assemble(policy, problem.data, problem._is_labelled, *parts, like=problem)
+    return variant
+
+
 def _restored(
     model: Any,
     data: pd.DataFrame,

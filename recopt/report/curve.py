@@ -1,4 +1,4 @@
-"""The plot of recourse against budget."""
+"""The plots of recourse against budget, and of cost against survival."""
 
 import io
 import re
@@ -35,6 +35,26 @@ def curve_figure(audit: Figures) -> Any:
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
+    return figure
+
+
+def survival_figure(hardened: Any) -> Any:
+    figure = _Shown(figsize=(7.6, 2.9), layout="constrained")
+    curve = hardened.curve.dropna()
+    titles = {"cost_ratio": "Cost, in times the cheapest", "coverage": "Rows that keep an action"}
+    for axes, (name, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        axes.plot(curve["survival"], curve[name], ".-", color=_PROVED, label="margins tried")
+        axes.plot(hardened.survival_before, 1, "s", color="#6b7680", label="cheapest actions")
+        chosen = hardened.survival, getattr(hardened, name)
+        axes.plot(*chosen, "o", color=_UNDECIDED, markersize=9, zorder=1, label="chosen")
+        axes.set(xlabel="Actions that survive a refit", ylabel=title, xlim=(0, 1.02))
+        axes.set_ylim(0, 1.05 if name == "coverage" else None)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(axis="y", color=_RULED)
+        axes.set_axisbelow(True)
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="lower left", frameon=False)
     return figure
 
 

@@ -48,6 +48,12 @@ def checked_amount(value: object, what: str, *, finite: bool = True) -> float:
     return number
 
 
+def checked_share(value: object, what: str) -> float:
+    if not 0 < (number := checked_number(value, what)) < 1:
+        raise SpecError(f"{what} must be above 0 and below 1, not {value!r}.")
+    return float(number)
+
+
 def checked_count(value: object, what: str, *, least: int = 0) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise SpecError(f"{what} must be a whole number, {least} or more, not {value!r}.")

@@ -39,7 +39,7 @@ def applicants(count, extra=0):
 
 
 X, MERIT = applicants(90)
-Y = (MERIT > MERIT.median()).astype(int)
+Y = (MERIT.median() < MERIT).astype(int)
 GRADE = pd.qcut(MERIT, 3, labels=False)
 
 

@@ -65,14 +65,17 @@ if TYPE_CHECKING:
     from recopt.learn.scoring import recourse_scorer
     from recopt.learn.tracing import Tradeoff, tradeoff
     from recopt.learn.tree import RecourseTreeClassifier
+    from recopt.report.notice import Notice, notice
 
-# These need scikit-learn, which is slow to import, so they are loaded on first use.
+# These need scikit-learn or Jinja, which are slow to import, so they are loaded on first use.
 _LAZY = {
+    "Notice": "recopt.report.notice",
     "RecourseBoostingClassifier": "recopt.learn.boosting.classifier",
     "RecourseForestClassifier": "recopt.learn.forest",
     "RecourseTreeClassifier": "recopt.learn.tree",
     "Relabeling": "recopt.learn.relabeling",
     "Tradeoff": "recopt.learn.tracing",
+    "notice": "recopt.report.notice",
     "recourse_scorer": "recopt.learn.scoring",
     "relabel": "recopt.learn.relabeling",
     "tradeoff": "recopt.learn.tracing",
@@ -113,6 +116,7 @@ __all__ = [
     "Mahalanobis",
     "MaxChanges",
     "MaxPercentileShift",
+    "Notice",
     "OneHot",
     "Ordinal",
     "Probability",
@@ -155,6 +159,7 @@ __all__ = [
     "diff",
     "harden",
     "new",
+    "notice",
     "old",
     "readers",
     "reasons",

@@ -39,8 +39,19 @@ def spec_argument(name: str) -> Callable[[Any], Any]:
     )
 
 
-table_arguments = _all(
+input_arguments = _all(
     click.argument("table", type=_FILE, expose_value=False, callback=_keep),
+    _shared("--budget", type=float, help="The most that an action may cost."),
+    _shared("--time-limit", default=10.0, show_default=True, help="Seconds a row."),
+    _shared("-j", "--jobs", type=int, help="Threads; -1 is all cores.  [default: 1]"),
+    _shared("--encoding", help="The encoding of a text table, if it is not found out."),
+    _shared("--decimal", type=click.Choice([".", ","]), help="The table's decimal mark."),
+    _shared("--sheet", help="The sheet of a workbook, if several have the columns."),
+    _shared("--missing", metavar="TEXT", multiple=True, help="A cell that means missing, like ?."),
+    _shared("--no-header", is_flag=True, help="The table starts with the problem's columns."),
+)
+table_arguments = _all(
+    input_arguments,
     _shared(
         "-o",
         "--output",
@@ -48,19 +59,11 @@ table_arguments = _all(
         multiple=True,
         help="A .csv, .parquet, .xlsx, .json or .html file to write. May be repeated.",
     ),
-    _shared("--budget", type=float, help="The most that an action may cost."),
-    _shared("--time-limit", default=10.0, show_default=True, help="Seconds a row."),
-    _shared("-j", "--jobs", type=int, help="Threads; -1 is all cores.  [default: 1]"),
     _shared("--seed", "--random-state", "seed", default=0, help="The seed.  [default: 0]"),
     _shared("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
-    _shared("--encoding", help="The encoding of a text table, if it is not found out."),
-    _shared("--decimal", type=click.Choice([".", ","]), help="The table's decimal mark."),
-    _shared("--sheet", help="The sheet of a workbook, if several have the columns."),
-    _shared("--missing", metavar="TEXT", multiple=True, help="A cell that means missing, like ?."),
-    _shared("--no-header", is_flag=True, help="The table starts with the problem's columns."),
 )
 job_arguments = _all(spec_argument("spec"), table_arguments)
-row_arguments = _all(
+row_options = _all(
     _shared("--id", "ids", metavar="COLUMN", multiple=True, help="A column to copy to the output."),
     _shared(
         "--on-error",
@@ -69,6 +72,9 @@ row_arguments = _all(
         show_default=True,
         help="Whether a row that cannot be read stops the run, or is recorded as unknown.",
     ),
+)
+row_arguments = _all(
+    row_options,
     _shared("--resume", is_flag=True, help="Go on from the rows that an interrupted run finished."),
 )
 weights_option = _shared(
@@ -99,14 +105,14 @@ def current_job(spec: str = "spec", *, by: str | None = None, first_witness: boo
         margin=given.get("margin", 0.0),
         time_limit=given["time_limit"],
         n_jobs=given["jobs"],
-        random_state=given["seed"],
+        random_state=given.get("seed", 0),
         on_error=given.get("on_error", "raise"),
         first_witness=first_witness,
     )
     return Job(
         spec=given[spec],
         path=given["table"],
-        outputs=given["output"],
+        outputs=given.get("output", ()),
         options=options,
         hints=Hints(
             encoding=given["encoding"],
@@ -116,7 +122,7 @@ def current_job(spec: str = "spec", *, by: str | None = None, first_witness: boo
             missing=given["missing"],
             has_header=not given["no_header"],
         ),
-        scheduler=given["scheduler"],
+        scheduler=given.get("scheduler"),
         ids=given.get("ids", ()),
         by=by,
         weights=given.get("weights"),

@@ -5,10 +5,17 @@ import click
 from recopt.analysis.audit import audit
 from recopt.datasets import german_credit
 from recopt.problem.problem import Problem
-from recopt.solving.solve import solve
+from recopt.report.notice import notice
+from recopt.spec.label import Label
+from recopt.spec.rules import Decrease, MaxChanges, Round, Step
 
 _BUDGET = 0.2
-_REPORT = "recopt-demo.html"
+_NOTICE, _REPORT = "recopt-demo-notice.html", "recopt-demo.html"
+_UNITS = {
+    "amount": Label("loan amount", unit="DM"),
+    "duration": Label("loan term", unit="months"),
+    "age": Label("age", unit="years"),
+}
 
 
 def run_demo() -> None:
@@ -17,21 +24,26 @@ def run_demo() -> None:
 
     german = german_credit()
     X_train, X_test, y_train, y_test = train_test_split(german.X, german.y, random_state=0)
+    # A lender may not decide by sex or origin. The audit still compares the sexes.
+    X_train, sex = X_train.drop(columns=["sex", "foreign_worker"]), X_test["sex"]
     model = HistGradientBoostingClassifier(max_depth=4, random_state=0).fit(X_train, y_train)
+    accuracy = model.score(X_test[X_train.columns], y_test)
     click.echo(f"Data: {german.credit}")
-    click.echo(
-        f"Model: gradient boosting, {model.score(X_test, y_test):.0%} right on held-out rows."
-    )
-    problem = Problem(
-        model, X_train, target=german.target, rules=german.rules, labels=german.labels
-    )
-    refused = X_test[~problem.accepts(X_test)].head(4)
-    for applicant, solution in zip(refused.index, solve(problem, refused), strict=True):
-        click.echo(f"\nApplicant {applicant}. {solution}")
-    result = audit(problem, X_test, budget=_BUDGET, by="sex", costs=True)
+    click.echo(f"Model: gradient boosting, {accuracy:.0%} right on held-out rows.")
+    rules = [rule for rule in german.rules if not isinstance(rule, Step)]
+    rules += [Round("amount", 100), Decrease("duration"), MaxChanges(2)]
+    labels = {name: _UNITS.get(name, german.labels[name]) for name in X_train}
+    problem = Problem(model, X_train, target=german.target, rules=rules, labels=labels)
+
+    applicant = X_test[~problem.accepts(X_test)].iloc[0]
+    letter = notice(problem, applicant)
+    click.echo(f"\nThe notice for applicant {applicant.name}, who is refused:\n\n{letter}")
+    letter.to_html(_NOTICE, fields={"Applicant": applicant.name})
+
+    result = audit(problem, X_test, budget=_BUDGET, by=sex, costs=True)
     click.echo(f"\nAudit. {result}\n")
     click.echo(
         result.groups[["rows", "infeasible", "ratio_low", "ratio_high"]].round(3).to_string()
     )
     result.to_html(_REPORT)
-    click.echo(f"\nThe full report is in {_REPORT}.")
+    click.echo(f"\nThe notice is in {_NOTICE}, and the full audit in {_REPORT}.")

@@ -15,15 +15,19 @@ from recopt.analysis.suggest import suggest_rules
 from recopt.cli.arguments import (
     NotesRepeatedBy,
     current_job,
+    input_arguments,
     job_arguments,
     margin_option,
     row_arguments,
+    row_options,
+    spec_argument,
     weights_option,
 )
 from recopt.cli.demo import run_demo
 from recopt.cli.diff import diff
 from recopt.cli.guard import BELOW_THE_BAR, GuardedGroup
 from recopt.cli.job import Job
+from recopt.cli.notices import write_notices
 from recopt.cli.spec_file import load_problem
 from recopt.cli.warm import run_warm
 from recopt.cli.writing import group_table, write_tables
@@ -147,8 +151,39 @@ def suggest(spec: Path) -> None:
 
 
 @main.command()
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="notices",
+    show_default=True,
+    help="The folder to write to.",
+)
+@click.option(
+    "--format",
+    "formats",
+    type=click.Choice(["html", "txt", "json"]),
+    multiple=True,
+    help="May be repeated.  [default: html]",
+)
+@click.option("--template", type=click.Path(path_type=Path), help="Your own Jinja template.")
+@click.option("--reasons", default=4, show_default=True, help="The most reasons to give.")
+@click.option("--options", default=3, show_default=True, help="The most actions to offer.")
+@spec_argument("spec")
+@input_arguments
+@row_options
+@margin_option
+def notices(
+    folder: Path, formats: tuple[str, ...], template: Path | None, reasons: int, options: int
+) -> None:
+    """Write a notice for each refused row, in a file that is named by its first --id."""
+    write_notices(current_job(), folder, formats, template, reasons, options)
+
+
+@main.command()
 def demo() -> None:
-    """Train a model on German Credit, advise refused applicants, and write an audit report."""
+    """Train a model on German Credit, and write a refused applicant's notice and an audit."""
     run_demo()
 
 

@@ -53,11 +53,16 @@ class Compiled:
         policy: Condition,
         readers: dict[int, ModelReader],
         settings: Settings | None = None,
+        like: Compiled | None = None,
     ) -> None:
         self.space, self.policy, self.readers = space, policy, readers
         self.settings = settings or Settings.current()
-        self._members = {
-            accepts: Member(accepts, readers[id(accepts.model)], space, self.settings)
+        shared = {}
+        if like and like.space.schema is space.schema and like.settings == self.settings:
+            shared = like._members  # they know the schema, and nothing else of the rules
+        self._members: dict[Accepts, Member] = {
+            accepts: shared.get(accepts)
+            or Member(accepts, readers[id(accepts.model)], space, self.settings)
             for accepts in models_in(policy, space.rules)
         }
         self.members = tuple(self._members.values())

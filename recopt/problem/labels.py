@@ -33,7 +33,8 @@ def feature_label(labels: Labels, feature: Feature) -> Label:
     label = label_of(labels, feature.name)
     if feature.encoding == "plain":
         return label
-    levels = {column: str(labels[column]) for column in feature.columns if column in labels}
+    columns = (each for each in feature.columns if each in labels and each != feature.name)
+    levels = {column: str(labels[column]) for column in columns}
     return Label(label.text, levels | label.values, label.unit)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NoReturn
@@ -30,7 +31,7 @@ from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts
 from recopt.spec.costs import Cost, MaxPercentileShift
 from recopt.spec.label import Label, Labels
-from recopt.spec.rules import Implied
+from recopt.spec.rules import ActionBox, Implied, MaxChanges
 
 _KEEP: Any = object()
 _DEFAULT_COST = MaxPercentileShift()
@@ -180,18 +181,19 @@ class Problem:
         readers = readers_for(
             policy, rules, data, data_is_labelled, before.readers if before else {}
         )
-        is_same = like is not None and rules is like.rules and cost is like.cost
+        is_alike = like is not None and cost is like.cost and readers == like.compiled.readers
         if (
-            before
-            and is_same
-            and (readers, comparisons(policy)) == (before.readers, before.space.compared)
+            like
+            and is_alike
+            and comparisons(policy) == like.compiled.space.compared
+            and (limits := _added_limits(like, rules)) is not None
         ):
-            space = before.space
+            space = like.compiled.space.with_limits(limits)
         else:
             space = fitted_space(
                 policy, readers, data, rules, cost, before.space if before else None
             )
-        compiled = Compiled(space, policy, readers, before.settings if before else None)
+        compiled = Compiled(space, policy, readers, before.settings if before else None, before)
         model, target = policy, None
         if isinstance(policy, Accepts) and not policy.margin and policy.label is None:
             model, target = policy.model, policy.target
@@ -221,6 +223,17 @@ def with_targets(problem: Problem, targets: Mapping[Condition, Any]) -> Problem:
     policy = problem.policy.mapped(moved)
     variant._assemble(policy, problem.data, problem._is_labelled, *parts, like=problem)
     return variant
+
+
+def _added_limits(like: Problem, rules: tuple[Rule, ...]) -> tuple[Rule, ...] | None:
+    """The rules after those of `like`, if they are limits that leave its features as they are."""
+    kept, added = rules[: len(like.rules)], rules[len(like.rules) :]
+    used = {each.name for each in like.compiled.space.schema.features if not each.is_ignored}
+    is_extension = len(kept) == len(like.rules) and all(map(operator.is_, kept, like.rules))
+    are_limits = all(
+        isinstance(each, MaxChanges | ActionBox) and used.issuperset(each.names) for each in added
+    )
+    return added if is_extension and are_limits else None
 
 
 def _restored(

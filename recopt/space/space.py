@@ -115,6 +115,13 @@ class Space:
         """The same space over a widened schema."""
         return Space(schema, self.data, self.seen, self.rules, self.written_cost, self.compared)
 
+    def with_limits(self, limits: tuple[Rule, ...]) -> Space:
+        """The same space under further rules that have no say in the schema."""
+        if not limits:
+            return self
+        rules = (*self.rules, *limits)
+        return Space(self.schema, self.data, self.seen, rules, self.written_cost, self.compared)
+
     @cached_property
     def ensured(self) -> tuple[Requirement, ...]:
         """The requirements of the `Ensure` rules."""

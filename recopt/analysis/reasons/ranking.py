@@ -22,6 +22,7 @@ from recopt.spec.arguments import checked_choice, checked_count
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
 
+_SAMPLED = "The shortfalls are a sampled estimate"
 _NOISE = 1e-10  # as a share of a row's largest Shapley value
 
 
@@ -48,7 +49,10 @@ def reasons(problem: Problem, X: Any, k: int = 4, *, reference: str = "cut-off")
         are in ``attrs["estimates"]``.
     """
     query = checked_problem(problem).compiled.query(X)
-    ranking = ranked(problem, query, k, reference)
+    return tabulated(ranked(problem, query, k, reference), query)
+
+
+def tabulated(ranking: "Ranking", query: Query) -> pd.DataFrame:
     for words in ranking.estimates:
         warn(words)
     table = pd.DataFrame(
@@ -75,6 +79,10 @@ class Ranking:
     shortfall: Floats
     responsiveness: Floats
     estimates: tuple[str, ...]
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(words.startswith(_SAMPLED) for words in self.estimates)
 
 
 class _Lines(NamedTuple):
@@ -112,7 +120,7 @@ def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[st
         short[rows[positions]], is_blameless = values, rows.copy()
         is_blameless[rows] = ~values.any(axis=1)  # then the model's name is all that can be said
         stated.append((failure, is_blameless))
-        estimates += [f"The shortfalls are a sampled estimate: {why}." for why in whys]
+        estimates += [f"{_SAMPLED}: {why}." for why in whys]
     conditions = _once_by_name([(failure, rows[positions]) for failure, rows in stated])
     room = k - sum((rows for _, rows in conditions), np.zeros(len(short), np.int64))
     order = np.argsort(-short, axis=1, kind="stable")[:, :k]

@@ -1,0 +1,90 @@
+"""`recopt notices`: a file for each refused row. Either all of them are written, or none."""
+
+import json
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from tqdm import tqdm
+
+from recopt.cli.file_names import file_names
+from recopt.cli.job import Job, note
+from recopt.errors import SpecError
+from recopt.report.notice import notices
+from recopt.report.notice_template import NoticeTemplate
+
+Writer = Callable[[dict[str, Any]], str]
+
+
+def write_notices(
+    job: Job,
+    folder: Path,
+    formats: Sequence[str],
+    template: Path | None,
+    reasons: int,
+    options: int,
+) -> None:
+    writers = _writers(formats, template)
+    if not folder.parent.is_dir():
+        raise SpecError(f"The folder {folder.parent} does not exist. Create it, or choose another.")
+    table, names = job.table, file_names(job.table)
+    beside = folder if folder.is_dir() else folder.parent
+    with job.running(None) as settings:
+        query = job.problem.compiled.query(table.X, strict=settings.on_error == "raise")
+        rows = np.flatnonzero(query.refused)
+        files = {f"{names[row]}.{kind}" for row in rows for kind in writers}
+        _require_room(folder, files, [job.spec, job.path, *filter(None, [template])])
+        ids, helped = table.ids.astype(object).to_dict("index"), 0
+        with tempfile.TemporaryDirectory(prefix=".recopt-", dir=beside) as scratch:
+            made = notices(job.problem, table.X.iloc[rows], reasons, options, settings)
+            shown = tqdm(rows, unit="notice", delay=2, leave=False, disable=None)
+            for row, notice in zip(shown, made, strict=True):
+                content, helped = notice.to_dict(fields=ids.get(row)), helped + bool(notice.options)
+                for kind, writer in writers.items():
+                    file = Path(scratch, f"{names[row]}.{kind}")
+                    file.write_text(writer(content), encoding="utf-8", errors="replace")
+            folder.mkdir(exist_ok=True)
+            for name in files:
+                Path(scratch, name).replace(folder / name)
+    for row, why in query.faults.reasons.items():
+        note(f"{table.source}, line {table.lines[row]} gets no notice: {why}")
+    _note_leftovers(folder, files, writers)
+    click.echo(
+        f"Notices in {folder}: {len(rows):,}, of which {helped:,} with options. "
+        f"Rows that are accepted, and get none: {query.accepted.sum():,}."
+    )
+
+
+def _writers(formats: Sequence[str], template: Path | None) -> dict[str, Writer]:
+    """By extension. Without a format, the template's name tells which it is for."""
+    is_page = template is None or {".html", ".htm"} & set(map(str.lower, template.suffixes))
+    kinds = dict.fromkeys(formats or ["html" if is_page else "txt"])
+    if template is not None and len(kinds.keys() - {"json"}) != 1:
+        raise SpecError("A template is for one format. Give --format html or --format txt.")
+    return {
+        kind: _as_json
+        if kind == "json"
+        else NoticeTemplate(template, is_html=kind == "html").filled
+        for kind in kinds
+    }
+
+
+def _as_json(content: dict[str, Any]) -> str:
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+
+
+def _require_room(folder: Path, files: set[str], inputs: list[Path]) -> None:
+    for path in (folder / name for name in files if (folder / name).exists()):
+        if path.is_dir() or any(map(path.samefile, inputs)):
+            what = "a folder" if path.is_dir() else "one of the inputs"
+            raise SpecError(f"A notice would replace {path}, which is {what}. Choose another -o.")
+
+
+def _note_leftovers(folder: Path, files: set[str], writers: dict[str, Writer]) -> None:
+    """One may be an earlier refusal of someone who is now accepted."""
+    others = (path.name for path in folder.iterdir() if path.suffix[1:] in writers)
+    if left := sorted(set(others) - files):
+        note(f"{folder} also has files that this run did not write, such as {left[0]}.")

@@ -1,0 +1,26 @@
+"""Round several actions for one row, and say what is then known of each."""
+
+import numpy as np
+
+from recopt.problem.gate import Gate
+from recopt.problem.results import Answers, Status
+from recopt.problem.rounding import MEMORABLE, rounded
+from recopt.problem.stats import SolveLimit
+from recopt.space.numbers import ceiling, is_closed
+
+
+def in_memorable_values(gate: Gate, answers: Answers, budget: float | None) -> Answers:
+    """`answers` in round values, cheapest first. The first of them is that under the bare problem.
+
+    Its bound holds for them all, so an action is `OPTIMAL` only if it still costs no more.
+    """
+    points, cost, score = rounded(gate, answers.new, MEMORABLE, ceiling(budget))
+    result, moved = answers.take(np.arange(len(points))), ~np.isnan(cost)
+    result.new[:], result.lower_bound[:] = points, answers.lower_bound[0]
+    result.cost[moved], result.score_after[moved] = cost[moved], score[moved]
+    is_cheapest = is_closed(result.cost, answers.cost[0]) & (answers.status[0] == Status.OPTIMAL)
+    result.status[:] = [Status.OPTIMAL if each else Status.FEASIBLE for each in is_cheapest]
+    result.limit[~is_cheapest & (result.limit == SolveLimit.NONE)] = [SolveLimit.OPEN_BOUND]
+    result.limit[is_cheapest] = [SolveLimit.NONE]
+    result.reason[:] = [answers.reason[0]]
+    return result.take(np.argsort(result.cost, kind="stable"))

@@ -91,7 +91,7 @@ def measure(name: str, problem: ro.Problem, refused: pd.DataFrame) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=20)
+    parser.add_argument("--rows", type=int, default=15)
     parser.add_argument("--model", choices=MODELS)
     asked = parser.parse_args()
     print("| Case | Rows | `solve`, ms | Notice, ms | Ratio | Worst | Verified | Short |")

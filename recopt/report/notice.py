@@ -37,6 +37,7 @@ _NOTHING_NEAR_HELPS = (
     "We checked every change up to the size that we would ask of you, and none would get this "
     "application approved. We did not look at larger changes."
 )
+_GAPS_STAY = " Some of your details are not on file, and we did not check whether they would help."
 _NOT_FOUND = "We did not find a change to suggest. This does not mean that there is none."
 
 Fields = Mapping[str, Any] | None
@@ -146,8 +147,9 @@ def notices(
     def one(k: int) -> Notice:
         row, lines = frame.iloc[[k]], slice(ends[k], ends[k + 1])
         ways, status = ways_out(problem, row, options, each_row)
-        content = _content(Phrasing(problem, row), ranking, lines, ways)
-        content["why_no_options"] = _why_no_options(status, settings.budget) if options else None
+        phrasing = Phrasing(problem, row)
+        why = _why_no_options(status, settings.budget, phrasing.has_gaps) if options else None
+        content = _content(phrasing, ranking, lines, ways) | {"why_no_options": why}
         own = table[lines].reset_index(drop=True)
         return Notice(status == Status.ACCEPTED, own, ways, status == Status.INFEASIBLE, content)
 
@@ -171,7 +173,8 @@ def _content(phrasing: Phrasing, ranking: Ranking, lines: slice, ways: Solutions
     }
 
 
-def _why_no_options(status: Status, budget: float | None) -> str | None:
+def _why_no_options(status: Status, budget: float | None, has_gaps: bool) -> str | None:
     if status == Status.INFEASIBLE:
-        return _NOTHING_HELPS if budget in (None, np.inf) else _NOTHING_NEAR_HELPS
+        words = _NOTHING_HELPS if budget in (None, np.inf) else _NOTHING_NEAR_HELPS
+        return words + _GAPS_STAY * has_gaps
     return _NOT_FOUND if status == Status.UNKNOWN else None

@@ -41,6 +41,12 @@ class Phrasing:
         self.space = problem.compiled.widened(row).space
         self.row = self.space.schema.encode(row)[0]
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a value that counts is missing. No action fills it in, but the applicant can."""
+        pairs = zip(self.space.schema.features, self.row, strict=True)
+        return any(pd.isna(value) for f, value in pairs if not (f.is_ignored or f.formula))
+
     def factor(self, name: Name) -> Entry:
         """A feature that holds the applicant's score down."""
         feature, value = self._own(name)

@@ -187,6 +187,8 @@ def test_compare_tabulates_each_backend():
     assert table.loc["enumerate", "success"] == pytest.approx(80 / 105)
 
 
-def test_the_demo_writes_a_report():
-    assert CliRunner().invoke(main, ["demo"]).exit_code == 0
+def test_the_demo_writes_a_notice_and_a_report():
+    result = CliRunner().invoke(main, ["demo"])
+    assert result.exit_code == 0 and "main reasons" in result.output and "Option 2" in result.output
+    assert "Option 2" in Path("recopt-demo-notice.html").read_text(encoding="utf-8")
     assert "<h1>" in Path("recopt-demo.html").read_text(encoding="utf-8")

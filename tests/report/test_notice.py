@@ -100,6 +100,8 @@ def test_it_says_that_nothing_helps_only_if_that_is_proved():
     assert stuck.nothing_helps and all("every change that we could" in t for t in said(stuck))
     far = ro.notice(sums(), ZEROS, budget=2)
     assert far.nothing_helps and all("not look at larger changes" in t for t in said(far))
+    gap = ro.notice(ro.Problem(ro.new("a") >= 2, GRID), ZEROS | {"a": None})
+    assert "details are not on file" in said(gap)[0] and "on file" not in said(stuck)[0]
     reals = GRID + np.random.default_rng(0).random(GRID.shape)
     black_box = ro.Problem(
         lambda X: (X.a > 2) * 1.0, reals, target=1, rules=[ro.Actionable("b", "c")]

@@ -16,6 +16,8 @@ def graph():
         "analysis.audit",
         "analysis.diff",
         "analysis.saved",
+        "problem.advice",
+        "problem.results",
         "report.audit_page",
         "space.checks",
         "space.space",

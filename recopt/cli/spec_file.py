@@ -53,7 +53,8 @@ class Neighbours:
         found = set()
         for name, module in list(sys.modules.items()):
             package = name.partition(".")[0]
-            if package in self._shared or not (file := getattr(module, "__file__", None)):
+            file = getattr(module, "__dict__", {}).get("__file__")  # wakes no lazy module
+            if package in self._shared or not file:
                 continue
             path = Path(file).absolute()
             if (

@@ -13,6 +13,7 @@ from recopt.analysis.diff import Diff, diff
 from recopt.analysis.harden import Hardened, harden
 from recopt.analysis.reasons import reasons
 from recopt.analysis.refits import refit
+from recopt.analysis.regions.certify import Certificate, certify
 from recopt.analysis.suggest import Suggestions, suggest_rules
 from recopt.analysis.survival import survival
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
@@ -96,6 +97,7 @@ __all__ = [
     "Audit",
     "Bounds",
     "Categorical",
+    "Certificate",
     "Comparison",
     "DataError",
     "Decrease",
@@ -151,6 +153,7 @@ __all__ = [
     "alternatives",
     "audit",
     "backends",
+    "certify",
     "compare",
     "cutoff_for",
     "datasets",

@@ -7,7 +7,7 @@ import numpy as np
 
 from recopt.decision.pools import pool_formula
 from recopt.decision.tables import Contribution
-from recopt.decision.tests import Formula, Needs, Test, all_of, fact, some_of
+from recopt.decision.tests import Formula, Needs, Test, all_of, constant, some_of
 from recopt.decision.ties import Ties
 from recopt.models.forest import Forest
 from recopt.models.network import Network
@@ -50,7 +50,7 @@ def acceptance_formula(
 def _cut_formula(ties: Ties, cut: Cut, ask: Ask) -> Formula:
     structure, threshold, space = cut.structure, cut.threshold, ties.space
     if threshold.sure == -np.inf or threshold.floor == np.inf:
-        return fact(lambda old: np.full(len(old), threshold.floor < 0))
+        return constant(threshold.floor < 0)
     if isinstance(structure, Pool):
         terms = [term if threshold.sign > 0 else term.negated() for term in structure.terms]
         return pool_formula(ties, terms, threshold.floor, threshold.sure, ask)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -30,9 +30,9 @@ class _Step:
     right: Any
 
 
-def add_arithmetic(ties: Ties) -> None:
+def add_arithmetic(ties: Ties, untied: Collection[int] = ()) -> None:
     for i, derivation in ties.space.derived.items():
-        if ties.space.movable[i]:
+        if ties.space.movable[i] and i not in untied:
             _Formula(ties, derivation).add()
 
 

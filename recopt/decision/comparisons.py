@@ -68,7 +68,7 @@ def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
                 floor = np.where(floor <= 0, np.minimum(exact, 0), exact) - _last_bits(row, old)
             return Needs(floor, floor, exact).unless(np.isinf(allowance), -np.inf)
 
-        return Test(needs, _changes(space, row, -sign))
+        return Test(needs, changes_in(space, row, -sign))
 
     then = all_of(*map(kept, (1.0, -1.0) if row.is_equality else (1.0,)))
     if guard is None:
@@ -88,7 +88,7 @@ def _escape(space: Space, guard: LinearRow, sign: float) -> Test:
     def ask(gate: Gate, owner: int, point: Floats) -> bool:
         return not guard.holds(gate.rows[owner], point)
 
-    return Test(needs, _changes(space, guard, sign), ask=ask)
+    return Test(needs, changes_in(space, guard, sign), ask=ask)
 
 
 def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
@@ -96,7 +96,7 @@ def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
     schema, sense = space.schema, _NOT_STRICT.get(comparison.sense, comparison.sense)
     row = linear_row(schema, Comparison(comparison.left, sense, comparison.right))  # type: ignore[arg-type]
     is_strict = (sense != comparison.sense) != negated
-    is_whole = all(map(_is_written_whole, (comparison.left, comparison.right)))
+    is_whole = is_written_whole(comparison)
 
     def ask(gate: Gate, owner: int, point: Floats) -> bool:
         return bool(holds(schema, comparison, gate.rows[owner], point)) != negated
@@ -108,7 +108,7 @@ def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
             exact, on_grid = -sign * at_rest, (slack == 0) & is_whole
             return _strictly(exact - (on_grid & (not is_strict)), on_grid, noise)
 
-        return Test(needs, _changes(space, row, sign), ask=ask)
+        return Test(needs, changes_in(space, row, sign), ask=ask)
 
     if sense != "==":
         return side(1.0 if negated else -1.0)
@@ -123,10 +123,10 @@ def _strictly(bar: Floats, on_grid: Bools, noise: Floats) -> Needs:
 
 
 def _presence(space: Space, comparison: Comparison, i: int, negated: bool) -> Formula:
-    """That a feature is not missing. Only a derived one can cease to be."""
+    """That a feature is not missing. Only a `fillable` one can cease to be."""
     sides = [side for side in (comparison.left, comparison.right) if isinstance(side, Expression)]
     whens = {t.when for side in sides for t in side.terms if space.schema.positions[t.name] == i}
-    if whens == {"new"} and i in space.derived:
+    if whens == {"new"} and i in space.fillable:
         return is_present(i, negated)
     return fact(lambda old: np.isnan(old[:, i]) == negated)
 
@@ -136,7 +136,7 @@ def is_present(axis: int, negated: bool = False) -> Test:
     return at_least(1, Steps(axis, cells, np.array([not negated, negated], dtype=np.float64)))
 
 
-def _changes(space: Space, row: LinearRow, sign: float) -> tuple[Table, ...]:
+def changes_in(space: Space, row: LinearRow, sign: float) -> tuple[Table, ...]:
     """`sign` times the change in a row's left side, with one table a feature where that will do."""
     tables: dict[tuple[int, int], Change] = {}
     for term in (t for t in row.terms if t.when != "old" and space.movable[t.feature]):
@@ -174,7 +174,8 @@ def _cells_around(space: Space, i: int, comparison: Comparison) -> Cells:
     return Cells(np.append(-np.inf, starts[1:]), np.append(starts, np.nan), unforbidden)
 
 
-def _is_written_whole(side: object) -> bool:
+def is_written_whole(comparison: Comparison) -> bool:
     """Whether the arithmetic as written keeps whole numbers whole, and so is exact."""
-    tokens = side.postfix if isinstance(side, Expression) else ()
+    sides = (side for side in (comparison.left, comparison.right) if isinstance(side, Expression))
+    tokens = [token for side in sides for token in side.postfix]
     return not any(t == "/" or (isinstance(t, Real) and float(t) % 1 != 0) for t in tokens)

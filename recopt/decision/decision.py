@@ -1,7 +1,9 @@
 """Put a problem's policy and rules together as one decision."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -95,29 +97,40 @@ def _decision(compiled: Compiled, margin: float) -> Decision:
     space, ties = compiled.space, Ties(compiled.space)
     for add in (add_bundles, add_links, add_arithmetic):  # each reads those before it
         add(ties)
-    parts = [_formula(compiled, ties, compiled.policy, margin, negated=False)]
+    parts = [formula_of(compiled.policy, partial(leaf_formula, compiled, ties, margin=margin))]
     for required in space.requirements:
-        formula = _formula(compiled, ties, required.condition, 0.0, negated=False)
+        formula = formula_of(required.condition, partial(leaf_formula, compiled, ties))
         parts.append(
             formula if not required.is_waivable else some_of(fact(required.waived), formula)
         )
     parts += [rule_formula(space, guarded) for guarded in space.rows]
+    return assembled(compiled, ties, parts)
+
+
+def assembled(compiled: Compiled, ties: Ties, parts: Sequence[Formula]) -> Decision:
+    """The decision that all `parts` hold, in the space of `ties`."""
     formula = all_of(*parts, *ties.formulas)
-    return Decision(space, _axes(compiled, ties, [*tests_in(formula)]), formula, ties)
+    return Decision(ties.space, _axes(compiled, ties, [*tests_in(formula)]), formula, ties)
 
 
-def _formula(
-    compiled: Compiled, ties: Ties, condition: Condition, margin: float, *, negated: bool
+def leaf_formula(
+    compiled: Compiled, ties: Ties, leaf: Accepts | Comparison, negated: bool, margin: float = 0.0
 ) -> Formula:
-    """The condition or its negation, with every negation pushed down into a test."""
+    if isinstance(leaf, Accepts):
+        return acceptance_formula(compiled, ties, leaf, margin, negated)
+    return condition_formula(ties.space, leaf, negated)
+
+
+def formula_of(
+    condition: Condition, leaf: Callable[[Any, bool], Formula], negated: bool = False
+) -> Formula:
+    """The condition or its negation, with every negation pushed down into `leaf(each, negated)`."""
 
     def inner(part: Condition, negated: bool) -> Formula:
-        return _formula(compiled, ties, part, margin, negated=negated)
+        return formula_of(part, leaf, negated)
 
-    if isinstance(condition, Accepts):
-        return acceptance_formula(compiled, ties, condition, margin, negated)
-    if isinstance(condition, Comparison):
-        return condition_formula(compiled.space, condition, negated)
+    if isinstance(condition, Accepts | Comparison):
+        return leaf(condition, negated)
     if not isinstance(condition, If):
         parts = (inner(part, negated) for part in condition.parts)
         return all_of(*parts) if isinstance(condition, AllOf) != negated else some_of(*parts)

@@ -116,12 +116,12 @@ def tests_in(formula: Formula) -> Iterator[Test]:
             yield from tests_in(part)
 
 
-def at_least(need: float, *tables: Table) -> Test:
-    """A test on whole numbers that is the same for every row."""
+def at_least(need: float, *tables: Table, margin: float = WHOLE_MARGIN) -> Test:
+    """A test that is the same for every row, and never in doubt. The default suits whole gains."""
 
     def needs(old: Floats, _: Sequence[Domain]) -> Needs:
         exact = np.full(len(old), float(need))
-        return Needs(exact - WHOLE_MARGIN, exact - WHOLE_MARGIN, exact)
+        return Needs(exact - margin, exact - margin, exact)
 
     return Test(needs, tables)
 
@@ -133,3 +133,7 @@ def fact(holds: Callable[[Floats], Bools]) -> Test:
         return Needs(*[np.where(holds(old), -np.inf, np.inf)] * 3)
 
     return Test(needs)
+
+
+def constant(holds: bool) -> Test:
+    return fact(lambda old: np.full(len(old), holds))

@@ -22,6 +22,11 @@ class Curve(ABC):
         """The values, besides the old one, between which the curve is straight; None if curved."""
         return None
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether a move is known to cost no more than any longer one that passes over it."""
+        return True
+
     def __call__(self, old: Any, new: Any) -> Floats:
         with np.errstate(invalid="ignore", over="ignore"):
             return np.where(differs(old, new), self.charge(old, new), 0.0)
@@ -106,6 +111,10 @@ class Custom(Curve):
     feature: Feature
     fn: Callable[[Any, Any, Any], float]
 
+    @property
+    def is_nested(self) -> bool:
+        return False
+
     def charge(self, old: Any, new: Any) -> Floats:
         old, new = np.broadcast_arrays(old, new)
         asked = (old != new) & np.isfinite(old) & np.isfinite(new)
@@ -134,6 +143,10 @@ class Custom(Curve):
 @dataclass(frozen=True)
 class Total(Curve):
     parts: tuple[Curve, ...]
+
+    @property
+    def is_nested(self) -> bool:
+        return all(part.is_nested for part in self.parts)
 
     def charge(self, old: Any, new: Any) -> Floats:
         return sum((part.charge(old, new) for part in self.parts), np.zeros(()))

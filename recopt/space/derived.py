@@ -44,6 +44,10 @@ class Derivation:
     def operands(self) -> tuple[int, ...]:
         return tuple(self.places.values())
 
+    @property
+    def is_one_operation(self) -> bool:
+        return len(self.expression.postfix) == 3
+
     def evaluated(self, rows: Any) -> Any:
         """The formula in plain floating point, as a step computes it; on an array or a tensor."""
         with np.errstate(all="ignore"):

@@ -50,6 +50,8 @@ class Space:
         The policy's comparisons. Their features keep every digit, as those of a rule do.
     derived
         How each derived feature is computed, by position, operands first.
+    fillable
+        The features that may be missing at one end of a move only: the derived ones.
     waits, together, bundles
         The features that move as one action: by `Wait`, by `Together`, and both.
     cost
@@ -80,6 +82,7 @@ class Space:
             require_meaningful(schema, comparison)
         require_clear_meaning(self.links, self.rules_about)
         self.derived = schema.derived
+        self.fillable = frozenset(self.derived)
         self.waits = compile_waits(schema, rules)
         self.together = compile_together(schema, rules, data)
         self.bundles: tuple[Bundle, ...] = self.waits + self.together

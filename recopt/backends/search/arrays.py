@@ -16,7 +16,7 @@ from recopt.decision.tables import Table
 from recopt.decision.tests import All, Formula, Some, Test, tests_in
 from recopt.decision.ties import Definition
 from recopt.models.forest import Forest
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.space.numbers import Bools, Ints
 
 _OPERATIONS = {
     "linear": joint.LINEAR,
@@ -49,7 +49,8 @@ class DecisionArrays:
         self.tests += [d.trigger for d in definitions if d.trigger not in self.tests]
         self.tables: list[Table] = [table for test in self.tests for table in test.tables]
         self.first_cell = np.cumsum([0] + [len(axis.cells) for axis in decision.axes])
-        self.scales = _scales(decision, self.tests)
+        self.spans = np.array([_span(decision, test) or 1.0 for test in self.tests])
+        self.scales = self.spans[:1] / self.spans  # they bring all gains to the first one's size
         self.records = np.zeros(len(self.tests), layout.TEST)
         self.records["is_needed"] = self.records["is_binding"] = not self.is_joint
         self.records["is_implied"] = [test.is_implied for test in self.tests]
@@ -211,12 +212,6 @@ def _definitions(definitions: Sequence[Definition], tests: list[Test]) -> Array:
         places = tests.index(first), tests.index(each.trigger)
         lines.append((each.axis, *operands, *places, first.is_product))
     return np.array(lines, joint.DEFINITION)
-
-
-def _scales(decision: Decision, tests: Sequence[Test]) -> Floats:
-    """Factors that bring the tests' gains to about the size of the first one's."""
-    spans = np.array([_span(decision, test) or 1.0 for test in tests])
-    return spans[:1] / spans
 
 
 def _span(decision: Decision, test: Test) -> float:

@@ -109,11 +109,8 @@ class Relaxation:
         for i in np.flatnonzero(can_move).tolist():
             if axes[i].shape is Shape.FLAT:
                 flat.append(i)
-                continue
-            ends, own = (low[:, i], high[:, i]), own_cuts.get(i)
-            pieces[i] = sloped_pieces(axes[i], domains[i], old[:, i], ends, cuts[i], own)
-            if (length := pieces[i].length(domains[i])).any():
-                self._spans[i] = Spans.of(pieces[i], length, own, domains[i].spacing > 0)
+            else:
+                pieces[i] = self._sloped(i, (low[:, i], high[:, i]), cuts[i], own_cuts.get(i))
         for among in [flat] if len(old) <= _FEW_ROWS else [[i] for i in flat]:
             for at, domain in stacked(domains, among):
                 found = flat_pieces(
@@ -121,6 +118,15 @@ class Relaxation:
                 )
                 pieces.update(zip(at.tolist(), found, strict=True))
         return [pieces[i] for i in range(len(axes))]
+
+    def _sloped(
+        self, i: int, ends: tuple[Floats, Floats], cuts: Floats, own_cuts: Floats | None
+    ) -> Pieces:
+        axis, domain = self.arrays.decision.axes[i], self.domains[i]
+        pieces = sloped_pieces(axis, domain, self.old[:, i], ends, cuts, own_cuts)
+        if (length := pieces.length(domain)).any():
+            self._spans[i] = Spans.of(pieces, length, own_cuts, domain.spacing > 0)
+        return pieces
 
     def _charge(self, term: CostTerm, can_move: Bools, charges: Floats, rates: Floats) -> None:
         """Fill in one term's rows by pieces."""

@@ -5,6 +5,7 @@ rows go round again, with the refused point cut off or the bent pieces cut finer
 """
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +20,10 @@ from recopt.backends.search.refine import finer_cuts, isolating_cuts
 from recopt.backends.search.relaxation import Relaxation
 from recopt.decision.decision import decision_of
 from recopt.decision.tables import Shape
+from recopt.problem.compiled import Compiled
 from recopt.problem.stats import SolveLimit
 from recopt.space.curves import Slopes
+from recopt.space.domains import Domain
 from recopt.space.numbers import Bools, Floats, Ints, in_fewer_digits, optimality_gap
 from recopt.space.reach import reach
 
@@ -32,11 +35,15 @@ _MOST_REFINEMENTS = 200
 
 def search_rows(task: Task) -> Findings:
     compiled, findings = task.compiled, Findings.blank(task.rows)
-    decision = decision_of(compiled, task.margin)
-    arrays = compiled.cached(("search", task.margin), lambda: DecisionArrays(decision))
-    for rows in decision.alike_rows(task.rows):
+    arrays = arrays_of(compiled, task.margin)
+    for rows in arrays.decision.alike_rows(task.rows):
         SearchRun(task, arrays, findings, task.rows[rows[0]]).solve(rows)
     return findings
+
+
+def arrays_of(compiled: Compiled, margin: float = 0.0) -> DecisionArrays:
+    decision = decision_of(compiled, margin)
+    return compiled.cached(("search", margin), lambda: DecisionArrays(decision))
 
 
 class SearchRun:
@@ -46,8 +53,8 @@ class SearchRun:
         self, task: Task, arrays: DecisionArrays, findings: Findings, like: Floats
     ) -> None:
         self.task, self.arrays, self.findings = task, arrays, findings
-        self.decision, self.space = arrays.decision, task.compiled.space
-        self.domains = self.decision.domains(like)
+        self.decision, self.space = arrays.decision, arrays.decision.space
+        self.domains = self._domains(like)
         self.cuts = [self._fixed_cuts(i) for i in range(len(self.domains))]
         self.cost, known = np.full(len(task.rows), np.inf), np.flatnonzero(task.known.found)
         self._keep(known, task.known.points[known])
@@ -73,6 +80,9 @@ class SearchRun:
 
     def _clock(self) -> float:
         return time.perf_counter() - self.task.pool.compiling
+
+    def _domains(self, like: Floats) -> list[Domain]:
+        return self.decision.domains(like)
 
     def _fixed_cuts(self, i: int) -> Floats:
         """A bent cost is worth a piece for each value, unless it only sets the reach."""
@@ -126,13 +136,15 @@ class SearchRun:
 
     def _relaxation(self, rows: Ints) -> Relaxation:
         old, own = self.task.rows[rows], [self.own_cuts.get(row, {}) for row in rows.tolist()]
-        ceilings = np.minimum(self.task.ceiling, self.cost[rows])
-        ends = self.decision.ties.extended(old, *reach(self.space, old, ceilings))
         own_cuts = {}
         for i in {i for cuts in own for i in cuts}:
             own_cuts[i] = np.full((len(rows), max(len(cuts.get(i, ())) for cuts in own)), np.inf)
             for line, cuts in zip(own_cuts[i], own, strict=True):
                 line[: len(cuts.get(i, ()))] = cuts.get(i, ())
+        return self._lay_out(old, np.minimum(self.task.ceiling, self.cost[rows]), own_cuts)
+
+    def _lay_out(self, old: Floats, ceilings: Floats, own_cuts: Mapping[int, Floats]) -> Relaxation:
+        ends = self.decision.ties.extended(old, *reach(self.space, old, ceilings))
         return Relaxation(self.arrays, self.domains, ends, self.cuts, own_cuts)
 
     def _question(self, rows: Ints, at: Ints) -> Question:

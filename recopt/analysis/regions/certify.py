@@ -1,0 +1,121 @@
+"""`certify`: a proof about every possible applicant in a region, or an example against it."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from recopt.analysis.arguments import checked_problem
+from recopt.backends.base import TIME_LIMIT
+from recopt.backends.pool import Pool
+from recopt.errors import SpecError, UnsupportedError
+from recopt.models.reading import probing
+from recopt.problem.problem import Problem
+from recopt.spec.arguments import checked_amount
+
+_MOST_UNSEARCHED = 100_000
+_WORDS = {
+    "all": "Every possible applicant in the region is accepted or has recourse{within}.",
+    "none": "No possible applicant in the region is accepted or has recourse{within}.",
+    "some": "Some possible applicants in the region are accepted or have recourse{within}, and "
+    "some do not.",
+    "unknown": "It is not known whether the possible applicants in the region have "
+    "recourse{within}.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """What `certify` proved about a region.
+
+    Attributes
+    ----------
+    verdict
+        ``"all"``: everyone is accepted or has recourse. ``"none"``: nobody is or has. ``"some"``:
+        both examples exist. ``"unknown"``: none of these was proved.
+    with_recourse, without_recourse
+        An applicant of each kind as a table of one row, confirmed by `solve`; or None.
+    reason
+        Why the verdict is unknown, or what a proof rests on; otherwise None.
+    boxes, seconds
+        How many parts of the region were examined, and how long that took.
+    """
+
+    verdict: Literal["all", "none", "some", "unknown"]
+    with_recourse: pd.DataFrame | None
+    without_recourse: pd.DataFrame | None
+    budget: float | None
+    reason: str | None
+    boxes: int
+    seconds: float
+
+    def __repr__(self) -> str:
+        return f"Certificate(verdict={self.verdict!r}, budget={self.budget!r})"
+
+    def __str__(self) -> str:
+        within = "" if self.budget is None else f" within a budget of {self.budget:g}"
+        note = "" if self.reason is None else f" {self.reason[0].upper()}{self.reason[1:]}."
+        return _WORDS[self.verdict].format(within=within) + note
+
+
+def certify(
+    problem: Problem,
+    region: Mapping[Any, Any],
+    *,
+    budget: float | None = None,
+    time_limit: float = 60,
+) -> Certificate:
+    """Decide whether all, none or some of the possible applicants in a region have recourse.
+
+    Parameters
+    ----------
+    region
+        ``{name: (low, high) or [values]}``. A range includes its ends. A feature that is left out
+        takes any value that it may have in the problem's `data`.
+    budget
+        The most that an action may cost.
+    time_limit
+        Seconds for the whole region, apart from reading the model and compiling the search.
+    """
+    # These import numba.
+    from recopt.analysis.regions.proof import Proof
+    from recopt.analysis.regions.region import Region
+    from recopt.backends.search.backend import Search
+    from recopt.backends.search.inquiry import Terms
+
+    compiled = checked_problem(problem).compiled
+    budget = None if budget is None else checked_amount(budget, "budget", finite=False)
+    if checked_amount(time_limit, "time_limit", finite=False) == 0:
+        raise SpecError("time_limit is in seconds, and must be above 0.")
+    applicants = Region(compiled, region)
+    obstacle = Search().obstacle(applicants.compiled)
+    if obstacle and applicants.whole and applicants.count(applicants.whole) > _MOST_UNSEARCHED:
+        raise UnsupportedError(
+            f"certify rests on the search backend, which cannot be used: {obstacle}. Without it, "
+            f"a region may have at most {_MOST_UNSEARCHED:,} applicants. List fewer values of "
+            "each feature, or audit a sample of rows."
+        )
+    most, pool, started = None if budget == np.inf else budget, Pool(), time.perf_counter()
+    proof = Proof(Terms(problem, applicants.compiled, most, pool, started + time_limit), applicants)
+    proof.run()
+    if proof.is_complete and not proof.examples:
+        raise SpecError(
+            "The region is empty: the model can score no applicant in it, or no values of the "
+            "other features give the Derived ones theirs. Widen the region."
+        )
+    verdict: Any = "some"
+    reason = None
+    if len(proof.examples) < 2 and not proof.is_complete:
+        is_late = proof.shared.seconds_left <= 0
+        verdict, reason = "unknown", TIME_LIMIT if is_late else proof.undecided
+    elif len(proof.examples) < 2:
+        verdict = "all" if True in proof.examples else "none"
+    if verdict != "unknown" and (probed := applicants.compiled.probed):
+        reason = f"the proof rests on {probing(probed)}"
+    rows = (proof.examples.get(has_recourse) for has_recourse in (True, False))
+    helped, stuck = (None if row is None else applicants.schema.decode(row[None]) for row in rows)
+    seconds = time.perf_counter() - pool.compiling - started
+    return Certificate(verdict, helped, stuck, budget, reason, proof.boxes, seconds)

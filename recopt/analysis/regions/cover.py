@@ -1,0 +1,145 @@
+"""Prove that everyone in a box is accepted, or has recourse by one plan."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recopt.analysis.regions.pairs import Course, Pairs, positions, read_by
+from recopt.analysis.regions.region import Doubt, Region, completed, unscorable
+from recopt.backends.search.arrays import DecisionArrays
+from recopt.backends.search.inquiry import BoxInquiry, Terms, free_space
+from recopt.decision.arithmetic import add_arithmetic
+from recopt.decision.decision import assembled, formula_of, leaf_formula
+from recopt.decision.tests import Formula, constant, some_of
+from recopt.decision.ties import Ties
+from recopt.problem.compiled import Compiled
+from recopt.space.conditions import Requirement, comparisons, terms
+from recopt.space.features import Feature
+from recopt.space.joint import GuardedRow
+from recopt.space.numbers import Floats
+from recopt.space.schema import Schema
+from recopt.space.values import Box
+from recopt.spec.base import Condition
+from recopt.spec.conditions import Accepts
+from recopt.spec.expressions import Comparison
+
+
+def cover(
+    shared: Terms, region: Region, box: Box, member: Floats, courses: Sequence[Course]
+) -> Floats | None:
+    """None if the plan serves everyone; else a point that it may lead to, and that is refused.
+
+    Raises a `Doubt` if it may break a rule, or if time runs out.
+    """
+    compiled, space = shared.compiled, shared.compiled.space
+    pairs = Pairs(space.schema, courses)
+    acts = pairs.any_moves(region.own)
+    for guarded in space.rows if acts else ():
+        _require_row(pairs, guarded, member)
+    for required in (each for each in space.requirements if acts and each.is_waivable):
+        _require_unless_waived(pairs, required, member)
+    image = [each.image if each.moves else own for each, own in zip(courses, box, strict=True)]
+    for i in (i for i, each in enumerate(courses) if each.moves):
+        if image[i] & unscorable(compiled, i):
+            raise Doubt([i])
+    demands = [compiled.policy, *(each.condition for each in space.ensured if acts)]
+    # The search knows nothing of where members start, so intervals settle what reads that.
+    facts = {c: frozenset(pairs.truths(c)) for d in demands for c in comparisons(d) if reads_old(c)}
+    untied = untied_formulas(space.schema, image)
+    arrays = compiled.cached(
+        ("refusal", acts, untied, *facts.values()),
+        lambda: _refusal(compiled, demands, facts, untied),
+    )
+    anchor = anchor_of(compiled, image, untied)
+    inquiry = BoxInquiry(shared, arrays, image, anchor, wants_refusal=True)
+    point = inquiry.attempt()
+    if inquiry.is_impossible:
+        return None
+    if inquiry.last_tried is None:
+        raise Doubt()
+    if point is None:
+        unsure = (c for c, truths in facts.items() if len(truths) > 1)
+        if read := [i for c in unsure for i in positions(space.schema, c)]:
+            raise Doubt(read)
+        return inquiry.last_tried
+    worst = inquiry.roomiest()
+    return point if worst is None else worst
+
+
+def reads_old(comparison: Comparison) -> bool:
+    return any(term.when != "new" for term in terms(comparison))
+
+
+def untied_formulas(schema: Schema, box: Box) -> frozenset[int]:
+    """The derived features that may be missing or special, and so need not equal their formula."""
+    return frozenset(i for i in schema.derived if box[i].stuck)
+
+
+def anchor_of(compiled: Compiled, box: Box, untied: frozenset[int]) -> Floats:
+    """A point near the data, which is missing or special only where it must be."""
+    space, anchor = compiled.space, np.zeros(len(box))
+    for i, (values, seen) in enumerate(zip(box, space.seen, strict=True)):
+        usual = seen.values[len(seen.values) // 2] if seen.size else 0.0
+        anchor[i] = (values.free or values).nearest(usual)
+    for i in (i for i in space.derived if i not in untied):
+        anchor[i] = space.derived[i].computed(anchor)
+    return anchor
+
+
+def starts_of(region: Region, box: Box, courses: Sequence[Course], point: Floats) -> Floats:
+    """A member whom the plan takes to `point`."""
+    starts = np.array([each.origin_of(value) for each, value in zip(courses, point, strict=True)])
+    return region.nearest(box, starts)
+
+
+def _refusal(
+    compiled: Compiled,
+    demands: Sequence[Condition],
+    facts: dict[Comparison, frozenset[bool]],
+    untied: frozenset[int],
+) -> DecisionArrays:
+    ties = Ties(free_space(compiled))
+    add_arithmetic(ties, untied)
+
+    def leaf(each: Accepts | Comparison, negated: bool) -> Formula:
+        if isinstance(each, Comparison) and each in facts:
+            return constant((not negated) in facts[each])
+        return leaf_formula(compiled, ties, each, negated)
+
+    refused = some_of(*(formula_of(each, leaf, negated=True) for each in demands))
+    return DecisionArrays(assembled(compiled, ties, [refused]))
+
+
+def _require_row(pairs: Pairs, guarded: GuardedRow, member: Floats) -> None:
+    """A member may not break it, or break it by more than before."""
+    row, guard, read = guarded.row, guarded.guard, read_by(guarded.row, guarded.guard)
+    bound = pairs.without(read, Feature.is_stuck)
+    if bound is None or not bound.any_moves(guarded.moving):
+        return
+    before = bound.before()
+    was_guarded = guard is None or before.row_truths(guard) == {True}
+    if guard is not None and True not in bound.row_truths(guard):
+        return
+    if (guard or row.is_categorical) and was_guarded and True not in before.row_truths(row):
+        return
+    if was_guarded or not bound.any_moves(guard.moving):  # type: ignore[union-attr]
+        low, high = bound.span(lambda o, n: row.value(o, n)[0] - row.value(o, o)[0], read_by(row))
+        if high <= 0 and (low >= 0 or not row.is_equality):
+            return
+    if False in bound.row_truths(row):
+        raise _doubt(bound, read, member)
+
+
+def _require_unless_waived(pairs: Pairs, required: Requirement, member: Floats) -> None:
+    condition, read = required.condition, positions(pairs.schema, required.condition)
+    bound = pairs.without(read, Feature.is_stuck)
+    if bound is None or not bound.any_moves(read) or True not in bound.before().truths(condition):
+        return
+    if False in bound.truths(condition):
+        raise _doubt(bound, read, member)
+
+
+def _doubt(pairs: Pairs, read: list[int], member: Floats) -> Doubt:
+    suspect = member.copy()
+    suspect[list(pairs.extreme)] = list(pairs.extreme.values())
+    return Doubt(read, completed(pairs.schema, suspect))

@@ -1,0 +1,233 @@
+"""Turn one member's action into a plan: an action for each member of a box.
+
+Mostly each feature goes toward the member's new value, as far as its own rules and its share of the
+budget allow, so that the plan keeps those by construction. The features of a `Link` or a `Wait`
+are shifted as the member's are, and those of a `Together` go to the member's combination.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recopt.analysis.regions.pairs import Course
+from recopt.analysis.regions.region import Doubt, formula_values
+from recopt.space.costs import CostTerm
+from recopt.space.curves import Curve, Slopes, Total
+from recopt.space.derived import Derivation
+from recopt.space.domains import Domain
+from recopt.space.numbers import ROUNDING, Bools, Floats, cost_tolerance, differs, tidy
+from recopt.space.space import Space
+from recopt.space.values import Box, Values
+
+_PARTS_OF_A_SHIFT = 16
+_ANY_COST = 1e150  # an infinite cost forbids a move, with a budget or without
+
+
+def planned(
+    space: Space, box: Box, member: Floats, point: Floats, budget: float | None
+) -> list[Course]:
+    """Courses that keep each feature's rules, the links, bundles and formulas, and the budget."""
+    moved = differs(member, point)
+    courses = _tied_courses(space, box, member, point)
+    shares = _shares(space, courses, member, point, budget)
+    may_act = space.links.own_actions(member, point) != 0
+    for bundle in (list(each.features) for each in space.bundles):
+        may_act[bundle] = moved[bundle].any()
+    for limit in (limit for limit in space.limits if not limit.holds(may_act)):
+        raise Doubt(i for bundle in limit.bundles for i in bundle)
+    for i in (i for i in range(len(box)) if i not in courses and i not in space.derived):
+        # A feature that the member leaves alone may still gather the others at its value.
+        is_bound = i in space.coupled or any(limit.among[i] for limit in space.limits)
+        way = np.sign(point[i] - member[i]) if is_bound or space.domains[i].step else None
+        if space.movable[i] and way != 0 and box[i].free and not np.isnan(point[i]):
+            levels = [(t.curves[i], s[:, i]) for t, s in shares if i in t.curves]
+            courses[i] = _toward(space.domains[i], box[i], point[i], way, levels)
+    found = [courses.get(i) or Course.at_rest(each) for i, each in enumerate(box)]
+    for i, derivation in space.derived.items():
+        if any(found[j].moves for j in derivation.operands):
+            found[i] = _derived_course(space, derivation, box, found)
+    return found
+
+
+def _tied_courses(space: Space, box: Box, member: Floats, point: Floats) -> dict[int, Course]:
+    moved, links, shifted = differs(member, point), space.links, set()
+    groups = [(i, *(source for source, _ in pairs)) for i, pairs in links.sources.items()]
+    for group in (*groups, *(wait.features for wait in space.waits)):
+        shifted |= set(group) if moved[list(group)].any() else set()
+    by_level = set(links.follower_tables)
+    by_level |= {s for i in links.sources for s, _, table in links.into(i) if table is not None}
+    gathered = {
+        i for each in space.together if moved[list(each.features)].any() for i in each.features
+    }
+    courses = {}
+    for i in sorted(shifted | gathered):
+        must_be_one = i in shifted and (i in by_level or i in gathered)
+        if box[i].count > 1 and (must_be_one or (box[i].stuck and (box[i].free or i in gathered))):
+            raise Doubt([i])
+        domain = space.value_domains[i]
+        if i in gathered:
+            old = Course.at_rest(box[i]).old
+            new = np.full(old.shape, point[i])
+            is_open = ~differs(old, new) | (domain.ceil(old, new) == new)
+            is_open &= (old[:, :1] == old[:, 1:]) | _is_plain(domain)
+        elif moved[i]:
+            old = _in_parts(box[i])
+            new, is_open = _shifted(domain, old, _change(domain, member[i], point[i]))
+        else:
+            continue
+        if not is_open.all():
+            raise Doubt([i], np.where(np.arange(len(box)) == i, old[~is_open][0], member))
+        courses[i] = Course(box[i].feature, old, new)
+    return courses
+
+
+def _shares(
+    space: Space, tied: dict[int, Course], member: Floats, point: Floats, budget: float | None
+) -> list[tuple[CostTerm, Floats]]:
+    """For each cost term, what each feature may aim to spend, and what it must not exceed.
+
+    Every cost is homogeneous in its charges, so the member's are scaled up to the budget.
+    """
+    terms = space.cost.terms
+    if budget is None:
+        shares = np.full((len(terms), len(member)), _ANY_COST)
+    else:
+        shares = np.zeros((len(terms), len(member)))
+    total = 0.0
+    for term, own in zip(terms, shares, strict=True):
+        charges = np.zeros(len(member))
+        for i in (i for i in np.flatnonzero(differs(member, point)).tolist() if i in term.curves):
+            charges[i] = term.curves[i](member[i], point[i])
+        for i in (i for i in tied if i in term.curves):
+            charges[i] = _most_charge(term.curves[i], tied[i].old, tied[i].new).max()
+        size = np.linalg.norm(charges, {"sum": 1, "root": 2, "max": np.inf}[term.combine])
+        total += float(size)
+        own[:] = np.maximum(own, size if term.combine == "max" else charges)
+    if budget is None:
+        factors = np.ones(2)
+    else:
+        factors = budget + cost_tolerance(budget) * np.array([0.5, 0.99])
+    if tied and total > (_ANY_COST if budget is None else factors[1]):
+        raise Doubt(tied)
+    if budget is not None and space.cost.is_max:
+        shares[:] = 1.0
+    elif budget is not None and total > 0:
+        factors = (np.maximum(factors, total) if tied else factors) / total
+    return [(term, np.outer(factors, own)) for term, own in zip(terms, shares, strict=True)]
+
+
+def _toward(
+    domain: Domain,
+    values: Values,
+    target: float,
+    way: float | None,
+    levels: Sequence[tuple[Curve, Floats]],
+) -> Course:
+    """Only those move for whom the target lies that `way`, if one is given."""
+    old, resting = Course.at_rest(values.free).old, Course.at_rest(values.stuck)
+    if not values.free.is_few:
+        sides = values.free.halves(target)
+        old = np.vstack([_in_parts(s) if domain.step else Course.at_rest(s).old for s in sides])
+    rises, is_wide = old[:, 0] < target, old[:, 0] < old[:, 1]
+    start, goal = np.where(rises, old[:, 0], old[:, 1]), np.full(len(old), target)
+    if not domain.feature.is_ordered:
+        goal = np.where(domain.ceil(start, goal) == goal, goal, start)
+    else:
+        if domain.step:  # a step past the target is better than none
+            past = np.where(rises, domain.ceil(start, goal), domain.floor(start, goal))
+            goal = np.where(np.isfinite(past), past, goal)
+        for curve, (aim, _) in levels:
+            if (over := curve(start, goal) > aim).any():
+                goal[over] = curve.reach(start[over], aim, goal[over])
+        goal = np.where(rises, domain.floor(start, goal), domain.ceil(start, goal))
+        goal = goal if way is None else np.where(rises == (way > 0), goal, start)
+    new, is_open = np.column_stack([goal, goal]), ~is_wide | _is_plain(domain)
+    if domain.step and is_wide.any():
+        new, is_open = _shifted(domain, old, _change(domain, start, goal)[:, None])
+        is_open = is_open.all(axis=1)
+    elif is_wide.any():  # those who are past the goal already stay
+        turn = np.clip(goal, old[:, 0], old[:, 1])
+        ahead = np.sort([turn, np.where(rises, old[:, 1], old[:, 0])], axis=0).T
+        ahead = ahead[ahead[:, 0] < ahead[:, 1]]
+        old, resting = (
+            np.sort([start, turn], axis=0).T,
+            resting + Course(values.feature, ahead, ahead),
+        )
+    for curve, (_, most) in levels:
+        is_open &= _most_charge(curve, old, new) <= most
+    return Course(values.feature, old, np.where(is_open[:, None], new, old)) + resting
+
+
+def _is_plain(domain: Domain) -> bool:
+    """Whether a value that may be reached from afar may be reached from nearer too."""
+    return domain.moves is None and not domain.step
+
+
+def _in_parts(values: Values) -> Floats:
+    """Segments by their ends; short ones, so that the cost of a shift has a close bound."""
+    if values.is_few:
+        return Course.at_rest(values).old
+    edges = np.linspace(values.lows[0], values.highs[-1], _PARTS_OF_A_SHIFT + 1)[1:-1]
+    lows = np.union1d(values.lows, values.ceil(edges))
+    lasts = values.floor(np.append(np.nextafter(lows[1:], -np.inf), np.inf))
+    return np.column_stack([lows, lasts])
+
+
+def _change(domain: Domain, old: Floats, new: Floats) -> Floats:
+    change = tidy(new - old, np.abs(old))
+    return np.rint(change / domain.step) * domain.step if domain.step else change
+
+
+def _shifted(domain: Domain, old: Floats, change: Floats) -> tuple[Floats, Bools]:
+    """The segments' new ends, and at which of those the shift is allowed."""
+    wished = tidy(old + change, np.abs(old))
+    new = domain.project(old, wished)
+    is_open = np.abs(new - wished) <= ROUNDING * (np.abs(old) + np.abs(change))
+    is_even = not (domain.is_listed or domain.grid or domain.single)
+    codes = domain.feature.special_codes
+    meets_code = ((new[:, :1] <= codes) & (codes <= new[:, 1:])).any(axis=1, keepdims=True)
+    return new, is_open & ((old[:, :1] == old[:, 1:]) | (is_even & ~meets_code))
+
+
+def _most_charge(curve: Curve, old: Floats, new: Floats) -> Floats:
+    """By segment, a charge that none of its moves exceeds. All of them go one way."""
+    if isinstance(curve, Total):
+        return sum(_most_charge(part, old, new) for part in curve.parts)  # type: ignore[return-value]
+    at_ends = curve(old, new).max(axis=1)
+    is_wide = (old[:, 0] < old[:, 1]) & (old != new).any(axis=1)
+    if isinstance(curve, Slopes) or not is_wide.any():
+        return at_ends
+    across = curve(old, new[:, ::-1]).max(axis=1) if curve.is_nested else np.inf
+    return np.where(is_wide, across, at_ends)
+
+
+def _derived_course(
+    space: Space, derivation: Derivation, box: Box, courses: Sequence[Course]
+) -> Course:
+    """Any start may lead to any end. Where an operand is missing, it stays missing."""
+    i, domain = derivation.position, space.value_domains[derivation.position]
+    images = [each.image for each in courses]
+    if (image := _recomputed(derivation, images)) is None:
+        return courses[i]
+    has_gap = any(images[j].has_gap for j in derivation.operands)
+    is_usable = not (image.has_gap or image.stuck or len(box[i].stuck.lows))
+    if not is_usable or image.lows[0] < domain.low or image.highs[-1] > domain.high:
+        raise Doubt([i])
+    starts = np.append(box[i].lows[:1], box[i].highs[-1:])
+    starts = np.append(starts, [np.nan] * box[i].has_gap)
+    new = np.column_stack([image.lows, image.highs])
+    old = np.repeat(starts, len(new))[:, None] + np.zeros(2)
+    course = Course(image.feature, old, np.tile(new, (len(starts), 1)))
+    return course + Course.at_rest(Values.of(image.feature, [], has_gap=has_gap))
+
+
+def _recomputed(derivation: Derivation, images: Box) -> Values | None:
+    """A formula's values for those who lack no operand for good; None if there is nobody."""
+    sets = list(images)
+    for j in derivation.operands:
+        parent = derivation.parents.get(j)
+        values = _recomputed(parent, images) if parent else images[j].between(-np.inf, np.inf)
+        if not values:
+            return None
+        sets[j] = images[j] if values.has_gap else images[j].between(-np.inf, np.inf)
+    return formula_values(derivation, sets)

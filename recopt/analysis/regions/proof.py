@@ -1,0 +1,223 @@
+"""The branch and bound over boxes."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recopt.analysis.regions.cover import cover, starts_of
+from recopt.analysis.regions.pairs import Course
+from recopt.analysis.regions.plans import planned
+from recopt.analysis.regions.refute import refute
+from recopt.analysis.regions.region import Doubt, Region, combinations, has_few_cases
+from recopt.analysis.regions.standing import most_to_blame, parted, standing, worst_corner
+from recopt.backends.search.backend import Search
+from recopt.backends.search.inquiry import Inquiry, Terms
+from recopt.backends.search.run import arrays_of
+from recopt.problem.results import Status
+from recopt.solving.options import Options
+from recopt.solving.solve import solve_query
+from recopt.space.numbers import Floats, ceiling, differs
+from recopt.space.values import Box, Values
+from recopt.space.widening import by_failures
+
+# A box of so few members is solved row by row: at once, or when a proof has failed.
+FEW, SOME = 8, 64
+SAMPLED, _PLANS_A_BOX = 12, 2
+
+
+@dataclass(frozen=True)
+class _Node:
+    """`member` is the hardest one known, and `point` an action of a member that may suit all."""
+
+    box: Box
+    member: Floats | None = None
+    point: Floats | None = None
+
+
+class Proof:
+    """`examples` has a member with recourse under True, and one without under False.
+
+    Each example is an answer of `solve`. While there is just one, the boxes are shown to be like
+    it. `undecided` has the reason if `solve` left some member open.
+    """
+
+    def __init__(self, shared: Terms, region: Region) -> None:
+        self.shared, self.region = shared, region
+        self.is_searchable = Search().obstacle(shared.compiled) is None
+        self.examples: dict[bool, Floats] = {}
+        self.undecided: str | None = None
+        self.boxes = 0
+        self._open = deque([] if region.whole is None else [_Node(region.whole)])
+        self._is_warm = False
+
+    @property
+    def is_complete(self) -> bool:
+        return not self._open and self.undecided is None
+
+    def run(self) -> None:
+        while self._open and len(self.examples) < 2 and self.shared.seconds_left > 0:
+            node = self._open.popleft()  # breadth first, which meets exceptions soonest
+            self.boxes += 1
+            self._open += self._examine(node)
+
+    def _examine(self, node: _Node) -> list[_Node]:
+        """The parts of the box that are still open."""
+        box, count = node.box, self.region.count(node.box)
+        if count > FEW:
+            if not self.examples:
+                self._ask(self.region.sample(box, SAMPLED))
+            try:
+                return self._prove(node, count)
+            except Doubt as doubt:
+                suspect = None if doubt.suspect is None else self.region.nearest(box, doubt.suspect)
+                if suspect is not None and False in self.examples:
+                    self._ask(suspect[None])
+                if count > SOME:
+                    return self._nodes(box, *self._halved(box, doubt.features), [(suspect, None)])
+        if len(self.examples) < 2:
+            self._ask(self.region.members(box), is_final=True)
+        return []
+
+    def _prove(self, node: _Node, count: float) -> list[_Node]:
+        if len(self.examples) == 2:
+            return []
+        if not self.is_searchable or not self.examples:
+            raise Doubt(self.region.schema.derived)
+        if (shared := self._terms_for(node.box)) is None:
+            return []
+        if False in self.examples:
+            refute(shared, self.region, node.box)
+            return []
+        return self._cover(shared, node, count)
+
+    def _cover(self, shared: Terms, node: _Node, count: float) -> list[_Node]:
+        """Plan for one member, and then for the one whom that plan fails most."""
+        region, box, compiled, point = self.region, node.box, shared.compiled, node.point
+        member, known = node.member, []
+        if member is None:
+            member = region.nearest(box, self.examples[True])
+            member = worst_corner(compiled, region, box, member)
+        for attempt in range(_PLANS_A_BOX):
+            point = self._action(shared, member) if point is None else point
+            if len(self.examples) == 2:
+                return []
+            known.append((member, point))
+            courses = list(map(Course.at_rest, box))
+            try:
+                if differs(member, point).any():
+                    courses = planned(compiled.space, box, member, point, shared.budget)
+                if (refused := cover(shared, region, box, member, courses)) is None:
+                    return []
+            except Doubt as doubt:
+                if doubt.suspect is None or attempt == _PLANS_A_BOX - 1:
+                    raise
+                member, point = region.nearest(box, doubt.suspect), None
+                continue
+            served, goal = member, point
+            member, point = starts_of(region, box, courses, refused), None
+        apart = [i for i in region.own if differs(served[i], member[i])]
+        if not apart or count <= SOME:
+            raise Doubt(np.flatnonzero(differs(goal, refused)).tolist(), member)
+        i = most_to_blame(compiled, goal, refused, apart)
+        parts = parted(compiled, i, box[i], served[i], member[i])
+        return self._nodes(box, i, parts, [(member, None), *reversed(known)])
+
+    def _action(self, shared: Terms, member: Floats) -> Floats:
+        """One with room to spare. A member who is accepted, or has none, stays."""
+        compiled = shared.compiled
+        if standing(compiled, member[None])[0] < 0:
+            inquiry = Inquiry(shared, arrays_of(compiled), member, ceiling(shared.budget))
+            point = inquiry.roomiest()
+            if point is not None and compiled.space.allows(member, point[None])[0]:
+                return point
+        return self._ask(member[None])[0]
+
+    def _ask(self, rows: Floats, is_final: bool = False) -> Floats:
+        """Solve for those of the rows that are members. Returns where each row's action ends."""
+        shared, points, started = self.shared, rows.copy(), time.perf_counter()
+        if len(at := np.flatnonzero(self.region.are_members(rows))) == 0:
+            return points
+        frame = self.region.schema.decode(rows[at])
+        query = shared.compiled.query(frame, "the region", strict=False)
+        seconds = max(shared.seconds_left, 1e-9) / max(int(query.refused.sum()), 1)
+        options = Options(shared.budget, time_limit=seconds, progress=False, first_witness=True)
+        answers = solve_query(shared.problem, query, "exact", options).answers
+        points[at], is_without = answers.new, answers.status == Status.INFEASIBLE
+        is_with = np.isfinite(answers.cost)
+        for has_recourse, among in ((True, is_with), (False, is_without)):
+            if among.any():
+                self.examples.setdefault(has_recourse, rows[at[np.argmax(among)]])
+        is_open = ~is_with & ~is_without & ~query.faults.mask
+        if is_final and is_open.any():
+            self.undecided = answers.reason[np.argmax(is_open)]
+        if not self._is_warm:  # the first call may have compiled the search
+            shared.pool.compiling += max(time.perf_counter() - started - answers.seconds.sum(), 0)
+            self._is_warm = True
+        return points
+
+    def _terms_for(self, box: Box) -> Terms | None:
+        """With the reading that holds in the box; None if the model can score nobody there.
+
+        A Pipeline that computes a feature is read apart for each way in which the formula fails.
+        """
+        region, compiled = self.region, self.shared.compiled
+        failing = [i for i in region.computed if box[i].has_gap]
+        if not failing:
+            return self.shared
+        for i in (i for i in failing if not _fails_in_one_way(region, box, i)):
+            raise Doubt([i])
+        rows = region.sample(box, 1)
+        if len(rows) == 0:
+            raise Doubt(region.schema.derived)
+        if compiled.query(region.schema.decode(rows), strict=False).faults.reasons:
+            return None
+        schema, _ = next(by_failures(region.schema, failing, rows, np.ones(1, dtype=bool)))
+        variant = compiled.variant(schema, compiled.settings)
+        variant.check_on(rows)
+        if Search().obstacle(variant) is not None:
+            raise Doubt()
+        return replace(self.shared, compiled=variant)
+
+    def _halved(self, box: Box, blamed: Iterable[int]) -> tuple[int, tuple[Values, Values]]:
+        """On the blamed feature that has been split least, and is mixed if any is."""
+        region = self.region
+        features = [i for i in region.sources(blamed) if box[i].count > 1]
+        features = features or [i for i in region.own if box[i].count > 1]
+
+        def share(i: int) -> tuple[bool, float]:
+            widths = [np.sum(each.highs - each.lows) for each in (box[i], region.limits[i])]
+            return bool(box[i].stuck and box[i].free), widths[0] / (widths[1] or 1)
+
+        i = max(features, key=share)
+        return i, box[i].halves()
+
+    def _nodes(
+        self,
+        box: Box,
+        i: int,
+        parts: Iterable[Values],
+        known: list[tuple[Floats | None, Floats | None]],
+    ) -> list[_Node]:
+        """Each part takes the first of the `known` members that lies in it."""
+        nodes = []
+        for part in parts:
+            if (own := self.region.narrowed([*box[:i], part, *box[i + 1 :]])) is not None:
+                inside = (pair for pair in known if pair[0] is not None and part.has(pair[0][i]))
+                nodes.append(_Node(own, *next(inside, ())))
+        return nodes
+
+
+def _fails_in_one_way(region: Region, box: Box, i: int) -> bool:
+    derivation = region.schema.derived[i]
+    if len(box[i].lows) or derivation.parents:
+        return not len(box[i].lows) and all(box[j].count == 1 for j in region.sources([i]))
+    if any(not len(box[j].lows) for j in derivation.operands):
+        return True
+    is_listed = has_few_cases(derivation, box)
+    if not is_listed and any(box[j].has_gap for j in derivation.operands):
+        return False
+    rows = combinations(box, derivation.operands, of_ends=not is_listed)
+    return len(set(derivation.gaps(rows))) == 1 and (is_listed or derivation.is_one_operation)

@@ -1,0 +1,160 @@
+"""Sets of one feature's values, and boxes: one such set for each feature."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from recopt.space.features import Feature, Kind
+from recopt.space.numbers import LARGEST_VALUE, Bools, Floats, above, below
+
+MOST_LISTED = 64
+
+
+@dataclass(frozen=True)
+class Values:
+    """What a feature can hold within some intervals, which are in order and apart.
+
+    That is whole numbers, positions of levels, or floats of its precision. With `has_gap`, the
+    set has the missing value too.
+    """
+
+    feature: Feature
+    lows: Floats
+    highs: Floats
+    has_gap: bool = False
+
+    @classmethod
+    def of(cls, feature: Feature, lows: Any, highs: Any = None, has_gap: bool = False) -> Values:
+        """From any intervals; without `highs`, from single values. NaN is the missing one."""
+        lows, highs = np.ravel(lows), np.ravel(lows if highs is None else highs)
+        has_gap = has_gap or bool(np.isnan(lows).any())
+        lows = _snapped(feature, np.maximum(lows, -LARGEST_VALUE), 1.0)
+        highs = _snapped(feature, np.minimum(highs, LARGEST_VALUE), -1.0)
+        lows, highs = lows[lows <= highs], highs[lows <= highs]
+        if len(lows) > 1:
+            order = np.argsort(lows)
+            lows, highs = lows[order], np.maximum.accumulate(highs[order])
+            is_apart = lows[1:] > _snapped(feature, above(highs[:-1]), 1.0)
+            lows, highs = lows[np.append(True, is_apart)], highs[np.append(is_apart, True)]
+        return cls(feature, lows, highs, has_gap)
+
+    def __bool__(self) -> bool:
+        return self.has_gap or len(self.lows) > 0
+
+    def __or__(self, other: Values) -> Values:
+        ends = np.append(self.lows, other.lows), np.append(self.highs, other.highs)
+        return Values.of(self.feature, *ends, self.has_gap or other.has_gap)
+
+    def __and__(self, other: Values) -> Values:
+        edges = np.union1d(self.lows, other.lows)
+        lows = edges[self.has(edges) & other.has(edges)]
+        highs = np.minimum(*(each.highs[each.highs.searchsorted(lows)] for each in (self, other)))
+        return Values(self.feature, lows, highs, self.has_gap and other.has_gap)
+
+    def __sub__(self, other: Values) -> Values:
+        ends = np.append(-np.inf, above(other.highs)), np.append(below(other.lows), np.inf)
+        return self & Values.of(self.feature, *ends, not other.has_gap)
+
+    def between(self, low: float, high: float) -> Values:
+        return Values.of(self.feature, np.maximum(self.lows, low), np.minimum(self.highs, high))
+
+    @cached_property
+    def count(self) -> float:
+        """How many values there are; for floats, roughly."""
+        unit: Any = 1.0
+        if self.feature.kind is Kind.REAL:
+            size = np.maximum(np.abs(self.lows), np.abs(self.highs))
+            unit = np.spacing(size.astype(np.float32) if _is_single(self.feature) else size)
+        return float(np.sum((self.highs - self.lows) / unit + 1)) + self.has_gap
+
+    @property
+    def is_few(self) -> bool:
+        return self.count <= MOST_LISTED
+
+    @cached_property
+    def listed(self) -> Floats:
+        """Every value in order, and the missing one last."""
+        found, values, highs = [np.empty(0)], self.lows, self.highs
+        if self.feature.kind is not Kind.REAL:
+            found += map(np.arange, values, highs + 1)
+        while self.feature.kind is Kind.REAL and len(values):
+            found.append(values)
+            values = _snapped(self.feature, above(values), 1.0)
+            values, highs = values[values <= highs], highs[values <= highs]
+        return np.append(np.sort(np.concatenate(found)), [np.nan] * self.has_gap)
+
+    @cached_property
+    def stuck(self) -> Values:
+        """The missing and special values, which no action changes."""
+        codes = self.feature.special_codes
+        return Values.of(self.feature, codes[self.has(codes)], has_gap=self.has_gap)
+
+    @cached_property
+    def free(self) -> Values:
+        return self - self.stuck if len(self.stuck.lows) else replace(self, has_gap=False)
+
+    def segments(self) -> tuple[Floats, Floats]:
+        """The ends of intervals that make up the numbers: of single values, if those are few."""
+        points = self.listed[~np.isnan(self.listed)] if self.is_few else None
+        return (self.lows, self.highs) if points is None else (points, points)
+
+    def has(self, values: Any) -> Bools:
+        return np.where(np.isnan(values), self.has_gap, self.ceil(values) == values)
+
+    def ceil(self, values: Any) -> Floats:
+        """The least number of the set at or above each value; inf if there is none."""
+        values = _snapped(self.feature, values, 1.0)
+        return np.maximum(np.append(self.lows, np.inf)[self.highs.searchsorted(values)], values)
+
+    def floor(self, values: Any) -> Floats:
+        values = _snapped(self.feature, values, -1.0)
+        highs = np.append(-np.inf, self.highs)[self.lows.searchsorted(values, side="right")]
+        return np.minimum(highs, values)
+
+    def nearest(self, values: Any) -> Floats:
+        """The missing value is nearest only to itself, or if there is no other."""
+        if len(self.lows) == 0:
+            return np.full(np.shape(values), np.nan)
+        numbers = np.nan_to_num(values)
+        lower, upper = self.floor(numbers), self.ceil(numbers)
+        found = np.where(upper - numbers < numbers - lower, upper, lower)
+        return np.where(np.isnan(values) & self.has_gap, np.nan, found)
+
+    def halves(self, start: float | None = None) -> tuple[Values, Values]:
+        """Two parts of a set of several values; the second begins at `start`, if that is given.
+
+        Otherwise the values that never move are parted from the others first.
+        """
+        if start is None and self.stuck and self.free:
+            return self.free, self.stuck
+        if start is None and self.has_gap:
+            start = -np.inf
+        elif start is None:
+            start = max(self.lows[0] / 2 + self.highs[-1] / 2, above(self.lows[0]))
+        upper = self.between(start, np.inf)
+        return self - upper, upper
+
+
+Box: TypeAlias = Sequence[Values]
+
+
+def _is_single(feature: Feature) -> bool:
+    return feature.storage == np.float32
+
+
+def _snapped(feature: Feature, values: Any, sign: float) -> Floats:
+    """Up (sign 1) or down (sign -1) to what the feature can hold."""
+    values = np.asarray(values, dtype=np.float64)
+    if feature.kind is not Kind.REAL:
+        return sign * np.ceil(sign * values) + 0.0
+    if not _is_single(feature):
+        return values + 0.0
+    with np.errstate(over="ignore"):
+        rounded = values.astype(np.float32)
+        further = np.nextafter(rounded, np.float32(sign * np.inf))
+    return np.where(sign * rounded < sign * values, further, rounded).astype(np.float64) + 0.0

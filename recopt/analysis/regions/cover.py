@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recopt.analysis.regions.pairs import Course, Pairs, positions, read_by
+from recopt.analysis.regions.pairs import Course, Pairs, positions, read_by, reads_old
 from recopt.analysis.regions.region import Doubt, Region, completed, unscorable
 from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.inquiry import BoxInquiry, Terms, free_space
@@ -13,7 +13,7 @@ from recopt.decision.decision import assembled, formula_of, leaf_formula
 from recopt.decision.tests import Formula, constant, some_of
 from recopt.decision.ties import Ties
 from recopt.problem.compiled import Compiled
-from recopt.space.conditions import Requirement, comparisons, terms
+from recopt.space.conditions import Requirement, comparisons
 from recopt.space.features import Feature
 from recopt.space.joint import GuardedRow
 from recopt.space.numbers import Floats
@@ -64,10 +64,6 @@ def cover(
         return inquiry.last_tried
     worst = inquiry.roomiest()
     return point if worst is None else worst
-
-
-def reads_old(comparison: Comparison) -> bool:
-    return any(term.when != "new" for term in terms(comparison))
 
 
 def untied_formulas(schema: Schema, box: Box) -> frozenset[int]:
@@ -134,6 +130,8 @@ def _require_unless_waived(pairs: Pairs, required: Requirement, member: Floats) 
     condition, read = required.condition, positions(pairs.schema, required.condition)
     bound = pairs.without(read, Feature.is_stuck)
     if bound is None or not bound.any_moves(read) or True not in bound.before().truths(condition):
+        return
+    if isinstance(condition, Comparison) and bound.is_no_worse(condition):
         return
     if False in bound.truths(condition):
         raise _doubt(bound, read, member)

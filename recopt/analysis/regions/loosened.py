@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recopt.analysis.regions.cover import reads_old
-from recopt.analysis.regions.pairs import Pairs, is_missing, positions, read_by
+from recopt.analysis.regions.pairs import Pairs, is_missing, positions, read_by, reads_old
 from recopt.decision.comparisons import changes_in, is_written_whole
 from recopt.decision.decision import formula_of, leaf_formula
 from recopt.decision.tables import Moved, Steps, Table

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from recopt.space.conditions import sides
+from recopt.space.compile_joint import linear_row
+from recopt.space.conditions import sides, terms
 from recopt.space.features import Feature, Kind
 from recopt.space.joint import LinearRow
 from recopt.space.numbers import ROUNDING, Bools, Floats, differs
@@ -144,6 +145,18 @@ class Pairs:
         may_not = all((not decisive) in part for part in parts)
         return _truths(may_decide, may_not) if decisive else _truths(may_not, may_decide)
 
+    def is_no_worse(self, comparison: Comparison) -> bool:
+        """Whether each term of a strict comparison over `new` stays, or moves the way it asks."""
+        if comparison.sense not in ("<", ">") or reads_old(comparison):
+            return False
+        row = linear_row(self.schema, comparison)
+        changes = (
+            term.at(own.new) - term.at(own.old)
+            for term in row.terms
+            for own in [self.courses[term.feature]]
+        )
+        return all((change <= 0).all() for change in changes)
+
     def _comparison_truths(self, comparison: Comparison) -> set[bool]:
         read = positions(self.schema, comparison)
         has_gap = any(np.isnan(self.courses[i].old + self.courses[i].new).any() for i in read)
@@ -189,6 +202,10 @@ class Pairs:
 
 def is_missing(_: Feature, values: Floats) -> Bools:
     return np.isnan(values)
+
+
+def reads_old(comparison: Comparison) -> bool:
+    return any(term.when != "new" for term in terms(comparison))
 
 
 def read_by(*rows: LinearRow | None) -> list[int]:

@@ -5,12 +5,13 @@ budget allow, so that the plan keeps those by construction. The features of a `L
 are shifted as the member's are, and those of a `Together` go to the member's combination.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from recopt.analysis.regions.pairs import Course
 from recopt.analysis.regions.region import Doubt, formula_values
+from recopt.space.conditions import terms
 from recopt.space.costs import CostTerm
 from recopt.space.curves import Curve, Slopes, Total
 from recopt.space.derived import Derivation
@@ -24,9 +25,17 @@ _ANY_COST = 1e150  # an infinite cost forbids a move, with a budget or without
 
 
 def planned(
-    space: Space, box: Box, member: Floats, point: Floats, budget: float | None
+    space: Space,
+    box: Box,
+    member: Floats,
+    point: Floats,
+    budget: float | None,
+    sliding: Collection[int] = (),
 ) -> list[Course]:
-    """Courses that keep each feature's rules, the links, bundles and formulas, and the budget."""
+    """Courses that keep each feature's rules, the links, bundles and formulas, and the budget.
+
+    The `sliding` features aim at the member's change, and not at its new value.
+    """
     moved = differs(member, point)
     courses = _tied_courses(space, box, member, point)
     shares = _shares(space, courses, member, point, budget)
@@ -41,12 +50,21 @@ def planned(
         way = np.sign(point[i] - member[i]) if is_bound or space.domains[i].step else None
         if space.movable[i] and way != 0 and box[i].free and not np.isnan(point[i]):
             levels = [(t.curves[i], s[:, i]) for t, s in shares if i in t.curves]
-            courses[i] = _toward(space.domains[i], box[i], point[i], way, levels)
+            change = _change(space.domains[i], member[i], point[i]) if i in sliding else None
+            courses[i] = _toward(space.domains[i], box[i], point[i], way, levels, change)
     found = [courses.get(i) or Course.at_rest(each) for i, each in enumerate(box)]
     for i, derivation in space.derived.items():
         if any(found[j].moves for j in derivation.operands):
             found[i] = _derived_course(space, derivation, box, found)
     return found
+
+
+def read_as_changes(space: Space, member: Floats, point: Floats) -> set[int]:
+    """The moved numbers whose old value or change some rule reads."""
+    conditions = [each.rule for each in space.rows] + [r.condition for r in space.requirements]
+    read = (term for each in conditions for term in terms(each) if term.when != "new")  # type: ignore[arg-type]
+    found = {space.schema.positions[term.name] for term in read}
+    return {i for i in found if space.schema.features[i].is_numeric and differs(member, point)[i]}
 
 
 def _tied_courses(space: Space, box: Box, member: Floats, point: Floats) -> dict[int, Course]:
@@ -88,13 +106,12 @@ def _shares(
 
     Every cost is homogeneous in its charges, so the member's are scaled up to the budget.
     """
-    terms = space.cost.terms
     if budget is None:
-        shares = np.full((len(terms), len(member)), _ANY_COST)
+        shares = np.full((len(space.cost.terms), len(member)), _ANY_COST)
     else:
-        shares = np.zeros((len(terms), len(member)))
+        shares = np.zeros((len(space.cost.terms), len(member)))
     total = 0.0
-    for term, own in zip(terms, shares, strict=True):
+    for term, own in zip(space.cost.terms, shares, strict=True):
         charges = np.zeros(len(member))
         for i in (i for i in np.flatnonzero(differs(member, point)).tolist() if i in term.curves):
             charges[i] = term.curves[i](member[i], point[i])
@@ -113,7 +130,9 @@ def _shares(
         shares[:] = 1.0
     elif budget is not None and total > 0:
         factors = (np.maximum(factors, total) if tied else factors) / total
-    return [(term, np.outer(factors, own)) for term, own in zip(terms, shares, strict=True)]
+    return [
+        (term, np.outer(factors, own)) for term, own in zip(space.cost.terms, shares, strict=True)
+    ]
 
 
 def _toward(
@@ -122,14 +141,18 @@ def _toward(
     target: float,
     way: float | None,
     levels: Sequence[tuple[Curve, Floats]],
+    change: Floats | None,
 ) -> Course:
-    """Only those move for whom the target lies that `way`, if one is given."""
+    """Only those move for whom the target lies that `way`, if one is given. With a `change`, each
+    has a target of its own."""
     old, resting = Course.at_rest(values.free).old, Course.at_rest(values.stuck)
+    is_shift = domain.step > 0 or change is not None
     if not values.free.is_few:
-        sides = values.free.halves(target)
-        old = np.vstack([_in_parts(s) if domain.step else Course.at_rest(s).old for s in sides])
-    rises, is_wide = old[:, 0] < target, old[:, 0] < old[:, 1]
-    start, goal = np.where(rises, old[:, 0], old[:, 1]), np.full(len(old), target)
+        sides = (side for side in values.free.halves(target) if side)
+        old = np.vstack([_in_parts(s) if is_shift else Course.at_rest(s).old for s in sides])
+    rises = old[:, 0] < target if change is None else np.full(len(old), change > 0)
+    start, is_wide = np.where(rises, old[:, 0], old[:, 1]), old[:, 0] < old[:, 1]
+    goal = np.full(len(old), target) if change is None else tidy(start + change, np.abs(start))
     if not domain.feature.is_ordered:
         goal = np.where(domain.ceil(start, goal) == goal, goal, start)
     else:
@@ -142,7 +165,7 @@ def _toward(
         goal = np.where(rises, domain.floor(start, goal), domain.ceil(start, goal))
         goal = goal if way is None else np.where(rises == (way > 0), goal, start)
     new, is_open = np.column_stack([goal, goal]), ~is_wide | _is_plain(domain)
-    if domain.step and is_wide.any():
+    if is_shift and is_wide.any():
         new, is_open = _shifted(domain, old, _change(domain, start, goal)[:, None])
         is_open = is_open.all(axis=1)
     elif is_wide.any():  # those who are past the goal already stay

@@ -2,14 +2,15 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from recopt.analysis.regions.cover import cover, starts_of
 from recopt.analysis.regions.pairs import Course
-from recopt.analysis.regions.plans import planned
+from recopt.analysis.regions.plans import planned, read_as_changes
 from recopt.analysis.regions.refute import refute
 from recopt.analysis.regions.region import Doubt, Region, combinations, has_few_cases
 from recopt.analysis.regions.standing import most_to_blame, parted, standing, worst_corner
@@ -105,11 +106,9 @@ class Proof:
             if len(self.examples) == 2:
                 return []
             known.append((member, point))
-            courses = list(map(Course.at_rest, box))
             try:
-                if differs(member, point).any():
-                    courses = planned(compiled.space, box, member, point, shared.budget)
-                if (refused := cover(shared, region, box, member, courses)) is None:
+                courses, refused = self._try_plans(shared, box, member, point)
+                if refused is None:
                     return []
             except Doubt as doubt:
                 if doubt.suspect is None or attempt == _PLANS_A_BOX - 1:
@@ -124,6 +123,24 @@ class Proof:
         i = most_to_blame(compiled, goal, refused, apart)
         parts = parted(compiled, i, box[i], served[i], member[i])
         return self._nodes(box, i, parts, [(member, None), *reversed(known)])
+
+    def _try_plans(
+        self, shared: Terms, box: Box, member: Floats, point: Floats
+    ) -> tuple[list[Course], Floats | None]:
+        """Where rules speak of changes, the same change may suit all though no one value does."""
+        space = shared.compiled.space
+
+        def tried(sliding: Collection[int]) -> tuple[list[Course], Floats | None]:
+            courses = list(map(Course.at_rest, box))
+            if differs(member, point).any():
+                courses = planned(space, box, member, point, shared.budget, sliding)
+            return courses, cover(shared, self.region, box, member, courses)
+
+        if sliding := read_as_changes(space, member, point):
+            with suppress(Doubt):
+                if (found := tried(sliding))[1] is None:
+                    return found
+        return tried(())
 
     def _action(self, shared: Terms, member: Floats) -> Floats:
         """One with room to spare. A member who is accepted, or has none, stays."""

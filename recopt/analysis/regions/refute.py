@@ -11,6 +11,7 @@ import numpy as np
 
 from recopt.analysis.regions.cover import anchor_of, untied_formulas
 from recopt.analysis.regions.loosened import Loosened
+from recopt.analysis.regions.pairs import reads_old
 from recopt.analysis.regions.region import Doubt, Region, formula_values
 from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.inquiry import BoxInquiry, Terms, free_space
@@ -18,22 +19,27 @@ from recopt.decision.arithmetic import add_arithmetic
 from recopt.decision.decision import assembled
 from recopt.decision.ties import Ties
 from recopt.space.checks import breaches
+from recopt.space.conditions import comparisons, holds
 from recopt.space.costs import CompiledCost
-from recopt.space.curves import Curve
+from recopt.space.curves import Curve, Slopes
 from recopt.space.domains import Domain
 from recopt.space.numbers import LARGEST_VALUE, ROUNDING, Floats, above, ceiling, differs
 from recopt.space.space import Space
 from recopt.space.values import Box, Values
 
-_MOST_STEPS = 256
+_MOST_STEPS, _STEP_NOISE = 256, 0.01
 
 
 @dataclass(frozen=True)
 class _Least(Curve):
-    """The least that `curve` charges any of `origins`, whatever the old value."""
+    """The least that `curve` charges any of `origins`, whatever the old value.
+
+    With a `step`, the curve is `Slopes`, and a move is a whole number of steps.
+    """
 
     curve: Curve
     origins: Values
+    step: float
 
     def charge(self, old: Floats, new: Floats) -> Floats:
         free, new = self.origins.free, np.broadcast_arrays(old, new)[1]
@@ -41,7 +47,11 @@ class _Least(Curve):
         if is_ordered:
             is_asked &= (new < free.lows[0]) | (new > free.highs[-1])
         values, charges = new[is_asked], np.zeros(new.shape)
-        if is_ordered and self.curve.is_nested:
+        if self.step:
+            steps = (values - np.clip(values, free.lows[0], free.highs[-1])) / self.step
+            steps = np.sign(steps) * np.ceil(np.abs(steps) - _STEP_NOISE)
+            charges[is_asked] = self.curve(0.0, steps * self.step)
+        elif is_ordered and self.curve.is_nested:
             charges[is_asked] = self.curve(np.clip(values, free.lows[0], free.highs[-1]), values)
         elif free.is_few or not is_ordered:
             charges[is_asked] = self.curve(free.listed[:, None], values).min(axis=0)
@@ -49,7 +59,7 @@ class _Least(Curve):
 
     @property
     def knots(self) -> Floats | None:
-        return self.curve.knots
+        return None if self.step else self.curve.knots
 
 
 def refute(shared: Terms, region: Region, box: Box) -> None:
@@ -76,7 +86,8 @@ def refute(shared: Terms, region: Region, box: Box) -> None:
 
 def _least_cost(space: Space, box: Box) -> CompiledCost:
     def least(curves: dict[int, Curve]) -> dict[int, Curve]:
-        return {i: _Least(curve, box[i]) for i, curve in curves.items() if box[i].free}
+        steps = {i: space.value_domains[i].step * isinstance(c, Slopes) for i, c in curves.items()}
+        return {i: _Least(curve, box[i], steps[i]) for i, curve in curves.items() if box[i].free}
 
     terms = tuple(replace(term, curves=least(term.curves)) for term in space.cost.terms)
     return CompiledCost(terms, space.cost.floors)
@@ -158,5 +169,7 @@ def _best_start(space: Space, i: int, origins: Values, value: float) -> float:
 def _at_fault(space: Space, suspect: Floats, point: Floats) -> list[int]:
     """The features of the rules that keep the suspect from the point; else those that it moves."""
     broken = (rule for rule, is_broken in breaches(space, suspect, point[None]) if is_broken[0])
-    read = [space.schema.positions[name] for rule in broken for name in rule.names]
+    ensured = (each for required in space.ensured for each in comparisons(required.condition))
+    unmet = (c for c in ensured if reads_old(c) and not holds(space.schema, c, suspect, point))
+    read = [space.schema.positions[name] for rule in (*broken, *unmet) for name in rule.names]
     return read or np.flatnonzero(differs(suspect, point)).tolist()

@@ -23,6 +23,7 @@ from recopt.backends.search.pieces import Pieces, fixed_pieces, sloped_pieces
 from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.search.run import SearchRun
 from recopt.decision.tables import Shape
+from recopt.decision.tests import Test
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Gate, Owner
 from recopt.problem.problem import Problem
@@ -116,15 +117,27 @@ class Inquiry(SearchRun):
         """Whether it may take several rounds to find a point."""
         return any(axis.shape is not Shape.FLAT for axis in self.decision.axes)
 
+    @cached_property
+    def _most_rooms(self) -> list[float]:
+        """By test. An exact comparison of real numbers only needs to be clear of rounding."""
+
+        def most(test: Test) -> float:
+            if test.threshold is not None or test.members:
+                return np.inf
+            is_real = any(not self.domains[table.axis].is_discrete for table in test.tables)
+            return _ROOMS[0] * (test.ask is not None and is_real)
+
+        return list(map(most, self.arrays.tests))
+
     def _relaxation(self, rows: Ints) -> Relaxation:
         cuts = sum(map(len, self.own_cuts.get(0, {}).values()))
         if self._laid_out is None or self._laid_out[0] != cuts:
             relaxation = super()._relaxation(rows)
             self._laid_out = cuts, relaxation, relaxation.needs.copy()
         _, relaxation, needs = self._laid_out
-        is_model = [test.threshold is not None or bool(test.members) for test in self.arrays.tests]
+        rooms = np.minimum(self.room, self._most_rooms)
         for name in ("floor", "sure", "exact"):
-            relaxation.needs[name] = needs[name] + self.room * self.arrays.spans * is_model
+            relaxation.needs[name] = needs[name] + rooms * self.arrays.spans
         return relaxation
 
     def _tighten(self, relaxation: Relaxation, rows: Ints, at: Ints, *rest: Any) -> Bools:  # type: ignore[override]

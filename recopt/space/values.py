@@ -74,7 +74,8 @@ class Values:
 
     @property
     def is_few(self) -> bool:
-        return self.count <= MOST_LISTED
+        """Whether to take the values one by one. Levels always are: they have no "between"."""
+        return self.count <= MOST_LISTED or not self.feature.is_numeric
 
     @cached_property
     def listed(self) -> Floats:

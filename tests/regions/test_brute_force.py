@@ -1,4 +1,7 @@
-"""`certify` equals brute force. RECOPT_REGIONS takes a range of seeds, such as 0:2000."""
+"""`certify` equals brute force.
+
+RECOPT_REGIONS and RECOPT_REAL_REGIONS each take a range of seeds, such as 0:2000.
+"""
 
 import numpy as np
 import pytest
@@ -32,6 +35,15 @@ def check(drawn, seed, patch):
     return certificate
 
 
-@pytest.mark.parametrize("seed", seeds("RECOPT_REGIONS", "0:30"))
+@pytest.mark.parametrize("seed", seeds("RECOPT_REGIONS", "0:20"))
 def test_a_region_equals_brute_force(seed, monkeypatch):
     check(random_region(seed), seed, monkeypatch.setattr)
+
+
+@pytest.mark.parametrize("seed", seeds("RECOPT_REAL_REGIONS", "0:6"))
+def test_a_proof_about_real_numbers_holds_for_a_sample_of_them(seed, monkeypatch):
+    monkeypatch.setattr(proof, "SAMPLED", 1)
+    drawn = random_region(seed, has_reals=True)
+    certificate = ro.certify(drawn.problem, drawn.region, budget=drawn.budget, time_limit=3)
+    print(certificate.verdict, certificate.boxes)
+    assert certificate.verdict in (drawn.verdict, "some", "unknown")

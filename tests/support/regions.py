@@ -46,10 +46,13 @@ class DrawnRegion:
         return place
 
 
-def random_region(seed):
-    """The budget lies at an edge between verdicts, where a wrong proof would show."""
+def random_region(seed, has_reals=False):
+    """The budget lies at an edge between verdicts, where a wrong proof would show.
+
+    If it `has_reals`, "r" has a range, and the members are those at some values in it.
+    """
     rng = np.random.default_rng([3, seed])
-    drawn = _of_case(rng, seed) if seed % 2 else _of_decision(rng, seed)
+    drawn = _of_case(rng, seed, has_reals) if seed % 2 or has_reals else _of_decision(rng, seed)
     costs = np.unique(drawn.optima[np.isfinite(drawn.optima)])
     if len(costs) == 0:
         return drawn
@@ -85,7 +88,7 @@ def _product(sets):
     return dict(zip(sets, np.array(list(itertools.product(*sets.values()))).T, strict=True))
 
 
-def _of_case(rng, seed):
+def _of_case(rng, seed, has_reals):
     family, cost = str(rng.choice(SEARCHED)), str(rng.choice(SEPARABLE))
     case = random_case(family, cost, int(rng.integers(1000)) * 23 + seed % 3, rng.random() < 0.5)
     X, seen = case.referee.fitted.X, case.referee.seen
@@ -93,9 +96,13 @@ def _of_case(rng, seed):
     possible = {n: (np.unique(seen[n]), np.setdiff1d(data[n], seen[n])) for n in referee.NAMES}
     possible["a"] = np.arange(-2.0, 8), []  # beyond the data, the bounds widen
     centre = referee.records(referee.numbers_of(case.rows))[0]
-    sets = _sets(rng, centre, possible, MOST_MEMBERS)
+    sets = _sets(rng, centre, possible, 8 if has_reals else MOST_MEMBERS)
     labels = {n: lambda v, n=n: referee.levels_of(X, n)[int(v)] for n in "oc"}
     region = {n: _entry(sets[n], labels.get(n, float), n in "abo") for n in sets}
+    if has_reals:
+        low = rng.choice(seen["r"]) + rng.uniform(-0.3, 0.1)
+        sets["r"] = np.round(np.linspace(low, low + rng.choice([0.03, 0.2, 0.7]), 9), 4)
+        region["r"] = sets["r"][0], sets["r"][-1]
     members = referee.table_of(_product(sets), X)
     return DrawnRegion(case.problem, region, members, case.referee.optima(members))
 

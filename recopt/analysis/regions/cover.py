@@ -16,7 +16,7 @@ from recopt.problem.compiled import Compiled
 from recopt.space.conditions import Requirement, comparisons
 from recopt.space.features import Feature
 from recopt.space.joint import GuardedRow
-from recopt.space.numbers import Floats
+from recopt.space.numbers import LARGEST_INTEGER, Floats
 from recopt.space.schema import Schema
 from recopt.space.values import Box
 from recopt.spec.base import Condition
@@ -67,8 +67,10 @@ def cover(
 
 
 def untied_formulas(schema: Schema, box: Box) -> frozenset[int]:
-    """The derived features that may be missing or special, and so need not equal their formula."""
-    return frozenset(i for i in schema.derived if box[i].stuck)
+    """The derived features that may be missing or special, and so need not equal their formula;
+    and those too large to compute with. The search lets them take any of their values."""
+    sizes = {i: np.abs([box[i].lows, box[i].highs]).max(initial=0) for i in schema.derived}
+    return frozenset(i for i, size in sizes.items() if box[i].stuck or size > LARGEST_INTEGER)
 
 
 def anchor_of(compiled: Compiled, box: Box, untied: frozenset[int]) -> Floats:

@@ -16,7 +16,15 @@ from recopt.space.costs import CostTerm
 from recopt.space.curves import Curve, Slopes, Total
 from recopt.space.derived import Derivation
 from recopt.space.domains import Domain
-from recopt.space.numbers import ROUNDING, Bools, Floats, cost_tolerance, differs, tidy
+from recopt.space.numbers import (
+    LARGEST_VALUE,
+    ROUNDING,
+    Bools,
+    Floats,
+    cost_tolerance,
+    differs,
+    tidy,
+)
 from recopt.space.space import Space
 from recopt.space.values import Box, Values
 
@@ -43,12 +51,13 @@ def planned(
     for bundle in (list(each.features) for each in space.bundles):
         may_act[bundle] = moved[bundle].any()
     for limit in (limit for limit in space.limits if not limit.holds(may_act)):
-        raise Doubt(i for bundle in limit.bundles for i in bundle)
+        raise Doubt([i for bundle in limit.bundles for i in bundle])
     for i in (i for i in range(len(box)) if i not in courses and i not in space.derived):
         # A feature that the member leaves alone may still gather the others at its value.
         is_bound = i in space.coupled or any(limit.among[i] for limit in space.limits)
         way = np.sign(point[i] - member[i]) if is_bound or space.domains[i].step else None
-        if space.movable[i] and way != 0 and box[i].free and not np.isnan(point[i]):
+        is_stuck = box[i].feature.is_stuck(point[i])
+        if space.movable[i] and way != 0 and not is_stuck:
             levels = [(t.curves[i], s[:, i]) for t, s in shares if i in t.curves]
             change = _change(space.domains[i], member[i], point[i]) if i in sliding else None
             courses[i] = _toward(space.domains[i], box[i], point[i], way, levels, change)
@@ -79,7 +88,7 @@ def _tied_courses(space: Space, box: Box, member: Floats, point: Floats) -> dict
     }
     courses = {}
     for i in sorted(shifted | gathered):
-        must_be_one = i in shifted and (i in by_level or i in gathered)
+        must_be_one = i in links.features if i in gathered else i in by_level
         if box[i].count > 1 and (must_be_one or (box[i].stuck and (box[i].free or i in gathered))):
             raise Doubt([i])
         domain = space.value_domains[i]
@@ -233,8 +242,9 @@ def _derived_course(
     if (image := _recomputed(derivation, images)) is None:
         return courses[i]
     has_gap = any(images[j].has_gap for j in derivation.operands)
-    is_usable = not (image.has_gap or image.stuck or len(box[i].stuck.lows))
-    if not is_usable or image.lows[0] < domain.low or image.highs[-1] > domain.high:
+    is_usable = bool(image) and not (image.stuck or len(box[i].stuck.lows))
+    low, high = max(domain.low, -LARGEST_VALUE / 2), min(domain.high, LARGEST_VALUE / 2)
+    if not is_usable or image.lows[0] < low or image.highs[-1] > high:
         raise Doubt([i])
     starts = np.append(box[i].lows[:1], box[i].highs[-1:])
     starts = np.append(starts, [np.nan] * box[i].has_gap)
@@ -250,7 +260,7 @@ def _recomputed(derivation: Derivation, images: Box) -> Values | None:
     for j in derivation.operands:
         parent = derivation.parents.get(j)
         values = _recomputed(parent, images) if parent else images[j].between(-np.inf, np.inf)
-        if not values:
+        if values is None or not (values or parent):
             return None
         sets[j] = images[j] if values.has_gap else images[j].between(-np.inf, np.inf)
     return formula_values(derivation, sets)

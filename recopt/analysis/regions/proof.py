@@ -13,7 +13,7 @@ from recopt.analysis.regions.pairs import Course
 from recopt.analysis.regions.plans import planned, read_as_changes
 from recopt.analysis.regions.refute import refute
 from recopt.analysis.regions.region import Doubt, Region, combinations, has_few_cases
-from recopt.analysis.regions.standing import most_to_blame, parted, standing, worst_corner
+from recopt.analysis.regions.standing import halved, most_to_blame, parted, standing, worst_corner
 from recopt.backends.search.backend import Search
 from recopt.backends.search.inquiry import Inquiry, Terms
 from recopt.backends.search.run import arrays_of
@@ -77,7 +77,8 @@ class Proof:
                 if suspect is not None and False in self.examples:
                     self._ask(suspect[None])
                 if count > SOME:
-                    return self._nodes(box, *self._halved(box, doubt.features), [(suspect, None)])
+                    i, parts = halved(self.region, box, doubt.features)
+                    return self._nodes(box, i, parts, [(suspect, None)])
         if len(self.examples) < 2:
             self._ask(self.region.members(box), is_final=True)
         return []
@@ -189,7 +190,8 @@ class Proof:
         rows = region.sample(box, 1)
         if len(rows) == 0:
             raise Doubt(region.schema.derived)
-        if compiled.query(region.schema.decode(rows), strict=False).faults.reasons:
+        frame = region.schema.decode(rows)
+        if compiled.query(frame, strict=False, for_actions=False).faults.reasons:
             return None
         schema, _ = next(by_failures(region.schema, failing, rows, np.ones(1, dtype=bool)))
         variant = compiled.variant(schema, compiled.settings)
@@ -197,19 +199,6 @@ class Proof:
         if Search().obstacle(variant) is not None:
             raise Doubt()
         return replace(self.shared, compiled=variant)
-
-    def _halved(self, box: Box, blamed: Iterable[int]) -> tuple[int, tuple[Values, Values]]:
-        """On the blamed feature that has been split least, and is mixed if any is."""
-        region = self.region
-        features = [i for i in region.sources(blamed) if box[i].count > 1]
-        features = features or [i for i in region.own if box[i].count > 1]
-
-        def share(i: int) -> tuple[bool, float]:
-            widths = [np.sum(each.highs - each.lows) for each in (box[i], region.limits[i])]
-            return bool(box[i].stuck and box[i].free), widths[0] / (widths[1] or 1)
-
-        i = max(features, key=share)
-        return i, box[i].halves()
 
     def _nodes(
         self,

@@ -53,7 +53,7 @@ class _Least(Curve):
             charges[is_asked] = self.curve(0.0, steps * self.step)
         elif is_ordered and self.curve.is_nested:
             charges[is_asked] = self.curve(np.clip(values, free.lows[0], free.highs[-1]), values)
-        elif free.is_few or not is_ordered:
+        elif free.is_few:
             charges[is_asked] = self.curve(free.listed[:, None], values).min(axis=0)
         return charges
 
@@ -81,7 +81,8 @@ def refute(shared: Terms, region: Region, box: Box) -> None:
         raise Doubt()
     starts = [_best_start(space, i, box[i], point[i]) for i in range(len(box))]
     suspect = region.nearest(box, np.array(starts))
-    raise Doubt(_at_fault(space, suspect, space.derive(suspect, point)), suspect)
+    mixed = [i for i in untied if box[i].free]
+    raise Doubt(mixed or _at_fault(space, suspect, space.derive(suspect, point)), suspect)
 
 
 def _least_cost(space: Space, box: Box) -> CompiledCost:
@@ -124,11 +125,12 @@ def _landings(domain: Domain, origins: Values, curve: Curve, most: float) -> Val
         ends = np.array([lows[0], highs[-1]])
         far = curve.reach(ends, most, np.array([-LARGEST_VALUE, LARGEST_VALUE]))
         low, high = np.maximum(low, far[0]), np.minimum(high, far[1])
-    landings = Values.of(feature, low, high)
+    landings = Values.of(feature, low, high).free
     if not landings or not (domain.is_listed or domain.step or domain.grid):
         return landings
     ends = landings.lows[0], landings.highs[-1]
-    if origins.is_few and sum(domain.count(x, *ends) for x in lows) <= _MOST_STEPS * len(lows):
+    is_listed = origins.is_few and (domain.step or domain.moves is not None)
+    if is_listed and sum(domain.count(x, *ends) for x in lows) <= _MOST_STEPS * len(lows):
         return Values.of(feature, np.concatenate([domain.listing(x, *ends) for x in lows]))
     if domain.moves is not None:
         moves = [new for old, new in domain.moves.items() if origins.has(old)]

@@ -1,7 +1,7 @@
 """Who is in a region, and in each of the boxes that it is split into."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ class Doubt(Exception):
     The box should be split on one of `features`; with none, on any.
     """
 
-    features: Iterable[int] = ()
+    features: Collection[int] = ()
     suspect: Floats | None = None
 
 
@@ -43,16 +43,18 @@ class Region:
         self.schema = self.compiled.space.schema
         self.computed = sorted({i for each in self.compiled.members for i in each.reading.computed})
         self.limits = [self._scorable(i, each) for i, each in enumerate(sets)]
-        for each in (each for each in self.limits if not each):
-            raise SpecError(
-                f"The region is empty: the model fails on every value of {each.feature.name!r} in "
-                "it. Give values that the model takes."
-            )
+        for i, given in enumerate(sets):
+            _require_scorable(given, self.limits[i], is_stated=i in stated)
+        for i, derivation in reversed(self.schema.derived.items()):
+            for j in derivation.operands if not self.limits[i].has_gap else ():
+                self.limits[j] = replace(self.limits[j], has_gap=False)
         self.whole = self.narrowed(self.limits)
 
     def narrowed(self, box: Box) -> Box | None:
         """With the derived features' sets brought up to date; None if it has no member."""
         sets = list(box)
+        if not all(sets):
+            return None
         for i, derivation in self.schema.derived.items():
             sets[i] = formula_values(derivation, sets) & self.limits[i]
         return sets if all(sets) else None
@@ -102,6 +104,17 @@ class Region:
         return scorable | values.stuck if i in self.computed else scorable
 
 
+def _require_scorable(given: Values, kept: Values, *, is_stated: bool) -> None:
+    """A range may take in values that a model fails on. A value that is named may not be one."""
+    named = Values.of(kept.feature, given.lows[given.lows == given.highs], has_gap=given.has_gap)
+    if not kept or (is_stated and named - kept):
+        value = kept.feature.label(float((named - kept or given).nearest(np.nan)))
+        raise SpecError(
+            f"The region gives {kept.feature.name!r} the value {value!r}, on which the model "
+            "fails. Give values that the model takes."
+        )
+
+
 def cells_of(compiled: Compiled, i: int) -> list[Cells]:
     read = (cells for member in compiled.members for cells in member.reading.cells)
     return [cells[i] for cells in read if i < len(cells)]
@@ -131,10 +144,12 @@ def combinations(box: Box, features: Iterable[int], *, of_ends: bool = False) ->
 
 
 def completed(schema: Schema, rows: Floats) -> Floats:
-    """`rows`, in which all derived features have been computed, in place."""
+    """`rows`, in which all derived features have been computed, in place.
+
+    Whoever has one beyond the largest value that a table may hold is no member.
+    """
     for i, derivation in schema.derived.items():
-        values = derivation.computed(rows)
-        rows[..., i] = np.where(np.isfinite(values), values, np.nan)
+        rows[..., i] = np.clip(derivation.computed(rows), -2 * LARGEST_VALUE, 2 * LARGEST_VALUE)
     return rows
 
 
@@ -144,35 +159,25 @@ def formula_values(derivation: Derivation, box: Box) -> Values:
     if not all(len(box[i].lows) for i in operands):
         return Values.of(feature, np.nan)
     if has_few_cases(derivation, box):
-        lows = highs = derivation.computed(combinations(box, operands))
-    else:
-        ends = {n: Interval(box[i].lows[0], box[i].highs[-1]) for n, i in derivation.places.items()}
-        with np.errstate(all="ignore"):
-            enclosure = derivation.expression.evaluate(lambda term: ends[term.name])
-        lows, highs = enclosure.low, enclosure.high
-    may_fail = not np.max(np.abs([lows, highs])) < LARGEST_VALUE or _may_divide_by_0(
-        derivation, box
-    )
-    return Values.of(feature, lows, highs, may_fail or any(box[i].has_gap for i in operands))
-
-
-def has_few_cases(derivation: Derivation, box: Box) -> bool:
-    return np.prod([min(box[i].count, 1e9) for i in derivation.operands]) <= _MOST_COMBINATIONS
-
-
-def _may_divide_by_0(derivation: Derivation, box: Box) -> bool:
-    """Even where the result looks finite, as that of ``0 * (1 / x)`` does."""
-    divisors: list[Any] = []
+        return Values.of(feature, derivation.computed(combinations(box, operands)))
+    divisors: list[Interval] = []
 
     def divide(left: Any, right: Any) -> Any:
-        divisors.append(right)
+        divisors.extend([right] * isinstance(right, Interval))
         return left / right
 
     ends = {n: Interval(box[i].lows[0], box[i].highs[-1]) for n, i in derivation.places.items()}
     with np.errstate(all="ignore"):
-        derivation.expression.evaluate(lambda term: ends[term.name], OPERATIONS | {"/": divide})
-    is_open = any(isinstance(each, Interval) and each.low <= 0 <= each.high for each in divisors)
-    return is_open and not has_few_cases(derivation, box)
+        found = derivation.expression.evaluate(lambda t: ends[t.name], OPERATIONS | {"/": divide})
+    if any(each.low == each.high == 0 for each in divisors):
+        return Values.of(feature, np.nan)
+    may_fail = any(each.low <= 0 <= each.high for each in divisors)
+    may_fail |= any(box[i].has_gap for i in operands)
+    return Values.of(feature, found.low, found.high, may_fail)
+
+
+def has_few_cases(derivation: Derivation, box: Box) -> bool:
+    return np.prod([min(box[i].count, 1e9) for i in derivation.operands]) <= _MOST_COMBINATIONS
 
 
 def _extremes(sets: Box) -> Floats:

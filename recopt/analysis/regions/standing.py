@@ -1,5 +1,7 @@
 """Guesses from the readings: who is hardest to help, and where a box is best split."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from recopt.analysis.regions.region import Region, cells_of, completed
@@ -7,7 +9,7 @@ from recopt.models.pool import Structure
 from recopt.problem.compiled import Compiled
 from recopt.problem.criterion import Criterion, Cut
 from recopt.space.conditions import holds
-from recopt.space.numbers import Floats, above, differs
+from recopt.space.numbers import Floats, above
 from recopt.space.values import Box, Values
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf
@@ -73,12 +75,31 @@ def most_to_blame(compiled: Compiled, good: Floats, bad: Floats, features: list[
 
 def parted(compiled: Compiled, i: int, values: Values, a: float, b: float) -> tuple[Values, Values]:
     """Two parts, with `a` in one and `b` in the other; if it can, where a model has an edge."""
-    if not differs(a, b) or values.feature.is_stuck(np.array([a, b])).any():
-        lone = Values.of(values.feature, b if values.feature.is_stuck(np.array(b)) else a)
-        return (values - lone, lone) if values.feature.is_stuck(lone.listed)[0] else values.halves()
+    if stuck := Values.of(values.feature, [a, b]).stuck:
+        lone = Values.of(values.feature, stuck.listed[0])
+        return values - lone, lone
     low, high = sorted((a, b))
     edges = np.unique(np.concatenate([[], *(cells.starts for cells in cells_of(compiled, i))]))
     edges = edges[(low < edges) & (edges <= high)]
     return values.halves(
         edges[len(edges) // 2] if len(edges) else max(low / 2 + high / 2, above(low))
     )
+
+
+def halved(region: Region, box: Box, blamed: Collection[int]) -> tuple[int, tuple[Values, Values]]:
+    """A feature and its two parts. What never moves is set apart first, and then a 0 that a
+    formula may divide by. Otherwise it is the blamed feature that has been split least."""
+    features = [i for i in region.sources(blamed) if box[i].count > 1]
+    features = features or [i for i in region.own if box[i].count > 1]
+    for i in (i for i in features if box[i].stuck):
+        return i, box[i].halves()
+    failing = [i for i in blamed if i in region.schema.derived and box[i].has_gap]
+    for i in (i for i in region.sources(failing) if i in features and box[i].has(0.0)):
+        return i, box[i].halves(0.0 if box[i].lows[0] < 0 else above(0.0))
+
+    def share(i: int) -> float:
+        own, whole = (np.sum(each.highs - each.lows) for each in (box[i], region.limits[i]))
+        return own / (whole or 1)
+
+    i = max(features, key=share)
+    return i, box[i].halves()

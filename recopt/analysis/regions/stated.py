@@ -34,6 +34,8 @@ def stated_values(space: Space, region: Any) -> dict[int, Values]:
         parts = (_read(feature, name, part) for part in _parts(entry))
         values = reduce(or_, parts, Values.of(feature, []))
         found[i] = found[i] & values if i in found else values
+        if feature.is_ignored and found[i]:  # one value stands for all
+            found[i] = Values.of(feature, found[i].nearest(0.0))
         if not found[i]:
             raise SpecError(
                 f"The region is empty: {entry!r} leaves {name!r} no value. "

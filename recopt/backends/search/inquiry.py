@@ -165,10 +165,11 @@ class BoxInquiry(Inquiry):
         cuts: Mapping[int, Floats] | None = None,
         wants_refusal: bool = False,
     ) -> None:
-        self.box = [
-            each if each.has(value) else each | Values.of(each.feature, value)
-            for each, value in zip(box, anchor.tolist(), strict=True)
-        ]
+        # A derived value of the anchor may lie outside. It needs a piece, which is then closed.
+        self.outside = [i for i, each in enumerate(box) if not each.has(anchor[i])]
+        self.box = list(box)
+        for i in self.outside:
+            self.box[i] |= Values.of(box[i].feature, anchor[i])
         self.extra_cuts, self.wants_refusal = cuts or {}, wants_refusal
         self.last_tried: Floats | None = None
         super().__init__(terms, arrays, anchor, ceiling)
@@ -189,7 +190,8 @@ class BoxInquiry(Inquiry):
         low, high = np.array([_ends(each) for each in self.box]).T[:, None]
         ends = self.decision.ties.extended(old, low, high)
         gaps = [i for i, each in enumerate(self.box) if each.has_gap]
-        return _BoxRelaxation(gaps, self.arrays, self.domains, ends, self.cuts, own_cuts)
+        arguments = self.arrays, self.domains, ends, self.cuts, own_cuts
+        return _BoxRelaxation(gaps, self.outside, *arguments)
 
     def _points(self, rows: Ints, values: Floats) -> Floats:
         return values[:, : len(self.box)]
@@ -225,10 +227,11 @@ class _Among(Domain):
 
 
 class _BoxRelaxation(Relaxation):
-    """Flat axes are cut at the cuts too, and those with `gaps` may be missing."""
+    """Flat axes are cut at the cuts too, and those with `gaps` may be missing. Those whose old
+    value is `outside` must move."""
 
-    def __init__(self, gaps: Collection[int], *arguments: Any) -> None:
-        self._gaps = gaps
+    def __init__(self, gaps: Collection[int], outside: Collection[int], *arguments: Any) -> None:
+        self._gaps, self._outside = gaps, outside
         super().__init__(*arguments)
 
     def _cut(
@@ -251,4 +254,5 @@ class _BoxRelaxation(Relaxation):
             else:
                 found.append(self._sloped(i, ends, cuts[i], own_cuts.get(i)))
             found[-1].is_open[:, -2] |= i in self._gaps and not axis.cells.forbidden[-1]
+            found[-1].is_open[0, found[-1].origin] &= i not in self._outside
         return found

@@ -40,10 +40,9 @@ def test_a_region_equals_brute_force(seed, monkeypatch):
     check(random_region(seed), seed, monkeypatch.setattr)
 
 
-@pytest.mark.parametrize("seed", seeds("RECOPT_REAL_REGIONS", "0:6"))
+@pytest.mark.parametrize("seed", seeds("RECOPT_REAL_REGIONS", "1:7"))
 def test_a_proof_about_real_numbers_holds_for_a_sample_of_them(seed, monkeypatch):
     monkeypatch.setattr(proof, "SAMPLED", 1)
     drawn = random_region(seed, has_reals=True)
     certificate = ro.certify(drawn.problem, drawn.region, budget=drawn.budget, time_limit=3)
-    print(certificate.verdict, certificate.boxes)
     assert certificate.verdict in (drawn.verdict, "some", "unknown")

@@ -11,9 +11,9 @@ import numpy as np
 
 from recopt.analysis.regions.pairs import Course
 from recopt.analysis.regions.region import Doubt, formula_values
+from recopt.analysis.regions.shares import most_charge, shares_of
 from recopt.space.conditions import terms
-from recopt.space.costs import CostTerm
-from recopt.space.curves import Curve, Slopes, Total
+from recopt.space.curves import Curve
 from recopt.space.derived import Derivation
 from recopt.space.domains import Domain
 from recopt.space.numbers import (
@@ -21,7 +21,6 @@ from recopt.space.numbers import (
     ROUNDING,
     Bools,
     Floats,
-    cost_tolerance,
     differs,
     tidy,
 )
@@ -29,7 +28,6 @@ from recopt.space.space import Space
 from recopt.space.values import Box, Values
 
 _PARTS_OF_A_SHIFT = 16
-_ANY_COST = 1e150  # an infinite cost forbids a move, with a budget or without
 
 
 def planned(
@@ -46,7 +44,7 @@ def planned(
     """
     moved = differs(member, point)
     courses = _tied_courses(space, box, member, point)
-    shares = _shares(space, courses, member, point, budget)
+    shares = shares_of(space.cost, box, courses, member, point, budget)
     may_act = space.links.own_actions(member, point) != 0
     for bundle in (list(each.features) for each in space.bundles):
         may_act[bundle] = moved[bundle].any()
@@ -58,7 +56,8 @@ def planned(
         way = np.sign(point[i] - member[i]) if is_bound or space.domains[i].step else None
         is_stuck = box[i].feature.is_stuck(point[i])
         if space.movable[i] and way != 0 and not is_stuck:
-            levels = [(t.curves[i], s[:, i]) for t, s in shares if i in t.curves]
+            by_term = zip(space.cost.terms, shares[:, i], strict=True)
+            levels = [(term.curves[i], own) for term, own in by_term if i in term.curves]
             change = _change(space.domains[i], member[i], point[i]) if i in sliding else None
             courses[i] = _toward(space.domains[i], box[i], point[i], way, levels, change)
     found = [courses.get(i) or Course.at_rest(each) for i, each in enumerate(box)]
@@ -108,42 +107,6 @@ def _tied_courses(space: Space, box: Box, member: Floats, point: Floats) -> dict
     return courses
 
 
-def _shares(
-    space: Space, tied: dict[int, Course], member: Floats, point: Floats, budget: float | None
-) -> list[tuple[CostTerm, Floats]]:
-    """For each cost term, what each feature may aim to spend, and what it must not exceed.
-
-    Every cost is homogeneous in its charges, so the member's are scaled up to the budget.
-    """
-    if budget is None:
-        shares = np.full((len(space.cost.terms), len(member)), _ANY_COST)
-    else:
-        shares = np.zeros((len(space.cost.terms), len(member)))
-    total = 0.0
-    for term, own in zip(space.cost.terms, shares, strict=True):
-        charges = np.zeros(len(member))
-        for i in (i for i in np.flatnonzero(differs(member, point)).tolist() if i in term.curves):
-            charges[i] = term.curves[i](member[i], point[i])
-        for i in (i for i in tied if i in term.curves):
-            charges[i] = _most_charge(term.curves[i], tied[i].old, tied[i].new).max()
-        size = np.linalg.norm(charges, {"sum": 1, "root": 2, "max": np.inf}[term.combine])
-        total += float(size)
-        own[:] = np.maximum(own, size if term.combine == "max" else charges)
-    if budget is None:
-        factors = np.ones(2)
-    else:
-        factors = budget + cost_tolerance(budget) * np.array([0.5, 0.99])
-    if tied and total > (_ANY_COST if budget is None else factors[1]):
-        raise Doubt(tied)
-    if budget is not None and space.cost.is_max:
-        shares[:] = 1.0
-    elif budget is not None and total > 0:
-        factors = (np.maximum(factors, total) if tied else factors) / total
-    return [
-        (term, np.outer(factors, own)) for term, own in zip(space.cost.terms, shares, strict=True)
-    ]
-
-
 def _toward(
     domain: Domain,
     values: Values,
@@ -186,7 +149,7 @@ def _toward(
             resting + Course(values.feature, ahead, ahead),
         )
     for curve, (_, most) in levels:
-        is_open &= _most_charge(curve, old, new) <= most
+        is_open &= most_charge(curve, old, new) <= most
     return Course(values.feature, old, np.where(is_open[:, None], new, old)) + resting
 
 
@@ -219,18 +182,6 @@ def _shifted(domain: Domain, old: Floats, change: Floats) -> tuple[Floats, Bools
     codes = domain.feature.special_codes
     meets_code = ((new[:, :1] <= codes) & (codes <= new[:, 1:])).any(axis=1, keepdims=True)
     return new, is_open & ((old[:, :1] == old[:, 1:]) | (is_even & ~meets_code))
-
-
-def _most_charge(curve: Curve, old: Floats, new: Floats) -> Floats:
-    """By segment, a charge that none of its moves exceeds. All of them go one way."""
-    if isinstance(curve, Total):
-        return sum(_most_charge(part, old, new) for part in curve.parts)  # type: ignore[return-value]
-    at_ends = curve(old, new).max(axis=1)
-    is_wide = (old[:, 0] < old[:, 1]) & (old != new).any(axis=1)
-    if isinstance(curve, Slopes) or not is_wide.any():
-        return at_ends
-    across = curve(old, new[:, ::-1]).max(axis=1) if curve.is_nested else np.inf
-    return np.where(is_wide, across, at_ends)
 
 
 def _derived_course(

@@ -6,6 +6,7 @@ moves its right side. That is found at a corner of the box.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -52,8 +53,8 @@ class Loosened:
         found += map(self._rule, space.rows)
         found += [self._own_action(i, *self._action_box(i)) for i in space.links.sources]
         for wait in space.waits:
-            first, *others = [i for i in wait.features if not self.box[i].stuck] or [None]
-            found += [self._changes([(first, 1.0, None), (i, -1.0, None)], 0, 0) for i in others]
+            rising = pairwise(i for i in wait.features if not self.box[i].stuck)
+            found += [self._changes([(i, 1.0, None), (j, -1.0, None)], 0, 0) for i, j in rising]
         found += map(self._together, space.together)
         return [*found, *map(self._limit, space.limits)]
 

@@ -51,7 +51,7 @@ class Course:
         ends = np.vstack([self.old, other.old]), np.vstack([self.new, other.new])
         return Course(self.feature, *ends)
 
-    def take(self, at: Bools) -> "Course":
+    def take(self, at: Any) -> "Course":
         return Course(self.feature, self.old[at], self.new[at])
 
     def origin_of(self, value: float) -> float:

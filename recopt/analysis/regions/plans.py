@@ -138,8 +138,8 @@ def _toward(
         goal = goal if way is None else np.where(rises == (way > 0), goal, start)
     new, is_open = np.column_stack([goal, goal]), ~is_wide | _is_plain(domain)
     if is_shift and is_wide.any():
-        new, is_open = _shifted(domain, old, _change(domain, start, goal)[:, None])
-        is_open = is_open.all(axis=1)
+        new, at_ends = _shifted(domain, old, _change(domain, start, goal)[:, None])
+        is_open = at_ends[:, 0] & at_ends[:, 1]
     elif is_wide.any():  # those who are past the goal already stay
         turn = np.clip(goal, old[:, 0], old[:, 1])
         ahead = np.sort([turn, np.where(rises, old[:, 1], old[:, 0])], axis=0).T

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -97,31 +98,30 @@ class Proof:
 
     def _cover(self, shared: Terms, node: _Node, count: float) -> list[_Node]:
         """Plan for one member, and then for the one whom that plan fails most."""
-        region, box, compiled, point = self.region, node.box, shared.compiled, node.point
+        region, box, compiled = self.region, node.box, shared.compiled
         member, known = node.member, []
         if member is None:
-            member = region.nearest(box, self.examples[True])
-            member = worst_corner(compiled, region, box, member)
+            member = worst_corner(compiled, region, box, region.nearest(box, self.examples[True]))
         for attempt in range(_PLANS_A_BOX):
-            point = self._action(shared, member) if point is None else point
+            point = self._action(shared, member) if attempt or node.point is None else node.point
             if len(self.examples) == 2:
                 return []
             known.append((member, point))
             try:
                 courses, refused = self._try_plans(shared, box, member, point)
-                if refused is None:
-                    return []
             except Doubt as doubt:
                 if doubt.suspect is None or attempt == _PLANS_A_BOX - 1:
                     raise
-                member, point = region.nearest(box, doubt.suspect), None
+                member = region.nearest(box, doubt.suspect)
                 continue
-            served, goal = member, point
-            member, point = starts_of(region, box, courses, refused), None
+            if refused is None:
+                return []
+            member = starts_of(region, box, courses, refused)
+        served, point = known[-1]
         apart = [i for i in region.own if differs(served[i], member[i])]
         if not apart or count <= SOME:
-            raise Doubt(np.flatnonzero(differs(goal, refused)).tolist(), member)
-        i = most_to_blame(compiled, goal, refused, apart)
+            raise Doubt(np.flatnonzero(differs(point, refused)).tolist(), member)
+        i = most_to_blame(compiled, point, cast(Floats, refused), apart)
         parts = parted(compiled, i, box[i], served[i], member[i])
         return self._nodes(box, i, parts, [(member, None), *reversed(known)])
 

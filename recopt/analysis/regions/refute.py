@@ -4,7 +4,6 @@ Each value is charged the least that any member pays for it, and each rule acros
 loosened to what some member is allowed. For a box of one member, little is lost.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -122,8 +121,8 @@ def _landings(domain: Domain, origins: Values, curve: Curve, most: float) -> Val
     feature, (lows, highs) = origins.feature, origins.segments()
     low, high = domain.span(lows)[0], domain.span(highs)[1]
     if feature.is_ordered and curve.is_nested and np.isfinite(most):
-        ends = np.array([lows[0], highs[-1]])
-        far = curve.reach(ends, most, np.array([-LARGEST_VALUE, LARGEST_VALUE]))
+        outermost = np.array([lows[0], highs[-1]])
+        far = curve.reach(outermost, most, np.array([-LARGEST_VALUE, LARGEST_VALUE]))
         low, high = np.maximum(low, far[0]), np.minimum(high, far[1])
     landings = Values.of(feature, low, high).free
     if not landings or not (domain.is_listed or domain.step or domain.grid):
@@ -144,7 +143,7 @@ def _landings(domain: Domain, origins: Values, curve: Curve, most: float) -> Val
     return landings & _stepped(origins, domain.step, ends) if domain.step else landings
 
 
-def _stepped(origins: Values, step: float, ends: Sequence[float]) -> Values:
+def _stepped(origins: Values, step: float, ends: tuple[float, float]) -> Values:
     """The origins, shifted by every number of steps that leads to between `ends`."""
     lows, highs = origins.lows, origins.highs
     first, last = np.floor((ends[0] - highs[-1]) / step), np.ceil((ends[1] - lows[0]) / step)

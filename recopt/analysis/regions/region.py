@@ -1,5 +1,6 @@
 """Who is in a region, and in each of the boxes that it is split into."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -61,8 +62,7 @@ class Region:
 
     def count(self, box: Box) -> float:
         """About how many members a box has at most; it may be infinite."""
-        with np.errstate(over="ignore"):
-            return float(np.prod([box[i].count for i in self.own]))
+        return math.prod(box[i].count for i in self.own)
 
     def members(self, box: Box) -> Floats:
         rows = completed(self.schema, combinations(box, self.own))
@@ -177,7 +177,7 @@ def formula_values(derivation: Derivation, box: Box) -> Values:
 
 
 def has_few_cases(derivation: Derivation, box: Box) -> bool:
-    return np.prod([min(box[i].count, 1e9) for i in derivation.operands]) <= _MOST_COMBINATIONS
+    return math.prod(box[i].count for i in derivation.operands) <= _MOST_COMBINATIONS
 
 
 def _extremes(sets: Box) -> Floats:

@@ -140,7 +140,7 @@ class Inquiry(SearchRun):
             relaxation.needs[name] = needs[name] + rooms * self.arrays.spans
         return relaxation
 
-    def _tighten(self, relaxation: Relaxation, rows: Ints, at: Ints, *rest: Any) -> Bools:  # type: ignore[override]
+    def _tighten(self, relaxation: Relaxation, rows: Ints, at: Ints, *rest: Any) -> Bools:
         if self.findings.seconds[0] >= self.task.time_limit:
             return np.zeros(len(at), dtype=bool)
         return super()._tighten(relaxation, rows, at, *rest)
@@ -182,7 +182,7 @@ class BoxInquiry(Inquiry):
         if i >= len(self.box):
             return super()._fixed_cuts(i)
         each = self.box[i]
-        cuts = [each.lows, above(each.highs), self.extra_cuts.get(i, [])]
+        cuts: list[Any] = [each.lows, above(each.highs), self.extra_cuts.get(i, [])]
         cuts += [] if each.feature.is_numeric else [each.listed[~np.isnan(each.listed)]]
         return np.concatenate([*cuts, super()._fixed_cuts(i)])
 

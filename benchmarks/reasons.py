@@ -1,8 +1,8 @@
 """Reasons beside solving the same refused rows, and for one row at a time.
 
-Run with `python -m benchmarks.reasons [job ...]`. Times are CPU time. Each verb first gets a few
-rows, which compiles its kernels, and is then timed on a new `Problem`: the time for reasons
-includes finding and summing up the reference rows.
+Run with `python -m benchmarks.reasons [job ...]`. Times are CPU time. Each verb first gets two
+rows, which compiles its kernels. Reasons are then timed on a new `Problem`, so their time includes
+finding and summing up the reference rows. The ratio is to the quicker of the two costs.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from typing import Any
 
 import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -39,7 +40,7 @@ def fitted(data: str, model: Any) -> tuple[ro.Problem, pd.DataFrame]:
     task = tasks.load(data)
     X, y = task.train
     model.fit(X, (y == task.target).astype(int))
-    return ro.Problem(model, X, target=1, rules=task.rules, cost=ro.L1()), task.X
+    return ro.Problem(model, X, target=1, rules=task.rules), task.X
 
 
 def scorecard() -> tuple[ro.Problem, pd.DataFrame]:
@@ -70,7 +71,14 @@ def ratio() -> tuple[ro.Problem, pd.DataFrame]:
         ro.Derived("DebtRatio", new("debt") / new("MonthlyIncome")),
     ]
     model, target = lender.xgboost(X, task.y[X.index]), ro.Probability(0, at_most=0.1)
-    return ro.Problem(model, X, target=target, rules=rules, cost=ro.L1()), X
+    return ro.Problem(model, X, target=target, rules=rules), X
+
+
+def reals() -> tuple[ro.Problem, pd.DataFrame]:
+    """The easiest case for `solve`: a few real features, a bare linear model and no rules."""
+    X, y = make_classification(4000, 8, n_informative=8, n_redundant=0, random_state=0)
+    frame = pd.DataFrame(X).add_prefix("x")
+    return ro.Problem(LogisticRegression().fit(frame, y), frame, target=1), frame
 
 
 def _linear() -> Any:
@@ -80,6 +88,7 @@ def _linear() -> Any:
 JOBS: dict[str, Job] = {
     "linear": lambda: fitted("ract_fico", _linear()),
     "linear-credit": lambda: fitted("ract_credit", _linear()),
+    "linear-reals": reals,
     "scorecard": scorecard,
     "tree": lambda: fitted("ract_fico", DecisionTreeClassifier(max_depth=8, random_state=0)),
     "xgboost": partial(trees, "ract_fico", "xgb-100x4"),
@@ -103,17 +112,16 @@ def _seconds(verb: Any, problem: ro.Problem, rows: pd.DataFrame) -> float:
 def measure(name: str, count: int, solved: int) -> None:
     problem, X = JOBS[name]()
     rows = refused(problem, X, count)
-    for verb in (ro.reasons, ro.solve):
-        verb(problem, rows[:2])
-    problem = problem.replace(rules=list(problem.rules))
+    ro.reasons(problem, rows[:2])
+    problem, solving = problem.replace(cost=ro.L1()), []
     explaining = _seconds(ro.reasons, problem, rows)
-    solving = _seconds(ro.solve, problem, rows[:solved]) * len(rows) / len(rows[:solved])
     alone = sum(_seconds(ro.reasons, problem, rows[k : k + 1]) for k in range(ALONE)) / ALONE
-    print(
-        f"| {name} | {len(rows):,} | {explaining:.2f} s | {solving:.2f} s "
-        f"| {explaining / solving:.2f} | {1000 * alone:.0f} ms |",
-        flush=True,
-    )
+    for priced in (problem, problem.replace(cost=ro.MaxPercentileShift())):
+        ro.solve(priced, rows[:2])
+        solving.append(_seconds(ro.solve, priced, rows[:solved]) * len(rows) / len(rows[:solved]))
+    times = " | ".join(f"{seconds:.2f} s" for seconds in (explaining, *solving))
+    ratio = explaining / min(solving)
+    print(f"| {name} | {len(rows):,} | {times} | {ratio:.2f} | {1000 * alone:.0f} ms |", flush=True)
 
 
 if __name__ == "__main__":
@@ -123,6 +131,7 @@ if __name__ == "__main__":
     parser.add_argument("--solved", type=int, default=1000, help="solve so many, and scale up")
     options = parser.parse_args()
     warnings.simplefilter("ignore", ro.RecoptWarning)
-    print("| Job | Rows | `reasons` | `solve` | Ratio | One row |\n|---|---|---|---|---|---|")
+    print("| Job | Rows | `reasons` | `solve`, `L1` | `solve`, default cost | Ratio | One row |")
+    print("|---|---|---|---|---|---|---|")
     for job in options.jobs:
         measure(job, options.rows, options.solved)

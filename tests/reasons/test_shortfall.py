@@ -39,7 +39,7 @@ def applicants(count, extra=0):
 
 
 X, MERIT = applicants(90)
-Y = (MERIT.median() < MERIT).astype(int)
+Y = MERIT.gt(MERIT.median()).astype(int)
 GRADE = pd.qcut(MERIT, 3, labels=False)
 
 

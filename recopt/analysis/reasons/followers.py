@@ -64,6 +64,8 @@ class Followers:
     def outcomes(self, origins: Origins, owner: Ints, own: Floats) -> tuple[Points, Ints]:
         """As `points`, with every level that fits a pushed column; and the move behind each."""
         which = np.arange(len(owner))
+        if not self.groups:
+            return self.points(origins, owner, own), which
         for j in self.groups:
             count = len(self.space.links.follower_tables[j])
             levels = np.tile(np.arange(count), len(own))

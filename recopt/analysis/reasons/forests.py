@@ -12,13 +12,13 @@ from recopt.space.numbers import Floats, Ints
 
 
 def run(entry: Any, *arguments: Any) -> None:
-    prepare(entry, f"a kernel for reasons ({entry.__name__})", lambda: arguments)
+    prepare(entry, f"{entry.__name__}, for reasons", lambda: arguments)
     entry(*arguments)
 
 
 def whole(numbers: Any) -> Ints:
     """One layout for every array of integers, so that each kernel is compiled once."""
-    return np.array(numbers, dtype=np.int64, order="C")
+    return np.require(numbers, np.int64, "CW")
 
 
 class Trees:

@@ -28,6 +28,7 @@ class Gauge(NamedTuple):
 
     measure: Callable[[Points], Floats]
     levels: Floats
+    is_straight: bool = False
 
 
 class Gauges:
@@ -109,27 +110,35 @@ class Gauges:
                 continue
             seen: set[int] = set()
             for cut in cuts_in(member.criterion()):
-                networks = [part for part in parts_of(cut.structure) if self._is_sloped(part)]
+                parts = (part for part in parts_of(cut.structure) if isinstance(part, Network))
+                networks = list(filter(self._is_sloped, parts))
                 for network in networks:
-                    assert isinstance(network, Network)
-                    is_sum = network is cut.structure and network.is_linear
-                    if self._is_bent(network) and not is_sum:
+                    is_bent = self._is_bent(network)
+                    if is_bent and not (network is cut.structure and network.is_linear):
                         self.doubt = f"{member.judge.model.name} is curved in that feature"
                     for depth, (weights, _) in enumerate(network.layers[:-1]):
                         if id(weights) not in seen:
-                            yield Gauge(partial(_units, network, depth), _ZERO)
+                            yield Gauge(partial(_units, network, depth), _ZERO, not is_bent)
                         seen.add(id(weights))
                 if networks:
-                    levels = np.unique([cut.threshold.floor, cut.threshold.sure])
-                    yield Gauge(partial(self._gain, cut), levels)
+                    is_straight = networks[0] is cut.structure and not is_bent
+                    yield Gauge(partial(self._gain, cut), self._limits(cut), is_straight)
 
-    def _is_sloped(self, part: object) -> bool:
-        maps = [part.inputs[i] for i in self.moved] if isinstance(part, Network) else []
+    def _limits(self, cut: Cut) -> Floats:
+        """The stretch on which rounding decides is set apart, unless it has next to no length."""
+        threshold = cut.threshold
+        if isinstance(cut.structure, Network) and not self.followers.domain.spacing:
+            return np.array([threshold.exact])
+        return np.unique([threshold.floor, threshold.sure])
+
+    def _is_sloped(self, network: Network) -> bool:
+        maps = (network.inputs[i] for i in self.moved)
         return any(each.slope.any() or each.curved.any() for each in maps)
 
     def _is_bent(self, network: Network) -> bool:
         read = [i for i in self.moved if network.weights(i).any()]
-        return any(i in self.followers.bent or network.inputs[i].curved.any() for i in read)
+        is_curved = any(network.inputs[i].curved.any() for i in read)
+        return is_curved or bool(set(read).intersection(self.followers.bent))
 
     def _gain(self, cut: Cut, points: Points) -> Floats:
         structure = cut.structure

@@ -68,6 +68,23 @@ class Pieces:
         length = (self.high - self.low + spacing) / counts
         return self._cut(which, self.low[which] - spacing / 2 + step * length[which])
 
+    def cut_straight(self, measure: Measure, levels: Floats) -> Pieces:
+        """Cut wherever a quantity that is straight on each piece crosses one of the `levels`.
+
+        On a grid, the value nearest to a crossing is set apart, lest rounding misplace it.
+        """
+        wide, low, high = self._insides()
+        if not len(wide):
+            return self
+        sums = measure(np.tile(self.owner[wide], 2), np.append(low, high)).sum(axis=-1)
+        piece, quantity, level = _crossed(sums[: len(wide)], sums[len(wide) :], levels)
+        start, end = sums[piece, quantity], sums[len(wide) + piece, quantity]
+        low, high = low[piece], high[piece]
+        half = self.domain.spacing / 2
+        sides = np.array([[-half], [half]] if half else [[0.0]])
+        cuts = (low + (high - low) * ((level - start) / (end - start)) + sides).clip(low, high)
+        return self._cut(np.tile(wide[piece], len(sides)), cuts.ravel())
+
     def cut_where(self, measure: Measure, levels: Floats) -> tuple[Pieces, bool]:
         """Cut wherever a quantity crosses one of the rising `levels`, given that each of its parts
         is monotone on each piece. The flag is False if there seemed to be no end of crossings."""
@@ -84,27 +101,29 @@ class Pieces:
         joined = replace(self, owner=owner, low=low, high=high).take(owner.argsort(kind="stable"))
         return joined, not len(pending.owner)
 
+    def _insides(self) -> tuple[Ints, Floats, Floats]:
+        """The pieces that can be cut, and ends that are clear of the blur of earlier cuts."""
+        last_bits = 1e-15 * np.maximum(np.abs(self.low), np.abs(self.high))
+        blur = np.maximum(_BLUR * self.span[self.owner], last_bits) * (not self.domain.spacing)
+        wide = np.flatnonzero(self.high - self.low > 4 * blur)
+        return wide, (self.low + blur)[wide], (self.high - blur)[wide]
+
     def _crossings(self, measure: Measure, levels: Floats, halves: bool) -> tuple[Ints, Floats]:
         """Where to cut which pieces next. With `halves`, progress does not hang on the guesses."""
-        span, is_real = self.span[self.owner], not self.domain.spacing
-        last_bits = 4 * np.spacing(np.maximum(np.abs(self.low), np.abs(self.high)))
-        blur = is_real * np.maximum(_BLUR * span, last_bits)
-        wide = np.flatnonzero(self.high - self.low > 4 * blur)
+        wide, low, high = self._insides()
         if not len(wide):
             return wide, np.empty(0)
-        low, high = (self.low + blur)[wide], (self.high - blur)[wide]
         middle = low + (high - low) / 2
         values = np.column_stack([low, self.take(wide).middles, high])
         measured = measure(self.owner[wide].repeat(3), values.ravel())
         parts = measured.reshape(len(wide), 3, *measured.shape[1:])
         with np.errstate(all="ignore"):
             sums = parts.sum(axis=-1)
-            ranks = np.sort(levels.searchsorted(sums[:, ::2], "right"), axis=1)
-            crossed, level = _ranges(ranks[:, 0].ravel(), ranks[:, 1].ravel())
-            piece, quantity = np.divmod(crossed, sums.shape[2])
-            guesses = _inverse(values[piece].T, sums[piece, :, quantity].T, levels[level])
+            piece, quantity, level = _crossed(sums[:, 0], sums[:, 2], levels)
+            guesses = _inverse(values[piece].T, sums[piece, :, quantity].T, level)
             is_halved = _may_turn(parts[:, 0], parts[:, 2], levels)
-        is_halved &= high - low > is_real * _NARROWEST * span[wide]
+        if not self.domain.spacing:
+            is_halved &= high - low > _NARROWEST * self.span[self.owner[wide]]
         is_halved[piece] |= halves
         guesses = np.where(np.isfinite(guesses), guesses, middle[piece])
         piece = np.append(piece, np.flatnonzero(is_halved))
@@ -136,6 +155,13 @@ def _ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
     counts = stop - first
     which = np.arange(len(counts)).repeat(counts)
     return which, np.arange(len(which)) - (np.cumsum(counts) - counts - first)[which]
+
+
+def _crossed(start: Floats, end: Floats, levels: Floats) -> tuple[Ints, Ints, Floats]:
+    """Each piece and quantity with each level that lies between its values at the two ends."""
+    first, last = (levels.searchsorted(each.ravel(), "right") for each in (start, end))
+    crossed, level = _ranges(np.minimum(first, last), np.maximum(first, last))
+    return crossed // start.shape[1], crossed % start.shape[1], levels[level]
 
 
 def _inverse(at: Floats, heights: Floats, level: Floats) -> Floats:

@@ -29,12 +29,13 @@ class Origins:
         self.gate = Gate(query.compiled, query.frame, query.rows)
         self.positions = np.flatnonzero(query.refused)
         self.rows = query.rows[self.positions]
-        self._read: dict[int, Any] = {}
+        self._made: dict[int, Any] = {}
 
-    def read(self, key: object, make: Callable[[Floats], Any]) -> Any:
-        if id(key) not in self._read:
-            self._read[id(key)] = make(self.rows)
-        return self._read[id(key)]
+    def once(self, key: object, make: Callable[[Floats], Any]) -> Any:
+        """What `make` gives for the rows. `key` is a part of a reading, and so outlives this."""
+        if id(key) not in self._made:
+            self._made[id(key)] = make(self.rows)
+        return self._made[id(key)]
 
 
 class Points:
@@ -58,16 +59,17 @@ class Points:
         """What stays of the first layer's sums, and the places and values of the other inputs."""
         maps, (weights, bias) = [network.inputs[i] for i in self.moved], network.layers[0]
         places = [place for each in maps for place in each.columns]
-        rows, which = np.unique(self.owner, return_inverse=True)
-        staying = self.origins.read(network.inputs, network.columns)[rows]
-        staying[:, places] = 0.0
+        before = self.origins.once(network.inputs, network.columns)
+        sums = self.origins.once(weights, lambda _: before @ weights + bias)
+        own = before[self.owner[:, None], places]
+        staying = sums.take(self.owner, axis=0) - own.dot(weights[places])
         columns = np.hstack([each(self.values[:, k]) for k, each in enumerate(maps)])
-        return (staying @ weights + bias)[which], places, columns
+        return staying, places, columns
 
     def layer(self, network: Network, depth: int) -> Floats:
         """Points by units: one layer's sums, before the ReLU."""
         staying, places, columns = self.inputs(network)
-        sums = staying + columns @ network.layers[0][0][places]
+        sums = staying + columns.dot(network.layers[0][0][places])
         for weights, bias in network.layers[1 : depth + 1]:
             sums = np.maximum(sums, 0) @ weights + bias
         return sums
@@ -110,11 +112,10 @@ class Points:
 
     def _leaves(self, forest: Forest) -> Floats:
         trees = trees_of(self.origins.compiled, forest)
-        rows, which = np.unique(self.owner, return_inverse=True)
-        old = self.origins.read(forest.cells, forest.locate)[rows]
+        old = self.origins.once(forest.cells, forest.locate)
         new = [forest.cells[i].locate(self.values[:, k]) for k, i in enumerate(self.moved)]
         cells = np.column_stack(new) + forest.first_cell[self.moved]
-        return forest.offset + trees.sums(trees.roots, old, which, self.moved, cells)
+        return forest.offset + trees.sums(trees.roots, old, self.owner, self.moved, cells)
 
     def _foreseen(self, condition: Condition) -> tuple[Bools, Bools]:
         """Where it is sure to hold, and where the readings cannot tell."""

@@ -32,9 +32,10 @@ def responsiveness(origins: Origins, i: int, rows: Ints) -> tuple[Floats, str | 
         if len(sizes := sizes[which]):
             allowed, accepted = points.verdicts(moves.followers.allows(points))
             total = partial(np.bincount, points.owner, minlength=len(shares))
-            # Rules may leave a real feature single values only. Those are counted.
-            sizes = np.where(total(sizes * allowed)[points.owner] > 0, sizes, 1.0)
             every = total(sizes * allowed)
+            if not sizes.all():  # rules may leave a real feature only single values, to be counted
+                sizes = np.where(every[points.owner] > 0, sizes, 1.0)
+                every = total(sizes * allowed)
             np.divide(total(sizes * accepted), every, out=shares, where=every > 0)
             doubt = doubt or doubted
     return shares[rows], doubt
@@ -109,8 +110,12 @@ class _Moves:
             doubt = None if is_listed.all() else gauges.doubt
         pieces = pieces.cut_at(gauges.edges)
         for gauge in gauges.all:
-            pieces, is_done = pieces.cut_where(partial(self._measure, origins, gauge), gauge.levels)
-            doubt = doubt if is_done else "a score stays too near its cut-off along it"
+            measure = partial(self._measure, origins, gauge)
+            if gauge.is_straight:
+                pieces = pieces.cut_straight(measure, gauge.levels)
+            else:
+                pieces, is_done = pieces.cut_where(measure, gauge.levels)
+                doubt = doubt if is_done else "a score stays too near its cut-off along it"
         return pieces, doubt
 
     def _measure(self, origins: Origins, gauge: Gauge, owner: Ints, values: Floats) -> Floats:

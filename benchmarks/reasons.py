@@ -119,14 +119,14 @@ def measure(name: str, count: int, solved: int) -> None:
     for priced in (problem, problem.replace(cost=ro.MaxPercentileShift())):
         ro.solve(priced, rows[:2])
         solving.append(_seconds(ro.solve, priced, rows[:solved]) * len(rows) / len(rows[:solved]))
-    times = " | ".join(f"{seconds:.2f} s" for seconds in (explaining, *solving))
+    times = " | ".join(f"{seconds:.3f} s" for seconds in (explaining, *solving))
     ratio = explaining / min(solving)
     print(f"| {name} | {len(rows):,} | {times} | {ratio:.2f} | {1000 * alone:.0f} ms |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS))
+    parser.add_argument("jobs", nargs="*", default=[job for job in JOBS if job != "calibrated"])
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--solved", type=int, default=1000, help="solve so many, and scale up")
     options = parser.parse_args()

@@ -18,22 +18,24 @@ def run(entry: Any, *arguments: Any) -> None:
 
 def whole(numbers: Any) -> Ints:
     """One layout for every array of integers, so that each kernel is compiled once."""
-    return np.require(numbers, np.int64, "CW")
+    return np.require(numbers, np.int64, ["C", "W"])
 
 
 class Trees:
     def __init__(self, forest: Forest) -> None:
         self.forest, self.roots = forest, whole(forest.roots)
         first_run = np.append(forest.first_run, 0)
-        by_node = (
-            np.append(forest.feature, -1)[forest.condition],
-            forest.left,
-            forest.right,
-            first_run[forest.condition],
-            first_run[forest.condition + 1],
-        )
-        arrays = [np.array(a, np.int32) for a in (*by_node, forest.run_start, forest.run_stop)]
-        self.nodes = walk.Nodes(*arrays[:3], np.array(forest.value, np.float64), *arrays[3:])
+        indices = {
+            "feature": np.append(forest.feature, -1)[forest.condition],
+            "left": forest.left,
+            "right": forest.right,
+            "first_run": first_run[forest.condition],
+            "last_run": first_run[forest.condition + 1],
+            "run_start": forest.run_start,
+            "run_stop": forest.run_stop,
+        }
+        narrow = {name: np.array(each, np.int32) for name, each in indices.items()}
+        self.nodes = walk.Nodes(value=np.array(forest.value, np.float64), **narrow)
 
     @cached_property
     def tree_of(self) -> Ints:

@@ -36,7 +36,8 @@ class Players:
     """
 
     def __init__(self, space: Space, reads: Iterable[int]) -> None:
-        self.space, needed, operands = space, set(reads), set()
+        self.space, needed = space, set(reads)
+        operands: set[int] = set()
         self.computed: list[int] = []
         for i, derivation in reversed(space.derived.items()):
             if i in needed and not derivation.feature.columns:

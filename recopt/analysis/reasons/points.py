@@ -32,10 +32,10 @@ class Origins:
         self._made: dict[int, Any] = {}
 
     def once(self, key: object, make: Callable[[Floats], Any]) -> Any:
-        """What `make` gives for the rows. `key` is a part of a reading, and so outlives this."""
+        """What `make` gives for the rows, kept under a part of a reading."""
         if id(key) not in self._made:
-            self._made[id(key)] = make(self.rows)
-        return self._made[id(key)]
+            self._made[id(key)] = make(self.rows), key  # so that its id stays taken
+        return self._made[id(key)][0]
 
 
 class Points:
@@ -43,7 +43,7 @@ class Points:
 
     def __init__(self, origins: Origins, owner: Ints, moved: list[int], values: Floats) -> None:
         self.origins, self.owner, self.moved, self.values = origins, owner, moved, values
-        self._raw: dict[int, Floats] = {}
+        self._raw: dict[int, tuple[Floats, object]] = {}
 
     @cached_property
     def old(self) -> Floats:
@@ -76,12 +76,11 @@ class Points:
 
     def raw(self, part: Forest | Network) -> Floats:
         if id(part) not in self._raw:
-            self._raw[id(part)] = (
-                self._leaves(part)
-                if isinstance(part, Forest)
-                else self.layer(part, len(part.layers))[:, 0]
-            )
-        return self._raw[id(part)]
+            if isinstance(part, Forest):
+                self._raw[id(part)] = self._leaves(part), part
+            else:
+                self._raw[id(part)] = self.layer(part, len(part.layers))[:, 0], part
+        return self._raw[id(part)][0]
 
     def terms(self, structure: Structure, times: float) -> Floats:
         """Points by the terms of a raw score, were a pool's off by so many `times` their errors."""

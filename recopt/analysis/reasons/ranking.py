@@ -70,7 +70,7 @@ def tabulated(ranking: "Ranking", query: Query) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The lines of `reasons`, for other verbs. A line has a `condition`, or else None there."""
+    """The lines of `reasons` as arrays, for other verbs. A feature's `condition` is None."""
 
     position: Ints
     rank: Ints
@@ -104,9 +104,10 @@ def ranked(problem: Problem, query: Query, k: int = 4, reference: str = "cut-off
         found += _lines(problem, part, k, reference, estimates)
     columns = [np.concatenate(each) for each in zip(*found, strict=True)]
     order = np.argsort(columns[0], kind="stable")
-    position, *others = (column[order] for column in columns)
+    position, name, condition, shortfall, shares = (column[order] for column in columns)
     rank = np.arange(len(position)) - position.searchsorted(position) + 1
-    return Ranking(position, rank, *others, tuple(dict.fromkeys(estimates)))  # type: ignore[arg-type]
+    distinct = tuple(dict.fromkeys(estimates))
+    return Ranking(position, rank, name, condition, shortfall, shares, distinct)
 
 
 def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[str]) -> list[_Lines]:
@@ -130,13 +131,13 @@ def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[st
     is_needed[row, feature] = True
     reads = [_features_behind(space, failure.condition) for failure, _ in conditions]
     for (_, rows), read in zip(conditions, reads, strict=True):
-        is_needed[np.ix_(rows, read)] = True
+        is_needed[:, read] |= rows[:, None]
     shares = _shares(origins, is_needed, estimates)
     lines = []
     for (failure, rows), read in zip(conditions, reads, strict=True):
-        best, count = shares[np.ix_(rows, read)].max(axis=1, initial=0.0), rows.sum()
-        same = (np.full(count, each, dtype=object) for each in (failure.name, failure.condition))
-        lines.append(_Lines(positions[rows], *same, np.full(count, np.nan), best))  # type: ignore[call-arg]
+        best, count = shares[rows][:, read].max(axis=1, initial=0.0), rows.sum()
+        name, part = (np.full(count, each, object) for each in (failure.name, failure.condition))
+        lines.append(_Lines(positions[rows], name, part, np.full(count, np.nan), best))
     names = np.fromiter((each.name for each in space.schema.features), dtype=object)[feature]
     none = np.full(len(row), None)
     return [*lines, _Lines(positions[row], names, none, short[row, feature], shares[row, feature])]
@@ -166,7 +167,8 @@ def _features_behind(space: Space, condition: Condition) -> list[int]:
 
 
 def _shares(origins: Origins, is_needed: Bools, estimates: list[str]) -> Floats:
-    shares, doubted = np.zeros(is_needed.shape), {}
+    shares = np.zeros(is_needed.shape)
+    doubted: dict[str, list[str]] = {}
     for i in np.flatnonzero(is_needed.any(axis=0)).tolist():
         rows = np.flatnonzero(is_needed[:, i])
         shares[rows, i], doubt = responsiveness(origins, i, rows)

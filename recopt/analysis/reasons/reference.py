@@ -3,6 +3,7 @@
 import numpy as np
 
 from recopt.analysis.reasons.failures import Failure
+from recopt.problem.compiled import models_in
 from recopt.problem.hearing import Hearing
 from recopt.problem.problem import Problem
 from recopt.space.numbers import Floats
@@ -32,6 +33,8 @@ def reference_rows(problem: Problem, failure: Failure, side: int, kind: str) -> 
 
 
 def _heard(problem: Problem) -> Hearing:
-    space = problem.compiled.space
-    handed = as_handed(space.schema, problem.data)
-    return Hearing.of(problem.compiled, handed, space.data, space.data)
+    """The models of `Ensure` rules have no say."""
+    compiled, space = problem.compiled, problem.compiled.space
+    handed, members = as_handed(space.schema, problem.data), models_in(problem.policy, ())
+    said = {each: each.judge.evaluate_each(handed) for each in map(compiled.member, members)}
+    return Hearing(compiled, space.data, space.data, said)

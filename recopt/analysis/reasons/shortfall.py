@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from recopt.analysis.reasons.failures import Failure
 from recopt.analysis.reasons.games import Game, Players
@@ -71,7 +70,7 @@ def _alike(
         for column, classes in ((1, judge.indices), (2, judge.others)):
             keys[:, column] = np.array(classes)[by_class[:, classes].argmax(axis=1)]
     for side, ours, rival in dict.fromkeys(map(tuple, keys.tolist())):
-        weights = ((ours, 1.0), (rival, -1.0)) if ours != rival else ()
+        weights: Weights = ((ours, 1.0), (rival, -1.0)) if ours != rival else ()
         if is_sum:
             weights = tuple((k, 1.0) for k in judge.indices)
         yield side, weights, np.flatnonzero((keys == (side, ours, rival)).all(axis=1))
@@ -88,8 +87,7 @@ def _explainer(
         players = Players(space, (i for i, f in enumerate(features) if used & set(f.columns)))
 
         def score(rows: Floats) -> Floats:
-            frame: pd.DataFrame = space.schema.decode(rows)
-            return judge.evaluate_each(frame).score
+            return judge.evaluate_each(space.schema.decode(rows)).score
 
         game = Game(score, reference, players, False, reference[0])
         return Explainer(game, direction, f"{model.name} is a black box ({reading.reason})")
@@ -105,7 +103,7 @@ def _explainer(
     count = len(players.features)
     is_few = count <= MOST_ENUMERATED
     game = Game(partial(raw, compiled, structure), reference, players, is_few, reference[0])
-    why = f"{judge.model.name} is no sum of trees or tables, and reads {count} features"
+    why = f"{judge.model.name} reads {count} features, too many to score every subset of them"
     return Explainer(game, factor, None if is_few else why)
 
 

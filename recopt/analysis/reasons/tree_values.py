@@ -110,5 +110,6 @@ def _paths(trees: Trees, levels: list[Ints]) -> shapley.Paths | None:
     every = every[np.argsort(trees.tree_of[every], kind="stable")]
     splits, leaves = every[feature[every] >= 0], every[feature[every] < 0]
     ends = np.append(trees.tree_of[levels[0]], len(trees.roots))
-    firsts = (trees.tree_of[each].searchsorted(ends) for each in (splits, leaves))
-    return shapley.Paths(*map(whole, (splits, leaves, *firsts)), bit, features[leaves])
+    first_split, first_leaf = (whole(trees.tree_of[n].searchsorted(ends)) for n in (splits, leaves))
+    paths = whole(splits), whole(leaves), first_split, first_leaf
+    return shapley.Paths(*paths, bit, features[leaves])

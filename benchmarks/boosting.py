@@ -6,7 +6,6 @@ also traces the weight against a lowered cut-off, and can draw that.
 """
 
 import argparse
-import time
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,11 @@ from xgboost import XGBClassifier
 
 import recopt as ro
 from benchmarks.tasks import Task, load
+from benchmarks.timing import fit_seconds
 
 # data: (budget, acceptance rate)
 TERMS = {"ract_fico": (0.1, 0.45), "ract_credit": (0.05, 0.7), "ract_compas": (0.1, 0.45)}
 WEIGHTS = [0, 0.01, 0.03, 0.1, 0.3]
-REPEATS = 3
 
 
 def folds(task: Task) -> PredefinedSplit:
@@ -31,25 +30,15 @@ def folds(task: Task) -> PredefinedSplit:
 
 def booster(task: Task, budget: float, rate: float) -> Any:
     return ro.RecourseBoostingClassifier(
-        rules=task.rules, target=task.target, budget=budget, acceptance_rate=rate
+        rules=task.rules, target=task.target, budget=budget, acceptance_rate=rate, n_jobs=1
     )
-
-
-def seconds(models: list[Any], X: Any, y: Any) -> Any:
-    """The least CPU time of each fit, taken in turns."""
-    times = np.empty((REPEATS, len(models)))
-    for repeat, k in np.ndindex(times.shape):
-        started = time.process_time()
-        models[k].fit(X, y)
-        times[repeat, k] = time.process_time() - started
-    return times.min(axis=0)
 
 
 def one_fold(task: Task, budget: float, rate: float, train: Any, test: Any) -> pd.DataFrame:
     X, y, X_test, y_test = (part.iloc[at] for at in (train, test) for part in (task.X, task.y))
     plain = XGBClassifier(n_estimators=100, max_depth=4, learning_rate=0.1, n_jobs=1)
     models = {"XGBoost": plain, "booster": booster(task, budget, rate)}
-    times = seconds(list(models.values()), X, y)
+    times = fit_seconds([(model, X, y) for model in models.values()])
     cutoff = float(np.quantile(plain.predict_proba(X)[:, task.target], 1 - rate))
     targets = [ro.Probability(task.target, at_least=cutoff), task.target]
     lines = {}

@@ -15,6 +15,12 @@ CACHE = Path(os.environ.get("RECOPT_CACHE", Path.home() / ".cache" / "recopt")) 
 # Batch size, epochs and learning rate, from the paper's table 3.
 TRAINING = {"adult": (512, 50, 0.002), "compas": (32, 40, 0.002), "gmc": (64, 30, 0.001)}
 HIDDEN = {"logistic": (), "network": (18, 9, 3)}
+# From the paper's table 5.
+AUTOENCODERS = {
+    "adult": {"encoder": (16, 32), "decoder": (16, 32), "latent": 10},
+    "compas": {"encoder": (8, 10), "decoder": (10, 8), "latent": 5},
+    "gmc": {"encoder": (8, 10), "decoder": (10, 8), "latent": 5},
+}
 
 
 def setting(data, classifier):
@@ -38,11 +44,12 @@ def setting(data, classifier):
     return problem, X_test[~problem.accepts(X_test)], accuracy
 
 
-def fitted_dear(data, problem):
+def fitted_dear(data, problem, as_printed=False):
     """One for each data set: what DEAR learns does not depend on the classifier."""
-    stored = CACHE / f"{data}.safetensors"
+    stored = CACHE / f"{data}{'_paper' * as_printed}.safetensors"
     if not stored.exists():
-        ro.backends.DEAR().fit(problem).save(stored)
+        given = {"loss": "paper", **AUTOENCODERS[data]} if as_printed else {}
+        ro.backends.DEAR(**given).fit(problem).save(stored)
     return ro.backends.DEAR.load(stored)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from joblib import Memory
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, train_test_split
 from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
@@ -22,6 +22,7 @@ from benchmarks.tasks import Task, load
 
 BUDGET, MAX_RISK, TOLERANCE = 0.3, 0.3, 0.015
 NAMES = ["fico", "compas", "credit", "bail"]
+TRACED_WEIGHTS = (0.0, 0.02, 0.1, 0.3, 1.0)
 
 # Means from the result files of github.com/kelicht/ract: plain, OAF, RACT, and RACT's lambda.
 PUBLISHED_TREES = {
@@ -71,10 +72,21 @@ def tree_run(name: str, method: str, weight: float, seed: int) -> dict[str, floa
     return {"accuracy": tree.score(X_test, y_test), "recourse": ro.recourse_scorer(tree, X_test)}
 
 
-@cached
-def forest_run(name: str, method: str, weight: float, fold: int, rows: int) -> dict[str, float]:
+@cache
+def ten_folds(name: str, grouped: bool) -> list[Any]:
+    """The published folds; or, if `grouped`, folds that keep rows of equal features together."""
     X, y = task(name).X, task(name).y
-    train, test = list(StratifiedKFold(10).split(X, y))[fold]
+    if grouped:
+        return list(StratifiedGroupKFold(10).split(X, y, X.groupby(list(X)).ngroup()))
+    return list(StratifiedKFold(10).split(X, y))
+
+
+@cached
+def forest_run(
+    name: str, method: str, weight: float, fold: int, rows: int, grouped: bool = False
+) -> dict[str, float]:
+    X, y = task(name).X, task(name).y
+    train, test = ten_folds(name, grouped)[fold]
     X_test, y_test = X.iloc[test], y.iloc[test]
     forest = ro.RecourseForestClassifier(
         200,
@@ -95,6 +107,7 @@ def forest_run(name: str, method: str, weight: float, fold: int, rows: int) -> d
         "tweaking": tweaked.ratio.low,
         "exact": low,
         "undecided": high - low,
+        "accepted": float(np.mean(forest.predict(X_test) == forest.target_)),
     }
 
 
@@ -148,12 +161,44 @@ def tree_lines(name: str, given: argparse.Namespace) -> list[dict[str, Any]]:
 
 
 def forest_lines(name: str, given: argparse.Namespace) -> list[dict[str, Any]]:
-    return [
-        {"method": method, "lambda": weight}
-        | mean(partial(forest_run, name, method, weight, rows=given.audited), given.folds)
-        | {"published": theirs}
-        for method, weight, theirs in methods(PUBLISHED_FORESTS[name])
-    ]
+    lines = []
+    for grouped in (False, True) if name == "bail" else (False,):
+        for method, weight, theirs in methods(PUBLISHED_FORESTS[name]):
+            run = partial(forest_run, name, method, weight, rows=given.audited, grouped=grouped)
+            ours, label = mean(run, given.folds), method + ", repeats in one fold" * grouped
+            is_near = ours["AUC"] >= theirs[1] - 0.01 and ours["tweaking"] >= theirs[2]
+            verdict = {"published": theirs, "matches": is_near if method == "RACT" else ""}
+            verdict = dict.fromkeys(verdict, "") if grouped else verdict
+            lines.append({"method": label, "lambda": weight} | ours | verdict)
+    return lines
+
+
+def weight_lines(name: str, given: argparse.Namespace) -> list[dict[str, Any]]:
+    """The slides' figure of AUC against recourse, on the first folds."""
+    lines = []
+    for weight in TRACED_WEIGHTS:
+        run = partial(forest_run, name, "RACT" if weight else "plain", weight, rows=given.audited)
+        lines.append({"lambda": weight} | mean(run, given.repeats))
+    return lines
+
+
+def draw_weights(table: pd.DataFrame, path: str) -> None:
+    from matplotlib.figure import Figure
+
+    by_data = table.groupby("data", sort=False)
+    figure = Figure((3.4 * len(by_data), 3.4), layout="constrained")
+    axes = figure.subplots(1, len(by_data), squeeze=False)[0]
+    for ax, (name, lines) in zip(axes, by_data, strict=True):
+        ax.plot(lines["exact"], lines["AUC"], "o-", color="#1f5f99", label="exact")
+        ax.plot(lines["tweaking"], lines["AUC"], "s--", color="#8a8a8a", label="tweaking")
+        for weight, *point in lines[["lambda", "exact", "AUC"]].itertuples(index=False):
+            ax.annotate(f"{weight:g}", point, (4, 4), textcoords="offset points", fontsize=9)
+        ax.set(title=name, xlabel="Recourse, by lambda")
+        ax.margins(0.15)
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].set_ylabel("AUC")
+    axes[0].legend(frameon=False)
+    figure.savefig(path, dpi=80)
 
 
 def relabel_lines(name: str, given: argparse.Namespace) -> list[dict[str, Any]]:
@@ -174,6 +219,7 @@ def criterion_lines(name: str, given: argparse.Namespace) -> list[dict[str, Any]
 PARTS = {
     "trees": tree_lines,
     "forests": forest_lines,
+    "weights": weight_lines,
     "relabel": relabel_lines,
     "criterion": criterion_lines,
 }
@@ -186,13 +232,16 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=30, help="random splits for the trees")
     parser.add_argument("--weights", nargs="+", type=float, default=[0.05, 0.1], help="for trees")
     parser.add_argument("--folds", type=int, default=10, choices=range(1, 11), help="of the ten")
-    parser.add_argument("--audited", type=int, default=200, help="held-out rows a forest's fold")
-    parser.add_argument("--repeats", type=int, default=3, help="splits for the last two parts")
+    parser.add_argument("--audited", type=int, default=100, help="held-out rows a forest's fold")
+    parser.add_argument("--repeats", type=int, default=3, help="splits for the last three parts")
+    parser.add_argument("--plot", help="write the figure of the weights to this file")
     given = parser.parse_args()
     for part in given.parts:
         lines = [{"data": name} | line for name in given.data for line in PARTS[part](name, given)]
         table = pd.DataFrame(lines).to_string(index=False, float_format="{:.3f}".format)
         print(f"\n{part}\n{table}", flush=True)
+        if part == "weights" and given.plot:
+            draw_weights(pd.DataFrame(lines), given.plot)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-"""Fitting a recourse forest, against scikit-learn's and at ten times the rows, on one thread:
-python -m benchmarks.ract_speed
+"""Fitting a recourse forest, against scikit-learn's, against itself at lambda 0, and at ten times
+the rows, on one thread: python -m benchmarks.ract_speed
 """
 
 import time
@@ -12,19 +12,9 @@ from sklearn.ensemble import RandomForestClassifier
 
 import recopt as ro
 from benchmarks.ract import BUDGET, NAMES, PUBLISHED_FORESTS, task, terms
+from benchmarks.timing import fit_seconds
 
 SIZE = {"n_estimators": 100, "max_depth": 16, "random_state": 0}
-
-
-def seconds(runs: list[tuple[Any, Any, Any]], repeats: int = 3) -> Any:
-    """The best time of each (model, X, y), taken in turns."""
-    times = np.empty((repeats, len(runs)))
-    for repeat, k in np.ndindex(times.shape):
-        model, X, y = runs[k]
-        started = time.perf_counter()
-        model.fit(X, y)
-        times[repeat, k] = time.perf_counter() - started
-    return times.min(axis=0)
 
 
 def peak_megabytes(model: Any, X: Any, y: Any) -> float:
@@ -51,7 +41,7 @@ def simulated(rows: int) -> tuple[pd.DataFrame, Any]:
 
 def scaling(label: str, model: Any, X: Any, y: Any) -> None:
     runs = [(model, X[::10], y[::10]), (model, X, y)]
-    (short, long), (small, large) = seconds(runs, 2), [peak_megabytes(*run) for run in runs]
+    (short, long), (small, large) = fit_seconds(runs, 2), [peak_megabytes(*run) for run in runs]
     print(
         f"{label}, {len(X) // 10:,} to {len(X):,} rows: {short:.2f} to {long:.2f} s "
         f"({long / short:.1f}-fold), {small:.1f} to {large:.1f} MB ({large / small:.1f}-fold)"
@@ -63,11 +53,12 @@ def main() -> None:
     ro.RecourseForestClassifier(1).fit(*simulated(50))
     print(f"start-up and loading or compiling the kernels: {time.perf_counter() - started:.1f} s")
     for name in NAMES:
-        models = RandomForestClassifier(**SIZE), forest(name, "error"), forest(name, "gini")
-        theirs, error, gini = seconds([(model, *task(name).train) for model in models])
+        plain = forest(name, "error").set_params(recourse_weight=0)
+        models = RandomForestClassifier(**SIZE), forest(name, "error"), forest(name, "gini"), plain
+        theirs, error, gini, free = fit_seconds([(model, *task(name).train) for model in models])
         print(
             f"{name}: scikit-learn {theirs:.2f} s, error {error:.2f} s ({error / theirs:.2f}), "
-            f"gini {gini:.2f} s ({gini / theirs:.2f})"
+            f"gini {gini:.2f} s ({gini / theirs:.2f}); error against lambda 0: {error / free:.2f}"
         )
     scaling("credit", forest("credit", "error"), task("credit").X, task("credit").y)
     rules = [ro.Immutable("x0", "x1", "x2", "x3")]

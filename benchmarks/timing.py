@@ -30,3 +30,14 @@ def side_by_side(name: str, plain: Callable[[], Any], full: Callable[[], Any]) -
         f"{with_them / without:.1f} times",
         flush=True,
     )
+
+
+def fit_seconds(runs: list[tuple[Any, Any, Any]], repeats: int = REPEATS) -> Any:
+    """The least CPU time of fitting each (model, X, y), taken in turns."""
+    times = np.empty((repeats, len(runs)))
+    for repeat, k in np.ndindex(times.shape):
+        model, X, y = runs[k]
+        started = time.process_time()
+        model.fit(X, y)
+        times[repeat, k] = time.process_time() - started
+    return times.min(axis=0)

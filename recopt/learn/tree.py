@@ -42,13 +42,13 @@ class RecourseTreeClassifier(VotingLearner):
     recourse_weight
         What a row without recourse costs, where an error costs 1.
     criterion
-        ``"error"`` splits only where the objective falls, and breaks ties by Gini impurity.
+        ``"error"`` splits where the objective falls, and breaks ties by Gini impurity.
         ``"gini"`` adds 0.3 times that impurity, and so grows on where the errors stay the same.
     actionable_only
         Whether to split only on features that can change.
     max_risk
-        If given, leaves are then flipped, at the least added error, until at most this share of
-        the rows has no recourse.
+        If given, refusing leaves are then flipped, at the least added error, until at most this
+        share of the rows has no recourse.
     relabel
         How: ``"auto"``, ``"ortools"``, ``"pulp"`` or ``"greedy"``.
     pac_confidence, validation_fraction

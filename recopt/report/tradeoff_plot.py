@@ -4,7 +4,6 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from matplotlib.ticker import PercentFormatter
 
 _SAME_SPOT = 0.04  # of the plotted ranges
 _TITLES = {
@@ -45,11 +44,15 @@ def draw_tradeoff(table: pd.DataFrame, baseline: pd.DataFrame | None, measure: s
     ax.set_xlabel("Held-out rows accepted or with recourse")
     ax.set_ylabel(_TITLES[measure])
     ax.set_title("Mean and standard deviation over folds", fontsize=10, loc="left")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(_percent)
     if measure != "auc":
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(_percent)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def _percent(share: float, _: int) -> str:
+    return f"{100 * share:g}%"
 
 
 def _spots(table: pd.DataFrame, ax: Any) -> dict[tuple[float, float], list[float]]:

@@ -3,12 +3,14 @@
 Sources: Misic, "Optimization of Tree Ensembles", Operations Research 2020, for the ties between
 trees and axes; Guignard and Kim, "Lagrangean Decomposition", Mathematical Programming 1987.
 
-A point takes one piece of each axis f. The variables are a multiplier m_e for each edge, a weight
-w_t for each test, and prices p_0 for the cost and p_k for each limit on changes, all at least 0.
+A point takes one piece of each axis f. A *side* e is the set of pieces that one of a tree's splits
+sends left, or right. A leaf lies on a side if some edge of its path has that side or a part of it.
+The variables are a multiplier m_e for each side in each tree, a weight w_t for each test, and
+prices p_0 for the cost and p_k for each limit on changes, all at least 0.
 
     minimise    sum_t w_t surplus_t + sum_i u_i + sum_f v_f + p_0 room + sum_k p_k most_k
-    subject to  u_i >= w_t leaf - sum of m_e on the path to it      each leaf of tree i, in test t
-                v_f >= sum of m_e over the edges on whose side the piece lies
+    subject to  u_i >= w_t leaf - sum of m_e over the sides it lies on   each leaf of tree i, test t
+                v_f >= sum of m_e over the sides on which the piece lies
                        + sum_t w_t table_tf(piece) - p_0 extra(piece)
                        - sum of p_k over the limits on f, unless the piece is f's origin
                 sum_t w_t = 1
@@ -17,7 +19,7 @@ A negative optimum proves that there is no such point.
 """
 
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -60,15 +62,23 @@ def least_bound(
     profit = {piece: -p_0 * cost for costs in extra for piece, cost in costs.items()}
     parts = [p_0 * room, pulp.lpDot(p, [most for _, most in limits])]
 
-    def follow(node: Any, u: Any, w_t: Any, paid: Any) -> None:
+    def leaves(node: Any, path: tuple[frozenset[int], ...]) -> Iterator[tuple[float, Any]]:
         if isinstance(node, Split):
-            m_left, m_right = variable(), variable()
-            for piece in extra[node.axis]:
-                profit[piece] += m_left if piece in node.left_pieces else m_right
-            follow(node.left, u, w_t, paid + m_left)
-            follow(node.right, u, w_t, paid + m_right)
-        elif node > -math.inf:
-            program.addConstraint(u >= w_t * node - paid)
+            left = frozenset(extra[node.axis]) & frozenset(node.left_pieces)
+            yield from leaves(node.left, (*path, left))
+            yield from leaves(node.right, (*path, frozenset(extra[node.axis]) - left))
+        else:
+            yield node, path
+
+    def tie(tree: Split, u: Any, w_t: Any) -> None:
+        m = {side: variable() for side in {e for _, path in leaves(tree, ()) for e in path}}
+        for side, m_e in m.items():
+            for piece in side:
+                profit[piece] += m_e
+        for leaf, path in leaves(tree, ()):
+            if leaf > -math.inf:
+                paid = pulp.lpSum(m[side] for side in m if any(e <= side for e in path))
+                program.addConstraint(u >= w_t * leaf - paid)
 
     for w_t, test in zip(w, tests, strict=True):
         parts.append(w_t * test.surplus)
@@ -76,7 +86,7 @@ def least_bound(
             profit[piece] += w_t * entry
         for tree in test.trees:
             parts.append(u := variable(None))
-            follow(tree, u, w_t, 0)
+            tie(tree, u, w_t)
     for f, pieces in enumerate(extra):
         parts.append(v := variable(None))
         fee = pulp.lpSum(p_k for p_k, (axes, _) in zip(p, limits, strict=True) if f in axes)

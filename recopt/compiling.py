@@ -28,6 +28,11 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False)(function)
 
 
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A `lean_kernel` for inner loops, written into its callers: passing many arrays is slow."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)(function)
+
+
 def entry_kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk where that is possible."""
     # Numba watches only the function's own file; the digest makes it notice the whole folder.

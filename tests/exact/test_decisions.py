@@ -4,9 +4,12 @@ RECOPT_POLICIES and RECOPT_JOINT_RULES each take a range of seeds, such as 0:500
 RECOPT_SOLVERS_EVERY=11, only one problem in 11 also goes to a backend other than the search.
 """
 
+import itertools
 import os
 
+import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import recopt as ro
 from tests.support.decisions import random_joint_rules, random_policy
@@ -88,3 +91,15 @@ def test_a_tie_in_a_test_that_is_not_needed_does_no_harm():
 @pytest.mark.parametrize("seed", [1749, 2108])
 def test_a_quotient_without_bounds_does_not_swamp_the_other_pieces(seed):
     check(random_policy(seed), "search")
+
+
+@pytest.mark.parametrize("groups", itertools.combinations(["abc", "abd", "acd", "bcd"], 3))
+def test_prices_that_cancel_exactly_prove_nothing(groups):
+    """Each action uses up all three limits, so the bound is 0 but for rounding."""
+    grid = pd.DataFrame(itertools.product(range(4), repeat=4), columns=list("abcd"))
+    model = LogisticRegression(C=100).fit(grid, grid.sum(axis=1) >= 6)
+    rules = [ro.ActionBox(name, 0, 2) for name in grid]
+    rules += [ro.MaxChanges(2, among=list(group)) for group in groups]
+    problem = ro.Problem(model, grid, target=True, rules=rules, cost=ro.L1(scale=None))
+    [solution] = ro.solve(problem, grid[:1], backend="search")
+    assert solution.status is ro.Status.OPTIMAL and solution.cost == 6

@@ -5,7 +5,7 @@ import pytest
 
 import recopt as ro
 from formulations.bound import Requirement, Split, least_bound
-from recopt.backends.search.kernels import box, descent, divide, dual, layout, weights
+from recopt.backends.search.kernels import box, descent, dispute, divide, dual, layout, weights
 from tests.support.kernels import FORESTS, Scene, accepts, is_in, with_fields
 
 pytestmark = pytest.mark.usefixtures("plain")
@@ -28,8 +28,8 @@ def stated(scene, live, axes):
         return 0.0 if joint is None else joint.pieces[p][end]
 
     def tree(edge, weight):
-        if not (node := live.child[edge]):
-            return live.value[edge] / weight if live.value[edge] > layout.DEAD else -np.inf
+        if not (node := (at := live.edges[edge]).child):
+            return at.value / weight if at.value > layout.DEAD else -np.inf
         return split(node, weight)
 
     def split(node, weight):
@@ -68,21 +68,23 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
     least = least_bound(*problem)
     for scale in (0.0, 0.1, 1.0):
         weights.reweigh(live, rng.uniform(0.2, 2, len(tests)))
-        live.multiplier[:] = scale * rng.random(len(live.multiplier))
+        live.ties.multiplier[:] = scale * rng.random(len(live.ties.multiplier))
         axes.prices[:] = scale * rng.random(len(axes.prices))
         profit = {end: -axes.prices[0] * cost for each in costs for end, cost in each.items()}
 
-        def best(split, node, weight, profit=profit):
-            if not isinstance(split, Split):
-                return weight * split
-            for end in costs[split.axis]:
-                profit[end] += live.multiplier[2 * node + (end not in split.left_pieces)]
-            sides = zip(split[2:], (2 * node, 2 * node + 1), strict=True)
-            return max(best(side, live.child[e], weight) - live.multiplier[e] for side, e in sides)
+        def best(tree, profit=profit):
+            sides = scene.sides_of(live, tree, axes.box)
+            for side, pieces in sides.items():
+                for end in (end for end in profit if end[0] in pieces):
+                    profit[end] += live.ties.multiplier[side]
+            return max(
+                live.edges[leaf].value - live.ties.multiplier[paid].sum()
+                for leaf, paid in scene.leaves_of(live, tree, axes.box).items()
+            )
 
-        plain, roots = axes.prices @ [room, *axes.moves.most], iter(live.trees["root"])
+        plain, trees = axes.prices @ [room, *axes.moves.most], iter(live.trees)
         for weight, test in zip(live.weights, tests, strict=True):
-            plain += weight * test.surplus + sum(best(t, next(roots), weight) for t in test.trees)
+            plain += weight * test.surplus + sum(best(next(trees)) for _ in test.trees)
             profit |= {end: profit[end] + weight * entry for end, entry in test.table.items()}
         for f, each in enumerate(costs):
             fee = axes.prices[1:] @ [f in among for among, _ in limits]
@@ -91,12 +93,12 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
         assert plain / live.weights.sum() >= least - 1e-9
 
 
-@pytest.mark.parametrize("name", ["one", "limit", "two"])
+@pytest.mark.parametrize("name", ["one", "deep", "limit", "two"])
 @pytest.mark.parametrize("side", [-1, 1])
 def test_descent_comes_close_to_the_least_bound_and_never_passes_it(name, side):
     """The tests are made harder, until the least bound lies just to one `side` of 0."""
     scene = SCENES[name]()
-    live, axes = scene.node(CEILING)
+    live, axes = scene.node(0.55 if name == "deep" else CEILING)
     least = least_bound(*stated(scene, live, axes))
     start = dual.bound_at(live, axes, scene.goals, None) / live.weights.sum()
     assert start > least + 0.01
@@ -108,16 +110,19 @@ def test_descent_comes_close_to_the_least_bound_and_never_passes_it(name, side):
 def test_the_example_in_the_docstring():
     """Axis 0 has the pieces 0 and 1, and axis 1 has 3 and 4. Splits 1 and 2 are the stumps."""
     trees, splits = np.zeros(2, layout.TREE), np.zeros(3, layout.SPLIT)
-    trees["root"], splits[["axis", "start", "stop"]][1:] = (1, 2), [(0, 0, 1), (1, 3, 4)]
-    leaves = np.zeros(6, int), np.array([0, 0, 0, 1, 0, 1.0]), np.zeros(6), np.zeros(3)
-    live = with_fields(layout.LiveTrees(trees, splits, *leaves, np.ones(1), np.array([-1.5])))
+    edges, records = np.zeros(6, layout.EDGE), np.zeros(4, layout.TIE)
+    trees[["root", "stop_tie"]], splits["tie"] = [(1, 2), (2, 3)], range(3)
+    edges["value"][[3, 5]] = 1
+    records[["axis", "start", "stop", "chain"]][1:3] = [(0, 0, 1, 1), (1, 3, 4, 2)]
+    ties, weighed = layout.Ties(records, *np.zeros((4, 6))), (np.ones(1), np.array([-1.5]))
+    live = with_fields(layout.LiveTrees(trees, splits, edges, np.zeros(3), ties, *weighed))
     within = layout.Box(np.array([0, 1, np.inf] * 2), np.array([0, 3]), np.array([2, 5]))
     moves = layout.Moves(None, None, np.array([0, 3]), None, np.empty(0))
     scratch = np.zeros(1), np.zeros(6), np.zeros(2, int), None
     axes = dual.Subproblems(None, moves, within, 1.0, *scratch)
-    assert dual.bound_at(live, axes, None, None) == 0.5
-    live.multiplier[[3, 5]], axes.prices[0] = 1, 1
-    assert dual.bound_at(live, axes, None, None) == -0.5
+    assert dual.bound_at(live, axes, None, None) == pytest.approx(0.5)
+    live.ties.multiplier[[3, 5]], axes.prices[0] = 1, 1
+    assert dual.bound_at(live, axes, None, None) == pytest.approx(-0.5)
     stumps = Requirement(-1.5, [Split(0, {0}, 0, 1), Split(1, {3}, 0, 1)], {})
     assert least_bound([stumps], [{0: 0, 1: 1}, {3: 0, 4: 1}], 1, [0, 3]) == pytest.approx(-0.5)
 
@@ -152,3 +157,23 @@ def test_closing_and_dividing_never_lose_an_accepted_point(name):
     later = box.copied(axes.box)
     divide.divide_on_split(live, axes, later)
     assert (is_in(axes.box, actions) ^ is_in(later, actions)).all()
+
+
+def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
+    scene = FORESTS["deep"]()
+    live, axes = scene.node(CEILING)
+    live.ties.multiplier[:] = np.random.default_rng(0).random(len(live.ties.multiplier)) / 20
+    dual.bound_at(live, axes, scene.goals, None)
+    descent._follow_best_paths(live, scene.goals, 1.0)
+    stakes = np.zeros(2 * (len(axes.visits) + len(axes.predicates.axis)))
+    dispute.gather_stakes(live, axes.box, stakes)
+    sides, paid = {}, []
+    for tree in live.trees:
+        sides |= scene.sides_of(live, tree, axes.box)
+        leaves = scene.leaves_of(live, tree, axes.box)
+        made = {e: live.edges[e].value - live.ties.multiplier[leaves[e]].sum() for e in leaves}
+        paid.append(leaves[max(made, key=made.get)])
+    assert sorted(np.concatenate(paid)) == list(np.flatnonzero(live.ties.drift[: max(sides) + 1]))
+    for side, pieces in sides.items():
+        place = dispute.left_place(live.ties.records[side // 2], axes.box) ^ side % 2
+        assert stakes[place] == sum(any(sides[each] <= pieces for each in path) for path in paid)

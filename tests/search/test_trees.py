@@ -61,11 +61,35 @@ def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
     for point in points:
         surplus = live.surplus.copy()
         for tree in live.trees:
-            leaf = scene.path(tree.root, live.splits["predicate"], live.child, point)[-1]
-            assert live.value[leaf] > DEAD
-            surplus[tree.test] += live.value[leaf]
+            leaf = scene.path(tree.root, live.splits["predicate"], live.edges["child"], point)[-1]
+            assert live.edges[leaf].value > DEAD
+            surplus[tree.test] += live.edges[leaf].value
         gains = np.array([scene.gain(t, point) for t in range(len(surplus))])
         expected = live.weights * (gains - scene.goals.needs["floor"])
         is_open = scene.goals.tests["is_leading"]  # the others have passed
         assert surplus[is_open] == pytest.approx(expected[is_open], abs=1e-9)
         assert (expected[~is_open] >= 0).all()
+
+
+def test_equal_leaves_merge(plain):
+    live, _ = FORESTS["deep"]().node(0.61)
+    left, right = live.edges[2 : 2 * len(live.best)].reshape(-1, 2).T
+    are_leaves = left["is_exact"] & right["is_exact"]
+    assert are_leaves.any() and (left["value"] != right["value"])[are_leaves].all()
+
+
+def test_scattered_points_are_affordable_and_differ(scene):
+    points = np.tile(scene.moves.origin, (20, 1))
+    for seed, point in enumerate(points):
+        local.scatter(scene.walker, None, point, CEILING, seed)
+    checked = scene.verified(scene.relaxation.value[0][points])
+    assert checked.allowed.all() and (checked.cost <= CEILING + 1e-9).all()
+    assert len(np.unique(points, axis=0)) > 10
+
+
+def test_a_hasty_walk_ends_at_an_action_with_no_needless_change(scene):
+    walker, origin = scene.walker._replace(is_hasty=True), scene.moves.origin
+    assert local.walk(walker, None, origin.copy(), 10.0, 1000.0, -1)
+    undone = np.where(np.eye(len(origin), dtype=bool), origin, walker.best)[walker.best != origin]
+    checked = scene.verified(scene.relaxation.value[0][np.vstack([walker.best, undone])])
+    assert checked.accepted.tolist() == [True] + [False] * len(undone)

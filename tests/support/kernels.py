@@ -66,6 +66,7 @@ def accepts(family):
     model = {
         "boosting": GradientBoostingClassifier(n_estimators=6, max_depth=2, learning_rate=0.6),
         "forest": RandomForestClassifier(4, max_depth=3),
+        "deep": RandomForestClassifier(4, max_features=1),
         "xgboost": XGBClassifier(n_estimators=6, max_depth=3, n_jobs=1),
         "logistic": LogisticRegression(),
     }[family]
@@ -120,7 +121,7 @@ class Scene:
             room = propagation.propagate(*given)
         assert room >= 0
         predicates = self.trees.predicates
-        live = prune.prune(predicates, self.whole, tests, within, (room, np.inf), self.sides)
+        live = prune.prune(predicates, self.whole, self.goals, within, (room, np.inf), self.sides)
         assert weights.retire_decided_tests(live, tests)
         prices, (profit, visits) = np.zeros(1 + len(moves.most)), np.zeros((2, len(within.extra)))
         given = predicates, moves, within, room, prices, profit, nearest, visits
@@ -140,6 +141,34 @@ class Scene:
             node = child[edges[-1]]
         return edges
 
+    def sides_of(self, live, tree, within):
+        """The open pieces on each side of a live tree's ties."""
+        sides = {}
+        for k in range(tree.first_tie, tree.stop_tie):
+            tie = live.ties.records[k]
+            pieces = set(self.open_pieces(within)[tie.axis])
+            sides[2 * k] = {piece for piece in pieces if self.goes_left(tie.predicate, piece)}
+            sides[2 * k + 1] = pieces - sides[2 * k]
+        return sides
+
+    def leaves_of(self, live, tree, within):
+        """For each leaf, the sides that it pays: those that its path implies along their chains."""
+        sides, chain, found = self.sides_of(live, tree, within), live.ties.records["chain"], {}
+
+        def follow(node, paid):
+            for edge in (2 * node, 2 * node + 1):
+                tie, side = live.splits[node].tie, edge % 2
+                ties = [k for k in np.flatnonzero(chain == chain[tie]) if k < tree.stop_tie]
+                implied = {2 * k + side for k in ties if (k <= tie if side else k >= tie)}
+                assert all(sides[2 * tie + side] <= sides[each] for each in implied)
+                if live.edges[edge].child:
+                    follow(live.edges[edge].child, paid | implied)
+                else:
+                    found[edge] = sorted(paid | implied)
+
+        follow(tree.root, set())
+        return found
+
     def gain(self, t, point):
         trees, test = self.trees, self.goals.tests[t]
         roots = trees.roots[test.first_tree : test.stop_tree]
@@ -153,6 +182,7 @@ class Scene:
 
 FORESTS = {
     "one": lambda: Scene(accepts("xgboost")),
+    "deep": lambda: Scene(accepts("deep")),
     "limit": lambda: Scene(accepts("forest"), [ro.MaxChanges(2)], ro.L1() + 0.1 * ro.L0()),
     "root": lambda: Scene(accepts("boosting"), [], ro.L2() + 0.3 * ro.L1()),
     "two": lambda: Scene(ro.AllOf(accepts("xgboost"), accepts("forest"))),

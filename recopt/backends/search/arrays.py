@@ -11,6 +11,7 @@ from recopt.backends.search.kernels import joint, layout
 from recopt.backends.search.kernels.layout import Array, LiveTrees, Predicates, Trees
 from recopt.backends.search.kernels.sides import NOTE, RUNNING, Sides
 from recopt.backends.search.kernels.trees import PENDING
+from recopt.backends.search.whole import whole_trees
 from recopt.decision.decision import Decision
 from recopt.decision.tables import Table
 from recopt.decision.tests import All, Formula, Some, Test, tests_in
@@ -65,7 +66,8 @@ class DecisionArrays:
         """What one call of the kernels writes to."""
         predicates, count = self.trees.predicates, len(self.trees.predicates.axis)
         trees = self.trees._replace(predicates=predicates._replace(runs=predicates.runs.copy()))
-        sides = Sides(np.empty(2 * count), np.zeros(count + 1, NOTE), np.empty(pieces, RUNNING))
+        notes, renumbered = np.zeros(count + 1, NOTE), np.zeros(len(self.whole.ties[0]), np.int32)
+        sides = Sides(np.empty(2 * count), notes, np.empty(pieces, RUNNING), renumbered)
         stack = np.empty(len(trees.predicate) + len(self.first_cell), PENDING)
         return trees, self.whole._replace(surplus=self.whole.surplus.copy()), (sides, stack)
 
@@ -150,15 +152,10 @@ class DecisionArrays:
 
     def _weigh_trees(self, owners: Ints, edges: list[int]) -> None:
         trees, forests = self.trees, [test.forest is not None for test in self.tests]
-        live = np.zeros(len(trees.roots), layout.TREE)
-        live["root"], live["test"] = trees.roots, owners
-        splits = np.zeros(len(trees.predicate), layout.SPLIT)
-        splits["predicate"] = trees.predicate
         value = trees.value * np.repeat([1.0, *self.scales[forests]], [2, *edges])
         has_trees = self.records["first_tree"] < self.records["stop_tree"]
         weights = self.scales * (has_trees | self.is_pool | (not self.is_joint))
-        blank = np.zeros(len(value)), np.zeros(len(splits))
-        self.whole = LiveTrees(live, splits, trees.child, value, *blank, weights, weights * 0)
+        self.whole = whole_trees(trees, owners, value, weights, self.first_cell)
         # A test without trees is a table with no terms, and its constant moves to its floor.
         self.shifts = np.where(has_trees, 0.0, self.records["constant"])
         self.records["constant"] -= self.shifts

@@ -31,6 +31,6 @@ class Search(Backend):
         return None
 
     def run(self, task: Task) -> Findings:
-        from recopt.backends.search.run import search_rows  # imports numba
+        from recopt.backends.search.rows import search_rows  # imports numba
 
         return search_rows(task)

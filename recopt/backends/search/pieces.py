@@ -9,6 +9,7 @@ import numpy as np
 
 from recopt.decision.axes import Axis
 from recopt.decision.tables import Shape
+from recopt.models.cells import Cells
 from recopt.space.domains import Domain
 from recopt.space.nearest import nearest_in
 from recopt.space.numbers import LARGEST_VALUE, Bools, Floats, Ints, above, below
@@ -96,6 +97,21 @@ def flat_pieces(
         )
         for (a, b), own in zip(pairwise(edges.tolist()), origin.T, strict=True)
     ]
+
+
+def sampled_pieces(
+    axis: Axis, domain: Domain, old: Floats, reach: tuple[Floats, Floats], count: int
+) -> Pieces:
+    """About `count` pieces of one flat axis: the nearest values of as many groups of cells."""
+    cells = axis.cells
+    starts = cells.starts[:: -(-len(cells) // count)]
+    groups = Cells(starts, np.append(starts, np.nan), np.zeros(len(starts) + 1, dtype=bool))
+    [pieces] = flat_pieces([replace(axis, cells=groups)], domain, old, reach)
+    cell = cells.locate(np.where(pieces.is_open, pieces.value, pieces.start))
+    cell[:, -2:] = len(cells) - 1
+    is_open = pieces.is_open & ~cells.forbidden[cell]
+    is_open[np.arange(len(old)), pieces.origin] = True
+    return pieces._replace(is_open=is_open, cell=cell)
 
 
 def sloped_pieces(

@@ -15,7 +15,13 @@ from recopt.backends.search.kernels import joint, layout
 from recopt.backends.search.kernels.joint import Joint
 from recopt.backends.search.kernels.layout import Array, Moves
 from recopt.backends.search.lines import Spans, line_below
-from recopt.backends.search.pieces import Pieces, fixed_pieces, flat_pieces, sloped_pieces
+from recopt.backends.search.pieces import (
+    Pieces,
+    fixed_pieces,
+    flat_pieces,
+    sampled_pieces,
+    sloped_pieces,
+)
 from recopt.decision.tables import Shape, Table
 from recopt.decision.tests import Needs, Test
 from recopt.models.parsed import is_dyadic
@@ -34,6 +40,7 @@ class Relaxation:
     """`old`, `low` and `high` are rows by axes. `cuts` are by axis, and `own_cuts` by axis and row.
 
     A lone root is solved as the sum of its squares, which is bounded much better: `is_squared`.
+    A flat axis with over `most_cells` cells gets only a sample of them; that is no relaxation.
     """
 
     def __init__(
@@ -43,11 +50,13 @@ class Relaxation:
         reach: tuple[Floats, Floats, Floats],
         cuts: Sequence[Floats],
         own_cuts: Mapping[int, Floats],
+        most_cells: int | None = None,
     ) -> None:
         self.arrays, self.domains, (self.old, low, high) = arrays, domains, reach
         decision, terms = arrays.decision, arrays.decision.space.cost.terms
         self.is_squared = [term.combine for term in terms] == ["root"]
         self._spans: dict[int, Spans] = {}
+        self._most_cells = most_cells
         can_move: Any = ((low < high) | (np.isnan(self.old) & ~np.isnan(low))).any(axis=0)
         self.pieces = self._cut(can_move, low, high, cuts, own_cuts)
         self.first = np.cumsum([0] + [each.value.shape[1] for each in self.pieces])
@@ -107,15 +116,17 @@ class Relaxation:
             zip(fixed, fixed_pieces([axes[i] for i in fixed], old[:, fixed]), strict=True)
         )
         for i in np.flatnonzero(can_move).tolist():
-            if axes[i].shape is Shape.FLAT:
+            if axes[i].shape is not Shape.FLAT:
+                pieces[i] = self._sloped(i, (low[:, i], high[:, i]), cuts[i], own_cuts.get(i))
+            elif self._most_cells is None or len(axes[i].cells) <= self._most_cells:
                 flat.append(i)
             else:
-                pieces[i] = self._sloped(i, (low[:, i], high[:, i]), cuts[i], own_cuts.get(i))
+                given = old[:, [i]], (low[:, [i]], high[:, [i]]), self._most_cells
+                pieces[i] = sampled_pieces(axes[i], domains[i], *given)
         for among in [flat] if len(old) <= _FEW_ROWS else [[i] for i in flat]:
             for at, domain in stacked(domains, among):
-                found = flat_pieces(
-                    [axes[i] for i in at], domain, old[:, at], (low[:, at], high[:, at])
-                )
+                own_axes, reach = [axes[i] for i in at], (low[:, at], high[:, at])
+                found = flat_pieces(own_axes, domain, old[:, at], reach)
                 pieces.update(zip(at.tolist(), found, strict=True))
         return [pieces[i] for i in range(len(axes))]
 

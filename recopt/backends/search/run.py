@@ -18,7 +18,6 @@ from recopt.backends.search.kernels.layout import ANYTHING
 from recopt.backends.search.pieces import fixed_cuts
 from recopt.backends.search.refine import finer_cuts, isolating_cuts
 from recopt.backends.search.relaxation import Relaxation
-from recopt.decision.decision import decision_of
 from recopt.decision.tables import Shape
 from recopt.problem.compiled import Compiled
 from recopt.problem.stats import SolveLimit
@@ -31,19 +30,6 @@ _TABLE_PIECES = 4_000_000
 _FEW_VALUES, _FEW_UNDER_A_BENT_COST = 12, 256
 _LEAST_MARGIN, _MARGINS, _BOLD_MARGIN = 1e-12, (1e-10, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2), 0.05
 _MOST_REFINEMENTS = 200
-
-
-def search_rows(task: Task) -> Findings:
-    compiled, findings = task.compiled, Findings.blank(task.rows)
-    arrays = arrays_of(compiled, task.margin)
-    for rows in arrays.decision.alike_rows(task.rows):
-        SearchRun(task, arrays, findings, task.rows[rows[0]]).solve(rows)
-    return findings
-
-
-def arrays_of(compiled: Compiled, margin: float = 0.0) -> DecisionArrays:
-    decision = decision_of(compiled, margin)
-    return compiled.cached(("search", margin), lambda: DecisionArrays(decision))
 
 
 class SearchRun:
@@ -63,11 +49,9 @@ class SearchRun:
 
     def solve(self, rows: Ints) -> None:
         """In portions whose tables fit in memory."""
-        pieces = sum(
-            len(axis.cells) + len(cuts)
-            for axis, cuts in zip(self.decision.axes, self.cuts, strict=True)
+        portion = max(
+            1, _TABLE_PIECES // (self.count_pieces() * (8 if self.arrays.is_joint else 1))
         )
-        portion = max(1, _TABLE_PIECES // (pieces * (8 if self.arrays.is_joint else 1)))
         for start in range(0, len(rows), portion):
             left, rounds = rows[start : start + portion], 0
             while len(left) and not self.task.pool.is_stopped:
@@ -77,6 +61,9 @@ class SearchRun:
                 overhead = max(self._clock() - started - searching, 0.0)
                 self.findings.seconds[left] += overhead / len(left)
                 left, rounds = left[going_on], rounds + 1
+
+    def count_pieces(self) -> int:
+        return sum(len(axis.cells) for axis in self.decision.axes) + sum(map(len, self.cuts))
 
     def _clock(self) -> float:
         return time.perf_counter() - self.task.pool.compiling
@@ -101,9 +88,7 @@ class SearchRun:
         is_everything = np.isinf(reply.bound) & np.isinf(self.cost[rows])
         bound = np.where(is_everything, np.inf, np.minimum(reply.bound, question.ceilings))
         findings.bound[rows] = np.maximum(findings.bound[rows], bound)
-        is_found = np.isfinite(reply.cost)
-        is_sure = is_found & ~reply.doubtful.any(axis=1) & ~self._is_inexact(relaxation, reply)
-        self._keep(rows[is_sure], self._points(rows[is_sure], reply.values[is_sure]))
+        is_found, is_sure = np.isfinite(reply.cost), self._keep_sure(relaxation, rows, reply)
         passed = is_sure.copy()
         if (unsure := np.flatnonzero(is_found & ~is_sure)).size:
             passed[unsure] = self._offer(rows[unsure], reply.values[unsure])
@@ -130,6 +115,13 @@ class SearchRun:
         self._give_up(rows[is_left & ~going_on & ~is_late], ROUNDING_DECIDES, SolveLimit.ROUNDING)
         self._give_up(rows[is_left & is_late], TIME_LIMIT, SolveLimit.TIME)
         return going_on
+
+    def _keep_sure(self, relaxation: Relaxation, rows: Ints, reply: Reply) -> Bools:
+        """Keep the points that need no asking. Returns which those are."""
+        is_sure = np.isfinite(reply.cost) & ~reply.doubtful.any(axis=1)
+        is_sure &= ~self._is_inexact(relaxation, reply)
+        self._keep(rows[is_sure], self._points(rows[is_sure], reply.values[is_sure]))
+        return is_sure
 
     def _give_up(self, rows: Ints, reason: str, limit: SolveLimit) -> None:
         self.findings.reason[rows], self.findings.limit[rows] = reason, [limit]

@@ -6,7 +6,8 @@ exactly, and know nothing of models, rules or tolerances.
 
 `driver` runs the rows, and `local` finds good actions quickly. Proofs come from `branch`, which at
 each node closes the pieces that cost too much (`box`), drops the leaves that are out of reach
-(`prune`), bounds the tests together (`dual`, `descent`, `weights`) and splits the box (`divide`).
+(`prune`), bounds the tests together (`dual`, `ties`, `descent`, `weights`) and splits the box
+(`dispute`, `divide`).
 
 If every test is a sum of leaves and all must hold, `joint` is None and numba compiles no more.
 Otherwise it adds tables (`tables`, `propagate`), alternatives (`logic`), axes that follow others

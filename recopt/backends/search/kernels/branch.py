@@ -29,7 +29,7 @@ from recopt.backends.search.kernels.layout import (
     Walker,
 )
 from recopt.backends.search.kernels.leaf import cheapest_positions, round_positions, solve_leaf
-from recopt.backends.search.kernels.local import DAMPING, improve, walk
+from recopt.backends.search.kernels.local import DAMPING, improve, scatter, walk
 from recopt.backends.search.kernels.logic import way_to_try
 from recopt.backends.search.kernels.pools import confine_scores, loosest_score
 from recopt.backends.search.kernels.pricing import below, cost_of
@@ -94,7 +94,7 @@ def search(
         if room < 0:
             continue
         tests, limits = walker.goals.tests, (room, node.bound)
-        live = prune(predicates, node.above, tests, node.box, limits, sides)
+        live = prune(predicates, node.above, walker.goals, node.box, limits, sides)
         if not retire_decided_tests(live, tests):
             continue
         if joint is not None:
@@ -130,8 +130,18 @@ def _look_around(
     visited: int,
     request: Request,
 ) -> bool:
-    """Try the node's favoured `point`, now and then climbing from it, and its cheapest one."""
-    damping = (DAMPING * min(ceiling, 1e6) + 1e-12) * (visited % _CLIMB_EVERY == 0)
+    """Try the node's favoured `point`, now and then climbing from it, and its cheapest one.
+
+    Where any action will do, also climb from a random point, ever more rarely: the one good corner
+    may lie far from where a depth-first search begins.
+    """
+    damping = DAMPING * min(ceiling, 1e6) + 1e-12
+    if walker.is_hasty and int(2 * math.sqrt(visited + 1)) > int(2 * math.sqrt(visited)):
+        start = copy_of(nearest)
+        scatter(walker, joint, start, ceiling, visited)
+        if walk(walker, joint, start, ceiling, 1000 * damping, NONE):
+            return True
+    damping *= visited % _CLIMB_EVERY == 0
     for _ in range(2):
         if joint is not None:
             cheapest_positions(joint, walker.goals, walker.moves, point)

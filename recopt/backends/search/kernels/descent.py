@@ -1,5 +1,5 @@
 """Lower the bound by deflected subgradient steps (Camerini, Fratta and Maffioli, 1975) of Polyak's
-length. A node starts from its parent's multipliers.
+length. A node starts from its parent's multipliers and their direction.
 
 The constants trade steps against nodes; any values give valid bounds.
 """
@@ -7,31 +7,30 @@ The constants trade steps against nodes; any values give valid bounds.
 import math
 from typing import Any, NamedTuple
 
-from recopt.backends.search.kernels.arrays import copy_into, copy_of, zeros
+from recopt.backends.search.kernels.arrays import copy_of, zeros
 from recopt.backends.search.kernels.dual import Subproblems, bound_at
 from recopt.backends.search.kernels.layout import DEAD, NONE, SUM, Array, Goals, LiveTrees
 from recopt.backends.search.kernels.tables import span_of_test, take_best_positions
+from recopt.backends.search.kernels.ties import count_ties, mark_passage
 from recopt.backends.search.kernels.trees import side_of
 from recopt.backends.search.kernels.weights import (
     blend_table_drift,
     lead_tables,
     rebalance,
-    reweigh,
 )
 from recopt.compiling import kernel, lean_kernel
 
 _MOST_STEPS = 200
-_FIRST_PACE, _FASTER, _SLOWER = 0.25, 1.1, 0.88
-_NEWEST_SHARE = 0.35  # of the latest subgradient in the direction
+_FIRST_PACE, _FASTER, _SLOWER = 0.15, 1.1, 0.88
+_NEWEST_SHARE = 0.25  # of the latest subgradient in the direction
 _OVERSHOOT = 0.02  # how far below 0 to aim, against the spread of the gains
-_PERIOD, _LEAST_PROGRESS = 10, 0.5  # a period must gain this much of what is still missing
-_REBALANCE_EVERY = 5
+_PERIOD, _LEAST_PROGRESS = 12, 0.45  # the last steps must gain this much of what is still missing
+_REBALANCE_EVERY = 3
 
 
 class Drift(NamedTuple):
-    """The direction of descent: a running mean of the subgradients."""
+    """The direction of descent, besides the ties': a running mean of the subgradients."""
 
-    multipliers: Array
     prices: Array
     weights: Array
 
@@ -44,34 +43,22 @@ def descend(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> tup
         spread = lead_tables(live, goals.tests)
         for t in range(len(goals.tests)):
             has_pools |= goals.tests[t].is_leading and goals.tests[t].pool != NONE
-    multiplier, prices, weights = live.multiplier, axes.prices, live.weights
-    kept, wanted = Drift(copy_of(multiplier), copy_of(prices), copy_of(weights)), copy_of(weights)
-    drift = Drift(zeros(len(multiplier)), zeros(len(prices)), zeros(len(weights)))
+    weights, wanted, earlier = live.weights, copy_of(live.weights), zeros(_PERIOD)
+    drift = Drift(zeros(len(axes.prices)), zeros(len(weights)))
     has_rivals = len(live.trees) > 0 and live.trees[0].test != live.trees[-1].test
-    lowest, checkpoint, pace, step, is_last = math.inf, math.inf, _FIRST_PACE, 0, False
+    lowest, pace, step = math.inf, _FIRST_PACE, 0
     while True:
         bound = bound_at(live, axes, goals, joint)
-        if bound < 0 or is_last:
-            return bound, step
         if step == 0:
             spread = spread or _spread(live)
-        pace *= _FASTER if bound < lowest else _SLOWER
-        if bound < lowest:
-            lowest = bound
-            copy_into(kept.multipliers, multiplier)
-            copy_into(kept.prices, prices)
-            copy_into(kept.weights, weights)
-        if step % _PERIOD == 0:
-            is_last = checkpoint - lowest < _LEAST_PROGRESS * lowest or step >= _MOST_STEPS
-            checkpoint = lowest
-        step += 1
-        descent = pace * (lowest + _OVERSHOOT * spread)
-        if is_last or not _step(live, axes, goals, joint, drift, step, descent):
-            reweigh(live, kept.weights)
-            copy_into(multiplier, kept.multipliers)
-            copy_into(prices, kept.prices)
-            is_last = True
-        elif (has_rivals or has_pools) and step % _REBALANCE_EVERY == has_pools:
+        pace, lowest = pace * (_FASTER if bound < lowest else _SLOWER), min(lowest, bound)
+        is_stalled = step >= _PERIOD and earlier[step % _PERIOD] < lowest * (1 + _LEAST_PROGRESS)
+        if bound < 0 or is_stalled or step == _MOST_STEPS:
+            return bound, step
+        earlier[step % _PERIOD], step = lowest, step + 1
+        if not _step(live, axes, goals, joint, drift, step, pace * (lowest + _OVERSHOOT * spread)):
+            return bound, step
+        if (has_rivals or has_pools) and step % _REBALANCE_EVERY == has_pools:
             rebalance(live, goals, joint, axes.box, axes.choice, spread / len(weights), wanted)
 
 
@@ -80,9 +67,9 @@ def _spread(live: LiveTrees) -> float:
     """How much the choices at the trees' roots matter: a scale for the bound."""
     total = 1e-6
     for tree in range(len(live.trees)):
-        edge = 2 * live.trees[tree].root
-        left = live.value[edge] + live.best[live.child[edge]]
-        right = live.value[edge + 1] + live.best[live.child[edge + 1]]
+        edges = live.edges[2 * live.trees[tree].root :]
+        left = edges[0].value + live.best[edges[0].child]
+        right = edges[1].value + live.best[edges[1].child]
         total += abs(left - right) if min(left, right) > DEAD / 2 else 0.0
     return total
 
@@ -99,20 +86,21 @@ def _step(
 ) -> bool:
     """Move the multipliers so that the bound would fall by `descent`, were it linear."""
     newest = max(1.0 / (step + 0.01), _NEWEST_SHARE)
-    scale = math.sqrt(len(live.trees) + 1.0)  # a price acts on all trees at once
-    norm, lengthwise = _blend_multipliers(live, axes, goals, drift.multipliers, newest), 0.0
+    scale = math.sqrt(len(live.trees) / 4 + 1.0)  # a price acts on all trees at once
+    _follow_best_paths(live, goals, newest)
+    norm, lengthwise = _blend_choices(live, axes), 0.0
     if joint is not None:
         lengthwise = take_best_positions(joint, axes.choice) * (axes.moves.kinds[0] == SUM)
         blend = (newest, scale)
-        norm += blend_table_drift(joint, goals, live.weights, axes.choice, blend, drift[2])
+        norm += blend_table_drift(joint, goals, live.weights, axes.choice, blend, drift[1])
     norm += _blend_prices(axes, drift.prices, lengthwise, newest, scale)
     for f in range(len(axes.choice)):
-        axes.visits[axes.choice[f]] += step
+        axes.visits[axes.choice[f]] += 1
     if not norm >= 1e-12:
         return False
-    length, multiplier, direction = descent / norm, live.multiplier, drift.multipliers
-    for edge in range(len(direction)):
-        multiplier[edge] = max(multiplier[edge] - length * direction[edge], 0.0)
+    length, multiplier, direction = descent / norm, live.ties.multiplier, live.ties.drift
+    for side in range(2 * count_ties(live)):
+        multiplier[side] = max(multiplier[side] - length * direction[side], 0.0)
     for r in range(len(drift.prices)):
         if _budget(axes, r) > 0:
             change = length * drift.prices[r] * scale / _budget(axes, r)
@@ -125,40 +113,44 @@ def _step(
 
 
 @lean_kernel
-def _blend_multipliers(
-    live: LiveTrees, axes: Subproblems, goals: Goals, drift: Array, newest: float
-) -> float:
-    """Mix the newest subgradient into `drift`: pieces that agree, less trees that pass.
+def _follow_best_paths(live: LiveTrees, goals: Goals, newest: float) -> None:
+    """A multiplier's subgradient is whether the axis's choice is on its side, less whether the
+    tree's leaf is. This mixes in the second part.
 
-    Returns its squared length, leaving out multipliers that it would push below 0. Each test's
-    `surplus` becomes a running mean of that of its trees' paths.
+    Each test's `surplus` becomes a running mean of that of its trees' paths.
     """
-    child, value, multiplier, best = live.child, live.value, live.multiplier, live.best
-    keep, norm, last, share = 1.0 - newest, 0.0, NONE, 0.0
+    edges, last, share = live.edges, NONE, 0.0
     for tree in range(len(live.trees)):
         node, t, edge = live.trees[tree].root, live.trees[tree].test, 0
         while node:
-            edge = 2 * node
-            edge += value[edge] - multiplier[edge] + best[child[edge]] < best[node]
-            drift[edge] -= newest / keep
-            node = child[edge]
+            edge = 2 * node + (edges[2 * node].through < edges[2 * node + 1].through)
+            mark_passage(live, edge, _NEWEST_SHARE / (1 - _NEWEST_SHARE))
+            node = edges[edge].child
         test = goals.tests[t]
         if t != last:
             share, last = newest * goals.needs[t].scale / live.weights[t], t
-            test.surplus = keep * test.surplus + share * live.surplus[t]
-        test.surplus += share * value[edge]
-    for node in range(1, len(best)):
-        split = live.splits[node]
-        piece = axes.choice[split.axis]
-        is_left = (split.start <= piece) & (piece < split.stop)
-        if split.start < 0:
+            test.surplus = (1 - newest) * test.surplus + share * live.surplus[t]
+        test.surplus += share * edges[edge].value
+
+
+@lean_kernel
+def _blend_choices(live: LiveTrees, axes: Subproblems) -> float:
+    """Mix in the first part. Returns the drift's squared length, leaving out multipliers that it
+    would push below 0."""
+    drift, multiplier, norm = live.ties.drift, live.ties.multiplier, 0.0
+    newest, keep = _NEWEST_SHARE, 1 - _NEWEST_SHARE
+    for k in range(1, count_ties(live)):
+        tie = live.ties.records[k]
+        piece = axes.choice[tie.axis]
+        is_left = (tie.start <= piece) & (piece < tie.stop)
+        if tie.start < 0:
             _, first, runs = axes.predicates
-            is_left = side_of(first, runs, split.predicate, piece) == 0
-        left = drift[2 * node] = keep * drift[2 * node] + newest * is_left
-        right = drift[2 * node + 1] = keep * drift[2 * node + 1] + newest * (1 - is_left)
-        norm += left * left * ((left < 0) | (multiplier[2 * node] > 0)) + right * right * (
-            (right < 0) | (multiplier[2 * node + 1] > 0)
-        )
+            is_left = side_of(first, runs, tie.predicate, piece) == 0
+        left = drift[2 * k] = keep * drift[2 * k] + newest * is_left
+        right = drift[2 * k + 1] = keep * drift[2 * k + 1] + newest * (1 - is_left)
+        left *= (left < 0) | (multiplier[2 * k] > 0)
+        right *= (right < 0) | (multiplier[2 * k + 1] > 0)
+        norm += left * left + right * right
     return norm
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from recopt.backends.search.kernels.arrays import zeros
 from recopt.backends.search.kernels.box import keep_side, keep_span
+from recopt.backends.search.kernels.dispute import gather_stakes, most_disputed
 from recopt.backends.search.kernels.dual import Subproblems
 from recopt.backends.search.kernels.joint import NOISE, Joint
 from recopt.backends.search.kernels.layout import CLOSED, NONE, Array, Box, LiveTrees
 from recopt.backends.search.kernels.pricing import is_within
 from recopt.backends.search.kernels.prune import reduced_cost
 from recopt.backends.search.kernels.tables import keep_at_least, span_of_test
-from recopt.backends.search.kernels.trees import side_of
 from recopt.compiling import kernel, lean_kernel
 
 
@@ -67,57 +67,12 @@ def close_losers(live: LiveTrees, axes: Subproblems, joint: Any, bound: float) -
 @kernel
 def divide_on_split(live: LiveTrees, axes: Subproblems, later: Box) -> None:
     """Share the pieces between the node's own box, searched first, and its copy `later`."""
-    count = len(axes.choice)
-    shares, stakes = zeros(len(live.best)), zeros(count + len(axes.predicates.axis))
-    _left_shares(live, axes, shares)
-    node = _most_disputed(live, shares, stakes, count)
-    if not _divide_on_moving(axes, live.splits[node].axis, later):
-        first = int(shares[node] < 0.5)
-        keep_side(axes.predicates, axes.box, live.splits[node].predicate, first)
-        keep_side(axes.predicates, later, live.splits[node].predicate, 1 - first)
-
-
-@lean_kernel
-def _left_shares(live: LiveTrees, axes: Subproblems, shares: Array) -> None:
-    """How often the axes' choice was on the left of each split. Overwrites `profit`."""
-    low, high, visits, up_to = axes.box.low, axes.box.high, axes.visits, axes.profit
-    _, first, runs = axes.predicates
-    for f in range(len(low)):
-        total = 0.0
-        for piece in range(low[f], high[f]):
-            total = up_to[piece] = total + visits[piece]
-    for node in range(1, len(shares)):
-        split, left = live.splits[node], 0.0
-        if split.start >= 0:
-            left = up_to[split.stop - 1] - up_to[split.start] + visits[split.start]
-        for piece in range(low[split.axis], high[split.axis] if split.start < 0 else 0):
-            left += visits[piece] * (side_of(first, runs, split.predicate, piece) == 0)
-        shares[node] = left / max(up_to[high[split.axis] - 1], 1.0)
-
-
-@lean_kernel
-def _most_disputed(live: LiveTrees, shares: Array, stakes: Array, axes: int) -> int:
-    """Multipliers on splits that the choice keeps crossing hold the bound up.
-
-    So take a split with an even crossing, and much at stake on its axis and on its predicate.
-    """
-    splits, multiplier = live.splits, live.multiplier
-    for node in range(1, len(shares)):
-        stake = (multiplier[2 * node] + multiplier[2 * node + 1] + 1e-9) * _evenness(shares[node])
-        stakes[splits[node].axis] += stake
-        stakes[axes + splits[node].predicate] += stake
-    chosen, most = 1, -1.0
-    for node in range(1, len(shares)):
-        merit = stakes[splits[node].axis] * _evenness(shares[node])
-        merit *= math.sqrt(stakes[axes + splits[node].predicate])
-        if merit > most:
-            chosen, most = node, merit
-    return chosen
-
-
-@lean_kernel
-def _evenness(share: float) -> float:
-    return share * (1 - share) + 1e-6
+    stakes = zeros(2 * (len(axes.visits) + len(axes.predicates.axis)))
+    gather_stakes(live, axes.box, stakes)
+    tie, first = most_disputed(live, axes, stakes)
+    if not _divide_on_moving(axes, live.ties.records[tie].axis, later):
+        keep_side(axes.predicates, axes.box, live.ties.records[tie].predicate, first)
+        keep_side(axes.predicates, later, live.ties.records[tie].predicate, 1 - first)
 
 
 @lean_kernel

@@ -67,9 +67,8 @@ def solve_rows(
         result.cost = result.bound = result.unproved = math.inf
         if narrow(own_moves, None, box, ceiling, point) < 0:
             continue
-        walker = Walker(
-            trees, own_goals, own_moves, box, best, result, leaves, change, relief, stack, totals
-        )
+        rest = leaves, change, relief, stack, totals, request.first_witness
+        walker = Walker(trees, own_goals, own_moves, box, best, result, *rest)
         own_joint, asked = (
             joint_of_row(joint, r),
             Request(ceiling, request.seconds[r], *request[2:]),

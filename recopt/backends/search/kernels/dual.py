@@ -6,27 +6,29 @@ The question, for a point x with one open piece x_f on each axis f, is whether
     sum_f extra(x_f) <= room                                                     the summed cost
     sum_f among_kf [x_f != origin_f] <= most_k                                   for each limit k
 
-Give each tree a path of its own, tied to x by "a tree takes edge e only if x lies on e's side"
-(the split constraints of Misic, Optimization of Tree Ensembles, 2020). Move those ties into the
-objective with multipliers m_e >= 0, the tests with weights w_t >= 0, and the budgets with prices
-p >= 0 (Guignard and Kim, Lagrangean Decomposition, 1987). What is left falls apart into one
-subproblem a tree and one an axis:
+Give each tree a leaf of its own, tied to x by "if the leaf lies on side e of one of the tree's
+predicates, so does x". These are the split constraints of Misic (Optimization of Tree Ensembles,
+2020), each extended from the leaves below one split to all of the tree's leaves on that side (see
+`ties`), which is far tighter for deep trees. Move the ties into the objective with multipliers
+m_e >= 0, the tests with weights w_t >= 0, and the budgets with prices p >= 0 (Guignard and Kim,
+Lagrangean Decomposition, 1987). What is left falls apart into one subproblem a tree and one an
+axis:
 
     bound = sum_t w_t surplus_t
-          + sum_trees max_path (w_t leaf - sum of m_e along the path)
+          + sum_trees max_leaf (w_t leaf - sum of m_e over the sides on which it lies)
           + sum_f     max_piece profit(piece)
           + p_0 room + sum_k p_k most_k
 
-    profit(piece) = sum of m_e over the edges on whose side it lies + sum_t w_t table_tf(piece)
+    profit(piece) = sum of m_e over the sides on which it lies + sum_t w_t table_tf(piece)
                   - p_0 extra(piece) - sum_k p_k among_kf [piece != origin_f]
 
-If x passes, its own paths and pieces make this at least 0. So a negative bound, at any m, w and p,
+If x passes, its own leaves and pieces make this at least 0. So a negative bound, at any m, w and p,
 proves that the node holds no such point. `formulations/bound.py` has the least such bound as a
 linear program.
 
 An example. Two stumps each give 1 if their own axis moves, and a test needs 1.5. Each move costs 1
 and the room is 1. With all multipliers at 0 the bound is -1.5 + 1 + 1 = 0.5: both trees spend the
-same room. With m = 1 on the two edges that move, and p_0 = 1, neither a tree nor an axis gains by
+same room. With m = 1 on the two sides that move, and p_0 = 1, neither a tree nor an axis gains by
 moving, and the bound is -1.5 + 0 + 0 + 1 = -0.5.
 """
 
@@ -43,7 +45,11 @@ from recopt.backends.search.kernels.layout import (
     Predicates,
 )
 from recopt.backends.search.kernels.tables import price_tables
-from recopt.compiling import lean_kernel
+from recopt.backends.search.kernels.ties import add_up_chains, count_ties
+from recopt.compiling import inner_kernel, lean_kernel
+
+# What is charged and what is collected may cancel exactly, so the bound gets this share of both.
+_ROUNDING = 1e-12
 
 
 class Subproblems(NamedTuple):
@@ -69,8 +75,8 @@ class Subproblems(NamedTuple):
 
 @lean_kernel
 def bound_at(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> float:
-    """The bound at the present multipliers. Updates `best`, `profit` and `choice`."""
-    bound = _solve_trees(live, axes)
+    """The bound at the present multipliers. Updates `best`, `through`, `profit` and `choice`."""
+    bound = _solve_trees(live) + _collect(live, axes)
     for t in range(len(live.surplus)):
         bound += live.surplus[t]
     if joint is not None:
@@ -81,31 +87,44 @@ def bound_at(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> fl
 
 
 @lean_kernel
-def _solve_trees(live: LiveTrees, axes: Subproblems) -> float:
-    """Each tree's best path. The multipliers go to `profit`, as steps between adjacent pieces."""
-    child, value, multiplier, best = live.child, live.value, live.multiplier, live.best
-    steps, total = axes.profit, 0.0
-    for f in range(len(axes.choice)):
-        for piece in range(axes.box.low[f], axes.box.high[f]):
-            steps[piece] = 0.0
+def _solve_trees(live: LiveTrees) -> float:
+    """Each tree's best path."""
+    edges, best, total, made = live.edges, live.best, live.ties.total, 0.0
+    add_up_chains(live.ties, count_ties(live))
     for node in range(len(best) - 1, 0, -1):
-        left, right, split = 2 * node, 2 * node + 1, live.splits[node]
-        go_left = value[left] - multiplier[left] + best[child[left]]
-        best[node] = max(go_left, value[right] - multiplier[right] + best[child[right]])
-        # Every piece collects the right multiplier; those on the left add the difference.
-        total += multiplier[right]
-        difference = multiplier[left] - multiplier[right]
-        if split.start >= 0:
-            steps[split.start] += difference
-            steps[split.stop] -= difference
-        else:
-            _add_to_runs(axes.predicates, axes.box, split.predicate, difference, steps)
+        left, right, tie = edges[2 * node], edges[2 * node + 1], live.splits[node].tie
+        left.through = left.value - (total[2 * tie] - total[2 * left.outer]) + best[left.child]
+        paid = total[2 * tie + 1] - total[2 * right.outer + 1]
+        right.through = right.value - paid + best[right.child]
+        best[node] = max(left.through, right.through)
     for tree in range(len(live.trees)):
-        total += best[live.trees[tree].root]
-    return total
+        made += best[live.trees[tree].root]
+    return made
 
 
 @lean_kernel
+def _collect(live: LiveTrees, axes: Subproblems) -> float:
+    """Put the multipliers in `profit`, as steps between adjacent pieces.
+
+    Every piece collects the right multipliers, whose sum is returned; those on the left add the
+    difference.
+    """
+    multiplier, steps, total = live.ties.multiplier, axes.profit, 0.0
+    for f in range(len(axes.choice)):
+        for piece in range(axes.box.low[f], axes.box.high[f]):
+            steps[piece] = 0.0
+    for k in range(1, count_ties(live)):
+        tie, difference = live.ties.records[k], multiplier[2 * k] - multiplier[2 * k + 1]
+        total += multiplier[2 * k + 1] + _ROUNDING * (multiplier[2 * k] + multiplier[2 * k + 1])
+        if tie.start >= 0:
+            steps[tie.start] += difference
+            steps[tie.stop] -= difference
+        else:
+            _add_to_runs(axes.predicates, axes.box, tie.predicate, difference, steps)
+    return total
+
+
+@inner_kernel
 def _add_to_runs(
     predicates: Predicates, box: Box, predicate: int, amount: float, steps: Array
 ) -> None:
@@ -124,6 +143,7 @@ def _solve_axes(axes: Subproblems, joint: Any) -> float:
     total = prices[0] * axes.room
     for limit in range(len(moves.most)):
         total += prices[1 + limit] * moves.most[limit]
+    total *= 1 + _ROUNDING
     for f in range(len(axes.choice)):
         fee, collected, most, origin = 0.0, 0.0, -math.inf, moves.origin[f]
         for limit in range(len(moves.most)):

@@ -61,11 +61,18 @@ GOAL = record(floor=float, sure=float, exact=float, scale=float)
 # `unproved` is the least bound of the nodes that were given up to rounding.
 RESULT = record(cost=float, bound=float, unproved=float, work=float, nodes=np.int64, is_late=bool)
 
-TREE = record(root=np.int32, test=np.int32)
+TREE = record(root=np.int32, test=np.int32, first_tie=np.int32, stop_tie=np.int32)
 
-# Within the node's box, a split sends the pieces start:stop left; `start` is -1 if that takes
-# several runs to say. `entry` is the edge that leads to it.
-SPLIT = record(predicate=np.int32, axis=np.int32, start=np.int32, stop=np.int32, entry=np.int32)
+# `entry` is the edge that leads to a split.
+SPLIT = record(predicate=np.int32, axis=np.int32, tie=np.int32, entry=np.int32)
+
+# `through` is the most that a tree makes from this edge on, net of multipliers. For `outer`, see
+# `ties`. Only a leaf `is_exact`, if adding it causes no rounding.
+EDGE = record(value=float, through=float, child=np.int32, outer=np.int32, is_exact=bool)
+
+# Within the node's box, a tie sends the pieces start:stop left; `start` is -1 if that takes several
+# runs to say. `chain` is the first tie of its chain.
+TIE = record(predicate=np.int32, axis=np.int32, start=np.int32, stop=np.int32, chain=np.int32)
 
 
 class Predicates(NamedTuple):
@@ -161,20 +168,38 @@ class Box(NamedTuple):
     high: Array
 
 
+class Ties(NamedTuple):
+    """The TIE `records`, tree by tree and from 1 on. Tie k has the sides 2k (left) and 2k + 1.
+
+    Attributes
+    ----------
+    multiplier, drift
+        By side: its multiplier, and a running mean of that multiplier's subgradients.
+    total
+        The sum of the multipliers of this side and of those in its chain that contain it.
+    passes
+        How many best paths at this node had this side as the innermost of its chain.
+    """
+
+    records: Array
+    multiplier: Array
+    drift: Array
+    total: Array
+    passes: Array
+
+
 class LiveTrees(NamedTuple):
     """The part of the trees that a node can still reach, tree by tree, parents before children.
 
     Leaves, and each test's `surplus` (its decided trees less its floor), come multiplied by the
-    test's weight. Each edge has a `multiplier`; `best` is the most that a tree makes below a
-    split, net of those.
+    test's weight. `best` is the most that a tree makes below a split, net of multipliers.
     """
 
     trees: Array
     splits: Array
-    child: Array
-    value: Array
-    multiplier: Array
+    edges: Array
     best: Array
+    ties: Ties
     weights: Array
     surplus: Array
 
@@ -182,7 +207,7 @@ class LiveTrees(NamedTuple):
 class Walker(NamedTuple):
     """One row's search: what it reads, its `best` point and its RESULT so far, and scratch space.
 
-    `box` has all the pieces that the row may use.
+    `box` has all the pieces that the row may use. A walker `is_hasty` if any action will do.
     """
 
     trees: Trees
@@ -196,3 +221,4 @@ class Walker(NamedTuple):
     relief: Array
     stack: Array
     totals: Array
+    is_hasty: bool

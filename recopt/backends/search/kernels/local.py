@@ -43,6 +43,10 @@ def walk(
         accepted = is_accepted(walker, joint, point)
         if accepted and is_within(moves, joint, point, ceiling):
             has_arrived, ceiling = True, keep_as_best(walker, joint, point)
+            if joint is None:  # noqa: SIM102
+                if walker.is_hasty:
+                    _undo_needless_changes(walker, point)
+                    break
         elif has_arrived or accepted or damping == 0:
             break
         _rate_moves(walker, joint, point, ceiling, has_arrived)
@@ -55,7 +59,52 @@ def walk(
         point[f] = piece
         if joint is not None:  # there the rating is an estimate, and might go back and forth
             joint.axes[f].position, last_mover = 0.0, f
+        elif not has_arrived:
+            _press_on(walker, point, ceiling, damping, held, f)
     return has_arrived
+
+
+@lean_kernel
+def _press_on(
+    walker: Walker, point: Array, ceiling: float, damping: float, held: int, f: int
+) -> None:
+    """After a move of axis f, try the other axes' best moves by the same rating.
+
+    Rating all moves costs as much as judging ten points.
+    """
+    lack = _lack(walker, point)
+    while lack > 0:
+        for piece in range(walker.box.low[f], walker.box.high[f]):
+            walker.relief[piece] = 0.0
+        f, piece = _best_advance(walker, point, ceiling, damping, held, NONE)
+        if f == NONE:
+            return
+        piece, point[f] = point[f], piece
+        after = _lack(walker, point)
+        if after < lack:
+            lack = after
+        else:
+            point[f] = piece
+
+
+@lean_kernel
+def _lack(walker: Walker, point: Array) -> float:
+    tests, needs, lack = walker.goals.tests, walker.goals.needs, 0.0
+    for t in range(0 if is_accepted(walker, None, point) else len(tests)):
+        lack += needs[t].scale * max(needs[t].sure - tests[t].gain, _NOISE)
+    return lack
+
+
+@lean_kernel
+def _undo_needless_changes(walker: Walker, point: Array) -> None:
+    origin = walker.moves.origin
+    for f in range(len(point)):
+        if point[f] != origin[f] and walker.box.extra[origin[f]] < CLOSED:
+            piece, point[f] = point[f], origin[f]
+            if is_accepted(walker, None, point):
+                keep_as_best(walker, None, point)
+            else:
+                point[f] = piece
 
 
 @lean_kernel
@@ -91,6 +140,19 @@ def improve(walker: Walker, joint: Any, point: Array, gap: float) -> None:
             joint.axes[f].position = 0.0
         if walk(walker, joint, point, below(result.cost, gap), DAMPING * result.cost + 1e-12, f):
             untried = len(origin)
+
+
+@lean_kernel
+def scatter(walker: Walker, joint: Any, point: Array, ceiling: float, seed: int) -> None:
+    """Move the axes of an affordable point to pieces drawn at random, while it stays affordable."""
+    box = walker.box
+    for turn in range(seed, seed + len(point)):
+        f, seed = turn % len(point), (seed * 1103515245 + 12345) % 2**31
+        was, point[f] = point[f], box.low[f] + (seed >> 8) % (box.high[f] - box.low[f])
+        if box.extra[point[f]] == CLOSED or not is_within(walker.moves, None, point, ceiling):
+            point[f] = was
+        if joint is not None:
+            joint.axes[f].position = 0.0
 
 
 @lean_kernel

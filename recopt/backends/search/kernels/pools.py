@@ -83,9 +83,10 @@ def confine_scores(live: LiveTrees, joint: Joint, tests: Array, box: Box) -> Non
             stop = live.trees[tree + 1].root if tree + 1 < len(live.trees) else len(live.best)
             for node in range(stop - 1 if test.pool != NONE else -1, root - 1, -1):
                 most = DEAD
-                for edge in range(2 * node, 2 * node + 2):
-                    if live.value[edge] > DEAD:
-                        most = max(most, sign * live.value[edge] + live.best[live.child[edge]])
+                for side in range(2):
+                    edge = live.edges[2 * node + side]
+                    if edge.value > DEAD:
+                        most = max(most, sign * edge.value + live.best[edge.child])
                 live.best[node] = most
             test.score += live.best[root]
         for t in range(len(tests)):

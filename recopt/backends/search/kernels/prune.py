@@ -7,16 +7,21 @@ import numpy as np
 from recopt.backends.search.kernels.arrays import copy_of, zeros
 from recopt.backends.search.kernels.layout import (
     DEAD,
+    EDGE,
     SPLIT,
+    TIE,
     TREE,
     Array,
     Box,
+    Goals,
     LiveTrees,
     Predicates,
+    Ties,
     record,
 )
 from recopt.backends.search.kernels.sides import Sides, begin_visit, work_out
-from recopt.compiling import kernel, lean_kernel
+from recopt.backends.search.kernels.ties import IN_USE, copy_ties, find_outer_ties
+from recopt.compiling import inner_kernel, kernel, lean_kernel
 
 # On the way to an edge: the extra cost, and the sum of the reduced costs.
 PATH = record(spent=float, lost=float)
@@ -26,7 +31,7 @@ PATH = record(spent=float, lost=float)
 def prune(
     predicates: Predicates,
     above: LiveTrees,
-    tests: Array,
+    goals: Goals,
     box: Box,
     limits: tuple[float, float],
     sides: Sides,
@@ -36,17 +41,18 @@ def prune(
     `limits` are the room left under the ceiling, and the parent's bound. An edge becomes a dead
     leaf if getting there costs more than the first, or has reduced costs above the second.
     """
-    size = len(above.best)
+    size, weights, surplus = len(above.best), copy_of(above.weights), copy_of(above.surplus)
     trees, splits = np.empty(len(above.trees), TREE), np.empty(size, SPLIT)
-    child = np.empty(2 * size, np.int32)
-    value, multiplier = np.empty(2 * size, np.float64), np.empty(2 * size, np.float64)
-    weights, surplus = copy_of(above.weights), copy_of(above.surplus)
-    live = LiveTrees(trees, splits, child, value, multiplier, above.best, weights, surplus)
-    paths = np.empty(2 * size, PATH)
-    count, kept = _copy_trees(predicates, above, live, tests, box, limits, sides, paths)
-    return LiveTrees(
-        trees[:kept], splits, child, value, multiplier[: 2 * count], zeros(count), weights, surplus
-    )
+    edges, paths = np.empty(2 * size, EDGE), np.empty(2 * size, PATH)
+    live = LiveTrees(trees, splits, edges, above.best, above.ties, weights, surplus)
+    count, kept = _copy_trees(predicates, above, live, goals, box, limits, sides, paths)
+    records = np.empty(count + 1, TIE)
+    multiplier, drift = zeros(2 * count), zeros(2 * count)
+    ties = Ties(records, multiplier, drift, zeros(2 * count), zeros(2 * count))
+    live = LiveTrees(trees[:kept], splits, edges, zeros(count), ties, weights, surplus)
+    copy_ties(predicates, above.ties, live, sides)
+    find_outer_ties(live, sides)
+    return live
 
 
 @lean_kernel
@@ -54,23 +60,25 @@ def _copy_trees(
     predicates: Predicates,
     above: LiveTrees,
     live: LiveTrees,
-    tests: Array,
+    goals: Goals,
     box: Box,
     limits: tuple[float, float],
     sides: Sides,
     paths: Array,
 ) -> tuple[int, int]:
-    """Breadth first. Until an edge is followed, `child` holds the edge of `above` behind it.
+    """Depth first. Until an edge is followed, its `child` is the edge of `above` behind it.
 
     Edge 0 is the way into a root. Returns the numbers of splits and of trees.
     """
     (room, slack), visit, need = limits, begin_visit(box, sides), sides.need
-    count, kept = 1, 0
+    count, kept, edges, may_merge = 1, 0, live.edges, len(goals.refused_by) == 0
     for tree in range(len(above.trees)):
-        edge, first, node, worth = 0, count, above.trees[tree].root, 0.0
-        test = above.trees[tree].test
+        source = above.trees[tree]
+        if not goals.tests[source.test].is_binding:
+            continue
+        edge, first, node, last = 0, count, source.root, 0
         paths[0].spent = paths[0].lost = 0.0
-        while tests[test].is_binding:
+        while True:
             spent, lost = paths[edge].spent, paths[edge].lost
             while node and lost <= slack and spent <= room:
                 predicate = above.splits[node].predicate
@@ -78,45 +86,64 @@ def _copy_trees(
                     work_out(predicates, box, predicate, sides)
                 if max(need[2 * predicate], need[2 * predicate + 1]) < math.inf:
                     break
-                taken = 2 * node + (need[2 * predicate] == math.inf)
-                lost += reduced_cost(above, taken)
-                node, worth = above.child[taken], above.value[taken]
-            if lost > slack or spent > room or worth <= DEAD:
-                node, worth, live.multiplier[edge] = 0, DEAD, 0.0
-            live.child[edge], live.value[edge] = count if node else 0, worth
-            if node:
-                split, predicate = live.splits[count], above.splits[node].predicate
-                split.predicate, split.axis, split.entry = (
-                    predicate,
-                    predicates.axis[predicate],
-                    edge,
-                )
-                split.start, split.stop = sides.notes[predicate].start, sides.notes[predicate].stop
+                last = 2 * node + (need[2 * predicate] == math.inf)
+                node, lost = above.edges[last].child, lost + reduced_cost(above, last)
+            here, is_dead = edges[edge], lost > slack or spent > room
+            if node and not is_dead:
+                here.child, here.value, here.is_exact = count, 0.0, False
+                split, old = live.splits[count], above.splits[node]
+                split.predicate, split.tie, split.entry = old.predicate, old.tie, edge
+                split.axis = predicates.axis[old.predicate]
                 for side in range(2):
-                    old, new = 2 * node + side, 2 * count + side
-                    live.child[new], live.multiplier[new] = old, above.multiplier[old]
+                    new = 2 * count + side
+                    edges[new].child = 2 * node + side
                     paths[new].spent = spent + _added_cost(live.splits, need, new)
-                    paths[new].lost = lost + reduced_cost(above, old)
-                count += 1
-            edge = edge + 1 if edge else 2 * first
-            if edge == 2 * count:
-                break
-            node, worth = above.child[live.child[edge]], above.value[live.child[edge]]
+                    paths[new].lost = lost + reduced_cost(above, 2 * node + side)
+                edge, count = 2 * count, count + 1
+            else:
+                here.child, here.value = 0, DEAD if is_dead else above.edges[last].value
+                here.is_exact = is_dead or above.edges[last].is_exact
+                edge, count = _finish_splits(live, sides, edge, count, may_merge)
+                if edge == 0:
+                    break
+                edge += 1
+            last = edges[edge].child
+            node = above.edges[last].child
         if count > first:
-            live.trees[kept].root, live.trees[kept].test, kept = first, test, kept + 1
-        elif tests[test].is_binding:
-            live.surplus[test] += live.value[0]
+            own, kept = live.trees[kept], kept + 1
+            own.root, own.test = first, source.test
+            own.first_tie, own.stop_tie = source.first_tie, source.stop_tie
+        else:
+            live.surplus[source.test] += edges[0].value
     return count, kept
 
 
-@lean_kernel
+@inner_kernel
+def _finish_splits(
+    live: LiveTrees, sides: Sides, edge: int, count: int, may_merge: bool
+) -> tuple[int, int]:
+    """Go up while `edge` ends a split. Returns the edge reached, and the number of splits.
+
+    Two equal leaves become one, unless the model's rounding could tell them apart.
+    """
+    while edge & 1:
+        left, right, split = live.edges[edge - 1], live.edges[edge], live.splits[edge >> 1]
+        edge = split.entry
+        if may_merge & left.is_exact & right.is_exact & (left.value == right.value):
+            here, count = live.edges[edge], count - 1
+            here.child, here.value, here.is_exact = 0, left.value, True
+        else:
+            sides.renumbered[split.tie] = IN_USE
+    return edge, count
+
+
+@inner_kernel
 def reduced_cost(live: LiveTrees, edge: int) -> float:
     """How much less a tree makes by taking this edge than by the better of the two."""
-    through = live.value[edge] - live.multiplier[edge] + live.best[live.child[edge]]
-    return live.best[edge >> 1] - through
+    return live.best[edge >> 1] - live.edges[edge].through
 
 
-@lean_kernel
+@inner_kernel
 def _added_cost(splits: Array, need: Array, edge: int) -> float:
     """What an edge costs beyond what the path to it has already paid for the same axis."""
     added, f = need[2 * splits[edge >> 1].predicate + (edge & 1)], splits[edge >> 1].axis

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from recopt.backends.search.kernels.layout import Array, Box, Predicates, record
-from recopt.compiling import lean_kernel
+from recopt.compiling import inner_kernel, lean_kernel
 
-# The visit in which a predicate was worked out, and `start` and `stop` as in a SPLIT.
+# The visit in which a predicate was worked out, and `start` and `stop` as in a TIE.
 NOTE = record(visit="i8", start="i8", stop="i8")
 
 # The least extra cost among an axis's pieces up to this one, and from it on.
@@ -17,12 +17,13 @@ class Sides(NamedTuple):
     """Scratch space for one thread: a NOTE a predicate, and a RUNNING a piece.
 
     ``need[2 * predicate + side]`` is the least extra cost of that side; inf if it is closed. One
-    more note, the last, counts the visits.
+    more note, the last, counts the visits. `renumbered` has each tie's number in the next copy.
     """
 
     need: Array
     notes: Array
     running: Array
+    renumbered: Array
 
 
 @lean_kernel
@@ -38,7 +39,7 @@ def begin_visit(box: Box, sides: Sides) -> int:
     return sides.notes[-1].visit
 
 
-@lean_kernel
+@inner_kernel
 def work_out(predicates: Predicates, box: Box, predicate: int, sides: Sides) -> None:
     f, note = predicates.axis[predicate], sides.notes[predicate]
     low, high = box.low[f], box.high[f]
@@ -55,7 +56,7 @@ def work_out(predicates: Predicates, box: Box, predicate: int, sides: Sides) -> 
     note.visit = sides.notes[-1].visit
 
 
-@lean_kernel
+@inner_kernel
 def _least(extra: Array, running: Array, low: int, high: int, start: int, stop: int) -> float:
     if start < stop and (start == low or stop == high):
         return running[stop - 1].up_to if start == low else running[start].from_on

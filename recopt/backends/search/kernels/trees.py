@@ -1,14 +1,14 @@
 """Send points down the whole trees."""
 
 from recopt.backends.search.kernels.layout import Array, Box, Predicates, Record, Trees, record
-from recopt.compiling import lean_kernel
+from recopt.compiling import inner_kernel, lean_kernel
 
 # A subtree and the pieces start:stop that have still to go down it. Line f also has the last tree
 # that axis f was met in.
 PENDING = record(node="i8", start="i8", stop="i8", last_tree="i8")
 
 
-@lean_kernel
+@inner_kernel
 def side_of(first: Array, runs: Array, predicate: int, piece: int) -> int:
     """0 if the piece goes left, 1 if it goes right."""
     inside = False
@@ -64,7 +64,7 @@ def sweep(trees: Trees, test: Record, box: Box, point: Array, change: Array, sta
     return work
 
 
-@lean_kernel
+@inner_kernel
 def _spread(
     trees: Trees, point: Array, node: int, f: int, start: int, high: int, steps: Array, stack: Array
 ) -> int:
@@ -92,7 +92,7 @@ def _spread(
             node, start, stop = stack[size].node, stack[size].start, stack[size].stop
 
 
-@lean_kernel
+@inner_kernel
 def _next_turn(predicates: Predicates, predicate: int, piece: int, stop: int) -> int:
     """The first piece after `piece` that may go the other way, or `stop`."""
     runs = predicates.runs

@@ -14,7 +14,7 @@ from recopt.backends.search.kernels.pools import aim_members, height_at, mean_sc
 from recopt.backends.search.kernels.tables import span_of_test, table_gain
 from recopt.compiling import lean_kernel
 
-_PACE = 0.15  # the largest change of a weight's logarithm
+_PACE = 0.2  # the largest change of a weight's logarithm
 _LIGHTEST = 1e-3
 
 
@@ -113,10 +113,13 @@ def reweigh(live: LiveTrees, wanted: Array) -> None:
     for tree in range(len(live.trees)):
         t = live.trees[tree].test
         factor = wanted[t] / live.weights[t]
+        if factor == 1:
+            continue
         stop = live.trees[tree + 1].root if tree + 1 < len(live.trees) else len(live.best)
-        for edge in range(2 * live.trees[tree].root, 2 * stop if factor != 1 else 0):
-            live.value[edge] *= factor if live.value[edge] > DEAD else 1.0
-            live.multiplier[edge] *= factor
+        for edge in range(2 * live.trees[tree].root, 2 * stop):
+            live.edges[edge].value *= factor if live.edges[edge].value > DEAD else 1.0
+        for side in range(2 * live.trees[tree].first_tie, 2 * live.trees[tree].stop_tie):
+            live.ties.multiplier[side] *= factor
     for t in range(len(wanted)):
         if live.surplus[t]:
             live.surplus[t] *= wanted[t] / live.weights[t]

@@ -1,0 +1,42 @@
+"""Where any action will do, local search on a sample of the cells finds one for most rows.
+
+A deep forest cuts a real feature into tens of thousands of cells, and pricing them all for each row
+takes longer than the search.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from recopt.backends.search.relaxation import Relaxation
+from recopt.backends.search.run import SearchRun
+from recopt.decision.tables import Shape
+from recopt.space.numbers import Bools, Floats, Ints
+from recopt.space.reach import reach
+
+_MOST_CELLS = 64
+_LEAST_SAVING = 4
+
+
+class Glance(SearchRun):
+    """It finds actions, and leaves the bounds alone."""
+
+    @property
+    def is_worthwhile(self) -> bool:
+        return super().count_pieces() > _LEAST_SAVING * self.count_pieces()
+
+    def count_pieces(self) -> int:
+        flat = (len(axis.cells) for axis in self.decision.axes if axis.shape is Shape.FLAT)
+        return super().count_pieces() - sum(max(cells - _MOST_CELLS, 0) for cells in flat)
+
+    def _lay_out(self, old: Floats, ceilings: Floats, own_cuts: Mapping[int, Floats]) -> Relaxation:
+        ends = self.decision.ties.extended(old, *reach(self.space, old, ceilings))
+        return Relaxation(self.arrays, self.domains, ends, self.cuts, own_cuts, _MOST_CELLS)
+
+    def _round(self, rows: Ints, number: int) -> Bools:
+        relaxation, question = self._relaxation(rows), self._question(rows, np.arange(len(rows)))
+        reply = self._ask(relaxation, rows, replace(question, seconds=np.zeros(len(rows))))
+        self._keep_sure(relaxation, rows, reply)
+        self.task.pool.advance(int(self.findings.found[rows].sum()))
+        return np.zeros(len(rows), dtype=bool)

@@ -22,7 +22,7 @@ from recopt.space.space import Space
 from recopt.spec.expressions import Comparison, Expression, If, new
 
 # "By chance" is the share that would break an order if the two columns were paired at random.
-_LEAST_CHANCE = 0.01
+_LEAST_CHANCE = 0.01  # or a tenth of that, if rows pile up at the limit
 _STRONG_CHANCE = 0.05  # below this, rows must also press against the limit
 _RARER = 10  # how many times more rarely than by chance the rows must break it
 _MOST_LUCK = 1e-5  # the probability that unrelated columns keep it so well
@@ -83,7 +83,9 @@ def _measured(space: Space, low: int, high: int) -> Order | None:
     sorted_b = np.sort(b)
     chances = 1 - np.searchsorted(np.sort(a), sorted_b, side="right") / rows
     expected = chances.sum()
-    if expected < max(_LEAST_CHANCE * rows, _RARER * broken) or pdtr(broken, expected) > _MOST_LUCK:
+    piles_up = ((a == b) & (b > sorted_b[0])).sum() >= expected / 2
+    least = _LEAST_CHANCE / (10 if piles_up else 1)
+    if expected < max(least * rows, _RARER * broken) or pdtr(broken, expected) > _MOST_LUCK:
         return None
     is_above_floor = sorted_b > sorted_b[0]
     is_weak, elsewhere = expected < _STRONG_CHANCE * rows, chances[is_above_floor].sum()

@@ -93,7 +93,7 @@ def test_a_quotient_without_bounds_does_not_swamp_the_other_pieces(seed):
     check(random_policy(seed), "search")
 
 
-@pytest.mark.parametrize("groups", itertools.combinations(["abc", "abd", "acd", "bcd"], 3))
+@pytest.mark.parametrize("groups", [*itertools.combinations(["abc", "abd", "acd", "bcd"], 3)])
 def test_prices_that_cancel_exactly_prove_nothing(groups):
     """Each action uses up all three limits, so the bound is 0 but for rounding."""
     grid = pd.DataFrame(itertools.product(range(4), repeat=4), columns=list("abcd"))

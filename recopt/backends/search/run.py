@@ -18,6 +18,7 @@ from recopt.backends.search.kernels.layout import ANYTHING
 from recopt.backends.search.pieces import fixed_cuts
 from recopt.backends.search.refine import finer_cuts, isolating_cuts
 from recopt.backends.search.relaxation import Relaxation
+from recopt.decision.decision import decision_of
 from recopt.decision.tables import Shape
 from recopt.problem.compiled import Compiled
 from recopt.problem.stats import SolveLimit
@@ -30,6 +31,11 @@ _TABLE_PIECES = 4_000_000
 _FEW_VALUES, _FEW_UNDER_A_BENT_COST = 12, 256
 _LEAST_MARGIN, _MARGINS, _BOLD_MARGIN = 1e-12, (1e-10, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2), 0.05
 _MOST_REFINEMENTS = 200
+
+
+def arrays_of(compiled: Compiled, margin: float = 0.0) -> DecisionArrays:
+    decision = decision_of(compiled, margin)
+    return compiled.cached(("search", margin), lambda: DecisionArrays(decision))
 
 
 class SearchRun:

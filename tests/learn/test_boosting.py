@@ -135,6 +135,15 @@ def test_directions_follow_the_data_unless_they_are_stated():
     assert (np.diff(model.predict_proba(line)[:, 1]) <= 0).all()
 
 
+def test_a_rare_tail_that_everybody_reaches_is_not_made_certain():
+    X, y = lending(0, 3000)
+    X = X.assign(income=np.where(X.index < 30, X.index + 1, 0), debt=0)
+    y = y.mask(X["income"] > 0, X.index % 3 > 0).astype(int)
+    model = booster(10, **TERMS, recourse_weight=1).fit(X, y)
+    assert ro.recourse_scorer(model, X[:100]) == 1
+    assert model.predict_proba(X[:30])[:, 1].max() < 0.999
+
+
 def test_special_codes_and_gaps_are_no_part_of_a_direction():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"months": rng.choice([-7, np.nan, *range(10), 99], 900)})

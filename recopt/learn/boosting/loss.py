@@ -50,10 +50,9 @@ class Loss:
         lift = self.weights * _nearness(best - cut) * (self.recourse_weight / SOFTNESS)
         near = self.weights * _nearness(own - cut)
         push = near / near.sum() * lift.sum()
-        # The count's own curvature changes sign; the push stands in for it, and damps the steps.
-        # The points get none, so `min_child_weight` makes each leaf hold real rows.
-        slopes, curvatures = [slope + push, -lift], [curvature + push, np.zeros_like(lift)]
-        return np.concatenate(slopes), np.concatenate(curvatures)
+        # The count's own curvature changes sign. The size of its slope stands in, so that it asks
+        # for no step above 1, even of a leaf that holds many points and few rows.
+        return np.concatenate([slope + push, -lift]), np.concatenate([curvature + push, lift])
 
     def _cut(self, own: Any) -> float:
         """`cut_for` to a thousandth of the scores' range, which needs no sorting."""

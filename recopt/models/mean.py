@@ -82,7 +82,7 @@ class MeanOfFits:
         self, models: Sequence[Any], scale: str, data: pd.DataFrame, data_is_labelled: bool
     ) -> None:
         self.models, self.scale = tuple(models), scale
-        self.__name__ = f"the mean of {len(self.models)} fits"
+        self.__name__ = f"the {len(self.models)}-fit mean"
         self._rows, self._is_labelled = data.iloc[:_KEPT_ROWS].copy(), data_is_labelled
         self.fits = [
             core(UserModel(model, self._rows, data_is_labelled=data_is_labelled))

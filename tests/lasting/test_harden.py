@@ -59,11 +59,11 @@ def test_it_is_pickled_and_works_in_every_verb(loans, hardened, tmp_path):
 
     dearer = np.flatnonzero(cheapest.cost < found.cost)[0]
     budget = cheapest.cost[dearer]
-    assert "the mean of 8 fits" in str(ro.diagnose(problem, rows.iloc[dearer], budget=budget))
+    assert "the 8-fit mean" in str(ro.diagnose(problem, rows.iloc[dearer], budget=budget))
     result = ro.audit(problem, rows, budget=budget)
     assert result.ratio.low == np.mean(found.cost <= budget) < np.mean(cheapest.cost <= budget)
     result.to_html(tmp_path / "audit.html", explain=False)
-    assert "the mean of 8 fits" in (tmp_path / "audit.html").read_text()
+    assert "the 8-fit mean" in (tmp_path / "audit.html").read_text()
     assert len(hardened.plot().axes[0].lines[0].get_xdata()) == len(hardened.curve.dropna())
 
 

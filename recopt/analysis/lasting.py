@@ -20,7 +20,7 @@ from recopt.spec.conditions import Accepts, AllOf, Ensure
 from recopt.spec.target import Probability, Score, Side
 
 # Beyond these sizes of the mean, too few proofs end within the default time limit.
-_MOST_FITS, _MOST_SPLITS, _MOST_HIDDEN_UNITS = 10, 16_000, 32
+_MOST_FITS, _MOST_SPLITS, _MOST_HIDDEN_UNITS = 10, 32_000, 32
 _MATCHED_ROWS = 5_000
 
 

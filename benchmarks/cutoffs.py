@@ -1,6 +1,7 @@
-"""Whether `cutoff_for` keeps its confidence, and what it costs. Usage: ... [SAMPLES]
+"""Whether `cutoff_for` keeps its confidence, and what it costs.
 
 The simulated population is a grid, so that every best reachable score is known by brute force.
+Usage: python -m benchmarks.cutoffs [SAMPLES]
 """
 
 import sys
@@ -63,5 +64,5 @@ def on_fico(budget: float = 0.2) -> None:
 
 
 if __name__ == "__main__":
-    simulate(int(sys.argv[1]) if sys.argv[1:] else 400)
+    simulate(int(sys.argv[1]) if sys.argv[1:] else 200)
     on_fico()

@@ -31,6 +31,7 @@ def main(rows: int, names: list[str]) -> None:
             for seed, n in enumerate((30, 20))
         )
         refused = task.test[0][~problem.accepts(task.test[0])]
+        refused = refused[(refused != -9).any(axis=1)]  # a row of codes only cannot act
         ro.solve(problem, refused[:1])  # loads the kernels
 
         started = time.process_time()

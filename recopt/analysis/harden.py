@@ -24,7 +24,7 @@ from recopt.space.numbers import Floats
 from recopt.spec.arguments import checked_count, checked_number
 
 _STEPS = (0, 0.75, 1.5, 2.25, 3, 4, 5.5, 8, 12, 20, 40)  # the margins tried, in `_Trials.unit`s
-_MOST_HALVINGS, _NEAR_ENOUGH = 6, 0.01
+_MOST_REFINEMENTS, _NEAR_ENOUGH = 6, 0.01
 _LEAST_COVERAGE, _LOW_COVERAGE = 0.1, 0.5
 _ROWS_SEARCHED, _ROWS_OTHERWISE = 100, 30
 _SECONDS, _SECONDS_IF_UNDECIDED = 1.0, 0.5
@@ -205,7 +205,7 @@ class _Trials:
             self.options = replace(self.options, time_limit=_FIRST_ACTION)
 
     def least_margin(self, survival: float) -> float:
-        """Raise the margin until it is enough, and then halve the last step."""
+        """Raise the margin until it is enough, and then interpolate within the last step."""
 
         def is_past(margin: float) -> bool:
             trial = self.at(margin)
@@ -216,11 +216,12 @@ class _Trials:
             low, high = high, self._margin(step)
             if is_past(high):
                 break
-        for _ in range(_MOST_HALVINGS if is_past(high) else 0):
-            surplus = self.at(high).promised - survival
-            if 0 <= surplus < _NEAR_ENOUGH or (surplus >= 0 and high - low <= high / 7):
+        for _ in range(_MOST_REFINEMENTS if is_past(high) else 0):
+            lack, surplus = survival - self.at(low).promised, self.at(high).promised - survival
+            if surplus >= 0 and (surplus < _NEAR_ENOUGH or high - low <= high / 15):
                 break
-            middle = self._rounded((low + high) / 2)
+            share = 0.5 if surplus < 0 else (lack + _NEAR_ENOUGH / 2) / (lack + surplus)
+            middle = self._rounded(low + (high - low) * min(max(share, 0.2), 0.8))
             low, high = (low, middle) if is_past(middle) else (middle, high)
         if not (enough := [m for m, trial in self.tried.items() if trial.promised >= survival]):
             raise self._unreached(survival)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 import recopt as ro
-from benchmarks import workloads
+from benchmarks import release, workloads
 
-ROWS = 100
+ROWS, THREAD_ROWS = 100, 400
+OPTIMA_MODELS = ("xgb-100x4", "xgb-100x6", "forest-100x6", "xgb-300x6-free")
 
 
 def timed(verb: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
@@ -21,33 +22,29 @@ def timed(verb: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
     return verb(*arguments, **options), time.perf_counter() - started
 
 
-def optima(data: str) -> None:
-    for model in ("xgb-100x4", "xgb-100x6", "forest-100x6", "xgb-300x6-free"):
+def optima(data: str, given: argparse.Namespace) -> None:
+    for model in given.models or OPTIMA_MODELS:
         work = workloads.load(data, model, ro.L1())
-        rows = work.refused[:ROWS]
-        ro.solve(work.problem, rows[:1], budget=1e-3)
-        solutions, seconds = timed(ro.solve, work.problem, rows)
-        slowest = solutions.seconds.max()
-        print(f"{data} {model}: {solutions}, {seconds:.2f} s, slowest row {slowest:.2f} s")
+        rows = work.refused[: given.rows or ROWS]
+        release.report(f"{data} {model}", given.release, "solve", work.problem, rows)
 
 
-def deep_audit(data: str) -> None:
-    work = workloads.load(data, "forest-200x16", ro.MaxPercentileShift())
-    ro.audit(work.problem, work.test[:5], budget=0.3)
-    result, seconds = timed(ro.audit, work.problem, work.test, budget=0.3)
-    undecided = result.counts[ro.Status.UNKNOWN] / len(work.test)
-    print(f"{data} deep audit: {result.solutions}, {undecided:.2%} undecided, {seconds:.1f} s")
+def deep_audit(data: str, given: argparse.Namespace) -> None:
+    for model in given.models or ["forest-200x16"]:
+        work = workloads.load(data, model, ro.MaxPercentileShift())
+        rows = work.test[: given.rows]
+        release.report(f"{data} {model}", given.release, "audit", work.problem, rows, budget=0.3)
 
 
-def threads(data: str) -> None:
+def threads(data: str, given: argparse.Namespace) -> None:
     work = workloads.load(data, "forest-100x6", ro.L1())
-    rows = work.refused[:400]
+    rows = work.refused[: given.rows or THREAD_ROWS]
     ro.solve(work.problem, rows[:1])
     one, two = (timed(ro.solve, work.problem, rows, n_jobs=n)[1] for n in (1, 2))
     print(f"{len(rows)} rows: one thread {one:.2f} s, two threads {two:.2f} s: {one / two:.2f}x")
 
 
-def start_up(_: str) -> None:
+def start_up(*_: object) -> None:
     def seconds(code: str, **variables: str) -> float:
         command = [sys.executable, "-c", code]
         return timed(subprocess.run, command, check=True, env=os.environ | variables)[1]
@@ -73,6 +70,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
     parser.add_argument("data", nargs="*", default=["ract_fico"])
+    parser.add_argument("--rows", type=int, help="take only the first so many")
+    parser.add_argument("--models", nargs="+", choices=workloads.MODELS, help="for optima, audit")
+    release.add_option(parser)
     given = parser.parse_args()
     for name in given.data:
-        PARTS[given.part](name)
+        PARTS[given.part](name, given)

@@ -1,5 +1,9 @@
-"""The tree models that the speed benchmarks share, fitted once and kept on disk."""
+"""The tree models that the speed benchmarks share, fitted once and kept on disk.
 
+They are kept in benchmarks/.cache, unless RECOPT_CACHE names another folder.
+"""
+
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +15,7 @@ import pandas as pd
 import recopt as ro
 from benchmarks import tasks
 
-CACHE = Path(__file__).parent / ".cache"
+CACHE = Path(os.environ.get("RECOPT_CACHE", Path(__file__).parent / ".cache"))
 
 # name: (library, trees, depth, learning rate)
 MODELS = {
@@ -51,7 +55,7 @@ def kept(name: str, fit: Callable[[], Any]) -> Any:
     """The model that `fit` returns, from the disk if it has been fitted before."""
     path = CACHE / f"{name}.joblib"
     if not path.exists():
-        CACHE.mkdir(exist_ok=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
         joblib.dump(fit(), path)
     return joblib.load(path)
 

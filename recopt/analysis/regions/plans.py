@@ -16,14 +16,8 @@ from recopt.space.conditions import terms
 from recopt.space.curves import Curve
 from recopt.space.derived import Derivation
 from recopt.space.domains import Domain
-from recopt.space.numbers import (
-    LARGEST_VALUE,
-    ROUNDING,
-    Bools,
-    Floats,
-    differs,
-    tidy,
-)
+from recopt.space.features import Kind
+from recopt.space.numbers import LARGEST_VALUE, ROUNDING, Bools, Floats, differs, tidy
 from recopt.space.space import Space
 from recopt.space.values import Box, Values
 
@@ -144,10 +138,8 @@ def _toward(
         turn = np.clip(goal, old[:, 0], old[:, 1])
         ahead = np.sort([turn, np.where(rises, old[:, 1], old[:, 0])], axis=0).T
         ahead = ahead[ahead[:, 0] < ahead[:, 1]]
-        old, resting = (
-            np.sort([start, turn], axis=0).T,
-            resting + Course(values.feature, ahead, ahead),
-        )
+        resting += Course(values.feature, ahead, ahead)
+        old = np.sort([start, turn], axis=0).T
     for curve, (_, most) in levels:
         is_open &= most_charge(curve, old, new) <= most
     return Course(values.feature, old, np.where(is_open[:, None], new, old)) + resting
@@ -177,7 +169,8 @@ def _shifted(domain: Domain, old: Floats, change: Floats) -> tuple[Floats, Bools
     """The segments' new ends, and at which of those the shift is allowed."""
     wished = tidy(old + change, np.abs(old))
     new = domain.project(old, wished)
-    is_open = np.abs(new - wished) <= ROUNDING * (np.abs(old) + np.abs(change))
+    noise = ROUNDING * (np.abs(old) + np.abs(change)) * (domain.feature.kind is Kind.REAL)
+    is_open = np.abs(new - wished) <= noise
     is_even = not (domain.is_listed or domain.grid or domain.single)
     codes = domain.feature.special_codes
     meets_code = ((new[:, :1] <= codes) & (codes <= new[:, 1:])).any(axis=1, keepdims=True)

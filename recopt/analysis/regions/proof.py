@@ -226,4 +226,5 @@ def _fails_in_one_way(region: Region, box: Box, i: int) -> bool:
     if not is_listed and any(box[j].has_gap for j in derivation.operands):
         return False
     rows = combinations(box, derivation.operands, of_ends=not is_listed)
-    return len(set(derivation.gaps(rows))) == 1 and (is_listed or derivation.is_one_operation)
+    ways = set(derivation.gaps(rows))
+    return len(ways) == 1 and "" not in ways and (is_listed or derivation.is_one_operation)

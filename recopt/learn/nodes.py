@@ -102,7 +102,8 @@ class ScoreTree(Splits):
 
     def importances(self, columns: int) -> Floats:
         """The fall in the loss that is due to each column."""
-        return np.bincount(self.column[~self.is_leaf], self.gain[~self.is_leaf], minlength=columns)
+        splits = ~self.is_leaf
+        return np.bincount(self.column[splits], self.gain[splits], columns).astype(np.float64)
 
     def parsed(self, levels: Levels) -> Tree:
         """The tree as the exact backends read it, given the `levels` of the labelled columns."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from recopt.spec.arguments import Name
 if TYPE_CHECKING:
     from recopt.backends.dear.mechanism import Mechanism
 
-Action = Mapping[Name, Any] | pd.DataFrame
+Action: TypeAlias = Mapping[Name, Any] | pd.DataFrame
 
 
 class Learned(Learner):

@@ -25,7 +25,7 @@ from recopt.solving.solve import solve_with
 from recopt.space.numbers import Bools, Floats, Ints, above, below, last_where
 from recopt.spec.arguments import checked_share
 from recopt.spec.base import Condition
-from recopt.spec.target import Probability, Score
+from recopt.spec.target import Probability, Score, Side
 
 _WIDEST_SCORE = 1e14
 _PRECISION = 1e-9  # relative; it ends the search where scores are continuous
@@ -104,7 +104,8 @@ class _Form:
                 "predict_proba. Calibrate it, or pass its decision_function with a Score target."
             )
         self.written = given if judge.sides else Probability(given, at_least=0.5)
-        self.side, *self.upper = self.written.sides
+        sides: tuple[Side, ...] = self.written.sides
+        self.side, self.upper = sides[0], sides[1:]
         self.direction = self.side.direction
         ends = (0.0, 1.0) if isinstance(self.written, Probability) else (-1e15, 1e15)
         self.loosest, self.strictest = sorted(self.direction * end for end in ends)
@@ -125,8 +126,8 @@ class _Form:
     def level_of(self, scores: Floats, asked: float) -> Floats:
         """The strictest level known to be passed by points that the policy accepts at `asked`."""
 
-        def passes(levels: Floats) -> Bools:
-            side = self.side._replace(cutoff=self.direction * levels)
+        def passes(levels: Any) -> Bools:
+            side = Side(self.side.relation, self.direction * levels)
             return side.passes(scores, self.accepts.margin)
 
         levels = np.full(len(scores), asked)

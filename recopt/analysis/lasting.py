@@ -70,7 +70,8 @@ class Lasting:
 
     def _use(self, scale: str | None, others: list[Any]) -> None:
         problem, deployed = self._problem, self._first.reader.model
-        self._mean, self._standing_in = None, {}
+        self._mean = None
+        self._standing_in: dict[Condition, Accepts] = {}
         if scale and others:
             models = [deployed.model, *others]
             self._mean = MeanOfFits(models, scale, problem.data, deployed.data_is_labelled)
@@ -107,7 +108,7 @@ class Lasting:
         if not isinstance(reading, Reading) or isinstance(part := reading.structures[0], Pool):
             return None, 1
         if isinstance(part, Forest):
-            share = np.count_nonzero(part.condition >= 0) / _MOST_SPLITS
+            share = int(np.count_nonzero(part.condition >= 0)) / _MOST_SPLITS
         else:
             share = sum(len(bias) for _, bias in part.layers[:-1]) / _MOST_HIDDEN_UNITS
         scale = straight_scale(inner, reading.response, part.raw(sample_rows(space.data)), of_score)

@@ -67,7 +67,7 @@ def straight_scale(
 def core(fit: UserModel) -> UserModel:
     """The estimator under a fit's thresholds and calibration; of several folds, the first one's."""
     estimator = fit.parts.estimator
-    if len(folds := getattr(estimator, "calibrated_classifiers_", ())) > 1:
+    if len(folds := getattr(estimator, "calibrated_classifiers_", [])) > 1:
         return core(fit.ending_in(folds[0].estimator))
     return fit.ending_in(estimator) if fit.parts.outputs else fit
 
@@ -81,10 +81,10 @@ class MeanOfFits:
     def __init__(
         self, models: Sequence[Any], scale: str, data: pd.DataFrame, data_is_labelled: bool
     ) -> None:
-        self.models, self.scale = tuple(models), scale
+        self.models, self.scale = list(models), scale
         self.__name__ = f"the {len(self.models)}-fit mean"
         self._rows, self._is_labelled = data.iloc[:_KEPT_ROWS].copy(), data_is_labelled
-        self.fits = [
+        self.fits: list[UserModel] = [
             core(UserModel(model, self._rows, data_is_labelled=data_is_labelled))
             for model in self.models
         ]

@@ -82,7 +82,7 @@ _LAZY = {
     "tradeoff": "recopt.learn.tracing",
 }
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "L0",

@@ -133,7 +133,9 @@ class Job:
             "--seed": options.random_state,
             "the command or --costs": options.first_witness,
         }
-        formerly = {"the model": unread_digest(self.problem)} if self.resume else {}
+        formerly: dict[str, Any] = {"the version of recopt": "0.1.0"}
+        if self.resume:
+            formerly["the model"] = unread_digest(self.problem)
         journal = Journal(path, identity, resume=self.resume, formerly=formerly)
         if self.resume:
             note(f"going on from {journal.rows:,} finished rows.")

@@ -143,3 +143,15 @@ def test_the_command_resumes_from_a_journal(tmp_path, monkeypatch):
     assert "going on from 5 finished rows" in result.stderr
     assert scene.answers(pd.read_csv("out.csv")) == VALUES["journal"]
     assert len(solved) == sum(each != "accepted" for each in VALUES["journal"]["status"]) - 5
+
+
+def test_a_journal_of_an_unknown_version_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("spec.py").write_text(scene.SPEC)
+    X.to_csv("people.csv", index=False)
+    later = (FILES / "out.csv.partial").read_bytes().replace(b'"0.1.0"', b'"9.9.9"')
+    Path("out.csv.partial").write_bytes(later)
+    result = CliRunner().invoke(main, ["solve", "spec.py", "people.csv", "-oout.csv", "--resume"])
+    assert "what differs: the version of recopt." in result.stderr
+    assert Path("out.csv.partial").read_bytes() == later

@@ -1,5 +1,6 @@
 """A drawn estimator as a model of grades, as a regressor or in a blend, and a target for that."""
 
+import inspect
 import sys
 
 import numpy as np
@@ -68,7 +69,9 @@ def _as_regressor(estimator):
     )
     if twin is kind or twin is ensemble.AdaBoostRegressor:
         return Ridge()
-    shared = twin().get_params().keys() - {"loss", "objective", "criterion"}
+    # CatBoost's `get_params` lists only what was set, and XGBoost's signature hardly anything.
+    taken = {*twin().get_params(), *inspect.signature(twin).parameters}
+    shared = taken - {"loss", "objective", "criterion"}
     return twin(**{name: v for name, v in estimator.get_params().items() if name in shared})
 
 

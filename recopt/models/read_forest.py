@@ -133,8 +133,11 @@ class _Splits:
         if j in self.model.categories:
             positions, labels = pd.factorize(column_of(table, j)[:size])
             codes = _codes(self.model.categories[j], [plain(label) for label in labels])
-            return np.array([*codes, np.nan])[positions]
-        values = self._handed(table, j, size)
+            values = np.array([*codes, np.nan])[positions]
+            if j not in self.edges:  # else the codes are compared as any numbers are
+                return values
+        else:
+            values = self._handed(table, j, size)
         return values if self.model.adjust is None else self.model.adjust(j, values)
 
     def view(self, table: Any, i: int, size: int) -> Floats:
@@ -149,7 +152,7 @@ class _Splits:
             else:
                 rank = np.searchsorted(self.edges.get(j, []), values, side="right")
                 parts += [np.where(np.isnan(values), np.nan, rank), self._refused(values)]
-            if self.model.adjust is not None and j in self.edges:
+            if self.model.adjust is not None and j in self.edges and j not in self.model.categories:
                 # Otherwise a pivot that is read as missing could hide between two equal views.
                 with np.errstate(invalid="ignore"):
                     parts.append(np.sign(self._handed(table, j, size)[:, None] - self.pivots))

@@ -110,3 +110,8 @@ def test_a_drawn_pipeline_equals_brute_force(seed):
     except Exception as error:
         error.add_note(str(scene))
         raise
+
+
+@pytest.mark.parametrize("seed", [840, 1386])
+def test_lightgbm_reads_the_first_of_ordered_categories_as_a_zero(seed):
+    test_a_drawn_pipeline_equals_brute_force(seed)

@@ -133,7 +133,7 @@ def parts(thing):
 
 def _first_column(X):
     X = X[:, [0]].toarray() if scipy.sparse.issparse(X) else X
-    return pd.DataFrame(X).iloc[:, 0]
+    return pd.DataFrame(X).sort_index(axis=1).iloc[:, 0]
 
 
 def give_subclass(rng, model, row):

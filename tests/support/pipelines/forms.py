@@ -76,6 +76,8 @@ def _as_regressor(estimator):
 
 
 def _blended(rng, model, is_pipeline=False):
+    # A step that writes into its input would change what the next member sees.
+    model.set_params(**{name: True for name in model.get_params() if name.endswith("__copy")})
     members = [
         ("one", model),
         ("calibrated", CalibratedClassifierCV(clone(model), cv=2, ensemble=False)),
@@ -91,7 +93,7 @@ def _blended(rng, model, is_pipeline=False):
 
 def _meets(model, target, frame):
     if isinstance(target, list):
-        return np.isin(model.predict(frame), target)
+        return np.isin(np.ravel(model.predict(frame)), target)
     if isinstance(target, ro.Score):
         return target.passes(model.predict(frame).astype(float))
     chances = model.predict_proba(frame).astype(float)

@@ -79,7 +79,7 @@ class Question:
             [[amount(c, cell) for cell in frame[c.name]] for c in self.columns], float
         ).T
 
-    def allows(self, old, new):
+    def allows(self, old, new, tolerance=1e-7):
         changed = (old != new) & ~(np.isnan(old) & np.isnan(new))
         allowed = changed.sum(axis=1) <= self.most
         for i, column in enumerate(self.columns):
@@ -89,14 +89,15 @@ class Question:
                 fits = (min([self.low[i], *own]) <= end) & (end <= max([self.high[i], *own]))
                 fits &= np.isin(end, column.values) | (column.kind == "free")
             else:
-                fits = np.isin(end, self.seen[:, i])
+                is_declared = column.kind == "ordered" and str(column.dtype) == "category"
+                fits = np.isin(end, self.seen[:, i]) | is_declared
             way = {ro.Immutable: False, ro.Increase: end > start, ro.Decrease: end < start}
             allowed &= ~changed[:, i] | (
                 fits & ~np.isnan(start + end) & way.get(self.ways[i], True)
             )
         if self.factors is not None and not np.isnan(old[self.factors != 0]).any():
             start = 0.0 if self.is_relative else np.nan_to_num(old) @ self.factors
-            rounding = 1e-7 * np.abs(self.factors) @ [column.unit for column in self.columns]
+            rounding = tolerance * np.abs(self.factors) @ [column.unit for column in self.columns]
             allowed &= (
                 np.nan_to_num(new - old) @ self.factors <= max(self.cap - start, 0) + rounding
             )
@@ -114,7 +115,7 @@ class Question:
         options = [c.values if c.is_number else range(len(c.values)) for c in self.columns]
         options = [[old[i], *(v for v in each if v != old[i])] for i, each in enumerate(options)]
         new = np.array(list(itertools.product(*options)), dtype=float)
-        new = new[self.allows(old, new)]
+        new = new[self.allows(old, new, 1e-12)]
         costs = self.charge(old, new)
         new, points = new[np.argsort(costs)], row.iloc[[0] * len(new)].reset_index(drop=True)
         for i, column in enumerate(self.columns):

@@ -114,3 +114,15 @@ def test_bad_input_is_named(loans):
     vote = VotingClassifier([("only", LogisticRegression())]).fit(X, y)
     with pytest.raises(ro.UnsupportedError, match="labels only"):
         ro.harden(ro.Problem(vote, X, target=1), X, refits)
+
+
+def test_responsiveness_is_the_share_of_the_moves_that_last(loans, hardened):
+    rows = loans.refused[:12]
+    lines = ro.reasons(hardened.problem, rows).query("reason != 'c'")
+    assert lines.responsiveness.between(0, 1, "neither").any()
+    for line in lines.itertuples():
+        row = rows.loc[[line.row]]
+        moves = [value for value in range(10) if value != row[line.reason].item()]
+        points = row.iloc[[0] * 9].assign(**{line.reason: moves})
+        checked = ro.verify(hardened.problem, row, points)
+        assert line.responsiveness == pytest.approx((checked.allowed & checked.accepted).mean())

@@ -120,6 +120,11 @@ SUM = LinearRegression().fit(LINE, LINE.a + LINE.b)
         ([ro.MaxChanges(0)], 0),
         ([new("a") <= new("b") + 5], 1 / 8.5),
         ([ro.Ensure(new("a").isin([1, 2, 9]))], 1 / 3),
+        ([ro.Ensure(ro.Accepts(SUM, ro.Score(at_least=13)))], 0.15),
+        (
+            [ro.Ensure(ro.Accepts(LinearRegression().fit(LINE, LINE.a), ro.Score(at_least=5.5)))],
+            0.5,
+        ),
         ([ro.Link("a", "b", 1)], 4 / 8),  # "b" stays whole, so "a" moves by -2 to 6
     ],
 )

@@ -8,16 +8,17 @@ import numpy as np
 
 from recopt.analysis.reasons.structures import trees_of
 from recopt.models.forest import Forest
+from recopt.models.mean import MeanOfFits
 from recopt.models.network import Network
 from recopt.models.pool import Pool, Structure
 from recopt.models.reading import Reading
-from recopt.problem.compiled import Query
+from recopt.problem.compiled import Compiled, Query, models_in
 from recopt.problem.criterion import Criterion, Joined
 from recopt.problem.gate import Gate
 from recopt.space.conditions import combined, holds
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.spec.base import Condition
-from recopt.spec.conditions import Accepts
+from recopt.spec.conditions import Accepts, AllOf
 from recopt.spec.expressions import Comparison
 
 
@@ -29,6 +30,7 @@ class Origins:
         self.gate = Gate(query.compiled, query.frame, query.rows)
         self.positions = np.flatnonzero(query.refused)
         self.rows = query.rows[self.positions]
+        self.limits, self.goal = _limits_and_goal(query.compiled)
         self._made: dict[int, Any] = {}
 
     def once(self, key: object, make: Callable[[Floats], Any]) -> Any:
@@ -36,6 +38,21 @@ class Origins:
         if id(key) not in self._made:
             self._made[id(key)] = make(self.rows), key  # so that its id stays taken
         return self._made[id(key)][0]
+
+
+def _limits_and_goal(compiled: Compiled) -> tuple[list[Condition], Condition]:
+    """The `Ensure`s that say which moves are allowed, and what a move must reach.
+
+    One that asks more of the policy's own model, as `harden` does, belongs to the goal. As a limit
+    it would leave only accepted moves, so that every share would be 0 or 1.
+    """
+    own = {id(each.model) for each in models_in(compiled.policy, ())}
+    limits, goals = [], [compiled.policy]
+    for condition in (each.condition for each in compiled.space.ensured):
+        models = (each.model for each in models_in(condition, ()))
+        asks_more = any(id(each) in own or isinstance(each, MeanOfFits) for each in models)
+        (goals if asks_more else limits).append(condition)
+    return limits, AllOf(*goals) if goals[1:] else compiled.policy
 
 
 class Points:
@@ -91,21 +108,22 @@ class Points:
         return np.column_stack([t.curve(gain) for t, gain in zip(terms, gains, strict=True)])
 
     def verdicts(self, allowed: Bools) -> tuple[Bools, Bools]:
-        """Which points are allowed, and which of those accepted, as `verify` would say.
+        """Which points are allowed, and which of those reach the goal, as `verify` would say.
 
         The models are asked where their readings leave it open. Those `allowed` at first keep
         every rule but `Ensure`.
         """
         origins, count = self.origins, len(self.owner)
-        accepted, is_open = self._foreseen(origins.compiled.policy)
+        accepted, is_open = self._foreseen(origins.goal)
         ensured = np.ones(count, dtype=bool)
-        for requirement in origins.space.ensured:
-            kept, is_unsure = self._foreseen(requirement.condition)
+        for limit in origins.limits:
+            kept, is_unsure = self._foreseen(limit)
             ensured, is_open = ensured & kept, is_open | is_unsure
         raises = self._are_forbidden()
         if len(at := np.flatnonzero(is_open & allowed & ~raises)):
             hearing = origins.gate.hear(origins.positions[self.owner[at]], self.new[at])
-            accepted[at], ensured[at] = hearing.accepted, hearing.ensured
+            accepted[at] = hearing.holds(origins.goal)
+            ensured[at] = np.all([hearing.holds(limit) for limit in origins.limits], axis=0)
             raises[at] = hearing.failure.astype(bool)
         return allowed & (ensured | raises), allowed & ensured & accepted & ~raises
 

@@ -72,7 +72,13 @@ class Changes:
 
     @cached_property
     def differences(self) -> list[str]:
-        return provenance.differing(self.old.record, self.new.record)
+        """A model's digest also covers its cut-off and the derived features beside it."""
+        found = provenance.differing(self.old.record, self.new.record)
+        before, after = (
+            [id(member.condition.model) for member in each.problem.compiled.members]
+            for each in (self.old, self.new)
+        )
+        return [what for what in found if what != "model" or before != after]
 
     @property
     def transitions(self) -> pd.DataFrame:

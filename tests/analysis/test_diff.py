@@ -124,3 +124,15 @@ def test_other_mistakes_are_named(sums, grid):
         ro.diff(old, old.model, grid)
     with pytest.raises(ro.DataError, match="different orders"):
         ro.diff(old, ro.Problem(old.model, grid[list("cba")], target=1), grid.to_numpy())
+
+
+def test_a_new_cut_off_or_knock_out_is_no_new_model(grid):
+    model = DecisionTreeClassifier(max_depth=3, random_state=0).fit(grid, grid.a + grid.b > 8)
+    old = ro.Problem(model, grid, target=True)
+    stricter = old.replace(target=ro.Probability(True, at_least=0.9))
+    limited = old.replace(
+        policy=ro.AllOf(old.policy, ro.new("sum") <= 15),
+        rules=[ro.Derived("sum", ro.new("a") + ro.new("b"))],
+    )
+    assert ro.diff(old, stricter, grid[:3]).differences == ["target"]
+    assert ro.diff(old, limited, grid[:3]).differences == ["target", "rules"]

@@ -166,7 +166,10 @@ def change_summary(
         if feature.is_hidden:
             continue
         for row in np.flatnonzero(differs(old[:, i], new[:, i])).tolist():
-            before, after = (shown(feature.label(values[row, i])) for values in (old, new))
+            start, end = (feature.label(values[row, i]) for values in (old, new))
+            short = abridged(end, start) if feature.formula else end  # nobody types a derived value
+            before = shown(abridged(start, short) if feature.formula else start)
+            after = shown(end) if short is end else f"about {shown(short)}"
             follows = " (follows)" if indirect[row, i] else ""
             parts[row].append(f"{feature.name}: {before} -> {after}{follows}")
     return ["; ".join(changes) for changes in parts]

@@ -157,3 +157,10 @@ def test_the_learners_count_round_and_refuse_the_rest(files):
     tree = ro.RecourseTreeClassifier(rules=rules, budget=0.3, max_depth=4).fit(files.X, files.y)
     found = ro.solve(tree.to_problem(), files.X, budget=0.3, backend="enumerate")
     assert 0 < tree.recourse_risk_ == pytest.approx(np.mean(found.status == "infeasible"))
+
+
+def test_a_table_of_answers_abridges_derived_values_only(files):
+    solutions = ro.solve(only(files, "debt", "income"), files.refused)
+    lines = solutions.to_frame().changes
+    assert lines.str.contains(r"ratio: [\d.]+ -> about [\d.]+ \(follows\)").any()
+    assert not lines.str.contains(r"\d{7}").any()

@@ -102,6 +102,8 @@ def _typed(cells: Any, columns: Sequence[Name] | None = None) -> pd.DataFrame:
 def _unlabelled(table: Any, what: str, columns: Sequence[Name] | None) -> pd.DataFrame:
     if scipy.sparse.issparse(table):
         raise DataError(f"{what} is a sparse matrix. Pass a DataFrame or a dense 2-D array.")
+    if hasattr(type(table), "points"):
+        raise DataError(f"{what} is a {type(table).__name__}, not a table. Pass its .points.")
     try:
         array = np.asarray(table)
     except ValueError as error:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from recopt.errors import DataError
 from recopt.space.columns import dtypes_of
 from recopt.space.dtypes import any_single, gap_name, holds, is_narrow, is_object, numpy_type
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind
@@ -130,7 +131,13 @@ def _with_empty_group(feature: Feature, frame: pd.DataFrame) -> Feature:
 
 
 def _with_levels(feature: Feature, column: pd.Series) -> Feature:
-    unseen = [plain(v) for v in column.dropna().unique() if plain(v) not in feature.codes]
+    try:
+        unseen = [plain(v) for v in column.dropna().unique() if plain(v) not in feature.codes]
+    except TypeError as error:
+        raise DataError(
+            f"The column {column.name!r} has a cell that is no single value ({error}). Give each "
+            "row one level."
+        ) from error
     if feature.is_ordered:  # an unknown level has no rank, but a special code needs none
         unseen = [value for value in unseen if value in feature.special]
     if not unseen:

@@ -172,3 +172,14 @@ def test_an_empty_query_gives_an_empty_result(problem, X):
     assert solutions.points.dtypes.equals(X.dtypes)
     assert sum(ro.audit(problem, X[:0], by="city").counts.values()) == 0
     assert ro.verify(problem, X[:0], X[:0]).empty
+
+
+def test_solutions_are_not_taken_for_their_points(problem, X):
+    with pytest.raises(ro.DataError, match=r"is a Solutions, not a table. Pass its \.points"):
+        problem.accepts(ro.solve(problem, X.iloc[:4]))
+
+
+def test_a_list_in_a_cell_is_no_level(X):
+    problem = ro.Problem(new("city") == "u", X)
+    with pytest.raises(ro.DataError, match="'city' has a cell that is no single value"):
+        problem.accepts(X.iloc[:2].assign(city=[["u", "v"], "u"]))

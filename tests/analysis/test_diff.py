@@ -127,7 +127,7 @@ def test_other_mistakes_are_named(sums, grid):
 
 
 def test_a_new_cut_off_or_knock_out_is_no_new_model(grid):
-    model = DecisionTreeClassifier(max_depth=3, random_state=0).fit(grid, grid.a + grid.b > 8)
+    model = DecisionTreeClassifier(max_depth=3, random_state=0).fit(grid, grid.a > grid.b)
     old = ro.Problem(model, grid, target=True)
     stricter = old.replace(target=ro.Probability(True, at_least=0.9))
     limited = old.replace(

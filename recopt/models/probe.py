@@ -21,7 +21,8 @@ from recopt.models.locally import locally
 from recopt.models.mixing import unmixed
 from recopt.models.products import UnstatedError
 from recopt.models.registry import reader_of
-from recopt.models.steps import Path, Stage, Trace, follow
+from recopt.models.steps import follow
+from recopt.models.traces import Path, Stage, Trace
 from recopt.models.user_model import UserModel
 from recopt.models.wrappers import is_kind, steps_within
 from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats, last_where

@@ -13,7 +13,7 @@ from recopt.models.cells import Cells, find_cells, safe_samples
 from recopt.models.forest import Forest
 from recopt.models.parsed import Lookup, Tree, TreeModel, UnreadableError, is_dyadic
 from recopt.models.probe import Probe, numbers_in
-from recopt.models.steps import column_of
+from recopt.models.traces import column_of
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.spec.arguments import plain
 

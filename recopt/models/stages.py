@@ -11,7 +11,7 @@ import numpy as np
 
 from recopt.models.cells import Cells, find_cells, neighbours
 from recopt.models.probe import Probe, numbers_in
-from recopt.models.steps import Stage
+from recopt.models.traces import Stage
 from recopt.space.numbers import Bools, Floats
 
 

@@ -1,16 +1,14 @@
 """The user's own model object, called the way it was fitted."""
 
 import copy
-import re
-import sys
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recopt.errors import DataError, SpecError, UnsupportedError, warn
+from recopt.errors import SpecError, UnsupportedError, warn
+from recopt.models.fitted_columns import fitted_columns, matched_columns
 from recopt.models.ignored import dropped_positions
 from recopt.models.locally import locally
 from recopt.models.registry import Calls, reader_of
@@ -21,14 +19,12 @@ from recopt.models.shortcuts import (
     quickest_form,
 )
 from recopt.models.torch_model import TorchModel
+from recopt.models.usable import require_fitted, require_model, require_recent_library
 from recopt.models.wrappers import unwrap
 from recopt.space.columns import names_of
 from recopt.space.numbers import Floats
-from recopt.space.tables import require_columns
-from recopt.spec.arguments import Name, plain
+from recopt.spec.arguments import plain
 
-# Before these, LightGBM hides its column names, and XGBoost lacks scikit-learn 1.6's tags.
-_OLDEST_VERSIONS = {"lightgbm": "4.5.0", "xgboost": "2.1.4"}
 _TRIED_ROWS = 8
 
 
@@ -42,17 +38,17 @@ class UserModel:
     def __init__(self, model: Any, data: pd.DataFrame, *, data_is_labelled: bool) -> None:
         self.model, self.data_is_labelled = model, data_is_labelled
         self.parts = parts = unwrap(model)
-        _require_recent_library(parts.estimator)
+        require_recent_library(parts.estimator)
         reader = reader_of(parts.estimator)
         self.is_function = not hasattr(model, "predict") and not (reader and reader.calls)
-        _require_model(model, self.is_function)
-        _require_fitted(parts.estimator)
+        require_model(model, self.is_function)
+        require_fitted(parts.estimator)
         told = reader.calls(parts.estimator) if reader and reader.calls else Calls()
         self._told = Calls() if parts.outputs else told  # such a wrapper has its own answers
         first = parts.steps[0] if parts.steps else parts.estimator
-        self._names, width = _fitted_columns(first, None if parts.steps else told.columns)
+        self._names, width = fitted_columns(first, None if parts.steps else told.columns)
         dropped = set(dropped_positions(first) if data_is_labelled else ())
-        self.columns = _columns(width, self._names, data, data_is_labelled, dropped)
+        self.columns = matched_columns(width, self._names, data, data_is_labelled, dropped)
         used = {column for j, column in enumerate(self.columns) if j not in dropped}
         self.unused = frozenset({*data.columns, *self.columns} - used)
         fitted_on_array = self._names is None and width is not None
@@ -221,47 +217,6 @@ def _function_probabilities(function: Any, inputs: Any) -> Floats:
     return values
 
 
-def _require_model(model: Any, is_function: bool) -> None:
-    kind = type(model)
-    if isinstance(model, type):
-        raise SpecError(f"model is the class {model.__name__}. Pass a fitted instance of it.")
-    if any(base.__module__.startswith("torch.nn") for base in kind.__mro__):
-        raise SpecError("Wrap a torch module: TorchModel(module, output='logit' or 'probability').")
-    if is_function and not callable(model):
-        raise SpecError(
-            f"model must be a fitted classifier, a regressor or a function, not {kind.__name__}. "
-            "For a class of your own, see register_reader."
-        )
-
-
-def _require_recent_library(estimator: Any) -> None:
-    for library in {base.__module__.split(".")[0] for base in type(estimator).__mro__}:
-        if oldest := _OLDEST_VERSIONS.get(library):
-            found = sys.modules[library].__version__
-            if _release(found) < _release(oldest):
-                raise UnsupportedError(
-                    f"{library} {found} is too old: recopt needs {oldest} or newer. Upgrade it "
-                    f'with: pip install "{library}>={oldest}"'
-                )
-
-
-def _release(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:3]]
-
-
-def _require_fitted(estimator: Any) -> None:
-    from sklearn.base import BaseEstimator
-    from sklearn.exceptions import NotFittedError
-    from sklearn.utils.validation import check_is_fitted
-
-    try:
-        if isinstance(estimator, BaseEstimator):
-            check_is_fitted(estimator)
-    except NotFittedError:
-        name = type(estimator).__name__
-        raise SpecError(f"The {name} is not fitted. Call its fit method first.") from None
-
-
 def _classes(model: UserModel, told: Calls) -> list[Any]:
     """Empty for a model that has none, such as a regressor."""
     from sklearn.base import OutlierMixin
@@ -280,40 +235,3 @@ def _classes(model: UserModel, told: Calls) -> list[Any]:
             f"The {model.name} was fitted on one class only. Fit it on both outcomes."
         )
     return [plain(label) for label in classes]
-
-
-def _fitted_columns(first: Any, told: Any) -> tuple[list[Name] | None, int | None]:
-    """The names of the columns that the first step takes, and their number, as far as known."""
-    if isinstance(told, int | np.integer):
-        return None, int(told)
-    if told is not None:
-        return [plain(name) for name in told], len(told)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        names = None if isinstance(first, TorchModel) else getattr(first, "feature_names_in_", None)
-    width = getattr(first, "n_features_in_", None)
-    if names is None or list(names) == [f"Column_{i}" for i in range(len(names))]:
-        return None, width
-    return [plain(name) for name in names], width
-
-
-def _columns(
-    width: int | None,
-    names: list[Name] | None,
-    data: pd.DataFrame,
-    data_is_labelled: bool,
-    dropped: set[int],
-) -> list[Name]:
-    if names is not None and data_is_labelled:
-        # Libraries store names as text, and LightGBM writes spaces as underscores.
-        spelled = {str(c).replace(" ", "_"): c for c in data.columns}
-        spelled |= {str(column): column for column in data.columns}
-        columns = [spelled.get(str(name), name) for name in names]
-        require_columns(data, [c for j, c in enumerate(columns) if j not in dropped], "`data`")
-        return columns
-    if width not in (None, data.shape[1]):
-        raise DataError(
-            f"`data` has {data.shape[1]} columns, but the model was fitted on {width}. "
-            "Pass the columns that it was fitted on, in their order, without the label."
-        )
-    return list(data.columns)

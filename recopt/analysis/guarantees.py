@@ -55,10 +55,6 @@ def weighted_intervals(
     return least(proved, proved_squares), 1 - least(*without)
 
 
-def clopper_pearson(proved: int, undecided: int, rows: int, confidence: float) -> Range:
-    return Range(*map(float, intervals(proved, undecided, rows, confidence)))
-
-
 def spread(low: Floats, high: Floats) -> Range:
     """The least and the most that the largest of some values can exceed the smallest by.
 

@@ -14,7 +14,6 @@ class SolveLimit(StrEnum):
 
     NONE = "none"  # nothing: the row is accepted, or its answer is proved
     TIME = "time"
-    WORK = "work"  # a backend's own cap on its effort
     ROUNDING = "rounding"  # the model's rounding decides between the cheapest actions
     WITNESS = "witness"  # any action within the budget was enough
     OPEN_BOUND = "open_bound"  # the method ended, and its bound is below the cost

@@ -9,14 +9,13 @@ from recopt.models.reading import Reading
 from recopt.problem.member import Member
 from recopt.space.conditions import combined, holds
 from recopt.space.numbers import Bools, Floats, Ints
-from recopt.spec.conditions import Accepts, AllOf
+from recopt.spec.conditions import Accepts
 from recopt.spec.expressions import Comparison
 
 
 def foreseen(task: Task, owner: Ints, new: Floats) -> tuple[Bools, Bools]:
     """Which points may meet the policy and every `Ensure`, and which are sure to."""
     compiled, space = task.compiled, task.compiled.space
-    whole = AllOf(compiled.policy, *(each.condition for each in space.ensured))
 
     @cache
     def verdicts(member: Member, margin: float) -> Bools:
@@ -38,6 +37,6 @@ def foreseen(task: Task, owner: Ints, new: Floats) -> tuple[Bools, Bools]:
             margin = compiled.margin_of(each, task.margin, negated)
             return verdicts(member, margin)[0 if leans_to_yes else 1]
 
-        return combined(whole, leaf)
+        return combined(compiled.demanded, leaf)
 
     return answer(True), answer(False)

@@ -8,11 +8,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
 from recopt.analysis.figures import percent
-from recopt.analysis.guarantees import clopper_pearson, intervals, spread
+from recopt.analysis.guarantees import intervals, spread
 
 
 def test_the_interval_of_80_proved_and_10_undecided():
-    assert clopper_pearson(80, 10, 100, 0.95) == pytest.approx((0.708, 0.951), abs=5e-4)
+    assert intervals(80, 10, 100, 0.95) == pytest.approx((0.708, 0.951), abs=5e-4)
 
 
 @pytest.mark.parametrize("rows", [1, 20, 300])

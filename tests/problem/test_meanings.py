@@ -9,7 +9,6 @@ from sklearn.ensemble import RandomForestClassifier
 
 import recopt as ro
 from recopt import delta, new, old
-from recopt.analysis.guarantees import clopper_pearson
 
 REST = {"a": 0, "b": 0, "c": 0}
 
@@ -155,7 +154,6 @@ def test_an_audit_counts_rows_ratios_and_groups(problem):
         "f": 1,
         "m": 0,
     }
-    assert clopper_pearson(80, 10, 100, 0.95) == pytest.approx((0.708, 0.951), abs=5e-4)
 
 
 def test_a_users_pulp_solver_is_run_with_no_gap(problem):

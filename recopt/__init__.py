@@ -19,8 +19,10 @@ from recopt.analysis.survival import survival
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
 from recopt.models.registry import register_reader
 from recopt.models.torch_model import TorchModel
+from recopt.problem.answers import Status
 from recopt.problem.problem import Problem
-from recopt.problem.results import Solution, Solutions, Status
+from recopt.problem.results import Solutions
+from recopt.problem.solution import Solution
 from recopt.problem.stats import SolveLimit, SolveStats
 from recopt.problem.verify import verify
 from recopt.solving.solve import solve

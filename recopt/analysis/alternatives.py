@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from recopt.analysis.arguments import one_row
+from recopt.problem.answers import Answers, Status
 from recopt.problem.gate import Gate
 from recopt.problem.problem import Problem
-from recopt.problem.results import Answers, Solutions, Status
+from recopt.problem.results import Solutions
 from recopt.solving.options import Options
 from recopt.solving.restate import in_memorable_values
 from recopt.solving.solve import solve_with

@@ -6,13 +6,7 @@ import pandas as pd
 
 from recopt.errors import DataError, SpecError
 from recopt.problem.member import Member
-from recopt.problem.problem import Problem
-
-
-def checked_problem(problem: Any) -> Problem:
-    if not isinstance(problem, Problem):
-        raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
-    return problem
+from recopt.problem.problem import Problem, checked_problem
 
 
 def first_member(problem: Problem, verb: str) -> Member:

@@ -5,14 +5,13 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from recopt.analysis import causes
-from recopt.analysis.arguments import checked_problem
 from recopt.analysis.audited import AuditedRows
 from recopt.analysis.files import Destination
 from recopt.analysis.grouping import checked_grouping, checked_weights
 from recopt.analysis.saved import SavedAudit, read_audit, write_audit
 from recopt.errors import SpecError
 from recopt.problem.advice import notebook_html
-from recopt.problem.problem import Problem
+from recopt.problem.problem import Problem, checked_problem
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
 from recopt.spec.arguments import checked_choice, checked_number

@@ -11,8 +11,9 @@ import pandas as pd
 from recopt.analysis import causes, provenance
 from recopt.analysis.figures import Figures, Outcomes
 from recopt.analysis.grouping import Grouping, columns_of
+from recopt.problem.answers import Status
 from recopt.problem.problem import Problem
-from recopt.problem.results import Solutions, Status
+from recopt.problem.results import Solutions
 from recopt.solving.options import Options
 from recopt.space.numbers import Bools, Ints
 from recopt.spec.arguments import checked_count

@@ -14,7 +14,7 @@ from recopt.analysis.figures import percent
 from recopt.analysis.grouping import Groups
 from recopt.analysis.guarantees import shares
 from recopt.models.reading import probing
-from recopt.problem.results import Status
+from recopt.problem.answers import Status
 from recopt.space.numbers import Bools, Ints
 
 

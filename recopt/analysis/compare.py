@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from recopt.backends.base import Backend
-from recopt.backends.heuristics.base import checked_problem
 from recopt.backends.heuristics.neighbours import accepted_neighbours
 from recopt.backends.proposer import GivenPoints, Proposer, is_numbered, lined_up
 from recopt.errors import DataError, SpecError, UnsupportedError
+from recopt.problem.answers import Status
 from recopt.problem.compiled import Query
-from recopt.problem.problem import Problem
-from recopt.problem.results import Solutions, Status
+from recopt.problem.problem import Problem, checked_problem
+from recopt.problem.results import Solutions
 from recopt.problem.verify import verify
 from recopt.solving.options import Options
 from recopt.solving.routes import choose_route

@@ -9,8 +9,9 @@ from recopt.analysis.arguments import one_row
 from recopt.analysis.causes import failed_conditions
 from recopt.analysis.lifting import Lifter, attempt, existence
 from recopt.problem.advice import notebook_html
+from recopt.problem.answers import Status
 from recopt.problem.problem import Problem
-from recopt.problem.results import Solution, Status
+from recopt.problem.solution import Solution
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
 from recopt.spec.base import Rule

@@ -18,7 +18,7 @@ from recopt.analysis.guarantees import (
     weighted_intervals,
 )
 from recopt.models.reading import probing
-from recopt.problem.results import Status
+from recopt.problem.answers import Status
 from recopt.space.numbers import Bools, Floats
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import UnsupportedError
+from recopt.problem.answers import Status
 from recopt.problem.problem import Problem
-from recopt.problem.results import Solutions, Status
+from recopt.problem.results import Solutions
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_with
 from recopt.space.compile_domains import encoded_bounds, immutable_features

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.arguments import checked_problem
 from recopt.analysis.audited import AuditedRows
 from recopt.analysis.figures import Figures, Outcomes
 from recopt.analysis.files import Destination, replacing
@@ -18,9 +17,9 @@ from recopt.analysis.grouping import Grouping, checked_weights, joined
 from recopt.analysis.provenance import COMPARED, describe, differing, table_digest, unread_digest
 from recopt.analysis.witnesses import departures, restored
 from recopt.errors import DataError
+from recopt.problem.answers import Status
 from recopt.problem.plain_json import jsonable
-from recopt.problem.problem import Problem
-from recopt.problem.results import Status
+from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.verify import verify
 from recopt.space.numbers import ceiling, cost_tolerance
 

@@ -210,6 +210,12 @@ class Problem:
         )
 
 
+def checked_problem(problem: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
+    return problem
+
+
 def with_targets(problem: Problem, targets: Mapping[Condition, Any]) -> Problem:
     """The problem with other targets for some `Accepts` of its policy. It gives no warnings."""
 

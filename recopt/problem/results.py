@@ -1,10 +1,12 @@
-"""What `solve` returns."""
+"""What `solve` returns.
+
+Pickles of 0.1.0 look for `Answers`, `Solution` and `Status` here, so those stay imported.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from enum import StrEnum
+from dataclasses import fields
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, overload
@@ -17,145 +19,26 @@ from recopt.problem.advice import (
     Leeways,
     Printed,
     Wording,
-    advice,
-    advice_html,
-    advice_on_one_line,
     change_summary,
     changes_between,
     in_round_values,
     notebook_html,
     waited,
 )
+from recopt.problem.answers import Answers, Status
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Gate
 from recopt.problem.labels import feature_label
 from recopt.problem.leeway import leeways
-from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem
-from recopt.problem.stats import SolveLimit, SolveStats, blank_stats
+from recopt.problem.solution import Solution
+from recopt.problem.stats import SolveStats
 from recopt.space.bundles import Waiting
-from recopt.space.numbers import Bools, Floats, Ints, ceiling
+from recopt.space.numbers import Floats, ceiling
 from recopt.space.own_cells import rewritten
-from recopt.spec.arguments import Name
 
 _MOST_PICKLED_RANGES = 200  # each takes a call to the model
 _NOTEBOOK_ROWS = 30
-
-
-class Status(StrEnum):
-    """What is known about a row. `OPTIMAL` and `INFEASIBLE` are proofs."""
-
-    ACCEPTED = "accepted"
-    OPTIMAL = "optimal"
-    FEASIBLE = "feasible"
-    INFEASIBLE = "infeasible"
-    UNKNOWN = "unknown"
-
-
-@dataclass(frozen=True)
-class Solution:
-    """The answer for one row. It prints as advice, in round values that were verified too.
-
-    Attributes
-    ----------
-    changes
-        ``{name: (old, new)}`` for each feature that moves.
-    indirect
-        The names in `changes` that followed and were not chosen.
-    direct_cost, indirect_cost
-        The cost of each part taken alone.
-    reason
-        Why the answer is not a proved optimum, where there is something to say.
-    """
-
-    status: Status
-    cost: float
-    lower_bound: float
-    changes: dict[Name, tuple[Any, Any]]
-    indirect: tuple[Name, ...]
-    direct_cost: float
-    indirect_cost: float
-    score_before: float
-    score_after: float
-    backend: str
-    seconds: float = field(compare=False)
-    reason: str | None
-
-    _wording = Wording({}, {})  # not a field, so that `asdict` sees plain data only
-    _stats = SolveStats()
-
-    @property
-    def stats(self) -> SolveStats:
-        """The nodes and the work that this answer took, and what kept it from being a proof."""
-        return self._stats
-
-    @property
-    def ranges(self) -> dict[Name, tuple[Any, Any]]:
-        """``{name: (low, high)}``: where a feature may land instead, with the others held."""
-        found = self._wording.leeways.items()
-        return {name: (each.low, each.high) for name, each in found if name not in self.indirect}
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fields and `stats` as plain JSON. A number that is infinite or unknown is None."""
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return jsonable(values | {"stats": asdict(self.stats)})
-
-    @property
-    def summary(self) -> str:
-        """The changes on one line, as they are printed."""
-        return advice_on_one_line(self, self._wording)
-
-    def __str__(self) -> str:
-        return advice(self, self._wording)
-
-    def _repr_html_(self) -> str:
-        return advice_html(self, self._wording)
-
-
-@dataclass(frozen=True)
-class Answers:
-    """One array for each thing known about the rows. `new` is `old` where there is no action."""
-
-    old: Floats
-    new: Floats
-    indirect: Bools
-    status: NDArray[np.object_]
-    cost: Floats
-    lower_bound: Floats
-    score_before: Floats
-    score_after: Floats
-    backend: NDArray[np.object_]
-    seconds: Floats
-    reason: NDArray[np.object_]
-    nodes: Ints
-    work: Floats
-    limit: NDArray[np.object_]
-
-    @classmethod
-    def restored(cls, arrays: dict[str, Any]) -> Answers:
-        """From stored arrays. The first release kept no statistics, nor why a bound stayed open."""
-        nodes, work, limit = blank_stats(len(arrays["status"]))
-        limit[np.isin(arrays["status"], [Status.FEASIBLE, Status.UNKNOWN])] = [
-            SolveLimit.OPEN_BOUND
-        ]
-        stats: dict[str, Any] = {"nodes": nodes, "work": work, "limit": limit}
-        return cls(**stats | arrays)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(vars(Answers.restored(state)))
-
-    def take(self, positions: Any) -> Answers:
-        return Answers(*(getattr(self, each.name)[positions] for each in fields(self)))
-
-    def put(self, positions: Any, other: Answers) -> None:
-        for each in fields(self):
-            getattr(self, each.name)[positions] = getattr(other, each.name)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Answers]) -> Answers:
-        return cls(
-            *(np.concatenate([getattr(p, each.name) for p in parts]) for each in fields(cls))
-        )
 
 
 class Solutions(Sequence[Solution]):

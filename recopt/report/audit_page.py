@@ -11,7 +11,7 @@ from recopt.analysis.figures import percent
 from recopt.analysis.files import Destination, checked_destination
 from recopt.analysis.guarantees import Range
 from recopt.analysis.lifting import Lifter
-from recopt.problem.results import Status
+from recopt.problem.answers import Status
 from recopt.report.curve import curve_figure, svg
 from recopt.report.groups import group_lines, group_names, grouping_in_words
 from recopt.report.pages import write_page

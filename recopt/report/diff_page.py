@@ -10,7 +10,7 @@ from recopt.analysis.changes import Changes
 from recopt.analysis.files import Destination, checked_destination
 from recopt.analysis.grouping import Groups
 from recopt.analysis.guarantees import Range
-from recopt.problem.results import Status
+from recopt.problem.answers import Status
 from recopt.report.groups import group_lines, group_names, grouping_in_words
 from recopt.report.pages import write_page
 from recopt.report.words import condition_in_words, rule_in_words, target_in_words

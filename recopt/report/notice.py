@@ -14,9 +14,10 @@ from recopt.analysis.arguments import one_row
 from recopt.analysis.files import Destination, replacing
 from recopt.analysis.reasons import Ranking, ranked, tabulated
 from recopt.errors import SpecError
+from recopt.problem.answers import Status
 from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem
-from recopt.problem.results import Solutions, Status
+from recopt.problem.results import Solutions
 from recopt.report.notice_template import Given, NoticeTemplate
 from recopt.report.notice_words import Phrasing
 from recopt.solving.options import Options

@@ -9,7 +9,7 @@ import numpy as np
 from recopt.backends import ORTools, PuLP
 from recopt.backends.pool import Pool
 from recopt.errors import SpecError
-from recopt.problem.results import Status
+from recopt.problem.answers import Status
 from recopt.programs.cover import Cover, cover_program
 from recopt.programs.program import Program
 from recopt.solvers.base import Outcome, solve_program

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from recopt.errors import DataError
-from recopt.problem.results import Answers, Status
+from recopt.problem.answers import Answers, Status
 from recopt.problem.stats import SolveLimit
 from recopt.solving.settle import Settled
 from recopt.space.numbers import Floats, Ints

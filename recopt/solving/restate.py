@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from recopt.problem.answers import Answers, Status
 from recopt.problem.gate import Gate
-from recopt.problem.results import Answers, Status
 from recopt.problem.rounding import MEMORABLE, rounded
 from recopt.problem.stats import SolveLimit
 from recopt.space.numbers import ceiling, is_closed

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Backend, Findings, Task, model_failed
 from recopt.backends.closing import proves
 from recopt.models.reading import probing
+from recopt.problem.answers import Answers, Status
 from recopt.problem.gate import Verdict
 from recopt.problem.judge import Judgement
-from recopt.problem.results import Answers, Status
 from recopt.problem.stats import SolveLimit
 from recopt.solving.polish import inside_boxes, polish
 from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed

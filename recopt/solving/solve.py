@@ -8,12 +8,13 @@ from typing import Any, Literal
 import numpy as np
 
 from recopt.backends.base import Backend
-from recopt.errors import RecoptError, SpecError
+from recopt.errors import RecoptError
+from recopt.problem.answers import Answers, Status
 from recopt.problem.cautions import warn_of_new_gaps
 from recopt.problem.compiled import Compiled, Query
 from recopt.problem.faithful import require_faithful
-from recopt.problem.problem import Problem
-from recopt.problem.results import Answers, Solutions, Status
+from recopt.problem.problem import Problem, checked_problem
+from recopt.problem.results import Solutions
 from recopt.problem.stats import SolveLimit, blank_stats
 from recopt.solving.batches import run_batches
 from recopt.solving.options import Options
@@ -67,9 +68,7 @@ def solve_with(
     problem: Problem, X: Any, backend: Any, options: Options, candidates: Floats | None = None
 ) -> Solutions:
     """`solve` for the other verbs. `candidates` receives each refused row's point before repair."""
-    if not isinstance(problem, Problem):
-        raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
-    read = partial(problem.compiled.query, X, strict=options.on_error == "raise")
+    read = partial(checked_problem(problem).compiled.query, X, strict=options.on_error == "raise")
     is_searched = isinstance(backend, str) and backend in ("auto", "exact", "search")
     query = read(may_presume=is_searched and candidates is None and options.journal is None)
     if query.presumption is not None:

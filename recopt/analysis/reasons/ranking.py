@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.arguments import checked_problem
 from recopt.analysis.reasons.failures import Failure, failures
 from recopt.analysis.reasons.points import Origins
 from recopt.analysis.reasons.reference import KINDS
@@ -15,7 +14,7 @@ from recopt.analysis.reasons.shortfall import shortfalls
 from recopt.errors import warn
 from recopt.problem.compiled import Query
 from recopt.problem.faithful import require_faithful
-from recopt.problem.problem import Problem
+from recopt.problem.problem import Problem, checked_problem
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.space import Space
 from recopt.spec.arguments import checked_choice, checked_count

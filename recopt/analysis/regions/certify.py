@@ -8,12 +8,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.arguments import checked_problem
 from recopt.backends.base import TIME_LIMIT
 from recopt.backends.pool import Pool
 from recopt.errors import SpecError, UnsupportedError
 from recopt.models.reading import probing
-from recopt.problem.problem import Problem
+from recopt.problem.problem import Problem, checked_problem
 from recopt.spec.arguments import checked_amount
 
 _MOST_UNSEARCHED = 100_000

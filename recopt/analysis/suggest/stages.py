@@ -1,6 +1,5 @@
 """Search for one kind of rule after another, each under those found before it."""
 
-from recopt.analysis.arguments import checked_problem
 from recopt.analysis.suggest.codes import special_codes
 from recopt.analysis.suggest.directions import directions
 from recopt.analysis.suggest.encodings import encodings
@@ -12,7 +11,7 @@ from recopt.analysis.suggest.suggestions import Suggestions
 from recopt.analysis.suggest.together import combinations
 from recopt.errors import DataError, RecoptError
 from recopt.problem.building import fitted_space
-from recopt.problem.problem import Problem
+from recopt.problem.problem import Problem, checked_problem
 from recopt.space.space import Space
 from recopt.spec.base import Rule
 

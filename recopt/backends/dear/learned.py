@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from recopt.backends.dear.settings import checked_direct
-from recopt.backends.heuristics.base import Learner, checked_problem, unlimited_task
+from recopt.backends.heuristics.base import Learner, unlimited_task
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.heuristics.needs import gradient_obstacle
 from recopt.errors import DataError, SpecError, UnsupportedError
-from recopt.problem.problem import Problem
+from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.results import Solutions, Status
 from recopt.space.numbers import Floats
 from recopt.space.own_cells import rewritten

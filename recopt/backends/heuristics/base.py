@@ -14,7 +14,7 @@ from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.pool import Pool
 from recopt.errors import SpecError, UnsupportedError
 from recopt.problem.compiled import Compiled, Query
-from recopt.problem.problem import Problem
+from recopt.problem.problem import Problem, checked_problem
 from recopt.space.numbers import Ints
 from recopt.space.own_cells import rewritten
 from recopt.space.space import Space
@@ -140,12 +140,6 @@ def unlimited_task(problem: Problem, query: Query, at: Ints, random_state: int =
         pool=Pool(),
         known=Findings.blank(query.rows[at]),
     )
-
-
-def checked_problem(problem: Any) -> Problem:
-    if not isinstance(problem, Problem):
-        raise SpecError(f"The first argument must be a Problem, not {type(problem).__name__}.")
-    return problem
 
 
 def described(space: Space) -> list[list[Any]]:

@@ -130,6 +130,5 @@ class AuditedRows(Figures):
     def _sample(self, rows: Bools, most: int | None) -> Ints:
         if most is None:
             searched = (self.solutions.answers.backend[rows] == "search").all()
-            quick = searched and not self.problem.compiled.space.is_coupled
-            most = _ROWS_EXPLAINED_BY_SEARCH if quick else _ROWS_EXPLAINED_OTHERWISE
+            most = _ROWS_EXPLAINED_BY_SEARCH if searched else _ROWS_EXPLAINED_OTHERWISE
         return causes.sample(rows, checked_count(most, "max_rows"), self.options.random_state)

@@ -98,6 +98,13 @@ def test_blockers_count_who_is_freed_by_each_rule(sums, grid):
     assert set(result.blockers(max_rows=7)["tested"]) == {7}
 
 
+def test_a_rule_across_features_does_not_shrink_the_sample_that_the_search_explains(grid):
+    model = DecisionTreeClassifier().fit(grid, grid["a"] >= 4)
+    rules = [ro.Immutable("a"), ro.new("b") + ro.new("c") <= 8]
+    result = ro.audit(ro.Problem(model, grid, target=True, rules=rules), grid)
+    assert result.blockers().loc["Immutable('a')", ["tested", "freed"]].tolist() == [100, 100]
+
+
 def test_features_count_who_cannot_do_without_each(sums, grid):
     table = ro.audit(sums([ro.Immutable("a")]), grid).features(max_rows=1000)
     refused = grid[grid.sum(axis=1) < 8]

@@ -1,20 +1,17 @@
-"""Adult with a ReLU network, solved to optimality, and with logistic regression, audited."""
+"""Adult with logistic regression, audited."""
 
 import time
-import warnings
 from typing import Any
 
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
 import recopt as ro
 from benchmarks import tasks
 
-NETWORK_ROWS, SOLVER_ROWS = 200, 40
+SOLVER_ROWS = 40
 
 
 def problem_for(classifier: Any, cost: Any) -> tuple[ro.Problem, Any]:
@@ -26,19 +23,6 @@ def problem_for(classifier: Any, cost: Any) -> tuple[ro.Problem, Any]:
     model = make_pipeline(encode, classifier).fit(*task.train)
     problem = ro.Problem(model, task.train[0], target=task.target, rules=task.rules, cost=cost)
     return problem, task.test[0]
-
-
-def network(rows: int = NETWORK_ROWS) -> None:
-    layers = MLPClassifier(
-        (18, 9, 3), batch_size=512, learning_rate_init=0.002, max_iter=50, random_state=0
-    )
-    problem, test = problem_for(layers, ro.L1())
-    started = time.perf_counter()
-    solutions = ro.solve(problem, test[~problem.accepts(test)][:rows])
-    seconds = time.perf_counter() - started
-    print(
-        f"Network 18-9-3: {solutions}, {seconds:.1f} s, slowest row {solutions.seconds.max():.1f} s"
-    )
 
 
 def logistic() -> None:
@@ -57,6 +41,4 @@ def logistic() -> None:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    network()
     logistic()

@@ -17,6 +17,7 @@ from recopt.spec.expressions import new
 def run_warm() -> None:
     from sklearn.ensemble import RandomForestClassifier
     from sklearn.linear_model import LogisticRegression
+    from sklearn.neural_network import MLPClassifier
 
     from recopt.learn.forest import RecourseForestClassifier
 
@@ -28,10 +29,12 @@ def run_warm() -> None:
     coupled = problem.replace(rules=[new("a") <= new("b")])
     linear = Accepts(LogisticRegression().fit(X, y), True)
     policy = problem.replace(policy=AllOf(Accepts(model, True), linear, new("b") < 5))
+    network = MLPClassifier((4,), solver="lbfgs", alpha=1.0, tol=0.01, random_state=0).fit(X, y)
     jobs: dict[str, Callable[[], object]] = {
         "the search": lambda: solve(problem, row),
         "the search under rules across features": lambda: solve(coupled, row),
         "policies": lambda: solve(policy, row),
+        "networks": lambda: solve(Problem(network, X, target=True), row),
         "feature tweaking": lambda: solve(problem, row, backend="tweak"),
         "reasons": lambda: reasons(problem, row),
         "the learners": lambda: RecourseForestClassifier(n_estimators=2).fit(X, y).predict(row),

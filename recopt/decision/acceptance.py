@@ -66,6 +66,6 @@ def _cut_formula(ties: Ties, cut: Cut, ask: Ask) -> Formula:
 
     tables: tuple[Contribution, ...] = ()
     if network is not None and is_linear:
-        read = (i for i in np.flatnonzero(space.movable).tolist() if network.weights(i).any())
+        read = network.features_read(space.movable)
         tables = tuple(Contribution(i, network, threshold.sign) for i in read)
     return Test(needs, tables, forest, network, threshold.sign, ask, threshold)

@@ -13,7 +13,7 @@ from recopt.decision.axes import Axis, make_axis
 from recopt.decision.bundles import add_bundles
 from recopt.decision.comparisons import condition_formula, rule_formula
 from recopt.decision.links import add_links
-from recopt.decision.tables import Table
+from recopt.decision.tables import Contribution, Table
 from recopt.decision.tests import Formula, Test, all_of, fact, some_of, tests_in
 from recopt.decision.ties import Ties
 from recopt.problem.compiled import Compiled
@@ -147,6 +147,9 @@ def _axes(compiled: Compiled, ties: Ties, tests: Sequence[Test]) -> tuple[Axis, 
     tables: list[list[Table]] = [[] for _ in ties.value_domains]
     for table in (table for test in tests for table in test.tables):
         tables[table.axis].append(table)
+    for network in (test.network for test in tests if test.network and test.is_relu):
+        for i in network.features_read(compiled.space.movable):
+            tables[i].append(Contribution(i, network, 1.0))  # for its shape alone
     models = [cells for member in compiled.members for cells in member.reading.cells]
     derived = {definition.axis for definition in ties.definitions}
     return tuple(

@@ -107,7 +107,7 @@ def _linear_member(ties: Ties, network: Network, sign: float) -> list[Test]:
     )
     if not network.is_linear:
         return [Test(_at_zero, (Change(score, -1.0),), network=network, sign=sign)]
-    read = [i for i in np.flatnonzero(space.movable).tolist() if network.weights(i).any()]
+    read = network.features_read(space.movable)
 
     def side(way: float) -> Test:
         tables = (Change(score, -way), *(Contribution(i, network, way * sign) for i in read))

@@ -13,7 +13,7 @@ from recopt.models.mixing import Mixing
 from recopt.models.parsed import DenseModel, composed, is_dyadic
 from recopt.models.probe import Probe, numbers_in
 from recopt.models.responses import DOUBLE_EPSILON, SINGLE_EPSILON, Multiclass
-from recopt.space.numbers import Floats
+from recopt.space.numbers import Bools, Floats
 
 _FAR = 1e3  # a number this many times its scaled value is far from 0
 
@@ -41,6 +41,9 @@ class Network:
     def weights(self, i: int) -> Floats:
         """The first layer's rows for one feature's columns."""
         return self.layers[0][0][self.inputs[i].columns]
+
+    def features_read(self, among: Bools) -> list[int]:
+        return [i for i in np.flatnonzero(among).tolist() if self.weights(i).any()]
 
     def contribution(self, i: int, values: Floats) -> Floats:
         """Values by units: what one feature adds to the first layer."""

@@ -38,7 +38,7 @@ def fit(model, whole=True, width=6):
             "search ortools pulp",
         ),
         (LogisticRegression(), linear_action, "auto ortools pulp cvxpy"),
-        (MLPClassifier((6, 4), solver="lbfgs", random_state=3), relu_action, "ortools pulp"),
+        (MLPClassifier((6, 4), solver="lbfgs", random_state=3), relu_action, "search ortools pulp"),
     ],
 )
 def test_backends_equal_the_literal_program(model, formulation, backends):

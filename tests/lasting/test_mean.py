@@ -102,6 +102,6 @@ def test_the_cheapest_action_that_the_mean_accepts_equals_brute_force(loans, nam
     rows = X[~problem.accepts(X)][:4]
     steps = np.abs(rows.to_numpy()[:, None] - GRID.to_numpy())
     expected = np.where(accepted & lasts & (steps[..., 2] == 0), steps.sum(2), np.inf).min(axis=1)
-    found = ro.solve(harder, rows, backend="ortools" if name == "network" else "search")
+    found = ro.solve(harder, rows, backend="search")
     assert set(found.status) <= {"optimal", "infeasible"}
     assert found.cost == pytest.approx(expected)

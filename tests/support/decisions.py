@@ -16,7 +16,7 @@ from tests.support import conditions, joint
 from tests.support.cases import COSTS
 from tests.support.charges import Charges
 from tests.support.conditions import Combined
-from tests.support.models import DENSE, NATIVE, TREES
+from tests.support.models import DENSE, NATIVE, NETWORKS, TREES
 
 # The search gives each value a piece up to 12 values, or 256 under a bent cost.
 TABLES = [
@@ -78,8 +78,8 @@ class Table:
             model.coef_ = rng.choice([-2.0, -1, 1, 2, 3], model.coef_.shape)
             model.intercept_ = -np.round(np.median(X.to_numpy(float) @ model.coef_.T, axis=0))
             return model
-        model = (TREES | DENSE)[family]().set_params(random_state=self.seed)
-        if family in ("logistic", "sgd", "perceptron"):
+        model = (TREES | DENSE | NETWORKS)[family]().set_params(random_state=self.seed)
+        if family in ("logistic", "sgd", *NETWORKS):
             model = make_pipeline(SimpleImputer(), StandardScaler(), model)
         takes_gaps = family not in ("adaboost", "boosting", "ridge", "svm")
         unfit = ["o"] * (family not in NATIVE) + gaps * (not takes_gaps)
@@ -160,26 +160,27 @@ class Drawn:
         return costs[np.all(same, axis=0)].min(initial=np.inf)
 
 
-def random_policy(seed):
-    return _seldom_hopeless(_policy, np.random.default_rng([1, seed]), table(seed % len(TABLES)))
+def random_policy(seed, among=None):
+    """`among` lists the families of models to draw from, if not all."""
+    return _seldom_hopeless(_policy, np.random.default_rng([1, seed]), seed, among)
 
 
-def random_joint_rules(seed):
-    return _seldom_hopeless(_joint, np.random.default_rng([2, seed]), table(seed % len(TABLES)))
+def random_joint_rules(seed, among=None):
+    return _seldom_hopeless(_joint, np.random.default_rng([2, seed]), seed, among)
 
 
-def _seldom_hopeless(draw, rng, made):
+def _seldom_hopeless(draw, rng, seed, among):
     while True:
-        drawn = draw(rng, made)
+        drawn = draw(rng, table(seed % len(TABLES)), among)
         if np.isfinite(drawn.optima).any() or rng.random() < 0.3:
             return drawn
 
 
-def _policy(rng, made):
+def _policy(rng, made, among):
     case = joint.Case(made.data)
     joint.add_feature_rules(rng, case)
     joint.add_names(rng, case, 0.15)
-    families = [_family(rng, 0.05) for _ in range(rng.integers(2, 4))]
+    families = [_family(rng, 0.05, among) for _ in range(rng.integers(2, 4))]
     parts = [conditions.accepted(rng, made.model(family)) for family in families]
     ensured = [parts.pop()] if rng.random() < 0.2 else []
     parts += [conditions.comparison(rng, case) for _ in range(rng.integers(5))]
@@ -190,8 +191,8 @@ def _policy(rng, made):
     return _completed(rng, Drawn(made, case, policy, families, ensured))
 
 
-def _joint(rng, made):
-    case, family = joint.random_case(rng, made.data), _family(rng, 0.02)
+def _joint(rng, made, among):
+    case, family = joint.random_case(rng, made.data), _family(rng, 0.02, among)
     policy = conditions.accepted(rng, made.model(family))
     if rng.random() < 0.3:
         policy = Combined(ro.AllOf, [policy, conditions.comparison(rng, case)])
@@ -202,7 +203,9 @@ def _joint(rng, made):
     return _completed(rng, Drawn(made, case, policy, [family], bare=bare))
 
 
-def _family(rng, share_of_networks):
+def _family(rng, share_of_networks, among):
+    if among is not None:
+        return str(rng.choice(among))
     if rng.random() < share_of_networks:
         return "perceptron"
     return str(rng.choice(LINEAR if rng.random() < 0.45 else list(TREES)))

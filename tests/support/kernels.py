@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
 import recopt as ro
-from recopt.backends.search import calls, kernels, run
+from recopt.backends.search import calls, kernels, relu, run
 from recopt.backends.search.kernels import box, driver, dual, prune, state, weights
 from recopt.backends.search.kernels import propagate as propagation
 
@@ -47,7 +47,8 @@ def with_fields(value):
 
 @contextmanager
 def in_plain_python(monkeypatch):
-    for found in pkgutil.iter_modules(kernels.__path__, f"{kernels.__name__}."):
+    folders = (pkgutil.iter_modules(each.__path__, f"{each.__name__}.") for each in (kernels, relu))
+    for found in itertools.chain(*folders):
         module = import_module(found.name)
         for name, value in list(vars(module).items()):
             if hasattr(value, "py_func"):

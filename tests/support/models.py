@@ -55,6 +55,11 @@ DENSE = {
     "ridge": linear_model.RidgeClassifier,
     "perceptron": lambda: MLPClassifier((4, 3), solver="lbfgs", max_iter=25, alpha=0.3),
 }
+NETWORKS = {
+    "perceptron": DENSE["perceptron"],
+    "wide": lambda: MLPClassifier((14,), solver="lbfgs", max_iter=40, alpha=0.01),
+    "deep": lambda: MLPClassifier((8, 6, 4), solver="lbfgs", max_iter=40, alpha=0.01),
+}
 NATIVE = ("histogram", "xgboost", "lightgbm")
 FAMILIES = [*TREES, *DENSE, "tied_linear", "piped_forest", "piped_xgboost"]
 
@@ -73,9 +78,11 @@ class Fitted:
 @cache
 def fitted(family, seed):
     rng = np.random.default_rng(seed)
-    is_piped = family in DENSE or family.startswith("piped")
+    is_piped = family in DENSE | NETWORKS or family.startswith("piped")
     X, y, kinds = _table(rng, family, is_piped)
-    model = (TREES | DENSE).get(family.removeprefix("piped_"), linear_model.LogisticRegression)()
+    model = (TREES | DENSE | NETWORKS).get(
+        family.removeprefix("piped_"), linear_model.LogisticRegression
+    )()
     model.set_params(random_state=seed)
     if is_piped:
         model = make_pipeline(_preprocessor(rng, family), model)

@@ -13,7 +13,7 @@ import recopt as ro
 from recopt import delta, new, old
 from tests.support.cases import COSTS
 from tests.support.conditions import accepted
-from tests.support.models import DENSE, TREES
+from tests.support.models import DENSE, NETWORKS, TREES
 
 LINEAR = ["logistic", "svm", "ridge", "log1p"]
 FORESTS = ["tree", "forest", "xgboost", "lightgbm"]
@@ -57,22 +57,23 @@ def reference(has_ratio):
 def model(family, has_ratio):
     X, rng = reference(has_ratio), np.random.default_rng([*family.encode()])
     score = np.log(X.a / X.b) + X.r * rng.normal() + X.n / 30 + rng.normal(0, 0.4, len(X))
-    made = (TREES | DENSE).get(family, DENSE["logistic"])().set_params(random_state=0)
-    if family == "log1p":
+    kind = (TREES | DENSE | NETWORKS).get(family.removeprefix("log1p "), DENSE["logistic"])
+    made = kind().set_params(random_state=0)
+    if family.startswith("log1p"):
         logs = make_column_transformer(
             (FunctionTransformer(np.log1p), ["a", "b"]), remainder="passthrough"
         )
         made = make_pipeline(logs, StandardScaler(), made)
-    elif family in LINEAR:
+    elif family not in FORESTS:
         made = make_pipeline(StandardScaler(), made)
     return made.fit(X, (score > score.median()).astype(int))
 
 
-def random_problem(seed):
-    """A problem, refused rows, and a budget."""
+def random_problem(seed, among=None):
+    """A problem, refused rows, and a budget. `among` lists the families of models, if not all."""
     rng, has_ratio = np.random.default_rng([3, seed]), seed % 4 == 0
-    X, families = reference(has_ratio), [rng.choice(LINEAR * 3 + FORESTS)]
-    families += [rng.choice(LINEAR + FORESTS)] * (rng.random() < 0.35)
+    X, families = reference(has_ratio), [rng.choice(among or LINEAR * 3 + FORESTS)]
+    families += [rng.choice(among or LINEAR + FORESTS)] * (rng.random() < 0.35)
     parts = [accepted(rng, model(str(family), has_ratio)).stated() for family in families]
     parts = [ro.AnyOf(*parts)] if len(parts) > 1 and rng.random() < 0.3 else parts
     parts += [part for part in KNOCK_OUTS if rng.random() < 0.08]

@@ -82,7 +82,7 @@ def certify(
     # These import numba.
     from recopt.analysis.regions.proof import Proof
     from recopt.analysis.regions.region import Region
-    from recopt.backends.search.backend import Search
+    from recopt.backends.search.backend import region_obstacle
     from recopt.backends.search.inquiry import Terms
 
     compiled = checked_problem(problem).compiled
@@ -90,7 +90,7 @@ def certify(
     if checked_amount(time_limit, "time_limit", finite=False) == 0:
         raise SpecError("time_limit is in seconds, and must be above 0.")
     applicants = Region(compiled, region)
-    obstacle = Search().obstacle(applicants.compiled)
+    obstacle = region_obstacle(applicants.compiled)
     if obstacle and applicants.whole and applicants.count(applicants.whole) > _MOST_UNSEARCHED:
         raise UnsupportedError(
             f"certify rests on the search backend, which cannot be used: {obstacle}. Without it, "

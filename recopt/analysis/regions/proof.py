@@ -15,7 +15,7 @@ from recopt.analysis.regions.plans import planned, read_as_changes
 from recopt.analysis.regions.refute import refute
 from recopt.analysis.regions.region import Doubt, Region, combinations, has_few_cases
 from recopt.analysis.regions.standing import halved, most_to_blame, parted, standing, worst_corner
-from recopt.backends.search.backend import Search
+from recopt.backends.search.backend import region_obstacle
 from recopt.backends.search.inquiry import Inquiry, Terms
 from recopt.backends.search.run import arrays_of
 from recopt.problem.results import Status
@@ -48,7 +48,7 @@ class Proof:
 
     def __init__(self, shared: Terms, region: Region) -> None:
         self.shared, self.region = shared, region
-        self.is_searchable = Search().obstacle(shared.compiled) is None
+        self.is_searchable = region_obstacle(shared.compiled) is None
         self.examples: dict[bool, Floats] = {}
         self.undecided: str | None = None
         self.boxes = 0
@@ -196,7 +196,7 @@ class Proof:
         schema, _ = next(by_failures(region.schema, failing, rows, np.ones(1, dtype=bool)))
         variant = compiled.variant(schema, compiled.settings)
         variant.check_on(rows)
-        if Search().obstacle(variant) is not None:
+        if region_obstacle(variant) is not None:
             raise Doubt()
         return replace(self.shared, compiled=variant)
 

@@ -11,6 +11,7 @@ from recopt.backends.search.kernels import joint, layout
 from recopt.backends.search.kernels.layout import Array, LiveTrees, Predicates, Trees
 from recopt.backends.search.kernels.sides import NOTE, RUNNING, Sides
 from recopt.backends.search.kernels.trees import PENDING
+from recopt.backends.search.networks import NetworkArrays
 from recopt.backends.search.whole import whole_trees
 from recopt.decision.decision import Decision
 from recopt.decision.tables import Table
@@ -38,6 +39,8 @@ class DecisionArrays:
         The others in the kernels' order, and their tables in the order of the terms.
     is_joint
         Whether there is more to it than trees that must all accept.
+    networks
+        What the network kernels read besides; None if there is no ReLU network.
     """
 
     def __init__(self, decision: Decision) -> None:
@@ -61,6 +64,8 @@ class DecisionArrays:
         self._join_pools()
         self._lay_out_trees()
         self.definitions = _definitions(definitions, self.tests)
+        has_units = any(test.is_relu for test in self.tests)
+        self.networks = NetworkArrays(decision, self.tests, self.clauses) if has_units else None
 
     def scratch(self, pieces: int) -> tuple[Trees, LiveTrees, tuple[Sides, Array]]:
         """What one call of the kernels writes to."""
@@ -91,6 +96,8 @@ class DecisionArrays:
             record = self.records[self.tests.index(test)]
             trees[record["first_tree"] : record["stop_tree"]] = True
             axes.update(table.axis for table in test.tables[bool(own) :])
+            if test.network is not None:
+                axes.update(test.network.features_read(self.decision.space.movable))
         return trees, sorted(axes)
 
     def _join_pools(self) -> None:

@@ -11,7 +11,9 @@ from recopt.backends.pool import Pool
 from recopt.backends.search.kernels import layout
 from recopt.backends.search.kernels.driver import solve_rows
 from recopt.backends.search.kernels.layout import Array, Goals, Numbering, Request, Results
+from recopt.backends.search.network_rows import NetworkRows
 from recopt.backends.search.relaxation import Relaxation
+from recopt.backends.search.relu.driver import solve_network_rows
 from recopt.compiling import prepare
 from recopt.space.numbers import Bools, Floats, Ints, differs
 
@@ -73,22 +75,26 @@ def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance:
         verdicts=np.full((count, len(arrays.tests)), layout.NONE, dtype=np.int8),
     )
     results.summary["cost"], seconds = np.inf, np.zeros(count)
+    networks = None if arrays.networks is None else NetworkRows(relaxation)
     positions = np.zeros(results.points.shape) if arrays.is_joint else None
 
     def arguments(block: slice) -> tuple[Any, ...]:
         own = Results(*(part[block] for part in results))
-        return *_arguments(relaxation, question, block, positions, pool.clock), own
+        given: Any = *_arguments(relaxation, question, block, positions, pool.clock), own
+        return given if networks is None else networks.arguments(question.rows[block], *given[3:])
 
     def solve_block(block: slice) -> None:
         started = time.perf_counter()
-        solve_rows(*arguments(block))
+        entry(*arguments(block))
         work = results.summary["work"][block] + 1
         seconds[block] = (time.perf_counter() - started) * work / work.sum()
         pool.advance(len(work) * advance)
 
-    what = "the search across features" if arrays.is_joint else "the tree search"
+    entry, what = solve_rows, "the search across features" if arrays.is_joint else "the tree search"
+    if networks is not None:
+        entry, what = solve_network_rows, "the network search"
     started = time.perf_counter()
-    prepare(solve_rows, f"{what} (about a minute)", lambda: arguments(slice(0)))
+    prepare(entry, f"{what} (about a minute)", lambda: arguments(slice(0)))
     pool.compiling += time.perf_counter() - started
     size = -(-count // (_BLOCKS_A_THREAD * pool.threads))
     pool.map(solve_block, [slice(first, first + size) for first in range(0, count, size)])

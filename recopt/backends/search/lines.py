@@ -17,7 +17,7 @@ Function = Callable[[Ints, Floats], Floats]
 class Spans(NamedTuple):
     """The pieces of one axis that hold several values, in a list.
 
-    One that `is_fine` comes from refining, and is worth sampling.
+    One that `is_fine` comes from refining, or serves a network, and is worth sampling.
     """
 
     rows: Ints
@@ -29,9 +29,11 @@ class Spans(NamedTuple):
     is_whole: bool
 
     @classmethod
-    def of(cls, pieces: Pieces, length: Floats, own_cuts: Floats | None, is_whole: bool) -> "Spans":
+    def of(
+        cls, pieces: Pieces, length: Floats, own_cuts: Floats | None, is_whole: bool, all_fine: bool
+    ) -> "Spans":
         rows, places = at = np.nonzero(length)
-        is_fine = np.zeros(len(rows), dtype=bool)
+        is_fine = np.full(len(rows), all_fine)
         if own_cuts is not None:
             for edge in (pieces.start[rows, places], pieces.start[rows, places + 1]):
                 is_fine |= (edge[:, None] == own_cuts[rows]).any(axis=1)

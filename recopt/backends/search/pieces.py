@@ -15,7 +15,6 @@ from recopt.space.nearest import nearest_in
 from recopt.space.numbers import LARGEST_VALUE, Bools, Floats, Ints, above, below
 from recopt.space.space import Space
 
-_QUANTILES = 8
 _BETWEEN_STEPS = 0.4987  # no grid that people write falls on this
 
 
@@ -163,7 +162,9 @@ def _closed_off(part: Any, fill: float) -> Any:
     return np.hstack([part, np.full((len(part), 2), fill, dtype=part.dtype)])
 
 
-def fixed_cuts(space: Space, axis: Axis, domain: Domain, i: int, most_values: int) -> Floats:
+def fixed_cuts(
+    space: Space, axis: Axis, domain: Domain, i: int, most_values: int, quantiles: int
+) -> Floats:
     """Where to cut an axis for every row, besides at its cells' edges.
 
     Few values get a piece each. Otherwise some quantiles give local search places to go, and keep
@@ -182,4 +183,4 @@ def fixed_cuts(space: Space, axis: Axis, domain: Domain, i: int, most_values: in
     if len(ends) and np.ptp(ends) <= most_values * domain.spacing > 0:
         steps = np.arange(np.ptp(ends) / domain.spacing + 2) - _BETWEEN_STEPS
         return np.concatenate([*cuts, ends.min() + steps * domain.spacing])
-    return np.concatenate([*cuts, seen[:: len(seen) // _QUANTILES + 1], seen[-1:], above(seen[:1])])
+    return np.concatenate([*cuts, seen[:: len(seen) // quantiles + 1], seen[-1:], above(seen[:1])])

@@ -17,11 +17,12 @@ def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -
     decision, joint, cuts = relaxation.arrays.decision, relaxation.joint, {}
     if joint is None:
         return {}
+    is_lined = relaxation.arrays.networks is None  # the network kernels take squares as they are
     for i in np.flatnonzero(joint.pieces["length"][row, pieces]).tolist():
         piece, value = joint.pieces[row, pieces[i]], values[i]
         low, high = sorted((piece["value"], piece["last"]))
         terms = [term for term in decision.space.cost.terms if i in term.curves]
-        knots = [term.curves[i].knots if term.combine != "root" else None for term in terms]
+        knots = [None if t.combine == "root" and is_lined else t.curves[i].knots for t in terms]
         inner = np.unique(
             np.concatenate([[], *(k[(low < k) & (k < high)] for k in knots if k is not None)])
         )

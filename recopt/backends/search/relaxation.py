@@ -97,7 +97,11 @@ class Relaxation:
             at = np.flatnonzero(positions[:, i] > 0)
             piece, position = pieces[at, i], positions[at, i]
             moved = piece["value"] + (piece["last"] - piece["value"]) / piece["length"] * position
-            moved = self.domains[i].project(self.old[rows[at], i], moved)
+            domain, old = self.domains[i], self.old[rows[at], i]
+            if domain.single and not domain.is_discrete:  # the nearest float32 may fall short
+                moved = np.where(moved > old, domain.ceil(old, moved), domain.floor(old, moved))
+            else:
+                moved = domain.project(old, moved)
             moved = np.clip(moved, *np.sort([piece["value"], piece["last"]], axis=0))
             values[at, i] = np.where(position < piece["length"], moved, piece["last"])
         return values
@@ -136,7 +140,8 @@ class Relaxation:
         axis, domain = self.arrays.decision.axes[i], self.domains[i]
         pieces = sloped_pieces(axis, domain, self.old[:, i], ends, cuts, own_cuts)
         if (length := pieces.length(domain)).any():
-            self._spans[i] = Spans.of(pieces, length, own_cuts, domain.spacing > 0)
+            all_fine = self.arrays.networks is not None and not self.is_squared
+            self._spans[i] = Spans.of(pieces, length, own_cuts, domain.spacing > 0, all_fine)
         return pieces
 
     def _charge(self, term: CostTerm, can_move: Bools, charges: Floats, rates: Floats) -> None:
@@ -182,14 +187,15 @@ class Relaxation:
         terms["offset"] = starts[:-1] - self.first[terms["axis"]]
         base, slope = np.zeros((2, count, starts[-1]))
         for table, start, stop in zip(arrays.tables, starts, starts[1:], strict=False):
-            self._tabulate(table, base[:, start:stop], slope[:, start:stop])
+            self.tabulate(table, base[:, start:stop], slope[:, start:stop])
         entries = np.empty(base.shape, joint.ENTRY)
         entries["base"], entries["slope"] = base, slope
         axes = arrays.axis_records([domain.spacing > 0 for domain in self.domains])
         by_row = pieces, entries, rates, np.zeros(self.old.shape)
         return Joint(axes, terms, arrays.clauses, arrays.definitions, *by_row)
 
-    def _tabulate(self, table: Table, base: Floats, slope: Floats) -> None:
+    def tabulate(self, table: Table, base: Floats, slope: Floats) -> None:
+        """Fill in, rows by the axis's pieces, lines that the table does not exceed."""
         pieces, spans = self.pieces[table.axis], self._spans.get(table.axis)
         resting = self.old[:, table.axis, None]
         base[:] = table.gain(self.old, np.where(pieces.is_open, pieces.value, resting))
@@ -207,7 +213,8 @@ class Relaxation:
         needs["scale"] = arrays.scales
         for t, test in enumerate(arrays.tests):
             found = test.needs(self.old, self.domains)
-            if test.network is not None and test.network.is_exact and test.network.error < 1e-9:
+            network = None if test.is_relu else test.network
+            if network is not None and network.is_exact and network.error < 1e-9:
                 found = self._on_lattice(t, test, found)
             for name, values in zip(found._fields, found, strict=True):
                 needs[name][:, t] = np.clip(

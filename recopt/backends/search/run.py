@@ -29,6 +29,7 @@ from recopt.space.reach import reach
 
 _TABLE_PIECES = 4_000_000
 _FEW_VALUES, _FEW_UNDER_A_BENT_COST = 12, 256
+_QUANTILES, _FINE_QUANTILES = 8, 64
 _LEAST_MARGIN, _MARGINS, _BOLD_MARGIN = 1e-12, (1e-10, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2), 0.05
 _MOST_REFINEMENTS = 200
 
@@ -69,7 +70,12 @@ class SearchRun:
                 left, rounds = left[going_on], rounds + 1
 
     def count_pieces(self) -> int:
-        return sum(len(axis.cells) for axis in self.decision.axes) + sum(map(len, self.cuts))
+        """A piece counts again for each of a network's inputs that it has a line for."""
+        networks = self.arrays.networks
+        return sum(
+            (len(axis.cells) + len(self.cuts[i])) * (1 + (networks.columns(i) if networks else 0))
+            for i, axis in enumerate(self.decision.axes)
+        )
 
     def _clock(self) -> float:
         return time.perf_counter() - self.task.pool.compiling
@@ -78,12 +84,18 @@ class SearchRun:
         return self.decision.domains(like)
 
     def _fixed_cuts(self, i: int) -> Floats:
-        """A bent cost is worth a piece for each value, unless it only sets the reach."""
-        cost = self.space.cost
+        """A bent cost is worth a piece for each value, unless it only sets the reach.
+
+        For a network, each further round is a whole search, so what is bent starts finely cut.
+        """
+        cost, axis = self.space.cost, self.decision.axes[i]
         is_bent = i < len(cost.floors) and not isinstance(cost.floors[i], Slopes)
         is_moot = self.task.first_witness and (cost.is_max or np.isinf(self.task.ceiling))
-        few = _FEW_UNDER_A_BENT_COST if is_bent and not is_moot else _FEW_VALUES
-        return fixed_cuts(self.space, self.decision.axes[i], self.domains[i], i, few)
+        is_bent = is_bent and not is_moot
+        is_fine = self.arrays.networks is not None and (is_bent or axis.shape is Shape.CURVED)
+        few = _FEW_UNDER_A_BENT_COST if is_bent or is_fine else _FEW_VALUES
+        quantiles = _FINE_QUANTILES if is_fine else _QUANTILES
+        return fixed_cuts(self.space, axis, self.domains[i], i, few, quantiles)
 
     def _round(self, rows: Ints, number: int) -> Bools:
         """Returns which rows need another."""

@@ -1,0 +1,143 @@
+"""The rows of a relaxation as the network kernels read them.
+
+Behind a curved step, a network's input column lies in a band on each piece. Its height within the
+band is one more axis, which is free, and one more test keeps that within the band's width.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from recopt.backends.search.kernels.joint import Joint
+from recopt.backends.search.kernels.layout import Array, Goals, Moves, Request, Results
+from recopt.backends.search.network_curves import Curve, column_curves, cost_curves, table_curves
+from recopt.backends.search.relaxation import Relaxation
+from recopt.backends.search.relu import layout
+from recopt.backends.search.relu.layout import Row
+from recopt.backends.search.relu.scratch import scratch_for
+from recopt.decision.tables import Shape
+from recopt.space.numbers import Ints
+
+
+class NetworkRows:
+    def __init__(self, relaxation: Relaxation) -> None:
+        assert relaxation.arrays.networks is not None
+        self.relaxation, self.networks = relaxation, relaxation.arrays.networks
+        bands, costs = self.networks.bands, list(cost_curves(relaxation))
+        self.first = np.append(relaxation.first, relaxation.first[-1] + 2 * np.arange(1, bands + 1))
+        self.axes = self._axes()
+        self.pieces = self._pieces(costs)
+        curves = [
+            *costs,
+            *table_curves(relaxation, self.networks.first_limit),
+            *self._input_curves(),
+        ]
+        self.curves, self.entries = self._laid_out(curves)
+        self.rest = self.networks.at_rest(relaxation.old)
+
+    def arguments(
+        self,
+        rows: Ints,
+        goals: Goals,
+        moves: Moves,
+        joint: Joint,
+        request: Request,
+        _: Any,
+        results: Results,
+    ) -> tuple[Any, ...]:
+        """For `solve_network_rows`, from what the tree kernels would get for these rows."""
+        networks, pieces = self.networks, self.pieces[rows]
+        pieces["charge"][:, : moves.charges.shape[1]][np.isinf(moves.charges).any(axis=2)] = np.inf
+        row = Row(
+            terms=networks.terms,
+            is_box=networks.space.cost.is_max,
+            is_squared=self.relaxation.is_squared,
+            first_limit=networks.first_limit,
+            axes=self.axes.copy(),
+            pieces=pieces,
+            curves=self.curves,
+            entries=self.entries[rows],
+            layers=networks.layers,
+            weights=networks.weights,
+            rest=self.rest[rows],
+            tests=self._tests(rows, goals, moves, request.inset),
+            clauses=networks.clauses.copy(),
+            refused_by=goals.refused_by,
+            refused=goals.refused,
+            segments=np.zeros(pieces.shape[1] + 1, layout.SEGMENT),
+            totals=np.zeros(networks.totals),
+        )
+        model, memory = scratch_for(row, networks.units, request.clock)
+        return row, goals.first_refusal, model, memory, request, results, joint.best_position
+
+    def _axes(self) -> Array:
+        own, axes = self.relaxation.arrays.decision.axes, np.zeros(len(self.first) - 1, layout.AXIS)
+        axes["first_piece"], axes["stop_piece"] = self.first[:-1], self.first[1:]
+        axes["is_flat"][: len(own)] = [axis.shape is Shape.FLAT for axis in own]
+        axes["is_whole"][: len(own)] = [domain.spacing > 0 for domain in self.relaxation.domains]
+        return axes
+
+    def _pieces(self, costs: list[Curve]) -> Array:
+        relaxation = self.relaxation
+        assert relaxation.joint is not None
+        pieces = np.zeros((len(relaxation.old), self.first[-1]), layout.PIECE)
+        own, heights = np.split(pieces, [relaxation.first[-1]], axis=1)
+        for name in ("value", "last", "length"):
+            own[name] = np.nan_to_num(relaxation.joint.pieces[name])
+        flat = np.flatnonzero(np.repeat(self.axes["is_flat"], np.diff(self.first)))
+        own["value"][:, flat] = own["last"][:, flat] = flat
+        np.put_along_axis(own["is_origin"], relaxation.moves.origin, True, axis=1)
+        for curve in costs:
+            own["charge"][:, relaxation.of(curve.axis)] += curve.base
+            own["rate"][:, relaxation.of(curve.axis)] += curve.slope
+        heights["is_origin"][:, ::2] = True
+        heights[["value", "last", "length"]][:, 1::2] = np.finfo(np.float64).tiny, 1.0, 1.0
+        return pieces
+
+    def _input_curves(self) -> list[Curve]:
+        relaxation, networks, curves = self.relaxation, self.networks, []
+        axis, test = len(relaxation.pieces), networks.terms + len(networks.tests)
+        for network, columns, _ in networks.trunks:
+            for i, totals in columns.items():
+                for curve, width in column_curves(relaxation, network.inputs[i], totals):
+                    curves.append(curve)
+                    if width is None:
+                        continue
+                    length = self.pieces["length"][:, relaxation.of(i)]
+                    widest = np.maximum(width.base, width.base + width.slope * length).max(axis=1)
+                    rise = np.outer(widest, [0.0, 1.0])
+                    curves.append(width._replace(total=test, above=False))
+                    curves += [
+                        Curve(axis, test, 0 * rise, -rise),
+                        Curve(axis, curve.total, 0 * rise, rise),
+                    ]
+                    axis, test = axis + 1, test + 1
+        return curves
+
+    def _laid_out(self, curves: list[Curve]) -> tuple[Array, Array]:
+        starts = np.cumsum([0, *(curve.base.shape[1] for curve in curves)])
+        entries, records = np.empty((len(self.pieces), starts[-1]), layout.ENTRY), []
+        for curve, start, stop in zip(curves, starts, starts[1:], strict=False):
+            entries["base"][:, start:stop], entries["slope"][:, start:stop] = (
+                curve.base,
+                curve.slope,
+            )
+            records.append((curve.axis, curve.total, start - self.first[curve.axis], *curve[4:]))
+        return np.array(records, layout.CURVE), entries
+
+    def _tests(self, rows: Ints, goals: Goals, moves: Moves, margin: float) -> Array:
+        networks, stated = self.networks, self.relaxation.needs[rows]
+        tests = np.zeros((len(rows), networks.first_limit + len(moves.most)), layout.TEST)
+        own, tests["scale"] = tests[:, : len(networks.tests)], 1.0
+        own["floor"], own["scale"] = goals.needs["floor"], goals.needs["scale"]
+        own["sure"] = np.where(
+            [t.ask is None for t in networks.tests], -np.inf, goals.needs["sure"]
+        )
+        own["is_inset"] = (margin > 0) & (stated["floor"] < stated["sure"])
+        own["has_network"] = [test.is_relu for test in networks.tests]
+        for t, test in enumerate(networks.tests if margin else ()):
+            if test.network is not None and test.is_relu:  # a margin is a share of the way to go
+                way = own["floor"][:, t] - test.sign * test.network.raw(self.relaxation.old[rows])
+                own["floor"][:, t] += margin * np.abs(way)
+        tests["floor"][:, networks.first_limit :] = -moves.most
+        return tests

@@ -1,0 +1,190 @@
+"""The network kernels, uncompiled, against SciPy and against lists of all points."""
+
+import itertools
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import recopt as ro
+from recopt.backends.search import calls
+from recopt.backends.search.relu import (
+    cuts,
+    driver,
+    hulls,
+    layout,
+    narrow,
+    points,
+    relax,
+    segments,
+    simplex,
+)
+from tests.support.kernels import ROW, X, with_fields
+
+pytestmark = [
+    pytest.mark.usefixtures("plain"),
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
+COSTS = [ro.L1(), ro.L2(), ro.TotalLogPercentileShift(), ro.L1() + 0.1 * ro.L0() + ro.LInf()]
+
+
+def solved_by_cuts(A, b, c, lower, upper):
+    """The bound after handing in the most broken constraint until none is."""
+    n = len(c)
+    A, b = np.vstack([A, np.eye(n), -np.eye(n)]), np.concatenate([b, lower, -upper])
+    basis = np.zeros((layout.CONSTRAINTS + 2 * n, n))
+    simplex.restart(basis, n, c, lower, upper)
+    while (broken := b - A @ basis[layout.VALUES]).max() > 1e-11:
+        basis[layout.CUT], side = A[broken.argmax()], b[broken.argmax()]
+        if not simplex.admit(basis, n, side, -1):
+            assert simplex.is_refuted(basis, n, side, lower, upper)
+            return np.inf, basis
+    return simplex.proved(basis, n, c, basis[layout.DUALS], lower, upper), basis
+
+
+@pytest.mark.parametrize("decimals", [0, 9])  # whole numbers make degenerate corners
+def test_the_simplex_method_equals_linprog_and_no_duals_prove_more(decimals):
+    rng, outcomes = np.random.default_rng(0), set()
+    for _ in range(60):
+        m, n = rng.integers(1, 8, 2)
+        A, b, c = (rng.normal(size=size).round(decimals) for size in ((m, n), m, n))
+        lower, upper = -rng.random(n), rng.random(n)
+        bound, basis = solved_by_cuts(A, b / 2, c, lower, upper)
+        expected = linprog(c, -A, -b / 2, bounds=np.column_stack([lower, upper]))
+        outcomes.add(expected.status)
+        assert bound == (pytest.approx(expected.fun, abs=1e-9) if expected.success else np.inf)
+        if expected.success:
+            assert simplex.proved(basis, n, c, rng.normal(size=n), lower, upper) <= expected.fun
+    assert outcomes == {0, 2}
+
+
+def test_the_next_allowed_value_is_that_of_a_list():
+    spans = [(-7.0, -3.0, 2.0), (0.0, 0.0, 0.0), (0.5, 2.0, 0.25)]
+    own = np.zeros(3, layout.SEGMENT)
+    own[["low", "high", "step"]] = spans
+    listed = np.concatenate([np.arange(low, high + 0.01, step or 1) for low, high, step in spans])
+    for value in np.arange(-8, 3, 0.125):
+        below, above = (segments.allowed_from(own, 0, 3, value, way) for way in (-1.0, 1.0))
+        assert below == listed[listed <= value].max(initial=-np.inf)
+        assert above == listed[listed >= value].min(initial=np.inf)
+    gaps = list(itertools.pairwise([-np.inf, *listed, np.inf]))
+    assert [segments.boundary_beside(own, 0, 3, value, 1.0) for value in listed] == gaps[1:]
+    assert [segments.boundary_beside(own, 0, 3, value, -1.0) for value in listed] == gaps[:-1]
+
+
+@cache
+def network():
+    y = np.sin(X.a / 2) + X.b / 2 + (X.c % 2 == 0) > 2.2
+    last = MLPClassifier((7, 5), solver="lbfgs", max_iter=40, random_state=0)
+    return make_pipeline(StandardScaler(), last).fit(X, y)
+
+
+@pytest.fixture(params=COSTS, ids=str)
+def scene(request, monkeypatch):
+    """The kernels' arguments for `ROW`, the verdict on each point of `X`, and the solution."""
+    problem, seen = ro.Problem(network(), X, target=True, cost=request.param), []
+    solve_row = driver._solve_row
+
+    def solve_rows(*given):
+        driver.solve_network_rows(*with_fields(given))
+
+    monkeypatch.setattr(
+        driver, "_solve_row", lambda *given: seen.append(given) or solve_row(*given)
+    )
+    monkeypatch.setattr(calls, "solve_network_rows", solve_rows)
+    solution = ro.solve(problem, ROW, time_limit=600)[0]
+    return *seen[0][:3], ro.verify(problem, ROW, X), solution
+
+
+def placed(row, values):
+    point = np.zeros(len(values), layout.PLACE)
+    for axis, place, value in zip(row.axes, point, values, strict=True):
+        place.value = value
+        place.segment = segments.locate(row.segments, axis.first_segment, axis.stop_segment, value)
+    return point
+
+
+def true_variables(row, model, values):
+    """What the relaxation's variables are at a point."""
+    size, point = model.size, placed(row, values)
+    v = np.zeros(size.variables)
+    for axis, value in zip(row.axes, values, strict=True):
+        for k in range(axis.first_coordinate, axis.stop_coordinate):
+            v[k] = (value - model.coordinates[k].origin) / model.coordinates[k].scale
+    for envelope in model.envelopes[: size.envelopes]:
+        curve = row.curves[envelope.curve]
+        segment = row.segments[point[curve.axis].segment]
+        height = segments.curve_at(row.entries, curve, segment, values[curve.axis])
+        v[envelope.variable] = height / envelope.scale
+    for line, form in zip(
+        model.lines[: size.lines], model.forms[:, : size.variables], strict=False
+    ):
+        if line.output >= 0:
+            v[line.output] = max(form @ v + line.constant, 0)
+    if row.terms > 1:  # the maximum's variable is the only one that its lines count against
+        points.judge(row, point, False)
+        v[np.flatnonzero(model.objective[: size.variables] > 1)[-1]] = (
+            row.totals[1] / size.cost_unit
+        )
+    return v
+
+
+def test_descent_and_branching_reach_the_listed_optimum(scene):
+    *_, verdicts, solution = scene
+    assert solution.status == "optimal"
+    assert solution.cost == pytest.approx(verdicts.cost[verdicts.accepted].min())
+
+
+def test_points_are_judged_as_by_the_model(scene):
+    row, _, _, verdicts, _ = scene
+    segments.open_segments(row, 1e9)
+    costs, shortfalls = np.array(
+        [points.judge(row, placed(row, x), False) for x in X.values[::3]]
+    ).T
+    assert list(shortfalls == 0) == list(verdicts.accepted[::3])
+    assert costs == pytest.approx(verdicts.cost[::3] ** (1 + row.is_squared))
+
+
+def test_no_accepted_point_within_the_ceiling_is_cut_off(scene):
+    """By the units' bounds, the ball cuts, the envelopes or the narrowing."""
+    row, model, memory, verdicts, solution = scene
+    size, root, basis = model.size, memory.nodes[0], memory.bases[0]
+    ceiling, size.by_margin = (1.8 * solution.cost) ** (1 + row.is_squared), False
+    assert segments.open_segments(row, ceiling) and relax.relax(row, model, memory, ceiling)
+    assert model.lines["is_capped"][: size.lines].any() != row.is_squared
+    narrow.propagate(row, model, root)
+    simplex.restart(basis, size.variables, model.objective, model.lower, model.upper)
+    cap = (ceiling - size.cost_base) / size.cost_unit
+    bound = cuts.minimise(row.segments, model, root, basis, model.objective, cap)
+    assert bound * size.cost_unit + size.cost_base <= solution.cost ** (1 + row.is_squared)
+    narrow.narrow(row, model, root, basis, cap)
+    assert narrow.propagate(row, model, root)
+    within = X[verdicts.accepted & (verdicts.cost < 1.8 * solution.cost)].to_numpy(float)
+    assert len(within) > 2
+    size.sag = 0.0
+    for values in within:
+        v = true_variables(row, model, values)
+        assert cuts._most_broken(row.segments, model, root, v, np.zeros(len(v)))[0] == -np.inf
+
+
+def test_an_envelope_is_the_least_mixture_of_allowed_values(scene):
+    row, model, memory, *_ = scene
+    model.size.by_margin = False
+    assert segments.open_segments(row, 50.0) and relax.relax(row, model, memory, 50.0)
+    envelope = model.envelopes[0]
+    own, curve = model.coordinates[envelope.coordinate], row.curves[envelope.curve]
+    values = np.arange(1.0, 13)
+    hulls.envelop(row, envelope, own, model.facets, values[0], values[-1])
+    places = (row.segments[placed(row, [v, 0, 0])[0].segment] for v in values)
+    heights = [
+        segments.curve_at(row.entries, curve, *at) for at in zip(places, values, strict=True)
+    ]
+    for value in (1.0, 2.5, 3.0, 7.3):
+        x = (value - own.origin) / own.scale
+        facet = hulls.facet_at(row.segments, model, envelope, x)
+        least = linprog(heights, A_eq=[values, values**0], b_eq=[value, 1]).fun
+        assert (facet.height + facet.slope * x) * envelope.scale == pytest.approx(least, abs=1e-9)

@@ -1,6 +1,6 @@
 """Run one peer on a saved workload. This file runs in the peers' own environment, without recopt.
 
-Usage: python peer_runner.py PEER FOLDER. It reads FOLDER/job.json, model.joblib, data.csv and
+Usage: python runner.py PEER FOLDER. It reads FOLDER/job.json, model.joblib, data.csv and
 rows.csv, and appends a line for each row to FOLDER/PEER.jsonl, going on from where that ends.
 """
 
@@ -29,10 +29,12 @@ def treecf_method(model: Any, data: pd.DataFrame, job: dict[str, Any], exact: bo
     constraints += [
         treecf.Range(name, float(data[name].min()), float(data[name].max())) for name in free
     ]
-    ranges = (data.max() - data.min()).to_numpy(float)
+    constraints += [treecf.OneHot(tuple(group)) for group in job["groups"]]
+    ranges = data.max() - data.min()
+    ranges[[name for group in job["groups"] for name in group]] = 2  # a new level moves two columns
     policy = dict.fromkeys(free, "integer")
     explainer = treecf.Explainer(
-        model, constraints=constraints, normalizers=ranges, value_policy=policy
+        model, constraints=constraints, normalizers=ranges.to_numpy(float), value_policy=policy
     )
     if "band" in job:
         target = treecf.Target.raw(range=tuple(job["band"]))
@@ -129,12 +131,47 @@ def gamcoach_method(model: Any, data: pd.DataFrame, job: dict[str, Any]) -> Meth
     return explain
 
 
+def veritas_method(model: Any, data: pd.DataFrame, job: dict[str, Any]) -> Method:
+    """Raise the score within the row's box, until a point is accepted or none can be."""
+    import veritas
+
+    trees = veritas.get_addtree(model, silent=True)
+    # It knows no integers. With whole thresholds, each box that it finds holds a whole point.
+    assert (data % 1 == 0).all(axis=None)
+    whole = json.loads(trees.to_json(), object_hook=_with_whole_threshold)
+    trees = veritas.AddTree.from_json(json.dumps(whole))
+    trees = trees if job["target"] else trees.negate_leaf_values()
+    config = veritas.Config(veritas.HeuristicType.MAX_OUTPUT)
+    config.ignore_state_when_worse_than = 0.0
+    config.stop_when_num_solutions_exceeds = 1
+    config.focal_eps, config.max_focal_size = 0.01, 10_000  # the best of 13 settings on other rows
+
+    def explain(row: pd.DataFrame) -> tuple[Any, bool]:
+        deadline, r = time.process_time() + job["seconds"], row.index[0]
+        low, high = np.array(job["low"][r]), np.array(job["high"][r])
+        search = config.get_search(trees, list(map(veritas.Interval, low, high + 1)))
+        reason = veritas.StopReason.NONE
+        while reason == veritas.StopReason.NONE and time.process_time() < deadline:
+            reason = search.steps(10)
+        if not search.num_solutions():
+            return None, reason == veritas.StopReason.NO_MORE_OPEN
+        point = veritas.get_closest_example(search.get_solution(0), row.to_numpy(float)[0], 1)
+        return point, False
+
+    return explain
+
+
+def _with_whole_threshold(node: dict[str, Any]) -> dict[str, Any]:
+    return node | {"split_value": np.ceil(node["split_value"])} if "split_value" in node else node
+
+
 PEERS: dict[str, Callable[..., Method]] = {
     "treecf-exact": lambda *given: treecf_method(*given, exact=True),
     "treecf-genetic": lambda *given: treecf_method(*given, exact=False),
     "dice-random": dice_method,
     "ocean-cp": ocean_method,
     "gamcoach": gamcoach_method,
+    "veritas": veritas_method,
 }
 
 

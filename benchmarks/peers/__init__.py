@@ -1,0 +1,1 @@
+"""recopt beside other tools."""

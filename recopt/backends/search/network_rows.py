@@ -52,6 +52,7 @@ class NetworkRows:
             terms=networks.terms,
             is_box=networks.space.cost.is_max,
             is_squared=self.relaxation.is_squared,
+            cost_step=self.cost_step,
             first_limit=networks.first_limit,
             axes=self.axes.copy(),
             pieces=pieces,

@@ -36,6 +36,7 @@ def solve_network_rows(
             block.terms,
             block.is_box,
             block.is_squared,
+            block.cost_step,
             block.first_limit,
             block.axes,
             block.pieces[r],
@@ -52,9 +53,8 @@ def solve_network_rows(
             block.totals,
         )
         ceiling, result = min(request.ceiling[r], _LARGEST), results.summary[r]
-        best = Best(
-            result, results.points[r], positions[r], results.verdicts[r], ceiling, request.gap
-        )
+        found = results.points[r], positions[r], results.verdicts[r]
+        best = Best(result, found[0], found[1], found[2], ceiling, request.gap, row.cost_step)
         result.cost = result.bound = result.unproved = math.inf
         model.size.work = 0.0
         if open_segments(row, ceiling):

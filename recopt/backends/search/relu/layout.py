@@ -88,14 +88,16 @@ PLACE = record(segment=np.int64, value=float)  # of a point, on one axis
 class Row(NamedTuple):
     """One row's problem, and scratch space for its points.
 
-    The cost `is_box` if it is one maximum, and `is_squared` if it is a sum of squares. The tests
-    from `first_limit` on are `MaxChanges`, which the formula does not name. Line k of `refused` has
-    the pieces at which the test ``refused_by[k]`` was asked about and failed.
+    The cost `is_box` if it is one maximum, and `is_squared` if it is a sum of squares. It is a
+    multiple of `cost_step`, which may be 0. The tests from `first_limit` on are `MaxChanges`, which
+    the formula does not name. Line k of `refused` has the pieces at which the test
+    ``refused_by[k]`` was asked about and failed.
     """
 
     terms: int
     is_box: bool
     is_squared: bool
+    cost_step: float
     first_limit: int
     axes: Array
     pieces: Array
@@ -115,7 +117,7 @@ class Row(NamedTuple):
 class Best(NamedTuple):
     """The cheapest point so far: a RESULT, and its pieces, positions and tests' verdicts.
 
-    The next must cost at most `ceiling`, and save the share `gap`.
+    The next must cost at most `ceiling`, and save the share `gap`. Costs are multiples of `step`.
     """
 
     result: Record
@@ -124,6 +126,7 @@ class Best(NamedTuple):
     verdicts: Array
     ceiling: float
     gap: float
+    step: float
 
 
 # The relaxation's variables all lie within [-1, 1]. The first are *coordinates*, each of which is

@@ -87,7 +87,7 @@ def _was_refused(row: Row, point: Array, test: int) -> bool:
 def worth_having(best: Best) -> float:
     """The most that a better point may cost. Nothing is better than a free one."""
     cost = best.result.cost
-    return min(best.ceiling, cost * (1 - best.gap)) if cost > 0 else -1.0
+    return min(best.ceiling, cost * (1 - best.gap), cost - 0.99 * best.step) if cost > 0 else -1.0
 
 
 @lean_kernel
@@ -102,7 +102,7 @@ def keep(row: Row, point: Array, cost: float, best: Best) -> None:
     for t in range(len(best.verdicts)):
         best.verdicts[t] = NONE
     for clause in row.clauses:
-        if clause.kind == LEAF and clause.shortfall == 0:
+        if clause.kind == LEAF and clause.shortfall == 0 and clause.test < len(best.verdicts):
             test = row.tests[clause.test]
             spare = row.totals[row.terms + clause.test] - test.sure
             is_sure = spare >= test.noise * test.has_network

@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linprog
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import recopt as ro
 from recopt.backends.search import calls
@@ -29,6 +29,7 @@ pytestmark = [
     pytest.mark.usefixtures("plain"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
 ]
+LOGARITHM = FunctionTransformer(np.log1p)
 COSTS = [ro.L1(), ro.L2(), ro.TotalLogPercentileShift(), ro.L1() + 0.1 * ro.L0() + ro.LInf()]
 
 
@@ -77,10 +78,18 @@ def test_the_next_allowed_value_is_that_of_a_list():
 
 
 @cache
-def network():
+def network(*steps):
     y = np.sin(X.a / 2) + X.b / 2 + (X.c % 2 == 0) > 2.2
     last = MLPClassifier((7, 5), solver="lbfgs", max_iter=40, random_state=0)
-    return make_pipeline(StandardScaler(), last).fit(X, y)
+    return make_pipeline(*steps, StandardScaler(), last).fit(X, y)
+
+
+@pytest.fixture(autouse=True)
+def uncompiled(monkeypatch):
+    def solve_rows(*given):
+        driver.solve_network_rows(*with_fields(given))
+
+    monkeypatch.setattr(calls, "solve_network_rows", solve_rows)
 
 
 @pytest.fixture(params=COSTS, ids=str)
@@ -88,14 +97,9 @@ def scene(request, monkeypatch):
     """The kernels' arguments for `ROW`, the verdict on each point of `X`, and the solution."""
     problem, seen = ro.Problem(network(), X, target=True, cost=request.param), []
     solve_row = driver._solve_row
-
-    def solve_rows(*given):
-        driver.solve_network_rows(*with_fields(given))
-
     monkeypatch.setattr(
         driver, "_solve_row", lambda *given: seen.append(given) or solve_row(*given)
     )
-    monkeypatch.setattr(calls, "solve_network_rows", solve_rows)
     solution = ro.solve(problem, ROW, time_limit=600)[0]
     return *seen[0][:3], ro.verify(problem, ROW, X), solution
 
@@ -188,3 +192,13 @@ def test_an_envelope_is_the_least_mixture_of_allowed_values(scene):
         facet = hulls.facet_at(row.segments, model, envelope, x)
         least = linprog(heights, A_eq=[values, values**0], b_eq=[value, 1]).fun
         assert (facet.height + facet.slope * x) * envelope.scale == pytest.approx(least, abs=1e-9)
+
+
+@pytest.mark.parametrize("cost", [ro.L0(), ro.L1(scale=None), ro.MaxPercentileShift()], ids=str)
+def test_bands_and_limits_stay_within_their_arrays(cost):
+    """Compiled kernels do not check their indices, and plain Python does."""
+    model, rules = network(LOGARITHM), [ro.MaxChanges(2)]
+    problem = ro.Problem(model, X, target=True, rules=rules, cost=cost)
+    verdicts, solution = ro.verify(problem, ROW, X), ro.solve(problem, ROW, time_limit=600)[0]
+    assert solution.status == "optimal"
+    assert solution.cost == pytest.approx(verdicts.cost[verdicts.accepted & verdicts.allowed].min())

@@ -16,7 +16,9 @@ from recopt.backends.search.relu import layout
 from recopt.backends.search.relu.layout import Row
 from recopt.backends.search.relu.scratch import scratch_for
 from recopt.decision.tables import Shape
-from recopt.space.numbers import Ints
+from recopt.space.numbers import Ints, common_unit
+
+_MOST_AMOUNTS = 300
 
 
 class NetworkRows:
@@ -27,6 +29,7 @@ class NetworkRows:
         self.first = np.append(relaxation.first, relaxation.first[-1] + 2 * np.arange(1, bands + 1))
         self.axes = self._axes()
         self.pieces = self._pieces(costs)
+        self.cost_step = self._cost_step()
         curves = [
             *costs,
             *table_curves(relaxation, self.networks.first_limit),
@@ -94,6 +97,16 @@ class NetworkRows:
         heights["is_origin"][:, ::2] = True
         heights[["value", "last", "length"]][:, 1::2] = np.finfo(np.float64).tiny, 1.0, 1.0
         return pieces
+
+    def _cost_step(self) -> float:
+        """What every cost is a multiple of, as under `L0`; a better action saves at least that."""
+        if [term.combine for term in self.networks.space.cost.terms] != ["sum"]:
+            return 0.0
+        is_whole = np.repeat(self.axes["is_whole"], np.diff(self.first))
+        amounts = np.union1d(self.pieces["charge"], self.pieces["rate"])
+        if self.pieces["rate"][:, ~is_whole].any() or len(amounts) > _MOST_AMOUNTS:
+            return 0.0
+        return common_unit(amounts[np.isfinite(amounts) & (amounts > 0)].tolist())
 
     def _input_curves(self) -> list[Curve]:
         relaxation, networks, curves = self.relaxation, self.networks, []

@@ -1,29 +1,14 @@
 """Import cycles that import-linter's layers cannot see: those within a layer, or only for types."""
 
+from graphlib import TopologicalSorter
+
 import pytest
 
 grimp = pytest.importorskip("grimp")  # comes with import-linter
 
 
-@pytest.fixture(scope="module")
-def graph():
-    return grimp.build_graph("recopt", exclude_type_checking_imports=False, cache_dir=None)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "analysis.audit",
-        "analysis.diff",
-        "analysis.saved",
-        "problem.advice",
-        "problem.results",
-        "report.audit_page",
-        "space.checks",
-        "space.space",
-    ],
-)
-def test_a_module_is_in_no_cycle(graph, name):
-    module = f"recopt.{name}"
-    imported = graph.find_modules_directly_imported_by(module)
-    assert [way for each in imported if (way := graph.find_shortest_chain(each, module))] == []
+def test_no_module_is_in_a_cycle():
+    graph = grimp.build_graph("recopt", exclude_type_checking_imports=False, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert "recopt.problem.compiled" in imports["recopt.problem.hearing"]
+    TopologicalSorter(imports).prepare()  # raises an error that lists the cycle

@@ -12,6 +12,7 @@ from recopt.analysis.saved import SavedAudit, read_audit, write_audit
 from recopt.errors import SpecError
 from recopt.problem.advice import notebook_html
 from recopt.problem.problem import Problem, checked_problem
+from recopt.problem.query import read_query
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
 from recopt.spec.arguments import checked_choice, checked_number
@@ -131,7 +132,7 @@ def audit_with(
     checked_choice(held_out, (None, True, False), "held_out")
     frame = checked_problem(problem).compiled.frame(X)
     by, weights = checked_grouping(frame, by), checked_weights(frame, weights)
-    query = problem.compiled.query(frame, strict=options.on_error == "raise")
+    query = read_query(problem.compiled, frame, strict=options.on_error == "raise")
     solutions = solve_query(problem, query, backend, options)
     return Audit(
         problem=problem,

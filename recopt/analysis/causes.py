@@ -8,8 +8,8 @@ import pandas as pd
 
 from recopt.analysis.lifting import Lifter, existence
 from recopt.problem.answers import Answers
-from recopt.problem.compiled import Query
 from recopt.problem.problem import Problem
+from recopt.problem.query import Query
 from recopt.solving.options import Options
 from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.reach import reach

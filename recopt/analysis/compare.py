@@ -14,8 +14,8 @@ from recopt.backends.heuristics.neighbours import accepted_neighbours
 from recopt.backends.proposer import GivenPoints, Proposer, is_numbered, lined_up
 from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.problem.answers import Status
-from recopt.problem.compiled import Query
 from recopt.problem.problem import Problem, checked_problem
+from recopt.problem.query import Query, read_query
 from recopt.problem.results import Solutions
 from recopt.problem.verify import verify
 from recopt.solving.options import Options
@@ -88,7 +88,7 @@ def compare(
     The other parameters are those of `solve`.
     """
     options = Options(budget, margin, time_limit, n_jobs, random_state, "raise", progress)
-    query = checked_problem(problem).compiled.query(X)
+    query = read_query(checked_problem(problem).compiled, X)
     # Every entry is checked before the first one runs.
     entries = {k: _entry(k, v, query, options) for k, v in _labelled(backends).items()}
     solutions, candidates = {}, {}

@@ -18,6 +18,7 @@ from recopt.analysis.arguments import first_member
 from recopt.errors import DataError, SpecError, UnsupportedError, warn
 from recopt.problem.member import Member
 from recopt.problem.problem import Problem, with_targets
+from recopt.problem.query import read_query
 from recopt.problem.results import Status
 from recopt.problem.stats import SolveLimit
 from recopt.solving.options import Options
@@ -158,7 +159,7 @@ class _Reach:
     ) -> None:
         self.form, self.frame, self.needed = form, frame, needed
         self.backend, self.options, count = backend, options, len(frame)
-        query = form.problem_at(form.loosest).compiled.query(frame)
+        query = read_query(form.problem_at(form.loosest).compiled, frame)
         self.low = np.where(query.accepted, form.level_of(query.scores, form.loosest), -np.inf)
         self.high, self.proved = np.full(count, np.inf), np.full(count, np.inf)
         self.timeouts = np.zeros(count, dtype=np.int64)

@@ -11,6 +11,7 @@ from recopt.analysis.lifting import Lifter, attempt, existence
 from recopt.problem.advice import notebook_html
 from recopt.problem.answers import Status
 from recopt.problem.problem import Problem
+from recopt.problem.query import read_query
 from recopt.problem.solution import Solution
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
@@ -102,7 +103,7 @@ def diagnose(
     """
     frame = one_row(problem, row, "diagnose")
     options = Options(budget, time_limit=time_limit, n_jobs=1, progress=False)
-    query = problem.compiled.query(frame)
+    query = read_query(problem.compiled, frame)
     answer, fails = solve_query(problem, query, backend, options), failed_conditions(problem, query)
     solution, failed = answer[0], () if fails is None else tuple(fails.columns[fails.iloc[0]])
     if solution.status != Status.INFEASIBLE:

@@ -17,6 +17,7 @@ from recopt.models.probe import sample_rows
 from recopt.models.user_model import UserModel
 from recopt.problem.advice import notebook_html
 from recopt.problem.problem import Problem
+from recopt.problem.query import read_query
 from recopt.problem.results import Status
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_with
@@ -127,7 +128,7 @@ def harden(
     most = _ROWS_SEARCHED if max_rows is None else checked_count(max_rows, "max_rows", least=1)
     deployed, fits = first_member(problem, "harden").condition.model, checked_fits(problem, models)
     places = _distinct(fits, deployed)
-    query = problem.compiled.query(X)
+    query = read_query(problem.compiled, X)
     if not query.refused.any():
         raise DataError("X has no refused row to choose a margin on. Pass rows that need advice.")
     lasting = Lasting(problem, [fits[k] for k in places[: len(places) // 3]])

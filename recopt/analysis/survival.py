@@ -12,6 +12,7 @@ from recopt.models.user_model import UserModel
 from recopt.problem.compiled import models_in
 from recopt.problem.judge import Judge, complaint
 from recopt.problem.problem import Problem
+from recopt.problem.query import read_query
 from recopt.space.conditions import combined
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.base import Condition
@@ -51,7 +52,7 @@ class Rehearing:
     """What some fits say of some points, each in the place of the problem's first model."""
 
     def __init__(self, problem: Problem, points: Any, fits: Sequence[UserModel]) -> None:
-        query = problem.compiled.query(points, "`points`", for_actions=False)
+        query = read_query(problem.compiled, points, "`points`", for_actions=False)
         deployed = first_member(problem, "survival").condition.model
         self._policy, self._hearing = problem.policy, query.hearing
         self._said = {

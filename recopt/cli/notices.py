@@ -13,6 +13,7 @@ from tqdm import tqdm
 from recopt.cli.file_names import file_names
 from recopt.cli.job import Job, note
 from recopt.errors import SpecError
+from recopt.problem.query import read_query
 from recopt.report.notice import notices
 from recopt.report.notice_template import NoticeTemplate
 
@@ -33,7 +34,7 @@ def write_notices(
     table, names = job.table, file_names(job.table)
     beside = folder if folder.is_dir() else folder.parent
     with job.running(None) as settings:
-        query = job.problem.compiled.query(table.X, strict=settings.on_error == "raise")
+        query = read_query(job.problem.compiled, table.X, strict=settings.on_error == "raise")
         rows = np.flatnonzero(query.refused)
         files = {f"{names[row]}.{kind}" for row in rows for kind in writers}
         _require_room(folder, files, [job.spec, job.path, *filter(None, [template])])

@@ -17,6 +17,7 @@ from recopt.learn.tables import checked_labels
 from recopt.learn.tree import RecourseTreeClassifier
 from recopt.models.wrappers import unwrap
 from recopt.problem.problem import Problem
+from recopt.problem.query import read_query
 from recopt.problem.results import Status
 from recopt.solving.cover import cover_method, solve_cover
 from recopt.solving.options import Options
@@ -103,7 +104,7 @@ def relabel(
     checked_choice(flip, ("refusing", "any"), "flip")
     labels = _leaf_labels(problem)
     require_boxes(problem.compiled.space, "relabel")
-    query = problem.compiled.query(X)
+    query = read_query(problem.compiled, X)
     compiled, rows, weights = query.compiled, query.rows, np.ones(len(query.rows))
     if len(rows) == 0:
         raise DataError("X is empty. Pass the rows to relabel the tree on.")

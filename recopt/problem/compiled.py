@@ -1,10 +1,8 @@
-"""A problem as backends see it, and a query read against it."""
+"""A problem as backends see it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,20 +10,15 @@ import pandas as pd
 
 from recopt.models.probe import sample_rows
 from recopt.models.reading import ModelReader
-from recopt.problem.cautions import warn_of_new_gaps, warn_of_stale_columns
-from recopt.problem.hearing import Hearing
 from recopt.problem.member import Member
-from recopt.problem.presumption import Presumption
-from recopt.problem.scoring import score_rows
 from recopt.settings import Settings
-from recopt.space.numbers import Bools, Floats
-from recopt.space.own_cells import as_handed
-from recopt.space.schema import Faults, Schema
+from recopt.space.numbers import Floats
+from recopt.space.schema import Schema
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns
-from recopt.space.widening import by_failures, by_gaps, widened, with_own_gaps
+from recopt.space.widening import widened, with_own_gaps
 from recopt.spec.base import Condition, Rule
-from recopt.spec.conditions import Accepts, AllOf, Ensure, top_level
+from recopt.spec.conditions import Accepts, AllOf, Ensure
 
 Made = TypeVar("Made")
 
@@ -124,73 +117,6 @@ class Compiled:
             self._variants[schema, settings] = found
         return found
 
-    def query(
-        self,
-        table: Any,
-        what: str = "X",
-        *,
-        strict: bool = True,
-        for_actions: bool = True,
-        may_presume: bool = False,
-    ) -> Query:
-        """Read and score rows. Unless `strict`, those that cannot be read are only listed.
-
-        If it `may_presume`, the query may rest on a `Presumption`, which the caller must confirm.
-        """
-        frame = self.frame(table, what)
-        compiled = self.widened(frame)
-        space = compiled.space
-        rows, faults = space.schema.read(frame, what)
-        if strict:
-            faults.raise_first(what)
-        handed = as_handed(space.schema, frame)
-        if (
-            may_presume
-            and not faults.reasons
-            and (presumed := Presumption.of(compiled, handed, rows))
-        ):
-            nobody, foreseen = faults.mask, presumed.foreseen
-            query = Query(
-                compiled,
-                frame,
-                handed,
-                rows,
-                foreseen.score,
-                nobody,
-                faults,
-                ~nobody,
-                foreseen,
-                presumed,
-            )
-            if [part.compiled for part in query.parts()] == [compiled]:
-                return query
-        said = {}
-
-        def score(members: Iterable[Member], among: Bools) -> None:
-            for member in members:
-                is_alone = member.condition == self.policy
-                who = "the model" if is_alone else f"the model of {member.condition.title}"
-                said[member] = score_rows(
-                    member.judge, who, space, handed, rows, among, faults, strict
-                )
-            if strict:
-                faults.raise_first(what)
-
-        deciding = len(models_in(self.policy, ()))
-        score(compiled.members[:deciding], ~faults.mask)
-        hearing = Hearing(compiled, rows, rows, said)
-        accepted = hearing.accepted & ~faults.mask
-        # The model of an `Ensure` has no say about a row that needs no action.
-        score(compiled.members[deciding:] if for_actions else (), ~accepted)
-        warn_of_new_gaps(space, rows, ~faults.mask, what)
-        if space.derived:
-            warn_of_stale_columns(space, rows[~faults.mask], what)
-        scores, refused = np.where(faults.mask, np.nan, hearing.score), ~accepted & ~faults.mask
-        query = Query(compiled, frame, handed, rows, scores, accepted, faults, refused, hearing)
-        if compiled is not self:
-            compiled.check_on(rows[~faults.mask])
-        return query
-
     def check_on(self, rows: Floats) -> None:
         """If a model is yet to be read, check its reading on some of these rows too."""
         for member in self.members:
@@ -215,47 +141,3 @@ class Compiled:
 
     def _fresh_readers(self) -> dict[int, ModelReader]:
         return {key: ModelReader(reader.model) for key, reader in self.readers.items()}
-
-
-@dataclass(frozen=True)
-class Query:
-    """Rows as given, as handed to the model and encoded, with the problem that has room for them.
-
-    `refused` marks the readable rows that need an action. `hearing` has each model's verdicts.
-    """
-
-    compiled: Compiled
-    frame: pd.DataFrame
-    handed: pd.DataFrame
-    rows: Floats
-    scores: Floats
-    accepted: Bools
-    faults: Faults
-    refused: Bools
-    hearing: Hearing
-    presumption: Presumption | None = None
-
-    def checks(self) -> pd.DataFrame:
-        """Whether each row passes each top-level condition of the policy."""
-        named = top_level(self.compiled.policy).items()
-        return pd.DataFrame({k: self.hearing.holds(part) for k, part in named}, self.frame.index)
-
-    def parts(self) -> list[Query]:
-        """The refused rows, split so that one reading holds for each part. Mostly there is one."""
-        compiled, parts = self.compiled, []
-        if not np.isnan(self.rows).any():
-            return [self] if self.refused.any() else []
-        alike = by_gaps(compiled.space.schema, self.handed, self.rows, self.refused)
-        groups = (by_failures(schema, self._failing(), self.rows, among) for schema, among in alike)
-        for schema, among in chain.from_iterable(groups):
-            variant = compiled.variant(schema, compiled.settings)
-            if variant is not compiled:
-                variant.check_on(self.rows[among])
-            parts.append(replace(self, compiled=variant, refused=among))
-        return parts
-
-    def _failing(self) -> list[int]:
-        """The features that a step computes, and that are not finite in some refused row."""
-        compiled, rows = self.compiled, self.rows[self.refused]
-        missing = (i for i in compiled.space.derived if np.isnan(rows[:, i]).any())
-        return [i for i in missing if any(i in each.reading.computed for each in compiled.members)]

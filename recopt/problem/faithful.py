@@ -11,9 +11,9 @@ from recopt.models.pool import enclosure
 from recopt.models.reading import Reading
 from recopt.models.responses import Multiclass
 from recopt.models.torch_model import TorchModel
-from recopt.problem.compiled import Query
 from recopt.problem.judge import Judge
 from recopt.problem.member import Member, about
+from recopt.problem.query import Query
 from recopt.space.dtypes import any_single
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.schema import Schema

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from recopt.problem.compiled import Compiled
 from recopt.problem.judge import Judgement
 from recopt.problem.member import Member
 from recopt.space.conditions import combined, holds
@@ -15,9 +14,6 @@ from recopt.space.numbers import Bools, Floats
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
 from recopt.spec.expressions import Comparison
-
-if TYPE_CHECKING:
-    from recopt.problem.compiled import Compiled
 
 
 class Hearing:

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from recopt.models.agreement import on_scale
 from recopt.models.reading import Reading
 from recopt.models.responses import Response
+from recopt.problem.compiled import Compiled
 from recopt.problem.hearing import Hearing
 from recopt.problem.judge import Judgement
 from recopt.problem.member import Member
 from recopt.space.numbers import Floats
-
-if TYPE_CHECKING:
-    from recopt.problem.compiled import Compiled
 
 _MOST_ROWS = 8
 _SCORE_NOISE = 1e-4

@@ -22,6 +22,7 @@ from recopt.problem.building import (
 )
 from recopt.problem.compiled import Compiled
 from recopt.problem.labels import checked_labels
+from recopt.problem.query import read_query
 from recopt.space.conditions import comparisons
 from recopt.space.numbers import Bools, Floats
 from recopt.space.space import checked_rules
@@ -129,15 +130,15 @@ class Problem:
         That is the probability of the target's label, or, where the model decides on another
         scale, its decision function signed toward that label.
         """
-        return self.compiled.query(X, for_actions=False).scores
+        return read_query(self.compiled, X, for_actions=False).scores
 
     def accepts(self, X: Any) -> Bools:
         """Which rows are accepted as they are."""
-        return self.compiled.query(X, for_actions=False).accepted
+        return read_query(self.compiled, X, for_actions=False).accepted
 
     def checks(self, X: Any) -> pd.DataFrame:
         """Whether each row passes each top-level condition: a column for each, by its name."""
-        return self.compiled.query(X, for_actions=False).checks()
+        return read_query(self.compiled, X, for_actions=False).checks()
 
     def bounds(self, X: Any, budget: float | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The lowest and the highest value that each column of each row can reach.

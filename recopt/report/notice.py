@@ -17,6 +17,7 @@ from recopt.errors import SpecError
 from recopt.problem.answers import Status
 from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem
+from recopt.problem.query import read_query
 from recopt.problem.results import Solutions
 from recopt.report.notice_template import Given, NoticeTemplate
 from recopt.report.notice_words import Phrasing
@@ -140,7 +141,7 @@ def notices(
     """The notice for each row of `frame`. The reasons of all are found at once."""
     checked_count(reasons, "reasons", least=1)
     checked_count(options, "options")
-    query = problem.compiled.query(frame)
+    query = read_query(problem.compiled, frame)
     ranking, each_row = ranked(problem, query, reasons), replace(settings, n_jobs=1, progress=False)
     table = tabulated(ranking, query)
     ends = ranking.position.searchsorted(np.arange(len(frame) + 1))

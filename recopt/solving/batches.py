@@ -12,9 +12,10 @@ from joblib import effective_n_jobs
 
 from recopt.backends.base import Backend, Findings, Task
 from recopt.backends.pool import Pool
-from recopt.problem.compiled import Compiled, Query
+from recopt.problem.compiled import Compiled
 from recopt.problem.presumption import Presumption
 from recopt.problem.problem import Problem
+from recopt.problem.query import Query
 from recopt.settings import Settings
 from recopt.solving import cluster
 from recopt.solving.options import Options

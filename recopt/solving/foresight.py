@@ -1,14 +1,17 @@
 """What the readings say of some points, so that the models need not be asked about most."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from recopt.backends.base import Task
 from recopt.models.reading import Reading
+from recopt.problem.compiled import Compiled
 from recopt.problem.member import Member
 from recopt.space.conditions import combined, holds
 from recopt.space.numbers import Bools, Floats, Ints
+from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
 from recopt.spec.expressions import Comparison
 
@@ -27,16 +30,37 @@ def foreseen(task: Task, owner: Ints, new: Floats) -> tuple[Bools, Bools]:
                     both[:, cells.forbidden[cells.locate(new[:, i])]] = False
         return both
 
+    def meets(accepts: Accepts, negated: bool, is_hopeful: bool) -> Bools:
+        margin = compiled.margin_of(accepts, task.margin, negated)
+        return verdicts(compiled.member(accepts), margin)[0 if is_hopeful else 1]
+
+    def is_true(comparison: Comparison) -> Bools:
+        return holds(space.schema, comparison, task.rows[owner], new)
+
+    return outlook(compiled, compiled.demanded, len(new), is_true, meets)
+
+
+def outlook(
+    compiled: Compiled,
+    condition: Condition,
+    count: int,
+    is_true: Callable[[Comparison], Bools],
+    meets: Callable[[Accepts, bool, bool], Bools],
+) -> tuple[Bools, Bools]:
+    """For which of `count` points a condition may hold, and for which it is sure to.
+
+    `meets(accepts, negated, is_hopeful)` says the same of one model that was read.
+    """
+
     def answer(is_hopeful: bool) -> Bools:
         def leaf(each: Accepts | Comparison, negated: bool) -> Bools:
             if isinstance(each, Comparison):
-                return holds(space.schema, each, task.rows[owner], new)
-            member, leans_to_yes = compiled.member(each), is_hopeful != negated
-            if not isinstance(member.reading, Reading):
-                return np.full(len(new), leans_to_yes)
-            margin = compiled.margin_of(each, task.margin, negated)
-            return verdicts(member, margin)[0 if leans_to_yes else 1]
+                return is_true(each)
+            leans_to_yes = is_hopeful != negated
+            if not isinstance(compiled.member(each).reading, Reading):
+                return np.full(count, leans_to_yes)
+            return meets(each, negated, leans_to_yes)
 
-        return combined(compiled.demanded, leaf)
+        return combined(condition, leaf)
 
     return answer(True), answer(False)

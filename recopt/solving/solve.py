@@ -11,9 +11,10 @@ from recopt.backends.base import Backend
 from recopt.errors import RecoptError
 from recopt.problem.answers import Answers, Status
 from recopt.problem.cautions import warn_of_new_gaps
-from recopt.problem.compiled import Compiled, Query
+from recopt.problem.compiled import Compiled
 from recopt.problem.faithful import require_faithful
 from recopt.problem.problem import Problem, checked_problem
+from recopt.problem.query import Query, read_query
 from recopt.problem.results import Solutions
 from recopt.problem.stats import SolveLimit, blank_stats
 from recopt.solving.batches import run_batches
@@ -68,7 +69,9 @@ def solve_with(
     problem: Problem, X: Any, backend: Any, options: Options, candidates: Floats | None = None
 ) -> Solutions:
     """`solve` for the other verbs. `candidates` receives each refused row's point before repair."""
-    read = partial(checked_problem(problem).compiled.query, X, strict=options.on_error == "raise")
+    read = partial(
+        read_query, checked_problem(problem).compiled, X, strict=options.on_error == "raise"
+    )
     is_searched = isinstance(backend, str) and backend in ("auto", "exact", "search")
     query = read(may_presume=is_searched and candidates is None and options.journal is None)
     if query.presumption is not None:

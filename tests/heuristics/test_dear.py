@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import recopt as ro
 from benchmarks.dear_mechanisms import measure, problem_on, world
 from recopt.backends import DEAR
+from recopt.problem.query import read_query
 
 torch = pytest.importorskip("torch")
 
@@ -104,7 +105,7 @@ def small():
 
 
 def relaxation(problem, dear, X):
-    hunt = Hunt(unlimited_task(problem, problem.compiled.query(X), np.arange(len(X))))
+    hunt = Hunt(unlimited_task(problem, read_query(problem.compiled, X), np.arange(len(X))))
     return Relaxation(hunt, dear._mechanism, np.zeros(len(X), dtype=int))
 
 

@@ -19,6 +19,7 @@ from sklearn.preprocessing import (
 
 import recopt as ro
 from recopt import Derived, new
+from recopt.problem.query import read_query
 
 pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
 
@@ -146,7 +147,7 @@ def test_rows_without_a_finite_formula_are_read_as_the_step_treats_them(fill):
     data.iloc[:30, 1], data.iloc[30:60, 1], data.iloc[:5, 0] = 0, np.nan, 0
     model = make_pipeline(step(compute), trees()).fit(data, Y)
     problem = ro.Problem(model, data, target=1, rules=[RATIO])
-    query = problem.compiled.query(data)
+    query = read_query(problem.compiled, data)
     assert len(query.parts()) == 3
     for part in query.parts():
         raw = part.compiled.members[0].forest.raw(part.rows[part.refused])
@@ -158,6 +159,8 @@ def test_rows_whose_operand_is_imputed_first_are_not_read():
     data.iloc[:40, 1] = np.nan
     imputer = SimpleImputer().set_output(transform="pandas")
     model = make_pipeline(imputer, step(with_ratio), trees()).fit(data, Y)
-    whole, gappy = ro.Problem(model, data, target=1, rules=[RATIO]).compiled.query(data).parts()
+    whole, gappy = read_query(
+        ro.Problem(model, data, target=1, rules=[RATIO]).compiled, data
+    ).parts()
     assert whole.compiled.members[0].forest is not None
     assert "makes up different ones" in gappy.compiled.members[0].reading.reason

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recopt.problem.compiled import Query
+from recopt.problem.query import Query
 from recopt.space.numbers import Bools
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf, top_level

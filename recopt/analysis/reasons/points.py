@@ -11,11 +11,12 @@ from recopt.models.forest import Forest
 from recopt.models.mean import MeanOfFits
 from recopt.models.network import Network
 from recopt.models.pool import Pool, Structure
-from recopt.models.reading import Reading
-from recopt.problem.compiled import Compiled, Query, models_in
+from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.criterion import Criterion, Joined
 from recopt.problem.gate import Gate
-from recopt.space.conditions import combined, holds
+from recopt.problem.query import Query
+from recopt.solving.foresight import outlook
+from recopt.space.conditions import holds
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf
@@ -138,19 +139,14 @@ class Points:
         """Where it is sure to hold, and where the readings cannot tell."""
         compiled = self.origins.compiled
 
-        def answer(is_hopeful: bool) -> Bools:
-            def leaf(each: Accepts | Comparison, negated: bool) -> Bools:
-                if isinstance(each, Comparison):
-                    return holds(compiled.space.schema, each, self.old, self.new)
-                member, leans_to_yes = compiled.member(each), is_hopeful != negated
-                if not isinstance(member.reading, Reading):
-                    return np.full(len(self.owner), leans_to_yes)
-                return self._meets(member.criterion(), leans_to_yes)
+        def meets(accepts: Accepts, _: bool, is_hopeful: bool) -> Bools:
+            return self._meets(compiled.member(accepts).criterion(), is_hopeful)
 
-            return combined(condition, leaf)
+        def is_true(comparison: Comparison) -> Bools:
+            return holds(compiled.space.schema, comparison, self.old, self.new)
 
-        sure = answer(False)
-        return sure, answer(True) & ~sure
+        possible, sure = outlook(compiled, condition, len(self.owner), is_true, meets)
+        return sure, possible & ~sure
 
     def _meets(self, criterion: Criterion, is_hopeful: bool) -> Bools:
         if isinstance(criterion, Joined):

@@ -12,9 +12,9 @@ from recopt.analysis.reasons.reference import KINDS
 from recopt.analysis.reasons.responsiveness import responsiveness
 from recopt.analysis.reasons.shortfall import shortfalls
 from recopt.errors import warn
-from recopt.problem.compiled import Query
 from recopt.problem.faithful import require_faithful
 from recopt.problem.problem import Problem, checked_problem
+from recopt.problem.query import Query, read_query
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.space import Space
 from recopt.spec.arguments import checked_choice, checked_count
@@ -47,7 +47,7 @@ def reasons(problem: Problem, X: Any, k: int = 4, *, reference: str = "cut-off")
         features that it reads. If either is an estimate, there is a `RecoptWarning`, whose words
         are in ``attrs["estimates"]``.
     """
-    query = checked_problem(problem).compiled.query(X)
+    query = read_query(checked_problem(problem).compiled, X)
     return tabulated(ranked(problem, query, k, reference), query)
 
 

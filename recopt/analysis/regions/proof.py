@@ -18,6 +18,7 @@ from recopt.analysis.regions.standing import halved, most_to_blame, parted, stan
 from recopt.backends.search.backend import region_obstacle
 from recopt.backends.search.inquiry import Inquiry, Terms
 from recopt.backends.search.run import arrays_of
+from recopt.problem.query import read_query
 from recopt.problem.results import Status
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
@@ -159,7 +160,7 @@ class Proof:
         if len(at := np.flatnonzero(self.region.are_members(rows))) == 0:
             return points
         frame = self.region.schema.decode(rows[at])
-        query = shared.compiled.query(frame, "the region", strict=False)
+        query = read_query(shared.compiled, frame, "the region", strict=False)
         seconds = max(shared.seconds_left, 1e-9) / max(int(query.refused.sum()), 1)
         options = Options(shared.budget, time_limit=seconds, progress=False, first_witness=True)
         answers = solve_query(shared.problem, query, "exact", options).answers
@@ -191,7 +192,7 @@ class Proof:
         if len(rows) == 0:
             raise Doubt(region.schema.derived)
         frame = region.schema.decode(rows)
-        if compiled.query(frame, strict=False, for_actions=False).faults.reasons:
+        if read_query(compiled, frame, strict=False, for_actions=False).faults.reasons:
             return None
         schema, _ = next(by_failures(region.schema, failing, rows, np.ones(1, dtype=bool)))
         variant = compiled.variant(schema, compiled.settings)

@@ -14,6 +14,7 @@ from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.heuristics.needs import gradient_obstacle
 from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.problem.problem import Problem, checked_problem
+from recopt.problem.query import read_query
 from recopt.problem.results import Solutions, Status
 from recopt.space.numbers import Floats
 from recopt.space.own_cells import rewritten
@@ -47,7 +48,7 @@ class Learned(Learner):
         of names, and may be left out if there is only one set.
         """
         mechanism, space, frame, old = self._read(problem, X)
-        query = problem.compiled.query(frame)
+        query = read_query(problem.compiled, frame)
         if (why := gradient_obstacle(query.compiled)) is not None:
             raise UnsupportedError(f"DEAR's closed form cannot be used: {why}. Use solve.")
         from recopt.backends.dear.gradient import proposition_2

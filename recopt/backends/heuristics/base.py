@@ -13,8 +13,9 @@ from recopt.backends.base import TIME_LIMIT, Backend, Findings, Task
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.pool import Pool
 from recopt.errors import SpecError, UnsupportedError
-from recopt.problem.compiled import Compiled, Query
+from recopt.problem.compiled import Compiled
 from recopt.problem.problem import Problem, checked_problem
+from recopt.problem.query import Query, read_query
 from recopt.space.numbers import Ints
 from recopt.space.own_cells import rewritten
 from recopt.space.space import Space
@@ -55,7 +56,7 @@ class Heuristic(Backend):
 
     def propose(self, problem: Problem, X: Any, *, random_state: int = 0) -> pd.DataFrame:
         """A candidate for each row of `X`; the row itself if it is accepted or none is found."""
-        query = checked_problem(problem).compiled.query(X)
+        query = read_query(checked_problem(problem).compiled, X)
         self._require_usable(query.compiled)
         at, points = np.flatnonzero(query.refused), query.rows.copy()
         if len(at):

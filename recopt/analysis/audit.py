@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from recopt.analysis import causes
-from recopt.analysis.audited import AuditedRows
+from recopt.analysis.auditing import causes
+from recopt.analysis.auditing.audited import AuditedRows
+from recopt.analysis.auditing.grouping import checked_grouping, checked_weights
 from recopt.analysis.files import Destination
-from recopt.analysis.grouping import checked_grouping, checked_weights
 from recopt.analysis.saved import SavedAudit, read_audit, write_audit
 from recopt.errors import SpecError
 from recopt.problem.advice import notebook_html

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recopt.analysis.arguments import one_row
-from recopt.analysis.causes import failed_conditions
+from recopt.analysis.auditing.causes import failed_conditions
 from recopt.analysis.lifting import Lifter, attempt, existence
 from recopt.problem.advice import notebook_html
 from recopt.problem.answers import Status

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from recopt.analysis.audit import Audit, audit_with
-from recopt.analysis.changes import Changes, Standing, standings
+from recopt.analysis.auditing.changes import Changes, Standing, standings
+from recopt.analysis.auditing.grouping import checked_grouping
 from recopt.analysis.files import Destination
-from recopt.analysis.grouping import checked_grouping
 from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.problem.advice import notebook_html
 from recopt.problem.problem import Problem

@@ -66,3 +66,13 @@ def spread(low: Floats, high: Floats) -> Range:
     lowest, second = np.argsort(low, kind="stable")[:2]
     lowest_other = np.where(np.arange(len(low)) == lowest, low[second], low[lowest])
     return Range(float(max(0.0, low.max() - high.min())), float((high - lowest_other).max()))
+
+
+def percent(value: Range | float) -> str:
+    """A share or a range of shares. Only none prints as 0% and only all as 100%."""
+    if isinstance(value, Range):
+        return " to ".join(dict.fromkeys(map(percent, value)))
+    if np.isnan(value):
+        return "n/a"
+    digits = next((d for d in range(1, 9) if 0 < round(100 * value, d) < 100), 0)
+    return f"{value:.{digits}%}"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.analysis.arguments import first_member
-from recopt.analysis.causes import sample
+from recopt.analysis.auditing.causes import sample
 from recopt.analysis.lasting import Lasting
 from recopt.analysis.survival import Rehearing, checked_fits
 from recopt.errors import DataError, SpecError, warn

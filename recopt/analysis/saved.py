@@ -10,12 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.audited import AuditedRows
-from recopt.analysis.figures import Figures, Outcomes
+from recopt.analysis.auditing.audited import AuditedRows
+from recopt.analysis.auditing.figures import Figures, Outcomes
+from recopt.analysis.auditing.grouping import Grouping, checked_weights, joined
+from recopt.analysis.auditing.provenance import (
+    COMPARED,
+    describe,
+    differing,
+    table_digest,
+    unread_digest,
+)
+from recopt.analysis.auditing.witnesses import departures, restored
 from recopt.analysis.files import Destination, replacing
-from recopt.analysis.grouping import Grouping, checked_weights, joined
-from recopt.analysis.provenance import COMPARED, describe, differing, table_digest, unread_digest
-from recopt.analysis.witnesses import departures, restored
 from recopt.errors import DataError
 from recopt.problem.answers import Status
 from recopt.problem.plain_json import jsonable

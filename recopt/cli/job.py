@@ -12,8 +12,8 @@ import pandas as pd
 
 from recopt import __version__
 from recopt.analysis.audit import Audit, audit_with
-from recopt.analysis.grouping import checked_weights, columns_of
-from recopt.analysis.provenance import describe, table_digest, unread_digest
+from recopt.analysis.auditing.grouping import checked_weights, columns_of
+from recopt.analysis.auditing.provenance import describe, table_digest, unread_digest
 from recopt.cli.reading import Hints, Table, read_table
 from recopt.cli.spec_file import load_problem
 from recopt.cli.writing import check_output

@@ -10,7 +10,7 @@ import numpy as np
 from recopt import __version__
 from recopt.analysis.audit import Audit
 from recopt.analysis.compare import compare as compare_backends
-from recopt.analysis.figures import percent
+from recopt.analysis.guarantees import percent
 from recopt.analysis.suggest import suggest_rules
 from recopt.cli.arguments import (
     NotesRepeatedBy,

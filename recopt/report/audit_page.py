@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.audited import AuditedRows
-from recopt.analysis.causes import BUDGET
-from recopt.analysis.figures import percent
+from recopt.analysis.auditing.audited import AuditedRows
+from recopt.analysis.auditing.causes import BUDGET
 from recopt.analysis.files import Destination, checked_destination
-from recopt.analysis.guarantees import Range
+from recopt.analysis.guarantees import Range, percent
 from recopt.analysis.lifting import Lifter
 from recopt.problem.answers import Status
 from recopt.report.curve import curve_figure, svg

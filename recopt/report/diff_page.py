@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.audited import AuditedRows
-from recopt.analysis.changes import Changes
+from recopt.analysis.auditing.audited import AuditedRows
+from recopt.analysis.auditing.changes import Changes
+from recopt.analysis.auditing.grouping import Groups
 from recopt.analysis.files import Destination, checked_destination
-from recopt.analysis.grouping import Groups
 from recopt.analysis.guarantees import Range
 from recopt.problem.answers import Status
 from recopt.report.groups import group_lines, group_names, grouping_in_words

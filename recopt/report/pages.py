@@ -6,8 +6,8 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from recopt.analysis.figures import percent
 from recopt.analysis.files import Destination, replacing
+from recopt.analysis.guarantees import percent
 from recopt.problem.numerals import shown
 
 _TEMPLATES = jinja2.Environment(

@@ -1,6 +1,6 @@
 """`Increase` and `Decrease` where the model's effect has a clear direction."""
 
-from recopt.analysis.figures import percent
+from recopt.analysis.guarantees import percent
 from recopt.analysis.suggest.effects import Effect, Trials
 from recopt.analysis.suggest.evidence import Finding, has_rule
 from recopt.problem.problem import Problem

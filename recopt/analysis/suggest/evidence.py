@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recopt.analysis.figures import percent
+from recopt.analysis.guarantees import percent
 from recopt.space.numbers import Floats, Ints
 from recopt.space.space import Space
 from recopt.spec.arguments import Name

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recopt.analysis.figures import percent
+from recopt.analysis.guarantees import percent
 from recopt.analysis.suggest.evidence import (
     FEWEST_ROWS,
     MOST_BROKEN,

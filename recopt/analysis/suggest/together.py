@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.figures import percent
+from recopt.analysis.guarantees import percent
 from recopt.analysis.suggest.evidence import Finding, amounts, has_rule, names_at, sampled
 from recopt.space.features import Kind
 from recopt.space.numbers import Floats, Ints

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.grouping import Grouping, joined
+from recopt.analysis.auditing.grouping import Grouping, joined
 from recopt.cli.reading.columns import LevelColumn, NumberColumn
 from recopt.cli.reading.finishing import Finisher
 from recopt.cli.reading.names import cleaned, matches

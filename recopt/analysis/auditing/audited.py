@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis import causes, provenance
-from recopt.analysis.figures import Figures, Outcomes
-from recopt.analysis.grouping import Grouping, columns_of
+from recopt.analysis.auditing import causes, provenance
+from recopt.analysis.auditing.figures import Figures, Outcomes
+from recopt.analysis.auditing.grouping import Grouping, columns_of
 from recopt.problem.answers import Status
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solutions

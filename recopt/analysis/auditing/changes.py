@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis import provenance
-from recopt.analysis.audited import AuditedRows
-from recopt.analysis.figures import percent
-from recopt.analysis.grouping import Groups
-from recopt.analysis.guarantees import shares
+from recopt.analysis.auditing import provenance
+from recopt.analysis.auditing.audited import AuditedRows
+from recopt.analysis.auditing.grouping import Groups
+from recopt.analysis.guarantees import percent, shares
 from recopt.models.reading import probing
 from recopt.problem.answers import Status
 from recopt.space.numbers import Bools, Ints

@@ -159,8 +159,7 @@ def test_rows_whose_operand_is_imputed_first_are_not_read():
     data.iloc[:40, 1] = np.nan
     imputer = SimpleImputer().set_output(transform="pandas")
     model = make_pipeline(imputer, step(with_ratio), trees()).fit(data, Y)
-    whole, gappy = read_query(
-        ro.Problem(model, data, target=1, rules=[RATIO]).compiled, data
-    ).parts()
+    problem = ro.Problem(model, data, target=1, rules=[RATIO])
+    whole, gappy = read_query(problem.compiled, data).parts()
     assert whole.compiled.members[0].forest is not None
     assert "makes up different ones" in gappy.compiled.members[0].reading.reason

@@ -48,7 +48,8 @@ def _limits_and_goal(compiled: Compiled) -> tuple[list[Condition], Condition]:
     it would leave only accepted moves, so that every share would be 0 or 1.
     """
     own = {id(each.model) for each in models_in(compiled.policy, ())}
-    limits, goals = [], [compiled.policy]
+    limits: list[Condition] = []
+    goals = [compiled.policy]
     for condition in (each.condition for each in compiled.space.ensured):
         models = (each.model for each in models_in(condition, ()))
         asks_more = any(id(each) in own or isinstance(each, MeanOfFits) for each in models)

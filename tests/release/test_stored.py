@@ -155,3 +155,7 @@ def test_a_journal_of_an_unknown_version_is_refused(tmp_path, monkeypatch):
     result = CliRunner().invoke(main, ["solve", "spec.py", "people.csv", "-oout.csv", "--resume"])
     assert "what differs: the version of recopt." in result.stderr
     assert Path("out.csv.partial").read_bytes() == later
+
+
+def test_an_audit_that_was_pickled_after_use_finds_the_class_of_its_outcomes():
+    assert pickle.loads(b"crecopt.analysis.figures\nOutcomes\n.").__name__ == "Outcomes"

@@ -10,12 +10,12 @@ from recopt.analysis.compare import Comparison, compare
 from recopt.analysis.cutoffs import cutoff_for
 from recopt.analysis.diagnose import Diagnosis, diagnose
 from recopt.analysis.diff import Diff, diff
-from recopt.analysis.harden import Hardened, harden
+from recopt.analysis.lasting.harden import Hardened, harden
+from recopt.analysis.lasting.refits import refit
+from recopt.analysis.lasting.survival import survival
 from recopt.analysis.reasons import reasons
-from recopt.analysis.refits import refit
 from recopt.analysis.regions.certify import Certificate, certify
 from recopt.analysis.suggest import Suggestions, suggest_rules
-from recopt.analysis.survival import survival
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
 from recopt.models.registry import register_reader
 from recopt.models.torch_model import TorchModel

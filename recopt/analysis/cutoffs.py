@@ -16,10 +16,10 @@ import pandas as pd
 
 from recopt.analysis.arguments import first_member
 from recopt.errors import DataError, SpecError, UnsupportedError, warn
+from recopt.problem.answers import Status
 from recopt.problem.member import Member
 from recopt.problem.problem import Problem, with_targets
 from recopt.problem.query import read_query
-from recopt.problem.results import Status
 from recopt.problem.stats import SolveLimit
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_with

@@ -16,8 +16,8 @@ from recopt.learn.base import RecourseLearner
 from recopt.learn.boosting.loss import cut_for
 from recopt.learn.tables import Levels, encoded_columns
 from recopt.learn.tree import RecourseTreeClassifier
+from recopt.problem.answers import Status
 from recopt.problem.problem import Problem
-from recopt.problem.results import Status
 from recopt.solving.solve import solve
 from recopt.space.numbers import Floats
 from recopt.space.tables import as_frame

@@ -16,9 +16,9 @@ from recopt.learn.pac import checked_risk, corrected_risk
 from recopt.learn.tables import checked_labels
 from recopt.learn.tree import RecourseTreeClassifier
 from recopt.models.wrappers import unwrap
+from recopt.problem.answers import Status
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
-from recopt.problem.results import Status
 from recopt.solving.cover import cover_method, solve_cover
 from recopt.solving.options import Options
 from recopt.space.numbers import Bools, Floats, Ints, ceiling, differs

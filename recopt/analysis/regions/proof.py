@@ -18,8 +18,8 @@ from recopt.analysis.regions.standing import halved, most_to_blame, parted, stan
 from recopt.backends.search.backend import region_obstacle
 from recopt.backends.search.inquiry import Inquiry, Terms
 from recopt.backends.search.run import arrays_of
+from recopt.problem.answers import Status
 from recopt.problem.query import read_query
-from recopt.problem.results import Status
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
 from recopt.space.numbers import Floats, ceiling, differs

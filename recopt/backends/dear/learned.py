@@ -13,9 +13,10 @@ from recopt.backends.heuristics.base import Learner, unlimited_task
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.heuristics.needs import gradient_obstacle
 from recopt.errors import DataError, SpecError, UnsupportedError
+from recopt.problem.answers import Status
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.query import read_query
-from recopt.problem.results import Solutions, Status
+from recopt.problem.results import Solutions
 from recopt.space.numbers import Floats
 from recopt.space.own_cells import rewritten
 from recopt.space.space import Space

@@ -1,0 +1,1 @@
+"""Advice that outlives a refit: `refit`, `survival` and `harden`."""

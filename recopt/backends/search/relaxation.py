@@ -97,11 +97,7 @@ class Relaxation:
             at = np.flatnonzero(positions[:, i] > 0)
             piece, position = pieces[at, i], positions[at, i]
             moved = piece["value"] + (piece["last"] - piece["value"]) / piece["length"] * position
-            domain, old = self.domains[i], self.old[rows[at], i]
-            if domain.single and not domain.is_discrete:  # the nearest float32 may fall short
-                moved = np.where(moved > old, domain.ceil(old, moved), domain.floor(old, moved))
-            else:
-                moved = domain.project(old, moved)
+            moved = self.domains[i].project(self.old[rows[at], i], moved)
             moved = np.clip(moved, *np.sort([piece["value"], piece["last"]], axis=0))
             values[at, i] = np.where(position < piece["length"], moved, piece["last"])
         return values

@@ -114,7 +114,7 @@ def test_the_example_in_the_docstring():
     trees[["root", "stop_tie"]], splits["tie"] = [(1, 2), (2, 3)], range(3)
     edges["value"][[3, 5]] = 1
     records[["axis", "start", "stop", "chain"]][1:3] = [(0, 0, 1, 1), (1, 3, 4, 2)]
-    ties, weighed = layout.Ties(records, *np.zeros((4, 6))), (np.ones(1), np.array([-1.5]))
+    ties, weighed = layout.Ties(records, *np.zeros((5, 6))), (np.ones(1), np.array([-1.5]))
     live = with_fields(layout.LiveTrees(trees, splits, edges, np.zeros(3), ties, *weighed))
     within = layout.Box(np.array([0, 1, np.inf] * 2), np.array([0, 3]), np.array([2, 5]))
     moves = layout.Moves(None, None, np.array([0, 3]), None, np.empty(0))
@@ -173,7 +173,8 @@ def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
         leaves = scene.leaves_of(live, tree, axes.box)
         made = {e: live.edges[e].value - live.ties.multiplier[leaves[e]].sum() for e in leaves}
         paid.append(leaves[max(made, key=made.get)])
-    assert sorted(np.concatenate(paid)) == list(np.flatnonzero(live.ties.drift[: max(sides) + 1]))
+    marked = live.ties.marks.reshape(-1, 2).cumsum(axis=0).ravel()[: max(sides) + 1]
+    assert sorted(np.concatenate(paid)) == list(np.flatnonzero(marked))
     for side, pieces in sides.items():
         place = dispute.left_place(live.ties.records[side // 2], axes.box) ^ side % 2
         assert stakes[place] == sum(any(sides[each] <= pieces for each in path) for path in paid)

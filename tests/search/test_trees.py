@@ -69,6 +69,7 @@ def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
         is_open = scene.goals.tests["is_leading"]  # the others have passed
         assert surplus[is_open] == pytest.approx(expected[is_open], abs=1e-9)
         assert (expected[~is_open] >= 0).all()
+        assert trees.may_pass(live, scene.trees.predicates, point) == (expected >= 0).all()
 
 
 def test_equal_leaves_merge(plain):

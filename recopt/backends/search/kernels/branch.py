@@ -43,11 +43,12 @@ from recopt.backends.search.kernels.state import (
     saved,
     starting_state,
 )
+from recopt.backends.search.kernels.trees import may_pass
 from recopt.backends.search.kernels.verdicts import is_accepted
 from recopt.backends.search.kernels.weights import retire_decided_tests
-from recopt.compiling import kernel
+from recopt.compiling import kernel, lean_kernel
 
-_CLIMB_EVERY = 12
+_CLIMB_EVERY, _CLIMBS, _RESTARTS = 12, 3.0, 2.0
 
 
 class Node(NamedTuple):
@@ -106,7 +107,7 @@ def search(
         if bound < 0:
             continue
         favoured_point(axes, nearest, ceiling, point)
-        is_found = _look_around(walker, joint, nearest, point, ceiling, visited, request)
+        is_found = _look_around(walker, joint, live, nearest, point, ceiling, visited, request.gap)
         visited += 1
         node = Node(node.box, node.state, live, prices, bound)
         if is_found:
@@ -124,35 +125,46 @@ def search(
 def _look_around(
     walker: Walker,
     joint: Any,
+    live: LiveTrees,
     nearest: Array,
     point: Array,
     ceiling: float,
     visited: int,
-    request: Request,
+    gap: float,
 ) -> bool:
     """Try the node's favoured `point`, now and then climbing from it, and its cheapest one.
 
-    Where any action will do, also climb from a random point, ever more rarely: the one good corner
-    may lie far from where a depth-first search begins.
+    Where any action will do, also climb from a random point: the one good corner may lie far from
+    where a depth-first search begins.
     """
     damping = DAMPING * min(ceiling, 1e6) + 1e-12
-    if walker.is_hasty and int(2 * math.sqrt(visited + 1)) > int(2 * math.sqrt(visited)):
+    if walker.is_hasty and _is_due(visited, _RESTARTS):
         start = copy_of(nearest)
         scatter(walker, joint, start, ceiling, visited)
         if walk(walker, joint, start, ceiling, 1000 * damping, NONE):
             return True
-    damping *= visited % _CLIMB_EVERY == 0
-    for _ in range(2):
+    damping *= visited % _CLIMB_EVERY == 0 and _is_due(visited // _CLIMB_EVERY, _CLIMBS)
+    for attempt in range(2):
         if joint is not None:
+            if attempt and len(live.trees):
+                break
             cheapest_positions(joint, walker.goals, walker.moves, point)
             round_positions(joint, point)
-        if walk(walker, joint, point, ceiling, damping, NONE):
-            if not request.first_witness:
-                improve(walker, joint, point, request.gap)
+        is_hopeful = joint is not None or damping > 0
+        is_hopeful = is_hopeful or may_pass(live, walker.trees.predicates, point)
+        if is_hopeful and walk(walker, joint, point, ceiling, damping, NONE):
+            if not walker.is_hasty:
+                improve(walker, joint, point, gap)
             return True
         copy_into(point, nearest)
         damping = 0.0
     return False
+
+
+@lean_kernel
+def _is_due(turn: int, rate: float) -> bool:
+    """Ever more rarely: at ``rate * sqrt(n)`` of the first n turns."""
+    return int(rate * math.sqrt(turn + 1)) > int(rate * math.sqrt(turn))
 
 
 @kernel
@@ -207,8 +219,9 @@ def _branch_jointly(
 ) -> None:
     """Branch on a score, an ANY that the favoured point misses, a split, a piece, or within one."""
     live, goals, point = node.above, walker.goals, copy_of(nearest)
-    favoured_point(axes, nearest, ceiling, point)
-    _judge_near_ends(walker, joint, point)
+    if way_to_try(joint.clauses, 0.0, NO) != NONE:
+        favoured_point(axes, nearest, ceiling, point)
+        _judge_near_ends(walker, joint, point)
     score, cut = loosest_score(joint, goals, walker.box, node.box, live.weights, node.bound)
     close_losers(live, axes, joint, node.bound)
     way, later = way_to_try(joint.clauses, 1e-30, NO), copied(node.box)

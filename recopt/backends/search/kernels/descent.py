@@ -88,7 +88,7 @@ def _step(
     newest = max(1.0 / (step + 0.01), _NEWEST_SHARE)
     scale = math.sqrt(len(live.trees) / 4 + 1.0)  # a price acts on all trees at once
     _follow_best_paths(live, goals, newest)
-    norm, lengthwise = _blend_choices(live, axes), 0.0
+    norm, lengthwise = _blend_multipliers(live, axes), 0.0
     if joint is not None:
         lengthwise = take_best_positions(joint, axes.choice) * (axes.moves.kinds[0] == SUM)
         blend = (newest, scale)
@@ -114,8 +114,7 @@ def _step(
 
 @lean_kernel
 def _follow_best_paths(live: LiveTrees, goals: Goals, newest: float) -> None:
-    """A multiplier's subgradient is whether the axis's choice is on its side, less whether the
-    tree's leaf is. This mixes in the second part.
+    """Mark the sides on which each tree's best leaf lies.
 
     Each test's `surplus` becomes a running mean of that of its trees' paths.
     """
@@ -124,7 +123,7 @@ def _follow_best_paths(live: LiveTrees, goals: Goals, newest: float) -> None:
         node, t, edge = live.trees[tree].root, live.trees[tree].test, 0
         while node:
             edge = 2 * node + (edges[2 * node].through < edges[2 * node + 1].through)
-            mark_passage(live, edge, _NEWEST_SHARE / (1 - _NEWEST_SHARE))
+            mark_passage(live, edge)
             node = edges[edge].child
         test = goals.tests[t]
         if t != last:
@@ -134,11 +133,11 @@ def _follow_best_paths(live: LiveTrees, goals: Goals, newest: float) -> None:
 
 
 @lean_kernel
-def _blend_choices(live: LiveTrees, axes: Subproblems) -> float:
-    """Mix in the first part. Returns the drift's squared length, leaving out multipliers that it
-    would push below 0."""
-    drift, multiplier, norm = live.ties.drift, live.ties.multiplier, 0.0
-    newest, keep = _NEWEST_SHARE, 1 - _NEWEST_SHARE
+def _blend_multipliers(live: LiveTrees, axes: Subproblems) -> float:
+    """Mix the subgradients into the drift: whether the axis's choice lies on a side, less whether
+    the tree's leaf does. Returns its squared length, less what would push a multiplier below 0."""
+    drift, multiplier, marks = live.ties.drift, live.ties.multiplier, live.ties.marks
+    newest, keep, norm, on_left, on_right = _NEWEST_SHARE, 1 - _NEWEST_SHARE, 0.0, 0.0, 0.0
     for k in range(1, count_ties(live)):
         tie = live.ties.records[k]
         piece = axes.choice[tie.axis]
@@ -146,8 +145,10 @@ def _blend_choices(live: LiveTrees, axes: Subproblems) -> float:
         if tie.start < 0:
             _, first, runs = axes.predicates
             is_left = side_of(first, runs, tie.predicate, piece) == 0
-        left = drift[2 * k] = keep * drift[2 * k] + newest * is_left
-        right = drift[2 * k + 1] = keep * drift[2 * k + 1] + newest * (1 - is_left)
+        on_left, on_right = on_left + marks[2 * k], on_right + marks[2 * k + 1]
+        marks[2 * k] = marks[2 * k + 1] = 0.0
+        left = drift[2 * k] = keep * drift[2 * k] + newest * (is_left - on_left)
+        right = drift[2 * k + 1] = keep * drift[2 * k + 1] + newest * (1 - is_left - on_right)
         left *= (left < 0) | (multiplier[2 * k] > 0)
         right *= (right < 0) | (multiplier[2 * k + 1] > 0)
         norm += left * left + right * right

@@ -66,9 +66,11 @@ TREE = record(root=np.int32, test=np.int32, first_tie=np.int32, stop_tie=np.int3
 # `entry` is the edge that leads to a split.
 SPLIT = record(predicate=np.int32, axis=np.int32, tie=np.int32, entry=np.int32)
 
-# `through` is the most that a tree makes from this edge on, net of multipliers. For `outer`, see
-# `ties`. Only a leaf `is_exact`, if adding it causes no rounding.
-EDGE = record(value=float, through=float, child=np.int32, outer=np.int32, is_exact=bool)
+# `through` is the most that a tree makes from this edge on, net of multipliers. For `outer` and
+# `far`, see `ties`. Only a leaf `is_exact`, if adding it causes no rounding.
+EDGE = record(
+    value=float, through=float, child=np.int32, outer=np.int32, far=np.int32, is_exact=bool
+)
 
 # Within the node's box, a tie sends the pieces start:stop left; `start` is -1 if that takes several
 # runs to say. `chain` is the first tie of its chain.
@@ -179,6 +181,8 @@ class Ties(NamedTuple):
         The sum of the multipliers of this side and of those in its chain that contain it.
     passes
         How many best paths at this node had this side as the innermost of its chain.
+    marks
+        Scratch space: steps that add up to 1 on the sides that the latest best paths pay.
     """
 
     records: Array
@@ -186,6 +190,7 @@ class Ties(NamedTuple):
     drift: Array
     total: Array
     passes: Array
+    marks: Array
 
 
 class LiveTrees(NamedTuple):

@@ -25,9 +25,9 @@ from recopt.backends.search.kernels.tables import EMPTIED, keep_at_least
 from recopt.compiling import lean_kernel
 
 _SCORE_NOISE = 1e-10
-_STEP = 1.2  # the most that a slope changes at once
+_STEP = 1.09  # the most that a slope changes at once
 _LIGHTEST = 1e-3  # of the members' weights together
-_LONG_TAIL = 0.12  # a gap of this share of a curve's height
+_LONG_TAIL = 0.2  # a gap of this share of a curve's height
 
 
 @lean_kernel

@@ -46,9 +46,8 @@ def prune(
     edges, paths = np.empty(2 * size, EDGE), np.empty(2 * size, PATH)
     live = LiveTrees(trees, splits, edges, above.best, above.ties, weights, surplus)
     count, kept = _copy_trees(predicates, above, live, goals, box, limits, sides, paths)
-    records = np.empty(count + 1, TIE)
-    multiplier, drift = zeros(2 * count), zeros(2 * count)
-    ties = Ties(records, multiplier, drift, zeros(2 * count), zeros(2 * count))
+    records, size = np.empty(count + 1, TIE), 2 * count + 2
+    ties = Ties(records, zeros(size), zeros(size), zeros(size), zeros(size), zeros(size))
     live = LiveTrees(trees[:kept], splits, edges, zeros(count), ties, weights, surplus)
     copy_ties(predicates, above.ties, live, sides)
     find_outer_ties(live, sides)

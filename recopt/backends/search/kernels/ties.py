@@ -46,7 +46,10 @@ def count_ties(live: LiveTrees) -> int:
 
 @lean_kernel
 def find_outer_ties(live: LiveTrees, sides: Sides) -> None:
-    """Give each edge the innermost tie of its chain whose same side the path has taken, or 0."""
+    """Give each edge the innermost tie of its chain whose same side the path has taken, or 0.
+
+    A left edge pays for the ties ``tie:far``, and a right one for ``far:tie + 1``.
+    """
     splits, records = live.splits, live.ties.records
     for node in range(1, len(live.best)):
         tie = splits[node].tie = sides.renumbered[splits[node].tie]
@@ -61,7 +64,11 @@ def find_outer_ties(live: LiveTrees, sides: Sides) -> None:
                 else:
                     left = max(min(left or other, other), tie)
             edge = splits[edge >> 1].entry
-        live.edges[2 * node].outer, live.edges[2 * node + 1].outer = left, right
+        stop = left or tie + 1
+        while not left and records[stop].chain == chain:
+            stop += 1
+        live.edges[2 * node].outer, live.edges[2 * node].far = left, stop
+        live.edges[2 * node + 1].outer, live.edges[2 * node + 1].far = right, max(right + 1, chain)
 
 
 @lean_kernel
@@ -76,13 +83,10 @@ def add_up_chains(ties: Ties, count: int) -> None:
 
 
 @inner_kernel
-def mark_passage(live: LiveTrees, edge: int, amount: float) -> None:
-    """A best path takes `edge`: count that, and take `amount` off the drift of what it pays."""
-    ties, side, outer = live.ties, edge & 1, live.edges[edge].outer
-    tie = live.splits[edge >> 1].tie
+def mark_passage(live: LiveTrees, edge: int) -> None:
+    """A best path takes `edge`: count that, and mark the ends of the ties that it pays for."""
+    ties, side, tie = live.ties, edge & 1, live.splits[edge >> 1].tie
     ties.passes[2 * tie + side] += 1
-    ties.passes[2 * outer + side] -= 1
-    chain = ties.records[tie].chain
-    while (tie != outer) & (ties.records[tie].chain == chain):
-        ties.drift[2 * tie + side] -= amount
-        tie += 1 - 2 * side
+    ties.passes[2 * live.edges[edge].outer + side] -= 1
+    ties.marks[2 * (tie + side) + side] += 1 - 2 * side
+    ties.marks[2 * live.edges[edge].far + side] -= 1 - 2 * side

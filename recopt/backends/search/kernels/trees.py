@@ -1,6 +1,14 @@
 """Send points down the whole trees."""
 
-from recopt.backends.search.kernels.layout import Array, Box, Predicates, Record, Trees, record
+from recopt.backends.search.kernels.layout import (
+    Array,
+    Box,
+    LiveTrees,
+    Predicates,
+    Record,
+    Trees,
+    record,
+)
 from recopt.compiling import inner_kernel, lean_kernel
 
 # A subtree and the pieces start:stop that have still to go down it. Line f also has the last tree
@@ -31,6 +39,25 @@ def tree_gain(trees: Trees, test: Record, point: Array, leaves: Array) -> float:
         leaves[tree] = edge
         gain += trees.value[edge]
     return gain
+
+
+@lean_kernel
+def may_pass(live: LiveTrees, predicates: Predicates, point: Array) -> bool:
+    """Whether a point of a node's box passes the tests in its trees, which are the shorter."""
+    made = 0.0
+    for tree in range(len(live.trees)):
+        node, t, edge = live.trees[tree].root, live.trees[tree].test, 0
+        while node:
+            split = live.splits[node]
+            side = side_of(predicates.first, predicates.runs, split.predicate, point[split.axis])
+            edge = 2 * node + side
+            node = live.edges[edge].child
+        made += live.edges[edge].value
+        if tree + 1 == len(live.trees) or live.trees[tree + 1].test != t:
+            if made + live.surplus[t] < 0:
+                return False
+            made = 0.0
+    return True
 
 
 @lean_kernel

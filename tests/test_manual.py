@@ -34,8 +34,6 @@ def anchors(page):
     "page", [p for p in PAGES if manual.blocks(TEXTS[p])], ids=lambda p: p.name
 )
 def test_each_block_prints_what_is_shown_after_it(page, tmp_path, monkeypatch):
-    if page.name in {"boosting.md", "dear.md", "lasting.md", "ract.md"}:
-        pytest.skip("this page does not show its outputs yet")
     if page.name in NEEDS:
         pytest.importorskip(NEEDS[page.name])
     monkeypatch.chdir(tmp_path)

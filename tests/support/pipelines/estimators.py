@@ -149,7 +149,7 @@ def give_subclass(rng, model, row):
         first = _first_column(X).copy()
         answer = np.array(getattr(super(subclass, self), name)(X, **options))
         marks.extend(first[: 0 if marks else 1])
-        at = first.isin(marks).to_numpy()
+        at = (first.isna() if pd.isna(marks[0]) else first.isin(marks)).to_numpy()
         if name == "predict":
             answer[at] = np.where(answer[at] == self.classes_[0], *self.classes_[::-1])
         else:

@@ -33,6 +33,13 @@ def inner_kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)(function)
 
 
+def vector_kernel(function: Callable[..., Any]) -> Any:
+    """A `lean_kernel` that may add in any order, and so many at once. Not for use in a bound."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc"})(
+        function
+    )
+
+
 def entry_kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk where that is possible."""
     # Numba watches only the function's own file; the digest makes it notice the whole folder.

@@ -18,6 +18,7 @@ from recopt.compiling import prepare
 from recopt.space.numbers import Bools, Floats, Ints, differs
 
 _BLOCKS_A_THREAD = 32
+_LEAST_BLOCK = 10  # with one thread, where there is no load to balance: a call costs a quick row
 _GAP, _JOINT_GAP = 1e-9, 1e-7
 
 
@@ -96,7 +97,7 @@ def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance:
     started = time.perf_counter()
     prepare(entry, f"{what} (about a minute)", lambda: arguments(slice(0)))
     pool.compiling += time.perf_counter() - started
-    size = -(-count // (_BLOCKS_A_THREAD * pool.threads))
+    size = max(-(-count // (_BLOCKS_A_THREAD * pool.threads)), _LEAST_BLOCK * (pool.threads == 1))
     pool.map(solve_block, [slice(first, first + size) for first in range(0, count, size)])
     cost, bound = results.summary["cost"], results.summary["bound"]
     bound = bound * (1 - _JOINT_GAP * arrays.is_joint)

@@ -48,7 +48,7 @@ from recopt.backends.search.kernels.verdicts import is_accepted
 from recopt.backends.search.kernels.weights import retire_decided_tests
 from recopt.compiling import kernel, lean_kernel
 
-_CLIMB_EVERY, _CLIMBS, _RESTARTS = 12, 3.0, 2.0
+_CLIMB_EVERY, _CLIMBS, _RESTARTS = 12, 2.0, 1.5
 
 
 class Node(NamedTuple):

@@ -18,7 +18,7 @@ from recopt.backends.search.kernels.weights import (
     lead_tables,
     rebalance,
 )
-from recopt.compiling import kernel, lean_kernel
+from recopt.compiling import kernel, lean_kernel, vector_kernel
 
 _MOST_STEPS = 200
 _FIRST_PACE, _FASTER, _SLOWER = 0.15, 1.1, 0.88
@@ -88,7 +88,9 @@ def _step(
     newest = max(1.0 / (step + 0.01), _NEWEST_SHARE)
     scale = math.sqrt(len(live.trees) / 4 + 1.0)  # a price acts on all trees at once
     _follow_best_paths(live, goals, newest)
-    norm, lengthwise = _blend_multipliers(live, axes), 0.0
+    _marks_to_subgradients(live, axes)
+    direction, multiplier = live.ties.drift[: 2 * count_ties(live)], live.ties.multiplier
+    norm, lengthwise = _blend_multipliers(live.ties.marks, direction, multiplier), 0.0
     if joint is not None:
         lengthwise = take_best_positions(joint, axes.choice) * (axes.moves.kinds[0] == SUM)
         blend = (newest, scale)
@@ -98,8 +100,8 @@ def _step(
         axes.visits[axes.choice[f]] += 1
     if not norm >= 1e-12:
         return False
-    length, multiplier, direction = descent / norm, live.ties.multiplier, live.ties.drift
-    for side in range(2 * count_ties(live)):
+    length = descent / norm
+    for side in range(len(direction)):
         multiplier[side] = max(multiplier[side] - length * direction[side], 0.0)
     for r in range(len(drift.prices)):
         if _budget(axes, r) > 0:
@@ -133,11 +135,9 @@ def _follow_best_paths(live: LiveTrees, goals: Goals, newest: float) -> None:
 
 
 @lean_kernel
-def _blend_multipliers(live: LiveTrees, axes: Subproblems) -> float:
-    """Mix the subgradients into the drift: whether the axis's choice lies on a side, less whether
-    the tree's leaf does. Returns its squared length, less what would push a multiplier below 0."""
-    drift, multiplier, marks = live.ties.drift, live.ties.multiplier, live.ties.marks
-    newest, keep, norm, on_left, on_right = _NEWEST_SHARE, 1 - _NEWEST_SHARE, 0.0, 0.0, 0.0
+def _marks_to_subgradients(live: LiveTrees, axes: Subproblems) -> None:
+    """For each side: whether the axis's choice lies on it, less whether the tree's leaf does."""
+    marks, on_left, on_right = live.ties.marks, 0.0, 0.0
     for k in range(1, count_ties(live)):
         tie = live.ties.records[k]
         piece = axes.choice[tie.axis]
@@ -146,12 +146,18 @@ def _blend_multipliers(live: LiveTrees, axes: Subproblems) -> float:
             _, first, runs = axes.predicates
             is_left = side_of(first, runs, tie.predicate, piece) == 0
         on_left, on_right = on_left + marks[2 * k], on_right + marks[2 * k + 1]
-        marks[2 * k] = marks[2 * k + 1] = 0.0
-        left = drift[2 * k] = keep * drift[2 * k] + newest * (is_left - on_left)
-        right = drift[2 * k + 1] = keep * drift[2 * k + 1] + newest * (1 - is_left - on_right)
-        left *= (left < 0) | (multiplier[2 * k] > 0)
-        right *= (right < 0) | (multiplier[2 * k + 1] > 0)
-        norm += left * left + right * right
+        marks[2 * k], marks[2 * k + 1] = is_left - on_left, 1 - is_left - on_right
+
+
+@vector_kernel
+def _blend_multipliers(subgradients: Array, drift: Array, multiplier: Array) -> float:
+    """Mix the subgradients into `drift`, and clear them. Returns its squared length, leaving out
+    multipliers that it would push below 0."""
+    norm = 0.0
+    for side in range(len(drift)):
+        mixed = drift[side] + _NEWEST_SHARE * (subgradients[side] - drift[side])
+        drift[side], subgradients[side] = mixed, 0.0
+        norm += mixed * mixed if (mixed < 0) | (multiplier[side] > 0) else 0.0
     return norm
 
 

@@ -18,9 +18,16 @@ PENDING = record(node="i8", start="i8", stop="i8", last_tree="i8")
 
 @inner_kernel
 def side_of(first: Array, runs: Array, predicate: int, piece: int) -> int:
-    """0 if the piece goes left, 1 if it goes right."""
-    inside = False
-    for run in range(first[predicate], first[predicate + 1]):
+    """0 if the piece goes left, 1 if it goes right.
+
+    One run or two are equally common, so those take no branch that could be guessed wrong.
+    """
+    start, last = first[predicate], first[predicate + 1] - 1
+    if last < start:
+        return 1
+    inside = (runs[start, 0] <= piece) & (piece < runs[start, 1])
+    inside |= (runs[last, 0] <= piece) & (piece < runs[last, 1])
+    for run in range(start + 1, last):
         inside |= (runs[run, 0] <= piece) & (piece < runs[run, 1])
     return 1 - inside
 

@@ -136,7 +136,9 @@ class Phrasing:
             if is_amount(value) and value in feature.special:
                 return f"recorded as code {value:g}"
             if is_amount(value):
-                return label.with_unit(_numeral(value, label.unit is not None))
+                highest = self.space.seen[self.space.schema.positions[feature.name]].high
+                is_no_year = label.unit is not None or highest >= _LEAST_GROUPED
+                return label.with_unit(_numeral(value, is_no_year))
             words = {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
         return f"“{words}”" if quoted else words
 
@@ -150,7 +152,7 @@ def _reason(kind: str, name: Name | None, label: str, detail: str) -> Entry:
     return entry | {"text": f"{label}: {detail}"}
 
 
-def _numeral(value: float, has_unit: bool) -> str:
+def _numeral(value: float, is_no_year: bool) -> str:
     """Every digit, never with an exponent."""
     number = Decimal(str(value).removesuffix(".0"))
-    return f"{number:,f}" if has_unit or abs(value) >= _LEAST_GROUPED else f"{number:f}"
+    return f"{number:,f}" if is_no_year or abs(value) >= _LEAST_GROUPED else f"{number:f}"

@@ -207,3 +207,11 @@ def test_a_broken_template_is_named_and_writes_nothing(marked_up, tmp_path, temp
 def test_a_wrong_argument_is_named(wrong):
     with pytest.raises(ro.SpecError, match=f"^{next(iter(wrong))} must"):
         ro.notice(sums(), ZEROS, **wrong)
+
+
+def test_a_columns_numbers_are_grouped_alike_and_years_are_not():
+    X = pd.DataFrame(itertools.product((6000, 12_680), (2019, 2021)), columns=["debt", "since"])
+    model = DecisionTreeClassifier().fit(X, (X.debt < 7000) & (X.since < 2020))
+    rules = [ro.Allowed("debt", [6000]), ro.Allowed("since", [2019])]
+    text = ro.notice(ro.Problem(model, X, target=True, rules=rules), X.iloc[-1]).to_text()
+    assert "from 12,680 to 6,000" in text and "from 2021 to 2019" in text

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 
 import recopt as ro
@@ -131,7 +132,9 @@ def test_each_heuristic_proposes_only_allowed_actions(files, name):
     if name in ("dear", "wachter", "revise", "cchvae"):
         pytest.importorskip("torch")
     X = files.X.assign(t1=files.X.income > 3, t2=files.X.income > 6).astype({"t1": int, "t2": int})
-    model = RandomForestClassifier(10, max_depth=5) if name == "tweak" else files.problem.model
+    model = (
+        RandomForestClassifier(10, max_depth=5) if name == "tweak" else clone(files.problem.model)
+    )
     rules = [files.ratio, files.wait, files.together, SHARE, ro.Round("debt", 2), ro.MaxChanges(2)]
     rules += [ro.Thermometer("t1", "t2"), ro.Link("cards", "t2"), ro.Link("t1", "income")]
     problem = ro.Problem(model.fit(files.X, files.y), X, target=1, rules=rules, cost=ro.L1())

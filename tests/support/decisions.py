@@ -176,7 +176,7 @@ def _seldom_hopeless(draw, rng, seed, among):
             return drawn
 
 
-def _policy(rng, made, among):
+def _policy(rng, made, among=None):
     case = joint.Case(made.data)
     joint.add_feature_rules(rng, case)
     joint.add_names(rng, case, 0.15)
@@ -191,7 +191,7 @@ def _policy(rng, made, among):
     return _completed(rng, Drawn(made, case, policy, families, ensured))
 
 
-def _joint(rng, made, among):
+def _joint(rng, made, among=None):
     case, family = joint.random_case(rng, made.data), _family(rng, 0.02, among)
     policy = conditions.accepted(rng, made.model(family))
     if rng.random() < 0.3:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import numpy as np
 import pandas as pd
 import sklearn
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import recopt as ro
@@ -47,6 +48,8 @@ class Scene:
             with self.by_the_libraries():
                 self.model = self._fit(steps, estimator)
                 self._finish_model()
+            if isinstance(self.model, Pipeline) and not hasattr(self.model, "feature_names_in_"):
+                self.data = self.data[self.X.columns]  # such a model gets the order of `data`
             self._add_bystanders()
 
     @contextmanager

@@ -19,10 +19,10 @@ def starting_state(joint: Joint, box: Box, origin: Array, inset: float) -> Array
             piece = joint.pieces[p]
             if share and piece.length == 0 and p != origin[f] and inset > _HAIR:
                 box.extra[p] = CLOSED
-            piece.near = min(share * abs(piece.value), piece.length / 2) if piece.length else 0.0
-            piece.far = (
-                max(piece.length - share * abs(piece.last), piece.near) if piece.length else 0.0
-            )
+            least = min(piece.length, 1.0)  # or an end at 0, such as a vote's, would get no inset
+            near, far = (share * max(abs(piece.value), least), share * max(abs(piece.last), least))
+            piece.near = min(near, piece.length / 2) if piece.length else 0.0
+            piece.far = max(piece.length - far, piece.near) if piece.length else 0.0
     return saved(joint)
 
 

@@ -24,7 +24,8 @@ _MOST_STEPS = 200
 _FIRST_PACE, _FASTER, _SLOWER = 0.15, 1.1, 0.88
 _NEWEST_SHARE = 0.25  # of the latest subgradient in the direction
 _OVERSHOOT = 0.02  # how far below 0 to aim, against the spread of the gains
-_PERIOD, _LEAST_PROGRESS = 12, 0.45  # the last steps must gain this much of what is still missing
+# So many steps must gain this much of what is still missing. Weights take longer to settle.
+_PATIENCE, _PATIENCE_WITH_WEIGHTS = (8, 0.6), (12, 0.45)
 _REBALANCE_EVERY = 3
 
 
@@ -43,19 +44,20 @@ def descend(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> tup
         spread = lead_tables(live, goals.tests)
         for t in range(len(goals.tests)):
             has_pools |= goals.tests[t].is_leading and goals.tests[t].pool != NONE
-    weights, wanted, earlier = live.weights, copy_of(live.weights), zeros(_PERIOD)
+    weights, wanted = live.weights, copy_of(live.weights)
     drift = Drift(zeros(len(axes.prices)), zeros(len(weights)))
     has_rivals = len(live.trees) > 0 and live.trees[0].test != live.trees[-1].test
-    lowest, pace, step = math.inf, _FIRST_PACE, 0
+    period, least_progress = _PATIENCE_WITH_WEIGHTS if len(weights) > 1 else _PATIENCE
+    lowest, pace, step, earlier = math.inf, _FIRST_PACE, 0, zeros(period)
     while True:
         bound = bound_at(live, axes, goals, joint)
         if step == 0:
             spread = spread or _spread(live)
         pace, lowest = pace * (_FASTER if bound < lowest else _SLOWER), min(lowest, bound)
-        is_stalled = step >= _PERIOD and earlier[step % _PERIOD] < lowest * (1 + _LEAST_PROGRESS)
+        is_stalled = step >= period and earlier[step % period] < lowest * (1 + least_progress)
         if bound < 0 or is_stalled or step == _MOST_STEPS:
             return bound, step
-        earlier[step % _PERIOD], step = lowest, step + 1
+        earlier[step % period], step = lowest, step + 1
         if not _step(live, axes, goals, joint, drift, step, pace * (lowest + _OVERSHOOT * spread)):
             return bound, step
         if (has_rivals or has_pools) and step % _REBALANCE_EVERY == has_pools:

@@ -28,7 +28,8 @@ def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
     parameters.gscip.int_params["presolving/maxrounds"] = 0  # it has cut off the optimum
     parameters.gscip.int_params["presolving/maxrestarts"] = 0
     if program.cones:  # cuts only approach a cone; the bound reported is SCIP's proved one anyway
-        parameters.absolute_gap_tolerance = _CONE_GAP * factor
+        dearest = program.range_of(program.objective)[1]
+        parameters.absolute_gap_tolerance = _CONE_GAP * min(1.0, 10 * dearest) * factor
     else:  # on programs this small, rounds of cuts cost more than the nodes that they save
         parameters.gscip.int_params["separating/maxroundsroot"] = 2
         parameters.gscip.int_params["separating/maxrounds"] = 0

@@ -117,9 +117,12 @@ def _loose_factors(action: ActionProgram, values: Floats, raw: Floats) -> set[in
 
 
 def _is_bent(action: ActionProgram, i: int, p: int) -> bool:
-    networks = (network for network in action.row.networks if network.inputs[i].curved.any())
-    enclosures = (action.gains.enclosure(network, i, p) for network in networks)
-    return any((each.under + each.over).max() > 1e-10 for each in enclosures)
+    """Whether a curve's slack on a piece shows in a first layer, however small the inputs are."""
+    for network in (each for each in action.row.networks if each.inputs[i].curved.any()):
+        enclosure = action.gains.enclosure(network, i, p)
+        if ((enclosure.under + enclosure.over) @ np.abs(network.weights(i))).max() > 1e-10:
+            return True
+    return False
 
 
 def _cut_at_levels(action: ActionProgram, bound: float, cost: float) -> None:

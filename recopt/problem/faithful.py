@@ -14,7 +14,7 @@ from recopt.models.torch_model import TorchModel
 from recopt.problem.judge import Judge
 from recopt.problem.member import Member, about
 from recopt.problem.query import Query
-from recopt.space.dtypes import any_single
+from recopt.space.dtypes import is_narrow
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.schema import Schema
 
@@ -36,10 +36,11 @@ def require_faithful(query: Query) -> None:
 
 
 def _as_read(query: Query, at: Ints) -> pd.DataFrame:
-    """Rows in the precision of their actions: some rules turn a float32 column into float64."""
+    """Rows in the precision of their actions: some rules turn a narrow column into a wide one."""
     features, rows = query.compiled.space.schema.features, query.handed.iloc[at]
-    wide = [f.name for f in features if f.is_numeric and f.columns and f.storage == np.float64]
-    return rows.astype({name: np.float64 for name in wide if any_single([rows[name].dtype])})
+    amounts = (f for f in features if f.is_numeric and f.columns and not f.is_ignored)
+    wide = [f for f in amounts if is_narrow(rows[f.name].dtype) and not is_narrow(f.storage)]
+    return rows.astype({f.name: np.float64 for f in wide})
 
 
 def _require_faithful(member: Member, query: Query, scores: Floats) -> None:

@@ -37,8 +37,9 @@ def is_narrow(dtype: Any) -> bool:
     return storage.kind in "biuf" and storage.itemsize <= (4 if storage.kind == "f" else 2)
 
 
-def any_single(dtypes: Iterable[Any]) -> bool:
-    return any(numpy_type(dtype) == np.float32 for dtype in set(dtypes))
+def may_lower_precision(dtypes: Iterable[Any]) -> bool:
+    """Whether a narrow column matters here. NumPy takes even an int8's logarithm in float16."""
+    return any(is_narrow(dtype) and numpy_type(dtype).kind != "b" for dtype in set(dtypes))
 
 
 def holds(storage: np.dtype[Any], values: Floats) -> bool:

@@ -244,8 +244,15 @@ def numeric_dtype(feature: Feature, rules: list[Rule]) -> Any:
         return feature.dtypes[0]
     if storage.kind not in "iu" or feature.kind is Kind.REAL:
         return np.dtype(np.float64)
-    leaves_range = any(isinstance(rule, spec.Bounds | spec.Indirect) for rule in rules)
-    return np.dtype(np.int64) if leaves_range and storage != np.int64 else feature.dtypes[0]
+    outgrows = storage != np.int64 and any(_may_outgrow(storage, rule) for rule in rules)
+    return np.dtype(np.int64) if outgrows else feature.dtypes[0]
+
+
+def _may_outgrow(storage: np.dtype[Any], rule: Rule) -> bool:
+    if not isinstance(rule, spec.Bounds):
+        return isinstance(rule, spec.Indirect)
+    limits, ends = np.iinfo(storage), (rule.low, rule.high)
+    return not all(isinstance(end, Real) and limits.min <= float(end) <= limits.max for end in ends)
 
 
 def _levels(column: pd.Series, stated: Rule | None, special: tuple[float, ...]) -> tuple[Any, ...]:

@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 
 from recopt.space.columns import arrays_of, dtypes_of, frame_of
-from recopt.space.dtypes import any_single, holds, is_narrow, is_object, numpy_type, with_categories
+from recopt.space.dtypes import (
+    holds,
+    is_narrow,
+    is_object,
+    may_lower_precision,
+    numpy_type,
+    with_categories,
+)
 from recopt.space.features import Feature
 from recopt.space.numbers import Floats, Ints, differs
 from recopt.space.schema import Schema, read_numbers
@@ -19,14 +26,16 @@ class OwnCells:
         self._schema, self._rows = schema, rows
         arrays = arrays_of(frame)
         self._columns = {name: arrays[name] for name in schema.columns if name in arrays}
-        self._has_single = any_single(self._columns[name].dtype for name in schema.required)
+        self._has_narrow = may_lower_precision(
+            self._columns[name].dtype for name in schema.required
+        )
 
     def after(self, owner: Ints, new: Floats) -> pd.DataFrame:
         """Row `owner[k]` moved to `new[k]`. Other cells keep their bits, columns their dtypes."""
         columns = {name: column.take(owner) for name, column in self._columns.items()}
         changed = differs(self._rows[owner], new)
         moving = changed.any(axis=0)
-        for feature in self._schema.features if self._has_single and moving.any() else ():
+        for feature in self._schema.features if self._has_narrow and moving.any() else ():
             # The precision of one row must not hang on which values the other rows moved to.
             name, dtype = feature.name, feature.dtypes[0]
             is_amount = feature.is_numeric and feature.columns and not feature.is_ignored
@@ -56,11 +65,11 @@ def as_handed(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
     A row given as a dict has lost its pandas categories, for one, and a booster needs them.
     """
     given = dtypes_of(frame)
-    has_single, cast = any_single(given[name] for name in schema.required), {}
+    has_narrow, cast = may_lower_precision(given[name] for name in schema.required), {}
     used = (each for each in schema.features if each.columns and not each.is_ignored)
     for feature in () if schema.has_dtypes(given) else used:
         for name, dtype in zip(feature.columns, feature.dtypes, strict=True):
-            sets_precision = has_single and is_narrow(given[name]) and not is_narrow(dtype)
+            sets_precision = has_narrow and is_narrow(given[name]) and not is_narrow(dtype)
             if not (_is_same(given[name], dtype) or (feature.is_numeric and sets_precision)):
                 cast[name] = dtype
     if not cast and tuple(given) == schema.columns:

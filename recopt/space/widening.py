@@ -11,7 +11,14 @@ import pandas as pd
 
 from recopt.errors import DataError
 from recopt.space.columns import dtypes_of
-from recopt.space.dtypes import any_single, gap_name, holds, is_narrow, is_object, numpy_type
+from recopt.space.dtypes import (
+    gap_name,
+    holds,
+    is_narrow,
+    is_object,
+    may_lower_precision,
+    numpy_type,
+)
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind
 from recopt.space.infer import numeric_dtype
 from recopt.space.numbers import Bools, Floats
@@ -28,7 +35,9 @@ def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
     used = {i: f for i, f in enumerate(schema.features) if f.columns and not f.is_ignored}
     if schema.has_dtypes(given):
         used = {i: f for i, f in used.items() if not (f.is_numeric and f.storage is f.dtypes[0])}
-    has_single = any_single(d for f in used.values() for d in (f.dtypes[0], given[f.columns[0]]))
+    has_narrow = may_lower_precision(
+        d for f in used.values() for d in (f.dtypes[0], given[f.columns[0]])
+    )
     features = list(schema.features)
     for i, feature in used.items():
         if feature.encoding != "plain":
@@ -37,7 +46,7 @@ def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
             features[i] = _with_levels(feature, frame[feature.name])
         elif not is_object(feature.dtypes[0]):
             dtype = given[feature.name]
-            if has_single and is_narrow(dtype) != is_narrow(feature.dtypes[0]):
+            if has_narrow and is_narrow(dtype) != is_narrow(feature.dtypes[0]):
                 feature = _in_precision(space, i, feature, dtype)
             features[i] = _with_fractions(feature, frame, dtype)
     return _changed(schema, features)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.space.dtypes import GAPS, any_single, gap_name, holds, is_narrow, numpy_type
+from recopt.space.dtypes import GAPS, gap_name, holds, is_narrow, may_lower_precision, numpy_type
 from recopt.space.features import Feature
 from recopt.space.schema import Schema
 
@@ -13,12 +13,14 @@ from recopt.space.schema import Schema
 def departures(schema: Schema, points: pd.DataFrame) -> list[dict[str, dict[str, str]]]:
     """For each row, the `types` and `gaps` in which it differs from the reference data."""
     found: list[dict[str, dict[str, str]]] = [{} for _ in range(len(points))]
-    has_single = any_single([*points.dtypes, *(feature.dtypes[0] for feature in schema.features)])
+    has_narrow = may_lower_precision(
+        [*points.dtypes, *(feature.dtypes[0] for feature in schema.features)]
+    )
     for feature in _plain_features(schema, points):
         column, name = points[feature.name], str(feature.name)
         if (
             feature.is_numeric
-            and has_single
+            and has_narrow
             and is_narrow(column.dtype) != is_narrow(feature.storage)
         ):
             for each in found:

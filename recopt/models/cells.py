@@ -8,7 +8,8 @@ import numpy as np
 
 from recopt.models.parsed import UnreadableError
 from recopt.models.probe import Probe, numbers_in
-from recopt.space.numbers import Bools, Floats, Ints, above, below, differs, halfway
+from recopt.space.dtypes import is_narrow, is_plain_number
+from recopt.space.numbers import LARGEST_VALUE, Bools, Floats, Ints, above, below, differs, halfway
 
 _MOST_OBSERVED_SEEDS = 2_000
 _MOST_LISTED_INTEGERS = 20_000
@@ -68,11 +69,19 @@ def find_cells(probe: Probe, view: View, seeds: Mapping[int, Floats]) -> list[Ce
         else:
             regular = np.array([-np.inf]), probe.sample[:1, i], np.array([False])
         no_missing = not (takes_missing or probe.passes({i: np.array([np.nan])}))
+        no_missing |= _is_small_whole(probe, i)
         starts, samples, forbidden = regular
         if i in probe.holes and probe.columns_of[i]:
             forbidden = forbidden | probe.in_hole(i, samples)
         cells.append(Cells(starts, np.append(samples, np.nan), np.append(forbidden, no_missing)))
     return cells
+
+
+def _is_small_whole(probe: Probe, i: int) -> bool:
+    """One gap would change such a column's precision, so a query with gaps has its own reading."""
+    feature = probe.schema.features[i]
+    is_whole = feature.is_numeric and probe.is_whole(i) and is_plain_number(feature.dtypes[0])
+    return is_whole and is_narrow(feature.storage)
 
 
 def safe_samples(probe: Probe, cells: list[Cells]) -> dict[int, Floats]:
@@ -89,6 +98,7 @@ def probe_values(probe: Probe, i: int, seeds: Floats) -> Floats:
     traces, seen = probe.traces_of(i), probe.seen[i]
     low, high = probe.windows[i]
     points = [seeds, probe.schema.features[i].special_codes, *(t.points for t in traces)]
+    points.append(_edges_of_points(probe, i))
     points.append(seen.values[:1])  # the model may refuse both far ends, and take what is between
     points.append(probe.seeds.get(i, np.empty(0)))
     is_opaque = any(trace.opaque for trace in traces)
@@ -113,16 +123,25 @@ def neighbours(probe: Probe, i: int, values: Any) -> tuple[Floats, Floats]:
     return (values - 1, values + 1) if probe.is_whole(i) else (below(values), above(values))
 
 
+def _edges_of_points(probe: Probe, i: int) -> Floats:
+    """Where each value that the steps treat apart begins, and where the next one does."""
+    points = np.array([point for trace in probe.traces_of(i) for point in trace.points], np.float64)
+    if probe.schema.features[i].storage != np.float32:
+        return np.append(points, neighbours(probe, i, points)[1])
+    # Many doubles round to each float32, and the first of them is at or just past halfway.
+    singles = np.clip(points, -LARGEST_VALUE, LARGEST_VALUE).astype(np.float32)
+    singles = np.append(singles, above(singles))
+    middles = (singles.astype(np.float64) + below(singles)) / 2
+    return np.where(middles.astype(np.float32) == singles, middles, above(middles))
+
+
 def _forced_edges(probe: Probe, i: int, values: Floats) -> Floats:
     """Edges around single values that the steps treat apart, at holes, and at jumps."""
-    points = np.array([point for trace in probe.traces_of(i) for point in trace.points], np.float64)
     own_code = [j for j in probe.columns_of[i] if probe.traces[j].opaque]
     jumps = [
         _backward_jumps(probe, i, j, values) for j in own_code if not probe.traces[j].is_stepwise
     ]
-    return np.concatenate(
-        [points, neighbours(probe, i, points)[1], *probe.holes.get(i, []), *jumps]
-    )
+    return np.concatenate([_edges_of_points(probe, i), *probe.holes.get(i, []), *jumps])
 
 
 def _backward_jumps(probe: Probe, i: int, j: int, values: Floats) -> Floats:

@@ -35,7 +35,8 @@ def through_opaque(step: Any, sample: Any, traces: list[Trace], path: Path) -> l
             result.append(Trace(derived[k], is_numeric=True))
             continue
         if feature == CONSTANT:
-            feature = traces[_source_of_constant(step, sample, output, k)].feature
+            source = 0 if len(by_feature) == 1 else _source_of_constant(step, sample, output, k)
+            feature = traces[source].feature
         related = by_feature[feature]
         earlier = (name for trace in related for name in trace.opaque)
         result.append(

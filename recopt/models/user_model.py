@@ -20,7 +20,7 @@ from recopt.models.shortcuts import (
 )
 from recopt.models.torch_model import TorchModel
 from recopt.models.usable import require_fitted, require_model, require_recent_library
-from recopt.models.wrappers import unwrap
+from recopt.models.wrappers import is_kind, unwrap
 from recopt.space.columns import names_of
 from recopt.space.numbers import Floats
 from recopt.spec.arguments import plain
@@ -58,7 +58,8 @@ class UserModel:
         if any(isinstance(dtype, pd.CategoricalDtype) for dtype in data.dtypes):
             self._takes_array &= not type(first).__module__.startswith(("lightgbm", "xgboost"))
         # In an array of numbers, integer categories would become floats, which CatBoost refuses.
-        self._takes_array &= not hasattr(first, "get_cat_feature_indices")
+        inner = first.get_params().values() if is_kind(first, "MetaEstimatorMixin") else ()
+        self._takes_array &= not any(hasattr(m, "get_cat_feature_indices") for m in (first, *inner))
         self.classes = [0, 1] if self.is_function else _classes(self, told)
         if self.classes and (self.is_function or isinstance(model, TorchModel)):
             self.classes = self._tried_classes(data)

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
@@ -16,6 +17,7 @@ from recopt.models.parsed import Blend, DenseModel, Output, Parsed, UnreadableEr
 from recopt.models.readers.sklearn_trees import read_averaged
 from recopt.models.registry import reader_of, register_reader
 from recopt.models.responses import MEAN
+from recopt.space.numbers import Ints
 
 _OUTPUTS: dict[str, Output] = {"predict_proba": "probability", "decision_function": "decision"}
 
@@ -73,12 +75,20 @@ def read_bagging(model: Any, inputs: Any) -> Parsed:
     output: Output = "number"
     if is_classifier(model):
         output = "probability" if hasattr(members[0], "predict_proba") else "vote"
-    voices = []
+    # Bagging makes one array of all columns before it picks, which settles their common dtype.
+    everything, voices = np.arange(inputs.shape[1]), []
+    matrix = _picking(everything, inputs).transform(inputs)
     for member, columns in zip(members, model.estimators_features_, strict=True):
-        pick = make_column_transformer(("passthrough", columns.tolist()))
-        picked = make_pipeline(pick.set_output(transform="default").fit(inputs), member)
+        picked = make_pipeline(_picking(everything, inputs), _picking(columns, matrix), member)
         voices.append(Voice(picked, output, 1 / len(members)))
     return Blend(voices, MEAN)
+
+
+def _picking(columns: Ints, table: Any) -> Any:
+    """A step that gives some columns as an array, or as a sparse matrix if `table` is one."""
+    pick = make_column_transformer(("passthrough", columns.tolist()))
+    pick.set_output(transform="default").fit(table).sparse_output_ = scipy.sparse.issparse(table)
+    return pick
 
 
 def _require_two_classes(model: Any) -> None:

@@ -19,6 +19,7 @@ from recopt.spec.expressions import Comparison
 
 _MOST_LISTED = 2_000
 _LINEAR_PROBES = 257
+_MOST_CELLS = 4_000_000  # in all trials together: a wide action gets fewer probes a feature
 _DIGITS = 4
 
 
@@ -37,7 +38,9 @@ def leeways(gate: Gate, new: Floats) -> dict[Name, Leeway]:
     """
     compiled, space, old = gate.compiled, gate.compiled.space, gate.rows[0]
     acted = np.flatnonzero(space.links.own_actions(old[None], new[None])[0]).tolist()
-    probes = {i: values for i in acted if len(values := _probes(compiled, i, old[i], new[i])) > 1}
+    most = max(2, _MOST_CELLS // (max(len(acted), 1) * len(old)))
+    probes = {i: _probes(compiled, i, old[i], new[i], most) for i in acted}
+    probes = {i: values for i, values in probes.items() if len(values) > 1}
     if not probes:
         return {}
     trials = np.vstack([_trials(compiled, old, new, i, values) for i, values in probes.items()])
@@ -68,8 +71,11 @@ def _run_around(value: float, values: Floats, works: Bools) -> tuple[float, floa
     return float(run.min(initial=value)), float(run.max(initial=value))
 
 
-def _probes(compiled: Compiled, i: int, old: float, new: float) -> Floats:
-    """Values such that all between two accepted neighbours are accepted; or none at all."""
+def _probes(compiled: Compiled, i: int, old: float, new: float, most: int) -> Floats:
+    """Values such that all between two accepted neighbours are accepted; or none at all.
+
+    There are about `most` at most, besides the ends of the model's cells.
+    """
     domain, seen = compiled.space.domains[i], compiled.space.seen[i]
     feature = domain.feature
     if feature.kind is Kind.ORDINAL and not domain.step:
@@ -83,17 +89,19 @@ def _probes(compiled: Compiled, i: int, old: float, new: float) -> Floats:
     if np.isinf(far):  # nothing is promised beyond the reference data
         far = float(back(old, max(seen.high, new) if sign > 0 else min(seen.low, new)))
     low, high = min(near, far, new), max(near, far, new)
-    if domain.count(old, low, high) <= _MOST_LISTED:
+    if domain.count(old, low, high) <= min(most, _MOST_LISTED):
         values = domain.listing(old, low, high)
     else:
-        values = _cell_ends(compiled, i, old, low, high)
+        values = _cell_ends(compiled, i, old, low, high, most)
     if len(values) == 0:
         return values
     values = np.unique(np.concatenate([values, [new], feature.special_codes]))
     return values[(low <= values) & (values <= high)]
 
 
-def _cell_ends(compiled: Compiled, i: int, old: float, low: float, high: float) -> Floats:
+def _cell_ends(
+    compiled: Compiled, i: int, old: float, low: float, high: float, most: int
+) -> Floats:
     """Within a cell, each condition that must hold has to be constant or to turn only once."""
     space, domain = compiled.space, compiled.space.domains[i]
     if i in space.coupled:
@@ -115,7 +123,8 @@ def _cell_ends(compiled: Compiled, i: int, old: float, low: float, high: float) 
             space.schema.position(name, part) == i for name in part.names
         ):
             return np.empty(0)
-    firsts = np.clip(np.concatenate([*starts, np.linspace(low, high, probes)]), low, high)
+    evenly = np.linspace(low, high, min(probes, most))
+    firsts = np.clip(np.concatenate([*starts, evenly]), low, high)
     lasts = np.clip(np.concatenate(ends), low, high)
     return np.append(domain.ceil(old, firsts), domain.floor(old, lasts))
 

@@ -7,6 +7,7 @@ and keeps the roundest that passes; the exact value is the last resort.
 
 from collections.abc import Iterator
 from decimal import Decimal
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from recopt.space.space import Space
 _RUNGS = 18  # two a digit
 _SHARE_OF_SPREAD = 0.1  # a small change may be stretched as far as one of this share of the spread
 _SHORT = 7  # digits
+_MOST_SINGLY = 24  # rounding features one by one takes time that is cubic in their number
+_BLOCKS = 4  # more features are rounded in so many blocks
 
 
 class Roundness(NamedTuple):
@@ -55,13 +58,24 @@ def is_short(value: float) -> bool:
     return "e" not in text and (len(text) <= _SHORT + 1 or len(text.partition(".")[2]) <= 2)
 
 
-def rounded(gate: Gate, points: Floats, roundness: Roundness, ceiling: float = np.inf) -> Rounded:
-    """`points` are actions for the gate's one row. None comes to cost more than `ceiling`."""
+def rounded(
+    gate: Gate,
+    points: Floats,
+    roundness: Roundness,
+    ceiling: float = np.inf,
+    time_limit: float = np.inf,
+) -> Rounded:
+    """`points` are actions for the gate's one row. None comes to cost more than `ceiling`.
+
+    After `time_limit` seconds, the search ends with the round that it is in.
+    """
+    deadline = perf_counter() + time_limit
     space, old = gate.compiled.space, gate.rows[0]
     result = Rounded(points.copy(), np.full(len(points), np.nan), np.full(len(points), np.nan))
     ladders = [_ladders(space, old, point, roundness) for point in points]
     chosen = {k: {i: each[-1] for i, each in own.items()} for k, own in enumerate(ladders)}
-    while trials := [(k, c) for k in chosen for c in _rounder(ladders[k], chosen[k], old)]:
+    moves = [_moves(own, old) for own in ladders]
+    while trials := [(k, choice) for k in chosen for choice in _rounder(moves[k], chosen[k])]:
         owners = np.array([k for k, _ in trials])
         moved = _moved(space, old, points[owners], [choice for _, choice in trials])
         with gate.compiled.settings.applied():  # advice is rounded when it is first read
@@ -73,6 +87,8 @@ def rounded(gate: Gate, points: Floats, roundness: Roundness, ceiling: float = n
         result.points[improved] = moved[best]
         result.cost[improved], result.score[improved] = verdict.cost[best], verdict.score[best]
         chosen = dict(trials[at] for at in best)
+        if perf_counter() > deadline:
+            break
     return result
 
 
@@ -110,13 +126,23 @@ def _ladder(domain: Domain, old: float, new: float, slack: float) -> Iterator[_C
     yield _Candidate(rung if rung < _RUNGS else 2 * _RUNGS, new)
 
 
-def _rounder(ladders: dict[int, list[_Candidate]], now: Choice, old: Floats) -> Iterator[Choice]:
-    """Choices that are rounder than `now`: in one feature, or in all of them at once."""
-    choices = [now | {i: each} for i, ladder in ladders.items() for each in ladder]
-    for rung in range(0, _RUNGS, 2) if len(ladders) > 1 else ():
-        choices.append({i: _onward(ladder, rung, old[i]) for i, ladder in ladders.items()})
+def _moves(ladders: dict[int, list[_Candidate]], old: Floats) -> list[Choice]:
+    """What the local search may change at once: one feature or one block of them, or all."""
+    features = list(ladders)
+    rungs = range(0, _RUNGS, 2) if len(features) > 1 else ()
+    whole = [{i: _onward(ladders[i], rung, old[i]) for i in features} for rung in rungs]
+    if len(features) <= _MOST_SINGLY:
+        parts = [{i: each} for i in features for each in ladders[i]]
+    else:
+        blocks = [features[first::_BLOCKS] for first in range(_BLOCKS)]
+        parts = [{i: choice[i] for i in block} for block in blocks for choice in whole]
+    return parts + whole
+
+
+def _rounder(moves: list[Choice], now: Choice) -> Iterator[Choice]:
+    """The choices that are one move from `now`, and rounder."""
     length = _length(now)
-    return (choice for choice in choices if _length(choice) < length)
+    return (choice for move in moves if _length(choice := now | move) < length)
 
 
 def _onward(ladder: list[_Candidate], rung: int, old: float) -> _Candidate:

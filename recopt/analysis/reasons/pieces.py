@@ -34,11 +34,14 @@ class Pieces:
 
     @classmethod
     def around(cls, domain: Domain, old: Floats, rows: Ints, ends: Floats) -> Pieces:
-        """What lies between `ends` for some `rows`, on each side of the old value."""
+        """What lies between `ends` for some `rows`, on each side of the old value.
+
+        That value may itself lie outside them.
+        """
         span = np.zeros(len(old))
         span[rows] = ends[1] - ends[0]
-        low = np.column_stack([ends[0], above(old[rows])]).ravel()
-        high = np.column_stack([below(old[rows]), ends[1]]).ravel()
+        low = np.column_stack([ends[0], np.maximum(above(old[rows]), ends[0])]).ravel()
+        high = np.column_stack([np.minimum(below(old[rows]), ends[1]), ends[1]]).ravel()
         return cls(domain, old, span, rows.repeat(2), low, high)._snapped()
 
     @property

@@ -125,5 +125,6 @@ class _Moves:
         """The lowest and the highest value. Where rules set none, it is that of `data`."""
         old, seen = origins.rows[rows, self.i], self.space.seen[self.i]
         lowest, highest = self.followers.domain.span(old)
-        low = np.where(np.isinf(lowest), np.minimum(seen.low, old), lowest)
-        return np.array([low, np.where(np.isinf(highest), np.maximum(seen.high, old), highest)])
+        low = np.where(np.isinf(lowest), np.minimum(seen.low, old).clip(max=highest), lowest)
+        high = np.where(np.isinf(highest), np.maximum(seen.high, old).clip(min=lowest), highest)
+        return np.array([low, high])

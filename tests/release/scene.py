@@ -4,8 +4,6 @@ Nothing is drawn at random, and the scikit-learn models are built from fixed num
 that leave them no choice, so that every version of the libraries gives the same ones.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
@@ -16,7 +14,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
 
-FILES = Path(__file__).parent / "files"
 _at = np.arange(40)
 X = pd.DataFrame(
     {
@@ -39,12 +36,12 @@ def squared(name, old, new):
     return float(old != new) if isinstance(old, str) else float(new - old) ** 2
 
 
-def _weighted(model, weights, offset):
+def weighted(model, weights, offset):
     model.coef_, model.intercept_ = np.array([weights]), np.array([offset])
     return model
 
 
-def _encoded(estimator):
+def encoded(estimator):
     encoder = make_column_transformer(
         (StandardScaler(), list(NUMBERS)), (OneHotEncoder(sparse_output=False), ["job"])
     )
@@ -57,14 +54,14 @@ def _encoded(estimator):
 def problem(kind):
     """A problem for each way in which a model is fingerprinted."""
     if kind == "linear":
-        model = _weighted(LogisticRegression().fit(NUMBERS, y), [1.0, -0.75, 0.0], -5.1)
+        model = weighted(LogisticRegression().fit(NUMBERS, y), [1.0, -0.75, 0.0], -5.1)
     elif kind == "tree":
         model = DecisionTreeClassifier(random_state=0).fit(NUMBERS, y)
     elif kind == "linear_pipeline":
-        model = _encoded(LogisticRegression())
-        _weighted(model[-1], [2.0, -0.7, 0.0, -0.3, 0.0, 0.4], -1.3)
+        model = encoded(LogisticRegression())
+        weighted(model[-1], [2.0, -0.7, 0.0, -0.3, 0.0, 0.4], -1.3)
     elif kind == "tree_pipeline":
-        model = _encoded(DecisionTreeClassifier(random_state=0))
+        model = encoded(DecisionTreeClassifier(random_state=0))
     else:
         model = function
     data = NUMBERS if kind in ("linear", "tree") else X
@@ -136,7 +133,7 @@ def groups():
 
 def grouped_problem(rules):
     model = LogisticRegression().fit(GROUPED, [0, 1, 1, 0])
-    _weighted(model, [0.0, 1.0, 1.0, 1.0, 0.4], -2.1)
+    weighted(model, [0.0, 1.0, 1.0, 1.0, 0.4], -2.1)
     return ro.Problem(model, GROUPED, target=1, rules=rules, cost=ro.L1(scale=None))
 
 

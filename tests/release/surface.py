@@ -46,7 +46,7 @@ def _members(cls):
 def names():
     """Each public name's parameters, or None where it is not called."""
     things = {"SavedAudit": SavedAudit}
-    for module in (recopt, recopt.backends, recopt.datasets):
+    for module in (recopt, recopt.backends, recopt.datasets, recopt.readers):
         things |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     found = {}
     for name, thing in things.items():

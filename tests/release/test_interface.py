@@ -1,22 +1,24 @@
-"""A program or a script written against the first release still runs."""
-
-import json
+"""A program or a script written against an earlier release still runs."""
 
 import pytest
 
 from tests.release import surface
-from tests.release.scene import FILES
+from tests.release.stored import RELEASES
+
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.version)
 
 
-def test_names_and_signatures_only_grow():
-    before, now = json.loads((FILES / "names.json").read_text()), surface.names()
+@each_release
+def test_names_and_signatures_only_grow(release):
+    before, now = release.json("names"), surface.names()
     assert [name for name in before if name not in now] == []
     broken = {name: surface.breaks(takes, now[name]) for name, takes in before.items()}
     assert {name: why for name, why in broken.items() if why} == {}
 
 
-def test_flags_only_grow():
-    before, now = json.loads((FILES / "flags.json").read_text()), surface.flags()
+@each_release
+def test_flags_only_grow(release):
+    before, now = release.json("flags"), surface.flags()
     assert [flag for flag in before if flag not in now] == []
     for flag, new in now.items():
         if (old := before.get(flag)) is not None:

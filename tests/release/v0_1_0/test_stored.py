@@ -2,33 +2,21 @@
 
 import json
 import pickle
-import shutil
-import sys
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from click.testing import CliRunner
 from sklearn.base import clone
 
 import recopt as ro
-from recopt.cli import main
-from recopt.solving import batches
 from tests.release import scene
-from tests.release.scene import FILES, X, y
+from tests.release.scene import X, y
+from tests.release.stored import FIRST
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
     pytest.mark.filterwarnings("ignore:.*reference rows.*:recopt.RecoptWarning"),
 ]
-VALUES = json.loads((FILES / "values.json").read_text())
-
-
-def unpickled(name):
-    if name != "specification" and pd.__version__.split(".")[0] < VALUES["pandas"].split(".")[0]:
-        pytest.skip("pandas does not read the pickles of a later major version")
-    return pickle.loads((FILES / f"{name}.pickle").read_bytes())
+FILES, VALUES, unpickled = FIRST.files, FIRST.json("values"), FIRST.unpickled
 
 
 def assert_audit_stands(name, problem, budget):
@@ -123,38 +111,6 @@ def test_a_saved_dear_has_what_it_learned():
     acted = found[found.status == "feasible"]
     assert len(acted) > 0
     assert problem.accepts(acted.points).all()
-
-
-def test_the_command_resumes_from_a_journal(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("spec.py").write_text(scene.SPEC)
-    X.to_csv("people.csv", index=False)
-    shutil.copy(FILES / "out.csv.partial", tmp_path)
-    solved, run_batch = [], batches.run_batch
-
-    def counted(problem, compiled, route, batch, *rest):
-        solved.extend(batch.positions)
-        return run_batch(problem, compiled, route, batch, *rest)
-
-    monkeypatch.setattr(batches, "run_batch", counted)
-    result = CliRunner().invoke(main, ["solve", "spec.py", "people.csv", "-oout.csv", "--resume"])
-    assert result.exit_code == 0, result.output
-    assert "going on from 5 finished rows" in result.stderr
-    assert scene.answers(pd.read_csv("out.csv")) == VALUES["journal"]
-    assert len(solved) == sum(each != "accepted" for each in VALUES["journal"]["status"]) - 5
-
-
-def test_a_journal_of_an_unknown_version_is_refused(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("spec.py").write_text(scene.SPEC)
-    X.to_csv("people.csv", index=False)
-    later = (FILES / "out.csv.partial").read_bytes().replace(b'"0.1.0"', b'"9.9.9"')
-    Path("out.csv.partial").write_bytes(later)
-    result = CliRunner().invoke(main, ["solve", "spec.py", "people.csv", "-oout.csv", "--resume"])
-    assert "what differs: the version of recopt." in result.stderr
-    assert Path("out.csv.partial").read_bytes() == later
 
 
 def test_an_audit_that_was_pickled_after_use_finds_the_class_of_its_outcomes():

@@ -1,31 +1,13 @@
-"""Write tests/release/files. They record the first release, so they are never written again.
-
-It was run as ``python -m tests.release.write``, with this folder copied into commit 703978f.
-"""
-
-import json
-import pickle
-import tempfile
-from pathlib import Path
-from unittest import mock
+"""What wrote the files of 0.1.0, in commit 703978f. They are never written again."""
 
 import pandas as pd
-from click.testing import CliRunner
 
 import recopt as ro
-from recopt.cli import main
-from recopt.solving.journal import Journal
-from tests.release import scene, surface
-from tests.release.scene import FILES, X, y
+from tests.release import scene
+from tests.release.scene import X, y
+from tests.release.stored import FIRST
 
-
-def write_lines(name, mapping):
-    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in mapping.items())
-    (FILES / name).write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-def write_pickle(name, thing):
-    (FILES / f"{name}.pickle").write_bytes(pickle.dumps(thing, protocol=4))
+FILES = FIRST.files
 
 
 def audits():
@@ -39,7 +21,9 @@ def audits():
 def specification():
     parts = {"rules": scene.rules(), "cost": scene.costs(), "target": scene.targets()}
     expression = 2 * ro.new("income") - ro.old("debt")
-    write_pickle("specification", parts | {"groups": scene.groups(), "expression": expression})
+    FIRST.write_pickle(
+        "specification", parts | {"groups": scene.groups(), "expression": expression}
+    )
     for part, values in parts.items():
         for at, value in enumerate(values):
             yield f"{part} {at}", {"text": repr(value), **scene.solved(**{part: value})}
@@ -53,7 +37,7 @@ def learners_and_results():
         "tree": ro.RecourseTreeClassifier(**terms, recourse_weight=0.05).fit(X, y),
         "forest": ro.RecourseForestClassifier(3, **terms, recourse_weight=0.05).fit(X, y),
     }
-    write_pickle("learners", learners)
+    FIRST.write_pickle("learners", learners)
     for name, learner in learners.items():
         problem = learner.to_problem()
         audit = ro.audit(problem, X[:12], budget=0.3, costs=True)
@@ -75,7 +59,7 @@ def learners_and_results():
         "relabeling": ro.relabel(tree.to_problem(), X, y, budget=0.1, max_risk=0.1),
         "tradeoff": ro.tradeoff(tree, X, y, [0, 0.5], cv=2),
     }
-    write_pickle("results", results)
+    FIRST.write_pickle("results", results)
     yield "solutions", scene.answers(solutions)
     yield "changes", [each.changes for each in solutions]
     yield "audit", {"ratio": list(results["audit"].ratio), "groups": len(results["audit"].groups)}
@@ -95,27 +79,13 @@ def dear():
 
 
 def journal():
-    save = Journal.save
-
-    def save_and_stop(self, positions, settled):
-        save(self, positions, settled)
-        if self.rows >= 5:
-            raise KeyboardInterrupt
-
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Journal, "save", save_and_stop):
-        spec, table, output = (Path(folder, name) for name in ("spec.py", "people.csv", "out.csv"))
-        spec.write_text(scene.SPEC)
-        X.to_csv(table, index=False)
-        stopped = CliRunner().invoke(main, ["solve", str(spec), str(table), "-o", str(output)])
-        assert stopped.exit_code == 130, stopped.output
-        (FILES / "out.csv.partial").write_bytes(Path(f"{output}.partial").read_bytes())
+    FIRST.write_journal()
     yield "journal", scene.answers(ro.solve(scene.problem("linear_pipeline"), X))
 
 
 if __name__ == "__main__":
-    write_lines("names.json", surface.names())
-    write_lines("flags.json", surface.flags())
+    FIRST.write_interface()
     values = {"pandas": pd.__version__}
     for part in (audits, specification, dear, journal, learners_and_results):
         values |= dict(part())
-    write_lines("values.json", values)
+    FIRST.write_json("values", values)

@@ -3,22 +3,12 @@
 The copies in examples/ beside this file are never edited.
 """
 
-import runpy
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import recopt as ro
-
-EXAMPLES = Path(__file__).with_name("examples")
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Runs an example in an empty folder, and gives its variables."""
-    monkeypatch.chdir(tmp_path)
-    return lambda name: runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
 
 
 def test_the_analyst_gets_advice_and_a_diagnosis(run, capsys):

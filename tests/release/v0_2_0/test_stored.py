@@ -1,0 +1,79 @@
+"""What the second release stored still opens whole, and still works."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import recopt as ro
+from tests.release.scene import X
+from tests.release.stored import SECOND
+from tests.release.v0_2_0 import scene, uses
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
+    pytest.mark.filterwarnings("ignore:.*reference rows.*:recopt.RecoptWarning"),
+]
+VALUES = SECOND.json("values")
+unpickled = cache(SECOND.unpickled)
+_NEEDS = {
+    "torch": ("torch: ", "Wachter", "Revise", "CCHVAE", "DEAR"),
+    "xgboost": ("learners: booster",),
+}
+
+
+def assert_kept(then, now, where="it"):
+    """All that was there is there still, though a mapping may have gained keys."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert key in now, f"{where} lacks {key!r}"
+            assert_kept(value, now[key], f"{where}[{key!r}]")
+    elif isinstance(then, list):
+        assert len(now) == len(then), where
+        for at, (old, new) in enumerate(zip(then, now, strict=True)):
+            assert_kept(old, new, f"{where}[{at}]")
+    else:
+        assert now == then, where
+
+
+@pytest.mark.parametrize("key", [key for key in VALUES if ": " in key])
+def test_a_pickled_object_does_what_it_did(key):
+    for package, signs in _NEEDS.items():
+        if any(sign in f"{key} {VALUES[key]}" for sign in signs):
+            pytest.importorskip(package)
+    file, name = key.split(": ")
+    assert_kept(VALUES[key], uses.seen(name, unpickled(file)[name]))
+
+
+@pytest.mark.parametrize("kind", scene.KINDS)
+def test_a_saved_audit_has_its_figures_and_matches_its_model(kind):
+    if kind == "xgboost":
+        pytest.importorskip("xgboost")
+    saved, problem = ro.Audit.from_json(SECOND.files / f"audit_{kind}.json"), scene.problem(kind)
+    assert saved.record["format_version"] == 2
+    assert_kept(VALUES[f"audit {kind}"], uses.plain(uses.figures(saved)))
+    assert saved.differences(problem, scene.ROWS) == []
+    holds = saved.verify(problem)["holds"]
+    assert len(holds) > 0 and holds.all()
+    again = ro.solve(problem, scene.ROWS, budget=3, backend="enumerate")
+    assert list(saved.rows["status"]) == list(again.status)
+    np.testing.assert_allclose(saved.rows["cost"], again.cost)
+
+
+def test_the_json_of_a_diff_keeps_its_keys_and_values(tmp_path):
+    assert_kept(uses.plain(SECOND.json("diff")), uses.plain(uses.diff_json(tmp_path)))
+
+
+def keys(value):
+    """The path of each key in a JSON value."""
+    if isinstance(value, list):
+        return set().union(*map(keys, value))
+    if isinstance(value, dict):
+        return {(key, *rest) for key, each in value.items() for rest in {(), *keys(each)}}
+    return set()
+
+
+def test_the_json_of_a_notice_keeps_its_keys():
+    then, now = SECOND.json("notice"), ro.notice(scene.problem("policy"), X.iloc[2]).to_dict()
+    assert keys(then) <= keys(now)
+    assert all(now[key] == then[key] for key in ("format", "accepted", "nothing_helps"))

@@ -29,6 +29,7 @@ _FACTS = (
     declared.Special,
     spec.Link,
     spec.Derived,
+    spec.AssumeMonotone,
 )
 
 

@@ -60,6 +60,12 @@ def rule_in_words(rule: Rule, labels: Labels) -> str:
             return f"{who} may move only to a multiple of {value_in_words(amount, rule.size)}."
         case spec.Derived():
             return f"{names[0]} is computed as {_formula_in_words(rule.expression, labels)}."
+        case spec.AssumeMonotone():
+            but = f", except at {_listed(rule.edges, 'and')}" if rule.edges else ""
+            return (
+                f"It is assumed that the model's own steps treat {who} "
+                f"{'each ' if len(names) > 1 else ''}alone, and never reverse direction{but}."
+            )
         case spec.Together():
             return f"{who} may move only to a combination that the data has, as one change."
         case spec.Wait():

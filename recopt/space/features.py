@@ -34,6 +34,7 @@ class Feature:
     missing value. An ignored column is one that neither the model nor a rule reads: it never moves,
     may hold anything, and may be left out of a query. A feature with a `formula` is derived, and
     may have no column; then `gap` names how the formula fails, in the rows that a reading is for.
+    A feature `is_declared` if an `AssumeMonotone` rule names it, and has that rule's `edges`.
     """
 
     name: Name
@@ -48,6 +49,8 @@ class Feature:
     gap: str = "NaN"
     is_ignored: bool = False
     formula: Derived | None = None
+    is_declared: bool = False
+    edges: tuple[float, ...] = ()
 
     @cached_property
     def is_numeric(self) -> bool:

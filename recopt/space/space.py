@@ -26,13 +26,14 @@ from recopt.space.costs import compile_cost
 from recopt.space.domains import Domain, stacked
 from recopt.space.infer import infer_schema
 from recopt.space.numbers import Bools, Floats, Ints, common_unit
+from recopt.space.promises import with_promises
 from recopt.space.reference import Distribution
 from recopt.space.schema import Schema
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.costs import Cost
 from recopt.spec.expressions import Comparison
-from recopt.spec.rules import Immutable
+from recopt.spec.rules import AssumeMonotone, Immutable
 
 
 class Space:
@@ -70,7 +71,7 @@ class Space:
         self.schema, self.data, self.seen = schema, data, seen
         self.rules, self.written_cost, self.compared = rules, cost, compared
         self.rules_about: list[list[Rule]] = [[] for _ in schema.features]
-        for rule in (*rules, *compared):
+        for rule in (*_restricting(rules), *compared):
             for i in dict.fromkeys(schema.position(name, rule) for name in rule.names):
                 self.rules_about[i].append(rule)
         immutable = compile_domains.immutable_features(schema, rules)
@@ -106,7 +107,7 @@ class Space:
     ) -> Space:
         """Compile `rules` and `cost` on `data`, reusing the statistics of `like` if they fit."""
         rules = checked_rules(rules)
-        schema = infer_schema(data, (*rules, *compared), unused)
+        schema = with_promises(infer_schema(data, (*_restricting(rules), *compared), unused), rules)
         if like is not None and like.schema == schema:
             return cls(like.schema, like.data, like.seen, rules, cost, compared)
         rows = schema.encode(data, "`data`")
@@ -262,6 +263,11 @@ class Space:
         if any(i in bundle.features for bundle in self.together):
             domain = compile_domains.listed(domain, self.seen[i].values)
         return domain
+
+
+def _restricting(rules: tuple[Rule, ...]) -> list[Rule]:
+    """The rules about features and actions. A promise about the model's steps is neither."""
+    return [rule for rule in rules if not isinstance(rule, AssumeMonotone)]
 
 
 def checked_rules(rules: Any) -> tuple[Rule, ...]:

@@ -1,5 +1,6 @@
 """Rules that say how features may move."""
 
+import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -201,6 +202,26 @@ class Derived(OneFeatureRule):
 
 class Implied(Derived):
     """A formula that a Pipeline's step states by itself. The user never sees it or its feature."""
+
+
+class AssumeMonotone(Rule):
+    """Your promise about the Pipeline steps that are your own code, on which proofs may rest.
+
+    Those steps treat each of these features alone, and never reverse direction between two
+    `edges`. A staircase counts. The promise is tested by probing, and it limits no action.
+    """
+
+    edges: tuple[float, ...]
+
+    def __init__(self, *names: Name, edges: Iterable[float] = ()) -> None:
+        given = checked_values(edges, "`edges` of AssumeMonotone")
+        numbers = {checked_number(e, "Each edge of AssumeMonotone", finite=False) for e in given}
+        # Lists of bin edges often begin and end with an infinity, which parts nothing.
+        finite = tuple(sorted(edge for edge in numbers if math.isfinite(edge)))
+        self._set(names=_different_names(names, "AssumeMonotone"), edges=finite)
+
+    def __repr__(self) -> str:
+        return self._call(*self.names, edges=list(self.edges) or None)
 
 
 class Together(Rule):

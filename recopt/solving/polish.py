@@ -1,5 +1,7 @@
 """Tidy verified actions. Max-type costs have many optima, most of them cluttered."""
 
+from time import perf_counter
+
 import numpy as np
 
 from recopt.backends.base import Task
@@ -7,14 +9,20 @@ from recopt.solving.shorten import BOUND_SHARE, COST_NOISE, least_strides, short
 from recopt.space.numbers import Bools, Floats, Ints, differs
 
 _BOUND_NOISE = 1e-6
+_TIME_SHARE = 0.5  # of the time limit, on top of the search
+_LEAST_SECONDS = 0.25
 
 
 def polish(task: Task, points: Floats, rows: Ints, cost: Floats, score: Floats) -> None:
-    """Leave no needless change in the actions of `rows`, and no needless length; in place."""
+    """Leave no needless change in the actions of `rows`, and no needless length; in place.
+
+    If time runs out, as it may with hundreds of changes, the actions work but are less tidy.
+    """
+    deadline = perf_counter() + max(_TIME_SHARE * task.time_limit * len(rows), _LEAST_SECONDS)
     rows = rows[~_are_tight(task, points, rows, cost)]
-    while len(rows):
-        _without_needless_changes(task, points, rows, cost, score)
-        trials = shortened(task, points, rows, cost)
+    while len(rows) and perf_counter() < deadline:
+        _without_needless_changes(task, points, rows, cost, score, deadline)
+        trials = shortened(task, points, rows, cost, deadline)
         rows = rows[differs(trials[rows], points[rows]).any(axis=1)]
         if len(rows):
             verdict = task.gate.inspect(rows, trials[rows])
@@ -41,14 +49,14 @@ def _are_tight(task: Task, points: Floats, rows: Ints, cost: Floats) -> Bools:
 
 
 def _without_needless_changes(
-    task: Task, points: Floats, rows: Ints, cost: Floats, score: Floats
+    task: Task, points: Floats, rows: Ints, cost: Floats, score: Floats, deadline: float
 ) -> None:
     """Undo own actions of `rows`, in place, until each one left is needed.
 
     An action is needed if undoing it loses acceptance, breaks a rule or raises the cost.
     """
     space = task.compiled.space
-    while len(rows):
+    while len(rows) and perf_counter() < deadline:
         acted = space.actions(task.rows[rows], points[rows])
         place, feature = np.nonzero(acted & (acted.sum(axis=1, keepdims=True) > 1))
         owner = rows[place]

@@ -6,6 +6,7 @@ the next value is a millionth of the feature's scale away.
 """
 
 from dataclasses import dataclass, replace
+from time import perf_counter
 
 import numpy as np
 
@@ -44,14 +45,19 @@ class _Retreats:
         return self.points[np.arange(len(self.owner)), self.feature]
 
 
-def shortened(task: Task, points: Floats, rows: Ints, cost: Floats) -> Floats:
-    """`points`, with no needless length in `rows`. The gate has yet to confirm them."""
+def shortened(task: Task, points: Floats, rows: Ints, cost: Floats, deadline: float) -> Floats:
+    """`points`, with no needless length in `rows`. The gate has yet to confirm them.
+
+    At the `deadline`, by `perf_counter`, they are returned as short as they have become.
+    """
     shortener, points = _Shortener(task, cost.copy()), points.copy()
     for _ in range(_MOST_ROUNDS):
+        if perf_counter() > deadline:
+            break
         retreats = shortener.open_retreats(points, rows)
         if len(rows := retreats.owner) == 0:
             break
-        points[rows] = shortener.farthest(retreats)
+        points[rows] = shortener.farthest(retreats, deadline)
         shortener.cost[rows] = task.compiled.space.cost(task.rows[rows], points[rows])
     return points
 
@@ -93,13 +99,15 @@ class _Shortener:
         order = np.lexsort((is_round, retreats.owner))
         return retreats.take(order[np.unique(retreats.owner[order], return_index=True)[1]])
 
-    def farthest(self, retreats: _Retreats) -> Floats:
+    def farthest(self, retreats: _Retreats, deadline: float) -> Floats:
         """The points at which the next value back no longer works."""
         good = self._back(retreats, retreats.values)
         bad = self.task.rows[retreats.owner, retreats.feature]
         sign = np.sign(retreats.values - bad)
         good = np.where(self._works(retreats, bad), bad, good)
         while len(at := np.flatnonzero(sign * (back := self._back(retreats, good)) > sign * bad)):
+            if perf_counter() > deadline:
+                break
             part = retreats.take(at)
             middle = sign[at] * self._snapped(part, good[at] / 2 + bad[at] / 2, inward=False)
             middle = sign[at] * np.minimum(middle, sign[at] * back[at])

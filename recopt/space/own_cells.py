@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.space.cells import are_no_levels
 from recopt.space.columns import arrays_of, dtypes_of, frame_of
 from recopt.space.dtypes import (
     holds,
@@ -16,7 +17,7 @@ from recopt.space.dtypes import (
 )
 from recopt.space.features import Feature
 from recopt.space.numbers import Floats, Ints, differs
-from recopt.space.schema import Schema, read_numbers
+from recopt.space.schema import Schema, parse_digits, read_numbers
 
 
 class OwnCells:
@@ -96,6 +97,8 @@ def _cast(cells: Any, dtype: Any) -> Any:
             return numbers
         return numbers.astype(dtype) if isinstance(dtype, np.dtype) else pd.array(numbers, dtype)
     objects = np.asarray(cells.astype(object))
+    if (is_odd := are_no_levels(pd.Series(objects, dtype=object, copy=False))).any():
+        objects = np.where(is_odd, None, objects)  # such a row is shown to no model
     if isinstance(dtype, pd.CategoricalDtype):
         return pd.Categorical(objects, dtype=with_categories(dtype, objects))
     return objects if is_object(dtype) or pd.isna(objects).any() else pd.array(objects, dtype)
@@ -111,7 +114,7 @@ def _numbers(cells: Any) -> Floats:
     column = pd.Series(cells, dtype=cells.dtype)
     numbers, is_text = read_numbers(column)
     if is_text.any():
-        numbers[is_text] = pd.to_numeric(column.astype(object)[is_text], errors="coerce")
+        numbers[is_text] = parse_digits(column[is_text])
     return numbers
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, SpecError
+from recopt.space.cells import are_no_levels, as_double, in_brief
 from recopt.space.columns import arrays_of, names_of
 from recopt.space.derived import Derivation, derivations
 from recopt.space.dtypes import GAPS, holds, is_object, is_plain_number, numpy_type, with_categories
@@ -29,8 +30,8 @@ class Faults:
     def add(self, bad: Bools, column: pd.Series, complaint: str) -> None:
         for position in np.flatnonzero(bad).tolist():
             if position not in self.reasons:
-                value = plain(column.iloc[position])
-                self.note(position, f"column {column.name!r} holds {value!r}, {complaint}")
+                value = in_brief(column.iloc[position])
+                self.note(position, f"column {column.name!r} holds {value}, {complaint}")
 
     def note(self, position: int, reason: str) -> None:
         self.reasons.setdefault(position, f"row {plain(self.index[position])!r}: {reason}")
@@ -153,22 +154,27 @@ def read_numbers(column: pd.Series) -> tuple[Floats, Bools]:
     if numpy_type(column.dtype).kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), dtype=bool)
     cells = column.to_numpy(dtype=object)
-    present = ~pd.isna(cells)
-    is_number = np.array([hasattr(c, "__float__") and not isinstance(c, str) for c in cells], bool)
-    values = np.full(len(cells), np.nan)
-    values[present & is_number] = cells[present & is_number].astype(np.float64)
-    return values, present & ~is_number
+    doubles = [as_double(cell) for cell in cells]
+    is_number = np.array([each is not None for each in doubles], dtype=bool)
+    return np.array(doubles, dtype=np.float64), ~is_number & ~pd.isna(cells)
+
+
+def parse_digits(cells: Any) -> Floats:
+    """The numbers that the text among `cells` spells, and NaN for every other cell."""
+    texts = pd.Series([cell if isinstance(cell, str) else None for cell in cells], dtype=object)
+    return pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
 
 
 def _read_amounts(column: pd.Series, faults: Faults) -> Floats:
     values, is_text = read_numbers(column)
     if is_text.any():
         # In a column of digits saved as text, point at the cells that made it text.
-        unparsed = is_text & pd.to_numeric(column.astype(object), errors="coerce").isna().to_numpy()
+        parsed = parse_digits(column)
+        unparsed = is_text & np.isnan(parsed)
         faults.add(unparsed, column, "which is not a number. Correct it, or leave it missing.")
         digits = is_text & ~unparsed
         if unparsed.any():
-            values[digits] = pd.to_numeric(column.astype(object)[digits]).to_numpy(np.float64)
+            values[digits] = parsed[digits]
         else:
             faults.add(digits, column, "which is text. Convert it with pandas.to_numeric.")
     largest = LARGEST_INTEGER if numpy_type(column.dtype).kind in "iu" else LARGEST_VALUE
@@ -179,6 +185,9 @@ def _read_amounts(column: pd.Series, faults: Faults) -> Floats:
 
 
 def _read_levels(feature: Feature, column: pd.Series, faults: Faults) -> Floats:
+    if (is_odd := are_no_levels(column)).any():
+        faults.add(is_odd, column, "which is no single value. Give each row one level.")
+        column = column.mask(is_odd)
     positions, labels = pd.factorize(column)
     codes = np.array([*(feature.codes.get(plain(v), np.inf) for v in labels), np.nan])[positions]
     unknown = np.isinf(codes)
@@ -195,7 +204,10 @@ def _read_ignored(feature: Feature, frame: pd.DataFrame) -> Floats | float:
     if feature.is_numeric:
         values = read_numbers(frame[feature.name])[0]
         return np.where(np.abs(values) < LARGEST_VALUE, values, np.nan)
-    positions, labels = pd.factorize(frame[feature.name])
+    column = frame[feature.name]
+    if (is_odd := are_no_levels(column)).any():
+        column = column.mask(is_odd)
+    positions, labels = pd.factorize(column)
     return np.array([*(feature.codes.get(plain(v), np.nan) for v in labels), np.nan])[positions]
 
 

@@ -70,12 +70,12 @@ def _labelled(table: Any, what: str) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, pd.Series):
-        return table.to_frame().T.infer_objects()
+        return _inferred(table.to_frame().T)
     if isinstance(table, Mapping):
-        one_row = all(np.ndim(value) == 0 for value in table.values())
-        if len({len(value) for value in table.values() if np.ndim(value)}) > 1:
+        columns = [v for v in table.values() if isinstance(v, list | tuple) or np.ndim(v)]
+        if len(set(map(len, columns))) > 1:
             raise DataError(f"The columns of {what} have different lengths. Even them out.")
-        return _typed([dict(table)] if one_row else dict(table))
+        return _typed(dict(table) if columns else [dict(table)])
     if hasattr(table, "to_pandas"):
         return table.to_pandas()
     return _typed(list(table))
@@ -88,8 +88,11 @@ def _is_ordinary_number(value: Any) -> bool:
 
 def _typed(cells: Any, columns: Sequence[Name] | None = None) -> pd.DataFrame:
     """A table of Python objects. pandas would turn a None among text into NaN."""
-    frame = pd.DataFrame(cells, columns=columns)
-    frame = frame if columns is None else frame.infer_objects()
+    try:
+        frame = pd.DataFrame(cells, columns=columns)
+    except OverflowError:
+        return _inferred(pd.DataFrame(cells, columns=columns, dtype=object))
+    frame = frame if columns is None else _inferred(frame)
     dtypes = frame.dtypes if len(frame) > 1 else ()
     texts = [j for j, dtype in enumerate(dtypes) if isinstance(dtype, pd.StringDtype)]
     if gappy := [j for j in texts if frame.iloc[:, j].hasnans]:
@@ -97,6 +100,14 @@ def _typed(cells: Any, columns: Sequence[Name] | None = None) -> pd.DataFrame:
         for j in gappy:
             frame.isetitem(j, objects.iloc[:, j])
     return frame
+
+
+def _inferred(frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame` in the dtypes of its cells. One beyond the doubles is reported when it is read."""
+    try:
+        return frame.infer_objects()
+    except OverflowError:
+        return frame
 
 
 def _unlabelled(table: Any, what: str, columns: Sequence[Name] | None) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from recopt.errors import DataError
+from recopt.space.cells import are_no_levels
 from recopt.space.columns import dtypes_of
 from recopt.space.dtypes import (
     gap_name,
@@ -140,13 +140,9 @@ def _with_empty_group(feature: Feature, frame: pd.DataFrame) -> Feature:
 
 
 def _with_levels(feature: Feature, column: pd.Series) -> Feature:
-    try:
-        unseen = [plain(v) for v in column.dropna().unique() if plain(v) not in feature.codes]
-    except TypeError as error:
-        raise DataError(
-            f"The column {column.name!r} has a cell that is no single value ({error}). Give each "
-            "row one level."
-        ) from error
+    if (is_odd := are_no_levels(column)).any():  # reading reports these rows
+        column = column[~is_odd]
+    unseen = [plain(v) for v in column.dropna().unique() if plain(v) not in feature.codes]
     if feature.is_ordered:  # an unknown level has no rank, but a special code needs none
         unseen = [value for value in unseen if value in feature.special]
     if not unseen:

@@ -181,5 +181,5 @@ def test_solutions_are_not_taken_for_their_points(problem, X):
 
 def test_a_list_in_a_cell_is_no_level(X):
     problem = ro.Problem(new("city") == "u", X)
-    with pytest.raises(ro.DataError, match="'city' has a cell that is no single value"):
+    with pytest.raises(ro.DataError, match=r"'city' holds \['u', 'v'\], which is no single value"):
         problem.accepts(X.iloc[:2].assign(city=[["u", "v"], "u"]))

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from recopt.decision.comparisons import is_present
-from recopt.decision.tables import Change, Moved
+from recopt.decision.tables import Change, Moved, Scaled
 from recopt.decision.tests import Needs, Test, all_of, at_least, fact, some_of
 from recopt.decision.ties import Definition, Operation, Ties, negated, plain_domain
 from recopt.space.derived import Derivation
 from recopt.space.domains import Domain
-from recopt.space.numbers import ROUNDING, Bools, Floats
+from recopt.space.numbers import ROUNDING, Bools, Floats, above
 from recopt.spec.expressions import OPERATIONS
 
 _AGREES = 4 * ROUNDING
@@ -30,10 +30,38 @@ class _Step:
     right: Any
 
 
+@dataclass(frozen=True, eq=False)
+class _Undefined(Scaled):
+    """`factor` where this axis leaves a formula without a value, in rows that lack one already.
+
+    That is where it is missing, or where it `is_divisor` and 0.
+    """
+
+    derivation: Derivation
+    is_divisor: bool
+
+    @property
+    def edges(self) -> Floats:
+        return np.array([0.0, above(0.0)]) if self.is_divisor else np.empty(0)
+
+    def gain(self, old: Floats, values: Floats) -> Floats:
+        fails = np.isnan(values)
+        if self.is_divisor:
+            fails |= values == 0
+        return np.where(fails & self.derivation.lacks_value(old)[:, None], self.factor, 0.0)
+
+
 def add_arithmetic(ties: Ties, untied: Collection[int] = ()) -> None:
     for i, derivation in ties.space.derived.items():
         if ties.space.movable[i] and i not in untied:
-            _Formula(ties, derivation).add()
+            top = _steps_of(derivation)
+            _Formula(ties, derivation, top if isinstance(top, _Step) else _Step("+", top, 0)).add(i)
+
+
+def _steps_of(derivation: Derivation) -> Any:
+    """The formula's last step. A feature stands in it as a tuple of its position."""
+    steps = {symbol: partial(_Step, symbol) for symbol in OPERATIONS}  # type: ignore[arg-type]
+    return derivation.expression.evaluate(lambda term: (derivation.places[term.name],), steps)
 
 
 class _Formula:
@@ -41,27 +69,55 @@ class _Formula:
 
     Where that value is the formula's own, the equations hold at rest too, and nothing is left to
     choose between. Otherwise either everything rests, or an operand moves and they hold.
+    A feature that lacks a value also rests while a divisor is 0 or an operand is missing. So that
+    this can be told, each divisor is computed first, as a formula by itself.
     """
 
-    def __init__(self, ties: Ties, derivation: Derivation) -> None:
+    def __init__(self, ties: Ties, derivation: Derivation, top: _Step) -> None:
         self.ties, self.derivation = ties, derivation
+        self.divisors: list[int] = []
+        self.parents: list[int] = []
+        self.top = self._with_divisors_computed(top)
         self.equations: list[Test] = []
         self.results: list[int] = []
-        self.moves = [Moved(i, 1.0) for i in derivation.operands if ties.space.movable[i]]
+        moves = [Moved(i, 1.0) for i in derivation.operands if ties.space.movable[i]]
+        # One failure outweighs all moves.
+        failures = [
+            _Undefined(i, -len(moves), derivation, is_divisor=i in self.divisors)
+            for i in dict.fromkeys(self.divisors + self.parents)
+        ]
+        self.moves: list[Scaled] = [*moves, *failures]
         self.trigger = _implied(self._unless_it_stays(at_least(1, *self.moves), np.inf))
 
-    def add(self) -> None:
-        derivation = self.derivation
-        steps = {symbol: partial(_Step, symbol) for symbol in OPERATIONS}  # type: ignore[arg-type]
-        top = derivation.expression.evaluate(lambda t: (derivation.places[t.name],), steps)
-        self._define(top if isinstance(top, _Step) else _Step("+", top, 0), derivation.position)
+    def add(self, axis: int | None = None) -> int:
+        """Returns the axis of the result, which is a new one unless it is given."""
+        axis = self._define(self.top, axis)
         still = self._unless_it_stays(at_least(0, *negated(self.moves)), -np.inf)
         pinned = at_least(0, *(Moved(i, -1.0) for i in self.results))
         resting = map(_implied, (fact(lambda old: ~self._agrees(old)), still, pinned))
-        present = (_implied(is_present(i)) for i in (*self.results, *derivation.parents))
+        present = (_implied(is_present(i)) for i in (*self.results, *self.parents))
         is_due = some_of(self.trigger, _implied(fact(self._agrees)))
         computed = all_of(is_due, *present, *self.equations)
         self.ties.formulas.append(some_of(all_of(*resting), computed, is_decisive=True))
+        return axis
+
+    def _with_divisors_computed(self, operand: Any) -> Any:
+        """With an axis for each divisor. Notes those, and the derived features that are read."""
+        if isinstance(operand, tuple) and operand[0] in self.derivation.parents:
+            self.parents.append(operand[0])
+        if not isinstance(operand, _Step):
+            return operand
+        left = self._with_divisors_computed(operand.left)
+        if operand.operation == "/" and isinstance(operand.right, _Step):
+            inner = _Formula(self.ties, self.derivation, operand.right)
+            right = (inner.add(),)
+            self.divisors += inner.divisors
+            self.parents += inner.parents
+        else:
+            right = self._with_divisors_computed(operand.right)
+        if operand.operation == "/" and isinstance(right, tuple):
+            self.divisors.append(right[0])
+        return _Step(operand.operation, left, right)
 
     def _agrees(self, old: Floats) -> Bools:
         stored = old[:, self.derivation.position]

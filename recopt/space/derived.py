@@ -72,8 +72,18 @@ class Derivation:
         kinds = [np.isfinite(self.computed(rows)), values == np.inf, values == -np.inf]
         return np.select([*kinds, np.isnan(values)], _GAPS, "finite")
 
+    def lacks_value(self, old: Floats) -> Bools:
+        """Where it is missing already, or a column holds a stand-in for a formula that fails."""
+        return np.isnan(old[..., self.position]) | ~np.isfinite(self.computed(old))
+
     def is_due(self, old: Floats, new: Floats) -> Bools:
-        """Where it is computed again."""
+        """Where it is computed again. One that lacks a value rests until the formula gives one."""
+        is_due = self._operands_move(old, new)
+        if (lacks := self.lacks_value(old)).any():
+            is_due = is_due & (~lacks | np.isfinite(self.computed(new)))
+        return is_due
+
+    def _operands_move(self, old: Floats, new: Floats) -> Bools:
         operands = list(self.operands)
         return differs(old[..., operands], new[..., operands]).any(axis=-1) & ~self.stays(old)
 
@@ -92,7 +102,8 @@ class Derivation:
             ends = self.expression.evaluate(
                 lambda term: Interval(*(end[..., self.places[term.name]] for end in (low, high)))
             )
-        start, moves = old[..., self.position], self.is_due(old, low) | self.is_due(old, high)
+        start = old[..., self.position]
+        moves = self._operands_move(old, low) | self._operands_move(old, high)
         return (
             np.where(moves, np.fmin(ends.low, start), start),
             np.where(moves, np.fmax(ends.high, start), start),

@@ -141,7 +141,7 @@ class Case:
             operands = derived(name).operands
             if not any(np.isnan(old[operand]) for operand in operands):
                 due = np.any([to[operand] != old[operand] for operand in operands], axis=0)
-                ok &= ~due | np.isfinite(to[name])
+                ok &= ~due | np.isfinite(to[name]) | np.isnan(old[name])
         return ok
 
     def _own_actions(self, old, to, change):

@@ -114,7 +114,8 @@ def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[st
     compiled, space, positions = query.compiled, query.compiled.space, origins.positions
     short = np.zeros(origins.rows.shape)
     for failure, rows in ((each, rows) for each, rows in explained if rows.any()):
-        scores = query.hearing.said[compiled.member(failure.accepts)].score[rows]
+        hearing = query.hearing  # of the whole table, so its members may not be this part's
+        scores = hearing.said[hearing.compiled.member(failure.accepts)].score[rows]
         values, whys = shortfalls(problem, compiled, failure, query.rows[rows], scores, kind)
         values[values <= _NOISE * np.abs(values).max(axis=1, keepdims=True)] = 0.0
         short[rows[positions]], is_blameless = values, rows.copy()

@@ -186,9 +186,11 @@ def _derived_course(
     if (image := _recomputed(derivation, images)) is None:
         return courses[i]
     has_gap = any(images[j].has_gap for j in derivation.operands)
-    is_usable = bool(image) and not (image.stuck or len(box[i].stuck.lows))
+    is_usable = bool(image) and not (len(image.stuck.lows) or len(box[i].stuck.lows))
+    if image.has_gap:  # only those who lack a value already may end without one
+        is_usable, has_gap = is_usable and not len(box[i].lows), True
     low, high = max(domain.low, -LARGEST_VALUE / 2), min(domain.high, LARGEST_VALUE / 2)
-    if not is_usable or image.lows[0] < low or image.highs[-1] > high:
+    if not is_usable or (image.lows < low).any() or (image.highs > high).any():
         raise Doubt([i])
     starts = np.append(box[i].lows[:1], box[i].highs[-1:])
     starts = np.append(starts, [np.nan] * box[i].has_gap)

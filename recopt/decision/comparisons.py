@@ -1,8 +1,7 @@
 """Comparisons as tests: those of a policy exactly, and those among the rules with their leeway."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from numbers import Real
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from recopt.decision.tests import (
     WHOLE_MARGIN,
     Formula,
     Needs,
+    Side,
     Test,
     all_of,
     at_least,
@@ -19,15 +19,18 @@ from recopt.decision.tests import (
 )
 from recopt.models.cells import Cells
 from recopt.problem.gate import Gate
+from recopt.space.boundaries import is_knock_out, is_written_whole
 from recopt.space.compile_joint import linear_row
 from recopt.space.conditions import holds
 from recopt.space.domains import Domain
+from recopt.space.features import Kind
 from recopt.space.joint import GuardedRow, LinearRow
 from recopt.space.numbers import ROUNDING, Bools, Floats, above
 from recopt.space.space import Space
-from recopt.spec.expressions import Comparison, Expression, Term
+from recopt.spec.expressions import Comparison, Expression, If
 
 _NOT_STRICT = {"<": "<=", ">": ">=", "!=": "=="}
+_SIGNS = {"<": {-1}, "<=": {-1, 0}, "==": {0}, "!=": {-1, 1}, ">=": {0, 1}, ">": {1}}
 
 
 def condition_formula(space: Space, comparison: Comparison, negated: bool) -> Formula:
@@ -40,11 +43,15 @@ def condition_formula(space: Space, comparison: Comparison, negated: bool) -> Fo
     read = [schema.position(name, comparison) for name in comparison.names]
     if not space.movable[read].any():
         return fact(lambda old: truth(old, old))
-    if _is_knock_out(comparison):
+    if is_knock_out(comparison):
         cells = _cells_around(space, read[0], comparison)
         samples = np.zeros((len(cells), count))
         samples[:, read[0]] = cells.samples
-        return at_least(1, Steps(read[0], cells, truth(samples, samples).astype(np.float64)))
+        test = at_least(1, Steps(read[0], cells, truth(samples, samples).astype(np.float64)))
+        if comparison.sense == "in":
+            return test
+        signs = {-1, 0, 1} - _SIGNS[comparison.sense] if negated else _SIGNS[comparison.sense]
+        return replace(test, side=_side(space, comparison, signs, is_exact=True))
     if comparison.sense == "in":
         equals = (condition_formula(space, comparison.left == v, negated) for v in comparison.right)
         return all_of(*equals) if negated else some_of(*equals)
@@ -74,10 +81,11 @@ def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
     if guard is None:
         return then
     signs = (1.0, -1.0) if guard.is_equality else (1.0,)
-    return some_of(*(_escape(space, guard, sign) for sign in signs), then)
+    assert isinstance(guarded.rule, If) and isinstance(guarded.rule.condition, Comparison)
+    return some_of(*(_escape(space, guarded.rule.condition, guard, sign) for sign in signs), then)
 
 
-def _escape(space: Space, guard: LinearRow, sign: float) -> Test:
+def _escape(space: Space, written: Comparison, guard: LinearRow, sign: float) -> Test:
     """The guard of an `If` is false: its left side is beyond the tolerance, on one side."""
 
     def needs(old: Floats, _: Sequence[Domain]) -> Needs:
@@ -88,7 +96,8 @@ def _escape(space: Space, guard: LinearRow, sign: float) -> Test:
     def ask(gate: Gate, owner: int, point: Floats) -> bool:
         return not guard.holds(gate.rows[owner], point)
 
-    return Test(needs, changes_in(space, guard, sign), ask=ask)
+    side = _side_of_row(space, written, sign, is_strict=True)
+    return Test(needs, changes_in(space, guard, sign), ask=ask, side=side)
 
 
 def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
@@ -108,11 +117,31 @@ def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
             exact, on_grid = -sign * at_rest, (slack == 0) & is_whole
             return _strictly(exact - (on_grid & (not is_strict)), on_grid, noise)
 
-        return Test(needs, changes_in(space, row, sign), ask=ask)
+        own = _side_of_row(space, comparison, sign, is_strict)
+        return Test(needs, changes_in(space, row, sign), ask=ask, side=own)
 
     if sense != "==":
         return side(1.0 if negated else -1.0)
     return some_of(side(1.0), side(-1.0)) if is_strict else all_of(side(1.0), side(-1.0))
+
+
+def _side_of_row(space: Space, comparison: Comparison, sign: float, is_strict: bool) -> Side | None:
+    """For the test that `sign` times the comparison's row is above 0, or at least 0."""
+    if comparison.sense in (">=", ">"):  # its row is the right side less the left
+        sign = -sign
+    features = (space.schema.features[space.schema.positions[name]] for name in comparison.names)
+    is_whole = all(feature.kind is not Kind.REAL for feature in features)
+    is_exact = is_whole and is_written_whole(comparison)
+    return _side(space, comparison, {sign} if is_strict else {sign, 0}, is_exact)
+
+
+def _side(
+    space: Space, comparison: Comparison, signs: Iterable[float], is_exact: bool
+) -> Side | None:
+    """`signs` are those of the comparison's own left side less its right."""
+    if (wording := space.boundaries.wordings.get(comparison)) is None:
+        return None
+    return Side(wording.comparison, frozenset(wording.sign * sign for sign in signs), is_exact)
 
 
 def _strictly(bar: Floats, on_grid: Bools, noise: Floats) -> Needs:
@@ -151,14 +180,6 @@ def _last_bits(row: LinearRow, old: Floats) -> Floats:
     return ROUNDING * sum(sizes, np.full(len(old), abs(row.constant)))
 
 
-def _is_knock_out(comparison: Comparison) -> bool:
-    """Whether it compares one new value, as it stands, with constants."""
-    left = comparison.left
-    is_lone = not left.postfix and left.constant == 0 and len(left.terms) == 1
-    is_plain = is_lone and left.terms[0] == Term(1, "new", left.terms[0].name)
-    return is_plain and not isinstance(comparison.right, Expression)
-
-
 def _cells_around(space: Space, i: int, comparison: Comparison) -> Cells:
     """Cells on each of which a knock-out is true or false."""
     feature = space.schema.features[i]
@@ -172,10 +193,3 @@ def _cells_around(space: Space, i: int, comparison: Comparison) -> Cells:
         starts = np.unique(np.concatenate([[-np.finfo(np.float64).max], *turns]))
     unforbidden = np.zeros(len(starts) + 1, dtype=bool)
     return Cells(np.append(-np.inf, starts[1:]), np.append(starts, np.nan), unforbidden)
-
-
-def is_written_whole(comparison: Comparison) -> bool:
-    """Whether the arithmetic as written keeps whole numbers whole, and so is exact."""
-    sides = (side for side in (comparison.left, comparison.right) if isinstance(side, Expression))
-    tokens = [token for side in sides for token in side.postfix]
-    return not any(t == "/" or (isinstance(t, Real) and float(t) % 1 != 0) for t in tokens)

@@ -13,6 +13,7 @@ from recopt.decision.axes import Axis, make_axis
 from recopt.decision.bundles import add_bundles
 from recopt.decision.comparisons import condition_formula, rule_formula
 from recopt.decision.links import add_links
+from recopt.decision.sides import on_one_side
 from recopt.decision.tables import Contribution, Table
 from recopt.decision.tests import Formula, Test, all_of, fact, some_of, tests_in
 from recopt.decision.ties import Ties
@@ -109,7 +110,7 @@ def _decision(compiled: Compiled, margin: float) -> Decision:
 
 def assembled(compiled: Compiled, ties: Ties, parts: Sequence[Formula]) -> Decision:
     """The decision that all `parts` hold, in the space of `ties`."""
-    formula = all_of(*parts, *ties.formulas)
+    formula = all_of(on_one_side(ties, all_of(*parts)), *ties.formulas)
     return Decision(ties.space, _axes(compiled, ties, [*tests_in(formula)]), formula, ties)
 
 

@@ -15,6 +15,7 @@ from recopt.problem.gate import Gate
 from recopt.problem.threshold import Threshold
 from recopt.space.domains import Domain
 from recopt.space.numbers import Bools, Floats
+from recopt.spec.expressions import Comparison
 
 WHOLE_MARGIN = 1e-8  # keeps a gain that is exactly enough clear of rounding
 
@@ -32,6 +33,17 @@ class Needs(NamedTuple):
     def unless(self, rows: Bools, need: float) -> Needs:
         """With `need` instead for these rows: inf if they fail, -inf if they pass."""
         return Needs(*(np.where(rows, need, each) for each in self))
+
+
+class Side(NamedTuple):
+    """A test holds only where ``left - right`` of `boundary` has one of these `signs`.
+
+    If it `is_exact`, a relaxation gives it no benefit of the doubt on a tie.
+    """
+
+    boundary: Comparison
+    signs: frozenset[float]
+    is_exact: bool
 
 
 NeedsOf: TypeAlias = Callable[[Floats, Sequence[Domain]], Needs]
@@ -60,6 +72,8 @@ class Test:
     members
         Of a pool: the tests that tie its tables' axes to the models' scores. One with a forest has
         a table too, which takes its score off.
+    side
+        Of a comparison of numbers.
     """
 
     needs: NeedsOf
@@ -72,6 +86,7 @@ class Test:
     is_implied: bool = False
     is_product: bool = False
     members: tuple[Test, ...] = ()
+    side: Side | None = None
 
     __test__ = False  # not one of pytest's
 

@@ -48,6 +48,7 @@ class Compiled:
         settings: Settings | None = None,
         like: Compiled | None = None,
     ) -> None:
+        policy = space.boundaries.aligned(policy)
         self.space, self.policy, self.readers = space, policy, readers
         self.settings = settings or Settings.current()
         shared = {}

@@ -138,6 +138,9 @@ def require_no_bare_condition(rule: object) -> None:
 
 def sides(schema: Schema, rule: Comparison, old: Floats, new: Floats) -> tuple[Any, Any]:
     """Both sides as numbers. Those of `isin` on the right are a list."""
+    if (wording := rule.wording) is not None:
+        left, right = sides(schema, wording.comparison, old, new)
+        return (left, right) if wording.sign > 0 else (right, left)
     listed = list(rule.right) if rule.sense == "in" else [rule.right]
     read = partial(_read, schema, rule, old, new)
     lone = lone_level_term(schema, rule.left, rule)

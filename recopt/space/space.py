@@ -13,10 +13,12 @@ import pandas as pd
 from recopt.errors import SpecError
 from recopt.space import compile_domains, compile_joint
 from recopt.space.agreement import require_agreement
+from recopt.space.boundaries import Boundaries
 from recopt.space.bundles import Bundle, compile_together, compile_waits
 from recopt.space.checks import breaches
 from recopt.space.conditions import (
     Requirement,
+    comparisons,
     compile_requirements,
     require_meaningful,
     require_no_bare_condition,
@@ -32,7 +34,7 @@ from recopt.space.schema import Schema
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.costs import Cost
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import Comparison, If
 from recopt.spec.rules import AssumeMonotone, Immutable
 
 
@@ -49,6 +51,8 @@ class Space:
         The rules that are held to a condition exactly. `allows` leaves `Ensure` to the gate.
     compared
         The policy's comparisons. Their features keep every digit, as those of a rule do.
+    boundaries
+        Which comparisons of the policy and the rules have the same one.
     derived
         How each derived feature is computed, by position, operands first.
     fillable
@@ -78,9 +82,16 @@ class Space:
         immutable |= {i for i, feature in enumerate(schema.features) if feature.is_ignored}
         self.links = compile_joint.compile_links(schema, rules, immutable)
         self.rows = compile_joint.compile_rows(schema, rules)
-        self.requirements = compile_requirements(schema, rules)
+        requirements = compile_requirements(schema, rules)
         for comparison in compared:
             require_meaningful(schema, comparison)
+        required = [leaf for each in requirements for leaf in comparisons(each.condition)]
+        guards = [comparisons(row.rule)[0] for row in self.rows if isinstance(row.rule, If)]
+        self.boundaries = Boundaries(schema, [*compared, *required], guards)
+        self.requirements = tuple(
+            replace(each, condition=self.boundaries.aligned(each.condition))
+            for each in requirements
+        )
         require_clear_meaning(self.links, self.rules_about)
         self.derived = schema.derived
         self.fillable = frozenset(self.derived)

@@ -185,6 +185,13 @@ def delta(name: Name) -> Expression:
     return _reference("delta", name)
 
 
+class Wording(NamedTuple):
+    """``left - right`` has `sign` times the sign that it has in `comparison`."""
+
+    comparison: Comparison
+    sign: float
+
+
 class Comparison(Condition, Rule):
     """``left <= right`` and the like. `right` is an expression, a number or a level.
 
@@ -194,6 +201,7 @@ class Comparison(Condition, Rule):
     left: Expression
     sense: Sense
     right: Any
+    wording: Wording | None = None  # set on a problem's own copy; see space/boundaries.py
 
     def __init__(self, left: Expression, sense: Sense, right: Any) -> None:
         right = plain(right)

@@ -11,13 +11,14 @@ from itertools import pairwise
 import numpy as np
 
 from recopt.analysis.regions.pairs import Pairs, is_missing, positions, read_by, reads_old
-from recopt.decision.comparisons import changes_in, is_written_whole
+from recopt.decision.comparisons import changes_in
 from recopt.decision.decision import formula_of, leaf_formula
 from recopt.decision.tables import Moved, Steps, Table
 from recopt.decision.tests import Formula, all_of, at_least, constant, some_of
 from recopt.decision.ties import Ties, plain_domain
 from recopt.models.cells import Cells
 from recopt.problem.compiled import Compiled
+from recopt.space.boundaries import is_written_whole
 from recopt.space.bundles import Combined
 from recopt.space.compile_joint import linear_row
 from recopt.space.features import Kind

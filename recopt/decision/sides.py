@@ -1,0 +1,73 @@
+"""Keep a relaxation from being on both sides of one boundary at once.
+
+A relaxation admits ties, so on the boundary ``a - b < c`` and ``a - b >= c`` both pass, and a
+policy with a cut-off for each segment would demand neither. Where a formula may need two such
+tests together, a whole-number axis says which side the point is on, and both must agree with it.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from recopt.decision.tables import Steps
+from recopt.decision.tests import All, Formula, Side, Test, all_of, at_least
+from recopt.decision.ties import Ties, plain_domain
+from recopt.models.cells import Cells
+from recopt.space.conditions import sides
+from recopt.space.features import Kind
+from recopt.space.numbers import Floats
+from recopt.spec.expressions import Comparison
+
+_SIGNS = np.array([-1.0, 0.0, 1.0])
+_CELLS = Cells(np.array([-np.inf, 0.0, 1.0]), np.append(_SIGNS, np.nan), np.zeros(4, dtype=bool))
+
+
+def on_one_side(ties: Ties, formula: Formula) -> Formula:
+    """The same formula, in which tests on one boundary cannot contradict each other."""
+    contested: dict[Comparison, None] = {}
+    _sides_in(formula, contested)
+    axes = {boundary: _add_side_axis(ties, boundary) for boundary in contested}
+    return _tied(formula, axes) if axes else formula
+
+
+def _sides_in(formula: Formula, contested: dict[Comparison, None]) -> set[Side]:
+    """The sides that its tests ask for. Notes the boundaries on which an `All` has a conflict."""
+    if isinstance(formula, Test):
+        return set() if formula.side is None else {formula.side}
+    earlier: dict[Comparison, set[Side]] = defaultdict(set)
+    for part in formula.parts:
+        own = _sides_in(part, contested)
+        if isinstance(formula, All):
+            pairs = (pair for side in own for pair in product([side], earlier[side.boundary]))
+            contested.update((a.boundary, None) for a, b in pairs if _is_conflict(a, b))
+        for side in own:
+            earlier[side.boundary].add(side)
+    return set().union(*earlier.values())
+
+
+def _is_conflict(first: Side, second: Side) -> bool:
+    """Whether no point passes both, and yet the relaxation may let a tie do so."""
+    return first.signs.isdisjoint(second.signs) and not (first.is_exact and second.is_exact)
+
+
+def _add_side_axis(ties: Ties, boundary: Comparison) -> int:
+    schema = ties.space.schema
+
+    def at_rest(old: Floats) -> Floats:
+        old = old[:, : len(schema)]
+        return np.sign(np.nan_to_num(np.subtract(*sides(schema, boundary, old, old))))
+
+    return ties.add_axis(plain_domain(Kind.INTEGER, -1, 1), at_rest)
+
+
+def _tied(formula: Formula, axes: dict[Comparison, int]) -> Formula:
+    if not isinstance(formula, Test):
+        parts = tuple(_tied(part, axes) for part in formula.parts)
+        return all_of(*parts) if isinstance(formula, All) else replace(formula, parts=parts)
+    side = formula.side
+    if side is None or side.boundary not in axes:
+        return formula
+    heights = np.append(np.isin(_SIGNS, list(side.signs)), False).astype(np.float64)
+    return all_of(at_least(1, Steps(axes[side.boundary], _CELLS, heights)), formula)

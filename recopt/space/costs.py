@@ -174,7 +174,8 @@ def _shift(
     if not feature.is_ordered:
         return Switch(weight * seen.shares(max(len(feature.levels), 1)))
     shrink = seen.size / (seen.size + 1) if logarithmic else None
-    return Shift(weight, *seen.percentiles(smooth), shrink)
+    low, high = (seen.low, seen.high) if seen.size else (0.0, 0.0)
+    return Shift(weight, *seen.percentiles(smooth), shrink, low, high, seen.scale("range"))
 
 
 def _hinge(

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,34 +63,53 @@ class Slopes(Curve):
 
 @dataclass(frozen=True)
 class Shift(Curve):
-    """`weight` times the change in the percentile Q, or in ``-log(1 - shrink * Q)``."""
+    """`weight` times the change in the percentile Q, or in ``-log(1 - shrink * Q)``.
+
+    Q is flat outside the reference data, from `low` to `high`. There, each `unit` moved adds 1.
+    """
 
     weight: float
     values: Floats
     percentiles: Floats
     leftmost: float
-    shrink: float | None = None
+    shrink: float | None
+    low: float
+    high: float
+    unit: float
 
     def height(self, value: Any) -> Floats:
         percentile = np.interp(value, self.values, self.percentiles, left=self.leftmost)
         return percentile if self.shrink is None else -np.log1p(-self.shrink * percentile)
 
+    def excess(self, value: Any) -> Floats:
+        """How far a value lies above the reference data; negative below it."""
+        return value - np.minimum(np.maximum(value, self.low), self.high)
+
     def charge(self, old: Any, new: Any) -> Floats:
-        return self.weight * np.abs(self.height(new) - self.height(old))
+        inside = self.height(new) - self.height(old)
+        outside = (self.excess(new) - self.excess(old)) / self.unit
+        return self.weight * np.abs(inside + outside)
 
     @property
     def knots(self) -> Floats | None:
-        return np.append(below(self.values[0]), self.values) if self.shrink is None else None
+        return self._bends if self.shrink is None else None
+
+    @cached_property
+    def _bends(self) -> Floats:
+        return np.union1d(self.values, [self.low, below(self.values[0]), self.high])
 
     def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
         if self.leftmost != self.percentiles[0] or self.shrink is not None:
             return super().reach(old, level, limit)
-        start, shift = self.height(old), level / self.weight
-        low = np.interp(start - shift, self.percentiles, self.values)
-        high = np.interp(start + shift, self.percentiles, self.values)
-        low = np.where(start - shift <= self.percentiles[0], -np.inf, np.minimum(low, old))
-        high = np.where(start + shift >= self.percentiles[-1], np.inf, np.maximum(high, old))
-        return np.clip(limit, low, high)
+        start, shift = self.height(old) + self.excess(old) / self.unit, level / self.weight
+        low, high = self._value_at(start - shift), self._value_at(start + shift)
+        return np.clip(limit, np.minimum(low, old), np.maximum(high, old))
+
+    def _value_at(self, height: Floats) -> Floats:
+        """The inverse of Q, continued straight on both sides."""
+        inside = np.minimum(np.maximum(height, self.percentiles[0]), self.percentiles[-1])
+        with np.errstate(over="ignore"):
+            return np.interp(inside, self.percentiles, self.values) + (height - inside) * self.unit
 
 
 @dataclass(frozen=True)

@@ -123,11 +123,17 @@ class PercentileCost(WeightedCost):
 
 
 class MaxPercentileShift(PercentileCost):
-    """The largest of ``weight * abs(Q(new) - Q(old))``, Q being the share of `data` at or below."""
+    """The largest of ``weight * abs(Q(new) - Q(old))``, Q being the share of `data` at or below.
+
+    Outside the range of `data`, Q goes on by 1 for each such range.
+    """
 
 
 class TotalLogPercentileShift(PercentileCost):
-    """The sum of ``weight * abs(log((1 - q(new)) / (1 - q(old))))``, with q = Q n / (n + 1)."""
+    """The sum of ``weight * abs(log((1 - q(new)) / (1 - q(old))))``, with q = Q n / (n + 1).
+
+    A move outside the range of `data` adds `weight` for each such range.
+    """
 
 
 class Mahalanobis(WeightedCost):

@@ -49,10 +49,14 @@ class Charges:
                 shares = np.bincount(seen.astype(int), minlength=3) / len(seen)
                 return np.maximum(shares[int(old)], shares[new.astype(int)])
             before, after = (_percentile(seen, value, part.smooth) for value in (old, new))
+            first, last = np.minimum(old, new), np.maximum(old, new)
+            under = np.maximum(np.minimum(last, seen.min()) - first, 0)
+            over = np.maximum(last - np.maximum(first, seen.max()), 0)
+            outside = (under + over) / (np.ptp(seen) or 1)
             if isinstance(part, ro.MaxPercentileShift):
-                return np.abs(after - before)
+                return np.abs(after - before) + outside
             shrink = len(seen) / (len(seen) + 1)
-            return np.abs(np.log((1 - shrink * after) / (1 - shrink * before)))
+            return np.abs(np.log((1 - shrink * after) / (1 - shrink * before))) + outside
         spreads = {"range": np.ptp(seen), "std": seen.std(), None: 1}
         spreads["mad"] = np.median(np.abs(seen - np.median(seen)))
         return (

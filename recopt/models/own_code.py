@@ -11,7 +11,7 @@ from recopt.models.torch_model import TorchModel
 # Not "abc", which is the module of any class that a user makes with `type` from an abstract base.
 _LIBRARIES = (
     *("sklearn", "imblearn", "xgboost", "lightgbm", "optbinning", "statsmodels", "torch"),
-    *("catboost", "recopt", "builtins"),
+    *("catboost", "feature_engine", "category_encoders", "skrub", "recopt", "builtins"),
 )
 _ANSWERING = ("predict", "predict_proba", "decision_function", "transform", "__getattr__")
 # Methods that play no part in an answer, or whose result is read in their place.

@@ -5,13 +5,15 @@ between them. At the step's own input nothing is hidden yet.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from recopt.models.cells import Cells, find_cells, neighbours
+from recopt.models.cells import Cells, find_cells, neighbours, probe_values
 from recopt.models.probe import Probe, numbers_in
-from recopt.models.traces import Stage
+from recopt.models.traces import Stage, column_of
 from recopt.space.numbers import Bools, Floats
 
 
@@ -27,9 +29,18 @@ def _read_stage(probe: Probe, stage: Stage) -> None:
     for j in stage.breaks:
         columns[stage.traces[j].feature].append(j)
 
+    if all(stage.traces[j].is_stepwise for j in stage.breaks):
+        # The pieces are known already, and all that is left to find is whether any is refused.
+        numbers = [i for i in columns if i in before.windows]
+        if after.passes({i: probe_values(before, i, np.empty(0)) for i in numbers}):
+            return
+
     def view(table: Any, i: int, size: int) -> Floats:
         parts = [np.zeros(size)]
         for j in columns.get(i, ()):
+            if stage.traces[j].is_stepwise:
+                parts.append(_told_apart(column_of(table, j)[:size]))
+                continue
             values = numbers_in(table, j, size)
             rank = np.searchsorted(stage.breaks[j], values, side="right")
             parts.append(np.where(np.isfinite(values), rank, values))
@@ -42,12 +53,30 @@ def _read_stage(probe: Probe, stage: Stage) -> None:
     for i, values in usable.items():
         starts, samples = cells[i].starts, cells[i].samples[:-1]
         probe.seeds[i] = np.union1d(probe.seeds.get(i, []), starts[1:])
+        if stage.turning.intersection(columns[i]):
+            _add_points(probe, i, starts[1:])
         if not takes_all and len(values):
             refused = np.isin(samples, np.setdiff1d(values, after.takeable(i, values)))
             refused &= ~_partly_taken(before, after, i, cells[i], refused)
             turns = np.flatnonzero(np.diff(refused, prepend=False, append=False))
             ends = np.append(starts, np.inf)[turns].tolist()
             probe.holes.setdefault(i, []).extend(zip(ends[::2], ends[1::2], strict=True))
+
+
+def _told_apart(cells: Any) -> Floats:
+    """A number for each cell, which may be a bin's label."""
+    numbers = np.array(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
+    is_label = np.isnan(numbers) & ~pd.isna(cells)
+    numbers[is_label] = pd.util.hash_array(cells[is_label].astype(str).astype(object))
+    return numbers
+
+
+def _add_points(probe: Probe, i: int, points: Floats) -> None:
+    """Have the feature's cells end at `points`, so that no cell holds a turn."""
+    probe.traces = list(probe.traces)  # a stage may hold the same list
+    for j in probe.columns_of[i]:
+        trace = probe.traces[j]
+        probe.traces[j] = replace(trace, points=(*trace.points, *points.tolist()))
 
 
 def _partly_taken(before: Probe, after: Probe, i: int, cells: Cells, refused: Bools) -> Bools:

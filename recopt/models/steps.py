@@ -1,26 +1,20 @@
 """Follow each column through a Pipeline's steps, back to the one feature that it comes from."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from recopt.models.bins import has_plain_bins
 from recopt.models.branches import SideBySide, branches_of, selected
-from recopt.models.known_steps import (
-    COLUMNWISE,
-    multiplies,
-    through_bins,
-    through_columnwise,
-    through_products,
-)
+from recopt.models.effects import Nested, needs_probing, through_effects
+from recopt.models.known_steps import describe, multiplies, through_products
 from recopt.models.locally import locally
 from recopt.models.opaque_steps import through_opaque
 from recopt.models.own_code import own_code
+from recopt.models.parsed import UnreadableError
 from recopt.models.separable import is_same_table
 from recopt.models.traces import Path, Trace, copied, unreadable_step
 from recopt.models.wrappers import active_steps, is_kind
-
-_CONTAINERS = ("FrozenEstimator", "Pipeline", "ColumnTransformer", "FeatureUnion")
 
 
 @locally()
@@ -38,26 +32,40 @@ def follow(
 
 def _through(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
     if isinstance(step, SideBySide):
-        return _through_sides(step, sample, traces, path)
+        return _through_parts(step.branches, sample, traces, path)
     if multiplies(path.computed.original(step), traces):
         return through_products(step, sample, traces, path)
     if own_code(step) or (is_kind(step, "FunctionTransformer") and step.func is not None):
         return through_opaque(step, sample, traces, path)
     if is_kind(step, "FunctionTransformer"):
         return traces
-    if has_plain_bins(step):
-        return through_bins(step, sample, traces, path)
-    if not is_kind(step, *COLUMNWISE, *_CONTAINERS):
-        if type(step).__module__.startswith("sklearn.") and not is_kind(step, "PolynomialFeatures"):
-            raise unreadable_step(step, "does not map each column by itself")
-        return through_opaque(step, sample, traces, path)
     if is_kind(step, "FrozenEstimator"):
         return _through(step.estimator, sample, traces, path)
     if is_kind(step, "Pipeline"):
         return follow(active_steps(step.steps), sample, traces, path)[1]
     if is_kind(step, "ColumnTransformer", "FeatureUnion"):
         return _through_branches(step, sample, traces, path)
-    return through_columnwise(step, traces, path)
+    described = describe(step, sample)
+    if isinstance(described, Nested):
+        return _through_nested(step, described, sample, traces, path)
+    if described is not None and not needs_probing(described, traces):
+        return through_effects(step, described, traces, path)
+    if type(step).__module__.startswith("sklearn.") and not is_kind(step, "PolynomialFeatures"):
+        raise unreadable_step(step, "does not map each column by itself")
+    return through_opaque(step, sample, traces, path)
+
+
+def _through_nested(
+    step: Any, nested: Nested, sample: Any, traces: list[Trace], path: Path
+) -> list[Trace]:
+    stages, computed = len(path.stages), len(path.computed.columns)
+    with suppress(UnreadableError):
+        result = _through_parts(nested.parts, sample, traces, path)
+        if len(path.computed.columns) == computed:
+            return result if nested.order is None else [result[k] for k in nested.order]
+    # Nothing can stand in for a step inside it, so one that mixes columns is probed from outside.
+    del path.stages[stages:], path.computed.columns[computed:]
+    return through_opaque(step, sample, traces, path)
 
 
 def _through_branches(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
@@ -76,9 +84,13 @@ def _through_branches(step: Any, sample: Any, traces: list[Trace], path: Path) -
     return result
 
 
-def _through_sides(step: SideBySide, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
+def _through_parts(
+    parts: list[tuple[list[int], list[Any]]], sample: Any, traces: list[Trace], path: Path
+) -> list[Trace]:
     result = []
-    for positions, steps in step.branches:
+    for positions, steps in parts:
+        if not positions:
+            continue
         select = partial(selected, positions)
         inputs = [traces[j] for j in positions]
         result += follow(steps, select(sample), inputs, path.then(select))[1]

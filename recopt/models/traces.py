@@ -21,6 +21,8 @@ class Trace:
     ----------
     is_raw, is_curved, is_stepwise
         Still the feature's own value; monotone but not affine; constant between breaks.
+    has_turns, has_gaps
+        Affine only piece by piece, as under a cap; missing or infinite for some numbers.
     opaque
         The names of the steps on the way that are the user's own code, known only by probing.
     points
@@ -40,6 +42,14 @@ class Trace:
     points: tuple[float, ...] = ()
     only: tuple[float, ...] | None = None
     arithmetic: Arithmetic = ()
+    has_turns: bool = False
+    has_gaps: bool = False
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether it is a number that has met nothing but its `arithmetic`."""
+        is_bent = self.is_curved or self.is_stepwise or self.has_turns or self.points
+        return self.is_numeric and not (is_bent or self.opaque)
 
     def scaled(self, arithmetic: Arithmetic) -> "Trace":
         return replace(self, is_raw=False, arithmetic=self.arithmetic + arithmetic)
@@ -54,13 +64,17 @@ class Stage:
     route, traces
         The functions that lead from the model's input to the step's, and what arrives there.
     breaks
-        By input column, the values at which the step's fitted attributes say that it changes.
+        By input column, the values at which the step's fitted attributes say that it changes. A
+        column with none is listed if the step may refuse some of what arrives in it.
+    turning
+        The input columns at whose breaks the step changes its slope or its direction.
     """
 
     step: Any
     route: tuple[Callable[[Any], Any], ...]
     traces: list[Trace]
     breaks: dict[int, Floats]
+    turning: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import scipy.sparse
 
 from recopt.models.parsed import UnreadableError
 from recopt.models.wrappers import is_kind
+from recopt.space.polars_frames import copied
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class SideBySide:
     def transform(self, table: Any) -> Any:
         outputs = []
         for positions, steps in self.branches:
-            part = selected(positions, table).copy()
+            part = copied(selected(positions, table))
             for step in steps:
                 part = step.transform(part)
             if isinstance(part, pd.DataFrame):

@@ -20,6 +20,7 @@ from recopt.models.wrappers import HOLDERS, is_kind
 from recopt.space.agreement import example
 from recopt.space.derived import Derivation
 from recopt.space.numbers import ROUNDING, Bools, Floats, Ints, differs
+from recopt.space.polars_frames import as_pandas, is_polars
 from recopt.space.reach import reach
 from recopt.space.schema import Schema
 from recopt.space.space import Space
@@ -100,7 +101,7 @@ class Computed:
         if (original := self.original(step)) is not step:
             return {c.index: c.derivation.position for c in self.columns if c.step is original}
         matched: dict[int, int] = {}
-        if not isinstance(output, pd.DataFrame | np.ndarray):
+        if not isinstance(output := as_pandas(output), pd.DataFrame | np.ndarray):
             return matched
         names = list(getattr(output, "columns", [None] * len(found)))
         for i, derivation in self.space.derived.items():
@@ -179,6 +180,11 @@ class Computed:
         return step
 
     def _written(self, output: Any, places: list[int]) -> Any:
+        if is_polars(output):
+            columns = (self.columns[k] for k in places)
+            return output.with_columns(
+                **{output.columns[c.index]: c.expected(self.rows) for c in columns}
+            )
         is_frame = isinstance(output, pd.DataFrame)
         output = output.copy() if is_frame else output.astype(np.result_type(output, np.float64))
         for column in (self.columns[k] for k in places):
@@ -201,6 +207,7 @@ class Computed:
 
 def amounts_in(table: Any, j: int) -> Floats:
     """Column j as doubles; NaN for whatever is no number."""
+    table = as_pandas(table)
     cells = table.iloc[:, j] if isinstance(table, pd.DataFrame) else pd.Series(table[:, j])
     return pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
 

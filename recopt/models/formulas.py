@@ -14,6 +14,7 @@ from recopt.models.computed import Computed, amounts_in
 from recopt.models.separable import inputs_of
 from recopt.space.features import Feature
 from recopt.space.numbers import Floats
+from recopt.space.polars_frames import as_pandas, copied
 from recopt.spec.arguments import Name
 from recopt.spec.expressions import Expression, new
 from recopt.spec.rules import Derived
@@ -27,7 +28,7 @@ def about_mixed(
     step: Any, title: str, sample: Any, features: list[int], mixed: list[int], computed: Computed
 ) -> str:
     """Words about the outputs `mixed` of a step, whose inputs in `sample` follow `features`."""
-    output, schema = step.transform(sample.copy()), computed.space.schema
+    output, schema = as_pandas(step.transform(copied(sample))), computed.space.schema
     inputs: list[set[int]] = [set()] * output.shape[1]
     if isinstance(output, pd.DataFrame | np.ndarray) and len(set(features)) <= _MOST_INPUTS:
         with suppress(Exception):

@@ -15,6 +15,7 @@ from recopt.models.responses import DOUBLE_EPSILON, MORE_LIKELY, Multiclass, Res
 from recopt.models.summing import line_through
 from recopt.models.user_model import UserModel
 from recopt.space.numbers import Floats
+from recopt.space.polars_frames import PolarsForm
 
 _KEPT_ROWS = 8  # enough for `UserModel` to know the columns and their dtypes
 _LEAST, _MOST = 1e-300, 1 - DOUBLE_EPSILON / 2
@@ -79,18 +80,24 @@ class MeanOfFits:
     """
 
     def __init__(
-        self, models: Sequence[Any], scale: str, data: pd.DataFrame, data_is_labelled: bool
+        self,
+        models: Sequence[Any],
+        scale: str,
+        data: pd.DataFrame,
+        data_is_labelled: bool,
+        polars: PolarsForm | None = None,
     ) -> None:
         self.models, self.scale = list(models), scale
         self.__name__ = f"the {len(self.models)}-fit mean"
         self._rows, self._is_labelled = data.iloc[:_KEPT_ROWS].copy(), data_is_labelled
+        self._polars = polars
         self.fits: list[UserModel] = [
-            core(UserModel(model, self._rows, data_is_labelled=data_is_labelled))
+            core(UserModel(model, self._rows, data_is_labelled=data_is_labelled, polars=polars))
             for model in self.models
         ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return MeanOfFits, (self.models, self.scale, self._rows, self._is_labelled)
+        return MeanOfFits, (self.models, self.scale, self._rows, self._is_labelled, self._polars)
 
     def __repr__(self) -> str:
         return f"MeanOfFits({len(self.fits)} x {self.fits[0].name}, {self.scale!r})"

@@ -15,6 +15,7 @@ from recopt.models.own_code import own_code
 from recopt.models.parsed import UnreadableError, composed
 from recopt.models.wrappers import SCALERS, active_steps, is_kind, steps_within
 from recopt.space.numbers import Floats
+from recopt.space.polars_frames import copied
 
 _MIXING = (
     *("_BasePCA", "TruncatedSVD", "FactorAnalysis", "FastICA", "_BaseSparsePCA"),
@@ -68,7 +69,7 @@ def unmixed(steps: Sequence[Any], sample: Any) -> tuple[list[Any], Mixing | None
                 f"the step {mixing.title} mixes columns, and the step {type(bent).__name__} "
                 "after it is not affine"
             )
-        sample = step.transform(sample.copy())
+        sample = step.transform(copied(sample))
     return kept, mixing
 
 

@@ -26,6 +26,7 @@ from recopt.models.traces import Path, Stage, Trace
 from recopt.models.user_model import UserModel
 from recopt.models.wrappers import is_kind, steps_within
 from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats, last_where
+from recopt.space.polars_frames import as_pandas
 from recopt.space.schema import Schema
 from recopt.space.space import Space
 from recopt.spec.rules import Implied
@@ -79,7 +80,7 @@ class Probe:
         return reader.steps(estimator, self.model.transformed(self.schema.decode(self.sample)))
 
     def _handed(self) -> Any:
-        return _as_pandas(self.model.prepared(self.schema.decode(self.sample)))
+        return self.model.prepared(self.schema.decode(self.sample))
 
     @cached_property
     def mixed_inputs(self) -> Any:
@@ -87,14 +88,14 @@ class Probe:
         if self.mixing is None:
             return self.inputs
         route = [step.transform for step in self.steps]
-        return _as_pandas(self.model.transformed(self.schema.decode(self.sample), route))
+        return as_pandas(self.model.transformed(self.schema.decode(self.sample), route))
 
     def _follow(self, steps: Sequence[Any]) -> None:
         positions = [self.schema.positions[column] for column in self.model.columns]
         traces = [Trace(i, self.schema.features[i].is_numeric) for i in positions]
         self.computed.rows, path = self.sample, Path(self.computed)
-        self.inputs, traces = follow(steps, self._handed(), traces, path)
-        self.stages = path.stages
+        inputs, traces = follow(steps, self._handed(), traces, path)
+        self.inputs, self.stages = as_pandas(inputs), path.stages
         self._end_at(tuple(step.transform for step in steps), traces)
 
     def _end_at(self, route: Route, traces: list[Trace]) -> None:
@@ -151,7 +152,7 @@ class Probe:
             table = self.model.transformed(
                 self.schema.decode(rows), self._route if route is None else route
             )
-        return table.tocsc() if scipy.sparse.issparse(table) else _as_pandas(table)
+        return table.tocsc() if scipy.sparse.issparse(table) else as_pandas(table)
 
     def passes(self, values: Mapping[int, Floats]) -> bool:
         try:
@@ -240,7 +241,3 @@ def numbers_in(table: Any, j: int, size: int, absent: float = 0.0) -> Floats:
         return table.iloc[:size, j].to_numpy(dtype=np.float64, na_value=np.nan)
     column = np.asarray(table[:size, j])
     return np.where(pd.isna(column), np.nan, column).astype(np.float64)
-
-
-def _as_pandas(table: Any) -> Any:
-    return table.to_pandas() if hasattr(table, "to_pandas") else table

@@ -13,6 +13,7 @@ import pandas as pd
 import scipy.sparse
 
 from recopt.space.numbers import Bools, Ints
+from recopt.space.polars_frames import as_pandas, copied, is_polars
 
 MIXED, CONSTANT = -2, -1
 
@@ -22,7 +23,7 @@ def sources(transform: Callable[[Any], Any], table: Any, features: Sequence[int]
     distinct, codes = np.unique(features, return_inverse=True)
     codes = codes + 1  # so that every feature is shuffled at least once
     order = np.random.default_rng(0).permutation(table.shape[0])
-    before = _comparable(transform(table.copy()))
+    before = _comparable(transform(copied(table)))
     reordered = before.iloc[order] if isinstance(before, pd.DataFrame) else before[order]
     spelled, mixed = np.zeros(before.shape[1], np.int64), np.zeros(before.shape[1], dtype=bool)
     for digit in 1 << np.arange(len(distinct).bit_length()):
@@ -41,7 +42,7 @@ def inputs_of(
 ) -> list[set[int]]:
     """All the features that each output reads. This takes a call for each feature."""
     order = np.random.default_rng(0).permutation(table.shape[0])
-    before = _comparable(transform(table.copy()))
+    before = _comparable(transform(copied(table)))
     found: list[set[int]] = [set() for _ in range(before.shape[1])]
     for feature in dict.fromkeys(features):
         shuffled = _shuffled(table, np.flatnonzero(np.equal(features, feature)), order)
@@ -56,6 +57,8 @@ def is_same_table(first: Any, second: Any) -> bool:
 
 
 def _shuffled(table: Any, columns: Ints, order: Ints) -> Any:
+    if is_polars(table):
+        return table.with_columns(table.to_series(j)[order] for j in columns.tolist())
     result = table.copy()
     if isinstance(table, pd.DataFrame):
         for j in columns.tolist():
@@ -68,7 +71,7 @@ def _shuffled(table: Any, columns: Ints, order: Ints) -> Any:
 def _comparable(table: Any) -> Any:
     if scipy.sparse.issparse(table):
         return table.tocsr()
-    table = table.to_pandas() if hasattr(table, "to_pandas") else table
+    table = as_pandas(table)
     return table if isinstance(table, pd.DataFrame) else np.asarray(table)
 
 

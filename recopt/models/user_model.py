@@ -23,20 +23,31 @@ from recopt.models.usable import require_fitted, require_model, require_recent_l
 from recopt.models.wrappers import is_kind, unwrap
 from recopt.space.columns import names_of
 from recopt.space.numbers import Floats
+from recopt.space.polars_frames import PolarsForm, copied
 from recopt.spec.arguments import plain
 
 _TRIED_ROWS = 8
+# What starts with a class of these is never tried on Polars. The mean passes its rows on.
+_PANDAS_ONLY = ("recopt.models.mean", "statsmodels", "optbinning")
 
 
 class UserModel:
     """Checks a model once, then hands it DataFrames of the problem's columns in its own form.
 
     `columns` are those that the model takes, in its order. It never looks at the `unused` ones,
-    of these and of `data`. `classes` is empty if it is no classifier.
+    of these and of `data`. `classes` is empty if it is no classifier. `polars` is given if the
+    user's `data` was a Polars frame.
     """
 
-    def __init__(self, model: Any, data: pd.DataFrame, *, data_is_labelled: bool) -> None:
-        self.model, self.data_is_labelled = model, data_is_labelled
+    def __init__(
+        self,
+        model: Any,
+        data: pd.DataFrame,
+        *,
+        data_is_labelled: bool,
+        polars: PolarsForm | None = None,
+    ) -> None:
+        self.model, self.data_is_labelled, self.polars = model, data_is_labelled, polars
         self.parts = parts = unwrap(model)
         require_recent_library(parts.estimator)
         reader = reader_of(parts.estimator)
@@ -61,6 +72,9 @@ class UserModel:
         inner = first.get_params().values() if is_kind(first, "MetaEstimatorMixin") else ()
         self._takes_array &= not any(hasattr(m, "get_cat_feature_indices") for m in (first, *inner))
         self.classes = [0, 1] if self.is_function else _classes(self, told)
+        self._takes_polars = False
+        if polars is not None and not type(first).__module__.startswith(_PANDAS_ONLY):
+            self._choose_library(data)
         if self.classes and (self.is_function or isinstance(model, TorchModel)):
             self.classes = self._tried_classes(data)
         is_named = any(isinstance(column, str) for column in data.columns)
@@ -105,6 +119,11 @@ class UserModel:
             frame = frame[self.columns]
         if self._renames:
             return frame.set_axis(self._names, axis=1)
+        if self.polars is not None:
+            if self._takes_polars:
+                shown = self.polars.shown(frame)
+                return shown.to_numpy(writable=True) if self._takes_array else shown
+            frame = self.polars.exported(frame)
         return frame.to_numpy(copy=True) if self._takes_array else frame
 
     @locally()
@@ -176,7 +195,7 @@ class UserModel:
     def number(self, inputs: Any) -> Floats:
         """What a `Score` speaks of."""
         if self.is_function:
-            values = self.model(inputs.copy())
+            values = self.model(copied(inputs))
         elif self._told.score is not None:
             values = self._told.score(self._after_steps(inputs))
         else:
@@ -194,6 +213,23 @@ class UserModel:
             inputs = step.transform(inputs)
         return inputs
 
+    def _choose_library(self, data: pd.DataFrame) -> None:
+        """Polars, unless the model fails on it and takes pandas, as one written for pandas does."""
+        self._takes_polars = True
+        if not self._answers(data):
+            self._takes_polars = False
+            self._takes_polars = not self._answers(data)
+
+    @locally()
+    def _answers(self, data: pd.DataFrame) -> bool:
+        ask = self.number if self.has_number else self.predict
+        rows = data.iloc[:_TRIED_ROWS].reindex(columns=self.columns)
+        try:
+            (self.model if self.is_function else ask)(self.prepared(rows))
+        except Exception:
+            return False
+        return True
+
     @locally()
     def _tried_classes(self, data: pd.DataFrame) -> list[Any]:
         """A function or a module has a class for each column that it returns, and at least two."""
@@ -206,7 +242,7 @@ class UserModel:
 
 
 def _function_probabilities(function: Any, inputs: Any) -> Floats:
-    values = np.asarray(function(inputs.copy()), dtype=np.float64)
+    values = np.asarray(function(copied(inputs)), dtype=np.float64)
     fits = values.size == len(inputs) or (values.ndim == 2 and len(values) == len(inputs))
     if not fits or ((values < 0) | (values > 1)).any():
         raise SpecError(

@@ -17,6 +17,7 @@ from recopt.problem.member import about
 from recopt.space.conditions import comparisons, terms
 from recopt.space.dtypes import is_object
 from recopt.space.own_cells import as_handed
+from recopt.space.polars_frames import PolarsForm
 from recopt.space.schema import read_numbers
 from recopt.space.space import Space
 from recopt.spec.base import Condition, Rule
@@ -57,6 +58,7 @@ def readers_for(
     data: pd.DataFrame,
     is_labelled: bool,
     known: Readers,
+    polars: PolarsForm | None,
 ) -> Readers:
     """One reader for each model; a `known` one is kept, with what it has read."""
     readers: Readers = {}
@@ -64,7 +66,7 @@ def readers_for(
         if (key := id(accepts.model)) not in readers:
             with about(accepts, policy):
                 readers[key] = known.get(key) or ModelReader(
-                    UserModel(accepts.model, data, data_is_labelled=is_labelled)
+                    UserModel(accepts.model, data, data_is_labelled=is_labelled, polars=polars)
                 )
         with about(accepts, policy):
             Judge(readers[key].model, accepts.target)
@@ -150,5 +152,5 @@ def _require_scorable(judge: Judge, sample: pd.DataFrame) -> None:
         raise DataError(
             f"The model cannot score `data` ({str(error).strip()[:300]}). Pass rows like those "
             "that it was fitted on; if they are encoded first, pass the whole Pipeline. It is "
-            "handed a pandas DataFrame or an array."
+            "handed the kind of table that `data` is."
         ) from error

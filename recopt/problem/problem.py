@@ -25,6 +25,7 @@ from recopt.problem.labels import checked_labels
 from recopt.problem.query import read_query
 from recopt.space.conditions import comparisons
 from recopt.space.numbers import Bools, Floats
+from recopt.space.polars_frames import PolarsForm
 from recopt.space.space import checked_rules
 from recopt.space.tables import is_labelled, reference_frame
 from recopt.spec.arguments import checked_amount
@@ -68,6 +69,7 @@ class Problem:
     labels: Labels
     compiled: Compiled  # for recopt's own use; it may change between releases
     _is_labelled: bool
+    _polars: PolarsForm | None
 
     def __init__(
         self,
@@ -80,6 +82,9 @@ class Problem:
         labels: Mapping[Any, str | Label] | None = None,
     ) -> None:
         policy, frame = as_policy(model, target), reference_frame(data)
+        if (polars := PolarsForm.of(data)) is not None:
+            frame = polars.with_cells_of(data, frame)
+        self.__dict__["_polars"] = polars
         self._assemble(policy, frame, is_labelled(data), checked_rules(rules), cost, labels)
         if unbox_numbers(self.compiled, frame):
             self._assemble(policy, frame, is_labelled(data), self.rules, cost, labels)
@@ -165,7 +170,7 @@ class Problem:
         raise AttributeError("Problem is frozen; use problem.replace(...) for a variant.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        parts = (self.target, self.rules, self.cost, dict(self.labels))
+        parts = (self.target, self.rules, self.cost, dict(self.labels), self._polars)
         return _restored, (self.model, self.data, self._is_labelled, *parts)
 
     def _assemble(
@@ -179,8 +184,9 @@ class Problem:
         like: Problem | None = None,
     ) -> None:
         before = like.compiled if like else None
+        polars = (like or self)._polars
         readers = readers_for(
-            policy, rules, data, data_is_labelled, before.readers if before else {}
+            policy, rules, data, data_is_labelled, before.readers if before else {}, polars
         )
         is_alike = like is not None and cost is like.cost and readers == like.compiled.readers
         if (
@@ -203,6 +209,7 @@ class Problem:
             model=model,
             data=data,
             _is_labelled=data_is_labelled,
+            _polars=polars,
             target=target,
             rules=tuple(rule for rule in space.rules if not isinstance(rule, Implied)),
             cost=compiled.space.written_cost,
@@ -251,8 +258,10 @@ def _restored(
     rules: tuple[Rule, ...],
     cost: Cost,
     labels: Labels,
+    polars: PolarsForm | None = None,
 ) -> Problem:
     """A pickle holds only what the user gave, so it outlives changes to the compiled form."""
     problem = object.__new__(Problem)
+    problem.__dict__["_polars"] = polars
     problem._assemble(as_policy(model, target), data, data_is_labelled, rules, cost, labels)
     return problem

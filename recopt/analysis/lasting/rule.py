@@ -74,7 +74,9 @@ class Lasting:
         self._standing_in: dict[Condition, Accepts] = {}
         if scale and others:
             models = [deployed.model, *others]
-            self._mean = MeanOfFits(models, scale, problem.data, deployed.data_is_labelled)
+            self._mean = MeanOfFits(
+                models, scale, problem.data, deployed.data_is_labelled, deployed.polars
+            )
         for member in problem.compiled.members:
             is_alike = member.reader is self._first.reader
             if is_alike and member.judge.scale == self._first.judge.scale:

@@ -39,7 +39,14 @@ def checked_fits(problem: Problem, models: Iterable[Any]) -> list[UserModel]:
     deployed, fits = first.reader.model, []
     for k, model in enumerate(models):
         try:
-            fits.append(UserModel(model, problem.data, data_is_labelled=deployed.data_is_labelled))
+            fits.append(
+                UserModel(
+                    model,
+                    problem.data,
+                    data_is_labelled=deployed.data_is_labelled,
+                    polars=deployed.polars,
+                )
+            )
             _require_alike(fits[-1], deployed)
             Judge(fits[-1], first.condition.target)
         except RecoptError as error:

@@ -9,6 +9,7 @@ import scipy.sparse
 
 from recopt.errors import DataError, warn
 from recopt.space.columns import dtypes_of, frame_of, names_of
+from recopt.space.polars_frames import as_pandas, is_polars
 from recopt.spec.arguments import Name, suggestion
 
 _NOT_RANGES = (
@@ -19,6 +20,8 @@ _NOT_RANGES = (
 
 def is_labelled(table: Any) -> bool:
     """Whether a table names its own columns."""
+    if is_polars(table, "LazyFrame"):
+        return True  # asking for its columns would resolve its plan
     if isinstance(table, list | tuple):
         return len(table) > 0 and isinstance(table[0], Mapping | pd.Series)
     return isinstance(table, pd.Series | Mapping) or hasattr(table, "columns")
@@ -76,8 +79,10 @@ def _labelled(table: Any, what: str) -> pd.DataFrame:
         if len(set(map(len, columns))) > 1:
             raise DataError(f"The columns of {what} have different lengths. Even them out.")
         return _typed(dict(table) if columns else [dict(table)])
+    if is_polars(table, "LazyFrame"):
+        raise DataError(f"{what} is a LazyFrame, which holds no rows yet. Call its collect().")
     if hasattr(table, "to_pandas"):
-        return table.to_pandas()
+        return as_pandas(table)
     return _typed(list(table))
 
 

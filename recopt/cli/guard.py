@@ -1,7 +1,9 @@
 """Turn errors into one line and an exit status that a nightly job can act on."""
 
+import errno
 import io
 import os
+import sqlite3
 import sys
 import traceback
 import warnings
@@ -12,6 +14,7 @@ import click
 from recopt.errors import RecoptError
 
 BELOW_THE_BAR, BAD_INPUT, CRASHED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
+_MAKE_ROOM = "Make room on the disk, or write to another."
 
 
 class GuardedGroup(click.Group):
@@ -29,10 +32,15 @@ class GuardedGroup(click.Group):
         except (click.ClickException, click.exceptions.Exit):
             raise
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _drop_output()
             ctx.exit(128 + 13)
-        except (RecoptError, OSError) as error:
+        except RecoptError as error:
             click.echo(f"Error: {error}", err=True)
+            ctx.exit(BAD_INPUT)
+        except (OSError, sqlite3.OperationalError) as error:
+            click.echo(f"Error: {_trouble_with_files(error)}", err=True)
+            sys.unraisablehook = lambda _: None  # writers that were cut short fail again at exit
+            _flush_output()
             ctx.exit(BAD_INPUT)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
@@ -40,6 +48,28 @@ class GuardedGroup(click.Group):
         except Exception:
             traceback.print_exc()
             ctx.exit(CRASHED)
+
+
+def _trouble_with_files(error: OSError | sqlite3.OperationalError) -> str:
+    if isinstance(error, sqlite3.OperationalError):
+        return f"The journal beside the output cannot be written ({error}). {_MAKE_ROOM}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"{error.filename or 'The output'} cannot be written ({error.strerror}). {_MAKE_ROOM}"
+        )
+    return str(error)
+
+
+def _flush_output() -> None:
+    """Standard output may be on the full disk too, and Python would complain of it at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _drop_output()
+
+
+def _drop_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _show_warning(message: Warning | str, *where: Any) -> None:

@@ -38,6 +38,7 @@ def write_notices(
         rows = np.flatnonzero(query.refused)
         files = {f"{names[row]}.{kind}" for row in rows for kind in writers}
         _require_room(folder, files, [job.spec, job.path, *filter(None, [template])])
+        _require_no_stale(folder, {f"{name}.{kind}" for name in names for kind in writers} - files)
         ids, helped = table.ids.astype(object).to_dict("index"), 0
         with tempfile.TemporaryDirectory(prefix=".recopt-", dir=beside) as scratch:
             made = notices(job.problem, table.X.iloc[rows], reasons, options, settings)
@@ -84,8 +85,16 @@ def _require_room(folder: Path, files: set[str], inputs: list[Path]) -> None:
             raise SpecError(f"A notice would replace {path}, which is {what}. Choose another -o.")
 
 
+def _require_no_stale(folder: Path, unwritten: set[str]) -> None:
+    """An earlier refusal of someone who gets none now would be sent out with the rest."""
+    if stale := sorted(name for name in unwritten if (folder / name).exists()):
+        raise SpecError(
+            f"{folder / stale[0]} is from an earlier run, and that row gets no notice now "
+            f"({len(stale):,} such files). Move them away, or choose another -o."
+        )
+
+
 def _note_leftovers(folder: Path, files: set[str], writers: dict[str, Writer]) -> None:
-    """One may be an earlier refusal of someone who is now accepted."""
     others = (path.name for path in folder.iterdir() if path.suffix[1:] in writers)
     if left := sorted(set(others) - files):
         note(f"{folder} also has files that this run did not write, such as {left[0]}.")

@@ -1,8 +1,11 @@
 """Write a table in the format that a file's extension names. Text stays text."""
 
+import errno
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +50,8 @@ def write_tables(tables: Mapping[str, pd.DataFrame], path: Path) -> None:
         elif suffix == ".parquet":
             _for_parquet(table).to_parquet(scratch, index=False)
         elif suffix == ".xlsx":
-            _write_workbook(tables, scratch)
+            with _lxml_errors_as_os_errors():
+                _write_workbook(tables, scratch)
         else:
             _write_json(table, kind, scratch)
 
@@ -75,6 +79,18 @@ def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
 def _for_parquet(table: pd.DataFrame) -> pd.DataFrame:
     texts = {name: "string" for name, dtype in table.dtypes.items() if dtype == np.dtype(object)}
     return table.astype(texts).rename(columns=str)
+
+
+@contextmanager
+def _lxml_errors_as_os_errors() -> Iterator[None]:
+    """openpyxl writes through lxml if that is installed, whose full disk is "IO_ENOSPC"."""
+    try:
+        yield
+    except Exception as error:
+        code = getattr(errno, str(error).removeprefix("IO_"), None)
+        if type(error).__module__ == "lxml.etree" and code is not None:
+            raise OSError(code, os.strerror(code)) from error
+        raise
 
 
 def _write_workbook(tables: Mapping[str, pd.DataFrame], path: Path) -> None:

@@ -90,5 +90,8 @@ def test_a_template_that_breaks_on_the_last_row_writes_nothing():
 def test_rows_that_get_no_notice_and_files_left_over_are_noted():
     assert run(["x", "y", "z"]).exit_code == 0
     result = run(["x", "y", "z"], "--on-error", "record", a=["4", "many", "2"])
-    assert "line 3 gets no notice" in result.output and "such as row-0.html" in result.output
+    assert result.exit_code == 2 and "row-0.html is from an earlier run" in result.output
+    result = run(["x", "y"], "--on-error", "record", "-o", "fresh", a=["2", "many"])
+    assert "line 3 gets no notice" in result.output
+    assert "such as row-2.html" in run(["x", "y"]).output
     assert run(["x"], "-o", "none", a=4).exit_code == 0 and written("none") == set()

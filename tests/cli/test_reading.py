@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import recopt as ro
-from recopt.cli.reading import Hints, body, read_table, sources
+from recopt.cli.reading import Hints, body, read_table
 
 DATA = pd.DataFrame(
     {
@@ -116,7 +116,7 @@ def test_the_same_table(read, name, monkeypatch):
 REFUSED = {
     "line 3: column 'balance' holds 'about 2'": CSV.replace("-1.5", "about 2"),
     "line 3: column 'balance' holds '#DIV/0!'": CSV.replace("-1.5", "#DIV/0!"),
-    "holds '12%'": CSV.replace("-1.5", "12%"),
+    "holds 12%, which may be 12 or 0.12": CSV.replace("-1.5", "12%"),
     "holds '2½'": CSV.replace("-1.5", "2½"),
     "holds '1e999'": CSV.replace("-1.5", "1e999"),
     "line 3: 6 cells, but the header has 5": CSV.replace("-1.5", "-1,5"),
@@ -208,18 +208,16 @@ def test_the_only_accent_may_come_late(read, encoding):
 
 
 def test_a_wrong_guess_of_the_code_page_makes_no_new_category(read, monkeypatch):
-    monkeypatch.setattr(sources, "detect_encoding", lambda path: "cp1250")
+    monkeypatch.setattr("chardet.detect", lambda *_, **__: {"encoding": "cp1250"})
     data = pd.DataFrame({"año": [1, 2], "job": ["dueño", "ouvrière"]})
     assert read(data.to_csv().encode("cp1252"), problem_of(data)).X.to_dict() == data.to_dict()
-    assert "'dueńo', which was taken for 'dueño'" in read.notes[1]
     assert read(CSV.replace("52000", "£52000").encode("cp1252")).X["net income"][0] == 52000
-    assert read(CSV.replace("Bäcker", "Gärtner").encode("cp1252")).X["job"][0] == "Gärtner"
-    assert read(CSV.replace("Bäcker", "Bäckerin").encode("cp1252")).X["job"][0] == "Bäckerin"
-    with pytest.raises(ro.DataError, match="may be 'Bäcker' in another encoding"):
-        read(CSV.replace("Bäcker", "Böcker").replace("None", "Bücker").encode("cp1252"))
+    assert read(CSV.replace("None", "Gärtner").encode("cp1252")).X["job"][1] == "Gärtner"
     data = pd.DataFrame({"age": [1, 2], "town": ["Омск", "Тула"]})
-    with pytest.raises(ro.DataError, match="another encoding than cp1250. Pass --encoding"):
-        read(data.to_csv().encode("cp1251"), problem_of(data))
+    assert read(data.to_csv().encode("cp1251"), problem_of(data)).X.to_dict() == data.to_dict()
+    for unconfirmed in (CSV.replace("Bäcker", "Böcker"), CSV.replace("None", "dueño")):
+        with pytest.raises(ro.DataError, match="only a guess. Pass --encoding"):
+            read(unconfirmed.encode("cp1252"))
 
 
 def test_a_named_encoding_is_used(read):
@@ -263,7 +261,6 @@ def test_a_table_without_a_header(read, style):
         content = more.to_csv(index=False, header=False, **style)
     table = read(content, has_header=False, ids=["5"])
     assert (table.X.to_dict(), list(table.ids["5"])) == (DATA.to_dict(), ["a", "b", "c"])
-    assert "6 columns, and the problem only 5" in read.notes[0]
 
 
 def test_numbered_columns_never_take_a_row_for_the_header(read):
@@ -286,3 +283,110 @@ def test_cells_that_mean_missing(read, save):
 
 def test_a_first_row_of_gaps_is_not_a_row_of_units(read):
     assert len(read(CSV.replace(HEAD, f"{HEAD}\n?,?,,,"), missing=("?",)).X) == 4
+
+
+@pytest.mark.parametrize(
+    ("encoding", "levels"),
+    [
+        ("gbk", ["北京", "Oslo"]),
+        ("gbk", ["男", "女"]),
+        ("gbk", ["A类", "B类"]),
+        ("big5", ["是", "否"]),
+        ("cp949", ["서울", "부산"]),
+        ("cp932", ["男", "女"]),
+        ("cp1254", ["işçi", "memur"]),
+        ("mac-roman", ["employé", "cadre"]),
+    ],
+)
+def test_the_levels_settle_the_code_page(read, encoding, levels):
+    data = pd.DataFrame({"kind": levels * 20, "debt": range(40)})
+    assert read(data.to_csv().encode(encoding), problem_of(data)).X.to_dict() == data.to_dict()
+
+
+def test_text_that_rests_on_a_guess_is_neither_scored_nor_copied(read):
+    data = pd.DataFrame({"city": ["北京", "Oslo"] * 20, "debt": range(40)})
+    plain = data.assign(city="Oslo")
+    for problem, table, encoding, ids in [
+        (problem_of(data), data.replace("北京", "上海"), "gbk", ()),
+        (problem_of(plain), data, "gbk", ()),
+        (problem_of(plain), plain.assign(name="王伟"), "gbk", ["name"]),
+        (problem_of(plain.rename(columns={"debt": "负债"})), data.add_prefix("债"), "gbk", ()),
+    ]:
+        with pytest.raises(ro.DataError, match="--encoding"):
+            read(table.to_csv().encode(encoding), problem, ids=ids)
+    named = read(data.assign(name="王伟").to_csv().encode("gbk"), problem_of(data), ids=["name"])
+    assert set(named.ids["name"]) == {"王伟"}
+
+
+def test_a_workbook_s_escapes_are_read(read):
+    rows = [["net_x000D_\nincome", *ROWS[0][1:]], *ROWS[1:]]
+    rows[1] = [*rows[1][:2], "Bäcker_x000D_\n", *rows[1][3:]]
+    assert read(workbook(Data=rows)).X.to_dict() == DATA.to_dict()
+
+
+def test_a_strict_workbook_is_named(read):
+    names = (
+        b"schemas.openxmlformats.org/officeDocument/2006",
+        b"purl.oclc.org/ooxml/officeDocument",
+    )
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(workbook(Data=ROWS))) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(*names))
+    with pytest.raises(ro.DataError, match="Strict Open XML .* Save it as"):
+        read(file.getvalue())
+
+
+@pytest.mark.parametrize(("top", "expected"), [(1, [0.837, 0.006, 0]), (100, [83.7, 0.6, 0])])
+def test_percentages_take_the_scale_of_the_data(read, top, expected):
+    problem = problem_of(pd.DataFrame({"age": range(50), "use": np.linspace(0, top, 50)}))
+    for text in ("age,use\n1,83.70%\n2,0.6%\n3,0%\n", "age;use\n1;83,70 %\n2;0,6 %\n3;0\n"):
+        assert list(read(text, problem).X["use"]) == expected
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in (["age", "use"], [1, 0.837], [2, 0.006], [3, 0]):
+        book.active.append(row)
+    for cell in book.active["B"][1:]:
+        cell.number_format = "0.00%"
+    book.save(file)
+    assert list(read(file.getvalue(), problem).X["use"]) == expected
+
+
+def test_a_percentage_that_fits_both_scales_is_refused(read):
+    problem = problem_of(pd.DataFrame({"age": range(50), "use": np.linspace(0, 1, 50)}))
+    with pytest.raises(ro.DataError, match=r"may be 0\.6 or 0\.006\. Write the column without"):
+        read("age,use\n1,0.6%\n", problem)
+
+
+def test_a_dash_is_no_gap_where_the_data_has_none(read):
+    with pytest.raises(ro.DataError, match="line 3: .* may be 0 or missing"):
+        read(CSV.replace("-1.5", "-"))
+    assert np.isnan(read(CSV.replace("-1.5", "-"), missing=("-",)).X["balance"][1])
+
+
+def test_a_person_called_sum_is_no_row_of_totals(read):
+    table = DATA.assign(balance=[1, None, 2]).set_axis(["Ng", "Sum", "Lee"])
+    assert len(read(table.assign(job="Bäcker").to_csv()).X) == 3
+
+
+def test_a_spare_column_in_front_needs_a_header(read):
+    with pytest.raises(ro.DataError, match="in the place of 'age' .* give the file a header"):
+        read(
+            "0,30,5\n1,40,7\n",
+            problem_of(pd.DataFrame({"age": [20, 60], "debt": [0, 90]})),
+            has_header=False,
+        )
+
+
+@pytest.mark.parametrize(
+    ("message", "text"),
+    [
+        ("the limit is 50,000 columns", "a," * 1_000_000),
+        ("lacks the columns", "a" * 2_000_000),
+        ("1 cells, but the header has 5", f"{HEAD}\n{'1' * 2_000_000} x\n1,1,None,True,1\n"),
+    ],
+    ids=["many cells", "one cell", "one cell below the header"],
+)
+def test_one_long_line_gets_one_short_message(read, message, text):
+    with pytest.raises(ro.DataError, match=message) as caught:
+        read(text)
+    assert len(str(caught.value)) < 500

@@ -87,12 +87,21 @@ class Body:
         if not _TOTAL.fullmatch(label) or label in self._words:
             return False
         own = [cleaned(cells[k]) if k < len(cells) else "" for k in self._features]
-        return not all(own) or filled[0] in own
+        if filled[0] in own:
+            return True
+        is_person = any(folded(cell) in self._words for cell in self._categories(cells))
+        return not all(own) and not is_person  # Sum and Summa are surnames too
+
+    def _categories(self, cells: Sequence[Any]) -> list[Any]:
+        """The cells of the problem's own columns that hold words."""
+        own = (cells[k] for k in self._features if k < len(cells) and k not in self._numeric)
+        return [cell for cell in own if any(map(str.isalpha, cleaned(cell)))]
 
     def _is_remark(self, filled: list[str]) -> bool:
         if len(filled) > 1 or self._width < 2 or folded(filled[0]) in self._words:
             return False
-        return not re.fullmatch(r"[^\s]*\d[^\s]*", filled[0])  # a number, or an identifier
+        is_identifier = re.search(r"\d", filled[0]) and not re.search(r"\s", filled[0])
+        return not is_identifier  # or a number
 
     def _checked(self, line: int, cells: Sequence[Any]) -> Row:
         most = len(self._header.cells)

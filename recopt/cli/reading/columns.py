@@ -10,6 +10,7 @@ import pandas as pd
 
 from recopt.cli.reading.names import cleaned, folded
 from recopt.cli.reading.numbers import MISSING, TRUTHS, Amounts, amounts
+from recopt.cli.reading.percentages import Formatted, unsigned
 from recopt.space.features import Feature, Kind
 from recopt.space.numbers import Floats, Ints
 from recopt.space.reference import Distribution
@@ -17,23 +18,45 @@ from recopt.space.reference import Distribution
 
 @dataclass
 class NumberColumn:
-    """`texts` keeps, by position, the cells that may have to be named in a message."""
+    """`texts` keeps, by position, the cells that may have to be named in a message.
+
+    `signed` are the positions of cells with a percent sign, and `formatted` of those that a
+    workbook shows with one.
+    """
 
     feature: Feature
     seen: Distribution
     parts: list[Amounts] = field(default_factory=list)
     texts: dict[int, Any] = field(default_factory=dict)
+    signed: list[int] = field(default_factory=list)
+    formatted: list[int] = field(default_factory=list)
+    first_dash: int | None = None
     size: int = 0
 
     def add(self, cells: Sequence[Any]) -> None:
         is_typed = isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"
-        part = Amounts(*[np.asarray(cells, np.float64)] * 2) if is_typed else amounts(cells)
+        part = Amounts(*[np.asarray(cells, np.float64)] * 2) if is_typed else self._read(cells)
         wrong = np.isinf(part.point), np.isinf(part.comma)
         firsts = [*part.doubtful[:1], *(k for each in wrong for k in np.flatnonzero(each)[:1])]
         for k in [*firsts, *np.flatnonzero(wrong[0] & wrong[1])]:
             self.texts[self.size + int(k)] = cells[k]
         self.parts.append(part)
         self.size += len(cells)
+
+    def _read(self, cells: Sequence[Any]) -> Amounts:
+        part = amounts(cells)
+        if Formatted in set(map(type, cells)):
+            self.formatted += [k for k, c in enumerate(cells, self.size) if type(c) is Formatted]
+        if self.first_dash is None:
+            gaps = np.flatnonzero(np.isnan(part.point)).tolist()
+            self.first_dash = next((self.size + k for k in gaps if cleaned(cells[k]) == "-"), None)
+        unread = np.flatnonzero(np.isinf(part.point) & np.isinf(part.comma)).tolist()
+        numbers = {k: text for k in unread if (text := unsigned(cells[k]))}
+        if numbers:
+            again, at = amounts(list(numbers.values())), list(numbers)
+            part.point[at], part.comma[at] = again.point, again.comma
+            self.signed += [self.size + k for k in at]
+        return part
 
     def whole(self) -> Amounts:
         if len(self.parts) != 1:

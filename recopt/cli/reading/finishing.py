@@ -3,19 +3,19 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recopt.cli.reading.columns import LevelColumn, LevelFinder, NumberColumn
-from recopt.cli.reading.names import blurred, cleaned, folded, matches
+from recopt.cli.reading.names import cleaned
+from recopt.cli.reading.percentages import POINTS, SHARES, scale_of
 from recopt.cli.reading.sheets import Unreadable
 from recopt.cli.reading.sources import Hints, Source
 from recopt.errors import DataError
 from recopt.problem.problem import Problem
-from recopt.space.numbers import Ints
+from recopt.space.numbers import Floats, Ints, tidy
 from recopt.spec.arguments import Name, plain, suggestion
 
 _MOST_NOTES_A_COLUMN = 5
@@ -45,6 +45,7 @@ class Finisher:
         for code, cell in enumerate(column.cells):
             if isinstance(cell, Unreadable):
                 raise self._fault(name, int(np.argmax(column.codes == code)), cell, "a value")
+            self._require_legible(name, column, code, cell)
 
     def ends_in_sums(self, X: pd.DataFrame, problem: Problem) -> bool:
         """Whether the last row is the total of the others, and could not be a person."""
@@ -70,6 +71,7 @@ class Finisher:
         values = column.whole().read(
             self.hints.decimal or self._mark(name, column), strictly=strictly
         )
+        values = self._scaled(name, column, values)
         wrong = np.flatnonzero(np.isinf(values)).tolist()
         if wrong and self.hints.strict:
             others = f" The column has {len(wrong):,} such cells." if len(wrong) > 1 else ""
@@ -87,6 +89,53 @@ class Finisher:
         return pd.Series(
             values.astype(np.int64) if is_whole and (values % 1 == 0).all() else values
         )
+
+    def _scaled(self, name: Name, column: NumberColumn, values: Floats) -> Floats:
+        """`values`, with its percentages on the scale of the reference data."""
+        if not column.signed and not column.formatted:
+            return values
+        values = values.copy()
+        written = np.append(values[column.signed], 100 * values[column.formatted])
+        scale = scale_of(written, column.seen)
+        if scale == POINTS:
+            values[column.formatted] = tidy(100 * values[column.formatted], 0.0)
+        elif scale == SHARES:
+            values[column.signed] = tidy(values[column.signed] / 100, 0.0)
+        elif doubtful := [k for k in column.signed if np.isfinite(values[k]) and values[k] != 0]:
+            first = doubtful[0]
+            raise DataError(
+                f"{self._place(name, first)} holds {values[first]:.10g}%, which may be "
+                f"{values[first]:.10g} or {values[first] / 100:.10g}. Write the column without "
+                "percent signs, on the scale of the reference data."
+            )
+        return values
+
+    def require_no_dash(self, name: Name, column: NumberColumn) -> None:
+        """Accountants write a dash for 0, and others for a gap."""
+        if column.first_dash is not None:
+            raise DataError(
+                f"{self._cell(name, column.first_dash, '-')}, which may be 0 or missing; the "
+                f"reference data always has a value. Write 0 if it is that. {_as_gap('-')}"
+            )
+
+    def require_aligned(self, X: pd.DataFrame, problem: Problem) -> None:
+        """Without a header, a spare column in front would put each value under another name."""
+        if not self.source.spare_columns:
+            return
+        space = problem.compiled.space
+        for feature, seen in zip(space.schema.features, space.seen, strict=True):
+            if feature.name not in X.columns or feature.is_ignored:
+                continue
+            cells = X[feature.name].dropna()
+            is_known = cells.isin([*feature.levels, *feature.special])
+            if feature.is_numeric:
+                is_known |= pd.to_numeric(cells, errors="coerce").between(seen.low, seen.high)
+            if is_known.mean() < 0.5:
+                raise DataError(
+                    f"{self.source.name} has more columns than the problem, and most of what "
+                    f"stands in the place of {feature.name!r} is unlike the reference data. Put "
+                    "the problem's columns first, or give the file a header."
+                )
 
     def _mark(self, name: Name, column: NumberColumn) -> str:
         both = column.whole()
@@ -112,9 +161,8 @@ class Finisher:
         assert column.feature is not None
         feature, finder, codes, notes = column.feature, LevelFinder(column.feature), column.codes, 0
         finds = [finder(cell) for cell in column.cells]
-        if self.source.code_page:
-            self._match_accents(name, column, finds)
         for code, (cell, found) in enumerate(zip(column.cells, finds, strict=True)):
+            self._require_legible(name, column, code, cell)
             yield found[0] if found else finder.new_level(cell)
             if len(found) == 1:
                 continue
@@ -129,34 +177,20 @@ class Finisher:
                 raise self._fault(name, first, cell, "a category")
             if not feature.is_ordered and notes < _MOST_NOTES_A_COLUMN:
                 # An unknown rank is refused, or recorded, by the query.
-                hint, notes = suggestion(cell, feature.levels), notes + 1
+                hint, notes = suggestion(cleaned(cell)[:200], feature.levels), notes + 1
                 self.note(
                     f"{where}, a category that the reference data lacks. {hint} {_as_gap(cell)}"
                 )
 
-    def _match_accents(self, name: Name, column: LevelColumn, finds: list[list[Any]]) -> None:
-        """A guessed code page may show a level in other letters. That is no new category."""
-        assert column.feature is not None
-        seen = set[Any]().union(*finds)
-        absent = [v for v in column.feature.levels if v not in seen and not str(v).isascii()]
-        doubtful = {_in_ascii(v): v for v in absent if _in_ascii(v) not in map(_in_ascii, seen)}
-        cells, letters = column.cells, set("".join(map(folded, column.feature.levels)))
-        for code, cell in enumerate(cells if absent else ()):
-            if finds[code] or all(c.isascii() or c in letters for c in folded(cell)):
-                continue
-            alike = [absent[k] for k in matches(cell, absent, any_accents=True)]
-            near = get_close_matches(_in_ascii(cell), doubtful, n=1, cutoff=0.7)
-            if not (alike or near):
-                continue
+    def _require_legible(self, name: Name, column: LevelColumn, code: int, cell: Any) -> None:
+        """No text that is scored or copied may rest on a guess at the encoding."""
+        encoding = self.source.encoding
+        if isinstance(cell, str) and not encoding.is_sure(cell):
             where = self._cell(name, int(np.argmax(column.codes == code)), cell)
-            rivals = {folded(other) for other in cells if blurred(other) == blurred(cell)}
-            if len(alike) != 1 or len(rivals) > 1:
-                raise DataError(
-                    f"{where}, which may be {(alike or [doubtful[near[0]]])[0]!r} in "
-                    f"another encoding than {self.source.code_page}. Pass --encoding."
-                )
-            finds[code] = alike
-            self.note(f"{where}, which was taken for {alike[0]!r}. If wrong, pass --encoding.")
+            raise DataError(
+                f"{where} if the file is {encoding.name}, which is only a guess. Pass --encoding "
+                f"{encoding.name} if that looks right, or else name the file's encoding."
+            )
 
     def _fault(
         self, name: Name, position: int, cell: Any, wanted: str, more: str = ""
@@ -179,8 +213,3 @@ class Finisher:
 
 def _as_gap(cell: Any) -> str:
     return f"If it means missing, pass --missing {shlex.quote(cleaned(cell)[:80])}."
-
-
-def _in_ascii(cell: Any) -> str:
-    """What is left of a word whatever code page it is read in."""
-    return re.sub(r"[^ -~]+", "?", folded(cell))

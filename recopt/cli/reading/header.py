@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from recopt.cli.reading.names import cleaned, folded, matches
+from recopt.cli.reading.names import cleaned, folded, matcher
 from recopt.errors import DataError
 from recopt.spec.arguments import Name, suggestion
 
 _ROWS_SEARCHED = 200
+_MOST_COLUMNS = 50_000
 
 Row = tuple[int, Sequence[Any]]  # the line number that an editor shows, and the cells
 
@@ -31,7 +32,7 @@ class Header:
         names, best = [folded(name) for name in wanted], cls(0, (), -1)
         is_numbered = all(name.isdecimal() for name in names)
         for line, cells in islice(rows, _ROWS_SEARCHED):
-            present = set(map(folded, cells)) - {""}
+            present = set(map(folded, set(cells[:_MOST_COLUMNS]))) - {""}
             if present and given is not None:
                 return cls._assumed(given, cells)
             if present and (named := sum(name in present for name in names)) > best.named:
@@ -51,16 +52,23 @@ class Header:
         cells += [None] * (len(first) - len(cells))
         return cls(0, cells, min(len(first), len(given)))
 
-    def places(
-        self, wanted: Sequence[Name], source: str, *, any_accents: bool = False
-    ) -> dict[Name, list[int]]:
-        """Where each column is. One that is in several places must be the same in all."""
+    def places(self, wanted: Sequence[Name], source: str, doubt: str = "") -> dict[Name, list[int]]:
+        """Where each column is. One that is in several places must be the same in all.
+
+        `doubt` ends the complaint about a missing column.
+        """
+        if len(self.cells) > _MOST_COLUMNS:
+            raise DataError(
+                f"{source} has a line of {len(self.cells):,} cells, and the limit is "
+                f"{_MOST_COLUMNS:,} columns. Give each person a line of their own."
+            )
         if not self.cells:
             raise DataError(f"{source} is empty. It needs a header and a row for each person.")
-        found = {name: matches(name, self.cells, any_accents=any_accents) for name in wanted}
+        find = matcher(self.cells)
+        found = {name: find(name) for name in wanted}
         for name in wanted:  # pandas calls the second "age" of a file "age.1"
             if not found[name] and (repeat := re.fullmatch(r"(.+)\.([1-9]\d*)", str(name))):
-                found[name] = matches(repeat[1], self.cells)[int(repeat[2]) :][:1]
+                found[name] = find(repeat[1])[int(repeat[2]) :][:1]
                 if found[name] and repeat[1] in found:
                     found[repeat[1]] = found[repeat[1]][:1]
         taken = [at[0] for at in found.values() if at]
@@ -72,13 +80,13 @@ class Header:
         ]
         if missing:
             spare = [cleaned(cell) for k, cell in enumerate(self.cells) if k not in taken]
-            raise DataError(f"{source} {self._lack(missing, spare, len(wanted))}")
+            raise DataError(f"{source} {self._lack(missing, spare, len(wanted))}{doubt}")
         return found
 
     def _lack(self, missing: list[Name], spare: list[str], wanted: int) -> str:
         names = f"{', '.join(map(repr, missing[:8]))}{', ...' * (len(missing) > 8)}"
         lacks = f"lacks the column{'s' * (len(missing) > 1)} {names}."
-        hint = suggestion(missing[0], spare) if spare else ""
+        hint = suggestion(missing[0], [cell[:200] for cell in spare]) if spare else ""
         if self.line == 0:
             return f"{lacks} With --no-header, name a further column by its place, from 0."
         text = folded(" ".join(spare))
@@ -101,4 +109,4 @@ class Header:
 
 def width(cells: Sequence[Any]) -> int:
     """How many cells there are, up to the last that holds something."""
-    return max((k + 1 for k, cell in enumerate(cells) if cleaned(cell)), default=0)
+    return next((k + 1 for k in reversed(range(len(cells))) if cleaned(cells[k])), 0)

@@ -24,18 +24,20 @@ def folded(cell: Any) -> str:
     return re.sub(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])", " ", text).strip().removesuffix(".")
 
 
-def blurred(cell: Any) -> str:
-    """A name with "?" for each letter beyond ASCII, unless too little of it would be left."""
-    text = re.sub(r"[^ -~]", "?", cleaned(cell))
-    return folded(text if 2 * text.count("?") <= len(text) else cell)
-
-
-def matches(name: Name, cells: Iterable[Any], *, any_accents: bool = False) -> list[int]:
-    """Where `name` is among `cells`. Its exact spelling wins over others."""
-    cells = list(cells)
+def matcher(cells: Iterable[Any]) -> Callable[[Name], list[int]]:
+    """A function that finds a name among `cells`. Its exact spelling wins over others."""
     spellings: list[Callable[[Any], str]] = [str, cleaned, folded]
-    for spelling in [*spellings, blurred] if any_accents else spellings:
-        wanted = spelling(name)
-        if found := [k for k, cell in enumerate(cells) if spelling(cell) == wanted]:
-            return found
-    return []
+    places: dict[tuple[Any, str], list[int]] = {}
+    for k, cell in enumerate(cells):
+        for spelling in spellings:
+            places.setdefault((spelling, spelling(cell)), []).append(k)
+
+    def find(name: Name) -> list[int]:
+        keys = ((spelling, spelling(name)) for spelling in spellings)
+        return next((places[key] for key in keys if key in places), [])
+
+    return find
+
+
+def matches(name: Name, cells: Iterable[Any]) -> list[int]:
+    return matcher(cells)(name)

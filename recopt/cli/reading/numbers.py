@@ -96,7 +96,7 @@ def _plain_amounts(cells: Sequence[Any]) -> Amounts | None:
     except (TypeError, ValueError):
         return None
     if "." not in text:
-        return Amounts(point, point)
+        return Amounts(point, point.copy())
     return Amounts(point, np.where(["." in cell for cell in cells], np.inf, point))
 
 

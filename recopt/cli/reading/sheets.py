@@ -1,5 +1,6 @@
 """Rows from an xlsx workbook."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,8 +11,13 @@ from zipfile import ZipFile
 
 from recopt.cli.reading.header import Header, Row
 from recopt.cli.reading.names import matches
+from recopt.cli.reading.percentages import Formatted
 from recopt.errors import DataError, RecoptError
 from recopt.spec.arguments import Name, suggestion
+
+# A workbook stores a control character as, say, _x000D_, and openpyxl leaves it so.
+_ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format, what is only shown
 
 
 class Unreadable(str):
@@ -28,15 +34,27 @@ def sheet_rows(
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
         with _complaining(path):
+            _refuse_strict(path)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             title, header = _choose(book, wanted, name, given, path)
         yield header, _filled(book[title], header, path)
+
+
+def _refuse_strict(path: Path) -> None:
+    with ZipFile(path) as archive:
+        if b"purl.oclc.org/ooxml" in archive.read("_rels/.rels"):
+            raise DataError(
+                f"{path.name} is a Strict Open XML workbook, which cannot be read. Save it as an "
+                "ordinary Excel Workbook (xlsx), or as CSV."
+            )
 
 
 def _choose(
     book: Any, wanted: Sequence[Name], name: str | None, given: Sequence[Name] | None, path: Path
 ) -> tuple[str, Header]:
     sheets = book.worksheets
+    if not sheets:
+        raise DataError(f"{path.name} has no sheet of cells. Save the table as xlsx or CSV.")
     if name is not None:
         at = matches(name, [sheet.title for sheet in sheets])
         if not at:
@@ -57,7 +75,20 @@ def _choose(
 
 def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs state them wrongly
-    return enumerate(sheet.iter_rows(values_only=True), start=1)
+    return enumerate(([_value(cell) for cell in row] for row in sheet.iter_rows()), start=1)
+
+
+def _value(cell: Any) -> Any:
+    value = cell.value
+    if isinstance(value, str):
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
+    if type(value) in (int, float) and cell.has_style and _is_percentage(cell.number_format):
+        return Formatted(value)
+    return value
+
+
+def _is_percentage(number_format: str) -> bool:
+    return "%" in number_format and "%" in _LITERAL.sub("", number_format)
 
 
 def _filled(sheet: Any, header: Header, path: Path) -> Iterator[Row]:

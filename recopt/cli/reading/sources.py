@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from recopt.cli.reading.body import CHUNK_CELLS, Body, Chunk
+from recopt.cli.reading.encoding import Encoding, detect_encoding
 from recopt.cli.reading.header import Header, Row, width
 from recopt.cli.reading.names import folded
 from recopt.cli.reading.sheets import sheet_rows
-from recopt.cli.reading.text import detect_encoding, detect_separator, text_rows
+from recopt.cli.reading.text import detect_separator, text_rows
 from recopt.errors import DataError
 from recopt.problem.problem import Problem
 from recopt.spec.arguments import Name, plain
 
+_UNICODE = Encoding("utf-8")
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "is an old xls workbook, or has a password. Save it as xlsx or CSV.",
     b"\x1f\x8b": "is compressed. Unpack it first.",
@@ -40,7 +42,8 @@ class Source:
     name: str
     places: dict[Name, list[int]]
     chunks: Iterator[Chunk]
-    code_page: str | None = None  # if it was guessed
+    encoding: Encoding = _UNICODE
+    spare_columns: int = 0  # of a file without a header, beyond those of the problem
     usually_has_points: bool = True  # semicolons are the sign of a locale with decimal commas
 
 
@@ -63,8 +66,9 @@ def open_source(
     own = list(map(plain, problem.data.columns))
     given = None if hints.has_header else own
 
-    def source(header: Header, rows: Iterator[Row], guess: str | None = None) -> Source:
-        places = header.places(wanted, path.name, any_accents=guess is not None)
+    def source(header: Header, rows: Iterator[Row], encoding: Encoding = _UNICODE) -> Source:
+        doubt = f" If the file is not {encoding.name}, pass --encoding."
+        places = header.places(wanted, path.name, doubt if encoding.is_guess else "")
         numeric = frozenset(
             places[f.name][0] for f in features if f.is_numeric and f.name in places
         )
@@ -72,10 +76,10 @@ def open_source(
             [places[name][0] for name in own if name in places],
             frozenset(map(folded, levels)),
         )
-        if given and (columns := width(header.cells)) > len(own):
-            note(f"{path.name} has {columns} columns, and the problem only {len(own)}.")
         body = Body(header, used, numeric, words, hints.missing, path.name, note)
-        return Source(path.name, places, body.chunks(rows, [*chain(*places.values())]), guess)
+        chunks = body.chunks(rows, [*chain(*places.values())])
+        spare = max(width(header.cells) - len(own), 0) if given else 0
+        return Source(path.name, places, chunks, encoding, spare)
 
     with path.open("rb") as file:
         magic = file.read(4)
@@ -89,12 +93,14 @@ def open_source(
         with sheet_rows(path, wanted, hints.sheet, given) as (header, rows):
             yield source(header, rows)
     else:
-        encoding = hints.encoding or detect_encoding(path)
-        guess = None if hints.encoding or encoding.startswith(("utf", "ascii")) else encoding
-        if guess:
-            note(f"{path.name} is not UTF-8, and was read as {guess}. If wrong, pass --encoding.")
-        separator, header = detect_separator(path, encoding, wanted, given)
-        opened = source(header, text_rows(path, encoding, separator), guess)
+        if hints.encoding:
+            encoding = Encoding(hints.encoding)
+        else:
+            encoding = detect_encoding(path, [*wanted, *levels])
+        if encoding.is_guess:
+            note(f"{path.name} is not UTF-8, and was read as {encoding.name}; see --encoding.")
+        separator, header = detect_separator(path, encoding.name, wanted, given)
+        opened = source(header, text_rows(path, encoding.name, separator), encoding)
         yield replace(opened, usually_has_points=separator != ";")
 
 

@@ -75,7 +75,11 @@ def read_table(
         if len(at) > 1:
             note(f"{path.name} has {name!r} {_twice(at)}, with equal cells.")
     finisher = Finisher(source, np.concatenate(lines), hints, note, columns.values())
+    for name in own:
+        if isinstance(column := columns[name], NumberColumn) and not problem.data[name].hasnans:
+            finisher.require_no_dash(name, column)
     X = pd.DataFrame({name: finisher.values(name, columns.pop(name)) for name in own}, copy=False)
+    finisher.require_aligned(X, problem)
     for feature in (f for f in space.schema.features if f.gap != "NaN" and f.name in wanted):
         cells = X[feature.name].to_numpy(dtype=object, copy=True)
         cells[pd.isna(cells)] = GAPS[feature.gap]  # an empty cell is what `data` has for one

@@ -13,14 +13,6 @@ _SEPARATORS = (",", ";", "\t", "|", " ")
 _LONGEST_CELL = 16 << 20
 
 
-def detect_encoding(path: Path) -> str:
-    import chardet
-
-    data, era = path.read_bytes(), chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=False)
-    return (found["encoding"] or "utf-8").lower()
-
-
 def detect_separator(
     path: Path, encoding: str, wanted: Sequence[Name], given: Sequence[Name] | None
 ) -> tuple[str, Header]:

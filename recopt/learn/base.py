@@ -17,6 +17,8 @@ from recopt.learn.boxes import require_boxes
 from recopt.models.parsed import TreeModel
 from recopt.models.registry import register_reader
 from recopt.problem.problem import Problem
+from recopt.space.amounts_in_text import require_no_moving_text
+from recopt.space.assumed import announce, assumed_rules
 from recopt.space.numbers import Floats, Ints, ceiling
 from recopt.space.space import Space, checked_rules
 from recopt.spec.arguments import checked_amount, checked_choice, plain
@@ -109,8 +111,12 @@ class RecourseLearner(ClassifierMixin, BaseEstimator):
         return frame, labels, tables.checked_weights(sample_weight, len(frame))
 
     def _space(self, frame: pd.DataFrame) -> Space:
-        space = Space.fit(frame, self.rules, self._cost())
-        require_boxes(space, type(self).__name__)
+        rules = checked_rules(self.rules)
+        assumed = assumed_rules(frame, rules, self._cost())
+        space = Space.fit(frame, (*assumed, *rules), self._cost())
+        require_boxes(space, type(self).__name__, assumed)
+        require_no_moving_text(space)
+        announce(assumed)
         return space
 
 

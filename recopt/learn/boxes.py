@@ -1,5 +1,6 @@
 """A budget as a box: what one feature of a row can reach, whatever the others do."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +10,21 @@ from recopt.errors import UnsupportedError
 from recopt.space.features import Kind
 from recopt.space.numbers import Bools, Floats
 from recopt.space.space import Space
+from recopt.spec.base import Rule
 from recopt.spec.conditions import Ensure
 from recopt.spec.expressions import Comparison, If
 from recopt.spec.rules import Derived, Link, MaxChanges, Together, Wait
 
 
-def require_boxes(space: Space, who: str) -> None:
+def require_boxes(space: Space, who: str, assumed: Collection[Rule] = ()) -> None:
     """Refuse, by name, whatever makes one feature's reach depend on another's."""
     for rule in space.rules:
+        if isinstance(rule, Together) and rule in assumed:
+            raise UnsupportedError(
+                f"{who} cannot move the dummies {', '.join(map(repr, rule.names))} one by one, as "
+                "their rules or costs ask. State them as a OneHot, with Allowed or Transitions for "
+                "its moves; or as Integer, if they may be set together."
+            )
         if isinstance(rule, Ensure):
             raise UnsupportedError(
                 f"{who} does not take {rule!r}, since it counts on doing nothing being allowed. "

@@ -11,6 +11,7 @@ import pandas as pd
 
 from recopt.errors import SpecError
 from recopt.problem import cautions
+from recopt.problem.assuming import assumptions
 from recopt.problem.bounds import bounds_frames
 from recopt.problem.building import (
     admit_models,
@@ -23,6 +24,8 @@ from recopt.problem.building import (
 from recopt.problem.compiled import Compiled
 from recopt.problem.labels import checked_labels
 from recopt.problem.query import read_query
+from recopt.space.amounts_in_text import require_no_moving_text
+from recopt.space.assumed import announce
 from recopt.space.conditions import comparisons
 from recopt.space.numbers import Bools, Floats
 from recopt.space.polars_frames import PolarsForm
@@ -33,7 +36,7 @@ from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts
 from recopt.spec.costs import Cost, MaxPercentileShift
 from recopt.spec.label import Label, Labels
-from recopt.spec.rules import ActionBox, Implied, MaxChanges
+from recopt.spec.rules import ActionBox, Bounds, Implied, MaxChanges
 
 _KEEP: Any = object()
 _DEFAULT_COST = MaxPercentileShift()
@@ -58,6 +61,11 @@ class Problem:
         What an action costs.
     labels
         The words for each feature in advice, notices and reports: text, or a `Label`.
+
+    Attributes
+    ----------
+    assumed
+        The rules for dummies and special codes that apply because `rules` says nothing of them.
     """
 
     policy: Condition
@@ -65,6 +73,7 @@ class Problem:
     data: pd.DataFrame
     target: Any
     rules: tuple[Rule, ...]
+    assumed: tuple[Rule, ...]
     cost: Cost
     labels: Labels
     compiled: Compiled  # for recopt's own use; it may change between releases
@@ -89,12 +98,12 @@ class Problem:
         if unbox_numbers(self.compiled, frame):
             self._assemble(policy, frame, is_labelled(data), self.rules, cost, labels)
         admit_models(self.compiled, frame, known={})
+        require_no_moving_text(self.compiled.space)
+        announce(self.assumed)
         if isinstance(model, Condition):
             warn_if_none_passes(self.compiled, frame)
         cautions.warn_of_broken_rules(self.compiled.space)
         cautions.warn_of_dead_ends(self.compiled.space)
-        cautions.warn_of_dummies(self.compiled.space)
-        cautions.warn_of_numbers_in_text(self.compiled.space)
 
     def replace(
         self,
@@ -123,6 +132,9 @@ class Problem:
             like=self,
         )
         admit_models(variant.compiled, self.data, known=self.compiled.readers)
+        require_no_moving_text(variant.compiled.space, before=self.compiled.space)
+        # An assumed bound only keeps a feature clear of codes that were announced.
+        announce(r for r in variant.assumed if r not in self.assumed and not isinstance(r, Bounds))
         if is_new:
             warn_if_none_passes(variant.compiled, self.data)
         cautions.warn_of_broken_rules(variant.compiled.space, known=self.rules)
@@ -182,6 +194,7 @@ class Problem:
         cost: Cost,
         labels: Any,
         like: Problem | None = None,
+        assumed: tuple[Rule, ...] | None = None,
     ) -> None:
         before = like.compiled if like else None
         polars = (like or self)._polars
@@ -192,13 +205,16 @@ class Problem:
         if (
             like
             and is_alike
+            and assumed in (None, like.assumed)
             and comparisons(policy) == like.compiled.space.compared
             and (limits := _added_limits(like, rules)) is not None
         ):
-            space = like.compiled.space.with_limits(limits)
+            space, assumed = like.compiled.space.with_limits(limits), like.assumed
         else:
+            if assumed is None:
+                assumed = assumptions(policy, readers, data, rules, cost)
             space = fitted_space(
-                policy, readers, data, rules, cost, before.space if before else None
+                policy, readers, data, (*assumed, *rules), cost, before.space if before else None
             )
         compiled = Compiled(space, policy, readers, before.settings if before else None, before)
         model, target = policy, None
@@ -211,7 +227,8 @@ class Problem:
             _is_labelled=data_is_labelled,
             _polars=polars,
             target=target,
-            rules=tuple(rule for rule in space.rules if not isinstance(rule, Implied)),
+            rules=tuple(r for r in space.rules[len(assumed) :] if not isinstance(r, Implied)),
+            assumed=assumed,
             cost=compiled.space.written_cost,
             labels=MappingProxyType(checked_labels(space.schema, labels)),
             compiled=compiled,
@@ -236,6 +253,14 @@ def with_targets(problem: Problem, targets: Mapping[Condition, Any]) -> Problem:
     variant, parts = object.__new__(Problem), (problem.rules, problem.cost, problem.labels)
     policy = problem.policy.mapped(moved)
     variant._assemble(policy, problem.data, problem._is_labelled, *parts, like=problem)
+    return variant
+
+
+def with_rules(problem: Problem, rules: Iterable[Rule], assumed: tuple[Rule, ...]) -> Problem:
+    """The problem under other rules, which assumes just `assumed`. It gives no warnings."""
+    variant, parts = object.__new__(Problem), (tuple(rules), problem.cost, problem.labels)
+    policy, data = problem.policy, problem.data
+    variant._assemble(policy, data, problem._is_labelled, *parts, like=problem, assumed=assumed)
     return variant
 
 

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.problem.cautions import warn_of_new_gaps, warn_of_stale_columns
+from recopt.problem import cautions
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.hearing import Hearing
 from recopt.problem.member import Member
 from recopt.problem.presumption import Presumption
 from recopt.problem.scoring import score_rows
+from recopt.space.agreement import stale_rows
 from recopt.space.numbers import Bools, Floats
 from recopt.space.own_cells import as_handed
 from recopt.space.schema import Faults
+from recopt.space.unusual import UsualValues
 from recopt.space.widening import by_failures, by_gaps
 from recopt.spec.conditions import top_level
 
@@ -87,7 +89,13 @@ def read_query(
     if strict:
         faults.raise_first(what)
     handed = as_handed(space.schema, frame)
-    if may_presume and not faults.reasons and (presumed := Presumption.of(compiled, handed, rows)):
+    if what == "X":  # any other rows were made by recopt, or are somebody's actions
+        usual = compiled.cached(UsualValues, lambda: UsualValues(space))
+        cautions.warn_of_unusual_values(space, usual, rows[~faults.mask], what)
+    cautions.warn_of_new_gaps(space, rows, ~faults.mask, what)
+    stale = stale_rows(space.schema, rows, space.data, space.movable) if for_actions else {}
+    may_presume = may_presume and not faults.reasons and not stale
+    if may_presume and (presumed := Presumption.of(compiled, handed, rows)):
         nobody, foreseen = faults.mask, presumed.foreseen
         query = Query(
             compiled, frame, handed, rows, foreseen.score, nobody, faults, ~nobody, foreseen
@@ -108,11 +116,13 @@ def read_query(
     score(compiled.members[:deciding], ~faults.mask)
     hearing = Hearing(compiled, rows, rows, said)
     accepted = hearing.accepted & ~faults.mask
+    # Any change of an operand would correct such a row, and pass for recourse.
+    for position in (position for position in stale if not accepted[position]):
+        faults.note(position, stale[position])
     # The model of an `Ensure` has no say about a row that needs no action.
     score(compiled.members[deciding:] if for_actions else (), ~accepted)
-    warn_of_new_gaps(space, rows, ~faults.mask, what)
     if space.derived:
-        warn_of_stale_columns(space, rows[~faults.mask], what)
+        cautions.warn_of_stale_columns(space, rows[~faults.mask], what)
     scores, refused = np.where(faults.mask, np.nan, hearing.score), ~accepted & ~faults.mask
     query = Query(compiled, frame, handed, rows, scores, accepted, faults, refused, hearing)
     if compiled is not base:

@@ -93,7 +93,8 @@ def _malformed(
     problem: Problem, schema: Schema, points: pd.DataFrame, faults: Faults
 ) -> list[tuple[int, Rule]]:
     """For points that cannot be encoded, such as two dummies set, the kind that they break."""
-    groups = {rule.name: rule for rule in problem.rules if isinstance(rule, ColumnGroup)}
+    rules = problem.compiled.space.rules
+    groups = {rule.name: rule for rule in rules if isinstance(rule, ColumnGroup)}
     found = []
     for feature in (each for each in schema.features if faults.reasons and each.columns):
         kinds: dict[Kind, type[Any]] = {Kind.REAL: Real, Kind.INTEGER: Integer}

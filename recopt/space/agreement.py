@@ -28,6 +28,29 @@ def require_agreement(schema: Schema, data: Floats, index: pd.Index) -> None:
         )
 
 
+def stale_rows(schema: Schema, rows: Floats, data: Floats, movable: Bools) -> dict[int, str]:
+    """By position, the rows in which a derived column that can move is off its formula, and how.
+
+    A column that is only rounded further than in `data` is not stale.
+    """
+    found: dict[int, str] = {}
+    by_data = list(disagreements(schema, rows, data))
+    if not by_data:
+        return found
+    by_own_digits = {each.position: off for each, off in disagreements(schema, rows, rows)}
+    for derivation, differing in by_data:
+        i = derivation.position
+        if not movable[i] or i not in by_own_digits:
+            continue
+        for at in np.flatnonzero(differing & by_own_digits[i]).tolist():
+            found.setdefault(
+                at,
+                f"{derivation.rule!r} disagrees with it: {example(schema, derivation, rows[at])}, "
+                f"but the column holds {float(rows[at, i])!r}. Compute the column again.",
+            )
+    return found
+
+
 def disagreements(schema: Schema, rows: Floats, data: Floats) -> Iterator[tuple[Derivation, Bools]]:
     """Each derived column that is off its formula by more than `data` rounds it; and where."""
     unrounded = rows.copy() if schema.derived else rows

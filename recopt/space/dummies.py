@@ -1,70 +1,82 @@
 """Find 0/1 columns that spell one category, in time that is linear in the size of the table."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 
 from recopt.space.numbers import Bools
-from recopt.space.space import Space
 from recopt.spec.arguments import Name
 
-_SEPARATOR = re.compile(r"[\W_]+")
-_FEWEST_ROWS = 20
+_SEPARATOR, _LAST_SEPARATOR = re.compile(r"([\W_]+)"), re.compile(r"[\W_]+\Z")
 # Independent flags would be set together this often. That they never are has a chance of e^-10.
 MISSED_MEETINGS = 10
+_FEWEST_ROWS = 20
+# Names that begin alike are evidence too, so less is asked of the rows.
+_MISSED_MEETINGS_IF_ALIKE = 3
+_FEWEST_ROWS_IF_ALIKE = 5
 
 
-def dummy_groups(space: Space) -> dict[str, list[Name]]:
-    """A free name for each group that no rule covers and that an action could break."""
-    groups: dict[str, list[Name]] = {}
-    for prefix, members in likely_groups(space, flags_of(space)):
-        if space.movable[members].any():
-            name = free_name(prefix or "group", space, groups)
-            groups[name] = [space.schema.features[i].name for i in members]
-    return groups
+def likely_groups(names: Sequence[Name], flags: dict[int, Bools]) -> list[list[int]]:
+    """Groups of flags that are named alike or are neighbours, and are never set together.
+
+    `flags` says where each 0/1 column is set, by its position in `names`. Complete groups, in
+    which every row sets a column, are surer than the others and have the first pick.
+    """
+    left, found = dict(flags), []
+    alike = _by_prefix(names, flags)
+    for must_be_complete in (True, False):
+        for are_alike in (True, False):
+            for members in alike if are_alike else list(_runs(left)):
+                if len(members) < 2 or not all(i in left for i in members):
+                    continue
+                columns = [left[i] for i in members]
+                if must_be_complete and not np.any(columns, axis=0).all():
+                    continue
+                if is_group(columns, are_alike=are_alike):
+                    found.append(members)
+                    for i in members:
+                        del left[i]
+    return sorted(found)
 
 
-def flags_of(space: Space) -> dict[int, Bools]:
-    """Where each 0/1 column is set, of those that no rule ties to another feature."""
-    return {i: space.data[:, i] == 1 for i in range(len(space.schema)) if _is_flag(space, i)}
+def is_group(flags: list[Bools], *, are_alike: bool = False) -> bool:
+    """Whether no two of the flags are set in one row, and that is no accident."""
+    if len(flags) < 2 or (counts := np.sum(flags, axis=0)).max() > 1:
+        return False
+    shares = np.mean(flags, axis=1)
+    meetings = len(counts) * (shares.sum() ** 2 - (shares**2).sum()) / 2
+    if are_alike:
+        is_complete = counts.all() and len(counts) >= _FEWEST_ROWS_IF_ALIKE and meetings > 0
+        return bool(is_complete or meetings >= _MISSED_MEETINGS_IF_ALIKE)
+    is_complete = counts.all() and len(counts) >= _FEWEST_ROWS and meetings > 1
+    return bool(is_complete or meetings >= MISSED_MEETINGS)
 
 
-def likely_groups(space: Space, flags: dict[int, Bools]) -> list[tuple[str, list[int]]]:
-    """Groups of flags whose names begin alike, with that beginning; then groups of neighbours."""
-    flags, found = dict(flags), []
-    for prefix, members in _by_prefix(space, flags):
-        if all(i in flags for i in members) and is_group([flags[i] for i in members]):
-            found.append((prefix, members))
-            for i in members:
-                del flags[i]
-    return found + [("", run) for run in _runs(flags) if is_group([flags[i] for i in run])]
-
-
-def free_name(stem: str, space: Space, taken: Collection[Name]) -> str:
-    name, count = stem, len(taken)
-    while name in taken or name in space.schema.positions:
+def group_name(columns: Sequence[Name], features: Container[Name], groups: Collection[Name]) -> str:
+    """The whole words that the columns begin with, or else a list of them. It is a new name."""
+    texts = [str(column) for column in columns]
+    parts = zip(*map(_SEPARATOR.split, texts), strict=False)
+    common = "".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, parts))
+    stem = _LAST_SEPARATOR.sub("", common)
+    if not stem or stem in groups:
+        stem = " / ".join(texts) if len(texts) <= 3 else f"{texts[0]} / ... / {texts[-1]}"
+    name, count = stem, 0
+    while name in groups or name in features:
         count += 1
         name = f"{stem}_{count}"
     return name
 
 
-def _is_flag(space: Space, i: int) -> bool:
-    feature, seen = space.schema.features[i], space.seen[i]
-    if feature.encoding != "plain" or feature.is_ignored or i in space.coupled:
-        return False
-    is_binary = set(seen.values[:3].tolist()) <= {0, 1} and seen.size == len(space.data)
-    return is_binary and (feature.is_numeric or feature.levels == (0, 1))
-
-
-def _by_prefix(space: Space, flags: dict[int, Bools]) -> list[tuple[str, list[int]]]:
+def _by_prefix(names: Sequence[Name], flags: dict[int, Bools]) -> list[list[int]]:
     """The flags whose names begin alike, up to a separator; the shortest beginnings first."""
     sharing: dict[str, list[int]] = {}
     for i in flags:
-        name = str(space.schema.features[i].name)
+        name = str(names[i])
         for separator in _SEPARATOR.finditer(name, 1):
             sharing.setdefault(name[: separator.start()], []).append(i)
-    return sorted(sharing.items(), key=lambda pair: len(pair[0]))
+    return [sharing[prefix] for prefix in sorted(sharing, key=len)]
 
 
 def _runs(flags: dict[int, Bools]) -> Iterator[list[int]]:
@@ -78,12 +90,3 @@ def _runs(flags: dict[int, Bools]) -> Iterator[list[int]]:
         taken = taken | flag if run else flag
         run.append(i)
     yield run
-
-
-def is_group(flags: list[Bools]) -> bool:
-    if len(flags) < 2 or (counts := np.sum(flags, axis=0)).max() > 1:
-        return False
-    shares = np.mean(flags, axis=1)
-    meetings = len(counts) * (shares.sum() ** 2 - (shares**2).sum()) / 2
-    is_complete = counts.all() and len(counts) >= _FEWEST_ROWS and meetings > 1
-    return bool(is_complete or meetings >= MISSED_MEETINGS)

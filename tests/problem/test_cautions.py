@@ -49,27 +49,19 @@ def people():
     ],
     ids=str,
 )
-def test_dummies_get_a_rule_to_paste(people, options):
+def test_the_rules_for_dummies_can_be_pasted(people, options):
     data = pd.get_dummies(people, **options)
     (message,) = cautions(data)
-    rules = eval(f"[{message.partition('`rules`:')[2]}]", {"ro": ro})
+    rules = [eval(line.strip(), vars(ro)) for line in message.splitlines()[1:-1]]
     dropped = "drop_first" in options
     assert [len(rule.columns) for rule in rules] == [4 - dropped, 3 - dropped]
-    assert cautions(data, rules=rules) == cautions(data, rules=[ro.Actionable("has_car")]) == []
+    assert cautions(data, rules=rules) == []
 
 
 @pytest.mark.parametrize("share", [0.002, 0.02, 0.5])
 def test_independent_flags_are_not_dummies(share):
     flags = np.random.default_rng(0).random((300, 400)) < share
     assert cautions(pd.DataFrame(flags, columns=[f"f{j // 3}_{j}" for j in range(400)])) == []
-
-
-@pytest.mark.parametrize("form", ["{:.2f}%", "${:,.0f}", "{:.1f}", "{:.0f} months", "{:.2f} €"])
-def test_numbers_kept_as_text_are_named(form):
-    data = pd.DataFrame({"used": [form.format(v) for v in np.geomspace(1, 5000, 40)] + ["n/a"]})
-    (message,) = cautions(data)
-    assert "'used'" in message and "Convert the column to numbers" in message
-    assert cautions(data, rules=[ro.Categorical("used")]) == []
 
 
 def test_codes_are_not_amounts():

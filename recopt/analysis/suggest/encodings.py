@@ -1,13 +1,12 @@
 """0/1 columns that spell one category (`OneHot`) or one ordinal (`Thermometer`)."""
 
-import re
 from collections.abc import Iterator
-from itertools import groupby, takewhile
+from itertools import groupby
 
 import numpy as np
 
 from recopt.analysis.suggest.evidence import Finding, kept_by, names_at
-from recopt.space.dummies import MISSED_MEETINGS, flags_of, free_name, is_group, likely_groups
+from recopt.space.dummies import MISSED_MEETINGS, group_name, is_group, likely_groups
 from recopt.space.numbers import Bools, Floats
 from recopt.space.space import Space
 from recopt.spec.arguments import Name
@@ -19,21 +18,33 @@ from recopt.spec.rules import Actionable, Immutable, MaxChanges
 # A rule on a column of a group speaks of the whole group. These mean the same either way.
 _FIT_FOR_GROUPS = (Actionable, Immutable, Integer, Special, MaxChanges, Comparison)
 _CELLS_AT_ONCE = 2**22
-_SEPARATOR, _LAST_SEPARATOR = re.compile(r"([\W_]+)"), re.compile(r"[\W_]+\Z")
 
-Group = tuple[type[ColumnGroup], str, list[int]]
+Group = tuple[type[ColumnGroup], list[int]]
 
 
 def encodings(space: Space) -> list[Finding]:
-    flags, found = flags_of(space), []
+    flags, found = _flags(space), []
     taken: set[int] = set()
     names: list[Name] = []
-    for kind, prefix, members in _candidates(space, flags, taken):
+    for kind, members in _candidates(space, flags, taken):
         if taken.isdisjoint(members):
             taken.update(members)
-            names.append(free_name(_stem(names_at(space, members), prefix, names), space, names))
+            names.append(group_name(names_at(space, members), space.schema.positions, names))
             found += _findings(space, kind, members, names[-1])
     return found
+
+
+def _flags(space: Space) -> dict[int, Bools]:
+    """Where each 0/1 column is set, of those that no rule ties to another feature."""
+    return {i: space.data[:, i] == 1 for i in range(len(space.schema)) if _is_flag(space, i)}
+
+
+def _is_flag(space: Space, i: int) -> bool:
+    feature, seen = space.schema.features[i], space.seen[i]
+    if feature.encoding != "plain" or feature.is_ignored or i in space.coupled:
+        return False
+    is_binary = set(seen.values[:3].tolist()) <= {0, 1} and seen.size == len(space.data)
+    return is_binary and (feature.is_numeric or feature.levels == (0, 1))
 
 
 def _candidates(space: Space, flags: dict[int, Bools], taken: set[int]) -> Iterator[Group]:
@@ -48,18 +59,18 @@ def _candidates(space: Space, flags: dict[int, Bools], taken: set[int]) -> Itera
     within = (meetings == counts[:, None]) & (counts[:, None] < counts)
     within &= by_chance >= MISSED_MEETINGS
 
-    likely = likely_groups(space, flags)
-    for prefix, members in likely:
+    likely = likely_groups([feature.name for feature in space.schema.features], flags)
+    for members in likely:
         if counts[[place[i] for i in members]].sum() == total:
-            yield OneHot, prefix, members
+            yield OneHot, members
     for nested in (within.T, within):
         free = (i for i in flags if i not in taken and i + 1 in flags and i + 1 not in taken)
         links = [i for i in free if nested[place[i], place[i + 1]]]
         for _, run in groupby(enumerate(links), key=lambda pair: pair[1] - pair[0]):
             members = [i for _, i in run]
             members.append(members[-1] + 1)
-            yield Thermometer, "", sorted(members, key=lambda i: -counts[place[i]])
-    yield from ((OneHot, prefix, members) for prefix, members in likely)
+            yield Thermometer, sorted(members, key=lambda i: -counts[place[i]])
+    yield from ((OneHot, members) for members in likely)
 
     # Columns that stand apart and are not named alike. A nested pair is left to a comparison.
     by_size = sorted(flags, key=lambda i: -counts[place[i]])
@@ -70,9 +81,9 @@ def _candidates(space: Space, flags: dict[int, Bools], taken: set[int]) -> Itera
                 if joins[place[i]] and i not in taken:
                     members, joins = [*members, i], joins & fits[place[i]]
             if kind is OneHot and is_group([flags[i] for i in members]):
-                yield kind, "", sorted(members)
+                yield kind, sorted(members)
             elif kind is Thermometer and len(members) > 2:
-                yield kind, "", members
+                yield kind, members
 
 
 def _meetings(flags: list[Bools]) -> Floats:
@@ -82,17 +93,6 @@ def _meetings(flags: list[Bools]) -> Floats:
         part = np.array([flag[start : start + size] for flag in flags], dtype=np.float32)
         meetings += part @ part.T
     return meetings
-
-
-def _stem(columns: list[Name], prefix: str, taken: list[Name]) -> str:
-    """A name for a group: the whole words that its columns begin with, or else a list of them."""
-    texts = [str(column) for column in columns]
-    parts = zip(*map(_SEPARATOR.split, texts), strict=False)
-    common = "".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, parts))
-    stem = _LAST_SEPARATOR.sub("", common or prefix)
-    if stem and stem not in taken:
-        return stem
-    return " / ".join(texts) if len(texts) <= 3 else f"{texts[0]} / ... / {texts[-1]}"
 
 
 def _findings(

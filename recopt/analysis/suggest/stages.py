@@ -1,6 +1,6 @@
 """Search for one kind of rule after another, each under those found before it."""
 
-from recopt.analysis.suggest.codes import special_codes
+from recopt.analysis.suggest.codes import declared_codes, special_codes
 from recopt.analysis.suggest.directions import directions
 from recopt.analysis.suggest.encodings import encodings
 from recopt.analysis.suggest.evidence import Finding
@@ -14,6 +14,7 @@ from recopt.problem.building import fitted_space
 from recopt.problem.problem import Problem, checked_problem
 from recopt.space.space import Space
 from recopt.spec.base import Rule
+from recopt.spec.features import OneHot
 
 MOST_COLUMNS = 2_000
 
@@ -32,8 +33,9 @@ def suggest_rules(problem: Problem) -> Suggestions:
             f"is {MOST_COLUMNS:,}. Encode categories inside a Pipeline, so that each is one column."
         )
     draft = _Draft(problem)
+    declared = draft.add(declared_codes(problem, draft.space))
     sections = {
-        "Special codes": draft.add(special_codes(draft.space)),
+        "Special codes": declared + draft.add(special_codes(draft.space)),
         "Encodings": draft.add(encodings(draft.space)),
         "Formulas": draft.add(formulas(draft.space)),
         "Comparisons": draft.add(orders(draft.space)),
@@ -46,11 +48,20 @@ def suggest_rules(problem: Problem) -> Suggestions:
 
 
 class _Draft:
-    """The problem's rules and those suggested so far, compiled together."""
+    """The problem's rules and those suggested so far, compiled together.
+
+    What the problem assumes is left out, so that it is suggested with its evidence. A group that
+    is in use under its name has to stay.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.rules = problem, problem.rules
         self.space: Space = problem.compiled.space
+        if problem.assumed:
+            named = {name for rule in (*problem.rules, *self.space.compared) for name in rule.names}
+            named.update(name for _, part in problem.cost.parts for name in part.weights)
+            groups = (rule for rule in problem.assumed if isinstance(rule, OneHot))
+            self._compile((*(rule for rule in groups if rule.name in named), *problem.rules))
 
     def add(self, findings: list[Finding]) -> list[Finding]:
         """The findings as they were taken: as they are, as their fallback, or as a remark."""
@@ -68,9 +79,11 @@ class _Draft:
 
     def _extend(self, added: list[Rule]) -> None:
         if added:
-            problem, rules = self.problem, (*self.rules, *added)
-            readers = problem.compiled.readers
-            self.space = fitted_space(
-                problem.policy, readers, problem.data, rules, problem.cost, self.space
-            )
-            self.rules = rules
+            self._compile((*self.rules, *added))
+
+    def _compile(self, rules: tuple[Rule, ...]) -> None:
+        problem = self.problem
+        self.space = fitted_space(
+            problem.policy, problem.compiled.readers, problem.data, rules, problem.cost, self.space
+        )
+        self.rules = rules

@@ -1,0 +1,270 @@
+"""The rules that a table and its models call for, and that apply unless the user says otherwise."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.errors import warn
+from recopt.space.codes import Tally, code_families
+from recopt.space.dtypes import is_object, numpy_type
+from recopt.space.dummies import group_name, likely_groups
+from recopt.space.numbers import Bools, Floats
+from recopt.space.schema import read_numbers
+from recopt.spec import costs
+from recopt.spec import features as declared
+from recopt.spec import rules as spec
+from recopt.spec.arguments import Name
+from recopt.spec.base import Condition, Rule
+from recopt.spec.conditions import Ensure
+from recopt.spec.expressions import Comparison, as_expression, new
+
+_KINDS = (declared.Integer, declared.Real, declared.Categorical, declared.Ordinal)
+# These mean the same whether a column that they name is a feature or part of one.
+_SAME_FOR_A_GROUP = (Condition, Ensure, declared.Special)
+_GLANCED_ROWS = 50
+_MOST_SHOWN_RULES, _MOST_SHOWN_LETTERS = 12, 400
+
+Mentions = Mapping[Name, list[Rule]]
+
+
+def assumed_rules(
+    data: pd.DataFrame,
+    rules: Sequence[Rule],
+    cost: Any,
+    *,
+    unused: Set[Name] = frozenset(),
+    declared_codes: Mapping[Name, Set[Any]] | None = None,
+    keeps_columns: bool = False,
+) -> tuple[Rule, ...]:
+    """The rules for the dummies and special codes that `rules` say nothing of.
+
+    No model reads the `unused` columns, and the models declare `declared_codes`. With
+    `keeps_columns`, each dummy stays a feature of its own unless a rule names its group.
+    """
+    about: dict[Name, list[Rule]] = defaultdict(list)
+    grouped: set[Name] = set()
+    for rule in rules:
+        for name in rule.names:
+            about[name].append(rule)
+        if isinstance(rule, declared.ColumnGroup):
+            grouped.update(rule.columns)
+    columns = {
+        name: column
+        for name, column in data.items()
+        if name not in grouped and (name not in unused or _is_in_play(about[name]))
+    }
+    found: list[Rule] = []
+    taken = {rule.name for rule in rules if isinstance(rule, declared.ColumnGroup | spec.Derived)}
+    for members in _dummy_groups(data, columns, about):
+        name = group_name(members, data.columns, taken)
+        taken.add(name)
+        found += _group_rules(data, members, name, about, cost, keeps_columns)
+        for member in members:
+            del columns[member]
+    return (*found, *_code_rules(columns, about, declared_codes or {}))
+
+
+def announce(assumed: Iterable[Rule]) -> None:
+    """One warning for them all."""
+    texts = [repr(rule) for rule in assumed]
+    if not texts:
+        return
+    shown = [
+        text if len(text) <= _MOST_SHOWN_LETTERS else f"{text[:200]} ... {text[-100:]}"
+        for text in texts[:_MOST_SHOWN_RULES]
+    ]
+    if len(texts) > len(shown):
+        shown.append(f"and {len(texts) - len(shown):,} more, which `Problem.assumed` lists")
+    lines = "".join(f"\n    {text}" for text in shown)
+    warn(
+        "These rules are assumed, since some columns hold dummies or special codes:"
+        f"{lines}\nAdd them to `rules` to silence this. To override one, state Integer(...) for "
+        "columns that may be set together, or Special(name, codes=[]) for a column without codes."
+    )
+
+
+def _is_in_play(rules: list[Rule]) -> bool:
+    """Whether the rules bring in a column that no model reads."""
+    return not all(isinstance(rule, spec.Immutable) for rule in rules)
+
+
+def _has(rules: Iterable[Rule], kinds: Any) -> bool:
+    return any(isinstance(rule, kinds) for rule in rules)
+
+
+# Dummies
+
+
+def _dummy_groups(
+    data: pd.DataFrame, columns: Mapping[Name, pd.Series], about: Mentions
+) -> Iterator[list[Name]]:
+    """Dummies may be missing, but only all at once. So flags are sorted by where they are."""
+    names = list(data.columns)
+    by_gaps: dict[bytes, dict[int, Bools]] = defaultdict(dict)
+    for i, name in enumerate(names):
+        if name not in columns or _has(about[name], _KINDS) or _is_derived(name, about):
+            continue
+        if (values := _as_flag(columns[name])) is not None:
+            gaps = np.isnan(values)
+            by_gaps[np.packbits(gaps).tobytes()][i] = values[~gaps] == 1
+    groups = [group for flags in by_gaps.values() for group in likely_groups(names, flags)]
+    for group in sorted(groups):
+        yield [names[i] for i in group]
+
+
+def _is_derived(name: Name, about: Mentions) -> bool:
+    return any(isinstance(rule, spec.Derived) and rule.name == name for rule in about[name])
+
+
+def _as_flag(column: pd.Series) -> Floats | None:
+    """The column as numbers, if it has some values and they are all 0 or 1."""
+    if not all(_is_flag_cell(cell) for cell in column.array[:_GLANCED_ROWS]):
+        return None  # nearly every other column ends here, unread
+    values, is_text = read_numbers(column)
+    gaps = np.isnan(values)
+    if is_text.any() or gaps.all() or not ((values == 0) | (values == 1) | gaps).all():
+        return None
+    return values
+
+
+def _is_flag_cell(cell: Any) -> bool:
+    if isinstance(cell, Real | np.bool_):
+        return bool(cell == 0 or cell == 1 or cell != cell)
+    return cell is None or cell is pd.NA
+
+
+def _group_rules(
+    data: pd.DataFrame,
+    members: list[Name],
+    name: str,
+    about: Mentions,
+    cost: Any,
+    keeps_columns: bool,
+) -> list[Rule]:
+    """A `OneHot` if that changes the meaning of nothing that was stated, or else a rule as strict.
+
+    A rule on a column of a `OneHot` speaks of the whole group. So columns that the user treats one
+    by one stay features of their own.
+    """
+    parts = [part for _, part in cost.parts] if isinstance(cost, costs.Cost) else []
+    is_named = bool(about[name]) or any(name in part.weights for part in parts)
+    stated = [rule for member in members for rule in about[member]]
+    combinations = spec.Together(*members)
+    count = _count_rule(data, members) if _has(stated, Comparison) else None
+    if not is_named and (count in stated or _are_together(members, stated)):
+        return []
+    are_alike = _are_ruled_alike(members, about) and all(_charges_alike(p, members) for p in parts)
+    if is_named or (are_alike and not keeps_columns):
+        return [declared.OneHot(*members, name=name)]
+    follows = any(isinstance(rule, spec.Link) and rule.follower in members for rule in stated)
+    if follows or _has(stated, spec.Together | spec.Wait):  # a Together cannot take such a column
+        return [_count_rule(data, members)]
+    return [combinations]
+
+
+def _count_rule(data: pd.DataFrame, members: list[Name]) -> Rule:
+    count = as_expression(sum(map(new, members)))
+    has_empty_row = (sum(read_numbers(data[member])[0] for member in members) == 0).any()  # type: ignore[attr-defined]
+    return count <= 1 if has_empty_row else count == 1
+
+
+def _are_together(members: list[Name], stated: list[Rule]) -> bool:
+    return any(isinstance(r, spec.Together) and set(r.names) >= set(members) for r in set(stated))
+
+
+def _are_ruled_alike(members: list[Name], about: Mentions) -> bool:
+    """Whether the rules say of each column only what they could as well say of the group."""
+    said = set()
+    for member in members:
+        own: set[Any] = set()
+        for rule in about[member]:
+            if isinstance(rule, spec.Immutable | spec.Actionable):
+                own.add(type(rule))
+            elif isinstance(rule, spec.MaxChanges):
+                own.add(id(rule))
+            elif not isinstance(rule, _SAME_FOR_A_GROUP):
+                return False
+        said.add(frozenset(own))
+    return len(said) == 1
+
+
+def _charges_alike(part: costs.WeightedCost, members: list[Name]) -> bool:
+    if isinstance(part, costs.Separable):
+        return False  # its function expects the names and values of the columns
+    if isinstance(part, costs.Hinge) and part.name in members:
+        return False
+    weights = part.weights
+    return len({weights.get(member, 1) for member in members}) == 1
+
+
+# Special codes
+
+
+def _code_rules(
+    columns: Mapping[Name, pd.Series], about: Mentions, declared_codes: Mapping[Name, Set[Any]]
+) -> list[Rule]:
+    open_columns = {n: c for n, c in columns.items() if not _has(about[n], declared.Special)}
+    tallies = {
+        name: tally
+        for name, column in open_columns.items()
+        if not _has(about[name], declared.Categorical | declared.Ordinal)
+        and (tally := _tally(column)) is not None
+    }
+    found = {name: family.codes for family in code_families(tallies) for name in family.names}
+    sharing: dict[tuple[Any, ...], list[Name]] = defaultdict(list)
+    limits: list[Rule] = []
+    for name, column in open_columns.items():
+        codes = {*found.get(name, ()), *declared_codes.get(name, ())}
+        if codes:
+            codes -= _destinations(about[name])
+        if codes and name not in tallies:  # of a category, only its own levels matter
+            levels = column.dropna().unique().tolist()
+            codes &= set(levels)
+            if any(isinstance(code, str) for code in codes):  # Special takes only numbers
+                limits.append(spec.Allowed(name, [each for each in levels if each not in codes]))
+        numbers = sorted(int(c) if c % 1 == 0 else c for c in codes if isinstance(c, Real))
+        if numbers:
+            sharing[tuple(numbers)].append(name)
+        if numbers and name in tallies and _may_fall_into_gap(about[name], tallies[name], numbers):
+            limits.append(spec.Bounds(name, 0, None))
+    return [*(declared.Special(*names, codes=codes) for codes, names in sharing.items()), *limits]
+
+
+def _tally(column: pd.Series) -> Tally | None:
+    """None unless the column holds amounts."""
+    if is_object(column.dtype):
+        content = pd.api.types.infer_dtype(column, skipna=True)
+        if content not in ("integer", "floating", "mixed-integer-float", "decimal"):
+            return None
+    elif (
+        isinstance(column.dtype, pd.CategoricalDtype) or numpy_type(column.dtype).kind not in "iuf"
+    ):
+        return None
+    values = read_numbers(column)[0]
+    return Tally(*np.unique(values[np.isfinite(values)], return_counts=True))
+
+
+def _destinations(rules: list[Rule]) -> set[Any]:
+    """The values that the user lets a feature move to by name. They are no codes."""
+    values: list[Any] = []
+    for rule in rules:
+        if isinstance(rule, spec.Allowed):
+            values += rule.values
+        elif isinstance(rule, spec.Transitions):
+            values += [value for old, ends in rule.moves for value in (old, *ends)]
+    return {value for value in values if isinstance(value, Real | str)}
+
+
+def _may_fall_into_gap(rules: list[Rule], tally: Tally, codes: list[Any]) -> bool:
+    """Whether all negative values are codes, and the rules have taken the lower bound away."""
+    negatives = tally.values[tally.values < 0]
+    if not len(negatives) or not np.isin(negatives, codes).all():
+        return False
+    has_floor = any(
+        isinstance(rule, spec.Bounds) and rule.low not in (None, -np.inf) for rule in rules
+    )
+    return _has(rules, spec.Bounds | spec.Indirect) and not has_floor

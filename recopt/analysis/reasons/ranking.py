@@ -12,11 +12,13 @@ from recopt.analysis.reasons.reference import KINDS
 from recopt.analysis.reasons.responsiveness import responsiveness
 from recopt.analysis.reasons.shortfall import shortfalls
 from recopt.errors import warn
+from recopt.problem.compiled import Compiled
 from recopt.problem.faithful import require_faithful
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.query import Query, read_query
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.space import Space
+from recopt.space.widening import by_failures
 from recopt.spec.arguments import checked_choice, checked_count
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
@@ -111,12 +113,14 @@ def ranked(problem: Problem, query: Query, k: int = 4, reference: str = "cut-off
 
 def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[str]) -> list[_Lines]:
     origins, (stated, explained) = Origins(query), failures(query)
-    compiled, space, positions = query.compiled, query.compiled.space, origins.positions
+    space, positions = query.compiled.space, origins.positions
     short = np.zeros(origins.rows.shape)
     for failure, rows in ((each, rows) for each, rows in explained if rows.any()):
         hearing = query.hearing  # of the whole table, so its members may not be this part's
         scores = hearing.said[hearing.compiled.member(failure.accepts)].score[rows]
-        values, whys = shortfalls(problem, compiled, failure, query.rows[rows], scores, kind)
+        values, whys = shortfalls(
+            problem, _with_fills(query), failure, query.rows[rows], scores, kind
+        )
         values[values <= _NOISE * np.abs(values).max(axis=1, keepdims=True)] = 0.0
         short[rows[positions]], is_blameless = values, rows.copy()
         is_blameless[rows] = ~values.any(axis=1)  # then the model's name is all that can be said
@@ -141,6 +145,24 @@ def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[st
     names = np.fromiter((each.name for each in space.schema.features), dtype=object)[feature]
     none = np.full(len(row), None)
     return [*lines, _Lines(positions[row], names, none, short[row, feature], shares[row, feature])]
+
+
+def _with_fills(query: Query) -> Compiled:
+    """The problem, read also for what its steps give where a formula fails in rows of `data`.
+
+    A refused row is compared with those rows, even if all its own formulas are finite.
+    """
+    compiled, data = query.compiled, query.compiled.space.data
+    schema, failing = compiled.space.schema, np.zeros(len(data), dtype=bool)
+    for i in sorted({i for member in compiled.members for i in member.reading.computed}):
+        is_missing = np.isnan(data[:, i])
+        if is_missing.any() and not np.isnan(query.rows[query.refused, i]).any():
+            ways = by_failures(schema, [i], data, is_missing)
+            schema, commonest = max(ways, key=lambda way: way[1].sum())
+            failing |= commonest
+    variant = compiled.variant(schema, compiled.settings)
+    variant.check_on(data[failing])
+    return variant
 
 
 def _once_by_name(stated: list[tuple[Failure, Bools]]) -> list[tuple[Failure, Bools]]:

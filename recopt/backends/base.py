@@ -113,10 +113,14 @@ class Task:
 
 
 class Backend(ABC):
-    """A method for finding actions."""
+    """A method for finding actions.
+
+    An exact one that `trusts_reading` has bounds only as far as the models' readings are right.
+    """
 
     name: ClassVar[str]
     exact: ClassVar[bool] = False
+    trusts_reading: ClassVar[bool] = True
 
     @abstractmethod
     def obstacle(self, compiled: Compiled) -> str | None:

@@ -1,14 +1,18 @@
 """List every allowed action and ask the model about each, cheapest first."""
 
 import time
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from recopt.backends.base import TIME_LIMIT, Backend, Findings, Task
 from recopt.backends.listing import Listing, combinations, exact_counts, rough_counts
+from recopt.errors import DataError
 from recopt.problem.compiled import Compiled
+from recopt.problem.confirming import unread_steps
 from recopt.programs.deadline import Deadline, OutOfTime
-from recopt.space.numbers import Bools, Floats, differs
+from recopt.space.numbers import Bools, Floats, ceiling, differs
 from recopt.space.reach import reach
 from recopt.spec.arguments import checked_count
 
@@ -25,6 +29,7 @@ class Enumerate(Backend):
 
     name = "enumerate"
     exact = True
+    trusts_reading = False
 
     def __init__(self, max_actions: int = 1_000_000) -> None:
         self.max_actions = checked_count(max_actions, "max_actions", least=1)
@@ -57,7 +62,7 @@ class Enumerate(Backend):
 
         def solve_row(r: int) -> None:
             started = time.perf_counter()
-            scan = _Scan(task, findings, r)
+            scan = _Scan(task, findings, r, task.ceiling, task.time_limit)
             try:
                 scan.run(Listing(task.compiled.space, task.rows[r], low[r], high[r]))
             except OutOfTime:
@@ -69,12 +74,39 @@ class Enumerate(Backend):
         return findings
 
 
+class EnumerateWhereFew(Enumerate):
+    """After a search whose reading supports no proof: lists the rows that have few actions.
+
+    Only the actions up to the cost of the one already found are counted.
+    """
+
+    def run(self, task: Task) -> Findings:
+        known, space = task.known, task.compiled.space
+        findings = replace(Findings.blank(task.rows), reason=known.reason, limit=known.limit)
+        costs = np.where(known.found, space.cost(task.rows, known.points), np.inf)
+
+        def solve_row(r: int) -> None:
+            started, old = time.perf_counter(), task.rows[[r]]
+            most = min(task.ceiling, ceiling(float(costs[r])))
+            if self.row_obstacle(task.compiled, old, most) is None:
+                left = task.time_limit - known.seconds[r]
+                (low,), (high,) = reach(space, old, most)
+                with suppress(OutOfTime, DataError):  # the row then stays without a proof
+                    _Scan(task, findings, r, most, left).run(Listing(space, old[0], low, high))
+            findings.seconds[r] = time.perf_counter() - started
+
+        task.pool.map(solve_row, range(len(task.rows)))
+        # What lies above a row's own ceiling was not listed.
+        findings.bound[:] = np.minimum(findings.bound, costs)
+        return findings
+
+
 class _Scan:
     """One row's actions, in bands of rising floors. Nothing below a finished band is left out."""
 
-    def __init__(self, task: Task, findings: Findings, r: int) -> None:
+    def __init__(self, task: Task, findings: Findings, r: int, most: float, seconds: float) -> None:
         self.task, self.findings, self.r, self.old = task, findings, r, task.rows[r]
-        self.deadline = Deadline(task.time_limit, task.pool.now)
+        self.ceiling, self.deadline = most, Deadline(seconds, task.pool.now)
         self.best, self.batch = (np.inf, 0), _FIRST_BATCH  # the best cost, and its changes
         self.most_waiting = int(np.clip(_WAITING_CELLS // len(self.old), 1, _LARGEST_BATCH))
 
@@ -92,7 +124,7 @@ class _Scan:
 
     @property
     def _worth_asking(self) -> float:
-        return min(self.best[0], self.task.ceiling, np.finfo(np.float64).max)
+        return min(self.best[0], self.ceiling, np.finfo(np.float64).max)
 
     def _band(self, listing: Listing, done: float, top: float, keep: int) -> tuple[int, Floats]:
         """Try floors in (done, top]. Returns how many are up to `top`, and the next `keep`."""
@@ -119,7 +151,8 @@ class _Scan:
         points = points[~np.isinf(points).any(axis=1)]  # a denominator is 0
         costs, changes = compiled.space.cost(old, points), differs(old, points).sum(axis=1)
         usable = (costs <= self._worth_asking) & ((costs < self.best[0]) | (changes < self.best[1]))
-        usable &= (changes > 0) & compiled.space.allows(old, points) & _scorable(compiled, points)
+        usable &= (changes > 0) & compiled.space.allows(old, points)
+        usable[usable] = self._may_pass(points[usable])
         order = np.lexsort((changes, costs))
         order = order[usable[order]]
         while len(order):
@@ -133,16 +166,26 @@ class _Scan:
                     return
             self._pace(len(batch), left)
 
+    def _may_pass(self, points: Floats) -> Bools:
+        """Leave out the points on which a model raises. Behind an unread step, it is asked."""
+        compiled = self.task.compiled
+        unread = {i for each in unread_steps(compiled) for i in each.features}
+        may_pass, is_unsure = np.ones(len(points), dtype=bool), np.zeros(len(points), dtype=bool)
+        for each in (each for member in compiled.members for each in member.reading.cells):
+            for i, cells in enumerate(each):
+                is_forbidden = cells.forbidden[cells.locate(points[:, i])]
+                if i in unread:
+                    is_unsure |= is_forbidden
+                else:
+                    may_pass &= ~is_forbidden
+        at = np.flatnonzero(may_pass & is_unsure)
+        for start in self.deadline.during(range(0, len(at), _FIRST_BATCH)):
+            part = at[start : start + _FIRST_BATCH]
+            may_pass[part] = self.task.gate.inspect(self.r, points[part]).passes()
+        return may_pass
+
     def _pace(self, asked: int, left: float) -> None:
         """A call of the model cannot be cut short, so the next must fit into the time left."""
         now_left = self.deadline.left()
         fitting = asked * now_left / max(left - now_left, 1e-9) if left < np.inf else np.inf
         self.batch = int(np.clip(min(fitting, 8 * self.batch), _FIRST_BATCH, _LARGEST_BATCH))
-
-
-def _scorable(compiled: Compiled, points: Floats) -> Bools:
-    scorable = np.ones(len(points), dtype=bool)
-    for each in (each for member in compiled.members for each in member.reading.cells):
-        for i, cells in enumerate(each):
-            scorable &= ~cells.forbidden[cells.locate(points[:, i])]
-    return scorable

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from recopt.models.jumps import backward_jumps, middle_of, neighbours, probed_columns, stairs
 from recopt.models.parsed import UnreadableError
-from recopt.models.probe import Probe, numbers_in
+from recopt.models.probe import Probe
 from recopt.space.dtypes import is_narrow, is_plain_number
-from recopt.space.numbers import LARGEST_VALUE, Bools, Floats, Ints, above, below, differs, halfway
+from recopt.space.numbers import LARGEST_VALUE, Bools, Floats, Ints, above, below, differs
 
 _MOST_OBSERVED_SEEDS = 2_000
 _MOST_LISTED_INTEGERS = 20_000
@@ -52,10 +53,17 @@ def merged_cells(read: Sequence[Cells], edges: Iterable[Floats] = ()) -> Cells:
     return Cells(starts, samples, forbidden)
 
 
-def find_cells(probe: Probe, view: View, seeds: Mapping[int, Floats]) -> list[Cells]:
-    """Cells for every feature, starting from `seeds`: guesses at where edges lie."""
+def find_cells(
+    probe: Probe, view: View, seeds: Mapping[int, Floats], *, at_stairs: bool = False
+) -> list[Cells]:
+    """Cells for every feature, starting from `seeds`: guesses at where edges lie.
+
+    With `at_stairs`, they are also cut wherever a staircase in the user's own code has a step.
+    """
     probed = {i: probe_values(probe, i, seeds.get(i, np.empty(0))) for i in probe.windows}
     forced = {i: _forced_edges(probe, i, values) for i, values in probed.items()}
+    if at_stairs and (unknown := {i: probed[i] for i in probed if probed_columns(probe, i)}):
+        forced |= {i: np.union1d(forced[i], found) for i, found in stairs(probe, unknown).items()}
     edges = _bisect(probe, view, probed)
     features = range(len(probe.schema))
     seen = [i for i in features if probe.columns_of[i]]
@@ -107,7 +115,8 @@ def probe_values(probe: Probe, i: int, seeds: Floats) -> Floats:
         commonest = seen.values[np.argsort(-seen.counts, kind="stable")[:_MOST_OBSERVED_SEEDS]]
         points += [spaced, commonest]
     if is_opaque and seen.size:
-        powers = 10.0 ** np.arange(31)
+        powers, turns = 10.0 ** np.arange(31), np.array(probe.schema.features[i].edges)
+        points.append(turns[:-1] / 2 + turns[1:] / 2)  # however the step rounds at its edges
         points += [np.arange(-100, 101), powers, -powers, np.linspace(seen.low, seen.high, 257)]
         if seen.high - seen.low <= _MOST_LISTED_INTEGERS:
             points.append(np.arange(np.floor(seen.low) - 10, seen.high + 10))
@@ -118,14 +127,20 @@ def probe_values(probe: Probe, i: int, seeds: Floats) -> Floats:
     return np.unique(np.clip(values, low, high))
 
 
-def neighbours(probe: Probe, i: int, values: Any) -> tuple[Floats, Floats]:
-    """The nearest values below and above that the model can be handed."""
-    return (values - 1, values + 1) if probe.is_whole(i) else (below(values), above(values))
-
-
 def _edges_of_points(probe: Probe, i: int) -> Floats:
-    """Where each value that the steps treat apart begins, and where the next one does."""
-    points = np.array([point for trace in probe.traces_of(i) for point in trace.points], np.float64)
+    """Edges around the values that the steps treat apart, or at which they are declared to turn."""
+    traces = probe.traces_of(i)
+    points = np.array([point for trace in traces for point in trace.points], np.float64)
+    if not any(trace.opaque for trace in traces):
+        return _edges_around(probe, i, points)
+    turns = np.array(probe.schema.features[i].edges, np.float64)
+    if probe.is_whole(i):
+        turns = np.union1d(np.floor(turns), np.ceil(turns))
+    return _edges_around(probe, i, np.append(points, turns))
+
+
+def _edges_around(probe: Probe, i: int, points: Floats) -> Floats:
+    """Where each of these values begins, and where the next one does."""
     if probe.schema.features[i].storage != np.float32:
         return np.append(points, neighbours(probe, i, points)[1])
     # Many doubles round to each float32, and the first of them is at or just past halfway.
@@ -136,50 +151,26 @@ def _edges_of_points(probe: Probe, i: int) -> Floats:
 
 
 def _forced_edges(probe: Probe, i: int, values: Floats) -> Floats:
-    """Edges around single values that the steps treat apart, at holes, and at jumps."""
-    own_code = [j for j in probe.columns_of[i] if probe.traces[j].opaque]
-    jumps = [
-        _backward_jumps(probe, i, j, values) for j in own_code if not probe.traces[j].is_stepwise
-    ]
-    return np.concatenate([_edges_of_points(probe, i), *probe.holes.get(i, []), *jumps])
+    """Edges around single values that the steps treat apart, at holes, and at backward jumps.
 
-
-def _backward_jumps(probe: Probe, i: int, j: int, values: Floats) -> Floats:
-    """Where column j moves against its main direction. A jump is a recoding; a slope is refused."""
-    step, name = probe.traces[j].opaque[-1], probe.schema.features[i].name
-
-    def column(values: Floats) -> Floats:
-        table = probe.outputs({i: values})
-        try:
-            return numbers_in(table, j, len(values))
-        except (TypeError, ValueError):
-            raise UnreadableError(f"the step {step} makes text of the number {name!r}") from None
-
-    outputs = column(values)
-    with np.errstate(invalid="ignore"):
-        direction = np.nan_to_num(np.sign(np.diff(outputs)))
-    sign = 1.0 if direction.sum() >= 0 else -1.0
-    back = np.flatnonzero(direction == -sign)
-    low, high, at_low, at_high = values[back], values[back + 1], outputs[back], outputs[back + 1]
-    while (wide := (low < (middle := _middle(probe, i, low, high))) & (middle < high)).any():
-        at_middle = column(middle)
-        in_first, in_second = sign * at_middle < sign * at_low, sign * at_high < sign * at_middle
-        if (wide & in_first & in_second).any():
-            raise UnreadableError(f"the step {step} is not monotone in {name!r}")
-        high, at_high = np.where(wide & in_first, (middle, at_middle), (high, at_high))
-        low, at_low = np.where(wide & ~in_first, (middle, at_middle), (low, at_low))
-    return high
-
-
-def _middle(probe: Probe, i: int, low: Floats, high: Floats) -> Floats:
-    return np.floor(low / 2 + high / 2) if probe.is_whole(i) else halfway(low, high)
+    The jumps that nothing accounts for are noted in the probe's `reversals`.
+    """
+    known = np.unique(np.concatenate([_edges_of_points(probe, i), *probe.holes.get(i, [])]))
+    jumps = [backward_jumps(probe, i, j, values, known) for j in probed_columns(probe, i)]
+    if not jumps:
+        return known
+    found, seen = np.unique(np.concatenate(jumps)), probe.seen[i]
+    codes = _edges_around(probe, i, probe.schema.features[i].special_codes)
+    # Far beyond `data`, ordinary code overflows or runs off the end of a table.
+    probe.reversals[i] = np.setdiff1d(found[(seen.low < found) & (found <= seen.high)], codes)
+    return np.union1d(known, found)
 
 
 def _middles_ahead(probe: Probe, i: int, bracket: tuple[Floats, ...], rounds: int) -> Floats:
     """Every value that the next rounds of bisection may ask about, in order."""
     (low, high), middles = bracket[:2], []
     for _ in range(rounds):
-        middles.append(_middle(probe, i, low, high))
+        middles.append(middle_of(probe, i, low, high))
         low, high = np.append(low, middles[-1]), np.append(middles[-1], high)
     return np.unique(np.concatenate(middles))
 
@@ -198,7 +189,7 @@ def _bisect(probe: Probe, view: View, probed: dict[int, Floats]) -> dict[int, Fl
         middles = {}
         for i, (low, high, at_low, at_high) in list(brackets.items()):
             changes = differs(at_low, at_high).any(axis=1)
-            middle = _middle(probe, i, low, high)
+            middle = middle_of(probe, i, low, high)
             is_tight = (middle <= low) | (middle >= high)
             edges[i].append(high[changes & is_tight])
             wide = changes & ~is_tight

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.cells import Cells, find_cells, neighbours, probe_values, safe_samples
+from recopt.models.cells import Cells, find_cells, probe_values, safe_samples
+from recopt.models.jumps import neighbours, probed_columns
 from recopt.models.probe import Probe, numbers_in
 from recopt.space.numbers import Bools, Floats, Ints
 
@@ -61,7 +62,7 @@ def input_maps(probe: Probe) -> list[InputMap]:
         return np.column_stack([np.isfinite(columns), columns[:, stepwise]])
 
     special = {i: feature.special_codes for i, feature in enumerate(probe.schema.features)}
-    cells = find_cells(probe, view, special)
+    cells = find_cells(probe, view, special, at_stairs=True)
     table = probe.outputs(safe_samples(probe, cells))
     maps = [_flat_map(probe, table, i, each) for i, each in enumerate(cells)]
     sloped = [i for i in probe.windows if not all(t.is_stepwise for t in probe.traces_of(i))]
@@ -72,9 +73,47 @@ def input_maps(probe: Probe) -> list[InputMap]:
         traces = probe.traces_of(i)
         if any(trace.is_curved and not trace.is_stepwise for trace in traces):
             maps[i].curved[_usable(maps[i])] = True
-        elif any(trace.opaque for trace in traces):
+        elif probed_columns(probe, i):
             maps[i].curved[_bent_cells(probe, maps[i])] = True
     return maps
+
+
+@dataclass(frozen=True)
+class MappedInputs:
+    """Holds the `maps` of a reading to what the steps really give; see `unread.ReadInputs`."""
+
+    probe: Probe
+    maps: Sequence[InputMap]
+
+    @property
+    def cells(self) -> list[Cells]:
+        return [each.cells for each in self.maps]
+
+    def agrees(self, table: Any, i: int, values: Floats) -> Bools:
+        distinct, which = np.unique(values, return_inverse=True)
+        truth = _columns(self.probe, table, i, len(values))
+        return _are_close(self.probe, self.maps[i], values, self.maps[i](distinct)[which], truth)
+
+    def refuses(self, table: Any, i: int, size: int) -> Bools:
+        return ~np.isfinite(_columns(self.probe, table, i, size)).all(axis=1)
+
+    def is_curved(self, i: int) -> bool:
+        return bool(self.maps[i].curved.any())
+
+    def is_monotone(self, i: int, values: Floats) -> bool:
+        each = self.maps[i]
+        values = values[each.curved[each.cells.locate(values)]]
+        if len(values) < 3:
+            return True
+        try:
+            columns = each(values)
+        except Exception:  # the user's code may raise anything
+            return False
+        for part in np.split(columns, np.flatnonzero(np.diff(each.cells.locate(values))) + 1):
+            changes = np.diff(part, axis=0)
+            if not ((changes >= 0).all(axis=0) | (changes <= 0).all(axis=0)).all():
+                return False
+        return True
 
 
 def _flat_map(probe: Probe, table: Any, i: int, cells: Cells) -> InputMap:
@@ -117,15 +156,23 @@ def _spanning_values(probe: Probe, i: int, cells: Cells, usable: Any) -> tuple[F
 
 
 def _bent_cells(probe: Probe, straight: InputMap) -> Any:
-    """The cells in which the user's own code departs from a line."""
+    """The cells in which the user's own code may depart from a line."""
     i = straight.feature
     values = probe_values(probe, i, np.empty(0))
     values = values[~straight.cells.forbidden[straight.cells.locate(values)]]
     truth = _ask(probe, {i: values})[i]
-    precision = 1e-6 if probe.schema.features[i].storage == np.float32 else 1e-13
-    size = np.abs(truth) + np.abs(straight.base[straight.cells.locate(values)])
-    is_off = (np.abs(straight(values) - truth) > precision * size).any(axis=1)
-    return straight.cells.locate(values[is_off])
+    is_off = ~_are_close(probe, straight, values, straight(values), truth)
+    bent = straight.cells.locate(values[is_off])
+    if not probe.schema.features[i].is_declared:
+        return bent  # before any proof, the line is held to the steps at every value within reach
+    # The promise is of a monotone step, which may leave a line between any two probes.
+    return np.union1d(bent, np.flatnonzero(straight.slope.any(axis=1)))
+
+
+def _are_close(probe: Probe, each: InputMap, values: Floats, read: Floats, truth: Floats) -> Bools:
+    precision = 1e-6 if probe.schema.features[each.feature].storage == np.float32 else 1e-13
+    size = np.abs(truth) + np.abs(each.base[each.cells.locate(values)])
+    return (np.isfinite(truth) & (np.abs(read - truth) <= precision * size)).all(axis=1)
 
 
 def _ask(probe: Probe, values: Mapping[int, Floats]) -> dict[int, Floats]:

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from recopt.models.formulas import about_mixed
 from recopt.models.separable import CONSTANT, MIXED, sources
-from recopt.models.traces import Path, Trace, copied, step_name, unreadable_step
+from recopt.models.traces import Path, Stage, Trace, copied, step_name, unreadable_step
 from recopt.models.wrappers import is_kind
 
 
@@ -16,6 +16,8 @@ def through_opaque(step: Any, sample: Any, traces: list[Trace], path: Path) -> l
     """Find by experiment which feature each output follows."""
     if scipy.sparse.issparse(sample):
         raise unreadable_step(step, "is known only by probing, and takes a sparse matrix")
+    if not _meets_only_bins(traces):
+        path.unread.append(Stage(step, path.route, traces, {}))
     output = step.transform(copied(sample))
     try:
         found = sources(step.transform, sample, [trace.feature for trace in traces])
@@ -49,6 +51,12 @@ def through_opaque(step: Any, sample: Any, traces: list[Trace], path: Path) -> l
             )
         )
     return result
+
+
+def _meets_only_bins(traces: list[Trace]) -> bool:
+    """Whether a step is handed just the known bins of one number. The reading tries them all."""
+    is_binned = all(t.is_numeric and t.is_stepwise and not t.opaque for t in traces)
+    return is_binned and len({trace.feature for trace in traces}) == 1
 
 
 def _source_of_constant(step: Any, sample: Any, output: Any, k: int) -> int:

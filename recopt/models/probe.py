@@ -52,6 +52,9 @@ class Probe:
         The known steps whose breaks are to be carried back to the features. That fills in, by
         feature, the values at those breaks, and the intervals ``[start, stop)`` on which a step
         raises.
+    unread, reversals
+        The steps whose code is not read; and, by feature, the values at which cutting it into
+        cells found them to turn back, although no rule or known step says so.
     computed
         The columns that steps compute from several features. Each counts as a derived feature.
     """
@@ -62,6 +65,7 @@ class Probe:
         self.sample = np.vstack([sample_rows(space.data), _rare_rows(space)])
         self.seeds: dict[int, Floats] = {}
         self.holes: dict[int, list[tuple[float, float]]] = {}
+        self.reversals: dict[int, Floats] = {}
         self.computed = computed = Computed(space, self.sample)
         self.steps = [*model.parts.steps, *self._inner_steps()]
         with locally():
@@ -95,7 +99,7 @@ class Probe:
         traces = [Trace(i, self.schema.features[i].is_numeric) for i in positions]
         self.computed.rows, path = self.sample, Path(self.computed)
         inputs, traces = follow(steps, self._handed(), traces, path)
-        self.inputs, self.stages = as_pandas(inputs), path.stages
+        self.inputs, self.stages, self.unread = as_pandas(inputs), path.stages, path.unread
         self._end_at(tuple(step.transform for step in steps), traces)
 
     def _end_at(self, route: Route, traces: list[Trace]) -> None:

@@ -14,7 +14,7 @@ from recopt.models.forest import Forest
 from recopt.models.parsed import Lookup, Tree, TreeModel, UnreadableError, is_dyadic
 from recopt.models.probe import Probe, numbers_in
 from recopt.models.traces import column_of
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.spec.arguments import plain
 
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
@@ -63,6 +63,31 @@ def read_forests(model: TreeModel, probe: Probe) -> tuple[Forest, ...]:
         replace(shape, value=v, offset=offset, error=_rounding_error(model, v, offset, roots))
         for v, offset in zip(np.ascontiguousarray(nodes.value.T), offsets, strict=True)
     )
+
+
+class SplitInputs:
+    """Holds the `cells` of a forest to what the steps really give; see `unread.ReadInputs`."""
+
+    def __init__(self, model: TreeModel, probe: Probe, cells: list[Cells]) -> None:
+        self.cells, self._splits = cells, _Splits(model, _joined(model)[0], probe)
+        samples = safe_samples(probe, cells)
+        table = probe.outputs(samples)
+        self._views = {i: self._splits.view(table, i, len(own)) for i, own in samples.items()}
+
+    def agrees(self, table: Any, i: int, values: Floats) -> Bools:
+        if i not in self._views:  # no input comes from it
+            return np.ones(len(values), dtype=bool)
+        read = self._views[i][self.cells[i].locate(values)]
+        return ~differs(self._splits.view(table, i, len(values)), read).any(axis=1)
+
+    def refuses(self, table: Any, i: int, size: int) -> Bools:
+        return self._splits.refuses(table, i, size)
+
+    def is_curved(self, i: int) -> bool:
+        return False
+
+    def is_monotone(self, i: int, values: Floats) -> bool:
+        return True
 
 
 def _joined(model: TreeModel) -> tuple[Tree, Ints]:
@@ -186,10 +211,13 @@ class _Splits:
             )
 
     def with_refusals(self, table: Any, i: int, cells: Cells) -> Cells:
-        forbidden = cells.forbidden.copy()
+        return replace(cells, forbidden=cells.forbidden | self.refuses(table, i, len(cells)))
+
+    def refuses(self, table: Any, i: int, size: int) -> Bools:
+        refused = np.zeros(size, dtype=bool)
         for j in self.probe.columns_of[i]:
-            forbidden |= self._refused(self.seen(table, j, len(cells)))
-        return replace(cells, forbidden=forbidden)
+            refused |= self._refused(self.seen(table, j, size))
+        return refused
 
     def _handed(self, table: Any, j: int, size: int) -> Floats:
         return numbers_in(table, j, size, np.nan if self.model.absent_is_missing else 0.0)

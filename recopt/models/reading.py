@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,18 +13,20 @@ from recopt.models.agreement import require_agreement
 from recopt.models.blending import pooled
 from recopt.models.cells import Cells
 from recopt.models.forest import Forest, weighted_forest
+from recopt.models.inputs import MappedInputs
 from recopt.models.network import Network, read_networks, weighted_network
 from recopt.models.own_code import own_code_within
 from recopt.models.parsed import Blend, DenseModel, Parsed, Sum, TreeModel, UnreadableError, Voice
 from recopt.models.pool import Structure, parts_of
 from recopt.models.probe import Probe
-from recopt.models.read_forest import read_forests
+from recopt.models.read_forest import SplitInputs, read_forests
 from recopt.models.registry import reader_of
 from recopt.models.responses import Multiclass, Response
 from recopt.models.separable import CONSTANT, sources
 from recopt.models.snapshot import Snapshot
 from recopt.models.stages import read_stages
 from recopt.models.summing import summed
+from recopt.models.unread import ReadInputs, Unread, promised_in, unread_in
 from recopt.models.user_model import UserModel
 from recopt.models.wrappers import unwrap
 from recopt.space.numbers import Floats
@@ -41,13 +43,16 @@ class Reading:
     """A model in the user's own features: its raw scores, and how its outputs follow from them.
 
     `probed` names the steps of the user's own, which are known only by probing. If some of
-    them compute derived features, `probes` can hold the formulas to them.
+    them compute derived features, `probes` can hold the formulas to them. A proof takes the user's
+    word about the features that are `promised`; what is `unread` must be confirmed first.
     """
 
     structures: tuple[Structure, ...]
     response: Response | Multiclass
     probed: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = ()
+    promised: tuple[int, ...] = ()
+    unread: tuple[Unread, ...] = ()
 
     @cached_property
     def parts(self) -> list[Forest | Network]:
@@ -87,6 +92,8 @@ class BlackBox:
     cells: ClassVar[Sequence[list[Cells]]] = ()
     probed: ClassVar[tuple[str, ...]] = ()
     computed: ClassVar[tuple[int, ...]] = ()
+    promised: ClassVar[tuple[int, ...]] = ()
+    unread: ClassVar[tuple[Unread, ...]] = ()
 
 
 class ModelReader:
@@ -171,6 +178,8 @@ def _checked_reading(
 ) -> Reading:
     model = probe.model
     members = [_member(voice, probe, space, extra) for voice in getattr(parsed, "voices", ())]
+    promised = [i for member in members for i in member.promised]
+    unread = [each for member in members for each in member.unread]
     if isinstance(parsed, Sum):
         structures = summed(parsed, [(m.structures, m.response) for m in members], probe.sample)
     elif isinstance(parsed, Blend):
@@ -178,6 +187,8 @@ def _checked_reading(
         structures = (pooled(parsed, read, probe.sample),)
     else:
         structures = _structures(parsed, probe, space)
+        promised += promised_in(probe)
+        unread += unread_in(probe, partial(_read_inputs, parsed, probe, structures[0]))
     response = model.parts.response(parsed.response)
     rows = [probe.sample] if extra is None else [probe.sample, extra]
     if probe.opaque:
@@ -194,7 +205,15 @@ def _checked_reading(
 
     require_agreement(structures, response, model, checked, inputs, of_score)
     probed = dict.fromkeys([*probe.opaque, *(step for each in members for step in each.probed)])
-    return Reading(structures, response, tuple(probed), tuple(computing))
+    return Reading(
+        structures, response, tuple(probed), tuple(computing), tuple(promised), tuple(unread)
+    )
+
+
+def _read_inputs(parsed: TreeModel | DenseModel, probe: Probe, structure: Any) -> ReadInputs:
+    if isinstance(parsed, DenseModel):
+        return MappedInputs(probe, structure.inputs)
+    return SplitInputs(parsed, probe, structure.cells)
 
 
 def _structures(

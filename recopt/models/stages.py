@@ -11,16 +11,47 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.models.cells import Cells, find_cells, neighbours, probe_values
+from recopt.models.cells import Cells, find_cells, probe_values
+from recopt.models.jumps import neighbours
 from recopt.models.probe import Probe, numbers_in
-from recopt.models.traces import Stage, column_of
+from recopt.models.traces import Stage, column_of, step_name
 from recopt.space.numbers import Bools, Floats
+
+_MOST_REFUSED = 8
 
 
 def read_stages(probe: Probe) -> None:
     """Fill in the probe's `seeds` and `holes`. Each stage builds on those before it."""
+    for stage in probe.unread:
+        _find_refused_values(probe, stage)
     for stage in probe.stages:
         _read_stage(probe, stage)
+
+
+def _find_refused_values(probe: Probe, stage: Stage) -> None:
+    """Make a hole of each single value on which an unread step raises, as on a denominator of 0."""
+    unknown = [replace(trace, opaque=(step_name(stage.step),)) for trace in stage.traces]
+    after = probe.up_to(replace(stage, traces=unknown), inclusive=True)
+    tried = {i: probe_values(after, i, np.empty(0)) for i in after.windows}
+    if after.passes(tried):
+        return
+    for i, values in tried.items():
+        refused = _few_refused(after, i, values)
+        ends = zip(refused.tolist(), neighbours(after, i, refused)[1].tolist(), strict=True)
+        probe.holes.setdefault(i, []).extend(ends)
+    vars(probe).pop("windows", None)
+
+
+def _few_refused(probe: Probe, i: int, values: Floats) -> Floats:
+    """The `values` on which the steps raise; none at all if they are not just a few."""
+    parts = [values]
+    while parts := [part for part in parts if not probe.passes({i: part})]:
+        if len(parts) > _MOST_REFUSED:
+            break
+        if all(len(part) == 1 for part in parts):
+            return np.concatenate(parts)
+        parts = [half for part in parts for half in np.array_split(part, 2) if len(half)]
+    return np.empty(0)
 
 
 def _read_stage(probe: Probe, stage: Stage) -> None:

@@ -9,6 +9,7 @@ from recopt.models.branches import SideBySide, branches_of, selected
 from recopt.models.effects import Nested, needs_probing, through_effects
 from recopt.models.known_steps import describe, multiplies, through_products
 from recopt.models.locally import locally
+from recopt.models.numpy_steps import describe_function
 from recopt.models.opaque_steps import through_opaque
 from recopt.models.own_code import own_code
 from recopt.models.parsed import UnreadableError
@@ -35,10 +36,10 @@ def _through(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Tr
         return _through_parts(step.branches, sample, traces, path)
     if multiplies(path.computed.original(step), traces):
         return through_products(step, sample, traces, path)
-    if own_code(step) or (is_kind(step, "FunctionTransformer") and step.func is not None):
+    if own_code(step):
         return through_opaque(step, sample, traces, path)
     if is_kind(step, "FunctionTransformer"):
-        return traces
+        return _through_function(step, sample, traces, path)
     if is_kind(step, "FrozenEstimator"):
         return _through(step.estimator, sample, traces, path)
     if is_kind(step, "Pipeline"):
@@ -53,6 +54,14 @@ def _through(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Tr
     if type(step).__module__.startswith("sklearn.") and not is_kind(step, "PolynomialFeatures"):
         raise unreadable_step(step, "does not map each column by itself")
     return through_opaque(step, sample, traces, path)
+
+
+def _through_function(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
+    if step.func is None:
+        return traces
+    if (outputs := describe_function(step.func, step.kw_args or {}, sample)) is None:
+        return through_opaque(step, sample, traces, path)
+    return through_effects(step, outputs, traces, path)
 
 
 def _through_nested(

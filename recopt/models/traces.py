@@ -82,11 +82,13 @@ class Path:
     """The `route` to a step, and the `stages` that the whole walk has met so far.
 
     `computed` knows the rows behind the sample, and gathers the outputs that are derived features.
+    `unread` gathers the steps whose code is not read, as stages without breaks.
     """
 
     computed: Computed
     route: tuple[Callable[[Any], Any], ...] = ()
     stages: list[Stage] = field(default_factory=list)
+    unread: list[Stage] = field(default_factory=list)
 
     def then(self, function: Callable[[Any], Any]) -> "Path":
         return replace(self, route=(*self.route, function))

@@ -112,7 +112,7 @@ def _cell_ends(
         if isinstance(part, Accepts):
             forest, network = compiled.member(part).forest, compiled.member(part).network
             model = forest or (network if network is not None and network.is_linear else None)
-            if model is None:
+            if model is None or compiled.member(part).reading.unread:
                 return np.empty(0)
             starts.append(model.cells[i].starts)
             ends.append(model.cells[i].ends)

@@ -6,10 +6,12 @@ from typing import Any
 
 from recopt import backends
 from recopt.backends.base import Backend
+from recopt.backends.enumerate import EnumerateWhereFew
 from recopt.backends.linear import LinearShortcut
 from recopt.backends.proposer import Proposer
 from recopt.errors import SpecError, UnsupportedError, warn
 from recopt.problem.compiled import Compiled
+from recopt.problem.confirming import unread_steps
 from recopt.space.numbers import Floats
 from recopt.spec.arguments import suggestion
 
@@ -72,7 +74,10 @@ def _exact_route(compiled: Compiled, obstacle: Callable[[Backend], str | None]) 
         methods.insert(0, backends.Enumerate())  # products bound weakly, and a list is sure to end
     for method in methods:
         if obstacle(method) is None:
-            return [LinearShortcut(), method] if obstacle(LinearShortcut()) is None else [method]
+            route = [LinearShortcut(), method] if obstacle(LinearShortcut()) is None else [method]
+            if method.trusts_reading and unread_steps(compiled):
+                route.append(EnumerateWhereFew())
+            return route
     return [backends.Enumerate()] if obstacle(backends.Enumerate()) is None else []
 
 

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Backend, Findings, Task, model_failed
 from recopt.backends.closing import proves
-from recopt.models.reading import probing
 from recopt.problem.answers import Answers, Status
+from recopt.problem.confirming import assumed
 from recopt.problem.gate import Verdict
 from recopt.problem.judge import Judgement
 from recopt.problem.stats import SolveLimit
+from recopt.solving.doubts import withdraw_sampled_bounds
 from recopt.solving.polish import inside_boxes, polish
 from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed
 
@@ -28,19 +29,32 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
     known, count = task.known, len(task.rows)
     cost, score = np.full(count, np.inf), scores.copy()
     names, candidates = np.full(count, route[0].name, dtype=object), task.rows.copy()
-    for backend in route:
+
+    def run(backend: Backend) -> None:
         is_done = np.isinf(known.bound)
         if known.found.any():
             is_done |= proves(task, task.rows, known.points, cost, known.bound)
         at = np.flatnonzero(~(is_done | (known.found & task.first_witness)))
         if len(at) == 0:
-            break
+            return
         part = task.take(at)
         findings = backend.run(part)
-        candidates[at], names[at] = findings.points, backend.name
+        has_answer = findings.found | (findings.bound > 0) | backend.trusts_reading
+        candidates[at[has_answer]], names[at[has_answer]] = (
+            findings.points[has_answer],
+            backend.name,
+        )
         _absorb(known, cost, score, at, findings, _gate(part, findings), task.ceiling)
         if backend.exact:
             known.bound[at] = np.maximum(known.bound[at], findings.bound)
+
+    on_reading = [backend for backend in route if backend.trusts_reading]
+    for backend in on_reading:
+        run(backend)
+    if on_reading and route[-1].exact:
+        withdraw_sampled_bounds(task, cost)
+    for backend in route[len(on_reading) :]:
+        run(backend)
     if route[-1].exact and not task.first_witness:
         polish(task, known.points, np.flatnonzero(known.found), cost, score)
     inside_boxes(task, known.points, cost, score)
@@ -144,8 +158,8 @@ def _caveats(task: Task) -> str | None:
     notes = []
     if task.margin and task.compiled.first:
         notes.append(f"this is about actions that clear the cut-off by {task.margin:g}")
-    if probed := task.compiled.probed:
-        notes.append(f"the proof rests on {probing(probed)}")
+    if rules := assumed(task.compiled):
+        notes.append(f"the proof assumes {' and '.join(rules)}")
     return "; ".join(notes) or None
 
 

@@ -108,6 +108,8 @@ class Gauges:
             if not isinstance(member.reading, Reading):
                 self.doubt = f"{member.judge.model.name} is a black box"
                 continue
+            if member.reading.unread:
+                self.doubt = f"the code of the step {member.reading.unread[0].steps[0]} is not read"
             seen: set[int] = set()
             for cut in cuts_in(member.criterion()):
                 parts = (part for part in parts_of(cut.structure) if isinstance(part, Network))

@@ -141,7 +141,10 @@ class Points:
         compiled = self.origins.compiled
 
         def meets(accepts: Accepts, _: bool, is_hopeful: bool) -> Bools:
-            return self._meets(compiled.member(accepts).criterion(), is_hopeful)
+            member = compiled.member(accepts)
+            if member.reading.unread:  # the reading was only sampled, so the model is asked
+                return np.full(len(self.owner), is_hopeful)
+            return self._meets(member.criterion(), is_hopeful)
 
         def is_true(comparison: Comparison) -> Bools:
             return holds(compiled.space.schema, comparison, self.old, self.new)
@@ -162,7 +165,7 @@ class Points:
         """Where some model raises."""
         forbidden = np.zeros(len(self.owner), dtype=bool)
         for member in self.origins.compiled.members:
-            for cells in member.reading.cells:
+            for cells in () if member.reading.unread else member.reading.cells:
                 for k, i in enumerate(self.moved):
                     if cells[i].forbidden[:-1].any():
                         forbidden |= cells[i].forbidden[cells[i].locate(self.values[:, k])]

@@ -11,7 +11,8 @@ import pandas as pd
 from recopt.backends.base import TIME_LIMIT
 from recopt.backends.pool import Pool
 from recopt.errors import SpecError, UnsupportedError
-from recopt.models.reading import probing
+from recopt.models.unread import remedy
+from recopt.problem.confirming import assumed, unread_steps
 from recopt.problem.problem import Problem, checked_problem
 from recopt.spec.arguments import checked_amount
 
@@ -91,7 +92,8 @@ def certify(
         raise SpecError("time_limit is in seconds, and must be above 0.")
     applicants = Region(compiled, region)
     obstacle = region_obstacle(applicants.compiled)
-    if obstacle and applicants.whole and applicants.count(applicants.whole) > _MOST_UNSEARCHED:
+    is_large = bool(applicants.whole and applicants.count(applicants.whole) > _MOST_UNSEARCHED)
+    if obstacle and is_large:
         raise UnsupportedError(
             f"certify rests on the search backend, which cannot be used: {obstacle}. Without it, "
             f"a region may have at most {_MOST_UNSEARCHED:,} applicants. List fewer values of "
@@ -99,7 +101,11 @@ def certify(
         )
     most, pool, started = None if budget == np.inf else budget, Pool(), time.perf_counter()
     proof = Proof(Terms(problem, applicants.compiled, most, pool, started + time_limit), applicants)
-    proof.run()
+    if is_large and (unread := unread_steps(applicants.compiled)):
+        proof.sample()
+        proof.undecided = remedy(unread)
+    else:
+        proof.run()
     if proof.is_complete and not proof.examples:
         raise SpecError(
             "The region is empty: the model can score no applicant in it, or no values of the "
@@ -112,8 +118,8 @@ def certify(
         verdict, reason = "unknown", TIME_LIMIT if is_late else proof.undecided
     elif len(proof.examples) < 2:
         verdict = "all" if True in proof.examples else "none"
-    if verdict != "unknown" and (probed := applicants.compiled.probed):
-        reason = f"the proof rests on {probing(probed)}"
+    if verdict != "unknown" and (rules := assumed(applicants.compiled)):
+        reason = f"the proof assumes {' and '.join(rules)}"
     rows = (proof.examples.get(has_recourse) for has_recourse in (True, False))
     helped, stuck = (None if row is None else applicants.schema.decode(row[None]) for row in rows)
     seconds = time.perf_counter() - pool.compiling - started

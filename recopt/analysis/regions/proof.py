@@ -19,6 +19,7 @@ from recopt.backends.search.backend import region_obstacle
 from recopt.backends.search.inquiry import Inquiry, Terms
 from recopt.backends.search.run import arrays_of
 from recopt.problem.answers import Status
+from recopt.problem.confirming import unread_steps
 from recopt.problem.query import read_query
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
@@ -50,6 +51,7 @@ class Proof:
     def __init__(self, shared: Terms, region: Region) -> None:
         self.shared, self.region = shared, region
         self.is_searchable = region_obstacle(shared.compiled) is None
+        self.is_searchable &= not unread_steps(shared.compiled)
         self.examples: dict[bool, Floats] = {}
         self.undecided: str | None = None
         self.boxes = 0
@@ -65,6 +67,11 @@ class Proof:
             node = self._open.popleft()  # breadth first, which meets exceptions soonest
             self.boxes += 1
             self._open += self._examine(node)
+
+    def sample(self) -> None:
+        """Only look for an example of each kind, and leave the region open."""
+        for node in self._open:
+            self._ask(self.region.sample(node.box, SOME))
 
     def _examine(self, node: _Node) -> list[_Node]:
         """The parts of the box that are still open."""

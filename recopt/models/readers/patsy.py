@@ -1,6 +1,7 @@
 """The terms of a patsy formula as Pipeline steps, and its parameters as their weights.
 
-A column, its levels and a product of columns are known by their code. Other terms are probed.
+A column, its levels, a NumPy function of it and a product of columns are known by their code.
+Other terms are probed.
 """
 
 import ast
@@ -8,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
 
 from recopt.models.branches import SideBySide
+from recopt.models.numpy_steps import is_plain
 from recopt.models.parsed import UnreadableError
 from recopt.space.numbers import Floats
 
@@ -42,6 +44,9 @@ def design_steps(design: Any, table: Any) -> list[Any]:
             levels = pd.Series(design.factor_infos[factors[0]].categories).sort_values()
             encoder = OneHotEncoder(categories=[levels.to_numpy()], sparse_output=False)
             names, steps = [name], [encoder.fit(levels.to_frame(name))]
+        elif (applied := _applied(design, term)) and applied[1] in table.columns:
+            names = [applied[1]]
+            steps = [FunctionTransformer(applied[0]), SideBySide([([0], [])])]
         elif not names or not set(names) <= set(table.columns) or _may_stray(term, table[names]):
             read = {name for factor in factors for name in names_in(factor.code)}
             names, steps = [name for name in table.columns if name in read], [Term(design, term)]
@@ -84,6 +89,20 @@ def _encoded(design: Any, term: Any) -> str | None:
         return None
     node = _parsed(term.factors[0].code)
     return _column(_argument(node, "C") or node)
+
+
+def _applied(design: Any, term: Any) -> tuple[Any, str] | None:
+    """The function and the column of a term such as ``np.log(income)``."""
+    info = design.factor_infos[term.factors[0]]
+    if len(term.factors) != 1 or info.type != "numerical":
+        return None
+    match _parsed(term.factors[0].code):
+        case ast.Call(ast.Attribute(ast.Name(module), name), [argument], []):
+            is_numpy = info.state["eval_env"].namespace.get(module) is np
+            function, column = getattr(np, name, None), _column(argument)
+            if is_numpy and is_plain(function) and column is not None:
+                return function, column
+    return None
 
 
 def _multiplied(design: Any, term: Any) -> list[str] | None:

@@ -8,6 +8,7 @@ import pytest
 pytest.importorskip("resource")
 
 # One process runs every command, each with a limit on the size of the files that it writes.
+# It writes no bytecode (-B), which the limit would cut short.
 DRIVER = """
 import gc, os, resource, sys
 import numpy as np, pandas as pd, recopt as ro
@@ -40,7 +41,10 @@ def test_a_full_disk_gets_one_line(tmp_path):
     commands = [f"solve accepted.csv {output}" for output in OUTPUTS]
     commands += ["audit accepted.csv o.json", "solve table.csv o.csv", "notices table.csv letters"]
     done = subprocess.run(
-        [sys.executable, "-c", DRIVER, *commands], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-B", "-c", DRIVER, *commands],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
     )
     lines = done.stderr.splitlines()
     assert lines[1::2] == ["2"] * len(commands), done.stderr

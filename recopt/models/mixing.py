@@ -73,6 +73,17 @@ def unmixed(steps: Sequence[Any], sample: Any) -> tuple[list[Any], Mixing | None
     return kept, mixing
 
 
+def affine_map(steps: Sequence[Any], width: int) -> Mixing:
+    """What `steps` make of an array of `width` columns. Each must be affine by its class."""
+    for step in steps_within(steps):
+        if not _is_affine(step):
+            raise UnreadableError(f"the step {type(step).__name__} is not affine")
+    mixing, sample = Mixing.of("", np.eye(width), np.zeros(width)), np.zeros((1, width))
+    for step in steps:
+        mixing, sample = mixing.then(_measured(step, sample)), step.transform(sample)
+    return mixing
+
+
 def _mixes(step: Any) -> bool:
     is_mean = is_kind(step, "FeatureAgglomeration") and step.pooling_func is np.mean
     return (is_mean or is_kind(step, *_MIXING)) and not own_code(step)

@@ -12,6 +12,7 @@ from recopt.models.torch_model import TorchModel
 _LIBRARIES = (
     *("sklearn", "imblearn", "xgboost", "lightgbm", "optbinning", "statsmodels", "torch"),
     *("catboost", "feature_engine", "category_encoders", "skrub", "recopt", "builtins"),
+    "optuna_integration",
 )
 _ANSWERING = ("predict", "predict_proba", "decision_function", "transform", "__getattr__")
 # Methods that play no part in an answer, or whose result is read in their place.

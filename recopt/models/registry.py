@@ -19,6 +19,7 @@ _BUILT_IN = {
     "sklearn.discriminant_analysis": "sklearn_dense",
     "sklearn.ensemble": "sklearn_blends",  # which imports the trees
     "sklearn.linear_model": "sklearn_dense",
+    "sklearn.multiclass": "sklearn_pairs",
     "sklearn.neural_network": "sklearn_dense",
     "sklearn.svm": "sklearn_dense",
     "sklearn.tree": "sklearn_trees",

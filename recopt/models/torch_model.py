@@ -92,6 +92,25 @@ class TorchModel:
             return self.outputs(X).ravel()
         return self.predict_proba(X).argmax(axis=1)
 
+    def may_end_squashed(self) -> bool:
+        """False if the last thing that the module computes is known to be a linear layer."""
+        torch = import_torch()
+        root = torch.nn.Sequential(self.module)
+        try:
+            with self.evaluating():
+                nodes = list(torch.fx.Tracer().trace(root).nodes)
+        except Exception:
+            return True
+        for node in reversed(nodes):
+            is_layer = node.op == "call_module"
+            operation = type(root.get_submodule(node.target)) if is_layer else node.target
+            name = getattr(operation, "__name__", str(operation)).lower()
+            if any(word in name for word in ("sigmoid", "softmax", "expit")):
+                return True
+            if name == "linear":
+                return False
+        return True
+
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Hold the module in eval mode."""

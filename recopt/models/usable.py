@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from recopt.errors import SpecError, UnsupportedError
+from recopt.models.wrappers import is_kind
 
 # Before these, LightGBM hides its column names, and XGBoost lacks scikit-learn 1.6's tags.
 _OLDEST_VERSIONS = {"lightgbm": "4.5.0", "xgboost": "2.1.4"}
@@ -21,6 +22,13 @@ def require_model(model: Any, is_function: bool) -> None:
             f"model must be a fitted classifier, a regressor or a function, not {kind.__name__}. "
             "For a class of your own, see register_reader."
         )
+
+
+def hidden_model(model: Any) -> str | None:
+    """In words, how to get at the model that this one only serves."""
+    if is_kind(model, "PyFuncModel", library="mlflow"):
+        return "an MLflow pyfunc hides the model that it serves; pass its get_raw_model()"
+    return None
 
 
 def require_recent_library(estimator: Any) -> None:

@@ -62,6 +62,12 @@ def is_kind(thing: Any, *names: str, library: str = "sklearn") -> bool:
 
 
 def unwrap(model: Any) -> Unwrapped:
+    if is_kind(model, "CVBooster", library="lightgbm"):  # which claims to have any attribute
+        raise SpecError(
+            "A CVBooster holds a model for each fold, and has no one answer for a row. Pass one of "
+            "its `boosters`, or a model trained on all rows. Their mean can be passed as a "
+            "function, which is a black box: lambda X: numpy.mean(folds.predict(X), axis=0)."
+        )
     parts = Unwrapped(model)
     while True:
         current = parts.estimator
@@ -70,10 +76,13 @@ def unwrap(model: Any) -> Unwrapped:
         elif is_kind(current, "Pipeline"):
             parts.steps += active_steps(current.steps[:-1])
             parts.estimator = current.steps[-1][1]
-        elif is_kind(current, "BaseSearchCV"):
+        elif _is_search(current):
             if not hasattr(current, "best_estimator_"):
                 raise SpecError("The search has no best estimator. Fit it, with refit=True.")
             parts.estimator = current.best_estimator_
+        elif is_kind(current, "RFE") and hasattr(current, "estimator_"):
+            parts.steps.append(current)  # it selects columns, and hands them to its estimator
+            parts.estimator = current.estimator_
         elif is_kind(current, *_THRESHOLDS):
             parts.outputs.insert(0, current)
             parts.estimator = getattr(current, "estimator_", current.estimator)
@@ -86,6 +95,11 @@ def unwrap(model: Any) -> Unwrapped:
         else:
             return parts
         parts.peeled.append(current)
+
+
+def _is_search(model: Any) -> bool:
+    is_optuna = is_kind(model, "OptunaSearchCV", library="optuna_integration")
+    return is_optuna or is_kind(model, "BaseSearchCV")
 
 
 def active_steps(steps: list[tuple[str, Any]]) -> list[Any]:
@@ -110,9 +124,12 @@ def steps_within(steps: Sequence[Any]) -> Iterator[Any]:
 
 
 def own_threshold(estimator: Any) -> Cutoff | None:
-    """The one that recopt's booster, or CatBoost's `set_probability_threshold`, keeps."""
+    """That of recopt's booster, of one-against-one, or of `set_probability_threshold`."""
     if is_kind(estimator, "RecourseBoostingClassifier", library="recopt"):
         return estimator._cutoff() if hasattr(estimator, "cutoff_") else None
+    if is_kind(estimator, "OneVsOneClassifier") and len(estimator.estimators_) == 1:
+        by_probability = not hasattr(estimator.estimators_[0], "decision_function")
+        return Cutoff("decision", 1, 0.5) if by_probability else None
     has_one = hasattr(estimator, "get_probability_threshold") and hasattr(estimator, "get_metadata")
     value = estimator.get_probability_threshold() if has_one else 0.5
     return None if value == 0.5 else Cutoff("probability", 1, value)

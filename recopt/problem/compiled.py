@@ -13,10 +13,11 @@ from recopt.models.reading import ModelReader
 from recopt.problem.member import Member
 from recopt.settings import Settings
 from recopt.space.numbers import Floats
+from recopt.space.polars_frames import is_polars, query_as_pandas
 from recopt.space.schema import Schema
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns
-from recopt.space.widening import widened, with_own_gaps
+from recopt.space.widening import widened, with_null_and_nan, with_own_gaps
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, Ensure
 
@@ -64,6 +65,7 @@ class Compiled:
         ensured = [each.condition for each in space.ensured]
         self.demanded = AllOf(policy, *ensured) if ensured else policy
         self.sole = self.first if isinstance(self.demanded, Accepts) else None
+        self._polars = next((reader.model.polars for reader in readers.values()), None)
         self._variants: dict[tuple[Schema, Settings], Compiled] = {}
         self._cache: dict[Hashable, Any] = {}
 
@@ -88,11 +90,11 @@ class Compiled:
     def frame(self, table: Any, what: str = "X") -> pd.DataFrame:
         """`table` as a DataFrame that has all of the problem's columns."""
         columns = self.space.schema.columns
-        frame = as_frame(table, what, columns)
+        frame = as_frame(query_as_pandas(table) if is_polars(table) else table, what, columns)
         if frame.shape == (0, 0):
             frame = self.space.schema.decode(self.space.data[:0])
         require_columns(frame, self.space.schema.required, what)
-        return frame
+        return frame if self._polars is None else self._polars.with_cells_of(table, frame)
 
     def widened(self, *frames: pd.DataFrame) -> Compiled:
         """This problem under the caller's settings, fitted to the rows of `frames`."""
@@ -101,6 +103,8 @@ class Compiled:
             schema = widened(self.space, schema, frame)
             if (boxed := with_own_gaps(schema, frame)) is not schema and self._takes(boxed):
                 schema = boxed
+            if self._polars is not None:
+                schema = with_null_and_nan(schema, frame, self._polars)
         return self.variant(schema, Settings.current())
 
     def variant(self, schema: Schema, settings: Settings) -> Compiled:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from recopt.errors import RecoptError, SpecError, warn
+from recopt.errors import RecoptError, SpecError
 from recopt.models.agreement import on_scale
 from recopt.models.pool import enclosure
 from recopt.models.reading import Reading
@@ -86,9 +86,9 @@ def _class_values(response: Multiclass, judge: Judge, spans: list[Floats]) -> It
 
 
 def screen_model(member: Member, schema: Schema, sample: pd.DataFrame) -> None:
-    """Refuse a model whose answer depends on the batch, and warn of one that looks misdeclared."""
+    """Refuse a model whose answer depends on the batch, or that is misdeclared."""
     reading = member.reading
-    _warn_of_squashed_logits(member, sample)
+    _refuse_squashed_logits(member, sample)
     if isinstance(reading, Reading) and not reading.probed:
         return
     if found := _batch_effect(member, schema, sample):
@@ -137,13 +137,15 @@ def _companies(rows: Floats, ranked: Ints, spread: Ints) -> Iterator[Ints]:
     yield from (np.array([row]) for row in list(chosen)[:_ROWS_REPEATED])
 
 
-def _warn_of_squashed_logits(member: Member, sample: pd.DataFrame) -> None:
+def _refuse_squashed_logits(member: Member, sample: pd.DataFrame) -> None:
+    """Probabilities that are taken for logits would make every row's class the second."""
     model = member.reader.model
     if not isinstance(model.model, TorchModel) or model.model.output != "logit":
         return
     values = model.model.outputs(model.prepared(sample.copy()))
-    if ((values >= 0) & (values <= 1)).all():
-        warn(
-            "The torch module gives only values from 0 to 1 on `data`, but they are taken for "
-            "logits. If it ends in a sigmoid or a softmax, pass output='probability'."
+    if ((values >= 0) & (values <= 1)).all() and model.model.may_end_squashed():
+        raise SpecError(
+            "The torch module gives only values from 0 to 1 on `data`, as after a sigmoid or a "
+            "softmax, but they are declared as logits. Pass output='probability'. If they are "
+            "logits, pass a function that gives the probability."
         )

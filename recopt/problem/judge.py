@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recopt.errors import RecoptError, SpecError, UnsupportedError
+from recopt.models.usable import hidden_model
 from recopt.models.user_model import UserModel
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.target import Limited, Probability, Score, Side
@@ -195,6 +196,8 @@ def _indices(model: UserModel, target: Any) -> list[int]:
                 f"{model.name} is a regressor, so {target!r} is no target for it. Use "
                 "Score(at_least=...) or another limit on its prediction."
             )
+        if remedy := hidden_model(model.model):
+            raise SpecError(f"The labels of {model.name} are not known: {remedy}.")
         raise SpecError(
             f"{model.name} has no classes_, so its labels are not known. Use the target Score(...) "
             "for its number; or, if it is a classifier, give it that attribute."

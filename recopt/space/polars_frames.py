@@ -1,6 +1,7 @@
 """Polars frames as pandas, in which recopt works, and back again for the user's model."""
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,10 +79,12 @@ class PolarsForm:
             return frame
         frame = frame.copy()
         for name in (name for name in self.gaps if name in frame.columns):
-            found = _gaps_in(table[name]) if is_polars(table) else None
-            if found and len(found | self.gaps[name]) > 1:
-                frame[name] = pd.Series(table[name].to_list(), frame.index, dtype=object)
-            elif found is None and self._fits_single(name, frame[name]):
+            if is_polars(table):
+                if (found := _gaps_in(table[name])) and len(found | self.gaps[name]) > 1:
+                    frame[name] = pd.Series(table[name].to_list(), frame.index, dtype=object)
+            elif _NAN in self.gaps[name] and (cells := _cells_with_none(table, name)):
+                frame[name] = pd.Series(cells, frame.index, dtype=object)
+            elif self._fits_single(name, frame[name]):
                 frame[name] = frame[name].astype(np.float32)  # a dict states no precision
         return frame
 
@@ -139,6 +142,16 @@ class PolarsForm:
 
 def _with_none(column: pd.Series) -> pd.Series:
     return pd.Series(column.to_numpy(object, na_value=None), column.index, dtype=object)
+
+
+def _cells_with_none(table: Any, name: Name) -> list[Any]:
+    """A column of a dict of lists or of a list of dicts, if it has a None; pandas made that NaN."""
+    cells = []
+    if isinstance(table, Mapping) and isinstance(table[name], list):
+        cells = table[name]
+    elif isinstance(table, list | tuple):
+        cells = [row.get(name) for row in table if isinstance(row, Mapping)]
+    return cells if any(cell is None for cell in cells) else []
 
 
 def _gaps_in(column: Any) -> frozenset[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from recopt.errors import DataError, warn
+from recopt.errors import DataError
 from recopt.space.columns import dtypes_of, frame_of, names_of
 from recopt.space.polars_frames import as_pandas, is_polars
 from recopt.spec.arguments import Name, suggestion
@@ -51,7 +51,7 @@ def reference_frame(data: Any) -> pd.DataFrame:
     if len(lengths) > 1 or any(isinstance(value, Set | Mapping) for value in values):
         raise DataError(f"The columns of `data` have different lengths or no order. {_NOT_RANGES}")
     if lengths == {2} and any(isinstance(value, tuple) for value in values):
-        warn(f"`data` is read as two rows. {_NOT_RANGES}")
+        raise DataError(f"`data` has a pair for a column. {_NOT_RANGES} For two rows, use lists.")
     frame = as_frame(data, "`data`").copy()
     if frame.empty:
         raise DataError("`data` is empty. Pass reference rows, such as the training table.")

@@ -22,6 +22,7 @@ from recopt.space.dtypes import (
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind
 from recopt.space.infer import numeric_dtype
 from recopt.space.numbers import Bools, Floats
+from recopt.space.polars_frames import PolarsForm
 from recopt.space.schema import Schema, read_numbers
 from recopt.spec.arguments import plain
 
@@ -53,16 +54,29 @@ def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
 
 
 def with_own_gaps(schema: Schema, frame: pd.DataFrame) -> Schema:
-    """`schema` with objects for each pandas category whose gaps in `frame` it would make NaN."""
+    """`schema` with objects for each category or flag whose gaps in `frame` it would make NaN."""
     features = list(schema.features)
     for i, feature in enumerate(features):
         is_plain = feature.encoding == "plain" and not feature.is_ignored
-        if is_plain and isinstance(feature.dtypes[0], pd.CategoricalDtype):
+        dtype = feature.dtypes[0]
+        is_flag = isinstance(dtype, np.dtype) and dtype.kind == "b"
+        if is_plain and (is_flag or isinstance(dtype, pd.CategoricalDtype)):
             cells = frame[feature.name].array
             if not isinstance(cells.dtype, pd.CategoricalDtype) and any(
                 gap_name(cell) != "NaN" for cell in cells[cells.isna()]
             ):
                 features[i] = replace(feature, dtypes=(np.dtype(object),))
+    return _changed(schema, features)
+
+
+def with_null_and_nan(schema: Schema, frame: pd.DataFrame, polars: PolarsForm) -> Schema:
+    """`schema` with objects for each Polars float that has other gaps in `frame` than in `data`."""
+    features = list(schema.features)
+    for i, feature in enumerate(features):
+        is_unboxed = feature.is_numeric and feature.columns and not is_object(feature.dtypes[0])
+        is_read = is_unboxed and not feature.is_ignored
+        if is_read and polars.has_other_gap(feature.name, frame[feature.name]):
+            features[i] = replace(feature, dtypes=(np.dtype(object),))
     return _changed(schema, features)
 
 

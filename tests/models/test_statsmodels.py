@@ -159,8 +159,9 @@ def test_what_is_ambiguous_is_said():
         ro.Problem(sm.Logit(Y, X[NUMBERS]), X, target=1)
     worded = TABLE.assign(y=np.where(Y, "good", "bad"))
     result = smf.glm("y ~ debt", worded, family=sm.families.Binomial()).fit()
-    with pytest.warns(ro.RecoptWarning, match=r"class 1 is y\[bad\]"):
-        ro.Problem(result, X, target=0)
+    with pytest.raises(ro.SpecError, match="Use 'good' or 'bad'"):
+        ro.Problem(result, X, target=1)
+    assert ro.Problem(result, X, target="good").score(X) == pytest.approx(1 - result.predict(X))
     with pytest.raises(ro.SpecError, match="no answer for one row"):
         ro.Problem(smf.logit("y ~ I(debt - debt.mean())", TABLE).fit(disp=0), X, target=1)
 

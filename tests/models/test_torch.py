@@ -60,10 +60,15 @@ def test_a_bare_module_is_told_to_be_wrapped():
         ro.Problem(nn.Linear(3, 1), table()[0], target=1)
 
 
-def test_a_sigmoid_that_is_passed_as_a_logit_is_warned_of():
+def test_a_sigmoid_that_is_passed_as_a_logit_is_refused():
     model = ro.TorchModel(nn.Sequential(nn.Linear(3, 1), nn.Sigmoid()), output="logit")
-    with pytest.warns(ro.RecoptWarning, match="output='probability'"):
+    with pytest.raises(ro.SpecError, match="output='probability'"):
         ro.Problem(model, table()[0], target=1)
+    small_logits = nn.Sequential(nn.Linear(3, 1), nn.Sigmoid(), nn.Linear(1, 1))
+    nn.init.constant_(small_logits[2].weight, 0.5)
+    nn.init.constant_(small_logits[2].bias, 0.25)
+    problem = ro.Problem(ro.TorchModel(small_logits, output="logit"), table()[0], target=1)
+    assert problem.accepts(table()[0]).all()
 
 
 CHANGES = {

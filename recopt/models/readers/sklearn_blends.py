@@ -12,11 +12,13 @@ from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import BaseDecisionTree
 
+from recopt.models.mixing import affine_map
 from recopt.models.own_code import own_code_within
-from recopt.models.parsed import Blend, DenseModel, Output, Parsed, UnreadableError, Voice
+from recopt.models.parsed import Blend, DenseModel, Output, Parsed, UnreadableError, Voice, composed
 from recopt.models.readers.sklearn_trees import read_averaged
 from recopt.models.registry import reader_of, register_reader
 from recopt.models.responses import MEAN
+from recopt.models.wrappers import unwrap
 from recopt.space.numbers import Ints
 
 _OUTPUTS: dict[str, Output] = {"predict_proba": "probability", "decision_function": "decision"}
@@ -48,23 +50,25 @@ def read_voting(model: Any, _: Any) -> Blend:
 
 def read_stacking(model: Any, _: Any) -> Blend:
     _require_two_classes(model)
-    final, name = model.final_estimator_, type(model).__name__
+    top, name = unwrap(model.final_estimator_), type(model).__name__
+    final = top.estimator
     if model.passthrough:
         raise UnreadableError(f"{name} hands the features to its final step too (passthrough=True)")
     members = [each for each in model.estimators_ if each != "drop"]
     methods = [each for each in model.stack_method_ if each != "drop"]
-    reader = reader_of(final)
-    parsed = reader and reader.read and reader.read(final, np.zeros((1, len(members))))
+    before, reader = affine_map(top.steps, len(members)), reader_of(final)
+    parsed = reader and reader.read and not reader.steps and reader.read(final, before.bias[None])
     if not isinstance(parsed, DenseModel) or len(parsed.layers) > 1 or hasattr(final, "kernel"):
         raise UnreadableError(f"{name}'s final step, {type(final).__name__}, is not linear")
-    if found := own_code_within(final):
-        raise UnreadableError(found)
-    weights, bias = parsed.layers[0]
+    for part in (*top.peeled, final):
+        if found := own_code_within(part):
+            raise UnreadableError(found)
+    weights, bias = composed((before.weights, before.bias), parsed.layers[0])
     voices = [
         Voice(member, _OUTPUTS.get(method, "vote" if is_classifier(model) else "number"), weight)
         for member, method, weight in zip(members, methods, weights[:, 0].tolist(), strict=True)
     ]
-    return Blend(voices, parsed.response, float(bias[0]))
+    return Blend(voices, top.response(parsed.response), float(bias[0]))
 
 
 def read_bagging(model: Any, inputs: Any) -> Parsed:
@@ -77,14 +81,14 @@ def read_bagging(model: Any, inputs: Any) -> Parsed:
         output = "probability" if hasattr(members[0], "predict_proba") else "vote"
     # Bagging makes one array of all columns before it picks, which settles their common dtype.
     everything, voices = np.arange(inputs.shape[1]), []
-    matrix = _picking(everything, inputs).transform(inputs)
+    matrix = picking(everything, inputs).transform(inputs)
     for member, columns in zip(members, model.estimators_features_, strict=True):
-        picked = make_pipeline(_picking(everything, inputs), _picking(columns, matrix), member)
+        picked = make_pipeline(picking(everything, inputs), picking(columns, matrix), member)
         voices.append(Voice(picked, output, 1 / len(members)))
     return Blend(voices, MEAN)
 
 
-def _picking(columns: Ints, table: Any) -> Any:
+def picking(columns: Ints, table: Any) -> Any:
     """A step that gives some columns as an array, or as a sparse matrix if `table` is one."""
     pick = make_column_transformer(("passthrough", columns.tolist()))
     pick.set_output(transform="default").fit(table).sparse_output_ = scipy.sparse.issparse(table)

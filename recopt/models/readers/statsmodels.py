@@ -56,13 +56,18 @@ def calls(result: Any) -> Calls:
             "for new rows. Pass a function that gives the probability with each row's offset: "
             "lambda X: result.predict(X, offset=...)."
         )
+    return Calls(_columns(result), _classes(model), probabilities=partial(_probabilities, result))
+
+
+def _classes(model: Any) -> list[Any]:
+    """Of a label that is no number, a GLM models the first level: 1 would often mean "bad"."""
     outcomes = getattr(model, "endog_names", None)
-    if isinstance(outcomes, list) and all(re.fullmatch(r".+\[.+\]", each) for each in outcomes):
-        warn(
-            f"statsmodels models the first level of a label that is not a number, so class 1 is "
-            f"{outcomes[0]} and class 0 is not. Check the target, or fit on a label of 0 and 1."
-        )
-    return Calls(_columns(result), [0, 1], probabilities=partial(_probabilities, result))
+    if not isinstance(outcomes, list):
+        return [0, 1]
+    levels = [found[1] for each in outcomes if (found := re.fullmatch(r".+?\[(.+)\]", each))]
+    if len(levels) < 2:
+        return [0, 1]
+    return [" or ".join(levels[1:]), levels[0]]
 
 
 def refuse_unfitted(model: Any) -> Calls:

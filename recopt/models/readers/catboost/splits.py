@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.parsed import Lookup, single_edge
+from recopt.models.parsed import Lookup, UnreadableError, single_edge
 from recopt.models.readers.catboost.counters import Counts, known_hashes
 from recopt.models.readers.catboost.export import Hashes
 from recopt.models.slots import Axis, Node, Scale, tree_of_table
@@ -31,6 +31,7 @@ class Splits:
             self._number_at[k]: _scale(self._borders[k], each) for k, each in numbers.items()
         }
         ctrs = info.get("ctrs", ())
+        _require_one_table_each(ctrs)
         self._tables = {
             name: Counts(elements, dump["ctr_data"][name])
             for name, elements in {ctr["identifier"]: ctr["elements"] for ctr in ctrs}.items()
@@ -85,6 +86,16 @@ class Splits:
         k = test["cat_feature_index"]
         bits = np.append(False, self._hashes[k] == test["value"])
         return Axis(self._category_at[k], bits * 1, is_ordered=False)
+
+
+def _require_one_table_each(ctrs: Sequence[dict[str, Any]]) -> None:
+    """A sum of models may keep each one's table of counts, but its export has only one of them."""
+    kinds = {repr({**ctr, "borders": None}) for ctr in ctrs}
+    if len(kinds) < len(ctrs):
+        raise UnreadableError(
+            "CatBoost exports only one of the tables that sum_models keeps under "
+            "ctr_merge_policy='KeepAllTables'; merge them with 'IntersectingCountersAverage'"
+        )
 
 
 def _scale(borders: Any, feature: dict[str, Any]) -> Scale:

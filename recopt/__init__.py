@@ -85,7 +85,7 @@ _LAZY = {
     "tradeoff": "recopt.learn.tracing",
 }
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "L0",

@@ -56,7 +56,9 @@ class Audit(AuditedRows):
         write_audit_page(self, path, title, explain)
 
     def to_json(self, path: Destination) -> None:
-        """Write `record` and each row's status. A witness includes its row's values."""
+        """Write `record` and each row's status. It has the values of each row that is accepted
+        or has a witness, in the columns that the problem reads.
+        """
         write_audit(self, path)
 
     @staticmethod

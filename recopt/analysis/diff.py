@@ -42,7 +42,8 @@ class Diff(Changes):
     transitions, groups
         The rows counted by where they stood and stand; and the figures for each value of `by`.
     differences
-        Which of model, data, target, rules and cost are not the same.
+        Which of model, data, target, rules and cost are not the same. One whose code cannot be
+        identified is listed as, for instance, ``"cost (cannot be compared)"``.
     """
 
     old: Audit

@@ -11,27 +11,28 @@ import numpy as np
 import pandas as pd
 
 from recopt.analysis.auditing.audited import AuditedRows
+from recopt.analysis.auditing.consistency import (
+    row_contradiction,
+    summary_contradiction,
+    summary_of,
+)
+from recopt.analysis.auditing.differences import differing_from_record
+from recopt.analysis.auditing.digests import table_digest, types_digest
 from recopt.analysis.auditing.figures import Figures, Outcomes
 from recopt.analysis.auditing.grouping import Grouping, checked_weights, joined
-from recopt.analysis.auditing.provenance import (
-    COMPARED,
-    describe,
-    differing,
-    table_digest,
-    unread_digest,
-)
-from recopt.analysis.auditing.witnesses import departures, restored
+from recopt.analysis.auditing.provenance import PARTS
+from recopt.analysis.auditing.witnesses import cells, kept_columns, kept_rows, restored
 from recopt.analysis.files import Destination, replacing
-from recopt.errors import DataError
+from recopt.errors import DataError, warn
 from recopt.problem.answers import Status
 from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.verify import verify
-from recopt.space.numbers import ceiling, cost_tolerance
+from recopt.space.numbers import Ints, ceiling, cost_tolerance
 
-# Version 2 adds weights and several columns of groups, which a reader of 1 would get wrong. An
-# audit without either is still written as 1, so that such a reader can open it.
-FORMAT, VERSIONS = "recopt-audit", (1, 2)
+# Version 2 added weights and several columns of groups. Version 3 has another digest of the model,
+# and keeps the values of accepted rows.
+FORMAT, VERSIONS = "recopt-audit", (1, 2, 3)
 _CHUNK_ROWS = 20_000
 
 
@@ -44,7 +45,8 @@ class SavedAudit(Figures):
     record
         What was audited and how: rules and cost as text, digests, versions, the seed.
     rows
-        One line a row: `status`, `cost`, `lower_bound`, `immovable`, `reason` and `witness`.
+        One line a row: `status`, `cost`, `lower_bound`, `immovable`, `reason`, `witness`, and for
+        an accepted row its `values`.
     """
 
     record: dict[str, Any]
@@ -73,53 +75,112 @@ class SavedAudit(Figures):
         return tuple(self.record.get("probed_steps", ()))
 
     def differences(self, problem: Problem, X: Any = None) -> list[str]:
-        """Which of model, data, target, rules, cost and the rows `X` are not those audited."""
-        now = describe(checked_problem(problem))
-        if self.record["model_read_as"] == "black box":
-            now["model_digest"] = unread_digest(problem) or now["model_digest"]
-        changed = differing(now, self.record)
+        """Which of model, data, target, rules, cost and the rows `X` are not those audited.
+
+        A part that no digest can identify, such as a function, is listed as, for instance,
+        ``"model (cannot be compared)"``. So an empty list means that all are the same.
+        """
+        changed = differing_from_record(self.record, checked_problem(problem))
         if X is not None:
             frame = problem.compiled.space.schema.own_columns(problem.compiled.frame(X))
-            changed += ["rows"] * (table_digest(frame) != self.record["rows_digest"])
+            if not self._was_made_of(frame):
+                changed.append("rows")
         return changed
 
-    def verify(self, problem: Problem) -> pd.DataFrame:
-        """Put every witness to `problem`.
+    def verify(self, problem: Problem, X: Any = None) -> pd.DataFrame:
+        """Put every accepted row and every witness to `problem`.
 
-        Returns the columns of `recopt.verify`, and `holds`: whether the witness is accepted,
-        allowed, within the budget, and costs what was recorded. Proofs of no recourse have no
-        witness; they stand as long as `differences` is empty.
+        Proofs of no recourse are not checked; they stand as long as `differences` is empty.
+
+        Parameters
+        ----------
+        X
+            The audited rows. They stand in for what the record lacks: the accepted rows in one of
+            0.2.0 or earlier, and columns that only a newer model reads.
+
+        Returns
+        -------
+        A line for each row that was checked, with the columns of `recopt.verify` and two more.
+        `checked` is ``"row"`` for an accepted row, which `holds` if it is accepted as it is. It is
+        ``"witness"`` for an action, which `holds` if it is accepted, allowed, within the budget,
+        and costs what was recorded.
         """
-        kept = self.rows[self.rows["witness"].notna()]
-        columns, names = self.record["columns"], checked_problem(problem).data.columns
-        spelled = {str(name): name for name in names}
-        before = [dict(zip(columns, w["row"], strict=True)) for w in kept["witness"]]
-        after = [row | w["changes"] for row, w in zip(before, kept["witness"], strict=True)]
+        checked_problem(problem)
+        given = None if X is None else self._audited_rows(problem, X)
+        acted = np.flatnonzero(self.rows["witness"].notna())
+        accepted = np.flatnonzero(self.rows["status"] == Status.ACCEPTED)
+        tables = [self._verified_witnesses(problem, acted, given)]
+        if len(accepted) and (rows := self._accepted_rows(problem, accepted, given)) is not None:
+            table = verify(problem, rows, rows).set_axis(accepted)
+            tables.append(table.assign(checked="row", holds=table["accepted"]))
+        table = pd.concat(tables).sort_index()
+        return table.set_axis(self.rows.index[table.index])
+
+    def _verified_witnesses(
+        self, problem: Problem, at: Ints, given: pd.DataFrame | None
+    ) -> pd.DataFrame:
+        witnesses = self.rows["witness"].iloc[at].tolist()
         X, points = (
-            pd.DataFrame(rows, kept.index, columns).rename(columns=spelled)
-            for rows in (before, after)
+            restored(problem, self._kept_columns, witnesses, acting=acting).set_axis(at)
+            for acting in (False, True)
         )
-        schema, witnesses = problem.compiled.space.schema, kept["witness"].tolist()
-        table = verify(problem, *(restored(schema, each, witnesses) for each in (X, points)))
-        cost, recorded = table["cost"].to_numpy(), kept["cost"].to_numpy()
-        same = (np.abs(cost - recorded) <= cost_tolerance(recorded)) & (
-            cost <= ceiling(self.budget)
+        if given is not None:
+            lacking = given.iloc[at].drop(columns=X.columns, errors="ignore").set_axis(at)
+            X, points = X.join(lacking), points.join(lacking)
+        table = verify(problem, X, points).set_axis(at)
+        cost, recorded = table["cost"].to_numpy(), self.rows["cost"].to_numpy()[at]
+        is_as_recorded = np.abs(cost - recorded) <= cost_tolerance(recorded)
+        holds = (
+            table["accepted"] & table["allowed"] & is_as_recorded & (cost <= ceiling(self.budget))
         )
-        return table.assign(holds=table["accepted"] & table["allowed"] & same)
+        return table.assign(checked="witness", holds=holds)
+
+    def _accepted_rows(
+        self, problem: Problem, at: Ints, given: pd.DataFrame | None
+    ) -> pd.DataFrame | None:
+        if given is not None:
+            return given.iloc[at]
+        if "kept_columns" in self.record:
+            return restored(problem, self._kept_columns, self.rows["values"].iloc[at].tolist())
+        warn(
+            f"The {len(at):,} accepted rows were not checked, since a record of 0.2.0 or earlier "
+            "does not hold their values. Pass the audited rows: verify(problem, X)."
+        )
+        return None
+
+    def _audited_rows(self, problem: Problem, X: Any) -> pd.DataFrame:
+        frame = problem.compiled.frame(X)
+        audited = [name for name in frame.columns if str(name) in self.record["columns"]]
+        if not self._was_made_of(frame[audited]):
+            raise DataError(
+                "X is not the table that was audited. Pass those rows in their order, or leave X "
+                "out to check the values that the record holds."
+            )
+        return frame
+
+    def _was_made_of(self, frame: pd.DataFrame) -> bool:
+        types = self.record.get("rows_types_digest")  # an early record has none
+        has_its_values = table_digest(frame) == self.record["rows_digest"]
+        return has_its_values and (types is None or types == types_digest(frame))
+
+    @property
+    def _kept_columns(self) -> list[str]:
+        return self.record.get("kept_columns", self.record["columns"])
 
 
 def write_audit(audit: AuditedRows, path: Destination) -> None:
     """Strict JSON, with one line a row. A cost that is infinite or unknown is null."""
-    summary = {"counts": audit.counts, "immovable": audit.immovable}
-    pairs = ("ratio", "ratio_refused", "interval", "gap", "gap_interval")
-    summary |= {name: getattr(audit, name)._asdict() for name in pairs}
-    version = 2 if audit.weights is not None or isinstance(audit.by, pd.DataFrame) else 1
-    head = {"format": FORMAT, "format_version": version, **audit.record, "summary": summary}
-    if audit.failed is not None:
-        summary["refusals"] = audit.refusals.to_dict("index")
+    columns = kept_columns(audit.problem.compiled.space.schema, audit.X)
+    head = {
+        "format": FORMAT,
+        "format_version": VERSIONS[-1],
+        **audit.record,
+        "kept_columns": [str(name) for name in columns],
+        "summary": summary_of(audit),
+    }
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.write(json.dumps(jsonable(head), indent=1).removesuffix("\n}") + ',\n "rows": [')
-        for position, line in enumerate(_lines(audit)):
+        for position, line in enumerate(_lines(audit, columns)):
             file.write(("," if position else "") + "\n  " + json.dumps(line, allow_nan=False))
         file.write("\n ]\n}\n")
 
@@ -138,25 +199,31 @@ def read_audit(path: Destination) -> SavedAudit:
             f"{path} has format version {found!r}, not one of {VERSIONS}. Upgrade recopt."
         )
     try:
-        return _saved(document)
+        saved = _saved(document)
+        contradiction = row_contradiction(saved.rows, saved.budget, saved.failed)
+        contradiction = contradiction or summary_contradiction(document["summary"], saved)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DataError(f"{path} is damaged ({error!r}). Write it again with to_json.") from None
+    if contradiction:
+        raise DataError(
+            f"{path} is damaged or was edited, and contradicts itself: {contradiction}. Write it "
+            "again with to_json."
+        )
+    return saved
 
 
-def _lines(audit: AuditedRows) -> Iterator[dict[str, Any]]:
-    names = audit.record["columns"]
+def _lines(audit: AuditedRows, kept: list[Any]) -> Iterator[dict[str, Any]]:
+    schema = audit.problem.compiled.space.schema
     for start in range(0, len(audit.X), _CHUNK_ROWS):
         part = slice(start, start + _CHUNK_ROWS)
         solutions, X = audit.solutions[part], audit.X.iloc[part]
-        acted = np.isfinite(solutions.cost) & (solutions.status != Status.ACCEPTED)
-        after = solutions[acted].points
-        rows, points = (iter(_cells(each)) for each in (X[acted], after))
-        unusual = iter(departures(audit.problem.compiled.space.schema, after))
+        works = np.isfinite(solutions.cost)
+        entries = kept_rows(schema, X[works][kept], solutions[works].points[kept])
         columns = {"index": X.index, "status": solutions.status, "cost": solutions.cost}
         columns["lower_bound"] = solutions.lower_bound
         if audit.by is not None:
             by = audit.by.iloc[part]
-            columns["group"] = by if isinstance(by, pd.Series) else pd.Series(list(_cells(by)))
+            columns["group"] = by if isinstance(by, pd.Series) else pd.Series(list(cells(by)))
         if audit.weights is not None:
             columns["weight"] = audit.weights.iloc[part]
         immovable, reasons = audit.outcomes.immovable[part], solutions.answers.reason
@@ -168,20 +235,18 @@ def _lines(audit: AuditedRows) -> Iterator[dict[str, Any]]:
             if failed is not None and failed[k].any():
                 line["failed"] = np.flatnonzero(failed[k]).tolist()
             line["witness"] = None
-            if acted[k]:
-                row, point = next(rows), next(points)
-                changes = {n: b for n, a, b in zip(names, row, point, strict=True) if a != b}
-                line["witness"] = {"changes": changes, "row": row} | next(unusual)
+            if line["status"] == Status.ACCEPTED:
+                line["values"] = {
+                    key: each for key, each in next(entries).items() if key != "changes"
+                }
+            elif works[k]:
+                line["witness"] = next(entries)
             yield line
-
-
-def _cells(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    return zip(*(map(jsonable, column.tolist()) for _, column in frame.items()), strict=True)
 
 
 def _saved(document: dict[str, Any]) -> SavedAudit:
     lines = document.pop("rows")
-    for key in (*COMPARED.values(), "costs", "rows_digest", "columns", "scope"):
+    for key in _required(document):
         document[key]  # a missing entry should fail here, not on first use
     index = pd.Index([_hashable(line["index"]) for line in lines])
     status = pd.Series([Status(line["status"]) for line in lines], index, dtype=object)
@@ -190,12 +255,9 @@ def _saved(document: dict[str, Any]) -> SavedAudit:
         values = np.array([line[name] for line in lines], dtype=np.float64)
         rows[name] = np.where(np.isnan(values) & (status == Status.INFEASIBLE), np.inf, values)
     rows["immovable"] = np.array([line.get("immovable", False) for line in lines], dtype=bool)
-    for name in ("reason", "witness"):
+    for name in ("reason", "witness", "values"):
         rows[name] = pd.Series([line.get(name) for line in lines], dtype=object).to_numpy()
-    for line in lines:
-        witness, claims = line["witness"], line["status"] in (Status.OPTIMAL, Status.FEASIBLE)
-        if claims and not (witness["changes"] and len(witness["row"]) == len(document["columns"])):
-            raise ValueError(f"row {line['index']!r} lacks its witness")
+    _require_whole_values(document, lines)
     by = _grouping(document, lines, index) if document["grouped"] else None
     weights = None
     if document.get("weighted"):
@@ -206,6 +268,26 @@ def _saved(document: dict[str, Any]) -> SavedAudit:
     failed = _failed(document["conditions"], lines, index) if "conditions" in document else None
     budget, confidence = document["budget"], float(document["confidence"])
     return SavedAudit(document, rows, budget, confidence, by, failed, weights)
+
+
+def _required(document: dict[str, Any]) -> list[str]:
+    keys = ["model", "model_read_as", "costs", "rows_digest", "columns", "scope"]
+    if document["format_version"] >= 3:
+        keys.append("kept_columns")
+    if "model_digest_version" not in document:
+        return [*keys, *(first for first, *_ in PARTS.values())]
+    return [*keys, "unidentified", *(key for part in PARTS.values() for key in part)]
+
+
+def _require_whole_values(document: dict[str, Any], lines: list[dict[str, Any]]) -> None:
+    columns = document.get("kept_columns", document["columns"])
+    for line in lines:
+        witness, values = line["witness"], line.get("values")
+        if witness is not None and not (witness["changes"] and len(witness["row"]) == len(columns)):
+            raise ValueError(f"row {line['index']!r} lacks a part of its witness")
+        needs_values = line["status"] == Status.ACCEPTED and "kept_columns" in document
+        if needs_values and (values is None or len(values["row"]) != len(columns)):
+            raise ValueError(f"row {line['index']!r} is accepted but lacks its values")
 
 
 def _grouping(

@@ -10,10 +10,10 @@ from typing import Any
 import click
 import pandas as pd
 
-from recopt import __version__
 from recopt.analysis.audit import Audit, audit_with
+from recopt.analysis.auditing.digests import table_digest, types_digest
 from recopt.analysis.auditing.grouping import checked_weights, columns_of
-from recopt.analysis.auditing.provenance import describe, table_digest, unread_digest
+from recopt.analysis.auditing.provenance import PARTS, describe, versions
 from recopt.cli.reading import Hints, Table, read_table
 from recopt.cli.spec_file import load_problem
 from recopt.cli.writing import check_output
@@ -86,7 +86,9 @@ class Job:
         except DataError as error:
             raise DataError(table.located(str(error))) from error
         except KeyboardInterrupt:
-            if journal is not None and journal.rows:
+            if journal is not None and journal.doubt:
+                note(f"--resume would solve all rows again, since {journal.doubt}.")
+            elif journal is not None and journal.rows:
                 note(f"{journal.rows:,} finished rows are kept in {journal.path}. Add --resume.")
             raise
         else:
@@ -121,11 +123,12 @@ class Job:
     def _journal(self, backend: str) -> Journal:
         path = self.outputs[0].with_name(f"{self.outputs[0].name}{self.partial}")
         about, options = describe(self.problem), self.options
-        identity = {key: about[key] for key in ("target", "rules", "cost")} | {
-            "the model": about["model_digest"],
-            "the reference data": about["data_digest"],
-            "the table": table_digest(self.table.X),
-            "the version of recopt": __version__,
+        parts = {part: [about[key] for key in keys] for part, keys in PARTS.items()}
+        identity = {
+            "the model": parts.pop("model"),
+            "the reference data": parts.pop("data"),
+            **parts,
+            "the table": [table_digest(self.table.X), types_digest(self.table.X)],
             "--backend": backend,
             "--budget": options.budget,
             "--margin": options.margin,
@@ -133,13 +136,17 @@ class Job:
             "--seed": options.random_state,
             "the command or --costs": options.first_witness,
         }
-        formerly: dict[str, Any] = {"the version of recopt": "0.1.0"}
-        if self.resume:
-            formerly["the model"] = unread_digest(self.problem)
-        journal = Journal(path, identity, resume=self.resume, formerly=formerly)
-        if self.resume:
+        doubts = [
+            f"the {part} cannot be compared ({reasons[0]})"
+            for part, reasons in about["unidentified"].items()
+        ]
+        doubt = " and ".join(doubts) or None
+        journal = Journal(path, identity, resume=self.resume, versions=versions(), doubt=doubt)
+        if journal.stale:
+            note(f"solving the rows of {path} again, since {journal.stale}.")
+        elif self.resume:
             note(f"going on from {journal.rows:,} finished rows.")
-        elif path.exists():
+        elif path.exists() and not doubt:
             note(f"starting again, although {path} has finished rows that --resume would use.")
         return journal
 

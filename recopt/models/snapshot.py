@@ -96,12 +96,7 @@ class Snapshot:
         return self._object(thing)
 
     def _object(self, thing: Any) -> list[tuple[str, Any]]:
-        attributes, skipped, hooks = getattr(thing, "__dict__", {}), set(_NO_EFFECT), []
-        if any(each.__module__.startswith("sklearn.") for each in type(thing).__mro__[:2]):
-            skipped.update(*(names for key, names in _TEMPLATES.items() if key in attributes))
-        for library in {each.__module__.split(".")[0] for each in type(thing).__mro__}:
-            skipped |= _REPORTS.get(library, set())
-            skipped |= attributes.keys() - _ANSWERED_BY.get(library, attributes.keys())
+        attributes, skipped, hooks = getattr(thing, "__dict__", {}), idle_attributes(thing), []
         if "_forward_hooks" in attributes:
             skipped.add("training")
             hooks = [("torch's hooks", each) for each in global_torch_hooks()]
@@ -128,6 +123,20 @@ class Snapshot:
         return [
             (f"{watch.name}.{k}", value) for k, value in held if not isinstance(value, _SCALARS)
         ]
+
+
+def idle_attributes(thing: Any) -> set[str]:
+    """Names of attributes that play no part in what `thing` answers.
+
+    A model's digest leaves them out too, so a change here may need a new version of that.
+    """
+    attributes, idle = getattr(thing, "__dict__", {}), set(_NO_EFFECT)
+    if any(each.__module__.startswith("sklearn.") for each in type(thing).__mro__[:2]):
+        idle.update(*(names for key, names in _TEMPLATES.items() if key in attributes))
+    for library in {each.__module__.split(".")[0] for each in type(thing).__mro__}:
+        idle |= _REPORTS.get(library, set())
+        idle |= attributes.keys() - _ANSWERED_BY.get(library, attributes.keys())
+    return idle
 
 
 class _Entries:

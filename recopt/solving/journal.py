@@ -16,15 +16,23 @@ from recopt.problem.stats import SolveLimit
 from recopt.solving.settle import Settled
 from recopt.space.numbers import Floats, Ints
 
-_VERSION = 1
+_VERSION = 2
 _TEXT = ("status", "backend", "reason", "limit")
 
 
 class Journal:
     """An SQLite file with one transaction a batch, so a kill at any moment leaves it whole.
 
-    `identity` names all that the answers depend on. Resuming under another one is refused,
-    unless it differs only by entries of `formerly`: what an earlier version wrote for the same.
+    `identity` names all that the answers depend on. Resuming under another one is refused.
+    Nothing is replayed if the journal was written under other `versions` of the software, or if
+    either run has a `doubt`: the reason why its identity does not settle its answers.
+
+    Attributes
+    ----------
+    rows
+        How many finished rows it holds for this run.
+    stale
+        Why the rows of an earlier run were passed over, if they were.
     """
 
     def __init__(
@@ -33,12 +41,17 @@ class Journal:
         identity: Mapping[str, Any],
         *,
         resume: bool,
-        formerly: Mapping[str, Any] | None = None,
+        versions: Mapping[str, str] | None = None,
+        doubt: str | None = None,
     ) -> None:
-        self.path, self._formerly = path, formerly or {}
-        self._identity = json.loads(json.dumps({"journal format": _VERSION, **identity}))
+        self.path, self.doubt = path, doubt
+        self._versions = {
+            f"the version of {name}": version for name, version in (versions or {}).items()
+        } | {"journal format": _VERSION}
+        self._identity = json.loads(json.dumps(dict(identity)))
         self._store: sqlite3.Connection | None = None
         self.rows = 0
+        self.stale: str | None = None
         if resume and path.exists():
             self._reopen()
 
@@ -48,13 +61,9 @@ class Journal:
             arrays = dict(np.load(io.BytesIO(blob), allow_pickle=False))
             positions, texts = arrays.pop("positions"), json.loads(arrays.pop("texts").item())
             texts["status"] = [Status(each) for each in texts["status"]]
-            if "limit" in texts:
-                texts["limit"] = [SolveLimit(each) for each in texts["limit"]]
+            texts["limit"] = [SolveLimit(each) for each in texts["limit"]]
             for name, values in texts.items():
                 arrays[name] = np.fromiter(values, dtype=object, count=len(values))
-            if not arrays.pop("unrounded", False):  # the first release rounded a query to float32
-                old, new = rows[positions], arrays["new"]
-                arrays["new"] = np.where(new == old.astype(np.float32), old, new)
             answers = Answers.restored({"old": rows[positions], **arrays})
             yield positions, Settled(answers, answers.new)
 
@@ -63,9 +72,7 @@ class Journal:
         del arrays["old"]
         texts = json.dumps({name: arrays.pop(name).tolist() for name in _TEXT})
         blob = io.BytesIO()
-        np.savez(
-            blob, positions=positions, texts=np.array(texts.encode()), unrounded=True, **arrays
-        )
+        np.savez(blob, positions=positions, texts=np.array(texts.encode()), **arrays)
         with self._store or self._create() as store:
             store.execute("INSERT INTO batches VALUES (?, ?)", (len(positions), blob.getvalue()))
         self.rows += len(positions)
@@ -87,7 +94,8 @@ class Journal:
         store.execute("BEGIN")
         store.execute("CREATE TABLE run (identity TEXT)")
         store.execute("CREATE TABLE batches (size INTEGER, arrays BLOB)")
-        store.execute("INSERT INTO run VALUES (?)", (json.dumps(self._identity),))
+        run = self._versions | self._identity | {"doubt": self.doubt}
+        store.execute("INSERT INTO run VALUES (?)", (json.dumps(run),))
         return store
 
     def _reopen(self) -> None:
@@ -97,18 +105,26 @@ class Journal:
                 self.close()  # killed before its first batch was kept
                 return
             earlier = json.loads(store.execute("SELECT identity FROM run").fetchone()[0])
-            self.rows = int(store.execute("SELECT total(size) FROM batches").fetchone()[0])
-        except sqlite3.DatabaseError as error:
+            rows = int(store.execute("SELECT total(size) FROM batches").fetchone()[0])
+        except (sqlite3.DatabaseError, TypeError, ValueError) as error:
             self.close()
             raise DataError(f"{self.path} is damaged ({error}). Run without --resume.") from None
-        changed = [
-            key
-            for key, value in self._identity.items()
-            if earlier.get(key) not in (value, self._formerly.get(key, value))
-        ]
-        if changed:
+        self.stale = self._other_version(earlier)
+        changed = [key for key, value in self._identity.items() if earlier.get(key) != value]
+        if changed and not self.stale:  # another version's identity has another meaning
             self.close()
             raise DataError(
                 f"{self.path} is from another run; what differs: {', '.join(changed)}. Restore "
                 "that, or start again without --resume."
             )
+        self.stale = self.stale or self.doubt or earlier.get("doubt")
+        if self.stale:
+            self.close()
+        else:
+            self.rows = rows
+
+    def _other_version(self, earlier: Mapping[str, Any]) -> str | None:
+        for key, now in self._versions.items():
+            if earlier.get(key, now) != now:
+                return f"{key} was {earlier[key]}, and is {now} now"
+        return None

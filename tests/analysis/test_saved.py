@@ -41,7 +41,7 @@ def test_it_loads_with_the_same_figures(result, path):
 
 def test_witnesses_hold_for_the_same_model_and_not_for_another(result, path):
     saved, same, other = ro.Audit.from_json(path), fitted(20), fitted(60)
-    assert len(saved.verify(same)) == result.counts["optimal"] + result.counts["feasible"] > 0
+    assert len(saved.verify(same)) == len(result.X) - result.counts["infeasible"] > 0
     assert saved.verify(same)["holds"].all()
     assert saved.differences(same, X[800:].astype({"sex": str})) == []
     assert not saved.verify(other)["holds"].all()
@@ -62,7 +62,7 @@ def test_an_edited_witness_is_caught(result, path):
     [
         (lambda text: text[:-99], "not whole JSON"),
         (lambda text: "[]", "not an audit"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 3'), "version 3"),
+        (lambda text: text.replace('"format_version": 3', '"format_version": 9'), "version 9"),
         (lambda text: text.replace('"infeasible", "cost"', '"optimal", "cost"'), "damaged"),
     ],
 )

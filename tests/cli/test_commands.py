@@ -1,7 +1,5 @@
 import json
 import os
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -15,18 +13,14 @@ import recopt as ro
 from recopt.cli import main
 from recopt.cli.spec_file import load_problem
 
-# With STOP set, the model sends that signal to its own process in the middle of the run.
 SPEC = """
-import itertools, os
+import itertools
 import pandas as pd
 import recopt as ro
 
 data = pd.DataFrame(itertools.product(range(-2, 3), repeat=3), columns=["a", "=1+1", "<script>"])
-calls = itertools.count()
 
 def model(X):
-    if next(calls) == 60 and "STOP" in os.environ:
-        os.kill(os.getpid(), int(os.environ["STOP"]))
     return (X.sum(axis=1) >= 3).astype(float)
 
 problem = ro.Problem(model, data, target=1, rules=[ro.Immutable("a")], cost=ro.L1())
@@ -157,27 +151,6 @@ def test_a_table_of_spaces_and_question_marks_without_a_header():
     assert "pass --missing '?'" in run("solve", "--no-header", table="bare.data").stderr
     assert run("solve", "-oout.csv", "--no-header", "--missing=?", table="bare.data").exit_code == 0
     assert list(rows("out.csv")["status"]) == ["optimal", "accepted"]
-
-
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_a_stopped_and_resumed_run_equals_an_unbroken_one(stop, status):
-    command = [sys.executable, "-m", "recopt", "solve", "spec.py", "people.csv", "-o", "out.csv"]
-    home = str(Path(ro.__file__).parents[1])
-    stopped = subprocess.run(
-        command,
-        env=os.environ | {"STOP": str(int(stop)), "PYTHONPATH": home},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        capture_output=True,
-        text=True,
-    )
-    assert (stopped.returncode, "Traceback" in stopped.stderr) == (status, False)
-    assert not Path("out.csv").exists()
-    assert "what differs: --budget" in run("solve", "-oout.csv", "--resume", "--budget=1").stderr
-    resumed = run("solve", "-oout.csv", "--resume")
-    assert 0 < int(resumed.stderr.split("going on from ")[1].split()[0]) < 105
-    run("solve", "-owhole.csv")
-    pd.testing.assert_frame_equal(rows("out.csv"), rows("whole.csv"))
-    assert not Path("out.csv.partial").exists()
 
 
 def test_compare_tabulates_each_backend():

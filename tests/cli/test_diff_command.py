@@ -87,6 +87,9 @@ def test_a_failed_gate_still_writes_everything():
 
 
 def test_an_interrupted_diff_resumes_both_audits(monkeypatch):
+    as_condition = 'ro.new("a") + ro.new("b") >= LEAST, data'  # a function is never resumed
+    for folder in ("v1", "v2"):
+        Path(folder, "spec.py").write_text(SPEC.replace("model, data, target=1", as_condition))
     with monkeypatch.context() as patch:
         patch.setattr(Job, "labelled", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         assert run("-oout.csv").exit_code == 130

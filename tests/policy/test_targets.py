@@ -139,7 +139,7 @@ def test_every_verb(name, tmp_path):
         assert backend != "growing_spheres" or problem.accepts(found.points).all()
 
 
-def test_an_audit_of_a_black_box_still_matches_once_the_model_is_read(tmp_path, monkeypatch):
+def test_an_audit_of_a_black_box_is_no_other_model_once_that_is_read(tmp_path, monkeypatch):
     def problem(seed):
         forest = RandomForestClassifier(3, max_depth=2, random_state=seed)
         model = CalibratedClassifierCV(forest, cv=2).fit(GRID, GRADE > 1)
@@ -150,7 +150,8 @@ def test_an_audit_of_a_black_box_still_matches_once_the_model_is_read(tmp_path, 
         ro.audit(problem(0), GRID[:3]).to_json(tmp_path / "audit.json")
     saved = ro.Audit.from_json(tmp_path / "audit.json")
     assert saved.record["model_read_as"] == "black box"
-    assert (saved.differences(problem(0)), saved.differences(problem(1))) == ([], ["model"])
+    assert saved.differences(problem(0)) == ["model (cannot be compared)"]
+    assert saved.differences(problem(1)) == ["model"]
 
 
 def test_the_programs_refuse_a_pool_by_name():

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.analysis.auditing import causes, provenance
+from recopt.analysis.auditing.digests import table_digest, types_digest
 from recopt.analysis.auditing.figures import Figures, Outcomes
 from recopt.analysis.auditing.grouping import Grouping, columns_of
 from recopt.problem.answers import Status
@@ -72,15 +73,21 @@ class AuditedRows(Figures):
         return self.problem.compiled.probed
 
     @cached_property
+    def description(self) -> dict[str, Any]:
+        """The part of `record` that identifies the problem."""
+        return provenance.describe(self.problem)
+
+    @cached_property
     def record(self) -> dict[str, Any]:
         """What was audited and how: rules and cost as text, digests, versions and the seed."""
         probed = {"probed_steps": list(self.probed_steps)} if self.probed_steps else {}
         by = [column.name for column in columns_of(self.by)]
-        return provenance.describe(self.problem) | {
+        return self.description | {
             **probed,
             **({} if self.failed is None else {"conditions": list(self.failed.columns)}),
             "columns": [str(name) for name in self.X.columns],
-            "rows_digest": provenance.table_digest(self.X),
+            "rows_digest": table_digest(self.X),
+            "rows_types_digest": types_digest(self.X),
             "scope": self.scope,
             "budget": self.budget,
             "confidence": self.confidence,

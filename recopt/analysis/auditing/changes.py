@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.auditing import provenance
 from recopt.analysis.auditing.audited import AuditedRows
+from recopt.analysis.auditing.differences import differing, uncompared
 from recopt.analysis.auditing.grouping import Groups
+from recopt.analysis.auditing.provenance import code_ids
 from recopt.analysis.guarantees import percent, shares
 from recopt.models.reading import probing
 from recopt.problem.answers import Status
@@ -71,13 +72,21 @@ class Changes:
 
     @cached_property
     def differences(self) -> list[str]:
-        """A model's digest also covers its cut-off and the derived features beside it."""
-        found = provenance.differing(self.old.record, self.new.record)
-        before, after = (
-            [id(member.condition.model) for member in each.problem.compiled.members]
-            for each in (self.old, self.new)
-        )
-        return [what for what in found if what != "model" or before != after]
+        found = differing(self.old.description, self.new.description)
+        before, after = code_ids(self.old.problem), code_ids(self.new.problem)
+        # One object that serves both problems is the same, though its code cannot be identified.
+        shared = [uncompared(part) for part in before if before[part] == after[part]]
+        return [each for each in found if each not in shared]
+
+    @property
+    def uncompared(self) -> dict[str, list[str]]:
+        """For each part that `differences` says cannot be compared, why not."""
+        why: dict[str, list[str]] = {}
+        for audit in (self.old, self.new):
+            for part, reasons in audit.description["unidentified"].items():
+                if uncompared(part) in self.differences:
+                    why[part] = list(dict.fromkeys([*why.get(part, ()), *reasons]))
+        return why
 
     @property
     def transitions(self) -> pd.DataFrame:

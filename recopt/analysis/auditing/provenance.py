@@ -1,119 +1,159 @@
 """What an audit was run on, in a form that tells whether anything has changed since."""
 
-import hashlib
-import json
 import platform
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recopt.models.forest import Forest
+from recopt.analysis.auditing import model_digest
+from recopt.analysis.auditing.digests import digest, number_bytes, table_digest, types_digest
+from recopt.analysis.auditing.model_digest import Identity
 from recopt.models.network import Network
 from recopt.models.pool import Pool
-from recopt.models.probe import sample_rows
 from recopt.models.reading import Reading
-from recopt.problem.criterion import cuts_in
 from recopt.problem.member import Member
 from recopt.problem.problem import Problem
-from recopt.space.dtypes import numpy_type
-from recopt.space.space import Space
-from recopt.spec.arguments import plain
-from recopt.spec.conditions import Accepts
+from recopt.spec.base import Condition
+from recopt.spec.conditions import Accepts, Ensure
+from recopt.spec.costs import Separable
+from recopt.spec.expressions import Comparison, Expression
+from recopt.spec.rules import Derived
 
 _ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
 _IF_USED = ("xgboost", "lightgbm", "catboost", "torch", "pulp", "cvxpy")
-COMPARED = {
-    "model": "model_digest",
-    "data": "data_digest",
-    "target": "target",
-    "rules": "rules",
-    "cost": "cost",
+_SCORED_ROWS = 200
+BLACK_BOX = "black box"
+
+# The entries of a description that identify each part of a problem.
+PARTS = {
+    "model": ("model_digest",),
+    "data": ("data_digest", "data_types_digest"),
+    "target": ("target", "target_arithmetic_digest"),
+    "rules": ("rules", "rules_arithmetic_digest"),
+    "cost": ("cost",),
 }
 
 
-def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
-    """Which of model, data, target, rules and cost are not the same in two descriptions."""
-    return [what for what, key in COMPARED.items() if first[key] != second[key]]
-
-
 def describe(problem: Problem) -> dict[str, Any]:
-    """The problem as text, with digests of its reference rows and of its model as read."""
-    compiled = problem.compiled
-    models = {each.condition: _described(each, compiled.space) for each in compiled.members}
-    names, read_as = ([model[k] for model in models.values()] for k in range(2))
+    """The problem as text and digests. `unidentified` says what those leave out, by part."""
+    members = problem.compiled.members
+    identities = _identities(members)
     # Two models may print alike, so the digest says which stands at each place.
-    digests = [models[leaf][2] for leaf in compiled.demanded.leaves() if isinstance(leaf, Accepts)]
-    return {
-        "model": "; ".join(names) or "none",
-        "model_read_as": "; ".join(read_as) or "conditions only",
-        "model_digest": digests[0] if len(digests) == 1 else _digest(map(str.encode, digests)),
+    digests = [identities[member].digest for member in members_in_order(problem)]
+    unidentified = {
+        "model": [why for each in identities.values() for why in each.unidentified],
+        "cost": [f"the code of {_name(fn)} is not read" for fn in _cost_functions(problem)],
+    }
+    description = {
+        "model": "; ".join(map(_model_name, members)) or "none",
+        "model_read_as": "; ".join(map(_read_as, members)) or "conditions only",
+        "model_digest": digest(map(str.encode, digests)),
+        "model_digest_version": model_digest.VERSION,
         "data_rows": len(problem.data),
         "data_digest": table_digest(problem.data),
+        "data_types_digest": types_digest(problem.data, with_levels=True),
         "target": repr(problem.policy if problem.target is None else problem.target),
+        "target_arithmetic_digest": _arithmetic_digest([problem.policy]),
         "rules": [repr(rule) for rule in problem.rules],
+        "rules_arithmetic_digest": _arithmetic_digest(problem.rules),
         "cost": repr(problem.cost),
+        "unidentified": {
+            part: list(dict.fromkeys(why)) for part, why in unidentified.items() if why
+        },
     }
+    if unidentified["model"]:
+        description["model_scores_digest"] = _scores_digest(problem)
+    return description
 
 
-def _described(member: Member, space: Space) -> tuple[str, str, str]:
-    """A model's name, what it was read as, and its digest."""
-    model = member.condition.model
-    estimator = member.reader.model.parts.estimator
-    name = getattr(model, "__name__", type(model).__name__)
-    reading, parts = member.reading, [_arrays(part, space) for part in member.reading.parts]
-    if isinstance(reading, Reading):
-        read_as = _read_as(reading)
-        # Calibration and tuned cut-offs live in the thresholds, and in the curves of a pool.
-        for cut in cuts_in(member.criterion()):
-            parts.append([np.array([cut.threshold.sign, np.float32(cut.threshold.exact)])])
-            if isinstance(cut.structure, Pool):
-                parts.append([cut.structure.raw(sample_rows(space.data)).astype(np.float32)])
-    else:
-        read_as, parts = "black box", [[_sample_scores(member, space)]]
-    name = name if estimator is model else f"{name} with {type(estimator).__name__}"
-    return name, read_as, _digest(_bytes(array) for part in parts for array in part)
+def members_in_order(problem: Problem) -> list[Member]:
+    """The model at each place in the policy and in the rules, with repeats."""
+    leaves = problem.compiled.demanded.leaves()
+    return [problem.compiled.member(leaf) for leaf in leaves if isinstance(leaf, Accepts)]
 
 
-def unread_digest(problem: Problem) -> str | None:
-    """The digest that a lone model had in a version that took it for a black box."""
-    member, space = problem.compiled.sole, problem.compiled.space
-    return None if member is None else _digest([_bytes(_sample_scores(member, space))])
+def code_ids(problem: Problem) -> dict[str, list[int]]:
+    """Which objects stand for the parts that may be the user's own code."""
+    models = [member.condition.model for member in members_in_order(problem)]
+    return {"model": list(map(id, models)), "cost": list(map(id, _cost_functions(problem)))}
 
 
-def _sample_scores(member: Member, space: Space) -> Any:
-    return member.judge.score(space.schema.decode(sample_rows(space.data)))
+def _cost_functions(problem: Problem) -> list[Any]:
+    return [part.fn for _, part in problem.cost.parts if isinstance(part, Separable)]
 
 
-def _arrays(part: Forest | Network, space: Space) -> list[Any]:
-    if isinstance(part, Network):
-        layers = (array for layer in part.layers for array in layer)
-        return [*layers, part.columns(sample_rows(space.data))]
-    arrays = [part.roots, part.condition, part.left, part.right, part.value]
-    arrays += [part.feature, part.first_run, part.run_start, part.run_stop]
-    offset = part.offset if part.stated_offset is None else part.stated_offset
-    return [*arrays, np.array([offset]), *(cells.starts for cells in part.cells)]
+def _identities(members: Iterable[Member]) -> dict[Member, Identity]:
+    by_model: dict[int, Identity] = {}
+    found = {}
+    for member in members:
+        model = member.reader.model
+        if id(model) not in by_model:
+            # The columns matter to a model that takes them by position.
+            by_model[id(model)] = model_digest.identify((model.model, model.columns))
+        identity = by_model[id(model)]
+        if member.has_changed:
+            identity = identity._replace(unidentified=(f"{model.name} changed after it was read",))
+        elif not identity.unidentified and not isinstance(member.reading, Reading):
+            identity = identity._replace(unidentified=(f"{model.name} is a black box",))
+        found[member] = identity
+    return found
 
 
-def _read_as(reading: Reading) -> str:
-    first = reading.structures[0]
+def _scores_digest(problem: Problem) -> str:
+    """Scores on a sample can show that two models differ, but never that they are the same."""
+    space = problem.compiled.space
+    sample = space.schema.decode(space.data[:: len(space.data) // _SCORED_ROWS + 1])
+    scores = (member.judge.score(sample) for member in members_in_order(problem))
+    with np.errstate(over="ignore"):
+        return digest(number_bytes(each.astype(np.float32)) for each in scores)
+
+
+def _arithmetic_digest(stated: Iterable[Any]) -> str:
+    """The text leaves out brackets that only rounding can tell: a * (b * c) prints as a * b * c."""
+    bracketing = {sign: f"({{}} {sign} {{}})".format for sign in "+-*/"}
+    expressions = (each for part in stated for each in _expressions(part))
+    texts = (
+        each.evaluate(lambda term: f"{term.when}({term.name!a})", bracketing)
+        for each in expressions
+    )
+    return digest(str(text).encode() for text in texts)
+
+
+def _expressions(part: Any) -> Iterator[Expression]:
+    if isinstance(part, Derived):
+        yield part.expression
+    elif isinstance(part, Ensure):
+        yield from _expressions(part.condition)
+    elif isinstance(part, Condition):
+        for leaf in part.leaves():
+            if isinstance(leaf, Comparison):
+                yield from (
+                    side for side in (leaf.left, leaf.right) if isinstance(side, Expression)
+                )
+
+
+def _name(thing: Any) -> str:
+    return getattr(thing, "__name__", type(thing).__name__)
+
+
+def _model_name(member: Member) -> str:
+    model, estimator = member.condition.model, member.reader.model.parts.estimator
+    return _name(model) if estimator is model else f"{_name(model)} with {type(estimator).__name__}"
+
+
+def _read_as(member: Member) -> str:
+    if not isinstance(member.reading, Reading):
+        return BLACK_BOX
+    first = member.reading.structures[0]
     if isinstance(first, Pool):
         return f"{len(first.terms)} pooled models"
     if isinstance(first, Network):
         return "linear model" if first.is_linear else "ReLU network"
     return "one tree" if len(first.roots) == 1 else f"{len(first.roots):,} trees"
-
-
-def table_digest(frame: pd.DataFrame) -> str:
-    """A digest of names and values, whatever their dtypes and the order of the columns."""
-    return _digest(
-        part
-        for name in sorted(frame.columns, key=str)
-        for part in (str(name).encode(errors="replace"), *_column_bytes(frame[name]))
-    )
 
 
 def versions() -> dict[str, str]:
@@ -133,25 +173,3 @@ def repeats(rows: Any, reference: Any) -> int:
         for each in (rows, reference)
     )
     return int(ours.isin(theirs).sum())
-
-
-def _column_bytes(column: pd.Series) -> list[bytes]:
-    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype == object:
-        column = column.astype(object).infer_objects()
-    if numpy_type(column.dtype).kind in "biuf":
-        return [_bytes(column.to_numpy(np.float64, na_value=np.nan))]
-    codes, values = pd.factorize(column)
-    return [_bytes(codes), json.dumps([str(plain(value)) for value in values]).encode()]
-
-
-def _bytes(array: Any) -> bytes:
-    values = np.asarray(array, dtype="<f8") + 0.0  # one zero, and below one NaN
-    return np.where(np.isnan(values), np.nan, values).astype("<f8").tobytes()
-
-
-def _digest(parts: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(len(part).to_bytes(8, "little"))
-        digest.update(part)
-    return f"sha256:{digest.hexdigest()}"

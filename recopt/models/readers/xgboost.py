@@ -32,7 +32,7 @@ from recopt.space.numbers import Floats
 from recopt.spec.arguments import plain
 
 _LEAST_SHARE = np.float32(1e-6)
-_LOGISTIC = ("binary:logistic", "reg:logistic")
+LOGISTIC = ("binary:logistic", "reg:logistic")
 _EXPONENTIAL = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:aft", "survival:cox")
 
 
@@ -100,7 +100,7 @@ def booster_calls(booster: Booster) -> Calls:
 
     columns = booster.feature_names or booster.num_features()
     if not objective.startswith("multi:"):
-        if objective in (*_LOGISTIC, "binary:hinge"):
+        if objective in (*LOGISTIC, "binary:hinge"):
             return Calls(columns, [0, 1], probabilities=predict, score=predict)
         return Calls(columns, [], score=predict)
     classes = range(int(learner["learner_model_param"]["num_class"]))
@@ -134,9 +134,9 @@ def _response(
 ) -> tuple[Response | Multiclass, Any, float | None]:
     """The response, the offset, and the offset before rounding."""
     base = bases[0]
-    if objective in _LOGISTIC:
+    if objective in LOGISTIC:
         response = replace(logistic(epsilon=SINGLE_EPSILON), number=expit)
-        return response, _single_logit(base), float(logit(base))
+        return response, single_logit(base), float(logit(base))
     if objective == "binary:logitraw":
         cutoff = Cutoff("raw", 1, 0.5)
         response = Response(cutoff, lambda raw, i: raw if i else 1 - raw, noise=SINGLE_EPSILON)
@@ -151,7 +151,7 @@ def _response(
     return number(), base, None
 
 
-def _single_logit(share: float) -> float:
+def single_logit(share: float) -> float:
     """In float32, as XGBoost does it. Near a share of 1, the subtraction loses most digits."""
     clipped = np.clip(np.float32(share), _LEAST_SHARE, np.float32(1) - _LEAST_SHARE)
     return -math.log(np.float32(1) / clipped - np.float32(1))

@@ -21,9 +21,10 @@ FILES, VALUES, unpickled = FIRST.files, FIRST.json("values"), FIRST.unpickled
 
 def assert_audit_stands(name, problem, budget):
     saved = ro.Audit.from_json(FILES / f"audit_{name}.json")
-    assert saved.differences(problem, X[:12]) == []
-    holds = saved.verify(problem)["holds"]
-    assert len(holds) > 0
+    unproved = ["model (cannot be compared)"] if name == "function" else []
+    assert saved.differences(problem, X[:12]) == unproved
+    holds = saved.verify(problem, X[:12])["holds"]
+    assert len(holds) == 12 - saved.counts["infeasible"] > 0
     assert holds.all()
     again = ro.solve(problem, X[:12], budget=budget, backend="enumerate")
     assert list(saved.rows["status"]) == list(again.status)

@@ -11,6 +11,7 @@ from tests.release.stored import SECOND
 from tests.release.v0_2_0 import scene, uses
 
 pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*accepted rows were not checked"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
     pytest.mark.filterwarnings("ignore:.*reference rows.*:recopt.RecoptWarning"),
 ]
@@ -52,12 +53,24 @@ def test_a_saved_audit_has_its_figures_and_matches_its_model(kind):
     saved, problem = ro.Audit.from_json(SECOND.files / f"audit_{kind}.json"), scene.problem(kind)
     assert saved.record["format_version"] == 2
     assert_kept(VALUES[f"audit {kind}"], uses.plain(uses.figures(saved)))
-    assert saved.differences(problem, scene.ROWS) == []
-    holds = saved.verify(problem)["holds"]
-    assert len(holds) > 0 and holds.all()
+    # The digest of these was taken on a sample of the reference rows.
+    unproved = ["model (cannot be compared)"] if kind in ("function", "logarithm") else []
+    assert saved.differences(problem, scene.ROWS) == unproved
+    holds = saved.verify(problem, scene.ROWS)["holds"]
+    assert len(holds) == len(scene.ROWS) - saved.counts["infeasible"] and holds.all()
     again = ro.solve(problem, scene.ROWS, budget=3, backend="enumerate")
     assert list(saved.rows["status"]) == list(again.status)
     np.testing.assert_allclose(saved.rows["cost"], again.cost)
+
+
+def test_an_early_record_tells_what_its_digest_can():
+    saved, problem = ro.Audit.from_json(SECOND.files / "audit_linear.json"), scene.problem("linear")
+    other = problem.replace(policy=ro.Accepts(scene.linear(shift=0.5), 1))
+    assert saved.differences(other) == ["model"]
+    stricter = problem.replace(target=ro.Probability(1, at_least=0.6))
+    assert saved.differences(stricter) == ["model (cannot be compared)", "target"]
+    with pytest.warns(ro.RecoptWarning, match="accepted rows were not checked"):
+        assert set(saved.verify(problem)["checked"]) == {"witness"}
 
 
 def test_the_json_of_a_diff_keeps_its_keys_and_values(tmp_path):

@@ -27,7 +27,7 @@ class GuardedGroup(click.Group):
             with warnings.catch_warnings():
                 warnings.showwarning = _show_warning  # type: ignore[assignment]
                 # The table's own note names the line.
-                warnings.filterwarnings("ignore", "X has no value in")
+                warnings.filterwarnings("ignore", "X has (no value in|a value unlike)")
                 return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
             raise

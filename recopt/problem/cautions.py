@@ -87,4 +87,4 @@ def warn_of_unusual_values(space: Space, usual: UsualValues, rows: Floats, what:
         for i in np.flatnonzero(unusual.any(axis=0))[:_MOST_COLUMNS].tolist()
     ]
     if remarks:
-        warn(f"{what} has a value unlike those of `data`. {' '.join(remarks)}")
+        warn(f"{what} has a value unlike those of `data`: {' Also, '.join(remarks)}")

@@ -25,6 +25,7 @@ from recopt.spec.expressions import Comparison, as_expression, new
 _KINDS = (declared.Integer, declared.Real, declared.Categorical, declared.Ordinal)
 # These mean the same whether a column that they name is a feature or part of one.
 _SAME_FOR_A_GROUP = (Condition, Ensure, declared.Special)
+_NUMBERS_AS_OBJECTS = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
 _GLANCED_ROWS = 50
 _MOST_SHOWN_RULES, _MOST_SHOWN_LETTERS = 12, 400
 
@@ -122,19 +123,20 @@ def _is_derived(name: Name, about: Mentions) -> bool:
 
 def _as_flag(column: pd.Series) -> Floats | None:
     """The column as numbers, if it has some values and they are all 0 or 1."""
-    if not all(_is_flag_cell(cell) for cell in column.array[:_GLANCED_ROWS]):
-        return None  # nearly every other column ends here, unread
-    values, is_text = read_numbers(column)
-    gaps = np.isnan(values)
-    if is_text.any() or gaps.all() or not ((values == 0) | (values == 1) | gaps).all():
+    if not (isinstance(column.dtype, pd.CategoricalDtype) or _holds_numbers(column)):
         return None
-    return values
+    for cells in (column.iloc[:_GLANCED_ROWS], column):  # most columns fail at a glance
+        values, is_text = read_numbers(cells)
+        gaps = np.isnan(values)
+        if is_text.any() or not ((values == 0) | (values == 1) | gaps).all():
+            return None
+    return None if gaps.all() else values
 
 
-def _is_flag_cell(cell: Any) -> bool:
-    if isinstance(cell, Real | np.bool_):
-        return bool(cell == 0 or cell == 1 or cell != cell)
-    return cell is None or cell is pd.NA
+def _holds_numbers(column: pd.Series) -> bool:
+    if is_object(column.dtype):
+        return pd.api.types.infer_dtype(column, skipna=True) in _NUMBERS_AS_OBJECTS
+    return numpy_type(column.dtype).kind in "biuf"
 
 
 def _group_rules(
@@ -153,7 +155,6 @@ def _group_rules(
     parts = [part for _, part in cost.parts] if isinstance(cost, costs.Cost) else []
     is_named = bool(about[name]) or any(name in part.weights for part in parts)
     stated = [rule for member in members for rule in about[member]]
-    combinations = spec.Together(*members)
     count = _count_rule(data, members) if _has(stated, Comparison) else None
     if not is_named and (count in stated or _are_together(members, stated)):
         return []
@@ -163,13 +164,13 @@ def _group_rules(
     follows = any(isinstance(rule, spec.Link) and rule.follower in members for rule in stated)
     if follows or _has(stated, spec.Together | spec.Wait):  # a Together cannot take such a column
         return [_count_rule(data, members)]
-    return [combinations]
+    return [spec.Together(*members)]
 
 
 def _count_rule(data: pd.DataFrame, members: list[Name]) -> Rule:
     count = as_expression(sum(map(new, members)))
-    has_empty_row = (sum(read_numbers(data[member])[0] for member in members) == 0).any()  # type: ignore[attr-defined]
-    return count <= 1 if has_empty_row else count == 1
+    set_in_rows = np.sum([read_numbers(data[member])[0] for member in members], axis=0)
+    return count <= 1 if (set_in_rows == 0).any() else count == 1
 
 
 def _are_together(members: list[Name], stated: list[Rule]) -> bool:
@@ -236,13 +237,7 @@ def _code_rules(
 
 def _tally(column: pd.Series) -> Tally | None:
     """None unless the column holds amounts."""
-    if is_object(column.dtype):
-        content = pd.api.types.infer_dtype(column, skipna=True)
-        if content not in ("integer", "floating", "mixed-integer-float", "decimal"):
-            return None
-    elif (
-        isinstance(column.dtype, pd.CategoricalDtype) or numpy_type(column.dtype).kind not in "iuf"
-    ):
+    if not _holds_numbers(column):
         return None
     values = read_numbers(column)[0]
     return Tally(*np.unique(values[np.isfinite(values)], return_counts=True))

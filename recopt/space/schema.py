@@ -227,7 +227,8 @@ def _read_group(feature: Feature, frame: pd.DataFrame, faults: Faults) -> Floats
         faults.note(
             position,
             f"the {rule} group {feature.name!r} needs {shape}, but has {shown or 'all zeros'}. "
-            "Correct the row, or drop the rule if these columns are not one feature.",
+            "Correct the row. If these columns are not one feature, state Integer(...) for them "
+            "in place of that rule.",
         )
     return np.where(missing | invalid, np.nan, codes)
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from recopt.space.features import Feature
 from recopt.space.numbers import Bools, Floats
 from recopt.space.space import Space
 from recopt.spec.arguments import suggestion
+
+_MOST_LETTERS = 200
 
 
 class UsualValues:
@@ -30,16 +33,20 @@ class UsualValues:
 def remark(space: Space, i: int, value: float) -> str:
     """What is unusual about a value of feature `i`, and what to check."""
     feature, seen = space.schema.features[i], space.seen[i]
-    holds = f"Column {feature.name!r} holds {feature.label(value)!r}"
+    holds = f"column {feature.name!r} holds {repr(feature.label(value))[:_MOST_LETTERS]}"
     if feature.is_numeric:
         return (
             f"{holds}, far outside the reference data, which spans {seen.low:.7g} to "
             f"{seen.high:.7g}. Check its unit."
         )
     if feature.encoding != "plain":
-        return f"No column of {feature.name!r} is set, though the reference data always sets one."
-    hint = suggestion(feature.label(value), feature.levels[: feature.known])
-    return f"{holds}, a category that the reference data lacks. {hint}"
+        return f"no column of {feature.name!r} is set, though the reference data always sets one."
+    return f"{holds}, {lacked_level(feature, feature.label(value))}"
+
+
+def lacked_level(feature: Feature, level: object) -> str:
+    hint = suggestion(str(level)[:_MOST_LETTERS], feature.levels[: feature.known])
+    return f"a category that the reference data lacks. {hint}"
 
 
 def _usual_range(space: Space, i: int) -> tuple[float, float]:

@@ -16,7 +16,8 @@ from recopt.cli.reading.sources import Hints, Source
 from recopt.errors import DataError
 from recopt.problem.problem import Problem
 from recopt.space.numbers import Floats, Ints, tidy
-from recopt.spec.arguments import Name, plain, suggestion
+from recopt.space.unusual import UsualValues, lacked_level, remark
+from recopt.spec.arguments import Name, plain
 
 _MOST_NOTES_A_COLUMN = 5
 _SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
@@ -65,6 +66,18 @@ class Finisher:
             return False
         self.note(f"{self.source.name}, line {self.lines[-1]}: a row of totals was left out.")
         return True
+
+    def note_unusual(self, X: pd.DataFrame, problem: Problem) -> None:
+        """Name the first line of each column with a value unlike those of the reference data."""
+        space = problem.compiled.widened(X).space
+        rows, faults = space.schema.read(X)
+        unusual = UsualValues(space).unusual(rows) & ~faults.mask[:, None]
+        for i in np.flatnonzero(unusual.any(axis=0)).tolist():
+            feature, first = space.schema.features[i], int(np.argmax(unusual[:, i]))
+            # A new level was noted as it was read.
+            if feature.is_numeric or feature.encoding != "plain":
+                words = remark(space, i, rows[first, i])
+                self.note(f"{self.source.name}, line {self.lines[first]}: {words}")
 
     def _numbers(self, name: Name, column: NumberColumn) -> pd.Series:
         strictly = self.hints.decimal is not None
@@ -177,10 +190,8 @@ class Finisher:
                 raise self._fault(name, first, cell, "a category")
             if not feature.is_ordered and notes < _MOST_NOTES_A_COLUMN:
                 # An unknown rank is refused, or recorded, by the query.
-                hint, notes = suggestion(cleaned(cell)[:200], feature.levels), notes + 1
-                self.note(
-                    f"{where}, a category that the reference data lacks. {hint} {_as_gap(cell)}"
-                )
+                notes += 1
+                self.note(f"{where}, {lacked_level(feature, cleaned(cell))} {_as_gap(cell)}")
 
     def _require_legible(self, name: Name, column: LevelColumn, code: int, cell: Any) -> None:
         """No text that is scored or copied may rest on a guess at the encoding."""

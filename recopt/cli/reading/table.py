@@ -101,6 +101,7 @@ def read_table(
                 f"{path.name}, line {finisher.lines[gaps[0]]}: column {name!r} has no value "
                 f"({len(gaps):,} in all), though the reference data always has one."
             )
+    finisher.note_unusual(X.iloc[keep], problem)
     named = pd.DataFrame({asked[text]: further(asked[text], False) for text in ids}, X.index)
     groups = joined([further(asked[text], True).iloc[keep] for text in grouped])
     weighed = (finisher.values(name, column).rename(name).iloc[keep] for name, column in weighing)

@@ -61,8 +61,8 @@ def cutoff_for(
     form = _Form(problem, first_member(problem, "cutoff_for"))
     frame = problem.compiled.frame(X)
     needed = rows_needed(len(frame), ratio, confidence)
-    _warn_of_reference_rows(problem, frame)
     reach = _Reach(form, frame, needed, backend, options)
+    _warn_of_reference_rows(problem, frame)
     level = reach.settled()
     if level == -np.inf:
         raise _out_of_reach(reach, ratio, confidence)

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from recopt.errors import DataError, SpecError
+from recopt.space.cells import are_no_levels
 from recopt.space.dtypes import gap_name, holds, is_object, numpy_type
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind
 from recopt.space.numbers import Floats, both_precisions
-from recopt.space.schema import Schema, read_numbers
+from recopt.space.schema import Faults, Schema, read_numbers
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.arguments import Name, plain, suggestion
@@ -256,10 +257,10 @@ def _may_outgrow(storage: np.dtype[Any], rule: Rule) -> bool:
 
 
 def _levels(column: pd.Series, stated: Rule | None, special: tuple[float, ...]) -> tuple[Any, ...]:
-    try:
-        observed = [plain(value) for value in column.dropna().unique()]
-    except TypeError as error:
-        raise DataError(f"Column {column.name!r} holds lists or the like, not values.") from error
+    faults = Faults(column.index)
+    faults.add(are_no_levels(column), column, "which is no single value. Give each row one level.")
+    faults.raise_first("`data`")
+    observed = [plain(value) for value in column.dropna().unique()]
     if len(observed) > MOST_LEVELS:
         raise DataError(
             f"Column {column.name!r} has {len(observed):,} categories; the limit is "

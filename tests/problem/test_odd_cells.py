@@ -1,5 +1,6 @@
 """A cell that holds no number and no level is named, and costs only its own row."""
 
+from copy import deepcopy
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
@@ -88,7 +89,7 @@ def test_a_column_that_nothing_reads_may_hold_anything(column, kind):
 
 
 @pytest.mark.parametrize("kind", NO_VALUES)
-@pytest.mark.parametrize("column", ["real", "own"])
+@pytest.mark.parametrize("column", ["real", "text", "own"])
 def test_a_cell_of_data_is_named(column, kind):
     with pytest.raises(ro.DataError, match=f"`data`, row 1: column {column!r} holds"):
         ro.Problem(problem().policy, with_cell(X, column, kind), rules=problem().rules)
@@ -99,6 +100,11 @@ VERBS = {
     "audit": lambda rows: ro.audit(problem(), rows),
     "diff": lambda rows: ro.diff(problem(), problem(), rows),
     "compare": lambda rows: ro.compare(problem(), rows, ["exact"]),
+    "cutoff_for": lambda rows: ro.cutoff_for(problem(), rows, ratio=0.1, confidence=0.5),
+    "survival": lambda rows: ro.survival(problem(), rows, [problem().model]),
+    "harden": lambda rows: ro.harden(
+        problem(), rows, [deepcopy(problem().model) for _ in range(30)]
+    ),
     "reasons": lambda rows: ro.reasons(problem(), rows),
     "verify rows": lambda rows: ro.verify(problem(), rows, X[:2]),
     "notice": lambda rows: ro.notice(problem(), rows[1:]),

@@ -1,7 +1,6 @@
 """Flip the cheapest leaves of a fitted tree, so that enough rows have recourse."""
 
 import copy
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from recopt.errors import DataError, RecoptWarning, SpecError, UnsupportedError
+from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.learn.boxes import require_boxes
 from recopt.learn.leaves import flip_costs, forest_of, reach_leaves
 from recopt.learn.pac import checked_risk, corrected_risk
@@ -114,7 +113,7 @@ def relabel(
     if pac_confidence is not None:
         leaves = int(np.sum(forest.condition < 0))
         max_risk = corrected_risk(max_risk, pac_confidence, leaves, len(rows), "Pass more rows")
-        _warn_if_not_fresh(problem, query.frame, rows)
+        _require_fresh_rows(problem, query.frame, rows)
     costs = flip_costs(forest.leaves(forest.locate(rows))[:, 0], is_target, weights, len(labels))
     # Only an accepting leaf that adds errors can be worth flipping. Such leaves are put up for
     # choice with the refusing ones, and flip unless they are chosen.
@@ -179,17 +178,16 @@ def _is_target(y: Any, rows: int, classes: list[Any], index: int) -> Bools:
     return np.array([plain(label) == classes[index] for label in labels])[positions]
 
 
-def _warn_if_not_fresh(problem: Problem, frame: pd.DataFrame, rows: Floats) -> None:
+def _require_fresh_rows(problem: Problem, frame: pd.DataFrame, rows: Floats) -> None:
     """Equal rows under equal index labels are most likely the same people."""
     if problem.data.index.is_unique:
         places = problem.data.index.get_indexer(frame.index)
         is_same = (places >= 0) & ~differs(problem.compiled.space.data[places], rows).any(axis=1)
         if is_same.mean() > 0.5:
-            warnings.warn(
+            raise DataError(
                 f"{is_same.sum():,} rows of X are also in the problem's `data`. pac_confidence "
-                "holds only for rows that played no part in `data` or in growing the tree.",
-                RecoptWarning,
-                stacklevel=3,
+                "holds only for rows that played no part in `data` or in growing the tree. Pass "
+                "such rows, or leave pac_confidence out."
             )
 
 

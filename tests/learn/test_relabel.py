@@ -153,7 +153,7 @@ def test_too_few_rows_for_a_promise_says_how_many_would_do():
     ):  # (12 ln 2 + ln 20) / 0.02
         ro.relabel(problem, *lending(1, 565), **terms)
     assert ro.relabel(problem, *lending(1, 566), **terms).risk == 0
-    with pytest.warns(ro.RecoptWarning, match="also in the problem's `data`"):
+    with pytest.raises(ro.DataError, match="also in the problem's `data`"):
         ro.relabel(problem, X, y, **terms)
     with pytest.raises(ro.DataError, match=r"at least \d+ held-out rows, and there are 240"):
         ro.RecourseTreeClassifier(**terms).fit(X, y)

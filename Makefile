@@ -20,6 +20,7 @@ long-test: .venv/.dev
 	RECOPT_PIPELINES=0:5000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_pipelines.py
 	RECOPT_POLICIES=0:5000 RECOPT_JOINT_RULES=0:10000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_decisions.py
 	RECOPT_REALS=0:500 $(BIN)/python -m pytest -q -n 2 tests/exact/test_reals.py
+	RECOPT_APPLICANTS=0:3000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_applicants.py
 	RECOPT_NETWORKS=0:2000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_networks.py
 	RECOPT_RESPONSIVENESS=0:1000 $(BIN)/python -m pytest -q -n 2 tests/reasons/test_responsiveness.py
 	RECOPT_REGIONS=0:2000 RECOPT_REAL_REGIONS=0:300 RECOPT_PIPELINE_REGIONS=0:300 $(BIN)/python -m pytest -q -n 2 tests/regions

@@ -1,0 +1,1 @@
+"""Small lending problems as users bring them: real amounts, odd rows, and few stated rules."""

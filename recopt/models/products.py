@@ -1,4 +1,4 @@
-"""The columns of `PolynomialFeatures` as derived features, whose rules nobody has to write."""
+"""Columns that known steps compute, as derived features whose rules nobody has to write."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -20,9 +20,9 @@ Arithmetic = tuple[tuple[str, float], ...]  # operations with a constant, in the
 class UnstatedError(UnreadableError):
     """A step computes features that the space lacks. With these `rules`, it has them."""
 
-    def __init__(self, rules: list[Implied]) -> None:
+    def __init__(self, title: str, rules: list[Implied]) -> None:
         # `Problem` adds the rules of a model's own steps, so only a member's are left to report.
-        super().__init__("a member of the ensemble has a PolynomialFeatures step of its own")
+        super().__init__(f"a member of the ensemble has a {title} step of its own")
         self.rules = rules
 
 
@@ -44,6 +44,44 @@ def scaler_arithmetic(step: Any, j: int) -> Arithmetic:
     return tuple((symbol, float(values[j])) for symbol, values in parts if values is not None)
 
 
+class Formulas:
+    """The rules of the derived features that a step computes. `factor` describes an input."""
+
+    def __init__(self, step: Any, space: Space, factor: Callable[[int], Factor]) -> None:
+        self.title, self.schema, self.factor = type(step).__name__, space.schema, factor
+        self.rules: dict[Name, Implied] = {}
+
+    def input(self, j: int) -> Name:
+        """The feature that is the step's input j."""
+        feature, arithmetic = self.factor(j)
+        return self.scaled(self.schema.features[feature].name, arithmetic)
+
+    def scaled(self, name: Name, arithmetic: Arithmetic) -> Name:
+        text, expression = str(name), new(name)
+        for symbol, constant in arithmetic:
+            text = f"({text} {symbol} {constant!r})"
+            expression = OPERATIONS[symbol](expression, constant)
+        return self._stated(text, expression) if arithmetic else name
+
+    def joined(self, first: Name, symbol: str, second: Name) -> Name:
+        expression = OPERATIONS[symbol](new(first), new(second))
+        return self._stated(f"({first} {symbol} {second})", expression)
+
+    def positions(self, names: dict[int, Name]) -> dict[int, int]:
+        """The position of each of these features, once the space has all the rules."""
+        schema, rules = self.schema, self.rules
+        for name in rules.keys() & schema.positions.keys():
+            if schema.features[schema.positions[name]].formula != rules[name]:
+                raise UnreadableError(f"a column of {self.title} needs the name {name!r}")
+        if unstated := [rule for name, rule in rules.items() if name not in schema.positions]:
+            raise UnstatedError(self.title, unstated)
+        return {k: schema.positions[name] for k, name in names.items()}
+
+    def _stated(self, name: str, expression: Any) -> str:
+        self.rules[name] = Implied(name, expression)
+        return name
+
+
 def product_features(step: Any, space: Space, factor: Callable[[int], Factor]) -> dict[int, int]:
     """The derived feature of each output that is a product. `factor` describes an input."""
     terms = {k: np.repeat(np.arange(len(p)), p).tolist() for k, p in enumerate(step.powers_)}
@@ -53,33 +91,11 @@ def product_features(step: Any, space: Space, factor: Callable[[int], Factor]) -
             f"the step PolynomialFeatures makes {len(terms):,} products, and at most "
             f"{MOST_PRODUCTS} are read"
         )
-    rules: dict[Name, Implied] = {}
-
-    def stated(name: str, expression: Any) -> str:
-        rules[name] = Implied(name, expression)
-        return name
-
-    def scaled(j: int) -> Name:
-        feature, arithmetic = factor(j)
-        name = space.schema.features[feature].name
-        text, expression = str(name), new(name)
-        for symbol, constant in arithmetic:
-            text = f"({text} {symbol} {constant!r})"
-            expression = OPERATIONS[symbol](expression, constant)
-        return stated(text, expression) if arithmetic else name
+    formulas = Formulas(step, space, factor)
 
     def product(columns: Sequence[int]) -> Name:
         """scikit-learn multiplies the product of the later columns by the first."""
-        first = scaled(columns[0])
-        if len(columns) == 1:
-            return first
-        rest = product(columns[1:])
-        return stated(f"({first} * {rest})", new(first) * new(rest))
+        first = formulas.input(columns[0])
+        return first if len(columns) == 1 else formulas.joined(first, "*", product(columns[1:]))
 
-    names, schema = {k: product(columns) for k, columns in terms.items()}, space.schema
-    for name in rules.keys() & schema.positions.keys():
-        if schema.features[schema.positions[name]].formula != rules[name]:
-            raise UnreadableError(f"a product of PolynomialFeatures needs the name {name!r}")
-    if unstated := [rule for name, rule in rules.items() if name not in schema.positions]:
-        raise UnstatedError(unstated)
-    return {k: schema.positions[name] for k, name in names.items()}
+    return formulas.positions({k: product(columns) for k, columns in terms.items()})

@@ -69,6 +69,7 @@ def _for_one_column(step: Any, name: str) -> Any:
     alone.transformers_ = {name: step.transformers_[name]}
     alone.all_outputs_ = step.input_to_outputs_[name]
     alone.keep_original, alone.n_jobs = False, None
+    alone.func = type(step.transformers_[name])  # messages name a step's `func`
     return alone
 
 

@@ -87,8 +87,12 @@ def _read_stage(probe: Probe, stage: Stage) -> None:
         if stage.turning.intersection(columns[i]):
             _add_points(probe, i, starts[1:])
         if not takes_all and len(values):
-            refused = np.isin(samples, np.setdiff1d(values, after.takeable(i, values)))
-            refused &= ~_partly_taken(before, after, i, cells[i], refused)
+            if all(stage.traces[j].is_stepwise for j in columns[i]):
+                handed = view(before.outputs({i: values}), i, len(values))
+                refused = np.isin(samples, _refused_pieces(after, i, values, handed))
+            else:
+                refused = np.isin(samples, np.setdiff1d(values, after.takeable(i, values)))
+                refused &= ~_partly_taken(before, after, i, cells[i], refused)
             turns = np.flatnonzero(np.diff(refused, prepend=False, append=False))
             ends = np.append(starts, np.inf)[turns].tolist()
             probe.holes.setdefault(i, []).extend(zip(ends[::2], ends[1::2], strict=True))
@@ -108,6 +112,14 @@ def _add_points(probe: Probe, i: int, points: Floats) -> None:
     for j in probe.columns_of[i]:
         trace = probe.traces[j]
         probe.traces[j] = replace(trace, points=(*trace.points, *points.tolist()))
+
+
+def _refused_pieces(after: Probe, i: int, values: Floats, handed: Floats) -> Floats:
+    """The `values` on which the step raises. One is tried of all that are `handed` to it alike."""
+    comparable = np.column_stack([np.isnan(handed), np.nan_to_num(handed)])
+    _, firsts, which = np.unique(comparable, axis=0, return_index=True, return_inverse=True)
+    is_taken = np.isin(values[firsts], after.takeable(i, values[firsts]))
+    return values[~is_taken[which]]
 
 
 def _partly_taken(before: Probe, after: Probe, i: int, cells: Cells, refused: Bools) -> Bools:

@@ -67,13 +67,13 @@ def _through_function(step: Any, sample: Any, traces: list[Trace], path: Path) -
 def _through_nested(
     step: Any, nested: Nested, sample: Any, traces: list[Trace], path: Path
 ) -> list[Trace]:
-    stages, computed = len(path.stages), len(path.computed.columns)
+    stages, unread, computed = len(path.stages), len(path.unread), len(path.computed.columns)
     with suppress(UnreadableError):
         result = _through_parts(nested.parts, sample, traces, path)
         if len(path.computed.columns) == computed:
             return result if nested.order is None else [result[k] for k in nested.order]
     # Nothing can stand in for a step inside it, so one that mixes columns is probed from outside.
-    del path.stages[stages:], path.computed.columns[computed:]
+    del path.stages[stages:], path.unread[unread:], path.computed.columns[computed:]
     return through_opaque(step, sample, traces, path)
 
 

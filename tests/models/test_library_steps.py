@@ -75,7 +75,7 @@ def assert_read(model, data=X, reference=None):
         )
         closed = np.flatnonzero(~is_open)
         for k in closed[:: len(closed) // 3 + 1]:
-            with pytest.raises(ValueError):  # noqa: PT011
+            with pytest.raises(ValueError):
                 model.predict(frame.iloc[[k]])
         allowed[feature.name] = frame[feature.name][is_open].tolist()
     queries = reference.dropna()

@@ -96,7 +96,8 @@ def _acceptance(audit: AuditedRows) -> str:
 
 def _rules_only_in(audit: AuditedRows, other: AuditedRows) -> list[str]:
     problem, known = audit.problem, set(other.record["rules"])
-    return [rule_in_words(r, problem.labels) for r in problem.rules if repr(r) not in known]
+    rules = (*problem.assumed, *problem.rules)
+    return [rule_in_words(r, problem.labels) for r in rules if repr(r) not in known]
 
 
 def _reasons(diff: Changes) -> list[tuple[Any, int]]:

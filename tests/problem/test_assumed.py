@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import recopt as ro
+from recopt.problem.problem import with_rules
 
 pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
 
@@ -144,6 +145,16 @@ def test_a_learner_takes_dummies_as_its_problem_does():
     assert model.to_problem().assumed == (HOME,)
     with pytest.raises(ro.UnsupportedError, match="State them as a OneHot"):
         housing(ro.RecourseTreeClassifier(rules=[ro.Immutable("home_own")]))
+
+
+def test_an_audit_records_what_was_assumed_and_a_pickle_keeps_it(tmp_path):
+    model, X = housing(drop_first=True)
+    problem = ro.Problem(model, X, target=True)
+    assert ro.audit(problem, X[:30]).record["rules"] == [repr(HOME)]
+    unassuming = ro.audit(with_rules(problem, (), assumed=()), X[:30])  # as an earlier release did
+    loaded = pickle.loads(pickle.dumps(unassuming))
+    assert loaded.problem.assumed == () and loaded.record["rules"] == []
+    assert (loaded.counts, loaded.overlap) == (unassuming.counts, 30)
 
 
 def lateness(code, share=0.4):

@@ -13,7 +13,7 @@ from recopt.analysis.auditing.digests import table_digest, types_digest
 from recopt.analysis.auditing.figures import Figures, Outcomes
 from recopt.analysis.auditing.grouping import Grouping, columns_of
 from recopt.problem.answers import Status
-from recopt.problem.problem import Problem
+from recopt.problem.problem import Problem, with_rules
 from recopt.problem.results import Solutions
 from recopt.solving.options import Options
 from recopt.space.numbers import Bools, Ints
@@ -40,6 +40,16 @@ class AuditedRows(Figures):
     created: datetime
     failed: pd.DataFrame | None = None
     weights: pd.Series | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"assumed": self.problem.assumed}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The answers hold under the rules that were assumed then. Before 0.3.0 there were none."""
+        assumed, problem = state.pop("assumed", ()), state["problem"]
+        if assumed != problem.assumed:
+            state["problem"] = with_rules(problem, problem.rules, assumed)
+        self.__dict__.update(state)
 
     @cached_property
     def outcomes(self) -> Outcomes:

@@ -58,7 +58,7 @@ def describe(problem: Problem) -> dict[str, Any]:
         "data_types_digest": types_digest(problem.data, with_levels=True),
         "target": repr(problem.policy if problem.target is None else problem.target),
         "target_arithmetic_digest": _arithmetic_digest([problem.policy]),
-        "rules": [repr(rule) for rule in problem.rules],
+        "rules": [repr(rule) for rule in (*problem.assumed, *problem.rules)],
         "rules_arithmetic_digest": _arithmetic_digest(problem.rules),
         "cost": repr(problem.cost),
         "unidentified": {

@@ -199,7 +199,9 @@ class Proof:
         if len(rows) == 0:
             raise Doubt(region.schema.derived)
         frame = region.schema.decode(rows)
-        if read_query(compiled, frame, strict=False, for_actions=False).faults.reasons:
+        if read_query(
+            compiled, frame, "the region", strict=False, for_actions=False
+        ).faults.reasons:
             return None
         schema, _ = next(by_failures(region.schema, failing, rows, np.ones(1, dtype=bool)))
         variant = compiled.variant(schema, compiled.settings)

@@ -26,7 +26,7 @@ from recopt.models.traces import Path, Stage, Trace
 from recopt.models.user_model import UserModel
 from recopt.models.wrappers import is_kind, steps_within
 from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats, last_where
-from recopt.space.polars_frames import as_pandas
+from recopt.space.polars_frames import as_pandas, cells_as_pandas
 from recopt.space.schema import Schema
 from recopt.space.space import Space
 from recopt.spec.rules import Implied
@@ -156,7 +156,7 @@ class Probe:
             table = self.model.transformed(
                 self.schema.decode(rows), self._route if route is None else route
             )
-        return table.tocsc() if scipy.sparse.issparse(table) else as_pandas(table)
+        return table.tocsc() if scipy.sparse.issparse(table) else cells_as_pandas(table)
 
     def passes(self, values: Mapping[int, Floats]) -> bool:
         try:

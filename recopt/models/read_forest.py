@@ -156,9 +156,12 @@ class _Splits:
     def seen(self, table: Any, j: int, size: int) -> Floats:
         """Column j as the splits compare it."""
         if j in self.model.categories:
-            positions, labels = pd.factorize(column_of(table, j)[:size])
-            codes = _codes(self.model.categories[j], [plain(label) for label in labels])
+            cells, known = column_of(table, j)[:size], self.model.categories[j]
+            positions, labels = pd.factorize(cells)
+            codes = _codes(known, [plain(label) for label in labels])
             values = np.array([*codes, np.nan])[positions]
+            if not isinstance(known, Lookup) and None in known:  # a level, unlike NaN
+                values[np.array([cell is None for cell in cells], dtype=bool)] = known[None]
             if j not in self.edges:  # else the codes are compared as any numbers are
                 return values
         else:

@@ -12,6 +12,7 @@ from recopt.errors import SpecError
 from recopt.models.agreement import require_agreement
 from recopt.models.blending import pooled
 from recopt.models.cells import Cells
+from recopt.models.edge_rows import rows_at_edges
 from recopt.models.forest import Forest, weighted_forest
 from recopt.models.inputs import MappedInputs
 from recopt.models.network import Network, read_networks, weighted_network
@@ -27,6 +28,7 @@ from recopt.models.snapshot import Snapshot
 from recopt.models.stages import read_stages
 from recopt.models.summing import summed
 from recopt.models.unread import ReadInputs, Unread, promised_in, unread_in
+from recopt.models.usable import hidden_model
 from recopt.models.user_model import UserModel
 from recopt.models.wrappers import unwrap
 from recopt.space.numbers import Floats
@@ -152,7 +154,15 @@ class ModelReader:
                 self._snapshot.excuse_changes()
 
 
+def _has_own_reader(model: UserModel) -> bool:
+    reader = reader_of(model.parts.estimator)
+    reads = (reader.read, reader.read_score) if reader else ()
+    return any(not getattr(read, "__module__", "").startswith("recopt.") for read in reads if read)
+
+
 def _require_library_code(model: UserModel) -> None:
+    if remedy := hidden_model(model.model):
+        raise UnreadableError(remedy)
     for part in (*model.parts.peeled, model.parts.estimator):
         if found := own_code_within(part):
             raise UnreadableError(found)
@@ -193,6 +203,8 @@ def _checked_reading(
     rows = [probe.sample] if extra is None else [probe.sample, extra]
     if probe.opaque:
         rows.append(space.data[:: len(space.data) // _MOST_SCORED_ROWS + 1])
+    if isinstance(structures[0], Forest) and _has_own_reader(model):
+        rows.append(rows_at_edges(probe, structures[0].cells))
     computing = [probe] if probe.computed.columns else []
     computing += [each for member in members for each in member.probes]
     checked = np.vstack(rows)

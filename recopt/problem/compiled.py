@@ -13,7 +13,7 @@ from recopt.models.reading import ModelReader
 from recopt.problem.member import Member
 from recopt.settings import Settings
 from recopt.space.numbers import Floats
-from recopt.space.polars_frames import is_polars, query_as_pandas
+from recopt.space.polars_frames import is_polars, cells_as_pandas
 from recopt.space.schema import Schema
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns
@@ -90,7 +90,7 @@ class Compiled:
     def frame(self, table: Any, what: str = "X") -> pd.DataFrame:
         """`table` as a DataFrame that has all of the problem's columns."""
         columns = self.space.schema.columns
-        frame = as_frame(query_as_pandas(table) if is_polars(table) else table, what, columns)
+        frame = as_frame(cells_as_pandas(table) if is_polars(table) else table, what, columns)
         if frame.shape == (0, 0):
             frame = self.space.schema.decode(self.space.data[:0])
         require_columns(frame, self.space.schema.required, what)

@@ -39,8 +39,10 @@ def as_pandas(table: Any) -> Any:
     return frame
 
 
-def query_as_pandas(table: Any) -> pd.DataFrame:
-    """As `as_pandas`, with None among categories too. A query takes its levels from `data`."""
+def cells_as_pandas(table: Any) -> Any:
+    """As `as_pandas`, with None among categories too, where cells matter more than dtypes."""
+    if not is_polars(table):
+        return as_pandas(table)
     frame = as_pandas(table)
     for j, dtype in enumerate(frame.dtypes):
         if isinstance(dtype, pd.CategoricalDtype) and frame.iloc[:, j].hasnans:
@@ -78,6 +80,9 @@ class PolarsForm:
         if isinstance(table, pd.DataFrame):
             return frame
         frame = frame.copy()
+        for name, dtype in self.dtypes.items():
+            if dtype.is_temporal() and name in frame.columns and _holds_dates(frame[name]):
+                frame[name] = pd.to_datetime(frame[name])  # as those of `data` were
         for name in (name for name in self.gaps if name in frame.columns):
             if is_polars(table):
                 if (found := _gaps_in(table[name])) and len(found | self.gaps[name]) > 1:
@@ -138,6 +143,10 @@ class PolarsForm:
         if dtype.base_type() in (pl.Date, pl.Datetime):
             objects = [_moment(cell) for cell in objects]  # type: ignore[assignment]
         return _cast(pl.Series(list(objects), strict=False), dtype)
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    return is_object(column.dtype) and pd.api.types.infer_dtype(column) == "date"
 
 
 def _with_none(column: pd.Series) -> pd.Series:

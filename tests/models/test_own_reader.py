@@ -90,3 +90,17 @@ def test_a_table_has_an_entry_for_missing_values():
     problem = ro.Problem(Gaps(), GRID.where(GRID.c > 0), target=ro.Score(at_least=5))
     rows = np.array([[v, 0, 1] for v in (1.9, 2, 4, np.nan)])
     assert problem.compiled.members[0].forest.raw(rows).tolist() == [1, 2, 5, 9]
+
+
+@pytest.mark.parametrize("closed_right", [False, True])
+def test_an_edge_on_the_wrong_side_is_caught_where_no_row_lies_on_it(closed_right):
+    class Step:
+        def points(self, X):
+            return np.digitize(X.a, [2.5], right=closed_right)
+
+    def read(model, inputs):
+        return readers.TreeModel([readers.table_tree([0, 1], {0: [2.5]})], readers.number())
+
+    ro.register_reader(Step, read, calls=lambda m: readers.Calls(score=m.points))
+    problem = ro.Problem(Step(), GRID + 0.25, target=ro.Score(at_least=1))
+    assert isinstance(problem.compiled.first.reading, BlackBox) == closed_right

@@ -1,10 +1,9 @@
 """Notice that a model has changed, at any depth, without calling it."""
 
 import dis
-import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from operator import eq, is_
 from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
@@ -18,7 +17,8 @@ _SCALARS = (str, bytes, int, float, np.generic, type(None))
 _NO_EFFECT = {"n_jobs", "nthread", "verbose", "verbosity", "memory", "cv_results_", "callbacks"}
 # Once it has the first, an estimator answers by copies of the others, which the user may reuse.
 _TEMPLATES = {
-    "best_estimator_": {"estimator", "param_grid", "param_distributions", "scorer_", "cv"},
+    "best_estimator_": {"estimator", "param_grid", "param_distributions", "scorer_", "cv"}
+    | {"study", "study_"},
     "estimator_": {"estimator", "cv"},
     "estimators_": {
         "estimators",
@@ -200,13 +200,10 @@ def _contents(name: str, thing: Any, library: str) -> _Contents | None:
         return _Contents(name, lambda: thing.detach().cpu().double().numpy().tobytes())
     if kind == ("sklearn", "Tree"):
         return _Contents(name, partial(_tree_bytes, thing))
-    # Writing out a booster takes milliseconds, so only what it reports of itself is compared.
     if kind == ("xgboost", "Booster"):
-        return _Contents(name, partial(_xgboost_summary, thing))
+        return _Contents(name, thing.save_raw)
     if kind == ("lightgbm", "Booster"):
-        return _Contents(
-            name, lambda: (thing.num_trees(), thing.lower_bound(), thing.upper_bound())
-        )
+        return _Contents(name, partial(_lightgbm_summary, thing))
     if kind == ("_catboost", "_CatBoost"):
         return _Contents(name, partial(_catboost_summary, thing))
     return None
@@ -217,19 +214,21 @@ def _tree_bytes(tree: Any) -> tuple[bytes, bytes]:
     return state["nodes"].tobytes(), state["values"].tobytes()
 
 
-def _xgboost_summary(booster: Any) -> tuple[Any, ...]:
-    stated = _stated(booster.save_config())
-    return booster.num_boosted_rounds(), booster.attr("best_iteration"), *stated
+def _lightgbm_summary(booster: Any) -> tuple[Any, ...]:
+    """Writing it out takes tens of milliseconds, but only leaves can be edited in place.
 
-
-@lru_cache(maxsize=16)
-def _stated(config: str) -> tuple[str, str]:
-    learner = json.loads(config)["learner"]
-    return learner["learner_model_param"]["base_score"], learner["objective"]["name"]
+    The contributions to one row end in the mean of all leaves, so they change with any of them.
+    """
+    row = np.zeros((1, booster.num_feature()))
+    try:
+        shares = booster.predict(row, num_iteration=-1, pred_contrib=True, num_threads=1).tobytes()
+    except sys.modules["lightgbm"].basic.LightGBMError:  # linear leaves have none
+        shares = booster.model_to_string()
+    return booster.num_trees(), booster.lower_bound(), booster.upper_bound(), shares
 
 
 def _catboost_summary(core: Any) -> tuple[Any, ...]:
-    numbers = core._get_leaf_values().tobytes(), core._get_scale_and_bias()
+    numbers = core._get_leaf_values().tobytes(), core._get_scale_and_bias(), core._get_borders()
     names = core._get_feature_names(), list(core._get_class_labels())
     return *numbers, *names, core._get_binclass_probability_threshold()
 

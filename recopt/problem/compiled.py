@@ -13,7 +13,7 @@ from recopt.models.reading import ModelReader
 from recopt.problem.member import Member
 from recopt.settings import Settings
 from recopt.space.numbers import Floats
-from recopt.space.polars_frames import is_polars, cells_as_pandas
+from recopt.space.polars_frames import cells_as_pandas, is_polars
 from recopt.space.schema import Schema
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns

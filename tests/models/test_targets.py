@@ -209,8 +209,10 @@ def test_what_a_booster_leaves_open_is_said(tmp_path):
         ro.Problem(lightgbm_booster(GRID.to_numpy(), y, path, "binary"), GRID, target=1)
     X = GRID.mask(np.random.default_rng(0).random(GRID.shape) < 0.2, -999)
     wrapper = xgboost.XGBClassifier(**XGB, missing=-999).fit(X, y)
-    with pytest.warns(ro.RecoptWarning, match="does not keep missing="):
+    with pytest.raises(ro.SpecError, match=r"XGBClassifier\(missing=-999\)"):
         ro.Problem(wrapper.get_booster(), X, target=1)
+    with pytest.warns(ro.RecoptWarning, match="does not keep missing="):
+        ro.Problem(wrapper.get_booster(), GRID, target=1)
     wrapper.save_model(path)
     loaded = xgboost.XGBClassifier(missing=-999)
     loaded.load_model(path)

@@ -15,7 +15,7 @@ import scipy.special
 from scipy.special import expit, logit
 from xgboost import Booster, DMatrix, XGBModel
 
-from recopt.errors import warn
+from recopt.errors import SpecError, warn
 from recopt.models.parsed import Tree, TreeModel, UnreadableError, single_edge
 from recopt.models.registry import Calls, register_reader
 from recopt.models.responses import (
@@ -67,7 +67,7 @@ def read_xgboost(model: Any, inputs: Any) -> TreeModel:
     response, offset, stated_offset = _response(learner["objective"]["name"], bases.tolist())
     missing = np.float32(np.nan if is_bare or model.missing is None else model.missing)
     if is_bare:
-        _warn_of_lost_missing(trees, inputs)
+        _check_for_lost_missing(trees, inputs)
 
     def adjust(_: int, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -109,7 +109,7 @@ def booster_calls(booster: Booster) -> Calls:
     return Calls(columns, classes, predict, lambda X: scipy.special.softmax(predict(X, True), 1))
 
 
-def _warn_of_lost_missing(trees: list[Tree], inputs: Any) -> None:
+def _check_for_lost_missing(trees: list[Tree], inputs: Any) -> None:
     """A column's missing values go both ways only if the training rows had some."""
     ways: dict[int, set[bool]] = defaultdict(set)
     for tree in trees:
@@ -118,15 +118,34 @@ def _warn_of_lost_missing(trees: list[Tree], inputs: Any) -> None:
                 ways[int(tree.column[node])].add(bool(tree.missing_left[node]))
     if scipy.sparse.issparse(inputs):
         return
-    has_gaps = pd.DataFrame(inputs).isna().any()
-    if names := [
-        has_gaps.index[j] for j in sorted(ways) if len(ways[j]) > 1 and not has_gaps.iloc[j]
-    ]:
+    table = pd.DataFrame(inputs)
+    full = [j for j in sorted(ways) if len(ways[j]) > 1 and not table.iloc[:, j].hasnans]
+    for j in full:
+        if (code := _code_in(table.iloc[:, j].to_numpy(np.float64))) is not None:
+            raise SpecError(
+                f"The Booster was fitted with missing values in column {table.columns[j]!r}, where "
+                f"`data` has {code:g} and no NaN. A Booster does not keep missing=, so it would "
+                f"take that for an amount. Load it into XGBClassifier(missing={code:g}) or "
+                "XGBRegressor; if it is an amount, load it there without `missing`."
+            )
+    if full:
         warn(
-            f"The Booster was fitted with missing values in column {names[0]!r}, and `data` has "
-            "none there. A Booster does not keep missing=, so only NaN counts as missing. If a "
-            "code stood for it, load the model into XGBClassifier(missing=code) or XGBRegressor."
+            f"The Booster was fitted with missing values in column {table.columns[full[0]]!r}, and "
+            "`data` has none there. A Booster does not keep missing=, so only NaN counts as "
+            "missing. If a code stood for it, load the model into XGBClassifier(missing=code)."
         )
+
+
+def _code_in(values: Floats) -> float | None:
+    """An extreme value that looks like a code for a missing one, such as -1 or 9999."""
+    distinct = np.unique(values)
+    for code, next_value in (distinct[:2], distinct[:-3:-1]) if len(distinct) > 1 else ():
+        is_only_negative = code < 0 <= next_value
+        is_nines = abs(code) >= 99 and set(f"{abs(code):.0f}") == {"9"}
+        looks_like_code = is_only_negative or (is_nines and abs(next_value) < abs(code) / 2)
+        if looks_like_code and code % 1 == 0:
+            return float(code)
+    return None
 
 
 def _response(

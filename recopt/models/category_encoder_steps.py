@@ -6,7 +6,7 @@ import pandas as pd
 
 from recopt.models.effects import SAME, TEXT, Effect, Nested, Outputs, class_in, lookup, names_in
 
-# Each of these looks a column's values up in a table. Hashing adds several columns together.
+# Each of these looks a column's values up in a table.
 _ENCODERS = (
     *("BackwardDifferenceEncoder", "BaseNEncoder", "BinaryEncoder", "CatBoostEncoder"),
     *("CountEncoder", "CountTargetEncoder", "GLMMEncoder", "GrayEncoder", "HelmertEncoder"),
@@ -24,6 +24,8 @@ def describe_category_encoders(step: Any, sample: Any) -> Outputs | Nested | Non
     if kind == "SummaryEncoder":
         encoder = step.encoder_list[0]
         made = {c: [step._get_col_name(c, q) for q in step.quantiles] for c in encoder.cols}
+    elif kind == "HashingEncoder" and len(step.cols) == 1:  # it adds several columns together
+        encoder, made = step, {step.cols[0]: [f"col_{k}" for k in range(step.n_components)]}
     elif kind in _ENCODERS:
         encoder, made = step, _made_columns(step)
     else:

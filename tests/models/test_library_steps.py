@@ -272,3 +272,7 @@ def test_periodic_splines_are_refused_with_a_remedy():
     model = linear(pre.SplineTransformer(extrapolation="periodic")).fit(X[NUMBERS], Y)
     with pytest.raises(ro.UnsupportedError, match="periodic'; any other one is read"):
         ro.solve(ro.Problem(model, X[NUMBERS], target=1), X[NUMBERS][:1], backend="search")
+
+
+def test_one_hashed_column_is_read():
+    assert_read(linear(ce.HashingEncoder(cols=["job"], max_process=1)))

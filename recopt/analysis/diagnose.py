@@ -1,5 +1,6 @@
 """Why a row has no recourse: the rules that block it, and what lifting each would give."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +28,9 @@ class Diagnosis:
     solution
         The row's answer under all rules. Unless it is `INFEASIBLE`, nothing is listed as blocking.
     blocking
-        Rules that together exclude every action, even with all others lifted. It is empty if the
-        row has no recourse under any rules.
+        Rules that together exclude every action, even with all others lifted. The default bounds
+        of a number that can move count as a rule. It is empty if the row has no recourse under
+        any rules.
     minimal
         Whether every test was decided. Then each blocking rule is needed, and `relaxations` is
         complete.
@@ -99,7 +101,9 @@ def diagnose(
     """Find a minimal list of rules that leave one row without recourse.
 
     Kinds, encodings, `Special` and `Link` are facts, and are never lifted. Lifting `Bounds` gives
-    its hull with the default range. `time_limit` holds for each test; there are at most two a rule.
+    its hull with the default range. Lifting default bounds opens both sides (for a black box, by
+    one range each), but an amount that is never negative stays so.
+    `time_limit` holds for each test; there are at most two a rule.
     """
     frame = one_row(problem, row, "diagnose")
     options = Options(budget, time_limit=time_limit, n_jobs=1, progress=False)
@@ -109,13 +113,23 @@ def diagnose(
     if solution.status != Status.INFEASIBLE:
         return Diagnosis(solution, [], solution.status != Status.UNKNOWN, {}, failed)
 
-    lifter, lifted, decided = Lifter(problem, answer.answers.old[0]), set[Rule](), True
-    for rule in lifter.rules:
-        opens, blocks = existence(lifter.without(lifted | {rule}), frame, backend, options)
-        decided &= bool(opens[0] or blocks[0])
+    lifter = Lifter(problem, answer.answers.old[0], backend)
+    lifted, decided = set[Rule](), True
+
+    def lift_if_needless(rules: Sequence[Rule]) -> bool:
+        """Returns whether the test was decided."""
+        opens, blocks = existence(lifter.without({*lifted, *rules}), frame, backend, options)
         if blocks[0]:
-            lifted.add(rule)
-    blocking = [rule for rule in lifter.rules if rule not in lifted]
+            lifted.update(rules)
+        return bool(opens[0] or blocks[0])
+
+    for rule in lifter.rules:
+        decided &= lift_if_needless([rule])
+    if len(lifter.defaults) > 1:  # mostly none of them matters, and one test shows that
+        lift_if_needless(lifter.defaults)
+    for rule in (bounds for bounds in lifter.defaults if bounds not in lifted):
+        decided &= lift_if_needless([rule])
+    blocking = [rule for rule in (*lifter.rules, *lifter.defaults) if rule not in lifted]
 
     # A rule whose lifting is enough belongs to every blocking list, so only these need a test.
     opened = {}

@@ -7,6 +7,7 @@ import pandas as pd
 
 from recopt.analysis.auditing.audited import AuditedRows
 from recopt.analysis.auditing.causes import BUDGET
+from recopt.analysis.default_bounds import ALL_DEFAULT_BOUNDS
 from recopt.analysis.files import Destination, checked_destination
 from recopt.analysis.guarantees import Range, percent
 from recopt.analysis.lifting import Lifter
@@ -122,7 +123,11 @@ def _features(audit: AuditedRows) -> list[dict[Any, Any]]:
 
 def _blockers(audit: AuditedRows) -> list[dict[Any, Any]]:
     table, labels = audit.blockers().head(_MOST_BARS), audit.problem.labels
-    words = {repr(rule): rule_in_words(rule, labels) for rule in Lifter(audit.problem).rules}
+    lifter = Lifter(audit.problem)
+    words = {repr(rule): rule_in_words(rule, labels) for rule in lifter.rules}
+    remedy = "That is the default, from the reference data; stated bounds replace it."
+    words |= {repr(each): f"{rule_in_words(each, labels)} {remedy}" for each in lifter.defaults}
+    words[ALL_DEFAULT_BOUNDS] = f"Every number stays within its usual range. {remedy}"
     words[BUDGET] = f"An action may cost at most {audit.budget}."
     return table.assign(name=[words[rule] for rule in table.index]).to_dict("records")
 

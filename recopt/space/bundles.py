@@ -13,7 +13,8 @@ import pandas as pd
 
 from recopt.errors import SpecError
 from recopt.space.domains import Domain
-from recopt.space.numbers import Bools, Floats, Ints, differs, step_tolerance
+from recopt.space.joint import Links
+from recopt.space.numbers import RULE_TOLERANCE, Bools, Floats, Ints, differs, step_tolerance
 from recopt.space.schema import Schema
 from recopt.spec.base import Rule
 from recopt.spec.rules import Together, Wait
@@ -143,6 +144,21 @@ class Combined(Bundle):
 def compile_waits(schema: Schema, rules: Sequence[Rule]) -> tuple[Waiting, ...]:
     waits = (rule for rule in dict.fromkeys(rules) if isinstance(rule, Wait))
     return tuple(Waiting(rule, schema, _members(schema, rule)) for rule in waits)
+
+
+def drifts(schema: Schema, waits: Sequence[Waiting], links: Links) -> list[tuple[float, float]]:
+    """For each feature, the most that waiting lowers it (as 0 or less) and raises it."""
+    found = [(0.0, 0.0)] * len(schema)
+    for wait in waits:
+        for i in wait.features:
+            found[i] = 0.0, float(wait.at_most)
+    for follower in links.sources:
+        pushes = [
+            sorted(rate * end for end in found[source]) for source, rate, _ in links.into(follower)
+        ]
+        down, up = np.sum(pushes, axis=0) * (1 + RULE_TOLERANCE)
+        found[follower] = float(down), float(up)
+    return found
 
 
 def compile_together(schema: Schema, rules: Sequence[Rule], data: Floats) -> tuple[Combined, ...]:

@@ -125,7 +125,8 @@ def _default_breaches(
         if outside.any():
             yield spec.Allowed(feature.name, map(feature.label, default.values)), outside
     elif default.widens and default.low <= default.high:
-        outside = (new < np.minimum(default.low, old)) | (new > np.maximum(default.high, old))
+        low, high = default.bounds(old)
+        outside = (new < low) | (new > high)
         yield spec.Bounds(feature.name, *map(feature.label, (default.low, default.high))), outside
     elif default.widens:
         yield spec.Immutable(feature.name), np.ones(len(new), dtype=bool)  # `data` has no values

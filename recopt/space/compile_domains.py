@@ -34,12 +34,14 @@ def immutable_features(schema: Schema, rules: Sequence[Rule]) -> set[int]:
     return immutable
 
 
-def default_domain(feature: Feature, seen: Distribution, rules: Sequence[Rule]) -> Domain:
+def default_domain(
+    feature: Feature, seen: Distribution, rules: Sequence[Rule], drift: tuple[float, float]
+) -> Domain:
     """Where a feature may land before any of its `rules` narrows that."""
     if feature.is_numeric:
         if feature.formula or any(isinstance(r, spec.Bounds | spec.Indirect) for r in rules):
             return Domain(feature, -np.inf, np.inf, widens=False)
-        return Domain(feature, seen.low, seen.high, widens=True)
+        return Domain(feature, seen.low, seen.high, widens=True, drift=drift)
     codes = np.arange(feature.known, dtype=np.float64)
     if feature.kind is Kind.CATEGORICAL:
         # A category that a dtype lists but no row has is a destination only if a rule names it.

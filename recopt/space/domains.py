@@ -39,6 +39,8 @@ class Domain:
         If given, the only destinations, and the destinations from each old value.
     grid
         If not 0, a changed value is a multiple of it.
+    drift
+        With `widens`: how much further down and up a `Wait` may carry the value.
     """
 
     feature: Feature
@@ -51,6 +53,7 @@ class Domain:
     values: Floats | None = None
     moves: Mapping[float, Floats] | None = field(default=None, repr=False)
     grid: float = 0.0
+    drift: tuple[float, float] = (0.0, 0.0)
 
     @cached_property
     def single(self) -> bool:
@@ -163,11 +166,21 @@ class Domain:
     def _period(self) -> Fraction:
         return least_multiple(self._unit, as_written(self.step)) if self.step else self._unit
 
+    def bounds(self, old: Any) -> tuple[Any, Any]:
+        """`low` and `high` as they hold for the value `old`."""
+        if not self.widens:
+            return self.low, self.high
+        low, high = np.minimum(self.low, old), np.maximum(self.high, old)
+        down, up = self.drift
+        if down:  # an amount that is never negative runs out at 0
+            low = np.maximum(action_limit(low, down), np.where(low >= 0, 0.0, -np.inf))
+        if up:
+            high = action_limit(high, up)
+        return low, high
+
     def span(self, old: Any) -> tuple[Any, Any]:
         """The interval in which a changed value lands. It may be empty."""
-        low, high = self.low, self.high
-        if self.widens:
-            low, high = np.minimum(low, old), np.maximum(high, old)
+        low, high = self.bounds(old)
         return (
             np.fmax(low, action_limit(old, self.action_low)),
             np.fmin(high, action_limit(old, self.action_high)),
@@ -275,7 +288,7 @@ def stacked(domains: Sequence[Domain], among: Iterable[int]) -> list[tuple[Ints,
     groups: dict[Any, list[int]] = {}
     for i in among:
         each, feature = domains[i], domains[i].feature
-        rules = each.widens, each.action_low, each.action_high, each.step, each.grid
+        rules = each.widens, each.drift, each.action_low, each.action_high, each.step, each.grid
         kind = feature.kind, each.single, tuple(feature.special_codes), bool(feature.formula)
         groups.setdefault(i if each.is_listed else (rules, kind), []).append(i)
     stacks = []

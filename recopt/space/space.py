@@ -14,7 +14,7 @@ from recopt.errors import SpecError
 from recopt.space import compile_domains, compile_joint
 from recopt.space.agreement import require_agreement
 from recopt.space.boundaries import Boundaries
-from recopt.space.bundles import Bundle, compile_together, compile_waits
+from recopt.space.bundles import Bundle, compile_together, compile_waits, drifts
 from recopt.space.checks import breaches
 from recopt.space.conditions import (
     Requirement,
@@ -59,6 +59,8 @@ class Space:
         The features that may be missing at one end of a move only: the derived ones.
     waits, together, bundles
         The features that move as one action: by `Wait`, by `Together`, and both.
+    drifts
+        How far down and up waiting can carry each feature. Default bounds make room for that.
     cost
         The compiled cost, callable on encoded rows.
     """
@@ -100,8 +102,11 @@ class Space:
         self.bundles: tuple[Bundle, ...] = self.waits + self.together
         members = tuple(bundle.features for bundle in self.bundles)
         self.limits = compile_joint.compile_limits(schema, rules, members)
+        self.drifts = drifts(schema, self.waits, self.links)
         self.defaults = tuple(
-            map(compile_domains.default_domain, schema.features, seen, self.rules_about)
+            map(
+                compile_domains.default_domain, schema.features, seen, self.rules_about, self.drifts
+            )
         )
         self.domains = tuple(self._domain(i, i in immutable) for i in range(len(schema)))
         self.cost = compile_cost(cost, schema, seen, data)

@@ -7,6 +7,8 @@ from typing import Any, NoReturn, Self
 from recopt.errors import SpecError
 from recopt.spec.arguments import Name, checked_name
 
+DEEPEST_NESTING = 100  # conditions are walked by recursion, and Python's stack is limited
+
 
 class Written:
     """A frozen value that prints as it was written and equals whatever prints the same."""
@@ -44,6 +46,7 @@ class Condition(Written):
 
     names: tuple[Name, ...] = ()
     label: str | None = None
+    depth: int = 0  # how many levels of conditions lie inside it
 
     def named(self, text: str) -> Self:
         """The same condition, with the words that reasons and reports use for it."""
@@ -81,6 +84,14 @@ class Condition(Written):
     def conjuncts(self) -> Iterator["Condition"]:
         """The conditions that must each hold for this one to: `AllOf` is opened at any depth."""
         yield self
+
+    def _set_depth(self) -> None:
+        self._set(depth=1 + max(part.depth for part in self.parts))
+        if self.depth > DEEPEST_NESTING:
+            raise SpecError(
+                f"Conditions may be nested {DEEPEST_NESTING} deep, and this {type(self).__name__} "
+                "is deeper. Join a long list in one call: AllOf(*conditions) or AnyOf(*conditions)."
+            )
 
     def _written(self) -> str:
         raise NotImplementedError

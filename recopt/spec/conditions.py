@@ -44,6 +44,7 @@ class Junction(Condition):
             _require_condition(each, kind)
         names = tuple(dict.fromkeys(name for each in conditions for name in each.names))
         self._set(conditions=conditions, names=names)
+        self._set_depth()
 
     @property
     def parts(self) -> tuple[Condition, ...]:

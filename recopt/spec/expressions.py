@@ -238,6 +238,7 @@ class If(Condition, Rule):
                 raise SpecError(f"If takes two conditions such as new('a') >= 1, not {part!r}.")
         names = tuple(dict.fromkeys(condition.names + then.names))
         self._set(condition=condition, then=then, names=names)
+        self._set_depth()
 
     @property
     def parts(self) -> tuple[Condition, ...]:

@@ -93,6 +93,9 @@ def test_blockers_count_who_is_freed_by_each_rule(sums, grid):
         "Immutable('a')": (out & (short <= (most + room["a"]).clip(upper=4))).sum(),
         "ActionBox('b', 0, 1)": (out & (short <= (room["b"] + room["c"]).clip(upper=4))).sum(),
         "the budget": (out & (short <= most)).sum(),
+        "the default bounds of 'c', 0 to 4 (state Bounds to widen them)": (
+            out & (short <= 4)
+        ).sum(),
     }
     assert set(result.blockers(max_rows=7)["tested"]) == {7}
 

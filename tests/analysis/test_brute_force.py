@@ -10,10 +10,12 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import recopt as ro
+from recopt.analysis.default_bounds import default_bounds
 
 NAMES = list("abcd")
-GRID = np.array(list(itertools.product(range(5), repeat=4)))
-DATA = pd.DataFrame(GRID, columns=NAMES)
+GRID = np.array(list(itertools.product(range(9), repeat=4)))  # as far as a budget of 4.5 reaches
+POINTS = pd.DataFrame(GRID, columns=NAMES)
+DATA = POINTS[GRID.max(axis=1) <= 4].reset_index(drop=True)
 WEIGHTS = np.array([1.0, 1.013, 1.171, 1.319])
 
 
@@ -35,11 +37,11 @@ class Case:
 
 def random_case(seed, most_rules):
     rng = np.random.default_rng(seed)
-    y = GRID @ rng.normal(size=4) + rng.normal(size=len(GRID))
+    y = DATA.to_numpy() @ rng.normal(size=4) + rng.normal(size=len(DATA))
     forest = RandomForestClassifier(3, max_depth=4, random_state=seed)
     model = (LogisticRegression() if seed % 4 == 0 else forest).fit(DATA, y > np.quantile(y, 0.65))
-    accepted = model.predict(DATA)
-    row = DATA.iloc[rng.choice(np.flatnonzero(~accepted))]
+    accepted = model.predict(POINTS)
+    row = DATA.iloc[rng.choice(np.flatnonzero(~model.predict(DATA)))]
     change, keeps = GRID - row.to_numpy(), {}
     for i, name in enumerate(NAMES):
         own, stays = change[:, i], change[:, i] == 0
@@ -60,13 +62,20 @@ def random_case(seed, most_rules):
         keeps[rules[-1]] = change[:, :2].sum(axis=1) <= 1
     cost = ro.L1(scale=None, weights=dict(zip(NAMES, WEIGHTS, strict=True)))
     problem = ro.Problem(model, DATA, target=True, rules=rules, cost=cost)
+    liftable = {each.name: each for each in default_bounds(problem.compiled.space)}
+    for i, name in enumerate(NAMES):
+        if name in liftable:
+            rules.append(liftable[name])
+            keeps[liftable[name]] = GRID[:, i] <= 4
+        else:
+            accepted &= GRID[:, i] <= 4
     return Case(problem, row, {rule: keeps[rule] for rule in rules}, accepted)
 
 
 def test_diagnose_equals_brute_force():
     blocked = relaxed = 0
     for seed in range(40):
-        case, budget = random_case(seed, 8), (None, 4.5)[seed % 2]
+        case, budget = random_case(seed, 8), (4.5, None)[seed % 2]  # a line needs a budget
         limit, rules = budget or 1e9, set(case.keeps)
         found = ro.diagnose(case.problem, case.row, budget=budget)
         assert found.minimal

@@ -3,13 +3,15 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
+from recopt.analysis.default_bounds import DefaultBounds
 
 ROW = {"a": 1, "b": 1, "c": 1}
+C_AS_IN_DATA = DefaultBounds("c", 0, 4)
 
 
 def test_a_rule_about_many_features_comes_back_one_feature_at_a_time(sums):
     found = ro.diagnose(sums([ro.Immutable("a", "b"), ro.Increase("c")]), ROW)
-    assert found.blocking == [ro.Immutable("a"), ro.Immutable("b")]
+    assert found.blocking == [ro.Immutable("a"), ro.Immutable("b"), C_AS_IN_DATA]
     assert {rule: s.cost for rule, s in found.relaxations.items()} == dict.fromkeys(
         found.blocking, 5
     )
@@ -17,18 +19,21 @@ def test_a_rule_about_many_features_comes_back_one_feature_at_a_time(sums):
 
 
 def test_actionable_comes_back_as_what_it_leaves_out(sums):
-    assert ro.diagnose(sums([ro.Actionable("c")]), ROW).blocking == list(map(ro.Immutable, "ab"))
+    assert ro.diagnose(sums([ro.Actionable("c")]), ROW).blocking == [
+        *map(ro.Immutable, "ab"),
+        C_AS_IN_DATA,
+    ]
 
 
 def test_no_rule_is_blamed_when_nothing_is_accepted(sums):
-    found = ro.diagnose(sums([ro.Immutable("a")], least=13), ROW)
+    found = ro.diagnose(sums([ro.Immutable("a")], least=21), ROW)
     assert (found.solution.status, found.blocking, found.minimal) == ("infeasible", [], True)
     assert "No rule is to blame" in str(found)
 
 
 def test_two_rules_may_have_to_go_together(sums):
     found = ro.diagnose(sums([ro.Immutable("a", "b")], least=12), ROW)
-    assert len(found.blocking) == 1
+    assert found.blocking == [ro.Immutable("b"), C_AS_IN_DATA]
     assert found.relaxations == {}
     assert "any one rule is not enough" in str(found)
 

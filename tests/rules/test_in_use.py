@@ -86,7 +86,7 @@ def test_bounds_hold_a_derived_column_and_a_wait(files):
     low, high = (end.iloc[0] for end in problem.bounds(row))
     assert list(low.index) == list(files.X.columns)
     assert (low.ratio, high.ratio) == (0, pytest.approx(20 / row.income.iloc[0]))
-    assert (high.oldest, high.since_late) == (59, row.since_late.iloc[0] + 2)
+    assert (high.oldest, high.since_late) == (57 + 6, row.since_late.iloc[0] + 6)
 
 
 def test_a_diagnosis_lifts_a_wait_but_no_formula(files):

@@ -219,6 +219,10 @@ def random_case(rng, data):
             by_column |= {name} if follower in COLUMNS else set()
         sources.append(name)
     case.rules = [*case.bundles, *case.links]
+    for wait in (bundle for bundle in case.bundles if isinstance(bundle, ro.Wait)):
+        # A wait passes default bounds, and the referee lists only the values of the data.
+        carried = sorted({*wait.names, *case.followers} & set("abr"))
+        case.rules += [ro.Bounds(n, 0, (case.size(n) - 1) / UNIT.get(n, 1)) for n in carried]
     add_feature_rules(rng, case, by_column)
     add_names(rng, case, 0.5)
     return case

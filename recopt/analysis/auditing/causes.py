@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.analysis.default_bounds import ALL_DEFAULT_BOUNDS
 from recopt.analysis.lifting import Lifter, existence
 from recopt.problem.answers import Answers
 from recopt.problem.problem import Problem
@@ -53,9 +54,10 @@ def blocker_table(
     """Lift each rule in turn for the rows `X`, which have no recourse."""
     lines = {}
     if len(X):
-        lifter = Lifter(problem)
+        lifter = Lifter(problem, backend=backend)
         for rule in lifter.rules:
             lines[repr(rule)] = existence(lifter.without({rule}), X, backend, options)
+        lines |= _default_bound_lines(lifter, X, backend, options)
         if options.budget is not None:
             lines[BUDGET] = existence(problem, X, backend, replace(options, budget=None))
     table = pd.DataFrame(
@@ -65,6 +67,29 @@ def blocker_table(
         dtype=np.int64,
     )
     return table.sort_values("freed", ascending=False, kind="stable")
+
+
+def _default_bound_lines(
+    lifter: Lifter, X: pd.DataFrame, backend: Any, options: Options
+) -> dict[str, tuple[Bools, Bools]]:
+    """Only default bounds that free someone get a line. One test of them all finds whom to ask."""
+    if not lifter.defaults:
+        return {}
+    freed, blocked = existence(lifter.without(lifter.defaults), X, backend, options)
+    lines, explained = {}, blocked.copy()
+    for bounds in lifter.defaults:
+        if not freed.any():
+            break
+        opens, blocks = np.zeros(len(X), dtype=bool), blocked.copy()
+        opens[freed], blocks[freed] = existence(
+            lifter.without({bounds}), X[freed], backend, options
+        )
+        if opens.any():
+            lines[repr(bounds)] = opens, blocks
+            explained |= opens
+    if not explained.all():
+        lines[ALL_DEFAULT_BOUNDS] = freed, blocked
+    return lines
 
 
 def feature_table(

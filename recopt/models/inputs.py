@@ -1,6 +1,6 @@
 """Each feature's way into a linear model or a network, as a piecewise-affine map."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,6 +11,8 @@ from recopt.models.cells import Cells, find_cells, probe_values, safe_samples
 from recopt.models.jumps import neighbours, probed_columns
 from recopt.models.probe import Probe, numbers_in
 from recopt.space.numbers import Bools, Floats, Ints
+
+_MOST_GRID_VALUES, _MOST_GRID_CELLS = 100_000, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,14 @@ def input_maps(probe: Probe) -> list[InputMap]:
     spans = {i: _spanning_values(probe, i, maps[i].cells, _usable(maps[i])) for i in sloped}
     for i, ends in _ask(probe, {i: np.concatenate(span) for i, span in spans.items()}).items():
         maps[i] = _with_slopes(maps[i], *spans[i], ends)
+    unknown = []
     for i in probe.windows:
-        traces = probe.traces_of(i)
-        if any(trace.is_curved and not trace.is_stepwise for trace in traces):
+        if any(trace.is_curved and not trace.is_stepwise for trace in probe.traces_of(i)):
             maps[i].curved[_usable(maps[i])] = True
         elif probed_columns(probe, i):
-            maps[i].curved[_bent_cells(probe, maps[i])] = True
+            unknown.append(maps[i])
+    for each, bent in _bent_cells(probe, unknown) if unknown else ():
+        each.curved[bent] = True
     return maps
 
 
@@ -155,18 +159,25 @@ def _spanning_values(probe: Probe, i: int, cells: Cells, usable: Any) -> tuple[F
     return near, far
 
 
-def _bent_cells(probe: Probe, straight: InputMap) -> Any:
-    """The cells in which the user's own code may depart from a line."""
-    i = straight.feature
-    values = probe_values(probe, i, np.empty(0))
-    values = values[~straight.cells.forbidden[straight.cells.locate(values)]]
-    truth = _ask(probe, {i: values})[i]
-    is_off = ~_are_close(probe, straight, values, straight(values), truth)
-    bent = straight.cells.locate(values[is_off])
-    if not probe.schema.features[i].is_declared:
-        return bent  # before any proof, the line is held to the steps at every value within reach
-    # The promise is of a monotone step, which may leave a line between any two probes.
-    return np.union1d(bent, np.flatnonzero(straight.slope.any(axis=1)))
+def _bent_cells(probe: Probe, straight: Sequence[InputMap]) -> Iterator[tuple[InputMap, Ints]]:
+    """Each map, with the cells in which the user's own code departs from a line.
+
+    A monotone step that is on a line at two values strays from it by less than the rise between
+    them, so a declared feature is also tried on a fine grid.
+    """
+    count = min(_MOST_GRID_VALUES, _MOST_GRID_CELLS // max(len(probe.schema), len(probe.traces)))
+    tried = {}
+    for each in straight:
+        i, seen = each.feature, probe.seen[each.feature]
+        values = probe_values(probe, i, np.empty(0))
+        if probe.schema.features[i].is_declared and seen.size and each.slope.any():
+            grid = np.linspace(seen.low, seen.high, count)
+            values = np.union1d(values, np.ceil(grid) if probe.is_whole(i) else grid)
+        tried[i] = values[~each.cells.forbidden[each.cells.locate(values)]]
+    for each, truth in zip(straight, _ask(probe, tried).values(), strict=True):
+        values = tried[each.feature]
+        is_off = ~_are_close(probe, each, values, each(values), truth)
+        yield each, each.cells.locate(values[is_off])
 
 
 def _are_close(probe: Probe, each: InputMap, values: Floats, read: Floats, truth: Floats) -> Bools:

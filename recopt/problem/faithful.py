@@ -55,6 +55,8 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
     at = np.flatnonzero(query.refused)
     for probe in reading.probes:
         probe.require_agreement(query.compiled.space, query.rows[at])
+    if reading.unread:
+        return  # each row's reading is held to the steps before any proof
     at = at[:: len(at) // _MOST_ROWS + 1]
     judge, own, response = member.judge, scores[at], reading.response
     if judge.scale == "decision" and not judge.model.has_decision:

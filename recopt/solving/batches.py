@@ -133,7 +133,8 @@ def _there(
     client, size = cluster.active_client(), BATCH_ROWS
     if route[-1].exact:
         share = -(-len(left) // (_BATCHES_A_CORE * cluster.cores(client)))
-        size = min(size, max(share, _FEWEST_SEARCHED_ROWS if route[-1].name == "search" else 1))
+        is_searched = any(method.name == "search" for method in route)
+        size = min(size, max(share, _FEWEST_SEARCHED_ROWS if is_searched else 1))
     places = [left[start : start + size] for start in range(0, len(left), size)]
     schema, settings = query.compiled.space.schema, query.compiled.settings
     set_up = partial(_Remote, problem, schema, settings, route, replace(options, journal=None))

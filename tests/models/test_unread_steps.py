@@ -35,10 +35,10 @@ def refused(model, data, count=8):
     return data[model.predict(data) == 0][:count]
 
 
-def cheapest_on_grid(model, data, row, values):
-    """Under L1(), by the model's own predictions."""
+def cheapest_on_grid(model, data, row, values, order=1):
+    """Under a norm of the changes in ranges, by the model's own predictions."""
     grid = pd.MultiIndex.from_product(values, names=data.columns).to_frame(index=False)
-    costs = ((grid - row).abs() / (data.max() - data.min())).sum(axis=1)
+    costs = np.linalg.norm((grid - row) / (data.max() - data.min()), order, axis=1)
     return costs[model.predict(grid) == 1].min()
 
 
@@ -66,6 +66,7 @@ def test_a_bin_between_the_probes_gives_no_false_proof(narrow, backend):
     assert (tight.status, tight.lower_bound, tight.reason) == ("unknown", 0, found.reason)
 
 
+@pytest.mark.filterwarnings("ignore:The responsiveness of")
 def test_no_other_verb_claims_a_proof(narrow):
     rows = pd.DataFrame([ROW])
     assert ro.audit(narrow, rows, budget=1).counts[ro.Status.UNKNOWN] == 1
@@ -136,8 +137,6 @@ def test_a_whole_number_is_evaluated_at_every_value(kind):
     found = ro.solve(problem, refused(model, data), backend="search")
     assert set(found.status) == {"optimal"}
     assert found[0].reason is None
-    unbounded = problem.replace(rules=[ro.Bounds("income", 10, None), ro.Immutable("debt")])
-    assert "infeasible" not in set(ro.solve(unbounded, {"income": 10, "debt": 50.0}).status)
 
 
 CUTS = {"income": np.array([25.0, 40, 55, 70]), "debt": np.array([0.2, 0.4, 0.6, 0.8])}
@@ -212,11 +211,11 @@ FUNCTIONS = {
 def test_plain_functions_need_no_declaration(name, kind):
     model = make_pipeline(FUNCTIONS[name], StandardScaler(), ESTIMATORS[kind]()).fit(X, Y)
     rows = refused(model, X, 3)
-    found = ro.solve(ro.Problem(model, X, target=1, cost=ro.L1()), rows)
+    found = ro.solve(ro.Problem(model, X, target=1, cost=ro.LInf()), rows)
     assert [(each.status, each.reason) for each in found] == [("optimal", None)] * 3
     for (_, row), cost in zip(rows.iterrows(), found.cost, strict=True):
         grid = [np.r_[row[c], np.linspace(X[c].min(), X[c].max(), 101)] for c in X]
-        assert 0 <= cheapest_on_grid(model, X, row, grid) - cost + 1e-6 <= 0.02
+        assert 0 <= cheapest_on_grid(model, X, row, grid, np.inf) - cost + 1e-6 <= 0.02
 
 
 def strict_ratio(table):

@@ -8,6 +8,9 @@ from recopt.backends.base import Task, unreadable
 from recopt.decision.decision import decision_of
 from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, Floats, differs, is_closed
 
+# No bound on float32's rounding is as fine as the usual gap.
+_SINGLE_TOLERANCE = 1e-4
+
 
 def proves(
     task: Task, old: Floats, new: Floats, cost: Floats, bound: Floats, stalled: Any = False
@@ -16,16 +19,19 @@ def proves(
 
     Such an action must pass the model's rounding error, which takes the same share of its cost as
     of its gain; a model that it leaves far from the cut-off excuses nothing. The same is granted
-    where the solver's own rounding has `stalled` the bound.
+    where the solver's own rounding has `stalled` the bound. A float32 model's rounding may take up
+    to 1e-4, or that share of a cost above 1.
     """
     closed = is_closed(cost, bound)
     with np.errstate(invalid="ignore"):
-        near = ~closed & (cost - bound <= OPTIMALITY_TOLERANCE)
+        is_fine = cost - bound <= OPTIMALITY_TOLERANCE
+        near = ~closed & np.isfinite(cost)
+        near &= cost - bound <= _SINGLE_TOLERANCE * np.maximum(cost, 1.0)
     if not near.any():
         return closed
     is_real = [not domain.is_discrete for domain in task.compiled.space.value_domains]
     near &= differs(old, new)[:, is_real].any(axis=1)
-    closed |= near & stalled
+    closed |= near & is_fine & stalled
     if near.any() and unreadable(task.compiled) is None:
         for test in decision_of(task.compiled, task.margin).tests:
             if test.network is not None and test.threshold is not None:
@@ -37,5 +43,6 @@ def proves(
                 )
                 noise, gap = 4 * (sure - floor), cost[near] - bound[near]
                 is_at_stake = (floor <= after) & (after <= sure + noise + gain)
+                is_at_stake &= is_fine[near] | test.network.is_single
                 closed[near] |= is_at_stake & (gap * gain <= cost[near] * noise)
     return closed

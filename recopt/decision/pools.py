@@ -55,7 +55,7 @@ class _Height(Table):
 
     def _at(self, values: Floats) -> Floats:
         raw = np.clip(np.nan_to_num(values) + self.term.structure.error, -_WIDEST, _WIDEST)
-        return self.term.curve(raw.ravel()).reshape(values.shape)
+        return self.term.height(raw.ravel(), 1.0).reshape(values.shape)
 
 
 def pool_formula(
@@ -75,7 +75,7 @@ def pool_formula(
             members.append(_tree_member(ties, term.structure, term.sign))
         else:
             raw = term.sign * (term.structure.offset + term.structure.value.sum())
-            height = float(term.curve(np.array([raw + term.structure.error]))[0])
+            height = float(term.height(np.array([raw + term.structure.error]), 1.0)[0])
             floor, sure = floor - height, sure - height
             continue
         heights.append(_Height(members[-1].tables[0].axis, term))

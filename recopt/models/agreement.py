@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recopt.models.parsed import UnreadableError
-from recopt.models.pool import Structure, enclosure, parts_of
+from recopt.models.pool import Structure, enclosure, parts_of, usual_error
 from recopt.models.responses import Cutoff, Multiclass, Response
 from recopt.models.user_model import UserModel
 from recopt.space.numbers import Bools, Floats
@@ -25,17 +25,19 @@ def on_scale(response: Response, scale: str, index: int, raw: Floats) -> Floats:
     return raw if index else -raw
 
 
-def nudged(response: Response, scale: str, values: Floats, nudge: float) -> Floats:
-    """Values on a scale, were they too high by `nudge` times their noise."""
+def nudged(response: Response, scale: str, index: int, raw: Floats, nudge: float) -> Floats:
+    """The values `on_scale`, were they too high by `nudge` times their noise."""
+    if scale == "probability" and response.probability is not None:
+        return response.nudged_probability(raw, index, nudge)
+    values = on_scale(response, scale, index, raw)
     if scale == "number":
         return values * (1 + np.sign(values) * nudge * response.noise)
-    return values + nudge * response.noise if scale == "probability" else values
+    return values
 
 
 def predicts(response: Response, cutoff: Cutoff, raw: Floats, nudge: float = 0.0) -> Bools:
     """Whether the cut-off's class is predicted, were probabilities off by `nudge` times noise."""
-    values = on_scale(response, cutoff.scale, cutoff.index_, raw)
-    values = nudged(response, cutoff.scale, values, nudge)
+    values = nudged(response, cutoff.scale, cutoff.index_, raw, nudge)
     return values >= cutoff.value if cutoff.inclusive else values > cutoff.value
 
 
@@ -49,7 +51,7 @@ def require_agreement(
 ) -> None:
     """`inputs` makes the model's table for `rows` afresh, since a step may write into it."""
     ends = np.stack([enclosure(each, rows) for each in structures], axis=-1)
-    is_rough = any(part.error > 1e-9 for each in structures for part in parts_of(each))
+    is_rough = any(usual_error(part) > 1e-9 for each in structures for part in parts_of(each))
     noise = 4 * response.noise + 1e-6 * is_rough + 1e-12
     expected = len(model.classes) if isinstance(response, Multiclass) and not of_score else 1
     if len(structures) != expected or (expected == 1 and len(model.classes) > 2 and not of_score):

@@ -1,7 +1,6 @@
 """Put the readings of a blend's members together as one pool."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from recopt.models.agreement import on_scale, predicts
 from recopt.models.forest import Forest
 from recopt.models.network import Network
 from recopt.models.parsed import Blend, UnreadableError, Voice
-from recopt.models.pool import Pool, Structure, Term
+from recopt.models.pool import Pool, Structure, Term, with_more_error
 from recopt.models.responses import DOUBLE_EPSILON, MEAN, SINGLE_EPSILON, Multiclass, Response
 from recopt.space.numbers import Floats, last_where
 
@@ -35,8 +34,7 @@ def pooled(
     is_single = any(_is_single(term.structure, sample) for term in terms)
     size = abs(blend.offset) + sum(_size(term, sample) for term in terms)
     error += (len(terms) / 2 + 4) * (SINGLE_EPSILON if is_single else DOUBLE_EPSILON) * size
-    first = terms[0].curve
-    terms[0] = terms[0]._replace(curve=lambda gain: first(gain) + blend.offset)
+    terms[0] = terms[0].mapped(lambda height: height + blend.offset)
     return Pool(terms, error)
 
 
@@ -49,7 +47,12 @@ def _term(voice: Voice, structure: Forest | Network, response: Response) -> Term
         return on_scale(response, voice.output, 1, np.clip(raw, low, high))
 
     sign = _direction(output)
-    return _scaled(Term(structure, sign, lambda gain: output(sign * gain)), voice.weight)
+    term = Term(structure, sign, lambda gain: output(sign * gain))
+    if voice.output == "probability" and (blurred := response.blurred) is not None:
+        term = term._replace(
+            blurred=lambda gain, nudge: blurred(np.clip(sign * gain, low, high), 1, nudge)
+        )
+    return _scaled(term, voice.weight)
 
 
 def _vote(structure: Forest | Network, response: Response) -> Term:
@@ -63,7 +66,7 @@ def _vote(structure: Forest | Network, response: Response) -> Term:
         last_where(lambda gain, n=nudge: votes(sign * gain, n) > 0, _ENDS[1], _ENDS[0])  # type: ignore[misc]
         for nudge in (0.0, -1.0, 1.0)
     )
-    structure = replace(structure, error=structure.error + float(np.ptp(noisy)))
+    structure = with_more_error(structure, float(np.ptp(noisy)))
     return Term(structure, sign, lambda gain: votes(sign * gain), first)
 
 
@@ -74,11 +77,13 @@ def _direction(curve: Callable[[Floats], Floats]) -> float:
 
 def _scaled(term: Term, weight: float) -> Term:
     rising = term if weight >= 0 else term.negated()
-    return rising._replace(curve=lambda gain: abs(weight) * rising.curve(gain))
+    return rising.mapped(lambda height: abs(weight) * height)
 
 
 def _is_single(structure: Forest | Network, sample: Floats) -> bool:
     """Whether its error is that of float32, at the size of its scores."""
+    if isinstance(structure, Network):
+        return structure.is_single
     return bool(structure.error > 1e-9 * np.abs(structure.raw(sample)).max(initial=1.0))
 
 

@@ -117,7 +117,7 @@ def _after(effect: Effect, trace: Trace) -> Trace:
     if effect.shape in ("straight", "recode"):
         return replace(trace, has_turns=True)
     if effect.shape == "curved":
-        return replace(trace, is_curved=True)
+        return replace(trace.scaled(effect.arithmetic), is_curved=True)
     return replace(trace, is_stepwise=True)
 
 

@@ -36,9 +36,10 @@ def describe(step: Any, sample: Any) -> Outputs | Nested | None:
     columns = range(sample.shape[1])
     if is_kind(step, "SelectorMixin"):
         return [(j, SAME) for j in step.get_support(indices=True).tolist()]
-    if is_kind(step, *SCALERS) and not getattr(step, "clip", False):
-        return [(j, Effect("affine", arithmetic=scaler_arithmetic(step, j))) for j in columns]
-    if is_kind(step, *SCALERS, "PowerTransformer", "QuantileTransformer"):
+    if is_kind(step, *SCALERS):
+        shape: Any = "curved" if getattr(step, "clip", False) else "affine"
+        return [(j, Effect(shape, arithmetic=scaler_arithmetic(step, j))) for j in columns]
+    if is_kind(step, "PowerTransformer", "QuantileTransformer"):
         return [(j, Effect("curved")) for j in columns]
     if is_kind(step, "SimpleImputer", "MissingIndicator"):
         return _imputed(step, len(columns))

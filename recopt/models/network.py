@@ -1,21 +1,23 @@
 """A linear model or a ReLU network over the user's own features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from recopt.models.allowance import Allowance, Rounding
 from recopt.models.cells import Cells
 from recopt.models.inputs import InputMap, input_maps, mapped
-from recopt.models.mixing import Mixing
 from recopt.models.parsed import DenseModel, composed, is_dyadic
-from recopt.models.probe import Probe, numbers_in
-from recopt.models.responses import DOUBLE_EPSILON, SINGLE_EPSILON, Multiclass
+from recopt.models.probe import Probe
+from recopt.models.responses import Multiclass
 from recopt.space.numbers import Bools, Floats
 
-_FAR = 1e3  # a number this many times its scaled value is far from 0
+# An allowance has room for rows beyond `data`: this many times the bound within it, or, if that is
+# more, a share of the score's range that no cost notices.
+_ROOM, _NEGLIGIBLE = 1.25, 1e-9
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,25 @@ class Network:
     """Affine `layers` with a ReLU between them, fed by one map a feature; `raw` is within `error`.
 
     With `is_exact`, the weights have so few binary digits that whole inputs meet no rounding.
+    `error` is a bound wherever the `allowances` cover, and proofs rest on it. `usual_error` may be
+    measured, and only sets how far an action stays from the cut-off; the model has the last word.
     """
 
     inputs: list[InputMap]
     layers: Sequence[tuple[Floats, Floats]]
     error: float
     is_exact: bool
+    usual_error: float
+    allowances: tuple[Allowance, ...]
 
     @property
     def is_linear(self) -> bool:
         return len(self.layers) == 1
+
+    @property
+    def is_single(self) -> bool:
+        """Whether some of the model's arithmetic may be in float32."""
+        return any(each.rounding.is_single for each in self.allowances)
 
     @cached_property
     def cells(self) -> list[Cells]:
@@ -51,22 +62,35 @@ class Network:
         return (self.inputs[i](distinct) @ self.weights(i))[inverse]
 
     def raw(self, rows: Floats) -> Floats:
-        return _forward(self.layers, self.columns(rows))
+        return _forward(self.layers, self.columns(rows))[:, 0]
 
     def columns(self, rows: Floats) -> Floats:
         """The estimator's inputs."""
-        columns = np.zeros((len(rows), len(self.layers[0][0])))
-        parts = mapped(self.inputs, [rows[:, each.feature] for each in self.inputs])
-        for each, part in zip(self.inputs, parts, strict=True):
-            columns[:, each.columns] = part
-        return columns
+        return _columns(self.inputs, len(self.layers[0][0]), rows)
 
 
 def read_networks(model: DenseModel, probe: Probe) -> tuple[Network, ...]:
     """One for each raw score. They differ only in their last layers and errors."""
-    inputs, (*hidden, (weights, bias)) = input_maps(probe), model.layers
-    lasts = ((weights[:, [k]], bias[[k]]) for k in range(len(bias)))
-    return tuple(_network(replace(model, layers=[*hidden, last]), inputs, probe) for last in lasts)
+    inputs, layers = input_maps(probe), list(model.layers)
+    if probe.mixing is not None:
+        layers[0] = composed((probe.mixing.weights, probe.mixing.bias), layers[0])
+    is_bare = all(trace.is_raw or trace.is_stepwise for trace in probe.traces)
+    is_bare &= model.error == 0 and probe.mixing is None
+    raw = _forward(layers, _columns(inputs, len(layers[0][0]), probe.sample))
+    rounding = Rounding(model, inputs, probe)
+    usual = rounding.within_data
+    if rounding.is_single:
+        usual = np.minimum(usual, _usual_errors(model, raw, probe))
+    errors = np.maximum(_ROOM * rounding.within_data, _NEGLIGIBLE * np.ptp(raw, axis=0))
+    allowances = (Allowance(rounding, errors),)
+    *hidden, (weights, bias) = layers
+    networks = []
+    for k in range(len(bias)):
+        own = [*hidden, (weights[:, [k]], bias[[k]])]
+        is_exact = is_bare and all(is_dyadic(part, 8).all() for layer in own for part in layer)
+        error, usual_error = float(errors[k] + model.error), float(usual[k] + model.error)
+        networks.append(Network(inputs, own, error, is_exact, usual_error, allowances))
+    return tuple(networks)
 
 
 def weighted_network(networks: Sequence[Network], weights: Sequence[float]) -> Network:
@@ -75,77 +99,32 @@ def weighted_network(networks: Sequence[Network], weights: Sequence[float]) -> N
     last = [np.sum([w * each.layers[-1][part] for each, w in pairs], axis=0) for part in (0, 1)]
     error = sum(abs(weight) * network.error for network, weight in pairs)
     is_exact = all(network.is_exact and abs(weight) == 1 for network, weight in pairs)
-    return Network(first.inputs, [*first.layers[:-1], (last[0], last[1])], error, is_exact)
+    usual = sum(abs(weight) * network.usual_error for network, weight in pairs)
+    layers = [*first.layers[:-1], (last[0], last[1])]
+    return Network(first.inputs, layers, error, is_exact, usual, first.allowances)
 
 
-def _network(model: DenseModel, inputs: list[InputMap], probe: Probe) -> Network:
-    if probe.mixing is not None:
-        model = _with_mixing(model, probe.mixing, probe)
-    is_bare = all(trace.is_raw or trace.is_stepwise for trace in probe.traces)
-    is_bare &= model.error == 0
-    is_exact = is_bare and all(is_dyadic(p, 8).all() for layer in model.layers for p in layer)
-    network = Network(inputs, model.layers, 0.0, is_exact)
-    columns = network.columns(probe.sample)
-    error = model.error + _cancellation(network, columns, probe)
-    if model.is_single or any(f.storage == np.float32 for f in probe.schema.features):
-        return replace(network, error=_single_error(model, columns, probe) + error)
-    sizes = [(np.abs(weights), np.abs(bias)) for weights, bias in model.layers]
-    additions = sum(len(weights) + 8 for weights, _ in model.layers)
-    largest = _forward(sizes, np.abs(columns).max(axis=0, keepdims=True) + 1)[0]
-    return replace(network, error=float(additions * DOUBLE_EPSILON * largest) + error)
+def _columns(inputs: Sequence[InputMap], width: int, rows: Floats) -> Floats:
+    columns = np.zeros((len(rows), width))
+    parts = mapped(inputs, [rows[:, each.feature] for each in inputs])
+    for each, part in zip(inputs, parts, strict=True):
+        columns[:, each.columns] = part
+    return columns
 
 
-def _with_mixing(model: DenseModel, mixing: Mixing, probe: Probe) -> DenseModel:
-    """The model with the mixing steps in its first layer, and their rounding in its error."""
-    layers = [composed((mixing.weights, mixing.bias), model.layers[0]), *model.layers[1:]]
-    sizes = [(np.abs(weights), np.abs(bias)) for weights, bias in model.layers]
-    sizes[0] = composed(mixing.sizes, sizes[0])
-    columns = _doubles(probe.inputs)
-    largest = _forward(sizes, np.abs(columns).max(axis=0, keepdims=True) + 1)[0]
-    worst = (mixing.additions + len(mixing.bias)) * largest
-    # Where a step computes in float32, the worst case on paper serves only as a limit.
-    seen = np.abs(_forward(layers, columns) - _forward(model.layers, _doubles(probe.mixed_inputs)))
-    error = max(worst * DOUBLE_EPSILON, min(4 * seen.max(), worst * SINGLE_EPSILON))
-    return replace(model, layers=layers, error=model.error + float(error))
-
-
-def _doubles(table: Any) -> Floats:
-    return np.asarray(table.toarray() if hasattr(table, "toarray") else table, dtype=np.float64)
-
-
-def _cancellation(network: Network, columns: Floats, probe: Probe) -> float:
-    """What a step loses that scales a number far from 0 first, and shifts it afterwards."""
-    lost = np.zeros((1, columns.shape[1]))
-    for each in network.inputs:
-        i, at = each.feature, each.columns
-        if not each.slope.any():
-            continue
-        size = np.nan_to_num(np.abs(probe.sample[:, i])).max() * np.abs(each.slope).max(axis=0)
-        for k in np.flatnonzero(size > _FAR * (np.abs(columns[:, at]).max(axis=0) + 1)):
-            handed = numbers_in(probe.inputs, at[k], len(columns))
-            if np.abs(handed - columns[:, at[k]]).max() > DOUBLE_EPSILON * size[k] / 64:
-                lost[0, at[k]] = 4 * DOUBLE_EPSILON * size[k]
-    sizes = [(np.abs(weights), np.zeros_like(bias)) for weights, bias in network.layers]
-    return float(_forward(sizes, lost)[0])
-
-
-def _single_error(model: DenseModel, columns: Floats, probe: Probe) -> float:
-    """Twice the largest error that float32 makes on the sample's half nearest the boundary.
-
-    The worst case on paper is some hundred times larger, and would leave no optimum provable.
-    """
-    singles = [
-        (weights.astype(np.float32), bias.astype(np.float32)) for weights, bias in model.layers
-    ]
-    exact = _forward(model.layers, columns)
-    rounded = _forward(singles, _doubles(probe.inputs).astype(np.float32))
-    near = np.abs(exact) <= np.median(np.abs(exact))
-    if isinstance(model.response, Multiclass) or model.response.number is not None:
-        near[:] = True  # its boundary is not at 0
-    return float(2 * np.abs(exact - rounded)[near].max())
+def _usual_errors(model: DenseModel, exact: Floats, probe: Probe) -> Floats:
+    """By raw score: twice the largest error that float32 makes on the sample near the boundary."""
+    singles = [(w.astype(np.float32), b.astype(np.float32)) for w, b in model.layers]
+    table = probe.mixed_inputs
+    table = table.toarray() if hasattr(table, "toarray") else table
+    off = np.abs(exact - _forward(singles, np.asarray(table, dtype=np.float32)))
+    is_at_zero = not isinstance(model.response, Multiclass) and model.response.number is None
+    if is_at_zero:
+        off = off[np.abs(exact[:, 0]) <= np.median(np.abs(exact[:, 0]))]
+    return 2 * off.max(axis=0)
 
 
 def _forward(layers: Sequence[tuple[Any, Any]], values: Any) -> Floats:
     for weights, bias in layers[:-1]:
         values = np.maximum(values @ weights + bias, 0)
-    return (values @ layers[-1][0] + layers[-1][1])[:, 0]
+    return values @ layers[-1][0] + layers[-1][1]

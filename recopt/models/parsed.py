@@ -79,18 +79,24 @@ class TreeModel:
     stated_offset: float | None = None
 
 
+Layer: TypeAlias = tuple[Floats, Floats]  # weights and bias
+
+
 @dataclass(frozen=True)
 class DenseModel:
     """Affine layers ``x @ weights + bias`` with a ReLU between them; one layer is linear.
 
     The last has a column for each raw score.
     `error` is the further rounding of a library that takes a longer way to the same score.
+    If a layer stands for several maps that the library applies in turn, `factors` lists those of
+    every layer, so that their rounding is bounded too.
     """
 
     layers: Sequence[tuple[Floats, Floats]]
     response: Response | Multiclass
     is_single: bool = False
     error: float = 0.0
+    factors: Sequence[Sequence[Layer]] | None = None
 
 
 Output: TypeAlias = Literal["probability", "decision", "number", "vote"]

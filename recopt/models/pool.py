@@ -1,7 +1,7 @@
 """A sum of curves of several raw scores, as in a mean of probabilities."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,37 @@ from recopt.space.numbers import Floats
 
 
 class Term(NamedTuple):
-    """``curve(sign * raw)``. The curve rises, and is straight or flat between `knots`, if given."""
+    """``curve(sign * raw)``. The curve rises, and is straight or flat between `knots`, if given.
+
+    If the curve magnifies a rounding of its input, `blurred(gain, nudge)` is the curve were that
+    input off by `nudge` times its noise, upward for a positive `nudge`.
+    """
 
     structure: Forest | Network
     sign: float
     curve: Callable[[Floats], Floats]
     knots: Floats | None = None
+    blurred: Callable[[Floats, float], Floats] | None = None
+
+    def height(self, gain: Floats, nudge: float) -> Floats:
+        return self.curve(gain) if self.blurred is None else self.blurred(gain, nudge)
+
+    def mapped(self, change: Callable[[Floats], Floats]) -> "Term":
+        """With a rising function applied to its curve."""
+        return self._replace(
+            curve=lambda gain: change(self.curve(gain)),
+            blurred=lambda gain, nudge: change(self.height(gain, nudge)),
+        )
 
     def negated(self) -> "Term":
         knots = None if self.knots is None else -self.knots[::-1]
-        return Term(self.structure, -self.sign, lambda gain: -self.curve(-gain), knots)
+        return Term(
+            self.structure,
+            -self.sign,
+            lambda gain: -self.curve(-gain),
+            knots,
+            lambda gain, nudge: -self.height(-gain, -nudge),
+        )
 
 
 @dataclass(frozen=True)
@@ -35,11 +56,11 @@ class Pool:
         return self.span(rows, 0.0)[0]
 
     def span(self, rows: Floats, times: float = 1.0) -> Floats:
-        """The least and the most that it is, were each structure off by `times` its error."""
+        """The least and the most that it is, were each structure off by `times` its usual error."""
         ends = np.zeros((2, len(rows)))
         for term in self.terms:
-            gain, slack = term.sign * term.structure.raw(rows), times * term.structure.error
-            ends += [term.curve(gain - slack), term.curve(gain + slack)]
+            gain, slack = term.sign * term.structure.raw(rows), times * usual_error(term.structure)
+            ends += [term.height(gain - slack, -times), term.height(gain + slack, times)]
         return ends
 
 
@@ -50,11 +71,22 @@ def parts_of(structure: Structure) -> list[Forest | Network]:
     return [t.structure for t in structure.terms] if isinstance(structure, Pool) else [structure]
 
 
+def usual_error(structure: Structure) -> float:
+    """What its rounding comes to in practice. No proof may rest on it."""
+    return structure.usual_error if isinstance(structure, Network) else structure.error
+
+
+def with_more_error(structure: Forest | Network, more: float) -> Forest | Network:
+    if isinstance(structure, Network):
+        structure = replace(structure, usual_error=structure.usual_error + more)
+    return replace(structure, error=structure.error + more)
+
+
 def enclosure(structure: Structure, rows: Floats, times: float = 1.0) -> Floats:
-    """Two ends around the model's own raw score, at `times` the structure's error."""
-    slack = np.array([[-times], [times]]) * structure.error
+    """Two ends around the model's own raw score, at `times` the structure's usual error."""
+    slack = np.array([[-times], [times]]) * usual_error(structure)
     if isinstance(structure, Pool):
         return structure.span(rows, 8 * times) + slack
     raw = structure.raw(rows)
-    # A network's error is the one near the boundary.
+    # A network's usual error is the one near the boundary.
     return raw + (8 * slack * (1 + np.abs(raw)) if isinstance(structure, Network) else slack)

@@ -33,6 +33,8 @@ class Response:
 
     `probability(raw, index)` is that of one class, known to within `noise`; `decision(raw)` is
     the decision function; `number(raw)` is what a `Score` speaks of, to within `noise` of its size.
+    A calibrator magnifies the rounding of the probabilities that it is fed: `blurred(raw, index,
+    nudge)` is then the probability, were those off by `nudge` times their noise in its favour.
     """
 
     cutoff: Cutoff = POSITIVE
@@ -40,6 +42,14 @@ class Response:
     decision: Callable[[Floats], Floats] | None = None
     noise: float = 0.0
     number: Callable[[Floats], Floats] | None = None
+    blurred: Callable[[Floats, int, float], Floats] | None = None
+
+    def nudged_probability(self, raw: Floats, index: int, nudge: float) -> Floats:
+        """Were it too high by `nudge` times what rounding may do to it."""
+        assert self.probability is not None
+        if self.blurred is not None and nudge:
+            return self.blurred(raw, index, nudge) + nudge * self.noise
+        return self.probability(raw, index) + nudge * self.noise
 
 
 @dataclass(frozen=True)

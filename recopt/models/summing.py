@@ -1,7 +1,6 @@
 """Add up the readings of several fits as one forest or one network, which one test can hold."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -14,7 +13,7 @@ from recopt.models.forest import Forest
 from recopt.models.inputs import InputMap, mapped
 from recopt.models.network import Network
 from recopt.models.parsed import Sum, UnreadableError
-from recopt.models.pool import Structure
+from recopt.models.pool import Structure, with_more_error
 from recopt.models.responses import DOUBLE_EPSILON, Multiclass, Response
 from recopt.space.numbers import Floats, Ints
 
@@ -71,7 +70,7 @@ def summed(
         raise UnreadableError("the fits are neither all trees nor all networks")
     add: Any = forest_sum if kinds == {Forest} else network_sum
     sums = (add(parts, weights, offset) for parts in by_score)
-    return tuple(replace(each, error=each.error + float(error)) for each in sums)
+    return tuple(with_more_error(each, float(error)) for each in sums)
 
 
 def forest_sum(forests: Sequence[Forest], weights: Sequence[float], offset: float) -> Forest:
@@ -136,7 +135,10 @@ def network_sum(networks: Sequence[Network], weights: Sequence[float], offset: f
     ask = partial(_ask_each, networks)
     features = zip(*(network.inputs for network in networks), strict=True)
     error = sum(abs(w) * network.error for network, w in zip(networks, weights, strict=True))
-    return Network([_side_by_side(maps, shifts, ask) for maps in features], layers, error, False)
+    usual = sum(abs(w) * network.usual_error for network, w in zip(networks, weights, strict=True))
+    allowances = tuple(each for network in networks for each in network.allowances)
+    inputs = [_side_by_side(maps, shifts, ask) for maps in features]
+    return Network(inputs, layers, error, False, usual, allowances)
 
 
 def _side_by_side(maps: Sequence[InputMap], shifts: Sequence[int], ask: Any) -> InputMap:

@@ -22,6 +22,7 @@ from recopt.models.torch_model import TorchModel
 from recopt.models.usable import require_fitted, require_model, require_recent_library
 from recopt.models.wrappers import is_kind, unwrap
 from recopt.space.columns import names_of
+from recopt.space.dtypes import numpy_type
 from recopt.space.numbers import Floats
 from recopt.space.polars_frames import PolarsForm, copied
 from recopt.spec.arguments import plain
@@ -35,7 +36,8 @@ class UserModel:
     """Checks a model once, then hands it DataFrames of the problem's columns in its own form.
 
     `columns` are those that the model takes, in its order. It never looks at the `unused` ones,
-    of these and of `data`. `classes` is empty if it is no classifier. `polars` is given if the
+    of these and of `data`. `singles` are float32 there. `classes` is empty if it is no
+    classifier. `polars` is given if the
     user's `data` was a Polars frame.
     """
 
@@ -62,6 +64,7 @@ class UserModel:
         self.columns = matched_columns(width, self._names, data, data_is_labelled, dropped)
         used = {column for j, column in enumerate(self.columns) if j not in dropped}
         self.unused = frozenset({*data.columns, *self.columns} - used)
+        self.singles = {name for name, own in data.dtypes.items() if numpy_type(own) == np.float32}
         fitted_on_array = self._names is None and width is not None
         self._takes_array = not self.is_function and self._names is None
         self._takes_array &= fitted_on_array or not data_is_labelled

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from recopt.models.agreement import nudged, on_scale, predicts
+from recopt.models.agreement import nudged, predicts
 from recopt.models.pool import Pool, Structure, Term
 from recopt.models.reading import Reading
 from recopt.models.responses import DOUBLE_EPSILON, Multiclass, Response
@@ -25,7 +25,7 @@ def criterion_of(reading: Reading, judge: Judge, margin: float, negated: bool) -
     response = reading.response
     if isinstance(response, Multiclass):
         return _Classes(reading, response, judge, margin, negated).criterion()
-    cuts, noise = [], bool(response.noise)
+    cuts, noise = [], bool(response.noise or response.blurred)
     for side in judge.sides or (None,):
         accepted = partial(_accepted, response, judge, side, margin)
         ask = _side_asked(judge, side, margin) if side and len(judge.sides) > 1 else None
@@ -39,8 +39,7 @@ def _accepted(
     """Acceptance, were the model's outputs off by `nudge` times their noise in our favour."""
 
     def scores(direction: float) -> Floats:
-        values = on_scale(response, judge.scale, judge.index, raw)
-        return nudged(response, judge.scale, values, direction * nudge)
+        return nudged(response, judge.scale, judge.index, raw, direction * nudge)
 
     if side is not None:
         return side.passes(scores(side.direction), margin)

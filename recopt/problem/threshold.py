@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recopt.models.forest import Forest
-from recopt.models.pool import Structure
+from recopt.models.pool import Structure, usual_error
 from recopt.space.numbers import Bools, Floats, last_where
 
 # Which raw scores pass, were the model's outputs off by so many times their noise in our favour.
@@ -21,7 +21,8 @@ class Threshold:
 
     The model refuses every gain below `floor` and accepts every gain from `sure` on. In between,
     rounding decides and the model must be asked, unless the gain was added up without rounding:
-    then acceptance begins at `exact`.
+    then acceptance begins at `exact`. Proofs rest on `floor` alone. For a network, `sure` follows
+    its usual error, so that an action is no dearer than it must be; the gate checks each one.
     """
 
     sign: float
@@ -50,8 +51,9 @@ def threshold_where(accepted: Accepted, structure: Structure, is_noisy: bool) ->
 
     exact = first(0.0)
     floor, sure = (first(1.0), first(-1.0)) if is_noisy else (exact, exact)
-    error = structure.error + 4 * np.spacing(abs(exact)) if np.isfinite(exact) else structure.error
-    threshold = Threshold(sign, floor - error, sure + error, exact)
+    last_bits = 4 * np.spacing(abs(exact)) if np.isfinite(exact) else 0.0
+    below, above = structure.error + last_bits, usual_error(structure) + last_bits
+    threshold = Threshold(sign, floor - below, sure + above, exact)
     if isinstance(structure, Forest) and structure.unit and not is_noisy:
         return threshold.on_lattice(sign * structure.offset, structure.unit)
     return threshold

@@ -86,7 +86,7 @@ class Gains:
         numbers = np.array([gain.value.constant, *gain.value.terms.values()]).round(12)
         if network.is_exact and program.is_whole(gain.value) and is_dyadic(numbers, 12).all():
             unit = np.gcd.reduce((numbers[1:] * 2**12).astype(np.int64), initial=0) / 2**12
-            if np.abs(numbers).sum() * 2**12 < 2**23 / (unit or 1) or network.error < 1e-9:
+            if np.abs(numbers).sum() * 2**12 < 2**23 / (unit or 1) or network.usual_error < 1e-9:
                 threshold = threshold.on_lattice(numbers[0], unit or 1.0)
         size = max(map(abs, gain.value.terms.values()), default=0.0)
         return Inequality(gain, threshold.sure + box.gap * size if box.gap else threshold.floor)

@@ -12,6 +12,7 @@ from recopt.problem.confirming import assumed
 from recopt.problem.gate import Verdict
 from recopt.problem.judge import Judgement
 from recopt.problem.stats import SolveLimit
+from recopt.solving.coverage import withdraw_uncovered
 from recopt.solving.doubts import withdraw_sampled_bounds
 from recopt.solving.polish import inside_boxes, polish
 from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed
@@ -58,6 +59,7 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
     if route[-1].exact and not task.first_witness:
         polish(task, known.points, np.flatnonzero(known.found), cost, score)
     inside_boxes(task, known.points, cost, score)
+    withdraw_uncovered(task)
     answers = _answers(task, route[-1].exact, cost, scores, score, names, budget)
     return Settled(answers, candidates)
 

@@ -210,7 +210,7 @@ class Relaxation:
         for t, test in enumerate(arrays.tests):
             found = test.needs(self.old, self.domains)
             network = None if test.is_relu else test.network
-            if network is not None and network.is_exact and network.error < 1e-9:
+            if network is not None and network.is_exact and network.usual_error < 1e-9:
                 found = self._on_lattice(t, test, found)
             for name, values in zip(found._fields, found, strict=True):
                 needs[name][:, t] = np.clip(

@@ -125,6 +125,10 @@ class SearchRun:
             self._tighten(
                 relaxation, rows, everyone[going_on & np.isinf(self.cost[rows])], _BOLD_MARGIN
             )
+        if any(test.network is not None and test.network.is_single for test in self.arrays.tests):
+            # Under float32's wide allowance, the cheapest action may lie in other pieces.
+            unproved = everyone[is_open & ~going_on & passed & ~is_late]
+            self._tighten(relaxation, rows, unproved, _LEAST_MARGIN)
         stalled = everyone[is_open & ~going_on & ~passed]
         for margin in _MARGINS if len(stalled) else ():
             stalled = stalled[~self._tighten(relaxation, rows, stalled, margin)]

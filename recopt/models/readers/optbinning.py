@@ -37,7 +37,13 @@ def read_probability(card: Any, inputs: Any) -> TreeModel:
     [(weights, bias)] = linear.layers
     model = _tables(card, inputs, metrics, lambda k, evidence: weights[k, 0] * evidence)
     size = abs(bias[0]) + sum(np.abs(tree.value).max() for tree in model.trees)
-    epsilon = DOUBLE_EPSILON + (linear.error / size if linear.error else 0.0)
+    error = linear.error
+    for factors in linear.factors or ():  # a longer way to the same sum, as libsvm takes
+        sizes = np.abs(np.asarray(binned, dtype=np.float64)).max(axis=0)
+        for factor, _ in factors:
+            sizes = sizes @ np.abs(factor)
+        error += sum(len(factor) for factor, _ in factors) * DOUBLE_EPSILON * float(sizes[0])
+    epsilon = DOUBLE_EPSILON + (error / size if error else 0.0)
     return replace(model, response=linear.response, offset=float(bias[0]), epsilon=epsilon)
 
 

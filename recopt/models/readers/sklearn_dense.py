@@ -33,14 +33,17 @@ def read_linear(model: Any, inputs: Any) -> DenseModel:
     classes = len(getattr(model, "classes_", ()))
     if hasattr(model, "kernel") and classes > 2:
         raise UnreadableError(f"{name} has a vote for each pair of classes; use LinearSVC")
-    weights = model.coef_.toarray() if scipy.sparse.issparse(model.coef_) else model.coef_
-    weights = np.ascontiguousarray(np.atleast_2d(_doubles(weights)).T)
+    weights = np.ascontiguousarray(np.atleast_2d(_dense(model.coef_)).T)
     layer = (weights, np.broadcast_to(_doubles(model.intercept_), weights.shape[1]).copy())
     scores = model.decision_function if classes else model.predict
     is_single = scores(inputs[:1]).dtype == np.float32
     response = _linear_response(model, classes, SINGLE_EPSILON if is_single else DOUBLE_EPSILON)
-    error = _kernel_error(model, scores, inputs, layer) if hasattr(model, "kernel") else 0.0
-    return DenseModel([layer], response, is_single, error)
+    if not hasattr(model, "kernel"):
+        return DenseModel([layer], response, is_single)
+    # libsvm multiplies by each support vector first. Those terms are large, and cancel.
+    shares, vectors = _dense(model.dual_coef_), _dense(model.support_vectors_)
+    factors = [[(vectors.T, np.zeros(len(vectors))), (shares.T, layer[1])]]
+    return DenseModel([layer], response, is_single, factors=factors)
 
 
 def _linear_response(model: Any, classes: int, epsilon: float) -> Response | Multiclass:
@@ -63,26 +66,13 @@ def _linear_response(model: Any, classes: int, epsilon: float) -> Response | Mul
     return logistic(POSITIVE, epsilon=epsilon, decision=True)
 
 
-def _kernel_error(model: Any, scores: Any, inputs: Any, layer: tuple[Floats, Floats]) -> float:
-    """Four times the largest error seen in libsvm's sum over its support vectors.
-
-    Those terms are large and cancel. The worst case on paper would leave no optimum provable, and
-    serves as a limit: a larger gap is no rounding.
-    """
-    rows, shares, vectors = (
-        _doubles(part.toarray() if scipy.sparse.issparse(part) else part)
-        for part in (inputs, model.dual_coef_, model.support_vectors_)
-    )
-    seen = np.abs(scores(inputs) - (rows @ layer[0] + layer[1])[:, 0]).max()
-    largest = (np.abs(rows) @ (np.abs(shares) @ np.abs(vectors)).T).max()
-    return float(min(4 * seen, sum(vectors.shape) * DOUBLE_EPSILON * largest))
-
-
 def read_perceptron(model: Any, inputs: Any) -> DenseModel:
     layers = [
         (_doubles(w), _doubles(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)
     ]
+    factors = None
     if model.activation == "identity":
+        factors = [list(layers)]
         while len(layers) > 1:
             layers[:2] = [composed(*layers[:2])]
     elif model.activation != "relu" and len(layers) > 1:
@@ -95,7 +85,12 @@ def read_perceptron(model: Any, inputs: Any) -> DenseModel:
         "softmax": softmax(epsilon=epsilon),
         "exp": number(np.exp, epsilon=epsilon),
     }
-    return DenseModel(layers, responses.get(model.out_activation_, number()), is_single)
+    response = responses.get(model.out_activation_, number())
+    return DenseModel(layers, response, is_single, factors=factors)
+
+
+def _dense(values: Any) -> Floats:
+    return _doubles(values.toarray() if scipy.sparse.issparse(values) else values)
 
 
 def _doubles(values: Any) -> Floats:

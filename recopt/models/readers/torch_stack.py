@@ -1,11 +1,12 @@
 """Torch modules that are a chain of Linear, ReLU, batch norm and dropout."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from recopt.models.parsed import DenseModel, UnreadableError, composed
+from recopt.models.parsed import DenseModel, Layer, UnreadableError, composed
 from recopt.models.registry import register_reader
 from recopt.models.responses import (
     DOUBLE_EPSILON,
@@ -22,8 +23,8 @@ _NO_EFFECT = {"identity", "dropout", "flatten", "squeeze", "view", "reshape", "c
 
 def read_torch(model: TorchModel, inputs: Any) -> DenseModel:
     width = inputs.shape[1]
-    layers: list[tuple[Floats, Floats]] = []
-    current, squashed = (np.eye(width), np.zeros(width)), False
+    factors: list[list[Layer]] = [[]]  # the affine maps between one ReLU and the next
+    squashed = False
     for name, module in _chain(model):
         if name in _NO_EFFECT:
             continue
@@ -31,22 +32,28 @@ def read_torch(model: TorchModel, inputs: Any) -> DenseModel:
             shown = name if module is None else type(module).__name__
             raise UnreadableError(f"the torch layer {shown} is not part of a Linear/ReLU stack")
         if name == "relu":
-            layers.append(current)
-            current = np.eye(len(current[1])), np.zeros(len(current[1]))
+            factors[-1] = factors[-1] or [_unchanged(width)]
+            factors.append([])
         elif name in ("sigmoid", "softmax"):
             squashed = True
         else:
-            current = composed(current, _linear(module) if name == "linear" else _norm(module))
+            factors[-1] += [_linear(module)] if name == "linear" else _norm(module)
+            width = len(factors[-1][-1][1])
     if squashed != (model.output == "probability"):
         raise UnreadableError(f"the torch module's last layer does not give a {model.output}")
-    count = len(current[1])
-    if count == 2:
-        current = composed(current, (np.array([[-1.0], [1.0]]), np.zeros(1)))
+    factors[-1] = factors[-1] or [_unchanged(width)]
+    if width == 2:
+        factors[-1].append((np.array([[-1.0], [1.0]]), np.zeros(1)))
     is_single = model.dtype != import_torch().float64
     epsilon = SINGLE_EPSILON if is_single and squashed else DOUBLE_EPSILON
-    response = softmax(epsilon=epsilon) if count > 2 else logistic(epsilon=epsilon)
+    response = softmax(epsilon=epsilon) if width > 2 else logistic(epsilon=epsilon)
     response = number() if model.output == "score" else response
-    return DenseModel([*layers, current], response, is_single)
+    layers = [reduce(composed, own) for own in factors]
+    return DenseModel(layers, response, is_single, factors=factors)
+
+
+def _unchanged(width: int) -> Layer:
+    return np.eye(width), np.zeros(width)
 
 
 def _chain(model: TorchModel) -> Iterator[tuple[str, Any]]:
@@ -76,15 +83,17 @@ def _doubles(tensor: Any, default: Any = None) -> Floats:
     return default if tensor is None else tensor.detach().cpu().double().numpy().copy()
 
 
-def _linear(module: Any) -> tuple[Floats, Floats]:
+def _linear(module: Any) -> Layer:
     return _doubles(module.weight).T, _doubles(module.bias, np.zeros(module.out_features))
 
 
-def _norm(module: Any) -> tuple[Floats, Floats]:
+def _norm(module: Any) -> list[Layer]:
+    """Scaling and then shifting, which rounds no less than any order that torch may take."""
     if module.running_mean is None:
         raise UnreadableError("BatchNorm1d without running statistics depends on the whole batch")
     scale = _doubles(module.weight, 1.0) / np.sqrt(_doubles(module.running_var) + module.eps)
-    return np.diag(scale), _doubles(module.bias, 0.0) - scale * _doubles(module.running_mean)
+    shift = _doubles(module.bias, np.zeros(len(scale)))
+    return [(np.diag(scale), -scale * _doubles(module.running_mean)), (np.eye(len(scale)), shift)]
 
 
 register_reader(TorchModel, read_torch)

@@ -17,6 +17,7 @@ import pandas as pd
 import scipy.sparse
 
 from recopt.models.computed import Computed, Route
+from recopt.models.created import creates_columns
 from recopt.models.locally import locally
 from recopt.models.mixing import unmixed
 from recopt.models.products import UnstatedError
@@ -206,9 +207,10 @@ class Probe:
 
 
 def unstated_rules(model: UserModel, space: Space) -> list[Implied]:
-    """Rules for the next products that the model's steps compute, and that `space` lacks."""
+    """Rules for the next columns that the model's steps compute, and that `space` lacks."""
     steps, reader = steps_within(model.parts.steps), reader_of(model.parts.estimator)
-    if not (any(is_kind(s, "PolynomialFeatures") for s in steps) or (reader and reader.steps)):
+    computes = any(is_kind(s, "PolynomialFeatures") or creates_columns(s) for s in steps)
+    if not (computes or (reader and reader.steps)):
         return []
     try:
         Probe(model, space)

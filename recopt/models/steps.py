@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from recopt.models.branches import SideBySide, branches_of, selected
+from recopt.models.created import created_columns, through_created
 from recopt.models.effects import Nested, needs_probing, through_effects
 from recopt.models.known_steps import describe, multiplies, through_products
 from recopt.models.locally import locally
@@ -36,6 +37,8 @@ def _through(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Tr
         return _through_parts(step.branches, sample, traces, path)
     if multiplies(path.computed.original(step), traces):
         return through_products(step, sample, traces, path)
+    if created := created_columns(path.computed.original(step), sample, traces):
+        return through_created(step, created, sample, traces, path)
     if own_code(step):
         return through_opaque(step, sample, traces, path)
     if is_kind(step, "FunctionTransformer"):

@@ -44,6 +44,7 @@ def pipeline() -> None:
     boosting = HistGradientBoostingClassifier(max_depth=4, early_stopping=False)
     model = make_pipeline(FunctionTransformer(codes_to_missing), boosting).fit(*task.train)
     rules = [
+        ro.AssumeMonotone(*task.X.columns),
         ro.Special(*task.X.columns, codes=CODES),
         ro.Immutable(*(name for name in task.immutable if name != "NumTotalTrades")),
         ro.Indirect("NumTotalTrades"),

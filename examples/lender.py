@@ -28,6 +28,7 @@ problem = ro.Problem(
     X[:3000],
     target=ro.Probability(1, at_most=0.25),
     rules=[
+        ro.AssumeMonotone(*X.columns),  # a promise about codes_to_gaps, whose code is not read
         ro.Special("months_since_late", codes=[-7]),
         ro.Increase("months_since_late"),
         ro.ActionBox("years_employed", 0, 2),

@@ -74,6 +74,12 @@ class SavedAudit(Figures):
     def probed_steps(self) -> tuple[str, ...]:
         return tuple(self.record.get("probed_steps", ()))
 
+    @property
+    def promises(self) -> tuple[str, ...] | None:
+        if self.probed_steps and "promises" not in self.record:
+            return None
+        return tuple(self.record.get("promises", ()))
+
     def differences(self, problem: Problem, X: Any = None) -> list[str]:
         """Which of model, data, target, rules, cost and the rows `X` are not those audited.
 

@@ -79,12 +79,6 @@ class Reading:
         return tuple(dict.fromkeys(column.derivation.position for column in columns))
 
 
-def probing(steps: Sequence[str]) -> str:
-    """The words for what a proof assumes about the steps that were probed."""
-    named = f"step {steps[0]}" if len(steps) == 1 else f"steps {', '.join(steps)}"
-    return f"probing the {named}, whose code cannot be read"
-
-
 @dataclass(frozen=True)
 class BlackBox:
     """A model that can only be called. `reason` says what stood in the way of reading it."""

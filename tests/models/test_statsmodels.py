@@ -83,7 +83,6 @@ FORMULAS = {
     "bs(debt, df=4) + income": ("Term(bs(debt, df=4))",),
     "debt + np.log(income) + standardize(age) + I(debt > 1)": (
         "Term(I(debt > 1))",
-        "Term(np.log(income))",
         "Term(standardize(age))",
     ),
 }

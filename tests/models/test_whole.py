@@ -160,19 +160,24 @@ def test_a_subclass_that_only_fits_otherwise_is_read():
     assert ro.solve(problem, X[:1], backend="search")[0].cost == 90
 
 
-def test_a_step_with_own_code_is_probed_and_every_result_says_so(tmp_path):
+def test_a_step_with_own_code_is_evaluated_or_declared_and_every_result_says_so(tmp_path):
     model = make_pipeline(StandardScaler(), tree()).fit(X, Y)
     assert ro.solve(problem_of(model), X[:1])[0].reason is None
     usual = model[0].transform
     model[0].transform = lambda d: usual(d.replace(77, 99))
     found, none = (ro.solve(problem_of(model), X[:1], budget=b)[0] for b in (None, 5))
     assert (found.status, found.cost, none.status) == ("optimal", 77, "infeasible")
-    audit = ro.audit(problem_of(model), X[:3], budget=5)
+    assert found.reason is none.reason is None  # every value was evaluated
+    rule = ro.AssumeMonotone(*X, edges=[77])
+    declared = problem_of(model).replace(rules=[*problem_of(model).rules, rule])
+    found, none = (ro.solve(declared, X[:1], budget=b)[0] for b in (None, 5))
+    assert (found.status, found.cost, none.status) == ("optimal", 77, "infeasible")
+    audit = ro.audit(declared, X[:3], budget=5)
     audit.to_json(tmp_path / "audit.json")
     for text in (found.reason, none.reason, audit, ro.Audit.from_json(tmp_path / "audit.json")):
-        assert "probing the step StandardScaler" in str(text)
+        assert repr(rule) in str(text)
     audit.to_html(tmp_path / "audit.html", explain=False)
-    assert "cannot be read: StandardScaler" in (tmp_path / "audit.html").read_text("utf-8")
+    assert "the step StandardScaler cannot be read" in (tmp_path / "audit.html").read_text("utf-8")
 
 
 def test_a_step_that_mixes_columns_in_a_few_rows_makes_a_black_box():

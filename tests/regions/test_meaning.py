@@ -105,10 +105,10 @@ def test_a_ratio_that_a_pipeline_computes_may_divide_by_zero():
     model = make_pipeline(FunctionTransformer(add_ratio), DecisionTreeClassifier(max_depth=1))
     model.fit(data, add_ratio(data).ratio > 2)
     rules = [ro.Derived("ratio", new("debt") / new("income")), ro.Immutable(*data)]
-    problem = ro.Problem(model, data, target=True, rules=rules)
+    problem = ro.Problem(model, data, target=True, rules=[*rules, ro.AssumeMonotone(*data)])
     found = ro.certify(problem, {"income": (0, 90), "debt": (300, 400)})
     assert found.verdict == "all"
-    assert "probing" in found.reason
+    assert "assumes AssumeMonotone('income', 'debt')" in found.reason
     problem = problem.replace(target=False)
     assert ro.certify(problem, {"income": (0, 90), "debt": (300, 400)}).verdict == "none"
 

@@ -13,6 +13,7 @@ from recopt.analysis.auditing.digests import table_digest, types_digest
 from recopt.analysis.auditing.figures import Figures, Outcomes
 from recopt.analysis.auditing.grouping import Grouping, columns_of
 from recopt.problem.answers import Status
+from recopt.problem.confirming import assumed
 from recopt.problem.problem import Problem, with_rules
 from recopt.problem.results import Solutions
 from recopt.solving.options import Options
@@ -46,9 +47,11 @@ class AuditedRows(Figures):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The answers hold under the rules that were assumed then. Before 0.3.0 there were none."""
-        assumed, problem = state.pop("assumed", ()), state["problem"]
-        if assumed != problem.assumed:
-            state["problem"] = with_rules(problem, problem.rules, assumed)
+        if "assumed" not in state:
+            state["promises"] = None
+        rules, problem = state.pop("assumed", ()), state["problem"]
+        if rules != problem.assumed:
+            state["problem"] = with_rules(problem, problem.rules, rules)
         self.__dict__.update(state)
 
     @cached_property
@@ -83,6 +86,10 @@ class AuditedRows(Figures):
         return self.problem.compiled.probed
 
     @cached_property
+    def promises(self) -> tuple[str, ...] | None:  # type: ignore[override]
+        return assumed(self.problem.compiled)
+
+    @cached_property
     def description(self) -> dict[str, Any]:
         """The part of `record` that identifies the problem."""
         return provenance.describe(self.problem)
@@ -91,6 +98,8 @@ class AuditedRows(Figures):
     def record(self) -> dict[str, Any]:
         """What was audited and how: rules and cost as text, digests, versions and the seed."""
         probed = {"probed_steps": list(self.probed_steps)} if self.probed_steps else {}
+        if probed and self.promises is not None:
+            probed["promises"] = list(self.promises)
         by = [column.name for column in columns_of(self.by)]
         return self.description | {
             **probed,

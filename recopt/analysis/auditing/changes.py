@@ -13,7 +13,6 @@ from recopt.analysis.auditing.differences import differing, uncompared
 from recopt.analysis.auditing.grouping import Groups
 from recopt.analysis.auditing.provenance import code_ids
 from recopt.analysis.guarantees import percent, shares
-from recopt.models.reading import probing
 from recopt.problem.answers import Status
 from recopt.space.numbers import Bools, Ints
 
@@ -143,9 +142,11 @@ class Changes:
                 + (f", but the new rules forbid {broken:,} of those." if broken else ".")
             )
         lines.append(f"What differs: {', '.join(self.differences) or 'nothing that was found'}.")
-        if self.probed_steps:
-            lines.append(f"The proofs rest on {probing(self.probed_steps)}.")
-        return "\n".join(lines)
+        return "\n".join(lines + self._about_steps)
+
+    @property
+    def _about_steps(self) -> list[str]:
+        return list(dict.fromkeys(self.old._about_steps + self.new._about_steps))
 
     @property
     def probed_steps(self) -> tuple[str, ...]:

@@ -18,7 +18,6 @@ from recopt.analysis.guarantees import (
     spread,
     weighted_intervals,
 )
-from recopt.models.reading import probing
 from recopt.problem.answers import Status
 from recopt.space.numbers import Bools, Floats
 
@@ -166,13 +165,36 @@ class Figures:
                 f"Refused by {name}: {refused:,} ({alone:,} by that alone, {without:,} without "
                 "recourse)."
             )
-        if self.probed_steps:
-            lines.append(f"The proofs rest on {probing(self.probed_steps)}.")
-        return "\n".join(lines)
+        return "\n".join(lines + self._about_steps)
+
+    @property
+    def _about_steps(self) -> list[str]:
+        """What the proofs take on trust about the steps whose code is not read."""
+        steps = ", ".join(self.probed_steps)
+        named = f"the step{'s' if len(self.probed_steps) > 1 else ''} {steps}"
+        if self.promises is None and steps:
+            return [f"The proofs rest on probing {named}, whose code cannot be read."]
+        if self.promises:
+            rules = " and ".join(self.promises)
+            return [f"The proofs assume {rules}, since the code of {named} cannot be read."]
+        if steps and self.counts[Status.UNKNOWN]:
+            return [
+                f"The code of {named} cannot be read. Where that leaves a row undecided, its "
+                "`reason` gives the AssumeMonotone rule to add."
+            ]
+        return []
+
+    @property
+    def promises(self) -> tuple[str, ...] | None:
+        """The rules, as written, in which the proofs take the user's word about `probed_steps`.
+
+        None for an audit from before 0.3.0, whose proofs rest on probing those steps.
+        """
+        raise NotImplementedError
 
     @property
     def probed_steps(self) -> tuple[str, ...]:
-        """The model's steps that are the user's own code, and known only by probing."""
+        """The model's steps that are the user's own code, which cannot be read."""
         raise NotImplementedError
 
     @property

@@ -65,7 +65,7 @@ class Compiled:
         ensured = [each.condition for each in space.ensured]
         self.demanded = AllOf(policy, *ensured) if ensured else policy
         self.sole = self.first if isinstance(self.demanded, Accepts) else None
-        self._polars = next((reader.model.polars for reader in readers.values()), None)
+        self.polars = next((reader.model.polars for reader in readers.values()), None)
         self._variants: dict[tuple[Schema, Settings], Compiled] = {}
         self._cache: dict[Hashable, Any] = {}
 
@@ -94,7 +94,7 @@ class Compiled:
         if frame.shape == (0, 0):
             frame = self.space.schema.decode(self.space.data[:0])
         require_columns(frame, self.space.schema.required, what)
-        return frame if self._polars is None else self._polars.with_cells_of(table, frame)
+        return frame if self.polars is None else self.polars.with_cells_of(table, frame)
 
     def widened(self, *frames: pd.DataFrame) -> Compiled:
         """This problem under the caller's settings, fitted to the rows of `frames`."""
@@ -103,8 +103,8 @@ class Compiled:
             schema = widened(self.space, schema, frame)
             if (boxed := with_own_gaps(schema, frame)) is not schema and self._takes(boxed):
                 schema = boxed
-            if self._polars is not None:
-                schema = with_null_and_nan(schema, frame, self._polars)
+            if self.polars is not None:
+                schema = with_null_and_nan(schema, frame, self.polars)
         return self.variant(schema, Settings.current())
 
     def variant(self, schema: Schema, settings: Settings) -> Compiled:

@@ -18,6 +18,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from xgboost import XGBClassifier
 
 import recopt as ro
+from recopt.cli.reading import Hints, read_table
 
 RULES = [ro.Actionable("debt")]
 JOBS = {
@@ -103,6 +104,15 @@ def test_a_function_is_shown_the_dtypes_and_cells_of_data():
         assert shown[-1].schema == X.schema and shown[-1].equals(X)
     assert ro.solve(problem, X).points["debt"].tolist() == [14, 14, 10]
     assert all(table.schema == X.schema for table in shown)
+
+
+def test_the_command_reads_a_file_into_the_dtypes_of_data(tmp_path):
+    X = pl.DataFrame({**JOBS, "single": pl.Series([0.1, None, 2.5], dtype=pl.Float32)})
+    shown = []
+    problem = ro.Problem(lambda table: shown.append(table) or np.zeros(len(table)), X, target=1)
+    X.write_csv(tmp_path / "rows.csv")
+    problem.score(read_table(tmp_path / "rows.csv", problem, Hints(), print).X)
+    assert shown[-1].schema == X.schema and shown[-1].equals(X)
 
 
 def fill_gaps(table):

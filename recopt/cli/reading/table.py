@@ -80,6 +80,9 @@ def read_table(
             finisher.require_no_dash(name, column)
     X = pd.DataFrame({name: finisher.values(name, columns.pop(name)) for name in own}, copy=False)
     finisher.require_aligned(X, problem)
+    if problem.compiled.polars is not None:  # as Polars reads a file under the schema of `data`
+        singles = (f.name for f in space.schema.features if f.storage == np.float32)
+        X = X.astype({c: np.float32 for c in singles if c in wanted and X[c].dtype == np.float64})
     for feature in (f for f in space.schema.features if f.gap != "NaN" and f.name in wanted):
         cells = X[feature.name].to_numpy(dtype=object, copy=True)
         cells[pd.isna(cells)] = GAPS[feature.gap]  # an empty cell is what `data` has for one

@@ -28,8 +28,6 @@ class Forest:
         By node. A leaf has the condition -1. A sum of `exact` leaves has no rounding error.
     feature, first_run
         By condition; its runs are ``first_run[c]:first_run[c + 1]``.
-    stated_offset
-        The offset before the library rounded it, if it did. It only identifies the model.
     """
 
     cells: list[Cells]
@@ -45,7 +43,6 @@ class Forest:
     run_stop: Indices
     offset: float
     error: float
-    stated_offset: float | None = None
 
     @cached_property
     def first_cell(self) -> Ints:
@@ -132,5 +129,4 @@ def weighted_forest(forests: Sequence[Forest], weights: Sequence[float]) -> Fore
         exact=first.exact[kept] & all(abs(weight) == 1 for weight in weights),
         offset=sum(weight * forest.offset for forest, weight in pairs),
         error=sum(abs(weight) * forest.error for forest, weight in pairs),
-        stated_offset=None,
     )

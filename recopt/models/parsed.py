@@ -62,8 +62,6 @@ class TreeModel:
         around which that may be non-monotone.
     absent_is_missing
         Whether the entries left out of a sparse matrix are missing values and not zeros.
-    stated_offset
-        The offset that the model's parameters state, if the library rounds it on the way.
     """
 
     trees: Sequence[Tree]
@@ -76,7 +74,6 @@ class TreeModel:
     adjust: Callable[[int, Floats], Floats] | None = None
     pivot: float = 0.0
     absent_is_missing: bool = False
-    stated_offset: float | None = None
 
 
 Layer: TypeAlias = tuple[Floats, Floats]  # weights and bias

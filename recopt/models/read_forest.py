@@ -57,7 +57,6 @@ def read_forests(model: TreeModel, probe: Probe) -> tuple[Forest, ...]:
         run_stop=stop,
         offset=0.0,
         error=0.0,
-        stated_offset=model.stated_offset,
     )
     return tuple(
         replace(shape, value=v, offset=offset, error=_rounding_error(model, v, offset, roots))

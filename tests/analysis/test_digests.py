@@ -181,6 +181,18 @@ def test_code_of_the_users_own_cannot_be_compared(differences):
     assert differences(problem(neighbours), problem(copy.deepcopy(neighbours))) == UNKNOWN_MODEL
 
 
+def test_a_formula_with_a_function_of_the_users_cannot_be_compared():
+    def capped(values):
+        return np.minimum(values, 90)
+
+    library("statsmodels")
+    logit = import_module("statsmodels.formula.api").logit
+    known = logit("y ~ np.log(income) + debt", X.assign(y=y)).fit(disp=0)
+    own = logit("y ~ capped(income) + debt", X.assign(y=y)).fit(disp=0)
+    assert identify(known).unidentified == ()
+    assert identify(own).unidentified == ("the code of capped is not read",)
+
+
 def test_a_model_that_is_refitted_after_its_audit_is_not_recorded_as_audited(tmp_path):
     model = copy.deepcopy(LINEAR)
     audit = ro.audit(problem(model), X[:2])

@@ -88,7 +88,7 @@ def test_the_record_and_the_page_keep_groups_and_weights(problem, people, tmp_pa
     result = ro.audit(problem, X, by=["sex", "band"], weights="n", costs=True, held_out=True)
     result.to_json(tmp_path / "audit.json")
     saved = ro.Audit.from_json(tmp_path / "audit.json")
-    assert json.loads((tmp_path / "audit.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "audit.json").read_text())["format_version"] == 3
     pd.testing.assert_frame_equal(saved.groups, result.groups)
     assert (repr(saved), saved.gap_interval) == (repr(result), result.gap_interval)
     assert "about 95% confidence" in repr(saved)

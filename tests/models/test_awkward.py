@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from scipy.special import logit
 from sklearn import preprocessing as steps
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
@@ -68,9 +67,6 @@ def test_xgboosts_offset_is_the_one_that_it_computes(share):
     compiled = ro.Problem(model, X, target=1).compiled
     off = compiled.members[0].forest.raw(compiled.space.data) - model.predict(X, output_margin=True)
     assert np.abs(off).max() <= compiled.members[0].forest.error
-    assert compiled.members[0].forest.stated_offset == logit(
-        float(np.float32(share))
-    )  # audits hash this
 
 
 @pytest.mark.parametrize("missing", [0, 2])

@@ -7,10 +7,23 @@ from tests.release.stored import RELEASES
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.version)
 
+# No page of the manual had it, and docs/upgrading.md names it.
+WITHDRAWN = {"recopt.readers.TreeModel": "stated_offset"}
+
+
+def promised_names(release):
+    names = release.json("names")
+    for owner, field in WITHDRAWN.items():
+        if owner in names:
+            del names[f"{owner}.{field}"]
+            takes = names[f"{owner}.__init__"]
+            names[f"{owner}.__init__"] = [each for each in takes if each[0] != field]
+    return names
+
 
 @each_release
 def test_names_and_signatures_only_grow(release):
-    before, now = release.json("names"), surface.names()
+    before, now = promised_names(release), surface.names()
     assert [name for name in before if name not in now] == []
     broken = {name: surface.breaks(takes, now[name]) for name, takes in before.items()}
     assert {name: why for name, why in broken.items() if why} == {}

@@ -47,8 +47,8 @@ def differing_from_record(record: Description, problem: Problem) -> list[str]:
     was_read_whole = not unread and not record.get("probed_steps")
     # Under another name, it may have lost a step whose effect no reference row showed.
     is_proved = was_read_whole and record["model"] == now["model"] and all(map(is_settled, members))
-    # That digest also moved with the cut-off and with the reference rows.
-    if not is_same and not changed & {"data", "target"}:
+    # That digest also moved with the cut-off, the reference rows and the grouping of columns.
+    if not is_same and not changed & {"data", "target"} and not problem.assumed:
         changed.add("model")
     elif not is_same or not is_proved:
         doubtful.add("model")

@@ -40,7 +40,7 @@ def early_digest(compiled: Compiled, members: list[Member], were_unread: list[bo
 def is_settled(member: Member) -> bool:
     """Whether a model with the same early digest must give the same answers."""
     reading = member.reading
-    if not isinstance(reading, Reading) or reading.probed:
+    if not isinstance(reading, Reading) or reading.probed or reading.unread:
         return False
     pools = [each for each in reading.structures if isinstance(each, Pool)]
     if any(term.knots is not None for pool in pools for term in pool.terms):

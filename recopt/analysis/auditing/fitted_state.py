@@ -74,10 +74,10 @@ def _trees(model: TreeModel) -> Any:
 
 def _torch_layers(model: TorchModel) -> Any:
     """The layers in the order in which they run, so that a `forward` of the user's is covered."""
-    from recopt.models.readers.torch_stack import _chain
+    from recopt.models.readers.torch_stack import traced_layers
 
     try:
-        layers = list(_chain(model))
+        layers = list(traced_layers(model))
     except UnreadableError:  # a black box, which is never compared by its digest alone
         layers = [("module", model.module)]
     return [(name, None if layer is None else _torch_weights(layer)) for name, layer in layers]

@@ -25,7 +25,7 @@ def read_torch(model: TorchModel, inputs: Any) -> DenseModel:
     width = inputs.shape[1]
     factors: list[list[Layer]] = [[]]  # the affine maps between one ReLU and the next
     squashed = False
-    for name, module in _chain(model):
+    for name, module in traced_layers(model):
         if name in _NO_EFFECT:
             continue
         if squashed or name not in ("linear", "batchnorm1d", "relu", "sigmoid", "softmax"):
@@ -56,7 +56,7 @@ def _unchanged(width: int) -> Layer:
     return np.eye(width), np.zeros(width)
 
 
-def _chain(model: TorchModel) -> Iterator[tuple[str, Any]]:
+def traced_layers(model: TorchModel) -> Iterator[tuple[str, Any]]:
     """The lower-case name of each operation in order, with its module if it is one."""
     torch = import_torch()
     root = torch.nn.Sequential(model.module)

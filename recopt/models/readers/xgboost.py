@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import scipy.special
-from scipy.special import expit, logit
+from scipy.special import expit
 from xgboost import Booster, DMatrix, XGBModel
 
 from recopt.errors import SpecError, warn
@@ -64,7 +64,7 @@ def read_xgboost(model: Any, inputs: Any) -> TreeModel:
     trees = [replace(_tree(tree, weight), output=output) for tree, weight, output in kept]
     stated = learner["learner_model_param"]["base_score"].strip("[]").split(",")
     bases = np.array(stated, dtype=np.float32)
-    response, offset, stated_offset = _response(learner["objective"]["name"], bases.tolist())
+    response, offset = _response(learner["objective"]["name"], bases.tolist())
     missing = np.float32(np.nan if is_bare or model.missing is None else model.missing)
     if is_bare:
         _check_for_lost_missing(trees, inputs)
@@ -82,7 +82,6 @@ def read_xgboost(model: Any, inputs: Any) -> TreeModel:
         adjust=adjust,
         pivot=float(np.nan_to_num(missing)),
         absent_is_missing=True,
-        stated_offset=stated_offset,
     )
 
 
@@ -148,26 +147,24 @@ def _code_in(values: Floats) -> float | None:
     return None
 
 
-def _response(
-    objective: str, bases: list[float]
-) -> tuple[Response | Multiclass, Any, float | None]:
-    """The response, the offset, and the offset before rounding."""
+def _response(objective: str, bases: list[float]) -> tuple[Response | Multiclass, Any]:
+    """The response and the offset."""
     base = bases[0]
     if objective in LOGISTIC:
         response = replace(logistic(epsilon=SINGLE_EPSILON), number=expit)
-        return response, single_logit(base), float(logit(base))
+        return response, single_logit(base)
     if objective == "binary:logitraw":
         cutoff = Cutoff("raw", 1, 0.5)
         response = Response(cutoff, lambda raw, i: raw if i else 1 - raw, noise=SINGLE_EPSILON)
-        return replace(response, number=lambda raw: raw), base, None
+        return replace(response, number=lambda raw: raw), base
     if objective == "binary:hinge":
         response = Response(POSITIVE, lambda raw, i: ((raw > 0) == bool(i)).astype(float))
-        return replace(response, number=lambda raw: (raw > 0).astype(float)), base, None
+        return replace(response, number=lambda raw: (raw > 0).astype(float)), base
     if objective.startswith("multi:"):
-        return softmax(epsilon=SINGLE_EPSILON), bases, None
+        return softmax(epsilon=SINGLE_EPSILON), bases
     if objective in _EXPONENTIAL:
-        return number(np.exp, epsilon=SINGLE_EPSILON), math.log(base), None
-    return number(), base, None
+        return number(np.exp, epsilon=SINGLE_EPSILON), math.log(base)
+    return number(), base
 
 
 def single_logit(share: float) -> float:

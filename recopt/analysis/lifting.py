@@ -12,7 +12,7 @@ from recopt.backends.base import unreadable
 from recopt.backends.enumerate import Enumerate
 from recopt.errors import UnsupportedError
 from recopt.problem.answers import Status
-from recopt.problem.problem import Problem
+from recopt.problem.problem import Problem, with_rules
 from recopt.problem.results import Solutions
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_with
@@ -65,7 +65,7 @@ class Lifter:
         rules += [self._opened(bounds) for bounds in self.defaults if bounds in lifted]
         if any(isinstance(rule, spec.Wait) for rule in lifted):
             rules += self._room_for_waiting(rules)
-        return self.problem.replace(rules=rules)
+        return with_rules(self.problem, rules, self.problem.assumed)
 
     def _opened(self, bounds: DefaultBounds) -> Rule:
         """No bounds, except that an amount that is never negative stays so.

@@ -183,7 +183,7 @@ class Problem:
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = (self.target, self.rules, self.cost, dict(self.labels), self._polars)
-        return _restored, (self.model, self.data, self._is_labelled, *parts)
+        return _restored, (self.model, self.data, self._is_labelled, *parts, self.assumed)
 
     def _assemble(
         self,
@@ -284,9 +284,11 @@ def _restored(
     cost: Cost,
     labels: Labels,
     polars: PolarsForm | None = None,
+    assumed: tuple[Rule, ...] | None = None,
 ) -> Problem:
-    """A pickle holds only what the user gave, so it outlives changes to the compiled form."""
+    """A pickle holds nothing compiled, so it outlives changes to the compiled form."""
     problem = object.__new__(Problem)
     problem.__dict__["_polars"] = polars
-    problem._assemble(as_policy(model, target), data, data_is_labelled, rules, cost, labels)
+    policy = as_policy(model, target)
+    problem._assemble(policy, data, data_is_labelled, rules, cost, labels, assumed=assumed)
     return problem

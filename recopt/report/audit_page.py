@@ -51,7 +51,10 @@ def write_audit_page(audit: AuditedRows, path: Destination, title: str, explain:
         "blockers": _blockers(audit) if explain and tally["none_proved"] else [],
         "named": [str(name) for name in without[:_MOST_ROWS_NAMED]],
         "reasons": _reasons(audit),
-        "rules": [(rule_in_words(rule, labels), repr(rule)) for rule in audit.problem.rules],
+        "rules": [
+            (rule_in_words(rule, labels), repr(rule))
+            for rule in (*audit.problem.assumed, *audit.problem.rules)
+        ],
         "target": target_in_words(audit.problem.target),
         "conditions": _conditions(audit),
         "needs_one": isinstance(audit.problem.policy, AnyOf),

@@ -147,6 +147,19 @@ def test_a_learner_takes_dummies_as_its_problem_does():
         housing(ro.RecourseTreeClassifier(rules=[ro.Immutable("home_own")]))
 
 
+def test_lifting_a_rule_keeps_what_was_assumed():
+    model, X = housing(drop_first=True)
+    data = X.assign(rate=[f"{k % 30}%" for k in range(len(X))])
+
+    def approve(rows):
+        return model.predict_proba(rows[X.columns])[:, 1]
+
+    problem = ro.Problem(approve, data, target=1, rules=[ro.Immutable("pay", "rate", *HOMES)])
+    row = data[(data.pay == 7) & ~data[HOMES].any(axis=1)].iloc[0]
+    assert said(lambda: ro.diagnose(problem, row)) == []
+    assert "Immutable('home')" in str(ro.diagnose(problem, row))
+
+
 def test_an_audit_records_what_was_assumed_and_a_pickle_keeps_it(tmp_path):
     model, X = housing(drop_first=True)
     problem = ro.Problem(model, X, target=True)

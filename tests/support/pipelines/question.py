@@ -17,6 +17,8 @@ class Question:
 
     def __init__(self, rng, columns, data):
         self.columns, self.rules = columns, [rule for c in columns for rule in c.rules]
+        # The brute force moves to and from an imputer's marker, which tests its reading too.
+        self.rules.append(ro.Special(*(c.name for c in columns if c.is_number), codes=[]))
         self.seen = self.amounts(data)
         self.low, self.high = np.nanmin(self.seen, axis=0), np.nanmax(self.seen, axis=0)
         self._draw_cost(rng)

@@ -142,3 +142,20 @@ def test_the_model_is_read_as_far_as_a_wait_reaches(months):
     problem = ro.Problem(model, months, target=True, rules=rules)
     solution = ro.solve(problem, {"since": 24, "tenure": 24, "age": 30.0})[0]
     assert (solution.status, solution.changes["tenure"]) == ("optimal", (24, 36))
+
+
+@pytest.mark.parametrize("cost", PERCENTILE_COSTS[:2], ids=repr)
+def test_regions_heuristics_and_learners_charge_the_same(data, cost):
+    """With a budget of 2.6, the accepted debts below 1,500 are within reach of about 9,300."""
+    model = DecisionTreeClassifier().fit(data, data.debt < 1500)
+    problem = ro.Problem(model, data, target=True, cost=cost)
+    near, far = ({"inc": (1000, 9000), "debt": debts} for debts in [(4000, 9000), (9600, 20_000)])
+    assert ro.certify(problem, near, budget=2.6).verdict == "all"
+    assert ro.certify(problem, far, budget=2.6).verdict == "none"
+    X = pd.DataFrame({"inc": 5000.0, "debt": [9000.0, 9600.0]})
+    assert list(np.isfinite(ro.solve(problem, X, budget=2.6, backend="tweak").cost)) == [
+        True,
+        False,
+    ]
+    learner = ro.RecourseTreeClassifier(budget=2.6, cost=cost).fit(data, data.debt < 1500)
+    assert ro.audit(learner.to_problem(), X, budget=2.6).counts["infeasible"] == 1

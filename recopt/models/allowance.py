@@ -194,7 +194,8 @@ class Allowance:
 def has_singles(probe: Probe) -> bool:
     """Whether the model is, or may be, handed a float32 column."""
     is_read = (f for f, at in zip(probe.schema.features, probe.columns_of, strict=True) if at)
-    return any(f.storage == np.float32 or f.name in probe.model.singles for f in is_read)
+    is_given = any(f.storage == np.float32 or f.name in probe.model.singles for f in is_read)
+    return is_given or any(trace.is_single for trace in probe.traces)
 
 
 def _are_singles(values: Floats) -> bool:
@@ -222,7 +223,7 @@ def _step_errors(probe: Probe, gives_singles: bool) -> tuple[_Columns, float]:
         feature = probe.schema.features[trace.feature]
         # Some rules turn a float32 column into float64, but `verify` takes a point as it comes.
         is_widened = feature.name in probe.model.singles and feature.storage != np.float32
-        is_single = is_widened or (any_single and is_narrow(feature.storage))
+        is_single = is_widened or trace.is_single or (any_single and is_narrow(feature.storage))
         is_single |= gives_singles and bool(trace.opaque)  # the user's step may cast
         unit = _SINGLE if is_single else _DOUBLE
         coarsest = max(coarsest, unit)
@@ -234,7 +235,7 @@ def _step_errors(probe: Probe, gives_singles: bool) -> tuple[_Columns, float]:
             roundings, shifts = _roundings(trace.arithmetic, is_widened)
             errors.relative[j] += roundings * unit
             errors.absolute[j] += shifts * unit
-        if trace.opaque or trace.has_turns:
+        if trace.opaque or (trace.has_turns and not trace.is_curved):
             errors.relative[j] += _OWN_ROUNDINGS * unit
             errors.by_value[j] += _OWN_ROUNDINGS * unit
     return errors, coarsest

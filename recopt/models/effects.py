@@ -30,6 +30,8 @@ class Effect:
         A lookup raises an error on all other values.
     leaves_gaps
         Some numbers may become missing or infinite, which a later step may refuse.
+    gives_singles
+        The result is rounded to float32.
     """
 
     shape: Literal["same", "affine", "straight", "curved", "flat", "lookup", "recode", "text"]
@@ -37,6 +39,7 @@ class Effect:
     arithmetic: Arithmetic = ()
     is_strict: bool = False
     leaves_gaps: bool = False
+    gives_singles: bool = False
 
 
 SAME, TEXT = Effect("same"), Effect("text")
@@ -114,6 +117,8 @@ def _after(effect: Effect, trace: Trace) -> Trace:
         if effect.shape == "recode":
             return trace
     trace = replace(trace, is_raw=False, has_gaps=trace.has_gaps or effect.leaves_gaps)
+    if effect.gives_singles:
+        trace = replace(trace, is_single=True)
     if effect.shape in ("straight", "recode"):
         return replace(trace, has_turns=True)
     if effect.shape == "curved":

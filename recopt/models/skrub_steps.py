@@ -21,7 +21,7 @@ _ON_A_COLUMN = {
     **dict.fromkeys(("CatEncoder", "CleanCategories", "CleanNullStrings", "ToStr"), TEXT),
     **dict.fromkeys(("DatetimeEncoder", "DurationToFloat", "ToDatetime"), TEXT),
     **dict.fromkeys(("MinHashEncoder", "StringEncoder"), TEXT),
-    "ToFloat": Effect("curved"),  # it rounds to float32
+    "ToFloat": Effect("straight", gives_singles=True),
 }
 _SATURATED = 1e12  # so far out, SquashingScaler is flat, and its square has not overflowed yet
 

@@ -23,6 +23,8 @@ class Trace:
         Still the feature's own value; monotone but not affine; constant between breaks.
     has_turns, has_gaps
         Affine only piece by piece, as under a cap; missing or infinite for some numbers.
+    is_single
+        A step has rounded it to float32, so that it is straight only up to that rounding.
     opaque
         The names of the steps on the way that are the user's own code, known only by probing.
     points
@@ -44,6 +46,7 @@ class Trace:
     arithmetic: Arithmetic = ()
     has_turns: bool = False
     has_gaps: bool = False
+    is_single: bool = False
 
     @property
     def is_affine(self) -> bool:

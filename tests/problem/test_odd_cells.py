@@ -135,3 +135,12 @@ def test_such_a_point_breaks_the_kind_of_its_feature(column, kind):
     checked = ro.verify(problem(), X[:2], with_cell(X[:2], column, kind))
     assert list(checked.allowed) == [True, False]
     assert checked.broken[1][0].names == (column,)
+
+
+@pytest.mark.parametrize(("column", "kind"), [("real", "array"), ("text", "list"), ("own", "huge")])
+def test_an_audit_that_records_the_row_is_saved(column, kind, tmp_path):
+    rows = with_cell(X[:2], column, kind)
+    audit = ro.audit(problem(), rows, on_error="record")
+    assert audit.solutions.status[1] == "unknown"
+    audit.to_json(tmp_path / "audit.json")
+    assert ro.Audit.from_json(tmp_path / "audit.json").differences(problem(), rows) == []

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.space.cells import are_no_levels, in_brief
 from recopt.space.dtypes import gap_name, is_narrow, numpy_type
 from recopt.spec.arguments import plain
 
@@ -55,7 +56,10 @@ def types_digest(frame: pd.DataFrame, *, with_levels: bool = False) -> str:
 
 def _unboxed(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype == object:
-        return column.astype(object).infer_objects()
+        cells = column.to_numpy(dtype=object, copy=True)
+        for at in np.flatnonzero(are_no_levels(column)):  # such a row is never answered
+            cells[at] = in_brief(cells[at])
+        return pd.Series(cells, dtype=object).infer_objects()
     return column
 
 

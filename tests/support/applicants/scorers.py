@@ -76,6 +76,9 @@ def own_bins(rng, people):
         at, size = bins(name, people.train[name]), len(cuts[name]) + 1
         good, every = np.bincount(at, people.repaid, size), np.bincount(at, minlength=size)
         points[name] = np.log((good + 1) / (every - good + 1))
+    if people.band:  # with the same points on both sides, no bisection finds the band
+        inside = bins("income", np.mean(people.band))
+        points["income"][inside + 1] = points["income"][inside - 1]
 
     def staircase(table):
         return np.column_stack([points[name][bins(name, table[name])] for name in AMOUNTS])

@@ -36,7 +36,8 @@ def calibrated(wrapper: Any, inner: Response) -> Response:
     is_fed_noise = not takes_decisions and bool(inner.noise or inner.blurred)
     noise = _own_noise(wrapper.method, fitted.calibrators[0], inner)
     cutoff = Cutoff("probability", 1, 0.5)
-    return Response(cutoff, probability, None, noise, blurred=blurred if is_fed_noise else None)
+    blur = blurred if is_fed_noise else None
+    return Response(cutoff, probability, None, noise, blurred=blur, voters=inner.voters)
 
 
 def _own_noise(method: str, calibrator: Any, inner: Response) -> float:

@@ -43,6 +43,7 @@ class Response:
     noise: float = 0.0
     number: Callable[[Floats], Floats] | None = None
     blurred: Callable[[Floats, int, float], Floats] | None = None
+    voters: int = 1  # the raw score is a sum over so many trees, of which the model takes the mean
 
     def nudged_probability(self, raw: Floats, index: int, nudge: float) -> Floats:
         """Were it too high by `nudge` times what rounding may do to it."""
@@ -122,7 +123,7 @@ def vote(voters: int) -> Response:
     def probability(raw: Floats, index: int) -> Floats:
         return (raw if index else voters - raw) / voters
 
-    return Response(Cutoff("raw", 1, voters / 2), probability)
+    return Response(Cutoff("raw", 1, voters / 2), probability, voters=voters)
 
 
 # The raw score is a mean of class-1 probabilities, of votes or of numbers.

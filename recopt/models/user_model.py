@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.errors import SpecError, UnsupportedError, warn
+from recopt.errors import SpecError, UnsupportedError
 from recopt.models.fitted_columns import fitted_columns, matched_columns
 from recopt.models.ignored import dropped_positions
 from recopt.models.locally import locally
@@ -66,26 +66,25 @@ class UserModel:
         self.unused = frozenset({*data.columns, *self.columns} - used)
         self.singles = {name for name, own in data.dtypes.items() if numpy_type(own) == np.float32}
         fitted_on_array = self._names is None and width is not None
+        is_bare_module = isinstance(first, TorchModel)
+        self.goes_by_position = (fitted_on_array or is_bare_module) and not self.is_function
         self._takes_array = not self.is_function and self._names is None
         self._takes_array &= fitted_on_array or not data_is_labelled
         self._renames = self._names is not None and not data_is_labelled
-        if any(isinstance(dtype, pd.CategoricalDtype) for dtype in data.dtypes):
+        has_categories = any(isinstance(dtype, pd.CategoricalDtype) for dtype in data.dtypes)
+        if has_categories:
             self._takes_array &= not type(first).__module__.startswith(("lightgbm", "xgboost"))
         # In an array of numbers, integer categories would become floats, which CatBoost refuses.
         inner = first.get_params().values() if is_kind(first, "MetaEstimatorMixin") else ()
         self._takes_array &= not any(hasattr(m, "get_cat_feature_indices") for m in (first, *inner))
         self.classes = [0, 1] if self.is_function else _classes(self, told)
         self._takes_polars = False
-        if polars is not None and not type(first).__module__.startswith(_PANDAS_ONLY):
+        # LightGBM takes no Polars categories, and may end the process over them.
+        pandas_only = (*_PANDAS_ONLY, "lightgbm") if has_categories else _PANDAS_ONLY
+        if polars is not None and not type(first).__module__.startswith(pandas_only):
             self._choose_library(data)
         if self.classes and (self.is_function or isinstance(model, TorchModel)):
             self.classes = self._tried_classes(data)
-        is_named = any(isinstance(column, str) for column in data.columns)
-        if isinstance(told.columns, int) and is_named and data_is_labelled and not parts.steps:
-            warn(
-                f"The {self.name} does not know its columns' names, so it is handed those of "
-                "`data` by position. Make sure that they are in the order that it was fitted on."
-            )
 
     @property
     def name(self) -> str:

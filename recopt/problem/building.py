@@ -9,6 +9,7 @@ from recopt.errors import DataError, RecoptError, SpecError, warn
 from recopt.models.probe import unstated_rules
 from recopt.models.reading import ModelReader
 from recopt.models.user_model import UserModel
+from recopt.problem.column_order import check_column_order
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.faithful import screen_model
 from recopt.problem.hearing import Hearing
@@ -113,10 +114,14 @@ def unbox_numbers(compiled: Compiled, data: pd.DataFrame) -> bool:
 
 def admit_models(compiled: Compiled, data: pd.DataFrame, known: Readers) -> None:
     """Check that each new model scores `data`, and read it."""
+    ordered: set[int] = set()  # a model may stand in several conditions
     for member in (each for each in compiled.members if id(each.condition.model) not in known):
         with about(member.condition, compiled.policy):
             _require_scorable(member.judge, sample := _sample(compiled.space, data))
             screen_model(member, compiled.space.schema, sample)
+            if id(member.reader) not in ordered:
+                ordered.add(id(member.reader))
+                check_column_order(member, compiled.space.schema, compiled.space.data)
     if any(not each.feature.columns for each in compiled.space.derived.values()):
         _ = compiled.probed  # reads each model, so that a formula is held to its steps at once
 

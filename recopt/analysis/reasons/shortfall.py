@@ -117,8 +117,9 @@ def _sign(member: Member, response: Response, direction: float) -> float:
 
 
 def _unit(member: Member, response: Response) -> float:
-    """The slope of the model's first output that is straight in the raw score: a forest's raw
-    score is a sum of votes, and its users know their mean."""
+    """The slope of the model's first output that is straight in the raw score."""
+    if response.voters > 1:  # a forest's raw score is a sum, and its users know the mean
+        return 1 / response.voters
     scales = ["number"] if member.judge.scale == "number" else ["decision", "probability"]
     for scale in (each for each in scales if getattr(response, each) is not None):
         with np.errstate(invalid="ignore"):

@@ -86,9 +86,10 @@ def _response(dump: dict[str, Any]) -> Response | Multiclass:
         response = softmax(scale=1 / slope)
         return response if objective == "multiclass" else replace(response, link="sigmoid")
     if _classes(dump):
-        return replace(logistic(slope=slope, decision=True), number=lambda raw: expit(slope * raw))
+        binary = logistic(slope=slope, decision=True)
+        return replace(binary, number=lambda raw: expit(slope * raw), voters=voters)
     link = _LINKS.get("sqrt" if "sqrt" in options else objective, lambda raw: raw)
-    return number(lambda raw: link(raw / voters))
+    return replace(number(lambda raw: link(raw / voters)), voters=voters)
 
 
 def _tree(root: dict[str, Any], missing_types: dict[int, str]) -> Tree:

@@ -62,7 +62,8 @@ def read_isolation_forest(model: Any, _: Any) -> TreeModel:
 
     if not usual:
         raise UnreadableError("the IsolationForest was fitted on one row a tree")
-    return TreeModel(trees, Response(Cutoff("decision", 1, 0.0, inclusive=True), None, decision))
+    cutoff = Cutoff("decision", 1, 0.0, inclusive=True)
+    return TreeModel(trees, Response(cutoff, None, decision, voters=len(trees)))
 
 
 def _mean_depth(rows: Any) -> Floats:

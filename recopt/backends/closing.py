@@ -6,6 +6,7 @@ import numpy as np
 
 from recopt.backends.base import Task, unreadable
 from recopt.decision.decision import decision_of
+from recopt.models.network import Network
 from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, Floats, differs, is_closed
 
 # No bound on float32's rounding is as fine as the usual gap.
@@ -31,7 +32,9 @@ def proves(
         return closed
     is_real = [not domain.is_discrete for domain in task.compiled.space.value_domains]
     near &= differs(old, new)[:, is_real].any(axis=1)
-    closed |= near & is_fine & stalled
+    parts = (part for member in task.compiled.members for part in member.reading.parts)
+    has_single = any(isinstance(part, Network) and part.is_single for part in parts)
+    closed |= near & stalled & (is_fine | has_single)
     if near.any() and unreadable(task.compiled) is None:
         for test in decision_of(task.compiled, task.margin).tests:
             if test.network is not None and test.threshold is not None:

@@ -16,8 +16,8 @@ from recopt.models.responses import Multiclass
 from recopt.space.numbers import Bools, Floats
 
 # An allowance has room for rows beyond `data`: this many times the bound within it, or, if that is
-# more, a share of the score's range that no cost notices.
-_ROOM, _NEGLIGIBLE = 1.25, 1e-9
+# more, a share of the score's range that no cost notices. A linear model rounds less.
+_ROOM, _SHARE_IF_LINEAR, _SHARE_IF_DEEP = 1.25, 1e-11, 1e-9
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ def read_networks(model: DenseModel, probe: Probe) -> tuple[Network, ...]:
     usual = rounding.within_data
     if rounding.is_single:
         usual = np.minimum(usual, _usual_errors(model, raw, probe))
-    errors = np.maximum(_ROOM * rounding.within_data, _NEGLIGIBLE * np.ptp(raw, axis=0))
+    share = _SHARE_IF_LINEAR if len(layers) == 1 else _SHARE_IF_DEEP
+    errors = np.maximum(_ROOM * rounding.within_data, share * np.ptp(raw, axis=0))
     allowances = (Allowance(rounding, errors),)
     *hidden, (weights, bias) = layers
     networks = []

@@ -26,7 +26,10 @@ def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -
         inner = np.unique(
             np.concatenate([[], *(k[(low < k) & (k < high)] for k in knots if k is not None)])
         )
-        is_curved = decision.axes[i].shape is Shape.CURVED or any(k is None for k in knots)
+        is_curved = decision.axes[i].shape is Shape.CURVED
+        if is_curved and is_lined:
+            is_curved = not _is_level(relaxation, row, i, low, high)
+        is_curved = is_curved or any(k is None for k in knots)
         if not (is_curved or len(inner)) or high - low <= _NARROWEST * abs(value):
             continue
         at = int(np.searchsorted(inner, value))
@@ -41,6 +44,16 @@ def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -
         together = np.concatenate(found)
         cuts[i] = together[(low <= together) & (together <= above(high))]
     return cuts
+
+
+def _is_level(relaxation: Relaxation, row: int, i: int, low: float, high: float) -> bool:
+    """Whether an axis's curved tables are constant on a piece, as a vote is beside its step.
+
+    Cuts there would gain nothing, and leave pieces too short to keep an action clear of the step.
+    """
+    ends, old = np.array([[low, high]]), relaxation.old[[row]]
+    curved = (t for t in relaxation.arrays.tables if t.axis == i and t.shape is Shape.CURVED)
+    return not any(np.ptp(table.parts(old, ends), axis=1).any() for table in curved)
 
 
 def isolating_cuts(values: Floats, axes: list[int]) -> dict[int, Floats]:

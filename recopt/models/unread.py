@@ -81,7 +81,7 @@ class Unread:
         return confirmed
 
     def _rows(self, points: Floats) -> tuple[Floats, Bools]:
-        """Whole rows, and which of them have a value of each formula that the reading is about."""
+        """Whole rows, and which of them are not ruled out by a formula that fails."""
         rows = np.tile(self.probe.sample[0], (len(points), 1))
         rows[:, self.sources] = points
         is_covered = np.ones(len(rows), dtype=bool)
@@ -90,7 +90,8 @@ class Unread:
             values = derivation.computed(rows)
             is_finite = np.isfinite(values)
             rows[:, i] = np.where(is_finite, values, np.nan)
-            is_covered &= is_finite | (derivation.gaps(rows) == derivation.feature.gap)
+            if not derivation.feature.gap:  # a value may go missing only if it was missing before
+                is_covered &= is_finite
         return rows, is_covered
 
     def _computed(self) -> list[int]:

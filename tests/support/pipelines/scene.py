@@ -45,6 +45,7 @@ class Scene:
             steps, estimator = self._draw_model()
             self.data, self.queries = self._reference_rows(), self._applicants(positions)
             self.question = Question(rng, self.columns, self.data)
+            self._declare_own_steps()
             with self.by_the_libraries():
                 self.model = self._fit(steps, estimator)
                 self._finish_model()
@@ -67,6 +68,12 @@ class Scene:
             yield
         except Exception as error:
             raise Unusable from error
+
+    def _declare_own_steps(self):
+        """The drawn steps are monotone. On a feature with few values, recopt needs no promise."""
+        endless = [column.name for column in self.columns if column.kind == "free"]
+        if endless and self.family != "opaque":
+            self.question.rules.append(ro.AssumeMonotone(*endless))
 
     def _labels(self, positions):
         rng, merit = self.rng, 0

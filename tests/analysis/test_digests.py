@@ -181,6 +181,12 @@ def test_code_of_the_users_own_cannot_be_compared(differences):
     assert differences(problem(neighbours), problem(copy.deepcopy(neighbours))) == UNKNOWN_MODEL
 
 
+def test_an_audits_page_says_what_its_digest_leaves_out(tmp_path):
+    function = problem(lambda rows: LINEAR.predict_proba(rows)[:, 1])
+    ro.audit(function, X[:2], backend="enumerate").to_html(tmp_path / "a.html", explain=False)
+    assert "No digest covers all of the model" in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
 def test_a_formula_with_a_function_of_the_users_cannot_be_compared():
     def capped(values):
         return np.minimum(values, 90)

@@ -86,7 +86,7 @@ class AuditedRows(Figures):
         return self.problem.compiled.probed
 
     @cached_property
-    def promises(self) -> tuple[str, ...] | None:  # type: ignore[override]
+    def promises(self) -> tuple[str, ...] | None:
         return assumed(self.problem.compiled)
 
     @cached_property

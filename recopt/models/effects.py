@@ -1,6 +1,6 @@
 """A step described by what it does to each column, and the traces that follow from that."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal
@@ -32,6 +32,8 @@ class Effect:
         Some numbers may become missing or infinite, which a later step may refuse.
     gives_singles
         The result is rounded to float32.
+    function
+        The same as NumPy code, for a step that is too slow to call in a search.
     """
 
     shape: Literal["same", "affine", "straight", "curved", "flat", "lookup", "recode", "text"]
@@ -40,6 +42,7 @@ class Effect:
     is_strict: bool = False
     leaves_gaps: bool = False
     gives_singles: bool = False
+    function: Callable[[Any], Any] | None = None
 
 
 SAME, TEXT = Effect("same"), Effect("text")
@@ -109,6 +112,12 @@ def _gives_points(effect: Effect, trace: Trace) -> bool:
 def _after(effect: Effect, trace: Trace) -> Trace:
     if effect.shape == "same" or (effect.shape == "recode" and not trace.is_numeric):
         return trace
+    earlier, function = trace.functions, effect.function
+    functions = None if earlier is None or function is None else (*earlier, function)
+    return replace(_reshaped(effect, trace), functions=functions)
+
+
+def _reshaped(effect: Effect, trace: Trace) -> Trace:
     if effect.shape == "affine":
         return trace.scaled(effect.arithmetic)
     if _gives_points(effect, trace):

@@ -79,6 +79,8 @@ def input_maps(probe: Probe) -> list[InputMap]:
             unknown.append(maps[i])
     for each, bent in _bent_cells(probe, unknown) if unknown else ():
         each.curved[bent] = True
+    if computable := _computable(probe, maps):
+        return [replace(each, ask=partial(_compute_or_ask, probe, computable)) for each in maps]
     return maps
 
 
@@ -184,6 +186,43 @@ def _are_close(probe: Probe, each: InputMap, values: Floats, read: Floats, truth
     precision = 1e-6 if probe.schema.features[each.feature].storage == np.float32 else 1e-13
     size = np.abs(truth) + np.abs(each.base[each.cells.locate(values)])
     return (np.isfinite(truth) & (np.abs(read - truth) <= precision * size)).all(axis=1)
+
+
+def _computable(probe: Probe, maps: Sequence[InputMap]) -> dict[int, InputMap]:
+    """The curved maps whose traces have NumPy code that gives the steps' own bits."""
+    tried = {}
+    for each in (each for each in maps if each.curved.any()):
+        i = each.feature
+        moving = [trace for trace in probe.traces_of(i) if not trace.is_stepwise]
+        if all(trace.functions is not None and not trace.opaque for trace in moving):
+            values = np.append(probe.sample[:, i], each.cells.samples)
+            tried[i] = values[each.curved[each.cells.locate(values)]]
+    truth = _ask(probe, tried) if tried else {}
+    return {
+        i: maps[i] for i in tried if np.array_equal(truth[i], _computed(probe, maps[i], tried[i]))
+    }
+
+
+def _computed(probe: Probe, each: InputMap, values: Floats) -> Floats:
+    columns = each.base[each.cells.locate(values)]
+    for k, trace in enumerate(probe.traces_of(each.feature)):
+        if not trace.is_stepwise:
+            column = values
+            with np.errstate(all="ignore"):
+                for function in trace.functions or ():
+                    column = function(column)
+            columns[:, k] = column
+    return columns
+
+
+def _compute_or_ask(
+    probe: Probe, computable: Mapping[int, InputMap], values: Mapping[int, Floats]
+) -> dict[int, Floats]:
+    others = {i: own for i, own in values.items() if i not in computable}
+    answers = _ask(probe, others) if others else {}
+    for i in values.keys() - others.keys():
+        answers[i] = _computed(probe, computable[i], values[i])
+    return answers
 
 
 def _ask(probe: Probe, values: Mapping[int, Floats]) -> dict[int, Floats]:

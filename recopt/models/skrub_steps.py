@@ -1,6 +1,7 @@
 """What skrub's steps do to each column, from their fitted attributes."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ _ON_A_COLUMN = {
     **dict.fromkeys(("CatEncoder", "CleanCategories", "CleanNullStrings", "ToStr"), TEXT),
     **dict.fromkeys(("DatetimeEncoder", "DurationToFloat", "ToDatetime"), TEXT),
     **dict.fromkeys(("MinHashEncoder", "StringEncoder"), TEXT),
-    "ToFloat": Effect("straight", gives_singles=True),
+    "ToFloat": Effect("straight", gives_singles=True, function=np.float32),
 }
 _SATURATED = 1e12  # so far out, SquashingScaler is flat, and its square has not overflowed yet
 
@@ -86,10 +87,25 @@ def _on_one_column(step: Any, name: str, sample: Any) -> Outputs | Nested | None
 
 def _squashed(step: Any) -> Outputs:
     """It rises until the square of the scaled value overflows, and is 0 beyond."""
-    spread = np.ones(step.n_features_in_)
-    if step.robust_cols_.any():
-        spread[step.robust_cols_] = step.robust_scaler_.scale_
-    if step.minmax_cols_.any():
-        spread[step.minmax_cols_] = 1 / step.minmax_scaler_.scale_
-    far = _SATURATED * step.max_absolute_value * spread
-    return [(j, Effect("curved", np.array([-end, end]))) for j, end in enumerate(far)]
+    limit, outputs = step.max_absolute_value, []
+    for j in range(step.n_features_in_):
+        if step.robust_cols_[j]:
+            scaler, k = step.robust_scaler_, np.count_nonzero(step.robust_cols_[:j])
+            scaling = scaler.center_[k], np.divide, scaler.scale_[k]
+            spread = float(scaler.scale_[k])
+        elif step.minmax_cols_[j]:
+            scaler, k = step.minmax_scaler_, np.count_nonzero(step.minmax_cols_[:j])
+            scaling = scaler.median_[k], np.multiply, scaler.scale_[k]
+            spread = 1 / float(scaler.scale_[k])
+        else:  # the column was constant, and becomes 0
+            scaling, spread = (0.0, np.multiply, 0.0), 1.0
+        far, function = _SATURATED * limit * spread, partial(_squash, *scaling, limit)
+        outputs.append((j, Effect("curved", np.array([-far, far]), function=function)))
+    return outputs
+
+
+def _squash(center: Any, operation: Any, scale: Any, limit: float, values: Any) -> Any:
+    """The scaler works in the precision of its input, whatever that of its constants."""
+    centered = (values - center).astype(values.dtype)
+    scaled = operation(centered, scale).astype(values.dtype)
+    return scaled / np.sqrt(1 + (scaled / limit) ** 2)

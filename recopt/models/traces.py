@@ -33,6 +33,8 @@ class Trace:
         If given, the steps raise an error on every other value.
     arithmetic
         What scalers and weights have done to it.
+    functions
+        NumPy code for all that the steps have done to it, in order; None if some step has none.
     """
 
     feature: int
@@ -47,6 +49,7 @@ class Trace:
     has_turns: bool = False
     has_gaps: bool = False
     is_single: bool = False
+    functions: tuple[Callable[[Any], Any], ...] | None = ()
 
     @property
     def is_affine(self) -> bool:
@@ -55,7 +58,7 @@ class Trace:
         return self.is_numeric and not (is_bent or self.opaque)
 
     def scaled(self, arithmetic: Arithmetic) -> "Trace":
-        return replace(self, is_raw=False, arithmetic=self.arithmetic + arithmetic)
+        return replace(self, is_raw=False, arithmetic=self.arithmetic + arithmetic, functions=None)
 
 
 @dataclass(frozen=True)

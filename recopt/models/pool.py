@@ -55,11 +55,16 @@ class Pool:
     def raw(self, rows: Floats) -> Floats:
         return self.span(rows, 0.0)[0]
 
-    def span(self, rows: Floats, times: float = 1.0) -> Floats:
-        """The least and the most that it is, were each structure off by `times` its usual error."""
+    def span(self, rows: Floats, times: float = 1.0, at_worst: bool = False) -> Floats:
+        """The least and the most that it is, were each structure off by `times` its usual error.
+
+        With `at_worst`, each may also be off by the bound on its error.
+        """
         ends = np.zeros((2, len(rows)))
         for term in self.terms:
             gain, slack = term.sign * term.structure.raw(rows), times * usual_error(term.structure)
+            if at_worst:
+                slack = max(slack, term.structure.error)
             ends += [term.height(gain - slack, -times), term.height(gain + slack, times)]
         return ends
 
@@ -82,11 +87,19 @@ def with_more_error(structure: Forest | Network, more: float) -> Forest | Networ
     return replace(structure, error=structure.error + more)
 
 
-def enclosure(structure: Structure, rows: Floats, times: float = 1.0) -> Floats:
-    """Two ends around the model's own raw score, at `times` the structure's usual error."""
-    slack = np.array([[-times], [times]]) * usual_error(structure)
+def enclosure(
+    structure: Structure, rows: Floats, times: float = 1.0, at_worst: bool = False
+) -> Floats:
+    """Two ends around the model's own raw score, at `times` the structure's usual error.
+
+    With `at_worst`, they are no nearer than the bound on its error.
+    """
+    sides, slack = np.array([[-1.0], [1.0]]), np.full(1, times * usual_error(structure))
     if isinstance(structure, Pool):
-        return structure.span(rows, 8 * times) + slack
+        return structure.span(rows, 8 * times, at_worst) + sides * slack
     raw = structure.raw(rows)
-    # A network's usual error is the one near the boundary.
-    return raw + (8 * slack * (1 + np.abs(raw)) if isinstance(structure, Network) else slack)
+    if isinstance(structure, Network):  # its usual error is the one near the boundary
+        slack = 8 * slack * (1 + np.abs(raw))
+    if at_worst:
+        slack = np.maximum(slack, structure.error)
+    return raw + sides * slack

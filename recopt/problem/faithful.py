@@ -61,7 +61,8 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
     judge, own, response = member.judge, scores[at], reading.response
     if judge.scale == "decision" and not judge.model.has_decision:
         return  # a hard vote has no score
-    spans = [enclosure(each, query.rows[at], _ERRORS_OFF) for each in reading.structures]
+    rows = query.rows[at]
+    spans = [enclosure(each, rows, _ERRORS_OFF, at_worst=True) for each in reading.structures]
     if isinstance(response, Multiclass):
         ends = [judge.from_classes(each) for each in _class_values(response, judge, spans)]
     else:

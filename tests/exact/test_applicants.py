@@ -45,6 +45,10 @@ def check(lender):
         if solution.status == "optimal":
             assert solution.cost <= most, f"a false OPTIMAL in row {r}: {optimum} will do"
     for r, solution in enumerate(found if is_provable else ()):
+        # The allowance for a model's float32 rounding covers little more than `data`.
+        is_uncovered = people.origin and lender.may_leave_data(take(lender.rows, r))
+        if is_uncovered and "outside `data`" in (solution.reason or ""):
+            continue
         assert solution.status in ("optimal", "infeasible"), f"open row {r}: {solution.reason}"
 
 
@@ -56,3 +60,7 @@ def test_a_drawn_lender_is_answered_with_true_proofs(seed):
     except Exception as error:
         error.add_note(str(lender))
         raise
+
+
+def test_rounding_in_float32_is_not_taken_for_a_changed_model():
+    check(Lender(107))

@@ -31,10 +31,7 @@ class Lender:
         self._draw_rules(rng)
         self._draw_policy(rng)
         self.cost = pick(rng, ro.L1, ro.L1, ro.LInf, ro.MaxPercentileShift, ro.MaxPercentileShift)()
-        is_usable = ~self.accepts(people.queries)
-        if self.code == "unstated":  # nothing says how far a code is from the amounts
-            is_usable &= people.queries["months"] != CODE
-        self.rows = take(people.queries, np.flatnonzero(is_usable)[:_ROWS])
+        self.rows = take(people.queries, np.flatnonzero(~self.accepts(people.queries))[:_ROWS])
 
     def __str__(self):
         people = self.people
@@ -106,14 +103,17 @@ class Lender:
         is_of_kind = (values % 1 == 0) | (name in AMOUNTS)
         return stays | ((low <= values) & (values <= high) & is_of_kind)
 
+    def may_leave_data(self, old):
+        """Whether the row `old` lies outside the range of `data`, or a wait can take it there."""
+        if self.waits and old["months"] + _LONGEST_WAIT > self.seen["months"].max():
+            return True
+        return any(not self.seen[n].min() <= old[n] <= self.seen[n].max() for n in AMOUNTS)
+
     def charge(self, old, new):
         def renamed(numbers):
             return {"c" if name == "job" else name: each for name, each in numbers.items()}
 
-        seen = dict(self.seen)
-        if self.code == "unstated":  # no action ends on the code, but it is still in `data`
-            seen["months"] = self.people.data["months"]
-        return Charges(self.cost, renamed(seen), {"c": JOBS})(renamed(old), renamed(new))
+        return Charges(self.cost, renamed(self.seen), {"c": JOBS})(renamed(old), renamed(new))
 
     def optima(self):
         """For each row, the least cost of an accepted point of its grid."""

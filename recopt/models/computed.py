@@ -28,6 +28,7 @@ from recopt.space.space import Space
 Route = tuple[Callable[[Any], Any], ...]
 
 _VARIED_ROWS, _VARIATIONS = 128, 512
+_SHARE_AT_ZERO = 0.2
 
 
 @dataclass(frozen=True)
@@ -147,8 +148,8 @@ class Computed:
                 if len(fills) > 1:
                     raise UnreadableError(
                         f"the formula of {name!r} has no finite value in some rows, and the step "
-                        f"{column.title} makes up different ones for them; fill in the operands "
-                        "of those rows, or solve them apart"
+                        f"{column.title} makes up different ones for them or for their actions; "
+                        "let it give one value there, or fill in the operands of those rows"
                     )
                 self.columns[k] = replace(column, fill=float(fills[0]))
 
@@ -234,6 +235,8 @@ def _varied(space: Space, rows: Floats) -> Floats:
         least, most = np.maximum(low[:, i], -far), np.minimum(high[:, i], far)
         share = np.clip(rng.uniform(-0.5, 1.5, len(old)), 0, 1)
         wishes = np.where(share == 1, most, least + share * (most - least))
+        # A step may treat 0 / 0 unlike any other number over 0.
+        wishes = np.where(rng.random(len(old)) < _SHARE_AT_ZERO, np.clip(0, least, most), wishes)
         wishes = wishes if space.schema.features[i].is_numeric else np.rint(wishes)
         new[:, i] = space.value_domains[i].project(old[:, i], wishes)
     new = space.derive(old, new)

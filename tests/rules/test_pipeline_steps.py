@@ -146,12 +146,28 @@ def test_rows_without_a_finite_formula_are_read_as_the_step_treats_them(fill):
     data = X.astype(float)
     data.iloc[:30, 1], data.iloc[30:60, 1], data.iloc[:5, 0] = 0, np.nan, 0
     model = make_pipeline(step(compute), trees()).fit(data, Y)
-    problem = ro.Problem(model, data, target=1, rules=[RATIO])
+    # Unless they are filled, x / 0 and 0 / 0 differ, and no action may lead from one to the other.
+    rules = [RATIO, ro.Immutable("debt")] if fill is None else [RATIO]
+    problem = ro.Problem(model, data, target=1, rules=rules)
     query = read_query(problem.compiled, data)
     assert len(query.parts()) == 3
     for part in query.parts():
         raw = part.compiled.members[0].forest.raw(part.rows[part.refused])
         assert raw == pytest.approx(model.decision_function(data[part.refused]))
+
+
+def test_rows_that_can_go_from_infinite_to_missing_are_left_to_the_model():
+    data = X.copy()
+    data.iloc[:60, 1], data.iloc[:30, 0] = 0, 0
+    model = make_pipeline(step(with_ratio), trees()).fit(
+        data, (data.income == 0) & (data.debt == 0)
+    )
+    problem = ro.Problem(model, data, target=True, rules=[RATIO], cost=ro.L1(scale=None))
+    row = {"debt": 3, "income": 0, "age": 22}
+    [part] = read_query(problem.compiled, row).parts()
+    assert "let it give one value there" in part.compiled.members[0].reading.reason
+    found = ro.solve(problem, row)[0]
+    assert (found.status, found.changes) == ("optimal", {"debt": (3, 0)})
 
 
 def test_rows_whose_operand_is_imputed_first_are_not_read():

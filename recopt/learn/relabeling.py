@@ -14,8 +14,11 @@ from recopt.learn.leaves import flip_costs, forest_of, reach_leaves
 from recopt.learn.pac import checked_risk, corrected_risk
 from recopt.learn.tables import checked_labels
 from recopt.learn.tree import RecourseTreeClassifier
+from recopt.models.unread import remedy
 from recopt.models.wrappers import unwrap
 from recopt.problem.answers import Status
+from recopt.problem.compiled import Compiled
+from recopt.problem.confirming import confirmed, unread_steps
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
 from recopt.solving.cover import cover_method, solve_cover
@@ -110,6 +113,7 @@ def relabel(
     index = compiled.members[0].judge.index
     is_target = _is_target(y, len(rows), compiled.members[0].reader.model.classes, index)
     forest, accepts = forest_of(compiled), labels == index
+    _require_confirmed(compiled, rows, ceiling(budget))
     if pac_confidence is not None:
         leaves = int(np.sum(forest.condition < 0))
         max_risk = corrected_risk(max_risk, pac_confidence, leaves, len(rows), "Pass more rows")
@@ -176,6 +180,17 @@ def _is_target(y: Any, rows: int, classes: list[Any], index: int) -> Bools:
         if label not in classes:
             raise DataError(f"y holds {label!r}, but the model's classes are {classes}.")
     return np.array([plain(label) == classes[index] for label in labels])[positions]
+
+
+def _require_confirmed(compiled: Compiled, rows: Floats, most: float) -> None:
+    """The risk and the bound come from the reading alone, so it must not rest on sampling."""
+    unread = unread_steps(compiled)
+    if doubtful := [
+        each for each in unread if not confirmed(compiled.space, each, rows, most).all()
+    ]:
+        raise UnsupportedError(
+            f"relabel cannot tell which leaves a row reaches: {remedy(doubtful)}."
+        )
 
 
 def _require_fresh_rows(problem: Problem, frame: pd.DataFrame, rows: Floats) -> None:

@@ -101,7 +101,7 @@ class MappedInputs:
         return _are_close(self.probe, self.maps[i], values, self.maps[i](distinct)[which], truth)
 
     def refuses(self, table: Any, i: int, size: int) -> Bools:
-        return ~np.isfinite(_columns(self.probe, table, i, size)).all(axis=1)
+        return np.asarray(~np.isfinite(_columns(self.probe, table, i, size)).all(axis=1))
 
     def is_curved(self, i: int) -> bool:
         return bool(self.maps[i].curved.any())

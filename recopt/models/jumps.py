@@ -1,12 +1,13 @@
 """Find where the columns of the user's own steps jump: against their direction, or up a stair."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from recopt.models.parsed import UnreadableError
 from recopt.models.probe import Probe, numbers_in
-from recopt.space.numbers import Floats, Ints, above, below, halfway
+from recopt.space.numbers import Bools, Floats, Ints, above, below, halfway
 
 _MOST_STAIRS = 5_000  # of one feature; where it has more, they are bounded as a curve is
 _MOST_PASSES = 16
@@ -14,7 +15,7 @@ _FADED = 1 / 64  # a change that halving has cut to this share of itself is take
 _NEGLIGIBLE = 1e-6
 
 
-def neighbours(probe: Probe, i: int, values: Floats) -> tuple[Floats, Floats]:
+def neighbours(probe: Probe, i: int, values: Any) -> tuple[Floats, Floats]:
     """The nearest values below and above that the model can be handed."""
     return (values - 1, values + 1) if probe.is_whole(i) else (below(values), above(values))
 
@@ -142,7 +143,7 @@ class _Stairs:
         size = 1 + self._change(outputs[0], 0.0)
         self._keep(self._change(*outputs) > _NEGLIGIBLE * size)
 
-    def _keep(self, kept: np.ndarray) -> None:
+    def _keep(self, kept: Bools) -> None:
         self.ends, self.first_ends = self.ends[:, kept], self.first_ends[:, kept]
         self.outputs, self.first_outputs = self.outputs[:, kept], self.first_outputs[:, kept]
 

@@ -77,7 +77,7 @@ class SplitInputs:
         if i not in self._views:  # no input comes from it
             return np.ones(len(values), dtype=bool)
         read = self._views[i][self.cells[i].locate(values)]
-        return ~differs(self._splits.view(table, i, len(values)), read).any(axis=1)
+        return np.asarray(~differs(self._splits.view(table, i, len(values)), read).any(axis=1))
 
     def refuses(self, table: Any, i: int, size: int) -> Bools:
         return self._splits.refuses(table, i, size)

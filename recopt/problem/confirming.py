@@ -44,7 +44,11 @@ def assumed(compiled: Compiled) -> tuple[str, ...]:
 
 
 def confirmed(
-    space: Space, unread: Unread, rows: Floats, ceiling: Floats | float, go_on: Callable[[], bool]
+    space: Space,
+    unread: Unread,
+    rows: Floats,
+    ceiling: Floats | float,
+    go_on: Callable[[], bool] = lambda: True,
 ) -> Bools:
     """The rows for which the reading was held to the steps on all that costs up to `ceiling`.
 

@@ -78,6 +78,12 @@ def test_no_other_verb_claims_a_proof(narrow):
     assert "AssumeMonotone" in found.reason
 
 
+def test_relabel_does_not_rest_on_probing(narrow):
+    problem = narrow.replace(cost=ro.LInf())
+    with pytest.raises(ro.UnsupportedError, match="AssumeMonotone"):
+        ro.relabel(problem, X, X.income > 80, budget=0.1, max_risk=0.5)
+
+
 def test_with_its_edges_declared_the_narrow_bin_is_found(narrow, tmp_path):
     rules = [ro.AssumeMonotone("income", edges=[40.3001, 40.3002]), ro.AssumeMonotone("debt")]
     declared = narrow.replace(rules=rules)

@@ -180,6 +180,7 @@ def test_a_derived_column_is_a_reason_and_one_that_a_step_computes_is_shared_out
     model = make().fit(with_ratio(X), Y)
     assert_enumerated(ro.Problem(model, with_ratio(X), target=1, rules=rules), odds(model))
     model = make_pipeline(FunctionTransformer(with_ratio), make()).fit(X, Y)
+    rules.append(ro.AssumeMonotone(*X))
     assert_enumerated(ro.Problem(model, X, target=1, rules=rules), odds(model), "all")
 
 

@@ -227,7 +227,7 @@ def _code_rules(
             codes &= set(levels)
             if any(isinstance(code, str) for code in codes):  # Special takes only numbers
                 limits.append(spec.Allowed(name, [each for each in levels if each not in codes]))
-        numbers = sorted(int(c) if c % 1 == 0 else c for c in codes if isinstance(c, Real))
+        numbers = sorted(int(c) if c % 1 == 0 else c for c in codes if not isinstance(c, str))
         if numbers:
             sharing[tuple(numbers)].append(name)
         if numbers and name in tallies and _may_fall_into_gap(about[name], tallies[name], numbers):

@@ -50,6 +50,6 @@ def _finding(space: Space, family: Family) -> Finding:
     has_code = np.isin(space.data[:, members], codes).any(axis=1)
     return Finding(
         Special(*family.names, codes=codes),
-        f"{has_code.sum():,} of {len(has_code):,} rows hold such a value, which stands "
+        f"{has_code.sum():,} of {len(space.data):,} rows hold such a value, which stands "
         f"apart from the amounts ({written(family.low, 7)} to {written(family.high, 7)}).",
     )

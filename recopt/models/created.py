@@ -8,7 +8,8 @@ from recopt.models.computed import amounts_in
 from recopt.models.effects import SAME, Effect, class_in, names_in, through_effects
 from recopt.models.own_code import own_code
 from recopt.models.products import MOST_PRODUCTS, Factor, Formulas
-from recopt.models.traces import Path, Trace, copied
+from recopt.models.traces import Path, Trace
+from recopt.space.polars_frames import copied
 from recopt.spec.arguments import Name
 
 _RELATIVE = {"add": "+", "sub": "-", "mul": "*", "div": "/", "truediv": "/"}

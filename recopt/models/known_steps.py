@@ -14,8 +14,9 @@ from recopt.models.own_code import own_code
 from recopt.models.products import Factor, product_features, scaler_arithmetic
 from recopt.models.skrub_steps import describe_skrub
 from recopt.models.splines import describe_splines
-from recopt.models.traces import Path, Trace, copied, unreadable_step
+from recopt.models.traces import Path, Trace, unreadable_step
 from recopt.models.wrappers import SCALERS, is_kind
+from recopt.space.polars_frames import copied
 
 _LIBRARIES = {
     "feature_engine": describe_feature_engine,

@@ -8,8 +8,9 @@ import scipy.sparse
 
 from recopt.models.formulas import about_mixed
 from recopt.models.separable import CONSTANT, MIXED, sources
-from recopt.models.traces import Path, Stage, Trace, copied, step_name, unreadable_step
+from recopt.models.traces import Path, Stage, Trace, step_name, unreadable_step
 from recopt.models.wrappers import is_kind
+from recopt.space.polars_frames import copied
 
 
 def through_opaque(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:

@@ -15,8 +15,9 @@ from recopt.models.opaque_steps import through_opaque
 from recopt.models.own_code import own_code
 from recopt.models.parsed import UnreadableError
 from recopt.models.separable import is_same_table
-from recopt.models.traces import Path, Trace, copied, unreadable_step
+from recopt.models.traces import Path, Trace, unreadable_step
 from recopt.models.wrappers import active_steps, is_kind
+from recopt.space.polars_frames import copied
 
 
 @locally()

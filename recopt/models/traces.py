@@ -106,11 +106,6 @@ def column_of(table: Any, j: int) -> Any:
     return table.iloc[:, j].to_numpy() if isinstance(table, pd.DataFrame) else table[:, j]
 
 
-def copied(table: Any) -> Any:
-    """A step may write into what it is handed."""
-    return table.copy() if hasattr(table, "copy") else table
-
-
 def step_name(step: Any) -> str:
     function = getattr(getattr(step, "func", step), "__name__", None)
     return type(step).__name__ + (f"({function})" if function else "")

@@ -22,7 +22,9 @@ def is_polars(table: Any, kind: str = "DataFrame") -> bool:
 
 def copied(table: Any) -> Any:
     """A copy of a table of any kind, since a step may write into what it is handed."""
-    return table.clone() if is_polars(table) else table.copy()
+    if is_polars(table):
+        return table.clone()
+    return table.copy() if hasattr(table, "copy") else table
 
 
 def as_pandas(table: Any) -> Any:

@@ -139,9 +139,3 @@ def test_rules_on_a_float32_column_mean_what_they_say():
     for rule in (ro.Step("a", 0.1), ro.Transitions("a", {0.1: [6.9]})):
         solutions = ro.solve(problem.replace(rules=[rule]), X[:1])
         assert solutions[0].status == "optimal" and model.predict(solutions.points).all()
-
-
-def test_a_dict_of_ranges_is_not_taken_for_two_rows(grid, y):
-    model = MODELS["linear"]().fit(grid, y)
-    with pytest.raises(ro.DataError, match="Bounds"):
-        ro.Problem(model, dict.fromkeys(grid, (0, 10)), target=1)

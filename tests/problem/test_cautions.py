@@ -87,7 +87,8 @@ def test_ranges_are_not_data():
     for job in (["a", "b", "c"], {"a", "b"}):
         with pytest.raises(ro.DataError, match="`data` is reference rows.*Bounds"):
             ro.Problem(refusing, {"age": (18, 90), "job": job}, target=1)
-    assert "`data` is reference rows" in cautions({"age": (18, 90), "debt": (0, 5)})[0]
+    with pytest.raises(ro.DataError, match="`data` is reference rows.*Bounds"):
+        ro.Problem(refusing, {"age": (18, 90), "debt": (0, 5)}, target=1)
 
 
 def test_numbers_kept_as_objects_reach_a_model_that_takes_none(grid):

@@ -98,7 +98,8 @@ def _cast(cells: Any, dtype: Any) -> Any:
         return numbers.astype(dtype) if isinstance(dtype, np.dtype) else pd.array(numbers, dtype)
     objects = np.asarray(cells.astype(object))
     if (is_odd := are_no_levels(pd.Series(objects, dtype=object, copy=False))).any():
-        objects = np.where(is_odd, None, objects)  # such a row is shown to no model
+        objects = objects.copy()
+        objects[is_odd] = None  # such a row is shown to no model
     if isinstance(dtype, pd.CategoricalDtype):
         return pd.Categorical(objects, dtype=with_categories(dtype, objects))
     return objects if is_object(dtype) or pd.isna(objects).any() else pd.array(objects, dtype)

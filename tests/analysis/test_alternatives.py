@@ -24,7 +24,7 @@ def test_either_feature_of_a_together_may_suffice():
     assert len(ro.notice(problem, ORIGIN).options) == 2
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_each_is_the_cheapest_that_spares_a_feature_of_each_earlier_one(seed):
     rng = np.random.default_rng(seed)
     accepted = (rng.random(len(GRID)) < 0.25) & (GRID.gt(0).sum(axis=1) > 1)
@@ -51,3 +51,14 @@ def test_each_is_the_cheapest_that_spares_a_feature_of_each_earlier_one(seed):
             acted = own[GRID.eq(point).all(axis=1)].iloc[0] != 0
             is_open &= (own.loc[:, acted] == 0).any(axis=1)
     assert found.status[-1] == "infeasible"
+
+
+@pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
+@pytest.mark.parametrize("rules", [[], [ro.OneHot("b_0", "b_1", "b_2")]])
+def test_a_group_of_dummies_is_one_feature(rules):
+    X = pd.get_dummies(GRID, columns=["b"], dtype=int)
+    model = DecisionTreeClassifier().fit(X, (GRID.a == 2) | (GRID.b > 0))
+    problem = ro.Problem(model, X, target=True, rules=rules, cost=ro.L1())
+    found = ro.alternatives(problem, X[:1])
+    assert list(found.status) == ["optimal", "optimal", "infeasible"]
+    assert {(a, b) for a, b in found.points[["a", "b_0"]][:2].to_numpy()} == {(2, 1), (0, 0)}

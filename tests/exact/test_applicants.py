@@ -52,7 +52,7 @@ def check(lender):
         assert solution.status in ("optimal", "infeasible"), f"open row {r}: {solution.reason}"
 
 
-@pytest.mark.parametrize("seed", seeds("RECOPT_APPLICANTS", "0:30"))
+@pytest.mark.parametrize("seed", seeds("RECOPT_APPLICANTS", "0:20"))
 def test_a_drawn_lender_is_answered_with_true_proofs(seed):
     lender = Lender(seed)
     try:

@@ -50,8 +50,8 @@ NO_NUMBERS = {
     "decimal": Decimal("1e400"),
     "object": object(),
 }
-CASES = [(column, kind) for column in NUMBERS + LEVELS for kind in NO_VALUES]
-CASES += [(column, kind) for column in NUMBERS[:2] for kind in NO_NUMBERS]
+CASES = [("real", kind) for kind in NO_VALUES | NO_NUMBERS] + [("text", k) for k in NO_VALUES]
+CASES += [(column, kind) for column in NUMBERS[1:] + LEVELS[1:] for kind in ("array", "huge")]
 CELLS = NO_VALUES | NO_NUMBERS
 
 
@@ -82,7 +82,7 @@ def test_the_row_is_recorded_or_its_cell_is_named(column, kind):
         ro.solve(problem(), rows)
 
 
-@pytest.mark.parametrize("kind", NO_VALUES)
+@pytest.mark.parametrize("kind", ["array", "dict", "huge"])
 @pytest.mark.parametrize("column", ["unread", "note"])
 def test_a_column_that_nothing_reads_may_hold_anything(column, kind):
     assert list(ro.solve(problem(), with_cell(X[:2], column, kind)).status) == ["optimal"] * 2

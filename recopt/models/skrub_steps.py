@@ -88,6 +88,7 @@ def _on_one_column(step: Any, name: str, sample: Any) -> Outputs | Nested | None
 def _squashed(step: Any) -> Outputs:
     """It rises until the square of the scaled value overflows, and is 0 beyond."""
     limit, outputs = step.max_absolute_value, []
+    scaling: tuple[Any, Any, Any]
     for j in range(step.n_features_in_):
         if step.robust_cols_[j]:
             scaler, k = step.robust_scaler_, np.count_nonzero(step.robust_cols_[:j])

@@ -32,6 +32,7 @@ _FEW_VALUES, _FEW_UNDER_A_BENT_COST = 12, 256
 _QUANTILES, _FINE_QUANTILES = 8, 64
 _LEAST_MARGIN, _MARGINS, _BOLD_MARGIN = 1e-12, (1e-10, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2), 0.05
 _MOST_REFINEMENTS = 200
+_CURVE_MARGINS = (1e-8, 1e-6, 1e-4)
 
 
 def arrays_of(compiled: Compiled, margin: float = 0.0) -> DecisionArrays:
@@ -114,6 +115,12 @@ class SearchRun:
             passed[failed] = self._tighten(
                 relaxation, rows, failed, _LEAST_MARGIN, reply.pieces[failed]
             )
+            if any(axis.shape is Shape.CURVED for axis in self.decision.axes):
+                # A curve lies below its line, so a point may need more room than rounding takes.
+                short = failed[~passed[failed]]
+                for margin in _CURVE_MARGINS:
+                    pieces = reply.pieces[short]
+                    short = short[~self._tighten(relaxation, rows, short, margin, pieces)]
         is_open, going_on = self._is_open(rows), np.zeros(len(rows), dtype=bool)
         is_late = reply.summary["is_late"] | (findings.seconds[rows] >= self.task.time_limit)
         for k in np.flatnonzero(is_open & is_found & ~is_late).tolist():

@@ -179,7 +179,7 @@ class Allowance:
     def covers(self, low: Floats, high: Floats) -> Bools:
         """For each row of ends: whether the allowance is a bound between them."""
         rounding = self.rounding
-        covered = ~((low < rounding.low) | (high > rounding.high)).any(axis=1)
+        covered: Bools = ~np.any((low < rounding.low) | (high > rounding.high), axis=1)
         groups = [] if covered.all() else [np.flatnonzero(~covered)]
         while groups:  # mostly, one box serves all rows
             rows = groups.pop()

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Backend, Findings, Task, model_failed
 from recopt.backends.closing import proves
+from recopt.backends.coverage import withdraw_uncovered
 from recopt.problem.answers import Answers, Status
 from recopt.problem.confirming import assumed
 from recopt.problem.gate import Verdict
 from recopt.problem.judge import Judgement
 from recopt.problem.stats import SolveLimit
-from recopt.solving.coverage import withdraw_uncovered
 from recopt.solving.doubts import withdraw_sampled_bounds
 from recopt.solving.polish import inside_boxes, polish
 from recopt.space.numbers import Bools, Floats, Ints, differs, is_closed

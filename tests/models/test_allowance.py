@@ -145,6 +145,9 @@ def test_a_row_far_outside_the_data_is_proved_only_if_the_allowance_covers_it(dt
     far, near = ro.solve(problem.replace(rules=[ro.Actionable("b"), ro.Decrease("b")]), rows)
     assert (far.status, near.status) == (status, "infeasible")
     assert dtype == "f8" or "outside `data`" in far.reason
+    region = {"a": [5.0], "b": [0.0], "c": (-3e4, -2.9e4)}
+    certified = ro.certify(problem.replace(rules=[ro.Actionable()]), region, time_limit=0.3)
+    assert (certified.verdict == "none") == (dtype == "f8")
 
 
 @pytest.mark.parametrize("method", ["isotonic", "sigmoid"])

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.backends.base import Findings, Task
+from recopt.backends.coverage import are_covered
 from recopt.backends.pool import Pool
 from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.pieces import Pieces, fixed_pieces, sloped_pieces
@@ -173,6 +174,14 @@ class BoxInquiry(Inquiry):
         self.extra_cuts, self.wants_refusal = cuts or {}, wants_refusal
         self.last_tried: Floats | None = None
         super().__init__(terms, arrays, anchor, ceiling)
+
+    @property
+    def is_impossible(self) -> bool:
+        """Only if the models' allowances for rounding hold throughout the box."""
+        if not super().is_impossible:
+            return False
+        low, high = np.array([_ends(each.free or each) for each in self.box]).T[:, None]
+        return bool(are_covered(self.terms.compiled, self.task.rows, low, high)[0])
 
     def _domains(self, like: Floats) -> list[Domain]:
         own = [_Among(each.feature, *_ends(each), widens=False, among=each) for each in self.box]

@@ -138,7 +138,8 @@ WITH_TEXT = {
 @pytest.mark.parametrize("name", [*PLAIN, *WITH_GAPS, *WITH_TEXT])
 def test_the_reading_gives_the_models_own_scores(name):
     X, y = table(text=name in WITH_TEXT, gaps=name not in PLAIN)
-    assert_faithful((PLAIN | WITH_GAPS | WITH_TEXT)[name].fit(X, y), X)
+    rules = [ro.AssumeMonotone(*X)] if name in ("masked", "masked linear", "own class") else []
+    assert_faithful((PLAIN | WITH_GAPS | WITH_TEXT)[name].fit(X, y), X, rules)
 
 
 CALIBRATED = {

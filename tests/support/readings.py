@@ -29,8 +29,8 @@ def table(text=False, gaps=False, rows=300):
     return X, (score + rng.normal(0, 0.5, rows) > score.median()).astype(int)
 
 
-def assert_faithful(model, X):
-    problem = ro.Problem(model, X, target=1, cost=ro.L1())
+def assert_faithful(model, X, rules=()):
+    problem = ro.Problem(model, X, target=1, rules=rules, cost=ro.L1())
     compiled, reading = problem.compiled, problem.compiled.members[0].reading
     assert isinstance(reading, Reading), reading
     rows = []

@@ -20,7 +20,8 @@ def as_double(cell: Any) -> float | None:
     """None if the cell is no number. A finite one beyond the doubles becomes the largest."""
     if type(cell) is float:
         return cell
-    if not hasattr(cell, "__float__") or isinstance(cell, _NO_AMOUNTS) or getattr(cell, "ndim", 0):
+    is_array = getattr(cell, "ndim", 0) > 0
+    if is_array or isinstance(cell, _NO_AMOUNTS) or not hasattr(cell, "__float__"):
         return None
     try:
         return float(cell)

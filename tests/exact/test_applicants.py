@@ -12,7 +12,7 @@ from tests.support.applicants.lender import Lender
 from tests.support.applicants.population import AMOUNTS, take
 from tests.support.seeds import seeds
 
-GAP = 2e-6
+GAP, FLOAT32_GAP = 2e-6, 1e-4  # how far an OPTIMAL cost may lie above its bound, by the manual
 
 pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
 
@@ -43,6 +43,7 @@ def check(lender):
         most = optimum + GAP * max(optimum, 1)
         assert solution.lower_bound <= most, f"a false bound in row {r}: {optimum} will do"
         if solution.status == "optimal":
+            most += FLOAT32_GAP * max(solution.cost, 1) if people.origin else 0
             assert solution.cost <= most, f"a false OPTIMAL in row {r}: {optimum} will do"
     for r, solution in enumerate(found if is_provable else ()):
         # The allowance for a model's float32 rounding covers little more than `data`.

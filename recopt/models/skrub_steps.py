@@ -100,13 +100,14 @@ def _squashed(step: Any) -> Outputs:
             spread = 1 / float(scaler.scale_[k])
         else:  # the column was constant, and becomes 0
             scaling, spread = (0.0, np.multiply, 0.0), 1.0
-        far, function = _SATURATED * limit * spread, partial(_squash, *scaling, limit)
+        far, function = _SATURATED * limit * spread, partial(_squash, scaling, limit)
         outputs.append((j, Effect("curved", np.array([-far, far]), function=function)))
     return outputs
 
 
-def _squash(center: Any, operation: Any, scale: Any, limit: float, values: Any) -> Any:
+def _squash(scaling: tuple[Any, Any, Any], limit: float, values: Any) -> Any:
     """The scaler works in the precision of its input, whatever that of its constants."""
+    center, operation, scale = scaling
     centered = (values - center).astype(values.dtype)
     scaled = operation(centered, scale).astype(values.dtype)
     return scaled / np.sqrt(1 + (scaled / limit) ** 2)

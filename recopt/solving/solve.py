@@ -10,7 +10,6 @@ import numpy as np
 from recopt.backends.base import Backend
 from recopt.errors import RecoptError
 from recopt.problem.answers import Answers, Status
-from recopt.problem.cautions import warn_of_new_gaps
 from recopt.problem.compiled import Compiled
 from recopt.problem.faithful import require_faithful
 from recopt.problem.problem import Problem, checked_problem
@@ -78,7 +77,6 @@ def solve_with(
         with suppress(RecoptError):  # if the models object to a row, that error comes first
             answers, compiled = _answers(problem, query, backend, options, None)
             if (hearing := query.presumption.confirmed()) is not None:
-                warn_of_new_gaps(compiled.space, query.rows, query.refused, "X")
                 return _solutions(
                     problem, compiled, query, _scored(answers, hearing.score), options
                 )

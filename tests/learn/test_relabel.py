@@ -162,7 +162,8 @@ def test_too_few_rows_for_a_promise_says_how_many_would_do():
 def test_held_out_rows_play_no_part_in_growing():
     X, y = lending(0, 2000)
     X["town"] = pd.Series(np.arange(2000) % 3).astype(str).mask(X.index < 12, X.index.astype(str))
-    terms = {"rules": RULES, "budget": 0.1, "max_depth": 3, "recourse_weight": 0}
+    rules = [*RULES, ro.Categorical("town")]
+    terms = {"rules": rules, "budget": 0.1, "max_depth": 3, "recourse_weight": 0}
     tree = ro.RecourseTreeClassifier(
         **terms, max_risk=0.25, pac_confidence=0.9, random_state=0
     ).fit(X, y)

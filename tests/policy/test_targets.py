@@ -128,7 +128,8 @@ def test_every_verb(name, tmp_path):
     audit = ro.audit(problem, rows, budget=float(np.median(least)) + 1e-6)
     audit.to_html(tmp_path / "audit.html")
     audit.to_json(tmp_path / "audit.json")
-    assert not ro.Audit.from_json(tmp_path / "audit.json").differences(problem, rows)
+    unsure = ["model (cannot be compared)"] if name in ("function", "columns") else []
+    assert ro.Audit.from_json(tmp_path / "audit.json").differences(problem, rows) == unsure
     for backend in ("growing_spheres", "face_knn", "tweak", "wachter", "ortools", "pulp"):
         try:
             found = ro.solve(problem, rows[:2], backend=backend, time_limit=2)

@@ -4,12 +4,12 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.core.dispatcher import Dispatcher
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PREPARED: set[str] = set()
@@ -42,8 +42,8 @@ def vector_kernel(function: Callable[..., Any]) -> Any:
 
 def entry_kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk where that is possible."""
-    # Numba watches only the function's own file; the digest makes it notice the whole folder.
-    function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
+    # Numba watches only the function's own file, but compiles its callees and constants into it.
+    function.__qualname__ += "_" + cache_key(function)
     try:
         return numba.njit(**_OPTIONS, cache=True)(function)
     except RuntimeError:  # neither the package nor the home folder is writable
@@ -73,7 +73,27 @@ class _Announcer(event.Listener):
         pass
 
 
-@cache
-def _digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:10]
+def cache_key(function: Callable[..., Any]) -> str:
+    """A digest of all that is compiled into a kernel, wherever that is defined.
+
+    That is the source of its module and of each module whose kernels it can reach, and the values
+    of the constants, record types and named tuples that those modules import.
+    """
+    texts: dict[str, str] = {}
+    pending = [function.__module__, __name__]
+    while pending:
+        name = pending.pop()
+        if name in texts:
+            continue
+        module = sys.modules[name]
+        parts = [inspect.getsource(module)]
+        for key, value in vars(module).items():
+            if isinstance(value, Dispatcher):
+                pending.append(value.py_func.__module__)
+            elif isinstance(value, int | float | np.generic | np.dtype):
+                parts.append(f"{key} = {value!r}")
+            elif isinstance(value, type) and hasattr(value, "_fields"):
+                parts.append(f"{value.__module__}.{value.__name__}{value._fields}")
+        texts[name] = "\n".join(parts)
+    whole = "\n".join(texts[name] for name in sorted(texts))
+    return hashlib.sha256(whole.encode()).hexdigest()[:10]

@@ -61,6 +61,8 @@ from recopt.spec.rules import (
     Wait,
 )
 from recopt.spec.target import Probability, Score
+from recopt.storage.migration import serve_released_paths
+from recopt.storage.pickling import Stored
 
 if TYPE_CHECKING:
     from recopt.learn.boosting.classifier import RecourseBoostingClassifier
@@ -145,6 +147,7 @@ __all__ = [
     "Special",
     "Status",
     "Step",
+    "Stored",
     "Suggestions",
     "Thermometer",
     "Together",
@@ -180,6 +183,8 @@ __all__ = [
     "tradeoff",
     "verify",
 ]
+
+serve_released_paths()
 
 
 def __getattr__(name: str) -> Any:

@@ -16,8 +16,10 @@ from recopt.problem.query import read_query
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
 from recopt.spec.arguments import checked_choice, checked_number
+from recopt.storage.pickling import stored
 
 
+@stored
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(AuditedRows):
     """The result of `audit`.

@@ -24,8 +24,10 @@ from recopt.solving.solve import solve_with
 from recopt.space.numbers import Floats, ceiling, differs
 from recopt.space.own_cells import rewritten
 from recopt.spec.conditions import Ensure
+from recopt.storage.pickling import stored
 
 
+@stored
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """The result of `compare`.

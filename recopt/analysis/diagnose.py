@@ -17,8 +17,10 @@ from recopt.problem.solution import Solution
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
 from recopt.spec.base import Rule
+from recopt.storage.pickling import stored
 
 
+@stored
 @dataclass(frozen=True)
 class Diagnosis:
     """The result of `diagnose`.

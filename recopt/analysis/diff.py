@@ -18,10 +18,12 @@ from recopt.problem.verify import verify
 from recopt.solving.options import Options
 from recopt.space.features import Feature
 from recopt.space.tables import is_labelled
+from recopt.storage.pickling import stored
 
 _MOST_NAMED = 8
 
 
+@stored
 @dataclass(frozen=True, eq=False, repr=False)
 class Diff(Changes):
     """The result of `diff`. The arrays are booleans, with one entry for each row of `X`.

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recopt.space.numbers import Floats
+from recopt.storage.pickling import stored
 
 
+@stored
 class Range(NamedTuple):
     low: float
     high: float

@@ -29,6 +29,7 @@ from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.verify import verify
 from recopt.space.numbers import Ints, ceiling, cost_tolerance
+from recopt.storage.pickling import stored
 
 # Version 2 added weights and several columns of groups. Version 3 has another digest of the model,
 # and keeps the values of accepted rows.
@@ -36,6 +37,7 @@ FORMAT, VERSIONS = "recopt-audit", (1, 2, 3)
 _CHUNK_ROWS = 20_000
 
 
+@stored
 @dataclass(frozen=True, eq=False, repr=False)
 class SavedAudit(Figures):
     """An audit read from JSON. It has the figures of an `Audit`, recounted from its rows.

@@ -20,6 +20,7 @@ from recopt.problem.problem import Problem
 from recopt.problem.stats import blank_stats
 from recopt.space.columns import rows_at
 from recopt.space.numbers import Bools, Floats, Ints
+from recopt.storage.pickling import stored
 
 TIME_LIMIT = "the time limit was reached"
 ROUNDING_DECIDES = "rounding decides here, and no proof closes the gap"
@@ -112,6 +113,7 @@ class Task:
         return replace(self, **rows, known=self.known.take(at))
 
 
+@stored
 class Backend(ABC):
     """A method for finding actions.
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from recopt.spec.base import Rule
 from recopt.spec.rules import Actionable, ActionBox, Decrease, Increase, Step, Transitions
+from recopt.storage.pickling import stored
 
 _CREDIT = (
     "Hans Hofmann (1994), Statlog (German Credit Data), UCI Machine Learning Repository, "
@@ -111,6 +112,7 @@ _COLUMNS: list[tuple[str, str, dict[str, str] | None]] = [
 _ORDERED = ("savings", "employed")
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Features `X`, outcomes `y`, and what a `Problem` needs: `target`, `rules` and `labels`."""

@@ -23,10 +23,12 @@ from recopt.space.numbers import Floats, Ints, ceiling
 from recopt.space.space import Space, checked_rules
 from recopt.spec.arguments import checked_amount, checked_choice, plain
 from recopt.spec.costs import Cost, MaxPercentileShift
+from recopt.storage.pickling import stored
 
 LARGEST_SEED = 2**31 - 2
 
 
+@stored
 class RecourseLearner(ClassifierMixin, BaseEstimator):
     """A classifier of two classes that is made of trees, and knows which actions count."""
 

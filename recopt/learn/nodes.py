@@ -7,6 +7,7 @@ import numpy as np
 from recopt.learn.tables import Levels
 from recopt.models.parsed import Tree
 from recopt.space.numbers import Bools, Floats, Ints, above
+from recopt.storage.pickling import stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,7 @@ class Splits:
         return Tree(self.left, self.right, *tests, value, left_codes, exact)
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Nodes(Splits):
     """A tree that votes.
@@ -85,6 +87,7 @@ class Nodes(Splits):
         return self._parsed(levels, self.label.astype(np.float64), np.ones(len(self.left), bool))
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class ScoreTree(Splits):
     """A boosted tree.

@@ -26,8 +26,10 @@ from recopt.solving.options import Options
 from recopt.space.numbers import Bools, Floats, Ints, ceiling, differs
 from recopt.spec.arguments import checked_choice, plain
 from recopt.spec.target import Probability
+from recopt.storage.pickling import stored
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Relabeling:
     """The result of `relabel`.

@@ -11,8 +11,10 @@ from recopt.problem.problem import Problem
 from recopt.space.space import checked_rules
 from recopt.spec.arguments import plain
 from recopt.spec.costs import Cost, MaxPercentileShift
+from recopt.storage.pickling import stored
 
 
+@stored
 @dataclass(frozen=True, eq=False, repr=False)
 class RecourseScorer:
     """See `recourse_scorer`."""

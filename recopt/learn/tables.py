@@ -15,6 +15,7 @@ from recopt.space.schema import Schema, read_numbers
 from recopt.space.space import Space
 from recopt.space.tables import as_frame
 from recopt.spec.arguments import plain
+from recopt.storage.pickling import stored
 
 Levels = Mapping[int, tuple[Any, ...]]  # of each column that holds labels, by position
 
@@ -111,6 +112,7 @@ def rows_meant(weights: Floats) -> int:
     return int(weights.sum() if are_repeats else rows)
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Marginals:
     """How often each feature had each value: all that bounds and max-type costs depend on."""

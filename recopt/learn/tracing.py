@@ -15,11 +15,13 @@ from recopt.learn.measures import Fold
 from recopt.learn.pac import checked_share
 from recopt.solving.options import Options
 from recopt.spec.arguments import checked_amount, checked_choice, checked_values
+from recopt.storage.pickling import stored
 
 _MEASURES = ("accuracy", "auc", "accepted", "risk_after_acting")
 _PRINTED = ("recourse", "undecided", *_MEASURES)
 
 
+@stored
 @dataclass(frozen=True, eq=False, repr=False)
 class Tradeoff:
     """The result of `tradeoff`.

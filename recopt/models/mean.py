@@ -16,6 +16,7 @@ from recopt.models.summing import line_through
 from recopt.models.user_model import UserModel
 from recopt.space.numbers import Floats
 from recopt.space.polars_frames import PolarsForm
+from recopt.storage.pickling import stored
 
 _KEPT_ROWS = 8  # enough for `UserModel` to know the columns and their dtypes
 _LEAST, _MOST = 1e-300, 1 - DOUBLE_EPSILON / 2
@@ -73,6 +74,7 @@ def core(fit: UserModel) -> UserModel:
     return fit.ending_in(estimator) if fit.parts.outputs else fit
 
 
+@stored
 class MeanOfFits:
     """A model that calls the `core` of each of `models`, and averages them on one of `SCALES`.
 
@@ -96,8 +98,17 @@ class MeanOfFits:
             for model in self.models
         ]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MeanOfFits, (self.models, self.scale, self._rows, self._is_labelled, self._polars)
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "models": self.models,
+            "scale": self.scale,
+            "data": self._rows,
+            "data_is_labelled": self._is_labelled,
+            "polars": self._polars,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        MeanOfFits.__init__(self, **state)
 
     def __repr__(self) -> str:
         return f"MeanOfFits({len(self.fits)} x {self.fits[0].name}, {self.scale!r})"

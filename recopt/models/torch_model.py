@@ -12,6 +12,7 @@ from scipy.special import expit, softmax
 from recopt.errors import SpecError, UnsupportedError
 from recopt.space.numbers import Floats
 from recopt.spec.arguments import checked_choice
+from recopt.storage.pickling import stored
 
 _MODE_LOCK = threading.RLock()
 
@@ -27,6 +28,7 @@ def import_torch(needed_by: str = "TorchModel") -> Any:
     return torch
 
 
+@stored
 class TorchModel:
     """A torch module as a model. It predicts the most probable class, and of equals the first.
 

@@ -19,11 +19,13 @@ from recopt.space.numbers import Bools, Floats, differs
 from recopt.space.schema import Schema
 from recopt.spec.arguments import Name
 from recopt.spec.label import Label, Labels, label_of
+from recopt.storage.pickling import stored
 
 Leeways = dict[Name, Leeway]
 Changes = dict[Name, tuple[Any, Any]]
 
 
+@stored
 class Printed(NamedTuple):
     """An action in the values that are printed, with what holds for those very values."""
 
@@ -65,6 +67,7 @@ class Step(NamedTuple):
         return self.words + change + (f" ({self.remark})" if self.remark else "")
 
 
+@stored
 class Waited(NamedTuple):
     """A wait in words, and the features that it moves."""
 
@@ -97,6 +100,7 @@ def in_round_values(gate: Gate, new: Floats, ceiling: float, has_ranges: bool) -
     return Printed(changes, float(cost), float(score), leeways(gate, point) if has_ranges else {})
 
 
+@stored
 class Wording:
     """What advice needs besides the numbers: ranges, and the action in round values.
 
@@ -120,8 +124,16 @@ class Wording:
     def rounded(self) -> Printed | None:
         return self._round_off() if callable(self._round_off) else self._round_off
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Wording, (dict(self.labels), self.leeways, self.waits, self.rounded)
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "labels": dict(self.labels),
+            "find": self.leeways,
+            "waits": self.waits,
+            "round_off": self.rounded,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Wording.__init__(self, **state)
 
     def __deepcopy__(self, memo: Any) -> Wording:
         return self

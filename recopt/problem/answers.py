@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recopt.problem.stats import SolveLimit, blank_stats
 from recopt.space.numbers import Bools, Floats, Ints
+from recopt.storage.pickling import stored
 
 
+@stored
 class Status(StrEnum):
     """What is known about a row. `OPTIMAL` and `INFEASIBLE` are proofs."""
 
@@ -24,6 +25,7 @@ class Status(StrEnum):
     UNKNOWN = "unknown"
 
 
+@stored
 @dataclass(frozen=True)
 class Answers:
     """One array for each thing known about the rows. `new` is `old` where there is no action."""
@@ -42,19 +44,6 @@ class Answers:
     nodes: Ints
     work: Floats
     limit: NDArray[np.object_]
-
-    @classmethod
-    def restored(cls, arrays: dict[str, Any]) -> Answers:
-        """From stored arrays. The first release kept no statistics, nor why a bound stayed open."""
-        nodes, work, limit = blank_stats(len(arrays["status"]))
-        limit[np.isin(arrays["status"], [Status.FEASIBLE, Status.UNKNOWN])] = [
-            SolveLimit.OPEN_BOUND
-        ]
-        stats: dict[str, Any] = {"nodes": nodes, "work": work, "limit": limit}
-        return cls(**stats | arrays)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(vars(Answers.restored(state)))
 
     def take(self, positions: Any) -> Answers:
         return Answers(*(getattr(self, each.name)[positions] for each in fields(self)))

@@ -16,6 +16,7 @@ from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import Name
 from recopt.spec.conditions import Accepts
 from recopt.spec.expressions import Comparison
+from recopt.storage.pickling import stored
 
 _MOST_LISTED = 2_000
 _LINEAR_PROBES = 257
@@ -23,6 +24,7 @@ _MOST_CELLS = 4_000_000  # in all trials together: a wide action gets fewer prob
 _DIGITS = 4
 
 
+@stored
 class Leeway(NamedTuple):
     """Every value from `low` to `high` will do; if `step` is not 0, every such step."""
 

@@ -37,11 +37,13 @@ from recopt.spec.conditions import Accepts
 from recopt.spec.costs import Cost, MaxPercentileShift
 from recopt.spec.label import Label, Labels
 from recopt.spec.rules import ActionBox, Bounds, Implied, MaxChanges
+from recopt.storage.pickling import stored
 
 _KEEP: Any = object()
 _DEFAULT_COST = MaxPercentileShift()
 
 
+@stored
 class Problem:
     """What may be done, at what cost, to be accepted by a model or a policy. Frozen.
 
@@ -181,9 +183,31 @@ class Problem:
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError("Problem is frozen; use problem.replace(...) for a variant.")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        parts = (self.target, self.rules, self.cost, dict(self.labels), self._polars)
-        return _restored, (self.model, self.data, self._is_labelled, *parts, self.assumed)
+    def __getstate__(self) -> dict[str, Any]:
+        """Only what the user gave, so that a pickle outlives changes to the compiled form."""
+        return {
+            "model": self.model,
+            "data": self.data,
+            "data_is_labelled": self._is_labelled,
+            "polars": self._polars,
+            "target": self.target,
+            "rules": self.rules,
+            "cost": self.cost,
+            "labels": dict(self.labels),
+            "assumed": self.assumed,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__["_polars"] = state["polars"]
+        self._assemble(
+            as_policy(state["model"], state["target"]),
+            state["data"],
+            state["data_is_labelled"],
+            state["rules"],
+            state["cost"],
+            state["labels"],
+            assumed=state["assumed"],
+        )
 
     def _assemble(
         self,
@@ -273,22 +297,3 @@ def _added_limits(like: Problem, rules: tuple[Rule, ...]) -> tuple[Rule, ...] | 
         isinstance(each, MaxChanges | ActionBox) and used.issuperset(each.names) for each in added
     )
     return added if is_extension and are_limits else None
-
-
-def _restored(
-    model: Any,
-    data: pd.DataFrame,
-    data_is_labelled: bool,
-    target: Any,
-    rules: tuple[Rule, ...],
-    cost: Cost,
-    labels: Labels,
-    polars: PolarsForm | None = None,
-    assumed: tuple[Rule, ...] | None = None,
-) -> Problem:
-    """A pickle holds nothing compiled, so it outlives changes to the compiled form."""
-    problem = object.__new__(Problem)
-    problem.__dict__["_polars"] = polars
-    policy = as_policy(model, target)
-    problem._assemble(policy, data, data_is_labelled, rules, cost, labels, assumed=assumed)
-    return problem

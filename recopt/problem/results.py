@@ -1,7 +1,4 @@
-"""What `solve` returns.
-
-Pickles of 0.1.0 look for `Answers`, `Solution` and `Status` here, so those stay imported.
-"""
+"""What `solve` returns."""
 
 from __future__ import annotations
 
@@ -36,11 +33,13 @@ from recopt.problem.stats import SolveStats
 from recopt.space.bundles import Waiting
 from recopt.space.numbers import Floats, ceiling
 from recopt.space.own_cells import rewritten
+from recopt.storage.pickling import stored
 
 _MOST_PICKLED_RANGES = 200  # each takes a call to the model
 _NOTEBOOK_ROWS = 30
 
 
+@stored
 class Solutions(Sequence[Solution]):
     """One `Solution` a row of the query, in order, stored by column.
 

@@ -15,8 +15,10 @@ from recopt.problem.answers import Status
 from recopt.problem.plain_json import jsonable
 from recopt.problem.stats import SolveStats
 from recopt.spec.arguments import Name
+from recopt.storage.pickling import stored
 
 
+@stored
 @dataclass(frozen=True)
 class Solution:
     """The answer for one row. It prints as advice, in round values that were verified too.

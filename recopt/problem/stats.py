@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recopt.space.numbers import Floats, Ints
+from recopt.storage.pickling import stored
 
 
+@stored
 class SolveLimit(StrEnum):
     """What kept an answer from being a proof."""
 
@@ -20,6 +22,7 @@ class SolveLimit(StrEnum):
     ERROR = "error"  # the row could not be read, or a model failed on an action
 
 
+@stored
 @dataclass(frozen=True)
 class SolveStats:
     """The effort spent on one row.

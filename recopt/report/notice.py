@@ -23,6 +23,7 @@ from recopt.report.notice_template import Given, NoticeTemplate
 from recopt.report.notice_words import Phrasing
 from recopt.solving.options import Options
 from recopt.spec.arguments import checked_count
+from recopt.storage.pickling import stored
 
 FORMAT_VERSION = 1
 
@@ -45,6 +46,7 @@ _NOT_FOUND = "We did not find a change to suggest. This does not mean that there
 Fields = Mapping[str, Any] | None
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Notice:
     """The result of `notice`. It prints as its text.

@@ -64,7 +64,7 @@ class Journal:
             texts["limit"] = [SolveLimit(each) for each in texts["limit"]]
             for name, values in texts.items():
                 arrays[name] = np.fromiter(values, dtype=object, count=len(values))
-            answers = Answers.restored({"old": rows[positions], **arrays})
+            answers = Answers(old=rows[positions], **arrays)
             yield positions, Settled(answers, answers.new)
 
     def save(self, positions: Ints, settled: Settled) -> None:

@@ -6,8 +6,10 @@ from numbers import Integral
 from recopt.errors import SpecError
 from recopt.solving.journal import Journal
 from recopt.spec.arguments import checked_amount, checked_choice, checked_count
+from recopt.storage.pickling import stored
 
 
+@stored
 @dataclass(frozen=True)
 class Options:
     """See `solve`. With `first_witness`, any action within the budget ends a row's search.

@@ -17,11 +17,13 @@ from recopt.space.numbers import Bools, Floats, above, below, differs
 from recopt.spec.arguments import Name
 from recopt.spec.expressions import OPERATIONS, Expression
 from recopt.spec.rules import Derived
+from recopt.storage.pickling import stored
 
 _GAPS = ("", "inf", "-inf", "nan")
 _STRICT = OPERATIONS | {"/": lambda a, b: np.where(b == 0, np.nan, np.divide(a, b))}
 
 
+@stored
 @dataclass(frozen=True)
 class Derivation:
     """How the feature at `position` follows from others.

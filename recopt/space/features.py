@@ -13,10 +13,12 @@ from recopt.space.dtypes import is_object, numpy_type
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import Name, checked_number, suggestion
 from recopt.spec.rules import Derived, Implied
+from recopt.storage.pickling import stored
 
 NO_COLUMN_SET = "none"
 
 
+@stored
 class Kind(StrEnum):
     REAL = "real"
     INTEGER = "integer"
@@ -24,6 +26,7 @@ class Kind(StrEnum):
     CATEGORICAL = "categorical"
 
 
+@stored
 @dataclass(frozen=True)
 class Feature:
     """A column, or a group of 0/1 columns, that is acted on and charged as one.

@@ -11,6 +11,7 @@ import pandas as pd
 from recopt.space.columns import arrays_of
 from recopt.space.dtypes import holds, is_object, is_plain_number
 from recopt.spec.arguments import Name
+from recopt.storage.pickling import stored
 
 _NULL, _NAN = "null", "NaN"
 
@@ -52,6 +53,7 @@ def cells_as_pandas(table: Any) -> Any:
     return frame
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class PolarsForm:
     """What pandas loses of a Polars `data`. Pickles of a `Problem` hold this class.

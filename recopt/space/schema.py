@@ -18,6 +18,7 @@ from recopt.space.features import NO_COLUMN_SET, Feature
 from recopt.space.numbers import LARGEST_INTEGER, LARGEST_VALUE, Bools, Floats
 from recopt.space.tables import require_columns
 from recopt.spec.arguments import Name, plain, suggestion
+from recopt.storage.pickling import stored
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Faults:
             raise DataError(f"In {what}, {self.reasons[min(self.reasons)]}{others}")
 
 
+@stored
 @dataclass(frozen=True)
 class Schema:
     """The features of a problem, and the columns that they are written in."""

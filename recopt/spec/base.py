@@ -6,10 +6,12 @@ from typing import Any, NoReturn, Self
 
 from recopt.errors import SpecError
 from recopt.spec.arguments import Name, checked_name
+from recopt.storage.pickling import stored
 
 DEEPEST_NESTING = 100  # conditions are walked by recursion, and Python's stack is limited
 
 
+@stored
 class Written:
     """A frozen value that prints as it was written and equals whatever prints the same."""
 

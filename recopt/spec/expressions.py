@@ -13,12 +13,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from recopt.errors import SpecError
 from recopt.spec.arguments import Name, checked_name, checked_number, checked_values, plain
 from recopt.spec.base import Condition, Rule
+from recopt.storage.pickling import stored
 
 Sense = Literal["<=", ">=", "==", "<", ">", "!=", "in"]
 
 OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
+@stored
 class Term(NamedTuple):
     coefficient: float
     when: Literal["new", "old", "delta"]
@@ -28,6 +30,7 @@ class Term(NamedTuple):
 Token: TypeAlias = Term | float | str
 
 
+@stored
 @dataclass(frozen=True, eq=False, repr=False)
 class Expression:
     """Arithmetic over features. Compare it to get a condition.

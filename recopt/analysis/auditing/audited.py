@@ -46,10 +46,8 @@ class AuditedRows(Figures):
         return self.__dict__ | {"assumed": self.problem.assumed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The answers hold under the rules that were assumed then. Before 0.3.0 there were none."""
-        if "assumed" not in state:
-            state["promises"] = None
-        rules, problem = state.pop("assumed", ()), state["problem"]
+        """The answers hold under the rules that were assumed then."""
+        rules, problem = state.pop("assumed"), state["problem"]
         if rules != problem.assumed:
             state["problem"] = with_rules(problem, problem.rules, rules)
         self.__dict__.update(state)

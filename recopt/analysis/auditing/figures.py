@@ -20,8 +20,10 @@ from recopt.analysis.guarantees import (
 )
 from recopt.problem.answers import Status
 from recopt.space.numbers import Bools, Floats
+from recopt.storage.pickling import stored
 
 
+@stored
 @dataclass(frozen=True)
 class Outcomes:
     """What is known of each row. `immovable` rows are refused and can change nothing at all."""

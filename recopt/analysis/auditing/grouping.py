@@ -10,12 +10,14 @@ from recopt.errors import DataError
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.schema import read_numbers
 from recopt.spec.arguments import plain, suggestion
+from recopt.storage.pickling import stored
 
 Grouping: TypeAlias = pd.Series | pd.DataFrame  # a DataFrame for several columns
 
 _HALF_TOLERANCE = 1e-12
 
 
+@stored
 @dataclass(frozen=True)
 class Groups:
     """The groups that occur, in order, and each row's position among them."""

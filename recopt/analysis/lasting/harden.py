@@ -18,11 +18,13 @@ from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
 from recopt.solving.options import Options
 from recopt.spec.arguments import checked_count, checked_number
+from recopt.storage.pickling import stored
 
 _LOW_COVERAGE = 0.5
 _ROWS_SEARCHED, _SECONDS = 100, 1.0
 
 
+@stored
 @dataclass(frozen=True, eq=False, repr=False)
 class Hardened:
     """The result of `harden`. Its figures are about a sample of the refused rows of `X`.

@@ -15,6 +15,7 @@ from recopt.models.unread import remedy
 from recopt.problem.confirming import assumed, unread_steps
 from recopt.problem.problem import Problem, checked_problem
 from recopt.spec.arguments import checked_amount
+from recopt.storage.pickling import stored
 
 _MOST_UNSEARCHED = 100_000
 _WORDS = {
@@ -27,6 +28,7 @@ _WORDS = {
 }
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Certificate:
     """What `certify` proved about a region.

@@ -10,12 +10,14 @@ from recopt.space.numbers import Floats, Ints
 from recopt.space.space import Space
 from recopt.spec.arguments import Name
 from recopt.spec.base import Rule
+from recopt.storage.pickling import stored
 
 MOST_BROKEN = 0.005  # "nearly all" rows keep a rule if no larger share breaks it
 FEWEST_ROWS = 20
 SAMPLED_ROWS = 2_000
 
 
+@stored
 class Finding(NamedTuple):
     """A rule and the evidence for it. Without a `rule`, it is only a remark for the user.
 

@@ -8,6 +8,7 @@ from typing import Any
 from recopt.analysis.suggest.evidence import Finding
 from recopt.spec.arguments import Name
 from recopt.spec.base import Rule
+from recopt.storage.pickling import stored
 
 _WIDTH, _INDENT = 100, "    "
 _TWO_WAY = (
@@ -17,6 +18,7 @@ _TWO_WAY = (
 _IMMUTABLE = "No table shows what a person cannot change. State that with Immutable or Actionable."
 
 
+@stored
 class Suggestions(Sequence[Rule]):
     """Rules to review. They print as a Python module that defines the list `suggested`.
 

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 import torch
 
 from recopt.backends.heuristics.autograd.training import Stack, train
+from recopt.storage.pickling import stored
 
 Which: TypeAlias = slice | torch.Tensor
 ALL = slice(None)
 
 
+@stored
 class Autoencoders(torch.nn.Module):
     """``v = e(x)`` and ``g(v, x_S)``, on z-scores. Tensors are sets by rows by columns.
 

@@ -15,6 +15,7 @@ from recopt.backends.heuristics.coordinates import Coordinates, some_rows
 from recopt.backends.heuristics.repair import repaired
 from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.space import Space
+from recopt.storage.pickling import stored
 
 # A follower stays put if it would move by less than this many standard deviations for each one
 # of the action (counted up to one). Training leaves about that much noise on independent features.
@@ -23,6 +24,7 @@ _NOISE = 0.05
 _LEAST_PROBABILITY = 0.03
 
 
+@stored
 @dataclass(frozen=True)
 class Mechanism:
     """`sets` holds the features of each direct set, in the order of the stacked `networks`."""

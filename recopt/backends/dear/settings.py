@@ -7,10 +7,12 @@ from typing import Any
 from recopt.errors import SpecError
 from recopt.space.space import Space
 from recopt.spec.arguments import Name, checked_count, checked_name, checked_values
+from recopt.storage.pickling import stored
 
 MOST_SETS = 200
 
 
+@stored
 @dataclass(frozen=True)
 class Training:
     """The arguments of `DEAR` that shape its autoencoders."""

@@ -9,10 +9,12 @@ import numpy as np
 
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.space import Space
+from recopt.storage.pickling import stored
 
 MOST_COLUMNS = 5_000
 
 
+@stored
 @dataclass(frozen=True)
 class Coordinates:
     """Column c belongs to the feature `owner[c]`, and holds ``(value - origin[c]) / scale[c]``.

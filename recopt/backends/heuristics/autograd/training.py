@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 
 from recopt.errors import DataError
+from recopt.storage.pickling import stored
 
 MOST_TRAINING_ROWS = 100_000
 _BATCH = 128
@@ -14,6 +15,7 @@ _STEPS_A_CHECK = 50
 _FEWEST_PARAMETERS_TO_SHARE = 50_000
 
 
+@stored
 class Stack(torch.nn.Module):
     """`count` perceptrons of the same sizes with SiLU between layers, run as batched products."""
 

@@ -1,0 +1,1 @@
+"""How objects are pickled, and how the pickles of earlier releases are opened."""

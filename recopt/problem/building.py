@@ -12,7 +12,7 @@ from recopt.models.user_model import UserModel
 from recopt.problem.column_order import check_column_order
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.faithful import screen_model
-from recopt.problem.hearing import Hearing
+from recopt.problem.hearing import PolicyEvaluation
 from recopt.problem.judge import Judge
 from recopt.problem.member import about
 from recopt.space.conditions import comparisons, terms
@@ -131,10 +131,10 @@ def warn_if_none_passes(compiled: Compiled, data: pd.DataFrame) -> None:
     schema, policy = compiled.space.schema, compiled.policy
     for frame in (_sample(compiled.space, data), data):
         rows = schema.encode(frame)
-        hearing = Hearing.of(compiled, as_handed(schema, frame), rows, rows)
-        if hearing.accepted.any():
+        evaluation = PolicyEvaluation.of(compiled, as_handed(schema, frame), rows, rows)
+        if evaluation.accepted.any():
             return
-    never = [part.title for part in policy.conjuncts() if not hearing.holds(part).any()]
+    never = [part.title for part in policy.conjuncts() if not evaluation.holds(part).any()]
     why = f"each of {', '.join(top_level(policy))} is passed by some row, but never all at once"
     why = f"none passes {', nor '.join(never)}" if never else why
     warn(

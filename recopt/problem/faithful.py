@@ -30,7 +30,9 @@ def require_faithful(query: Query) -> None:
 
     Only the steps that compute a derived feature are run again, unless the two differ.
     """
-    for member, judged in zip(query.compiled.members, query.hearing.said.values(), strict=True):
+    for member, judged in zip(
+        query.compiled.members, query.evaluation.predictions.values(), strict=True
+    ):
         with about(member.condition, query.compiled.policy):
             _require_faithful(member, query, judged.score)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from recopt.errors import DataError
 from recopt.problem.compiled import Compiled
-from recopt.problem.hearing import Hearing
+from recopt.problem.hearing import PolicyEvaluation
 from recopt.problem.judge import Judgement, complaint
 from recopt.problem.presumption import Presumption
 from recopt.space.conditions import holds
@@ -99,33 +99,39 @@ class Gate:
         judged, cost = Judgement.blank(len(new)), np.full(len(new), np.inf)
         cost[allowed] = space.cost(old[allowed], new[allowed])
         for at, points in self._batches(np.flatnonzero(allowed), new[allowed]):
-            hearing = self.hear(owner[at], points)
-            judged.score[at], judged.failure[at] = hearing.score, hearing.failure
+            evaluation = self.evaluate(owner[at], points)
+            judged.score[at], judged.failure[at] = evaluation.score, evaluation.failure
             has_failed = judged.failure[at].astype(bool)
-            judged.accepted[at] = hearing.accepted & ~has_failed
-            allowed[at] = hearing.ensured | has_failed
+            judged.accepted[at] = evaluation.accepted & ~has_failed
+            allowed[at] = evaluation.ensured | has_failed
         return Verdict(allowed, judged.accepted, cost, judged.score, judged.failure)
 
-    def hear(self, owner: Ints, new: Floats) -> Hearing:
+    def evaluate(self, owner: Ints, new: Floats) -> PolicyEvaluation:
         compiled, old, presumption = self.compiled, self.rows[owner], self._presumption
         if presumption is not None and presumption.awaits(compiled, self.rows):
             owners, points = np.append(owner, range(len(self.rows))), np.vstack([new, self.rows])
             if self._cells.keeps_dtypes(shown := self.shown(owners, points)):
-                said = Hearing.of(compiled, shown, self.rows[owners], points).said
-                presumption.heard = {m: said[m].take(slice(len(new), None)) for m in said}
-                said = {m: said[m].take(slice(len(new))) for m in said}
-                return Hearing(compiled, old, new, said, self.margin)
-        return Hearing.of(compiled, self.shown(owner, new), old, new, self.margin)
+                predictions = PolicyEvaluation.of(
+                    compiled, shown, self.rows[owners], points
+                ).predictions
+                presumption.heard = {
+                    m: predictions[m].take(slice(len(new), None)) for m in predictions
+                }
+                predictions = {m: predictions[m].take(slice(len(new))) for m in predictions}
+                return PolicyEvaluation(compiled, old, new, predictions, self.margin)
+        return PolicyEvaluation.of(compiled, self.shown(owner, new), old, new, self.margin)
 
     def _all_accept(self, owner: Ints, new: Floats) -> Bools:
         answers = [np.zeros(0, dtype=bool)]
         for batch in self._batches(owner, new):
-            shown, said = self.shown(*batch), {}
+            shown, predictions = self.shown(*batch), {}
             for member in self.compiled.members:
                 with self._asking(member.condition):
-                    said[member] = member.judge.judgement(shown)
-            hearing = Hearing(self.compiled, self.rows[batch[0]], batch[1], said, self.margin)
-            answers.append(hearing.accepted & hearing.ensured)
+                    predictions[member] = member.judge.judgement(shown)
+            evaluation = PolicyEvaluation(
+                self.compiled, self.rows[batch[0]], batch[1], predictions, self.margin
+            )
+            answers.append(evaluation.accepted & evaluation.ensured)
         return np.concatenate(answers)
 
     @contextmanager

@@ -16,10 +16,11 @@ from recopt.spec.conditions import Accepts
 from recopt.spec.expressions import Comparison
 
 
-class Hearing:
+class PolicyEvaluation:
     """What every model says about the points `new`, which are actions for the rows `old`.
 
-    `said` has each member's judgement without any margin; `margin` is the one given to `solve`.
+    `predictions` has each member's judgement without any margin; `margin` is the one given to
+    `solve`.
     """
 
     def __init__(
@@ -27,29 +28,35 @@ class Hearing:
         compiled: Compiled,
         old: Floats,
         new: Floats,
-        said: dict[Member, Judgement],
+        predictions: dict[Member, Judgement],
         margin: float = 0.0,
     ) -> None:
-        self.compiled, self.old, self.new, self.said, self.margin = compiled, old, new, said, margin
+        self.compiled, self.old, self.new, self.predictions, self.margin = (
+            compiled,
+            old,
+            new,
+            predictions,
+            margin,
+        )
 
     @classmethod
     def of(
         cls, compiled: Compiled, shown: pd.DataFrame, old: Floats, new: Floats, margin: float = 0.0
-    ) -> Hearing:
+    ) -> PolicyEvaluation:
         """Show the points to each model. Those on which one raises have a `failure`."""
-        said = {member: member.judge.evaluate_each(shown) for member in compiled.members}
-        return cls(compiled, old, new, said, margin)
+        predictions = {member: member.judge.evaluate_each(shown) for member in compiled.members}
+        return cls(compiled, old, new, predictions, margin)
 
     @property
     def score(self) -> Floats:
         """That of the policy's first `Accepts`; NaN if it has none."""
         first = self.compiled.first
-        return np.full(len(self.new), np.nan) if first is None else self.said[first].score
+        return np.full(len(self.new), np.nan) if first is None else self.predictions[first].score
 
     @property
     def failure(self) -> NDArray[np.object_]:
         failure = np.full(len(self.new), None, dtype=object)
-        for judged in reversed(self.said.values()):
+        for judged in reversed(self.predictions.values()):
             failure = np.where(judged.failure.astype(bool), judged.failure, failure)
         return failure
 
@@ -70,14 +77,14 @@ class Hearing:
         met = combined(condition, self._leaf)
         for leaf in condition.leaves() if condition.parts else ():
             if isinstance(leaf, Accepts):
-                met = met & ~np.isnan(self.said[self.compiled.member(leaf)].score)
+                met = met & ~np.isnan(self.predictions[self.compiled.member(leaf)].score)
         return met
 
     def _leaf(self, leaf: Accepts | Comparison, negated: bool) -> Bools:
         if isinstance(leaf, Comparison):
             return holds(self.compiled.space.schema, leaf, self.old, self.new)
         member = self.compiled.member(leaf)
-        judged = self.said[member]
+        judged = self.predictions[member]
         margin = leaf.margin + self.compiled.margin_of(leaf, self.margin, negated)
         if not margin:
             return judged.accepted

@@ -9,7 +9,7 @@ from recopt.models.agreement import on_scale
 from recopt.models.reading import Reading
 from recopt.models.responses import Response
 from recopt.problem.compiled import Compiled
-from recopt.problem.hearing import Hearing
+from recopt.problem.hearing import PolicyEvaluation
 from recopt.problem.judge import Judgement
 from recopt.problem.member import Member
 from recopt.space.numbers import Floats
@@ -25,19 +25,23 @@ class Presumption:
     Nothing that rests on a presumption may be returned before it is `confirmed`.
     """
 
-    def __init__(self, foreseen: Hearing, handed: pd.DataFrame) -> None:
+    def __init__(self, foreseen: PolicyEvaluation, handed: pd.DataFrame) -> None:
         self.foreseen, self.handed = foreseen, handed
         self.heard: dict[Member, Judgement] | None = None
 
     @classmethod
     def of(cls, compiled: Compiled, handed: pd.DataFrame, rows: Floats) -> Presumption | None:
-        said = {}
+        predictions = {}
         for member in compiled.members:
             if not 0 < len(rows) <= _MOST_ROWS or (judged := _foreseen(member, rows)) is None:
                 return None
-            said[member] = judged
-        foreseen = Hearing(compiled, rows, rows, said)
-        if not said or foreseen.accepted.any() or any(each.has_changed for each in said):
+            predictions[member] = judged
+        foreseen = PolicyEvaluation(compiled, rows, rows, predictions)
+        if (
+            not predictions
+            or foreseen.accepted.any()
+            or any(each.has_changed for each in predictions)
+        ):
             return None
         return cls(foreseen, handed)
 
@@ -46,16 +50,18 @@ class Presumption:
         is_ours = compiled is self.foreseen.compiled and len(rows) == len(self.foreseen.old)
         return is_ours and self.heard is None
 
-    def confirmed(self) -> Hearing | None:
+    def confirmed(self) -> PolicyEvaluation | None:
         """What the models say, if they refuse every row and score it as their readings do."""
         compiled, rows = self.foreseen.compiled, self.foreseen.old
-        said = self.heard or Hearing.of(compiled, self.handed, rows, rows).said
-        for member, judged in said.items():
-            read = self.foreseen.said[member].score
+        predictions = (
+            self.heard or PolicyEvaluation.of(compiled, self.handed, rows, rows).predictions
+        )
+        for member, judged in predictions.items():
+            read = self.foreseen.predictions[member].score
             if not (np.abs(judged.score - read) <= _SCORE_NOISE * (1 + np.abs(read))).all():
                 return None
-        hearing = Hearing(compiled, rows, rows, said)
-        return None if hearing.accepted.any() else hearing
+        evaluation = PolicyEvaluation(compiled, rows, rows, predictions)
+        return None if evaluation.accepted.any() else evaluation
 
 
 def _foreseen(member: Member, rows: Floats) -> Judgement | None:

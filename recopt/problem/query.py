@@ -12,7 +12,7 @@ import pandas as pd
 
 from recopt.problem import cautions
 from recopt.problem.compiled import Compiled, models_in
-from recopt.problem.hearing import Hearing
+from recopt.problem.hearing import PolicyEvaluation
 from recopt.problem.member import Member
 from recopt.problem.presumption import Presumption
 from recopt.problem.scoring import score_rows
@@ -29,7 +29,7 @@ from recopt.spec.conditions import top_level
 class Query:
     """Rows as given, as handed to the model and encoded, with the problem that has room for them.
 
-    `refused` marks the readable rows that need an action. `hearing` has each model's verdicts.
+    `refused` marks the readable rows that need an action. `evaluation` has each model's verdicts.
     """
 
     compiled: Compiled
@@ -40,13 +40,13 @@ class Query:
     accepted: Bools
     faults: Faults
     refused: Bools
-    hearing: Hearing
+    evaluation: PolicyEvaluation
     presumption: Presumption | None = None
 
     def checks(self) -> pd.DataFrame:
         """Whether each row passes each top-level condition of the policy."""
         named = top_level(self.compiled.policy).items()
-        return pd.DataFrame({k: self.hearing.holds(part) for k, part in named}, self.frame.index)
+        return pd.DataFrame({k: self.evaluation.holds(part) for k, part in named}, self.frame.index)
 
     def parts(self) -> list[Query]:
         """The refused rows, split so that one reading holds for each part. Mostly there is one."""
@@ -102,20 +102,22 @@ def read_query(
         )
         if [part.compiled for part in query.parts()] == [compiled]:
             return replace(query, presumption=presumed)
-    said = {}
+    predictions = {}
 
     def score(members: Iterable[Member], among: Bools) -> None:
         for member in members:
             is_alone = member.condition == base.policy
             who = "the model" if is_alone else f"the model of {member.condition.title}"
-            said[member] = score_rows(member.judge, who, space, handed, rows, among, faults, strict)
+            predictions[member] = score_rows(
+                member.judge, who, space, handed, rows, among, faults, strict
+            )
         if strict:
             faults.raise_first(what)
 
     deciding = len(models_in(base.policy, ()))
     score(compiled.members[:deciding], ~faults.mask)
-    hearing = Hearing(compiled, rows, rows, said)
-    accepted = hearing.accepted & ~faults.mask
+    evaluation = PolicyEvaluation(compiled, rows, rows, predictions)
+    accepted = evaluation.accepted & ~faults.mask
     # Any change of an operand would correct such a row, and pass for recourse.
     for position in (position for position in stale if not accepted[position]):
         faults.note(position, stale[position])
@@ -123,8 +125,8 @@ def read_query(
     score(compiled.members[deciding:] if for_actions else (), ~accepted)
     if space.derived:
         cautions.warn_of_stale_columns(space, rows[~faults.mask], what)
-    scores, refused = np.where(faults.mask, np.nan, hearing.score), ~accepted & ~faults.mask
-    query = Query(compiled, frame, handed, rows, scores, accepted, faults, refused, hearing)
+    scores, refused = np.where(faults.mask, np.nan, evaluation.score), ~accepted & ~faults.mask
+    query = Query(compiled, frame, handed, rows, scores, accepted, faults, refused, evaluation)
     if compiled is not base:
         compiled.check_on(rows[~faults.mask])
     return query

@@ -8,7 +8,7 @@ import pandas as pd
 
 from recopt.errors import DataError, warn
 from recopt.problem.compiled import Compiled
-from recopt.problem.hearing import Hearing
+from recopt.problem.hearing import PolicyEvaluation
 from recopt.problem.problem import Problem
 from recopt.space.checks import breaches
 from recopt.space.features import Kind
@@ -47,13 +47,13 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     new = np.where(np.isinf(new) | (faults.mask[:, None] & np.isnan(new)), old, new)
     new = _as_computed(space, old, new)
     readable, accepted = ~faults.mask, np.zeros(len(new), dtype=bool)
-    hearing = _heard(compiled, after.iloc[readable], old[readable], new[readable])
-    accepted[readable] = hearing.accepted & ~hearing.failure.astype(bool)
+    evaluation = _heard(compiled, after.iloc[readable], old[readable], new[readable])
+    accepted[readable] = evaluation.accepted & ~evaluation.failure.astype(bool)
     failed = list(breaches(space, old, new))
     needs_nothing = accepted & ~differs(old, new).any(axis=1)
     for requirement in space.ensured:
         unmet = np.zeros(len(new), dtype=bool)
-        unmet[readable] = ~hearing.holds(requirement.condition)
+        unmet[readable] = ~evaluation.holds(requirement.condition)
         failed.append((requirement.rule, unmet & ~needs_nothing))
     for rule, rows in failed:
         for position in np.flatnonzero(rows).tolist():
@@ -79,14 +79,14 @@ def _as_computed(space: Space, old: Floats, new: Floats) -> Floats:
     return new
 
 
-def _heard(compiled: Compiled, points: pd.DataFrame, old: Floats, new: Floats) -> Hearing:
-    hearing = Hearing.of(compiled, as_handed(compiled.space.schema, points), old, new)
-    if failures := [words for words in hearing.failure if words]:
+def _heard(compiled: Compiled, points: pd.DataFrame, old: Floats, new: Floats) -> PolicyEvaluation:
+    evaluation = PolicyEvaluation.of(compiled, as_handed(compiled.space.schema, points), old, new)
+    if failures := [words for words in evaluation.failure if words]:
         warn(
             f"The model fails on {len(failures):,} of the points ({failures[0]}). They are listed "
             "as not accepted, though it gave no answer."
         )
-    return hearing
+    return evaluation
 
 
 def _malformed(

@@ -76,9 +76,9 @@ def solve_with(
     if query.presumption is not None:
         with suppress(RecoptError):  # if the models object to a row, that error comes first
             answers, compiled = _answers(problem, query, backend, options, None)
-            if (hearing := query.presumption.confirmed()) is not None:
+            if (evaluation := query.presumption.confirmed()) is not None:
                 return _solutions(
-                    problem, compiled, query, _scored(answers, hearing.score), options
+                    problem, compiled, query, _scored(answers, evaluation.score), options
                 )
         query = read()
     return solve_query(problem, query, backend, options, candidates)

@@ -179,7 +179,7 @@ def _are_together(members: list[Name], stated: list[Rule]) -> bool:
 
 def _are_ruled_alike(members: list[Name], about: Mentions) -> bool:
     """Whether the rules say of each column only what they could as well say of the group."""
-    said = set()
+    predictions = set()
     for member in members:
         own: set[Any] = set()
         for rule in about[member]:
@@ -189,8 +189,8 @@ def _are_ruled_alike(members: list[Name], about: Mentions) -> bool:
                 own.add(id(rule))
             elif not isinstance(rule, _SAME_FOR_A_GROUP):
                 return False
-        said.add(frozenset(own))
-    return len(said) == 1
+        predictions.add(frozenset(own))
+    return len(predictions) == 1
 
 
 def _charges_alike(part: costs.WeightedCost, members: list[Name]) -> bool:

@@ -27,7 +27,7 @@ def survival(problem: Problem, points: Any, models: Iterable[Any]) -> Floats:
     Each model takes the place of that of the policy's first `Accepts`, wherever that stands. The
     policy's other conditions must hold as they are. Rules play no part.
     """
-    return Rehearing(problem, points, checked_fits(problem, models)).verdicts().mean(axis=1)
+    return RefitEvaluation(problem, points, checked_fits(problem, models)).verdicts().mean(axis=1)
 
 
 def checked_fits(problem: Problem, models: Iterable[Any]) -> list[UserModel]:
@@ -55,22 +55,26 @@ def checked_fits(problem: Problem, models: Iterable[Any]) -> list[UserModel]:
     return fits
 
 
-class Rehearing:
+class RefitEvaluation:
     """What some fits say of some points, each in the place of the problem's first model."""
 
     def __init__(self, problem: Problem, points: Any, fits: Sequence[UserModel]) -> None:
         query = read_query(problem.compiled, points, "`points`", for_actions=False)
         deployed = first_member(problem, "survival").condition.model
-        self._policy, self._hearing = problem.policy, query.hearing
-        self._said = {
-            each: np.stack([_said(each, query.handed, fit, k) for k, fit in enumerate(fits)], -1)
+        self._policy, self._evaluation = problem.policy, query.evaluation
+        self._predictions = {
+            each: np.stack(
+                [_predictions(each, query.handed, fit, k) for k, fit in enumerate(fits)], -1
+            )
             for each in models_in(problem.policy, ())
             if each.model is deployed
         }
 
     def verdicts(self) -> Bools:
         """Points by fits: whether the policy holds."""
-        return self._holds({each: accepted > 0 for each, (accepted, _) in self._said.items()})
+        return self._holds(
+            {each: accepted > 0 for each, (accepted, _) in self._predictions.items()}
+        )
 
     def forecast(self, count: int) -> Floats:
         """Each point's chance under one more fit, if the first `count` have normal scores.
@@ -81,8 +85,8 @@ class Rehearing:
 
         draws = stdtrit(count - 1, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
         drawn = {}
-        for each, said in self._said.items():
-            accepted, spare = said[..., :count]
+        for each, predictions in self._predictions.items():
+            accepted, spare = predictions[..., :count]
             spread = spare.std(axis=1, ddof=1, keepdims=True) * np.sqrt(1 + 1 / count)
             passes = spare.mean(axis=1, keepdims=True) + spread * draws > 0
             drawn[each] = np.where(spread > 0, passes, accepted[:, :1] > 0)
@@ -90,12 +94,12 @@ class Rehearing:
 
     def _holds(self, answers: Mapping[Any, Bools]) -> Bools:
         def holds(leaf: Condition, _: bool) -> Bools:
-            return answers[leaf] if leaf in answers else self._hearing.holds(leaf)[:, None]
+            return answers[leaf] if leaf in answers else self._evaluation.holds(leaf)[:, None]
 
         return combined(self._policy, holds)
 
 
-def _said(accepts: Accepts, points: pd.DataFrame, fit: UserModel, place: int) -> Floats:
+def _predictions(accepts: Accepts, points: pd.DataFrame, fit: UserModel, place: int) -> Floats:
     """Whether the fit accepts each point, and below that how much it has to spare."""
     judge = Judge(fit, accepts.target)
     try:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from recopt.analysis.auditing.causes import sample
 from recopt.analysis.lasting.rule import Lasting
-from recopt.analysis.lasting.survival import Rehearing
+from recopt.analysis.lasting.survival import RefitEvaluation
 from recopt.errors import DataError, SpecError
 from recopt.models.probe import sample_rows
 from recopt.models.user_model import UserModel
@@ -130,7 +130,7 @@ class Trials:
     def _judged(self, cost: Floats, points: pd.DataFrame) -> _Trial:
         if not (kept := np.isfinite(cost)).any():
             return _Trial(0.0, math.nan, 0.0, math.nan)
-        heard = Rehearing(self.problem, points, self.fits)
+        heard = RefitEvaluation(self.problem, points, self.fits)
         before, after = self.cheapest[kept].sum(), cost[kept].sum()
         return _Trial(
             promised=_promised(heard, self.tuning) if kept.mean() >= _LEAST_COVERAGE else 0.0,
@@ -151,7 +151,7 @@ class Trials:
         )
 
 
-def _promised(heard: Rehearing, count: int) -> float:
+def _promised(heard: RefitEvaluation, count: int) -> float:
     """The survival that the first `count` fits support. No sample supports certainty.
 
     It is their share less its standard error. That error vanishes where all accept, however

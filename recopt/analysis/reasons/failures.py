@@ -71,14 +71,14 @@ def failures(query: Query) -> tuple[list[tuple[Failure, Bools]], list[tuple[Fail
 
 def _within(outer: Failure, query: Query) -> Iterator[Failure]:
     condition = outer.condition
-    outer = replace(outer, fails=outer.fails & ~query.hearing.holds(condition))
+    outer = replace(outer, fails=outer.fails & ~query.evaluation.holds(condition))
     is_list = isinstance(condition, AllOf) and not outer.is_named
     if not condition.parts or not (is_list or _is_scored(condition)):
         yield outer
         return
     parts = condition.parts
     if isinstance(condition, If):
-        applies = outer.applies & query.hearing.holds(condition.condition)
+        applies = outer.applies & query.evaluation.holds(condition.condition)
         outer = replace(outer, guards=(*outer.guards, condition.condition), applies=applies)
         parts = (condition.then,)
     for k, part in enumerate(parts):

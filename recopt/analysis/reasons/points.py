@@ -123,10 +123,10 @@ class Points:
             ensured, is_open = ensured & kept, is_open | is_unsure
         raises = self._are_forbidden()
         if len(at := np.flatnonzero(is_open & allowed & ~raises)):
-            hearing = origins.gate.hear(origins.positions[self.owner[at]], self.new[at])
-            accepted[at] = hearing.holds(origins.goal)
-            ensured[at] = np.all([hearing.holds(limit) for limit in origins.limits], axis=0)
-            raises[at] = hearing.failure.astype(bool)
+            evaluation = origins.gate.evaluate(origins.positions[self.owner[at]], self.new[at])
+            accepted[at] = evaluation.holds(origins.goal)
+            ensured[at] = np.all([evaluation.holds(limit) for limit in origins.limits], axis=0)
+            raises[at] = evaluation.failure.astype(bool)
         return allowed & (ensured | raises), allowed & ensured & accepted & ~raises
 
     def _leaves(self, forest: Forest) -> Floats:

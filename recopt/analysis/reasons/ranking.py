@@ -116,8 +116,8 @@ def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[st
     space, positions = query.compiled.space, origins.positions
     short = np.zeros(origins.rows.shape)
     for failure, rows in ((each, rows) for each, rows in explained if rows.any()):
-        hearing = query.hearing  # of the whole table, so its members may not be this part's
-        scores = hearing.said[hearing.compiled.member(failure.accepts)].score[rows]
+        evaluation = query.evaluation  # of the whole table, so its members may not be this part's
+        scores = evaluation.predictions[evaluation.compiled.member(failure.accepts)].score[rows]
         values, whys = shortfalls(
             problem, _with_fills(query), failure, query.rows[rows], scores, kind
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from recopt.analysis.reasons.failures import Failure
 from recopt.problem.compiled import models_in
-from recopt.problem.hearing import Hearing
+from recopt.problem.hearing import PolicyEvaluation
 from recopt.problem.problem import Problem
 from recopt.space.numbers import Floats
 from recopt.space.own_cells import as_handed
@@ -16,25 +16,25 @@ def reference_rows(problem: Problem, failure: Failure, side: int, kind: str) -> 
     """Those to which the failed model applies; for "cut-off", the tenth of the accepted ones that
     is nearest to that `side` of its target, with ties."""
     compiled, data = problem.compiled, problem.compiled.space.data
-    hearing = compiled.cached((Hearing, "data"), lambda: _heard(problem))
+    evaluation = compiled.cached((PolicyEvaluation, "data"), lambda: _heard(problem))
     member = compiled.member(failure.accepts)
-    judge, scores = member.judge, hearing.said[member].score
+    judge, scores = member.judge, evaluation.predictions[member].score
     among = ~np.isnan(scores)
-    applies = np.logical_and.reduce([among, *map(hearing.holds, failure.guards)])
+    applies = np.logical_and.reduce([among, *map(evaluation.holds, failure.guards)])
     among = applies if applies.any() else among
     if kind == "all":
         return data[among]
     gains = scores * (judge.sides[side].direction if judge.sides else 1.0)
-    passes = among & hearing.holds(member.condition)
-    for accepted in (passes & hearing.accepted, passes):
+    passes = among & evaluation.holds(member.condition)
+    for accepted in (passes & evaluation.accepted, passes):
         if accepted.any():
             return data[accepted & (gains <= np.quantile(gains[accepted], 0.1, method="lower"))]
     return data[among & (gains >= np.quantile(gains[among], 0.9, method="higher"))]
 
 
-def _heard(problem: Problem) -> Hearing:
+def _heard(problem: Problem) -> PolicyEvaluation:
     """The models of `Ensure` rules have no say."""
     compiled, space = problem.compiled, problem.compiled.space
     handed, members = as_handed(space.schema, problem.data), models_in(problem.policy, ())
-    said = {each: each.judge.evaluate_each(handed) for each in map(compiled.member, members)}
-    return Hearing(compiled, space.data, space.data, said)
+    predictions = {each: each.judge.evaluate_each(handed) for each in map(compiled.member, members)}
+    return PolicyEvaluation(compiled, space.data, space.data, predictions)

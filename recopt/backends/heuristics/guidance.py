@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from recopt.problem.compiled import Compiled
-from recopt.problem.hearing import Hearing
+from recopt.problem.hearing import PolicyEvaluation
 from recopt.space.conditions import holds, sides
 from recopt.space.numbers import Bools, Floats
 from recopt.space.space import Space
@@ -39,26 +39,26 @@ def folded(
     return reduce(join, given) if given else None
 
 
-def nearness(hearing: Hearing) -> Floats:
+def nearness(evaluation: PolicyEvaluation) -> Floats:
     """0 where all that is demanded holds, and less the further a point is from that."""
-    leaf: Any = partial(_nearness, hearing)
-    gain: Any = folded(hearing.compiled.demanded, leaf, np.add, np.maximum)
+    leaf: Any = partial(_nearness, evaluation)
+    gain: Any = folded(evaluation.compiled.demanded, leaf, np.add, np.maximum)
     return np.nan_to_num(gain, nan=-np.inf)
 
 
-def _nearness(hearing: Hearing, leaf: Accepts | Comparison, negated: bool) -> Floats:
-    compiled, space = hearing.compiled, hearing.compiled.space
+def _nearness(evaluation: PolicyEvaluation, leaf: Accepts | Comparison, negated: bool) -> Floats:
+    compiled, space = evaluation.compiled, evaluation.compiled.space
     if isinstance(leaf, Accepts):
         member = compiled.member(leaf)
-        judge, margin = member.judge, compiled.margin_of(leaf, hearing.margin, negated)
-        spare = judge.spare(hearing.said[member].score) - leaf.margin - margin
+        judge, margin = member.judge, compiled.margin_of(leaf, evaluation.margin, negated)
+        spare = judge.spare(evaluation.predictions[member].score) - leaf.margin - margin
         return np.minimum(-spare if negated else spare, 0.0)
     distance: Any = 1.0
     if leaf.sense in ("<=", ">=", "<", ">"):
         spread = compiled.cached(("spread", leaf), lambda: _spread(space, leaf))
-        gap = np.subtract(*sides(space.schema, leaf, hearing.old, hearing.new))
+        gap = np.subtract(*sides(space.schema, leaf, evaluation.old, evaluation.new))
         distance = np.nan_to_num(np.abs(gap) / spread, nan=1.0)
-    is_met = holds(space.schema, leaf, hearing.old, hearing.new) != negated
+    is_met = holds(space.schema, leaf, evaluation.old, evaluation.new) != negated
     return np.where(is_met, 0.0, -distance)
 
 

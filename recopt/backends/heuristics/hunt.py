@@ -128,8 +128,8 @@ class Hunt:
         if len(points) == 0:
             return np.zeros(0), np.zeros(0, dtype=bool)
         if (member := self.compiled.sole) is None:
-            hearing = self.task.gate.hear(self._places[owner], points)
-            return nearness(hearing), hearing.holds(self.compiled.demanded)
+            evaluation = self.task.gate.evaluate(self._places[owner], points)
+            return nearness(evaluation), evaluation.holds(self.compiled.demanded)
         network, judge, margin = member.network, member.judge, self.task.margin
         if network is None:
             if isinstance(judge.model.parts.estimator, TorchModel):

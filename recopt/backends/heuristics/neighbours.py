@@ -4,7 +4,7 @@ import numpy as np
 
 from recopt.backends.heuristics.coordinates import Coordinates, some_rows
 from recopt.problem.compiled import Compiled
-from recopt.problem.hearing import Hearing
+from recopt.problem.hearing import PolicyEvaluation
 from recopt.space.numbers import Floats
 
 NEIGHBOURS = 5
@@ -19,7 +19,7 @@ class _Neighbours:
 
         self.coordinates = Coordinates.min_max(compiled.space)
         rows = some_rows(compiled.space.data, _MOST_CELLS // len(self.coordinates))
-        self.accepted = Hearing.of(
+        self.accepted = PolicyEvaluation.of(
             compiled, compiled.space.schema.decode(rows), rows, rows
         ).accepted
         self.index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(rows)))

@@ -209,8 +209,8 @@ class BoxInquiry(Inquiry):
         if len(rows) == 0:
             return np.zeros(0, dtype=bool)
         points = self._points(rows, values)
-        hearing = self.task.gate.hear(rows, points)
-        passes = (hearing.accepted & hearing.ensured) != self.wants_refusal
+        evaluation = self.task.gate.evaluate(rows, points)
+        passes = (evaluation.accepted & evaluation.ensured) != self.wants_refusal
         self.last_tried = points[0]
         self._keep(rows[passes], points[passes])
         return passes

@@ -97,14 +97,14 @@ class _Form:
     """The first `Accepts`, with its cut-off at any level from `loosest` to `strictest`."""
 
     def __init__(self, problem: Problem, member: Member) -> None:
-        self.problem, self.accepts, judge = problem, member.condition, member.judge
+        self.problem, self.accepts, scorer = problem, member.condition, member.scorer
         given = self.accepts.target
-        if not judge.sides and not judge.model.has_probability:
+        if not scorer.sides and not scorer.model.has_probability:
             raise UnsupportedError(
-                f"The target {given!r} has no cut-off to move, since the {judge.model.name} lacks "
+                f"The target {given!r} has no cut-off to move, since the {scorer.model.name} lacks "
                 "predict_proba. Calibrate it, or pass its decision_function with a Score target."
             )
-        self.written = given if judge.sides else Probability(given, at_least=0.5)
+        self.written = given if scorer.sides else Probability(given, at_least=0.5)
         sides: tuple[Side, ...] = self.written.sides
         self.side, self.upper = sides[0], sides[1:]
         self.direction = self.side.direction

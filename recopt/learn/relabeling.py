@@ -112,7 +112,7 @@ def relabel(
     compiled, rows, weights = query.compiled, query.rows, np.ones(len(query.rows))
     if len(rows) == 0:
         raise DataError("X is empty. Pass the rows to relabel the tree on.")
-    index = compiled.members[0].judge.index
+    index = compiled.members[0].scorer.index
     is_target = _is_target(y, len(rows), compiled.members[0].reader.model.classes, index)
     forest, accepts = forest_of(compiled), labels == index
     _require_confirmed(compiled, rows, ceiling(budget))

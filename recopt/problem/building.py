@@ -13,7 +13,7 @@ from recopt.problem.column_order import check_column_order
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.faithful import screen_model
 from recopt.problem.hearing import PolicyEvaluation
-from recopt.problem.judge import Judge
+from recopt.problem.judge import TargetScorer
 from recopt.problem.member import about
 from recopt.space.conditions import comparisons, terms
 from recopt.space.dtypes import is_object
@@ -70,7 +70,7 @@ def readers_for(
                     UserModel(accepts.model, data, data_is_labelled=is_labelled, polars=polars)
                 )
         with about(accepts, policy):
-            Judge(readers[key].model, accepts.target)
+            TargetScorer(readers[key].model, accepts.target)
     return readers
 
 
@@ -104,7 +104,7 @@ def unbox_numbers(compiled: Compiled, data: pd.DataFrame) -> bool:
     boxed = [feature.name for feature in numeric if is_object(feature.dtypes[0])]
     try:
         for member in compiled.members if boxed else ():
-            member.judge.evaluate(_sample(compiled.space, data))
+            member.scorer.evaluate(_sample(compiled.space, data))
     except Exception:
         for name in boxed:
             data[name] = read_numbers(data[name])[0]
@@ -117,7 +117,7 @@ def admit_models(compiled: Compiled, data: pd.DataFrame, known: Readers) -> None
     ordered: set[int] = set()  # a model may stand in several conditions
     for member in (each for each in compiled.members if id(each.condition.model) not in known):
         with about(member.condition, compiled.policy):
-            _require_scorable(member.judge, sample := _sample(compiled.space, data))
+            _require_scorable(member.scorer, sample := _sample(compiled.space, data))
             screen_model(member, compiled.space.schema, sample)
             if id(member.reader) not in ordered:
                 ordered.add(id(member.reader))
@@ -148,9 +148,9 @@ def _sample(space: Space, data: pd.DataFrame) -> pd.DataFrame:
     return as_handed(space.schema, data.iloc[np.union1d(spaced, extremes)])
 
 
-def _require_scorable(judge: Judge, sample: pd.DataFrame) -> None:
+def _require_scorable(scorer: TargetScorer, sample: pd.DataFrame) -> None:
     try:
-        judge.evaluate(sample)
+        scorer.evaluate(sample)
     except RecoptError:
         raise
     except Exception as error:

@@ -135,7 +135,7 @@ class Compiled:
             rows = sample_rows(self.space.data)
             try:
                 ours, theirs = (
-                    [member.judge.score(s.decode(rows)) for member in self.members]
+                    [member.scorer.score(s.decode(rows)) for member in self.members]
                     for s in (self.space.schema, schema)
                 )
             except Exception:  # a booster needs its pandas categories

@@ -11,7 +11,7 @@ from recopt.models.pool import enclosure
 from recopt.models.reading import Reading
 from recopt.models.responses import Multiclass
 from recopt.models.torch_model import TorchModel
-from recopt.problem.judge import Judge
+from recopt.problem.judge import TargetScorer
 from recopt.problem.member import Member, about
 from recopt.problem.query import Query
 from recopt.space.dtypes import is_narrow
@@ -30,11 +30,11 @@ def require_faithful(query: Query) -> None:
 
     Only the steps that compute a derived feature are run again, unless the two differ.
     """
-    for member, judged in zip(
+    for member, prediction in zip(
         query.compiled.members, query.evaluation.predictions.values(), strict=True
     ):
         with about(member.condition, query.compiled.policy):
-            _require_faithful(member, query, judged.score)
+            _require_faithful(member, query, prediction.score)
 
 
 def _as_read(query: Query, at: Ints) -> pd.DataFrame:
@@ -60,21 +60,21 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
     if reading.unread:
         return  # each row's reading is held to the steps before any proof
     at = at[:: len(at) // _MOST_ROWS + 1]
-    judge, own, response = member.judge, scores[at], reading.response
-    if judge.scale == "decision" and not judge.model.has_decision:
+    scorer, own, response = member.scorer, scores[at], reading.response
+    if scorer.scale == "decision" and not scorer.model.has_decision:
         return  # a hard vote has no score
     rows = query.rows[at]
     spans = [enclosure(each, rows, _ERRORS_OFF, at_worst=True) for each in reading.structures]
     if isinstance(response, Multiclass):
-        ends = [judge.from_classes(each) for each in _class_values(response, judge, spans)]
+        ends = [scorer.from_classes(each) for each in _class_values(response, scorer, spans)]
     else:
-        ends = [on_scale(response, judge.scale, judge.index, end) for end in spans[0]]
+        ends = [on_scale(response, scorer.scale, scorer.index, end) for end in spans[0]]
 
     def is_off(own: Floats) -> bool:
         off = np.maximum(np.minimum(*ends) - own, own - np.maximum(*ends))
         return bool((off > _PLAINLY_OFF * (1 + np.abs(own))).any())
 
-    if is_off(own) and is_off(judge.score(_as_read(query, at))):
+    if is_off(own) and is_off(scorer.score(_as_read(query, at))):
         raise SpecError(
             "The model does not score as it did when it was read. If it was fitted or changed "
             "since, make a new Problem. If a step of your own treats some rows apart, pass the "
@@ -82,12 +82,14 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
         )
 
 
-def _class_values(response: Multiclass, judge: Judge, spans: list[Floats]) -> Iterator[Floats]:
+def _class_values(
+    response: Multiclass, scorer: TargetScorer, spans: list[Floats]
+) -> Iterator[Floats]:
     """Each class's probability or decision value, with errors against the target, then for it."""
     low, high = np.stack(spans, axis=-1)
-    is_ours = np.isin(np.arange(len(spans)), judge.indices)
+    is_ours = np.isin(np.arange(len(spans)), scorer.indices)
     for raw in (np.where(is_ours, low, high), np.where(is_ours, high, low)):
-        yield response.probabilities(raw) if judge.scale == "probability" else raw
+        yield response.probabilities(raw) if scorer.scale == "probability" else raw
 
 
 def screen_model(member: Member, schema: Schema, sample: pd.DataFrame) -> None:
@@ -106,11 +108,11 @@ def screen_model(member: Member, schema: Schema, sample: pd.DataFrame) -> None:
 
 def _batch_effect(member: Member, schema: Schema, sample: pd.DataFrame) -> str | None:
     """How a row's answer depends on the rows that it is scored with, in words."""
-    judge, rows = member.judge, schema.encode(sample)
-    scores, accepted = judge.evaluate(sample)
+    scorer, rows = member.scorer, schema.encode(sample)
+    scores, accepted = scorer.evaluate(sample)
 
     def changes(batch: Ints, noise: float) -> Bools:
-        again, verdicts = judge.evaluate(sample.iloc[batch])
+        again, verdicts = scorer.evaluate(sample.iloc[batch])
         is_same = np.isclose(again, scores[batch], rtol=noise, atol=noise, equal_nan=True)
         return ~is_same | (verdicts != accepted[batch])
 

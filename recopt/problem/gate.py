@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recopt.errors import DataError
 from recopt.problem.compiled import Compiled
 from recopt.problem.hearing import PolicyEvaluation
-from recopt.problem.judge import Judgement, complaint
+from recopt.problem.judge import Prediction, complaint
 from recopt.problem.presumption import Presumption
 from recopt.space.conditions import holds
 from recopt.space.numbers import Bools, Floats, Ints
@@ -69,10 +69,10 @@ class Gate:
         """
         if isinstance(condition, Comparison):
             return holds(self.compiled.space.schema, condition, self.rows[owner], new)
-        judge, answers = self.compiled.member(condition).judge, [np.zeros(0, dtype=bool)]
+        scorer, answers = self.compiled.member(condition).scorer, [np.zeros(0, dtype=bool)]
         for frame in (self.shown(*batch) for batch in self._batches(owner, new)):
             with self._asking(condition):
-                answers.append(judge.accepts(frame, condition.margin + margin))
+                answers.append(scorer.accepts(frame, condition.margin + margin))
         return np.concatenate(answers)
 
     def asks(
@@ -91,20 +91,20 @@ class Gate:
     def inspect(self, owner: Owner, new: Floats) -> Verdict:
         """Rules, policy and cost. Points that break a rule of the space are shown to no model."""
         if len(new) == 0:
-            score, nobody, failure = Judgement.blank(0)
+            score, nobody, failure = Prediction.blank(0)
             return Verdict(nobody, nobody, score, score, failure)
         space, owner = self.compiled.space, np.broadcast_to(owner, len(new))
         old = self.rows[owner]
         allowed = space.allows(old, new) & ~np.isinf(new).any(axis=1)
-        judged, cost = Judgement.blank(len(new)), np.full(len(new), np.inf)
+        prediction, cost = Prediction.blank(len(new)), np.full(len(new), np.inf)
         cost[allowed] = space.cost(old[allowed], new[allowed])
         for at, points in self._batches(np.flatnonzero(allowed), new[allowed]):
             evaluation = self.evaluate(owner[at], points)
-            judged.score[at], judged.failure[at] = evaluation.score, evaluation.failure
-            has_failed = judged.failure[at].astype(bool)
-            judged.accepted[at] = evaluation.accepted & ~has_failed
+            prediction.score[at], prediction.failure[at] = evaluation.score, evaluation.failure
+            has_failed = prediction.failure[at].astype(bool)
+            prediction.accepted[at] = evaluation.accepted & ~has_failed
             allowed[at] = evaluation.ensured | has_failed
-        return Verdict(allowed, judged.accepted, cost, judged.score, judged.failure)
+        return Verdict(allowed, prediction.accepted, cost, prediction.score, prediction.failure)
 
     def evaluate(self, owner: Ints, new: Floats) -> PolicyEvaluation:
         compiled, old, presumption = self.compiled, self.rows[owner], self._presumption
@@ -127,7 +127,7 @@ class Gate:
             shown, predictions = self.shown(*batch), {}
             for member in self.compiled.members:
                 with self._asking(member.condition):
-                    predictions[member] = member.judge.judgement(shown)
+                    predictions[member] = member.scorer.predict(shown)
             evaluation = PolicyEvaluation(
                 self.compiled, self.rows[batch[0]], batch[1], predictions, self.margin
             )

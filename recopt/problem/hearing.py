@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recopt.problem.compiled import Compiled
-from recopt.problem.judge import Judgement
+from recopt.problem.judge import Prediction
 from recopt.problem.member import Member
 from recopt.space.conditions import combined, holds
 from recopt.space.numbers import Bools, Floats
@@ -28,7 +28,7 @@ class PolicyEvaluation:
         compiled: Compiled,
         old: Floats,
         new: Floats,
-        predictions: dict[Member, Judgement],
+        predictions: dict[Member, Prediction],
         margin: float = 0.0,
     ) -> None:
         self.compiled, self.old, self.new, self.predictions, self.margin = (
@@ -44,7 +44,7 @@ class PolicyEvaluation:
         cls, compiled: Compiled, shown: pd.DataFrame, old: Floats, new: Floats, margin: float = 0.0
     ) -> PolicyEvaluation:
         """Show the points to each model. Those on which one raises have a `failure`."""
-        predictions = {member: member.judge.evaluate_each(shown) for member in compiled.members}
+        predictions = {member: member.scorer.evaluate_each(shown) for member in compiled.members}
         return cls(compiled, old, new, predictions, margin)
 
     @property
@@ -56,8 +56,8 @@ class PolicyEvaluation:
     @property
     def failure(self) -> NDArray[np.object_]:
         failure = np.full(len(self.new), None, dtype=object)
-        for judged in reversed(self.predictions.values()):
-            failure = np.where(judged.failure.astype(bool), judged.failure, failure)
+        for prediction in reversed(self.predictions.values()):
+            failure = np.where(prediction.failure.astype(bool), prediction.failure, failure)
         return failure
 
     @property
@@ -84,8 +84,8 @@ class PolicyEvaluation:
         if isinstance(leaf, Comparison):
             return holds(self.compiled.space.schema, leaf, self.old, self.new)
         member = self.compiled.member(leaf)
-        judged = self.predictions[member]
+        prediction = self.predictions[member]
         margin = leaf.margin + self.compiled.margin_of(leaf, self.margin, negated)
         if not margin:
-            return judged.accepted
-        return judged.accepted & member.judge.clears(judged.score, margin)
+            return prediction.accepted
+        return prediction.accepted & member.scorer.clears(prediction.score, margin)

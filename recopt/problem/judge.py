@@ -17,7 +17,7 @@ _BATCH_CELLS = 4_000_000
 _SHAPE = "decision_function_shape"  # an SVC may give a column for each pair of classes
 
 
-class Judgement(NamedTuple):
+class Prediction(NamedTuple):
     """Where the model raised, `failure` has its words, and the row is neither scored nor judged."""
 
     score: Floats
@@ -25,14 +25,14 @@ class Judgement(NamedTuple):
     failure: NDArray[np.object_]
 
     @classmethod
-    def blank(cls, count: int) -> "Judgement":
+    def blank(cls, count: int) -> "Prediction":
         return cls(np.full(count, np.nan), np.zeros(count, bool), np.full(count, None, object))
 
-    def take(self, at: slice) -> "Judgement":
-        return Judgement(self.score[at], self.accepted[at], self.failure[at])
+    def take(self, at: slice) -> "Prediction":
+        return Prediction(self.score[at], self.accepted[at], self.failure[at])
 
 
-class Judge:
+class TargetScorer:
     """One model and its target judge a table of the problem's columns. It knows no encoding.
 
     Attributes
@@ -113,22 +113,22 @@ class Judge:
             return self._lead(values, self.indices, self.others)
         return values[:, self.index] if len(self.indices) == 1 else values[:, self.indices].sum(1)
 
-    def judgement(self, frame: pd.DataFrame) -> Judgement:
-        return Judgement(*self.evaluate(frame), np.full(len(frame), None, object))
+    def predict(self, frame: pd.DataFrame) -> Prediction:
+        return Prediction(*self.evaluate(frame), np.full(len(frame), None, object))
 
-    def evaluate_each(self, frame: pd.DataFrame) -> Judgement:
-        """As `judgement`, but the rows on which the model raises are singled out."""
-        judged = Judgement.blank(len(frame))
+    def evaluate_each(self, frame: pd.DataFrame) -> Prediction:
+        """As `predict`, but the rows on which the model raises are singled out."""
+        prediction = Prediction.blank(len(frame))
         try:
-            judged.score[:], judged.accepted[:] = self.evaluate(frame)
+            prediction.score[:], prediction.accepted[:] = self.evaluate(frame)
         except Exception as error:
-            judged.failure[:] = complaint(error)
+            prediction.failure[:] = complaint(error)
             if len(frame) > 1:
                 middle = len(frame) // 2
                 halves = (frame.iloc[:middle], frame.iloc[middle:])
                 parts = [self.evaluate_each(half) for half in halves]
-                return Judgement(*map(np.concatenate, zip(*parts, strict=True)))
-        return judged
+                return Prediction(*map(np.concatenate, zip(*parts, strict=True)))
+        return prediction
 
     def _score(self, inputs: Any) -> Floats:
         if self.scale == "number":

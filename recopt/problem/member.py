@@ -10,7 +10,7 @@ from recopt.models.network import Network
 from recopt.models.pool import Pool
 from recopt.models.reading import BlackBox, ModelReader, Reading
 from recopt.problem.criterion import Criterion, Cut, cuts_in
-from recopt.problem.judge import Judge
+from recopt.problem.judge import TargetScorer
 from recopt.problem.targets import criterion_of
 from recopt.problem.threshold import Threshold
 from recopt.settings import Settings
@@ -32,7 +32,7 @@ class Member:
         self, condition: Accepts, reader: ModelReader, space: Space, settings: Settings
     ) -> None:
         self.condition, self.reader = condition, reader
-        self.judge = Judge(reader.model, condition.target)
+        self.scorer = TargetScorer(reader.model, condition.target)
         self.extra: Floats | None = None
         self._space, self._settings = space, settings
         self._reading: Reading | BlackBox | None = None
@@ -52,14 +52,14 @@ class Member:
         if self._reading is None:
             with self._settings.applied():
                 self._reading = self.reader.read(
-                    self._space, self.extra, of_score=self.judge.scale == "number"
+                    self._space, self.extra, of_score=self.scorer.scale == "number"
                 )
         return self._reading
 
     @cached_property
     def _only_structure(self) -> object:
         reading = self.reading
-        is_one_cut = isinstance(reading, Reading) and len(self.judge.sides) < 2
+        is_one_cut = isinstance(reading, Reading) and len(self.scorer.sides) < 2
         return reading.structures[0] if is_one_cut and len(reading.structures) == 1 else None  # type: ignore[union-attr]
 
     @property
@@ -85,7 +85,7 @@ class Member:
         reading, key = self.reading, (self.condition.margin + margin, negated)
         assert isinstance(reading, Reading)
         if key not in self._criteria:
-            self._criteria[key] = criterion_of(reading, self.judge, *key)
+            self._criteria[key] = criterion_of(reading, self.scorer, *key)
         return self._criteria[key]
 
     def threshold(self, margin: float = 0.0, *, negated: bool = False) -> Threshold:

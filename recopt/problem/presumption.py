@@ -10,7 +10,7 @@ from recopt.models.reading import Reading
 from recopt.models.responses import Response
 from recopt.problem.compiled import Compiled
 from recopt.problem.hearing import PolicyEvaluation
-from recopt.problem.judge import Judgement
+from recopt.problem.judge import Prediction
 from recopt.problem.member import Member
 from recopt.space.numbers import Floats
 
@@ -27,15 +27,15 @@ class Presumption:
 
     def __init__(self, foreseen: PolicyEvaluation, handed: pd.DataFrame) -> None:
         self.foreseen, self.handed = foreseen, handed
-        self.heard: dict[Member, Judgement] | None = None
+        self.heard: dict[Member, Prediction] | None = None
 
     @classmethod
     def of(cls, compiled: Compiled, handed: pd.DataFrame, rows: Floats) -> Presumption | None:
         predictions = {}
         for member in compiled.members:
-            if not 0 < len(rows) <= _MOST_ROWS or (judged := _foreseen(member, rows)) is None:
+            if not 0 < len(rows) <= _MOST_ROWS or (prediction := _foreseen(member, rows)) is None:
                 return None
-            predictions[member] = judged
+            predictions[member] = prediction
         foreseen = PolicyEvaluation(compiled, rows, rows, predictions)
         if (
             not predictions
@@ -56,26 +56,26 @@ class Presumption:
         predictions = (
             self.heard or PolicyEvaluation.of(compiled, self.handed, rows, rows).predictions
         )
-        for member, judged in predictions.items():
+        for member, prediction in predictions.items():
             read = self.foreseen.predictions[member].score
-            if not (np.abs(judged.score - read) <= _SCORE_NOISE * (1 + np.abs(read))).all():
+            if not (np.abs(prediction.score - read) <= _SCORE_NOISE * (1 + np.abs(read))).all():
                 return None
         evaluation = PolicyEvaluation(compiled, rows, rows, predictions)
         return None if evaluation.accepted.any() else evaluation
 
 
-def _foreseen(member: Member, rows: Floats) -> Judgement | None:
+def _foreseen(member: Member, rows: Floats) -> Prediction | None:
     """Only for trees, whose scores do not hang on the other rows of a call even in the last bit."""
     if not member.is_read or (forest := member.forest) is None:
         return None
-    reading, judge = member.reading, member.judge
+    reading, scorer = member.reading, member.scorer
     assert isinstance(reading, Reading)
     response = reading.response
     if reading.probed or reading.probes or not isinstance(response, Response):
         return None
     cells = forest.locate(rows)
-    if getattr(response, judge.scale) is None or forest.forbidden[cells].any():
+    if getattr(response, scorer.scale) is None or forest.forbidden[cells].any():
         return None
     raw, threshold = forest.raw_in(cells), member.threshold()
-    score = on_scale(response, judge.scale, judge.index, raw)
-    return Judgement(score, threshold.sign * raw >= threshold.floor, np.full(len(rows), None))
+    score = on_scale(response, scorer.scale, scorer.index, raw)
+    return Prediction(score, threshold.sign * raw >= threshold.floor, np.full(len(rows), None))

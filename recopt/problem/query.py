@@ -109,7 +109,7 @@ def read_query(
             is_alone = member.condition == base.policy
             who = "the model" if is_alone else f"the model of {member.condition.title}"
             predictions[member] = score_rows(
-                member.judge, who, space, handed, rows, among, faults, strict
+                member.scorer, who, space, handed, rows, among, faults, strict
             )
         if strict:
             faults.raise_first(what)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recopt.problem.judge import Judge, Judgement, complaint
+from recopt.problem.judge import Prediction, TargetScorer, complaint
 from recopt.space.dtypes import is_object
 from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.own_cells import OwnCells
@@ -13,7 +13,7 @@ from recopt.spec.arguments import plain
 
 
 def score_rows(
-    judge: Judge,
+    scorer: TargetScorer,
     who: str,
     space: Space,
     handed: pd.DataFrame,
@@ -21,9 +21,9 @@ def score_rows(
     among: Bools,
     faults: Faults,
     strict: bool,
-) -> Judgement:
+) -> Prediction:
     """Judge those of the rows `among` that have no faults. If `strict`, the first fault ends it."""
-    scores, accepted, _ = judged = Judgement.blank(len(rows))
+    scores, accepted, _ = prediction = Prediction.blank(len(rows))
     is_open = among & ~faults.mask
     waiting = [np.flatnonzero(is_open)]
     while waiting and not (strict and faults.reasons):
@@ -31,23 +31,23 @@ def score_rows(
         part = part[is_open[part]]
         shown = handed if len(part) == len(rows) else handed.iloc[part]
         try:
-            scores[part], accepted[part] = judge.evaluate(shown)
+            scores[part], accepted[part] = scorer.evaluate(shown)
             words = "it gives no score" if np.isnan(scores[part]).any() else None
         except Exception as error:
             words = complaint(error)
         if words and len(part) > 1:
             waiting += np.array_split(part, 2)[::-1]
         elif words:
-            blamed, reason = _blame(judge, who, space, shown, rows, int(part[0]), words)
+            blamed, reason = _blame(scorer, who, space, shown, rows, int(part[0]), words)
             for position in blamed[is_open[blamed]].tolist():
                 faults.note(position, reason)
             is_open[blamed] = False
     scores[~is_open], accepted[~is_open] = np.nan, False
-    return judged
+    return prediction
 
 
 def _blame(
-    judge: Judge,
+    scorer: TargetScorer,
     who: str,
     space: Space,
     shown: pd.DataFrame,
@@ -59,7 +59,7 @@ def _blame(
     row, count = rows[position], rows.shape[1]
     trials = np.where(np.eye(count + 1, count, dtype=bool), row, space.data[0])
     frame = OwnCells(space.schema, shown, row[None]).after(np.zeros(len(trials), np.int64), trials)
-    refused = np.flatnonzero(np.isnan(judge.evaluate_each(frame).score))
+    refused = np.flatnonzero(np.isnan(scorer.evaluate_each(frame).score))
     if len(refused) == 0 or refused[-1] == count:  # the last trial has none of the row's values
         return np.array([position]), f"{who} cannot score it ({words})."
     i = int(refused[0])

@@ -12,7 +12,7 @@ from recopt.models.pool import Pool, Structure, Term
 from recopt.models.reading import Reading
 from recopt.models.responses import DOUBLE_EPSILON, Multiclass, Response
 from recopt.problem.criterion import Criterion, Cut, joined
-from recopt.problem.judge import Judge
+from recopt.problem.judge import TargetScorer
 from recopt.problem.threshold import Accepted, threshold_where
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.target import Side
@@ -20,36 +20,41 @@ from recopt.spec.target import Side
 Ask = Callable[[pd.DataFrame], Bools]
 
 
-def criterion_of(reading: Reading, judge: Judge, margin: float, negated: bool) -> Criterion:
+def criterion_of(reading: Reading, scorer: TargetScorer, margin: float, negated: bool) -> Criterion:
     """If `negated`, what the model refuses counts as accepted."""
     response = reading.response
     if isinstance(response, Multiclass):
-        return _Classes(reading, response, judge, margin, negated).criterion()
+        return _Classes(reading, response, scorer, margin, negated).criterion()
     cuts, noise = [], bool(response.noise or response.blurred)
-    for side in judge.sides or (None,):
-        accepted = partial(_accepted, response, judge, side, margin)
-        ask = _side_asked(judge, side, margin) if side and len(judge.sides) > 1 else None
+    for side in scorer.sides or (None,):
+        accepted = partial(_accepted, response, scorer, side, margin)
+        ask = _side_asked(scorer, side, margin) if side and len(scorer.sides) > 1 else None
         cuts.append(_cut(reading.structures[0], accepted, noise, negated, ask))
     return joined(cuts, not negated)
 
 
 def _accepted(
-    response: Response, judge: Judge, side: Side | None, margin: float, raw: Floats, nudge: float
+    response: Response,
+    scorer: TargetScorer,
+    side: Side | None,
+    margin: float,
+    raw: Floats,
+    nudge: float,
 ) -> Bools:
     """Acceptance, were the model's outputs off by `nudge` times their noise in our favour."""
 
     def scores(direction: float) -> Floats:
-        return nudged(response, judge.scale, judge.index, raw, direction * nudge)
+        return nudged(response, scorer.scale, scorer.index, raw, direction * nudge)
 
     if side is not None:
         return side.passes(scores(side.direction), margin)
-    is_ours = response.cutoff.index_ == judge.index
+    is_ours = response.cutoff.index_ == scorer.index
     accepted = predicts(response, response.cutoff, raw, nudge if is_ours else -nudge) == is_ours
-    return accepted & judge.clears(scores(1.0), margin) if margin else accepted
+    return accepted & scorer.clears(scores(1.0), margin) if margin else accepted
 
 
-def _side_asked(judge: Judge, side: Side, margin: float) -> Ask:
-    return lambda frame: side.passes(judge.score(frame), margin)
+def _side_asked(scorer: TargetScorer, side: Side, margin: float) -> Ask:
+    return lambda frame: side.passes(scorer.score(frame), margin)
 
 
 def _cut(
@@ -65,16 +70,21 @@ class _Classes:
     """The criteria on one raw score a class. Below, z is a raw score over the response's scale."""
 
     def __init__(
-        self, reading: Reading, response: Multiclass, judge: Judge, margin: float, negated: bool
+        self,
+        reading: Reading,
+        response: Multiclass,
+        scorer: TargetScorer,
+        margin: float,
+        negated: bool,
     ) -> None:
-        self.reading, self.response, self.judge = reading, response, judge
+        self.reading, self.response, self.scorer = reading, response, scorer
         self.margin, self.negated, self.count = margin, negated, len(reading.structures)
-        self.ours = list(judge.indices)
+        self.ours = list(scorer.indices)
         self.others = [j for j in range(self.count) if j not in self.ours]
 
     def criterion(self) -> Criterion:
-        if self.judge.sides:
-            return joined([self._limited(side) for side in self.judge.sides], not self.negated)
+        if self.scorer.sides:
+            return joined([self._limited(side) for side in self.scorer.sides], not self.negated)
         if self.negated and not self.margin:
             return self._winning(self.others, self.ours, self._beats, False)
         pair = self._leads if self.margin else self._beats
@@ -88,21 +98,21 @@ class _Classes:
         return joined([joined([pair(k, j) for j in others], not negated) for k in ours], negated)
 
     def _beats(self, k: int, j: int) -> Cut:
-        blur, label = 0.0 if self.response.by_raw else self._blur, self.judge.model.classes[j]
+        blur, label = 0.0 if self.response.by_raw else self._blur, self.scorer.model.classes[j]
 
         def accepted(lead: Floats, nudge: float) -> Bools:
             return lead + nudge * blur >= 0 if k < j else lead + nudge * blur > 0
 
         def ask(frame: pd.DataFrame) -> Bools:
-            return self.judge.labels(frame) != label  # if a third class wins, its own cut fails
+            return self.scorer.labels(frame) != label  # if a third class wins, its own cut fails
 
         return _cut(self.reading.combined({k: 1, j: -1}), accepted, bool(blur), False, ask)
 
     def _leads(self, k: int, j: int) -> Cut:
         """Between these two classes alone, the score of k has the margin to spare."""
-        judge, response, share = self.judge, self.response, 0.5 + self.margin
+        scorer, response, share = self.scorer, self.response, 0.5 + self.margin
         structure: Structure
-        if judge.scale != "probability":
+        if scorer.scale != "probability":
             structure, least, blur = self.reading.combined({k: 1, j: -1}), self.margin, self._blur
         elif response.link == "softmax":
             structure = self.reading.combined({k: 1, j: -1})
@@ -114,14 +124,14 @@ class _Classes:
             least = 0.0
 
         def ask(frame: pd.DataFrame) -> Bools:
-            clears = judge.clears(judge.lead(frame, [k], [j]), self.margin)
-            return clears & (judge.labels(frame) != judge.model.classes[j])
+            clears = scorer.clears(scorer.lead(frame, [k], [j]), self.margin)
+            return clears & (scorer.labels(frame) != scorer.model.classes[j])
 
         return _cut(structure, lambda v, n: v + n * blur >= least, True, self.negated, ask)
 
     def _limited(self, side: Side) -> Criterion:
         """The summed probability passes one limit."""
-        ask, link = _side_asked(self.judge, side, self.margin), self.response.link
+        ask, link = _side_asked(self.scorer, side, self.margin), self.response.link
         limit = side.cutoff + side.direction * self.margin
         if link == "vote" and len(self.ours) == 1 and not self.response.noise:
             structure, scale = self.reading.structures[self.ours[0]], self.response.scale

@@ -72,7 +72,7 @@ def _without_needless_changes(
         usable = np.flatnonzero(verdict.passes() & (verdict.cost <= cost[owner] * (1 + COST_NOISE)))
         # Keep the most room to spare, so that as many further changes as possible can go.
         leading = task.compiled.first
-        spare = leading.judge.spare(verdict.score[usable]) if leading else verdict.score[usable]
+        spare = leading.scorer.spare(verdict.score[usable]) if leading else verdict.score[usable]
         usable = usable[np.argsort(-spare, kind="stable")]
         rows, first = np.unique(owner[usable], return_index=True)
         chosen = usable[first]

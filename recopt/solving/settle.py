@@ -11,7 +11,7 @@ from recopt.backends.coverage import withdraw_uncovered
 from recopt.problem.answers import Answers, Status
 from recopt.problem.confirming import assumed
 from recopt.problem.gate import Verdict
-from recopt.problem.judge import Judgement
+from recopt.problem.judge import Prediction
 from recopt.problem.stats import SolveLimit
 from recopt.solving.doubts import withdraw_sampled_bounds
 from recopt.solving.polish import inside_boxes, polish
@@ -67,7 +67,7 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
 def _gate(task: Task, findings: Findings) -> Verdict:
     """Judge the candidates. One that breaks a rule is first moved to the nearest that does not."""
     space, old, points = task.compiled.space, task.rows, findings.points
-    at, nothing = np.flatnonzero(findings.found), Judgement.blank(len(old))
+    at, nothing = np.flatnonzero(findings.found), Prediction.blank(len(old))
     unseen = (nothing.accepted.copy(), nothing.accepted, np.full(len(old), np.inf))
     verdict = Verdict(*unseen, nothing.score, nothing.failure)
 

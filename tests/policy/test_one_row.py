@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
 
 import recopt as ro
-from recopt.problem.judge import Judge
+from recopt.problem.judge import TargetScorer
 
 RNG = np.random.default_rng(0)
 WHOLE = pd.DataFrame(RNG.integers(0, 20, (300, 4)), columns=list("abcd"))
@@ -39,9 +39,9 @@ def test_a_row_alone_has_its_answer_in_a_batch_and_the_models_own_scores(kind, X
 
 
 def test_the_model_is_asked_once_about_a_row_and_its_action(monkeypatch):
-    problem, evaluate, asked = warm_problem("forest"), Judge.evaluate, []
+    problem, evaluate, asked = warm_problem("forest"), TargetScorer.evaluate, []
     row = WHOLE[ro.solve(problem, WHOLE).status == "optimal"].iloc[0].to_dict()
-    monkeypatch.setattr(Judge, "evaluate", lambda j, X: asked.append(X) or evaluate(j, X))
+    monkeypatch.setattr(TargetScorer, "evaluate", lambda j, X: asked.append(X) or evaluate(j, X))
     points = ro.solve(problem, row).points
     assert [X.to_dict("records") for X in asked] == [[*points.to_dict("records"), row]]
 

@@ -45,9 +45,9 @@ def assert_faithful(model, X, rules=()):
         block[:, i] = np.tile(values, 3)
         rows.append(block)
     rows = np.vstack([*rows, compiled.space.data])
-    raw, judge = reading.structures[0].raw(rows), compiled.members[0].judge
-    own, accepted = judge.evaluate(compiled.space.schema.decode(rows))
-    assert on_scale(reading.response, judge.scale, 1, raw) == pytest.approx(own, abs=3e-6)
+    raw, scorer = reading.structures[0].raw(rows), compiled.members[0].scorer
+    own, accepted = scorer.evaluate(compiled.space.schema.decode(rows))
+    assert on_scale(reading.response, scorer.scale, 1, raw) == pytest.approx(own, abs=3e-6)
     threshold = compiled.members[0].threshold()
     assert accepted[threshold.sign * raw >= threshold.sure].all()
     assert not accepted[threshold.sign * raw < threshold.floor].any()

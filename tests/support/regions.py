@@ -134,6 +134,6 @@ def _of_decision(rng, seed):
             numbers = {n: values[numbers["q"] <= region["q"][1]] for n, values in numbers.items()}
     table = copy.copy(made)
     table.data = numbers
-    judged = replace(drawn, table=table, chosen=list(range(len(numbers["a"]))))
-    optima = np.where(judged.is_accepted, 0.0, judged.optima)
+    prediction = replace(drawn, table=table, chosen=list(range(len(numbers["a"]))))
+    optima = np.where(prediction.is_accepted, 0.0, prediction.optima)
     return DrawnRegion(drawn.problem, region, joint.table(numbers), optima)

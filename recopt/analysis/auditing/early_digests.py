@@ -59,7 +59,7 @@ def _is_settled_by_a_sample(step: Any) -> bool:
 def _inputs(member: Member, space: Space, was_unread: bool) -> Iterator[Any]:
     reading, sample = member.reading, _sample(space.data)
     if was_unread or not isinstance(reading, Reading):
-        yield member.judge.score(space.schema.decode(sample))
+        yield member.scorer.score(space.schema.decode(sample))
         return
     offsets = _stated_offsets(member.condition.model)
     for part in reading.parts:

@@ -107,7 +107,7 @@ def _scores_digest(problem: Problem) -> str:
     """Scores on a sample can show that two models differ, but never that they are the same."""
     space = problem.compiled.space
     sample = space.schema.decode(space.data[:: len(space.data) // _SCORED_ROWS + 1])
-    scores = (member.judge.score(sample) for member in members_in_order(problem))
+    scores = (member.scorer.score(sample) for member in members_in_order(problem))
     with np.errstate(over="ignore"):
         return digest(number_bytes(each.astype(np.float32)) for each in scores)
 

@@ -13,7 +13,7 @@ from recopt.models.pool import Pool
 from recopt.models.probe import sample_rows
 from recopt.models.reading import ModelReader, Reading
 from recopt.models.user_model import UserModel
-from recopt.problem.judge import Judge
+from recopt.problem.judge import TargetScorer
 from recopt.problem.problem import Problem
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf, Ensure
@@ -40,7 +40,7 @@ class Lasting:
 
     def __init__(self, problem: Problem, candidates: Sequence[UserModel]) -> None:
         self._problem, self._first = problem, first_member(problem, "harden")
-        own = self._first.judge
+        own = self._first.scorer
         if own.scale == "decision" and not own.model.has_decision and not own.is_contest:
             raise UnsupportedError(
                 f"harden needs a score to put a margin on, and the {own.model.name} gives labels "
@@ -53,7 +53,7 @@ class Lasting:
         if self.averaged and not isinstance(self._member.reading, Reading):
             self.averaged = []
             self._use(None, [])
-        self.judge = self._member.judge
+        self.scorer = self._member.scorer
 
     def problem(self, margin: float) -> Problem:
         return self._at_zero.replace(rules=[*self._problem.rules, self._rule(margin)])
@@ -61,11 +61,11 @@ class Lasting:
     @property
     def room(self) -> float:
         """The margin beyond which no score passes."""
-        judge, spare = self.judge, np.inf
-        if len(judge.sides) > 1:
-            spare = (judge.sides[1].cutoff - judge.cutoff) / 2
-        elif judge.scale == "probability":
-            spare = 1 - judge.cutoff if judge.direction > 0 else judge.cutoff
+        scorer, spare = self.scorer, np.inf
+        if len(scorer.sides) > 1:
+            spare = (scorer.sides[1].cutoff - scorer.cutoff) / 2
+        elif scorer.scale == "probability":
+            spare = 1 - scorer.cutoff if scorer.direction > 0 else scorer.cutoff
         return float(max(spare - self._first.condition.margin, 0.0))
 
     def _use(self, scale: str | None, others: list[Any]) -> None:
@@ -79,8 +79,8 @@ class Lasting:
             )
         for member in problem.compiled.members:
             is_alike = member.reader is self._first.reader
-            if is_alike and member.judge.scale == self._first.judge.scale:
-                self._standing_in[member.condition] = self._on_mean(member.condition, member.judge)
+            if is_alike and member.scorer.scale == self._first.scorer.scale:
+                self._standing_in[member.condition] = self._on_mean(member.condition, member.scorer)
         self._at_zero = problem.replace(rules=[*problem.rules, self._rule(0.0)])
         self._member = self._at_zero.compiled.member(self._standing_in[self._first.condition])
 
@@ -103,7 +103,7 @@ class Lasting:
     def _scale_and_size(self) -> tuple[str | None, int]:
         """The scale on which fits add up, and how many of this size the mean may have."""
         first, space = self._first, self._problem.compiled.space
-        inner, of_score = core(first.reader.model), first.judge.scale == "number"
+        inner, of_score = core(first.reader.model), first.scorer.scale == "number"
         reading = first.reading
         if inner is not first.reader.model and isinstance(reading, Reading):
             reading = ModelReader(inner).read(space, of_score=of_score)
@@ -116,30 +116,30 @@ class Lasting:
         scale = straight_scale(inner, reading.response, part.raw(sample_rows(space.data)), of_score)
         return scale, max(int(1 / max(share, 1 / _MOST_FITS)), 1)
 
-    def _on_mean(self, accepts: Accepts, judge: Judge) -> Accepts:
+    def _on_mean(self, accepts: Accepts, scorer: TargetScorer) -> Accepts:
         """The same demand of the mean. On another scale, it passes as many reference rows."""
-        mean, deployed = self._mean, judge.model
+        mean, deployed = self._mean, scorer.model
         if mean is None:
             return Accepts(accepts.model, accepts.target, margin=accepts.margin)
         output = SCALES[mean.scale].output
-        if output == judge.scale != "decision" and core(deployed) is deployed:
+        if output == scorer.scale != "decision" and core(deployed) is deployed:
             target = accepts.target
-            if deployed.parts.cutoff is not None and not judge.sides:
-                target = Probability(target, at_least=judge.cutoff)
+            if deployed.parts.cutoff is not None and not scorer.sides:
+                target = Probability(target, at_least=scorer.cutoff)
             return Accepts(mean, target, margin=accepts.margin)
         space = self._problem.compiled.space
         rows = space.schema.decode(space.data[:: len(space.data) // _MATCHED_ROWS + 1])
-        scores, means = judge.score(rows), mean.answer(rows)
-        is_flipped = output == "decision" and judge.index == 0
-        means = 1 - means if output == "probability" and judge.index == 0 else means
+        scores, means = scorer.score(rows), mean.answer(rows)
+        is_flipped = output == "decision" and scorer.index == 0
+        means = 1 - means if output == "probability" and scorer.index == 0 else means
         limits = {}
-        for side in judge.sides or (Side("at_least", judge.cutoff),):
+        for side in scorer.sides or (Side("at_least", scorer.cutoff),):
             refused = 1 - side.passes(scores, accepts.margin).mean()
             is_lower = (side.direction > 0) != is_flipped
             limit = np.quantile(means, refused if is_lower else 1 - refused)
             limits["at_least" if is_lower else "at_most"] = float(limit)
         if output == "probability":
-            return Accepts(mean, Probability(deployed.classes[judge.index], **limits))
+            return Accepts(mean, Probability(deployed.classes[scorer.index], **limits))
         return Accepts(mean, Score(**limits))
 
 

@@ -10,7 +10,7 @@ from recopt.analysis.arguments import first_member
 from recopt.errors import DataError, RecoptError, SpecError
 from recopt.models.user_model import UserModel
 from recopt.problem.compiled import models_in
-from recopt.problem.judge import Judge, complaint
+from recopt.problem.judge import TargetScorer, complaint
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
 from recopt.space.conditions import combined
@@ -48,7 +48,7 @@ def checked_fits(problem: Problem, models: Iterable[Any]) -> list[UserModel]:
                 )
             )
             _require_alike(fits[-1], deployed)
-            Judge(fits[-1], first.condition.target)
+            TargetScorer(fits[-1], first.condition.target)
         except RecoptError as error:
             error.args = (f"models[{k}] cannot take the place of the problem's model. {error}",)
             raise
@@ -101,15 +101,15 @@ class RefitEvaluation:
 
 def _predictions(accepts: Accepts, points: pd.DataFrame, fit: UserModel, place: int) -> Floats:
     """Whether the fit accepts each point, and below that how much it has to spare."""
-    judge = Judge(fit, accepts.target)
+    scorer = TargetScorer(fit, accepts.target)
     try:
-        scores, accepted = judge.evaluate(points, accepts.margin)
+        scores, accepted = scorer.evaluate(points, accepts.margin)
     except Exception as error:
         raise DataError(
             f"models[{place}] cannot score these rows ({complaint(error)}). Fit it on the same "
             "columns as the problem's model, and on all of their categories."
         ) from error
-    return np.array([accepted, judge.spare(scores) - accepts.margin])
+    return np.array([accepted, scorer.spare(scores) - accepts.margin])
 
 
 def _require_alike(fit: UserModel, deployed: UserModel) -> None:

@@ -53,7 +53,7 @@ class Trials:
         self.tuning, self.options = tuning, options
         self.tried: dict[float, _Trial] = {}
         space = problem.compiled.space
-        spread = np.nanstd(lasting.judge.score(space.schema.decode(sample_rows(space.data))))
+        spread = np.nanstd(lasting.scorer.score(space.schema.decode(sample_rows(space.data))))
         self.unit = float(min(spread / 3 or 0.1, lasting.room / 5)) or 0.1
 
     def begin(self, rows: pd.DataFrame, *, may_cut_rows: bool, may_cut_time: bool) -> None:
@@ -70,7 +70,7 @@ class Trials:
                 "so there is nothing to harden. See diagnose for what stands in the way."
             )
         self.rows, self.cheapest = rows[has_action], cost[has_action]
-        self.before = self._judged(self.cheapest, points)
+        self.before = self._prediction(self.cheapest, points)
         if may_cut_time and is_searched and pilot.answers.work.mean() > _QUICK_WORK:
             self.options = replace(self.options, time_limit=_FIRST_ACTION)
 
@@ -100,7 +100,7 @@ class Trials:
     def at(self, margin: float) -> _Trial:
         if margin not in self.tried:
             actions = self._actions(self.lasting.problem(margin), self.rows)
-            self.tried[margin] = self._judged(*actions)
+            self.tried[margin] = self._prediction(*actions)
         return self.tried[margin]
 
     def curve(self) -> pd.DataFrame:
@@ -127,7 +127,7 @@ class Trials:
             cost[is_open] = found[1].cost
         return cost, pd.concat([each.points[np.isfinite(each.cost)] for each in found])
 
-    def _judged(self, cost: Floats, points: pd.DataFrame) -> _Trial:
+    def _prediction(self, cost: Floats, points: pd.DataFrame) -> _Trial:
         if not (kept := np.isfinite(cost)).any():
             return _Trial(0.0, math.nan, 0.0, math.nan)
         heard = RefitEvaluation(self.problem, points, self.fits)

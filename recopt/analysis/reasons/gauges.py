@@ -106,7 +106,7 @@ class Gauges:
     def _of_models(self) -> Iterator[Gauge]:
         for member in self.compiled.members:
             if not isinstance(member.reading, Reading):
-                self.doubt = f"{member.judge.model.name} is a black box"
+                self.doubt = f"{member.scorer.model.name} is a black box"
                 continue
             if member.reading.unread:
                 self.doubt = f"the code of the step {member.reading.unread[0].steps[0]} is not read"
@@ -117,7 +117,7 @@ class Gauges:
                 for network in networks:
                     is_bent = self._is_bent(network)
                     if is_bent and not (network is cut.structure and network.is_linear):
-                        self.doubt = f"{member.judge.model.name} is curved in that feature"
+                        self.doubt = f"{member.scorer.model.name} is curved in that feature"
                     for depth, (weights, _) in enumerate(network.layers[:-1]):
                         if id(weights) not in seen:
                             yield Gauge(partial(_units, network, depth), _ZERO, not is_bent)

@@ -18,13 +18,13 @@ def reference_rows(problem: Problem, failure: Failure, side: int, kind: str) -> 
     compiled, data = problem.compiled, problem.compiled.space.data
     evaluation = compiled.cached((PolicyEvaluation, "data"), lambda: _heard(problem))
     member = compiled.member(failure.accepts)
-    judge, scores = member.judge, evaluation.predictions[member].score
+    scorer, scores = member.scorer, evaluation.predictions[member].score
     among = ~np.isnan(scores)
     applies = np.logical_and.reduce([among, *map(evaluation.holds, failure.guards)])
     among = applies if applies.any() else among
     if kind == "all":
         return data[among]
-    gains = scores * (judge.sides[side].direction if judge.sides else 1.0)
+    gains = scores * (scorer.sides[side].direction if scorer.sides else 1.0)
     passes = among & evaluation.holds(member.condition)
     for accepted in (passes & evaluation.accepted, passes):
         if accepted.any():
@@ -36,5 +36,7 @@ def _heard(problem: Problem) -> PolicyEvaluation:
     """The models of `Ensure` rules have no say."""
     compiled, space = problem.compiled, problem.compiled.space
     handed, members = as_handed(space.schema, problem.data), models_in(problem.policy, ())
-    predictions = {each: each.judge.evaluate_each(handed) for each in map(compiled.member, members)}
+    predictions = {
+        each: each.scorer.evaluate_each(handed) for each in map(compiled.member, members)
+    }
     return PolicyEvaluation(compiled, space.data, space.data, predictions)

@@ -60,34 +60,34 @@ def _alike(
     compiled: Compiled, member: Member, rows: Floats, scores: Floats
 ) -> Iterator[tuple[int, Weights, Ints]]:
     """Groups of rows that fail on the same side of a band, and have the same classes in front."""
-    judge, reading, keys = member.judge, member.reading, np.zeros((len(rows), 3), np.int64)
-    if len(judge.sides) > 1:
-        keys[:, 0] = judge.sides[0].passes(scores, member.condition.margin)
+    scorer, reading, keys = member.scorer, member.reading, np.zeros((len(rows), 3), np.int64)
+    if len(scorer.sides) > 1:
+        keys[:, 0] = scorer.sides[0].passes(scores, member.condition.margin)
     response = reading.response if isinstance(reading, Reading) else None
-    is_sum = isinstance(response, Multiclass) and response.link == "vote" and bool(judge.sides)
+    is_sum = isinstance(response, Multiclass) and response.link == "vote" and bool(scorer.sides)
     if isinstance(reading, Reading) and isinstance(response, Multiclass) and not is_sum:
         by_class = np.column_stack([raw(compiled, each, rows) for each in reading.structures])
-        for column, classes in ((1, judge.indices), (2, judge.others)):
+        for column, classes in ((1, scorer.indices), (2, scorer.others)):
             keys[:, column] = np.array(classes)[by_class[:, classes].argmax(axis=1)]
     for side, ours, rival in dict.fromkeys(map(tuple, keys.tolist())):
         weights: Weights = ((ours, 1.0), (rival, -1.0)) if ours != rival else ()
         if is_sum:
-            weights = tuple((k, 1.0) for k in judge.indices)
+            weights = tuple((k, 1.0) for k in scorer.indices)
         yield side, weights, np.flatnonzero((keys == (side, ours, rival)).all(axis=1))
 
 
 def _explainer(
     compiled: Compiled, member: Member, side: int, weights: Weights, reference: Floats
 ) -> Explainer:
-    judge, reading, space = member.judge, member.reading, compiled.space
-    direction = judge.sides[side].direction if judge.sides else 1.0
+    scorer, reading, space = member.scorer, member.reading, compiled.space
+    direction = scorer.sides[side].direction if scorer.sides else 1.0
     if not isinstance(reading, Reading):
-        model, features = judge.model, space.schema.features
+        model, features = scorer.model, space.schema.features
         used = set(model.columns) - set(model.unused)
         players = Players(space, (i for i, f in enumerate(features) if used & set(f.columns)))
 
         def score(rows: Floats) -> Floats:
-            return judge.evaluate_each(space.schema.decode(rows)).score
+            return scorer.evaluate_each(space.schema.decode(rows)).score
 
         game = Game(score, reference, players, False, reference[0])
         return Explainer(game, direction, f"{model.name} is a black box ({reading.reason})")
@@ -103,16 +103,16 @@ def _explainer(
     count = len(players.features)
     is_few = count <= MOST_ENUMERATED
     game = Game(partial(raw, compiled, structure), reference, players, is_few, reference[0])
-    why = f"{judge.model.name} reads {count} features, too many to score every subset of them"
+    why = f"{scorer.model.name} reads {count} features, too many to score every subset of them"
     return Explainer(game, factor, None if is_few else why)
 
 
 def _sign(member: Member, response: Response, direction: float) -> float:
     """1 if a higher raw score is better, else -1."""
-    judge = member.judge
-    if not judge.sides:
+    scorer = member.scorer
+    if not scorer.sides:
         return next(cuts_in(member.criterion())).threshold.sign
-    low, *_, high = on_scale(response, judge.scale, judge.index, _FAR_AND_NEAR)
+    low, *_, high = on_scale(response, scorer.scale, scorer.index, _FAR_AND_NEAR)
     return direction if low <= high else -direction
 
 
@@ -120,7 +120,7 @@ def _unit(member: Member, response: Response) -> float:
     """The slope of the model's first output that is straight in the raw score."""
     if response.voters > 1:  # a forest's raw score is a sum, and its users know the mean
         return 1 / response.voters
-    scales = ["number"] if member.judge.scale == "number" else ["decision", "probability"]
+    scales = ["number"] if member.scorer.scale == "number" else ["decision", "probability"]
     for scale in (each for each in scales if getattr(response, each) is not None):
         with np.errstate(invalid="ignore"):
             slopes = np.diff(on_scale(response, scale, 1, _FAR_AND_NEAR)) / np.diff(_FAR_AND_NEAR)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.analysis.suggest.evidence import SAMPLED_ROWS, amounts, sampled
-from recopt.problem.judge import Judge
+from recopt.problem.judge import TargetScorer
 from recopt.problem.problem import Problem
 from recopt.space.conditions import combined, comparisons, sides
 from recopt.space.numbers import Floats, Ints
@@ -60,8 +60,8 @@ class Trials:
         found: dict[int, list[Effect]] = {i: [] for i in self.positions}
         for leaf, sign in _signed_leaves(self.problem.policy):
             if isinstance(leaf, Accepts):
-                judge = self.problem.compiled.member(leaf).judge
-                for i, effect in self._effects_on(judge, sign):
+                scorer = self.problem.compiled.member(leaf).scorer
+                for i, effect in self._effects_on(scorer, sign):
                     found[i].append(effect)
         return found
 
@@ -86,18 +86,18 @@ class Trials:
                     ways |= set(np.sign(better * change).astype(int).tolist()) - {0}
         return ways
 
-    def _effects_on(self, judge: Judge, sign: int) -> Iterator[tuple[int, Effect]]:
-        scores = judge.evaluate_each(self.cells.after(np.arange(len(self.rows)), self.rows)).score
+    def _effects_on(self, scorer: TargetScorer, sign: int) -> Iterator[tuple[int, Effect]]:
+        scores = scorer.evaluate_each(self.cells.after(np.arange(len(self.rows)), self.rows)).score
         # In a band, rows below it need a rise of the score and rows above it a fall.
-        failed = [side.direction for side in judge.sides if not side.passes(scores).all()]
-        ways = failed if len(judge.sides) > 1 and failed else [judge.direction]
-        scores = _unsquashed(judge, scores)
+        failed = [side.direction for side in scorer.sides if not side.passes(scores).all()]
+        ways = failed if len(scorer.sides) > 1 and failed else [scorer.direction]
+        scores = _unsquashed(scorer, scores)
         ranks, spread = pd.Series(scores).rank(), float(pd.Series(scores).std(ddof=0)) or 1.0
         waiting = self.positions
         # A feature that no ordinary move shows may still count at its extremes.
         for to_extremes in (False, True):
             silent = []
-            for i, changes in self._changes(judge, scores, waiting, to_extremes):
+            for i, changes in self._changes(scorer, scores, waiting, to_extremes):
                 changes = np.where(np.abs(changes) > _NOISE * spread, changes / spread, 0.0)
                 if not changes.any():
                     silent.append(i)
@@ -109,7 +109,7 @@ class Trials:
             waiting = silent
 
     def _changes(
-        self, judge: Judge, scores: Floats, positions: list[int], to_extremes: bool
+        self, scorer: TargetScorer, scores: Floats, positions: list[int], to_extremes: bool
     ) -> Iterator[tuple[int, Floats]]:
         """For each feature, the score at the higher value less that at the lower, in each trial."""
         size = max(1, _CELLS_AT_ONCE // self.rows.size)
@@ -117,7 +117,7 @@ class Trials:
             batch = positions[start : start + size]
             trials = [self._moved(i, to_extremes) for i in batch]
             frame = self.cells.after(*map(np.concatenate, zip(*trials, strict=True)))
-            after = _unsquashed(judge, judge.evaluate_each(frame).score)
+            after = _unsquashed(scorer, scorer.evaluate_each(frame).score)
             ends = np.cumsum([len(owners) for owners, _ in trials])
             for i, (owners, moved), own in zip(batch, trials, np.split(after, ends), strict=False):
                 changes = (own - scores[owners]) * np.sign(moved[:, i] - self.rows[owners, i])
@@ -156,9 +156,9 @@ def _signed_leaves(condition: Condition) -> list[tuple[Condition, int]]:
     return leaves
 
 
-def _unsquashed(judge: Judge, scores: Floats) -> Floats:
+def _unsquashed(scorer: TargetScorer, scores: Floats) -> Floats:
     """Probabilities as log odds, on which an effect does not fade toward 0 and 1."""
-    if judge.scale != "probability":
+    if scorer.scale != "probability":
         return np.where(np.isfinite(scores), scores, np.nan)
     inside = scores * (1 - 2 * _LEAST_PROBABILITY) + _LEAST_PROBABILITY
     return np.log(inside / (1 - inside))

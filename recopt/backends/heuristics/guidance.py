@@ -50,8 +50,8 @@ def _nearness(evaluation: PolicyEvaluation, leaf: Accepts | Comparison, negated:
     compiled, space = evaluation.compiled, evaluation.compiled.space
     if isinstance(leaf, Accepts):
         member = compiled.member(leaf)
-        judge, margin = member.judge, compiled.margin_of(leaf, evaluation.margin, negated)
-        spare = judge.spare(evaluation.predictions[member].score) - leaf.margin - margin
+        scorer, margin = member.scorer, compiled.margin_of(leaf, evaluation.margin, negated)
+        spare = scorer.spare(evaluation.predictions[member].score) - leaf.margin - margin
         return np.minimum(-spare if negated else spare, 0.0)
     distance: Any = 1.0
     if leaf.sense in ("<=", ">=", "<", ">"):

@@ -130,10 +130,10 @@ class Hunt:
         if (member := self.compiled.sole) is None:
             evaluation = self.task.gate.evaluate(self._places[owner], points)
             return nearness(evaluation), evaluation.holds(self.compiled.demanded)
-        network, judge, margin = member.network, member.judge, self.task.margin
+        network, scorer, margin = member.network, member.scorer, self.task.margin
         if network is None:
-            if isinstance(judge.model.parts.estimator, TorchModel):
-                margin += _SINGLE_NOISE * max(min(judge.cutoff, 1 - judge.cutoff), 0)
+            if isinstance(scorer.model.parts.estimator, TorchModel):
+                margin += _SINGLE_NOISE * max(min(scorer.cutoff, 1 - scorer.cutoff), 0)
             return self._asked(owner, points, margin)
         threshold = member.threshold(margin)
         gain = threshold.sign * network.raw(points)
@@ -148,10 +148,10 @@ class Hunt:
     def _asked(self, owner: Ints, points: Floats, margin: float) -> tuple[Floats, Bools]:
         """Points on which the model raises are of no use. They are singled out while time lasts."""
         member = self.compiled.members[0]
-        judge, shown = member.judge, self.task.gate.shown(self._places[owner], points)
+        scorer, shown = member.scorer, self.task.gate.shown(self._places[owner], points)
         try:
-            scores, accepted = judge.evaluate(shown, member.condition.margin + margin)
-            return np.where(np.isnan(scores), -np.inf, judge.spare(scores)), accepted
+            scores, accepted = scorer.evaluate(shown, member.condition.margin + margin)
+            return np.where(np.isnan(scores), -np.inf, scorer.spare(scores)), accepted
         except RecoptError:
             raise
         except Exception:

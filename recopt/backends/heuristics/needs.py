@@ -39,10 +39,10 @@ def has_gradient(compiled: Compiled) -> bool:
 
 
 def _has_gradient(member: Member) -> bool:
-    estimator = member.judge.model.parts.estimator
+    estimator = member.scorer.model.parts.estimator
     if member.network is not None:
         return True
-    if len(member.judge.model.classes) != 2 or len(member.judge.sides) > 1:
+    if len(member.scorer.model.classes) != 2 or len(member.scorer.sides) > 1:
         return False
     is_dense = is_kind(estimator, "MLPClassifier", "LinearClassifierMixin")
     return is_dense or isinstance(estimator, TorchModel)

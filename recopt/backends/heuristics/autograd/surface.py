@@ -82,7 +82,7 @@ class Surface:
         """What the estimator is handed for encoded rows."""
         if (network := self.member.network) is not None:
             return network.columns(rows)
-        table = self.member.judge.model.transformed(self.compiled.space.schema.decode(rows))
+        table = self.member.scorer.model.transformed(self.compiled.space.schema.decode(rows))
         return np.array(table.toarray() if scipy.sparse.issparse(table) else table, np.float64)
 
     def around(self, rows: Floats, margin: float) -> Gain:
@@ -126,18 +126,18 @@ class Surface:
 
 def _acceptance(member: Member, margin: float) -> tuple[float, float]:
     """The sign that makes a higher raw score better, and where acceptance then begins."""
-    judge = member.judge
+    scorer = member.scorer
     if member.network is not None:
         threshold = member.threshold(margin)
         return threshold.sign, threshold.exact if np.isfinite(threshold.exact) else 0.0
-    cutoff = judge.cutoff + judge.direction * (member.condition.margin + margin)
-    if judge.scale == "probability":
+    cutoff = scorer.cutoff + scorer.direction * (member.condition.margin + margin)
+    if scorer.scale == "probability":
         cutoff = float(logit(np.clip(cutoff, 1e-7, 1 - 1e-7)))
-    return judge.direction * (1.0 if judge.index else -1.0), judge.direction * cutoff
+    return scorer.direction * (1.0 if scorer.index else -1.0), scorer.direction * cutoff
 
 
 def _raw_score(member: Member, device: Any) -> Callable[[torch.Tensor], torch.Tensor]:
-    estimator, activation = member.judge.model.parts.estimator, torch.relu
+    estimator, activation = member.scorer.model.parts.estimator, torch.relu
     if member.network is not None:
         layers = list(member.network.layers)
     elif isinstance(estimator, TorchModel):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from recopt.analysis.arguments import one_row
 from recopt.problem.answers import Answers, Status
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.problem.problem import Problem
 from recopt.problem.results import Solutions
 from recopt.problem.stats import SolveLimit
@@ -89,8 +89,8 @@ def ways_out(
     answers = Answers.joined(parts)
     status, answers = answers.status[0], answers.take(np.isin(answers.status, _ACTIONS) & (k > 0))
     if len(answers.status):
-        gate = Gate(compiled, frame, answers.old[:1], options.margin)
-        answers = in_memorable_values(gate, answers, options.budget, options.time_limit)
+        verifier = Verifier(compiled, frame, answers.old[:1], options.margin)
+        answers = in_memorable_values(verifier, answers, options.budget, options.time_limit)
     rows = frame.iloc[[0] * len(answers.status)]
     return Solutions(problem, compiled, rows, answers, options.budget, options.margin), status
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from recopt.backends.pool import Pool
 from recopt.models.reading import BlackBox
 from recopt.problem.compiled import Compiled
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.problem.presumption import Presumption
 from recopt.problem.problem import Problem
 from recopt.problem.stats import blank_stats
@@ -100,9 +100,9 @@ class Task:
     presumption: Presumption | None = None
 
     @cached_property
-    def gate(self) -> Gate:
+    def verifier(self) -> Verifier:
         """The one way to ask the model about actions for these rows."""
-        return Gate(self.compiled, self.frame, self.rows, self.margin, self.presumption)
+        return Verifier(self.compiled, self.frame, self.rows, self.margin, self.presumption)
 
     def take(self, at: Any) -> Task:
         rows = {

@@ -145,7 +145,7 @@ class _Scan:
 
     def _ask(self, points: Floats) -> None:
         """Keep the cheapest of `points` that is allowed and accepted, if it beats the best."""
-        compiled, old, gate = self.task.compiled, self.old, self.task.gate
+        compiled, old, verifier = self.task.compiled, self.old, self.task.verifier
         if len(points) == 0:
             return
         points = points[~np.isinf(points).any(axis=1)]  # a denominator is 0
@@ -158,9 +158,9 @@ class _Scan:
         while len(order):
             left, (batch, order) = self.deadline.left(), np.split(order, [self.batch])
             self.findings.work[self.r] += len(batch)
-            for hit in batch[gate.accepts(self.r, points[batch])]:
+            for hit in batch[verifier.accepts(self.r, points[batch])]:
                 # Batch size changes a score's last bits, so an action must also pass alone.
-                if gate.accepts(self.r, points[[hit]])[0]:
+                if verifier.accepts(self.r, points[[hit]])[0]:
                     self.findings.points[self.r], self.findings.found[self.r] = points[hit], True
                     self.best = float(costs[hit]), int(changes[hit])
                     return
@@ -181,7 +181,7 @@ class _Scan:
         at = np.flatnonzero(may_pass & is_unsure)
         for start in self.deadline.during(range(0, len(at), _FIRST_BATCH)):
             part = at[start : start + _FIRST_BATCH]
-            may_pass[part] = self.task.gate.inspect(self.r, points[part]).passes()
+            may_pass[part] = self.task.verifier.inspect(self.r, points[part]).passes()
         return may_pass
 
     def _pace(self, asked: int, left: float) -> None:

@@ -99,7 +99,9 @@ class _Scores:
         unclear = np.flatnonzero(~short & (corner.total < self.threshold.sure))
         if len(unclear) and not self.space.limits:
             # Rounded sums and products are monotone too: if the best corner fails, all points do.
-            short[unclear] = ~self.task.gate.accepts(corner.rows[unclear], corner.points[unclear])
+            short[unclear] = ~self.task.verifier.accepts(
+                corner.rows[unclear], corner.points[unclear]
+            )
         return short
 
     def trimmed(self, corner: _Corner) -> Floats:

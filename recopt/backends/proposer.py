@@ -22,7 +22,8 @@ _FITTED_ON: dict[int, weakref.ref[pd.DataFrame]] = {}
 
 
 class Proposer(Backend):
-    """Its candidates are repaired and go through the gate like any other, and it proves nothing.
+    """Its candidates are repaired and go through the verifier like any other, and it proves
+    nothing.
 
     If `record` is a list, it receives each batch's candidates as they were proposed.
     """

@@ -1,4 +1,4 @@
-"""The one representation between the readers and the exact backends. The gate never reads it.
+"""The one representation between the readers and the exact backends. The verifier never reads it.
 
 An *axis* is a feature, or a value derived from features. A *test* holds when its *gain*, a sum of
 tables by axis or a model's trees or network, reaches what the row needs. A *decision* is a formula

@@ -14,7 +14,7 @@ from recopt.models.network import Network
 from recopt.models.pool import Pool
 from recopt.problem.compiled import Compiled
 from recopt.problem.criterion import Criterion, Cut
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.space.domains import Domain
 from recopt.space.numbers import Floats
 from recopt.spec.conditions import Accepts
@@ -22,7 +22,7 @@ from recopt.spec.conditions import Accepts
 A_BATCH = 19  # rows enough for a matrix product to take another path
 
 
-Ask = Callable[[Gate, int, Floats], bool]
+Ask = Callable[[Verifier, int, Floats], bool]
 
 
 def acceptance_formula(
@@ -31,12 +31,14 @@ def acceptance_formula(
     member, margin = compiled.member(accepts), compiled.margin_of(accepts, margin, negated)
     sizes = (1, A_BATCH) if any(isinstance(p, Network) for p in member.reading.parts) else (1,)
 
-    def ask(cut: Cut, gate: Gate, owner: int, point: Floats) -> bool:
+    def ask(cut: Cut, verifier: Verifier, owner: int, point: Floats) -> bool:
         """A matrix product's last bits depend on the batch, and an action must not hang on them."""
         batches = (np.tile(point, (size, 1)) for size in sizes)
         if cut.ask is not None:
-            return all(gate.asks(accepts, cut.ask, owner, each).all() for each in batches)
-        return all((gate.holds(accepts, owner, each, margin) != negated).all() for each in batches)
+            return all(verifier.asks(accepts, cut.ask, owner, each).all() for each in batches)
+        return all(
+            (verifier.holds(accepts, owner, each, margin) != negated).all() for each in batches
+        )
 
     def formula(part: Criterion) -> Formula:
         if isinstance(part, Cut):

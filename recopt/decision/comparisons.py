@@ -18,7 +18,7 @@ from recopt.decision.tests import (
     some_of,
 )
 from recopt.models.cells import Cells
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.space.boundaries import is_knock_out, is_written_whole
 from recopt.space.compile_joint import linear_row
 from recopt.space.conditions import holds
@@ -93,8 +93,8 @@ def _escape(space: Space, written: Comparison, guard: LinearRow, sign: float) ->
         at_rest, slack = guard.value(old, old)
         return _strictly(slack - sign * at_rest, slack == 0, _last_bits(guard, old))
 
-    def ask(gate: Gate, owner: int, point: Floats) -> bool:
-        return not guard.holds(gate.rows[owner], point)
+    def ask(verifier: Verifier, owner: int, point: Floats) -> bool:
+        return not guard.holds(verifier.rows[owner], point)
 
     side = _side_of_row(space, written, sign, is_strict=True)
     return Test(needs, changes_in(space, guard, sign), ask=ask, side=side)
@@ -107,8 +107,8 @@ def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
     is_strict = (sense != comparison.sense) != negated
     is_whole = is_written_whole(comparison)
 
-    def ask(gate: Gate, owner: int, point: Floats) -> bool:
-        return bool(holds(schema, comparison, gate.rows[owner], point)) != negated
+    def ask(verifier: Verifier, owner: int, point: Floats) -> bool:
+        return bool(holds(schema, comparison, verifier.rows[owner], point)) != negated
 
     def side(sign: float) -> Test:
         def needs(old: Floats, _: Sequence[Domain]) -> Needs:

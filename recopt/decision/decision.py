@@ -18,7 +18,7 @@ from recopt.decision.tables import Contribution, Table
 from recopt.decision.tests import Formula, Test, all_of, fact, some_of, tests_in
 from recopt.decision.ties import Ties
 from recopt.problem.compiled import Compiled
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.space.domains import Domain
 from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.space import Space
@@ -66,13 +66,13 @@ class Decision:
         groups = np.unique(np.column_stack(marks), axis=0, return_inverse=True)[1].ravel()
         yield from (np.flatnonzero(groups == group) for group in range(groups.max() + 1))
 
-    def are_firm(self, gate: Gate, owners: Ints, points: Floats) -> Bools:
+    def are_firm(self, verifier: Verifier, owners: Ints, points: Floats) -> Bools:
         """Which accepted points do not hang on the last bits of a matrix product.
 
         On a real feature an action must clear the model's rounding error. On grids it is enough
         that it is accepted in batches of several sizes, be it thanks to another test.
         """
-        firm, old = np.ones(len(points), dtype=bool), gate.rows[owners]
+        firm, old = np.ones(len(points), dtype=bool), verifier.rows[owners]
         for test in (test for test in self.tests if test.network is not None):
             assert test.network is not None
             gain = test.sign * test.network.raw(points)
@@ -84,7 +84,7 @@ class Decision:
                 domains = self.domains(old[k])
                 on_grids = all(domains[i].is_discrete or self.axes[i].is_derived for i in moved)
                 batches = (np.tile(points[k], (size, 1)) for size in (1, A_BATCH))
-                verdicts = (gate.inspect(int(owners[k]), batch) for batch in batches)
+                verdicts = (verifier.inspect(int(owners[k]), batch) for batch in batches)
                 firm[k] = on_grids and all(verdict.passes().all() for verdict in verdicts)
         return firm
 

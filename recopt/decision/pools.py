@@ -14,7 +14,7 @@ from recopt.decision.ties import Definition, Ties, plain_domain
 from recopt.models.forest import Forest
 from recopt.models.network import Network
 from recopt.models.pool import Term
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.space.domains import Domain
 from recopt.space.numbers import Floats, above, last_where
 
@@ -63,7 +63,7 @@ def pool_formula(
     terms: Sequence[Term],
     floor: float,
     sure: float,
-    ask: Callable[[Gate, int, Floats], bool],
+    ask: Callable[[Verifier, int, Floats], bool],
 ) -> Formula:
     """The model refuses every sum of `terms` below `floor`, and accepts from `sure` on."""
     members: list[Test] = []

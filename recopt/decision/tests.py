@@ -11,7 +11,7 @@ import numpy as np
 from recopt.decision.tables import Table
 from recopt.models.forest import Forest
 from recopt.models.network import Network
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.problem.threshold import Threshold
 from recopt.space.domains import Domain
 from recopt.space.numbers import Bools, Floats
@@ -60,7 +60,7 @@ class Test:
     network
         A ReLU network; or the linear model that the tables come from.
     ask
-        The truth for one row of the gate and one point, where rounding decides. None if it
+        The truth for one row of the verifier and one point, where rounding decides. None if it
         never does.
     threshold
         Of a model's test, on its whole signed raw score.
@@ -81,7 +81,7 @@ class Test:
     forest: Forest | None = None
     network: Network | None = None
     sign: float = 1.0
-    ask: Callable[[Gate, int, Floats], bool] | None = None
+    ask: Callable[[Verifier, int, Floats], bool] | None = None
     threshold: Threshold | None = None
     is_implied: bool = False
     is_product: bool = False

@@ -220,7 +220,7 @@ def _tried(
     trials = np.vstack([rows, _varied(space, rows)])
     try:
         return trials, amounts_in(ask(trials, column.route), column.index)
-    except Exception:  # the gate reports an action that the steps refuse
+    except Exception:  # the verifier reports an action that the steps refuse
         return rows, amounts_in(ask(rows, column.route), column.index)
 
 

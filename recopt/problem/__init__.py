@@ -1,1 +1,1 @@
-"""The problem, the gate that every action passes, and results."""
+"""The problem, the verifier that every action passes, and results."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.problem.leeway import Leeway, leeways
 from recopt.problem.numerals import abridged, shown, value_in_words
 from recopt.problem.rounding import NEARLY_EXACT, rounded
@@ -91,13 +91,17 @@ def changes_between(schema: Schema, old: Floats, new: Floats) -> Changes:
     return {f.name: (f.label(old[i]), f.label(new[i])) for f, i in moved if not f.is_hidden}
 
 
-def in_round_values(gate: Gate, new: Floats, ceiling: float, has_ranges: bool) -> Printed | None:
-    """The action `new` for the gate's one row in fewer digits; None if it has none to lose."""
-    (point,), (cost,), (score,) = rounded(gate, new[None], NEARLY_EXACT, ceiling)
+def in_round_values(
+    verifier: Verifier, new: Floats, ceiling: float, has_ranges: bool
+) -> Printed | None:
+    """The action `new` for the verifier's one row in fewer digits; None if it has none to lose."""
+    (point,), (cost,), (score,) = rounded(verifier, new[None], NEARLY_EXACT, ceiling)
     if np.isnan(cost):
         return None
-    changes = changes_between(gate.compiled.space.schema, gate.rows[0], point)
-    return Printed(changes, float(cost), float(score), leeways(gate, point) if has_ranges else {})
+    changes = changes_between(verifier.compiled.space.schema, verifier.rows[0], point)
+    return Printed(
+        changes, float(cost), float(score), leeways(verifier, point) if has_ranges else {}
+    )
 
 
 @stored

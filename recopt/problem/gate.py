@@ -1,4 +1,4 @@
-"""The one gate: every action is held to the rules as written and to the user's own models."""
+"""The one verifier: every action is held to the rules as written and to the user's own models."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ Owner = Ints | int  # for each point, the position of the row that it is an acti
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     """`failure` has the words of the model's error, where it raised one. That is no refusal."""
 
     allowed: Bools
@@ -39,7 +39,7 @@ class Verdict:
         return self.allowed & self.accepted & (self.cost <= ceiling) & np.isfinite(self.cost)
 
 
-class Gate:
+class Verifier:
     """Every question to the model about actions for some rows: `frame`, encoded as `rows`.
 
     The model is shown the user's own cells with only the changes written in, as in
@@ -88,11 +88,11 @@ class Gate:
             return self._all_accept(np.broadcast_to(owner, len(new)), new)
         return self.holds(sole.condition, owner, new, self.margin)
 
-    def inspect(self, owner: Owner, new: Floats) -> Verdict:
+    def inspect(self, owner: Owner, new: Floats) -> Verification:
         """Rules, policy and cost. Points that break a rule of the space are shown to no model."""
         if len(new) == 0:
             score, nobody, failure = Prediction.blank(0)
-            return Verdict(nobody, nobody, score, score, failure)
+            return Verification(nobody, nobody, score, score, failure)
         space, owner = self.compiled.space, np.broadcast_to(owner, len(new))
         old = self.rows[owner]
         allowed = space.allows(old, new) & ~np.isinf(new).any(axis=1)
@@ -104,7 +104,9 @@ class Gate:
             has_failed = prediction.failure[at].astype(bool)
             prediction.accepted[at] = evaluation.accepted & ~has_failed
             allowed[at] = evaluation.ensured | has_failed
-        return Verdict(allowed, prediction.accepted, cost, prediction.score, prediction.failure)
+        return Verification(
+            allowed, prediction.accepted, cost, prediction.score, prediction.failure
+        )
 
     def evaluate(self, owner: Ints, new: Floats) -> PolicyEvaluation:
         compiled, old, presumption = self.compiled, self.rows[owner], self._presumption

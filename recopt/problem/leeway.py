@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recopt.problem.compiled import Compiled
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.space.features import Kind
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import Name
@@ -33,12 +33,12 @@ class Leeway(NamedTuple):
     step: float
 
 
-def leeways(gate: Gate, new: Floats) -> dict[Name, Leeway]:
+def leeways(verifier: Verifier, new: Floats) -> dict[Name, Leeway]:
     """The range of each ordered feature that is acted on, where more than one value is proved.
 
-    `new` is the action for the gate's one row.
+    `new` is the action for the verifier's one row.
     """
-    compiled, space, old = gate.compiled, gate.compiled.space, gate.rows[0]
+    compiled, space, old = verifier.compiled, verifier.compiled.space, verifier.rows[0]
     acted = np.flatnonzero(space.links.own_actions(old[None], new[None])[0]).tolist()
     most = max(2, _MOST_CELLS // (max(len(acted), 1) * len(old)))
     probes = {i: _probes(compiled, i, old[i], new[i], most) for i in acted}
@@ -47,7 +47,7 @@ def leeways(gate: Gate, new: Floats) -> dict[Name, Leeway]:
         return {}
     trials = np.vstack([_trials(compiled, old, new, i, values) for i, values in probes.items()])
     with compiled.settings.applied():  # ranges are found when they are first read
-        verdict = gate.inspect(0, trials)
+        verdict = verifier.inspect(0, trials)
     cuts = np.cumsum([len(values) for values in probes.values()])[:-1]
     found = {}
     for (i, values), works in zip(probes.items(), np.split(verdict.passes(), cuts), strict=True):

@@ -21,8 +21,8 @@ _SCORE_NOISE = 1e-4
 class Presumption:
     """The readings say that some rows are all refused, and the models have yet to.
 
-    The gate shows them the rows along with the first actions, and leaves what they said in `heard`.
-    Nothing that rests on a presumption may be returned before it is `confirmed`.
+    The verifier shows them the rows along with the first actions, and leaves what they said in
+    `heard`. Nothing that rests on a presumption may be returned before it is `confirmed`.
     """
 
     def __init__(self, foreseen: PolicyEvaluation, handed: pd.DataFrame) -> None:
@@ -46,7 +46,7 @@ class Presumption:
         return cls(foreseen, handed)
 
     def awaits(self, compiled: Compiled, rows: Floats) -> bool:
-        """Whether a gate for these rows should put them to the models."""
+        """Whether a verifier for these rows should put them to the models."""
         is_ours = compiled is self.foreseen.compiled and len(rows) == len(self.foreseen.old)
         return is_ours and self.heard is None
 

@@ -24,7 +24,7 @@ from recopt.problem.advice import (
 )
 from recopt.problem.answers import Answers, Status
 from recopt.problem.compiled import Compiled
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.problem.labels import feature_label
 from recopt.problem.leeway import leeways
 from recopt.problem.problem import Problem
@@ -180,25 +180,25 @@ class Solutions(Sequence[Solution]):
             return self._leeways.get(int(self._places[position]), {})
         if not self._has_ranges(self._compiled, position):
             return {}
-        return leeways(self._gate(self._compiled, position), self._answers.new[position])
+        return leeways(self._verifier(self._compiled, position), self._answers.new[position])
 
     def _rounded(self, position: int) -> Printed | None:
         if self._compiled is None:
             return self._printed.get(int(self._places[position]))
         if self.status[position] not in (Status.OPTIMAL, Status.FEASIBLE):
             return None
-        gate, new = self._gate(self._compiled, position), self._answers.new[position]
+        verifier, new = self._verifier(self._compiled, position), self._answers.new[position]
         has_ranges = self._has_ranges(self._compiled, position)
-        return in_round_values(gate, new, ceiling(self._budget), has_ranges)
+        return in_round_values(verifier, new, ceiling(self._budget), has_ranges)
 
     def _has_ranges(self, compiled: Compiled, position: int) -> bool:
         """Learned followers cannot be held while their source moves."""
         one = self._answers.take(position)
         return not compiled.space.links.own_actions(one.old, one.new)[one.indirect].any()
 
-    def _gate(self, compiled: Compiled, position: int) -> Gate:
+    def _verifier(self, compiled: Compiled, position: int) -> Verifier:
         row = self._frame.iloc[[position]]
-        return Gate(compiled, row, self._answers.old[[position]], self._margin)
+        return Verifier(compiled, row, self._answers.old[[position]], self._margin)
 
     def _solution(self, position: int) -> Solution:
         one, schema = self._answers.take([position]), self._schema

@@ -1,8 +1,8 @@
 """Move verified actions to values that a person would write, and verify those.
 
 The cheapest value lies on a threshold, such as 3859.310180664063. Its candidates are the multiples
-of 100, 50, 10, 5, ... on either side of it. A local search puts combinations of them to the gate,
-and keeps the roundest that passes; the exact value is the last resort.
+of 100, 50, 10, 5, ... on either side of it. A local search puts combinations of them to the
+verifier, and keeps the roundest that passes; the exact value is the last resort.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.space.domains import Domain
 from recopt.space.features import Kind
 from recopt.space.numbers import Floats
@@ -37,7 +37,7 @@ MEMORABLE = Roundness(slack=0.1, keeps_short=False)
 
 
 class Rounded(NamedTuple):
-    """Points that the gate passed. The cost and the score are NaN where nothing was rounded."""
+    """Points that the verifier passed. The cost and the score are NaN where nothing was rounded."""
 
     points: Floats
     cost: Floats
@@ -59,18 +59,18 @@ def is_short(value: float) -> bool:
 
 
 def rounded(
-    gate: Gate,
+    verifier: Verifier,
     points: Floats,
     roundness: Roundness,
     ceiling: float = np.inf,
     time_limit: float = np.inf,
 ) -> Rounded:
-    """`points` are actions for the gate's one row. None comes to cost more than `ceiling`.
+    """`points` are actions for the verifier's one row. None comes to cost more than `ceiling`.
 
     After `time_limit` seconds, the search ends with the round that it is in.
     """
     deadline = perf_counter() + time_limit
-    space, old = gate.compiled.space, gate.rows[0]
+    space, old = verifier.compiled.space, verifier.rows[0]
     result = Rounded(points.copy(), np.full(len(points), np.nan), np.full(len(points), np.nan))
     ladders = [_ladders(space, old, point, roundness) for point in points]
     chosen = {k: {i: each[-1] for i, each in own.items()} for k, own in enumerate(ladders)}
@@ -78,8 +78,8 @@ def rounded(
     while trials := [(k, choice) for k in chosen for choice in _rounder(moves[k], chosen[k])]:
         owners = np.array([k for k, _ in trials])
         moved = _moved(space, old, points[owners], [choice for _, choice in trials])
-        with gate.compiled.settings.applied():  # advice is rounded when it is first read
-            verdict = gate.inspect(0, moved)
+        with verifier.compiled.settings.applied():  # advice is rounded when it is first read
+            verdict = verifier.inspect(0, moved)
         order = np.lexsort((verdict.cost, np.array([_length(choice) for _, choice in trials])))
         order = order[verdict.passes(ceiling)[order]]
         improved, first = np.unique(owners[order], return_index=True)

@@ -22,7 +22,7 @@ class Threshold:
     The model refuses every gain below `floor` and accepts every gain from `sure` on. In between,
     rounding decides and the model must be asked, unless the gain was added up without rounding:
     then acceptance begins at `exact`. Proofs rest on `floor` alone. For a network, `sure` follows
-    its usual error, so that an action is no dearer than it must be; the gate checks each one.
+    its usual error, so that an action is no dearer than it must be; the verifier checks each one.
     """
 
     sign: float

@@ -1,1 +1,1 @@
-"""Choose a route, run it in batches, pass everything through the gate, and set statuses."""
+"""Choose a route, run it in batches, pass everything through the verifier, and set statuses."""

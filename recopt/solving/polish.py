@@ -25,7 +25,7 @@ def polish(task: Task, points: Floats, rows: Ints, cost: Floats, score: Floats) 
         trials = shortened(task, points, rows, cost, deadline)
         rows = rows[differs(trials[rows], points[rows]).any(axis=1)]
         if len(rows):
-            verdict = task.gate.inspect(rows, trials[rows])
+            verdict = task.verifier.inspect(rows, trials[rows])
             rows, kept = rows[verdict.passes()], verdict.passes()
             points[rows], cost[rows] = trials[rows], verdict.cost[kept]
             score[rows] = verdict.score[kept]
@@ -68,7 +68,7 @@ def _without_needless_changes(
         if not is_open.any():
             return
         owner, trials = owner[is_open], trials[is_open]
-        verdict = task.gate.inspect(owner, trials)
+        verdict = task.verifier.inspect(owner, trials)
         usable = np.flatnonzero(verdict.passes() & (verdict.cost <= cost[owner] * (1 + COST_NOISE)))
         # Keep the most room to spare, so that as many further changes as possible can go.
         leading = task.compiled.first
@@ -93,7 +93,7 @@ def inside_boxes(task: Task, points: Floats, cost: Floats, score: Floats) -> Non
     trials = space.derive(task.rows, trials)
     if len(rows := np.flatnonzero(differs(trials, points).any(axis=1))) == 0:
         return
-    verdict = task.gate.inspect(rows, trials[rows])
+    verdict = task.verifier.inspect(rows, trials[rows])
     kept = verdict.passes(task.ceiling)
     rows = rows[kept]
     points[rows], cost[rows], score[rows] = trials[rows], verdict.cost[kept], verdict.score[kept]

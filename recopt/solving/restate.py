@@ -3,20 +3,20 @@
 import numpy as np
 
 from recopt.problem.answers import Answers, Status
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.problem.rounding import MEMORABLE, rounded
 from recopt.problem.stats import SolveLimit
 from recopt.space.numbers import ceiling, is_closed
 
 
 def in_memorable_values(
-    gate: Gate, answers: Answers, budget: float | None, time_limit: float
+    verifier: Verifier, answers: Answers, budget: float | None, time_limit: float
 ) -> Answers:
     """`answers` in round values, cheapest first. The first of them is that under the bare problem.
 
     Its bound holds for them all, so an action is `OPTIMAL` only if it still costs no more.
     """
-    points, cost, score = rounded(gate, answers.new, MEMORABLE, ceiling(budget), time_limit)
+    points, cost, score = rounded(verifier, answers.new, MEMORABLE, ceiling(budget), time_limit)
     result, moved = answers.take(np.arange(len(points))), ~np.isnan(cost)
     result.new[:], result.lower_bound[:] = points, answers.lower_bound[0]
     result.cost[moved], result.score_after[moved] = cost[moved], score[moved]

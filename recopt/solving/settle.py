@@ -10,7 +10,7 @@ from recopt.backends.closing import proves
 from recopt.backends.coverage import withdraw_uncovered
 from recopt.problem.answers import Answers, Status
 from recopt.problem.confirming import assumed
-from recopt.problem.gate import Verdict
+from recopt.problem.gate import Verification
 from recopt.problem.judge import Prediction
 from recopt.problem.stats import SolveLimit
 from recopt.solving.doubts import withdraw_sampled_bounds
@@ -45,7 +45,7 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
             findings.points[has_answer],
             backend.name,
         )
-        _absorb(known, cost, score, at, findings, _gate(part, findings), task.ceiling)
+        _absorb(known, cost, score, at, findings, _verifier(part, findings), task.ceiling)
         if backend.exact:
             known.bound[at] = np.maximum(known.bound[at], findings.bound)
 
@@ -64,16 +64,16 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
     return Settled(answers, candidates)
 
 
-def _gate(task: Task, findings: Findings) -> Verdict:
+def _verifier(task: Task, findings: Findings) -> Verification:
     """Judge the candidates. One that breaks a rule is first moved to the nearest that does not."""
     space, old, points = task.compiled.space, task.rows, findings.points
     at, nothing = np.flatnonzero(findings.found), Prediction.blank(len(old))
     unseen = (nothing.accepted.copy(), nothing.accepted, np.full(len(old), np.inf))
-    verdict = Verdict(*unseen, nothing.score, nothing.failure)
+    verdict = Verification(*unseen, nothing.score, nothing.failure)
 
     def inspect(at: Ints) -> None:
-        part = task.gate.inspect(at, points[at])
-        for each in fields(Verdict):
+        part = task.verifier.inspect(at, points[at])
+        for each in fields(Verification):
             getattr(verdict, each.name)[at] = getattr(part, each.name)
 
     inspect(at)
@@ -89,7 +89,7 @@ def _absorb(
     score: Floats,
     at: Ints,
     findings: Findings,
-    verdict: Verdict,
+    verdict: Verification,
     ceiling: float,
 ) -> None:
     better = verdict.passes(ceiling) & (verdict.cost < cost[at])

@@ -46,7 +46,7 @@ class _Retreats:
 
 
 def shortened(task: Task, points: Floats, rows: Ints, cost: Floats, deadline: float) -> Floats:
-    """`points`, with no needless length in `rows`. The gate has yet to confirm them.
+    """`points`, with no needless length in `rows`. The verifier has yet to confirm them.
 
     At the `deadline`, by `perf_counter`, they are returned as short as they have become.
     """
@@ -137,7 +137,7 @@ class _Shortener:
         # A real feature stops short of where a network's last bits decide.
         is_clear = [d.is_discrete or self.only_trees for d in self.space.value_domains]
         if len(at := at[~is_sure & np.array(is_clear)[retreats.feature[at]]]):
-            works[at] = task.gate.inspect(owner[at], trials[at]).passes()
+            works[at] = task.verifier.inspect(owner[at], trials[at]).passes()
         return works
 
     def _moved(self, retreats: _Retreats, values: Floats) -> Floats:

@@ -143,7 +143,7 @@ class Schema:
         return rows
 
     def decode(self, rows: Floats) -> pd.DataFrame:
-        """Encoded rows as a table, for reading a model. The gate shows the user's own cells."""
+        """Encoded rows as a table, for reading a model. The verifier shows the user's own cells."""
         columns = {}
         for i, feature in enumerate(self.features):
             for k, column in enumerate(feature.columns):

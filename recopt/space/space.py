@@ -48,7 +48,7 @@ class Space:
     domains, links, rows, limits
         The four primitives that rules compile to.
     requirements
-        The rules that are held to a condition exactly. `allows` leaves `Ensure` to the gate.
+        The rules that are held to a condition exactly. `allows` leaves `Ensure` to the verifier.
     compared
         The policy's comparisons. Their features keep every digit, as those of a rule do.
     boundaries

@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import recopt as ro
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.problem.rounding import MEMORABLE, is_short, rounded
 
 WIDTH = 200
@@ -23,14 +23,14 @@ def wide():
 
 @pytest.fixture
 def asked(monkeypatch):
-    """The number of points in each question to the gate."""
-    sizes, inspect = [], Gate.inspect
+    """The number of points in each question to the verifier."""
+    sizes, inspect = [], Verifier.inspect
 
     def counted(self, owner, new):
         sizes.append(len(new))
         return inspect(self, owner, new)
 
-    monkeypatch.setattr(Gate, "inspect", counted)
+    monkeypatch.setattr(Verifier, "inspect", counted)
     return sizes
 
 
@@ -54,5 +54,5 @@ def test_rounding_ends_with_the_round_in_which_time_runs_out(wide, asked):
     problem, row = wide
     answers = ro.solve(problem, row).answers
     asked.clear()
-    rounded(Gate(problem.compiled, row, answers.old), answers.new, MEMORABLE, time_limit=0)
+    rounded(Verifier(problem.compiled, row, answers.old), answers.new, MEMORABLE, time_limit=0)
     assert len(asked) == 1

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import recopt as ro
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
 
@@ -73,8 +73,8 @@ def test_no_value_back_is_allowed_accepted_and_as_cheap(model, rules, backend, c
 
 def test_an_action_at_the_edges_of_its_cells_takes_no_further_call(monkeypatch):
     problem = ro.Problem(MODELS["trees"].fit(X, Y), X, target=1, cost=ro.L1())
-    calls, evaluate = [], Gate.evaluate
-    monkeypatch.setattr(Gate, "evaluate", lambda *given: calls.append(1) or evaluate(*given))
+    calls, evaluate = [], Verifier.evaluate
+    monkeypatch.setattr(Verifier, "evaluate", lambda *given: calls.append(1) or evaluate(*given))
     found = ro.solve(problem, X[~problem.accepts(X)].iloc[:30], backend="search")
     assert (found.status == "optimal").all()
     assert len(calls) == 1

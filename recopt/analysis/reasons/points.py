@@ -13,7 +13,7 @@ from recopt.models.network import Network
 from recopt.models.pool import Pool, Structure
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.criterion import Criterion, Joined
-from recopt.problem.gate import Gate
+from recopt.problem.gate import Verifier
 from recopt.problem.query import Query
 from recopt.solving.foresight import outlook
 from recopt.space.conditions import holds
@@ -28,7 +28,7 @@ class Origins:
 
     def __init__(self, query: Query) -> None:
         self.compiled, self.space = query.compiled, query.compiled.space
-        self.gate = Gate(query.compiled, query.frame, query.rows)
+        self.verifier = Verifier(query.compiled, query.frame, query.rows)
         self.positions = np.flatnonzero(query.refused)
         self.rows = query.rows[self.positions]
         self.limits, self.goal = _limits_and_goal(query.compiled)
@@ -123,7 +123,7 @@ class Points:
             ensured, is_open = ensured & kept, is_open | is_unsure
         raises = self._are_forbidden()
         if len(at := np.flatnonzero(is_open & allowed & ~raises)):
-            evaluation = origins.gate.evaluate(origins.positions[self.owner[at]], self.new[at])
+            evaluation = origins.verifier.evaluate(origins.positions[self.owner[at]], self.new[at])
             accepted[at] = evaluation.holds(origins.goal)
             ensured[at] = np.all([evaluation.holds(limit) for limit in origins.limits], axis=0)
             raises[at] = evaluation.failure.astype(bool)

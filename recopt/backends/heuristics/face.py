@@ -92,7 +92,7 @@ class Face(Learner):
         """Which nodes are goals. An `Ensure` may read the old row, so it is left for later."""
         anyone = np.zeros(len(self._nodes), np.int64)
         if hunt.compiled.space.ensured:
-            return hunt.task.gate.evaluate(anyone, self._nodes).accepted
+            return hunt.task.verifier.evaluate(anyone, self._nodes).accepted
         return hunt.accepts(anyone, self._nodes)
 
     def _edges(self, vectors: Floats) -> Any:

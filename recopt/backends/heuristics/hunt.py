@@ -120,7 +120,7 @@ class Hunt:
         return accepted
 
     def accepts(self, owner: Ints, points: Floats) -> Bools:
-        """Which points the model will accept at the gate."""
+        """Which points the model will accept at the verifier."""
         return self.weigh(owner, points)[1]
 
     def weigh(self, owner: Ints, points: Floats) -> tuple[Floats, Bools]:
@@ -128,7 +128,7 @@ class Hunt:
         if len(points) == 0:
             return np.zeros(0), np.zeros(0, dtype=bool)
         if (member := self.compiled.sole) is None:
-            evaluation = self.task.gate.evaluate(self._places[owner], points)
+            evaluation = self.task.verifier.evaluate(self._places[owner], points)
             return nearness(evaluation), evaluation.holds(self.compiled.demanded)
         network, scorer, margin = member.network, member.scorer, self.task.margin
         if network is None:
@@ -148,7 +148,7 @@ class Hunt:
     def _asked(self, owner: Ints, points: Floats, margin: float) -> tuple[Floats, Bools]:
         """Points on which the model raises are of no use. They are singled out while time lasts."""
         member = self.compiled.members[0]
-        scorer, shown = member.scorer, self.task.gate.shown(self._places[owner], points)
+        scorer, shown = member.scorer, self.task.verifier.shown(self._places[owner], points)
         try:
             scores, accepted = scorer.evaluate(shown, member.condition.margin + margin)
             return np.where(np.isnan(scores), -np.inf, scorer.spare(scores)), accepted

@@ -1,8 +1,8 @@
 """Solve, verify, refine: one row's way from relaxations to a proof.
 
-Each round solves a relaxation, whose optimum is a lower bound. Its solution goes through the gate.
-If that leaves a gap, the round is repeated with the refused cell cut off or the loose pieces cut
-finer. A tightened program is used only to find an action.
+Each round solves a relaxation, whose optimum is a lower bound. Its solution goes through the
+verifier. If that leaves a gap, the round is repeated with the refused cell cut off or the loose
+pieces cut finer. A tightened program is used only to find an action.
 """
 
 import numpy as np
@@ -138,7 +138,7 @@ class RowLoop:
         self, action: ActionProgram, values: Floats, raw: Floats, point: Floats
     ) -> bool:
         def ask(test: Test) -> bool:
-            return test.ask is None or test.ask(self.task.gate, self.r, point)
+            return test.ask is None or test.ask(self.task.verifier, self.r, point)
 
         is_allowed = self.row.space.allows(self.old, point[None])[0]  # or else no model may see it
         is_new = is_allowed and cut_off_failures(action, values, point, ask)
@@ -159,13 +159,13 @@ class RowLoop:
 
     def _offer(self, points: Floats) -> tuple[bool, bool]:
         """Keep the cheapest of `points` that passes. Says if the first passes, and if firmly."""
-        gate = self.task.gate
-        verdict = gate.inspect(self.r, points)
+        verifier = self.task.verifier
+        verdict = verifier.inspect(self.r, points)
         self.failure = self.failure or verdict.failure[0]
         passes, is_firm = verdict.passes(), verdict.passes()
         for k in np.argsort(verdict.cost, kind="stable"):
             if passes[k] and verdict.cost[k] < self.cost and verdict.cost[k] <= self.task.ceiling:
-                is_firm[k] = self.decision.are_firm(gate, np.array([self.r]), points[[k]])[0]
+                is_firm[k] = self.decision.are_firm(verifier, np.array([self.r]), points[[k]])[0]
                 if is_firm[k]:
                     self.best, self.cost = points[k], float(verdict.cost[k])
         return bool(passes[0]), bool(is_firm[0])

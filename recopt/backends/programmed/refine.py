@@ -62,7 +62,7 @@ def cut_off_failures(
 
 
 def cut_off_point(action: ActionProgram, point: Floats) -> bool:
-    """Exclude a point that the gate refused, if that can be done without excluding others."""
+    """Exclude a point that the verifier refused, if that can be done without excluding others."""
     row = action.row
     chosen = [i for i in np.flatnonzero(row.space.movable).tolist() if i not in row.arithmetic]
     alone = _alone(action, point, chosen)

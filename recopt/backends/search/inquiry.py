@@ -26,7 +26,7 @@ from recopt.backends.search.run import SearchRun
 from recopt.decision.tables import Shape
 from recopt.decision.tests import Test
 from recopt.problem.compiled import Compiled
-from recopt.problem.gate import Gate, Owner
+from recopt.problem.gate import Owner, Verifier
 from recopt.problem.problem import Problem
 from recopt.space.costs import CompiledCost, CostTerm
 from recopt.space.curves import Slopes
@@ -71,14 +71,14 @@ def free_space(compiled: Compiled, cost: CompiledCost | None = None) -> Space:
     return free
 
 
-class _DecodingGate(Gate):
+class _DecodingGate(Verifier):
     def shown(self, owner: Owner, new: Floats) -> pd.DataFrame:
         return self.compiled.space.schema.decode(new)
 
 
 class _TaskWithoutTable(Task):
     @cached_property
-    def gate(self) -> Gate:
+    def verifier(self) -> Verifier:
         return _DecodingGate(self.compiled, self.frame, self.rows)
 
 
@@ -209,7 +209,7 @@ class BoxInquiry(Inquiry):
         if len(rows) == 0:
             return np.zeros(0, dtype=bool)
         points = self._points(rows, values)
-        evaluation = self.task.gate.evaluate(rows, points)
+        evaluation = self.task.verifier.evaluate(rows, points)
         passes = (evaluation.accepted & evaluation.ensured) != self.wants_refusal
         self.last_tried = points[0]
         self._keep(rows[passes], points[passes])

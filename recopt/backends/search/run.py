@@ -221,7 +221,7 @@ class SearchRun:
         return self.space.derive(self.task.rows[rows], values[:, : len(self.space.schema)])
 
     def _offer(self, rows: Ints, values: Floats) -> Bools:
-        """Put candidates to the gate, each also in fewer digits. Returns which passed."""
+        """Put candidates to the verifier, each also in fewer digits. Returns which passed."""
         task, points = self.task, self._points(rows, values)
         shorter = self._points(rows, in_fewer_digits(task.rows[rows], points))
         differ = np.flatnonzero((shorter != points).any(axis=1, where=~np.isnan(points)))
@@ -229,9 +229,9 @@ class SearchRun:
             np.concatenate([differ, np.arange(len(rows))]),
             np.vstack([shorter[differ], points]),
         )
-        verdict = task.gate.inspect(rows[at], trials)
+        verdict = task.verifier.inspect(rows[at], trials)
         passes = verdict.passes(task.ceiling)
-        passes[passes] = self.decision.are_firm(task.gate, rows[at[passes]], trials[passes])
+        passes[passes] = self.decision.are_firm(task.verifier, rows[at[passes]], trials[passes])
         for k in np.flatnonzero(verdict.failure[len(differ) :].astype(bool)).tolist():
             words = model_failed(verdict.failure[len(differ) + k])
             self._give_up(rows[[k]], words, SolveLimit.ERROR)
@@ -269,7 +269,7 @@ class SearchRun:
             )
             if test.ask is None or refusal in refusals or not all(map(self._is_discrete, wide)):
                 continue
-            if not test.ask(self.task.gate, row, point):
+            if not test.ask(self.task.verifier, row, point):
                 refusals.append(refusal)
                 self._add_cuts(row, isolating_cuts(values, wide))
         return len(refusals) > count

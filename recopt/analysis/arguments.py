@@ -5,11 +5,11 @@ from typing import Any
 import pandas as pd
 
 from recopt.errors import DataError, SpecError
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.problem.problem import Problem, checked_problem
 
 
-def first_member(problem: Problem, verb: str) -> Member:
+def first_compiled_model(problem: Problem, verb: str) -> CompiledModel:
     if (first := checked_problem(problem).compiled.first) is None:
         raise SpecError(f"{verb} needs a model, and the policy has no Accepts(model, target).")
     return first

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.arguments import first_member
+from recopt.analysis.arguments import first_compiled_model
 from recopt.errors import DataError, SpecError, UnsupportedError, warn
 from recopt.problem.answers import Status
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.problem.problem import Problem, with_targets
 from recopt.problem.query import read_query
 from recopt.problem.stats import SolveLimit
@@ -58,7 +58,7 @@ def cutoff_for(
         raise SpecError("No number of rows can certify a ratio of 1. Ask for less, such as 0.99.")
     checked_share(ratio, "ratio")
     options = Options(budget, 0.0, time_limit, n_jobs, progress=False, first_witness=True)
-    form = _Form(problem, first_member(problem, "cutoff_for"))
+    form = _Form(problem, first_compiled_model(problem, "cutoff_for"))
     frame = problem.compiled.frame(X)
     needed = rows_needed(len(frame), ratio, confidence)
     reach = _Reach(form, frame, needed, backend, options)
@@ -96,8 +96,12 @@ def rows_needed(rows: int, ratio: float, confidence: float) -> int:
 class _Form:
     """The first `Accepts`, with its cut-off at any level from `loosest` to `strictest`."""
 
-    def __init__(self, problem: Problem, member: Member) -> None:
-        self.problem, self.accepts, scorer = problem, member.condition, member.scorer
+    def __init__(self, problem: Problem, compiled_model: CompiledModel) -> None:
+        self.problem, self.accepts, scorer = (
+            problem,
+            compiled_model.condition,
+            compiled_model.scorer,
+        )
         given = self.accepts.target
         if not scorer.sides and not scorer.model.has_probability:
             raise UnsupportedError(

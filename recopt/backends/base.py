@@ -144,18 +144,22 @@ class Backend(ABC):
 
 
 def unreadable(compiled: Compiled) -> str | None:
-    for member in compiled.members:
-        if isinstance(reading := member.reading, BlackBox):
-            who = "" if member.condition == compiled.policy else f" of {member.condition.title}"
+    for compiled_model in compiled.models:
+        if isinstance(reading := compiled_model.reading, BlackBox):
+            who = (
+                ""
+                if compiled_model.condition == compiled.policy
+                else f" of {compiled_model.condition.title}"
+            )
             return f"the model{who} cannot be read: {reading.reason}"
     return None
 
 
 def unprogrammable(compiled: Compiled) -> str | None:
     """The obstacle for the programs, which take thresholds on raw scores only."""
-    for member in (each for each in compiled.members if each.is_pooled):
+    for compiled_model in (each for each in compiled.models if each.is_pooled):
         return (
-            f"{member.condition.title} rests on a sum of curves of several raw scores (a softmax, "
+            f"{compiled_model.condition.title} rests on a sum of curves of several raw scores (a softmax, "
             "a calibrated mean or a vote), which only the search takes"
         )
     return unreadable(compiled)

@@ -32,7 +32,7 @@ def proves(
         return closed
     is_real = [not domain.is_discrete for domain in task.compiled.space.value_domains]
     near &= differs(old, new)[:, is_real].any(axis=1)
-    parts = (part for member in task.compiled.members for part in member.reading.parts)
+    parts = (part for member in task.compiled.models for part in member.reading.parts)
     has_single = any(isinstance(part, Network) and part.is_single for part in parts)
     closed |= near & stalled & (is_fine | has_single)
     if near.any() and unreadable(task.compiled) is None:

@@ -44,7 +44,7 @@ def are_covered(compiled: Compiled, old: Floats, low: Floats, high: Floats) -> B
 
 def _allowances(compiled: Compiled) -> list[Allowance]:
     def listed() -> list[Allowance]:
-        parts = (part for member in compiled.members for part in member.reading.parts)
+        parts = (part for member in compiled.models for part in member.reading.parts)
         found = (each for part in parts if isinstance(part, Network) for each in part.allowances)
         return list({id(each): each for each in found}.values())
 

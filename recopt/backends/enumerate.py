@@ -171,7 +171,9 @@ class _Scan:
         compiled = self.task.compiled
         unread = {i for each in unread_steps(compiled) for i in each.features}
         may_pass, is_unsure = np.ones(len(points), dtype=bool), np.zeros(len(points), dtype=bool)
-        for each in (each for member in compiled.members for each in member.reading.cells):
+        for each in (
+            each for compiled_model in compiled.models for each in compiled_model.reading.cells
+        ):
             for i, cells in enumerate(each):
                 is_forbidden = cells.forbidden[cells.locate(points[:, i])]
                 if i in unread:

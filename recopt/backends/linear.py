@@ -72,10 +72,10 @@ class _Corner:
 
 class _Scores:
     def __init__(self, task: Task) -> None:
-        member = task.compiled.sole
-        assert member is not None and member.network is not None
-        self.task, self.network, self.space = task, member.network, task.compiled.space
-        self.threshold = member.threshold(task.margin)
+        compiled_model = task.compiled.sole
+        assert compiled_model is not None and compiled_model.network is not None
+        self.task, self.network, self.space = task, compiled_model.network, task.compiled.space
+        self.threshold = compiled_model.threshold(task.margin)
         self.at_rest = self.threshold.sign * self.network.raw(task.rows)
 
     def corner(self, rows: Ints, levels: Floats) -> _Corner:

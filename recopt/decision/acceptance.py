@@ -28,8 +28,13 @@ Ask = Callable[[Verifier, int, Floats], bool]
 def acceptance_formula(
     compiled: Compiled, ties: Ties, accepts: Accepts, margin: float, negated: bool
 ) -> Formula:
-    member, margin = compiled.member(accepts), compiled.margin_of(accepts, margin, negated)
-    sizes = (1, A_BATCH) if any(isinstance(p, Network) for p in member.reading.parts) else (1,)
+    compiled_model, margin = (
+        compiled.model_of(accepts),
+        compiled.margin_of(accepts, margin, negated),
+    )
+    sizes = (
+        (1, A_BATCH) if any(isinstance(p, Network) for p in compiled_model.reading.parts) else (1,)
+    )
 
     def ask(cut: Cut, verifier: Verifier, owner: int, point: Floats) -> bool:
         """A matrix product's last bits depend on the batch, and an action must not hang on them."""
@@ -46,7 +51,7 @@ def acceptance_formula(
         parts = map(formula, part.parts)
         return all_of(*parts) if part.needs_all else some_of(*parts, is_decisive=True)
 
-    return formula(member.criterion(margin, negated=negated))
+    return formula(compiled_model.criterion(margin, negated=negated))
 
 
 def _cut_formula(ties: Ties, cut: Cut, ask: Ask) -> Formula:

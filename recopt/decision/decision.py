@@ -151,7 +151,7 @@ def _axes(compiled: Compiled, ties: Ties, tests: Sequence[Test]) -> tuple[Axis, 
     for network in (test.network for test in tests if test.network and test.is_relu):
         for i in network.features_read(compiled.space.movable):
             tables[i].append(Contribution(i, network, 1.0))  # for its shape alone
-    models = [cells for member in compiled.members for cells in member.reading.cells]
+    models = [cells for compiled_model in compiled.models for cells in compiled_model.reading.cells]
     derived = {definition.axis for definition in ties.definitions}
     return tuple(
         make_axis(domain, [cells[i] for cells in models if i < len(cells)], tables[i], i in derived)

@@ -50,9 +50,9 @@ def flip_costs(leaves: Ints, is_target: Bools, weights: Floats, nodes: int) -> F
 
 def forest_of(compiled: Compiled) -> Forest:
     """The reading of a problem's one tree."""
-    forest = compiled.members[0].forest
+    forest = compiled.models[0].forest
     if forest is None:
-        why = getattr(compiled.members[0].reading, "reason", "it is not a tree")
+        why = getattr(compiled.models[0].reading, "reason", "it is not a tree")
         raise UnsupportedError(f"The tree cannot be read: {why}.")
     return forest
 

@@ -112,8 +112,8 @@ def relabel(
     compiled, rows, weights = query.compiled, query.rows, np.ones(len(query.rows))
     if len(rows) == 0:
         raise DataError("X is empty. Pass the rows to relabel the tree on.")
-    index = compiled.members[0].scorer.index
-    is_target = _is_target(y, len(rows), compiled.members[0].reader.model.classes, index)
+    index = compiled.models[0].scorer.index
+    is_target = _is_target(y, len(rows), compiled.models[0].reader.model.classes, index)
     forest, accepts = forest_of(compiled), labels == index
     _require_confirmed(compiled, rows, ceiling(budget))
     if pac_confidence is not None:

@@ -103,8 +103,8 @@ def unbox_numbers(compiled: Compiled, data: pd.DataFrame) -> bool:
     numeric = (f for f in compiled.space.schema.features if f.is_numeric and not f.is_ignored)
     boxed = [feature.name for feature in numeric if is_object(feature.dtypes[0])]
     try:
-        for member in compiled.members if boxed else ():
-            member.scorer.evaluate(_sample(compiled.space, data))
+        for compiled_model in compiled.models if boxed else ():
+            compiled_model.scorer.evaluate(_sample(compiled.space, data))
     except Exception:
         for name in boxed:
             data[name] = read_numbers(data[name])[0]
@@ -115,13 +115,15 @@ def unbox_numbers(compiled: Compiled, data: pd.DataFrame) -> bool:
 def admit_models(compiled: Compiled, data: pd.DataFrame, known: Readers) -> None:
     """Check that each new model scores `data`, and read it."""
     ordered: set[int] = set()  # a model may stand in several conditions
-    for member in (each for each in compiled.members if id(each.condition.model) not in known):
-        with about(member.condition, compiled.policy):
-            _require_scorable(member.scorer, sample := _sample(compiled.space, data))
-            screen_model(member, compiled.space.schema, sample)
-            if id(member.reader) not in ordered:
-                ordered.add(id(member.reader))
-                check_column_order(member, compiled.space.schema, compiled.space.data)
+    for compiled_model in (
+        each for each in compiled.models if id(each.condition.model) not in known
+    ):
+        with about(compiled_model.condition, compiled.policy):
+            _require_scorable(compiled_model.scorer, sample := _sample(compiled.space, data))
+            screen_model(compiled_model, compiled.space.schema, sample)
+            if id(compiled_model.reader) not in ordered:
+                ordered.add(id(compiled_model.reader))
+                check_column_order(compiled_model, compiled.space.schema, compiled.space.data)
     if any(not each.feature.columns for each in compiled.space.derived.values()):
         _ = compiled.probed  # reads each model, so that a formula is held to its steps at once
 

@@ -14,7 +14,7 @@ import scipy.sparse.csgraph
 from recopt.errors import DataError, warn
 from recopt.models.forest import Forest
 from recopt.models.wrappers import active_steps, is_kind
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.space.numbers import Bools, Floats
 from recopt.space.schema import Schema
 
@@ -47,9 +47,9 @@ class Summary(NamedTuple):
 Evidence = Callable[[Summary], tuple[Bools, Bools]]
 
 
-def check_column_order(member: Member, schema: Schema, data: Floats) -> None:
+def check_column_order(compiled_model: CompiledModel, schema: Schema, data: Floats) -> None:
     """Refuse an order that the fitted model contradicts, and otherwise say which one it takes."""
-    model = member.reader.model
+    model = compiled_model.reader.model
     if not model.goes_by_position or len(model.columns) < 2:
         return
     positions = [schema.positions[name] for name in model.columns]
@@ -61,7 +61,7 @@ def check_column_order(member: Member, schema: Schema, data: Floats) -> None:
     if len(data) >= _FEWEST_ROWS and len(amounts) > 1:
         summary = Summary.of(data[:, list(amounts.values())])
         scaled = dict(_from_scalers(model.parts.steps, list(range(len(positions)))))
-        split = {place: _from_thresholds(member, i) for place, i in amounts.items()}
+        split = {place: _from_thresholds(compiled_model, i) for place, i in amounts.items()}
         for what, evidence in (("means and scales", scaled), ("thresholds", split)):
             if exchanged := _exchanged([evidence.get(place) for place in amounts], summary):
                 names = [model.columns[list(amounts)[k]] for k in exchanged]
@@ -106,8 +106,8 @@ def _exchanged(evidence: Sequence[Evidence | None], summary: Summary) -> list[in
     return []
 
 
-def _from_thresholds(member: Member, i: int) -> Evidence | None:
-    forests = (part for part in member.reading.parts if isinstance(part, Forest))
+def _from_thresholds(compiled_model: CompiledModel, i: int) -> Evidence | None:
+    forests = (part for part in compiled_model.reading.parts if isinstance(part, Forest))
     edges = np.unique(np.concatenate([[], *(forest.cells[i].starts for forest in forests)]))
     edges = edges[(np.abs(edges) > _TINY) & (np.abs(edges) < _HUGE)]
     return partial(_by_thresholds, edges) if len(edges) else None

@@ -10,7 +10,7 @@ import pandas as pd
 
 from recopt.models.probe import sample_rows
 from recopt.models.reading import ModelReader
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.settings import Settings
 from recopt.space.numbers import Floats
 from recopt.space.polars_frames import cells_as_pandas, is_polars
@@ -34,7 +34,7 @@ def models_in(policy: Condition, rules: Iterable[Rule]) -> list[Accepts]:
 
 
 class Compiled:
-    """The action space, the policy, and a `Member` for each `Accepts` in it or in the rules.
+    """The action space, the policy, and a `CompiledModel` for each `Accepts` in it or in the rules.
 
     `readers` has one for each model, by its id. Readings hold under `settings`; by default those
     in force now. `first` is the member that scores and margins speak of, if the policy has one.
@@ -54,14 +54,14 @@ class Compiled:
         self.settings = settings or Settings.current()
         shared = {}
         if like and like.space.schema is space.schema and like.settings == self.settings:
-            shared = like._members  # they know the schema, and nothing else of the rules
-        self._members: dict[Accepts, Member] = {
+            shared = like._models  # they know the schema, and nothing else of the rules
+        self._models: dict[Accepts, CompiledModel] = {
             accepts: shared.get(accepts)
-            or Member(accepts, readers[id(accepts.model)], space, self.settings)
+            or CompiledModel(accepts, readers[id(accepts.model)], space, self.settings)
             for accepts in models_in(policy, space.rules)
         }
-        self.members = tuple(self._members.values())
-        self.first = self.members[0] if models_in(policy, ()) else None
+        self.models = tuple(self._models.values())
+        self.first = self.models[0] if models_in(policy, ()) else None
         ensured = [each.condition for each in space.ensured]
         self.demanded = AllOf(policy, *ensured) if ensured else policy
         self.sole = self.first if isinstance(self.demanded, Accepts) else None
@@ -72,14 +72,14 @@ class Compiled:
     @property
     def probed(self) -> tuple[str, ...]:
         """The steps of the user's own, in any model, that are known only by probing."""
-        return tuple(dict.fromkeys(step for each in self.members for step in each.reading.probed))
+        return tuple(dict.fromkeys(step for each in self.models for step in each.reading.probed))
 
-    def member(self, accepts: Accepts) -> Member:
-        return self._members[accepts]
+    def model_of(self, accepts: Accepts) -> CompiledModel:
+        return self._models[accepts]
 
     def margin_of(self, accepts: Accepts, margin: float, negated: bool = False) -> float:
         """What `solve`'s `margin` adds to an `Accepts`. Where negated, it would loosen it."""
-        return margin if margin and not negated and self.member(accepts) is self.first else 0.0
+        return margin if margin and not negated and self.model_of(accepts) is self.first else 0.0
 
     def cached(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """Keep something derived from this problem for as long as the problem lives."""
@@ -114,7 +114,7 @@ class Compiled:
         if found is None:
             readers = self.readers
             # A model that has changed keeps its old reader, which refuses it.
-            if settings != self.settings and not any(each.has_changed for each in self.members):
+            if settings != self.settings and not any(each.has_changed for each in self.models):
                 readers = self.cached(settings, self._fresh_readers)
             found = Compiled(self.space.with_schema(schema), self.policy, readers, settings)
             if len(self._variants) >= _MOST_VARIANTS:
@@ -124,9 +124,9 @@ class Compiled:
 
     def check_on(self, rows: Floats) -> None:
         """If a model is yet to be read, check its reading on some of these rows too."""
-        for member in self.members:
-            if not member.is_read and len(rows):
-                member.extra = sample_rows(rows)
+        for compiled_model in self.models:
+            if not compiled_model.is_read and len(rows):
+                compiled_model.extra = sample_rows(rows)
 
     def _takes(self, schema: Schema) -> bool:
         """Whether the models score reference rows the same in the dtypes of `schema`."""
@@ -135,7 +135,7 @@ class Compiled:
             rows = sample_rows(self.space.data)
             try:
                 ours, theirs = (
-                    [member.scorer.score(s.decode(rows)) for member in self.members]
+                    [compiled_model.scorer.score(s.decode(rows)) for compiled_model in self.models]
                     for s in (self.space.schema, schema)
                 )
             except Exception:  # a booster needs its pandas categories

@@ -22,14 +22,17 @@ Grid = list[Floats]  # the values of each of some features
 
 def unread_steps(compiled: Compiled) -> list[Unread]:
     """What keeps the readings of a problem's models from supporting a proof as they are."""
-    return [each for member in compiled.members for each in member.reading.unread]
+    return [each for compiled_model in compiled.models for each in compiled_model.reading.unread]
 
 
 def assumed(compiled: Compiled) -> tuple[str, ...]:
     """The rules, as written, in which a proof takes the user's word about a Pipeline's steps."""
 
     def found() -> tuple[str, ...]:
-        space, readings = compiled.space, [member.reading for member in compiled.members]
+        space, readings = (
+            compiled.space,
+            [compiled_model.reading for compiled_model in compiled.models],
+        )
         promised = {i for each in readings for i in each.promised}
         rules: list[Rule] = []
         for rule in (rule for rule in space.rules if isinstance(rule, AssumeMonotone)):

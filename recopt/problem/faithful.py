@@ -12,7 +12,7 @@ from recopt.models.reading import Reading
 from recopt.models.responses import Multiclass
 from recopt.models.torch_model import TorchModel
 from recopt.problem.judge import TargetScorer
-from recopt.problem.member import Member, about
+from recopt.problem.member import CompiledModel, about
 from recopt.problem.query import Query
 from recopt.space.dtypes import is_narrow
 from recopt.space.numbers import Bools, Floats, Ints
@@ -30,11 +30,11 @@ def require_faithful(query: Query) -> None:
 
     Only the steps that compute a derived feature are run again, unless the two differ.
     """
-    for member, prediction in zip(
-        query.compiled.members, query.evaluation.predictions.values(), strict=True
+    for compiled_model, prediction in zip(
+        query.compiled.models, query.evaluation.predictions.values(), strict=True
     ):
-        with about(member.condition, query.compiled.policy):
-            _require_faithful(member, query, prediction.score)
+        with about(compiled_model.condition, query.compiled.policy):
+            _require_faithful(compiled_model, query, prediction.score)
 
 
 def _as_read(query: Query, at: Ints) -> pd.DataFrame:
@@ -45,9 +45,9 @@ def _as_read(query: Query, at: Ints) -> pd.DataFrame:
     return rows.astype({f.name: np.float64 for f in wide})
 
 
-def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
-    reading = member.reading
-    if changed := member.reader.change(reading):
+def _require_faithful(compiled_model: CompiledModel, query: Query, scores: Floats) -> None:
+    reading = compiled_model.reading
+    if changed := compiled_model.reader.change(reading):
         raise SpecError(
             f"The model was fitted again or changed after it was read ({changed}). Make a new "
             "Problem."
@@ -60,7 +60,7 @@ def _require_faithful(member: Member, query: Query, scores: Floats) -> None:
     if reading.unread:
         return  # each row's reading is held to the steps before any proof
     at = at[:: len(at) // _MOST_ROWS + 1]
-    scorer, own, response = member.scorer, scores[at], reading.response
+    scorer, own, response = compiled_model.scorer, scores[at], reading.response
     if scorer.scale == "decision" and not scorer.model.has_decision:
         return  # a hard vote has no score
     rows = query.rows[at]
@@ -92,13 +92,13 @@ def _class_values(
         yield response.probabilities(raw) if scorer.scale == "probability" else raw
 
 
-def screen_model(member: Member, schema: Schema, sample: pd.DataFrame) -> None:
+def screen_model(compiled_model: CompiledModel, schema: Schema, sample: pd.DataFrame) -> None:
     """Refuse a model whose answer depends on the batch, or that is misdeclared."""
-    reading = member.reading
-    _refuse_squashed_logits(member, sample)
+    reading = compiled_model.reading
+    _refuse_squashed_logits(compiled_model, sample)
     if isinstance(reading, Reading) and not reading.probed:
         return
-    if found := _batch_effect(member, schema, sample):
+    if found := _batch_effect(compiled_model, schema, sample):
         raise SpecError(
             f"This model has no answer for one row: {found}. A step or function depends on the "
             "batch, or on chance. Learn means, ranks and categories once, when fitting, as "
@@ -106,9 +106,11 @@ def screen_model(member: Member, schema: Schema, sample: pd.DataFrame) -> None:
         )
 
 
-def _batch_effect(member: Member, schema: Schema, sample: pd.DataFrame) -> str | None:
+def _batch_effect(
+    compiled_model: CompiledModel, schema: Schema, sample: pd.DataFrame
+) -> str | None:
     """How a row's answer depends on the rows that it is scored with, in words."""
-    scorer, rows = member.scorer, schema.encode(sample)
+    scorer, rows = compiled_model.scorer, schema.encode(sample)
     scores, accepted = scorer.evaluate(sample)
 
     def changes(batch: Ints, noise: float) -> Bools:
@@ -144,9 +146,9 @@ def _companies(rows: Floats, ranked: Ints, spread: Ints) -> Iterator[Ints]:
     yield from (np.array([row]) for row in list(chosen)[:_ROWS_REPEATED])
 
 
-def _refuse_squashed_logits(member: Member, sample: pd.DataFrame) -> None:
+def _refuse_squashed_logits(compiled_model: CompiledModel, sample: pd.DataFrame) -> None:
     """Probabilities that are taken for logits would make every row's class the second."""
-    model = member.reader.model
+    model = compiled_model.reader.model
     if not isinstance(model.model, TorchModel) or model.model.output != "logit":
         return
     values = model.model.outputs(model.prepared(sample.copy()))

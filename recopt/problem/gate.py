@@ -69,7 +69,7 @@ class Verifier:
         """
         if isinstance(condition, Comparison):
             return holds(self.compiled.space.schema, condition, self.rows[owner], new)
-        scorer, answers = self.compiled.member(condition).scorer, [np.zeros(0, dtype=bool)]
+        scorer, answers = self.compiled.model_of(condition).scorer, [np.zeros(0, dtype=bool)]
         for frame in (self.shown(*batch) for batch in self._batches(owner, new)):
             with self._asking(condition):
                 answers.append(scorer.accepts(frame, condition.margin + margin))
@@ -127,9 +127,9 @@ class Verifier:
         answers = [np.zeros(0, dtype=bool)]
         for batch in self._batches(owner, new):
             shown, predictions = self.shown(*batch), {}
-            for member in self.compiled.members:
-                with self._asking(member.condition):
-                    predictions[member] = member.scorer.predict(shown)
+            for compiled_model in self.compiled.models:
+                with self._asking(compiled_model.condition):
+                    predictions[compiled_model] = compiled_model.scorer.predict(shown)
             evaluation = PolicyEvaluation(
                 self.compiled, self.rows[batch[0]], batch[1], predictions, self.margin
             )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from recopt.problem.compiled import Compiled
 from recopt.problem.judge import Prediction
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.space.conditions import combined, holds
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.base import Condition
@@ -28,7 +28,7 @@ class PolicyEvaluation:
         compiled: Compiled,
         old: Floats,
         new: Floats,
-        predictions: dict[Member, Prediction],
+        predictions: dict[CompiledModel, Prediction],
         margin: float = 0.0,
     ) -> None:
         self.compiled, self.old, self.new, self.predictions, self.margin = (
@@ -44,7 +44,10 @@ class PolicyEvaluation:
         cls, compiled: Compiled, shown: pd.DataFrame, old: Floats, new: Floats, margin: float = 0.0
     ) -> PolicyEvaluation:
         """Show the points to each model. Those on which one raises have a `failure`."""
-        predictions = {member: member.scorer.evaluate_each(shown) for member in compiled.members}
+        predictions = {
+            compiled_model: compiled_model.scorer.evaluate_each(shown)
+            for compiled_model in compiled.models
+        }
         return cls(compiled, old, new, predictions, margin)
 
     @property
@@ -77,15 +80,15 @@ class PolicyEvaluation:
         met = combined(condition, self._leaf)
         for leaf in condition.leaves() if condition.parts else ():
             if isinstance(leaf, Accepts):
-                met = met & ~np.isnan(self.predictions[self.compiled.member(leaf)].score)
+                met = met & ~np.isnan(self.predictions[self.compiled.model_of(leaf)].score)
         return met
 
     def _leaf(self, leaf: Accepts | Comparison, negated: bool) -> Bools:
         if isinstance(leaf, Comparison):
             return holds(self.compiled.space.schema, leaf, self.old, self.new)
-        member = self.compiled.member(leaf)
-        prediction = self.predictions[member]
+        compiled_model = self.compiled.model_of(leaf)
+        prediction = self.predictions[compiled_model]
         margin = leaf.margin + self.compiled.margin_of(leaf, self.margin, negated)
         if not margin:
             return prediction.accepted
-        return prediction.accepted & member.scorer.clears(prediction.score, margin)
+        return prediction.accepted & compiled_model.scorer.clears(prediction.score, margin)

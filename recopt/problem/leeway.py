@@ -112,9 +112,9 @@ def _cell_ends(
     bare = [each.condition for each in space.requirements if each.is_waivable]
     for part in (*compiled.demanded.conjuncts(), *bare):
         if isinstance(part, Accepts):
-            forest, network = compiled.member(part).forest, compiled.member(part).network
+            forest, network = compiled.model_of(part).forest, compiled.model_of(part).network
             model = forest or (network if network is not None and network.is_linear else None)
-            if model is None or compiled.member(part).reading.unread:
+            if model is None or compiled.model_of(part).reading.unread:
                 return np.empty(0)
             starts.append(model.cells[i].starts)
             ends.append(model.cells[i].ends)

@@ -22,7 +22,7 @@ from recopt.spec.conditions import Accepts
 _A_MARGIN = 0.01
 
 
-class Member:
+class CompiledModel:
     """An `Accepts`, compiled. Members with the same model share a `reader`.
 
     The model is read on first use, under `settings`. The reading is checked on `extra` too.

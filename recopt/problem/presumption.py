@@ -11,7 +11,7 @@ from recopt.models.responses import Response
 from recopt.problem.compiled import Compiled
 from recopt.problem.hearing import PolicyEvaluation
 from recopt.problem.judge import Prediction
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.space.numbers import Floats
 
 _MOST_ROWS = 8
@@ -27,15 +27,18 @@ class Presumption:
 
     def __init__(self, foreseen: PolicyEvaluation, handed: pd.DataFrame) -> None:
         self.foreseen, self.handed = foreseen, handed
-        self.heard: dict[Member, Prediction] | None = None
+        self.heard: dict[CompiledModel, Prediction] | None = None
 
     @classmethod
     def of(cls, compiled: Compiled, handed: pd.DataFrame, rows: Floats) -> Presumption | None:
         predictions = {}
-        for member in compiled.members:
-            if not 0 < len(rows) <= _MOST_ROWS or (prediction := _foreseen(member, rows)) is None:
+        for compiled_model in compiled.models:
+            if (
+                not 0 < len(rows) <= _MOST_ROWS
+                or (prediction := _foreseen(compiled_model, rows)) is None
+            ):
                 return None
-            predictions[member] = prediction
+            predictions[compiled_model] = prediction
         foreseen = PolicyEvaluation(compiled, rows, rows, predictions)
         if (
             not predictions
@@ -56,19 +59,19 @@ class Presumption:
         predictions = (
             self.heard or PolicyEvaluation.of(compiled, self.handed, rows, rows).predictions
         )
-        for member, prediction in predictions.items():
-            read = self.foreseen.predictions[member].score
+        for compiled_model, prediction in predictions.items():
+            read = self.foreseen.predictions[compiled_model].score
             if not (np.abs(prediction.score - read) <= _SCORE_NOISE * (1 + np.abs(read))).all():
                 return None
         evaluation = PolicyEvaluation(compiled, rows, rows, predictions)
         return None if evaluation.accepted.any() else evaluation
 
 
-def _foreseen(member: Member, rows: Floats) -> Prediction | None:
+def _foreseen(compiled_model: CompiledModel, rows: Floats) -> Prediction | None:
     """Only for trees, whose scores do not hang on the other rows of a call even in the last bit."""
-    if not member.is_read or (forest := member.forest) is None:
+    if not compiled_model.is_read or (forest := compiled_model.forest) is None:
         return None
-    reading, scorer = member.reading, member.scorer
+    reading, scorer = compiled_model.reading, compiled_model.scorer
     assert isinstance(reading, Reading)
     response = reading.response
     if reading.probed or reading.probes or not isinstance(response, Response):
@@ -76,6 +79,6 @@ def _foreseen(member: Member, rows: Floats) -> Prediction | None:
     cells = forest.locate(rows)
     if getattr(response, scorer.scale) is None or forest.forbidden[cells].any():
         return None
-    raw, threshold = forest.raw_in(cells), member.threshold()
+    raw, threshold = forest.raw_in(cells), compiled_model.threshold()
     score = on_scale(response, scorer.scale, scorer.index, raw)
     return Prediction(score, threshold.sign * raw >= threshold.floor, np.full(len(rows), None))

@@ -13,7 +13,7 @@ import pandas as pd
 from recopt.problem import cautions
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.hearing import PolicyEvaluation
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.problem.presumption import Presumption
 from recopt.problem.scoring import score_rows
 from recopt.space.agreement import stale_rows
@@ -66,7 +66,7 @@ class Query:
         """The features that a step computes, and that are not finite in some refused row."""
         compiled, rows = self.compiled, self.rows[self.refused]
         missing = (i for i in compiled.space.derived if np.isnan(rows[:, i]).any())
-        return [i for i in missing if any(i in each.reading.computed for each in compiled.members)]
+        return [i for i in missing if any(i in each.reading.computed for each in compiled.models)]
 
 
 def read_query(
@@ -104,25 +104,25 @@ def read_query(
             return replace(query, presumption=presumed)
     predictions = {}
 
-    def score(members: Iterable[Member], among: Bools) -> None:
-        for member in members:
-            is_alone = member.condition == base.policy
-            who = "the model" if is_alone else f"the model of {member.condition.title}"
-            predictions[member] = score_rows(
-                member.scorer, who, space, handed, rows, among, faults, strict
+    def score(compiled_models: Iterable[CompiledModel], among: Bools) -> None:
+        for compiled_model in compiled_models:
+            is_alone = compiled_model.condition == base.policy
+            who = "the model" if is_alone else f"the model of {compiled_model.condition.title}"
+            predictions[compiled_model] = score_rows(
+                compiled_model.scorer, who, space, handed, rows, among, faults, strict
             )
         if strict:
             faults.raise_first(what)
 
     deciding = len(models_in(base.policy, ()))
-    score(compiled.members[:deciding], ~faults.mask)
+    score(compiled.models[:deciding], ~faults.mask)
     evaluation = PolicyEvaluation(compiled, rows, rows, predictions)
     accepted = evaluation.accepted & ~faults.mask
     # Any change of an operand would correct such a row, and pass for recourse.
     for position in (position for position in stale if not accepted[position]):
         faults.note(position, stale[position])
     # The model of an `Ensure` has no say about a row that needs no action.
-    score(compiled.members[deciding:] if for_actions else (), ~accepted)
+    score(compiled.models[deciding:] if for_actions else (), ~accepted)
     if space.derived:
         cautions.warn_of_stale_columns(space, rows[~faults.mask], what)
     scores, refused = np.where(faults.mask, np.nan, evaluation.score), ~accepted & ~faults.mask

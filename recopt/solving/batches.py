@@ -158,7 +158,7 @@ class _Remote:
         options: Options,
     ) -> None:
         compiled = problem.compiled.variant(schema, settings)
-        _ = [member.reading for member in compiled.members]
+        _ = [compiled_model.reading for compiled_model in compiled.models]
         with settings.applied():
             for method in route:
                 method.prepare(problem, options.random_state)

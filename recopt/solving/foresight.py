@@ -8,7 +8,7 @@ import numpy as np
 from recopt.backends.base import Task
 from recopt.models.reading import Reading
 from recopt.problem.compiled import Compiled
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.space.conditions import combined, holds
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.spec.base import Condition
@@ -21,10 +21,10 @@ def foreseen(task: Task, owner: Ints, new: Floats) -> tuple[Bools, Bools]:
     compiled, space = task.compiled, task.compiled.space
 
     @cache
-    def verdicts(member: Member, margin: float) -> Bools:
+    def verdicts(compiled_model: CompiledModel, margin: float) -> Bools:
         """Which points the model may accept, and which it is sure to. It raises on some."""
-        both = member.criterion(margin).foreseen(new)
-        for each in member.reading.cells:
+        both = compiled_model.criterion(margin).foreseen(new)
+        for each in compiled_model.reading.cells:
             for i, cells in enumerate(each):
                 if cells.forbidden[:-1].any():
                     both[:, cells.forbidden[cells.locate(new[:, i])]] = False
@@ -32,7 +32,7 @@ def foreseen(task: Task, owner: Ints, new: Floats) -> tuple[Bools, Bools]:
 
     def meets(accepts: Accepts, negated: bool, is_hopeful: bool) -> Bools:
         margin = compiled.margin_of(accepts, task.margin, negated)
-        return verdicts(compiled.member(accepts), margin)[0 if is_hopeful else 1]
+        return verdicts(compiled.model_of(accepts), margin)[0 if is_hopeful else 1]
 
     def is_true(comparison: Comparison) -> Bools:
         return holds(space.schema, comparison, task.rows[owner], new)
@@ -57,7 +57,7 @@ def outlook(
             if isinstance(each, Comparison):
                 return is_true(each)
             leans_to_yes = is_hopeful != negated
-            if not isinstance(compiled.member(each).reading, Reading):
+            if not isinstance(compiled.model_of(each).reading, Reading):
                 return np.full(count, leans_to_yes)
             return meets(each, negated, leans_to_yes)
 

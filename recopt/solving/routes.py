@@ -86,7 +86,7 @@ def _is_conic(compiled: Compiled) -> bool:
 
     Beside trees, that outweighs the speed of the search only if the root is not the whole cost.
     """
-    space, networks = compiled.space, [member.network for member in compiled.members]
+    space, networks = compiled.space, [compiled_model.network for compiled_model in compiled.models]
     is_linear = [network is not None and network.is_linear for network in networks]
     if space.cost.is_linear or space.derived or not any(is_linear):
         return False

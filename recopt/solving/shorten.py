@@ -78,9 +78,13 @@ def least_strides(space: Space) -> Floats:
 class _Shortener:
     def __init__(self, task: Task, cost: Floats) -> None:
         self.task, self.space, self.cost = task, task.compiled.space, cost
-        members = task.compiled.members
-        self.forests = [member.forest for member in members if member.forest is not None]
-        self.only_trees = len(self.forests) == len(members)
+        compiled_models = task.compiled.models
+        self.forests = [
+            compiled_model.forest
+            for compiled_model in compiled_models
+            if compiled_model.forest is not None
+        ]
+        self.only_trees = len(self.forests) == len(compiled_models)
 
     def open_retreats(self, points: Floats, rows: Ints) -> _Retreats:
         """For each row that has one, a change whose next value back works."""

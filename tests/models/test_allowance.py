@@ -43,7 +43,7 @@ def anywhere_in(X, count=4000):
 
 
 def assert_bounded(model, X, own_scores, rules=()):
-    [network] = ro.Problem(model, X, target=True, rules=rules).compiled.members[0].reading.parts
+    [network] = ro.Problem(model, X, target=True, rules=rules).compiled.models[0].reading.parts
     points = anywhere_in(X)
     assert np.abs(own_scores(points) - network.raw(points.to_numpy(float))).max() <= network.error
 

@@ -65,8 +65,8 @@ def test_xgboosts_offset_is_the_one_that_it_computes(share):
     X, y = table()
     model = XGBClassifier(n_estimators=5, base_score=share).fit(X, y)
     compiled = ro.Problem(model, X, target=1).compiled
-    off = compiled.members[0].forest.raw(compiled.space.data) - model.predict(X, output_margin=True)
-    assert np.abs(off).max() <= compiled.members[0].forest.error
+    off = compiled.models[0].forest.raw(compiled.space.data) - model.predict(X, output_margin=True)
+    assert np.abs(off).max() <= compiled.models[0].forest.error
 
 
 @pytest.mark.parametrize("missing", [0, 2])
@@ -116,8 +116,8 @@ def test_a_linear_kernel_on_unscaled_data_is_read():
     X = german.X.select_dtypes("number")
     model = SVC(kernel="linear", max_iter=20_000).fit(X, german.y)
     compiled = ro.Problem(model, X, target="good").compiled
-    off = compiled.members[0].network.raw(compiled.space.data) - model.decision_function(X)
-    assert 1e-9 < np.abs(off).max() <= compiled.members[0].network.error
+    off = compiled.models[0].network.raw(compiled.space.data) - model.decision_function(X)
+    assert 1e-9 < np.abs(off).max() <= compiled.models[0].network.error
 
 
 def test_xgboost_without_trees_or_labels_is_explained():

@@ -75,7 +75,7 @@ def everyone():
 
 
 def reading_of(problem):
-    return problem.compiled.members[0].reading
+    return problem.compiled.models[0].reading
 
 
 def assert_same_raw_scores(model, X, target, rows, rules=RULES):

@@ -73,7 +73,7 @@ def test_a_wrong_reading_leaves_a_black_box_that_is_still_called():
 
     ro.register_reader(Other, read_card, calls=lambda m: readers.Calls(score=m.points))
     problem = ro.Problem(Other(), GRID, target=ro.Score(at_least=600))
-    reading = problem.compiled.members[0].reading
+    reading = problem.compiled.models[0].reading
     assert isinstance(reading, BlackBox) and "off the model's own score" in reading.reason
     assert (Other().points(ro.solve(problem, GRID[:3]).points) >= 600).all()
 
@@ -89,7 +89,7 @@ def test_a_table_has_an_entry_for_missing_values():
     ro.register_reader(Gaps, read, calls=lambda m: readers.Calls(["a"], score=m.points))
     problem = ro.Problem(Gaps(), GRID.where(GRID.c > 0), target=ro.Score(at_least=5))
     rows = np.array([[v, 0, 1] for v in (1.9, 2, 4, np.nan)])
-    assert problem.compiled.members[0].forest.raw(rows).tolist() == [1, 2, 5, 9]
+    assert problem.compiled.models[0].forest.raw(rows).tolist() == [1, 2, 5, 9]
 
 
 @pytest.mark.parametrize("closed_right", [False, True])

@@ -88,7 +88,7 @@ def test_a_margin_never_loosens_a_guard(lender):
 def test_a_negated_threshold_is_the_complement(lender, target):
     for model in (lender.score, lender.fraud):
         problem = ro.Problem(ro.Accepts(model, target, margin=0.1), lender.X)
-        member, accepted = problem.compiled.members[0], problem.accepts(lender.X)
+        member, accepted = problem.compiled.models[0], problem.accepts(lender.X)
         raw = member.reading.structures[0].raw(problem.compiled.space.data)
         for negated in (False, True):
             threshold = member.threshold(negated=negated)
@@ -119,7 +119,7 @@ def test_each_model_is_read_once(lender, monkeypatch):
     problem = ro.Problem(twice, lender.X, rules=[new("cards") >= 0])
     assert read == [lender.score]
     problem = problem.replace(rules=[*problem.rules, ro.Ensure(ro.Accepts(lender.fraud, 0))])
-    assert [member.reading for member in problem.compiled.members]
+    assert [member.reading for member in problem.compiled.models]
     assert read == [lender.score, lender.fraud]
 
 

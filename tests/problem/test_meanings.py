@@ -90,7 +90,7 @@ def test_a_default_risk_cutoff_reports_scores_on_that_scale(problem):
     risky = problem.replace(target=ro.Probability(0, at_most=0.1))
     solution = ro.solve(risky, REST)[0]
     assert solution.score_before > 0.99 and solution.score_after <= 0.1
-    assert risky.compiled.members[0].reading is problem.compiled.members[0].reading
+    assert risky.compiled.models[0].reading is problem.compiled.models[0].reading
 
 
 def test_bounds_are_the_reachable_box(problem, grid):

@@ -49,7 +49,7 @@ def step(function):
 
 
 def reason(model, rules=(), data=X):
-    return ro.Problem(model, data, target=1, rules=rules).compiled.members[0].reading.reason
+    return ro.Problem(model, data, target=1, rules=rules).compiled.models[0].reading.reason
 
 
 PIPELINES = {
@@ -74,7 +74,7 @@ PIPELINES = {
 def test_the_reading_is_the_model_at_every_point(name):
     model = PIPELINES[name]().fit(X, Y)
     problem = ro.Problem(model, X, target=1, rules=[RATIO], cost=ro.L1(scale=None))
-    reading, schema = problem.compiled.members[0].reading, problem.compiled.space.schema
+    reading, schema = problem.compiled.models[0].reading, problem.compiled.space.schema
     assert reading.structures[0].raw(schema.encode(GRID)) == pytest.approx(
         model.decision_function(GRID)
     )
@@ -93,7 +93,7 @@ def test_products_behind_a_step_of_the_users_own_are_read():
     assert "Derived('debt income', new('debt') * new('income'))" in reason(model)
     rules = [Derived(f"{a} {b}", new(a) * new(b)) for a, b in itertools.combinations(X, 2)]
     compiled = ro.Problem(model, X, target=1, rules=rules).compiled
-    raw = compiled.members[0].forest.raw(compiled.space.schema.encode(GRID))
+    raw = compiled.models[0].forest.raw(compiled.space.schema.encode(GRID))
     assert raw == pytest.approx(model.decision_function(GRID))
 
 
@@ -112,7 +112,7 @@ def test_the_message_shows_the_rule_that_makes_a_step_readable(compute, formula)
     model = make_pipeline(step(lambda t: t.assign(mix=compute(t))), trees()).fit(X, Y)
     assert f"column 'mix' is read if you add the rule Derived('mix', {formula})" in reason(model)
     rule = eval(f"Derived('mix', {formula})")
-    assert ro.Problem(model, X, target=1, rules=[rule]).compiled.members[0].forest is not None
+    assert ro.Problem(model, X, target=1, rules=[rule]).compiled.models[0].forest is not None
 
 
 def test_the_message_names_the_inputs_where_no_formula_fits():
@@ -152,7 +152,7 @@ def test_rows_without_a_finite_formula_are_read_as_the_step_treats_them(fill):
     query = read_query(problem.compiled, data)
     assert len(query.parts()) == 3
     for part in query.parts():
-        raw = part.compiled.members[0].forest.raw(part.rows[part.refused])
+        raw = part.compiled.models[0].forest.raw(part.rows[part.refused])
         assert raw == pytest.approx(model.decision_function(data[part.refused]))
 
 
@@ -165,7 +165,7 @@ def test_rows_that_can_go_from_infinite_to_missing_are_left_to_the_model():
     problem = ro.Problem(model, data, target=True, rules=[RATIO], cost=ro.L1(scale=None))
     row = {"debt": 3, "income": 0, "age": 22}
     [part] = read_query(problem.compiled, row).parts()
-    assert "let it give one value there" in part.compiled.members[0].reading.reason
+    assert "let it give one value there" in part.compiled.models[0].reading.reason
     found = ro.solve(problem, row)[0]
     assert (found.status, found.changes) == ("optimal", {"debt": (3, 0)})
 
@@ -177,5 +177,5 @@ def test_rows_whose_operand_is_imputed_first_are_not_read():
     model = make_pipeline(imputer, step(with_ratio), trees()).fit(data, Y)
     problem = ro.Problem(model, data, target=1, rules=[RATIO])
     whole, gappy = read_query(problem.compiled, data).parts()
-    assert whole.compiled.members[0].forest is not None
-    assert "makes up different ones" in gappy.compiled.members[0].reading.reason
+    assert whole.compiled.models[0].forest is not None
+    assert "makes up different ones" in gappy.compiled.models[0].reading.reason

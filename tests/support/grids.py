@@ -21,7 +21,7 @@ Y = (_merit + _rng.normal(0, 1.5, len(X)) > _merit.quantile(0.65)).astype(int)
 
 
 def reading_of(problem):
-    reading = problem.compiled.members[0].reading
+    reading = problem.compiled.models[0].reading
     assert isinstance(reading, Reading), reading
     return reading
 

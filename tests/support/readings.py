@@ -31,7 +31,7 @@ def table(text=False, gaps=False, rows=300):
 
 def assert_faithful(model, X, rules=()):
     problem = ro.Problem(model, X, target=1, rules=rules, cost=ro.L1())
-    compiled, reading = problem.compiled, problem.compiled.members[0].reading
+    compiled, reading = problem.compiled, problem.compiled.models[0].reading
     assert isinstance(reading, Reading), reading
     rows = []
     for i, cells in enumerate(reading.structures[0].cells):
@@ -45,10 +45,10 @@ def assert_faithful(model, X, rules=()):
         block[:, i] = np.tile(values, 3)
         rows.append(block)
     rows = np.vstack([*rows, compiled.space.data])
-    raw, scorer = reading.structures[0].raw(rows), compiled.members[0].scorer
+    raw, scorer = reading.structures[0].raw(rows), compiled.models[0].scorer
     own, accepted = scorer.evaluate(compiled.space.schema.decode(rows))
     assert on_scale(reading.response, scorer.scale, 1, raw) == pytest.approx(own, abs=3e-6)
-    threshold = compiled.members[0].threshold()
+    threshold = compiled.models[0].threshold()
     assert accepted[threshold.sign * raw >= threshold.sure].all()
     assert not accepted[threshold.sign * raw < threshold.floor].any()
     solutions = ro.solve(problem, X[model.predict(X) == 0][:2])

@@ -51,7 +51,7 @@ def as_in_sklearn(model, X):
 def assert_read_exactly(model, X, targets, outputs=as_in_sklearn):
     """On and beside every threshold, the reading is right, and leaves few rows in doubt."""
     problem = ro.Problem(model, X, target=targets[0], cost=ro.L1())
-    space, reading = problem.compiled.space, problem.compiled.members[0].reading
+    space, reading = problem.compiled.space, problem.compiled.models[0].reading
     assert isinstance(reading, Reading), reading
     blocks = [space.data]
     for i, feature in enumerate(space.schema.features):
@@ -65,7 +65,7 @@ def assert_read_exactly(model, X, targets, outputs=as_in_sklearn):
         blocks[-1][:, i] = values
     rows = np.vstack(blocks)
     for target in targets:
-        member = problem.replace(target=target).compiled.members[0]
+        member = problem.replace(target=target).compiled.models[0]
         own = accepted_by(outputs(model, space.schema.decode(rows)), target)
         for negated in (False, True):
             may, sure = member.criterion(negated=negated).foreseen(rows)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from recopt.analysis.auditing.early_digests import early_digest, is_settled
-from recopt.analysis.auditing.provenance import BLACK_BOX, PARTS, describe, members_in_order
+from recopt.analysis.auditing.provenance import BLACK_BOX, PARTS, compiled_models_in_order, describe
 from recopt.problem.problem import Problem
 
 Description: TypeAlias = Mapping[str, Any]
@@ -35,18 +35,20 @@ def differing_from_record(record: Description, problem: Problem) -> list[str]:
     if "model_digest_version" in record:
         return differing(record, now)
     changed, doubtful = _changed(record, now) - {"model"}, set(now["unidentified"])
-    members = members_in_order(problem)
+    compiled_models = compiled_models_in_order(problem)
     read_as = record["model_read_as"].split("; ")
     unread = [
-        member
-        for member, kind in zip(problem.compiled.members, read_as, strict=False)
+        compiled_model
+        for compiled_model, kind in zip(problem.compiled.models, read_as, strict=False)
         if kind == BLACK_BOX
     ]
-    were_unread = [member in unread for member in members]
-    is_same = early_digest(problem.compiled, members, were_unread) == record["model_digest"]
+    were_unread = [compiled_model in unread for compiled_model in compiled_models]
+    is_same = early_digest(problem.compiled, compiled_models, were_unread) == record["model_digest"]
     was_read_whole = not unread and not record.get("probed_steps")
     # Under another name, it may have lost a step whose effect no reference row showed.
-    is_proved = was_read_whole and record["model"] == now["model"] and all(map(is_settled, members))
+    is_proved = (
+        was_read_whole and record["model"] == now["model"] and all(map(is_settled, compiled_models))
+    )
     # That digest also moved with the cut-off, the reference rows and the grouping of columns.
     if not is_same and not changed & {"data", "target"} and not problem.assumed:
         changed.add("model")

@@ -19,7 +19,7 @@ from recopt.models.reading import Reading
 from recopt.models.wrappers import is_kind, steps_within, unwrap
 from recopt.problem.compiled import Compiled
 from recopt.problem.criterion import cuts_in
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.space.numbers import Floats
 from recopt.space.space import Space
 
@@ -28,18 +28,20 @@ _SAMPLE_ROWS = 200
 _SETTLED_BY_A_SAMPLE = ("StandardScaler", "RobustScaler", "OneHotEncoder", "PolynomialFeatures")
 
 
-def early_digest(compiled: Compiled, members: list[Member], were_unread: list[bool]) -> str:
-    """`members` are in the policy's order. Some that are read now `were_unread` then."""
+def early_digest(
+    compiled: Compiled, compiled_models: list[CompiledModel], were_unread: list[bool]
+) -> str:
+    """`compiled_models` are in the policy's order. Some that are read now `were_unread` then."""
     digests = [
-        digest(map(number_bytes, _inputs(member, compiled.space, was_unread)))
-        for member, was_unread in zip(members, were_unread, strict=True)
+        digest(map(number_bytes, _inputs(compiled_model, compiled.space, was_unread)))
+        for compiled_model, was_unread in zip(compiled_models, were_unread, strict=True)
     ]
     return digests[0] if len(digests) == 1 else digest(map(str.encode, digests))
 
 
-def is_settled(member: Member) -> bool:
+def is_settled(compiled_model: CompiledModel) -> bool:
     """Whether a model with the same early digest must give the same answers."""
-    reading = member.reading
+    reading = compiled_model.reading
     if not isinstance(reading, Reading) or reading.probed or reading.unread:
         return False
     pools = [each for each in reading.structures if isinstance(each, Pool)]
@@ -47,7 +49,7 @@ def is_settled(member: Member) -> bool:
         return False  # an isotonic curve may bend between the rows of the sample
     if all(isinstance(part, Forest) for part in reading.parts):
         return True
-    steps = (step for each in _fits(member.condition.model) for step in unwrap(each).steps)
+    steps = (step for each in _fits(compiled_model.condition.model) for step in unwrap(each).steps)
     return all(map(_is_settled_by_a_sample, steps_within(list(steps))))
 
 
@@ -56,15 +58,15 @@ def _is_settled_by_a_sample(step: Any) -> bool:
     return passes_through or is_kind(step, *_SETTLED_BY_A_SAMPLE)
 
 
-def _inputs(member: Member, space: Space, was_unread: bool) -> Iterator[Any]:
-    reading, sample = member.reading, _sample(space.data)
+def _inputs(compiled_model: CompiledModel, space: Space, was_unread: bool) -> Iterator[Any]:
+    reading, sample = compiled_model.reading, _sample(space.data)
     if was_unread or not isinstance(reading, Reading):
-        yield member.scorer.score(space.schema.decode(sample))
+        yield compiled_model.scorer.score(space.schema.decode(sample))
         return
-    offsets = _stated_offsets(member.condition.model)
+    offsets = _stated_offsets(compiled_model.condition.model)
     for part in reading.parts:
         yield from _arrays(part, sample, offsets)
-    for cut in cuts_in(member.criterion()):
+    for cut in cuts_in(compiled_model.criterion()):
         yield [cut.threshold.sign, np.float32(cut.threshold.exact)]
         if isinstance(cut.structure, Pool):
             yield cut.structure.raw(sample).astype(np.float32)
@@ -107,7 +109,7 @@ def _fits(model: Any) -> Iterator[Any]:
     """A model, and at any depth those that it blends."""
     yield model
     estimator = unwrap(model).estimator
-    members = [fold.estimator for fold in getattr(estimator, "calibrated_classifiers_", ())]
-    members += [*getattr(estimator, "estimators_", ()), *getattr(estimator, "models", ())]
-    for member in members:
-        yield from _fits(member)
+    compiled_models = [fold.estimator for fold in getattr(estimator, "calibrated_classifiers_", ())]
+    compiled_models += [*getattr(estimator, "estimators_", ()), *getattr(estimator, "models", ())]
+    for compiled_model in compiled_models:
+        yield from _fits(compiled_model)

@@ -15,7 +15,7 @@ from recopt.analysis.auditing.model_digest import Identity
 from recopt.models.network import Network
 from recopt.models.pool import Pool
 from recopt.models.reading import Reading
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.problem.problem import Problem
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, Ensure
@@ -40,17 +40,19 @@ PARTS = {
 
 def describe(problem: Problem) -> dict[str, Any]:
     """The problem as text and digests. `unidentified` says what those leave out, by part."""
-    members = problem.compiled.members
-    identities = _identities(members)
+    compiled_models = problem.compiled.models
+    identities = _identities(compiled_models)
     # Two models may print alike, so the digest says which stands at each place.
-    digests = [identities[member].digest for member in members_in_order(problem)]
+    digests = [
+        identities[compiled_model].digest for compiled_model in compiled_models_in_order(problem)
+    ]
     unidentified = {
         "model": [why for each in identities.values() for why in each.unidentified],
         "cost": [f"the code of {_name(fn)} is not read" for fn in _cost_functions(problem)],
     }
     description = {
-        "model": "; ".join(map(_model_name, members)) or "none",
-        "model_read_as": "; ".join(map(_read_as, members)) or "conditions only",
+        "model": "; ".join(map(_model_name, compiled_models)) or "none",
+        "model_read_as": "; ".join(map(_read_as, compiled_models)) or "conditions only",
         "model_digest": digest(map(str.encode, digests)),
         "model_digest_version": model_digest.VERSION,
         "data_rows": len(problem.data),
@@ -70,15 +72,17 @@ def describe(problem: Problem) -> dict[str, Any]:
     return description
 
 
-def members_in_order(problem: Problem) -> list[Member]:
+def compiled_models_in_order(problem: Problem) -> list[CompiledModel]:
     """The model at each place in the policy and in the rules, with repeats."""
     leaves = problem.compiled.demanded.leaves()
-    return [problem.compiled.member(leaf) for leaf in leaves if isinstance(leaf, Accepts)]
+    return [problem.compiled.model_of(leaf) for leaf in leaves if isinstance(leaf, Accepts)]
 
 
 def code_ids(problem: Problem) -> dict[str, list[int]]:
     """Which objects stand for the parts that may be the user's own code."""
-    models = [member.condition.model for member in members_in_order(problem)]
+    models = [
+        compiled_model.condition.model for compiled_model in compiled_models_in_order(problem)
+    ]
     return {"model": list(map(id, models)), "cost": list(map(id, _cost_functions(problem)))}
 
 
@@ -86,20 +90,20 @@ def _cost_functions(problem: Problem) -> list[Any]:
     return [part.fn for _, part in problem.cost.parts if isinstance(part, Separable)]
 
 
-def _identities(members: Iterable[Member]) -> dict[Member, Identity]:
+def _identities(compiled_models: Iterable[CompiledModel]) -> dict[CompiledModel, Identity]:
     by_model: dict[int, Identity] = {}
     found = {}
-    for member in members:
-        model = member.reader.model
+    for compiled_model in compiled_models:
+        model = compiled_model.reader.model
         if id(model) not in by_model:
             # The columns matter to a model that takes them by position.
             by_model[id(model)] = model_digest.identify((model.model, model.columns))
         identity = by_model[id(model)]
-        if member.has_changed:
+        if compiled_model.has_changed:
             identity = identity._replace(unidentified=(f"{model.name} changed after it was read",))
-        elif not identity.unidentified and not isinstance(member.reading, Reading):
+        elif not identity.unidentified and not isinstance(compiled_model.reading, Reading):
             identity = identity._replace(unidentified=(f"{model.name} is a black box",))
-        found[member] = identity
+        found[compiled_model] = identity
     return found
 
 
@@ -107,7 +111,9 @@ def _scores_digest(problem: Problem) -> str:
     """Scores on a sample can show that two models differ, but never that they are the same."""
     space = problem.compiled.space
     sample = space.schema.decode(space.data[:: len(space.data) // _SCORED_ROWS + 1])
-    scores = (member.scorer.score(sample) for member in members_in_order(problem))
+    scores = (
+        compiled_model.scorer.score(sample) for compiled_model in compiled_models_in_order(problem)
+    )
     with np.errstate(over="ignore"):
         return digest(number_bytes(each.astype(np.float32)) for each in scores)
 
@@ -140,15 +146,15 @@ def _name(thing: Any) -> str:
     return getattr(thing, "__name__", type(thing).__name__)
 
 
-def _model_name(member: Member) -> str:
-    model, estimator = member.condition.model, member.reader.model.parts.estimator
+def _model_name(compiled_model: CompiledModel) -> str:
+    model, estimator = compiled_model.condition.model, compiled_model.reader.model.parts.estimator
     return _name(model) if estimator is model else f"{_name(model)} with {type(estimator).__name__}"
 
 
-def _read_as(member: Member) -> str:
-    if not isinstance(member.reading, Reading):
+def _read_as(compiled_model: CompiledModel) -> str:
+    if not isinstance(compiled_model.reading, Reading):
         return BLACK_BOX
-    first = member.reading.structures[0]
+    first = compiled_model.reading.structures[0]
     if isinstance(first, Pool):
         return f"{len(first.terms)} pooled models"
     if isinstance(first, Network):

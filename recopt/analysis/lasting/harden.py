@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from recopt.analysis.arguments import first_member
+from recopt.analysis.arguments import first_compiled_model
 from recopt.analysis.auditing.causes import sample
 from recopt.analysis.lasting.rule import Lasting
 from recopt.analysis.lasting.survival import checked_fits
@@ -118,7 +118,10 @@ def harden(
     seconds = _SECONDS if time_limit is None else time_limit
     options = Options(budget, 0.0, seconds, n_jobs, random_state, progress=False)
     most = _ROWS_SEARCHED if max_rows is None else checked_count(max_rows, "max_rows", least=1)
-    deployed, fits = first_member(problem, "harden").condition.model, checked_fits(problem, models)
+    deployed, fits = (
+        first_compiled_model(problem, "harden").condition.model,
+        checked_fits(problem, models),
+    )
     places = _distinct(fits, deployed)
     query = read_query(problem.compiled, X)
     if not query.refused.any():

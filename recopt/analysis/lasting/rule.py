@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.analysis.arguments import first_member
+from recopt.analysis.arguments import first_compiled_model
 from recopt.errors import UnsupportedError
 from recopt.models.forest import Forest
 from recopt.models.mean import SCALES, MeanOfFits, core, straight_scale
@@ -39,7 +39,7 @@ class Lasting:
     """
 
     def __init__(self, problem: Problem, candidates: Sequence[UserModel]) -> None:
-        self._problem, self._first = problem, first_member(problem, "harden")
+        self._problem, self._first = problem, first_compiled_model(problem, "harden")
         own = self._first.scorer
         if own.scale == "decision" and not own.model.has_decision and not own.is_contest:
             raise UnsupportedError(
@@ -50,10 +50,10 @@ class Lasting:
         alike = [k for k, fit in enumerate(candidates) if _kind(fit) == _kind(own.model)]
         self.averaged = alike[: bearable - 1] if scale else []
         self._use(scale, [candidates[k].model for k in self.averaged])
-        if self.averaged and not isinstance(self._member.reading, Reading):
+        if self.averaged and not isinstance(self._compiled_model.reading, Reading):
             self.averaged = []
             self._use(None, [])
-        self.scorer = self._member.scorer
+        self.scorer = self._compiled_model.scorer
 
     def problem(self, margin: float) -> Problem:
         return self._at_zero.replace(rules=[*self._problem.rules, self._rule(margin)])
@@ -77,12 +77,16 @@ class Lasting:
             self._mean = MeanOfFits(
                 models, scale, problem.data, deployed.data_is_labelled, deployed.polars
             )
-        for member in problem.compiled.members:
-            is_alike = member.reader is self._first.reader
-            if is_alike and member.scorer.scale == self._first.scorer.scale:
-                self._standing_in[member.condition] = self._on_mean(member.condition, member.scorer)
+        for compiled_model in problem.compiled.models:
+            is_alike = compiled_model.reader is self._first.reader
+            if is_alike and compiled_model.scorer.scale == self._first.scorer.scale:
+                self._standing_in[compiled_model.condition] = self._on_mean(
+                    compiled_model.condition, compiled_model.scorer
+                )
         self._at_zero = problem.replace(rules=[*problem.rules, self._rule(0.0)])
-        self._member = self._at_zero.compiled.member(self._standing_in[self._first.condition])
+        self._compiled_model = self._at_zero.compiled.model_of(
+            self._standing_in[self._first.condition]
+        )
 
     def _rule(self, margin: float) -> Ensure:
         """The parts of the policy that ask the model, with the mean in its place."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.arguments import first_member
+from recopt.analysis.arguments import first_compiled_model
 from recopt.errors import DataError, RecoptError, SpecError
 from recopt.models.user_model import UserModel
 from recopt.problem.compiled import models_in
@@ -32,7 +32,7 @@ def survival(problem: Problem, points: Any, models: Iterable[Any]) -> Floats:
 
 def checked_fits(problem: Problem, models: Iterable[Any]) -> list[UserModel]:
     """`models`, if each can stand in for the problem's first."""
-    first = first_member(problem, "survival")
+    first = first_compiled_model(problem, "survival")
     is_one = hasattr(models, "predict") or isinstance(models, str | Mapping | Condition)
     if is_one or not isinstance(models, Iterable) or not (models := list(models)):
         raise SpecError("models must be a list of fitted models, such as refit(model, X, y) gives.")
@@ -60,7 +60,7 @@ class RefitEvaluation:
 
     def __init__(self, problem: Problem, points: Any, fits: Sequence[UserModel]) -> None:
         query = read_query(problem.compiled, points, "`points`", for_actions=False)
-        deployed = first_member(problem, "survival").condition.model
+        deployed = first_compiled_model(problem, "survival").condition.model
         self._policy, self._evaluation = problem.policy, query.evaluation
         self._predictions = {
             each: np.stack(

@@ -119,6 +119,6 @@ class Game:
 @cache
 def _coalitions(count: int) -> tuple[Bools, Floats]:
     """Every coalition, and the weight of its score in each player's Shapley value."""
-    members = (np.arange(2**count)[:, None] >> np.arange(count)) % 2 == 1
-    others = members.sum(axis=1, keepdims=True) - members
-    return members, np.where(members, 1, -1) / (count * comb(count - 1, others))
+    compiled_models = (np.arange(2**count)[:, None] >> np.arange(count)) % 2 == 1
+    others = compiled_models.sum(axis=1, keepdims=True) - compiled_models
+    return compiled_models, np.where(compiled_models, 1, -1) / (count * comb(count - 1, others))

@@ -53,7 +53,11 @@ class Gauges:
         for each in self._compared:
             if each.names == (feature.name,) and feature.is_numeric:
                 apart += _constants(each)
-        cells = (cells[i] for member in self.compiled.members for cells in member.reading.cells)
+        cells = (
+            cells[i]
+            for compiled_model in self.compiled.models
+            for cells in compiled_model.reading.cells
+        )
         return np.unique(np.concatenate([_singled_out(apart), *(each.starts for each in cells)]))
 
     def _of_followers(self) -> Iterator[Gauge]:
@@ -104,20 +108,22 @@ class Gauges:
         return np.column_stack(parts)
 
     def _of_models(self) -> Iterator[Gauge]:
-        for member in self.compiled.members:
-            if not isinstance(member.reading, Reading):
-                self.doubt = f"{member.scorer.model.name} is a black box"
+        for compiled_model in self.compiled.models:
+            if not isinstance(compiled_model.reading, Reading):
+                self.doubt = f"{compiled_model.scorer.model.name} is a black box"
                 continue
-            if member.reading.unread:
-                self.doubt = f"the code of the step {member.reading.unread[0].steps[0]} is not read"
+            if compiled_model.reading.unread:
+                self.doubt = (
+                    f"the code of the step {compiled_model.reading.unread[0].steps[0]} is not read"
+                )
             seen: set[int] = set()
-            for cut in cuts_in(member.criterion()):
+            for cut in cuts_in(compiled_model.criterion()):
                 parts = (part for part in parts_of(cut.structure) if isinstance(part, Network))
                 networks = list(filter(self._is_sloped, parts))
                 for network in networks:
                     is_bent = self._is_bent(network)
                     if is_bent and not (network is cut.structure and network.is_linear):
-                        self.doubt = f"{member.scorer.model.name} is curved in that feature"
+                        self.doubt = f"{compiled_model.scorer.model.name} is curved in that feature"
                     for depth, (weights, _) in enumerate(network.layers[:-1]):
                         if id(weights) not in seen:
                             yield Gauge(partial(_units, network, depth), _ZERO, not is_bent)

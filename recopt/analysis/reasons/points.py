@@ -141,10 +141,10 @@ class Points:
         compiled = self.origins.compiled
 
         def meets(accepts: Accepts, _: bool, is_hopeful: bool) -> Bools:
-            member = compiled.member(accepts)
-            if member.reading.unread:  # the reading was only sampled, so the model is asked
+            compiled_model = compiled.model_of(accepts)
+            if compiled_model.reading.unread:  # the reading was only sampled, so the model is asked
                 return np.full(len(self.owner), is_hopeful)
-            return self._meets(member.criterion(), is_hopeful)
+            return self._meets(compiled_model.criterion(), is_hopeful)
 
         def is_true(comparison: Comparison) -> Bools:
             return holds(compiled.space.schema, comparison, self.old, self.new)
@@ -164,8 +164,8 @@ class Points:
     def _are_forbidden(self) -> Bools:
         """Where some model raises."""
         forbidden = np.zeros(len(self.owner), dtype=bool)
-        for member in self.origins.compiled.members:
-            for cells in () if member.reading.unread else member.reading.cells:
+        for compiled_model in self.origins.compiled.models:
+            for cells in () if compiled_model.reading.unread else compiled_model.reading.cells:
                 for k, i in enumerate(self.moved):
                     if cells[i].forbidden[:-1].any():
                         forbidden |= cells[i].forbidden[cells[i].locate(self.values[:, k])]

@@ -117,7 +117,7 @@ def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[st
     short = np.zeros(origins.rows.shape)
     for failure, rows in ((each, rows) for each, rows in explained if rows.any()):
         evaluation = query.evaluation  # of the whole table, so its members may not be this part's
-        scores = evaluation.predictions[evaluation.compiled.member(failure.accepts)].score[rows]
+        scores = evaluation.predictions[evaluation.compiled.model_of(failure.accepts)].score[rows]
         values, whys = shortfalls(
             problem, _with_fills(query), failure, query.rows[rows], scores, kind
         )
@@ -154,7 +154,9 @@ def _with_fills(query: Query) -> Compiled:
     """
     compiled, data = query.compiled, query.compiled.space.data
     schema, failing = compiled.space.schema, np.zeros(len(data), dtype=bool)
-    for i in sorted({i for member in compiled.members for i in member.reading.computed}):
+    for i in sorted(
+        {i for compiled_model in compiled.models for i in compiled_model.reading.computed}
+    ):
         is_missing = np.isnan(data[:, i])
         if is_missing.any() and not np.isnan(query.rows[query.refused, i]).any():
             ways = by_failures(schema, [i], data, is_missing)

@@ -17,15 +17,15 @@ def reference_rows(problem: Problem, failure: Failure, side: int, kind: str) -> 
     is nearest to that `side` of its target, with ties."""
     compiled, data = problem.compiled, problem.compiled.space.data
     evaluation = compiled.cached((PolicyEvaluation, "data"), lambda: _heard(problem))
-    member = compiled.member(failure.accepts)
-    scorer, scores = member.scorer, evaluation.predictions[member].score
+    compiled_model = compiled.model_of(failure.accepts)
+    scorer, scores = compiled_model.scorer, evaluation.predictions[compiled_model].score
     among = ~np.isnan(scores)
     applies = np.logical_and.reduce([among, *map(evaluation.holds, failure.guards)])
     among = applies if applies.any() else among
     if kind == "all":
         return data[among]
     gains = scores * (scorer.sides[side].direction if scorer.sides else 1.0)
-    passes = among & evaluation.holds(member.condition)
+    passes = among & evaluation.holds(compiled_model.condition)
     for accepted in (passes & evaluation.accepted, passes):
         if accepted.any():
             return data[accepted & (gains <= np.quantile(gains[accepted], 0.1, method="lower"))]
@@ -35,8 +35,8 @@ def reference_rows(problem: Problem, failure: Failure, side: int, kind: str) -> 
 def _heard(problem: Problem) -> PolicyEvaluation:
     """The models of `Ensure` rules have no say."""
     compiled, space = problem.compiled, problem.compiled.space
-    handed, members = as_handed(space.schema, problem.data), models_in(problem.policy, ())
+    handed, compiled_models = as_handed(space.schema, problem.data), models_in(problem.policy, ())
     predictions = {
-        each: each.scorer.evaluate_each(handed) for each in map(compiled.member, members)
+        each: each.scorer.evaluate_each(handed) for each in map(compiled.model_of, compiled_models)
     }
     return PolicyEvaluation(compiled, space.data, space.data, predictions)

@@ -56,7 +56,9 @@ class _Moves:
     def __init__(self, compiled: Compiled, i: int) -> None:
         self.compiled, self.space, self.i = compiled, compiled.space, i
         self.followers = Followers(compiled.space, i)
-        parts = (part for member in compiled.members for part in member.reading.parts)
+        parts = (
+            part for compiled_model in compiled.models for part in compiled_model.reading.parts
+        )
         layers = [len(bias) for p in parts if isinstance(p, Network) for _, bias in p.layers]
         self._units, self._width = sum(layers), max([len(self.space.schema), *layers])
 

@@ -19,7 +19,7 @@ from recopt.models.reading import Reading
 from recopt.models.responses import Multiclass, Response
 from recopt.problem.compiled import Compiled
 from recopt.problem.criterion import cuts_in
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.problem.problem import Problem
 from recopt.space.numbers import Floats, Ints
 
@@ -43,12 +43,12 @@ def shortfalls(
     problem: Problem, compiled: Compiled, failure: Failure, rows: Floats, scores: Floats, kind: str
 ) -> tuple[Floats, list[str]]:
     """Rows by features, for rows with these `scores` that fail a model; and what is estimated."""
-    member, found, estimates = compiled.member(failure.accepts), np.zeros(rows.shape), []
-    for side, weights, at in _alike(compiled, member, rows, scores):
+    compiled_model, found, estimates = compiled.model_of(failure.accepts), np.zeros(rows.shape), []
+    for side, weights, at in _alike(compiled, compiled_model, rows, scores):
 
         def make(side: int = side, weights: Weights = weights) -> Explainer:
             reference = reference_rows(problem, failure, side, kind)
-            return _explainer(compiled, member, side, weights, reference)
+            return _explainer(compiled, compiled_model, side, weights, reference)
 
         explainer = compiled.cached((Explainer, failure.place, side, weights, kind), make)
         found[at] = -explainer.factor * explainer.values(rows[at])
@@ -57,12 +57,16 @@ def shortfalls(
 
 
 def _alike(
-    compiled: Compiled, member: Member, rows: Floats, scores: Floats
+    compiled: Compiled, compiled_model: CompiledModel, rows: Floats, scores: Floats
 ) -> Iterator[tuple[int, Weights, Ints]]:
     """Groups of rows that fail on the same side of a band, and have the same classes in front."""
-    scorer, reading, keys = member.scorer, member.reading, np.zeros((len(rows), 3), np.int64)
+    scorer, reading, keys = (
+        compiled_model.scorer,
+        compiled_model.reading,
+        np.zeros((len(rows), 3), np.int64),
+    )
     if len(scorer.sides) > 1:
-        keys[:, 0] = scorer.sides[0].passes(scores, member.condition.margin)
+        keys[:, 0] = scorer.sides[0].passes(scores, compiled_model.condition.margin)
     response = reading.response if isinstance(reading, Reading) else None
     is_sum = isinstance(response, Multiclass) and response.link == "vote" and bool(scorer.sides)
     if isinstance(reading, Reading) and isinstance(response, Multiclass) and not is_sum:
@@ -77,9 +81,13 @@ def _alike(
 
 
 def _explainer(
-    compiled: Compiled, member: Member, side: int, weights: Weights, reference: Floats
+    compiled: Compiled,
+    compiled_model: CompiledModel,
+    side: int,
+    weights: Weights,
+    reference: Floats,
 ) -> Explainer:
-    scorer, reading, space = member.scorer, member.reading, compiled.space
+    scorer, reading, space = compiled_model.scorer, compiled_model.reading, compiled.space
     direction = scorer.sides[side].direction if scorer.sides else 1.0
     if not isinstance(reading, Reading):
         model, features = scorer.model, space.schema.features
@@ -96,7 +104,9 @@ def _explainer(
         factor = direction / reading.response.scale
     else:
         structure = reading.structures[0]
-        factor = _sign(member, reading.response, direction) * _unit(member, reading.response)
+        factor = _sign(compiled_model, reading.response, direction) * _unit(
+            compiled_model, reading.response
+        )
     players = Players(space, features_in(structure))
     if values := _by_parts(compiled, structure, players, reference):
         return Explainer(values, factor)
@@ -107,20 +117,20 @@ def _explainer(
     return Explainer(game, factor, None if is_few else why)
 
 
-def _sign(member: Member, response: Response, direction: float) -> float:
+def _sign(compiled_model: CompiledModel, response: Response, direction: float) -> float:
     """1 if a higher raw score is better, else -1."""
-    scorer = member.scorer
+    scorer = compiled_model.scorer
     if not scorer.sides:
-        return next(cuts_in(member.criterion())).threshold.sign
+        return next(cuts_in(compiled_model.criterion())).threshold.sign
     low, *_, high = on_scale(response, scorer.scale, scorer.index, _FAR_AND_NEAR)
     return direction if low <= high else -direction
 
 
-def _unit(member: Member, response: Response) -> float:
+def _unit(compiled_model: CompiledModel, response: Response) -> float:
     """The slope of the model's first output that is straight in the raw score."""
     if response.voters > 1:  # a forest's raw score is a sum, and its users know the mean
         return 1 / response.voters
-    scales = ["number"] if member.scorer.scale == "number" else ["decision", "probability"]
+    scales = ["number"] if compiled_model.scorer.scale == "number" else ["decision", "probability"]
     for scale in (each for each in scales if getattr(response, each) is not None):
         with np.errstate(invalid="ignore"):
             slopes = np.diff(on_scale(response, scale, 1, _FAR_AND_NEAR)) / np.diff(_FAR_AND_NEAR)

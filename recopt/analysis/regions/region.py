@@ -42,7 +42,7 @@ class Region:
         self.own = [i for i in range(len(schema)) if i not in schema.derived]
         self.compiled = compiled.widened(schema.decode(_extremes(sets)))
         self.schema = self.compiled.space.schema
-        self.computed = sorted({i for each in self.compiled.members for i in each.reading.computed})
+        self.computed = sorted({i for each in self.compiled.models for i in each.reading.computed})
         self.limits = [self._scorable(i, each) for i, each in enumerate(sets)]
         for i, given in enumerate(sets):
             _require_scorable(given, self.limits[i], is_stated=i in stated)
@@ -116,7 +116,7 @@ def _require_scorable(given: Values, kept: Values, *, is_stated: bool) -> None:
 
 
 def cells_of(compiled: Compiled, i: int) -> list[Cells]:
-    read = (cells for member in compiled.members for cells in member.reading.cells)
+    read = (cells for member in compiled.models for cells in member.reading.cells)
     return [cells[i] for cells in read if i < len(cells)]
 
 

@@ -41,7 +41,7 @@ def standing(compiled: Compiled, rows: Floats) -> Floats:
 
     def of(condition: Condition) -> Floats:
         if isinstance(condition, Accepts):
-            return of_criterion(compiled.member(condition).criterion())
+            return of_criterion(compiled.model_of(condition).criterion())
         if isinstance(condition, Comparison):
             return np.where(holds(compiled.space.schema, condition, rows, rows), 10.0, -10.0)
         parts = [of(part) for part in condition.parts]

@@ -60,7 +60,7 @@ class Trials:
         found: dict[int, list[Effect]] = {i: [] for i in self.positions}
         for leaf, sign in _signed_leaves(self.problem.policy):
             if isinstance(leaf, Accepts):
-                scorer = self.problem.compiled.member(leaf).scorer
+                scorer = self.problem.compiled.model_of(leaf).scorer
                 for i, effect in self._effects_on(scorer, sign):
                     found[i].append(effect)
         return found

@@ -87,11 +87,11 @@ class Learned(Learner):
             for f, c in zip(features, level, strict=True)
         ]
         lines = {
-            (_set_name(space, members), names[c]): elasticities(mechanism, space, rows, k, c).mean(
-                0
-            )
-            for k, members in enumerate(mechanism.sets)
-            for c in np.flatnonzero(np.isin(owner, members)).tolist()
+            (_set_name(space, compiled_models), names[c]): elasticities(
+                mechanism, space, rows, k, c
+            ).mean(0)
+            for k, compiled_models in enumerate(mechanism.sets)
+            for c in np.flatnonzero(np.isin(owner, compiled_models)).tolist()
         }
         index = pd.MultiIndex.from_tuples(lines, names=["set", "direct"])
         table = pd.DataFrame(list(lines.values()), index, names)
@@ -106,7 +106,7 @@ class Learned(Learner):
         mechanism, space, frame, rows = self._read(problem, X)
         from recopt.backends.dear.diagnostics import entanglement
 
-        names = [_set_name(space, members) for members in mechanism.sets]
+        names = [_set_name(space, compiled_models) for compiled_models in mechanism.sets]
         sizes = {name: entanglement(mechanism, space, rows, k) for k, name in enumerate(names)}
         return pd.DataFrame(sizes, frame.index)
 
@@ -157,8 +157,8 @@ class Learned(Learner):
         return mechanism, space, frame, space.schema.encode(frame)
 
 
-def _set_name(space: Space, members: tuple[int, ...]) -> Name:
-    names = [space.schema.features[i].name for i in members]
+def _set_name(space: Space, compiled_models: tuple[int, ...]) -> Name:
+    names = [space.schema.features[i].name for i in compiled_models]
     return names[0] if len(names) == 1 else " + ".join(map(str, names))
 
 
@@ -182,7 +182,9 @@ def _acted(mechanism: Mechanism, space: Space, old: Floats, action: Any) -> tupl
 def _set_holding(mechanism: Mechanism, space: Space, names: Sequence[Name], what: str) -> int:
     """The smallest direct set that has these features."""
     named = {space.schema.position(name, what) for name in names}
-    fitting = [k for k, members in enumerate(mechanism.sets) if named <= set(members)]
+    fitting = [
+        k for k, compiled_models in enumerate(mechanism.sets) if named <= set(compiled_models)
+    ]
     if not fitting:
         raise SpecError(f"No direct set holds {list(names)!r}. Fit DEAR(direct={list(names)!r}).")
     return min(fitting, key=lambda k: len(mechanism.sets[k]))

@@ -71,7 +71,7 @@ class Mechanism:
         return self.networks.direct.device
 
     @cached_property
-    def members(self) -> Bools:
+    def compiled_models(self) -> Bools:
         """Sets by features."""
         features = np.arange(self.coordinates.owner[-1] + 1)
         return np.array([np.isin(features, each) for each in self.sets])
@@ -81,7 +81,7 @@ class Mechanism:
 
     def realised(self, space: Space, old: Floats, wishes: Floats, which: Ints) -> Floats:
         """The allowed points that follow from wishes for each row's direct set `which`."""
-        chosen = self.members[which]
+        chosen = self.compiled_models[which]
         points, rounded = self._realised(space, old, wishes, which)
         if space.is_coupled or space.limits or space.requirements:
             # Where a joint rule cut the action short, the rest follows what is left of it.
@@ -95,7 +95,7 @@ class Mechanism:
     def _realised(
         self, space: Space, old: Floats, wishes: Floats, which: Ints
     ) -> tuple[Floats, Floats]:
-        chosen, rounded = self.members[which], old.copy()
+        chosen, rounded = self.compiled_models[which], old.copy()
         for i in np.flatnonzero(chosen.any(axis=0)).tolist():
             at = np.flatnonzero(chosen[:, i])
             rounded[at, i] = space.domains[i].project(old[at, i], wishes[at, i])
@@ -106,8 +106,8 @@ class Mechanism:
             at = np.flatnonzero((which == k) & differs(old, rounded).any(axis=1))
             if len(at):
                 new[at] = self.followed(space, old[at], rounded[at], k)
-        for members in (list(bundle.features) for bundle in space.bundles):
-            new[:, members] = rounded[:, members]  # these move only by an action
+        for compiled_models in (list(bundle.features) for bundle in space.bundles):
+            new[:, compiled_models] = rounded[:, compiled_models]  # these move only by an action
         if linked := list(space.links.sources):
             new[:, linked] = rounded[:, linked]  # a stated link replaces a learned one
             new = space.follow(old, new, np.nan_to_num(new - old))
@@ -131,7 +131,7 @@ class Mechanism:
             for i in movers:
                 columns = self.coordinates.categories[i]
                 new[:, i] = likeliest_level(old[:, i], *(each[:, columns] for each in chances))
-        return np.where(self.members[k], acted, new)
+        return np.where(self.compiled_models[k], acted, new)
 
     def _chances(self, x: torch.Tensor, which: slice) -> Floats:
         """Training makes g(mean v, x_S) the mean of x given x_S: for a level, its share."""

@@ -32,8 +32,8 @@ class Search:
     max_steps: int
 
     def __call__(self, hunt: Hunt) -> None:
-        members, is_smooth = self.mechanism.members, has_gradient(hunt.compiled)
-        singles = [k for k in self.sets if members[k].sum() == 1]
+        compiled_models, is_smooth = self.mechanism.compiled_models, has_gradient(hunt.compiled)
+        singles = [k for k in self.sets if compiled_models[k].sum() == 1]
         if singles:
             self._act_on_one(hunt, singles, is_smooth)
         for k in (k for k in self.sets if k not in singles):
@@ -43,7 +43,7 @@ class Search:
                 self._adopt(hunt, rows, branch, which)
             if len(rows := hunt.unsolved if is_smooth else hunt.improvable) and not hunt.is_late:
                 branch = self._branch(hunt, rows, which := np.full(len(rows), k))
-                grow(branch, members[k], _SAMPLES)
+                grow(branch, compiled_models[k], _SAMPLES)
                 self._adopt(hunt, rows, branch, which)
         if self.may_widen and len(singles) > 1:
             self._act_on_all(hunt, is_smooth)
@@ -69,7 +69,9 @@ class Search:
         return branch
 
     def _adopt(self, hunt: Hunt, rows: Ints, branch: Hunt, which: Ints) -> None:
-        branch.followed[:] = differs(branch.old, branch.points) & ~self.mechanism.members[which]
+        branch.followed[:] = (
+            differs(branch.old, branch.points) & ~self.mechanism.compiled_models[which]
+        )
         hunt.adopt(rows, branch)
 
     def _most_promising(self, hunt: Hunt, singles: list[int]) -> Ints:
@@ -82,9 +84,12 @@ class Search:
         return np.array(singles)[np.argmin(np.nan_to_num(guesses, nan=np.inf), axis=0)]
 
     def _descended(self, hunt: Hunt, rows: Ints, which: Ints) -> Hunt:
-        branch, members = self._branch(hunt, rows, which), self.mechanism.members[which]
+        branch, compiled_models = (
+            self._branch(hunt, rows, which),
+            self.mechanism.compiled_models[which],
+        )
         algorithm_1(branch, self.mechanism, which, self.distance_weight, self.max_steps)
-        branch.wishes[:] = np.where(members, branch.wishes, branch.old)
+        branch.wishes[:] = np.where(compiled_models, branch.wishes, branch.old)
         return branch
 
     def _scan(self, hunt: Hunt, k: int) -> tuple[Ints, Ints, Floats, Floats]:
@@ -128,7 +133,7 @@ class Search:
             hunt.adopt(rows, branch)
         if len(rows := hunt.unsolved) and not hunt.is_late:
             branch = hunt.branch(rows)
-            grow(branch, self.mechanism.members[self.sets].sum(axis=0) > 0, _SAMPLES)
+            grow(branch, self.mechanism.compiled_models[self.sets].sum(axis=0) > 0, _SAMPLES)
             hunt.adopt(rows, branch)
 
 

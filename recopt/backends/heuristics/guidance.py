@@ -49,9 +49,9 @@ def nearness(evaluation: PolicyEvaluation) -> Floats:
 def _nearness(evaluation: PolicyEvaluation, leaf: Accepts | Comparison, negated: bool) -> Floats:
     compiled, space = evaluation.compiled, evaluation.compiled.space
     if isinstance(leaf, Accepts):
-        member = compiled.member(leaf)
-        scorer, margin = member.scorer, compiled.margin_of(leaf, evaluation.margin, negated)
-        spare = scorer.spare(evaluation.predictions[member].score) - leaf.margin - margin
+        compiled_model = compiled.model_of(leaf)
+        scorer, margin = compiled_model.scorer, compiled.margin_of(leaf, evaluation.margin, negated)
+        spare = scorer.spare(evaluation.predictions[compiled_model].score) - leaf.margin - margin
         return np.minimum(-spare if negated else spare, 0.0)
     distance: Any = 1.0
     if leaf.sense in ("<=", ">=", "<", ">"):

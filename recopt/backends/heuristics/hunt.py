@@ -127,15 +127,15 @@ class Hunt:
         """A gain that rises towards acceptance, and `accepts`. A network's reading is fastest."""
         if len(points) == 0:
             return np.zeros(0), np.zeros(0, dtype=bool)
-        if (member := self.compiled.sole) is None:
+        if (compiled_model := self.compiled.sole) is None:
             evaluation = self.task.verifier.evaluate(self._places[owner], points)
             return nearness(evaluation), evaluation.holds(self.compiled.demanded)
-        network, scorer, margin = member.network, member.scorer, self.task.margin
+        network, scorer, margin = compiled_model.network, compiled_model.scorer, self.task.margin
         if network is None:
             if isinstance(scorer.model.parts.estimator, TorchModel):
                 margin += _SINGLE_NOISE * max(min(scorer.cutoff, 1 - scorer.cutoff), 0)
             return self._asked(owner, points, margin)
-        threshold = member.threshold(margin)
+        threshold = compiled_model.threshold(margin)
         gain = threshold.sign * network.raw(points)
         accepted = gain >= threshold.sure
         for i, cells in enumerate(network.cells):
@@ -147,10 +147,10 @@ class Hunt:
 
     def _asked(self, owner: Ints, points: Floats, margin: float) -> tuple[Floats, Bools]:
         """Points on which the model raises are of no use. They are singled out while time lasts."""
-        member = self.compiled.members[0]
-        scorer, shown = member.scorer, self.task.verifier.shown(self._places[owner], points)
+        compiled_model = self.compiled.models[0]
+        scorer, shown = compiled_model.scorer, self.task.verifier.shown(self._places[owner], points)
         try:
-            scores, accepted = scorer.evaluate(shown, member.condition.margin + margin)
+            scores, accepted = scorer.evaluate(shown, compiled_model.condition.margin + margin)
             return np.where(np.isnan(scores), -np.inf, scorer.spare(scores)), accepted
         except RecoptError:
             raise

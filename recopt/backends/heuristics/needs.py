@@ -8,7 +8,7 @@ from recopt.errors import SpecError
 from recopt.models.torch_model import TorchModel, import_torch
 from recopt.models.wrappers import is_kind
 from recopt.problem.compiled import Compiled
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 
 
 def torch_obstacle(compiled: Compiled) -> str | None:
@@ -24,7 +24,7 @@ def torch_obstacle(compiled: Compiled) -> str | None:
 def gradient_obstacle(compiled: Compiled) -> str | None:
     if (why := torch_obstacle(compiled)) is not None or has_gradient(compiled):
         return why
-    lacking = [each.condition for each in compiled.members if not _has_gradient(each)]
+    lacking = [each.condition for each in compiled.models if not _has_gradient(each)]
     if not lacking:
         return "the policy has no model to take a gradient from"
     who = "" if lacking[0] == compiled.policy else f" of {lacking[0].title}"
@@ -35,14 +35,14 @@ def gradient_obstacle(compiled: Compiled) -> str | None:
 
 
 def has_gradient(compiled: Compiled) -> bool:
-    return bool(compiled.members) and all(map(_has_gradient, compiled.members))
+    return bool(compiled.models) and all(map(_has_gradient, compiled.models))
 
 
-def _has_gradient(member: Member) -> bool:
-    estimator = member.scorer.model.parts.estimator
-    if member.network is not None:
+def _has_gradient(compiled_model: CompiledModel) -> bool:
+    estimator = compiled_model.scorer.model.parts.estimator
+    if compiled_model.network is not None:
         return True
-    if len(member.scorer.model.classes) != 2 or len(member.scorer.sides) > 1:
+    if len(compiled_model.scorer.model.classes) != 2 or len(compiled_model.scorer.sides) > 1:
         return False
     is_dense = is_kind(estimator, "MLPClassifier", "LinearClassifierMixin")
     return is_dense or isinstance(estimator, TorchModel)

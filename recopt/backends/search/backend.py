@@ -22,7 +22,7 @@ class Search(Backend):
         if (why := unreadable(compiled)) is not None:
             return why
         space = compiled.space
-        networks = [p for m in compiled.members for p in m.reading.parts if isinstance(p, Network)]
+        networks = [p for m in compiled.models for p in m.reading.parts if isinstance(p, Network)]
         if _deep(compiled) and (why := _beside_units(compiled)):
             return f"it does not take a ReLU network {why}"
         if not space.cost.is_separable:
@@ -54,7 +54,7 @@ def region_obstacle(compiled: Compiled) -> str | None:
 
 def _deep(compiled: Compiled) -> list[Network]:
     """One ReLU network for each model that is such. A model's raw scores share their units."""
-    parts = (part for member in compiled.members for part in member.reading.parts)
+    parts = (part for compiled_model in compiled.models for part in compiled_model.reading.parts)
     deep = (part for part in parts if isinstance(part, Network) and not part.is_linear)
     return list({id(network.inputs): network for network in deep}.values())
 
@@ -66,10 +66,10 @@ def _variables(network: Network, movable: Bools) -> int:
 
 def _beside_units(compiled: Compiled) -> str | None:
     """What the network kernels cannot take."""
-    space, parts = compiled.space, [p for m in compiled.members for p in m.reading.parts]
+    space, parts = compiled.space, [p for m in compiled.models for p in m.reading.parts]
     if not all(isinstance(part, Network) for part in parts):
         return "beside trees"
-    if any(member.is_pooled for member in compiled.members):
+    if any(compiled_model.is_pooled for compiled_model in compiled.models):
         return "within a softmax, a calibrated mean or a vote"
     if any(space.movable[i] for i in space.derived):
         return "with Derived"

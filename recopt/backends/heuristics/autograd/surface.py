@@ -16,7 +16,7 @@ from recopt.backends.heuristics.coordinates import Coordinates
 from recopt.backends.heuristics.guidance import folded
 from recopt.models.torch_model import TorchModel
 from recopt.problem.compiled import Compiled
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.space.numbers import Floats
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
@@ -35,9 +35,11 @@ def doubles(values: torch.Tensor) -> Floats:
     return values.detach().cpu().numpy().astype(np.float64)
 
 
-def surface_of(compiled: Compiled, device: Any, member: Member | None = None) -> "Surface":
+def surface_of(
+    compiled: Compiled, device: Any, compiled_model: CompiledModel | None = None
+) -> "Surface":
     """The surface of one member; by default the first."""
-    chosen = member or compiled.members[0]
+    chosen = compiled_model or compiled.models[0]
     key = ("surface", chosen.condition, str(device))
     return compiled.cached(key, lambda: Surface(compiled, chosen, device))
 
@@ -48,7 +50,7 @@ def policy_gain(compiled: Compiled, rows: Floats, margin: float, device: Any) ->
     def leaf(condition: Condition, negated: bool) -> Gain | None:
         if not isinstance(condition, Accepts):
             return None
-        surface = surface_of(compiled, device, compiled.member(condition))
+        surface = surface_of(compiled, device, compiled.model_of(condition))
         gain = surface.around(rows, compiled.margin_of(condition, margin, negated))
         return (lambda at, change: -gain(at, change)) if negated else gain
 
@@ -67,8 +69,8 @@ class Surface:
     That is exact for scalers, encoders and PCA, and close for other smooth steps.
     """
 
-    def __init__(self, compiled: Compiled, member: Member, device: Any) -> None:
-        self.compiled, self.member, self.device = compiled, member, device
+    def __init__(self, compiled: Compiled, compiled_model: CompiledModel, device: Any) -> None:
+        self.compiled, self.compiled_model, self.device = compiled, compiled_model, device
         self.coordinates = Coordinates.min_max(compiled.space)
         movable = np.flatnonzero(compiled.space.movable).tolist()
         segments = [segment for i in movable for segment in self._segments(i)]
@@ -76,18 +78,20 @@ class Surface:
         columns, *rest = zip(nothing, *segments, strict=True)
         self._columns = torch.as_tensor(columns, device=device)
         self._starts, self._ends, self._slopes = (tensor(each, device) for each in rest)
-        self._raw = _raw_score(member, device)
+        self._raw = _raw_score(compiled_model, device)
 
     def inputs(self, rows: Floats) -> Floats:
         """What the estimator is handed for encoded rows."""
-        if (network := self.member.network) is not None:
+        if (network := self.compiled_model.network) is not None:
             return network.columns(rows)
-        table = self.member.scorer.model.transformed(self.compiled.space.schema.decode(rows))
+        table = self.compiled_model.scorer.model.transformed(
+            self.compiled.space.schema.decode(rows)
+        )
         return np.array(table.toarray() if scipy.sparse.issparse(table) else table, np.float64)
 
     def around(self, rows: Floats, margin: float) -> Gain:
         """``gain(at, change)``: the logit of `rows[at]` after a change, less what is accepted."""
-        sign, cutoff = _acceptance(self.member, margin)
+        sign, cutoff = _acceptance(self.compiled_model, margin)
         start = tensor(self.coordinates.vectors(self.compiled.space, rows), self.device)
         inputs, before = tensor(self.inputs(rows), self.device), self._along(start)
 
@@ -124,22 +128,24 @@ class Surface:
         return [(first, ends[k], ends[k + 1], slope) for k, slope in enumerate(slopes)]
 
 
-def _acceptance(member: Member, margin: float) -> tuple[float, float]:
+def _acceptance(compiled_model: CompiledModel, margin: float) -> tuple[float, float]:
     """The sign that makes a higher raw score better, and where acceptance then begins."""
-    scorer = member.scorer
-    if member.network is not None:
-        threshold = member.threshold(margin)
+    scorer = compiled_model.scorer
+    if compiled_model.network is not None:
+        threshold = compiled_model.threshold(margin)
         return threshold.sign, threshold.exact if np.isfinite(threshold.exact) else 0.0
-    cutoff = scorer.cutoff + scorer.direction * (member.condition.margin + margin)
+    cutoff = scorer.cutoff + scorer.direction * (compiled_model.condition.margin + margin)
     if scorer.scale == "probability":
         cutoff = float(logit(np.clip(cutoff, 1e-7, 1 - 1e-7)))
     return scorer.direction * (1.0 if scorer.index else -1.0), scorer.direction * cutoff
 
 
-def _raw_score(member: Member, device: Any) -> Callable[[torch.Tensor], torch.Tensor]:
-    estimator, activation = member.scorer.model.parts.estimator, torch.relu
-    if member.network is not None:
-        layers = list(member.network.layers)
+def _raw_score(
+    compiled_model: CompiledModel, device: Any
+) -> Callable[[torch.Tensor], torch.Tensor]:
+    estimator, activation = compiled_model.scorer.model.parts.estimator, torch.relu
+    if compiled_model.network is not None:
+        layers = list(compiled_model.network.layers)
     elif isinstance(estimator, TorchModel):
         return lambda inputs: _module_logit(estimator, inputs)
     elif hasattr(estimator, "coefs_"):

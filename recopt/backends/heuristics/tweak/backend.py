@@ -9,7 +9,7 @@ from recopt.backends.heuristics.repair import repaired
 from recopt.backends.heuristics.tweak.leaves import Leaves, Trees, tweaking_arrays
 from recopt.models.forest import Forest
 from recopt.problem.compiled import Compiled
-from recopt.problem.member import Member
+from recopt.problem.member import CompiledModel
 from recopt.space.nearest import nearest_in
 from recopt.space.numbers import Floats, Ints
 
@@ -46,19 +46,21 @@ class FeatureTweaking(Heuristic):
         return super().run(task)
 
     def search(self, hunt: Hunt) -> None:
-        for member in _with_trees(hunt.compiled):
-            _tweak(hunt, member)
+        for compiled_model in _with_trees(hunt.compiled):
+            _tweak(hunt, compiled_model)
 
 
-def _with_trees(compiled: Compiled) -> list[Member]:
-    return [member for member in compiled.members if member.forest is not None]
+def _with_trees(compiled: Compiled) -> list[CompiledModel]:
+    return [
+        compiled_model for compiled_model in compiled.models if compiled_model.forest is not None
+    ]
 
 
-def _tweak(hunt: Hunt, member: Member) -> None:
+def _tweak(hunt: Hunt, compiled_model: CompiledModel) -> None:
     """Under a policy, one model's reading settles nothing, so every point goes to the models."""
-    forest = member.forest
+    forest = compiled_model.forest
     assert forest is not None
-    trees, leaves = _arrays(hunt.compiled, member, hunt.task.margin)
+    trees, leaves = _arrays(hunt.compiled, compiled_model, hunt.task.margin)
     values, prices = _cell_tables(hunt, forest)
     room = np.empty((len(leaves.first), hunt.old.shape[1]), dtype=np.int64)
     found = []
@@ -75,11 +77,13 @@ def _tweak(hunt: Hunt, member: Member) -> None:
         hunt.offer(np.arange(len(found)).repeat(list(map(len, found))), np.vstack(found))
 
 
-def _arrays(compiled: Compiled, member: Member, margin: float) -> tuple[Trees, Leaves]:
-    margin = compiled.margin_of(member.condition, margin)
-    forest, threshold = member.forest, member.threshold(margin)
+def _arrays(
+    compiled: Compiled, compiled_model: CompiledModel, margin: float
+) -> tuple[Trees, Leaves]:
+    margin = compiled.margin_of(compiled_model.condition, margin)
+    forest, threshold = compiled_model.forest, compiled_model.threshold(margin)
     assert forest is not None
-    key = ("tweak", member.condition, margin)
+    key = ("tweak", compiled_model.condition, margin)
     return compiled.cached(key, lambda: tweaking_arrays(forest, threshold))
 
 
@@ -120,7 +124,7 @@ def _accepted(
     """The cheapest point that the reading accepts, and cheaper ones that it cannot judge."""
     from recopt.backends.heuristics.tweak.kernels import mark_accepted
 
-    space, threshold = hunt.space, hunt.compiled.members[0].threshold(hunt.task.margin)
+    space, threshold = hunt.space, hunt.compiled.models[0].threshold(hunt.task.margin)
     if space.is_coupled or space.limits or space.requirements:
         points = _keeping_joint_rules(hunt, old, points)
         cells = forest.locate(points)

@@ -36,16 +36,18 @@ def proves(
     has_single = any(isinstance(part, Network) and part.is_single for part in parts)
     closed |= near & stalled & (is_fine | has_single)
     if near.any() and unreadable(task.compiled) is None:
-        for test in decision_of(task.compiled, task.margin).tests:
-            if test.network is not None and test.threshold is not None:
-                before, after = (test.sign * test.network.raw(rows[near]) for rows in (old, new))
+        for constraint in decision_of(task.compiled, task.margin).constraints:
+            if constraint.network is not None and constraint.threshold is not None:
+                before, after = (
+                    constraint.sign * constraint.network.raw(rows[near]) for rows in (old, new)
+                )
                 gain, floor, sure = (
                     np.abs(after - before),
-                    test.threshold.floor,
-                    test.threshold.sure,
+                    constraint.threshold.floor,
+                    constraint.threshold.sure,
                 )
                 noise, gap = 4 * (sure - floor), cost[near] - bound[near]
                 is_at_stake = (floor <= after) & (after <= sure + noise + gain)
-                is_at_stake &= is_fine[near] | test.network.is_single
+                is_at_stake &= is_fine[near] | constraint.network.is_single
                 closed[near] |= is_at_stake & (gap * gain <= cost[near] * noise)
     return closed

@@ -1,4 +1,4 @@
-"""`Accepts` as tests on its model's raw scores."""
+"""`Accepts` as constraints on its model's raw scores."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,7 +7,7 @@ import numpy as np
 
 from recopt.decision.pools import pool_formula
 from recopt.decision.tables import Contribution
-from recopt.decision.tests import Formula, Needs, Test, all_of, constant, some_of
+from recopt.decision.tests import Constraint, Formula, RightHandSide, all_of, constant, some_of
 from recopt.decision.ties import Ties
 from recopt.models.forest import Forest
 from recopt.models.network import Network
@@ -65,14 +65,16 @@ def _cut_formula(ties: Ties, cut: Cut, ask: Ask) -> Formula:
     network = structure if isinstance(structure, Network) else None
     is_linear = network is not None and network.is_linear
 
-    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+    def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
         at_rest = np.zeros(len(old))
         if network is not None and is_linear:  # its tables count from the old row
             at_rest = threshold.sign * network.raw(old[:, : len(space.schema)])
-        return Needs(threshold.floor - at_rest, threshold.sure - at_rest, threshold.exact - at_rest)
+        return RightHandSide(
+            threshold.floor - at_rest, threshold.sure - at_rest, threshold.exact - at_rest
+        )
 
     tables: tuple[Contribution, ...] = ()
     if network is not None and is_linear:
         read = network.features_read(space.movable)
         tables = tuple(Contribution(i, network, threshold.sign) for i in read)
-    return Test(needs, tables, forest, network, threshold.sign, ask, threshold)
+    return Constraint(rhs, tables, forest, network, threshold.sign, ask, threshold)

@@ -11,7 +11,7 @@ import numpy as np
 
 from recopt.decision.comparisons import is_present
 from recopt.decision.tables import Change, Moved, Scaled
-from recopt.decision.tests import Needs, Test, all_of, at_least, fact, some_of
+from recopt.decision.tests import Constraint, RightHandSide, all_of, at_least, fact, some_of
 from recopt.decision.ties import Definition, Operation, Ties, negated, plain_domain
 from recopt.space.derived import Derivation
 from recopt.space.domains import Domain
@@ -78,7 +78,7 @@ class _Formula:
         self.divisors: list[int] = []
         self.parents: list[int] = []
         self.top = self._with_divisors_computed(top)
-        self.equations: list[Test] = []
+        self.equations: list[Constraint] = []
         self.results: list[int] = []
         moves = [Moved(i, 1.0) for i in derivation.operands if ties.space.movable[i]]
         # One failure outweighs all moves.
@@ -124,11 +124,11 @@ class _Formula:
         is_near = np.abs(self.derivation.computed(old) - stored) <= ROUNDING * np.abs(stored)
         return is_near & ~self.derivation.stays(old)
 
-    def _unless_it_stays(self, test: Test, need: float) -> Test:
-        def needs(old: Floats, domains: Sequence[Domain]) -> Needs:
-            return test.needs(old, domains).unless(self.derivation.stays(old), need)
+    def _unless_it_stays(self, constraint: Constraint, need: float) -> Constraint:
+        def rhs(old: Floats, domains: Sequence[Domain]) -> RightHandSide:
+            return constraint.rhs(old, domains).unless(self.derivation.stays(old), need)
 
-        return replace(test, needs=needs)
+        return replace(constraint, rhs=rhs)
 
     def _axis(self, operand: Any) -> int:
         if isinstance(operand, _Step):
@@ -158,7 +158,7 @@ class _Formula:
         return axis
 
 
-def _equations(step: _Step, axis: int, left: int, right: int) -> tuple[Test, ...]:
+def _equations(step: _Step, axis: int, left: int, right: int) -> tuple[Constraint, ...]:
     is_constant = [not isinstance(side, _Step | tuple) for side in (step.left, step.right)]
     if step.operation in "+-":
         factors = [(left, 1.0), (right, 1.0 if step.operation == "+" else -1.0)]
@@ -170,24 +170,26 @@ def _equations(step: _Step, axis: int, left: int, right: int) -> tuple[Test, ...
         return (_product(*((axis, left, right) if step.operation == "*" else (left, axis, right))),)
     tables = (Change(axis, -1.0), *(Change(i, float(factor)) for i, factor in factors))
 
-    def needs(sign: float, old: Floats, _: Sequence[Domain]) -> Needs:
+    def rhs(sign: float, old: Floats, _: Sequence[Domain]) -> RightHandSide:
         terms = np.array([table.factor * np.nan_to_num(old[:, table.axis]) for table in tables])
         exact = -sign * terms.sum(axis=0)  # the tables count from the old row
         floor = exact - _AGREES * np.abs(terms).sum(axis=0)
-        return Needs(floor, floor, exact)
+        return RightHandSide(floor, floor, exact)
 
     sides = ((1.0, tables), (-1.0, negated(tables)))
-    return tuple(Test(partial(needs, sign), own, is_implied=True) for sign, own in sides)
+    return tuple(Constraint(partial(rhs, sign), own, is_implied=True) for sign, own in sides)
 
 
-def _product(p: int, a: int, b: int) -> Test:
-    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+def _product(p: int, a: int, b: int) -> Constraint:
+    def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
         off = np.abs(old[:, p] - old[:, a] * old[:, b])
         floor = np.where(off <= _AGREES * np.abs(old[:, p]), -2 * off, 0.0)
-        return Needs(floor, floor, np.zeros(len(old)))
+        return RightHandSide(floor, floor, np.zeros(len(old)))
 
-    return Test(needs, tuple(Change(i, 0.0) for i in (p, a, b)), is_implied=True, is_product=True)
+    return Constraint(
+        rhs, tuple(Change(i, 0.0) for i in (p, a, b)), is_implied=True, is_product=True
+    )
 
 
-def _implied(test: Test) -> Test:
-    return replace(test, is_implied=True)
+def _implied(constraint: Constraint) -> Constraint:
+    return replace(constraint, is_implied=True)

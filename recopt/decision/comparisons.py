@@ -1,4 +1,5 @@
-"""Comparisons as tests: those of a policy exactly, and those among the rules with their leeway."""
+"""Comparisons as constraints: those of a policy exactly, and those among the rules with their
+leeway."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -8,10 +9,10 @@ import numpy as np
 from recopt.decision.tables import Change, Steps, Table
 from recopt.decision.tests import (
     WHOLE_MARGIN,
+    Constraint,
     Formula,
-    Needs,
+    RightHandSide,
     Side,
-    Test,
     all_of,
     at_least,
     fact,
@@ -47,11 +48,11 @@ def condition_formula(space: Space, comparison: Comparison, negated: bool) -> Fo
         cells = _cells_around(space, read[0], comparison)
         samples = np.zeros((len(cells), count))
         samples[:, read[0]] = cells.samples
-        test = at_least(1, Steps(read[0], cells, truth(samples, samples).astype(np.float64)))
+        constraint = at_least(1, Steps(read[0], cells, truth(samples, samples).astype(np.float64)))
         if comparison.sense == "in":
-            return test
+            return constraint
         signs = {-1, 0, 1} - _SIGNS[comparison.sense] if negated else _SIGNS[comparison.sense]
-        return replace(test, side=_side(space, comparison, signs, is_exact=True))
+        return replace(constraint, side=_side(space, comparison, signs, is_exact=True))
     if comparison.sense == "in":
         equals = (condition_formula(space, comparison.left == v, negated) for v in comparison.right)
         return all_of(*equals) if negated else some_of(*equals)
@@ -64,8 +65,8 @@ def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
     """A comparison or an `If` among the rules, with what each row is allowed."""
     row, guard, schema = guarded.row, guarded.guard, space.schema
 
-    def kept(sign: float) -> Test:
-        def needs(old: Floats, domains: Sequence[Domain]) -> Needs:
+    def kept(sign: float) -> Constraint:
+        def rhs(old: Floats, domains: Sequence[Domain]) -> RightHandSide:
             old = old[:, : len(schema)]
             allowance, (at_rest, slack) = guarded.allowance(schema, old), row.value(old, old)
             exact = sign * at_rest - allowance
@@ -73,9 +74,9 @@ def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
             if not all(domains[i].is_discrete for i in row.moving if space.movable[i]):
                 # The tolerance is there for rounding, and no real feature is moved to use it.
                 floor = np.where(floor <= 0, np.minimum(exact, 0), exact) - _last_bits(row, old)
-            return Needs(floor, floor, exact).unless(np.isinf(allowance), -np.inf)
+            return RightHandSide(floor, floor, exact).unless(np.isinf(allowance), -np.inf)
 
-        return Test(needs, changes_in(space, row, -sign))
+        return Constraint(rhs, changes_in(space, row, -sign))
 
     then = all_of(*map(kept, (1.0, -1.0) if row.is_equality else (1.0,)))
     if guard is None:
@@ -85,10 +86,10 @@ def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
     return some_of(*(_escape(space, guarded.rule.condition, guard, sign) for sign in signs), then)
 
 
-def _escape(space: Space, written: Comparison, guard: LinearRow, sign: float) -> Test:
+def _escape(space: Space, written: Comparison, guard: LinearRow, sign: float) -> Constraint:
     """The guard of an `If` is false: its left side is beyond the tolerance, on one side."""
 
-    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+    def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
         old = np.nan_to_num(old[:, : len(space.schema)])
         at_rest, slack = guard.value(old, old)
         return _strictly(slack - sign * at_rest, slack == 0, _last_bits(guard, old))
@@ -97,7 +98,7 @@ def _escape(space: Space, written: Comparison, guard: LinearRow, sign: float) ->
         return not guard.holds(verifier.rows[owner], point)
 
     side = _side_of_row(space, written, sign, is_strict=True)
-    return Test(needs, changes_in(space, guard, sign), ask=ask, side=side)
+    return Constraint(rhs, changes_in(space, guard, sign), ask=ask, side=side)
 
 
 def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
@@ -110,15 +111,15 @@ def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
     def ask(verifier: Verifier, owner: int, point: Floats) -> bool:
         return bool(holds(schema, comparison, verifier.rows[owner], point)) != negated
 
-    def side(sign: float) -> Test:
-        def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+    def side(sign: float) -> Constraint:
+        def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
             old = np.nan_to_num(old[:, : len(schema)])
             (at_rest, slack), noise = row.value(old, old), _last_bits(row, old)
             exact, on_grid = -sign * at_rest, (slack == 0) & is_whole
             return _strictly(exact - (on_grid & (not is_strict)), on_grid, noise)
 
         own = _side_of_row(space, comparison, sign, is_strict)
-        return Test(needs, changes_in(space, row, sign), ask=ask, side=own)
+        return Constraint(rhs, changes_in(space, row, sign), ask=ask, side=own)
 
     if sense != "==":
         return side(1.0 if negated else -1.0)
@@ -126,7 +127,7 @@ def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
 
 
 def _side_of_row(space: Space, comparison: Comparison, sign: float, is_strict: bool) -> Side | None:
-    """For the test that `sign` times the comparison's row is above 0, or at least 0."""
+    """For the constraint that `sign` times the comparison's row is above 0, or at least 0."""
     if comparison.sense in (">=", ">"):  # its row is the right side less the left
         sign = -sign
     features = (space.schema.features[space.schema.positions[name]] for name in comparison.names)
@@ -144,11 +145,11 @@ def _side(
     return Side(wording.comparison, frozenset(wording.sign * sign for sign in signs), is_exact)
 
 
-def _strictly(bar: Floats, on_grid: Bools, noise: Floats) -> Needs:
+def _strictly(bar: Floats, on_grid: Bools, noise: Floats) -> RightHandSide:
     """A gain above `bar`: on whole numbers, by 1. Elsewhere a tie is asked about."""
     exact = bar + on_grid
     sure = np.where(on_grid, exact - WHOLE_MARGIN, above(exact + noise))
-    return Needs(np.where(on_grid, sure, exact - noise), sure, exact)
+    return RightHandSide(np.where(on_grid, sure, exact - noise), sure, exact)
 
 
 def _presence(space: Space, comparison: Comparison, i: int, negated: bool) -> Formula:
@@ -160,7 +161,7 @@ def _presence(space: Space, comparison: Comparison, i: int, negated: bool) -> Fo
     return fact(lambda old: np.isnan(old[:, i]) == negated)
 
 
-def is_present(axis: int, negated: bool = False) -> Test:
+def is_present(axis: int, negated: bool = False) -> Constraint:
     cells = Cells(np.array([-np.inf]), np.array([0.0, np.nan]), np.zeros(2, dtype=bool))
     return at_least(1, Steps(axis, cells, np.array([not negated, negated], dtype=np.float64)))
 

@@ -15,7 +15,7 @@ from recopt.decision.comparisons import condition_formula, rule_formula
 from recopt.decision.links import add_links
 from recopt.decision.sides import on_one_side
 from recopt.decision.tables import Contribution, Table
-from recopt.decision.tests import Formula, Test, all_of, fact, some_of, tests_in
+from recopt.decision.tests import Constraint, Formula, all_of, constraints_in, fact, some_of
 from recopt.decision.ties import Ties
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Verifier
@@ -38,8 +38,8 @@ class Decision:
     ties: Ties
 
     @property
-    def tests(self) -> list[Test]:
-        return list(tests_in(self.formula))
+    def constraints(self) -> list[Constraint]:
+        return list(constraints_in(self.formula))
 
     def domains(self, old: Floats) -> list[Domain]:
         """Each axis's values for one row of features."""
@@ -70,17 +70,27 @@ class Decision:
         """Which accepted points do not hang on the last bits of a matrix product.
 
         On a real feature an action must clear the model's rounding error. On grids it is enough
-        that it is accepted in batches of several sizes, be it thanks to another test.
+        that it is accepted in batches of several sizes, be it thanks to another constraint.
         """
         firm, old = np.ones(len(points), dtype=bool), verifier.rows[owners]
-        for test in (test for test in self.tests if test.network is not None):
-            assert test.network is not None
-            gain = test.sign * test.network.raw(points)
-            gain -= test.sign * test.network.raw(old) if test.network.is_linear else 0.0
-            needs = test.needs(old, ())
-            for k in np.flatnonzero(firm & (needs.floor <= gain) & (gain < needs.sure)).tolist():
+        for constraint in (
+            constraint for constraint in self.constraints if constraint.network is not None
+        ):
+            assert constraint.network is not None
+            gain = constraint.sign * constraint.network.raw(points)
+            gain -= (
+                constraint.sign * constraint.network.raw(old)
+                if constraint.network.is_linear
+                else 0.0
+            )
+            rhs = constraint.rhs(old, ())
+            for k in np.flatnonzero(firm & (rhs.floor <= gain) & (gain < rhs.sure)).tolist():
                 moved = np.flatnonzero(differs(old[k], points[k])).tolist()
-                moved = moved if test.is_relu else [t.axis for t in test.tables if t.axis in moved]
+                moved = (
+                    moved
+                    if constraint.is_relu
+                    else [t.axis for t in constraint.tables if t.axis in moved]
+                )
                 domains = self.domains(old[k])
                 on_grids = all(domains[i].is_discrete or self.axes[i].is_derived for i in moved)
                 batches = (np.tile(points[k], (size, 1)) for size in (1, A_BATCH))
@@ -111,7 +121,7 @@ def _decision(compiled: Compiled, margin: float) -> Decision:
 def assembled(compiled: Compiled, ties: Ties, parts: Sequence[Formula]) -> Decision:
     """The decision that all `parts` hold, in the space of `ties`."""
     formula = all_of(on_one_side(ties, all_of(*parts)), *ties.formulas)
-    return Decision(ties.space, _axes(compiled, ties, [*tests_in(formula)]), formula, ties)
+    return Decision(ties.space, _axes(compiled, ties, [*constraints_in(formula)]), formula, ties)
 
 
 def leaf_formula(
@@ -144,11 +154,15 @@ def formula_of(
     return some_of(inner(condition.condition, True), all_of(*guard, inner(condition.then, False)))
 
 
-def _axes(compiled: Compiled, ties: Ties, tests: Sequence[Test]) -> tuple[Axis, ...]:
+def _axes(compiled: Compiled, ties: Ties, constraints: Sequence[Constraint]) -> tuple[Axis, ...]:
     tables: list[list[Table]] = [[] for _ in ties.value_domains]
-    for table in (table for test in tests for table in test.tables):
+    for table in (table for constraint in constraints for table in constraint.tables):
         tables[table.axis].append(table)
-    for network in (test.network for test in tests if test.network and test.is_relu):
+    for network in (
+        constraint.network
+        for constraint in constraints
+        if constraint.network and constraint.is_relu
+    ):
         for i in network.features_read(compiled.space.movable):
             tables[i].append(Contribution(i, network, 1.0))  # for its shape alone
     models = [cells for compiled_model in compiled.models for cells in compiled_model.reading.cells]

@@ -1,6 +1,7 @@
 """A cut-off on a sum of curves of several raw scores: a softmax, a calibrated mean, a vote.
 
-Each score becomes an axis, which a test ties to its model, and the cut-off a test on tables.
+Each score becomes an axis, which a constraint ties to its model, and the cut-off a constraint on
+tables.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recopt.decision.tables import Change, Contribution, Shape, Table
-from recopt.decision.tests import Formula, Needs, Test, all_of, fact
+from recopt.decision.tests import Constraint, Formula, RightHandSide, all_of, fact
 from recopt.decision.ties import Definition, Ties, plain_domain
 from recopt.models.forest import Forest
 from recopt.models.network import Network
@@ -66,7 +67,7 @@ def pool_formula(
     ask: Callable[[Verifier, int, Floats], bool],
 ) -> Formula:
     """The model refuses every sum of `terms` below `floor`, and accepts from `sure` on."""
-    members: list[Test] = []
+    members: list[Constraint] = []
     heights = []
     for term in terms:
         if isinstance(term.structure, Network):
@@ -81,37 +82,37 @@ def pool_formula(
         heights.append(_Height(members[-1].tables[0].axis, term))
     limits = np.array([floor, max(sure, above(floor)), floor])
 
-    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
-        return Needs(*np.repeat(limits[:, None], len(old), axis=1))
+    def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
+        return RightHandSide(*np.repeat(limits[:, None], len(old), axis=1))
 
-    return all_of(*members, Test(needs, tuple(heights), ask=ask, members=tuple(members)))
-
-
-def _at_zero(old: Floats, _: Sequence[Domain]) -> Needs:
-    return Needs(*np.zeros((3, len(old))))
+    return all_of(*members, Constraint(rhs, tuple(heights), ask=ask, members=tuple(members)))
 
 
-def _tree_member(ties: Ties, forest: Forest, sign: float) -> Test:
+def _at_zero(old: Floats, _: Sequence[Domain]) -> RightHandSide:
+    return RightHandSide(*np.zeros((3, len(old))))
+
+
+def _tree_member(ties: Ties, forest: Forest, sign: float) -> Constraint:
     value = np.where(forest.condition < 0, sign * forest.value, np.nan)
     ends = (extreme.reduceat(value, forest.roots).sum() for extreme in (np.fmin, np.fmax))
     low, high = (sign * forest.offset + end for end in ends)
     score = ties.add_axis(plain_domain(low=low - 1, high=high + 1))
-    return Test(_at_zero, (Change(score, -1.0),), forest, sign=sign, is_implied=True)
+    return Constraint(_at_zero, (Change(score, -1.0),), forest, sign=sign, is_implied=True)
 
 
-def _linear_member(ties: Ties, network: Network, sign: float) -> list[Test]:
+def _linear_member(ties: Ties, network: Network, sign: float) -> list[Constraint]:
     """A ReLU network stands as it is, for the backends to decline."""
     space = ties.space
     score = ties.add_axis(
         plain_domain(), lambda old: sign * network.raw(old[:, : len(space.schema)])
     )
     if not network.is_linear:
-        return [Test(_at_zero, (Change(score, -1.0),), network=network, sign=sign)]
+        return [Constraint(_at_zero, (Change(score, -1.0),), network=network, sign=sign)]
     read = network.features_read(space.movable)
 
-    def side(way: float) -> Test:
+    def side(way: float) -> Constraint:
         tables = (Change(score, -way), *(Contribution(i, network, way * sign) for i in read))
-        return Test(_at_zero, tables, is_implied=True)
+        return Constraint(_at_zero, tables, is_implied=True)
 
     equations = (side(1.0), side(-1.0))
     always = fact(lambda old: np.ones(len(old), dtype=bool))

@@ -2,7 +2,8 @@
 
 A relaxation admits ties, so on the boundary ``a - b < c`` and ``a - b >= c`` both pass, and a
 policy with a cut-off for each segment would demand neither. Where a formula may need two such
-tests together, a whole-number axis says which side the point is on, and both must agree with it.
+constraints together, a whole-number axis says which side the point is on, and both must agree
+with it.
 """
 
 from collections import defaultdict
@@ -12,7 +13,7 @@ from itertools import product
 import numpy as np
 
 from recopt.decision.tables import Steps
-from recopt.decision.tests import All, Formula, Side, Test, all_of, at_least
+from recopt.decision.tests import All, Constraint, Formula, Side, all_of, at_least
 from recopt.decision.ties import Ties, plain_domain
 from recopt.models.cells import Cells
 from recopt.space.conditions import sides
@@ -25,7 +26,7 @@ _CELLS = Cells(np.array([-np.inf, 0.0, 1.0]), np.append(_SIGNS, np.nan), np.zero
 
 
 def on_one_side(ties: Ties, formula: Formula) -> Formula:
-    """The same formula, in which tests on one boundary cannot contradict each other."""
+    """The same formula, in which constraints on one boundary cannot contradict each other."""
     contested: dict[Comparison, None] = {}
     _sides_in(formula, contested)
     axes = {boundary: _add_side_axis(ties, boundary) for boundary in contested}
@@ -33,8 +34,9 @@ def on_one_side(ties: Ties, formula: Formula) -> Formula:
 
 
 def _sides_in(formula: Formula, contested: dict[Comparison, None]) -> set[Side]:
-    """The sides that its tests ask for. Notes the boundaries on which an `All` has a conflict."""
-    if isinstance(formula, Test):
+    """The sides that its constraints ask for. Notes the boundaries on which an `All` has a
+    conflict."""
+    if isinstance(formula, Constraint):
         return set() if formula.side is None else {formula.side}
     earlier: dict[Comparison, set[Side]] = defaultdict(set)
     for part in formula.parts:
@@ -63,7 +65,7 @@ def _add_side_axis(ties: Ties, boundary: Comparison) -> int:
 
 
 def _tied(formula: Formula, axes: dict[Comparison, int]) -> Formula:
-    if not isinstance(formula, Test):
+    if not isinstance(formula, Constraint):
         parts = tuple(_tied(part, axes) for part in formula.parts)
         return all_of(*parts) if isinstance(formula, All) else replace(formula, parts=parts)
     side = formula.side

@@ -1,4 +1,4 @@
-"""Tables: what one axis adds to a test's gain."""
+"""Tables: what one axis adds to a constraint's gain."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Tests, and the formulas over them."""
+"""Constraints, and the formulas over them."""
 
 from __future__ import annotations
 
@@ -20,23 +20,24 @@ from recopt.spec.expressions import Comparison
 WHOLE_MARGIN = 1e-8  # keeps a gain that is exactly enough clear of rounding
 
 
-class Needs(NamedTuple):
+class RightHandSide(NamedTuple):
     """By row: a gain below `floor` fails, and one from `sure` on holds. Either may be infinite.
 
-    In between, rounding decides. `exact` is where the test would begin to hold without rounding.
+    In between, rounding decides. `exact` is where the constraint would begin to hold without
+    rounding.
     """
 
     floor: Floats
     sure: Floats
     exact: Floats
 
-    def unless(self, rows: Bools, need: float) -> Needs:
+    def unless(self, rows: Bools, need: float) -> RightHandSide:
         """With `need` instead for these rows: inf if they fail, -inf if they pass."""
-        return Needs(*(np.where(rows, need, each) for each in self))
+        return RightHandSide(*(np.where(rows, need, each) for each in self))
 
 
 class Side(NamedTuple):
-    """A test holds only where ``left - right`` of `boundary` has one of these `signs`.
+    """A constraint holds only where ``left - right`` of `boundary` has one of these `signs`.
 
     If it `is_exact`, a relaxation gives it no benefit of the doubt on a tie.
     """
@@ -46,11 +47,11 @@ class Side(NamedTuple):
     is_exact: bool
 
 
-NeedsOf: TypeAlias = Callable[[Floats, Sequence[Domain]], Needs]
+RightHandSideOf: TypeAlias = Callable[[Floats, Sequence[Domain]], RightHandSide]
 
 
 @dataclass(frozen=True, eq=False)
-class Test:
+class Constraint:
     """The gain is the sum of `tables`, or else `sign` times the raw score of a forest or network.
 
     Attributes
@@ -63,20 +64,20 @@ class Test:
         The truth for one row of the verifier and one point, where rounding decides. None if it
         never does.
     threshold
-        Of a model's test, on its whole signed raw score.
+        Of a model's constraint, on its whole signed raw score.
     is_implied
         Whether it holds wherever the derived axes are at their values.
     is_product
         If so, it says instead that the axis of its first table is the product of the other two's,
         to within `floor`.
     members
-        Of a pool: the tests that tie its tables' axes to the models' scores. One with a forest has
-        a table too, which takes its score off.
+        Of a pool: the constraints that tie its tables' axes to the models' scores. One with a
+        forest has a table too, which takes its score off.
     side
         Of a comparison of numbers.
     """
 
-    needs: NeedsOf
+    rhs: RightHandSideOf
     tables: tuple[Table, ...] = ()
     forest: Forest | None = None
     network: Network | None = None
@@ -85,10 +86,8 @@ class Test:
     threshold: Threshold | None = None
     is_implied: bool = False
     is_product: bool = False
-    members: tuple[Test, ...] = ()
+    members: tuple[Constraint, ...] = ()
     side: Side | None = None
-
-    __test__ = False  # not one of pytest's
 
     @property
     def is_relu(self) -> bool:
@@ -108,7 +107,7 @@ class Some:
     is_decisive: bool = False
 
 
-Formula: TypeAlias = Test | All | Some
+Formula: TypeAlias = Constraint | All | Some
 
 
 def all_of(*parts: Formula) -> Formula:
@@ -119,36 +118,39 @@ def all_of(*parts: Formula) -> Formula:
 
 
 def some_of(*parts: Formula, is_decisive: bool = False) -> Formula:
-    is_decisive |= any(test.forest is not None for part in parts for test in tests_in(part))
+    is_decisive |= any(
+        constraint.forest is not None for part in parts for constraint in constraints_in(part)
+    )
     return parts[0] if len(parts) == 1 else Some(parts, is_decisive)
 
 
-def tests_in(formula: Formula) -> Iterator[Test]:
-    if isinstance(formula, Test):
+def constraints_in(formula: Formula) -> Iterator[Constraint]:
+    if isinstance(formula, Constraint):
         yield formula
     else:
         for part in formula.parts:
-            yield from tests_in(part)
+            yield from constraints_in(part)
 
 
-def at_least(need: float, *tables: Table, margin: float = WHOLE_MARGIN) -> Test:
-    """A test that is the same for every row, and never in doubt. The default suits whole gains."""
+def at_least(need: float, *tables: Table, margin: float = WHOLE_MARGIN) -> Constraint:
+    """A constraint that is the same for every row, and never in doubt. The default suits whole
+    gains."""
 
-    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
+    def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
         exact = np.full(len(old), float(need))
-        return Needs(exact - margin, exact - margin, exact)
+        return RightHandSide(exact - margin, exact - margin, exact)
 
-    return Test(needs, tables)
-
-
-def fact(holds: Callable[[Floats], Bools]) -> Test:
-    """A test that no action changes."""
-
-    def needs(old: Floats, _: Sequence[Domain]) -> Needs:
-        return Needs(*[np.where(holds(old), -np.inf, np.inf)] * 3)
-
-    return Test(needs)
+    return Constraint(rhs, tables)
 
 
-def constant(holds: bool) -> Test:
+def fact(holds: Callable[[Floats], Bools]) -> Constraint:
+    """A constraint that no action changes."""
+
+    def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
+        return RightHandSide(*[np.where(holds(old), -np.inf, np.inf)] * 3)
+
+    return Constraint(rhs)
+
+
+def constant(holds: bool) -> Constraint:
     return fact(lambda old: np.full(len(old), holds))

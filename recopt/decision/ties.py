@@ -1,4 +1,4 @@
-"""Derived axes, and the tests that tie them to the others."""
+"""Derived axes, and the constraints that tie them to the others."""
 
 from __future__ import annotations
 
@@ -9,7 +9,15 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from recopt.decision.tables import Change, Moved, Scaled
-from recopt.decision.tests import WHOLE_MARGIN, Formula, Needs, Test, all_of, at_least, fact
+from recopt.decision.tests import (
+    WHOLE_MARGIN,
+    Constraint,
+    Formula,
+    RightHandSide,
+    all_of,
+    at_least,
+    fact,
+)
 from recopt.space.derived import Interval
 from recopt.space.domains import Domain
 from recopt.space.features import Feature, Kind
@@ -25,7 +33,7 @@ RowMask: TypeAlias = Callable[[Floats], Bools]
 
 @dataclass(frozen=True)
 class Definition:
-    """How a derived axis follows. The formula has tests to the same effect, `equations`.
+    """How a derived axis follows. The formula has constraints to the same effect, `equations`.
 
     Under ``"linear"``, the axis has the factor -1 in the first of those, and takes the value that
     makes it exactly hold. Otherwise it is `left` and `right` under the operation. While `trigger`
@@ -34,8 +42,8 @@ class Definition:
 
     axis: int
     operation: Operation
-    equations: tuple[Test, ...]
-    trigger: Test
+    equations: tuple[Constraint, ...]
+    trigger: Constraint
     left: int = -1
     right: int = -1
 
@@ -83,7 +91,7 @@ class Ties:
                 continue
             domain, start = self.value_domains[definition.axis], old[:, definition.axis]
             ends = _enclosure(definition, old, low, high)
-            rests = definition.trigger.needs(old, ()).floor == np.inf
+            rests = definition.trigger.rhs(old, ()).floor == np.inf
             least, most = np.fmin(ends.low, start), np.fmax(ends.high, start)
             low[:, definition.axis] = np.where(rests, start, domain.ceil(start, least))
             high[:, definition.axis] = np.where(rests, start, domain.floor(start, most))
@@ -106,23 +114,25 @@ class Ties:
         self, axis: int, tables: Sequence[Scaled], applies: RowMask, slack: ByRow
     ) -> None:
         equations = tuple(
-            replace(test, is_implied=True) for test in self.zero(tables, applies, slack)
+            replace(constraint, is_implied=True) for constraint in self.zero(tables, applies, slack)
         )
         self.formulas.append(all_of(*equations))
         self.definitions.append(Definition(axis, "linear", equations, fact(applies)))
 
-    def zero(self, tables: Sequence[Scaled], applies: RowMask, slack: ByRow) -> tuple[Test, Test]:
+    def zero(
+        self, tables: Sequence[Scaled], applies: RowMask, slack: ByRow
+    ) -> tuple[Constraint, Constraint]:
         """The tables add up to 0 wherever that `applies`. Only grids may use the `slack`."""
         count = len(self.space.schema)
 
-        def needs(old: Floats, domains: Sequence[Domain]) -> Needs:
+        def rhs(old: Floats, domains: Sequence[Domain]) -> RightHandSide:
             sizes = (np.abs(t.factor * np.nan_to_num(old[:, t.axis])) for t in tables)
             off = np.spacing(sum(sizes, np.zeros(len(old))))
             if all(domains[t.axis].is_discrete for t in tables if t.axis < count):
                 off = np.where(slack(old) > 0, slack(old), WHOLE_MARGIN)
-            return Needs(-off, -off, np.zeros(len(old))).unless(~applies(old), -np.inf)
+            return RightHandSide(-off, -off, np.zeros(len(old))).unless(~applies(old), -np.inf)
 
-        return Test(needs, tuple(tables)), Test(needs, negated(tables))
+        return Constraint(rhs, tuple(tables)), Constraint(rhs, negated(tables))
 
     def _any_moved(self, features: Sequence[int]) -> int:
         flag = self.add_axis(plain_domain(Kind.INTEGER, 0, 1))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recopt.decision.tables import Change
-from recopt.decision.tests import Test
+from recopt.decision.tests import Constraint
 from recopt.programs.box import Box
 from recopt.programs.deadline import Deadline
 from recopt.programs.formula import FormulaConstraints
@@ -17,8 +17,8 @@ from recopt.space.numbers import Floats, optimality_gap, tidy
 class ActionProgram:
     """Actions for one row that cost at most `ceiling`.
 
-    With a `gap` above 0, each test that rounding can decide must be passed by that share of its
-    range. Such a program finds actions that survive rounding, and proves nothing.
+    With a `gap` above 0, each constraint that rounding can decide must be passed by that share
+    of its range. Such a program finds actions that survive rounding, and proves nothing.
     """
 
     def __init__(
@@ -52,9 +52,11 @@ class ActionProgram:
             if (is_result := box.at(axis, result)) is not None:
                 self._forbid([*(box.at(*each) for each in values.items()), ONE - is_result])
 
-    def active_tests(self, values: Floats) -> list[Test]:
-        """The tests that a solution means to pass."""
-        return [test for test, switch in self._formula.switches if switch.at(values) > 0.5]
+    def active_constraints(self, values: Floats) -> list[Constraint]:
+        """The constraints that a solution means to pass."""
+        return [
+            constraint for constraint, switch in self._formula.switches if switch.at(values) > 0.5
+        ]
 
     def axis_values(self, values: Floats) -> Floats:
         """A solution by axis, as the solver gave it: maybe off a wide grid."""
@@ -72,11 +74,11 @@ class ActionProgram:
             stays = is_noise and cells[0] == cells[1]
             point[i] = old[i] if stays else row.domains[i].project(old[i], raw[i])
         for definition in row.decision.ties.definitions:
-            if definition.operation == "linear" and definition.equations[0] in row.tests:
+            if definition.operation == "linear" and definition.equations[0] in row.constraints:
                 self._follow(definition.equations[0], values, point)
         return row.space.derive(row.features, point[: len(row.features)])
 
-    def _follow(self, equation: Test, values: Floats, point: Floats) -> None:
+    def _follow(self, equation: Constraint, values: Floats, point: Floats) -> None:
         """Solve an equation for its first axis, more closely than the solver did."""
         (first, *others), row = equation.tables, self.row
         i, choice = first.axis, self.box.choices.get(first.axis)
@@ -92,12 +94,15 @@ class ActionProgram:
         point[i] = choice.old if moved == choice.old else inside
 
     def _exclude(self, no_good: NoGood) -> None:
-        test, parts = no_good.test, [self.box.at(*each) for each in no_good.values.items()]
-        if test is not None and test.forest is not None:
-            leaves = self.gains.trees(test.forest).leaves
+        constraint, parts = (
+            no_good.constraint,
+            [self.box.at(*each) for each in no_good.values.items()],
+        )
+        if constraint is not None and constraint.forest is not None:
+            leaves = self.gains.trees(constraint.forest).leaves
             parts += [leaves.get(leaf) for leaf in no_good.leaves]
-        switches = [switch for each, switch in self._formula.switches if each is test]
-        for switch in [ONE] if test is None else switches:
+        switches = [switch for each, switch in self._formula.switches if each is constraint]
+        for switch in [ONE] if constraint is None else switches:
             self._forbid([*parts, switch])
 
     def _forbid(self, parts: list[Linear | None]) -> None:

@@ -96,14 +96,14 @@ class Box:
                     self.beyond = min(self.beyond, float(self.space.cost.floors[i](old, last)))
 
     def _is_pointless(self, i: int, last: float, direction: float) -> bool:
-        """Whether going past `last` can help no test."""
+        """Whether going past `last` can help no constraint."""
         row = self.row
         if row.feeds_relu(i) or not self.space.cost.is_separable or last == self.old[i]:
             return False
         cells = row.decision.axes[i].cells.locate(np.array([last, direction * np.inf]))
         helps = (
-            test.is_product or self.rises_past(table, last, direction)
-            for test, table in row.tables[i]
+            constraint.is_product or self.rises_past(table, last, direction)
+            for constraint, table in row.tables[i]
         )
         return cells[0] == cells[1] and not any(helps)
 
@@ -162,8 +162,8 @@ class Box:
             return False
         if i in row.arithmetic or any(limit.among[i] for limit in row.limits):
             return False
-        for test, table in row.tables[i]:
-            if test.is_product or test in row.turning or isinstance(table, Moved):
+        for constraint, table in row.tables[i]:
+            if constraint.is_product or constraint in row.turning or isinstance(table, Moved):
                 return False
         floor = self.space.cost.floors[i] if row.is_feature(i) else Slopes()
         has_gaps = (pieces.low[1:] > above(pieces.high[:-1].astype(domain.feature.storage))).any()

@@ -1,28 +1,28 @@
 """A decision's formula as constraints.
 
 Each part has a *switch*, a 0/1 expression that makes it hold where it is 1. `All` hands its switch
-to every part, and `Some` splits it among them. A test whose gain is at least `least` becomes
+to every part, and `Some` splits it among them. A constraint whose gain is at least `least` becomes
 
     gain >= need - (need - least) (1 - switch).
 """
 
-from recopt.decision.tests import All, Formula, Test
+from recopt.decision.tests import All, Constraint, Formula
 from recopt.programs.gains import Gains
 from recopt.programs.products import require_product
 from recopt.programs.program import Linear, total
 
 
 class FormulaConstraints:
-    """`switches` has each test that was required, with its switch."""
+    """`switches` has each constraint that was required, with its switch."""
 
     def __init__(self, gains: Gains) -> None:
         self.gains, self.box, self.program = gains, gains.box, gains.program
-        self.switches: list[tuple[Test, Linear]] = []
+        self.switches: list[tuple[Constraint, Linear]] = []
 
     def require(self, formula: Formula, switch: Linear) -> None:
-        if isinstance(formula, Test):
+        if isinstance(formula, Constraint):
             self.switches.append((formula, switch))
-            self._require_test(formula, switch)
+            self._require_constraint(formula, switch)
         elif isinstance(formula, All):
             for part in formula.parts:
                 self.require(part, switch)
@@ -35,18 +35,20 @@ class FormulaConstraints:
             for part, its in zip(formula.parts, own, strict=True):
                 self.require(part, its)
 
-    def _require_test(self, test: Test, switch: Linear) -> None:
-        if test.is_product:
-            require_product(self.box, test, switch)
+    def _require_constraint(self, constraint: Constraint, switch: Linear) -> None:
+        if constraint.is_product:
+            require_product(self.box, constraint, switch)
         else:
-            self.program.require_if(switch - self._waivers(test), *self.gains.inequality(test))
+            self.program.require_if(
+                switch - self._waivers(constraint), *self.gains.inequality(constraint)
+            )
 
-    def _waivers(self, test: Test) -> Linear:
-        """How many axes are in a tail along which the test's gain may rise without end."""
+    def _waivers(self, constraint: Constraint) -> Linear:
+        """How many axes are in a tail along which the constraint's gain may rise without end."""
         box = self.box
         return total(
             box.in_tail(i, direction)
             for (i, direction), last in box.tails.items()
-            if (test.is_relu and box.row.feeds_relu(i))
-            or any(t.axis == i and box.rises_past(t, last, direction) for t in test.tables)
+            if (constraint.is_relu and box.row.feeds_relu(i))
+            or any(t.axis == i and box.rises_past(t, last, direction) for t in constraint.tables)
         )

@@ -1,4 +1,4 @@
-"""Each test as a linear inequality: on its tables, its trees or its network."""
+"""Each constraint as a linear inequality: on its tables, its trees or its network."""
 
 from functools import partial
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recopt.decision.tables import Change, Shape, Table
-from recopt.decision.tests import Test
+from recopt.decision.tests import Constraint
 from recopt.models.forest import Forest
 from recopt.models.network import Network
 from recopt.models.parsed import is_dyadic
@@ -29,10 +29,10 @@ class Inequality(NamedTuple):
 
 
 class Gains:
-    """A model that several tests read is encoded once.
+    """A model that several constraints read is encoded once.
 
-    Without a gap in the `box`, an inequality holds wherever its test may. With one, it holds only
-    where rounding cannot fail the test.
+    Without a gap in the `box`, an inequality holds wherever its constraint may. With one, it
+    holds only where rounding cannot fail the constraint.
     """
 
     def __init__(self, box: Box, objective: Objective) -> None:
@@ -40,22 +40,26 @@ class Gains:
         self._trees: dict[int, TreeLeaves] = {}
         self._scores: dict[int, Ranged] = {}
 
-    def inequality(self, test: Test) -> Inequality:
-        if test.network is not None:
-            return self._of_network(test, test.network)
-        floor, sure = self.row.needs[test]
-        if test.forest is not None:
+    def inequality(self, constraint: Constraint) -> Inequality:
+        if constraint.network is not None:
+            return self._of_network(constraint, constraint.network)
+        floor, sure = self.row.rhs[constraint]
+        if constraint.forest is not None:
             return Inequality(
-                self.trees(test.forest).gain(test.sign), sure if self.box.gap else floor
+                self.trees(constraint.forest).gain(constraint.sign), sure if self.box.gap else floor
             )
-        choice = self.box.choices.get(test.tables[0].axis) if test in self.row.turning else None
+        choice = (
+            self.box.choices.get(constraint.tables[0].axis)
+            if constraint in self.row.turning
+            else None
+        )
         if choice is not None and not self.box.gap:
             ends = (
-                self.row.gain(test.tables[0], end)
+                self.row.gain(constraint.tables[0], end)
                 for end in (choice.pieces.low, choice.pieces.high)
             )
             return Inequality(choice.ranged(np.where(np.maximum(*ends) < floor, 0.0, 1.0)), 1.0)
-        return self._of_tables(test, floor, sure)
+        return self._of_tables(constraint, floor, sure)
 
     def trees(self, forest: Forest) -> TreeLeaves:
         if id(forest) not in self._trees:
@@ -75,14 +79,14 @@ class Gains:
             known[key] = enclose(inputs, choice.domain, choice.old, piece, None, _INPUT_SAMPLES)
         return known[key]
 
-    def _of_network(self, test: Test, network: Network) -> Inequality:
-        program, box, threshold = self.program, self.box, test.threshold
+    def _of_network(self, constraint: Constraint, network: Network) -> Inequality:
+        program, box, threshold = self.program, self.box, constraint.threshold
         assert threshold is not None
         if id(network) not in self._scores:
             self._scores[id(network)] = network_score(
                 program, network, self.row.features, box.features, partial(self.enclosure, network)
             )
-        gain = self._scores[id(network)].times(test.sign)
+        gain = self._scores[id(network)].times(constraint.sign)
         numbers = np.array([gain.value.constant, *gain.value.terms.values()]).round(12)
         if network.is_exact and program.is_whole(gain.value) and is_dyadic(numbers, 12).all():
             unit = np.gcd.reduce((numbers[1:] * 2**12).astype(np.int64), initial=0) / 2**12
@@ -91,11 +95,13 @@ class Gains:
         size = max(map(abs, gain.value.terms.values()), default=0.0)
         return Inequality(gain, threshold.sure + box.gap * size if box.gap else threshold.floor)
 
-    def _of_tables(self, test: Test, floor: float, sure: float) -> Inequality:
+    def _of_tables(self, constraint: Constraint, floor: float, sure: float) -> Inequality:
         """Solvers go wrong on sums that are whole but for a tolerance, so those are made whole."""
-        values, lows, highs = zip(*map(self._of_table, test.tables), (Linear(), 0, 0), strict=True)
+        values, lows, highs = zip(
+            *map(self._of_table, constraint.tables), (Linear(), 0, 0), strict=True
+        )
         gain, least, most = total(values), sum(lows), sum(highs)
-        is_tight = bool(self.box.gap) and test.ask is not None
+        is_tight = bool(self.box.gap) and constraint.ask is not None
         unit = common_unit(set(gain.terms.values())) if self.program.is_whole(gain) else 0.0
         if not unit or max(map(abs, gain.terms.values())) > _MOST_UNITS * unit:
             need = sure + self.box.gap * (most - least) if is_tight else floor

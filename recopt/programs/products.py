@@ -14,7 +14,7 @@ from itertools import product
 
 import numpy as np
 
-from recopt.decision.tests import Test
+from recopt.decision.tests import Constraint
 from recopt.programs.box import Box
 from recopt.programs.choice import Choice
 from recopt.programs.pieces import Pieces
@@ -24,11 +24,11 @@ from recopt.space.numbers import Floats
 _LAST_BITS = 1e-13
 
 
-def require_product(box: Box, test: Test, switch: Linear) -> None:
-    program, axes = box.program, [table.axis for table in test.tables]
+def require_product(box: Box, constraint: Constraint, switch: Linear) -> None:
+    program, axes = box.program, [table.axis for table in constraint.tables]
     p, a, b = (_choice(box, i) for i in axes)
     program.has_real_features = True
-    if test in box.row.quotients:  # a = p / b
+    if constraint in box.row.quotients:  # a = p / b
         program.require(switch + b.straight(1.0 * (b.pieces.low == 0)), high=1)
         if axes[0] not in box.choices and p.old == 0:
             program.require(switch - a.straight(1.0 * (a.pieces.low == 0)), high=0)
@@ -44,7 +44,7 @@ def require_product(box: Box, test: Test, switch: Linear) -> None:
         for b_is_high, b_end in enumerate(_ends(b)):
             sign = 1.0 if a_is_high == b_is_high else -1.0
             side = Ranged((rest - times_offset(b_end)) * sign, -size, size)
-            program.require_if(switches[sign], side, box.row.needs[test][0] - _LAST_BITS * size)
+            program.require_if(switches[sign], side, box.row.rhs[constraint][0] - _LAST_BITS * size)
 
 
 def _choice(box: Box, i: int) -> Choice:

@@ -78,7 +78,7 @@ class Ranged(NamedTuple):
         return Ranged(self.value * factor, *sorted((self.least * factor, self.most * factor)))
 
 
-class Constraint(NamedTuple):
+class LinearConstraint(NamedTuple):
     terms: dict[int, float]
     low: float
     high: float
@@ -94,7 +94,7 @@ class Program:
     lower: list[float] = field(default_factory=list)
     upper: list[float] = field(default_factory=list)
     sorts: list[Sort] = field(default_factory=list)
-    constraints: list[Constraint] = field(default_factory=list)
+    constraints: list[LinearConstraint] = field(default_factory=list)
     cones: list[tuple[int, list[int]]] = field(default_factory=list)
     objective: Linear = field(default_factory=Linear)
     is_contradictory: bool = False
@@ -115,7 +115,7 @@ class Program:
         if low == np.inf or high == -np.inf or (not expression.terms and not low <= 0 <= high):
             self.is_contradictory = True
         elif expression.terms and (low > -np.inf or high < np.inf):
-            self.constraints.append(Constraint(expression.terms, low, high))
+            self.constraints.append(LinearConstraint(expression.terms, low, high))
 
     def require_if(self, switch: Linear, expression: Ranged, need: float) -> None:
         """``expression >= need`` wherever `switch`, a whole number up to 1, is 1."""
@@ -146,7 +146,7 @@ class Program:
     def is_whole(self, expression: Linear) -> bool:
         return all(self.sorts[variable] is not Sort.REAL for variable in expression.terms)
 
-    def scaled_constraints(self) -> Iterator[Constraint]:
+    def scaled_constraints(self) -> Iterator[LinearConstraint]:
         """The constraints at unit size. Entries too small for a solver widen the sides instead."""
         for terms, low, high in self.constraints:
             size = max(map(abs, terms.values()))
@@ -157,7 +157,7 @@ class Program:
             far = 1.0 + sum(max(-self.lower[v], self.upper[v]) for v in kept)
             sides = ((low - most) / size, (high - least) / size)
             low, high = (s if abs(s) == np.inf else min(max(s, -far), far) for s in sides)
-            yield Constraint(kept, low, high)
+            yield LinearConstraint(kept, low, high)
 
     def scaled_objective(self) -> tuple[dict[int, float], float]:
         """The objective's terms, made large against solvers' tolerances, and the factor used."""

@@ -7,18 +7,18 @@ import numpy as np
 
 from recopt.decision.decision import Decision
 from recopt.decision.tables import Change, Table
-from recopt.decision.tests import All, Formula, Some, Test, tests_in
+from recopt.decision.tests import All, Constraint, Formula, Some, constraints_in
 from recopt.programs.pieces import Enclosure
 from recopt.space.numbers import LARGEST_VALUE, Floats, above, common_unit, last_where
 
 
 class NoGood(NamedTuple):
-    """Where some axes have these `values`, or a forest these `leaves`, `test` fails.
+    """Where some axes have these `values`, or a forest these `leaves`, `constraint` fails.
 
-    Without a test, no action has those values.
+    Without a constraint, no action has those values.
     """
 
-    test: Test | None
+    constraint: Constraint | None
     values: dict[int, float]
     leaves: tuple[int, ...] = ()
 
@@ -53,42 +53,48 @@ class RowDecision:
 
     Attributes
     ----------
-    formula, tests
-        The decision's, without the tests that this row settles by itself.
+    formula, constraints
+        The decision's, without the constraints that this row settles by itself.
     needs
-        Each test's `floor` and `sure`.
+        Each constraint's `floor` and `sure`.
     tables
-        By axis, the tables that read it, each with its test.
+        By axis, the tables that read it, each with its constraint.
     arithmetic, factors
         The axes that formulas compute; and those that are multiplied by another axis.
     turning
-        The tests that turn at one value of one axis, which is cut there.
+        The constraints that turn at one value of one axis, which is cut there.
     """
 
     def __init__(self, decision: Decision, features: Floats) -> None:
         self.decision, self.space, self.features = decision, decision.space, features
         self.old = decision.ties.extended(*[features[None]] * 3)[0][0]
         self.domains, self.limits = decision.domains(features), decision.ties.limits
-        self.needs: dict[Test, tuple[float, float]] = {}
+        self.rhs: dict[Constraint, tuple[float, float]] = {}
         self.formula = self._simplified(decision.formula)
-        self.tests = list(dict.fromkeys(tests_in(self.formula)))
-        self.networks = list({id(t.network): t.network for t in self.tests if t.network}.values())
-        self.has_trees = any(test.forest is not None for test in self.tests)
-        self.tables: list[list[tuple[Test, Table]]] = [[] for _ in self.old]
-        for test in self.tests:
-            for table in test.tables:
-                self.tables[table.axis].append((test, table))
+        self.constraints = list(dict.fromkeys(constraints_in(self.formula)))
+        self.networks = list(
+            {id(t.network): t.network for t in self.constraints if t.network}.values()
+        )
+        self.has_trees = any(constraint.forest is not None for constraint in self.constraints)
+        self.tables: list[list[tuple[Constraint, Table]]] = [[] for _ in self.old]
+        for constraint in self.constraints:
+            for table in constraint.tables:
+                self.tables[table.axis].append((constraint, table))
         definitions = decision.ties.definitions
         self.arithmetic = {each.axis for each in definitions if each.operation != "linear"}
         self.quotients = {each.equations[0] for each in definitions if each.operation == "/"}
-        self.factors = {table.axis for t in self.tests if t.is_product for table in t.tables[1:]}
+        self.factors = {
+            table.axis for t in self.constraints if t.is_product for table in t.tables[1:]
+        }
         for each in definitions if self.has_trees else ():
             if each.operation == "linear" and not self.is_feature(each.axis):
                 self._put_on_grid(each.axis, each.equations[0])
         self.refinements = Refinements()
-        self.turning = {test for test in self.tests if self._turns_once(test)}
-        for test in self.turning:
-            self._cut_where_it_turns(test)
+        self.turning = {
+            constraint for constraint in self.constraints if self._turns_once(constraint)
+        }
+        for constraint in self.turning:
+            self._cut_where_it_turns(constraint)
 
     def is_feature(self, axis: int) -> bool:
         return axis < len(self.features)
@@ -105,19 +111,19 @@ class RowDecision:
 
     def _simplified(self, formula: Formula) -> Formula:
         """``All(())`` stands for true, and ``Some(())`` for false."""
-        if isinstance(formula, Test):
-            needs = formula.needs(self.old[None], self.domains)
-            floor, sure = self.needs[formula] = float(needs.floor[0]), float(needs.sure[0])
+        if isinstance(formula, Constraint):
+            rhs = formula.rhs(self.old[None], self.domains)
+            floor, sure = self.rhs[formula] = float(rhs.floor[0]), float(rhs.sure[0])
             return Some(()) if floor == np.inf else All(()) if sure == -np.inf else formula
         parts = []
         for part in map(self._simplified, formula.parts):
-            if isinstance(part, Test) or part.parts:
+            if isinstance(part, Constraint) or part.parts:
                 parts.append(part)
             elif type(part) is not type(formula):
                 return part
         return parts[0] if len(parts) == 1 else replace(formula, parts=tuple(parts))
 
-    def _put_on_grid(self, axis: int, equation: Test) -> None:
+    def _put_on_grid(self, axis: int, equation: Constraint) -> None:
         """A sum of changes on grids is on a grid, and whole numbers suit trees' solver best."""
         changes = [t for t in equation.tables if isinstance(t, Change) and t.axis != axis]
         strides = [
@@ -128,17 +134,21 @@ class RowDecision:
         if all(strides) and not self.domains[axis].is_discrete:
             self.domains[axis] = replace(self.domains[axis], step=common_unit(strides))
 
-    def _turns_once(self, test: Test) -> bool:
-        if test.ask is None or len(test.tables) != 1 or not isinstance(test.tables[0], Change):
+    def _turns_once(self, constraint: Constraint) -> bool:
+        if (
+            constraint.ask is None
+            or len(constraint.tables) != 1
+            or not isinstance(constraint.tables[0], Change)
+        ):
             return False
-        return self.domains[test.tables[0].axis].feature.is_numeric
+        return self.domains[constraint.tables[0].axis].feature.is_numeric
 
-    def _cut_where_it_turns(self, test: Test) -> None:
+    def _cut_where_it_turns(self, constraint: Constraint) -> None:
         """A solver's tolerance would blur a strict comparison; a choice of pieces does not."""
-        (table,), lowest = test.tables, np.array([-LARGEST_VALUE])
+        (table,), lowest = constraint.tables, np.array([-LARGEST_VALUE])
 
         def holds(values: Floats) -> Floats:
-            return self.gain(table, values) >= self.needs[test][0]  # type: ignore[return-value]
+            return self.gain(table, values) >= self.rhs[constraint][0]  # type: ignore[return-value]
 
         at_first = holds(lowest)
         last = last_where(lambda values: holds(values) == at_first, lowest, LARGEST_VALUE)

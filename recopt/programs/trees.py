@@ -77,15 +77,15 @@ class TreeLeaves:
                 for collector in (leaves, *collectors):
                     collector.append(node)
                 continue
-            goes_left, *needs, at_rest = self._side(condition)
+            goes_left, *rhs, at_rest = self._side(condition)
             i = int(forest.feature[condition])
             for side, child in enumerate((int(forest.left[node]), int(forest.right[node]))):
-                if needs[side] == np.inf:
+                if rhs[side] == np.inf:
                     continue
-                now = paid if side == at_rest else paid | {i: max(paid.get(i, 0.0), needs[side])}
+                now = paid if side == at_rest else paid | {i: max(paid.get(i, 0.0), rhs[side])}
                 if now is not paid and not self._affordable(now):
                     continue
-                if needs[1 - side] < np.inf:
+                if rhs[1 - side] < np.inf:
                     sides.append(([], ONE - goes_left if side else goes_left))
                     stack.append((child, now, (*collectors, sides[-1][0])))
                 else:
@@ -105,11 +105,11 @@ class TreeLeaves:
             is_left = forest.goes_left(np.array([condition]), cells)
             at_rest, is_left = int(not is_left[-1]), is_left[:-1]
             if i in self.choices:
-                needs = [self.floors[i][side].min(initial=np.inf) for side in (is_left, ~is_left)]
+                rhs = [self.floors[i][side].min(initial=np.inf) for side in (is_left, ~is_left)]
                 binary = self.choices[i].straight(is_left.astype(np.float64))
             else:
-                needs, binary = ([np.inf, 0.0] if at_rest else [0.0, np.inf]), ONE
-            self._sides[condition] = (binary, float(needs[0]), float(needs[1]), at_rest)
+                rhs, binary = ([np.inf, 0.0] if at_rest else [0.0, np.inf]), ONE
+            self._sides[condition] = (binary, float(rhs[0]), float(rhs[1]), at_rest)
         return self._sides[condition]
 
     def _sum(self, leaves: list[int]) -> Linear:

@@ -37,16 +37,18 @@ def stated(scene, live, axes):
         left = {end for end in ends[at.axis] if scene.goes_left(at.predicate, end[0])}
         return Split(at.axis, left, tree(2 * node, weight), tree(2 * node + 1, weight))
 
-    tests = []
-    for t, (test, weight) in enumerate(zip(scene.goals.tests, live.weights, strict=True)):
-        own = [split(each.root, weight) for each in live.trees if each.test == t]
+    constraints = []
+    for t, (constraint, weight) in enumerate(
+        zip(scene.goals.constraints, live.weights, strict=True)
+    ):
+        own = [split(each.root, weight) for each in live.trees if each.constraint == t]
         table = {
             end: (entry := joint.entries[term.offset + end[0]]).base + entry.slope * position(*end)
-            for term in (joint.terms[test.first_term : test.stop_term] if joint else ())
+            for term in (joint.terms[constraint.first_term : constraint.stop_term] if joint else ())
             for end in ends[term.axis]
         }
-        surplus = live.surplus[t] / weight if own else -scene.goals.needs[t].floor
-        tests.append(Requirement(surplus, own, table))
+        surplus = live.surplus[t] / weight if own else -scene.goals.rhs[t].floor
+        constraints.append(Requirement(surplus, own, table))
 
     def extra(p, end):
         rate = 0.0 if joint is None else joint.rates[p, 0]
@@ -55,19 +57,19 @@ def stated(scene, live, axes):
     costs = [{end: extra(*end) for end in each} for each in ends]
     for origin, each in zip(axes.moves.origin, costs, strict=True):
         each.pop((origin, "far"), None)
-        for test in tests:
-            test.table.pop((origin, "far"), None)
+        for constraint in constraints:
+            constraint.table.pop((origin, "far"), None)
     among = (set(np.flatnonzero(line)) for line in axes.moves.among)
     limits = list(zip(among, axes.moves.most, strict=True))
-    return tests, costs, axes.room, [(p, "near") for p in axes.moves.origin], limits
+    return constraints, costs, axes.room, [(p, "near") for p in axes.moves.origin], limits
 
 
 def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
     (live, axes), rng = scene.node(CEILING), np.random.default_rng(0)
-    tests, costs, room, origin, limits = problem = stated(scene, live, axes)
+    constraints, costs, room, origin, limits = problem = stated(scene, live, axes)
     least = least_bound(*problem)
     for scale in (0.0, 0.1, 1.0):
-        weights.reweigh(live, rng.uniform(0.2, 2, len(tests)))
+        weights.reweigh(live, rng.uniform(0.2, 2, len(constraints)))
         live.ties.multiplier[:] = scale * rng.random(len(live.ties.multiplier))
         axes.prices[:] = scale * rng.random(len(axes.prices))
         profit = {end: -axes.prices[0] * cost for each in costs for end, cost in each.items()}
@@ -83,9 +85,9 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
             )
 
         plain, trees = axes.prices @ [room, *axes.moves.most], iter(live.trees)
-        for weight, test in zip(live.weights, tests, strict=True):
-            plain += weight * test.surplus + sum(best(next(trees)) for _ in test.trees)
-            profit |= {end: profit[end] + weight * entry for end, entry in test.table.items()}
+        for weight, constraint in zip(live.weights, constraints, strict=True):
+            plain += weight * constraint.surplus + sum(best(next(trees)) for _ in constraint.trees)
+            profit |= {end: profit[end] + weight * entry for end, entry in constraint.table.items()}
         for f, each in enumerate(costs):
             fee = axes.prices[1:] @ [f in among for among, _ in limits]
             plain += max(profit[end] - fee * (end != origin[f]) for end in each)
@@ -130,8 +132,8 @@ def test_the_example_in_the_docstring():
 def test_weight_moves_to_the_test_that_falls_short_and_keeps_its_sum():
     scene = FORESTS["two"]()
     live, axes = scene.node(CEILING)
-    scales, (before, *_) = scene.goals.needs["scale"], stated(scene, live, axes)
-    scene.goals.tests["surplus"], shares = (1.0, -1.0), live.weights / scales
+    scales, (before, *_) = scene.goals.rhs["scale"], stated(scene, live, axes)
+    scene.goals.constraints["surplus"], shares = (1.0, -1.0), live.weights / scales
     weights.rebalance(live, scene.goals, None, axes.box, axes.choice, 1.0, np.empty(2))
     moved = live.weights / scales - shares
     assert moved[1] > 0 and moved[0] == pytest.approx(-moved[1])

@@ -10,15 +10,15 @@ from tests.support.kernels import with_fields
 
 pytestmark = pytest.mark.usefixtures("plain")
 
-TESTS = 5
-OUTCOMES = list(itertools.product([False, True], repeat=TESTS))
+CONSTRAINTS = 5
+OUTCOMES = list(itertools.product([False, True], repeat=CONSTRAINTS))
 
 
-def drawn(rng, tests):
+def drawn(rng, constraints):
     """A test's number, or `all` or `any` with its parts."""
-    if len(tests) == 1:
-        return int(tests[0])
-    parts = np.array_split(tests, rng.integers(2, min(len(tests), 3) + 1))
+    if len(constraints) == 1:
+        return int(constraints[0])
+    parts = np.array_split(constraints, rng.integers(2, min(len(constraints), 3) + 1))
     return [all, any][rng.integers(2)], [drawn(rng, part) for part in parts]
 
 
@@ -29,41 +29,43 @@ def is_true(formula, passes):
 
 
 def laid_out(formula):
-    queue, clauses = [formula], np.zeros(2 * TESTS, joint.CLAUSE)
+    queue, clauses = [formula], np.zeros(2 * CONSTRAINTS, joint.CLAUSE)
     for c, part in enumerate(queue):  # grows while it is walked
         if isinstance(part, int):
-            clauses[c]["kind"], clauses[c]["test"] = joint.LEAF, part
+            clauses[c]["kind"], clauses[c]["constraint"] = joint.LEAF, part
         else:
             clauses[c]["kind"] = joint.ALL if part[0] is all else joint.ANY
             clauses[c]["first"], clauses[c]["stop"] = len(queue), len(queue) + len(part[1])
             queue += part[1]
     clauses[0]["status"] = joint.REQUIRED
-    needs = np.zeros(TESTS, layout.GOAL)
-    needs["scale"] = 1
-    goals = layout.Goals(np.zeros(TESTS, layout.TEST), needs, None, None, None)
+    rhs = np.zeros(CONSTRAINTS, layout.GOAL)
+    rhs["scale"] = 1
+    goals = layout.Goals(np.zeros(CONSTRAINTS, layout.CONSTRAINT), rhs, None, None, None)
     return with_fields((clauses[: len(queue)], goals))
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_point_holds_as_in_the_truth_table_and_its_needed_tests_suffice(seed):
-    formula = drawn(np.random.default_rng(seed), np.arange(TESTS))
+    formula = drawn(np.random.default_rng(seed), np.arange(CONSTRAINTS))
     clauses, goals = laid_out(formula)
     for passes in OUTCOMES:
-        goals.tests["verdict"] = np.where(passes, layout.SURE, layout.REFUSED)
-        goals.tests["gain"] = np.where(passes, 1, -1)
-        holds, needed = logic.formula_holds(clauses, goals), goals.tests["is_needed"]
+        goals.constraints["verdict"] = np.where(passes, layout.SURE, layout.REFUSED)
+        goals.constraints["gain"] = np.where(passes, 1, -1)
+        holds, needed = logic.formula_holds(clauses, goals), goals.constraints["is_needed"]
         assert holds == is_true(formula, passes) == all(np.array(passes)[needed])
         assert is_true(formula, needed)
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_test_binds_exactly_if_every_way_left_needs_it(seed):
-    formula = drawn(np.random.default_rng(seed), np.arange(TESTS))
-    for ranges in np.random.default_rng(seed).choice([(-2, -1), (-1, 1), (1, 2)], (40, TESTS)):
+    formula = drawn(np.random.default_rng(seed), np.arange(CONSTRAINTS))
+    for ranges in np.random.default_rng(seed).choice(
+        [(-2, -1), (-1, 1), (1, 2)], (40, CONSTRAINTS)
+    ):
         clauses, goals = laid_out(formula)
-        goals.tests["least"], goals.tests["most"] = least, most = np.transpose(ranges)
+        goals.constraints["least"], goals.constraints["most"] = least, most = np.transpose(ranges)
         possible = [o for o in OUTCOMES if np.where(o, most > 0, least < 0).all()]
         ways = [passes for passes in possible if is_true(formula, passes)]
         assert logic.require_clauses(clauses, goals) == bool(ways)
         if ways:
-            assert (goals.tests["is_binding"] == np.all(ways, axis=0) & (least < 0)).all()
+            assert (goals.constraints["is_binding"] == np.all(ways, axis=0) & (least < 0)).all()

@@ -28,7 +28,11 @@ def scene(plain):
 
 
 def members(scene):
-    return [(t, test) for t, test in enumerate(scene.goals.tests) if test.pool >= 0]
+    return [
+        (t, constraint)
+        for t, constraint in enumerate(scene.goals.constraints)
+        if constraint.pool >= 0
+    ]
 
 
 def corners(scene, within, member):
@@ -63,12 +67,12 @@ def test_confined_scores_keep_those_of_every_accepted_point(scene, room):
     checked = scene.verified(scene.relaxation.value[0][points])
     ceiling = room * checked.cost[checked.accepted].min()
     live, axes = scene.node(ceiling)
-    pools.confine_scores(live, scene.joint, scene.goals.tests, axes.box)
+    pools.confine_scores(live, scene.joint, scene.goals.constraints, axes.box)
     points = points[checked.accepted & (checked.cost <= ceiling)]
     for t, member in members(scene):
         kept = [score for score, _ in corners(scene, axes.box, member)]
         made = [scene.gain(t, point) for point in points]
-        forest = scene.relaxation.arrays.tests[t].forest
+        forest = scene.relaxation.arrays.constraints[t].forest
         assert min(kept) <= min(made) and max(made) <= max(kept) <= forest.extent[1] + 1e-4
 
 

@@ -87,8 +87,12 @@ def test_the_cheapest_positions_bound_every_action_in_their_pieces(cost):
 def test_derived_axes_follow_their_formula_and_no_true_point_fails_their_rows(name):
     formula = FORMULAS[name]
     scene = Scene(new("d") >= 9, [ro.Derived("d", formula(new))])
-    within, tests, floors = scene.node(100.0)[1].box, scene.goals.tests, scene.goals.needs["floor"]
-    derived.enclose_products(scene.joint, tests, within)
+    within, constraints, floors = (
+        scene.node(100.0)[1].box,
+        scene.goals.constraints,
+        scene.goals.rhs["floor"],
+    )
+    derived.enclose_products(scene.joint, constraints, within)
     given, slacks = (scene.joint, scene.goals, scene.moves.origin, scene.walker.box), []
     for values, expected in zip(X.to_numpy(), formula(X.get), strict=True):
         point = placed(scene, values)
@@ -99,16 +103,18 @@ def test_derived_axes_follow_their_formula_and_no_true_point_fails_their_rows(na
         if 9 <= expected < np.inf:
             assert scene.joint.axes[3].value == pytest.approx(expected)
             assert all(is_kept(scene, within, point, f) for f in range(len(point)))
-            gains = [tables.table_gain(scene.joint, test, point)[0] for test in tests]
-            slacks.append((gains - floors)[tests["is_implied"] & tests["is_binding"]])
+            gains = [
+                tables.table_gain(scene.joint, constraint, point)[0] for constraint in constraints
+            ]
+            slacks.append((gains - floors)[constraints["is_implied"] & constraints["is_binding"]])
     assert np.min(slacks) == pytest.approx(0, abs=1e-9)
 
 
 def test_mccormicks_rows_are_the_four_planes_through_the_corners():
     scene = Scene(new("d") >= 9, [ro.Derived("d", new("a") * new("b"))])
-    within, tests = scene.node(100.0)[1].box, scene.goals.tests
-    derived.enclose_products(scene.joint, tests, within)
-    first = next(each.test for each in scene.joint.definitions if each.is_enclosed)
+    within, constraints = scene.node(100.0)[1].box, scene.goals.constraints
+    derived.enclose_products(scene.joint, constraints, within)
+    first = next(each.constraint for each in scene.joint.definitions if each.is_enclosed)
     (a_low, a_high), (b_low, b_high) = (
         derived._value_range(scene.joint.pieces, within, f) for f in range(2)
     )
@@ -116,6 +122,9 @@ def test_mccormicks_rows_are_the_four_planes_through_the_corners():
     for a, b in [(5, 2), (14, 3), (9, 4)]:
         point = placed(scene, (a, b, 1))
         derived.follow(scene.joint, scene.goals, scene.moves.origin, within, point, False)
-        gains = [tables.table_gain(scene.joint, test, point)[0] for test in tests[first:][:4]]
+        gains = [
+            tables.table_gain(scene.joint, constraint, point)[0]
+            for constraint in constraints[first:][:4]
+        ]
         planes = [abs((a - A) * (b - B)) for A in (a_low, a_high) for B in (b_low, b_high)]
         assert sorted(gains) == pytest.approx(sorted(planes), abs=1e-9)

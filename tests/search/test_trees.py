@@ -22,14 +22,14 @@ def test_costs_limits_and_verdicts_are_those_of_verify(scene):
         is_within = line.allowed and line.cost <= CEILING + 1e-9
         assert pricing.is_within(scene.moves, None, point, CEILING + 1e-9) == is_within
         accepted = verdicts.is_accepted(scene.walker, None, point)
-        assert accepted == line.accepted == (scene.goals.tests["verdict"] != REFUSED).all()
+        assert accepted == line.accepted == (scene.goals.constraints["verdict"] != REFUSED).all()
 
 
 def test_a_sweep_equals_moving_each_axis_in_turn(scene):
     walker, point = scene.walker, scene.points[len(scene.points) // 2]
-    for t, test in enumerate(scene.goals.tests):
-        trees.sweep(scene.trees, test, walker.box, point, walker.change, walker.stack)
-        here = trees.tree_gain(scene.trees, test, point, walker.leaves)
+    for t, constraint in enumerate(scene.goals.constraints):
+        trees.sweep(scene.trees, constraint, walker.box, point, walker.change, walker.stack)
+        here = trees.tree_gain(scene.trees, constraint, point, walker.leaves)
         for f, pieces in enumerate(scene.open_pieces(walker.box)):
             moved = [scene.gain(t, [*point[:f], piece, *point[f + 1 :]]) for piece in pieces]
             assert here + walker.change[pieces] == pytest.approx(moved)
@@ -63,10 +63,10 @@ def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
         for tree in live.trees:
             leaf = scene.path(tree.root, live.splits["predicate"], live.edges["child"], point)[-1]
             assert live.edges[leaf].value > DEAD
-            surplus[tree.test] += live.edges[leaf].value
+            surplus[tree.constraint] += live.edges[leaf].value
         gains = np.array([scene.gain(t, point) for t in range(len(surplus))])
-        expected = live.weights * (gains - scene.goals.needs["floor"])
-        is_open = scene.goals.tests["is_leading"]  # the others have passed
+        expected = live.weights * (gains - scene.goals.rhs["floor"])
+        is_open = scene.goals.constraints["is_leading"]  # the others have passed
         assert surplus[is_open] == pytest.approx(expected[is_open], abs=1e-9)
         assert (expected[~is_open] >= 0).all()
         assert trees.may_pass(live, scene.trees.predicates, point) == (expected >= 0).all()

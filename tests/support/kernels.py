@@ -112,7 +112,7 @@ class Scene:
     def node(self, ceiling):
         """The root, narrowed and pruned: its trees, and its axes' side of the bound."""
         within, moves = box.copied(self.walker.box), self.moves
-        nearest, tests = moves.origin.copy(), self.goals.tests
+        nearest, constraints = moves.origin.copy(), self.goals.constraints
         if self.joint is None:
             room = box.narrow(moves, None, within, ceiling, nearest)
         else:
@@ -123,7 +123,7 @@ class Scene:
         assert room >= 0
         predicates = self.trees.predicates
         live = prune.prune(predicates, self.whole, self.goals, within, (room, np.inf), self.sides)
-        assert weights.retire_decided_tests(live, tests)
+        assert weights.retire_decided_constraints(live, constraints)
         prices, (profit, visits) = np.zeros(1 + len(moves.most)), np.zeros((2, len(within.extra)))
         given = predicates, moves, within, room, prices, profit, nearest, visits
         return live, dual.Subproblems(*given)
@@ -171,10 +171,10 @@ class Scene:
         return found
 
     def gain(self, t, point):
-        trees, test = self.trees, self.goals.tests[t]
-        roots = trees.roots[test.first_tree : test.stop_tree]
+        trees, constraint = self.trees, self.goals.constraints[t]
+        roots = trees.roots[constraint.first_tree : constraint.stop_tree]
         leaves = [self.path(root, trees.predicate, trees.child, point)[-1] for root in roots]
-        return test.constant + trees.value[leaves].sum()
+        return constraint.constant + trees.value[leaves].sum()
 
     def verified(self, values):
         """What `verify` says of these values of the columns."""

@@ -1,4 +1,4 @@
-"""The policy and the rules across features, as tests that every member's actions pass.
+"""The policy and the rules across features, as constraints that every member's actions pass.
 
 A linear rule reads the new point y and the old row x apart, so that "for some x in the box" only
 moves its right side. That is found at a corner of the box.

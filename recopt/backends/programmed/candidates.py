@@ -11,9 +11,11 @@ _NUDGES_WITH_PRODUCTS = 10.0 ** np.arange(-15, 0.1, 0.5)  # their first enclosur
 
 def nearby_points(action: ActionProgram, values: Floats, raw: Floats, start: Floats) -> Floats:
     """The point `start` with its continuous parts pushed a little either way, onto their grids."""
-    row, box, tests = action.row, action.box, action.active_tests(values)
+    row, box, constraints = action.row, action.box, action.active_constraints(values)
     space, old = row.space, row.features
-    if not row.arithmetic and all(test.ask is None or test.forest for test in tests):
+    if not row.arithmetic and all(
+        constraint.ask is None or constraint.forest for constraint in constraints
+    ):
         return np.empty((0, len(old)))
     shares = _NUDGES_WITH_PRODUCTS if row.factors else _NUDGES
     outward = np.tile(start, (len(shares), 1))
@@ -34,7 +36,9 @@ def nearby_points(action: ActionProgram, values: Floats, raw: Floats, start: Flo
     own = np.broadcast_to(space.links.own_actions(old, start), points.shape)
     points = space.follow(old, points, own)
     points = points[~(np.isinf(points) | (np.isnan(points) & ~np.isnan(old))).any(axis=1)]
-    for test in tests:
-        if test.network is not None and test.threshold is not None and len(points):
-            points = points[test.sign * test.network.raw(points) >= test.threshold.sure]
+    for constraint in constraints:
+        if constraint.network is not None and constraint.threshold is not None and len(points):
+            points = points[
+                constraint.sign * constraint.network.raw(points) >= constraint.threshold.sure
+            ]
     return points

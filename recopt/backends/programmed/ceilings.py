@@ -12,9 +12,14 @@ def rising_ceilings(row: RowDecision, ceiling: float) -> list[float]:
     """A low ceiling prunes most of a model and keeps big-Ms small, and its failure is a bound."""
     space, old = row.space, row.features
     ends = np.vstack(reach(space, old[None], ceiling))
-    if sum(len(test.forest.value) for test in row.tests if test.forest) > _LARGE_FOREST:
+    if (
+        sum(len(constraint.forest.value) for constraint in row.constraints if constraint.forest)
+        > _LARGE_FOREST
+    ):
         factor, count = 1.6, 9
-    elif np.isinf(ends).any() or any(test.is_relu or test.is_product for test in row.tests):
+    elif np.isinf(ends).any() or any(
+        constraint.is_relu or constraint.is_product for constraint in row.constraints
+    ):
         factor, count = 2.5, 8 if np.isinf(ends).any() else 4
     else:
         return []

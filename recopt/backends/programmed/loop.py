@@ -18,7 +18,7 @@ from recopt.backends.programmed.refine import (
     pin_derived,
 )
 from recopt.decision.decision import decision_of
-from recopt.decision.tests import Test
+from recopt.decision.tests import Constraint
 from recopt.problem.stats import SolveLimit
 from recopt.programs.actions import ActionProgram
 from recopt.programs.deadline import Deadline, OutOfTime
@@ -137,8 +137,8 @@ class RowLoop:
     def _cut_off_failures(
         self, action: ActionProgram, values: Floats, raw: Floats, point: Floats
     ) -> bool:
-        def ask(test: Test) -> bool:
-            return test.ask is None or test.ask(self.task.verifier, self.r, point)
+        def ask(constraint: Constraint) -> bool:
+            return constraint.ask is None or constraint.ask(self.task.verifier, self.r, point)
 
         is_allowed = self.row.space.allows(self.old, point[None])[0]  # or else no model may see it
         is_new = is_allowed and cut_off_failures(action, values, point, ask)

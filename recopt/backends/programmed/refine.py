@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from recopt.decision.tests import Test
+from recopt.decision.tests import Constraint
 from recopt.programs.actions import ActionProgram
 from recopt.programs.box import MOST_STEPS
 from recopt.programs.row import Computed, NoGood
@@ -42,21 +42,24 @@ def cut_finer(action: ActionProgram, values: Floats, raw: Floats, cost: float) -
 
 
 def cut_off_failures(
-    action: ActionProgram, values: Floats, point: Floats, ask: Callable[[Test], bool]
+    action: ActionProgram, values: Floats, point: Floats, ask: Callable[[Constraint], bool]
 ) -> bool:
-    """Exclude a point from each test that it was meant to pass and fails. Says if that is new."""
+    """Exclude a point from each constraint that it was meant to pass and fails. Says if that is
+    new."""
     fresh = False
-    for test in (test for test in action.active_tests(values) if test.ask is not None):
-        if (forest := test.forest) is not None:
+    for constraint in (
+        constraint for constraint in action.active_constraints(values) if constraint.ask is not None
+    ):
+        if (forest := constraint.forest) is not None:
             leaves = tuple(forest.leaves(forest.locate(point[None]))[0].tolist())
-            no_good = NoGood(test, {}, leaves)
+            no_good = NoGood(constraint, {}, leaves)
         else:
             every = np.flatnonzero(action.row.space.movable).tolist()
-            read = every if test.is_relu else [table.axis for table in test.tables]
+            read = every if constraint.is_relu else [table.axis for table in constraint.tables]
             if (alone := _alone(action, point, read)) is None:
                 continue
-            no_good = NoGood(test, alone)
-        if no_good not in action.row.refinements.no_goods and not ask(test):
+            no_good = NoGood(constraint, alone)
+        if no_good not in action.row.refinements.no_goods and not ask(constraint):
             fresh = _add(action, no_good)
     return fresh
 
@@ -109,8 +112,10 @@ def _isolate(action: ActionProgram, values: dict[int, float]) -> None:
 
 def _loose_factors(action: ActionProgram, values: Floats, raw: Floats) -> set[int]:
     loose = set()
-    for test in (test for test in action.active_tests(values) if test.is_product):
-        p, a, b = (table.axis for table in test.tables)
+    for constraint in (
+        constraint for constraint in action.active_constraints(values) if constraint.is_product
+    ):
+        p, a, b = (table.axis for table in constraint.tables)
         if abs(raw[p] - raw[a] * raw[b]) > _PRODUCT_ERROR * abs(raw[p]):
             loose |= {a, b}
     return loose

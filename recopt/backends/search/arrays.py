@@ -15,7 +15,7 @@ from recopt.backends.search.networks import NetworkArrays
 from recopt.backends.search.whole import whole_trees
 from recopt.decision.decision import Decision
 from recopt.decision.tables import Table
-from recopt.decision.tests import All, Formula, Some, Test, tests_in
+from recopt.decision.tests import All, Constraint, Formula, Some, constraints_in
 from recopt.decision.ties import Definition
 from recopt.models.forest import Forest
 from recopt.space.numbers import Bools, Ints
@@ -33,9 +33,9 @@ class DecisionArrays:
     """Attributes
     ----------
     filters
-        Tests that must hold, read at most one axis and are never in doubt. They close pieces,
+        Constraints that must hold, read at most one axis and are never in doubt. They close pieces,
         and the kernels never see them.
-    tests, tables
+    constraints, tables
         The others in the kernels' order, and their tables in the order of the terms.
     is_joint
         Whether there is more to it than trees that must all accept.
@@ -46,26 +46,36 @@ class DecisionArrays:
     def __init__(self, decision: Decision) -> None:
         self.decision, definitions = decision, decision.ties.definitions
         parts = decision.formula.parts if isinstance(decision.formula, All) else [decision.formula]
-        self.filters = [p for p in parts if isinstance(p, Test) and _is_filter(decision, p)]
+        self.filters = [p for p in parts if isinstance(p, Constraint) and _is_filter(decision, p)]
         formula = All(tuple(_enclosed(part) for part in parts if part not in self.filters))
-        self.is_joint = not all(isinstance(p, Test) and p.forest is not None for p in formula.parts)
-        self.clauses, self.tests = _clauses(formula), list(tests_in(formula))
-        self.tests += [d.trigger for d in definitions if d.trigger not in self.tests]
-        self.tables: list[Table] = [table for test in self.tests for table in test.tables]
+        self.is_joint = not all(
+            isinstance(p, Constraint) and p.forest is not None for p in formula.parts
+        )
+        self.clauses, self.constraints = _clauses(formula), list(constraints_in(formula))
+        self.constraints += [d.trigger for d in definitions if d.trigger not in self.constraints]
+        self.tables: list[Table] = [
+            table for constraint in self.constraints for table in constraint.tables
+        ]
         self.first_cell = np.cumsum([0] + [len(axis.cells) for axis in decision.axes])
-        self.spans = np.array([_span(decision, test) or 1.0 for test in self.tests])
+        self.spans = np.array(
+            [_span(decision, constraint) or 1.0 for constraint in self.constraints]
+        )
         self.scales = self.spans[:1] / self.spans  # they bring all gains to the first one's size
-        self.records = np.zeros(len(self.tests), layout.TEST)
+        self.records = np.zeros(len(self.constraints), layout.CONSTRAINT)
         self.records["is_needed"] = self.records["is_binding"] = not self.is_joint
-        self.records["is_implied"] = [test.is_implied for test in self.tests]
-        ends = np.cumsum([0] + [len(test.tables) for test in self.tests])
+        self.records["is_implied"] = [constraint.is_implied for constraint in self.constraints]
+        ends = np.cumsum([0] + [len(constraint.tables) for constraint in self.constraints])
         self.records["first_term"], self.records["stop_term"] = ends[:-1], ends[1:]
-        self.is_pool = np.array([bool(test.members) for test in self.tests], dtype=bool)
+        self.is_pool = np.array(
+            [bool(constraint.members) for constraint in self.constraints], dtype=bool
+        )
         self._join_pools()
         self._lay_out_trees()
-        self.definitions = _definitions(definitions, self.tests)
-        has_units = any(test.is_relu for test in self.tests)
-        self.networks = NetworkArrays(decision, self.tests, self.clauses) if has_units else None
+        self.definitions = _definitions(definitions, self.constraints)
+        has_units = any(constraint.is_relu for constraint in self.constraints)
+        self.networks = (
+            NetworkArrays(decision, self.constraints, self.clauses) if has_units else None
+        )
 
     def scratch(self, pieces: int) -> tuple[Trees, LiveTrees, tuple[Sides, Array]]:
         """What one call of the kernels writes to."""
@@ -89,24 +99,24 @@ class DecisionArrays:
         return records
 
     def read_by(self, t: int) -> tuple[Bools, list[int]]:
-        """Which trees and which features a test's truth depends on."""
-        trees, own = np.zeros(len(self.trees.roots), dtype=bool), self.tests[t].members
+        """Which trees and which features a constraint's truth depends on."""
+        trees, own = np.zeros(len(self.trees.roots), dtype=bool), self.constraints[t].members
         axes: set[int] = set()
-        for test in own or [self.tests[t]]:
-            record = self.records[self.tests.index(test)]
+        for constraint in own or [self.constraints[t]]:
+            record = self.records[self.constraints.index(constraint)]
             trees[record["first_tree"] : record["stop_tree"]] = True
-            axes.update(table.axis for table in test.tables[bool(own) :])
-            if test.network is not None:
-                axes.update(test.network.features_read(self.decision.space.movable))
+            axes.update(table.axis for table in constraint.tables[bool(own) :])
+            if constraint.network is not None:
+                axes.update(constraint.network.features_read(self.decision.space.movable))
         return trees, sorted(axes)
 
     def _join_pools(self) -> None:
         self.records["pool"] = layout.NONE
         for t in np.flatnonzero(self.is_pool).tolist():
-            scores = [table.axis for table in self.tests[t].tables]
-            for member in (each for each in self.tests[t].members if each.forest is not None):
+            scores = [table.axis for table in self.constraints[t].tables]
+            for member in (each for each in self.constraints[t].members if each.forest is not None):
                 record, term = (
-                    self.records[self.tests.index(member)],
+                    self.records[self.constraints.index(member)],
                     scores.index(member.tables[0].axis),
                 )
                 record["pool"], record["pool_term"] = t, self.records[t]["first_term"] + term
@@ -122,9 +132,9 @@ class DecisionArrays:
         )
         value, exact = [np.zeros(2)], [np.zeros(2, bool)]
         axis, first, runs = [none], [np.zeros(1, np.int32)], [np.empty((0, 2), np.int64)]
-        for t, (test, record) in enumerate(zip(self.tests, self.records, strict=True)):
+        for t, (constraint, record) in enumerate(zip(self.constraints, self.records, strict=True)):
             record["first_tree"] = record["stop_tree"] = sum(map(len, roots))
-            if (forest := test.forest) is None:
+            if (forest := constraint.forest) is None:
                 continue
             is_split = forest.condition >= 0
             number = np.where(is_split, np.cumsum(is_split) + sum(map(len, predicate)) - 1, 0)
@@ -134,13 +144,15 @@ class DecisionArrays:
             owners.append(np.full(len(roots[-1]), t))
             child.append(number[children])
             predicate.append(forest.condition[is_split] + sum(map(len, axis)))
-            value.append(test.sign * forest.value[children])
+            value.append(constraint.sign * forest.value[children])
             exact.append(forest.exact[children] & forest.exact[stumps].all())
             axis.append(forest.feature)
             first.append(forest.first_run[1:] + sum(map(len, runs)))
             runs.append(self._runs(forest))
             record["stop_tree"] += len(roots[-1])
-            record["constant"] = test.sign * (forest.offset + float(forest.value[stumps].sum()))
+            record["constant"] = constraint.sign * (
+                forest.offset + float(forest.value[stumps].sum())
+            )
         join = partial(np.concatenate, dtype=np.int32, casting="same_kind")
         predicates = Predicates(
             np.concatenate(axis).astype(np.int64),
@@ -158,12 +170,15 @@ class DecisionArrays:
         self._weigh_trees(np.concatenate(owners), [len(part) for part in value[1:]])
 
     def _weigh_trees(self, owners: Ints, edges: list[int]) -> None:
-        trees, forests = self.trees, [test.forest is not None for test in self.tests]
+        trees, forests = (
+            self.trees,
+            [constraint.forest is not None for constraint in self.constraints],
+        )
         value = trees.value * np.repeat([1.0, *self.scales[forests]], [2, *edges])
         has_trees = self.records["first_tree"] < self.records["stop_tree"]
         weights = self.scales * (has_trees | self.is_pool | (not self.is_joint))
         self.whole = whole_trees(trees, owners, value, weights, self.first_cell)
-        # A test without trees is a table with no terms, and its constant moves to its floor.
+        # A constraint without trees is a table with no terms, and its constant moves to its floor.
         self.shifts = np.where(has_trees, 0.0, self.records["constant"])
         self.records["constant"] -= self.shifts
 
@@ -179,54 +194,54 @@ class DecisionArrays:
         return np.column_stack([first[forest.run_start], first[forest.run_stop]])
 
 
-def _is_filter(decision: Decision, test: Test) -> bool:
-    if test.ask is not None or test.is_implied or len(test.tables) > 1:
+def _is_filter(decision: Decision, constraint: Constraint) -> bool:
+    if constraint.ask is not None or constraint.is_implied or len(constraint.tables) > 1:
         return False
-    return all(table.is_flat_on(decision.axes[table.axis].domain) for table in test.tables)
+    return all(table.is_flat_on(decision.axes[table.axis].domain) for table in constraint.tables)
 
 
 def _enclosed(formula: Formula) -> Formula:
     """Each product four times, for the kernels to write its corners' rows into."""
-    if isinstance(formula, Test):
+    if isinstance(formula, Constraint):
         return All((formula,) * 4) if formula.is_product else formula
     return replace(formula, parts=tuple(map(_enclosed, formula.parts)))
 
 
 def _clauses(formula: Formula) -> Array:
-    """Breadth first, with the tests numbered in the order in which they stand."""
+    """Breadth first, with the constraints numbered in the order in which they stand."""
     queue, lines = [(formula, 0)], []
-    for part, first_test in queue:  # grows while it is walked
-        if isinstance(part, Test):
-            lines.append((joint.LEAF, first_test, 0, 0, False))
+    for part, first_constraint in queue:  # grows while it is walked
+        if isinstance(part, Constraint):
+            lines.append((joint.LEAF, first_constraint, 0, 0, False))
             continue
         kind = joint.ANY if isinstance(part, Some) else joint.ALL
         is_decisive = isinstance(part, Some) and part.is_decisive
         lines.append((kind, -1, len(queue), len(queue) + len(part.parts), is_decisive))
-        sizes = (len(list(tests_in(child))) for child in part.parts)
-        queue += zip(part.parts, accumulate(sizes, initial=first_test), strict=False)
+        sizes = (len(list(constraints_in(child))) for child in part.parts)
+        queue += zip(part.parts, accumulate(sizes, initial=first_constraint), strict=False)
     clauses = np.zeros(len(lines), joint.CLAUSE)
-    clauses[["kind", "test", "first", "stop", "is_decisive"]] = lines
+    clauses[["kind", "constraint", "first", "stop", "is_decisive"]] = lines
     return clauses
 
 
-def _definitions(definitions: Sequence[Definition], tests: list[Test]) -> Array:
+def _definitions(definitions: Sequence[Definition], constraints: list[Constraint]) -> Array:
     lines = []
     for each in definitions:
         first, operands = each.equations[0], (_OPERATIONS[each.operation], each.left, each.right)
-        places = tests.index(first), tests.index(each.trigger)
+        places = constraints.index(first), constraints.index(each.trigger)
         lines.append((each.axis, *operands, *places, first.is_product))
     return np.array(lines, joint.DEFINITION)
 
 
-def _span(decision: Decision, test: Test) -> float:
+def _span(decision: Decision, constraint: Constraint) -> float:
     """About how far the gain varies over the reference rows."""
-    if test.forest is not None:
-        value = np.where(test.forest.condition < 0, test.forest.value, np.nan)
-        ends = (extreme.reduceat(value, test.forest.roots) for extreme in (np.fmax, np.fmin))
+    if constraint.forest is not None:
+        value = np.where(constraint.forest.condition < 0, constraint.forest.value, np.nan)
+        ends = (extreme.reduceat(value, constraint.forest.roots) for extreme in (np.fmax, np.fmin))
         return float(np.sum(np.subtract(*ends))) / 4
     seen, rest = decision.space.seen, np.zeros((1, len(decision.axes)))
     spans = []
-    for table in test.tables:
+    for table in constraint.tables:
         if table.axis < len(seen):
             values = seen[table.axis].values
         else:

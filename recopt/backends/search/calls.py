@@ -23,12 +23,12 @@ _GAP, _JOINT_GAP = 1e-9, 1e-7
 
 
 class Refusal(NamedTuple):
-    """A test that was in doubt at a point, and failed there.
+    """A constraint that was in doubt at a point, and failed there.
 
     It fails wherever its trees have these `leaves` and the axes that it reads these `values`.
     """
 
-    test: int
+    constraint: int
     leaves: tuple[int, ...]
     values: dict[int, float]
 
@@ -37,8 +37,8 @@ class Refusal(NamedTuple):
 class Question:
     """About some `rows` of a relaxation. Ceilings, seconds and refusals are by row.
 
-    With a `margin`, tests must hold beyond doubt and by that share more. That finds actions which
-    survive rounding, and proves nothing. With `pieces`, only those are open.
+    With a `margin`, constraints must hold beyond doubt and by that share more. That finds
+    actions which survive rounding, and proves nothing. With `pieces`, only those are open.
     """
 
     rows: Ints
@@ -73,7 +73,7 @@ def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance:
         summary=np.zeros(count, layout.RESULT),
         points=relaxation.moves.origin[question.rows],
         leaves=np.zeros((count, len(arrays.trees.roots)), dtype=np.int64),
-        verdicts=np.full((count, len(arrays.tests)), layout.NONE, dtype=np.int8),
+        verdicts=np.full((count, len(arrays.constraints)), layout.NONE, dtype=np.int8),
     )
     results.summary["cost"], seconds = np.inf, np.zeros(count)
     networks = None if arrays.networks is None else NetworkRows(relaxation)
@@ -144,23 +144,23 @@ def _arguments(
 
 def _goals(relaxation: Relaxation, question: Question, block: slice) -> Goals:
     arrays, rows = relaxation.arrays, question.rows[block]
-    needs, refusals = relaxation.needs[rows], question.refusals[block]
-    for t, test in enumerate(arrays.tests if question.margin is not None else ()):
-        floor, sure = needs["floor"][:, t], needs["sure"][:, t]
-        if test.forest is None and test.ask is not None:
+    rhs, refusals = relaxation.rhs[rows], question.refusals[block]
+    for t, constraint in enumerate(arrays.constraints if question.margin is not None else ()):
+        floor, sure = rhs["floor"][:, t], rhs["sure"][:, t]
+        if constraint.forest is None and constraint.ask is not None:
             size = np.abs(sure) + (sure - floor)
             floor[:] = sure[:] = sure + np.where(floor < sure, question.margin * size, 0.0)
         elif question.pieces is None:
             floor[:] = sure
     lines = [
-        (each.test, *each.leaves, *_pieces_of(relaxation, row, each.values))
+        (each.constraint, *each.leaves, *_pieces_of(relaxation, row, each.values))
         for row, own in zip(rows, refusals, strict=True)
         for each in own
     ]
     width = 1 + len(arrays.trees.roots) + len(relaxation.pieces)
     table = np.array(lines, dtype=np.int64).reshape(-1, width)
     first = np.cumsum([0, *map(len, refusals)])
-    return Goals(arrays.records.copy(), needs, table[:, 0].copy(), table[:, 1:].copy(), first)
+    return Goals(arrays.records.copy(), rhs, table[:, 0].copy(), table[:, 1:].copy(), first)
 
 
 def _pieces_of(relaxation: Relaxation, row: int, values: dict[int, float]) -> list[int]:

@@ -24,7 +24,7 @@ from recopt.backends.search.pieces import Pieces, fixed_pieces, sloped_pieces
 from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.search.run import SearchRun
 from recopt.decision.tables import Shape
-from recopt.decision.tests import Test
+from recopt.decision.tests import Constraint
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Owner, Verifier
 from recopt.problem.problem import Problem
@@ -93,7 +93,8 @@ class Inquiry(SearchRun):
         self._laid_out: tuple[int, Relaxation, Any] | None = None
 
     def attempt(self, room: float = 0.0, seconds: float = np.inf) -> Floats | None:
-        """A point at which each model's test holds with the share `room` of its span to spare."""
+        """A point at which each model's constraint holds with the share `room` of its span to
+        spare."""
         self.task = replace(self.task, time_limit=min(seconds, self.terms.seconds_left))
         self.findings, self.cost[:], self.room = Findings.blank(self.task.rows), np.inf, room
         self.solve(np.zeros(1, dtype=np.int64))
@@ -120,25 +121,25 @@ class Inquiry(SearchRun):
 
     @cached_property
     def _most_rooms(self) -> list[float]:
-        """By test. An exact comparison of real numbers only needs to be clear of rounding."""
+        """By constraint. An exact comparison of real numbers only needs to be clear of rounding."""
 
-        def most(test: Test) -> float:
-            if test.threshold is not None or test.members:
+        def most(constraint: Constraint) -> float:
+            if constraint.threshold is not None or constraint.members:
                 return np.inf
-            is_real = any(not self.domains[table.axis].is_discrete for table in test.tables)
-            return _ROOMS[0] * (test.ask is not None and is_real)
+            is_real = any(not self.domains[table.axis].is_discrete for table in constraint.tables)
+            return _ROOMS[0] * (constraint.ask is not None and is_real)
 
-        return list(map(most, self.arrays.tests))
+        return list(map(most, self.arrays.constraints))
 
     def _relaxation(self, rows: Ints) -> Relaxation:
         cuts = sum(map(len, self.own_cuts.get(0, {}).values()))
         if self._laid_out is None or self._laid_out[0] != cuts:
             relaxation = super()._relaxation(rows)
-            self._laid_out = cuts, relaxation, relaxation.needs.copy()
-        _, relaxation, needs = self._laid_out
+            self._laid_out = cuts, relaxation, relaxation.rhs.copy()
+        _, relaxation, rhs = self._laid_out
         rooms = np.minimum(self.room, self._most_rooms)
         for name in ("floor", "sure", "exact"):
-            relaxation.needs[name] = needs[name] + rooms * self.arrays.spans
+            relaxation.rhs[name] = rhs[name] + rooms * self.arrays.spans
         return relaxation
 
     def _tighten(self, relaxation: Relaxation, rows: Ints, at: Ints, *rest: Any) -> Bools:

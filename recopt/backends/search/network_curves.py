@@ -61,7 +61,7 @@ def cost_curves(relaxation: Relaxation) -> Iterator[Curve]:
 
 
 def table_curves(relaxation: Relaxation, first_limit: int) -> Iterator[Curve]:
-    """The tests' tables; and for each limit on changes, -1 for a move that it counts."""
+    """The constraints' tables; and for each limit on changes, -1 for a move that it counts."""
     arrays, moves, joint = relaxation.arrays, relaxation.moves, relaxation.joint
     assert joint is not None
     for t, record in enumerate(arrays.records, len(moves.kinds)):

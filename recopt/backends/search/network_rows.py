@@ -1,7 +1,7 @@
 """The rows of a relaxation as the network kernels read them.
 
 Behind a curved step, a network's input column lies in a band on each piece. Its height within the
-band is one more axis, which is free, and one more test keeps that within the band's width.
+band is one more axis, which is free, and one more constraint keeps that within the band's width.
 """
 
 from typing import Any
@@ -64,7 +64,7 @@ class NetworkRows:
             layers=networks.layers,
             weights=networks.weights,
             rest=self.rest[rows],
-            tests=self._tests(rows, goals, moves, request.inset),
+            constraints=self._constraints(rows, goals, moves, request.inset),
             clauses=networks.clauses.copy(),
             refused_by=goals.refused_by,
             refused=goals.refused,
@@ -110,7 +110,7 @@ class NetworkRows:
 
     def _input_curves(self) -> list[Curve]:
         relaxation, networks, curves = self.relaxation, self.networks, []
-        axis, test = len(relaxation.pieces), networks.terms + len(networks.tests)
+        axis, constraint = len(relaxation.pieces), networks.terms + len(networks.constraints)
         for network, columns, _ in networks.trunks:
             for i, totals in columns.items():
                 for curve, width in column_curves(relaxation, network.inputs[i], totals):
@@ -120,12 +120,12 @@ class NetworkRows:
                     length = self.pieces["length"][:, relaxation.of(i)]
                     widest = np.maximum(width.base, width.base + width.slope * length).max(axis=1)
                     rise = np.outer(widest, [0.0, 1.0])
-                    curves.append(width._replace(total=test, above=False))
+                    curves.append(width._replace(total=constraint, above=False))
                     curves += [
-                        Curve(axis, test, 0 * rise, -rise),
+                        Curve(axis, constraint, 0 * rise, -rise),
                         Curve(axis, curve.total, 0 * rise, rise),
                     ]
-                    axis, test = axis + 1, test + 1
+                    axis, constraint = axis + 1, constraint + 1
         return curves
 
     def _laid_out(self, curves: list[Curve]) -> tuple[Array, Array]:
@@ -139,19 +139,25 @@ class NetworkRows:
             records.append((curve.axis, curve.total, start - self.first[curve.axis], *curve[4:]))
         return np.array(records, layout.CURVE), entries
 
-    def _tests(self, rows: Ints, goals: Goals, moves: Moves, margin: float) -> Array:
-        networks, stated = self.networks, self.relaxation.needs[rows]
-        tests = np.zeros((len(rows), networks.first_limit + len(moves.most)), layout.TEST)
-        own, tests["scale"] = tests[:, : len(networks.tests)], 1.0
-        own["floor"], own["scale"] = goals.needs["floor"], goals.needs["scale"]
+    def _constraints(self, rows: Ints, goals: Goals, moves: Moves, margin: float) -> Array:
+        networks, stated = self.networks, self.relaxation.rhs[rows]
+        constraints = np.zeros(
+            (len(rows), networks.first_limit + len(moves.most)), layout.CONSTRAINT
+        )
+        own, constraints["scale"] = constraints[:, : len(networks.constraints)], 1.0
+        own["floor"], own["scale"] = goals.rhs["floor"], goals.rhs["scale"]
         own["sure"] = np.where(
-            [t.ask is None for t in networks.tests], -np.inf, goals.needs["sure"]
+            [t.ask is None for t in networks.constraints], -np.inf, goals.rhs["sure"]
         )
         own["is_inset"] = (margin > 0) & (stated["floor"] < stated["sure"])
-        own["has_network"] = [test.is_relu for test in networks.tests]
-        for t, test in enumerate(networks.tests if margin else ()):
-            if test.network is not None and test.is_relu:  # a margin is a share of the way to go
-                way = own["floor"][:, t] - test.sign * test.network.raw(self.relaxation.old[rows])
+        own["has_network"] = [constraint.is_relu for constraint in networks.constraints]
+        for t, constraint in enumerate(networks.constraints if margin else ()):
+            if (
+                constraint.network is not None and constraint.is_relu
+            ):  # a margin is a share of the way to go
+                way = own["floor"][:, t] - constraint.sign * constraint.network.raw(
+                    self.relaxation.old[rows]
+                )
                 own["floor"][:, t] += margin * np.abs(way)
-        tests["floor"][:, networks.first_limit :] = -moves.most
-        return tests
+        constraints["floor"][:, networks.first_limit :] = -moves.most
+        return constraints

@@ -9,7 +9,7 @@ from recopt.backends.search.kernels import joint
 from recopt.backends.search.kernels.layout import Array
 from recopt.backends.search.relu import layout
 from recopt.decision.decision import Decision
-from recopt.decision.tests import Test
+from recopt.decision.tests import Constraint
 from recopt.models.network import Network
 from recopt.space.numbers import Floats
 
@@ -29,27 +29,35 @@ class Trunk(NamedTuple):
 
 
 class NetworkArrays:
-    """The totals are the cost terms, `tests`, a test for each of the `bands` (the curved input
-    columns), the limits on changes, and then each trunk's columns and units."""
+    """The totals are the cost terms, `constraints`, a constraint for each of the `bands` (the
+    curved input columns), the limits on changes, and then each trunk's columns and units."""
 
-    def __init__(self, decision: Decision, tests: Sequence[Test], clauses: Array) -> None:
-        self.space, self.tests, self.terms = decision.space, tests, len(decision.space.cost.terms)
-        networks = {id(t.network.inputs): t.network for t in tests if t.network and t.is_relu}
+    def __init__(
+        self, decision: Decision, constraints: Sequence[Constraint], clauses: Array
+    ) -> None:
+        self.space, self.constraints, self.terms = (
+            decision.space,
+            constraints,
+            len(decision.space.cost.terms),
+        )
+        networks = {id(t.network.inputs): t.network for t in constraints if t.network and t.is_relu}
         read = (n.inputs[i] for n in networks.values() for i in n.features_read(self.space.movable))
         self.bands = sum(len(inputs.columns) for inputs in read if inputs.curved.any())
-        self.first_limit = len(tests) + self.bands
+        self.first_limit = len(constraints) + self.bands
         self.totals = self.terms + self.first_limit + len(decision.ties.limits)
         self.trunks: list[Trunk] = []
         self._layers: list[tuple[Any, ...]] = []
         self._weights: list[Floats] = []
         self._biases: dict[int, float] = {}
-        for t, test in enumerate(tests, self.terms):
-            if test.network is not None and test.is_relu:
-                weights, bias = (test.sign * part for part in test.network.layers[-1])
-                self._add_layer(self._trunk(test.network).units[-1], range(t, t + 1), weights, bias)
+        for t, constraint in enumerate(constraints, self.terms):
+            if constraint.network is not None and constraint.is_relu:
+                weights, bias = (constraint.sign * part for part in constraint.network.layers[-1])
+                self._add_layer(
+                    self._trunk(constraint.network).units[-1], range(t, t + 1), weights, bias
+                )
         self.layers = np.array(self._layers, layout.LAYER)
         self.weights = np.concatenate(self._weights)
-        self.clauses = _with_tests(clauses, range(len(tests), self.first_limit))
+        self.clauses = _with_constraints(clauses, range(len(constraints), self.first_limit))
 
     @property
     def units(self) -> int:
@@ -89,20 +97,22 @@ class NetworkArrays:
     def _add_layer(
         self, inputs: range, outputs: range, weights: Floats, bias: Floats, reads_units: bool = True
     ) -> None:
-        makes_units = outputs.start >= self.terms + len(self.tests)
+        makes_units = outputs.start >= self.terms + len(self.constraints)
         spans = inputs.start, len(inputs), outputs.start, len(outputs)
         self._layers.append((*spans, sum(map(len, self._weights)), reads_units, makes_units))
         self._weights.append(np.asarray(weights, np.float64).ravel())
         self._biases.update(zip(outputs, bias.tolist(), strict=True))
 
 
-def _with_tests(clauses: Array, tests: range) -> Array:
-    """The formula, with these tests as the first parts of the `All` at its root."""
-    made, own = np.zeros(len(clauses) + len(tests), layout.CLAUSE), np.arange(len(clauses))
-    own[1:] += len(tests)
-    made["kind"], made["test"][1 : 1 + len(tests)] = layout.LEAF, tests
+def _with_constraints(clauses: Array, constraints: range) -> Array:
+    """The formula, with these constraints as the first parts of the `All` at its root."""
+    made, own = np.zeros(len(clauses) + len(constraints), layout.CLAUSE), np.arange(len(clauses))
+    own[1:] += len(constraints)
+    made["kind"], made["constraint"][1 : 1 + len(constraints)] = layout.LEAF, constraints
     made["kind"][own] = [_CLAUSE_KINDS[kind] for kind in clauses["kind"].tolist()]
-    made["test"][own] = clauses["test"]
-    made["first"][own], made["stop"][own] = (clauses[end] + len(tests) for end in ("first", "stop"))
+    made["constraint"][own] = clauses["constraint"]
+    made["first"][own], made["stop"][own] = (
+        clauses[end] + len(constraints) for end in ("first", "stop")
+    )
     made["first"][0] = 1
     return made

@@ -23,7 +23,7 @@ from recopt.backends.search.pieces import (
     sloped_pieces,
 )
 from recopt.decision.tables import Shape, Table
-from recopt.decision.tests import Needs, Test
+from recopt.decision.tests import Constraint, RightHandSide
 from recopt.models.parsed import is_dyadic
 from recopt.space.costs import CostTerm
 from recopt.space.curves import Curve
@@ -71,15 +71,15 @@ class Relaxation:
         origin = np.column_stack([each.origin for each in self.pieces]) + self.first[:-1]
         charges[np.arange(len(origin))[:, None], origin] = 0.0
         charges[~np.hstack([each.is_open for each in self.pieces])] = np.inf
-        for test in arrays.filters:
-            self._filter(test, charges)
+        for constraint in arrays.filters:
+            self._filter(constraint, charges)
         kinds = [layout.SUM] if self.is_squared else [_KINDS[term.combine] for term in terms]
         limits = decision.ties.limits
         among = np.array([limit.among for limit in limits], dtype=bool).reshape(-1, len(domains))
         most = np.array([limit.most for limit in limits], dtype=np.int64)
         self.moves = Moves(np.array(kinds, dtype=np.int64), charges, origin, among, most)
         self.joint = self._joint(rates) if arrays.is_joint else None
-        self.needs = self._needs()
+        self.rhs = self._rhs()
 
     def of(self, i: int) -> slice:
         return slice(self.first[i], self.first[i + 1])
@@ -161,11 +161,11 @@ class Relaxation:
                 at = spans.rows[base >= 0], spans.places[base >= 0] + self.first[i]
                 charges[at], rates[at] = base[base >= 0], np.maximum(slope[base >= 0], 0.0)
 
-    def _filter(self, test: Test, charges: Floats) -> None:
-        floor = test.needs(self.old, self.domains).floor
-        if not test.tables:
+    def _filter(self, constraint: Constraint, charges: Floats) -> None:
+        floor = constraint.rhs(self.old, self.domains).floor
+        if not constraint.tables:
             charges[floor > 0] = np.inf
-        for table in test.tables:
+        for table in constraint.tables:
             gains = table.gain(self.old, self.pieces[table.axis].value)
             charges[:, self.of(table.axis)][gains < floor[:, None]] = np.inf
 
@@ -203,28 +203,30 @@ class Relaxation:
             line = line_below(lambda r, v: -table.parts(self.old[r], v), spans, is_straight)
             base[at], slope[at] = -line[0][same], -line[1][same]
 
-    def _needs(self) -> Array:
+    def _rhs(self) -> Array:
         arrays = self.arrays
-        needs = np.empty((len(self.old), len(arrays.tests)), layout.GOAL)
-        needs["scale"] = arrays.scales
-        for t, test in enumerate(arrays.tests):
-            found = test.needs(self.old, self.domains)
-            network = None if test.is_relu else test.network
+        rhs = np.empty((len(self.old), len(arrays.constraints)), layout.GOAL)
+        rhs["scale"] = arrays.scales
+        for t, constraint in enumerate(arrays.constraints):
+            found = constraint.rhs(self.old, self.domains)
+            network = None if constraint.is_relu else constraint.network
             if network is not None and network.is_exact and network.usual_error < 1e-9:
-                found = self._on_lattice(t, test, found)
+                found = self._on_lattice(t, constraint, found)
             for name, values in zip(found._fields, found, strict=True):
-                needs[name][:, t] = np.clip(
-                    values - arrays.shifts[t], -_OUT_OF_REACH, _OUT_OF_REACH
-                )
-        return needs
+                rhs[name][:, t] = np.clip(values - arrays.shifts[t], -_OUT_OF_REACH, _OUT_OF_REACH)
+        return rhs
 
-    def _on_lattice(self, t: int, test: Test, needs: Needs) -> Needs:
+    def _on_lattice(self, t: int, constraint: Constraint, rhs: RightHandSide) -> RightHandSide:
         """A linear model with short weights adds up whole inputs exactly, so a tie is no doubt."""
-        assert self.joint is not None and test.network is not None and test.threshold is not None
-        at_rest = test.network.raw(self.old[:, : len(self.arrays.decision.space.schema)])
-        is_exact = is_dyadic(at_rest.round(11), 12) & np.isfinite(needs.exact)
+        assert (
+            self.joint is not None
+            and constraint.network is not None
+            and constraint.threshold is not None
+        )
+        at_rest = constraint.network.raw(self.old[:, : len(self.arrays.decision.space.schema)])
+        is_exact = is_dyadic(at_rest.round(11), 12) & np.isfinite(rhs.exact)
         first_term = self.arrays.records[t]["first_term"]
-        for table, term in zip(test.tables, self.joint.terms[first_term:], strict=False):
+        for table, term in zip(constraint.tables, self.joint.terms[first_term:], strict=False):
             span = self.of(table.axis)
             entries = self.joint.entries[
                 :, term["offset"] + span.start : term["offset"] + span.stop
@@ -233,10 +235,10 @@ class Relaxation:
             for part in (entries["base"], entries["slope"]):
                 is_exact &= is_dyadic(part.round(11), 12).all(axis=1)
             is_exact &= self.domains[table.axis].is_discrete | ~entries["slope"].any(axis=1)
-        at_rest = test.sign * at_rest.round(11)
-        first = np.ceil(test.threshold.exact / _UNIT) * _UNIT - at_rest
+        at_rest = constraint.sign * at_rest.round(11)
+        first = np.ceil(constraint.threshold.exact / _UNIT) * _UNIT - at_rest
         edge = first - _UNIT / 1024
-        return Needs(*np.where(is_exact, (edge, edge, first), needs))
+        return RightHandSide(*np.where(is_exact, (edge, edge, first), rhs))
 
 
 def _charges(curve: Curve, power: int, old: Floats, rows: Ints, values: Floats) -> Floats:

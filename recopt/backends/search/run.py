@@ -132,7 +132,10 @@ class SearchRun:
             self._tighten(
                 relaxation, rows, everyone[going_on & np.isinf(self.cost[rows])], _BOLD_MARGIN
             )
-        if any(test.network is not None and test.network.is_single for test in self.arrays.tests):
+        if any(
+            constraint.network is not None and constraint.network.is_single
+            for constraint in self.arrays.constraints
+        ):
             # Under float32's wide allowance, the cheapest action may lie in other pieces.
             unproved = everyone[is_open & ~going_on & passed & ~is_late]
             self._tighten(relaxation, rows, unproved, _LEAST_MARGIN)
@@ -256,20 +259,25 @@ class SearchRun:
         return ~is_done & ~findings.reason[rows].astype(bool)
 
     def _cut_off(self, relaxation: Relaxation, reply: Reply, k: int, row: int) -> bool:
-        """Exclude a point from each doubtful test that it fails, if that excludes no other."""
+        """Exclude a point from each doubtful constraint that it fails, if that excludes no
+        other."""
         refusals = self.refusals.setdefault(row, [])
         point, count = self._points(np.array([row]), reply.values[[k]])[0], len(refusals)
         values = np.append(point, reply.values[k, len(point) :])
         for t in np.flatnonzero(reply.doubtful[k]).tolist():
-            test, (trees, axes) = self.arrays.tests[t], self.arrays.read_by(t)
+            constraint, (trees, axes) = self.arrays.constraints[t], self.arrays.read_by(t)
             wide = [i for i in axes if relaxation.is_wide(k, reply.pieces[k, i])]
             leaves = tuple(np.where(trees, reply.leaves[k], ANYTHING).tolist())
             refusal = Refusal(
                 t, leaves, {i: np.nan if np.isnan(values[i]) else values[i] for i in axes}
             )
-            if test.ask is None or refusal in refusals or not all(map(self._is_discrete, wide)):
+            if (
+                constraint.ask is None
+                or refusal in refusals
+                or not all(map(self._is_discrete, wide))
+            ):
                 continue
-            if not test.ask(self.task.verifier, row, point):
+            if not constraint.ask(self.task.verifier, row, point):
                 refusals.append(refusal)
                 self._add_cuts(row, isolating_cuts(values, wide))
         return len(refusals) > count

@@ -18,14 +18,14 @@ from recopt.space.numbers import Floats, Ints
 def whole_trees(
     trees: Trees, owners: Ints, value: Floats, weights: Floats, first_cell: Ints
 ) -> LiveTrees:
-    """`owners` are the trees' tests, and `value` has the weighted leaves."""
+    """`owners` are the trees' constraints, and `value` has the weighted leaves."""
     order = _nesting_order(trees.predicates, first_cell)
     tree = np.searchsorted(trees.roots, np.arange(1, len(trees.predicate)), side="right") - 1
     keys = tree * len(order) + np.argsort(order)[trees.predicate[1:]]
     keys, tie = np.unique(keys, return_inverse=True)
     live, splits = np.zeros(len(trees.roots), TREE), np.zeros(len(trees.predicate), SPLIT)
     ends = 1 + np.searchsorted(keys, np.arange(len(live) + 1) * len(order))
-    live["root"], live["test"] = trees.roots, owners
+    live["root"], live["constraint"] = trees.roots, owners
     live["first_tie"], live["stop_tie"] = ends[:-1], ends[1:]
     splits["predicate"], splits["tie"][1:] = trees.predicate, tie + 1
     edges, records = np.zeros(len(value), EDGE), np.zeros(len(keys) + 1, TIE)

@@ -45,7 +45,7 @@ from recopt.backends.search.kernels.state import (
 )
 from recopt.backends.search.kernels.trees import may_pass
 from recopt.backends.search.kernels.verdicts import is_accepted
-from recopt.backends.search.kernels.weights import retire_decided_tests
+from recopt.backends.search.kernels.weights import retire_decided_constraints
 from recopt.compiling import kernel, lean_kernel
 
 _CLIMB_EVERY, _CLIMBS, _RESTARTS = 12, 2.0, 1.5
@@ -94,12 +94,12 @@ def search(
             room = narrow(moves, joint, node.box, ceiling, nearest)
         if room < 0:
             continue
-        tests, limits = walker.goals.tests, (room, node.bound)
+        constraints, limits = walker.goals.constraints, (room, node.bound)
         live = prune(predicates, node.above, walker.goals, node.box, limits, sides)
-        if not retire_decided_tests(live, tests):
+        if not retire_decided_constraints(live, constraints):
             continue
         if joint is not None:
-            confine_scores(live, joint, tests, node.box)
+            confine_scores(live, joint, constraints, node.box)
         prices, visits = copy_of(node.prices), zeros(len(profit))
         axes = Subproblems(predicates, moves, node.box, room, prices, profit, choice, visits)
         bound, steps = descend(live, axes, walker.goals, joint)
@@ -233,7 +233,7 @@ def _branch_jointly(
         return
     if way == NONE and len(live.trees) == 0:
         way = way_to_try(joint.clauses, 0.0, NO)
-        if divide_on_table(joint, goals.tests, live.weights, axes, later):
+        if divide_on_table(joint, goals.constraints, live.weights, axes, later):
             _push(node, later, state, state, stack)
             return
     if way != NONE:

@@ -44,7 +44,7 @@ def follow(
         point_was, point[f], axis.position = point[f], origin[f], 0.0
         axis.value = joint.pieces[origin[f]].value
         trigger = definition.trigger
-        if table_gain(joint, goals.tests[trigger], point)[0] < goals.needs[trigger].floor:
+        if table_gain(joint, goals.constraints[trigger], point)[0] < goals.rhs[trigger].floor:
             if box.extra[origin[f]] == CLOSED:
                 return False
             continue
@@ -66,8 +66,8 @@ def _computed(
 ) -> tuple[float, float]:
     """A derived value, and how far it may be off. From exact operands it is the user's own."""
     if definition.operation == LINEAR:
-        gain, noise = table_gain(joint, goals.tests[definition.test], point)
-        need, rest = goals.needs[definition.test], joint.axes[definition.axis].value
+        gain, noise = table_gain(joint, goals.constraints[definition.constraint], point)
+        need, rest = goals.rhs[definition.constraint], joint.axes[definition.axis].value
         return rest + gain - need.exact, need.exact - need.floor + noise + _LAST_BITS * abs(rest)
     left, right = joint.axes[definition.left].value, joint.axes[definition.right].value
     if definition.operation == ADD or definition.operation == SUBTRACT:
@@ -129,7 +129,7 @@ def add_followers_relief(
 
 
 @lean_kernel
-def enclose_products(joint: Joint, tests: Array, box: Box) -> None:
+def enclose_products(joint: Joint, constraints: Array, box: Box) -> None:
     """Write McCormick's (1976) rows for each p = a b, from the node's ranges of a and b.
 
     At each corner (A, B) of those ranges, (a - A)(b - B) has a known sign s, so
@@ -142,13 +142,13 @@ def enclose_products(joint: Joint, tests: Array, box: Box) -> None:
         definition = joint.definitions[d]
         if not definition.is_enclosed:
             continue
-        first = tests[definition.test].first_term
+        first = constraints[definition.constraint].first_term
         a_ends = _value_range(joint.pieces, box, joint.terms[first + 1].axis)
         b_ends = _value_range(joint.pieces, box, joint.terms[first + 2].axis)
         for corner in range(4):
             a, b = a_ends[corner % 2], b_ends[corner // 2]
             sign = 1.0 if corner % 2 == corner // 2 else -1.0
-            first = tests[definition.test + corner].first_term
+            first = constraints[definition.constraint + corner].first_term
             _write_line(joint, box, joint.terms[first], sign, a * b)
             _write_line(joint, box, joint.terms[first + 1], -sign * b, a)
             _write_line(joint, box, joint.terms[first + 2], -sign * a, b)

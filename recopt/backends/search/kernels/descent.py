@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from recopt.backends.search.kernels.arrays import copy_of, zeros
 from recopt.backends.search.kernels.dual import Subproblems, bound_at
 from recopt.backends.search.kernels.layout import DEAD, NONE, SUM, Array, Goals, LiveTrees
-from recopt.backends.search.kernels.tables import span_of_test, take_best_positions
+from recopt.backends.search.kernels.tables import span_of_constraint, take_best_positions
 from recopt.backends.search.kernels.ties import count_ties, mark_passage
 from recopt.backends.search.kernels.trees import side_of
 from recopt.backends.search.kernels.weights import (
@@ -41,12 +41,12 @@ def descend(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> tup
     """Step until the bound is negative or stalls. Returns it, and the number of steps."""
     spread, has_pools = 0.0, False
     if joint is not None:
-        spread = lead_tables(live, goals.tests)
-        for t in range(len(goals.tests)):
-            has_pools |= goals.tests[t].is_leading and goals.tests[t].pool != NONE
+        spread = lead_tables(live, goals.constraints)
+        for t in range(len(goals.constraints)):
+            has_pools |= goals.constraints[t].is_leading and goals.constraints[t].pool != NONE
     weights, wanted = live.weights, copy_of(live.weights)
     drift = Drift(zeros(len(axes.prices)), zeros(len(weights)))
-    has_rivals = len(live.trees) > 0 and live.trees[0].test != live.trees[-1].test
+    has_rivals = len(live.trees) > 0 and live.trees[0].constraint != live.trees[-1].constraint
     period, least_progress = _PATIENCE_WITH_WEIGHTS if len(weights) > 1 else _PATIENCE
     lowest, pace, step, earlier = math.inf, _FIRST_PACE, 0, zeros(period)
     while True:
@@ -111,7 +111,7 @@ def _step(
             axes.prices[r] = max(axes.prices[r] - change, 0.0)
     if joint is not None:
         for t in range(len(drift.weights)):
-            change = length * drift.weights[t] * scale / span_of_test(goals.tests[t])
+            change = length * drift.weights[t] * scale / span_of_constraint(goals.constraints[t])
             live.weights[t] = max(live.weights[t] - change, 0.0)
     return True
 
@@ -120,20 +120,20 @@ def _step(
 def _follow_best_paths(live: LiveTrees, goals: Goals, newest: float) -> None:
     """Mark the sides on which each tree's best leaf lies.
 
-    Each test's `surplus` becomes a running mean of that of its trees' paths.
+    Each constraint's `surplus` becomes a running mean of that of its trees' paths.
     """
     edges, last, share = live.edges, NONE, 0.0
     for tree in range(len(live.trees)):
-        node, t, edge = live.trees[tree].root, live.trees[tree].test, 0
+        node, t, edge = live.trees[tree].root, live.trees[tree].constraint, 0
         while node:
             edge = 2 * node + (edges[2 * node].through < edges[2 * node + 1].through)
             mark_passage(live, edge)
             node = edges[edge].child
-        test = goals.tests[t]
+        constraint = goals.constraints[t]
         if t != last:
-            share, last = newest * goals.needs[t].scale / live.weights[t], t
-            test.surplus = (1 - newest) * test.surplus + share * live.surplus[t]
-        test.surplus += share * edges[edge].value
+            share, last = newest * goals.rhs[t].scale / live.weights[t], t
+            constraint.surplus = (1 - newest) * constraint.surplus + share * live.surplus[t]
+        constraint.surplus += share * edges[edge].value
 
 
 @lean_kernel

@@ -11,7 +11,7 @@ from recopt.backends.search.kernels.joint import NOISE, Joint
 from recopt.backends.search.kernels.layout import CLOSED, NONE, Array, Box, LiveTrees
 from recopt.backends.search.kernels.pricing import is_within
 from recopt.backends.search.kernels.prune import reduced_cost
-from recopt.backends.search.kernels.tables import keep_at_least, span_of_test
+from recopt.backends.search.kernels.tables import keep_at_least, span_of_constraint
 from recopt.compiling import kernel, lean_kernel
 
 
@@ -89,15 +89,17 @@ def _divide_on_moving(axes: Subproblems, f: int, later: Box) -> bool:
 
 @lean_kernel
 def divide_on_table(
-    joint: Joint, tests: Array, weights: Array, axes: Subproblems, later: Box
+    joint: Joint, constraints: Array, weights: Array, axes: Subproblems, later: Box
 ) -> bool:
     """Part the pieces of the axis that the binding tables hang on most, beside its median."""
     box, chosen, most = axes.box, NONE, 0.0
     for f in range(len(box.low)):
         joint.axes[f].stake = 0.0
-    for t in range(len(tests)):
-        weight = weights[t] + 1e-3 / span_of_test(tests[t])
-        for k in range(tests[t].first_term, tests[t].stop_term if tests[t].is_binding else 0):
+    for t in range(len(constraints)):
+        weight = weights[t] + 1e-3 / span_of_constraint(constraints[t])
+        for k in range(
+            constraints[t].first_term, constraints[t].stop_term if constraints[t].is_binding else 0
+        ):
             term = joint.terms[k]
             joint.axes[term.axis].stake += weight * (term.most - term.least) + 1e-30
     for f in range(len(box.low)):
@@ -131,7 +133,7 @@ def _divide_beside(axes: Subproblems, f: int, later: Box) -> None:
 
 @lean_kernel
 def divide_by_cost(box: Box, charges: Array, later: Box) -> bool:
-    """With the tests decided, only cost terms that favour different pieces need a branch."""
+    """With the constraints decided, only cost terms that favour different pieces need a branch."""
     for f in range(len(box.low)):
         cheapest, least = NONE, math.inf
         for piece in range(box.low[f], box.high[f]):

@@ -57,7 +57,7 @@ def solve_rows(
         _number_runs(numbering.cell[r], numbering.runs, first_in, trees.predicates.runs)
         ceiling, lines = min(request.ceiling[r], _LARGEST), goals.first_refusal[r : r + 2]
         refusals = goals.refused_by[lines[0] : lines[1]], goals.refused[lines[0] : lines[1]]
-        own_goals = Goals(goals.tests, goals.needs[r], refusals[0], refusals[1], lines)
+        own_goals = Goals(goals.constraints, goals.rhs[r], refusals[0], refusals[1], lines)
         own_moves = Moves(moves.kinds, moves.charges[r], moves.origin[r], moves.among, moves.most)
         box, point = (
             _open_pieces(numbering.first_piece, own_moves, ceiling),
@@ -77,9 +77,9 @@ def solve_rows(
         if result.cost < math.inf:
             recall_best(best, own_joint, point)
             is_accepted(walker, own_joint, point)
-            for t in range(len(goals.tests)):
-                test = goals.tests[t]
-                results.verdicts[r, t] = test.verdict if test.is_needed else NONE
+            for t in range(len(goals.constraints)):
+                constraint = goals.constraints[t]
+                results.verdicts[r, t] = constraint.verdict if constraint.is_needed else NONE
 
 
 @kernel
@@ -89,9 +89,11 @@ def _solve_row(
     """Try for the proof. Failing that, prove ever higher levels out of reach, for a bound."""
     started, result, ceiling = request.clock[0], walker.result, request.ceiling
     for t in range(len(whole.surplus)):
-        test, floor = walker.goals.tests[t], walker.goals.needs[t].floor
-        surplus = test.constant - floor + _BOUND_NOISE * (1 + min(abs(floor), 1e12))
-        is_table = test.first_term < test.stop_term and test.pool == NONE  # priced with its floor
+        constraint, floor = walker.goals.constraints[t], walker.goals.rhs[t].floor
+        surplus = constraint.constant - floor + _BOUND_NOISE * (1 + min(abs(floor), 1e12))
+        is_table = (
+            constraint.first_term < constraint.stop_term and constraint.pool == NONE
+        )  # priced with its floor
         whole.surplus[t] = 0.0 if is_table else whole.weights[t] * surplus
     dearest = _first_action(walker, joint, nearest, copy_of(nearest), ceiling, request)
     bound, level, share = 0.0, ceiling, _SHARE_FOR_PROOF

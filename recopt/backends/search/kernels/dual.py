@@ -1,18 +1,19 @@
-"""The bound: a Lagrangian decomposition of "some affordable point passes all binding tests".
+"""The bound: a Lagrangian decomposition of "some affordable point passes all binding constraints".
 
 The question, for a point x with one open piece x_f on each axis f, is whether
 
-    surplus_t + sum of leaf_tree(x) over t's trees + sum_f table_tf(x_f) >= 0    for each test t
-    sum_f extra(x_f) <= room                                                     the summed cost
-    sum_f among_kf [x_f != origin_f] <= most_k                                   for each limit k
+    surplus_t + sum of leaf_tree(x) over t's trees + sum_f table_tf(x_f) >= 0    for each
+    constraint t sum_f extra(x_f) <= room                                                     the
+    summed cost sum_f among_kf [x_f != origin_f] <= most_k                                   for
+    each limit k
 
 Give each tree a leaf of its own, tied to x by "if the leaf lies on side e of one of the tree's
 predicates, so does x". These are the split constraints of Misic (Optimization of Tree Ensembles,
 2020), each extended from the leaves below one split to all of the tree's leaves on that side (see
 `ties`), which is far tighter for deep trees. Move the ties into the objective with multipliers
-m_e >= 0, the tests with weights w_t >= 0, and the budgets with prices p >= 0 (Guignard and Kim,
-Lagrangean Decomposition, 1987). What is left falls apart into one subproblem a tree and one an
-axis:
+m_e >= 0, the constraints with weights w_t >= 0, and the budgets with prices p >= 0 (Guignard and
+Kim, Lagrangean Decomposition, 1987). What is left falls apart into one subproblem a tree and one
+an axis:
 
     bound = sum_t w_t surplus_t
           + sum_trees max_leaf (w_t leaf - sum of m_e over the sides on which it lies)
@@ -26,10 +27,10 @@ If x passes, its own leaves and pieces make this at least 0. So a negative bound
 proves that the node holds no such point. `formulations/bound.py` has the least such bound as a
 linear program.
 
-An example. Two stumps each give 1 if their own axis moves, and a test needs 1.5. Each move costs 1
-and the room is 1. With all multipliers at 0 the bound is -1.5 + 1 + 1 = 0.5: both trees spend the
-same room. With m = 1 on the two sides that move, and p_0 = 1, neither a tree nor an axis gains by
-moving, and the bound is -1.5 + 0 + 0 + 1 = -0.5.
+An example. Two stumps each give 1 if their own axis moves, and a constraint needs 1.5. Each move
+costs 1 and the room is 1. With all multipliers at 0 the bound is -1.5 + 1 + 1 = 0.5: both trees
+spend the same room. With m = 1 on the two sides that move, and p_0 = 1, neither a tree nor an
+axis gains by moving, and the bound is -1.5 + 0 + 0 + 1 = -0.5.
 """
 
 import math

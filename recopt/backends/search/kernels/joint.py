@@ -47,16 +47,18 @@ PIECE = record(
     tilt=float,
 )
 
-# A term is one axis's table in one test: its entry for a piece is ``entries[offset + piece]``.
-# `most` is its largest within the node, and `before` the sum of that over the test's earlier terms.
+# A term is one axis's table in one constraint: its entry for a piece is ``entries[offset +
+# piece]``. `most` is its largest within the node, and `before` the sum of that over the
+# constraint's earlier terms.
 TERM = record(axis=np.int64, offset=np.int64, most=float, before=float, least=float)
 ENTRY = record(base=float, slope=float)
 
-# The formula over the tests, root first. A LEAF names a test; the others have the children
-# first:stop. `status` and `truth` are about the node in hand, the rest about the last point judged.
+# The formula over the constraints, root first. A LEAF names a constraint; the others have the
+# children first:stop. `status` and `truth` are about the node in hand, the rest about the last
+# point judged.
 CLAUSE = record(
     kind=np.int64,
-    test=np.int64,
+    constraint=np.int64,
     first=np.int64,
     stop=np.int64,
     is_decisive=bool,
@@ -66,15 +68,15 @@ CLAUSE = record(
     is_needed=bool,
 )
 
-# `axis` is `left` and `right` under `operation`; if that is LINEAR, it is what makes `test` hold
-# exactly. If it `is_enclosed`, the four tests from `test` on are a product's. While the test
-# `trigger` fails, the axis rests.
+# `axis` is `left` and `right` under `operation`; if that is LINEAR, it is what makes `constraint`
+# hold exactly. If it `is_enclosed`, the four constraints from `constraint` on are a product's.
+# While the constraint `trigger` fails, the axis rests.
 DEFINITION = record(
     axis=np.int64,
     operation=np.int64,
     left=np.int64,
     right=np.int64,
-    test=np.int64,
+    constraint=np.int64,
     trigger=np.int64,
     is_enclosed=bool,
 )

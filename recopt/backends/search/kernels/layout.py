@@ -29,11 +29,11 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
 
 
-# A test owns a span of trees or a span of terms. Only a member of a `pool` has both, and that
-# test's term `pool_term` reads its score. A test that `is_implied` holds wherever the derived axes
-# are at their values. The other fields are scratch space: from `score` to `is_needed` about the
-# last point judged, and the rest about the node in hand.
-TEST = record(
+# A constraint owns a span of trees or a span of terms. Only a member of a `pool` has both, and that
+# constraint's term `pool_term` reads its score. A constraint that `is_implied` holds wherever the
+# derived axes are at their values. The other fields are scratch space: from `score` to `is_needed`
+# about the last point judged, and the rest about the node in hand.
+CONSTRAINT = record(
     first_tree=np.int64,
     stop_tree=np.int64,
     first_term=np.int64,
@@ -55,13 +55,13 @@ TEST = record(
 )
 
 # A gain below `floor` fails and one from `sure` on holds. In between rounding decides, unless the
-# gain was added up exactly: then it holds from `exact` on. `scale` makes tests comparable.
+# gain was added up exactly: then it holds from `exact` on. `scale` makes constraints comparable.
 GOAL = record(floor=float, sure=float, exact=float, scale=float)
 
 # `unproved` is the least bound of the nodes that were given up to rounding.
 RESULT = record(cost=float, bound=float, unproved=float, work=float, nodes=np.int64, is_late=bool)
 
-TREE = record(root=np.int32, test=np.int32, first_tie=np.int32, stop_tie=np.int32)
+TREE = record(root=np.int32, constraint=np.int32, first_tie=np.int32, stop_tie=np.int32)
 
 # `entry` is the edge that leads to a split.
 SPLIT = record(predicate=np.int32, axis=np.int32, tie=np.int32, entry=np.int32)
@@ -86,7 +86,8 @@ class Predicates(NamedTuple):
 
 
 class Trees(NamedTuple):
-    """The trees of all tests, test by test. A sum of `exact` leaves has no rounding error."""
+    """The trees of all constraints, constraint by constraint. A sum of `exact` leaves has no
+    rounding error."""
 
     roots: Array
     predicate: Array
@@ -97,15 +98,16 @@ class Trees(NamedTuple):
 
 
 class Goals(NamedTuple):
-    """The tests, what each must reach, and the doubtful cases that were asked about and failed.
+    """The constraints, what each must reach, and the doubtful cases that were asked about and
+    failed.
 
     Line k of `refused` has such a point's leaves and then its pieces; ``refused_by[k]`` is the
-    test. For a block of rows, `needs` has one more axis in front, and row r owns the lines
+    constraint. For a block of rows, `rhs` has one more axis in front, and row r owns the lines
     ``first_refusal[r]:first_refusal[r + 1]``.
     """
 
-    tests: Array
-    needs: Array
+    constraints: Array
+    rhs: Array
     refused_by: Array
     refused: Array
     first_refusal: Array
@@ -151,7 +153,8 @@ class Request(NamedTuple):
 
 
 class Results(NamedTuple):
-    """By row: a RESULT, the best point, its leaves, and each test's verdict (NONE: not needed)."""
+    """By row: a RESULT, the best point, its leaves, and each constraint's verdict (NONE: not
+    needed)."""
 
     summary: Array
     points: Array
@@ -196,8 +199,9 @@ class Ties(NamedTuple):
 class LiveTrees(NamedTuple):
     """The part of the trees that a node can still reach, tree by tree, parents before children.
 
-    Leaves, and each test's `surplus` (its decided trees less its floor), come multiplied by the
-    test's weight. `best` is the most that a tree makes below a split, net of multipliers.
+    Leaves, and each constraint's `surplus` (its decided trees less its floor), come multiplied
+    by the constraint's weight. `best` is the most that a tree makes below a split, net of
+    multipliers.
     """
 
     trees: Array

@@ -38,7 +38,7 @@ def cheapest_positions(joint: Joint, goals: Goals, moves: Moves, point: Array) -
     a maximum rises. A root is replaced by its chord. Whole axes are relaxed.
     """
     column, kinds = np.empty(len(point), np.int64), len(moves.kinds)
-    count, lines = _number_variables(joint, goals.tests, point, column)
+    count, lines = _number_variables(joint, goals.constraints, point, column)
     cost = cost_of(moves, joint, point)
     if count == 0:
         return cost
@@ -53,7 +53,7 @@ def cheapest_positions(joint: Joint, goals: Goals, moves: Moves, point: Array) -
     for f in range(len(point)):
         if column[f] != NONE:
             upper[column[f]] = joint.pieces[point[f]].far - joint.pieces[point[f]].near
-    line = _write_tests(joint, goals, point, column, program)
+    line = _write_constraints(joint, goals, point, column, program)
     for k in range(kinds):
         line = _write_cost(joint, moves, point, column, k, count + k, line, program, upper)
     cost += minimise(program, upper, x)
@@ -64,14 +64,18 @@ def cheapest_positions(joint: Joint, goals: Goals, moves: Moves, point: Array) -
 
 
 @lean_kernel
-def _number_variables(joint: Joint, tests: Array, point: Array, column: Array) -> tuple[int, int]:
+def _number_variables(
+    joint: Joint, constraints: Array, point: Array, column: Array
+) -> tuple[int, int]:
     """Put every axis at its near end. Returns the numbers of free axes and of binding tables."""
     count, lines = 0, 0
     for f in range(len(point)):
         joint.axes[f].position, column[f] = joint.pieces[point[f]].near, NONE
-    for t in range(len(tests)):
-        lines += _is_a_row(tests[t])
-        for k in range(tests[t].first_term, tests[t].stop_term if _is_a_row(tests[t]) else 0):
+    for t in range(len(constraints)):
+        lines += _is_a_row(constraints[t])
+        for k in range(
+            constraints[t].first_term, constraints[t].stop_term if _is_a_row(constraints[t]) else 0
+        ):
             f = joint.terms[k].axis
             if column[f] == NONE and joint.pieces[point[f]].near < joint.pieces[point[f]].far:
                 column[f], count = count, count + 1
@@ -79,19 +83,25 @@ def _number_variables(joint: Joint, tests: Array, point: Array, column: Array) -
 
 
 @lean_kernel
-def _is_a_row(test: Record) -> bool:
-    return test.is_binding and test.first_term < test.stop_term and test.pool == NONE
+def _is_a_row(constraint: Record) -> bool:
+    return (
+        constraint.is_binding
+        and constraint.first_term < constraint.stop_term
+        and constraint.pool == NONE
+    )
 
 
 @lean_kernel
-def _write_tests(joint: Joint, goals: Goals, point: Array, column: Array, program: Array) -> int:
+def _write_constraints(
+    joint: Joint, goals: Goals, point: Array, column: Array, program: Array
+) -> int:
     line = 0
-    for t in range(len(goals.tests)):
-        test = goals.tests[t]
-        if _is_a_row(test):
-            gain, noise = table_gain(joint, test, point)
-            program[line, -1] = gain + noise / 4 - goals.needs[t].floor
-            for k in range(test.first_term, test.stop_term):
+    for t in range(len(goals.constraints)):
+        constraint = goals.constraints[t]
+        if _is_a_row(constraint):
+            gain, noise = table_gain(joint, constraint, point)
+            program[line, -1] = gain + noise / 4 - goals.rhs[t].floor
+            for k in range(constraint.first_term, constraint.stop_term):
                 f = joint.terms[k].axis
                 if column[f] != NONE:
                     program[line, column[f]] += joint.entries[
@@ -158,7 +168,7 @@ def solve_leaf(
         return NONE, 0.0
     f, at = round_positions(joint, point)
     is_accepted(walker, joint, point)
-    if _fails_for_good(joint, goals.tests, point):
+    if _fails_for_good(joint, goals.constraints, point):
         return NONE, 0.0
     for g in range(len(point)):
         joint.axes[g].kept_position = joint.axes[g].position
@@ -169,18 +179,18 @@ def solve_leaf(
     if bound >= below(result.cost, gap):
         return NONE, 0.0
     if f == NONE:
-        f, at, has_reals = _loose_axis(joint, goals.tests, walker.moves, chosen)
+        f, at, has_reals = _loose_axis(joint, goals.constraints, walker.moves, chosen)
         if f == NONE and has_reals:
             result.unproved = min(result.unproved, bound)
     return f, at
 
 
 @lean_kernel
-def _fails_for_good(joint: Joint, tests: Array, point: Array) -> bool:
-    """Whether the point just judged fails a binding test that no position here can change."""
-    for t in range(len(tests)):
-        is_settled = tests[t].is_binding and tests[t].verdict == REFUSED
-        for k in range(tests[t].first_term, tests[t].stop_term):
+def _fails_for_good(joint: Joint, constraints: Array, point: Array) -> bool:
+    """Whether the point just judged fails a binding constraint that no position here can change."""
+    for t in range(len(constraints)):
+        is_settled = constraints[t].is_binding and constraints[t].verdict == REFUSED
+        for k in range(constraints[t].first_term, constraints[t].stop_term):
             piece = joint.pieces[point[joint.terms[k].axis]]
             is_settled &= piece.near == piece.far
         if is_settled:
@@ -189,12 +199,16 @@ def _fails_for_good(joint: Joint, tests: Array, point: Array) -> bool:
 
 
 @lean_kernel
-def _loose_axis(joint: Joint, tests: Array, moves: Moves, point: Array) -> tuple[int, float, bool]:
+def _loose_axis(
+    joint: Joint, constraints: Array, moves: Moves, point: Array
+) -> tuple[int, float, bool]:
     """The program's solution was whole, and yet no good: a product or a root was too loose in it,
     or rounding decided. Also says whether any real axis is free."""
     chosen, at, widest, has_reals = NONE, 0.0, _NARROWEST, False
-    for t in range(len(tests)):
-        for k in range(tests[t].first_term, tests[t].stop_term if tests[t].is_binding else 0):
+    for t in range(len(constraints)):
+        for k in range(
+            constraints[t].first_term, constraints[t].stop_term if constraints[t].is_binding else 0
+        ):
             f = joint.terms[k].axis
             axis, piece = joint.axes[f], joint.pieces[point[f]]
             if axis.is_derived or piece.near == piece.far:

@@ -31,9 +31,9 @@ def walk(
 ) -> bool:
     """Make `point` the best action if it is accepted, or can climb there within the ceiling.
 
-    It climbs one axis at a time, never `held`, and rates a move by how much less the tests then
-    lack, over ``damping + its added cost``. With a damping of 0 it does not climb. Once accepted,
-    it takes back what it can.
+    It climbs one axis at a time, never `held`, and rates a move by how much less the constraints
+    then lack, over ``damping + its added cost``. With a damping of 0 it does not climb. Once
+    accepted, it takes back what it can.
     """
     moves, box, has_arrived, last_mover = walker.moves, walker.box, False, NONE
     for _ in range(_MOST_MOVES):
@@ -89,9 +89,9 @@ def _press_on(
 
 @lean_kernel
 def _lack(walker: Walker, point: Array) -> float:
-    tests, needs, lack = walker.goals.tests, walker.goals.needs, 0.0
-    for t in range(0 if is_accepted(walker, None, point) else len(tests)):
-        lack += needs[t].scale * max(needs[t].sure - tests[t].gain, _NOISE)
+    constraints, rhs, lack = walker.goals.constraints, walker.goals.rhs, 0.0
+    for t in range(0 if is_accepted(walker, None, point) else len(constraints)):
+        lack += rhs[t].scale * max(rhs[t].sure - constraints[t].gain, _NOISE)
     return lack
 
 
@@ -159,24 +159,27 @@ def scatter(walker: Walker, joint: Any, point: Array, ceiling: float, seed: int)
 def _rate_moves(
     walker: Walker, joint: Any, point: Array, ceiling: float, has_arrived: bool
 ) -> None:
-    """For each piece, `relief` is how much less the tests would lack if its axis moved there."""
+    """For each piece, `relief` is how much less the constraints would lack if its axis moved
+    there."""
     box, goals, change, relief = walker.box, walker.goals, walker.change, walker.relief
     for piece in range(len(relief)):
         relief[piece] = 0.0
-    for t in range(len(goals.tests)):
-        test, need = goals.tests[t], goals.needs[t]
-        lack = (need.floor if has_arrived else need.sure) - test.gain
-        is_pooled = test.pool != NONE and goals.tests[test.pool].is_needed
-        if (test.is_needed or is_pooled) and test.first_tree < test.stop_tree:
-            walker.result.work += 4 * sweep(walker.trees, test, box, point, change, walker.stack)
+    for t in range(len(goals.constraints)):
+        constraint, need = goals.constraints[t], goals.rhs[t]
+        lack = (need.floor if has_arrived else need.sure) - constraint.gain
+        is_pooled = constraint.pool != NONE and goals.constraints[constraint.pool].is_needed
+        if (constraint.is_needed or is_pooled) and constraint.first_tree < constraint.stop_tree:
+            walker.result.work += 4 * sweep(
+                walker.trees, constraint, box, point, change, walker.stack
+            )
             for f in range(0 if is_pooled else len(point)):
                 for piece in range(box.low[f], box.high[f]):
                     relief[piece] += need.scale * (max(lack, 0.0) - max(lack - change[piece], 0.0))
         if joint is not None:
             if is_pooled:
                 add_member_relief(joint, goals, box, t, has_arrived, change, relief)
-            elif test.is_needed:
-                add_table_relief(joint, test, box, point, lack, need.scale, relief)
+            elif constraint.is_needed:
+                add_table_relief(joint, constraint, box, point, lack, need.scale, relief)
     if joint is not None:
         add_followers_relief(joint, goals, walker.moves, box, point, ceiling, relief)
 
@@ -204,7 +207,7 @@ def _best_advance(
 
 @lean_kernel
 def _best_retreat(moves: Moves, box: Box, point: Array, relief: Array) -> tuple[int, int]:
-    """The move that saves most, raises no cost term, and leaves no test lacking."""
+    """The move that saves most, raises no cost term, and leaves no constraint lacking."""
     merit, mover, target = 0.0, NONE, NONE
     for f in range(len(point)):
         for piece in range(box.low[f], box.high[f] if point[f] != moves.origin[f] else 0):

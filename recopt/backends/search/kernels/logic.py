@@ -1,7 +1,7 @@
-"""The formula of ALL and ANY over the tests: at a point, and within a node.
+"""The formula of ALL and ANY over the constraints: at a point, and within a node.
 
-A node *requires* some clauses. Only their tests enter its bound, so each open ANY is a relaxation,
-and is branched on when a point falls foul of it.
+A node *requires* some clauses. Only their constraints enter its bound, so each open ANY is a
+relaxation, and is branched on when a point falls foul of it.
 """
 
 import math
@@ -22,13 +22,16 @@ from recopt.compiling import lean_kernel
 
 @lean_kernel
 def formula_holds(clauses: Array, goals: Goals) -> bool:
-    """From the tests' verdicts. Marks as needed the tests of the way that falls least short."""
+    """From the constraints' verdicts. Marks as needed the constraints of the way that falls
+    least short."""
     for c in range(len(clauses) - 1, -1, -1):
         clause = clauses[c]
         clause.is_needed, clause.shortfall = c == 0, math.inf if clause.kind == ANY else 0.0
-        if clause.kind == LEAF and goals.tests[clause.test].verdict == REFUSED:
-            need = goals.needs[clause.test]
-            clause.shortfall = max(need.scale * (need.sure - goals.tests[clause.test].gain), 1e-30)
+        if clause.kind == LEAF and goals.constraints[clause.constraint].verdict == REFUSED:
+            need = goals.rhs[clause.constraint]
+            clause.shortfall = max(
+                need.scale * (need.sure - goals.constraints[clause.constraint].gain), 1e-30
+            )
         for child in range(clause.first, clause.stop):
             if clause.kind == ALL:
                 clause.shortfall += clauses[child].shortfall
@@ -37,8 +40,8 @@ def formula_holds(clauses: Array, goals: Goals) -> bool:
     for c in range(len(clauses)):
         clause = clauses[c]
         if clause.kind == LEAF:
-            test = goals.tests[clause.test]
-            test.is_needed = clause.is_needed and not test.is_implied
+            constraint = goals.constraints[clause.constraint]
+            constraint.is_needed = clause.is_needed and not constraint.is_implied
         for child in range(clause.first, clause.stop if clause.is_needed else 0):
             clauses[child].is_needed = (
                 clause.kind == ALL or clauses[child].shortfall == clause.shortfall
@@ -50,13 +53,14 @@ def formula_holds(clauses: Array, goals: Goals) -> bool:
 
 @lean_kernel
 def require_clauses(clauses: Array, goals: Goals) -> bool:
-    """From each test's least and most gain, find which tests bind. False if the formula fails."""
+    """From each constraint's least and most gain, find which constraints bind. False if the
+    formula fails."""
     for c in range(len(clauses) - 1, -1, -1):
         clause = clauses[c]
         clause.truth = NEVER if clause.kind == ANY else ALWAYS
         if clause.kind == LEAF:
-            test, need = goals.tests[clause.test], goals.needs[clause.test]
-            clause.truth = int(test.most >= need.floor) + int(test.least >= need.sure)
+            constraint, need = goals.constraints[clause.constraint], goals.rhs[clause.constraint]
+            clause.truth = int(constraint.most >= need.floor) + int(constraint.least >= need.sure)
         for child in range(clause.first, clause.stop):
             if clause.kind == ALL:
                 clause.truth = min(clause.truth, clauses[child].truth)
@@ -70,7 +74,7 @@ def require_clauses(clauses: Array, goals: Goals) -> bool:
         if is_required and clause.truth == NEVER:
             return False
         if clause.kind == LEAF:
-            goals.tests[clause.test].is_binding = is_required and clause.truth == MAYBE
+            goals.constraints[clause.constraint].is_binding = is_required and clause.truth == MAYBE
         ways = 0
         for child in range(clause.first, clause.stop):
             ways += clauses[child].truth != NEVER

@@ -1,9 +1,10 @@
-"""Tests of the form  sum_k curve_k(score_k) >= floor,  where a score is a sum of leaves.
+"""Constraints of the form  sum_k curve_k(score_k) >= floor,  where a score is a sum of leaves.
 
-Each score is an axis u_k, tied to its trees by the *member* test ``leaves - u_k >= 0``. In the
-bound, that axis's subproblem is  max_u (w curve_k(u) - w_k u):  the line of slope w_k / w that lies
-above the curve. So a member's weight should follow the slope of the curve's concave envelope, at
-the score that its trees are making. Where the envelope is far above the curve, the axis is split.
+Each score is an axis u_k, tied to its trees by the *member* constraint ``leaves - u_k >= 0``. In
+the bound, that axis's subproblem is  max_u (w curve_k(u) - w_k u):  the line of slope w_k / w
+that lies above the curve. So a member's weight should follow the slope of the curve's concave
+envelope, at the score that its trees are making. Where the envelope is far above the curve, the
+axis is split.
 """
 
 import math
@@ -55,11 +56,11 @@ def add_member_relief(
 
     That sum is kept in the pieces' `profit`, which is free between two bounds.
     """
-    member, need = goals.tests[t], goals.needs[goals.tests[t].pool]
-    lack = (need.floor if has_arrived else need.sure) - goals.tests[member.pool].gain
+    member, need = goals.constraints[t], goals.rhs[goals.constraints[t].pool]
+    lack = (need.floor if has_arrived else need.sure) - goals.constraints[member.pool].gain
     is_first = True
     for earlier in range(t):
-        is_first &= goals.tests[earlier].pool != member.pool
+        is_first &= goals.constraints[earlier].pool != member.pool
     here, last, rise = height_at(joint, box, member, member.score), 0.0, 0.0
     for f in range(len(box.low)):
         for p in range(box.low[f], box.high[f]):
@@ -73,25 +74,28 @@ def add_member_relief(
 
 
 @lean_kernel
-def confine_scores(live: LiveTrees, joint: Joint, tests: Array, box: Box) -> None:
+def confine_scores(live: LiveTrees, joint: Joint, constraints: Array, box: Box) -> None:
     """Keep each score between the sums of its trees' least and greatest leaves. Uses `best`."""
     for sign in (1.0, -1.0):
-        for t in range(len(tests)):
-            tests[t].score = sign * live.surplus[t]
+        for t in range(len(constraints)):
+            constraints[t].score = sign * live.surplus[t]
         for tree in range(len(live.trees)):
-            test, root = tests[live.trees[tree].test], live.trees[tree].root
+            constraint, root = constraints[live.trees[tree].constraint], live.trees[tree].root
             stop = live.trees[tree + 1].root if tree + 1 < len(live.trees) else len(live.best)
-            for node in range(stop - 1 if test.pool != NONE else -1, root - 1, -1):
+            for node in range(stop - 1 if constraint.pool != NONE else -1, root - 1, -1):
                 most = DEAD
                 for side in range(2):
                     edge = live.edges[2 * node + side]
                     if edge.value > DEAD:
                         most = max(most, sign * edge.value + live.best[edge.child])
                 live.best[node] = most
-            test.score += live.best[root]
-        for t in range(len(tests)):
-            if tests[t].pool != NONE and tests[t].is_binding:
-                f, most = joint.terms[tests[t].pool_term].axis, tests[t].score / live.weights[t]
+            constraint.score += live.best[root]
+        for t in range(len(constraints)):
+            if constraints[t].pool != NONE and constraints[t].is_binding:
+                f, most = (
+                    joint.terms[constraints[t].pool_term].axis,
+                    constraints[t].score / live.weights[t],
+                )
                 _keep_below(joint.pieces, box, f, sign, most + _SCORE_NOISE * (1 + abs(most)))
 
 
@@ -112,35 +116,35 @@ def aim_members(
     While the trees make more than the pool needs, the slopes are taken lower down, where it would
     just hold: a line that touches further up can rule nothing out.
     """
-    tests, needs, low, high = goals.tests, goals.needs, 0.0, 0.0
-    spare = tests[pool].standing / needs[pool].scale
+    constraints, rhs, low, high = goals.constraints, goals.rhs, 0.0, 0.0
+    spare = constraints[pool].standing / rhs[pool].scale
     for t in range(pool):
-        if tests[t].pool == pool and tests[t].is_leading:
-            spare -= height_at(joint, box, tests[t], mean_score(goals, t))
-            high = max(high, mean_score(goals, t) - _touching(joint, box, tests[t], 1e30)[0])
+        if constraints[t].pool == pool and constraints[t].is_leading:
+            spare -= height_at(joint, box, constraints[t], mean_score(goals, t))
+            high = max(high, mean_score(goals, t) - _touching(joint, box, constraints[t], 1e30)[0])
     for _ in range(12):
         middle, total = (low + high) / 2, spare
         for t in range(pool):
-            if tests[t].pool == pool and tests[t].is_leading:
-                total += height_at(joint, box, tests[t], mean_score(goals, t) - middle)
+            if constraints[t].pool == pool and constraints[t].is_leading:
+                total += height_at(joint, box, constraints[t], mean_score(goals, t) - middle)
         low, high = (middle, high) if total > 0 else (low, middle)
     before, after = 0.0, 0.0
     for t in range(pool):
-        if tests[t].pool == pool and tests[t].is_leading:
+        if constraints[t].pool == pool and constraints[t].is_leading:
             slope = weights[t] / weights[pool]
             wanted[t] = wanted[pool] * _next_slope(
-                joint, box, tests[t], mean_score(goals, t) - low, slope
+                joint, box, constraints[t], mean_score(goals, t) - low, slope
             )
             before, after = before + slope * wanted[pool], after + wanted[t]
     for t in range(pool + 1):
-        if t == pool or (tests[t].pool == pool and tests[t].is_leading):
+        if t == pool or (constraints[t].pool == pool and constraints[t].is_leading):
             wanted[t] = max(wanted[t] * before / after, _LIGHTEST * before * (t != pool))
 
 
 @lean_kernel
 def mean_score(goals: Goals, t: int) -> float:
     """That of a member's recent paths."""
-    return goals.tests[t].surplus / goals.needs[t].scale
+    return goals.constraints[t].surplus / goals.rhs[t].scale
 
 
 @lean_kernel
@@ -191,27 +195,37 @@ def loosest_score(
     gaps at the scores that the trees are making must explain the bound.
     """
     chosen, widest, total = NONE, 0.0, 0.0
-    for t in range(len(goals.tests)):
-        test, score = goals.tests[t], mean_score(goals, t)
-        if test.pool == NONE or not (test.is_leading and goals.tests[test.pool].is_binding):
+    for t in range(len(goals.constraints)):
+        constraint, score = goals.constraints[t], mean_score(goals, t)
+        if constraint.pool == NONE or not (
+            constraint.is_leading and goals.constraints[constraint.pool].is_binding
+        ):
             continue
-        slope, lowest = weights[t] / weights[test.pool], _touching(joint, box, test, 1e30)[0]
-        depth, cut = _deepest_gap(joint, box, test, lowest, slope)
-        height = height_at(joint, whole, test, 1e30) - height_at(joint, whole, test, -1e30)
+        slope, lowest = (
+            weights[t] / weights[constraint.pool],
+            _touching(joint, box, constraint, 1e30)[0],
+        )
+        depth, cut = _deepest_gap(joint, box, constraint, lowest, slope)
+        height = height_at(joint, whole, constraint, 1e30) - height_at(
+            joint, whole, constraint, -1e30
+        )
         if depth > _LONG_TAIL * height:
-            return joint.terms[test.pool_term].axis, cut
-        if lowest < score < _touching(joint, box, test, 0.0)[0]:
-            slope = _envelope_slope(joint, box, test, score, slope)
-            above = _touching(joint, box, test, slope)[1] + slope * score
-            gap = weights[test.pool] * (above - height_at(joint, box, test, score))
+            return joint.terms[constraint.pool_term].axis, cut
+        if lowest < score < _touching(joint, box, constraint, 0.0)[0]:
+            slope = _envelope_slope(joint, box, constraint, score, slope)
+            above = _touching(joint, box, constraint, slope)[1] + slope * score
+            gap = weights[constraint.pool] * (above - height_at(joint, box, constraint, score))
             total += gap
             if gap > widest:
                 chosen, widest = t, gap
     if chosen == NONE or total <= bound:
         return NONE, NONE
-    test, slope = goals.tests[chosen], weights[chosen] / weights[goals.tests[chosen].pool]
-    cut = _deepest_gap(joint, box, test, mean_score(goals, chosen), slope)[1]
-    return NONE if cut == NONE else joint.terms[test.pool_term].axis, cut
+    constraint, slope = (
+        goals.constraints[chosen],
+        weights[chosen] / weights[goals.constraints[chosen].pool],
+    )
+    cut = _deepest_gap(joint, box, constraint, mean_score(goals, chosen), slope)[1]
+    return NONE if cut == NONE else joint.terms[constraint.pool_term].axis, cut
 
 
 @lean_kernel

@@ -1,4 +1,5 @@
-"""Bounds propagation: drop the values at which a required test fails whatever the others do."""
+"""Bounds propagation: drop the values at which a required constraint fails whatever the others
+do."""
 
 import math
 
@@ -23,7 +24,7 @@ def propagate(
     ceiling: float,
     nearest: Array,
 ) -> float:
-    """Narrow by the cost and by the tests in turn. Returns what `narrow` does.
+    """Narrow by the cost and by the constraints in turn. Returns what `narrow` does.
 
     `charges` are the row's own; `moves` gets those at the near ends that this node allows.
     """
@@ -33,13 +34,13 @@ def propagate(
         room = narrow(moves, joint, box, ceiling, nearest)
         if room < 0:
             return room
-        enclose_products(joint, goals.tests, box)
-        for t in range(len(goals.tests)):
-            _measure(joint, goals.tests[t], box)
+        enclose_products(joint, goals.constraints, box)
+        for t in range(len(goals.constraints)):
+            _measure(joint, goals.constraints[t], box)
         if not require_clauses(joint.clauses, goals):
             return -1.0
         rounds += 1
-        if rounds == _MOST_ROUNDS or not _cut_by_tests(joint, goals, box):
+        if rounds == _MOST_ROUNDS or not _cut_by_constraints(joint, goals, box):
             _charge_near_ends(joint, box, charges, moves.charges)
             return narrow(moves, joint, box, ceiling, nearest)
 
@@ -53,12 +54,12 @@ def _charge_near_ends(joint: Joint, box: Box, charges: Array, near_charges: Arra
 
 
 @lean_kernel
-def _measure(joint: Joint, test: Record, box: Box) -> None:
-    """The least and the most gain of a test and of its terms, rounded outward."""
-    test.least, test.most = test.constant, test.constant
-    if test.first_tree < test.stop_tree:
-        test.least, test.most = -math.inf, math.inf
-    for k in range(test.first_term, test.stop_term):
+def _measure(joint: Joint, constraint: Record, box: Box) -> None:
+    """The least and the most gain of a constraint and of its terms, rounded outward."""
+    constraint.least, constraint.most = constraint.constant, constraint.constant
+    if constraint.first_tree < constraint.stop_tree:
+        constraint.least, constraint.most = -math.inf, math.inf
+    for k in range(constraint.first_term, constraint.stop_term):
         term, least, most = joint.terms[k], math.inf, -math.inf
         for p in range(box.low[term.axis], box.high[term.axis]):
             if box.extra[p] < CLOSED:
@@ -67,23 +68,25 @@ def _measure(joint: Joint, test: Record, box: Box) -> None:
                 down, up = min(near, far), max(near, far)
                 least = min(least, entry.base + down - NOISE * (abs(entry.base) + abs(down)))
                 most = max(most, entry.base + up + NOISE * (abs(entry.base) + abs(up)))
-        term.least, term.most, term.before = least, most, test.most
-        test.least, test.most = test.least + least, test.most + most
+        term.least, term.most, term.before = least, most, constraint.most
+        constraint.least, constraint.most = constraint.least + least, constraint.most + most
 
 
 @lean_kernel
-def _cut_by_tests(joint: Joint, goals: Goals, box: Box) -> bool:
+def _cut_by_constraints(joint: Joint, goals: Goals, box: Box) -> bool:
     """Returns whether enough was dropped to look again.
 
     The other terms are added up afresh: taking one huge term off the total would lose the rest.
     """
     has_changed = False
-    for t in range(len(goals.tests)):
-        test, after = goals.tests[t], 0.0
-        for k in range(test.stop_term - 1 if test.is_binding else -1, test.first_term - 1, -1):
+    for t in range(len(goals.constraints)):
+        constraint, after = goals.constraints[t], 0.0
+        for k in range(
+            constraint.stop_term - 1 if constraint.is_binding else -1, constraint.first_term - 1, -1
+        ):
             term = joint.terms[k]
             need, is_whole = (
-                goals.needs[t].floor - term.before - after,
+                goals.rhs[t].floor - term.before - after,
                 joint.axes[term.axis].is_whole,
             )
             after += term.most

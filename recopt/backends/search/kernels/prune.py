@@ -36,7 +36,7 @@ def prune(
     limits: tuple[float, float],
     sides: Sides,
 ) -> LiveTrees:
-    """The trees `above` of the tests that bind, less the splits that the box decides.
+    """The trees `above` of the constraints that bind, less the splits that the box decides.
 
     `limits` are the room left under the ceiling, and the parent's bound. An edge becomes a dead
     leaf if getting there costs more than the first, or has reduced costs above the second.
@@ -73,7 +73,7 @@ def _copy_trees(
     count, kept, edges, may_merge = 1, 0, live.edges, len(goals.refused_by) == 0
     for tree in range(len(above.trees)):
         source = above.trees[tree]
-        if not goals.tests[source.test].is_binding:
+        if not goals.constraints[source.constraint].is_binding:
             continue
         edge, first, node, last = 0, count, source.root, 0
         paths[0].spent = paths[0].lost = 0.0
@@ -110,10 +110,10 @@ def _copy_trees(
             node = above.edges[last].child
         if count > first:
             own, kept = live.trees[kept], kept + 1
-            own.root, own.test = first, source.test
+            own.root, own.constraint = first, source.constraint
             own.first_tie, own.stop_tie = source.first_tie, source.stop_tie
         else:
-            live.surplus[source.test] += edges[0].value
+            live.surplus[source.constraint] += edges[0].value
     return count, kept
 
 

@@ -1,4 +1,4 @@
-"""Tests that are sums of tables: their gain at a point, and their part in the bound."""
+"""Constraints that are sums of tables: their gain at a point, and their part in the bound."""
 
 import math
 
@@ -11,10 +11,10 @@ _WORTH_A_ROUND = 0.9  # of a piece's length
 
 
 @lean_kernel
-def table_gain(joint: Joint, test: Record, point: Array) -> tuple[float, float]:
+def table_gain(joint: Joint, constraint: Record, point: Array) -> tuple[float, float]:
     """The gain at the positions that the axes hold, and how far rounding may have moved it."""
     gain, size = 0.0, 0.0
-    for k in range(test.first_term, test.stop_term):
+    for k in range(constraint.first_term, constraint.stop_term):
         term = joint.terms[k]
         entry = joint.entries[term.offset + point[term.axis]]
         rise = entry.slope * joint.axes[term.axis].position
@@ -54,12 +54,12 @@ def price_tables(
             pieces[p].profit = 0.0
             pieces[p].tilt = -cost_price * joint.rates[p, 0] * (kinds[0] == SUM)
     for t in range(len(weights)):
-        test, weight = goals.tests[t], weights[t]
+        constraint, weight = goals.constraints[t], weights[t]
         if weight == 0:
             continue
-        if test.first_tree == test.stop_tree:
-            floors += weight * (goals.needs[t].floor - NOISE * abs(goals.needs[t].floor))
-        for k in range(test.first_term, test.stop_term):
+        if constraint.first_tree == constraint.stop_tree:
+            floors += weight * (goals.rhs[t].floor - NOISE * abs(goals.rhs[t].floor))
+        for k in range(constraint.first_term, constraint.stop_term):
             f, offset = joint.terms[k].axis, joint.terms[k].offset
             for p in range(box.low[f], box.high[f]):
                 base, slope = joint.entries[offset + p].base, joint.entries[offset + p].slope
@@ -85,10 +85,16 @@ def take_best_positions(joint: Joint, choice: Array) -> float:
 
 @lean_kernel
 def add_table_relief(
-    joint: Joint, test: Record, box: Box, point: Array, lack: float, scale: float, relief: Array
+    joint: Joint,
+    constraint: Record,
+    box: Box,
+    point: Array,
+    lack: float,
+    scale: float,
+    relief: Array,
 ) -> None:
-    """By how much a move to the near end of each piece would lessen what the test lacks."""
-    for k in range(test.first_term, test.stop_term):
+    """By how much a move to the near end of each piece would lessen what the constraint lacks."""
+    for k in range(constraint.first_term, constraint.stop_term):
         f, offset = joint.terms[k].axis, joint.terms[k].offset
         entry = joint.entries[offset + point[f]]
         here = entry.base + entry.slope * joint.axes[f].position
@@ -98,7 +104,7 @@ def add_table_relief(
 
 
 @lean_kernel
-def span_of_test(test: Record) -> float:
+def span_of_constraint(constraint: Record) -> float:
     """How much a table's gain varies within the node: a scale for its weight."""
-    span = test.most - test.least
+    span = constraint.most - constraint.least
     return span if 0 < span < math.inf else 1.0

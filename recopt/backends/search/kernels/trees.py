@@ -33,11 +33,11 @@ def side_of(first: Array, runs: Array, predicate: int, piece: int) -> int:
 
 
 @lean_kernel
-def tree_gain(trees: Trees, test: Record, point: Array, leaves: Array) -> float:
-    """The point's gain in a test's trees; `leaves` gets its last edge in each."""
+def tree_gain(trees: Trees, constraint: Record, point: Array, leaves: Array) -> float:
+    """The point's gain in a constraint's trees; `leaves` gets its last edge in each."""
     axis, first, runs = trees.predicates
-    gain = test.constant
-    for tree in range(test.first_tree, test.stop_tree):
+    gain = constraint.constant
+    for tree in range(constraint.first_tree, constraint.stop_tree):
         node, edge = trees.roots[tree], 0
         while node:
             predicate = trees.predicate[node]
@@ -50,17 +50,18 @@ def tree_gain(trees: Trees, test: Record, point: Array, leaves: Array) -> float:
 
 @lean_kernel
 def may_pass(live: LiveTrees, predicates: Predicates, point: Array) -> bool:
-    """Whether a point of a node's box passes the tests in its trees, which are the shorter."""
+    """Whether a point of a node's box passes the constraints in its trees, which are the
+    shorter."""
     made = 0.0
     for tree in range(len(live.trees)):
-        node, t, edge = live.trees[tree].root, live.trees[tree].test, 0
+        node, t, edge = live.trees[tree].root, live.trees[tree].constraint, 0
         while node:
             split = live.splits[node]
             side = side_of(predicates.first, predicates.runs, split.predicate, point[split.axis])
             edge = 2 * node + side
             node = live.edges[edge].child
         made += live.edges[edge].value
-        if tree + 1 == len(live.trees) or live.trees[tree + 1].test != t:
+        if tree + 1 == len(live.trees) or live.trees[tree + 1].constraint != t:
             if made + live.surplus[t] < 0:
                 return False
             made = 0.0
@@ -68,8 +69,10 @@ def may_pass(live: LiveTrees, predicates: Predicates, point: Array) -> bool:
 
 
 @lean_kernel
-def sweep(trees: Trees, test: Record, box: Box, point: Array, change: Array, stack: Array) -> int:
-    """For every piece, how a test's gain would change if only its axis moved there.
+def sweep(
+    trees: Trees, constraint: Record, box: Box, point: Array, change: Array, stack: Array
+) -> int:
+    """For every piece, how a constraint's gain would change if only its axis moved there.
 
     Returns the work done. `stack` is scratch space, with a line for each split and axis.
     """
@@ -79,8 +82,8 @@ def sweep(trees: Trees, test: Record, box: Box, point: Array, change: Array, sta
         stack[f].last_tree = -1
         for piece in range(low[f], high[f]):
             change[piece] = 0.0
-    work = test.stop_tree - test.first_tree
-    for tree in range(test.first_tree, test.stop_tree):
+    work = constraint.stop_tree - constraint.first_tree
+    for tree in range(constraint.first_tree, constraint.stop_tree):
         node = trees.roots[tree]
         while node:
             predicate = trees.predicate[node]

@@ -1,4 +1,4 @@
-"""Whether a point passes each test, and the decision that they make up."""
+"""Whether a point passes each constraint, and the decision that they make up."""
 
 from typing import Any
 
@@ -21,32 +21,34 @@ from recopt.compiling import lean_kernel
 
 @lean_kernel
 def is_accepted(walker: Walker, joint: Any, point: Array) -> bool:
-    """Give each test its gain and its verdict, and put pools' scores in the point.
+    """Give each constraint its gain and its verdict, and put pools' scores in the point.
 
-    A doubtful test counts as passed.
+    A doubtful constraint counts as passed.
     """
     goals, leaves, all_pass = walker.goals, walker.leaves, True
-    for t in range(len(goals.tests)):
-        test, need, noise = goals.tests[t], goals.needs[t], 0.0
-        test.gain = test.score = tree_gain(walker.trees, test, point, leaves)
+    for t in range(len(goals.constraints)):
+        constraint, need, noise = goals.constraints[t], goals.rhs[t], 0.0
+        constraint.gain = constraint.score = tree_gain(walker.trees, constraint, point, leaves)
         if joint is not None:
-            if test.pool != NONE:
-                f = joint.terms[test.pool_term].axis
-                point[f] = place_score(joint, walker.box, f, test.score)
-            gain, noise = table_gain(joint, test, point)
-            test.gain += gain
-        if test.is_implied:
-            test.verdict = SURE
-        elif test.gain + noise < need.floor or _was_refused(goals, t, leaves, point):
-            test.verdict = REFUSED
-        elif test.gain - noise >= need.sure:
-            test.verdict = SURE
+            if constraint.pool != NONE:
+                f = joint.terms[constraint.pool_term].axis
+                point[f] = place_score(joint, walker.box, f, constraint.score)
+            gain, noise = table_gain(joint, constraint, point)
+            constraint.gain += gain
+        if constraint.is_implied:
+            constraint.verdict = SURE
+        elif constraint.gain + noise < need.floor or _was_refused(goals, t, leaves, point):
+            constraint.verdict = REFUSED
+        elif constraint.gain - noise >= need.sure:
+            constraint.verdict = SURE
         else:
-            is_exact = test.first_tree < test.stop_tree
-            for tree in range(test.first_tree, test.stop_tree):
+            is_exact = constraint.first_tree < constraint.stop_tree
+            for tree in range(constraint.first_tree, constraint.stop_tree):
                 is_exact &= walker.trees.exact[leaves[tree]]
-            test.verdict = (SURE if test.gain >= need.exact else REFUSED) if is_exact else DOUBTFUL
-        all_pass &= test.verdict != REFUSED
+            constraint.verdict = (
+                (SURE if constraint.gain >= need.exact else REFUSED) if is_exact else DOUBTFUL
+            )
+        all_pass &= constraint.verdict != REFUSED
     if joint is not None:
         return formula_holds(joint.clauses, goals)
     return all_pass

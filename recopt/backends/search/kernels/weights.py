@@ -1,8 +1,8 @@
-"""The tests' weights in the bound.
+"""The constraints' weights in the bound.
 
 Scaling all multipliers scales the bound, and at 0 it says nothing. So the *leading* weights keep
-their sum: those of the tests that still have trees, and of their pools; or else that of the first
-binding table. The other tables' weights are free, as prices are.
+their sum: those of the constraints that still have trees, and of their pools; or else that of
+the first binding table. The other tables' weights are free, as prices are.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any
 from recopt.backends.search.kernels.joint import Joint
 from recopt.backends.search.kernels.layout import DEAD, NONE, Array, Box, Goals, LiveTrees
 from recopt.backends.search.kernels.pools import aim_members, height_at, mean_score
-from recopt.backends.search.kernels.tables import span_of_test, table_gain
+from recopt.backends.search.kernels.tables import span_of_constraint, table_gain
 from recopt.compiling import lean_kernel
 
 _PACE = 0.2  # the largest change of a weight's logarithm
@@ -19,33 +19,36 @@ _LIGHTEST = 1e-3
 
 
 @lean_kernel
-def retire_decided_tests(live: LiveTrees, tests: Array) -> bool:
-    """A test with no tree left has passed or failed, and the others lead. False if one failed."""
-    for t in range(len(tests)):
-        tests[t].is_leading = False
+def retire_decided_constraints(live: LiveTrees, constraints: Array) -> bool:
+    """A constraint with no tree left has passed or failed, and the others lead. False if one
+    failed."""
+    for t in range(len(constraints)):
+        constraints[t].is_leading = False
     for tree in range(len(live.trees)):
-        tests[live.trees[tree].test].is_leading = True
-    for t in range(len(tests)):
-        if not (tests[t].is_leading or (tests[t].is_binding and tests[t].pool != NONE)):
-            if live.surplus[t] < 0 and tests[t].is_binding:
+        constraints[live.trees[tree].constraint].is_leading = True
+    for t in range(len(constraints)):
+        if not (
+            constraints[t].is_leading or (constraints[t].is_binding and constraints[t].pool != NONE)
+        ):
+            if live.surplus[t] < 0 and constraints[t].is_binding:
                 return False
             live.surplus[t] = 0.0
     return True
 
 
 @lean_kernel
-def lead_tables(live: LiveTrees, tests: Array) -> float:
+def lead_tables(live: LiveTrees, constraints: Array) -> float:
     """Give no weight to tables that do not bind. Returns the weighted span of one that leads."""
     span = 0.0
-    for t in range(len(tests)):
-        test = tests[t]
-        if test.pool != NONE and test.is_leading:
-            tests[test.pool].is_leading = tests[test.pool].is_binding
-        if not test.is_binding:
+    for t in range(len(constraints)):
+        constraint = constraints[t]
+        if constraint.pool != NONE and constraint.is_leading:
+            constraints[constraint.pool].is_leading = constraints[constraint.pool].is_binding
+        if not constraint.is_binding:
             live.weights[t] = 0.0
-        elif span == 0 and len(live.trees) == 0 and test.first_tree == test.stop_tree:
-            live.weights[t] = max(live.weights[t], _LIGHTEST / span_of_test(test))
-            test.is_leading, span = True, live.weights[t] * span_of_test(test)
+        elif span == 0 and len(live.trees) == 0 and constraint.first_tree == constraint.stop_tree:
+            live.weights[t] = max(live.weights[t], _LIGHTEST / span_of_constraint(constraint))
+            constraint.is_leading, span = True, live.weights[t] * span_of_constraint(constraint)
     return span
 
 
@@ -53,33 +56,33 @@ def lead_tables(live: LiveTrees, tests: Array) -> float:
 def rebalance(
     live: LiveTrees, goals: Goals, joint: Any, box: Box, choice: Array, spread: float, wanted: Array
 ) -> None:
-    """Move weight toward the leading tests on which the trees' recent paths fell short."""
-    tests, needs, weights = goals.tests, goals.needs, live.weights
+    """Move weight toward the leading constraints on which the trees' recent paths fell short."""
+    constraints, rhs, weights = goals.constraints, goals.rhs, live.weights
     total, mean, widest, new_total = 0.0, 0.0, 0.02 * spread, 0.0
     for t in range(len(weights)):
-        wanted[t], tests[t].standing = (
-            tests[t].is_leading * weights[t] / needs[t].scale,
-            tests[t].surplus,
+        wanted[t], constraints[t].standing = (
+            constraints[t].is_leading * weights[t] / rhs[t].scale,
+            constraints[t].surplus,
         )
     if joint is not None:
         _stand_in_for_members(goals, joint, box, choice, wanted)
     for t in range(len(weights)):
         total, mean = (
             total + wanted[t],
-            mean + (wanted[t] * tests[t].standing if wanted[t] else 0.0),
+            mean + (wanted[t] * constraints[t].standing if wanted[t] else 0.0),
         )
     for t in range(len(weights)):
-        widest = max(widest, abs(tests[t].standing - mean / total) if wanted[t] else 0.0)
+        widest = max(widest, abs(constraints[t].standing - mean / total) if wanted[t] else 0.0)
     for t in range(len(weights)):
         if wanted[t]:
-            wanted[t] *= math.exp(_PACE * (mean / total - tests[t].standing) / widest)
+            wanted[t] *= math.exp(_PACE * (mean / total - constraints[t].standing) / widest)
             wanted[t] = max(wanted[t], _LIGHTEST * total)
             new_total += wanted[t]
     for t in range(len(weights)):
-        wanted[t] = wanted[t] * total / new_total * needs[t].scale if wanted[t] else weights[t]
+        wanted[t] = wanted[t] * total / new_total * rhs[t].scale if wanted[t] else weights[t]
     if joint is not None:
         for t in range(len(weights)):
-            if tests[t].is_leading and tests[t].first_tree == tests[t].stop_tree:
+            if constraints[t].is_leading and constraints[t].first_tree == constraints[t].stop_tree:
                 aim_members(joint, goals, box, t, weights, wanted)
     reweigh(live, wanted)
 
@@ -89,21 +92,21 @@ def _stand_in_for_members(
     goals: Goals, joint: Joint, box: Box, choice: Array, wanted: Array
 ) -> None:
     """A pool competes as one. Once it is certain, each member has its score's range to keep."""
-    tests, needs = goals.tests, goals.needs
-    for t in range(len(tests)):
-        if tests[t].is_leading and tests[t].first_tree == tests[t].stop_tree:
-            gain = table_gain(joint, tests[t], choice)[0]
-            tests[t].standing = needs[t].scale * (gain - needs[t].floor)
-    for t in range(len(tests)):
-        test = tests[t]
-        if test.pool == NONE or not test.is_leading:
+    constraints, rhs = goals.constraints, goals.rhs
+    for t in range(len(constraints)):
+        if constraints[t].is_leading and constraints[t].first_tree == constraints[t].stop_tree:
+            gain = table_gain(joint, constraints[t], choice)[0]
+            constraints[t].standing = rhs[t].scale * (gain - rhs[t].floor)
+    for t in range(len(constraints)):
+        constraint = constraints[t]
+        if constraint.pool == NONE or not constraint.is_leading:
             continue
-        chosen = -table_gain(joint, test, choice)[0]
-        test.standing -= needs[t].scale * chosen
-        if tests[test.pool].is_leading:
-            made = height_at(joint, box, test, mean_score(goals, t))
-            rise = made - height_at(joint, box, test, chosen)
-            tests[test.pool].standing += needs[test.pool].scale * rise
+        chosen = -table_gain(joint, constraint, choice)[0]
+        constraint.standing -= rhs[t].scale * chosen
+        if constraints[constraint.pool].is_leading:
+            made = height_at(joint, box, constraint, mean_score(goals, t))
+            rise = made - height_at(joint, box, constraint, chosen)
+            constraints[constraint.pool].standing += rhs[constraint.pool].scale * rise
             wanted[t] = 0.0
 
 
@@ -111,7 +114,7 @@ def _stand_in_for_members(
 def reweigh(live: LiveTrees, wanted: Array) -> None:
     """Rescale the leaves, and the multipliers with them, to the `wanted` weights."""
     for tree in range(len(live.trees)):
-        t = live.trees[tree].test
+        t = live.trees[tree].constraint
         factor = wanted[t] / live.weights[t]
         if factor == 1:
             continue
@@ -141,9 +144,13 @@ def blend_table_drift(
     """
     (newest, scale), norm = blend, 0.0
     for t in range(len(drift)):
-        test = goals.tests[t]
-        if test.is_binding and test.first_tree == test.stop_tree and not test.is_leading:
-            surplus = table_gain(joint, test, choice)[0] - goals.needs[t].floor
-            drift[t] += newest * (scale * surplus / span_of_test(test) - drift[t])
+        constraint = goals.constraints[t]
+        if (
+            constraint.is_binding
+            and constraint.first_tree == constraint.stop_tree
+            and not constraint.is_leading
+        ):
+            surplus = table_gain(joint, constraint, choice)[0] - goals.rhs[t].floor
+            drift[t] += newest * (scale * surplus / span_of_constraint(constraint) - drift[t])
             norm += drift[t] * drift[t] * (drift[t] < 0 or weights[t] > 0)
     return norm

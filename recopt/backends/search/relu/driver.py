@@ -27,7 +27,8 @@ def solve_network_rows(
     results: Results,
     positions: Array,
 ) -> None:
-    """In `block`, the pieces, entries, totals at rest and tests have one more axis in front."""
+    """In `block`, the pieces, entries, totals at rest and constraints have one more axis in
+    front."""
     for r in range(len(positions)):
         if model.clock[0] == math.inf:
             return
@@ -45,7 +46,7 @@ def solve_network_rows(
             block.layers,
             block.weights,
             block.rest[r],
-            block.tests[r],
+            block.constraints[r],
             block.clauses,
             block.refused_by[first:stop],
             block.refused[first:stop],

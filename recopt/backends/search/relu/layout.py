@@ -1,8 +1,9 @@
 """The arrays that the network kernels share.
 
-A row's problem is a list of *totals*: the cost terms, then the tests' gains, then the networks'
-input columns and hidden units. Each starts from its value at rest. A *curve* adds one axis's part
-to one total, and is straight along each piece. A *layer* adds weighted totals to later ones.
+A row's problem is a list of *totals*: the cost terms, then the constraints' gains, then the
+networks' input columns and hidden units. Each starts from its value at rest. A *curve* adds one
+axis's part to one total, and is straight along each piece. A *layer* adds weighted totals to
+later ones.
 """
 
 from typing import NamedTuple
@@ -63,10 +64,10 @@ LAYER = record(
     makes_units=bool,
 )
 
-# A gain below `floor` fails, and one from `sure` on holds. A test that `is_inset` must hold
+# A gain below `floor` fails, and one from `sure` on holds. A constraint that `is_inset` must hold
 # without any tolerance. The rest is about the relaxation in hand: its line, the rounding `noise`
 # in the gain, and how far short of `floor` a linear program's point may fall.
-TEST = record(
+CONSTRAINT = record(
     floor=float,
     sure=float,
     scale=float,
@@ -77,9 +78,14 @@ TEST = record(
     tolerance=float,
 )
 
-# The formula, root first. A LEAF names a test; the others have the children first:stop.
+# The formula, root first. A LEAF names a constraint; the others have the children first:stop.
 CLAUSE = record(
-    kind=np.int64, test=np.int64, first=np.int64, stop=np.int64, is_required=bool, shortfall=float
+    kind=np.int64,
+    constraint=np.int64,
+    first=np.int64,
+    stop=np.int64,
+    is_required=bool,
+    shortfall=float,
 )
 
 PLACE = record(segment=np.int64, value=float)  # of a point, on one axis
@@ -89,9 +95,9 @@ class Row(NamedTuple):
     """One row's problem, and scratch space for its points.
 
     The cost `is_box` if it is one maximum, and `is_squared` if it is a sum of squares. It is a
-    multiple of `cost_step`, which may be 0. The tests from `first_limit` on are `MaxChanges`, which
-    the formula does not name. Line k of `refused` has the pieces at which the test
-    ``refused_by[k]`` was asked about and failed.
+    multiple of `cost_step`, which may be 0. The constraints from `first_limit` on are
+    `MaxChanges`, which the formula does not name. Line k of `refused` has the pieces at which
+    the constraint ``refused_by[k]`` was asked about and failed.
     """
 
     terms: int
@@ -106,7 +112,7 @@ class Row(NamedTuple):
     layers: Array
     weights: Array
     rest: Array
-    tests: Array
+    constraints: Array
     clauses: Array
     refused_by: Array
     refused: Array
@@ -115,7 +121,7 @@ class Row(NamedTuple):
 
 
 class Best(NamedTuple):
-    """The cheapest point so far: a RESULT, and its pieces, positions and tests' verdicts.
+    """The cheapest point so far: a RESULT, and its pieces, positions and constraints' verdicts.
 
     The next must cost at most `ceiling`, and save the share `gap`. Costs are multiples of `step`.
     """
@@ -157,7 +163,8 @@ FACET = record(start=float, end=float, slope=float, height=float)
 
 # A line is `constant` plus a form in the variables, and its breaches count by `weight`. If it is a
 # unit's input, that unit's output is the variable `output`, and `is_capped` if it has a ball cut.
-# The line of that cut has the same variable as its `owner`. A required test's must reach `need`.
+# The line of that cut has the same variable as its `owner`. A required constraint's must reach
+# `need`.
 LINE = record(
     constant=float,
     weight=float,

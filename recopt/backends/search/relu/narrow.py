@@ -81,7 +81,7 @@ def interval(model: Model, form: Array, constant: float) -> tuple[float, float]:
 
 @lean_kernel
 def _require(row: Row, model: Model, node: Array) -> bool:
-    """Put each test that must hold at the node into its line's range."""
+    """Put each constraint that must hold at the node into its line's range."""
     ranges = node[len(model.coordinates) :]
     choices = ranges[len(model.lines) :]
     row.clauses[0].is_required = True
@@ -93,8 +93,8 @@ def _require(row: Row, model: Model, node: Array) -> bool:
             for child in range(clause.first, clause.stop):
                 is_due = clause.kind == ALL or own.low == child == own.high
                 row.clauses[child].is_required = clause.is_required and is_due
-        elif clause.is_required and row.tests[clause.test].line != NONE:
-            k = row.tests[clause.test].line
+        elif clause.is_required and row.constraints[clause.constraint].line != NONE:
+            k = row.constraints[clause.constraint].line
             ranges[k].low = model.lines[k].need
     return True
 

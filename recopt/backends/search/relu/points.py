@@ -27,11 +27,11 @@ def judge(row: Row, point: Array, is_lenient: bool) -> tuple[float, float]:
     for c in range(len(row.clauses) - 1, -1, -1):
         clause = row.clauses[c]
         if clause.kind == LEAF:
-            test = row.tests[clause.test]
-            leeway = test.tolerance if is_real else test.noise
-            need = test.floor - leeway * (is_lenient and not test.is_inset)
-            short = max(need - totals[row.terms + clause.test], 0.0) * test.scale
-            if short == 0 and _was_refused(row, point, clause.test):
+            constraint = row.constraints[clause.constraint]
+            leeway = constraint.tolerance if is_real else constraint.noise
+            need = constraint.floor - leeway * (is_lenient and not constraint.is_inset)
+            short = max(need - totals[row.terms + clause.constraint], 0.0) * constraint.scale
+            if short == 0 and _was_refused(row, point, clause.constraint):
                 short = _A_HAIR
         else:
             short = 0.0 if clause.kind == ALL else FAR
@@ -39,8 +39,8 @@ def judge(row: Row, point: Array, is_lenient: bool) -> tuple[float, float]:
                 own = row.clauses[child].shortfall
                 short = short + own if clause.kind == ALL else min(short, own)
         clause.shortfall = short
-    for t in range(row.first_limit, len(row.tests)):
-        if totals[row.terms + t] < row.tests[t].floor:
+    for t in range(row.first_limit, len(row.constraints)):
+        if totals[row.terms + t] < row.constraints[t].floor:
             return cost, math.inf
     return cost, row.clauses[0].shortfall
 
@@ -72,9 +72,9 @@ def moves_a_real(row: Row, point: Array) -> bool:
 
 
 @lean_kernel
-def _was_refused(row: Row, point: Array, test: int) -> bool:
+def _was_refused(row: Row, point: Array, constraint: int) -> bool:
     for k in range(len(row.refused_by)):
-        is_same = row.refused_by[k] == test
+        is_same = row.refused_by[k] == constraint
         for a in range(row.refused.shape[1]):
             piece = row.refused[k, a]
             is_same &= piece == ANYTHING or piece == row.segments[point[a].segment].piece
@@ -102,8 +102,8 @@ def keep(row: Row, point: Array, cost: float, best: Best) -> None:
     for t in range(len(best.verdicts)):
         best.verdicts[t] = NONE
     for clause in row.clauses:
-        if clause.kind == LEAF and clause.shortfall == 0 and clause.test < len(best.verdicts):
-            test = row.tests[clause.test]
-            spare = row.totals[row.terms + clause.test] - test.sure
-            is_sure = spare >= test.noise * test.has_network
-            best.verdicts[clause.test] = SURE if is_sure else DOUBTFUL
+        if clause.kind == LEAF and clause.shortfall == 0 and clause.constraint < len(best.verdicts):
+            constraint = row.constraints[clause.constraint]
+            spare = row.totals[row.terms + clause.constraint] - constraint.sure
+            is_sure = spare >= constraint.noise * constraint.has_network
+            best.verdicts[clause.constraint] = SURE if is_sure else DOUBTFUL

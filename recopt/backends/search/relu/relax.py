@@ -2,7 +2,7 @@
 
 Each total becomes a linear form. A curve that is straight over the axis's segments is a multiple of
 its coordinate, and a bent one gets a variable within its envelopes. The units follow, layer by
-layer. Each total carries the most that rounding may have put it off, which a test is let off.
+layer. Each total carries the most that rounding may have put it off, which a constraint is let off.
 
 The objective is the cost. Where the ceiling is only a box, the cost says little, and the objective
 is instead the margin by which the networks accept: `by_margin`.
@@ -42,12 +42,12 @@ def relax(row: Row, model: Model, memory: Memory, ceiling: float) -> bool:
         if not (size.by_margin and row.curves[c].total < row.terms):
             _add_curve(row, model, memory, c)
     _add_cost(row, model, memory, ceiling)
-    _add_tests(row, model, memory, NO)
+    _add_constraints(row, model, memory, NO)
     for layer in row.layers:
         if not propagate(row, model, root):
             return False
         add_layer(row, model, memory, layer)
-    _add_tests(row, model, memory, YES)
+    _add_constraints(row, model, memory, YES)
     weigh_units(row, model)
     return True
 
@@ -167,24 +167,32 @@ def _add_cost(row: Row, model: Model, memory: Memory, ceiling: float) -> None:
 
 
 @lean_kernel
-def _add_tests(row: Row, model: Model, memory: Memory, have_networks: bool) -> None:
+def _add_constraints(row: Row, model: Model, memory: Memory, have_networks: bool) -> None:
     size, root, margin = model.size, memory.nodes[0], NONE
     if have_networks and size.by_margin:
         margin = add_variable(model, 0.0, 1.0)
         model.objective[margin] = -1.0
-    for t in range(len(row.tests)):
-        test, total, form = row.tests[t], memory.sums[row.terms + t], memory.forms[row.terms + t]
-        if test.has_network != have_networks:
-            test.line = test.line if have_networks else NONE
+    for t in range(len(row.constraints)):
+        constraint, total, form = (
+            row.constraints[t],
+            memory.sums[row.terms + t],
+            memory.forms[row.terms + t],
+        )
+        if constraint.has_network != have_networks:
+            constraint.line = constraint.line if have_networks else NONE
             continue
         scale = magnitude(form, size.variables)
-        test.noise = total.error + 4 * LAST_BIT * (scale + abs(total.constant))
-        test.tolerance = 2 * test.noise + 10 * TOLERANCE * scale
+        constraint.noise = total.error + 4 * LAST_BIT * (scale + abs(total.constant))
+        constraint.tolerance = 2 * constraint.noise + 10 * TOLERANCE * scale
         scale = scale if scale > 0 else max(abs(total.constant), 1.0)
         if margin != NONE:
             form[margin] = -scale
-        need = test.floor + (test.tolerance if test.is_inset else -test.noise) - total.constant
-        test.line = add_line(model, root, form, 0.0, scale)
-        model.lines[test.line].need = min(max(need / scale, -FAR), 3.0)
+        need = (
+            constraint.floor
+            + (constraint.tolerance if constraint.is_inset else -constraint.noise)
+            - total.constant
+        )
+        constraint.line = add_line(model, root, form, 0.0, scale)
+        model.lines[constraint.line].need = min(max(need / scale, -FAR), 3.0)
         if t >= row.first_limit:
-            root[len(model.coordinates) + test.line].low = model.lines[test.line].need
+            root[len(model.coordinates) + constraint.line].low = model.lines[constraint.line].need

@@ -18,7 +18,7 @@ def scratch_for(row: Row, units: int, clock: Floats) -> tuple[Model, Memory]:
     coordinates = int(np.where(row.axes["is_flat"], counts - 1, 1).sum())
     sloped = row.curves[~row.axes["is_flat"][row.curves["axis"]]]
     n = coordinates + len(sloped) + row.terms + units + 1
-    lines = len(row.axes) + row.curves["is_max"].sum() + row.tests.shape[1] + 2 * units + 1
+    lines = len(row.axes) + row.curves["is_max"].sum() + row.constraints.shape[1] + 2 * units + 1
     model = Model(
         size=np.zeros(1, layout.SIZE)[0],
         coordinates=np.zeros(coordinates, layout.COORDINATE),

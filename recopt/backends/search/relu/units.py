@@ -95,9 +95,9 @@ def _add_unit(model: Model, root: Array, unit: Record, form: Array) -> int:
 
 @lean_kernel
 def weigh_units(row: Row, model: Model) -> None:
-    """Each unit's `influence`: the most that its output can do to the tests' lines."""
-    for test in row.tests:
-        model.lines[test.line].influence = 1.0
+    """Each unit's `influence`: the most that its output can do to the constraints' lines."""
+    for constraint in row.constraints:
+        model.lines[constraint.line].influence = 1.0
     for k in range(model.size.lines - 1, -1, -1):
         line = model.lines[k]
         for later in range(k + 1, model.size.lines if line.output != NONE else 0):

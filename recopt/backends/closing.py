@@ -19,9 +19,9 @@ def proves(
     """The gap is a share of the cost, plus at most 1e-6 for rounding where a real feature moves.
 
     Such an action must pass the model's rounding error, which takes the same share of its cost as
-    of its gain; a model that it leaves far from the cut-off excuses nothing. The same is granted
-    where the solver's own rounding has `stalled` the bound. A float32 model's rounding may take up
-    to 1e-4, or that share of a cost above 1.
+    of its activity; a model that it leaves far from the cut-off excuses nothing. The same is
+    granted where the solver's own rounding has `stalled` the bound. A float32 model's rounding
+    may take up to 1e-4, or that share of a cost above 1.
     """
     closed = is_closed(cost, bound)
     with np.errstate(invalid="ignore"):
@@ -41,13 +41,13 @@ def proves(
                 before, after = (
                     constraint.sign * constraint.network.raw(rows[near]) for rows in (old, new)
                 )
-                gain, floor, sure = (
+                activity, floor, sure = (
                     np.abs(after - before),
                     constraint.threshold.floor,
                     constraint.threshold.sure,
                 )
                 noise, gap = 4 * (sure - floor), cost[near] - bound[near]
-                is_at_stake = (floor <= after) & (after <= sure + noise + gain)
+                is_at_stake = (floor <= after) & (after <= sure + noise + activity)
                 is_at_stake &= is_fine[near] | constraint.network.is_single
-                closed[near] |= is_at_stake & (gap * gain <= cost[near] * noise)
+                closed[near] |= is_at_stake & (gap * activity <= cost[near] * noise)
     return closed

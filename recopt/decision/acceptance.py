@@ -67,7 +67,7 @@ def _cut_formula(ties: Ties, cut: Cut, ask: Ask) -> Formula:
 
     def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
         at_rest = np.zeros(len(old))
-        if network is not None and is_linear:  # its tables count from the old row
+        if network is not None and is_linear:  # its terms count from the old row
             at_rest = threshold.sign * network.raw(old[:, : len(space.schema)])
         return RightHandSide(
             threshold.floor - at_rest, threshold.sure - at_rest, threshold.exact - at_rest

@@ -44,7 +44,7 @@ class _Undefined(Scaled):
     def edges(self) -> Floats:
         return np.array([0.0, above(0.0)]) if self.is_divisor else np.empty(0)
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         fails = np.isnan(values)
         if self.is_divisor:
             fails |= values == 0
@@ -171,8 +171,8 @@ def _equations(step: _Step, axis: int, left: int, right: int) -> tuple[Constrain
     tables = (Change(axis, -1.0), *(Change(i, float(factor)) for i, factor in factors))
 
     def rhs(sign: float, old: Floats, _: Sequence[Domain]) -> RightHandSide:
-        terms = np.array([table.factor * np.nan_to_num(old[:, table.axis]) for table in tables])
-        exact = -sign * terms.sum(axis=0)  # the tables count from the old row
+        terms = np.array([term.factor * np.nan_to_num(old[:, term.axis]) for term in tables])
+        exact = -sign * terms.sum(axis=0)  # the terms count from the old row
         floor = exact - _AGREES * np.abs(terms).sum(axis=0)
         return RightHandSide(floor, floor, exact)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recopt.decision.tables import Shape, Table
+from recopt.decision.tables import Shape, UnivariateTerm
 from recopt.models.cells import Cells, merged_cells
 from recopt.space.domains import Domain
 from recopt.space.numbers import Floats, below
@@ -14,7 +14,7 @@ from recopt.space.numbers import Floats, below
 
 @dataclass(frozen=True)
 class Axis:
-    """On each of `cells`, every tree is constant and no table is more bent than `shape`.
+    """On each of `cells`, every tree is constant and no term is more bent than `shape`.
 
     A cell is forbidden if any model raises on it. A derived axis has no action of its own.
     """
@@ -32,12 +32,12 @@ class Axis:
 
 
 def make_axis(
-    domain: Domain, read: Sequence[Cells], tables: Sequence[Table], is_derived: bool
+    domain: Domain, read: Sequence[Cells], terms: Sequence[UnivariateTerm], is_derived: bool
 ) -> Axis:
     """`read` has the axis's cells under each model."""
-    feature, edges = domain.feature, [table.edges for table in tables]
-    shape = max((table.shape for table in tables), default=Shape.FLAT)
-    if tables and not feature.is_numeric:
+    feature, edges = domain.feature, [term.edges for term in terms]
+    shape = max((term.shape for term in terms), default=Shape.FLAT)
+    if terms and not feature.is_numeric:
         shape, edges = Shape.FLAT, [np.arange(1.0, len(feature.levels))]
     elif is_derived:
         shape = max(shape, Shape.STRAIGHT)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.decision.tables import Change, Scaled, Table
+from recopt.decision.tables import Change, Scaled, UnivariateTerm
 from recopt.decision.tests import at_least
 from recopt.decision.ties import Ties, plain_domain
 from recopt.space.bundles import Combined, Waiting
@@ -23,18 +23,18 @@ class _Chosen(Scaled):
     def edges(self) -> Floats:
         return np.arange(len(self.values) + 2.0)
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         chosen = np.append(np.nan, self.values)[np.nan_to_num(values).astype(np.int64)]
         return self.factor * np.nan_to_num(chosen - old[:, self.member, None])
 
 
 @dataclass(frozen=True, eq=False)
-class _OtherGaps(Table):
+class _OtherGaps(UnivariateTerm):
     """-1 for a combination that is not missing just what the row is."""
 
     bundle: Combined
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         ours, theirs = np.isnan(old[:, self.bundle.features]), np.isnan(self.bundle.combinations)
         differ = np.column_stack([np.zeros(len(old)), ours @ ~theirs.T | ~ours @ theirs.T])
         return -np.take_along_axis(differ, np.nan_to_num(values).astype(np.int64), axis=1)
@@ -70,5 +70,5 @@ def _follow_choice(ties: Ties, chosen: _Chosen) -> None:
     def slack(old: Floats) -> Floats:
         return ROUNDING * (largest + np.abs(old[:, member]))
 
-    tables = [Change(member, -1.0), chosen]
-    ties.define_linear(member, tables, lambda old: ~np.isnan(old[:, member]), slack)
+    terms = [Change(member, -1.0), chosen]
+    ties.define_linear(member, terms, lambda old: ~np.isnan(old[:, member]), slack)

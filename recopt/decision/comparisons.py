@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recopt.decision.tables import Change, Steps, Table
+from recopt.decision.tables import Change, Steps, UnivariateTerm
 from recopt.decision.tests import (
     WHOLE_MARGIN,
     Constraint,
@@ -146,7 +146,7 @@ def _side(
 
 
 def _strictly(bar: Floats, on_grid: Bools, noise: Floats) -> RightHandSide:
-    """A gain above `bar`: on whole numbers, by 1. Elsewhere a tie is asked about."""
+    """An activity above `bar`: on whole numbers, by 1. Elsewhere a tie is asked about."""
     exact = bar + on_grid
     sure = np.where(on_grid, exact - WHOLE_MARGIN, above(exact + noise))
     return RightHandSide(np.where(on_grid, sure, exact - noise), sure, exact)
@@ -166,14 +166,14 @@ def is_present(axis: int, negated: bool = False) -> Constraint:
     return at_least(1, Steps(axis, cells, np.array([not negated, negated], dtype=np.float64)))
 
 
-def changes_in(space: Space, row: LinearRow, sign: float) -> tuple[Table, ...]:
-    """`sign` times the change in a row's left side, with one table a feature where that will do."""
-    tables: dict[tuple[int, int], Change] = {}
+def changes_in(space: Space, row: LinearRow, sign: float) -> tuple[UnivariateTerm, ...]:
+    """`sign` times the change in a row's left side, with one term a feature where that will do."""
+    terms: dict[tuple[int, int], Change] = {}
     for term in (t for t in row.terms if t.when != "old" and space.movable[t.feature]):
         key = (term.feature, id(term.table))
-        table = tables.get(key, Change(term.feature, 0.0, term.table))
-        tables[key] = replace(table, factor=table.factor + sign * term.coefficient)
-    return tuple(tables.values())
+        table = terms.get(key, Change(term.feature, 0.0, term.table))
+        terms[key] = replace(table, factor=table.factor + sign * term.coefficient)
+    return tuple(terms.values())
 
 
 def _last_bits(row: LinearRow, old: Floats) -> Floats:

@@ -14,7 +14,7 @@ from recopt.decision.bundles import add_bundles
 from recopt.decision.comparisons import condition_formula, rule_formula
 from recopt.decision.links import add_links
 from recopt.decision.sides import on_one_side
-from recopt.decision.tables import Contribution, Table
+from recopt.decision.tables import Contribution, UnivariateTerm
 from recopt.decision.tests import Constraint, Formula, all_of, constraints_in, fact, some_of
 from recopt.decision.ties import Ties
 from recopt.problem.compiled import Compiled
@@ -77,19 +77,21 @@ class Decision:
             constraint for constraint in self.constraints if constraint.network is not None
         ):
             assert constraint.network is not None
-            gain = constraint.sign * constraint.network.raw(points)
-            gain -= (
+            activity = constraint.sign * constraint.network.raw(points)
+            activity -= (
                 constraint.sign * constraint.network.raw(old)
                 if constraint.network.is_linear
                 else 0.0
             )
             rhs = constraint.rhs(old, ())
-            for k in np.flatnonzero(firm & (rhs.floor <= gain) & (gain < rhs.sure)).tolist():
+            for k in np.flatnonzero(
+                firm & (rhs.floor <= activity) & (activity < rhs.sure)
+            ).tolist():
                 moved = np.flatnonzero(differs(old[k], points[k])).tolist()
                 moved = (
                     moved
                     if constraint.is_relu
-                    else [t.axis for t in constraint.tables if t.axis in moved]
+                    else [t.axis for t in constraint.terms if t.axis in moved]
                 )
                 domains = self.domains(old[k])
                 on_grids = all(domains[i].is_discrete or self.axes[i].is_derived for i in moved)
@@ -155,19 +157,19 @@ def formula_of(
 
 
 def _axes(compiled: Compiled, ties: Ties, constraints: Sequence[Constraint]) -> tuple[Axis, ...]:
-    tables: list[list[Table]] = [[] for _ in ties.value_domains]
-    for table in (table for constraint in constraints for table in constraint.tables):
-        tables[table.axis].append(table)
+    terms: list[list[UnivariateTerm]] = [[] for _ in ties.value_domains]
+    for term in (term for constraint in constraints for term in constraint.terms):
+        terms[term.axis].append(term)
     for network in (
         constraint.network
         for constraint in constraints
         if constraint.network and constraint.is_relu
     ):
         for i in network.features_read(compiled.space.movable):
-            tables[i].append(Contribution(i, network, 1.0))  # for its shape alone
+            terms[i].append(Contribution(i, network, 1.0))  # for its shape alone
     models = [cells for compiled_model in compiled.models for cells in compiled_model.reading.cells]
     derived = {definition.axis for definition in ties.definitions}
     return tuple(
-        make_axis(domain, [cells[i] for cells in models if i < len(cells)], tables[i], i in derived)
+        make_axis(domain, [cells[i] for cells in models if i < len(cells)], terms[i], i in derived)
         for i, domain in enumerate(ties.value_domains)
     )

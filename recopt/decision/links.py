@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recopt.decision.tables import Change, Moved, Scaled, Table
+from recopt.decision.tables import Change, Moved, Scaled, UnivariateTerm
 from recopt.decision.tests import Formula, all_of, at_least, some_of
 from recopt.decision.ties import Ties, negated, plain_domain
 from recopt.space.features import Kind
@@ -14,14 +14,14 @@ _AN_ACTION = 1e-6  # on a column of 0 and 1, less is rounding
 
 
 @dataclass(frozen=True, eq=False)
-class _Drift(Table):
+class _Drift(UnivariateTerm):
     """-1 where a group goes `up` or `down` to a level at which `column` is as it was."""
 
     column: Floats
     up: bool
     down: bool
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         before, after = (
             np.nan_to_num(v).astype(np.int64) for v in (old[:, self.axis, None], values)
         )

@@ -1,7 +1,7 @@
 """A cut-off on a sum of curves of several raw scores: a softmax, a calibrated mean, a vote.
 
 Each score becomes an axis, which a constraint ties to its model, and the cut-off a constraint on
-tables.
+terms.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.decision.tables import Change, Contribution, Shape, Table
+from recopt.decision.tables import Change, Contribution, Shape, UnivariateTerm
 from recopt.decision.tests import Constraint, Formula, RightHandSide, all_of, fact
 from recopt.decision.ties import Definition, Ties, plain_domain
 from recopt.models.forest import Forest
@@ -27,7 +27,7 @@ _MOST_KNOTS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class _Height(Table):
+class _Height(UnivariateTerm):
     """A term's curve at its score, were that as high as rounding can make it."""
 
     term: Term
@@ -51,7 +51,7 @@ class _Height(Table):
         knots = np.empty(0) if knots is None else knots[:: len(knots) // _MOST_KNOTS + 1]
         return np.concatenate([above(passed), knots - self.term.structure.error])
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         return self._at(values)
 
     def _at(self, values: Floats) -> Floats:
@@ -79,7 +79,7 @@ def pool_formula(
             height = float(term.height(np.array([raw + term.structure.error]), 1.0)[0])
             floor, sure = floor - height, sure - height
             continue
-        heights.append(_Height(members[-1].tables[0].axis, term))
+        heights.append(_Height(members[-1].terms[0].axis, term))
     limits = np.array([floor, max(sure, above(floor)), floor])
 
     def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
@@ -111,8 +111,8 @@ def _linear_member(ties: Ties, network: Network, sign: float) -> list[Constraint
     read = network.features_read(space.movable)
 
     def side(way: float) -> Constraint:
-        tables = (Change(score, -way), *(Contribution(i, network, way * sign) for i in read))
-        return Constraint(_at_zero, tables, is_implied=True)
+        terms = (Change(score, -way), *(Contribution(i, network, way * sign) for i in read))
+        return Constraint(_at_zero, terms, is_implied=True)
 
     equations = (side(1.0), side(-1.0))
     always = fact(lambda old: np.ones(len(old), dtype=bool))

@@ -1,4 +1,4 @@
-"""Tables: what one axis adds to a constraint's gain."""
+"""Terms: what one axis adds to a constraint's activity."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from recopt.space.numbers import Floats, differs
 
 
 class Shape(IntEnum):
-    """How a table runs within one cell of its axis, on one side of the old value."""
+    """How a term runs within one cell of its axis, on one side of the old value."""
 
     FLAT = 0
     STRAIGHT = 1
@@ -21,7 +21,7 @@ class Shape(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Table(ABC):
+class UnivariateTerm(ABC):
     axis: int
 
     @property
@@ -35,23 +35,23 @@ class Table(ABC):
 
     @property
     def is_same_for_all(self) -> bool:
-        """Whether a curved table is the same for every row, and so cheap to enclose finely."""
+        """Whether a curved term is the same for every row, and so cheap to enclose finely."""
         return False
 
     def is_flat_on(self, domain: Domain) -> bool:
         return self.shape is Shape.FLAT or not domain.feature.is_numeric
 
     @abstractmethod
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         """Rows by values; `old` is rows by axes."""
 
     def parts(self, old: Floats, values: Floats) -> Floats:
-        """Rows by values by the monotone parts that add up to the gain."""
-        return self.gain(old, values)[..., None]
+        """Rows by values by the monotone parts that add up to the activity."""
+        return self.activity(old, values)[..., None]
 
 
 @dataclass(frozen=True, eq=False)
-class Scaled(Table):
+class Scaled(UnivariateTerm):
     factor: float
 
 
@@ -65,7 +65,7 @@ class Change(Scaled):
     def shape(self) -> Shape:
         return Shape.STRAIGHT
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         before, after = np.nan_to_num(old[:, self.axis, None]), np.nan_to_num(values)
         if self.by_level is not None:
             before, after = (self.by_level[each.astype(np.int64)] for each in (before, after))
@@ -80,12 +80,12 @@ class Moved(Scaled):
     def shape(self) -> Shape:
         return Shape.STRAIGHT  # the old value must be a piece by itself
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         return np.where(differs(old[:, self.axis, None], values), self.factor, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Steps(Table):
+class Steps(UnivariateTerm):
     """One of `heights` for each of `cells`, whatever the row."""
 
     cells: Cells
@@ -95,12 +95,12 @@ class Steps(Table):
     def edges(self) -> Floats:
         return self.cells.starts
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         return self.heights[self.cells.locate(values)]
 
 
 @dataclass(frozen=True, eq=False)
-class Contribution(Table):
+class Contribution(UnivariateTerm):
     """`sign` times the change in what one feature adds to a linear model's raw score."""
 
     network: Network
@@ -113,7 +113,7 @@ class Contribution(Table):
             return Shape.CURVED
         return Shape.STRAIGHT if inputs.slope.any() else Shape.FLAT
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         both = np.column_stack([old[:, self.axis], values])
         added = self.network.contribution(self.axis, both.ravel()).reshape(both.shape)
         return self.sign * (added[:, 1:] - added[:, :1])

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from recopt.decision.tables import Table
+from recopt.decision.tables import UnivariateTerm
 from recopt.models.forest import Forest
 from recopt.models.network import Network
 from recopt.problem.gate import Verifier
@@ -17,11 +17,12 @@ from recopt.space.domains import Domain
 from recopt.space.numbers import Bools, Floats
 from recopt.spec.expressions import Comparison
 
-WHOLE_MARGIN = 1e-8  # keeps a gain that is exactly enough clear of rounding
+WHOLE_MARGIN = 1e-8  # keeps an activity that is exactly enough clear of rounding
 
 
 class RightHandSide(NamedTuple):
-    """By row: a gain below `floor` fails, and one from `sure` on holds. Either may be infinite.
+    """By row: an activity below `floor` fails, and one from `sure` on holds. Either may be
+    infinite.
 
     In between, rounding decides. `exact` is where the constraint would begin to hold without
     rounding.
@@ -52,14 +53,15 @@ RightHandSideOf: TypeAlias = Callable[[Floats, Sequence[Domain]], RightHandSide]
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """The gain is the sum of `tables`, or else `sign` times the raw score of a forest or network.
+    """The activity is the sum of `terms`, or else `sign` times the raw score of a forest or
+    network.
 
     Attributes
     ----------
     needs
         From old rows over all axes, and the axes' domains.
     network
-        A ReLU network; or the linear model that the tables come from.
+        A ReLU network; or the linear model that the terms come from.
     ask
         The truth for one row of the verifier and one point, where rounding decides. None if it
         never does.
@@ -68,17 +70,17 @@ class Constraint:
     is_implied
         Whether it holds wherever the derived axes are at their values.
     is_product
-        If so, it says instead that the axis of its first table is the product of the other two's,
+        If so, it says instead that the axis of its first term is the product of the other two's,
         to within `floor`.
     members
-        Of a pool: the constraints that tie its tables' axes to the models' scores. One with a
-        forest has a table too, which takes its score off.
+        Of a pool: the constraints that tie its terms' axes to the models' scores. One with a
+        forest has a term too, which takes its score off.
     side
         Of a comparison of numbers.
     """
 
     rhs: RightHandSideOf
-    tables: tuple[Table, ...] = ()
+    terms: tuple[UnivariateTerm, ...] = ()
     forest: Forest | None = None
     network: Network | None = None
     sign: float = 1.0
@@ -132,15 +134,15 @@ def constraints_in(formula: Formula) -> Iterator[Constraint]:
             yield from constraints_in(part)
 
 
-def at_least(need: float, *tables: Table, margin: float = WHOLE_MARGIN) -> Constraint:
+def at_least(need: float, *terms: UnivariateTerm, margin: float = WHOLE_MARGIN) -> Constraint:
     """A constraint that is the same for every row, and never in doubt. The default suits whole
-    gains."""
+    activities."""
 
     def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
         exact = np.full(len(old), float(need))
         return RightHandSide(exact - margin, exact - margin, exact)
 
-    return Constraint(rhs, tables)
+    return Constraint(rhs, terms)
 
 
 def fact(holds: Callable[[Floats], Bools]) -> Constraint:

@@ -87,7 +87,7 @@ class Ties:
             old[:, i], domain = at_rest(old), self.value_domains[i]
             low[:, i], high[:, i] = domain.ceil(old[:, i], -np.inf), domain.floor(old[:, i], np.inf)
         for definition in (each for each in self.definitions if each.axis >= count):
-            if not all(isinstance(table, Change) for table in definition.equations[0].tables):
+            if not all(isinstance(term, Change) for term in definition.equations[0].terms):
                 continue
             domain, start = self.value_domains[definition.axis], old[:, definition.axis]
             ends = _enclosure(definition, old, low, high)
@@ -111,28 +111,28 @@ class Ties:
                 among.add(axis if len(named) == len(features) else self._any_moved(named))
 
     def define_linear(
-        self, axis: int, tables: Sequence[Scaled], applies: RowMask, slack: ByRow
+        self, axis: int, terms: Sequence[Scaled], applies: RowMask, slack: ByRow
     ) -> None:
         equations = tuple(
-            replace(constraint, is_implied=True) for constraint in self.zero(tables, applies, slack)
+            replace(constraint, is_implied=True) for constraint in self.zero(terms, applies, slack)
         )
         self.formulas.append(all_of(*equations))
         self.definitions.append(Definition(axis, "linear", equations, fact(applies)))
 
     def zero(
-        self, tables: Sequence[Scaled], applies: RowMask, slack: ByRow
+        self, terms: Sequence[Scaled], applies: RowMask, slack: ByRow
     ) -> tuple[Constraint, Constraint]:
-        """The tables add up to 0 wherever that `applies`. Only grids may use the `slack`."""
+        """The terms add up to 0 wherever that `applies`. Only grids may use the `slack`."""
         count = len(self.space.schema)
 
         def rhs(old: Floats, domains: Sequence[Domain]) -> RightHandSide:
-            sizes = (np.abs(t.factor * np.nan_to_num(old[:, t.axis])) for t in tables)
+            sizes = (np.abs(t.factor * np.nan_to_num(old[:, t.axis])) for t in terms)
             off = np.spacing(sum(sizes, np.zeros(len(old))))
-            if all(domains[t.axis].is_discrete for t in tables if t.axis < count):
+            if all(domains[t.axis].is_discrete for t in terms if t.axis < count):
                 off = np.where(slack(old) > 0, slack(old), WHOLE_MARGIN)
             return RightHandSide(-off, -off, np.zeros(len(old))).unless(~applies(old), -np.inf)
 
-        return Constraint(rhs, tuple(tables)), Constraint(rhs, negated(tables))
+        return Constraint(rhs, tuple(terms)), Constraint(rhs, negated(terms))
 
     def _any_moved(self, features: Sequence[int]) -> int:
         flag = self.add_axis(plain_domain(Kind.INTEGER, 0, 1))
@@ -141,8 +141,8 @@ class Ties:
         return flag
 
 
-def negated(tables: Sequence[Scaled]) -> tuple[Scaled, ...]:
-    return tuple(replace(table, factor=-table.factor) for table in tables)
+def negated(terms: Sequence[Scaled]) -> tuple[Scaled, ...]:
+    return tuple(replace(term, factor=-term.factor) for term in terms)
 
 
 def plain_domain(kind: Kind = Kind.REAL, low: float = -np.inf, high: float = np.inf) -> Domain:
@@ -156,10 +156,10 @@ def _enclosure(definition: Definition, old: Floats, low: Floats, high: Floats) -
         with np.errstate(all="ignore"):
             return OPERATIONS[definition.operation](left, right)
     least = most = np.zeros(len(old))
-    for table in (t for t in definition.equations[0].tables if t.axis != definition.axis):
-        ends = np.column_stack([low[:, table.axis], high[:, table.axis]])
-        if (by_level := getattr(table, "by_level", None)) is not None:
+    for term in (t for t in definition.equations[0].terms if t.axis != definition.axis):
+        ends = np.column_stack([low[:, term.axis], high[:, term.axis]])
+        if (by_level := getattr(term, "by_level", None)) is not None:
             ends = np.tile(np.arange(len(by_level), dtype=np.float64), (len(old), 1))
-        gains = table.gain(old, np.clip(ends, -LARGEST_VALUE, LARGEST_VALUE))
-        least, most = least + gains.min(axis=1), most + gains.max(axis=1)
+        activities = term.activity(old, np.clip(ends, -LARGEST_VALUE, LARGEST_VALUE))
+        least, most = least + activities.min(axis=1), most + activities.max(axis=1)
     return Interval(least - 1e-6 * np.abs(least), most + 1e-6 * np.abs(most))

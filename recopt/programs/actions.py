@@ -7,7 +7,7 @@ from recopt.decision.tests import Constraint
 from recopt.programs.box import Box
 from recopt.programs.deadline import Deadline
 from recopt.programs.formula import FormulaConstraints
-from recopt.programs.gains import Gains
+from recopt.programs.gains import Activities
 from recopt.programs.objective import Objective
 from recopt.programs.program import ONE, Linear, Program, total
 from recopt.programs.row import NoGood, RowDecision
@@ -43,8 +43,8 @@ class ActionProgram:
             cost = self.objective.build(most)
             program.require(cost, high=most)
             program.objective = cost if minimise else Linear()
-        self.gains = Gains(box, self.objective)
-        self._formula = FormulaConstraints(self.gains)
+        self.activities = Activities(box, self.objective)
+        self._formula = FormulaConstraints(self.activities)
         self._formula.require(row.formula, ONE)
         for no_good in row.refinements.no_goods:
             self._exclude(no_good)
@@ -80,12 +80,12 @@ class ActionProgram:
 
     def _follow(self, equation: Constraint, values: Floats, point: Floats) -> None:
         """Solve an equation for its first axis, more closely than the solver did."""
-        (first, *others), row = equation.tables, self.row
+        (first, *others), row = equation.terms, self.row
         i, choice = first.axis, self.box.choices.get(first.axis)
         if choice is None or choice.domain.is_discrete:
             return
         assert isinstance(first, Change)
-        change = -sum(row.gain(table, point[[table.axis]])[0] for table in others) / first.factor
+        change = -sum(row.activity(term, point[[term.axis]])[0] for term in others) / first.factor
         p = choice.piece(values)
         start, end = (0, -1) if choice.is_convex else (p, p)
         # The rule's tolerance lets it stay in the cell that the solver chose.
@@ -99,7 +99,7 @@ class ActionProgram:
             [self.box.at(*each) for each in no_good.values.items()],
         )
         if constraint is not None and constraint.forest is not None:
-            leaves = self.gains.trees(constraint.forest).leaves
+            leaves = self.activities.trees(constraint.forest).leaves
             parts += [leaves.get(leaf) for leaf in no_good.leaves]
         switches = [switch for each, switch in self._formula.switches if each is constraint]
         for switch in [ONE] if constraint is None else switches:

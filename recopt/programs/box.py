@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recopt.decision.tables import Moved, Shape, Table
+from recopt.decision.tables import Moved, Shape, UnivariateTerm
 from recopt.programs.choice import Choice
 from recopt.programs.pieces import Pieces, intervals, nearest_points
 from recopt.programs.program import Linear, Program
@@ -75,10 +75,10 @@ class Box:
         choice = self.choices[i]
         return choice.straight(1.0 * (choice.pieces.low == self.tails[i, direction]))
 
-    def rises_past(self, table: Table, last: float, direction: float) -> bool:
-        """Whether a table may gain anything further out than `last`, in its outermost cell."""
-        gains = self.row.gain(table, np.array([last, last + direction * (abs(last) + 1)]))
-        return table.shape is Shape.CURVED or bool(gains[1] > gains[0])
+    def rises_past(self, term: UnivariateTerm, last: float, direction: float) -> bool:
+        """Whether a term may activity anything further out than `last`, in its outermost cell."""
+        activities = self.row.activity(term, np.array([last, last + direction * (abs(last) + 1)]))
+        return term.shape is Shape.CURVED or bool(activities[1] > activities[0])
 
     def _is_pointwise(self, i: int) -> bool:
         """Whether only each cell's nearest value matters."""
@@ -102,8 +102,8 @@ class Box:
             return False
         cells = row.decision.axes[i].cells.locate(np.array([last, direction * np.inf]))
         helps = (
-            constraint.is_product or self.rises_past(table, last, direction)
-            for constraint, table in row.tables[i]
+            constraint.is_product or self.rises_past(term, last, direction)
+            for constraint, term in row.terms[i]
         )
         return cells[0] == cells[1] and not any(helps)
 
@@ -156,14 +156,15 @@ class Box:
         return Pieces(low, high).where(~(low > high))
 
     def _is_convex(self, i: int, pieces: Pieces) -> bool:
-        """Whether binaries may be fractions: one real interval, straight gains, a convex cost."""
+        """Whether binaries may be fractions: one real interval, straight activities, a convex
+        cost."""
         row, domain = self.row, self.row.domains[i]
         if domain.is_discrete or self._is_pointwise(i) or row.is_curved(i):
             return False
         if i in row.arithmetic or any(limit.among[i] for limit in row.limits):
             return False
-        for constraint, table in row.tables[i]:
-            if constraint.is_product or constraint in row.turning or isinstance(table, Moved):
+        for constraint, term in row.terms[i]:
+            if constraint.is_product or constraint in row.turning or isinstance(term, Moved):
                 return False
         floor = self.space.cost.floors[i] if row.is_feature(i) else Slopes()
         has_gaps = (pieces.low[1:] > above(pieces.high[:-1].astype(domain.feature.storage))).any()

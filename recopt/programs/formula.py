@@ -1,13 +1,14 @@
 """A decision's formula as constraints.
 
 Each part has a *switch*, a 0/1 expression that makes it hold where it is 1. `All` hands its switch
-to every part, and `Some` splits it among them. A constraint whose gain is at least `least` becomes
+to every part, and `Some` splits it among them. A constraint whose activity is at least `least`
+becomes
 
-    gain >= need - (need - least) (1 - switch).
+    activity >= need - (need - least) (1 - switch).
 """
 
 from recopt.decision.tests import All, Constraint, Formula
-from recopt.programs.gains import Gains
+from recopt.programs.gains import Activities
 from recopt.programs.products import require_product
 from recopt.programs.program import Linear, total
 
@@ -15,8 +16,8 @@ from recopt.programs.program import Linear, total
 class FormulaConstraints:
     """`switches` has each constraint that was required, with its switch."""
 
-    def __init__(self, gains: Gains) -> None:
-        self.gains, self.box, self.program = gains, gains.box, gains.program
+    def __init__(self, activities: Activities) -> None:
+        self.activities, self.box, self.program = activities, activities.box, activities.program
         self.switches: list[tuple[Constraint, Linear]] = []
 
     def require(self, formula: Formula, switch: Linear) -> None:
@@ -40,15 +41,16 @@ class FormulaConstraints:
             require_product(self.box, constraint, switch)
         else:
             self.program.require_if(
-                switch - self._waivers(constraint), *self.gains.inequality(constraint)
+                switch - self._waivers(constraint), *self.activities.inequality(constraint)
             )
 
     def _waivers(self, constraint: Constraint) -> Linear:
-        """How many axes are in a tail along which the constraint's gain may rise without end."""
+        """How many axes are in a tail along which the constraint's activity may rise without
+        end."""
         box = self.box
         return total(
             box.in_tail(i, direction)
             for (i, direction), last in box.tails.items()
             if (constraint.is_relu and box.row.feeds_relu(i))
-            or any(t.axis == i and box.rises_past(t, last, direction) for t in constraint.tables)
+            or any(t.axis == i and box.rises_past(t, last, direction) for t in constraint.terms)
         )

@@ -1,11 +1,11 @@
-"""Each constraint as a linear inequality: on its tables, its trees or its network."""
+"""Each constraint as a linear inequality: on its terms, its trees or its network."""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from recopt.decision.tables import Change, Shape, Table
+from recopt.decision.tables import Change, Shape, UnivariateTerm
 from recopt.decision.tests import Constraint
 from recopt.models.forest import Forest
 from recopt.models.network import Network
@@ -24,11 +24,11 @@ _UNIT_NOISE = 1e-12
 
 
 class Inequality(NamedTuple):
-    gain: Ranged
+    activity: Ranged
     need: float
 
 
-class Gains:
+class Activities:
     """A model that several constraints read is encoded once.
 
     Without a gap in the `box`, an inequality holds wherever its constraint may. With one, it
@@ -46,20 +46,21 @@ class Gains:
         floor, sure = self.row.rhs[constraint]
         if constraint.forest is not None:
             return Inequality(
-                self.trees(constraint.forest).gain(constraint.sign), sure if self.box.gap else floor
+                self.trees(constraint.forest).activity(constraint.sign),
+                sure if self.box.gap else floor,
             )
         choice = (
-            self.box.choices.get(constraint.tables[0].axis)
+            self.box.choices.get(constraint.terms[0].axis)
             if constraint in self.row.turning
             else None
         )
         if choice is not None and not self.box.gap:
             ends = (
-                self.row.gain(constraint.tables[0], end)
+                self.row.activity(constraint.terms[0], end)
                 for end in (choice.pieces.low, choice.pieces.high)
             )
             return Inequality(choice.ranged(np.where(np.maximum(*ends) < floor, 0.0, 1.0)), 1.0)
-        return self._of_tables(constraint, floor, sure)
+        return self._of_terms(constraint, floor, sure)
 
     def trees(self, forest: Forest) -> TreeLeaves:
         if id(forest) not in self._trees:
@@ -86,42 +87,42 @@ class Gains:
             self._scores[id(network)] = network_score(
                 program, network, self.row.features, box.features, partial(self.enclosure, network)
             )
-        gain = self._scores[id(network)].times(constraint.sign)
-        numbers = np.array([gain.value.constant, *gain.value.terms.values()]).round(12)
-        if network.is_exact and program.is_whole(gain.value) and is_dyadic(numbers, 12).all():
+        activity = self._scores[id(network)].times(constraint.sign)
+        numbers = np.array([activity.value.constant, *activity.value.terms.values()]).round(12)
+        if network.is_exact and program.is_whole(activity.value) and is_dyadic(numbers, 12).all():
             unit = np.gcd.reduce((numbers[1:] * 2**12).astype(np.int64), initial=0) / 2**12
             if np.abs(numbers).sum() * 2**12 < 2**23 / (unit or 1) or network.usual_error < 1e-9:
                 threshold = threshold.on_lattice(numbers[0], unit or 1.0)
-        size = max(map(abs, gain.value.terms.values()), default=0.0)
-        return Inequality(gain, threshold.sure + box.gap * size if box.gap else threshold.floor)
+        size = max(map(abs, activity.value.terms.values()), default=0.0)
+        return Inequality(activity, threshold.sure + box.gap * size if box.gap else threshold.floor)
 
-    def _of_tables(self, constraint: Constraint, floor: float, sure: float) -> Inequality:
+    def _of_terms(self, constraint: Constraint, floor: float, sure: float) -> Inequality:
         """Solvers go wrong on sums that are whole but for a tolerance, so those are made whole."""
         values, lows, highs = zip(
-            *map(self._of_table, constraint.tables), (Linear(), 0, 0), strict=True
+            *map(self._of_term, constraint.terms), (Linear(), 0, 0), strict=True
         )
-        gain, least, most = total(values), sum(lows), sum(highs)
+        activity, least, most = total(values), sum(lows), sum(highs)
         is_tight = bool(self.box.gap) and constraint.ask is not None
-        unit = common_unit(set(gain.terms.values())) if self.program.is_whole(gain) else 0.0
-        if not unit or max(map(abs, gain.terms.values())) > _MOST_UNITS * unit:
+        unit = common_unit(set(activity.terms.values())) if self.program.is_whole(activity) else 0.0
+        if not unit or max(map(abs, activity.terms.values())) > _MOST_UNITS * unit:
             need = sure + self.box.gap * (most - least) if is_tight else floor
-            return Inequality(Ranged(gain, least, most), need)
-        whole = Linear({v: float(round(c / unit)) for v, c in gain.terms.items()})
-        noise = _UNIT_NOISE * (abs(floor) + abs(gain.constant))
+            return Inequality(Ranged(activity, least, most), need)
+        whole = Linear({v: float(round(c / unit)) for v, c in activity.terms.items()})
+        noise = _UNIT_NOISE * (abs(floor) + abs(activity.constant))
         least, most, need = (
-            (each - gain.constant) / unit
+            (each - activity.constant) / unit
             for each in (least, most, sure if is_tight else floor - noise)
         )
         return Inequality(Ranged(whole, round(least), round(most)), float(np.ceil(need)))
 
-    def _of_table(self, table: Table) -> Ranged:
-        assert table.shape is not Shape.CURVED  # only a network's inputs are
-        if (choice := self.box.choices.get(table.axis)) is None:
-            at_rest = float(self.row.gain(table, self.row.old[[table.axis]])[0])
+    def _of_term(self, term: UnivariateTerm) -> Ranged:
+        assert term.shape is not Shape.CURVED  # only a network's inputs are
+        if (choice := self.box.choices.get(term.axis)) is None:
+            at_rest = float(self.row.activity(term, self.row.old[[term.axis]])[0])
             return Ranged(Linear(constant=at_rest), at_rest, at_rest)
-        gain = choice.ranged(
-            *(self.row.gain(table, end) for end in (choice.pieces.low, choice.pieces.high))
+        activity = choice.ranged(
+            *(self.row.activity(term, end) for end in (choice.pieces.low, choice.pieces.high))
         )
-        if isinstance(table, Change) and table.by_level is None:
-            return gain._replace(value=choice.change * table.factor)
-        return gain
+        if isinstance(term, Change) and term.by_level is None:
+            return activity._replace(value=choice.change * term.factor)
+        return activity

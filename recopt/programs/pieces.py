@@ -1,4 +1,4 @@
-"""Cut one axis's reach into pieces on which cost and gains are straight, or nearly."""
+"""Cut one axis's reach into pieces on which cost and activities are straight, or nearly."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Pieces:
 
 
 def nearest_points(domain: Domain, cells: Cells, old: float, low: float, high: float) -> Pieces:
-    """Where every gain is flat on each cell, only each cell's nearest value matters."""
+    """Where every activity is flat on each cell, only each cell's nearest value matters."""
     values = nearest_in(domain, np.array(old), cells.starts, cells.ends)
     values = values[~cells.forbidden[:-1] & (low <= values) & (values <= high)]
     return Pieces(*[np.union1d(values, [old])] * 2)

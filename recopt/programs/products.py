@@ -25,7 +25,7 @@ _LAST_BITS = 1e-13
 
 
 def require_product(box: Box, constraint: Constraint, switch: Linear) -> None:
-    program, axes = box.program, [table.axis for table in constraint.tables]
+    program, axes = box.program, [term.axis for term in constraint.terms]
     p, a, b = (_choice(box, i) for i in axes)
     program.has_real_features = True
     if constraint in box.row.quotients:  # a = p / b

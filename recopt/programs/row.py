@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recopt.decision.decision import Decision
-from recopt.decision.tables import Change, Table
+from recopt.decision.tables import Change, UnivariateTerm
 from recopt.decision.tests import All, Constraint, Formula, Some, constraints_in
 from recopt.programs.pieces import Enclosure
 from recopt.space.numbers import LARGEST_VALUE, Floats, above, common_unit, last_where
@@ -57,8 +57,8 @@ class RowDecision:
         The decision's, without the constraints that this row settles by itself.
     needs
         Each constraint's `floor` and `sure`.
-    tables
-        By axis, the tables that read it, each with its constraint.
+    terms
+        By axis, the terms that read it, each with its constraint.
     arithmetic, factors
         The axes that formulas compute; and those that are multiplied by another axis.
     turning
@@ -76,16 +76,14 @@ class RowDecision:
             {id(t.network): t.network for t in self.constraints if t.network}.values()
         )
         self.has_trees = any(constraint.forest is not None for constraint in self.constraints)
-        self.tables: list[list[tuple[Constraint, Table]]] = [[] for _ in self.old]
+        self.terms: list[list[tuple[Constraint, UnivariateTerm]]] = [[] for _ in self.old]
         for constraint in self.constraints:
-            for table in constraint.tables:
-                self.tables[table.axis].append((constraint, table))
+            for term in constraint.terms:
+                self.terms[term.axis].append((constraint, term))
         definitions = decision.ties.definitions
         self.arithmetic = {each.axis for each in definitions if each.operation != "linear"}
         self.quotients = {each.equations[0] for each in definitions if each.operation == "/"}
-        self.factors = {
-            table.axis for t in self.constraints if t.is_product for table in t.tables[1:]
-        }
+        self.factors = {term.axis for t in self.constraints if t.is_product for term in t.terms[1:]}
         for each in definitions if self.has_trees else ():
             if each.operation == "linear" and not self.is_feature(each.axis):
                 self._put_on_grid(each.axis, each.equations[0])
@@ -106,8 +104,8 @@ class RowDecision:
     def is_curved(self, axis: int) -> bool:
         return self.is_feature(axis) and any(n.inputs[axis].curved.any() for n in self.networks)
 
-    def gain(self, table: Table, values: Floats) -> Floats:
-        return table.gain(self.old[None], values[None])[0]
+    def activity(self, term: UnivariateTerm, values: Floats) -> Floats:
+        return term.activity(self.old[None], values[None])[0]
 
     def _simplified(self, formula: Formula) -> Formula:
         """``All(())`` stands for true, and ``Some(())`` for false."""
@@ -125,7 +123,7 @@ class RowDecision:
 
     def _put_on_grid(self, axis: int, equation: Constraint) -> None:
         """A sum of changes on grids is on a grid, and whole numbers suit trees' solver best."""
-        changes = [t for t in equation.tables if isinstance(t, Change) and t.axis != axis]
+        changes = [t for t in equation.terms if isinstance(t, Change) and t.axis != axis]
         strides = [
             abs(t.factor) * self.domains[t.axis].stride(float(self.old[t.axis]))
             for t in changes
@@ -137,19 +135,19 @@ class RowDecision:
     def _turns_once(self, constraint: Constraint) -> bool:
         if (
             constraint.ask is None
-            or len(constraint.tables) != 1
-            or not isinstance(constraint.tables[0], Change)
+            or len(constraint.terms) != 1
+            or not isinstance(constraint.terms[0], Change)
         ):
             return False
-        return self.domains[constraint.tables[0].axis].feature.is_numeric
+        return self.domains[constraint.terms[0].axis].feature.is_numeric
 
     def _cut_where_it_turns(self, constraint: Constraint) -> None:
         """A solver's tolerance would blur a strict comparison; a choice of pieces does not."""
-        (table,), lowest = constraint.tables, np.array([-LARGEST_VALUE])
+        (term,), lowest = constraint.terms, np.array([-LARGEST_VALUE])
 
         def holds(values: Floats) -> Floats:
-            return self.gain(table, values) >= self.rhs[constraint][0]  # type: ignore[return-value]
+            return self.activity(term, values) >= self.rhs[constraint][0]  # type: ignore[return-value]
 
         at_first = holds(lowest)
         last = last_where(lambda values: holds(values) == at_first, lowest, LARGEST_VALUE)
-        self.refinements.cut(table.axis, above(last[last < LARGEST_VALUE]))
+        self.refinements.cut(term.axis, above(last[last < LARGEST_VALUE]))

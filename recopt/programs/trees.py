@@ -1,4 +1,4 @@
-"""A tree ensemble's gain as a linear expression.
+"""A tree ensemble's activity as a linear expression.
 
 One variable a leaf, one leaf a tree, and at each split: the leaves on a side sum to at most the
 binary that says the feature is on that side.
@@ -42,7 +42,7 @@ class TreeLeaves:
         self.leaves: dict[int, Linear] = {}
         self._trees = [self._tree(root) for root in forest.roots.tolist()]
 
-    def gain(self, sign: float) -> Ranged:
+    def activity(self, sign: float) -> Ranged:
         """`sign` times the raw score."""
         value, parts, weights = sign * self.forest.value, [], []
         least = most = sign * self.forest.offset

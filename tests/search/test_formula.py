@@ -50,7 +50,7 @@ def test_a_point_holds_as_in_the_truth_table_and_its_needed_tests_suffice(seed):
     clauses, goals = laid_out(formula)
     for passes in OUTCOMES:
         goals.constraints["verdict"] = np.where(passes, layout.SURE, layout.REFUSED)
-        goals.constraints["gain"] = np.where(passes, 1, -1)
+        goals.constraints["activity"] = np.where(passes, 1, -1)
         holds, needed = logic.formula_holds(clauses, goals), goals.constraints["is_needed"]
         assert holds == is_true(formula, passes) == all(np.array(passes)[needed])
         assert is_true(formula, needed)

@@ -55,7 +55,7 @@ def test_the_heights_add_up_to_just_over_the_models_probability(scene):
     values = pd.DataFrame(scene.relaxation.value[0][points[:, :3]], columns=X.columns)
     for point, chance in zip(points, calibrated().predict_proba(values)[:, 1], strict=True):
         total = sum(
-            pools.height_at(scene.joint, scene.walker.box, member, scene.gain(t, point))
+            pools.height_at(scene.joint, scene.walker.box, member, scene.activity(t, point))
             for t, member in members(scene)
         )
         assert chance <= total <= chance + 0.01
@@ -71,7 +71,7 @@ def test_confined_scores_keep_those_of_every_accepted_point(scene, room):
     points = points[checked.accepted & (checked.cost <= ceiling)]
     for t, member in members(scene):
         kept = [score for score, _ in corners(scene, axes.box, member)]
-        made = [scene.gain(t, point) for point in points]
+        made = [scene.activity(t, point) for point in points]
         forest = scene.relaxation.arrays.constraints[t].forest
         assert min(kept) <= min(made) and max(made) <= max(kept) <= forest.extent[1] + 1e-4
 

@@ -5,7 +5,7 @@ import pytest
 
 import recopt as ro
 from recopt import new
-from recopt.backends.search.kernels import derived, joint, leaf, tables
+from recopt.backends.search.kernels import derived, joint, leaf, terms
 from tests.support.kernels import ROW, Scene, X, accepts, is_in, with_fields
 
 pytestmark = [pytest.mark.usefixtures("plain"), pytest.mark.filterwarnings("ignore:Of the 300")]
@@ -44,7 +44,7 @@ def test_a_piece_keeps_exactly_the_whole_positions_that_reach_the_need(slope):
         piece = with_fields(np.zeros(1, joint.PIECE))[0]
         piece.near, piece.far = 2, 9
         expected = [k for k in range(2, 10) if 1.5 + slope * k >= need - 1e-12]
-        if tables.keep_at_least(piece, True, 1.5, slope, need) == tables.EMPTIED:
+        if terms.keep_at_least(piece, True, 1.5, slope, need) == terms.EMPTIED:
             assert expected == []
         else:
             assert (piece.near, piece.far) == (expected[0], expected[-1])
@@ -103,10 +103,12 @@ def test_derived_axes_follow_their_formula_and_no_true_point_fails_their_rows(na
         if 9 <= expected < np.inf:
             assert scene.joint.axes[3].value == pytest.approx(expected)
             assert all(is_kept(scene, within, point, f) for f in range(len(point)))
-            gains = [
-                tables.table_gain(scene.joint, constraint, point)[0] for constraint in constraints
+            activities = [
+                terms.term_activity(scene.joint, constraint, point)[0] for constraint in constraints
             ]
-            slacks.append((gains - floors)[constraints["is_implied"] & constraints["is_binding"]])
+            slacks.append(
+                (activities - floors)[constraints["is_implied"] & constraints["is_binding"]]
+            )
     assert np.min(slacks) == pytest.approx(0, abs=1e-9)
 
 
@@ -122,9 +124,9 @@ def test_mccormicks_rows_are_the_four_planes_through_the_corners():
     for a, b in [(5, 2), (14, 3), (9, 4)]:
         point = placed(scene, (a, b, 1))
         derived.follow(scene.joint, scene.goals, scene.moves.origin, within, point, False)
-        gains = [
-            tables.table_gain(scene.joint, constraint, point)[0]
+        activities = [
+            terms.term_activity(scene.joint, constraint, point)[0]
             for constraint in constraints[first:][:4]
         ]
         planes = [abs((a - A) * (b - B)) for A in (a_low, a_high) for B in (b_low, b_high)]
-        assert sorted(gains) == pytest.approx(sorted(planes), abs=1e-9)
+        assert sorted(activities) == pytest.approx(sorted(planes), abs=1e-9)

@@ -29,9 +29,9 @@ def test_a_sweep_equals_moving_each_axis_in_turn(scene):
     walker, point = scene.walker, scene.points[len(scene.points) // 2]
     for t, constraint in enumerate(scene.goals.constraints):
         trees.sweep(scene.trees, constraint, walker.box, point, walker.change, walker.stack)
-        here = trees.tree_gain(scene.trees, constraint, point, walker.leaves)
+        here = trees.tree_activity(scene.trees, constraint, point, walker.leaves)
         for f, pieces in enumerate(scene.open_pieces(walker.box)):
-            moved = [scene.gain(t, [*point[:f], piece, *point[f + 1 :]]) for piece in pieces]
+            moved = [scene.activity(t, [*point[:f], piece, *point[f + 1 :]]) for piece in pieces]
             assert here + walker.change[pieces] == pytest.approx(moved)
 
 
@@ -64,8 +64,8 @@ def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
             leaf = scene.path(tree.root, live.splits["predicate"], live.edges["child"], point)[-1]
             assert live.edges[leaf].value > DEAD
             surplus[tree.constraint] += live.edges[leaf].value
-        gains = np.array([scene.gain(t, point) for t in range(len(surplus))])
-        expected = live.weights * (gains - scene.goals.rhs["floor"])
+        activities = np.array([scene.activity(t, point) for t in range(len(surplus))])
+        expected = live.weights * (activities - scene.goals.rhs["floor"])
         is_open = scene.goals.constraints["is_leading"]  # the others have passed
         assert surplus[is_open] == pytest.approx(expected[is_open], abs=1e-9)
         assert (expected[~is_open] >= 0).all()

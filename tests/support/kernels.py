@@ -170,7 +170,7 @@ class Scene:
         follow(tree.root, set())
         return found
 
-    def gain(self, t, point):
+    def activity(self, t, point):
         trees, constraint = self.trees, self.goals.constraints[t]
         roots = trees.roots[constraint.first_tree : constraint.stop_tree]
         leaves = [self.path(root, trees.predicate, trees.child, point)[-1] for root in roots]

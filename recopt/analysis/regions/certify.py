@@ -39,7 +39,7 @@ class Certificate:
         ``"all"``: everyone is accepted or has recourse. ``"none"``: nobody is or has. ``"some"``:
         both examples exist. ``"unknown"``: none of these was proved.
     with_recourse, without_recourse
-        An applicant of each kind as a table of one row, confirmed by `solve`; or None.
+        An applicant of each kind as a term of one row, confirmed by `solve`; or None.
     reason
         Why the verdict is unknown, or what a proof rests on; otherwise None.
     boxes, seconds

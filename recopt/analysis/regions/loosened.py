@@ -13,7 +13,7 @@ import numpy as np
 from recopt.analysis.regions.pairs import Pairs, is_missing, positions, read_by, reads_old
 from recopt.decision.comparisons import changes_in
 from recopt.decision.decision import formula_of, leaf_formula
-from recopt.decision.tables import Moved, Steps, Table
+from recopt.decision.tables import Moved, Steps, UnivariateTerm
 from recopt.decision.tests import Formula, all_of, at_least, constant, some_of
 from recopt.decision.ties import Ties, plain_domain
 from recopt.models.cells import Cells
@@ -32,7 +32,7 @@ _MOST_COMBINATIONS = 64
 
 
 class Loosened:
-    """Tables count from `anchor`. A rule that is waived for any member is left out."""
+    """Terms count from `anchor`. A rule that is waived for any member is left out."""
 
     def __init__(self, compiled: Compiled, ties: Ties, box: Box, anchor: Floats) -> None:
         self.compiled, self.space, self.ties = compiled, compiled.space, ties
@@ -130,7 +130,7 @@ class Loosened:
 
     def _own_action(self, follower: int, low: float, high: float) -> Formula:
         links = self.space.links
-        pushes = [(i, -rate, table) for i, rate, table in links.into(follower) if self.box[i].free]
+        pushes = [(i, -rate, term) for i, rate, term in links.into(follower) if self.box[i].free]
         return self._changes(
             [(follower, 1.0, links.follower_tables.get(follower)), *pushes], low, high
         )
@@ -138,14 +138,14 @@ class Loosened:
     def _changes(
         self, parts: list[tuple[int, float, Floats | None]], low: float, high: float
     ) -> Formula:
-        """A sum of changes, each of a feature times a factor or of a table, lies in an interval."""
+        """A sum of changes, each of a feature times a factor or of a term, lies in an interval."""
         if self._may_be_stuck(i for i, _, _ in parts):
             return constant(True)
         features = self.space.schema.features
         scales = {
             i: features[i].scale if features[i].kind is Kind.REAL else None for i, _, _ in parts
         }
-        terms = tuple(RowTerm(i, "delta", rate, table, scales[i]) for i, rate, table in parts)
+        terms = tuple(RowTerm(i, "delta", rate, term, scales[i]) for i, rate, term in parts)
         ends = [(sign, end) for sign, end in ((1.0, high), (-1.0, low)) if np.isfinite(end)]
         return all_of(
             constant(True), *(self._at_most(LinearRow(terms, -e, False), s) for s, e in ends)
@@ -168,7 +168,7 @@ class Loosened:
 
     def _limit(self, limit: Limit) -> Formula:
         """A feature that leaves the box has acted, unless links may have moved it."""
-        counted, tables, flagged = (
+        counted, terms, flagged = (
             set(np.flatnonzero(limit.among & self.space.movable).tolist()),
             [],
             [],
@@ -180,16 +180,16 @@ class Loosened:
         for each in idle:
             flag = self.ties.add_axis(plain_domain(Kind.INTEGER, 0, 1))
             flagged.append(some_of(each, at_least(1, Moved(flag, 1.0))))
-            tables.append(Moved(flag, -1.0))
+            terms.append(Moved(flag, -1.0))
         leaving = (_outside(i, self.box[i]) for i in sorted(counted))
-        return all_of(*flagged, at_least(-limit.most, *tables, *leaving))
+        return all_of(*flagged, at_least(-limit.most, *terms, *leaving))
 
 
 def _signs(row: LinearRow) -> tuple[float, ...]:
     return (1.0, -1.0) if row.is_equality else (1.0,)
 
 
-def _outside(i: int, values: Values) -> Table:
+def _outside(i: int, values: Values) -> UnivariateTerm:
     """-1 wherever a feature is not among `values`."""
     starts = np.unique(np.concatenate([[-np.inf], values.lows, above(values.highs)]))
     cells = Cells(starts, np.append(starts, np.nan), np.zeros(len(starts) + 1, dtype=bool))

@@ -75,7 +75,7 @@ def _tied_courses(space: Space, box: Box, member: Floats, point: Floats) -> dict
     for group in (*groups, *(wait.features for wait in space.waits)):
         shifted |= set(group) if moved[list(group)].any() else set()
     by_level = set(links.follower_tables)
-    by_level |= {s for i in links.sources for s, _, table in links.into(i) if table is not None}
+    by_level |= {s for i in links.sources for s, _, term in links.into(i) if term is not None}
     gathered = {
         i for each in space.together if moved[list(each.features)].any() for i in each.features
     }

@@ -146,7 +146,7 @@ def combinations(box: Box, features: Iterable[int], *, of_ends: bool = False) ->
 def completed(schema: Schema, rows: Floats) -> Floats:
     """`rows`, in which all derived features have been computed, in place.
 
-    Whoever has one beyond the largest value that a table may hold is no member.
+    Whoever has one beyond the largest value that a term may hold is no member.
     """
     for i, derivation in schema.derived.items():
         rows[..., i] = np.clip(derivation.computed(rows), -2 * LARGEST_VALUE, 2 * LARGEST_VALUE)

@@ -55,7 +55,7 @@ def cut_off_failures(
             no_good = NoGood(constraint, {}, leaves)
         else:
             every = np.flatnonzero(action.row.space.movable).tolist()
-            read = every if constraint.is_relu else [table.axis for table in constraint.tables]
+            read = every if constraint.is_relu else [term.axis for term in constraint.terms]
             if (alone := _alone(action, point, read)) is None:
                 continue
             no_good = NoGood(constraint, alone)
@@ -115,7 +115,7 @@ def _loose_factors(action: ActionProgram, values: Floats, raw: Floats) -> set[in
     for constraint in (
         constraint for constraint in action.active_constraints(values) if constraint.is_product
     ):
-        p, a, b = (table.axis for table in constraint.tables)
+        p, a, b = (term.axis for term in constraint.terms)
         if abs(raw[p] - raw[a] * raw[b]) > _PRODUCT_ERROR * abs(raw[p]):
             loose |= {a, b}
     return loose
@@ -124,7 +124,7 @@ def _loose_factors(action: ActionProgram, values: Floats, raw: Floats) -> set[in
 def _is_bent(action: ActionProgram, i: int, p: int) -> bool:
     """Whether a curve's slack on a piece shows in a first layer, however small the inputs are."""
     for network in (each for each in action.row.networks if each.inputs[i].curved.any()):
-        enclosure = action.gains.enclosure(network, i, p)
+        enclosure = action.activities.enclosure(network, i, p)
         if ((enclosure.under + enclosure.over) @ np.abs(network.weights(i))).max() > 1e-10:
             return True
     return False

@@ -14,7 +14,7 @@ from recopt.backends.search.kernels.trees import PENDING
 from recopt.backends.search.networks import NetworkArrays
 from recopt.backends.search.whole import whole_trees
 from recopt.decision.decision import Decision
-from recopt.decision.tables import Table
+from recopt.decision.tables import UnivariateTerm
 from recopt.decision.tests import All, Constraint, Formula, Some, constraints_in
 from recopt.decision.ties import Definition
 from recopt.models.forest import Forest
@@ -35,8 +35,8 @@ class DecisionArrays:
     filters
         Constraints that must hold, read at most one axis and are never in doubt. They close pieces,
         and the kernels never see them.
-    constraints, tables
-        The others in the kernels' order, and their tables in the order of the terms.
+    constraints, terms
+        The others in the kernels' order, and their terms in the order of the terms.
     is_joint
         Whether there is more to it than trees that must all accept.
     networks
@@ -53,18 +53,20 @@ class DecisionArrays:
         )
         self.clauses, self.constraints = _clauses(formula), list(constraints_in(formula))
         self.constraints += [d.trigger for d in definitions if d.trigger not in self.constraints]
-        self.tables: list[Table] = [
-            table for constraint in self.constraints for table in constraint.tables
+        self.terms: list[UnivariateTerm] = [
+            term for constraint in self.constraints for term in constraint.terms
         ]
         self.first_cell = np.cumsum([0] + [len(axis.cells) for axis in decision.axes])
         self.spans = np.array(
             [_span(decision, constraint) or 1.0 for constraint in self.constraints]
         )
-        self.scales = self.spans[:1] / self.spans  # they bring all gains to the first one's size
+        self.scales = (
+            self.spans[:1] / self.spans
+        )  # they bring all activities to the first one's size
         self.records = np.zeros(len(self.constraints), layout.CONSTRAINT)
         self.records["is_needed"] = self.records["is_binding"] = not self.is_joint
         self.records["is_implied"] = [constraint.is_implied for constraint in self.constraints]
-        ends = np.cumsum([0] + [len(constraint.tables) for constraint in self.constraints])
+        ends = np.cumsum([0] + [len(constraint.terms) for constraint in self.constraints])
         self.records["first_term"], self.records["stop_term"] = ends[:-1], ends[1:]
         self.is_pool = np.array(
             [bool(constraint.members) for constraint in self.constraints], dtype=bool
@@ -90,11 +92,11 @@ class DecisionArrays:
         records = np.zeros(len(is_whole), joint.AXIS)
         records["is_whole"] = is_whole
         for each in self.decision.ties.definitions:
-            read = [table.axis for table in (*each.equations[0].tables, *each.trigger.tables)]
+            read = [table.axis for table in (*each.equations[0].terms, *each.trigger.terms)]
             read += [each.left, each.right] * (each.operation != "linear")
             records["is_derived"][each.axis], records["feeds"][read] = True, True
         scores = self.records["pool_term"][self.records["pool"] != layout.NONE]
-        records["is_derived"][[self.tables[term].axis for term in scores]] = True
+        records["is_derived"][[self.terms[term].axis for term in scores]] = True
         records["is_factor"] = records["feeds"] & self.definitions["is_enclosed"].any()
         return records
 
@@ -105,7 +107,7 @@ class DecisionArrays:
         for constraint in own or [self.constraints[t]]:
             record = self.records[self.constraints.index(constraint)]
             trees[record["first_tree"] : record["stop_tree"]] = True
-            axes.update(table.axis for table in constraint.tables[bool(own) :])
+            axes.update(term.axis for term in constraint.terms[bool(own) :])
             if constraint.network is not None:
                 axes.update(constraint.network.features_read(self.decision.space.movable))
         return trees, sorted(axes)
@@ -113,11 +115,11 @@ class DecisionArrays:
     def _join_pools(self) -> None:
         self.records["pool"] = layout.NONE
         for t in np.flatnonzero(self.is_pool).tolist():
-            scores = [table.axis for table in self.constraints[t].tables]
+            scores = [table.axis for table in self.constraints[t].terms]
             for member in (each for each in self.constraints[t].members if each.forest is not None):
                 record, term = (
                     self.records[self.constraints.index(member)],
-                    scores.index(member.tables[0].axis),
+                    scores.index(member.terms[0].axis),
                 )
                 record["pool"], record["pool_term"] = t, self.records[t]["first_term"] + term
 
@@ -178,7 +180,7 @@ class DecisionArrays:
         has_trees = self.records["first_tree"] < self.records["stop_tree"]
         weights = self.scales * (has_trees | self.is_pool | (not self.is_joint))
         self.whole = whole_trees(trees, owners, value, weights, self.first_cell)
-        # A constraint without trees is a table with no terms, and its constant moves to its floor.
+        # A constraint without trees is a term with no terms, and its constant moves to its floor.
         self.shifts = np.where(has_trees, 0.0, self.records["constant"])
         self.records["constant"] -= self.shifts
 
@@ -195,9 +197,9 @@ class DecisionArrays:
 
 
 def _is_filter(decision: Decision, constraint: Constraint) -> bool:
-    if constraint.ask is not None or constraint.is_implied or len(constraint.tables) > 1:
+    if constraint.ask is not None or constraint.is_implied or len(constraint.terms) > 1:
         return False
-    return all(table.is_flat_on(decision.axes[table.axis].domain) for table in constraint.tables)
+    return all(term.is_flat_on(decision.axes[term.axis].domain) for term in constraint.terms)
 
 
 def _enclosed(formula: Formula) -> Formula:
@@ -234,20 +236,20 @@ def _definitions(definitions: Sequence[Definition], constraints: list[Constraint
 
 
 def _span(decision: Decision, constraint: Constraint) -> float:
-    """About how far the gain varies over the reference rows."""
+    """About how far the activity varies over the reference rows."""
     if constraint.forest is not None:
         value = np.where(constraint.forest.condition < 0, constraint.forest.value, np.nan)
         ends = (extreme.reduceat(value, constraint.forest.roots) for extreme in (np.fmax, np.fmin))
         return float(np.sum(np.subtract(*ends))) / 4
     seen, rest = decision.space.seen, np.zeros((1, len(decision.axes)))
     spans = []
-    for table in constraint.tables:
-        if table.axis < len(seen):
-            values = seen[table.axis].values
+    for term in constraint.terms:
+        if term.axis < len(seen):
+            values = seen[term.axis].values
         else:
-            domain = decision.axes[table.axis].domain
-            values = np.clip(np.union1d(table.edges, [0, 1]), domain.low, domain.high)
+            domain = decision.axes[term.axis].domain
+            values = np.clip(np.union1d(term.edges, [0, 1]), domain.low, domain.high)
         values = np.append(values[:: len(values) // 16 + 1], values[-1:])
-        rest[0, table.axis] = values[0] if len(values) else 0.0
-        spans.append(np.ptp(table.gain(rest, values[None])) if len(values) else 0.0)
+        rest[0, term.axis] = values[0] if len(values) else 0.0
+        spans.append(np.ptp(term.activity(rest, values[None])) if len(values) else 0.0)
     return float(np.sum(spans))

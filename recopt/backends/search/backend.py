@@ -47,7 +47,7 @@ class Search(Backend):
 
 
 def region_obstacle(compiled: Compiled) -> str | None:
-    """Proofs about regions read a model's trees and tables, and a ReLU network has neither."""
+    """Proofs about regions read a model's trees and terms, and a ReLU network has neither."""
     why = "it proves nothing about a region under a ReLU network" if _deep(compiled) else None
     return why or Search().obstacle(compiled)
 

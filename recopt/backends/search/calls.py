@@ -158,9 +158,9 @@ def _goals(relaxation: Relaxation, question: Question, block: slice) -> Goals:
         for each in own
     ]
     width = 1 + len(arrays.trees.roots) + len(relaxation.pieces)
-    table = np.array(lines, dtype=np.int64).reshape(-1, width)
+    term = np.array(lines, dtype=np.int64).reshape(-1, width)
     first = np.cumsum([0, *map(len, refusals)])
-    return Goals(arrays.records.copy(), rhs, table[:, 0].copy(), table[:, 1:].copy(), first)
+    return Goals(arrays.records.copy(), rhs, term[:, 0].copy(), term[:, 1:].copy(), first)
 
 
 def _pieces_of(relaxation: Relaxation, row: int, values: dict[int, float]) -> list[int]:

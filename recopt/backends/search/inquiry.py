@@ -126,7 +126,7 @@ class Inquiry(SearchRun):
         def most(constraint: Constraint) -> float:
             if constraint.threshold is not None or constraint.members:
                 return np.inf
-            is_real = any(not self.domains[table.axis].is_discrete for table in constraint.tables)
+            is_real = any(not self.domains[term.axis].is_discrete for term in constraint.terms)
             return _ROOMS[0] * (constraint.ask is not None and is_real)
 
         return list(map(most, self.arrays.constraints))
@@ -149,7 +149,7 @@ class Inquiry(SearchRun):
 
 
 class BoxInquiry(Inquiry):
-    """For a decision in a `free_space`. Its tables count from `anchor`, a point of the box.
+    """For a decision in a `free_space`. Its terms count from `anchor`, a point of the box.
 
     Its cost's curves must be 0 at the anchor, and rise away from it between the `cuts` of each
     feature. The models are asked where the readings are in doubt: `wants_refusal` says which

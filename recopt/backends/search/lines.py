@@ -1,4 +1,4 @@
-"""Straight lines that lie below a cost, or above a table, on each piece."""
+"""Straight lines that lie below a cost, or above a term, on each piece."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

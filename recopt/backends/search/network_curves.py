@@ -1,4 +1,4 @@
-"""A relaxation's costs, tables, limits and network inputs, as the network kernels' curves."""
+"""A relaxation's costs, terms, limits and network inputs, as the network kernels' curves."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class _Column(Scaled):
     def is_same_for_all(self) -> bool:
         return True
 
-    def gain(self, old: Floats, values: Floats) -> Floats:
+    def activity(self, old: Floats, values: Floats) -> Floats:
         distinct, inverse = np.unique(values, return_inverse=True)
         return self.factor * self.inputs(distinct)[inverse.reshape(values.shape), self.column]
 
@@ -60,8 +60,8 @@ def cost_curves(relaxation: Relaxation) -> Iterator[Curve]:
             yield Curve(i, k, *lines, True, False, moves.kinds[k] == MAX, relaxation.is_squared)
 
 
-def table_curves(relaxation: Relaxation, first_limit: int) -> Iterator[Curve]:
-    """The constraints' tables; and for each limit on changes, -1 for a move that it counts."""
+def term_curves(relaxation: Relaxation, first_limit: int) -> Iterator[Curve]:
+    """The constraints' terms; and for each limit on changes, -1 for a move that it counts."""
     arrays, moves, joint = relaxation.arrays, relaxation.moves, relaxation.joint
     assert joint is not None
     for t, record in enumerate(arrays.records, len(moves.kinds)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from recopt.backends.search.kernels.joint import Joint
 from recopt.backends.search.kernels.layout import Array, Goals, Moves, Request, Results
-from recopt.backends.search.network_curves import Curve, column_curves, cost_curves, table_curves
+from recopt.backends.search.network_curves import Curve, column_curves, cost_curves, term_curves
 from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.search.relu import layout
 from recopt.backends.search.relu.layout import Row
@@ -32,7 +32,7 @@ class NetworkRows:
         self.cost_step = self._cost_step()
         curves = [
             *costs,
-            *table_curves(relaxation, self.networks.first_limit),
+            *term_curves(relaxation, self.networks.first_limit),
             *self._input_curves(),
         ]
         self.curves, self.entries = self._laid_out(curves)

@@ -22,7 +22,7 @@ class Pieces(NamedTuple):
     """Rows by pieces of one axis, in order. Then comes "missing", and one that is always closed.
 
     A piece runs from `value`, its end nearest to the old value, to `last`. Only an axis along
-    which some table slopes has pieces of more than one value; any other needs just the nearest
+    which some term slopes has pieces of more than one value; any other needs just the nearest
     value of each cell.
     """
 
@@ -56,13 +56,13 @@ def flat_pieces(
     """A piece a cell, for flat axes whose domains are `stacked`. The arrays are rows by those."""
     low, high = (np.clip(end, -LARGEST_VALUE, LARGEST_VALUE) for end in reach)
     extremes = np.column_stack([np.fmin.reduce(low), np.fmax.reduce(high)])
-    cells, tables = [], []
+    cells, terms = [], []
     for axis, ends in zip(axes, extremes, strict=True):
         first, last = axis.cells.starts.searchsorted(ends, side="right").tolist()
         cells.append(np.arange(first - 1, last + 2))
         cells[-1][-2:] = len(axis.cells) - 1
-        tables.append(axis.intervals.take(cells[-1], axis=1))
-    start, end = np.concatenate(tables, axis=1)
+        terms.append(axis.intervals.take(cells[-1], axis=1))
+    start, end = np.concatenate(terms, axis=1)
     cell, sizes = np.concatenate(cells), [len(each) for each in cells]
     edges = np.cumsum([0, *sizes])
     firsts = inverse = np.arange(len(old))

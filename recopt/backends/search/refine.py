@@ -13,7 +13,7 @@ _NARROWEST = 1e-11  # of the value
 
 
 def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -> dict[int, Floats]:
-    """Cuts in each chosen piece on which the cost or a table is bent."""
+    """Cuts in each chosen piece on which the cost or a term is bent."""
     decision, joint, cuts = relaxation.arrays.decision, relaxation.joint, {}
     if joint is None:
         return {}
@@ -47,13 +47,14 @@ def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -
 
 
 def _is_level(relaxation: Relaxation, row: int, i: int, low: float, high: float) -> bool:
-    """Whether an axis's curved tables are constant on a piece, as a vote is beside its step.
+    """Whether an axis's curved terms are constant on a piece, as a vote is beside its step.
 
-    Cuts there would gain nothing, and leave pieces too short to keep an action clear of the step.
+    Cuts there would activity nothing, and leave pieces too short to keep an action clear of the
+    step.
     """
     ends, old = np.array([[low, high]]), relaxation.old[[row]]
-    curved = (t for t in relaxation.arrays.tables if t.axis == i and t.shape is Shape.CURVED)
-    return not any(np.ptp(table.parts(old, ends), axis=1).any() for table in curved)
+    curved = (t for t in relaxation.arrays.terms if t.axis == i and t.shape is Shape.CURVED)
+    return not any(np.ptp(term.parts(old, ends), axis=1).any() for term in curved)
 
 
 def isolating_cuts(values: Floats, axes: list[int]) -> dict[int, Floats]:

@@ -1,6 +1,6 @@
 """Some rows' problems as piecewise-linear ones, laid out for the kernels.
 
-No action costs less here than it does in truth, and none gains less. Where costs and tables are
+No action costs less here than it does in truth, and none activities less. Where costs and terms are
 straight on every piece, which is the usual case, the two are the same.
 """
 
@@ -22,7 +22,7 @@ from recopt.backends.search.pieces import (
     sampled_pieces,
     sloped_pieces,
 )
-from recopt.decision.tables import Shape, Table
+from recopt.decision.tables import Shape, UnivariateTerm
 from recopt.decision.tests import Constraint, RightHandSide
 from recopt.models.parsed import is_dyadic
 from recopt.space.costs import CostTerm
@@ -163,11 +163,11 @@ class Relaxation:
 
     def _filter(self, constraint: Constraint, charges: Floats) -> None:
         floor = constraint.rhs(self.old, self.domains).floor
-        if not constraint.tables:
+        if not constraint.terms:
             charges[floor > 0] = np.inf
-        for table in constraint.tables:
-            gains = table.gain(self.old, self.pieces[table.axis].value)
-            charges[:, self.of(table.axis)][gains < floor[:, None]] = np.inf
+        for term in constraint.terms:
+            activities = term.activity(self.old, self.pieces[term.axis].value)
+            charges[:, self.of(term.axis)][activities < floor[:, None]] = np.inf
 
     def _joint(self, rates: Floats) -> Joint:
         arrays, count = self.arrays, len(self.old)
@@ -177,30 +177,30 @@ class Relaxation:
         for i, spans in self._spans.items():
             at = spans.rows, spans.places + self.first[i]
             pieces["last"][at], pieces["length"][at] = spans.last, spans.length
-        terms = np.zeros(len(arrays.tables), joint.TERM)
-        terms["axis"] = [table.axis for table in arrays.tables]
+        terms = np.zeros(len(arrays.terms), joint.TERM)
+        terms["axis"] = [term.axis for term in arrays.terms]
         starts = np.cumsum([0, *np.diff(self.first)[terms["axis"]]])
         terms["offset"] = starts[:-1] - self.first[terms["axis"]]
         base, slope = np.zeros((2, count, starts[-1]))
-        for table, start, stop in zip(arrays.tables, starts, starts[1:], strict=False):
-            self.tabulate(table, base[:, start:stop], slope[:, start:stop])
+        for term, start, stop in zip(arrays.terms, starts, starts[1:], strict=False):
+            self.tabulate(term, base[:, start:stop], slope[:, start:stop])
         entries = np.empty(base.shape, joint.ENTRY)
         entries["base"], entries["slope"] = base, slope
         axes = arrays.axis_records([domain.spacing > 0 for domain in self.domains])
         by_row = pieces, entries, rates, np.zeros(self.old.shape)
         return Joint(axes, terms, arrays.clauses, arrays.definitions, *by_row)
 
-    def tabulate(self, table: Table, base: Floats, slope: Floats) -> None:
-        """Fill in, rows by the axis's pieces, lines that the table does not exceed."""
-        pieces, spans = self.pieces[table.axis], self._spans.get(table.axis)
-        resting = self.old[:, table.axis, None]
-        base[:] = table.gain(self.old, np.where(pieces.is_open, pieces.value, resting))
-        if spans is not None and table.shape is not Shape.FLAT:
+    def tabulate(self, term: UnivariateTerm, base: Floats, slope: Floats) -> None:
+        """Fill in, rows by the axis's pieces, lines that the term does not exceed."""
+        pieces, spans = self.pieces[term.axis], self._spans.get(term.axis)
+        resting = self.old[:, term.axis, None]
+        base[:] = term.activity(self.old, np.where(pieces.is_open, pieces.value, resting))
+        if spans is not None and term.shape is not Shape.FLAT:
             at, same = (spans.rows, spans.places), slice(None)
-            if table.is_same_for_all:
+            if term.is_same_for_all:
                 spans, same = spans.distinct()
-            is_straight = spans.is_straight_between(None) | (table.shape is Shape.STRAIGHT)
-            line = line_below(lambda r, v: -table.parts(self.old[r], v), spans, is_straight)
+            is_straight = spans.is_straight_between(None) | (term.shape is Shape.STRAIGHT)
+            line = line_below(lambda r, v: -term.parts(self.old[r], v), spans, is_straight)
             base[at], slope[at] = -line[0][same], -line[1][same]
 
     def _rhs(self) -> Array:
@@ -226,7 +226,7 @@ class Relaxation:
         at_rest = constraint.network.raw(self.old[:, : len(self.arrays.decision.space.schema)])
         is_exact = is_dyadic(at_rest.round(11), 12) & np.isfinite(rhs.exact)
         first_term = self.arrays.records[t]["first_term"]
-        for table, term in zip(constraint.tables, self.joint.terms[first_term:], strict=False):
+        for table, term in zip(constraint.terms, self.joint.terms[first_term:], strict=False):
             span = self.of(table.axis)
             entries = self.joint.entries[
                 :, term["offset"] + span.start : term["offset"] + span.stop

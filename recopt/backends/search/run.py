@@ -56,7 +56,7 @@ class SearchRun:
         self.refusals: dict[int, list[Refusal]] = {}
 
     def solve(self, rows: Ints) -> None:
-        """In portions whose tables fit in memory."""
+        """In portions whose terms fit in memory."""
         portion = max(
             1, _TABLE_PIECES // (self.count_pieces() * (8 if self.arrays.is_joint else 1))
         )
@@ -212,7 +212,7 @@ class SearchRun:
         return passed
 
     def _is_inexact(self, relaxation: Relaxation, reply: Reply) -> Bools:
-        """Which points have a value that a table or a sum may only approximate."""
+        """Which points have a value that a term or a sum may only approximate."""
         if relaxation.joint is None:
             return np.zeros(len(reply.cost), dtype=bool)
         is_wide = np.take_along_axis(relaxation.joint.pieces["length"], reply.pieces, axis=1) > 0

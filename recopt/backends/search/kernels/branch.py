@@ -12,7 +12,7 @@ from recopt.backends.search.kernels.divide import (
     close_losers,
     divide_by_cost,
     divide_on_split,
-    divide_on_table,
+    divide_on_term,
     favoured_point,
 )
 from recopt.backends.search.kernels.dual import Subproblems
@@ -233,7 +233,7 @@ def _branch_jointly(
         return
     if way == NONE and len(live.trees) == 0:
         way = way_to_try(joint.clauses, 0.0, NO)
-        if divide_on_table(joint, goals.constraints, live.weights, axes, later):
+        if divide_on_term(joint, goals.constraints, live.weights, axes, later):
             _push(node, later, state, state, stack)
             return
     if way != NONE:

@@ -12,7 +12,7 @@ from recopt.backends.search.kernels.joint import (
 )
 from recopt.backends.search.kernels.layout import CLOSED, NO, Array, Box, Goals, Moves, Record
 from recopt.backends.search.kernels.pricing import is_within
-from recopt.backends.search.kernels.tables import table_gain
+from recopt.backends.search.kernels.tables import term_activity
 from recopt.compiling import lean_kernel
 
 _LAST_BITS = 5e-16
@@ -44,7 +44,7 @@ def follow(
         point_was, point[f], axis.position = point[f], origin[f], 0.0
         axis.value = joint.pieces[origin[f]].value
         trigger = definition.trigger
-        if table_gain(joint, goals.constraints[trigger], point)[0] < goals.rhs[trigger].floor:
+        if term_activity(joint, goals.constraints[trigger], point)[0] < goals.rhs[trigger].floor:
             if box.extra[origin[f]] == CLOSED:
                 return False
             continue
@@ -66,9 +66,11 @@ def _computed(
 ) -> tuple[float, float]:
     """A derived value, and how far it may be off. From exact operands it is the user's own."""
     if definition.operation == LINEAR:
-        gain, noise = table_gain(joint, goals.constraints[definition.constraint], point)
+        activity, noise = term_activity(joint, goals.constraints[definition.constraint], point)
         need, rest = goals.rhs[definition.constraint], joint.axes[definition.axis].value
-        return rest + gain - need.exact, need.exact - need.floor + noise + _LAST_BITS * abs(rest)
+        return rest + activity - need.exact, need.exact - need.floor + noise + _LAST_BITS * abs(
+            rest
+        )
     left, right = joint.axes[definition.left].value, joint.axes[definition.right].value
     if definition.operation == ADD or definition.operation == SUBTRACT:
         value, size = left + right if definition.operation == ADD else left - right, abs(left)
@@ -168,7 +170,7 @@ def _value_range(pieces: Array, box: Box, f: int) -> tuple[float, float]:
 
 @lean_kernel
 def _write_line(joint: Joint, box: Box, term: Record, factor: float, centre: float) -> None:
-    """The table ``factor * (value - centre)``, raised by what its last bits may hide."""
+    """The term ``factor * (value - centre)``, raised by what its last bits may hide."""
     for p in range(box.low[term.axis], box.high[term.axis]):
         piece, entry = joint.pieces[p], joint.entries[term.offset + p]
         value = centre if math.isnan(piece.value) else piece.value

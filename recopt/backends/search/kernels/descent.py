@@ -14,8 +14,8 @@ from recopt.backends.search.kernels.tables import span_of_constraint, take_best_
 from recopt.backends.search.kernels.ties import count_ties, mark_passage
 from recopt.backends.search.kernels.trees import side_of
 from recopt.backends.search.kernels.weights import (
-    blend_table_drift,
-    lead_tables,
+    blend_term_drift,
+    lead_terms,
     rebalance,
 )
 from recopt.compiling import kernel, lean_kernel, vector_kernel
@@ -23,8 +23,8 @@ from recopt.compiling import kernel, lean_kernel, vector_kernel
 _MOST_STEPS = 200
 _FIRST_PACE, _FASTER, _SLOWER = 0.15, 1.1, 0.88
 _NEWEST_SHARE = 0.25  # of the latest subgradient in the direction
-_OVERSHOOT = 0.02  # how far below 0 to aim, against the spread of the gains
-# So many steps must gain this much of what is still missing. Weights take longer to settle.
+_OVERSHOOT = 0.02  # how far below 0 to aim, against the spread of the activities
+# So many steps must activity this much of what is still missing. Weights take longer to settle.
 _PATIENCE, _PATIENCE_WITH_WEIGHTS = (8, 0.6), (12, 0.45)
 _REBALANCE_EVERY = 3
 
@@ -41,7 +41,7 @@ def descend(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> tup
     """Step until the bound is negative or stalls. Returns it, and the number of steps."""
     spread, has_pools = 0.0, False
     if joint is not None:
-        spread = lead_tables(live, goals.constraints)
+        spread = lead_terms(live, goals.constraints)
         for t in range(len(goals.constraints)):
             has_pools |= goals.constraints[t].is_leading and goals.constraints[t].pool != NONE
     weights, wanted = live.weights, copy_of(live.weights)
@@ -96,7 +96,7 @@ def _step(
     if joint is not None:
         lengthwise = take_best_positions(joint, axes.choice) * (axes.moves.kinds[0] == SUM)
         blend = (newest, scale)
-        norm += blend_table_drift(joint, goals, live.weights, axes.choice, blend, drift[1])
+        norm += blend_term_drift(joint, goals, live.weights, axes.choice, blend, drift[1])
     norm += _blend_prices(axes, drift.prices, lengthwise, newest, scale)
     for f in range(len(axes.choice)):
         axes.visits[axes.choice[f]] += 1

@@ -88,10 +88,10 @@ def _divide_on_moving(axes: Subproblems, f: int, later: Box) -> bool:
 
 
 @lean_kernel
-def divide_on_table(
+def divide_on_term(
     joint: Joint, constraints: Array, weights: Array, axes: Subproblems, later: Box
 ) -> bool:
-    """Part the pieces of the axis that the binding tables hang on most, beside its median."""
+    """Part the pieces of the axis that the binding terms hang on most, beside its median."""
     box, chosen, most = axes.box, NONE, 0.0
     for f in range(len(box.low)):
         joint.axes[f].stake = 0.0

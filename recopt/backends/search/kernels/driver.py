@@ -91,10 +91,10 @@ def _solve_row(
     for t in range(len(whole.surplus)):
         constraint, floor = walker.goals.constraints[t], walker.goals.rhs[t].floor
         surplus = constraint.constant - floor + _BOUND_NOISE * (1 + min(abs(floor), 1e12))
-        is_table = (
+        is_term = (
             constraint.first_term < constraint.stop_term and constraint.pool == NONE
         )  # priced with its floor
-        whole.surplus[t] = 0.0 if is_table else whole.weights[t] * surplus
+        whole.surplus[t] = 0.0 if is_term else whole.weights[t] * surplus
     dearest = _first_action(walker, joint, nearest, copy_of(nearest), ceiling, request)
     bound, level, share = 0.0, ceiling, _SHARE_FOR_PROOF
     for _ in range(_MOST_LEVELS):
@@ -138,7 +138,7 @@ def _open_pieces(first_piece: Array, moves: Moves, ceiling: float) -> Box:
 def _first_action(
     walker: Walker, joint: Any, nearest: Array, point: Array, ceiling: float, request: Request
 ) -> float:
-    """Climb with an eye on the cost; where that fails or does not matter, by gain alone.
+    """Climb with an eye on the cost; where that fails or does not matter, by activity alone.
 
     Returns the highest charge of any open piece.
     """

@@ -30,7 +30,7 @@ linear program.
 An example. Two stumps each give 1 if their own axis moves, and a constraint needs 1.5. Each move
 costs 1 and the room is 1. With all multipliers at 0 the bound is -1.5 + 1 + 1 = 0.5: both trees
 spend the same room. With m = 1 on the two sides that move, and p_0 = 1, neither a tree nor an
-axis gains by moving, and the bound is -1.5 + 0 + 0 + 1 = -0.5.
+axis activities by moving, and the bound is -1.5 + 0 + 0 + 1 = -0.5.
 """
 
 import math
@@ -45,7 +45,7 @@ from recopt.backends.search.kernels.layout import (
     Moves,
     Predicates,
 )
-from recopt.backends.search.kernels.tables import price_tables
+from recopt.backends.search.kernels.tables import price_terms
 from recopt.backends.search.kernels.ties import add_up_chains, count_ties
 from recopt.compiling import inner_kernel, lean_kernel
 
@@ -81,9 +81,7 @@ def bound_at(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> fl
     for t in range(len(live.surplus)):
         bound += live.surplus[t]
     if joint is not None:
-        bound -= price_tables(
-            joint, goals, axes.box, live.weights, axes.prices[0], axes.moves.kinds
-        )
+        bound -= price_terms(joint, goals, axes.box, live.weights, axes.prices[0], axes.moves.kinds)
     return bound + _solve_axes(axes, joint)
 
 

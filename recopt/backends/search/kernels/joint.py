@@ -1,7 +1,7 @@
-"""The arrays of a problem that has tables, alternatives or derived axes.
+"""The arrays of a problem that has terms, alternatives or derived axes.
 
 A piece may hold many values. A *position* in it counts from the end that is nearest to the row's
-old value: in steps on a whole axis, and in the feature's own unit on any other. Tables and costs
+old value: in steps on a whole axis, and in the feature's own unit on any other. Terms and costs
 are straight along a piece.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 from recopt.backends.search.kernels.layout import Array, record
 from recopt.compiling import kernel
 
-NOISE = 1e-13  # of a sum of table entries, against the sizes of its parts
+NOISE = 1e-13  # of a sum of term entries, against the sizes of its parts
 
 LEAF, ALL, ANY = 0, 1, 2
 OPEN, REQUIRED, DROPPED = 0, 1, 2
@@ -35,7 +35,7 @@ AXIS = record(
 
 # A piece runs from `value` at position 0 to `last` at position `length`. `start` orders the pieces
 # of an axis, empty ones too. The node in hand allows the positions from `near` to `far`; `profit`
-# is the most that the weighted tables add there, and `tilt` their slope net of the cost's price.
+# is the most that the weighted terms add there, and `tilt` their slope net of the cost's price.
 PIECE = record(
     start=float,
     value=float,
@@ -47,7 +47,7 @@ PIECE = record(
     tilt=float,
 )
 
-# A term is one axis's table in one constraint: its entry for a piece is ``entries[offset +
+# A term is one axis's term in one constraint: its entry for a piece is ``entries[offset +
 # piece]``. `most` is its largest within the node, and `before` the sum of that over the
 # constraint's earlier terms.
 TERM = record(axis=np.int64, offset=np.int64, most=float, before=float, least=float)

@@ -43,7 +43,7 @@ CONSTRAINT = record(
     pool_term=np.int64,
     is_implied=bool,
     score=float,
-    gain=float,
+    activity=float,
     verdict=np.int64,
     is_needed=bool,
     is_binding=bool,
@@ -54,8 +54,9 @@ CONSTRAINT = record(
     standing=float,
 )
 
-# A gain below `floor` fails and one from `sure` on holds. In between rounding decides, unless the
-# gain was added up exactly: then it holds from `exact` on. `scale` makes constraints comparable.
+# An activity below `floor` fails and one from `sure` on holds. In between rounding decides, unless
+# the activity was added up exactly: then it holds from `exact` on. `scale` makes constraints
+# comparable.
 GOAL = record(floor=float, sure=float, exact=float, scale=float)
 
 # `unproved` is the least bound of the nodes that were given up to rounding.

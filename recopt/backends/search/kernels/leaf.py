@@ -22,7 +22,7 @@ from recopt.backends.search.kernels.layout import (
 from recopt.backends.search.kernels.local import keep_as_best
 from recopt.backends.search.kernels.pricing import accumulate, below, cost_of, is_within
 from recopt.backends.search.kernels.simplex import minimise
-from recopt.backends.search.kernels.tables import table_gain
+from recopt.backends.search.kernels.tables import term_activity
 from recopt.backends.search.kernels.verdicts import is_accepted
 from recopt.compiling import kernel, lean_kernel
 
@@ -32,7 +32,7 @@ _NARROWEST = 1e-10  # of a value: no real interval is halved further
 
 @kernel
 def cheapest_positions(joint: Joint, goals: Goals, moves: Moves, point: Array) -> float:
-    """Put the axes where the binding tables hold at the least cost, and return a bound on that.
+    """Put the axes where the binding terms hold at the least cost, and return a bound on that.
 
     The variables are how far past its near end each axis goes, then how far each cost term that is
     a maximum rises. A root is replaced by its chord. Whole axes are relaxed.
@@ -67,7 +67,7 @@ def cheapest_positions(joint: Joint, goals: Goals, moves: Moves, point: Array) -
 def _number_variables(
     joint: Joint, constraints: Array, point: Array, column: Array
 ) -> tuple[int, int]:
-    """Put every axis at its near end. Returns the numbers of free axes and of binding tables."""
+    """Put every axis at its near end. Returns the numbers of free axes and of binding terms."""
     count, lines = 0, 0
     for f in range(len(point)):
         joint.axes[f].position, column[f] = joint.pieces[point[f]].near, NONE
@@ -99,8 +99,8 @@ def _write_constraints(
     for t in range(len(goals.constraints)):
         constraint = goals.constraints[t]
         if _is_a_row(constraint):
-            gain, noise = table_gain(joint, constraint, point)
-            program[line, -1] = gain + noise / 4 - goals.rhs[t].floor
+            activity, noise = term_activity(joint, constraint, point)
+            program[line, -1] = activity + noise / 4 - goals.rhs[t].floor
             for k in range(constraint.first_term, constraint.stop_term):
                 f = joint.terms[k].axis
                 if column[f] != NONE:

@@ -15,7 +15,7 @@ from recopt.backends.search.kernels.pricing import (
     spare_changes,
     totals_without,
 )
-from recopt.backends.search.kernels.tables import add_table_relief
+from recopt.backends.search.kernels.tables import add_term_relief
 from recopt.backends.search.kernels.trees import sweep
 from recopt.backends.search.kernels.verdicts import is_accepted
 from recopt.compiling import lean_kernel
@@ -91,7 +91,7 @@ def _press_on(
 def _lack(walker: Walker, point: Array) -> float:
     constraints, rhs, lack = walker.goals.constraints, walker.goals.rhs, 0.0
     for t in range(0 if is_accepted(walker, None, point) else len(constraints)):
-        lack += rhs[t].scale * max(rhs[t].sure - constraints[t].gain, _NOISE)
+        lack += rhs[t].scale * max(rhs[t].sure - constraints[t].activity, _NOISE)
     return lack
 
 
@@ -166,7 +166,7 @@ def _rate_moves(
         relief[piece] = 0.0
     for t in range(len(goals.constraints)):
         constraint, need = goals.constraints[t], goals.rhs[t]
-        lack = (need.floor if has_arrived else need.sure) - constraint.gain
+        lack = (need.floor if has_arrived else need.sure) - constraint.activity
         is_pooled = constraint.pool != NONE and goals.constraints[constraint.pool].is_needed
         if (constraint.is_needed or is_pooled) and constraint.first_tree < constraint.stop_tree:
             walker.result.work += 4 * sweep(
@@ -179,7 +179,7 @@ def _rate_moves(
             if is_pooled:
                 add_member_relief(joint, goals, box, t, has_arrived, change, relief)
             elif constraint.is_needed:
-                add_table_relief(joint, constraint, box, point, lack, need.scale, relief)
+                add_term_relief(joint, constraint, box, point, lack, need.scale, relief)
     if joint is not None:
         add_followers_relief(joint, goals, walker.moves, box, point, ceiling, relief)
 

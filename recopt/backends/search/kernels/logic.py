@@ -30,7 +30,7 @@ def formula_holds(clauses: Array, goals: Goals) -> bool:
         if clause.kind == LEAF and goals.constraints[clause.constraint].verdict == REFUSED:
             need = goals.rhs[clause.constraint]
             clause.shortfall = max(
-                need.scale * (need.sure - goals.constraints[clause.constraint].gain), 1e-30
+                need.scale * (need.sure - goals.constraints[clause.constraint].activity), 1e-30
             )
         for child in range(clause.first, clause.stop):
             if clause.kind == ALL:
@@ -53,7 +53,7 @@ def formula_holds(clauses: Array, goals: Goals) -> bool:
 
 @lean_kernel
 def require_clauses(clauses: Array, goals: Goals) -> bool:
-    """From each constraint's least and most gain, find which constraints bind. False if the
+    """From each constraint's least and most activity, find which constraints bind. False if the
     formula fails."""
     for c in range(len(clauses) - 1, -1, -1):
         clause = clauses[c]

@@ -55,7 +55,7 @@ def _charge_near_ends(joint: Joint, box: Box, charges: Array, near_charges: Arra
 
 @lean_kernel
 def _measure(joint: Joint, constraint: Record, box: Box) -> None:
-    """The least and the most gain of a constraint and of its terms, rounded outward."""
+    """The least and the most activity of a constraint and of its terms, rounded outward."""
     constraint.least, constraint.most = constraint.constant, constraint.constant
     if constraint.first_tree < constraint.stop_tree:
         constraint.least, constraint.most = -math.inf, math.inf

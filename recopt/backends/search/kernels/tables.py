@@ -1,4 +1,4 @@
-"""Constraints that are sums of tables: their gain at a point, and their part in the bound."""
+"""Constraints that are sums of terms: their activity at a point, and their part in the bound."""
 
 import math
 
@@ -11,15 +11,15 @@ _WORTH_A_ROUND = 0.9  # of a piece's length
 
 
 @lean_kernel
-def table_gain(joint: Joint, constraint: Record, point: Array) -> tuple[float, float]:
-    """The gain at the positions that the axes hold, and how far rounding may have moved it."""
-    gain, size = 0.0, 0.0
+def term_activity(joint: Joint, constraint: Record, point: Array) -> tuple[float, float]:
+    """The activity at the positions that the axes hold, and how far rounding may have moved it."""
+    activity, size = 0.0, 0.0
     for k in range(constraint.first_term, constraint.stop_term):
         term = joint.terms[k]
         entry = joint.entries[term.offset + point[term.axis]]
         rise = entry.slope * joint.axes[term.axis].position
-        gain, size = gain + entry.base + rise, size + abs(entry.base) + abs(rise)
-    return gain, NOISE * size
+        activity, size = activity + entry.base + rise, size + abs(entry.base) + abs(rise)
+    return activity, NOISE * size
 
 
 @lean_kernel
@@ -41,10 +41,10 @@ def keep_at_least(piece: Record, is_whole: bool, base: float, slope: float, need
 
 
 @lean_kernel
-def price_tables(
+def price_terms(
     joint: Joint, goals: Goals, box: Box, weights: Array, cost_price: float, kinds: Array
 ) -> float:
-    """Give each piece the most that the weighted tables add on it, net of the cost of its length.
+    """Give each piece the most that the weighted terms add on it, net of the cost of its length.
 
     Returns the weighted floors. Everything is rounded upward.
     """
@@ -84,7 +84,7 @@ def take_best_positions(joint: Joint, choice: Array) -> float:
 
 
 @lean_kernel
-def add_table_relief(
+def add_term_relief(
     joint: Joint,
     constraint: Record,
     box: Box,
@@ -105,6 +105,6 @@ def add_table_relief(
 
 @lean_kernel
 def span_of_constraint(constraint: Record) -> float:
-    """How much a table's gain varies within the node: a scale for its weight."""
+    """How much a term's activity varies within the node: a scale for its weight."""
     span = constraint.most - constraint.least
     return span if 0 < span < math.inf else 1.0

@@ -33,10 +33,10 @@ def side_of(first: Array, runs: Array, predicate: int, piece: int) -> int:
 
 
 @lean_kernel
-def tree_gain(trees: Trees, constraint: Record, point: Array, leaves: Array) -> float:
-    """The point's gain in a constraint's trees; `leaves` gets its last edge in each."""
+def tree_activity(trees: Trees, constraint: Record, point: Array, leaves: Array) -> float:
+    """The point's activity in a constraint's trees; `leaves` gets its last edge in each."""
     axis, first, runs = trees.predicates
-    gain = constraint.constant
+    activity = constraint.constant
     for tree in range(constraint.first_tree, constraint.stop_tree):
         node, edge = trees.roots[tree], 0
         while node:
@@ -44,8 +44,8 @@ def tree_gain(trees: Trees, constraint: Record, point: Array, leaves: Array) -> 
             edge = 2 * node + side_of(first, runs, predicate, point[axis[predicate]])
             node = trees.child[edge]
         leaves[tree] = edge
-        gain += trees.value[edge]
-    return gain
+        activity += trees.value[edge]
+    return activity
 
 
 @lean_kernel
@@ -72,7 +72,7 @@ def may_pass(live: LiveTrees, predicates: Predicates, point: Array) -> bool:
 def sweep(
     trees: Trees, constraint: Record, box: Box, point: Array, change: Array, stack: Array
 ) -> int:
-    """For every piece, how a constraint's gain would change if only its axis moved there.
+    """For every piece, how a constraint's activity would change if only its axis moved there.
 
     Returns the work done. `stack` is scratch space, with a line for each split and axis.
     """

@@ -14,39 +14,41 @@ from recopt.backends.search.kernels.layout import (
 )
 from recopt.backends.search.kernels.logic import formula_holds
 from recopt.backends.search.kernels.pools import place_score
-from recopt.backends.search.kernels.tables import table_gain
-from recopt.backends.search.kernels.trees import tree_gain
+from recopt.backends.search.kernels.tables import term_activity
+from recopt.backends.search.kernels.trees import tree_activity
 from recopt.compiling import lean_kernel
 
 
 @lean_kernel
 def is_accepted(walker: Walker, joint: Any, point: Array) -> bool:
-    """Give each constraint its gain and its verdict, and put pools' scores in the point.
+    """Give each constraint its activity and its verdict, and put pools' scores in the point.
 
     A doubtful constraint counts as passed.
     """
     goals, leaves, all_pass = walker.goals, walker.leaves, True
     for t in range(len(goals.constraints)):
         constraint, need, noise = goals.constraints[t], goals.rhs[t], 0.0
-        constraint.gain = constraint.score = tree_gain(walker.trees, constraint, point, leaves)
+        constraint.activity = constraint.score = tree_activity(
+            walker.trees, constraint, point, leaves
+        )
         if joint is not None:
             if constraint.pool != NONE:
                 f = joint.terms[constraint.pool_term].axis
                 point[f] = place_score(joint, walker.box, f, constraint.score)
-            gain, noise = table_gain(joint, constraint, point)
-            constraint.gain += gain
+            activity, noise = term_activity(joint, constraint, point)
+            constraint.activity += activity
         if constraint.is_implied:
             constraint.verdict = SURE
-        elif constraint.gain + noise < need.floor or _was_refused(goals, t, leaves, point):
+        elif constraint.activity + noise < need.floor or _was_refused(goals, t, leaves, point):
             constraint.verdict = REFUSED
-        elif constraint.gain - noise >= need.sure:
+        elif constraint.activity - noise >= need.sure:
             constraint.verdict = SURE
         else:
             is_exact = constraint.first_tree < constraint.stop_tree
             for tree in range(constraint.first_tree, constraint.stop_tree):
                 is_exact &= walker.trees.exact[leaves[tree]]
             constraint.verdict = (
-                (SURE if constraint.gain >= need.exact else REFUSED) if is_exact else DOUBTFUL
+                (SURE if constraint.activity >= need.exact else REFUSED) if is_exact else DOUBTFUL
             )
         all_pass &= constraint.verdict != REFUSED
     if joint is not None:

@@ -2,7 +2,7 @@
 
 Scaling all multipliers scales the bound, and at 0 it says nothing. So the *leading* weights keep
 their sum: those of the constraints that still have trees, and of their pools; or else that of
-the first binding table. The other tables' weights are free, as prices are.
+the first binding term. The other terms' weights are free, as prices are.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any
 from recopt.backends.search.kernels.joint import Joint
 from recopt.backends.search.kernels.layout import DEAD, NONE, Array, Box, Goals, LiveTrees
 from recopt.backends.search.kernels.pools import aim_members, height_at, mean_score
-from recopt.backends.search.kernels.tables import span_of_constraint, table_gain
+from recopt.backends.search.kernels.tables import span_of_constraint, term_activity
 from recopt.compiling import lean_kernel
 
 _PACE = 0.2  # the largest change of a weight's logarithm
@@ -37,8 +37,8 @@ def retire_decided_constraints(live: LiveTrees, constraints: Array) -> bool:
 
 
 @lean_kernel
-def lead_tables(live: LiveTrees, constraints: Array) -> float:
-    """Give no weight to tables that do not bind. Returns the weighted span of one that leads."""
+def lead_terms(live: LiveTrees, constraints: Array) -> float:
+    """Give no weight to terms that do not bind. Returns the weighted span of one that leads."""
     span = 0.0
     for t in range(len(constraints)):
         constraint = constraints[t]
@@ -95,13 +95,13 @@ def _stand_in_for_members(
     constraints, rhs = goals.constraints, goals.rhs
     for t in range(len(constraints)):
         if constraints[t].is_leading and constraints[t].first_tree == constraints[t].stop_tree:
-            gain = table_gain(joint, constraints[t], choice)[0]
-            constraints[t].standing = rhs[t].scale * (gain - rhs[t].floor)
+            activity = term_activity(joint, constraints[t], choice)[0]
+            constraints[t].standing = rhs[t].scale * (activity - rhs[t].floor)
     for t in range(len(constraints)):
         constraint = constraints[t]
         if constraint.pool == NONE or not constraint.is_leading:
             continue
-        chosen = -table_gain(joint, constraint, choice)[0]
+        chosen = -term_activity(joint, constraint, choice)[0]
         constraint.standing -= rhs[t].scale * chosen
         if constraints[constraint.pool].is_leading:
             made = height_at(joint, box, constraint, mean_score(goals, t))
@@ -130,7 +130,7 @@ def reweigh(live: LiveTrees, wanted: Array) -> None:
 
 
 @lean_kernel
-def blend_table_drift(
+def blend_term_drift(
     joint: Joint,
     goals: Goals,
     weights: Array,
@@ -138,7 +138,7 @@ def blend_table_drift(
     blend: tuple[float, float],
     drift: Array,
 ) -> float:
-    """Mix each free table's subgradient, its surplus against its span, into `drift`.
+    """Mix each free term's subgradient, its surplus against its span, into `drift`.
 
     Returns the squared length, leaving out weights that it would push below 0.
     """
@@ -150,7 +150,7 @@ def blend_table_drift(
             and constraint.first_tree == constraint.stop_tree
             and not constraint.is_leading
         ):
-            surplus = table_gain(joint, constraint, choice)[0] - goals.rhs[t].floor
+            surplus = term_activity(joint, constraint, choice)[0] - goals.rhs[t].floor
             drift[t] += newest * (scale * surplus / span_of_constraint(constraint) - drift[t])
             norm += drift[t] * drift[t] * (drift[t] < 0 or weights[t] > 0)
     return norm

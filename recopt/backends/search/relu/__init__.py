@@ -1,6 +1,6 @@
 """The kernels for decisions that have a ReLU network: branch and bound on linear relaxations.
 
-They take the same pieces, tables and formula as the tree kernels, and give the same results.
+They take the same pieces, terms and formula as the tree kernels, and give the same results.
 
     layout     the arrays
     scratch    their allocation
@@ -11,7 +11,7 @@ They take the same pieces, tables and formula as the tree kernels, and give the 
     grow       adding a variable or a line to it
     units      the layers in it, with each unit's bounds
     balls      a lower ceiling over a first-layer unit, from the cost
-    hulls      convex envelopes of bent costs and tables
+    hulls      convex envelopes of bent costs and terms
     simplex    the dual simplex method, and the bounds that it proves
     cuts       the relaxation's constraints, made when a point breaks them
     narrow     tighter bounds at a node

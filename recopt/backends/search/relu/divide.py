@@ -68,8 +68,8 @@ def _rounded(row: Row, own: Record, within: Record, x: float, is_outward: bool) 
 
 @lean_kernel
 def divide(row: Row, model: Model, node: Array, basis: Array) -> Division:
-    """An alternative that fails; else the unit or bend whose relaxation gains most by being wrong;
-    else a value that is not allowed. The range is NONE if the relaxation is right.
+    """An alternative that fails; else the unit or bend whose relaxation activities most by being
+    wrong; else a value that is not allowed. The range is NONE if the relaxation is right.
 
     The point that was judged last must be the optimum, rounded off.
     """

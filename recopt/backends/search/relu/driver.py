@@ -70,7 +70,7 @@ def _solve_row(
     """Go for the proof at once. If that is hard, prove lower levels out of reach first.
 
     Their bounds on the units are tighter, so a cheaper action is sooner found there, and a row
-    that runs out of time has a bound. Under a maximum, levels also end a run of small gains.
+    that runs out of time has a bound. Under a maximum, levels also end a run of small activities.
     """
     size, result, started = model.size, best.result, model.clock[0]
     descend(row, memory.points, best, model.clock, started + seconds)

@@ -1,6 +1,6 @@
 """The arrays that the network kernels share.
 
-A row's problem is a list of *totals*: the cost terms, then the constraints' gains, then the
+A row's problem is a list of *totals*: the cost terms, then the constraints' activities, then the
 networks' input columns and hidden units. Each starts from its value at rest. A *curve* adds one
 axis's part to one total, and is straight along each piece. A *layer* adds weighted totals to
 later ones.
@@ -40,8 +40,9 @@ PIECE = record(value=float, last=float, length=float, charge=float, rate=float, 
 SEGMENT = record(piece=np.int64, low=float, high=float, step=float, anchor=float, pace=float)
 
 # Its entry for a piece is ``entries[offset + piece]``. The relaxation must stay `above` a cost,
-# `below` a gain, and both for a network's input. With `is_max`, its total is the largest curve. One
-# that `is_squared` is the square of its entries, which are then a distance from the old value.
+# `below` an activity, and both for a network's input. With `is_max`, its total is the largest
+# curve. One that `is_squared` is the square of its entries, which are then a distance from the old
+# value.
 CURVE = record(
     axis=np.int64,
     total=np.int64,
@@ -64,9 +65,9 @@ LAYER = record(
     makes_units=bool,
 )
 
-# A gain below `floor` fails, and one from `sure` on holds. A constraint that `is_inset` must hold
-# without any tolerance. The rest is about the relaxation in hand: its line, the rounding `noise`
-# in the gain, and how far short of `floor` a linear program's point may fall.
+# An activity below `floor` fails, and one from `sure` on holds. A constraint that `is_inset` must
+# hold without any tolerance. The rest is about the relaxation in hand: its line, the rounding
+# `noise` in the activity, and how far short of `floor` a linear program's point may fall.
 CONSTRAINT = record(
     floor=float,
     sure=float,
@@ -220,7 +221,7 @@ class Model(NamedTuple):
 # clause, of which one must hold. Each part has room for as many as the model has.
 RANGE = record(low=float, high=float)
 
-# A basis is one table, so that it is easily kept: these lines, then the constraints, then their
+# A basis is one term, so that it is easily kept: these lines, then the constraints, then their
 # inverse. The lines from CUT on are scratch space.
 SIDES, SIZES, OWNERS, DUALS, VALUES, CUT, RATES, FORM, FACTORS, RESIDUAL, CONSTRAINTS = range(11)
 

@@ -112,11 +112,11 @@ def narrow(row: Row, model: Model, node: Array, basis: Array, cap: float) -> flo
         now, size.work = dot(form, basis[VALUES], n) + constant, size.work + n / 2
         for way in (1.0, -1.0):
             price, end = _price(basis[RATES], basis[DUALS], way, n), low if way > 0 else high
-            gain = way * (now - end) - price * room
-            if gain > _WORTHWHILE * (high - low):
+            activity = way * (now - end) - price * room
+            if activity > _WORTHWHILE * (high - low):
                 bound = _priced_bound(model, basis, way, price, cap) + way * constant
                 _raise(row, model, node, k, way, bound)
-                taken, size.work = taken + gain / (high - low), size.work + n / 2
+                taken, size.work = taken + activity / (high - low), size.work + n / 2
     return taken
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from recopt.decision.pools import pool_formula
 from recopt.decision.tables import Contribution
 from recopt.decision.tests import Constraint, Formula, RightHandSide, all_of, constant, some_of
-from recopt.decision.ties import Ties
+from recopt.decision.ties import AuxiliaryVariables
 from recopt.models.forest import Forest
 from recopt.models.network import Network
 from recopt.models.pool import Pool
@@ -26,7 +26,11 @@ Ask = Callable[[Verifier, int, Floats], bool]
 
 
 def acceptance_formula(
-    compiled: Compiled, ties: Ties, accepts: Accepts, margin: float, negated: bool
+    compiled: Compiled,
+    auxiliary: AuxiliaryVariables,
+    accepts: Accepts,
+    margin: float,
+    negated: bool,
 ) -> Formula:
     compiled_model, margin = (
         compiled.model_of(accepts),
@@ -47,20 +51,20 @@ def acceptance_formula(
 
     def formula(part: Criterion) -> Formula:
         if isinstance(part, Cut):
-            return _cut_formula(ties, part, partial(ask, part))
+            return _cut_formula(auxiliary, part, partial(ask, part))
         parts = map(formula, part.parts)
         return all_of(*parts) if part.needs_all else some_of(*parts, is_decisive=True)
 
     return formula(compiled_model.criterion(margin, negated=negated))
 
 
-def _cut_formula(ties: Ties, cut: Cut, ask: Ask) -> Formula:
-    structure, threshold, space = cut.structure, cut.threshold, ties.space
+def _cut_formula(auxiliary: AuxiliaryVariables, cut: Cut, ask: Ask) -> Formula:
+    structure, threshold, space = cut.structure, cut.threshold, auxiliary.space
     if threshold.sure == -np.inf or threshold.floor == np.inf:
         return constant(threshold.floor < 0)
     if isinstance(structure, Pool):
         terms = [term if threshold.sign > 0 else term.negated() for term in structure.terms]
-        return pool_formula(ties, terms, threshold.floor, threshold.sure, ask)
+        return pool_formula(auxiliary, terms, threshold.floor, threshold.sure, ask)
     forest = structure if isinstance(structure, Forest) else None
     network = structure if isinstance(structure, Network) else None
     is_linear = network is not None and network.is_linear

@@ -12,7 +12,7 @@ import numpy as np
 from recopt.decision.comparisons import is_present
 from recopt.decision.tables import Change, Moved, Scaled
 from recopt.decision.tests import Constraint, RightHandSide, all_of, at_least, fact, some_of
-from recopt.decision.ties import Definition, Operation, Ties, negated, plain_domain
+from recopt.decision.ties import AuxiliaryVariables, Definition, Operation, negated, plain_domain
 from recopt.space.derived import Derivation
 from recopt.space.domains import Domain
 from recopt.space.numbers import ROUNDING, Bools, Floats, above
@@ -51,11 +51,13 @@ class _Undefined(Scaled):
         return np.where(fails & self.derivation.lacks_value(old)[:, None], self.factor, 0.0)
 
 
-def add_arithmetic(ties: Ties, untied: Collection[int] = ()) -> None:
-    for i, derivation in ties.space.derived.items():
-        if ties.space.movable[i] and i not in untied:
+def add_arithmetic(auxiliary: AuxiliaryVariables, untied: Collection[int] = ()) -> None:
+    for i, derivation in auxiliary.space.derived.items():
+        if auxiliary.space.movable[i] and i not in untied:
             top = _steps_of(derivation)
-            _Formula(ties, derivation, top if isinstance(top, _Step) else _Step("+", top, 0)).add(i)
+            _Formula(
+                auxiliary, derivation, top if isinstance(top, _Step) else _Step("+", top, 0)
+            ).add(i)
 
 
 def _steps_of(derivation: Derivation) -> Any:
@@ -73,14 +75,14 @@ class _Formula:
     this can be told, each divisor is computed first, as a formula by itself.
     """
 
-    def __init__(self, ties: Ties, derivation: Derivation, top: _Step) -> None:
-        self.ties, self.derivation = ties, derivation
+    def __init__(self, auxiliary: AuxiliaryVariables, derivation: Derivation, top: _Step) -> None:
+        self.auxiliary, self.derivation = auxiliary, derivation
         self.divisors: list[int] = []
         self.parents: list[int] = []
         self.top = self._with_divisors_computed(top)
         self.equations: list[Constraint] = []
         self.results: list[int] = []
-        moves = [Moved(i, 1.0) for i in derivation.operands if ties.space.movable[i]]
+        moves = [Moved(i, 1.0) for i in derivation.operands if auxiliary.space.movable[i]]
         # One failure outweighs all moves.
         failures = [
             _Undefined(i, -len(moves), derivation, is_divisor=i in self.divisors)
@@ -98,7 +100,7 @@ class _Formula:
         present = (_implied(is_present(i)) for i in (*self.results, *self.parents))
         is_due = some_of(self.trigger, _implied(fact(self._agrees)))
         computed = all_of(is_due, *present, *self.equations)
-        self.ties.formulas.append(some_of(all_of(*resting), computed, is_decisive=True))
+        self.auxiliary.formulas.append(some_of(all_of(*resting), computed, is_decisive=True))
         return axis
 
     def _with_divisors_computed(self, operand: Any) -> Any:
@@ -109,7 +111,7 @@ class _Formula:
             return operand
         left = self._with_divisors_computed(operand.left)
         if operand.operation == "/" and isinstance(operand.right, _Step):
-            inner = _Formula(self.ties, self.derivation, operand.right)
+            inner = _Formula(self.auxiliary, self.derivation, operand.right)
             right = (inner.add(),)
             self.divisors += inner.divisors
             self.parents += inner.parents
@@ -136,7 +138,7 @@ class _Formula:
         if isinstance(operand, tuple):
             return operand[0]
         fixed = replace(plain_domain(), action_low=0.0, action_high=0.0)
-        return self.ties.add_axis(fixed, lambda old: np.full(len(old), float(operand)))
+        return self.auxiliary.add_axis(fixed, lambda old: np.full(len(old), float(operand)))
 
     def _define(self, step: _Step, axis: int | None) -> int:
         left, right = self._axis(step.left), self._axis(step.right)
@@ -149,12 +151,12 @@ class _Formula:
         if axis is None:
             domain = plain_domain()
             feature = replace(domain.feature, formula=self.derivation.rule)
-            axis = self.ties.add_axis(replace(domain, feature=feature), at_rest)
+            axis = self.auxiliary.add_axis(replace(domain, feature=feature), at_rest)
         equations = _equations(step, axis, left, right)
         self.equations += equations
         self.results.append(axis)
         definition = Definition(axis, step.operation, equations, self.trigger, left, right)
-        self.ties.definitions.append(definition)
+        self.auxiliary.definitions.append(definition)
         return axis
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from recopt.decision.tables import Change, Scaled, UnivariateTerm
 from recopt.decision.tests import at_least
-from recopt.decision.ties import Ties, plain_domain
+from recopt.decision.ties import AuxiliaryVariables, plain_domain
 from recopt.space.bundles import Combined, Waiting
 from recopt.space.features import Kind
 from recopt.space.numbers import ROUNDING, Bools, Floats, step_tolerance
@@ -40,35 +40,35 @@ class _OtherGaps(UnivariateTerm):
         return -np.take_along_axis(differ, np.nan_to_num(values).astype(np.int64), axis=1)
 
 
-def add_bundles(ties: Ties) -> None:
-    for wait in ties.space.waits:
-        length = ties.add_axis(plain_domain(Kind.INTEGER, 0, wait.at_most))
-        ties.count_as(wait.features, length)
+def add_bundles(auxiliary: AuxiliaryVariables) -> None:
+    for wait in auxiliary.space.waits:
+        length = auxiliary.add_axis(plain_domain(Kind.INTEGER, 0, wait.at_most))
+        auxiliary.count_as(wait.features, length)
         for member in wait.features:
-            _follow_wait(ties, wait, member, length)
-    for bundle in ties.space.together:
-        choice = ties.add_axis(plain_domain(Kind.INTEGER, 0, len(bundle.combinations)))
-        ties.count_as(bundle.features, choice)
-        ties.formulas.append(at_least(0, _OtherGaps(choice, bundle)))
+            _follow_wait(auxiliary, wait, member, length)
+    for bundle in auxiliary.space.together:
+        choice = auxiliary.add_axis(plain_domain(Kind.INTEGER, 0, len(bundle.combinations)))
+        auxiliary.count_as(bundle.features, choice)
+        auxiliary.formulas.append(at_least(0, _OtherGaps(choice, bundle)))
         for member, values in zip(bundle.features, bundle.combinations.T, strict=True):
-            _follow_choice(ties, _Chosen(choice, 1.0, member, values))
+            _follow_choice(auxiliary, _Chosen(choice, 1.0, member, values))
 
 
-def _follow_wait(ties: Ties, wait: Waiting, member: int, length: int) -> None:
+def _follow_wait(auxiliary: AuxiliaryVariables, wait: Waiting, member: int, length: int) -> None:
     def rises(old: Floats) -> Bools:
         return ~wait.schema.features[member].is_stuck(old[:, member])
 
     def slack(old: Floats) -> Floats:
         return step_tolerance(1.0, old[:, member], old[:, member])
 
-    ties.define_linear(member, [Change(member, -1.0), Change(length, 1.0)], rises, slack)
+    auxiliary.define_linear(member, [Change(member, -1.0), Change(length, 1.0)], rises, slack)
 
 
-def _follow_choice(ties: Ties, chosen: _Chosen) -> None:
+def _follow_choice(auxiliary: AuxiliaryVariables, chosen: _Chosen) -> None:
     member, largest = chosen.member, np.nan_to_num(np.abs(chosen.values)).max()
 
     def slack(old: Floats) -> Floats:
         return ROUNDING * (largest + np.abs(old[:, member]))
 
     terms = [Change(member, -1.0), chosen]
-    ties.define_linear(member, terms, lambda old: ~np.isnan(old[:, member]), slack)
+    auxiliary.define_linear(member, terms, lambda old: ~np.isnan(old[:, member]), slack)

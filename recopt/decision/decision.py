@@ -16,7 +16,7 @@ from recopt.decision.links import add_links
 from recopt.decision.sides import on_one_side
 from recopt.decision.tables import Contribution, UnivariateTerm
 from recopt.decision.tests import Constraint, Formula, all_of, constraints_in, fact, some_of
-from recopt.decision.ties import Ties
+from recopt.decision.ties import AuxiliaryVariables
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Verifier
 from recopt.space.domains import Domain
@@ -30,12 +30,12 @@ from recopt.spec.expressions import Comparison, If
 @dataclass(frozen=True)
 class Decision:
     """An action is allowed and accepted exactly if it keeps each axis's domain, `formula`, and the
-    definitions and limits of `ties`."""
+    definitions and limits of `auxiliary`."""
 
     space: Space
     axes: tuple[Axis, ...]
     formula: Formula
-    ties: Ties
+    auxiliary: AuxiliaryVariables
 
     @property
     def constraints(self) -> list[Constraint]:
@@ -43,7 +43,7 @@ class Decision:
 
     def domains(self, old: Floats) -> list[Domain]:
         """Each axis's values for one row of features."""
-        return self.ties.domains(old)
+        return self.auxiliary.domains(old)
 
     def alike_rows(self, old: Floats) -> Iterator[Ints]:
         """Groups of rows that have the same `domains`. Mostly there is one."""
@@ -107,31 +107,39 @@ def decision_of(compiled: Compiled, margin: float = 0.0) -> Decision:
 
 
 def _decision(compiled: Compiled, margin: float) -> Decision:
-    space, ties = compiled.space, Ties(compiled.space)
+    space, auxiliary = compiled.space, AuxiliaryVariables(compiled.space)
     for add in (add_bundles, add_links, add_arithmetic):  # each reads those before it
-        add(ties)
-    parts = [formula_of(compiled.policy, partial(leaf_formula, compiled, ties, margin=margin))]
+        add(auxiliary)
+    parts = [formula_of(compiled.policy, partial(leaf_formula, compiled, auxiliary, margin=margin))]
     for required in space.requirements:
-        formula = formula_of(required.condition, partial(leaf_formula, compiled, ties))
+        formula = formula_of(required.condition, partial(leaf_formula, compiled, auxiliary))
         parts.append(
             formula if not required.is_waivable else some_of(fact(required.waived), formula)
         )
     parts += [rule_formula(space, guarded) for guarded in space.rows]
-    return assembled(compiled, ties, parts)
+    return assembled(compiled, auxiliary, parts)
 
 
-def assembled(compiled: Compiled, ties: Ties, parts: Sequence[Formula]) -> Decision:
-    """The decision that all `parts` hold, in the space of `ties`."""
-    formula = all_of(on_one_side(ties, all_of(*parts)), *ties.formulas)
-    return Decision(ties.space, _axes(compiled, ties, [*constraints_in(formula)]), formula, ties)
+def assembled(
+    compiled: Compiled, auxiliary: AuxiliaryVariables, parts: Sequence[Formula]
+) -> Decision:
+    """The decision that all `parts` hold, in the space of `auxiliary`."""
+    formula = all_of(on_one_side(auxiliary, all_of(*parts)), *auxiliary.formulas)
+    return Decision(
+        auxiliary.space, _axes(compiled, auxiliary, [*constraints_in(formula)]), formula, auxiliary
+    )
 
 
 def leaf_formula(
-    compiled: Compiled, ties: Ties, leaf: Accepts | Comparison, negated: bool, margin: float = 0.0
+    compiled: Compiled,
+    auxiliary: AuxiliaryVariables,
+    leaf: Accepts | Comparison,
+    negated: bool,
+    margin: float = 0.0,
 ) -> Formula:
     if isinstance(leaf, Accepts):
-        return acceptance_formula(compiled, ties, leaf, margin, negated)
-    return condition_formula(ties.space, leaf, negated)
+        return acceptance_formula(compiled, auxiliary, leaf, margin, negated)
+    return condition_formula(auxiliary.space, leaf, negated)
 
 
 def formula_of(
@@ -156,8 +164,10 @@ def formula_of(
     return some_of(inner(condition.condition, True), all_of(*guard, inner(condition.then, False)))
 
 
-def _axes(compiled: Compiled, ties: Ties, constraints: Sequence[Constraint]) -> tuple[Axis, ...]:
-    terms: list[list[UnivariateTerm]] = [[] for _ in ties.value_domains]
+def _axes(
+    compiled: Compiled, auxiliary: AuxiliaryVariables, constraints: Sequence[Constraint]
+) -> tuple[Axis, ...]:
+    terms: list[list[UnivariateTerm]] = [[] for _ in auxiliary.value_domains]
     for term in (term for constraint in constraints for term in constraint.terms):
         terms[term.axis].append(term)
     for network in (
@@ -168,8 +178,8 @@ def _axes(compiled: Compiled, ties: Ties, constraints: Sequence[Constraint]) -> 
         for i in network.features_read(compiled.space.movable):
             terms[i].append(Contribution(i, network, 1.0))  # for its shape alone
     models = [cells for compiled_model in compiled.models for cells in compiled_model.reading.cells]
-    derived = {definition.axis for definition in ties.definitions}
+    derived = {definition.axis for definition in auxiliary.definitions}
     return tuple(
         make_axis(domain, [cells[i] for cells in models if i < len(cells)], terms[i], i in derived)
-        for i, domain in enumerate(ties.value_domains)
+        for i, domain in enumerate(auxiliary.value_domains)
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from recopt.decision.tables import Change, Moved, Scaled, UnivariateTerm
 from recopt.decision.tests import Formula, all_of, at_least, some_of
-from recopt.decision.ties import Ties, negated, plain_domain
+from recopt.decision.ties import AuxiliaryVariables, negated, plain_domain
 from recopt.space.features import Kind
 from recopt.space.numbers import Bools, Floats
 
@@ -29,13 +29,13 @@ class _Drift(UnivariateTerm):
         return -1.0 * (goes & (self.column[after] == self.column[before]))
 
 
-def add_links(ties: Ties) -> None:
-    for follower in ties.space.links.sources:
-        _add_link(ties, follower)
+def add_links(auxiliary: AuxiliaryVariables) -> None:
+    for follower in auxiliary.space.links.sources:
+        _add_link(auxiliary, follower)
 
 
-def _add_link(ties: Ties, follower: int) -> None:
-    space, links, domain = ties.space, ties.space.links, ties.space.domains[follower]
+def _add_link(auxiliary: AuxiliaryVariables, follower: int) -> None:
+    space, links, domain = auxiliary.space, auxiliary.space.links, auxiliary.space.domains[follower]
     column = links.follower_tables.get(follower)
     pushes = [Change(*link) for link in links.into(follower) if space.movable[link[0]]]
     unexplained = [Change(follower, 1.0, column), *negated(pushes)]
@@ -47,32 +47,38 @@ def _add_link(ties: Ties, follower: int) -> None:
         return links.tolerance(follower, old, old)
 
     if column is not None:
-        is_explained = all_of(*ties.zero(unexplained, is_free, slack))
-        ties.formulas.append(_column_link(ties, follower, column, is_explained, unexplained))
+        is_explained = all_of(*auxiliary.zero(unexplained, is_free, slack))
+        auxiliary.formulas.append(
+            _column_link(auxiliary, follower, column, is_explained, unexplained)
+        )
     elif domain.acts:
         limits = {"action_low": domain.action_low, "action_high": domain.action_high}
-        own = ties.add_axis(replace(plain_domain(), step=domain.step, **limits))  # type: ignore[arg-type]
-        ties.define_linear(own, [*unexplained, Change(own, -1.0)], is_free, slack)
-        ties.count_as([follower], own)
+        own = auxiliary.add_axis(replace(plain_domain(), step=domain.step, **limits))  # type: ignore[arg-type]
+        auxiliary.define_linear(own, [*unexplained, Change(own, -1.0)], is_free, slack)
+        auxiliary.count_as([follower], own)
     else:
-        ties.define_linear(follower, negated(unexplained), is_free, slack)
-        ties.count_as([follower], None)
+        auxiliary.define_linear(follower, negated(unexplained), is_free, slack)
+        auxiliary.count_as([follower], None)
 
 
 def _column_link(
-    ties: Ties, group: int, column: Floats, is_explained: Formula, unexplained: list[Scaled]
+    auxiliary: AuxiliaryVariables,
+    group: int,
+    column: Floats,
+    is_explained: Formula,
+    unexplained: list[Scaled],
 ) -> Formula:
     """A column does not say where its group is, so the group is not derived, only held.
 
     Its own action is what the links leave unexplained in the column, or else a drift of level.
     """
-    domain = ties.space.domains[group]
+    domain = auxiliary.space.domains[group]
     idle = all_of(is_explained, at_least(0, _Drift(group, column, True, True)))
     if not domain.acts:
-        ties.count_as([group], None)
+        auxiliary.count_as([group], None)
         return idle
-    flag = ties.add_axis(plain_domain(Kind.INTEGER, 0, 1))
-    ties.count_as([group], flag)
+    flag = auxiliary.add_axis(plain_domain(Kind.INTEGER, 0, 1))
+    auxiliary.count_as([group], flag)
     may_rise, may_fall = domain.action_high > 0, domain.action_low < 0
     ways = [all_of(is_explained, at_least(0, _Drift(group, column, not may_rise, not may_fall)))]
     ways += [at_least(_AN_ACTION, *unexplained)] * may_rise

@@ -11,7 +11,7 @@ import numpy as np
 
 from recopt.decision.tables import Change, Contribution, Shape, UnivariateTerm
 from recopt.decision.tests import Constraint, Formula, RightHandSide, all_of, fact
-from recopt.decision.ties import Definition, Ties, plain_domain
+from recopt.decision.ties import AuxiliaryVariables, Definition, plain_domain
 from recopt.models.forest import Forest
 from recopt.models.network import Network
 from recopt.models.pool import Term
@@ -60,7 +60,7 @@ class _Height(UnivariateTerm):
 
 
 def pool_formula(
-    ties: Ties,
+    auxiliary: AuxiliaryVariables,
     terms: Sequence[Term],
     floor: float,
     sure: float,
@@ -71,9 +71,9 @@ def pool_formula(
     heights = []
     for term in terms:
         if isinstance(term.structure, Network):
-            members += _linear_member(ties, term.structure, term.sign)
+            members += _linear_member(auxiliary, term.structure, term.sign)
         elif (term.structure.condition >= 0).any():
-            members.append(_tree_member(ties, term.structure, term.sign))
+            members.append(_tree_member(auxiliary, term.structure, term.sign))
         else:
             raw = term.sign * (term.structure.offset + term.structure.value.sum())
             height = float(term.height(np.array([raw + term.structure.error]), 1.0)[0])
@@ -92,18 +92,20 @@ def _at_zero(old: Floats, _: Sequence[Domain]) -> RightHandSide:
     return RightHandSide(*np.zeros((3, len(old))))
 
 
-def _tree_member(ties: Ties, forest: Forest, sign: float) -> Constraint:
+def _tree_member(auxiliary: AuxiliaryVariables, forest: Forest, sign: float) -> Constraint:
     value = np.where(forest.condition < 0, sign * forest.value, np.nan)
     ends = (extreme.reduceat(value, forest.roots).sum() for extreme in (np.fmin, np.fmax))
     low, high = (sign * forest.offset + end for end in ends)
-    score = ties.add_axis(plain_domain(low=low - 1, high=high + 1))
+    score = auxiliary.add_axis(plain_domain(low=low - 1, high=high + 1))
     return Constraint(_at_zero, (Change(score, -1.0),), forest, sign=sign, is_implied=True)
 
 
-def _linear_member(ties: Ties, network: Network, sign: float) -> list[Constraint]:
+def _linear_member(
+    auxiliary: AuxiliaryVariables, network: Network, sign: float
+) -> list[Constraint]:
     """A ReLU network stands as it is, for the backends to decline."""
-    space = ties.space
-    score = ties.add_axis(
+    space = auxiliary.space
+    score = auxiliary.add_axis(
         plain_domain(), lambda old: sign * network.raw(old[:, : len(space.schema)])
     )
     if not network.is_linear:
@@ -116,5 +118,5 @@ def _linear_member(ties: Ties, network: Network, sign: float) -> list[Constraint
 
     equations = (side(1.0), side(-1.0))
     always = fact(lambda old: np.ones(len(old), dtype=bool))
-    ties.definitions.append(Definition(score, "linear", equations, always))
+    auxiliary.definitions.append(Definition(score, "linear", equations, always))
     return list(equations)

@@ -14,7 +14,7 @@ import numpy as np
 
 from recopt.decision.tables import Steps
 from recopt.decision.tests import All, Constraint, Formula, Side, all_of, at_least
-from recopt.decision.ties import Ties, plain_domain
+from recopt.decision.ties import AuxiliaryVariables, plain_domain
 from recopt.models.cells import Cells
 from recopt.space.conditions import sides
 from recopt.space.features import Kind
@@ -25,11 +25,11 @@ _SIGNS = np.array([-1.0, 0.0, 1.0])
 _CELLS = Cells(np.array([-np.inf, 0.0, 1.0]), np.append(_SIGNS, np.nan), np.zeros(4, dtype=bool))
 
 
-def on_one_side(ties: Ties, formula: Formula) -> Formula:
+def on_one_side(auxiliary: AuxiliaryVariables, formula: Formula) -> Formula:
     """The same formula, in which constraints on one boundary cannot contradict each other."""
     contested: dict[Comparison, None] = {}
     _sides_in(formula, contested)
-    axes = {boundary: _add_side_axis(ties, boundary) for boundary in contested}
+    axes = {boundary: _add_side_axis(auxiliary, boundary) for boundary in contested}
     return _tied(formula, axes) if axes else formula
 
 
@@ -54,14 +54,14 @@ def _is_conflict(first: Side, second: Side) -> bool:
     return first.signs.isdisjoint(second.signs) and not (first.is_exact and second.is_exact)
 
 
-def _add_side_axis(ties: Ties, boundary: Comparison) -> int:
-    schema = ties.space.schema
+def _add_side_axis(auxiliary: AuxiliaryVariables, boundary: Comparison) -> int:
+    schema = auxiliary.space.schema
 
     def at_rest(old: Floats) -> Floats:
         old = old[:, : len(schema)]
         return np.sign(np.nan_to_num(np.subtract(*sides(schema, boundary, old, old))))
 
-    return ties.add_axis(plain_domain(Kind.INTEGER, -1, 1), at_rest)
+    return auxiliary.add_axis(plain_domain(Kind.INTEGER, -1, 1), at_rest)
 
 
 def _tied(formula: Formula, axes: dict[Comparison, int]) -> Formula:

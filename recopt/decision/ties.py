@@ -48,7 +48,7 @@ class Definition:
     right: int = -1
 
 
-class Ties:
+class AuxiliaryVariables:
     """Adds axes after the features. Each starts at rest, and has no cost.
 
     Attributes

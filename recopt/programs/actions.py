@@ -73,7 +73,7 @@ class ActionProgram:
             cells = row.decision.axes[i].cells.locate(np.array([raw[i], old[i]]))
             stays = is_noise and cells[0] == cells[1]
             point[i] = old[i] if stays else row.domains[i].project(old[i], raw[i])
-        for definition in row.decision.ties.definitions:
+        for definition in row.decision.auxiliary.definitions:
             if definition.operation == "linear" and definition.equations[0] in row.constraints:
                 self._follow(definition.equations[0], values, point)
         return row.space.derive(row.features, point[: len(row.features)])

@@ -47,7 +47,9 @@ class Box:
         for i in (i for i in self.space.derived if i in row.arithmetic):
             least, most = self.space.derived[i].enclosure(old, low, high)
             low[:, i], high[:, i] = np.maximum(low[:, i], least), np.minimum(high[:, i], most)
-        self.low, self.high = (ends[0] for ends in row.decision.ties.extended(old, low, high)[1:])
+        self.low, self.high = (
+            ends[0] for ends in row.decision.auxiliary.extended(old, low, high)[1:]
+        )
         for i in row.arithmetic:
             self._fold_tails(i)
         can_move = (self.low < self.high) | (np.isnan(self.old) & (self.low <= self.high))

@@ -67,8 +67,8 @@ class RowDecision:
 
     def __init__(self, decision: Decision, features: Floats) -> None:
         self.decision, self.space, self.features = decision, decision.space, features
-        self.old = decision.ties.extended(*[features[None]] * 3)[0][0]
-        self.domains, self.limits = decision.domains(features), decision.ties.limits
+        self.old = decision.auxiliary.extended(*[features[None]] * 3)[0][0]
+        self.domains, self.limits = decision.domains(features), decision.auxiliary.limits
         self.rhs: dict[Constraint, tuple[float, float]] = {}
         self.formula = self._simplified(decision.formula)
         self.constraints = list(dict.fromkeys(constraints_in(self.formula)))
@@ -80,7 +80,7 @@ class RowDecision:
         for constraint in self.constraints:
             for term in constraint.terms:
                 self.terms[term.axis].append((constraint, term))
-        definitions = decision.ties.definitions
+        definitions = decision.auxiliary.definitions
         self.arithmetic = {each.axis for each in definitions if each.operation != "linear"}
         self.quotients = {each.equations[0] for each in definitions if each.operation == "/"}
         self.factors = {term.axis for t in self.constraints if t.is_product for term in t.terms[1:]}

@@ -116,7 +116,10 @@ def test_the_example_in_the_docstring():
     trees[["root", "stop_tie"]], splits["tie"] = [(1, 2), (2, 3)], range(3)
     edges["value"][[3, 5]] = 1
     records[["axis", "start", "stop", "chain"]][1:3] = [(0, 0, 1, 1), (1, 3, 4, 2)]
-    ties, weighed = layout.Ties(records, *np.zeros((5, 6))), (np.ones(1), np.array([-1.5]))
+    ties, weighed = (
+        layout.LinkingConstraints(records, *np.zeros((5, 6))),
+        (np.ones(1), np.array([-1.5])),
+    )
     live = with_fields(layout.LiveTrees(trees, splits, edges, np.zeros(3), ties, *weighed))
     within = layout.Box(np.array([0, 1, np.inf] * 2), np.array([0, 3]), np.array([2, 5]))
     moves = layout.Moves(None, None, np.array([0, 3]), None, np.empty(0))

@@ -11,7 +11,7 @@ from recopt.backends.search.inquiry import BoxInquiry, Terms, free_space
 from recopt.decision.arithmetic import add_arithmetic
 from recopt.decision.decision import assembled, formula_of, leaf_formula
 from recopt.decision.tests import Formula, constant, some_of
-from recopt.decision.ties import Ties
+from recopt.decision.ties import AuxiliaryVariables
 from recopt.problem.compiled import Compiled
 from recopt.space.conditions import Requirement, comparisons
 from recopt.space.features import Feature
@@ -96,16 +96,16 @@ def _refusal(
     facts: dict[Comparison, frozenset[bool]],
     untied: frozenset[int],
 ) -> DecisionArrays:
-    ties = Ties(free_space(compiled))
-    add_arithmetic(ties, untied)
+    auxiliary = AuxiliaryVariables(free_space(compiled))
+    add_arithmetic(auxiliary, untied)
 
     def leaf(each: Accepts | Comparison, negated: bool) -> Formula:
         if isinstance(each, Comparison) and each in facts:
             return constant((not negated) in facts[each])
-        return leaf_formula(compiled, ties, each, negated)
+        return leaf_formula(compiled, auxiliary, each, negated)
 
     refused = some_of(*(formula_of(each, leaf, negated=True) for each in demands))
-    return DecisionArrays(assembled(compiled, ties, [refused]))
+    return DecisionArrays(assembled(compiled, auxiliary, [refused]))
 
 
 def _require_row(pairs: Pairs, guarded: GuardedRow, member: Floats) -> None:

@@ -15,7 +15,7 @@ from recopt.decision.comparisons import changes_in
 from recopt.decision.decision import formula_of, leaf_formula
 from recopt.decision.tables import Moved, Steps, UnivariateTerm
 from recopt.decision.tests import Formula, all_of, at_least, constant, some_of
-from recopt.decision.ties import Ties, plain_domain
+from recopt.decision.ties import AuxiliaryVariables, plain_domain
 from recopt.models.cells import Cells
 from recopt.problem.compiled import Compiled
 from recopt.space.boundaries import is_written_whole
@@ -34,8 +34,10 @@ _MOST_COMBINATIONS = 64
 class Loosened:
     """Terms count from `anchor`. A rule that is waived for any member is left out."""
 
-    def __init__(self, compiled: Compiled, ties: Ties, box: Box, anchor: Floats) -> None:
-        self.compiled, self.space, self.ties = compiled, compiled.space, ties
+    def __init__(
+        self, compiled: Compiled, auxiliary: AuxiliaryVariables, box: Box, anchor: Floats
+    ) -> None:
+        self.compiled, self.space, self.auxiliary = compiled, compiled.space, auxiliary
         self.box, self.anchor = box, anchor
         self.pairs = Pairs.at_rest(self.space.schema, box)
 
@@ -73,7 +75,7 @@ class Loosened:
             return sign * row.value(old, there)[0] - less * row.value(old, old)[0]
 
         need = bar - present.span(lead, read_by(row))[1]
-        return at_least(need, *changes_in(self.ties.space, row, sign), margin=0.0)
+        return at_least(need, *changes_in(self.auxiliary.space, row, sign), margin=0.0)
 
     def _slack(self, row: LinearRow) -> float:
         present = self.pairs.without(read_by(row), is_missing)
@@ -105,7 +107,7 @@ class Loosened:
 
     def _leaf(self, leaf: Accepts | Comparison, negated: bool) -> Formula:
         if isinstance(leaf, Accepts) or not reads_old(leaf):
-            return leaf_formula(self.compiled, self.ties, leaf, negated)
+            return leaf_formula(self.compiled, self.auxiliary, leaf, negated)
         gaps = [i for i in positions(self.space.schema, leaf) if self.box[i].has_gap]
         if gaps and (negated or any(i in self.space.derived for i in gaps)):
             return constant(True)
@@ -178,7 +180,7 @@ class Loosened:
         idle += [self._own_action(i, 0, 0) for i in self.space.links.sources if i in counted]
         counted -= {*self.space.links.sources, *(i for group in groups for i in group)}
         for each in idle:
-            flag = self.ties.add_axis(plain_domain(Kind.INTEGER, 0, 1))
+            flag = self.auxiliary.add_axis(plain_domain(Kind.INTEGER, 0, 1))
             flagged.append(some_of(each, at_least(1, Moved(flag, 1.0))))
             terms.append(Moved(flag, -1.0))
         leaving = (_outside(i, self.box[i]) for i in sorted(counted))

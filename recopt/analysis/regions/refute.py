@@ -16,7 +16,7 @@ from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.inquiry import BoxInquiry, Terms, free_space
 from recopt.decision.arithmetic import add_arithmetic
 from recopt.decision.decision import assembled
-from recopt.decision.ties import Ties
+from recopt.decision.ties import AuxiliaryVariables
 from recopt.space.checks import breaches
 from recopt.space.conditions import comparisons, holds
 from recopt.space.costs import CompiledCost
@@ -67,11 +67,11 @@ def refute(shared: Terms, region: Region, box: Box) -> None:
     reached = _destinations(space, box, most)
     untied = untied_formulas(space.schema, box)
     anchor = anchor_of(compiled, box, untied)
-    ties = Ties(free_space(compiled, _least_cost(space, box)))
-    add_arithmetic(ties, untied)
-    formulas = Loosened(compiled, ties, box, anchor).formulas()
+    auxiliary = AuxiliaryVariables(free_space(compiled, _least_cost(space, box)))
+    add_arithmetic(auxiliary, untied)
+    formulas = Loosened(compiled, auxiliary, box, anchor).formulas()
     cuts = {i: _edges(box[i]) for i in region.own}
-    arrays = DecisionArrays(assembled(compiled, ties, formulas))
+    arrays = DecisionArrays(assembled(compiled, auxiliary, formulas))
     inquiry = BoxInquiry(shared, arrays, reached, anchor, ceiling=most, cuts=cuts)
     inquiry.attempt()
     if inquiry.is_impossible:

@@ -44,7 +44,7 @@ class DecisionArrays:
     """
 
     def __init__(self, decision: Decision) -> None:
-        self.decision, definitions = decision, decision.ties.definitions
+        self.decision, definitions = decision, decision.auxiliary.definitions
         parts = decision.formula.parts if isinstance(decision.formula, All) else [decision.formula]
         self.filters = [p for p in parts if isinstance(p, Constraint) and _is_filter(decision, p)]
         formula = All(tuple(_enclosed(part) for part in parts if part not in self.filters))
@@ -91,7 +91,7 @@ class DecisionArrays:
     def axis_records(self, is_whole: Sequence[bool]) -> Array:
         records = np.zeros(len(is_whole), joint.AXIS)
         records["is_whole"] = is_whole
-        for each in self.decision.ties.definitions:
+        for each in self.decision.auxiliary.definitions:
             read = [table.axis for table in (*each.equations[0].terms, *each.trigger.terms)]
             read += [each.left, each.right] * (each.operation != "linear")
             records["is_derived"][each.axis], records["feeds"][read] = True, True

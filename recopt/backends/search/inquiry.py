@@ -186,7 +186,7 @@ class BoxInquiry(Inquiry):
 
     def _domains(self, like: Floats) -> list[Domain]:
         own = [_Among(each.feature, *_ends(each), widens=False, among=each) for each in self.box]
-        return [*own, *self.decision.ties.value_domains[len(own) :]]
+        return [*own, *self.decision.auxiliary.value_domains[len(own) :]]
 
     def _fixed_cuts(self, i: int) -> Floats:
         if i >= len(self.box):
@@ -198,7 +198,7 @@ class BoxInquiry(Inquiry):
 
     def _lay_out(self, old: Floats, _: Floats, own_cuts: Mapping[int, Floats]) -> Relaxation:
         low, high = np.array([_ends(each) for each in self.box]).T[:, None]
-        ends = self.decision.ties.extended(old, low, high)
+        ends = self.decision.auxiliary.extended(old, low, high)
         gaps = [i for i, each in enumerate(self.box) if each.has_gap]
         arguments = self.arrays, self.domains, ends, self.cuts, own_cuts
         return _BoxRelaxation(gaps, self.outside, *arguments)

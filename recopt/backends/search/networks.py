@@ -44,7 +44,7 @@ class NetworkArrays:
         read = (n.inputs[i] for n in networks.values() for i in n.features_read(self.space.movable))
         self.bands = sum(len(inputs.columns) for inputs in read if inputs.curved.any())
         self.first_limit = len(constraints) + self.bands
-        self.totals = self.terms + self.first_limit + len(decision.ties.limits)
+        self.totals = self.terms + self.first_limit + len(decision.auxiliary.limits)
         self.trunks: list[Trunk] = []
         self._layers: list[tuple[Any, ...]] = []
         self._weights: list[Floats] = []

@@ -74,7 +74,7 @@ class Relaxation:
         for constraint in arrays.filters:
             self._filter(constraint, charges)
         kinds = [layout.SUM] if self.is_squared else [_KINDS[term.combine] for term in terms]
-        limits = decision.ties.limits
+        limits = decision.auxiliary.limits
         among = np.array([limit.among for limit in limits], dtype=bool).reshape(-1, len(domains))
         most = np.array([limit.most for limit in limits], dtype=np.int64)
         self.moves = Moves(np.array(kinds, dtype=np.int64), charges, origin, among, most)

@@ -168,7 +168,7 @@ class SearchRun:
         return self._lay_out(old, np.minimum(self.task.ceiling, self.cost[rows]), own_cuts)
 
     def _lay_out(self, old: Floats, ceilings: Floats, own_cuts: Mapping[int, Floats]) -> Relaxation:
-        ends = self.decision.ties.extended(old, *reach(self.space, old, ceilings))
+        ends = self.decision.auxiliary.extended(old, *reach(self.space, old, ceilings))
         return Relaxation(self.arrays, self.domains, ends, self.cuts, own_cuts)
 
     def _question(self, rows: Ints, at: Ints) -> Question:

@@ -7,9 +7,9 @@ from recopt.backends.search.kernels.layout import (
     SPLIT,
     TIE,
     TREE,
+    LinkingConstraints,
     LiveTrees,
     Predicates,
-    Ties,
     Trees,
 )
 from recopt.space.numbers import Floats, Ints
@@ -32,7 +32,7 @@ def whole_trees(
     edges["value"], edges["child"], edges["is_exact"] = value, trees.child, trees.exact
     records["predicate"][1:] = order[keys % max(len(order), 1)]
     blank = np.zeros(2 * len(records))
-    ties = Ties(records, blank, blank, blank, blank, blank)
+    ties = LinkingConstraints(records, blank, blank, blank, blank, blank)
     return LiveTrees(live, splits, edges, np.zeros(len(splits)), ties, weights, weights * 0)
 
 

@@ -174,7 +174,7 @@ class Box(NamedTuple):
     high: Array
 
 
-class Ties(NamedTuple):
+class LinkingConstraints(NamedTuple):
     """The TIE `records`, tree by tree and from 1 on. Tie k has the sides 2k (left) and 2k + 1.
 
     Attributes
@@ -209,7 +209,7 @@ class LiveTrees(NamedTuple):
     splits: Array
     edges: Array
     best: Array
-    ties: Ties
+    ties: LinkingConstraints
     weights: Array
     surplus: Array
 

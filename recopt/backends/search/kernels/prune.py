@@ -14,9 +14,9 @@ from recopt.backends.search.kernels.layout import (
     Array,
     Box,
     Goals,
+    LinkingConstraints,
     LiveTrees,
     Predicates,
-    Ties,
     record,
 )
 from recopt.backends.search.kernels.sides import Sides, begin_visit, work_out
@@ -47,7 +47,9 @@ def prune(
     live = LiveTrees(trees, splits, edges, above.best, above.ties, weights, surplus)
     count, kept = _copy_trees(predicates, above, live, goals, box, limits, sides, paths)
     records, size = np.empty(count + 1, TIE), 2 * count + 2
-    ties = Ties(records, zeros(size), zeros(size), zeros(size), zeros(size), zeros(size))
+    ties = LinkingConstraints(
+        records, zeros(size), zeros(size), zeros(size), zeros(size), zeros(size)
+    )
     live = LiveTrees(trees[:kept], splits, edges, zeros(count), ties, weights, surplus)
     copy_ties(predicates, above.ties, live, sides)
     find_outer_ties(live, sides)

@@ -9,7 +9,7 @@ For example, a tree asks a < 2, a < 5 and a < 8, in any places. Going left at 5 
 multipliers of 5 and 8. Going left at 2 after that pays only the one of 2.
 """
 
-from recopt.backends.search.kernels.layout import NONE, LiveTrees, Predicates, Ties
+from recopt.backends.search.kernels.layout import NONE, LinkingConstraints, LiveTrees, Predicates
 from recopt.backends.search.kernels.sides import Sides
 from recopt.compiling import inner_kernel, lean_kernel
 
@@ -17,7 +17,9 @@ IN_USE = -1
 
 
 @lean_kernel
-def copy_ties(predicates: Predicates, above: Ties, live: LiveTrees, sides: Sides) -> None:
+def copy_ties(
+    predicates: Predicates, above: LinkingConstraints, live: LiveTrees, sides: Sides
+) -> None:
     """Take over the ties that `sides` marks as IN_USE, and leave their new numbers there."""
     ties, records, count = live.ties, live.ties.records, 1
     for tree in range(len(live.trees)):
@@ -72,7 +74,7 @@ def find_outer_ties(live: LiveTrees, sides: Sides) -> None:
 
 
 @lean_kernel
-def add_up_chains(ties: Ties, count: int) -> None:
+def add_up_chains(ties: LinkingConstraints, count: int) -> None:
     """What a path pays in all for each side of each tie."""
     records, multiplier, left, right = ties.records, ties.multiplier, 0.0, 0.0
     for k in range(1, count):

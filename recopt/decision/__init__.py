@@ -1,7 +1,7 @@
 """The one representation between the readers and the exact backends. The verifier never reads it.
 
-An *axis* is a feature, or a value derived from features. A *constraint* holds when its
-*activity*, a sum of terms by axis or a model's trees or network, reaches what the row needs. A
+An *variable* is a feature, or a value derived from features. A *constraint* holds when its
+*activity*, a sum of terms by variable or a model's trees or network, reaches what the row needs. A
 *decision* is a formula of `All` and `Some` over constraints: the policy, the rules across
-features, and what ties derived axes.
+features, and what ties derived variables.
 """

@@ -1,4 +1,5 @@
-"""`Derived` as ties: one axis for each operation, so that each rounds as the user's own does."""
+"""`Derived` as ties: one variable for each operation, so that each rounds as the user's own
+does."""
 
 from __future__ import annotations
 
@@ -23,7 +24,7 @@ _AGREES = 4 * ROUNDING
 
 @dataclass(frozen=True)
 class _Step:
-    """One operation on axes, by number, or on constants and other steps."""
+    """One operation on variables, by number, or on constants and other steps."""
 
     operation: Operation
     left: Any
@@ -32,7 +33,7 @@ class _Step:
 
 @dataclass(frozen=True, eq=False)
 class _Undefined(Scaled):
-    """`factor` where this axis leaves a formula without a value, in rows that lack one already.
+    """`factor` where this variable leaves a formula without a value, in rows that lack one already.
 
     That is where it is missing, or where it `is_divisor` and 0.
     """
@@ -91,9 +92,9 @@ class _Formula:
         self.moves: list[Scaled] = [*moves, *failures]
         self.trigger = _implied(self._unless_it_stays(at_least(1, *self.moves), np.inf))
 
-    def add(self, axis: int | None = None) -> int:
-        """Returns the axis of the result, which is a new one unless it is given."""
-        axis = self._define(self.top, axis)
+    def add(self, variable: int | None = None) -> int:
+        """Returns the variable of the result, which is a new one unless it is given."""
+        variable = self._define(self.top, variable)
         still = self._unless_it_stays(at_least(0, *negated(self.moves)), -np.inf)
         pinned = at_least(0, *(Moved(i, -1.0) for i in self.results))
         resting = map(_implied, (fact(lambda old: ~self._agrees(old)), still, pinned))
@@ -101,10 +102,10 @@ class _Formula:
         is_due = some_of(self.trigger, _implied(fact(self._agrees)))
         computed = all_of(is_due, *present, *self.equations)
         self.auxiliary.formulas.append(some_of(all_of(*resting), computed, is_decisive=True))
-        return axis
+        return variable
 
     def _with_divisors_computed(self, operand: Any) -> Any:
-        """With an axis for each divisor. Notes those, and the derived features that are read."""
+        """With a variable for each divisor. Notes those, and the derived features that are read."""
         if isinstance(operand, tuple) and operand[0] in self.derivation.parents:
             self.parents.append(operand[0])
         if not isinstance(operand, _Step):
@@ -132,35 +133,35 @@ class _Formula:
 
         return replace(constraint, rhs=rhs)
 
-    def _axis(self, operand: Any) -> int:
+    def _variable(self, operand: Any) -> int:
         if isinstance(operand, _Step):
             return self._define(operand, None)
         if isinstance(operand, tuple):
             return operand[0]
         fixed = replace(plain_domain(), action_low=0.0, action_high=0.0)
-        return self.auxiliary.add_axis(fixed, lambda old: np.full(len(old), float(operand)))
+        return self.auxiliary.add_variable(fixed, lambda old: np.full(len(old), float(operand)))
 
-    def _define(self, step: _Step, axis: int | None) -> int:
-        left, right = self._axis(step.left), self._axis(step.right)
+    def _define(self, step: _Step, variable: int | None) -> int:
+        left, right = self._variable(step.left), self._variable(step.right)
 
         def at_rest(old: Floats) -> Floats:
             with np.errstate(all="ignore"):
                 value = OPERATIONS[step.operation](old[:, left], old[:, right])
             return np.where(np.isfinite(value), value, np.nan)
 
-        if axis is None:
+        if variable is None:
             domain = plain_domain()
             feature = replace(domain.feature, formula=self.derivation.rule)
-            axis = self.auxiliary.add_axis(replace(domain, feature=feature), at_rest)
-        equations = _equations(step, axis, left, right)
+            variable = self.auxiliary.add_variable(replace(domain, feature=feature), at_rest)
+        equations = _equations(step, variable, left, right)
         self.equations += equations
-        self.results.append(axis)
-        definition = Definition(axis, step.operation, equations, self.trigger, left, right)
+        self.results.append(variable)
+        definition = Definition(variable, step.operation, equations, self.trigger, left, right)
         self.auxiliary.definitions.append(definition)
-        return axis
+        return variable
 
 
-def _equations(step: _Step, axis: int, left: int, right: int) -> tuple[Constraint, ...]:
+def _equations(step: _Step, variable: int, left: int, right: int) -> tuple[Constraint, ...]:
     is_constant = [not isinstance(side, _Step | tuple) for side in (step.left, step.right)]
     if step.operation in "+-":
         factors = [(left, 1.0), (right, 1.0 if step.operation == "+" else -1.0)]
@@ -169,11 +170,15 @@ def _equations(step: _Step, axis: int, left: int, right: int) -> tuple[Constrain
     elif is_constant[0] and step.operation == "*":
         factors = [(right, step.left)]
     else:
-        return (_product(*((axis, left, right) if step.operation == "*" else (left, axis, right))),)
-    tables = (Change(axis, -1.0), *(Change(i, float(factor)) for i, factor in factors))
+        return (
+            _product(
+                *((variable, left, right) if step.operation == "*" else (left, variable, right))
+            ),
+        )
+    tables = (Change(variable, -1.0), *(Change(i, float(factor)) for i, factor in factors))
 
     def rhs(sign: float, old: Floats, _: Sequence[Domain]) -> RightHandSide:
-        terms = np.array([term.factor * np.nan_to_num(old[:, term.axis]) for term in tables])
+        terms = np.array([term.factor * np.nan_to_num(old[:, term.variable]) for term in tables])
         exact = -sign * terms.sum(axis=0)  # the terms count from the old row
         floor = exact - _AGREES * np.abs(terms).sum(axis=0)
         return RightHandSide(floor, floor, exact)

@@ -1,4 +1,4 @@
-"""Axes: the features, and after them the values that ties add."""
+"""Variables: the features, and after them the values that ties add."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from recopt.space.numbers import Floats, below
 
 
 @dataclass(frozen=True)
-class Axis:
+class Variable:
     """On each of `cells`, every tree is constant and no term is more bent than `shape`.
 
-    A cell is forbidden if any model raises on it. A derived axis has no action of its own.
+    A cell is forbidden if any model raises on it. A derived variable has no action of its own.
     """
 
     domain: Domain
@@ -31,14 +31,14 @@ class Axis:
         return np.array([np.append(self.cells.starts, np.inf), np.append(ends, -np.inf)])
 
 
-def make_axis(
+def make_variable(
     domain: Domain, read: Sequence[Cells], terms: Sequence[UnivariateTerm], is_derived: bool
-) -> Axis:
-    """`read` has the axis's cells under each model."""
+) -> Variable:
+    """`read` has the variable's cells under each model."""
     feature, edges = domain.feature, [term.edges for term in terms]
     shape = max((term.shape for term in terms), default=Shape.FLAT)
     if terms and not feature.is_numeric:
         shape, edges = Shape.FLAT, [np.arange(1.0, len(feature.levels))]
     elif is_derived:
         shape = max(shape, Shape.STRAIGHT)
-    return Axis(domain, merged_cells(read, edges), shape, is_derived)
+    return Variable(domain, merged_cells(read, edges), shape, is_derived)

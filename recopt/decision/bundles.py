@@ -1,4 +1,4 @@
-"""`Wait` and `Together` as ties: one added axis acts, and their features follow it."""
+"""`Wait` and `Together` as ties: one added variable acts, and their features follow it."""
 
 from dataclasses import dataclass
 
@@ -42,12 +42,12 @@ class _OtherGaps(UnivariateTerm):
 
 def add_bundles(auxiliary: AuxiliaryVariables) -> None:
     for wait in auxiliary.space.waits:
-        length = auxiliary.add_axis(plain_domain(Kind.INTEGER, 0, wait.at_most))
+        length = auxiliary.add_variable(plain_domain(Kind.INTEGER, 0, wait.at_most))
         auxiliary.count_as(wait.features, length)
         for member in wait.features:
             _follow_wait(auxiliary, wait, member, length)
     for bundle in auxiliary.space.together:
-        choice = auxiliary.add_axis(plain_domain(Kind.INTEGER, 0, len(bundle.combinations)))
+        choice = auxiliary.add_variable(plain_domain(Kind.INTEGER, 0, len(bundle.combinations)))
         auxiliary.count_as(bundle.features, choice)
         auxiliary.formulas.append(at_least(0, _OtherGaps(choice, bundle)))
         for member, values in zip(bundle.features, bundle.combinations.T, strict=True):

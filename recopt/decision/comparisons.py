@@ -161,9 +161,9 @@ def _presence(space: Space, comparison: Comparison, i: int, negated: bool) -> Fo
     return fact(lambda old: np.isnan(old[:, i]) == negated)
 
 
-def is_present(axis: int, negated: bool = False) -> Constraint:
+def is_present(variable: int, negated: bool = False) -> Constraint:
     cells = Cells(np.array([-np.inf]), np.array([0.0, np.nan]), np.zeros(2, dtype=bool))
-    return at_least(1, Steps(axis, cells, np.array([not negated, negated], dtype=np.float64)))
+    return at_least(1, Steps(variable, cells, np.array([not negated, negated], dtype=np.float64)))
 
 
 def changes_in(space: Space, row: LinearRow, sign: float) -> tuple[UnivariateTerm, ...]:

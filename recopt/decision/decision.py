@@ -9,7 +9,7 @@ import numpy as np
 
 from recopt.decision.acceptance import A_BATCH, acceptance_formula
 from recopt.decision.arithmetic import add_arithmetic
-from recopt.decision.axes import Axis, make_axis
+from recopt.decision.axes import Variable, make_variable
 from recopt.decision.bundles import add_bundles
 from recopt.decision.comparisons import condition_formula, rule_formula
 from recopt.decision.links import add_links
@@ -29,11 +29,11 @@ from recopt.spec.expressions import Comparison, If
 
 @dataclass(frozen=True)
 class Decision:
-    """An action is allowed and accepted exactly if it keeps each axis's domain, `formula`, and the
-    definitions and limits of `auxiliary`."""
+    """An action is allowed and accepted exactly if it keeps each variable's domain, `formula`,
+    and the definitions and limits of `auxiliary`."""
 
     space: Space
-    axes: tuple[Axis, ...]
+    variables: tuple[Variable, ...]
     formula: Formula
     auxiliary: AuxiliaryVariables
 
@@ -42,7 +42,7 @@ class Decision:
         return list(constraints_in(self.formula))
 
     def domains(self, old: Floats) -> list[Domain]:
-        """Each axis's values for one row of features."""
+        """Each variable's values for one row of features."""
         return self.auxiliary.domains(old)
 
     def alike_rows(self, old: Floats) -> Iterator[Ints]:
@@ -91,10 +91,12 @@ class Decision:
                 moved = (
                     moved
                     if constraint.is_relu
-                    else [t.axis for t in constraint.terms if t.axis in moved]
+                    else [t.variable for t in constraint.terms if t.variable in moved]
                 )
                 domains = self.domains(old[k])
-                on_grids = all(domains[i].is_discrete or self.axes[i].is_derived for i in moved)
+                on_grids = all(
+                    domains[i].is_discrete or self.variables[i].is_derived for i in moved
+                )
                 batches = (np.tile(points[k], (size, 1)) for size in (1, A_BATCH))
                 verdicts = (verifier.inspect(int(owners[k]), batch) for batch in batches)
                 firm[k] = on_grids and all(verdict.passes().all() for verdict in verdicts)
@@ -126,7 +128,10 @@ def assembled(
     """The decision that all `parts` hold, in the space of `auxiliary`."""
     formula = all_of(on_one_side(auxiliary, all_of(*parts)), *auxiliary.formulas)
     return Decision(
-        auxiliary.space, _axes(compiled, auxiliary, [*constraints_in(formula)]), formula, auxiliary
+        auxiliary.space,
+        _variables(compiled, auxiliary, [*constraints_in(formula)]),
+        formula,
+        auxiliary,
     )
 
 
@@ -164,12 +169,12 @@ def formula_of(
     return some_of(inner(condition.condition, True), all_of(*guard, inner(condition.then, False)))
 
 
-def _axes(
+def _variables(
     compiled: Compiled, auxiliary: AuxiliaryVariables, constraints: Sequence[Constraint]
-) -> tuple[Axis, ...]:
+) -> tuple[Variable, ...]:
     terms: list[list[UnivariateTerm]] = [[] for _ in auxiliary.value_domains]
     for term in (term for constraint in constraints for term in constraint.terms):
-        terms[term.axis].append(term)
+        terms[term.variable].append(term)
     for network in (
         constraint.network
         for constraint in constraints
@@ -178,8 +183,10 @@ def _axes(
         for i in network.features_read(compiled.space.movable):
             terms[i].append(Contribution(i, network, 1.0))  # for its shape alone
     models = [cells for compiled_model in compiled.models for cells in compiled_model.reading.cells]
-    derived = {definition.axis for definition in auxiliary.definitions}
+    derived = {definition.variable for definition in auxiliary.definitions}
     return tuple(
-        make_axis(domain, [cells[i] for cells in models if i < len(cells)], terms[i], i in derived)
+        make_variable(
+            domain, [cells[i] for cells in models if i < len(cells)], terms[i], i in derived
+        )
         for i, domain in enumerate(auxiliary.value_domains)
     )

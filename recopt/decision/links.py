@@ -23,7 +23,7 @@ class _Drift(UnivariateTerm):
 
     def activity(self, old: Floats, values: Floats) -> Floats:
         before, after = (
-            np.nan_to_num(v).astype(np.int64) for v in (old[:, self.axis, None], values)
+            np.nan_to_num(v).astype(np.int64) for v in (old[:, self.variable, None], values)
         )
         goes = ((after > before) & self.up) | ((after < before) & self.down)
         return -1.0 * (goes & (self.column[after] == self.column[before]))
@@ -53,7 +53,7 @@ def _add_link(auxiliary: AuxiliaryVariables, follower: int) -> None:
         )
     elif domain.acts:
         limits = {"action_low": domain.action_low, "action_high": domain.action_high}
-        own = auxiliary.add_axis(replace(plain_domain(), step=domain.step, **limits))  # type: ignore[arg-type]
+        own = auxiliary.add_variable(replace(plain_domain(), step=domain.step, **limits))  # type: ignore[arg-type]
         auxiliary.define_linear(own, [*unexplained, Change(own, -1.0)], is_free, slack)
         auxiliary.count_as([follower], own)
     else:
@@ -77,7 +77,7 @@ def _column_link(
     if not domain.acts:
         auxiliary.count_as([group], None)
         return idle
-    flag = auxiliary.add_axis(plain_domain(Kind.INTEGER, 0, 1))
+    flag = auxiliary.add_variable(plain_domain(Kind.INTEGER, 0, 1))
     auxiliary.count_as([group], flag)
     may_rise, may_fall = domain.action_high > 0, domain.action_low < 0
     ways = [all_of(is_explained, at_least(0, _Drift(group, column, not may_rise, not may_fall)))]

@@ -1,6 +1,6 @@
 """A cut-off on a sum of curves of several raw scores: a softmax, a calibrated mean, a vote.
 
-Each score becomes an axis, which a constraint ties to its model, and the cut-off a constraint on
+Each score becomes a variable, which a constraint ties to its model, and the cut-off a constraint on
 terms.
 """
 
@@ -79,7 +79,7 @@ def pool_formula(
             height = float(term.height(np.array([raw + term.structure.error]), 1.0)[0])
             floor, sure = floor - height, sure - height
             continue
-        heights.append(_Height(members[-1].terms[0].axis, term))
+        heights.append(_Height(members[-1].terms[0].variable, term))
     limits = np.array([floor, max(sure, above(floor)), floor])
 
     def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
@@ -96,7 +96,7 @@ def _tree_member(auxiliary: AuxiliaryVariables, forest: Forest, sign: float) -> 
     value = np.where(forest.condition < 0, sign * forest.value, np.nan)
     ends = (extreme.reduceat(value, forest.roots).sum() for extreme in (np.fmin, np.fmax))
     low, high = (sign * forest.offset + end for end in ends)
-    score = auxiliary.add_axis(plain_domain(low=low - 1, high=high + 1))
+    score = auxiliary.add_variable(plain_domain(low=low - 1, high=high + 1))
     return Constraint(_at_zero, (Change(score, -1.0),), forest, sign=sign, is_implied=True)
 
 
@@ -105,7 +105,7 @@ def _linear_member(
 ) -> list[Constraint]:
     """A ReLU network stands as it is, for the backends to decline."""
     space = auxiliary.space
-    score = auxiliary.add_axis(
+    score = auxiliary.add_variable(
         plain_domain(), lambda old: sign * network.raw(old[:, : len(space.schema)])
     )
     if not network.is_linear:

@@ -2,7 +2,7 @@
 
 A relaxation admits ties, so on the boundary ``a - b < c`` and ``a - b >= c`` both pass, and a
 policy with a cut-off for each segment would demand neither. Where a formula may need two such
-constraints together, a whole-number axis says which side the point is on, and both must agree
+constraints together, a whole-number variable says which side the point is on, and both must agree
 with it.
 """
 
@@ -29,8 +29,8 @@ def on_one_side(auxiliary: AuxiliaryVariables, formula: Formula) -> Formula:
     """The same formula, in which constraints on one boundary cannot contradict each other."""
     contested: dict[Comparison, None] = {}
     _sides_in(formula, contested)
-    axes = {boundary: _add_side_axis(auxiliary, boundary) for boundary in contested}
-    return _tied(formula, axes) if axes else formula
+    variables = {boundary: _add_side_variable(auxiliary, boundary) for boundary in contested}
+    return _tied(formula, variables) if variables else formula
 
 
 def _sides_in(formula: Formula, contested: dict[Comparison, None]) -> set[Side]:
@@ -54,22 +54,22 @@ def _is_conflict(first: Side, second: Side) -> bool:
     return first.signs.isdisjoint(second.signs) and not (first.is_exact and second.is_exact)
 
 
-def _add_side_axis(auxiliary: AuxiliaryVariables, boundary: Comparison) -> int:
+def _add_side_variable(auxiliary: AuxiliaryVariables, boundary: Comparison) -> int:
     schema = auxiliary.space.schema
 
     def at_rest(old: Floats) -> Floats:
         old = old[:, : len(schema)]
         return np.sign(np.nan_to_num(np.subtract(*sides(schema, boundary, old, old))))
 
-    return auxiliary.add_axis(plain_domain(Kind.INTEGER, -1, 1), at_rest)
+    return auxiliary.add_variable(plain_domain(Kind.INTEGER, -1, 1), at_rest)
 
 
-def _tied(formula: Formula, axes: dict[Comparison, int]) -> Formula:
+def _tied(formula: Formula, variables: dict[Comparison, int]) -> Formula:
     if not isinstance(formula, Constraint):
-        parts = tuple(_tied(part, axes) for part in formula.parts)
+        parts = tuple(_tied(part, variables) for part in formula.parts)
         return all_of(*parts) if isinstance(formula, All) else replace(formula, parts=parts)
     side = formula.side
-    if side is None or side.boundary not in axes:
+    if side is None or side.boundary not in variables:
         return formula
     heights = np.append(np.isin(_SIGNS, list(side.signs)), False).astype(np.float64)
-    return all_of(at_least(1, Steps(axes[side.boundary], _CELLS, heights)), formula)
+    return all_of(at_least(1, Steps(variables[side.boundary], _CELLS, heights)), formula)

@@ -1,4 +1,4 @@
-"""Terms: what one axis adds to a constraint's activity."""
+"""Terms: what one variable adds to a constraint's activity."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from recopt.space.numbers import Floats, differs
 
 
 class Shape(IntEnum):
-    """How a term runs within one cell of its axis, on one side of the old value."""
+    """How a term runs within one cell of its variable, on one side of the old value."""
 
     FLAT = 0
     STRAIGHT = 1
@@ -22,7 +22,7 @@ class Shape(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class UnivariateTerm(ABC):
-    axis: int
+    variable: int
 
     @property
     def shape(self) -> Shape:
@@ -43,7 +43,7 @@ class UnivariateTerm(ABC):
 
     @abstractmethod
     def activity(self, old: Floats, values: Floats) -> Floats:
-        """Rows by values; `old` is rows by axes."""
+        """Rows by values; `old` is rows by variables."""
 
     def parts(self, old: Floats, values: Floats) -> Floats:
         """Rows by values by the monotone parts that add up to the activity."""
@@ -66,7 +66,7 @@ class Change(Scaled):
         return Shape.STRAIGHT
 
     def activity(self, old: Floats, values: Floats) -> Floats:
-        before, after = np.nan_to_num(old[:, self.axis, None]), np.nan_to_num(values)
+        before, after = np.nan_to_num(old[:, self.variable, None]), np.nan_to_num(values)
         if self.by_level is not None:
             before, after = (self.by_level[each.astype(np.int64)] for each in (before, after))
         return self.factor * (after - before)
@@ -81,7 +81,7 @@ class Moved(Scaled):
         return Shape.STRAIGHT  # the old value must be a piece by itself
 
     def activity(self, old: Floats, values: Floats) -> Floats:
-        return np.where(differs(old[:, self.axis, None], values), self.factor, 0.0)
+        return np.where(differs(old[:, self.variable, None], values), self.factor, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,17 +108,21 @@ class Contribution(UnivariateTerm):
 
     @property
     def shape(self) -> Shape:
-        inputs = self.network.inputs[self.axis]
+        inputs = self.network.inputs[self.variable]
         if inputs.curved.any():
             return Shape.CURVED
         return Shape.STRAIGHT if inputs.slope.any() else Shape.FLAT
 
     def activity(self, old: Floats, values: Floats) -> Floats:
-        both = np.column_stack([old[:, self.axis], values])
-        added = self.network.contribution(self.axis, both.ravel()).reshape(both.shape)
+        both = np.column_stack([old[:, self.variable], values])
+        added = self.network.contribution(self.variable, both.ravel()).reshape(both.shape)
         return self.sign * (added[:, 1:] - added[:, :1])
 
     def parts(self, old: Floats, values: Floats) -> Floats:
-        both = np.column_stack([old[:, self.axis], values])
-        columns = self.network.inputs[self.axis](both.ravel()).reshape(*both.shape, -1)
-        return self.sign * (columns[:, 1:] - columns[:, :1]) * self.network.weights(self.axis)[:, 0]
+        both = np.column_stack([old[:, self.variable], values])
+        columns = self.network.inputs[self.variable](both.ravel()).reshape(*both.shape, -1)
+        return (
+            self.sign
+            * (columns[:, 1:] - columns[:, :1])
+            * self.network.weights(self.variable)[:, 0]
+        )

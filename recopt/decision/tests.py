@@ -59,7 +59,7 @@ class Constraint:
     Attributes
     ----------
     needs
-        From old rows over all axes, and the axes' domains.
+        From old rows over all variables, and the variables' domains.
     network
         A ReLU network; or the linear model that the terms come from.
     ask
@@ -68,12 +68,12 @@ class Constraint:
     threshold
         Of a model's constraint, on its whole signed raw score.
     is_implied
-        Whether it holds wherever the derived axes are at their values.
+        Whether it holds wherever the derived variables are at their values.
     is_product
-        If so, it says instead that the axis of its first term is the product of the other two's,
-        to within `floor`.
+        If so, it says instead that the variable of its first term is the product of the other
+        two's, to within `floor`.
     members
-        Of a pool: the constraints that tie its terms' axes to the models' scores. One with a
+        Of a pool: the constraints that tie its terms' variables to the models' scores. One with a
         forest has a term too, which takes its score off.
     side
         Of a comparison of numbers.

@@ -1,4 +1,4 @@
-"""Derived axes, and the constraints that tie them to the others."""
+"""Derived variables, and the constraints that tie them to the others."""
 
 from __future__ import annotations
 
@@ -33,14 +33,14 @@ RowMask: TypeAlias = Callable[[Floats], Bools]
 
 @dataclass(frozen=True)
 class Definition:
-    """How a derived axis follows. The formula has constraints to the same effect, `equations`.
+    """How a derived variable follows. The formula has constraints to the same effect, `equations`.
 
-    Under ``"linear"``, the axis has the factor -1 in the first of those, and takes the value that
-    makes it exactly hold. Otherwise it is `left` and `right` under the operation. While `trigger`
-    fails, the axis rests.
+    Under ``"linear"``, the variable has the factor -1 in the first of those, and takes the value
+    that makes it exactly hold. Otherwise it is `left` and `right` under the operation. While
+    `trigger` fails, the variable rests.
     """
 
-    axis: int
+    variable: int
     operation: Operation
     equations: tuple[Constraint, ...]
     trigger: Constraint
@@ -49,14 +49,14 @@ class Definition:
 
 
 class AuxiliaryVariables:
-    """Adds axes after the features. Each starts at rest, and has no cost.
+    """Adds variables after the features. Each starts at rest, and has no cost.
 
     Attributes
     ----------
     value_domains
-        Of all axes.
+        Of all variables.
     formulas, definitions
-        What must hold; and the derived axes, each after those that it reads.
+        What must hold; and the derived variables, each after those that it reads.
     """
 
     def __init__(self, space: Space) -> None:
@@ -68,17 +68,19 @@ class AuxiliaryVariables:
 
     @property
     def limits(self) -> list[Limit]:
-        """Over all axes, so that just the moves of those `among` count."""
-        axes = np.arange(len(self.value_domains))
+        """Over all variables, so that just the moves of those `among` count."""
+        variables = np.arange(len(self.value_domains))
         pairs = zip(self.space.limits, self._counted, strict=True)
-        return [Limit(each.rule, np.isin(axes, list(among)), each.most) for each, among in pairs]
+        return [
+            Limit(each.rule, np.isin(variables, list(among)), each.most) for each, among in pairs
+        ]
 
     def domains(self, old: Floats) -> list[Domain]:
         count = len(self.space.schema)
         return [*self.space.row_domains(old[:count]), *self.value_domains[count:]]
 
     def extended(self, old: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
-        """Rows of features and their reach, with the added axes."""
+        """Rows of features and their reach, with the added variables."""
         if not self._at_rest:
             return old, low, high
         count, blank = old.shape[1], np.zeros((len(old), len(self._at_rest)))
@@ -86,38 +88,38 @@ class AuxiliaryVariables:
         for i, at_rest in enumerate(self._at_rest, count):
             old[:, i], domain = at_rest(old), self.value_domains[i]
             low[:, i], high[:, i] = domain.ceil(old[:, i], -np.inf), domain.floor(old[:, i], np.inf)
-        for definition in (each for each in self.definitions if each.axis >= count):
+        for definition in (each for each in self.definitions if each.variable >= count):
             if not all(isinstance(term, Change) for term in definition.equations[0].terms):
                 continue
-            domain, start = self.value_domains[definition.axis], old[:, definition.axis]
+            domain, start = self.value_domains[definition.variable], old[:, definition.variable]
             ends = _enclosure(definition, old, low, high)
             rests = definition.trigger.rhs(old, ()).floor == np.inf
             least, most = np.fmin(ends.low, start), np.fmax(ends.high, start)
-            low[:, definition.axis] = np.where(rests, start, domain.ceil(start, least))
-            high[:, definition.axis] = np.where(rests, start, domain.floor(start, most))
+            low[:, definition.variable] = np.where(rests, start, domain.ceil(start, least))
+            high[:, definition.variable] = np.where(rests, start, domain.floor(start, most))
         return old, low, high
 
-    def add_axis(self, domain: Domain, at_rest: ByRow = lambda old: np.zeros(len(old))) -> int:
+    def add_variable(self, domain: Domain, at_rest: ByRow = lambda old: np.zeros(len(old))) -> int:
         self.value_domains.append(domain)
         self._at_rest.append(at_rest)
         return len(self.value_domains) - 1
 
-    def count_as(self, features: Sequence[int], axis: int | None) -> None:
-        """These features move by one action, that of `axis`; or, with None, by none."""
+    def count_as(self, features: Sequence[int], variable: int | None) -> None:
+        """These features move by one action, that of `variable`; or, with None, by none."""
         for among in self._counted:
             named = [i for i in features if i in among]
             among.difference_update(named)
-            if axis is not None and named:
-                among.add(axis if len(named) == len(features) else self._any_moved(named))
+            if variable is not None and named:
+                among.add(variable if len(named) == len(features) else self._any_moved(named))
 
     def define_linear(
-        self, axis: int, terms: Sequence[Scaled], applies: RowMask, slack: ByRow
+        self, variable: int, terms: Sequence[Scaled], applies: RowMask, slack: ByRow
     ) -> None:
         equations = tuple(
             replace(constraint, is_implied=True) for constraint in self.zero(terms, applies, slack)
         )
         self.formulas.append(all_of(*equations))
-        self.definitions.append(Definition(axis, "linear", equations, fact(applies)))
+        self.definitions.append(Definition(variable, "linear", equations, fact(applies)))
 
     def zero(
         self, terms: Sequence[Scaled], applies: RowMask, slack: ByRow
@@ -126,16 +128,16 @@ class AuxiliaryVariables:
         count = len(self.space.schema)
 
         def rhs(old: Floats, domains: Sequence[Domain]) -> RightHandSide:
-            sizes = (np.abs(t.factor * np.nan_to_num(old[:, t.axis])) for t in terms)
+            sizes = (np.abs(t.factor * np.nan_to_num(old[:, t.variable])) for t in terms)
             off = np.spacing(sum(sizes, np.zeros(len(old))))
-            if all(domains[t.axis].is_discrete for t in terms if t.axis < count):
+            if all(domains[t.variable].is_discrete for t in terms if t.variable < count):
                 off = np.where(slack(old) > 0, slack(old), WHOLE_MARGIN)
             return RightHandSide(-off, -off, np.zeros(len(old))).unless(~applies(old), -np.inf)
 
         return Constraint(rhs, tuple(terms)), Constraint(rhs, negated(terms))
 
     def _any_moved(self, features: Sequence[int]) -> int:
-        flag = self.add_axis(plain_domain(Kind.INTEGER, 0, 1))
+        flag = self.add_variable(plain_domain(Kind.INTEGER, 0, 1))
         moves = (Moved(i, -1.0) for i in features)
         self.formulas.append(at_least(0, Moved(flag, len(features)), *moves))
         return flag
@@ -150,14 +152,14 @@ def plain_domain(kind: Kind = Kind.REAL, low: float = -np.inf, high: float = np.
 
 
 def _enclosure(definition: Definition, old: Floats, low: Floats, high: Floats) -> Interval:
-    """What the axes that a definition reads can make of an added one."""
+    """What the variables that a definition reads can make of an added one."""
     if definition.operation != "linear":
         left, right = (Interval(low[:, i], high[:, i]) for i in (definition.left, definition.right))
         with np.errstate(all="ignore"):
             return OPERATIONS[definition.operation](left, right)
     least = most = np.zeros(len(old))
-    for term in (t for t in definition.equations[0].terms if t.axis != definition.axis):
-        ends = np.column_stack([low[:, term.axis], high[:, term.axis]])
+    for term in (t for t in definition.equations[0].terms if t.variable != definition.variable):
+        ends = np.column_stack([low[:, term.variable], high[:, term.variable]])
         if (by_level := getattr(term, "by_level", None)) is not None:
             ends = np.tile(np.arange(len(by_level), dtype=np.float64), (len(old), 1))
         activities = term.activity(old, np.clip(ends, -LARGEST_VALUE, LARGEST_VALUE))

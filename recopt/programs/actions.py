@@ -48,8 +48,8 @@ class ActionProgram:
         self._formula.require(row.formula, ONE)
         for no_good in row.refinements.no_goods:
             self._exclude(no_good)
-        for axis, values, result in row.refinements.computed:
-            if (is_result := box.at(axis, result)) is not None:
+        for variable, values, result in row.refinements.computed:
+            if (is_result := box.at(variable, result)) is not None:
                 self._forbid([*(box.at(*each) for each in values.items()), ONE - is_result])
 
     def active_constraints(self, values: Floats) -> list[Constraint]:
@@ -58,8 +58,8 @@ class ActionProgram:
             constraint for constraint, switch in self._formula.switches if switch.at(values) > 0.5
         ]
 
-    def axis_values(self, values: Floats) -> Floats:
-        """A solution by axis, as the solver gave it: maybe off a wide grid."""
+    def variable_values(self, values: Floats) -> Floats:
+        """A solution by variable, as the solver gave it: maybe off a wide grid."""
         raw = self.row.old.copy()
         for i, choice in self.box.choices.items():
             raw[i] = choice.value(values)
@@ -70,7 +70,7 @@ class ActionProgram:
         row, old, point = self.row, self.row.old, raw.copy()
         for i in (i for i in self.box.choices if i not in row.arithmetic):
             is_noise = abs(raw[i] - old[i]) <= 2 * np.spacing(abs(old[i]) + 1e-30)
-            cells = row.decision.axes[i].cells.locate(np.array([raw[i], old[i]]))
+            cells = row.decision.variables[i].cells.locate(np.array([raw[i], old[i]]))
             stays = is_noise and cells[0] == cells[1]
             point[i] = old[i] if stays else row.domains[i].project(old[i], raw[i])
         for definition in row.decision.auxiliary.definitions:
@@ -79,13 +79,15 @@ class ActionProgram:
         return row.space.derive(row.features, point[: len(row.features)])
 
     def _follow(self, equation: Constraint, values: Floats, point: Floats) -> None:
-        """Solve an equation for its first axis, more closely than the solver did."""
+        """Solve an equation for its first variable, more closely than the solver did."""
         (first, *others), row = equation.terms, self.row
-        i, choice = first.axis, self.box.choices.get(first.axis)
+        i, choice = first.variable, self.box.choices.get(first.variable)
         if choice is None or choice.domain.is_discrete:
             return
         assert isinstance(first, Change)
-        change = -sum(row.activity(term, point[[term.axis]])[0] for term in others) / first.factor
+        change = (
+            -sum(row.activity(term, point[[term.variable]])[0] for term in others) / first.factor
+        )
         p = choice.piece(values)
         start, end = (0, -1) if choice.is_convex else (p, p)
         # The rule's tolerance lets it stay in the cell that the solver chose.

@@ -1,4 +1,5 @@
-"""What one row can reach within a cost ceiling, as a choice of piece on each axis that can move."""
+"""What one row can reach within a cost ceiling, as a choice of piece on each variable that can
+move."""
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from recopt.space.reach import reach
 MOST_STEPS = 1_000
 _MOST_STEPS_WITH_TREES = 1e7
 _OPEN_SIDE = 1e3  # how many times a feature's size an open bound is searched
-_TAIL = 4.0  # how many times its size a computed axis is followed toward a pole
+_TAIL = 4.0  # how many times its size a computed variable is followed toward a pole
 _ENDLESS = 1e29
 _FEW_VALUES = 40
 
@@ -26,12 +27,12 @@ class Box:
     Attributes
     ----------
     low, high, choices
-        By axis.
+        By variable.
     beyond
         The least cost of the actions that an open bound allows and the box leaves out.
     tails
-        A quotient may have no end, and no cost to set one. For each such axis and direction, the
-        value that stands for itself and all those further out.
+        A quotient may have no end, and no cost to set one. For each such variable and direction,
+        the value that stands for itself and all those further out.
     """
 
     def __init__(self, program: Program, row: RowDecision, ceiling: float, gap: float) -> None:
@@ -57,7 +58,7 @@ class Box:
         self.features = {i: choice for i, choice in self.choices.items() if row.is_feature(i)}
 
     def at(self, i: int, value: float) -> Linear | None:
-        """1 where an axis has this value. None if the value is only part of a piece."""
+        """1 where a variable has this value. None if the value is only part of a piece."""
         if (choice := self.choices.get(i)) is None:
             return Linear(constant=float(np.array_equal(value, self.old[i], equal_nan=True)))
         p, pieces = choice.pieces.holding(value), choice.pieces
@@ -84,7 +85,7 @@ class Box:
 
     def _is_pointwise(self, i: int) -> bool:
         """Whether only each cell's nearest value matters."""
-        is_flat = self.row.decision.axes[i].shape is Shape.FLAT and not self.row.feeds_relu(i)
+        is_flat = self.row.decision.variables[i].shape is Shape.FLAT and not self.row.feeds_relu(i)
         return is_flat and (self.space.cost.is_separable or not self.row.is_feature(i))
 
     def _close_open_sides(self, i: int) -> None:
@@ -102,7 +103,7 @@ class Box:
         row = self.row
         if row.feeds_relu(i) or not self.space.cost.is_separable or last == self.old[i]:
             return False
-        cells = row.decision.axes[i].cells.locate(np.array([last, direction * np.inf]))
+        cells = row.decision.variables[i].cells.locate(np.array([last, direction * np.inf]))
         helps = (
             constraint.is_product or self.rises_past(term, last, direction)
             for constraint, term in row.terms[i]
@@ -110,7 +111,10 @@ class Box:
         return cells[0] == cells[1] and not any(helps)
 
     def _fold_tails(self, i: int) -> None:
-        cuts, starts = self.row.refinements.cuts.get(i, ()), self.row.decision.axes[i].cells.starts
+        cuts, starts = (
+            self.row.refinements.cuts.get(i, ()),
+            self.row.decision.variables[i].cells.starts,
+        )
         sizes = np.abs(np.concatenate([[self.old[i]], list(cuts), starts]))
         size = max(sizes[sizes < _ENDLESS].max(initial=0.0), 1 / _TAIL)
         for ends, others, direction in ((self.low, self.high, -1.0), (self.high, self.low, 1.0)):
@@ -120,7 +124,7 @@ class Box:
 
     def _choice(self, i: int) -> Choice:
         row, old, domain = self.row, self.old[i], self.row.domains[i]
-        reachable = (domain, row.decision.axes[i].cells, old, self.low[i], self.high[i])
+        reachable = (domain, row.decision.variables[i].cells, old, self.low[i], self.high[i])
         if self._is_pointwise(i):
             pieces = nearest_points(*reachable)
         else:
@@ -148,7 +152,7 @@ class Box:
         return cuts
 
     def _clear_of_edges(self, i: int, pieces: Pieces) -> Pieces:
-        cells, old = self.row.decision.axes[i].cells, self.old[i]
+        cells, old = self.row.decision.variables[i].cells, self.old[i]
         at = np.minimum(cells.locate(pieces.low), len(cells.starts) - 1)
         start, end = np.fmax(cells.starts[at], self.low[i]), np.fmin(cells.ends[at], self.high[i])
         low = np.maximum(pieces.low, start + self.gap * np.fmax(np.abs(start), abs(old)))
@@ -170,5 +174,5 @@ class Box:
                 return False
         floor = self.space.cost.floors[i] if row.is_feature(i) else Slopes()
         has_gaps = (pieces.low[1:] > above(pieces.high[:-1].astype(domain.feature.storage))).any()
-        in_one_cell = np.ptp(row.decision.axes[i].cells.locate(pieces.low)) == 0
+        in_one_cell = np.ptp(row.decision.variables[i].cells.locate(pieces.low)) == 0
         return isinstance(floor, Slopes) and floor.jump == 0 and in_one_cell and not has_gaps

@@ -1,4 +1,4 @@
-"""The variables that choose one axis's new value."""
+"""The variables that choose one variable's new value."""
 
 from collections.abc import Sequence
 

@@ -45,12 +45,12 @@ class FormulaConstraints:
             )
 
     def _waivers(self, constraint: Constraint) -> Linear:
-        """How many axes are in a tail along which the constraint's activity may rise without
+        """How many variables are in a tail along which the constraint's activity may rise without
         end."""
         box = self.box
         return total(
             box.in_tail(i, direction)
             for (i, direction), last in box.tails.items()
             if (constraint.is_relu and box.row.feeds_relu(i))
-            or any(t.axis == i and box.rises_past(t, last, direction) for t in constraint.terms)
+            or any(t.variable == i and box.rises_past(t, last, direction) for t in constraint.terms)
         )

@@ -50,7 +50,7 @@ class Activities:
                 sure if self.box.gap else floor,
             )
         choice = (
-            self.box.choices.get(constraint.terms[0].axis)
+            self.box.choices.get(constraint.terms[0].variable)
             if constraint in self.row.turning
             else None
         )
@@ -117,8 +117,8 @@ class Activities:
 
     def _of_term(self, term: UnivariateTerm) -> Ranged:
         assert term.shape is not Shape.CURVED  # only a network's inputs are
-        if (choice := self.box.choices.get(term.axis)) is None:
-            at_rest = float(self.row.activity(term, self.row.old[[term.axis]])[0])
+        if (choice := self.box.choices.get(term.variable)) is None:
+            at_rest = float(self.row.activity(term, self.row.old[[term.variable]])[0])
             return Ranged(Linear(constant=at_rest), at_rest, at_rest)
         activity = choice.ranged(
             *(self.row.activity(term, end) for end in (choice.pieces.low, choice.pieces.high))

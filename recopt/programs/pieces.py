@@ -1,4 +1,4 @@
-"""Cut one axis's reach into pieces on which cost and activities are straight, or nearly."""
+"""Cut one variable's reach into pieces on which cost and activities are straight, or nearly."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

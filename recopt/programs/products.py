@@ -1,4 +1,4 @@
-"""The product p = a b of two axes, enclosed piece by piece (McCormick, 1976).
+"""The product p = a b of two variables, enclosed piece by piece (McCormick, 1976).
 
 Let A be an end of the piece that a is in, and B one of b's. Then (a - A)(b - B) has a known sign s:
 
@@ -25,19 +25,19 @@ _LAST_BITS = 1e-13
 
 
 def require_product(box: Box, constraint: Constraint, switch: Linear) -> None:
-    program, axes = box.program, [term.axis for term in constraint.terms]
-    p, a, b = (_choice(box, i) for i in axes)
+    program, variables = box.program, [term.variable for term in constraint.terms]
+    p, a, b = (_choice(box, i) for i in variables)
     program.has_real_features = True
     if constraint in box.row.quotients:  # a = p / b
         program.require(switch + b.straight(1.0 * (b.pieces.low == 0)), high=1)
-        if axes[0] not in box.choices and p.old == 0:
+        if variables[0] not in box.choices and p.old == 0:
             program.require(switch - a.straight(1.0 * (a.pieces.low == 0)), high=0)
     if not b.along and (a.along or len(b.pieces) < len(a.pieces)):
         a, b = b, a
     result, factor, other = (each.ranged(*_ends(each)) for each in (p, a, b))
     sizes = [max(-each.least, each.most) for each in (result, factor, other)]
     size, times_b = sizes[0] + 5 * sizes[1] * sizes[2], _multiplier(program, a, other)
-    switches = {sign: switch - _waivers(box, axes, sign) for sign in (1.0, -1.0)}
+    switches = {sign: switch - _waivers(box, variables, sign) for sign in (1.0, -1.0)}
     for a_is_high, a_end in enumerate(_ends(a)[: 2 if a.along else 1]):
         rest = result.value - times_b(a_end)
         times_offset = _multiplier(program, b, a.ranged(*(end - a_end for end in _ends(a))))
@@ -74,10 +74,10 @@ def _multiplier(program: Program, choice: Choice, amount: Ranged) -> Callable[[F
     )
 
 
-def _waivers(box: Box, axes: list[int], sign: float) -> Linear:
+def _waivers(box: Box, variables: list[int], sign: float) -> Linear:
     """At least 1 only where ``sign (p - a b)`` rises as one of the three goes on along a tail."""
-    waivers = [box.in_tail(axes[0], sign)]
-    for (i, j), direction in product((axes[1:], axes[:0:-1]), (1.0, -1.0)):
+    waivers = [box.in_tail(variables[0], sign)]
+    for (i, j), direction in product((variables[1:], variables[:0:-1]), (1.0, -1.0)):
         if (i, direction) in box.tails:
             other, both = _choice(box, j), box.program.variable()
             is_rising = sign * direction * sum(_ends(other)) < 0

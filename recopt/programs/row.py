@@ -13,7 +13,7 @@ from recopt.space.numbers import LARGEST_VALUE, Floats, above, common_unit, last
 
 
 class NoGood(NamedTuple):
-    """Where some axes have these `values`, or a forest these `leaves`, `constraint` fails.
+    """Where some variables have these `values`, or a forest these `leaves`, `constraint` fails.
 
     Without a constraint, no action has those values.
     """
@@ -24,32 +24,32 @@ class NoGood(NamedTuple):
 
 
 class Computed(NamedTuple):
-    """Where its operands have these `values`, the derived feature `axis` is `result`."""
+    """Where its operands have these `values`, the derived feature `variable` is `result`."""
 
-    axis: int
+    variable: int
     values: dict[int, float]
     result: float
 
 
 @dataclass
 class Refinements:
-    """Where to cut the axes, and what is known to hold at single points."""
+    """Where to cut the variables, and what is known to hold at single points."""
 
     cuts: dict[int, set[float]] = field(default_factory=dict)
     no_goods: list[NoGood] = field(default_factory=list)
     computed: list[Computed] = field(default_factory=list)
     enclosures: dict[tuple[object, ...], Enclosure] = field(default_factory=dict)
 
-    def cut(self, axis: int, cuts: Floats) -> bool:
+    def cut(self, variable: int, cuts: Floats) -> bool:
         """Returns whether any of the cuts is new."""
-        known = self.cuts.setdefault(axis, set())
+        known = self.cuts.setdefault(variable, set())
         count = len(known)
         known.update(cuts[np.isfinite(cuts)].tolist())
         return len(known) > count
 
 
 class RowDecision:
-    """`features` is the old row, and `old` the same with the added axes.
+    """`features` is the old row, and `old` the same with the added variables.
 
     Attributes
     ----------
@@ -58,11 +58,11 @@ class RowDecision:
     needs
         Each constraint's `floor` and `sure`.
     terms
-        By axis, the terms that read it, each with its constraint.
+        By variable, the terms that read it, each with its constraint.
     arithmetic, factors
-        The axes that formulas compute; and those that are multiplied by another axis.
+        The variables that formulas compute; and those that are multiplied by another variable.
     turning
-        The constraints that turn at one value of one axis, which is cut there.
+        The constraints that turn at one value of one variable, which is cut there.
     """
 
     def __init__(self, decision: Decision, features: Floats) -> None:
@@ -79,14 +79,16 @@ class RowDecision:
         self.terms: list[list[tuple[Constraint, UnivariateTerm]]] = [[] for _ in self.old]
         for constraint in self.constraints:
             for term in constraint.terms:
-                self.terms[term.axis].append((constraint, term))
+                self.terms[term.variable].append((constraint, term))
         definitions = decision.auxiliary.definitions
-        self.arithmetic = {each.axis for each in definitions if each.operation != "linear"}
+        self.arithmetic = {each.variable for each in definitions if each.operation != "linear"}
         self.quotients = {each.equations[0] for each in definitions if each.operation == "/"}
-        self.factors = {term.axis for t in self.constraints if t.is_product for term in t.terms[1:]}
+        self.factors = {
+            term.variable for t in self.constraints if t.is_product for term in t.terms[1:]
+        }
         for each in definitions if self.has_trees else ():
-            if each.operation == "linear" and not self.is_feature(each.axis):
-                self._put_on_grid(each.axis, each.equations[0])
+            if each.operation == "linear" and not self.is_feature(each.variable):
+                self._put_on_grid(each.variable, each.equations[0])
         self.refinements = Refinements()
         self.turning = {
             constraint for constraint in self.constraints if self._turns_once(constraint)
@@ -94,15 +96,19 @@ class RowDecision:
         for constraint in self.turning:
             self._cut_where_it_turns(constraint)
 
-    def is_feature(self, axis: int) -> bool:
-        return axis < len(self.features)
+    def is_feature(self, variable: int) -> bool:
+        return variable < len(self.features)
 
-    def feeds_relu(self, axis: int) -> bool:
+    def feeds_relu(self, variable: int) -> bool:
         deep = (network for network in self.networks if not network.is_linear)
-        return self.is_feature(axis) and any(network.weights(axis).any() for network in deep)
+        return self.is_feature(variable) and any(
+            network.weights(variable).any() for network in deep
+        )
 
-    def is_curved(self, axis: int) -> bool:
-        return self.is_feature(axis) and any(n.inputs[axis].curved.any() for n in self.networks)
+    def is_curved(self, variable: int) -> bool:
+        return self.is_feature(variable) and any(
+            n.inputs[variable].curved.any() for n in self.networks
+        )
 
     def activity(self, term: UnivariateTerm, values: Floats) -> Floats:
         return term.activity(self.old[None], values[None])[0]
@@ -121,16 +127,16 @@ class RowDecision:
                 return part
         return parts[0] if len(parts) == 1 else replace(formula, parts=tuple(parts))
 
-    def _put_on_grid(self, axis: int, equation: Constraint) -> None:
+    def _put_on_grid(self, variable: int, equation: Constraint) -> None:
         """A sum of changes on grids is on a grid, and whole numbers suit trees' solver best."""
-        changes = [t for t in equation.terms if isinstance(t, Change) and t.axis != axis]
+        changes = [t for t in equation.terms if isinstance(t, Change) and t.variable != variable]
         strides = [
-            abs(t.factor) * self.domains[t.axis].stride(float(self.old[t.axis]))
+            abs(t.factor) * self.domains[t.variable].stride(float(self.old[t.variable]))
             for t in changes
-            if t.factor and not self.domains[t.axis].is_stuck(self.old[t.axis])
+            if t.factor and not self.domains[t.variable].is_stuck(self.old[t.variable])
         ]
-        if all(strides) and not self.domains[axis].is_discrete:
-            self.domains[axis] = replace(self.domains[axis], step=common_unit(strides))
+        if all(strides) and not self.domains[variable].is_discrete:
+            self.domains[variable] = replace(self.domains[variable], step=common_unit(strides))
 
     def _turns_once(self, constraint: Constraint) -> bool:
         if (
@@ -139,7 +145,7 @@ class RowDecision:
             or not isinstance(constraint.terms[0], Change)
         ):
             return False
-        return self.domains[constraint.terms[0].axis].feature.is_numeric
+        return self.domains[constraint.terms[0].variable].feature.is_numeric
 
     def _cut_where_it_turns(self, constraint: Constraint) -> None:
         """A solver's tolerance would blur a strict comparison; a choice of pieces does not."""
@@ -150,4 +156,4 @@ class RowDecision:
 
         at_first = holds(lowest)
         last = last_where(lambda values: holds(values) == at_first, lowest, LARGEST_VALUE)
-        self.refinements.cut(term.axis, above(last[last < LARGEST_VALUE]))
+        self.refinements.cut(term.variable, above(last[last < LARGEST_VALUE]))

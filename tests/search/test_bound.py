@@ -19,9 +19,9 @@ def scene(request, plain):
     return SCENES[request.param]()
 
 
-def stated(scene, live, axes):
+def stated(scene, live, variables):
     """The node as `least_bound` takes it. Of a wide piece, a line is highest at one of the ends."""
-    pieces, joint = scene.open_pieces(axes.box), scene.joint
+    pieces, joint = scene.open_pieces(variables.box), scene.joint
     ends = [[(p, end) for p in each for end in ("near", "far")] for each in pieces]
 
     def position(p, end):
@@ -34,8 +34,8 @@ def stated(scene, live, axes):
 
     def split(node, weight):
         at = live.splits[node]
-        left = {end for end in ends[at.axis] if scene.goes_left(at.predicate, end[0])}
-        return Split(at.axis, left, tree(2 * node, weight), tree(2 * node + 1, weight))
+        left = {end for end in ends[at.variable] if scene.goes_left(at.predicate, end[0])}
+        return Split(at.variable, left, tree(2 * node, weight), tree(2 * node + 1, weight))
 
     constraints = []
     for t, (constraint, weight) in enumerate(
@@ -45,53 +45,53 @@ def stated(scene, live, axes):
         table = {
             end: (entry := joint.entries[term.offset + end[0]]).base + entry.slope * position(*end)
             for term in (joint.terms[constraint.first_term : constraint.stop_term] if joint else ())
-            for end in ends[term.axis]
+            for end in ends[term.variable]
         }
         surplus = live.surplus[t] / weight if own else -scene.goals.rhs[t].floor
         constraints.append(Requirement(surplus, own, table))
 
     def extra(p, end):
         rate = 0.0 if joint is None else joint.rates[p, 0]
-        return axes.box.extra[p] + rate * (position(p, end) - position(p, "near"))
+        return variables.box.extra[p] + rate * (position(p, end) - position(p, "near"))
 
     costs = [{end: extra(*end) for end in each} for each in ends]
-    for origin, each in zip(axes.moves.origin, costs, strict=True):
+    for origin, each in zip(variables.moves.origin, costs, strict=True):
         each.pop((origin, "far"), None)
         for constraint in constraints:
             constraint.table.pop((origin, "far"), None)
-    among = (set(np.flatnonzero(line)) for line in axes.moves.among)
-    limits = list(zip(among, axes.moves.most, strict=True))
-    return constraints, costs, axes.room, [(p, "near") for p in axes.moves.origin], limits
+    among = (set(np.flatnonzero(line)) for line in variables.moves.among)
+    limits = list(zip(among, variables.moves.most, strict=True))
+    return constraints, costs, variables.room, [(p, "near") for p in variables.moves.origin], limits
 
 
 def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
-    (live, axes), rng = scene.node(CEILING), np.random.default_rng(0)
-    constraints, costs, room, origin, limits = problem = stated(scene, live, axes)
+    (live, variables), rng = scene.node(CEILING), np.random.default_rng(0)
+    constraints, costs, room, origin, limits = problem = stated(scene, live, variables)
     least = least_bound(*problem)
     for scale in (0.0, 0.1, 1.0):
         weights.reweigh(live, rng.uniform(0.2, 2, len(constraints)))
         live.ties.multiplier[:] = scale * rng.random(len(live.ties.multiplier))
-        axes.prices[:] = scale * rng.random(len(axes.prices))
-        profit = {end: -axes.prices[0] * cost for each in costs for end, cost in each.items()}
+        variables.prices[:] = scale * rng.random(len(variables.prices))
+        profit = {end: -variables.prices[0] * cost for each in costs for end, cost in each.items()}
 
         def best(tree, profit=profit):
-            sides = scene.sides_of(live, tree, axes.box)
+            sides = scene.sides_of(live, tree, variables.box)
             for side, pieces in sides.items():
                 for end in (end for end in profit if end[0] in pieces):
                     profit[end] += live.ties.multiplier[side]
             return max(
                 live.edges[leaf].value - live.ties.multiplier[paid].sum()
-                for leaf, paid in scene.leaves_of(live, tree, axes.box).items()
+                for leaf, paid in scene.leaves_of(live, tree, variables.box).items()
             )
 
-        plain, trees = axes.prices @ [room, *axes.moves.most], iter(live.trees)
+        plain, trees = variables.prices @ [room, *variables.moves.most], iter(live.trees)
         for weight, constraint in zip(live.weights, constraints, strict=True):
             plain += weight * constraint.surplus + sum(best(next(trees)) for _ in constraint.trees)
             profit |= {end: profit[end] + weight * entry for end, entry in constraint.table.items()}
         for f, each in enumerate(costs):
-            fee = axes.prices[1:] @ [f in among for among, _ in limits]
+            fee = variables.prices[1:] @ [f in among for among, _ in limits]
             plain += max(profit[end] - fee * (end != origin[f]) for end in each)
-        assert dual.bound_at(live, axes, scene.goals, scene.joint) == pytest.approx(plain)
+        assert dual.bound_at(live, variables, scene.goals, scene.joint) == pytest.approx(plain)
         assert plain / live.weights.sum() >= least - 1e-9
 
 
@@ -100,12 +100,12 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
 def test_descent_comes_close_to_the_least_bound_and_never_passes_it(name, side):
     """The tests are made harder, until the least bound lies just to one `side` of 0."""
     scene = SCENES[name]()
-    live, axes = scene.node(0.55 if name == "deep" else CEILING)
-    least = least_bound(*stated(scene, live, axes))
-    start = dual.bound_at(live, axes, scene.goals, None) / live.weights.sum()
+    live, variables = scene.node(0.55 if name == "deep" else CEILING)
+    least = least_bound(*stated(scene, live, variables))
+    start = dual.bound_at(live, variables, scene.goals, None) / live.weights.sum()
     assert start > least + 0.01
     live.surplus[:] -= live.weights * (least - side * (0.1 if side < 0 else 1e-6) * (start - least))
-    bounds = [descent.descend(live, axes, scene.goals, None)[0] for _ in range(5)]
+    bounds = [descent.descend(live, variables, scene.goals, None)[0] for _ in range(5)]
     assert np.sign(min(bounds)) == side
 
 
@@ -115,7 +115,7 @@ def test_the_example_in_the_docstring():
     edges, records = np.zeros(6, layout.EDGE), np.zeros(4, layout.TIE)
     trees[["root", "stop_tie"]], splits["tie"] = [(1, 2), (2, 3)], range(3)
     edges["value"][[3, 5]] = 1
-    records[["axis", "start", "stop", "chain"]][1:3] = [(0, 0, 1, 1), (1, 3, 4, 2)]
+    records[["variable", "start", "stop", "chain"]][1:3] = [(0, 0, 1, 1), (1, 3, 4, 2)]
     ties, weighed = (
         layout.LinkingConstraints(records, *np.zeros((5, 6))),
         (np.ones(1), np.array([-1.5])),
@@ -124,27 +124,27 @@ def test_the_example_in_the_docstring():
     within = layout.Box(np.array([0, 1, np.inf] * 2), np.array([0, 3]), np.array([2, 5]))
     moves = layout.Moves(None, None, np.array([0, 3]), None, np.empty(0))
     scratch = np.zeros(1), np.zeros(6), np.zeros(2, int), None
-    axes = dual.Subproblems(None, moves, within, 1.0, *scratch)
-    assert dual.bound_at(live, axes, None, None) == pytest.approx(0.5)
-    live.ties.multiplier[[3, 5]], axes.prices[0] = 1, 1
-    assert dual.bound_at(live, axes, None, None) == pytest.approx(-0.5)
+    variables = dual.Subproblems(None, moves, within, 1.0, *scratch)
+    assert dual.bound_at(live, variables, None, None) == pytest.approx(0.5)
+    live.ties.multiplier[[3, 5]], variables.prices[0] = 1, 1
+    assert dual.bound_at(live, variables, None, None) == pytest.approx(-0.5)
     stumps = Requirement(-1.5, [Split(0, {0}, 0, 1), Split(1, {3}, 0, 1)], {})
     assert least_bound([stumps], [{0: 0, 1: 1}, {3: 0, 4: 1}], 1, [0, 3]) == pytest.approx(-0.5)
 
 
 def test_weight_moves_to_the_test_that_falls_short_and_keeps_its_sum():
     scene = FORESTS["two"]()
-    live, axes = scene.node(CEILING)
-    scales, (before, *_) = scene.goals.rhs["scale"], stated(scene, live, axes)
+    live, variables = scene.node(CEILING)
+    scales, (before, *_) = scene.goals.rhs["scale"], stated(scene, live, variables)
     scene.goals.constraints["surplus"], shares = (1.0, -1.0), live.weights / scales
-    weights.rebalance(live, scene.goals, None, axes.box, axes.choice, 1.0, np.empty(2))
+    weights.rebalance(live, scene.goals, None, variables.box, variables.choice, 1.0, np.empty(2))
     moved = live.weights / scales - shares
     assert moved[1] > 0 and moved[0] == pytest.approx(-moved[1])
 
     def leaves(tree):
         return [*leaves(tree.left), *leaves(tree.right)] if isinstance(tree, Split) else [tree]
 
-    for old, new in zip(before, stated(scene, live, axes)[0], strict=True):
+    for old, new in zip(before, stated(scene, live, variables)[0], strict=True):
         assert new.surplus == pytest.approx(old.surplus)
         assert [*map(leaves, new.trees)] == [pytest.approx(leaves(tree)) for tree in old.trees]
 
@@ -155,31 +155,34 @@ def test_closing_and_dividing_never_lose_an_accepted_point(name):
     checked = scene.verified(scene.values)
     is_action = checked.accepted & checked.allowed
     ceiling = 1.2 * checked.cost[is_action].min()
-    (live, axes), actions = scene.node(ceiling), scene.points[is_action & (checked.cost <= ceiling)]
-    bound, _ = descent.descend(live, axes, scene.goals, None)
+    (live, variables), actions = (
+        scene.node(ceiling),
+        scene.points[is_action & (checked.cost <= ceiling)],
+    )
+    bound, _ = descent.descend(live, variables, scene.goals, None)
     assert bound >= 0
-    divide.close_losers(live, axes, None, bound)
-    later = box.copied(axes.box)
-    divide.divide_on_split(live, axes, later)
-    assert (is_in(axes.box, actions) ^ is_in(later, actions)).all()
+    divide.close_losers(live, variables, None, bound)
+    later = box.copied(variables.box)
+    divide.divide_on_split(live, variables, later)
+    assert (is_in(variables.box, actions) ^ is_in(later, actions)).all()
 
 
 def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
     scene = FORESTS["deep"]()
-    live, axes = scene.node(CEILING)
+    live, variables = scene.node(CEILING)
     live.ties.multiplier[:] = np.random.default_rng(0).random(len(live.ties.multiplier)) / 20
-    dual.bound_at(live, axes, scene.goals, None)
+    dual.bound_at(live, variables, scene.goals, None)
     descent._follow_best_paths(live, scene.goals, 1.0)
-    stakes = np.zeros(2 * (len(axes.visits) + len(axes.predicates.axis)))
-    dispute.gather_stakes(live, axes.box, stakes)
+    stakes = np.zeros(2 * (len(variables.visits) + len(variables.predicates.variable)))
+    dispute.gather_stakes(live, variables.box, stakes)
     sides, paid = {}, []
     for tree in live.trees:
-        sides |= scene.sides_of(live, tree, axes.box)
-        leaves = scene.leaves_of(live, tree, axes.box)
+        sides |= scene.sides_of(live, tree, variables.box)
+        leaves = scene.leaves_of(live, tree, variables.box)
         made = {e: live.edges[e].value - live.ties.multiplier[leaves[e]].sum() for e in leaves}
         paid.append(leaves[max(made, key=made.get)])
     marked = live.ties.marks.reshape(-1, 2).cumsum(axis=0).ravel()[: max(sides) + 1]
     assert sorted(np.concatenate(paid)) == list(np.flatnonzero(marked))
     for side, pieces in sides.items():
-        place = dispute.left_place(live.ties.records[side // 2], axes.box) ^ side % 2
+        place = dispute.left_place(live.ties.records[side // 2], variables.box) ^ side % 2
         assert stakes[place] == sum(any(sides[each] <= pieces for each in path) for path in paid)

@@ -38,7 +38,7 @@ def members(scene):
 def corners(scene, within, member):
     """Score and height at both ends of each piece that the node leaves open."""
     term = scene.joint.terms[member.pool_term]
-    for p in scene.open_pieces(within)[term.axis]:
+    for p in scene.open_pieces(within)[term.variable]:
         piece, entry = scene.joint.pieces[p], scene.joint.entries[term.offset + p]
         for position in (piece.near, piece.far):
             score = piece.value + derived.stride_of(piece) * position
@@ -66,11 +66,11 @@ def test_confined_scores_keep_those_of_every_accepted_point(scene, room):
     points = feature_points(scene)
     checked = scene.verified(scene.relaxation.value[0][points])
     ceiling = room * checked.cost[checked.accepted].min()
-    live, axes = scene.node(ceiling)
-    pools.confine_scores(live, scene.joint, scene.goals.constraints, axes.box)
+    live, variables = scene.node(ceiling)
+    pools.confine_scores(live, scene.joint, scene.goals.constraints, variables.box)
     points = points[checked.accepted & (checked.cost <= ceiling)]
     for t, member in members(scene):
-        kept = [score for score, _ in corners(scene, axes.box, member)]
+        kept = [score for score, _ in corners(scene, variables.box, member)]
         made = [scene.activity(t, point) for point in points]
         forest = scene.relaxation.arrays.constraints[t].forest
         assert min(kept) <= min(made) and max(made) <= max(kept) <= forest.extent[1] + 1e-4

@@ -106,32 +106,34 @@ def scene(request, monkeypatch):
 
 def placed(row, values):
     point = np.zeros(len(values), layout.PLACE)
-    for axis, place, value in zip(row.axes, point, values, strict=True):
+    for variable, place, value in zip(row.variables, point, values, strict=True):
         place.value = value
-        place.segment = segments.locate(row.segments, axis.first_segment, axis.stop_segment, value)
+        place.segment = segments.locate(
+            row.segments, variable.first_segment, variable.stop_segment, value
+        )
     return point
 
 
-def true_variables(row, model, values):
+def true_lp_variables(row, model, values):
     """What the relaxation's variables are at a point."""
     size, point = model.size, placed(row, values)
-    v = np.zeros(size.variables)
-    for axis, value in zip(row.axes, values, strict=True):
-        for k in range(axis.first_coordinate, axis.stop_coordinate):
+    v = np.zeros(size.lp_variables)
+    for variable, value in zip(row.variables, values, strict=True):
+        for k in range(variable.first_coordinate, variable.stop_coordinate):
             v[k] = (value - model.coordinates[k].origin) / model.coordinates[k].scale
     for envelope in model.envelopes[: size.envelopes]:
         curve = row.curves[envelope.curve]
-        segment = row.segments[point[curve.axis].segment]
-        height = segments.curve_at(row.entries, curve, segment, values[curve.axis])
-        v[envelope.variable] = height / envelope.scale
+        segment = row.segments[point[curve.variable].segment]
+        height = segments.curve_at(row.entries, curve, segment, values[curve.variable])
+        v[envelope.lp_variable] = height / envelope.scale
     for line, form in zip(
-        model.lines[: size.lines], model.forms[:, : size.variables], strict=False
+        model.lines[: size.lines], model.forms[:, : size.lp_variables], strict=False
     ):
         if line.output >= 0:
             v[line.output] = max(form @ v + line.constant, 0)
     if row.terms > 1:  # the maximum's variable is the only one that its lines count against
         points.judge(row, point, False)
-        v[np.flatnonzero(model.objective[: size.variables] > 1)[-1]] = (
+        v[np.flatnonzero(model.objective[: size.lp_variables] > 1)[-1]] = (
             row.totals[1] / size.cost_unit
         )
     return v
@@ -161,7 +163,7 @@ def test_no_accepted_point_within_the_ceiling_is_cut_off(scene):
     assert segments.open_segments(row, ceiling) and relax.relax(row, model, memory, ceiling)
     assert model.lines["is_capped"][: size.lines].any() != row.is_squared
     narrow.propagate(row, model, root)
-    simplex.restart(basis, size.variables, model.objective, model.lower, model.upper)
+    simplex.restart(basis, size.lp_variables, model.objective, model.lower, model.upper)
     cap = (ceiling - size.cost_base) / size.cost_unit
     bound = cuts.minimise(row.segments, model, root, basis, model.objective, cap)
     assert bound * size.cost_unit + size.cost_base <= solution.cost ** (1 + row.is_squared)
@@ -171,7 +173,7 @@ def test_no_accepted_point_within_the_ceiling_is_cut_off(scene):
     assert len(within) > 2
     size.sag = 0.0
     for values in within:
-        v = true_variables(row, model, values)
+        v = true_lp_variables(row, model, values)
         assert cuts._most_broken(row.segments, model, root, v, np.zeros(len(v)))[0] == -np.inf
 
 

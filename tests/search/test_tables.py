@@ -29,12 +29,12 @@ def placed(scene, values):
         ends = np.sort([pieces["value"][own], pieces["last"][own]], axis=0)
         holding = np.compress((ends[0] <= value) & (value <= ends[1]), own)
         point[f] = [*holding, scene.relaxation.first[f + 1] - 1][0]
-        scene.joint.axes[f].position = abs(value - pieces[point[f]].value)
+        scene.joint.variables[f].position = abs(value - pieces[point[f]].value)
     return point
 
 
 def is_kept(scene, within, point, f):
-    piece, position = scene.joint.pieces[point[f]], scene.joint.axes[f].position
+    piece, position = scene.joint.pieces[point[f]], scene.joint.variables[f].position
     return within.extra[point[f]] < np.inf and piece.near - 1e-9 <= position <= piece.far + 1e-9
 
 
@@ -101,7 +101,7 @@ def test_derived_axes_follow_their_formula_and_no_true_point_fails_their_rows(na
         )
         assert is_allowed == (9 <= expected < np.inf)
         if 9 <= expected < np.inf:
-            assert scene.joint.axes[3].value == pytest.approx(expected)
+            assert scene.joint.variables[3].value == pytest.approx(expected)
             assert all(is_kept(scene, within, point, f) for f in range(len(point)))
             activities = [
                 terms.term_activity(scene.joint, constraint, point)[0] for constraint in constraints

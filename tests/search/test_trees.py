@@ -55,9 +55,9 @@ def test_narrowing_keeps_exactly_the_pieces_of_affordable_points(scene):
 
 
 def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
-    (live, axes), costs = scene.node(0.61), scene.verified(scene.values).cost
+    (live, variables), costs = scene.node(0.61), scene.verified(scene.values).cost
     points = scene.points[costs <= 0.61]
-    assert is_in(axes.box, points).all() and len(live.best) < len(scene.whole.best)
+    assert is_in(variables.box, points).all() and len(live.best) < len(scene.whole.best)
     for point in points:
         surplus = live.surplus.copy()
         for tree in live.trees:

@@ -137,7 +137,7 @@ class Scene:
         edges, node = [], root
         while node:
             predicate = predicate_of[node]
-            piece = point[self.trees.predicates.axis[predicate]]
+            piece = point[self.trees.predicates.variable[predicate]]
             edges.append(2 * node + (not self.goes_left(predicate, piece)))
             node = child[edges[-1]]
         return edges
@@ -147,7 +147,7 @@ class Scene:
         sides = {}
         for k in range(tree.first_tie, tree.stop_tie):
             tie = live.ties.records[k]
-            pieces = set(self.open_pieces(within)[tie.axis])
+            pieces = set(self.open_pieces(within)[tie.variable])
             sides[2 * k] = {piece for piece in pieces if self.goes_left(tie.predicate, piece)}
             sides[2 * k + 1] = pieces - sides[2 * k]
         return sides

@@ -180,7 +180,7 @@ class Loosened:
         idle += [self._own_action(i, 0, 0) for i in self.space.links.sources if i in counted]
         counted -= {*self.space.links.sources, *(i for group in groups for i in group)}
         for each in idle:
-            flag = self.auxiliary.add_axis(plain_domain(Kind.INTEGER, 0, 1))
+            flag = self.auxiliary.add_variable(plain_domain(Kind.INTEGER, 0, 1))
             flagged.append(some_of(each, at_least(1, Moved(flag, 1.0))))
             terms.append(Moved(flag, -1.0))
         leaving = (_outside(i, self.box[i]) for i in sorted(counted))

@@ -21,7 +21,7 @@ def nearby_points(action: ActionProgram, values: Floats, raw: Floats, start: Flo
     outward = np.tile(start, (len(shares), 1))
     trials = [outward]
     for i, choice in box.features.items():
-        is_led = row.decision.axes[i].is_derived or i in space.links.sources
+        is_led = row.decision.variables[i].is_derived or i in space.links.sources
         if is_led or raw[i] == old[i] or choice.piece(values) not in choice.along:
             continue
         domain, nudges = space.domains[i], shares * (box.high[i] - box.low[i])

@@ -121,7 +121,7 @@ class RowLoop:
 
     def _use(self, action: ActionProgram, values: Floats) -> bool:
         """Take what a solution offers. Returns whether the next round will differ for it."""
-        raw, before = action.axis_values(values), self.cost
+        raw, before = action.variable_values(values), self.cost
         point = action.point(values, raw)
         passes, is_firm = self._offer(np.vstack([point, nearby_points(action, values, raw, point)]))
         if self._is_done() or action.gap or self.failure:  # an error is no refusal to cut off

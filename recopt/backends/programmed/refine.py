@@ -55,7 +55,7 @@ def cut_off_failures(
             no_good = NoGood(constraint, {}, leaves)
         else:
             every = np.flatnonzero(action.row.space.movable).tolist()
-            read = every if constraint.is_relu else [term.axis for term in constraint.terms]
+            read = every if constraint.is_relu else [term.variable for term in constraint.terms]
             if (alone := _alone(action, point, read)) is None:
                 continue
             no_good = NoGood(constraint, alone)
@@ -85,16 +85,20 @@ def pin_derived(action: ActionProgram, raw: Floats, point: Floats) -> bool:
     return fresh
 
 
-def _alone(action: ActionProgram, point: Floats, axes: Iterable[int]) -> dict[int, float] | None:
+def _alone(
+    action: ActionProgram, point: Floats, variables: Iterable[int]
+) -> dict[int, float] | None:
     """The point's values on these features, if a solver can tell each from its neighbours."""
-    row, axes = action.row, list(axes)
-    for i in axes:
+    row, variables = action.row, list(variables)
+    for i in variables:
         if i in row.arithmetic:
             if _alone(action, point, row.space.derived[i].operands) is None:
                 return None
         elif not row.domains[i].is_discrete and action.box.at(i, point[i]) is None:
             return None
-    return {i: np.nan if np.isnan(point[i]) else float(point[i]) for i in axes}  # one NaN: equal
+    return {
+        i: np.nan if np.isnan(point[i]) else float(point[i]) for i in variables
+    }  # one NaN: equal
 
 
 def _add(action: ActionProgram, no_good: NoGood) -> bool:
@@ -115,7 +119,7 @@ def _loose_factors(action: ActionProgram, values: Floats, raw: Floats) -> set[in
     for constraint in (
         constraint for constraint in action.active_constraints(values) if constraint.is_product
     ):
-        p, a, b = (term.axis for term in constraint.terms)
+        p, a, b = (term.variable for term in constraint.terms)
         if abs(raw[p] - raw[a] * raw[b]) > _PRODUCT_ERROR * abs(raw[p]):
             loose |= {a, b}
     return loose

@@ -33,8 +33,8 @@ class DecisionArrays:
     """Attributes
     ----------
     filters
-        Constraints that must hold, read at most one axis and are never in doubt. They close pieces,
-        and the kernels never see them.
+        Constraints that must hold, read at most one variable and are never in doubt. They close
+        pieces, and the kernels never see them.
     constraints, terms
         The others in the kernels' order, and their terms in the order of the terms.
     is_joint
@@ -56,7 +56,7 @@ class DecisionArrays:
         self.terms: list[UnivariateTerm] = [
             term for constraint in self.constraints for term in constraint.terms
         ]
-        self.first_cell = np.cumsum([0] + [len(axis.cells) for axis in decision.axes])
+        self.first_cell = np.cumsum([0] + [len(variable.cells) for variable in decision.variables])
         self.spans = np.array(
             [_span(decision, constraint) or 1.0 for constraint in self.constraints]
         )
@@ -81,45 +81,45 @@ class DecisionArrays:
 
     def scratch(self, pieces: int) -> tuple[Trees, LiveTrees, tuple[Sides, Array]]:
         """What one call of the kernels writes to."""
-        predicates, count = self.trees.predicates, len(self.trees.predicates.axis)
+        predicates, count = self.trees.predicates, len(self.trees.predicates.variable)
         trees = self.trees._replace(predicates=predicates._replace(runs=predicates.runs.copy()))
         notes, renumbered = np.zeros(count + 1, NOTE), np.zeros(len(self.whole.ties[0]), np.int32)
         sides = Sides(np.empty(2 * count), notes, np.empty(pieces, RUNNING), renumbered)
         stack = np.empty(len(trees.predicate) + len(self.first_cell), PENDING)
         return trees, self.whole._replace(surplus=self.whole.surplus.copy()), (sides, stack)
 
-    def axis_records(self, is_whole: Sequence[bool]) -> Array:
-        records = np.zeros(len(is_whole), joint.AXIS)
+    def variable_records(self, is_whole: Sequence[bool]) -> Array:
+        records = np.zeros(len(is_whole), joint.VARIABLE)
         records["is_whole"] = is_whole
         for each in self.decision.auxiliary.definitions:
-            read = [table.axis for table in (*each.equations[0].terms, *each.trigger.terms)]
+            read = [table.variable for table in (*each.equations[0].terms, *each.trigger.terms)]
             read += [each.left, each.right] * (each.operation != "linear")
-            records["is_derived"][each.axis], records["feeds"][read] = True, True
+            records["is_derived"][each.variable], records["feeds"][read] = True, True
         scores = self.records["pool_term"][self.records["pool"] != layout.NONE]
-        records["is_derived"][[self.terms[term].axis for term in scores]] = True
+        records["is_derived"][[self.terms[term].variable for term in scores]] = True
         records["is_factor"] = records["feeds"] & self.definitions["is_enclosed"].any()
         return records
 
     def read_by(self, t: int) -> tuple[Bools, list[int]]:
         """Which trees and which features a constraint's truth depends on."""
         trees, own = np.zeros(len(self.trees.roots), dtype=bool), self.constraints[t].members
-        axes: set[int] = set()
+        variables: set[int] = set()
         for constraint in own or [self.constraints[t]]:
             record = self.records[self.constraints.index(constraint)]
             trees[record["first_tree"] : record["stop_tree"]] = True
-            axes.update(term.axis for term in constraint.terms[bool(own) :])
+            variables.update(term.variable for term in constraint.terms[bool(own) :])
             if constraint.network is not None:
-                axes.update(constraint.network.features_read(self.decision.space.movable))
-        return trees, sorted(axes)
+                variables.update(constraint.network.features_read(self.decision.space.movable))
+        return trees, sorted(variables)
 
     def _join_pools(self) -> None:
         self.records["pool"] = layout.NONE
         for t in np.flatnonzero(self.is_pool).tolist():
-            scores = [table.axis for table in self.constraints[t].terms]
+            scores = [table.variable for table in self.constraints[t].terms]
             for member in (each for each in self.constraints[t].members if each.forest is not None):
                 record, term = (
                     self.records[self.constraints.index(member)],
-                    scores.index(member.terms[0].axis),
+                    scores.index(member.terms[0].variable),
                 )
                 record["pool"], record["pool_term"] = t, self.records[t]["first_term"] + term
 
@@ -133,7 +133,7 @@ class DecisionArrays:
             [np.zeros(1, np.int32)],
         )
         value, exact = [np.zeros(2)], [np.zeros(2, bool)]
-        axis, first, runs = [none], [np.zeros(1, np.int32)], [np.empty((0, 2), np.int64)]
+        variable, first, runs = [none], [np.zeros(1, np.int32)], [np.empty((0, 2), np.int64)]
         for t, (constraint, record) in enumerate(zip(self.constraints, self.records, strict=True)):
             record["first_tree"] = record["stop_tree"] = sum(map(len, roots))
             if (forest := constraint.forest) is None:
@@ -145,10 +145,10 @@ class DecisionArrays:
             roots.append(number[forest.roots[is_split[forest.roots]]])
             owners.append(np.full(len(roots[-1]), t))
             child.append(number[children])
-            predicate.append(forest.condition[is_split] + sum(map(len, axis)))
+            predicate.append(forest.condition[is_split] + sum(map(len, variable)))
             value.append(constraint.sign * forest.value[children])
             exact.append(forest.exact[children] & forest.exact[stumps].all())
-            axis.append(forest.feature)
+            variable.append(forest.feature)
             first.append(forest.first_run[1:] + sum(map(len, runs)))
             runs.append(self._runs(forest))
             record["stop_tree"] += len(roots[-1])
@@ -157,7 +157,7 @@ class DecisionArrays:
             )
         join = partial(np.concatenate, dtype=np.int32, casting="same_kind")
         predicates = Predicates(
-            np.concatenate(axis).astype(np.int64),
+            np.concatenate(variable).astype(np.int64),
             join(first),
             np.vstack(runs),
         )
@@ -185,11 +185,12 @@ class DecisionArrays:
         self.records["constant"] -= self.shifts
 
     def _runs(self, forest: Forest) -> Ints:
-        """A forest's runs, in the cells of the axes."""
+        """A forest's runs, in the cells of the variables."""
         firsts = [
-            start + np.append(np.searchsorted(axis.cells.starts, own.starts), len(axis.cells) - 1)
-            for start, axis, own in zip(
-                self.first_cell, self.decision.axes, forest.cells, strict=False
+            start
+            + np.append(np.searchsorted(variable.cells.starts, own.starts), len(variable.cells) - 1)
+            for start, variable, own in zip(
+                self.first_cell, self.decision.variables, forest.cells, strict=False
             )
         ]
         first = np.concatenate([*firsts, [self.first_cell[len(forest.cells)]]])
@@ -199,7 +200,9 @@ class DecisionArrays:
 def _is_filter(decision: Decision, constraint: Constraint) -> bool:
     if constraint.ask is not None or constraint.is_implied or len(constraint.terms) > 1:
         return False
-    return all(term.is_flat_on(decision.axes[term.axis].domain) for term in constraint.terms)
+    return all(
+        term.is_flat_on(decision.variables[term.variable].domain) for term in constraint.terms
+    )
 
 
 def _enclosed(formula: Formula) -> Formula:
@@ -231,7 +234,7 @@ def _definitions(definitions: Sequence[Definition], constraints: list[Constraint
     for each in definitions:
         first, operands = each.equations[0], (_OPERATIONS[each.operation], each.left, each.right)
         places = constraints.index(first), constraints.index(each.trigger)
-        lines.append((each.axis, *operands, *places, first.is_product))
+        lines.append((each.variable, *operands, *places, first.is_product))
     return np.array(lines, joint.DEFINITION)
 
 
@@ -241,15 +244,15 @@ def _span(decision: Decision, constraint: Constraint) -> float:
         value = np.where(constraint.forest.condition < 0, constraint.forest.value, np.nan)
         ends = (extreme.reduceat(value, constraint.forest.roots) for extreme in (np.fmax, np.fmin))
         return float(np.sum(np.subtract(*ends))) / 4
-    seen, rest = decision.space.seen, np.zeros((1, len(decision.axes)))
+    seen, rest = decision.space.seen, np.zeros((1, len(decision.variables)))
     spans = []
     for term in constraint.terms:
-        if term.axis < len(seen):
-            values = seen[term.axis].values
+        if term.variable < len(seen):
+            values = seen[term.variable].values
         else:
-            domain = decision.axes[term.axis].domain
+            domain = decision.variables[term.variable].domain
             values = np.clip(np.union1d(term.edges, [0, 1]), domain.low, domain.high)
         values = np.append(values[:: len(values) // 16 + 1], values[-1:])
-        rest[0, term.axis] = values[0] if len(values) else 0.0
+        rest[0, term.variable] = values[0] if len(values) else 0.0
         spans.append(np.ptp(term.activity(rest, values[None])) if len(values) else 0.0)
     return float(np.sum(spans))

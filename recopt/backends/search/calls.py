@@ -25,7 +25,7 @@ _GAP, _JOINT_GAP = 1e-9, 1e-7
 class Refusal(NamedTuple):
     """A constraint that was in doubt at a point, and failed there.
 
-    It fails wherever its trees have these `leaves` and the axes that it reads these `values`.
+    It fails wherever its trees have these `leaves` and the variables that it reads these `values`.
     """
 
     constraint: int
@@ -164,7 +164,8 @@ def _goals(relaxation: Relaxation, question: Question, block: slice) -> Goals:
 
 
 def _pieces_of(relaxation: Relaxation, row: int, values: dict[int, float]) -> list[int]:
-    """On each axis of `values`, the piece that stands for just that value; -1 if there is none."""
+    """On each variable of `values`, the piece that stands for just that value; -1 if there is
+    none."""
     found = [layout.ANYTHING] * len(relaxation.pieces)
     for i, value in values.items():
         pieces = relaxation.pieces[i]

@@ -27,7 +27,11 @@ class Glance(SearchRun):
         return super().count_pieces() > _LEAST_SAVING * self.count_pieces()
 
     def count_pieces(self) -> int:
-        flat = (len(axis.cells) for axis in self.decision.axes if axis.shape is Shape.FLAT)
+        flat = (
+            len(variable.cells)
+            for variable in self.decision.variables
+            if variable.shape is Shape.FLAT
+        )
         return super().count_pieces() - sum(max(cells - _MOST_CELLS, 0) for cells in flat)
 
     def _lay_out(self, old: Floats, ceilings: Floats, own_cuts: Mapping[int, Floats]) -> Relaxation:

@@ -117,7 +117,7 @@ class Inquiry(SearchRun):
     @cached_property
     def is_bent(self) -> bool:
         """Whether it may take several rounds to find a point."""
-        return any(axis.shape is not Shape.FLAT for axis in self.decision.axes)
+        return any(variable.shape is not Shape.FLAT for variable in self.decision.variables)
 
     @cached_property
     def _most_rooms(self) -> list[float]:
@@ -126,7 +126,7 @@ class Inquiry(SearchRun):
         def most(constraint: Constraint) -> float:
             if constraint.threshold is not None or constraint.members:
                 return np.inf
-            is_real = any(not self.domains[term.axis].is_discrete for term in constraint.terms)
+            is_real = any(not self.domains[term.variable].is_discrete for term in constraint.terms)
             return _ROOMS[0] * (constraint.ask is not None and is_real)
 
         return list(map(most, self.arrays.constraints))
@@ -237,7 +237,7 @@ class _Among(Domain):
 
 
 class _BoxRelaxation(Relaxation):
-    """Flat axes are cut at the cuts too, and those with `gaps` may be missing. Those whose old
+    """Flat variables are cut at the cuts too, and those with `gaps` may be missing. Those whose old
     value is `outside` must move."""
 
     def __init__(self, gaps: Collection[int], outside: Collection[int], *arguments: Any) -> None:
@@ -253,16 +253,16 @@ class _BoxRelaxation(Relaxation):
         own_cuts: Mapping[int, Floats],
     ) -> list[Pieces]:
         found = []
-        for i, axis in enumerate(self.arrays.decision.axes):
+        for i, variable in enumerate(self.arrays.decision.variables):
             ends, old = (low[:, i], high[:, i]), self.old[:, i]
             if np.isnan(low[0, i]) or not (can_move[i] or i in self._gaps):
-                found += fixed_pieces([axis], old[:, None])
+                found += fixed_pieces([variable], old[:, None])
                 continue
-            if axis.shape is Shape.FLAT:
-                pieces = sloped_pieces(axis, self.domains[i], old, ends, cuts[i], None)
+            if variable.shape is Shape.FLAT:
+                pieces = sloped_pieces(variable, self.domains[i], old, ends, cuts[i], None)
                 found.append(pieces._replace(last=pieces.value))
             else:
                 found.append(self._sloped(i, ends, cuts[i], own_cuts.get(i)))
-            found[-1].is_open[:, -2] |= i in self._gaps and not axis.cells.forbidden[-1]
+            found[-1].is_open[:, -2] |= i in self._gaps and not variable.cells.forbidden[-1]
             found[-1].is_open[0, found[-1].origin] &= i not in self._outside
         return found

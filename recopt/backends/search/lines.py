@@ -15,7 +15,7 @@ Function = Callable[[Ints, Floats], Floats]
 
 
 class Spans(NamedTuple):
-    """The pieces of one axis that hold several values, in a list.
+    """The pieces of one variable that hold several values, in a list.
 
     One that `is_fine` comes from refining, or serves a network, and is worth sampling.
     """

@@ -14,9 +14,9 @@ from recopt.space.numbers import Floats
 
 
 class Curve(NamedTuple):
-    """`base` and `slope` are rows by the axis's pieces. For the rest, see `layout.CURVE`."""
+    """`base` and `slope` are rows by the variable's pieces. For the rest, see `layout.CURVE`."""
 
-    axis: int
+    variable: int
     total: int
     base: Floats
     slope: Floats
@@ -66,9 +66,9 @@ def term_curves(relaxation: Relaxation, first_limit: int) -> Iterator[Curve]:
     assert joint is not None
     for t, record in enumerate(arrays.records, len(moves.kinds)):
         for term in joint.terms[record["first_term"] : record["stop_term"]]:
-            start, stop = term["offset"] + relaxation.first[term["axis"] :][:2]
+            start, stop = term["offset"] + relaxation.first[term["variable"] :][:2]
             entries = joint.entries[:, start:stop]
-            yield Curve(term["axis"], t, entries["base"], entries["slope"], above=False)
+            yield Curve(term["variable"], t, entries["base"], entries["slope"], above=False)
     for t, among in enumerate(moves.among, len(moves.kinds) + first_limit):
         for i in np.flatnonzero(among).tolist():
             moved = np.arange(*relaxation.first[i : i + 2]) != moves.origin[:, i, None]

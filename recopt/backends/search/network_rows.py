@@ -1,7 +1,8 @@
 """The rows of a relaxation as the network kernels read them.
 
 Behind a curved step, a network's input column lies in a band on each piece. Its height within the
-band is one more axis, which is free, and one more constraint keeps that within the band's width.
+band is one more variable, which is free, and one more constraint keeps that within the band's
+width.
 """
 
 from typing import Any
@@ -27,7 +28,7 @@ class NetworkRows:
         self.relaxation, self.networks = relaxation, relaxation.arrays.networks
         bands, costs = self.networks.bands, list(cost_curves(relaxation))
         self.first = np.append(relaxation.first, relaxation.first[-1] + 2 * np.arange(1, bands + 1))
-        self.axes = self._axes()
+        self.variables = self._variables()
         self.pieces = self._pieces(costs)
         self.cost_step = self._cost_step()
         curves = [
@@ -57,7 +58,7 @@ class NetworkRows:
             is_squared=self.relaxation.is_squared,
             cost_step=self.cost_step,
             first_limit=networks.first_limit,
-            axes=self.axes.copy(),
+            variables=self.variables.copy(),
             pieces=pieces,
             curves=self.curves,
             entries=self.entries[rows],
@@ -74,12 +75,17 @@ class NetworkRows:
         model, memory = scratch_for(row, networks.units, request.clock)
         return row, goals.first_refusal, model, memory, request, results, joint.best_position
 
-    def _axes(self) -> Array:
-        own, axes = self.relaxation.arrays.decision.axes, np.zeros(len(self.first) - 1, layout.AXIS)
-        axes["first_piece"], axes["stop_piece"] = self.first[:-1], self.first[1:]
-        axes["is_flat"][: len(own)] = [axis.shape is Shape.FLAT for axis in own]
-        axes["is_whole"][: len(own)] = [domain.spacing > 0 for domain in self.relaxation.domains]
-        return axes
+    def _variables(self) -> Array:
+        own, variables = (
+            self.relaxation.arrays.decision.variables,
+            np.zeros(len(self.first) - 1, layout.VARIABLE),
+        )
+        variables["first_piece"], variables["stop_piece"] = self.first[:-1], self.first[1:]
+        variables["is_flat"][: len(own)] = [variable.shape is Shape.FLAT for variable in own]
+        variables["is_whole"][: len(own)] = [
+            domain.spacing > 0 for domain in self.relaxation.domains
+        ]
+        return variables
 
     def _pieces(self, costs: list[Curve]) -> Array:
         relaxation = self.relaxation
@@ -88,12 +94,12 @@ class NetworkRows:
         own, heights = np.split(pieces, [relaxation.first[-1]], axis=1)
         for name in ("value", "last", "length"):
             own[name] = np.nan_to_num(relaxation.joint.pieces[name])
-        flat = np.flatnonzero(np.repeat(self.axes["is_flat"], np.diff(self.first)))
+        flat = np.flatnonzero(np.repeat(self.variables["is_flat"], np.diff(self.first)))
         own["value"][:, flat] = own["last"][:, flat] = flat
         np.put_along_axis(own["is_origin"], relaxation.moves.origin, True, axis=1)
         for curve in costs:
-            own["charge"][:, relaxation.of(curve.axis)] += curve.base
-            own["rate"][:, relaxation.of(curve.axis)] += curve.slope
+            own["charge"][:, relaxation.of(curve.variable)] += curve.base
+            own["rate"][:, relaxation.of(curve.variable)] += curve.slope
         heights["is_origin"][:, ::2] = True
         heights[["value", "last", "length"]][:, 1::2] = np.finfo(np.float64).tiny, 1.0, 1.0
         return pieces
@@ -102,7 +108,7 @@ class NetworkRows:
         """What every cost is a multiple of, as under `L0`; a better action saves at least that."""
         if [term.combine for term in self.networks.space.cost.terms] != ["sum"]:
             return 0.0
-        is_whole = np.repeat(self.axes["is_whole"], np.diff(self.first))
+        is_whole = np.repeat(self.variables["is_whole"], np.diff(self.first))
         amounts = np.union1d(self.pieces["charge"], self.pieces["rate"])
         if self.pieces["rate"][:, ~is_whole].any() or len(amounts) > _MOST_AMOUNTS:
             return 0.0
@@ -110,7 +116,7 @@ class NetworkRows:
 
     def _input_curves(self) -> list[Curve]:
         relaxation, networks, curves = self.relaxation, self.networks, []
-        axis, constraint = len(relaxation.pieces), networks.terms + len(networks.constraints)
+        variable, constraint = len(relaxation.pieces), networks.terms + len(networks.constraints)
         for network, columns, _ in networks.trunks:
             for i, totals in columns.items():
                 for curve, width in column_curves(relaxation, network.inputs[i], totals):
@@ -122,10 +128,10 @@ class NetworkRows:
                     rise = np.outer(widest, [0.0, 1.0])
                     curves.append(width._replace(total=constraint, above=False))
                     curves += [
-                        Curve(axis, constraint, 0 * rise, -rise),
-                        Curve(axis, curve.total, 0 * rise, rise),
+                        Curve(variable, constraint, 0 * rise, -rise),
+                        Curve(variable, curve.total, 0 * rise, rise),
                     ]
-                    axis, constraint = axis + 1, constraint + 1
+                    variable, constraint = variable + 1, constraint + 1
         return curves
 
     def _laid_out(self, curves: list[Curve]) -> tuple[Array, Array]:
@@ -136,7 +142,9 @@ class NetworkRows:
                 curve.base,
                 curve.slope,
             )
-            records.append((curve.axis, curve.total, start - self.first[curve.axis], *curve[4:]))
+            records.append(
+                (curve.variable, curve.total, start - self.first[curve.variable], *curve[4:])
+            )
         return np.array(records, layout.CURVE), entries
 
     def _constraints(self, rows: Ints, goals: Goals, moves: Moves, margin: float) -> Array:

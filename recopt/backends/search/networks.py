@@ -19,8 +19,8 @@ _CLAUSE_KINDS = {joint.LEAF: layout.LEAF, joint.ALL: layout.ALL, joint.ANY: layo
 class Trunk(NamedTuple):
     """The hidden layers that the raw scores of one model share.
 
-    `columns` has, for each axis that it reads, the totals of that axis's input columns, and `units`
-    the totals of each layer.
+    `columns` has, for each variable that it reads, the totals of that variable's input columns,
+    and `units` the totals of each layer.
     """
 
     network: Network
@@ -63,8 +63,8 @@ class NetworkArrays:
     def units(self) -> int:
         return sum(len(layer) for trunk in self.trunks for layer in trunk.units)
 
-    def columns(self, axis: int) -> int:
-        return sum(len(trunk.columns.get(axis, ())) for trunk in self.trunks)
+    def columns(self, variable: int) -> int:
+        return sum(len(trunk.columns.get(variable, ())) for trunk in self.trunks)
 
     def at_rest(self, old: Floats) -> Floats:
         """Rows by totals: the biases, and what the old row's features give the first layers."""

@@ -1,4 +1,4 @@
-"""Cut each axis, for each row, into the pieces that the kernels choose among."""
+"""Cut each variable, for each row, into the pieces that the kernels choose among."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recopt.decision.axes import Axis
+from recopt.decision.axes import Variable
 from recopt.decision.tables import Shape
 from recopt.models.cells import Cells
 from recopt.space.domains import Domain
@@ -19,9 +19,10 @@ _BETWEEN_STEPS = 0.4987  # no grid that people write falls on this
 
 
 class Pieces(NamedTuple):
-    """Rows by pieces of one axis, in order. Then comes "missing", and one that is always closed.
+    """Rows by pieces of one variable, in order. Then comes "missing", and one that is always
+    closed.
 
-    A piece runs from `value`, its end nearest to the old value, to `last`. Only an axis along
+    A piece runs from `value`, its end nearest to the old value, to `last`. Only a variable along
     which some term slopes has pieces of more than one value; any other needs just the nearest
     value of each cell.
     """
@@ -40,33 +41,34 @@ class Pieces(NamedTuple):
         return np.rint(width / domain.spacing) if domain.spacing else width
 
 
-def fixed_pieces(axes: Sequence[Axis], old: Floats) -> list[Pieces]:
-    """For axes that cannot move; `old` is rows by those."""
+def fixed_pieces(variables: Sequence[Variable], old: Floats) -> list[Pieces]:
+    """For variables that cannot move; `old` is rows by those."""
     value, cell = np.repeat(old.T[..., None], 2, axis=2), np.empty((*old.T.shape, 2), np.int64)
-    for axis, values, own in zip(axes, old.T, cell, strict=True):
-        own[:, 0], own[:, 1] = axis.cells.locate(values), len(axis.cells) - 1
+    for variable, values, own in zip(variables, old.T, cell, strict=True):
+        own[:, 0], own[:, 1] = variable.cells.locate(values), len(variable.cells) - 1
     is_open, zeros = np.tile([True, False], (len(old), 1)), np.zeros(len(old), dtype=np.int64)
     pairs = zip(value, cell, strict=True)
     return [Pieces(v, v, v, is_open, c, zeros, zeros[:1], zeros) for v, c in pairs]
 
 
 def flat_pieces(
-    axes: Sequence[Axis], domain: Domain, old: Floats, reach: tuple[Floats, Floats]
+    variables: Sequence[Variable], domain: Domain, old: Floats, reach: tuple[Floats, Floats]
 ) -> list[Pieces]:
-    """A piece a cell, for flat axes whose domains are `stacked`. The arrays are rows by those."""
+    """A piece a cell, for flat variables whose domains are `stacked`. The arrays are rows by
+    those."""
     low, high = (np.clip(end, -LARGEST_VALUE, LARGEST_VALUE) for end in reach)
     extremes = np.column_stack([np.fmin.reduce(low), np.fmax.reduce(high)])
     cells, terms = [], []
-    for axis, ends in zip(axes, extremes, strict=True):
-        first, last = axis.cells.starts.searchsorted(ends, side="right").tolist()
+    for variable, ends in zip(variables, extremes, strict=True):
+        first, last = variable.cells.starts.searchsorted(ends, side="right").tolist()
         cells.append(np.arange(first - 1, last + 2))
-        cells[-1][-2:] = len(axis.cells) - 1
-        terms.append(axis.intervals.take(cells[-1], axis=1))
+        cells[-1][-2:] = len(variable.cells) - 1
+        terms.append(variable.intervals.take(cells[-1], axis=1))
     start, end = np.concatenate(terms, axis=1)
     cell, sizes = np.concatenate(cells), [len(each) for each in cells]
     edges = np.cumsum([0, *sizes])
     firsts = inverse = np.arange(len(old))
-    if len(axes) > 1:
+    if len(variables) > 1:
         ends = {name: np.repeat(getattr(domain, name), sizes) for name in ("low", "high")}
         domain = replace(domain, **ends)
         olds, low, high = (np.repeat(each, sizes, axis=1) for each in (old, low, high))
@@ -75,7 +77,9 @@ def flat_pieces(
         firsts, inverse = np.unique(olds := old, return_index=True, return_inverse=True)[1:]
         inverse = inverse.ravel()
         value = nearest_in(domain, old[firsts], start, end)[inverse]
-    forbidden = np.concatenate([a.cells.forbidden[c] for a, c in zip(axes, cells, strict=True)])
+    forbidden = np.concatenate(
+        [a.cells.forbidden[c] for a, c in zip(variables, cells, strict=True)]
+    )
     is_open = ~forbidden & (low <= value) & (value <= high)
     rows, places = np.nonzero(value == olds)
     origin = np.where(np.isnan(old), edges[1:] - 2, edges[:-1])
@@ -99,13 +103,13 @@ def flat_pieces(
 
 
 def sampled_pieces(
-    axis: Axis, domain: Domain, old: Floats, reach: tuple[Floats, Floats], count: int
+    variable: Variable, domain: Domain, old: Floats, reach: tuple[Floats, Floats], count: int
 ) -> Pieces:
-    """About `count` pieces of one flat axis: the nearest values of as many groups of cells."""
-    cells = axis.cells
+    """About `count` pieces of one flat variable: the nearest values of as many groups of cells."""
+    cells = variable.cells
     starts = cells.starts[:: -(-len(cells) // count)]
     groups = Cells(starts, np.append(starts, np.nan), np.zeros(len(starts) + 1, dtype=bool))
-    [pieces] = flat_pieces([replace(axis, cells=groups)], domain, old, reach)
+    [pieces] = flat_pieces([replace(variable, cells=groups)], domain, old, reach)
     cell = cells.locate(np.where(pieces.is_open, pieces.value, pieces.start))
     cell[:, -2:] = len(cells) - 1
     is_open = pieces.is_open & ~cells.forbidden[cell]
@@ -114,7 +118,7 @@ def sampled_pieces(
 
 
 def sloped_pieces(
-    axis: Axis,
+    variable: Variable,
     domain: Domain,
     old: Floats,
     reach: tuple[Floats, Floats],
@@ -123,7 +127,7 @@ def sloped_pieces(
 ) -> Pieces:
     """Pieces start at the cells' edges, at `cuts`, and at each row's `own_cuts`."""
     low, high = (np.clip(end, -LARGEST_VALUE, LARGEST_VALUE) for end in reach)
-    starts = np.union1d(axis.cells.starts, cuts) if len(cuts) else axis.cells.starts
+    starts = np.union1d(variable.cells.starts, cuts) if len(cuts) else variable.cells.starts
     first, last = np.searchsorted(starts, [np.nanmin(low), np.nanmax(high)], side="right")
     starts, stop = starts[first - 1 : last], starts[last] if last < len(starts) else np.inf
     firsts, inverse = np.unique(old, return_index=True, return_inverse=True)[1:]
@@ -135,10 +139,10 @@ def sloped_pieces(
     start = np.column_stack([np.broadcast_to(starts, (len(olds), len(starts))), *extra])
     start = np.sort(np.clip(start, starts[0], stop), axis=1)
     value, far = _ends(domain, olds, start, stop)
-    cell = axis.cells.locate(start)
-    is_open = ~np.isnan(value) & ~axis.cells.forbidden[cell]
+    cell = variable.cells.locate(start)
+    is_open = ~np.isnan(value) & ~variable.cells.forbidden[cell]
     start, value, far = (_closed_off(part, np.inf)[inverse] for part in (start, value, far))
-    is_open, cell = _closed_off(is_open, False), _closed_off(cell, len(axis.cells) - 1)
+    is_open, cell = _closed_off(is_open, False), _closed_off(cell, len(variable.cells) - 1)
     value[:, -2:] = far[:, -2:] = np.nan
     is_open = is_open[inverse] & (low[:, None] <= value) & (value <= high[:, None])
     far = np.clip(far, domain.ceil(old, low)[:, None], domain.floor(old, high)[:, None])
@@ -163,14 +167,14 @@ def _closed_off(part: Any, fill: float) -> Any:
 
 
 def fixed_cuts(
-    space: Space, axis: Axis, domain: Domain, i: int, most_values: int, quantiles: int
+    space: Space, variable: Variable, domain: Domain, i: int, most_values: int, quantiles: int
 ) -> Floats:
-    """Where to cut an axis for every row, besides at its cells' edges.
+    """Where to cut a variable for every row, besides at its cells' edges.
 
     Few values get a piece each. Otherwise some quantiles give local search places to go, and keep
     a bent cost near its chords.
     """
-    if axis.shape is Shape.FLAT:
+    if variable.shape is Shape.FLAT:
         return np.empty(0)
     alone = [domain.feature.special_codes]
     if domain.is_listed:

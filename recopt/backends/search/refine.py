@@ -26,7 +26,7 @@ def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -
         inner = np.unique(
             np.concatenate([[], *(k[(low < k) & (k < high)] for k in knots if k is not None)])
         )
-        is_curved = decision.axes[i].shape is Shape.CURVED
+        is_curved = decision.variables[i].shape is Shape.CURVED
         if is_curved and is_lined:
             is_curved = not _is_level(relaxation, row, i, low, high)
         is_curved = is_curved or any(k is None for k in knots)
@@ -47,15 +47,17 @@ def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -
 
 
 def _is_level(relaxation: Relaxation, row: int, i: int, low: float, high: float) -> bool:
-    """Whether an axis's curved terms are constant on a piece, as a vote is beside its step.
+    """Whether a variable's curved terms are constant on a piece, as a vote is beside its step.
 
     Cuts there would activity nothing, and leave pieces too short to keep an action clear of the
     step.
     """
     ends, old = np.array([[low, high]]), relaxation.old[[row]]
-    curved = (t for t in relaxation.arrays.terms if t.axis == i and t.shape is Shape.CURVED)
+    curved = (t for t in relaxation.arrays.terms if t.variable == i and t.shape is Shape.CURVED)
     return not any(np.ptp(term.parts(old, ends), axis=1).any() for term in curved)
 
 
-def isolating_cuts(values: Floats, axes: list[int]) -> dict[int, Floats]:
-    return {i: np.array([values[i], above(values[i])]) for i in axes if not np.isnan(values[i])}
+def isolating_cuts(values: Floats, variables: list[int]) -> dict[int, Floats]:
+    return {
+        i: np.array([values[i], above(values[i])]) for i in variables if not np.isnan(values[i])
+    }

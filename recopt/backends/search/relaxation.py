@@ -33,14 +33,15 @@ from recopt.space.numbers import Bools, Floats, Ints
 _KINDS = {"sum": layout.SUM, "max": layout.MAX, "root": layout.ROOT}
 _OUT_OF_REACH = 1e200  # stands in for an infinite need
 _UNIT = 2.0**-12
-_FEW_ROWS = 32  # for more, it pays to cut each axis alone, and once for each old value
+_FEW_ROWS = 32  # for more, it pays to cut each variable alone, and once for each old value
 
 
 class Relaxation:
-    """`old`, `low` and `high` are rows by axes. `cuts` are by axis, and `own_cuts` by axis and row.
+    """`old`, `low` and `high` are rows by variables. `cuts` are by variable, and `own_cuts` by
+    variable and row.
 
     A lone root is solved as the sum of its squares, which is bounded much better: `is_squared`.
-    A flat axis with over `most_cells` cells gets only a sample of them; that is no relaxation.
+    A flat variable with over `most_cells` cells gets only a sample of them; that is no relaxation.
     """
 
     def __init__(
@@ -88,7 +89,7 @@ class Relaxation:
         return self.joint is not None and self.joint.pieces["length"][row, piece] > 0
 
     def values_at(self, rows: Ints, points: Ints, positions: Floats | None) -> Floats:
-        """Rows by axes: the values that the kernels' pieces and positions stand for."""
+        """Rows by variables: the values that the kernels' pieces and positions stand for."""
         values = self.value[rows[:, None], points]
         if self.joint is None or positions is None:
             return values
@@ -110,31 +111,31 @@ class Relaxation:
         cuts: Sequence[Floats],
         own_cuts: Mapping[int, Floats],
     ) -> list[Pieces]:
-        axes, old, domains = self.arrays.decision.axes, self.old, self.domains
+        variables, old, domains = self.arrays.decision.variables, self.old, self.domains
         fixed, flat = np.flatnonzero(~can_move).tolist(), []
         pieces = dict(
-            zip(fixed, fixed_pieces([axes[i] for i in fixed], old[:, fixed]), strict=True)
+            zip(fixed, fixed_pieces([variables[i] for i in fixed], old[:, fixed]), strict=True)
         )
         for i in np.flatnonzero(can_move).tolist():
-            if axes[i].shape is not Shape.FLAT:
+            if variables[i].shape is not Shape.FLAT:
                 pieces[i] = self._sloped(i, (low[:, i], high[:, i]), cuts[i], own_cuts.get(i))
-            elif self._most_cells is None or len(axes[i].cells) <= self._most_cells:
+            elif self._most_cells is None or len(variables[i].cells) <= self._most_cells:
                 flat.append(i)
             else:
                 given = old[:, [i]], (low[:, [i]], high[:, [i]]), self._most_cells
-                pieces[i] = sampled_pieces(axes[i], domains[i], *given)
+                pieces[i] = sampled_pieces(variables[i], domains[i], *given)
         for among in [flat] if len(old) <= _FEW_ROWS else [[i] for i in flat]:
             for at, domain in stacked(domains, among):
-                own_axes, reach = [axes[i] for i in at], (low[:, at], high[:, at])
-                found = flat_pieces(own_axes, domain, old[:, at], reach)
+                own_variables, reach = [variables[i] for i in at], (low[:, at], high[:, at])
+                found = flat_pieces(own_variables, domain, old[:, at], reach)
                 pieces.update(zip(at.tolist(), found, strict=True))
-        return [pieces[i] for i in range(len(axes))]
+        return [pieces[i] for i in range(len(variables))]
 
     def _sloped(
         self, i: int, ends: tuple[Floats, Floats], cuts: Floats, own_cuts: Floats | None
     ) -> Pieces:
-        axis, domain = self.arrays.decision.axes[i], self.domains[i]
-        pieces = sloped_pieces(axis, domain, self.old[:, i], ends, cuts, own_cuts)
+        variable, domain = self.arrays.decision.variables[i], self.domains[i]
+        pieces = sloped_pieces(variable, domain, self.old[:, i], ends, cuts, own_cuts)
         if (length := pieces.length(domain)).any():
             all_fine = self.arrays.networks is not None and not self.is_squared
             self._spans[i] = Spans.of(pieces, length, own_cuts, domain.spacing > 0, all_fine)
@@ -143,11 +144,11 @@ class Relaxation:
     def _charge(self, term: CostTerm, can_move: Bools, charges: Floats, rates: Floats) -> None:
         """Fill in one term's rows by pieces."""
         power = 2 if term.combine == "root" else 1
-        axis = np.repeat(np.arange(len(self.pieces)), np.diff(self.first))
-        slopes = term.slopes(axis) if len(self.old) <= _FEW_ROWS else None
+        variable = np.repeat(np.arange(len(self.pieces)), np.diff(self.first))
+        slopes = term.slopes(variable) if len(self.old) <= _FEW_ROWS else None
         if slopes is not None:
             with np.errstate(over="ignore"):
-                charges[:] = slopes(self.old[:, axis], self.value) ** power
+                charges[:] = slopes(self.old[:, variable], self.value) ** power
         for i in np.flatnonzero(can_move).tolist() if slopes is None else self._spans:
             if i not in term.curves:
                 continue
@@ -166,8 +167,8 @@ class Relaxation:
         if not constraint.terms:
             charges[floor > 0] = np.inf
         for term in constraint.terms:
-            activities = term.activity(self.old, self.pieces[term.axis].value)
-            charges[:, self.of(term.axis)][activities < floor[:, None]] = np.inf
+            activities = term.activity(self.old, self.pieces[term.variable].value)
+            charges[:, self.of(term.variable)][activities < floor[:, None]] = np.inf
 
     def _joint(self, rates: Floats) -> Joint:
         arrays, count = self.arrays, len(self.old)
@@ -178,22 +179,22 @@ class Relaxation:
             at = spans.rows, spans.places + self.first[i]
             pieces["last"][at], pieces["length"][at] = spans.last, spans.length
         terms = np.zeros(len(arrays.terms), joint.TERM)
-        terms["axis"] = [term.axis for term in arrays.terms]
-        starts = np.cumsum([0, *np.diff(self.first)[terms["axis"]]])
-        terms["offset"] = starts[:-1] - self.first[terms["axis"]]
+        terms["variable"] = [term.variable for term in arrays.terms]
+        starts = np.cumsum([0, *np.diff(self.first)[terms["variable"]]])
+        terms["offset"] = starts[:-1] - self.first[terms["variable"]]
         base, slope = np.zeros((2, count, starts[-1]))
         for term, start, stop in zip(arrays.terms, starts, starts[1:], strict=False):
             self.tabulate(term, base[:, start:stop], slope[:, start:stop])
         entries = np.empty(base.shape, joint.ENTRY)
         entries["base"], entries["slope"] = base, slope
-        axes = arrays.axis_records([domain.spacing > 0 for domain in self.domains])
+        variables = arrays.variable_records([domain.spacing > 0 for domain in self.domains])
         by_row = pieces, entries, rates, np.zeros(self.old.shape)
-        return Joint(axes, terms, arrays.clauses, arrays.definitions, *by_row)
+        return Joint(variables, terms, arrays.clauses, arrays.definitions, *by_row)
 
     def tabulate(self, term: UnivariateTerm, base: Floats, slope: Floats) -> None:
-        """Fill in, rows by the axis's pieces, lines that the term does not exceed."""
-        pieces, spans = self.pieces[term.axis], self._spans.get(term.axis)
-        resting = self.old[:, term.axis, None]
+        """Fill in, rows by the variable's pieces, lines that the term does not exceed."""
+        pieces, spans = self.pieces[term.variable], self._spans.get(term.variable)
+        resting = self.old[:, term.variable, None]
         base[:] = term.activity(self.old, np.where(pieces.is_open, pieces.value, resting))
         if spans is not None and term.shape is not Shape.FLAT:
             at, same = (spans.rows, spans.places), slice(None)
@@ -227,14 +228,14 @@ class Relaxation:
         is_exact = is_dyadic(at_rest.round(11), 12) & np.isfinite(rhs.exact)
         first_term = self.arrays.records[t]["first_term"]
         for table, term in zip(constraint.terms, self.joint.terms[first_term:], strict=False):
-            span = self.of(table.axis)
+            span = self.of(table.variable)
             entries = self.joint.entries[
                 :, term["offset"] + span.start : term["offset"] + span.stop
             ]
             is_exact &= np.abs(entries["base"]).max(axis=1) < 2.0**20
             for part in (entries["base"], entries["slope"]):
                 is_exact &= is_dyadic(part.round(11), 12).all(axis=1)
-            is_exact &= self.domains[table.axis].is_discrete | ~entries["slope"].any(axis=1)
+            is_exact &= self.domains[table.variable].is_discrete | ~entries["slope"].any(axis=1)
         at_rest = constraint.sign * at_rest.round(11)
         first = np.ceil(constraint.threshold.exact / _UNIT) * _UNIT - at_rest
         edge = first - _UNIT / 1024

@@ -74,8 +74,9 @@ class SearchRun:
         """A piece counts again for each of a network's inputs that it has a line for."""
         networks = self.arrays.networks
         return sum(
-            (len(axis.cells) + len(self.cuts[i])) * (1 + (networks.columns(i) if networks else 0))
-            for i, axis in enumerate(self.decision.axes)
+            (len(variable.cells) + len(self.cuts[i]))
+            * (1 + (networks.columns(i) if networks else 0))
+            for i, variable in enumerate(self.decision.variables)
         )
 
     def _clock(self) -> float:
@@ -89,14 +90,14 @@ class SearchRun:
 
         For a network, each further round is a whole search, so what is bent starts finely cut.
         """
-        cost, axis = self.space.cost, self.decision.axes[i]
+        cost, variable = self.space.cost, self.decision.variables[i]
         is_bent = i < len(cost.floors) and not isinstance(cost.floors[i], Slopes)
         is_moot = self.task.first_witness and (cost.is_max or np.isinf(self.task.ceiling))
         is_bent = is_bent and not is_moot
-        is_fine = self.arrays.networks is not None and (is_bent or axis.shape is Shape.CURVED)
+        is_fine = self.arrays.networks is not None and (is_bent or variable.shape is Shape.CURVED)
         few = _FEW_UNDER_A_BENT_COST if is_bent or is_fine else _FEW_VALUES
         quantiles = _FINE_QUANTILES if is_fine else _QUANTILES
-        return fixed_cuts(self.space, axis, self.domains[i], i, few, quantiles)
+        return fixed_cuts(self.space, variable, self.domains[i], i, few, quantiles)
 
     def _round(self, rows: Ints, number: int) -> Bools:
         """Returns which rows need another."""
@@ -115,7 +116,7 @@ class SearchRun:
             passed[failed] = self._tighten(
                 relaxation, rows, failed, _LEAST_MARGIN, reply.pieces[failed]
             )
-            if any(axis.shape is Shape.CURVED for axis in self.decision.axes):
+            if any(variable.shape is Shape.CURVED for variable in self.decision.variables):
                 # A curve lies below its line, so a point may need more room than rounding takes.
                 short = failed[~passed[failed]]
                 for margin in _CURVE_MARGINS:
@@ -216,7 +217,9 @@ class SearchRun:
         if relaxation.joint is None:
             return np.zeros(len(reply.cost), dtype=bool)
         is_wide = np.take_along_axis(relaxation.joint.pieces["length"], reply.pieces, axis=1) > 0
-        is_curved = np.array([axis.shape is Shape.CURVED for axis in self.decision.axes])
+        is_curved = np.array(
+            [variable.shape is Shape.CURVED for variable in self.decision.variables]
+        )
         is_loose = (reply.positions > 0) & (reply.values % 1 != 0)  # type: ignore[operator]
         return (is_wide & (is_curved | is_loose)).any(axis=1)
 
@@ -265,11 +268,11 @@ class SearchRun:
         point, count = self._points(np.array([row]), reply.values[[k]])[0], len(refusals)
         values = np.append(point, reply.values[k, len(point) :])
         for t in np.flatnonzero(reply.doubtful[k]).tolist():
-            constraint, (trees, axes) = self.arrays.constraints[t], self.arrays.read_by(t)
-            wide = [i for i in axes if relaxation.is_wide(k, reply.pieces[k, i])]
+            constraint, (trees, variables) = self.arrays.constraints[t], self.arrays.read_by(t)
+            wide = [i for i in variables if relaxation.is_wide(k, reply.pieces[k, i])]
             leaves = tuple(np.where(trees, reply.leaves[k], ANYTHING).tolist())
             refusal = Refusal(
-                t, leaves, {i: np.nan if np.isnan(values[i]) else values[i] for i in axes}
+                t, leaves, {i: np.nan if np.isnan(values[i]) else values[i] for i in variables}
             )
             if (
                 constraint.ask is None

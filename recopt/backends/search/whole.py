@@ -37,8 +37,8 @@ def whole_trees(
 
 
 def _nesting_order(predicates: Predicates, first_cell: Ints) -> Ints:
-    """The predicates by axis, and by how many cells they send left, besides "missing"."""
-    axis, first, runs = predicates
-    owner = np.repeat(np.arange(len(axis)), np.diff(first))
-    sizes = np.minimum(runs[:, 1], first_cell[axis[owner] + 1] - 1) - runs[:, 0]
-    return np.lexsort((np.bincount(owner, sizes, len(axis)), axis))
+    """The predicates by variable, and by how many cells they send left, besides "missing"."""
+    variable, first, runs = predicates
+    owner = np.repeat(np.arange(len(variable)), np.diff(first))
+    sizes = np.minimum(runs[:, 1], first_cell[variable[owner] + 1] - 1) - runs[:, 0]
+    return np.lexsort((np.bincount(owner, sizes, len(variable)), variable))

@@ -1,6 +1,6 @@
-"""The compiled search: branch and bound over the pieces of each axis.
+"""The compiled search: branch and bound over the pieces of each variable.
 
-A *point* is one piece an axis. A *constraint* holds if the point's *activity* reaches the
+A *point* is one piece a variable. A *constraint* holds if the point's *activity* reaches the
 constraint's floor; the activity is a sum of leaves, or a sum of term entries. The kernels solve
 this piecewise-linear problem exactly, and know nothing of models, rules or tolerances.
 
@@ -10,7 +10,7 @@ each node closes the pieces that cost too much (`box`), drops the leaves that ar
 (`dispute`, `divide`).
 
 If every constraint is a sum of leaves and all must hold, `joint` is None and numba compiles no
-more. Otherwise it adds terms (`terms`, `propagate`), alternatives (`logic`), axes that follow
+more. Otherwise it adds terms (`terms`, `propagate`), alternatives (`logic`), variables that follow
 others (`derived`), curves of several scores (`pools`), and pieces that hold more than one value
 (`leaf`, `simplex`).
 """

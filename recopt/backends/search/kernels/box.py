@@ -27,7 +27,7 @@ def copied(box: Box) -> Box:
 
 @lean_kernel
 def keep_side(predicates: Predicates, box: Box, predicate: int, side: int) -> None:
-    f = predicates.axis[predicate]
+    f = predicates.variable[predicate]
     for piece in range(box.low[f], box.high[f]):
         if side_of(predicates.first, predicates.runs, predicate, piece) != side:
             box.extra[piece] = CLOSED
@@ -54,7 +54,7 @@ def narrow(moves: Moves, joint: Any, box: Box, ceiling: float, nearest: Array) -
     if cost > ceiling:
         return -1.0
     for f in range(len(nearest)):
-        for k in range(terms):  # a maximum keeps its own axis's least, which does no harm
+        for k in range(terms):  # a maximum keeps its own variable's least, which does no harm
             others[k] = max(totals[k] - least[f * terms + k] * (moves.kinds[k] != MAX), 0.0)
         if not _close_dear_pieces(moves, box, f, others, least[f * terms], ceiling):
             return -1.0
@@ -65,7 +65,7 @@ def narrow(moves: Moves, joint: Any, box: Box, ceiling: float, nearest: Array) -
 
 @lean_kernel
 def _apply_limits(moves: Moves, box: Box) -> bool:
-    """Once a limit is used up by axes that must move, the others stay."""
+    """Once a limit is used up by variables that must move, the others stay."""
     origin = moves.origin
     for limit in range(len(moves.most)):
         forced = 0
@@ -81,7 +81,7 @@ def _apply_limits(moves: Moves, box: Box) -> bool:
 
 @lean_kernel
 def _least_cost(moves: Moves, box: Box, nearest: Array, least: Array, totals: Array) -> float:
-    """Fill in each axis's least charge under each term, and each term's total of those."""
+    """Fill in each variable's least charge under each term, and each term's total of those."""
     terms, cost = len(moves.kinds), 0.0
     for f in range(len(nearest)):
         cheapest = math.inf
@@ -105,7 +105,7 @@ def _least_cost(moves: Moves, box: Box, nearest: Array, least: Array, totals: Ar
 def _close_dear_pieces(
     moves: Moves, box: Box, f: int, others: Array, cheapest: float, ceiling: float
 ) -> bool:
-    """Price one axis's pieces, and shrink its range to those left open. False if none is."""
+    """Price one variable's pieces, and shrink its range to those left open. False if none is."""
     extra, low, high = box.extra, box.high[f], box.low[f]
     for piece in range(box.low[f], box.high[f]):
         if extra[piece] == CLOSED or cost_with(moves.kinds, others, moves.charges, piece) > ceiling:
@@ -132,4 +132,4 @@ def _shorten_dear_pieces(
             total = accumulate(kind, others[k], charge)
             most = (math.sqrt(total) + left) ** 2 if kind == ROOT else total + left
             rise = most - (charge if kind == MAX else total)
-            keep_at_least(piece, joint.axes[f].is_whole, rate * piece.near, -rate, -rise)
+            keep_at_least(piece, joint.variables[f].is_whole, rate * piece.near, -rate, -rise)

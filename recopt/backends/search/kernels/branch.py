@@ -101,23 +101,23 @@ def search(
         if joint is not None:
             confine_scores(live, joint, constraints, node.box)
         prices, visits = copy_of(node.prices), zeros(len(profit))
-        axes = Subproblems(predicates, moves, node.box, room, prices, profit, choice, visits)
-        bound, steps = descend(live, axes, walker.goals, joint)
+        variables = Subproblems(predicates, moves, node.box, room, prices, profit, choice, visits)
+        bound, steps = descend(live, variables, walker.goals, joint)
         result.work += (2 * steps + 10) * (len(live.best) + 50)
         if bound < 0:
             continue
-        favoured_point(axes, nearest, ceiling, point)
+        favoured_point(variables, nearest, ceiling, point)
         is_found = _look_around(walker, joint, live, nearest, point, ceiling, visited, request.gap)
         visited += 1
         node = Node(node.box, node.state, live, prices, bound)
         if is_found:
             stack.append(node)
         elif joint is not None:
-            _branch_jointly(walker, joint, node, axes, nearest, ceiling, request.gap, stack)
+            _branch_jointly(walker, joint, node, variables, nearest, ceiling, request.gap, stack)
         elif len(live.trees) or cost_of(moves, joint, nearest) > ceiling:
             # Otherwise all points here fall in the same leaves, and the cheapest was just refused.
-            close_losers(live, axes, joint, bound)
-            _divide(node, axes, stack)
+            close_losers(live, variables, joint, bound)
+            _divide(node, variables, stack)
     return True
 
 
@@ -168,11 +168,11 @@ def _is_due(turn: int, rate: float) -> bool:
 
 
 @kernel
-def _divide(node: Node, axes: Subproblems, stack: list[Node]) -> bool:
+def _divide(node: Node, variables: Subproblems, stack: list[Node]) -> bool:
     later = copied(node.box)
     if len(node.above.trees):
-        divide_on_split(node.above, axes, later)
-    elif not divide_by_cost(node.box, axes.moves.charges, later):
+        divide_on_split(node.above, variables, later)
+    elif not divide_by_cost(node.box, variables.moves.charges, later):
         return False
     _push(node, later, node.state, node.state, stack)
     return True
@@ -202,7 +202,7 @@ def _decide_first(
 @kernel
 def _judge_near_ends(walker: Walker, joint: Joint, point: Array) -> None:
     for f in range(len(point)):
-        joint.axes[f].position = joint.pieces[point[f]].near
+        joint.variables[f].position = joint.pieces[point[f]].near
     is_accepted(walker, joint, point)
 
 
@@ -211,7 +211,7 @@ def _branch_jointly(
     walker: Walker,
     joint: Joint,
     node: Node,
-    axes: Subproblems,
+    variables: Subproblems,
     nearest: Array,
     ceiling: float,
     gap: float,
@@ -220,10 +220,10 @@ def _branch_jointly(
     """Branch on a score, an ANY that the favoured point misses, a split, a piece, or within one."""
     live, goals, point = node.above, walker.goals, copy_of(nearest)
     if way_to_try(joint.clauses, 0.0, NO) != NONE:
-        favoured_point(axes, nearest, ceiling, point)
+        favoured_point(variables, nearest, ceiling, point)
         _judge_near_ends(walker, joint, point)
     score, cut = loosest_score(joint, goals, walker.box, node.box, live.weights, node.bound)
-    close_losers(live, axes, joint, node.bound)
+    close_losers(live, variables, joint, node.bound)
     way, later = way_to_try(joint.clauses, 1e-30, NO), copied(node.box)
     state = saved(joint)
     if score != NONE:
@@ -233,14 +233,17 @@ def _branch_jointly(
         return
     if way == NONE and len(live.trees) == 0:
         way = way_to_try(joint.clauses, 0.0, NO)
-        if divide_on_term(joint, goals.constraints, live.weights, axes, later):
+        if divide_on_term(joint, goals.constraints, live.weights, variables, later):
             _push(node, later, state, state, stack)
             return
     if way != NONE:
         first, second = parted_on_way(joint, way)
         _push(node, later, first, second, stack)
-    elif not _divide(Node(node.box, state, live, node.prices, node.bound), axes, stack):
-        if propagate(joint, goals, walker.moves.charges, axes.moves, node.box, ceiling, point) < 0:
+    elif not _divide(Node(node.box, state, live, node.prices, node.bound), variables, stack):
+        if (
+            propagate(joint, goals, walker.moves.charges, variables.moves, node.box, ceiling, point)
+            < 0
+        ):
             return
         f, at = solve_leaf(walker, joint, point, ceiling, gap)
         if f != NONE:

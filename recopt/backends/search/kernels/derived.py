@@ -1,4 +1,4 @@
-"""Axes that follow others: their values at a point, and the rows that enclose a product."""
+"""Variables that follow others: their values at a point, and the rows that enclose a product."""
 
 import math
 
@@ -28,34 +28,34 @@ def stride_of(piece: Record) -> float:
 def follow(
     joint: Joint, goals: Goals, origin: Array, box: Box, point: Array, stays_put: bool
 ) -> bool:
-    """Put each derived axis where its definition says. False if that is no allowed value.
+    """Put each derived variable where its definition says. False if that is no allowed value.
 
     Where rounding leaves a choice of pieces, the origin wins; with `stays_put`, the present piece.
     """
     is_exact = True
     for f in range(len(point) if len(joint.definitions) else 0):
-        axis, piece = joint.axes[f], joint.pieces[point[f]]
-        if axis.feeds and not axis.is_derived:
-            axis.value = piece.value + stride_of(piece) * axis.position
-            is_exact &= axis.position == 0 or (axis.is_whole and axis.value % 1 == 0)
+        variable, piece = joint.variables[f], joint.pieces[point[f]]
+        if variable.feeds and not variable.is_derived:
+            variable.value = piece.value + stride_of(piece) * variable.position
+            is_exact &= variable.position == 0 or (variable.is_whole and variable.value % 1 == 0)
     for d in range(len(joint.definitions)):
         definition = joint.definitions[d]
-        f, axis = definition.axis, joint.axes[definition.axis]
-        point_was, point[f], axis.position = point[f], origin[f], 0.0
-        axis.value = joint.pieces[origin[f]].value
+        f, variable = definition.variable, joint.variables[definition.variable]
+        point_was, point[f], variable.position = point[f], origin[f], 0.0
+        variable.value = joint.pieces[origin[f]].value
         trigger = definition.trigger
         if term_activity(joint, goals.constraints[trigger], point)[0] < goals.rhs[trigger].floor:
             if box.extra[origin[f]] == CLOSED:
                 return False
             continue
-        axis.value, slack = _computed(joint, goals, definition, point, is_exact)
+        variable.value, slack = _computed(joint, goals, definition, point, is_exact)
         point[f] = point_was if stays_put else origin[f]
         for attempt in range(4):
-            if _fits(joint.pieces[point[f]], axis, slack) and box.extra[point[f]] < CLOSED:
+            if _fits(joint.pieces[point[f]], variable, slack) and box.extra[point[f]] < CLOSED:
                 break
             if attempt == 3:
                 return False
-            near_value = axis.value + slack * ((attempt + 1) % 3 - 1)
+            near_value = variable.value + slack * ((attempt + 1) % 3 - 1)
             point[f] = locate(joint.pieces, box.low[f], box.high[f], near_value)
     return True
 
@@ -67,11 +67,11 @@ def _computed(
     """A derived value, and how far it may be off. From exact operands it is the user's own."""
     if definition.operation == LINEAR:
         activity, noise = term_activity(joint, goals.constraints[definition.constraint], point)
-        need, rest = goals.rhs[definition.constraint], joint.axes[definition.axis].value
+        need, rest = goals.rhs[definition.constraint], joint.variables[definition.variable].value
         return rest + activity - need.exact, need.exact - need.floor + noise + _LAST_BITS * abs(
             rest
         )
-    left, right = joint.axes[definition.left].value, joint.axes[definition.right].value
+    left, right = joint.variables[definition.left].value, joint.variables[definition.right].value
     if definition.operation == ADD or definition.operation == SUBTRACT:
         value, size = left + right if definition.operation == ADD else left - right, abs(left)
     else:
@@ -80,18 +80,21 @@ def _computed(
 
 
 @lean_kernel
-def _fits(piece: Record, axis: Record, slack: float) -> bool:
-    """Whether the axis's value lies in the piece; if so, the axis gets its position there."""
+def _fits(piece: Record, variable: Record, slack: float) -> bool:
+    """Whether the variable's value lies in the piece; if so, the variable gets its position
+    there."""
     low, high, stride = min(piece.value, piece.last), max(piece.value, piece.last), stride_of(piece)
-    if not (low - slack <= axis.value <= high + slack and slack < math.inf):
+    if not (low - slack <= variable.value <= high + slack and slack < math.inf):
         return False
-    position = min(max((axis.value - piece.value) / stride, 0.0), piece.length) if stride else 0.0
-    if axis.is_whole and stride:
+    position = (
+        min(max((variable.value - piece.value) / stride, 0.0), piece.length) if stride else 0.0
+    )
+    if variable.is_whole and stride:
         position = position + 0.5 - (position + 0.5) % 1
-        off = abs(piece.value + stride * position - axis.value)
-        if off > slack + _LAST_BITS * abs(axis.value):
+        off = abs(piece.value + stride * position - variable.value)
+        if off > slack + _LAST_BITS * abs(variable.value):
             return False
-    axis.position = position
+    variable.position = position
     return True
 
 
@@ -108,25 +111,30 @@ def locate(pieces: Array, low: int, high: int, value: float) -> int:
 def add_followers_relief(
     joint: Joint, goals: Goals, moves: Moves, box: Box, point: Array, ceiling: float, relief: Array
 ) -> None:
-    """Credit each move with the derived axes that it moves, and rule out moving those alone."""
-    axes = joint.axes
+    """Credit each move with the derived variables that it moves, and rule out moving those
+    alone."""
+    variables = joint.variables
     for f in range(len(point)):
-        axes[f].kept_piece, axes[f].kept_position = point[f], axes[f].position
+        variables[f].kept_piece, variables[f].kept_position = point[f], variables[f].position
     for f in range(len(point)):
-        for p in range(box.low[f], box.high[f] if axes[f].feeds and not axes[f].is_derived else 0):
-            point[f], axes[f].position = p, 0.0
+        for p in range(
+            box.low[f], box.high[f] if variables[f].feeds and not variables[f].is_derived else 0
+        ):
+            point[f], variables[f].position = p, 0.0
             is_possible = box.extra[p] < CLOSED and follow(
                 joint, goals, moves.origin, box, point, NO
             )
             if not (is_possible and is_within(moves, joint, point, ceiling)):
                 relief[p] = -math.inf
             for d in range(len(joint.definitions) if is_possible else 0):
-                derived = joint.definitions[d].axis
-                relief[p] += relief[point[derived]] * (point[derived] != axes[derived].kept_piece)
-        point[f], axes[f].position = axes[f].kept_piece, axes[f].kept_position
+                derived = joint.definitions[d].variable
+                relief[p] += relief[point[derived]] * (
+                    point[derived] != variables[derived].kept_piece
+                )
+        point[f], variables[f].position = variables[f].kept_piece, variables[f].kept_position
     for f in range(len(point)):
-        point[f], axes[f].position = axes[f].kept_piece, axes[f].kept_position
-        for p in range(box.low[f], box.high[f] if axes[f].is_derived else 0):
+        point[f], variables[f].position = variables[f].kept_piece, variables[f].kept_position
+        for p in range(box.low[f], box.high[f] if variables[f].is_derived else 0):
             relief[p] = -math.inf
 
 
@@ -145,8 +153,8 @@ def enclose_products(joint: Joint, constraints: Array, box: Box) -> None:
         if not definition.is_enclosed:
             continue
         first = constraints[definition.constraint].first_term
-        a_ends = _value_range(joint.pieces, box, joint.terms[first + 1].axis)
-        b_ends = _value_range(joint.pieces, box, joint.terms[first + 2].axis)
+        a_ends = _value_range(joint.pieces, box, joint.terms[first + 1].variable)
+        b_ends = _value_range(joint.pieces, box, joint.terms[first + 2].variable)
         for corner in range(4):
             a, b = a_ends[corner % 2], b_ends[corner // 2]
             sign = 1.0 if corner % 2 == corner // 2 else -1.0
@@ -171,7 +179,7 @@ def _value_range(pieces: Array, box: Box, f: int) -> tuple[float, float]:
 @lean_kernel
 def _write_line(joint: Joint, box: Box, term: Record, factor: float, centre: float) -> None:
     """The term ``factor * (value - centre)``, raised by what its last bits may hide."""
-    for p in range(box.low[term.axis], box.high[term.axis]):
+    for p in range(box.low[term.variable], box.high[term.variable]):
         piece, entry = joint.pieces[p], joint.entries[term.offset + p]
         value = centre if math.isnan(piece.value) else piece.value
         hidden = _LAST_BITS * abs(factor) * (abs(value) + abs(centre))

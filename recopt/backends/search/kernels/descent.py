@@ -37,7 +37,7 @@ class Drift(NamedTuple):
 
 
 @kernel
-def descend(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> tuple[float, int]:
+def descend(live: LiveTrees, variables: Subproblems, goals: Goals, joint: Any) -> tuple[float, int]:
     """Step until the bound is negative or stalls. Returns it, and the number of steps."""
     spread, has_pools = 0.0, False
     if joint is not None:
@@ -45,12 +45,12 @@ def descend(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> tup
         for t in range(len(goals.constraints)):
             has_pools |= goals.constraints[t].is_leading and goals.constraints[t].pool != NONE
     weights, wanted = live.weights, copy_of(live.weights)
-    drift = Drift(zeros(len(axes.prices)), zeros(len(weights)))
+    drift = Drift(zeros(len(variables.prices)), zeros(len(weights)))
     has_rivals = len(live.trees) > 0 and live.trees[0].constraint != live.trees[-1].constraint
     period, least_progress = _PATIENCE_WITH_WEIGHTS if len(weights) > 1 else _PATIENCE
     lowest, pace, step, earlier = math.inf, _FIRST_PACE, 0, zeros(period)
     while True:
-        bound = bound_at(live, axes, goals, joint)
+        bound = bound_at(live, variables, goals, joint)
         if step == 0:
             spread = spread or _spread(live)
         pace, lowest = pace * (_FASTER if bound < lowest else _SLOWER), min(lowest, bound)
@@ -58,10 +58,14 @@ def descend(live: LiveTrees, axes: Subproblems, goals: Goals, joint: Any) -> tup
         if bound < 0 or is_stalled or step == _MOST_STEPS:
             return bound, step
         earlier[step % period], step = lowest, step + 1
-        if not _step(live, axes, goals, joint, drift, step, pace * (lowest + _OVERSHOOT * spread)):
+        if not _step(
+            live, variables, goals, joint, drift, step, pace * (lowest + _OVERSHOOT * spread)
+        ):
             return bound, step
         if (has_rivals or has_pools) and step % _REBALANCE_EVERY == has_pools:
-            rebalance(live, goals, joint, axes.box, axes.choice, spread / len(weights), wanted)
+            rebalance(
+                live, goals, joint, variables.box, variables.choice, spread / len(weights), wanted
+            )
 
 
 @lean_kernel
@@ -79,7 +83,7 @@ def _spread(live: LiveTrees) -> float:
 @lean_kernel
 def _step(
     live: LiveTrees,
-    axes: Subproblems,
+    variables: Subproblems,
     goals: Goals,
     joint: Any,
     drift: Drift,
@@ -90,25 +94,27 @@ def _step(
     newest = max(1.0 / (step + 0.01), _NEWEST_SHARE)
     scale = math.sqrt(len(live.trees) / 4 + 1.0)  # a price acts on all trees at once
     _follow_best_paths(live, goals, newest)
-    _marks_to_subgradients(live, axes)
+    _marks_to_subgradients(live, variables)
     direction, multiplier = live.ties.drift[: 2 * count_ties(live)], live.ties.multiplier
     norm, lengthwise = _blend_multipliers(live.ties.marks, direction, multiplier), 0.0
     if joint is not None:
-        lengthwise = take_best_positions(joint, axes.choice) * (axes.moves.kinds[0] == SUM)
+        lengthwise = take_best_positions(joint, variables.choice) * (
+            variables.moves.kinds[0] == SUM
+        )
         blend = (newest, scale)
-        norm += blend_term_drift(joint, goals, live.weights, axes.choice, blend, drift[1])
-    norm += _blend_prices(axes, drift.prices, lengthwise, newest, scale)
-    for f in range(len(axes.choice)):
-        axes.visits[axes.choice[f]] += 1
+        norm += blend_term_drift(joint, goals, live.weights, variables.choice, blend, drift[1])
+    norm += _blend_prices(variables, drift.prices, lengthwise, newest, scale)
+    for f in range(len(variables.choice)):
+        variables.visits[variables.choice[f]] += 1
     if not norm >= 1e-12:
         return False
     length = descent / norm
     for side in range(len(direction)):
         multiplier[side] = max(multiplier[side] - length * direction[side], 0.0)
     for r in range(len(drift.prices)):
-        if _budget(axes, r) > 0:
-            change = length * drift.prices[r] * scale / _budget(axes, r)
-            axes.prices[r] = max(axes.prices[r] - change, 0.0)
+        if _budget(variables, r) > 0:
+            change = length * drift.prices[r] * scale / _budget(variables, r)
+            variables.prices[r] = max(variables.prices[r] - change, 0.0)
     if joint is not None:
         for t in range(len(drift.weights)):
             change = length * drift.weights[t] * scale / span_of_constraint(goals.constraints[t])
@@ -137,15 +143,16 @@ def _follow_best_paths(live: LiveTrees, goals: Goals, newest: float) -> None:
 
 
 @lean_kernel
-def _marks_to_subgradients(live: LiveTrees, axes: Subproblems) -> None:
-    """For each side: whether the axis's choice lies on it, less whether the tree's leaf does."""
+def _marks_to_subgradients(live: LiveTrees, variables: Subproblems) -> None:
+    """For each side: whether the variable's choice lies on it, less whether the tree's leaf
+    does."""
     marks, on_left, on_right = live.ties.marks, 0.0, 0.0
     for k in range(1, count_ties(live)):
         tie = live.ties.records[k]
-        piece = axes.choice[tie.axis]
+        piece = variables.choice[tie.variable]
         is_left = (tie.start <= piece) & (piece < tie.stop)
         if tie.start < 0:
-            _, first, runs = axes.predicates
+            _, first, runs = variables.predicates
             is_left = side_of(first, runs, tie.predicate, piece) == 0
         on_left, on_right = on_left + marks[2 * k], on_right + marks[2 * k + 1]
         marks[2 * k], marks[2 * k + 1] = is_left - on_left, 1 - is_left - on_right
@@ -165,22 +172,24 @@ def _blend_multipliers(subgradients: Array, drift: Array, multiplier: Array) -> 
 
 @lean_kernel
 def _blend_prices(
-    axes: Subproblems, drift: Array, lengthwise: float, newest: float, scale: float
+    variables: Subproblems, drift: Array, lengthwise: float, newest: float, scale: float
 ) -> float:
     """The same for prices, whose subgradient is the share of each budget that is left."""
-    moves, norm = axes.moves, 0.0
+    moves, norm = variables.moves, 0.0
     for r in range(len(drift)):
-        used, budget = 0.0 if r else lengthwise, _budget(axes, r)
-        for f in range(len(axes.choice)):
-            piece = axes.choice[f]
+        used, budget = 0.0 if r else lengthwise, _budget(variables, r)
+        for f in range(len(variables.choice)):
+            piece = variables.choice[f]
             used += (
-                moves.among[r - 1, f] * (piece != moves.origin[f]) if r else axes.box.extra[piece]
+                moves.among[r - 1, f] * (piece != moves.origin[f])
+                if r
+                else variables.box.extra[piece]
             )
         drift[r] += newest * (scale * (1.0 - used / budget if budget > 0 else 0.0) - drift[r])
-        norm += drift[r] * drift[r] * (drift[r] < 0 or axes.prices[r] > 0)
+        norm += drift[r] * drift[r] * (drift[r] < 0 or variables.prices[r] > 0)
     return norm
 
 
 @lean_kernel
-def _budget(axes: Subproblems, r: int) -> float:
-    return float(axes.moves.most[r - 1]) if r else axes.room
+def _budget(variables: Subproblems, r: int) -> float:
+    return float(variables.moves.most[r - 1]) if r else variables.room

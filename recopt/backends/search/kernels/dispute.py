@@ -19,9 +19,9 @@ def left_place(tie: Record, box: Box) -> int:
     Thresholds share the two places of the piece above them: below it, and from it on. Any other
     predicate has two of its own.
     """
-    if tie.start == box.low[tie.axis]:
+    if tie.start == box.low[tie.variable]:
         return 2 * tie.stop
-    if tie.start >= 0 and tie.stop == box.high[tie.axis]:
+    if tie.start >= 0 and tie.stop == box.high[tie.variable]:
         return 2 * tie.start + 1
     return 2 * (len(box.extra) + tie.predicate)
 
@@ -40,20 +40,20 @@ def gather_stakes(live: LiveTrees, box: Box, stakes: Array) -> None:
 
 
 @lean_kernel
-def most_disputed(live: LiveTrees, axes: Subproblems, stakes: Array) -> tuple[int, int]:
-    """A tie, and the side that its axis chose more often. The axis counts as one more tree.
+def most_disputed(live: LiveTrees, variables: Subproblems, stakes: Array) -> tuple[int, int]:
+    """A tie, and the side that its variable chose more often. The variable counts as one more tree.
 
     Overwrites `profit`.
     """
-    low, high, up_to = axes.box.low, axes.box.high, axes.profit
+    low, high, up_to = variables.box.low, variables.box.high, variables.profit
     steps, chosen, side, most = 0.0, 1, 0, -1.0
     for f in range(len(low)):
         steps = 0.0
         for piece in range(low[f], high[f]):
-            steps = up_to[piece] = steps + axes.visits[piece]
+            steps = up_to[piece] = steps + variables.visits[piece]
     for k in range(1, count_ties(live)):
         tie = live.ties.records[k]
-        left, place = _visits_on_left(tie, axes, up_to), left_place(tie, axes.box)
+        left, place = _visits_on_left(tie, variables, up_to), left_place(tie, variables.box)
         merit = max(stakes[place], 0.0) + left + 0.01
         merit *= max(stakes[place ^ 1], 0.0) + steps - left + 0.01
         if merit > most:
@@ -62,10 +62,10 @@ def most_disputed(live: LiveTrees, axes: Subproblems, stakes: Array) -> tuple[in
 
 
 @inner_kernel
-def _visits_on_left(tie: Record, axes: Subproblems, up_to: Array) -> float:
+def _visits_on_left(tie: Record, variables: Subproblems, up_to: Array) -> float:
     if tie.start >= 0:
-        return up_to[tie.stop - 1] - up_to[tie.start] + axes.visits[tie.start]
-    (_, first, runs), left = axes.predicates, 0.0
-    for piece in range(axes.box.low[tie.axis], axes.box.high[tie.axis]):
-        left += axes.visits[piece] * (side_of(first, runs, tie.predicate, piece) == 0)
+        return up_to[tie.stop - 1] - up_to[tie.start] + variables.visits[tie.start]
+    (_, first, runs), left = variables.predicates, 0.0
+    for piece in range(variables.box.low[tie.variable], variables.box.high[tie.variable]):
+        left += variables.visits[piece] * (side_of(first, runs, tie.predicate, piece) == 0)
     return left

@@ -16,15 +16,15 @@ from recopt.compiling import kernel, lean_kernel
 
 
 @lean_kernel
-def favoured_point(axes: Subproblems, nearest: Array, ceiling: float, point: Array) -> None:
-    """Each axis's median choice, with the least settled ones undone until it is affordable."""
+def favoured_point(variables: Subproblems, nearest: Array, ceiling: float, point: Array) -> None:
+    """Each variable's median choice, with the least settled ones undone until it is affordable."""
     for f in range(len(point)):
-        point[f] = _median_choice(axes.visits, axes.box, f, nearest[f])
-    while not is_within(axes.moves, None, point, ceiling):
+        point[f] = _median_choice(variables.visits, variables.box, f, nearest[f])
+    while not is_within(variables.moves, None, point, ceiling):
         mover, least = NONE, math.inf
         for f in range(len(point)):
-            if point[f] != nearest[f] and axes.visits[point[f]] < least:
-                mover, least = f, axes.visits[point[f]]
+            if point[f] != nearest[f] and variables.visits[point[f]] < least:
+                mover, least = f, variables.visits[point[f]]
         if mover == NONE:
             return
         point[mover] = nearest[mover]
@@ -43,12 +43,14 @@ def _median_choice(visits: Array, box: Box, f: int, median: int) -> int:
 
 
 @lean_kernel
-def close_losers(live: LiveTrees, axes: Subproblems, joint: Any, bound: float) -> None:
-    """Reduced-cost fixing: drop what gives up more than the bound, on an axis or at a root."""
-    box, profit = axes.box, axes.profit
-    for f in range(len(axes.choice)):
+def close_losers(live: LiveTrees, variables: Subproblems, joint: Any, bound: float) -> None:
+    """Reduced-cost fixing: drop what gives up more than the bound, on a variable or at a root."""
+    box, profit = variables.box, variables.profit
+    for f in range(len(variables.choice)):
         # Taking a huge profit off the bound loses the rest of it, so that is rounded upward.
-        others = bound - profit[axes.choice[f]] + NOISE * (bound + abs(profit[axes.choice[f]]))
+        others = (
+            bound - profit[variables.choice[f]] + NOISE * (bound + abs(profit[variables.choice[f]]))
+        )
         for p in range(box.low[f], box.high[f]):
             spare = others + profit[p]
             if spare < 0:
@@ -56,72 +58,73 @@ def close_losers(live: LiveTrees, axes: Subproblems, joint: Any, bound: float) -
             elif joint is not None:
                 piece = joint.pieces[p]
                 best = piece.tilt * (piece.far if piece.tilt > 0 else piece.near)
-                keep_at_least(piece, joint.axes[f].is_whole, -best, piece.tilt, -spare)
+                keep_at_least(piece, joint.variables[f].is_whole, -best, piece.tilt, -spare)
     for tree in range(len(live.trees)):
         root = live.trees[tree].root
         for side in range(2):
             if reduced_cost(live, 2 * root + side) > bound:
-                keep_side(axes.predicates, box, live.splits[root].predicate, 1 - side)
+                keep_side(variables.predicates, box, live.splits[root].predicate, 1 - side)
 
 
 @kernel
-def divide_on_split(live: LiveTrees, axes: Subproblems, later: Box) -> None:
+def divide_on_split(live: LiveTrees, variables: Subproblems, later: Box) -> None:
     """Share the pieces between the node's own box, searched first, and its copy `later`."""
-    stakes = zeros(2 * (len(axes.visits) + len(axes.predicates.axis)))
-    gather_stakes(live, axes.box, stakes)
-    tie, first = most_disputed(live, axes, stakes)
-    if not _divide_on_moving(axes, live.ties.records[tie].axis, later):
-        keep_side(axes.predicates, axes.box, live.ties.records[tie].predicate, first)
-        keep_side(axes.predicates, later, live.ties.records[tie].predicate, 1 - first)
+    stakes = zeros(2 * (len(variables.visits) + len(variables.predicates.variable)))
+    gather_stakes(live, variables.box, stakes)
+    tie, first = most_disputed(live, variables, stakes)
+    if not _divide_on_moving(variables, live.ties.records[tie].variable, later):
+        keep_side(variables.predicates, variables.box, live.ties.records[tie].predicate, first)
+        keep_side(variables.predicates, later, live.ties.records[tie].predicate, 1 - first)
 
 
 @lean_kernel
-def _divide_on_moving(axes: Subproblems, f: int, later: Box) -> bool:
-    """If it is still open whether an axis moves at all, and a limit makes that matter, ask that."""
-    moves, origin = axes.moves, axes.moves.origin[f]
-    for limit in range(len(moves.most) if axes.box.extra[origin] < CLOSED else 0):
-        if moves.among[limit, f] and axes.prices[1 + limit] > 0:
+def _divide_on_moving(variables: Subproblems, f: int, later: Box) -> bool:
+    """If it is still open whether a variable moves at all, and a limit makes that matter, ask
+    that."""
+    moves, origin = variables.moves, variables.moves.origin[f]
+    for limit in range(len(moves.most) if variables.box.extra[origin] < CLOSED else 0):
+        if moves.among[limit, f] and variables.prices[1 + limit] > 0:
             keep_span(later, f, origin, origin + 1)
-            axes.box.extra[origin] = CLOSED
+            variables.box.extra[origin] = CLOSED
             return True
     return False
 
 
 @lean_kernel
 def divide_on_term(
-    joint: Joint, constraints: Array, weights: Array, axes: Subproblems, later: Box
+    joint: Joint, constraints: Array, weights: Array, variables: Subproblems, later: Box
 ) -> bool:
-    """Part the pieces of the axis that the binding terms hang on most, beside its median."""
-    box, chosen, most = axes.box, NONE, 0.0
+    """Part the pieces of the variable that the binding terms hang on most, beside its median."""
+    box, chosen, most = variables.box, NONE, 0.0
     for f in range(len(box.low)):
-        joint.axes[f].stake = 0.0
+        joint.variables[f].stake = 0.0
     for t in range(len(constraints)):
         weight = weights[t] + 1e-3 / span_of_constraint(constraints[t])
         for k in range(
             constraints[t].first_term, constraints[t].stop_term if constraints[t].is_binding else 0
         ):
             term = joint.terms[k]
-            joint.axes[term.axis].stake += weight * (term.most - term.least) + 1e-30
+            joint.variables[term.variable].stake += weight * (term.most - term.least) + 1e-30
     for f in range(len(box.low)):
         count, total, top = 0, 1e-9, 0.0
         for piece in range(box.low[f], box.high[f]):
             count += box.extra[piece] < CLOSED
-            total, top = total + axes.visits[piece], max(top, axes.visits[piece])
-        merit = joint.axes[f].stake * (1.01 - top / total) * (count > 1)
+            total, top = total + variables.visits[piece], max(top, variables.visits[piece])
+        merit = joint.variables[f].stake * (1.01 - top / total) * (count > 1)
         if merit > most:
             chosen, most = f, merit
-    if chosen != NONE and not _divide_on_moving(axes, chosen, later):
-        _divide_beside(axes, chosen, later)
+    if chosen != NONE and not _divide_on_moving(variables, chosen, later):
+        _divide_beside(variables, chosen, later)
     return chosen != NONE
 
 
 @lean_kernel
-def _divide_beside(axes: Subproblems, f: int, later: Box) -> None:
-    box, low, high = axes.box, axes.box.low[f], axes.box.high[f]
-    median, before, after = _median_choice(axes.visits, box, f, axes.choice[f]), 0.0, 0.0
-    median = median if box.extra[median] < CLOSED else axes.choice[f]
+def _divide_beside(variables: Subproblems, f: int, later: Box) -> None:
+    box, low, high = variables.box, variables.box.low[f], variables.box.high[f]
+    median, before, after = _median_choice(variables.visits, box, f, variables.choice[f]), 0.0, 0.0
+    median = median if box.extra[median] < CLOSED else variables.choice[f]
     for piece in range(low, high):
-        share = (axes.visits[piece] + 1e-6) * (box.extra[piece] < CLOSED)
+        share = (variables.visits[piece] + 1e-6) * (box.extra[piece] < CLOSED)
         before, after = before + share * (piece < median), after + share * (piece > median)
     if before > after:
         keep_span(box, f, median, high)

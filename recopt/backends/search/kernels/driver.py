@@ -151,7 +151,7 @@ def _first_action(
         copy_into(point, nearest)
         if joint is not None:
             for f in range(len(point)):
-                joint.axes[f].position = 0.0
+                joint.variables[f].position = 0.0
         if walk(walker, joint, point, ceiling, dearest * (1000 if attempt else 0.002), NONE):
             if not request.first_witness:
                 improve(walker, joint, point, request.gap)

@@ -1,7 +1,7 @@
-"""The arrays of a problem that has terms, alternatives or derived axes.
+"""The arrays of a problem that has terms, alternatives or derived variables.
 
 A piece may hold many values. A *position* in it counts from the end that is nearest to the row's
-old value: in steps on a whole axis, and in the feature's own unit on any other. Terms and costs
+old value: in steps on a whole variable, and in the feature's own unit on any other. Terms and costs
 are straight along a piece.
 """
 
@@ -19,9 +19,9 @@ OPEN, REQUIRED, DROPPED = 0, 1, 2
 NEVER, MAYBE, ALWAYS = 0, 1, 2
 LINEAR, ADD, SUBTRACT, MULTIPLY, DIVIDE = range(5)
 
-# An axis `feeds` if a derived one reads it, and `is_factor` if it is part of a product. The other
-# fields are scratch space for the point in hand.
-AXIS = record(
+# A variable `feeds` if a derived one reads it, and `is_factor` if it is part of a product. The
+# other fields are scratch space for the point in hand.
+VARIABLE = record(
     is_whole=bool,
     is_derived=bool,
     feeds=bool,
@@ -34,8 +34,9 @@ AXIS = record(
 )
 
 # A piece runs from `value` at position 0 to `last` at position `length`. `start` orders the pieces
-# of an axis, empty ones too. The node in hand allows the positions from `near` to `far`; `profit`
-# is the most that the weighted terms add there, and `tilt` their slope net of the cost's price.
+# of a variable, empty ones too. The node in hand allows the positions from `near` to `far`;
+# `profit` is the most that the weighted terms add there, and `tilt` their slope net of the cost's
+# price.
 PIECE = record(
     start=float,
     value=float,
@@ -47,10 +48,10 @@ PIECE = record(
     tilt=float,
 )
 
-# A term is one axis's term in one constraint: its entry for a piece is ``entries[offset +
+# A term is one variable's term in one constraint: its entry for a piece is ``entries[offset +
 # piece]``. `most` is its largest within the node, and `before` the sum of that over the
 # constraint's earlier terms.
-TERM = record(axis=np.int64, offset=np.int64, most=float, before=float, least=float)
+TERM = record(variable=np.int64, offset=np.int64, most=float, before=float, least=float)
 ENTRY = record(base=float, slope=float)
 
 # The formula over the constraints, root first. A LEAF names a constraint; the others have the
@@ -68,11 +69,11 @@ CLAUSE = record(
     is_needed=bool,
 )
 
-# `axis` is `left` and `right` under `operation`; if that is LINEAR, it is what makes `constraint`
-# hold exactly. If it `is_enclosed`, the four constraints from `constraint` on are a product's.
-# While the constraint `trigger` fails, the axis rests.
+# `variable` is `left` and `right` under `operation`; if that is LINEAR, it is what makes
+# `constraint` hold exactly. If it `is_enclosed`, the four constraints from `constraint` on are a
+# product's. While the constraint `trigger` fails, the variable rests.
 DEFINITION = record(
-    axis=np.int64,
+    variable=np.int64,
     operation=np.int64,
     left=np.int64,
     right=np.int64,
@@ -84,9 +85,9 @@ DEFINITION = record(
 
 class Joint(NamedTuple):
     """`rates` is each cost term's slope along each piece, and `best_position` belongs to the best
-    point. For a block of rows, the last four arrays have one more axis in front."""
+    point. For a block of rows, the last four arrays have one more variable in front."""
 
-    axes: Array
+    variables: Array
     terms: Array
     clauses: Array
     definitions: Array
@@ -101,4 +102,4 @@ def joint_of_row(block: Any, r: int) -> Any:
     if block is None:
         return None
     by_row = block.pieces[r], block.entries[r], block.rates[r], block.best_position[r]
-    return Joint(block.axes, block.terms, block.clauses, block.definitions, *by_row)
+    return Joint(block.variables, block.terms, block.clauses, block.definitions, *by_row)

@@ -1,8 +1,8 @@
 """The arrays that the kernels share.
 
 Split n has the edges 2n (left) and 2n + 1 (right). An edge leads to the split ``child[edge]``, or,
-if that is 0, to a leaf worth ``value[edge]``. Pieces are numbered through all axes, and each axis
-ends with one that is always closed.
+if that is 0, to a leaf worth ``value[edge]``. Pieces are numbered through all variables, and
+each variable ends with one that is always closed.
 """
 
 import math
@@ -16,7 +16,7 @@ Record: TypeAlias = Any
 SUM, MAX, ROOT = 0, 1, 2  # how a cost term combines its charges; those of a root come squared
 REFUSED, DOUBTFUL, SURE = 0, 1, 2
 CLOSED = math.inf
-ANYTHING = -2  # in a refusal, for a tree or an axis that had no part in it
+ANYTHING = -2  # in a refusal, for a tree or a variable that had no part in it
 DEAD = -1e30  # the value of a leaf that no accepted point within the ceiling falls in
 
 # Typed, or numba would compile each callee again for the literal.
@@ -31,8 +31,8 @@ def record(**fields: Any) -> np.dtype[Any]:
 
 # A constraint owns a span of trees or a span of terms. Only a member of a `pool` has both, and that
 # constraint's term `pool_term` reads its score. A constraint that `is_implied` holds wherever the
-# derived axes are at their values. The other fields are scratch space: from `score` to `is_needed`
-# about the last point judged, and the rest about the node in hand.
+# derived variables are at their values. The other fields are scratch space: from `score` to
+# `is_needed` about the last point judged, and the rest about the node in hand.
 CONSTRAINT = record(
     first_tree=np.int64,
     stop_tree=np.int64,
@@ -65,7 +65,7 @@ RESULT = record(cost=float, bound=float, unproved=float, work=float, nodes=np.in
 TREE = record(root=np.int32, constraint=np.int32, first_tie=np.int32, stop_tie=np.int32)
 
 # `entry` is the edge that leads to a split.
-SPLIT = record(predicate=np.int32, axis=np.int32, tie=np.int32, entry=np.int32)
+SPLIT = record(predicate=np.int32, variable=np.int32, tie=np.int32, entry=np.int32)
 
 # `through` is the most that a tree makes from this edge on, net of multipliers. For `outer` and
 # `far`, see `ties`. Only a leaf `is_exact`, if adding it causes no rounding.
@@ -75,13 +75,13 @@ EDGE = record(
 
 # Within the node's box, a tie sends the pieces start:stop left; `start` is -1 if that takes several
 # runs to say. `chain` is the first tie of its chain.
-TIE = record(predicate=np.int32, axis=np.int32, start=np.int32, stop=np.int32, chain=np.int32)
+TIE = record(predicate=np.int32, variable=np.int32, start=np.int32, stop=np.int32, chain=np.int32)
 
 
 class Predicates(NamedTuple):
-    """Predicate p sends left the pieces of ``axis[p]`` in ``runs[first[p]:first[p + 1]]``."""
+    """Predicate p sends left the pieces of ``variable[p]`` in ``runs[first[p]:first[p + 1]]``."""
 
-    axis: Array
+    variable: Array
     first: Array
     runs: Array
 
@@ -103,7 +103,7 @@ class Goals(NamedTuple):
     failed.
 
     Line k of `refused` has such a point's leaves and then its pieces; ``refused_by[k]`` is the
-    constraint. For a block of rows, `rhs` has one more axis in front, and row r owns the lines
+    constraint. For a block of rows, `rhs` has one more variable in front, and row r owns the lines
     ``first_refusal[r]:first_refusal[r + 1]``.
     """
 
@@ -117,8 +117,8 @@ class Goals(NamedTuple):
 class Moves(NamedTuple):
     """What a row may do: the least `charges` by piece and cost term, inf where it is not allowed.
 
-    `kinds` says how each term combines. At most ``most[k]`` axes of ``among[k]`` may leave their
-    `origin`. For a block of rows, `charges` and `origin` have one more axis in front.
+    `kinds` says how each term combines. At most ``most[k]`` variables of ``among[k]`` may leave
+    their `origin`. For a block of rows, `charges` and `origin` have one more variable in front.
     """
 
     kinds: Array
@@ -129,7 +129,7 @@ class Moves(NamedTuple):
 
 
 class Numbering(NamedTuple):
-    """Axis f has the pieces ``first_piece[f]:first_piece[f + 1]``, and `cell` has, by row, the
+    """Variable f has the pieces ``first_piece[f]:first_piece[f + 1]``, and `cell` has, by row, the
     cell that each lies in. `runs` are those of the predicates, in cells."""
 
     first_piece: Array
@@ -164,9 +164,9 @@ class Results(NamedTuple):
 
 
 class Box(NamedTuple):
-    """The pieces still open at a node. Those of axis f lie in ``low[f]:high[f]``.
+    """The pieces still open at a node. Those of variable f lie in ``low[f]:high[f]``.
 
-    `extra` is what a piece adds to the summed cost beyond its axis's cheapest, or CLOSED.
+    `extra` is what a piece adds to the summed cost beyond its variable's cheapest, or CLOSED.
     """
 
     extra: Array

@@ -1,4 +1,4 @@
-"""With one piece chosen on each axis, the cheapest positions are a small linear program."""
+"""With one piece chosen on each variable, the cheapest positions are a small linear program."""
 
 import math
 
@@ -32,10 +32,10 @@ _NARROWEST = 1e-10  # of a value: no real interval is halved further
 
 @kernel
 def cheapest_positions(joint: Joint, goals: Goals, moves: Moves, point: Array) -> float:
-    """Put the axes where the binding terms hold at the least cost, and return a bound on that.
+    """Put the variables where the binding terms hold at the least cost, and return a bound on that.
 
-    The variables are how far past its near end each axis goes, then how far each cost term that is
-    a maximum rises. A root is replaced by its chord. Whole axes are relaxed.
+    The variables are how far past its near end each variable goes, then how far each cost term
+    that is a maximum rises. A root is replaced by its chord. Whole variables are relaxed.
     """
     column, kinds = np.empty(len(point), np.int64), len(moves.kinds)
     count, lines = _number_variables(joint, goals.constraints, point, column)
@@ -59,7 +59,7 @@ def cheapest_positions(joint: Joint, goals: Goals, moves: Moves, point: Array) -
     cost += minimise(program, upper, x)
     for f in range(len(point)):
         if column[f] != NONE and cost < math.inf:
-            joint.axes[f].position += x[column[f]]
+            joint.variables[f].position += x[column[f]]
     return cost
 
 
@@ -67,16 +67,17 @@ def cheapest_positions(joint: Joint, goals: Goals, moves: Moves, point: Array) -
 def _number_variables(
     joint: Joint, constraints: Array, point: Array, column: Array
 ) -> tuple[int, int]:
-    """Put every axis at its near end. Returns the numbers of free axes and of binding terms."""
+    """Put every variable at its near end. Returns the numbers of free variables and of binding
+    terms."""
     count, lines = 0, 0
     for f in range(len(point)):
-        joint.axes[f].position, column[f] = joint.pieces[point[f]].near, NONE
+        joint.variables[f].position, column[f] = joint.pieces[point[f]].near, NONE
     for t in range(len(constraints)):
         lines += _is_a_row(constraints[t])
         for k in range(
             constraints[t].first_term, constraints[t].stop_term if _is_a_row(constraints[t]) else 0
         ):
-            f = joint.terms[k].axis
+            f = joint.terms[k].variable
             if column[f] == NONE and joint.pieces[point[f]].near < joint.pieces[point[f]].far:
                 column[f], count = count, count + 1
     return count, lines
@@ -102,7 +103,7 @@ def _write_constraints(
             activity, noise = term_activity(joint, constraint, point)
             program[line, -1] = activity + noise / 4 - goals.rhs[t].floor
             for k in range(constraint.first_term, constraint.stop_term):
-                f = joint.terms[k].axis
+                f = joint.terms[k].variable
                 if column[f] != NONE:
                     program[line, column[f]] += joint.entries[
                         joint.terms[k].offset + point[f]
@@ -123,11 +124,12 @@ def _write_cost(
     program: Array,
     upper: Array,
 ) -> int:
-    """Add cost term k. If it is a maximum, the variable `rise` lies above each axis's charge."""
+    """Add cost term k. If it is a maximum, the variable `rise` lies above each variable's
+    charge."""
     kind, at_near, at_far = moves.kinds[k], 0.0, 0.0
     for f in range(len(point)):
         rate = joint.rates[point[f], k]
-        charge = moves.charges[point[f], k] + rate * joint.axes[f].position
+        charge = moves.charges[point[f], k] + rate * joint.variables[f].position
         at_near = accumulate(kind, at_near, charge)
         at_far = accumulate(kind, at_far, charge + rate * upper[column[f]] * (column[f] != NONE))
     if kind == MAX and at_far > at_near:
@@ -139,21 +141,23 @@ def _write_cost(
             program[-1, column[f]] += chord * rate
         elif column[f] != NONE and at_far > at_near:
             program[line, rise], program[line, column[f]] = 1.0, -rate
-            program[line, -1] = at_near - moves.charges[point[f], k] - rate * joint.axes[f].position
+            program[line, -1] = (
+                at_near - moves.charges[point[f], k] - rate * joint.variables[f].position
+            )
             line += 1
     return line
 
 
 @lean_kernel
 def round_positions(joint: Joint, point: Array) -> tuple[int, float]:
-    """Round whole axes outward. Returns the one that was furthest off, and where it was."""
+    """Round whole variables outward. Returns the one that was furthest off, and where it was."""
     chosen, at, most = NONE, 0.0, _WHOLE
     for f in range(len(point)):
-        axis = joint.axes[f]
-        fraction = axis.position % 1 if axis.is_whole else 0.0
+        variable = joint.variables[f]
+        fraction = variable.position % 1 if variable.is_whole else 0.0
         if min(fraction, 1 - fraction) > most:
-            chosen, at, most = f, axis.position, min(fraction, 1 - fraction)
-        axis.position += (fraction > _WHOLE) - fraction
+            chosen, at, most = f, variable.position, min(fraction, 1 - fraction)
+        variable.position += (fraction > _WHOLE) - fraction
     return chosen, at
 
 
@@ -161,7 +165,7 @@ def round_positions(joint: Joint, point: Array) -> tuple[int, float]:
 def solve_leaf(
     walker: Walker, joint: Joint, chosen: Array, ceiling: float, gap: float
 ) -> tuple[int, float]:
-    """Finish a node that has only the pieces `chosen`, or name an axis and where to part it."""
+    """Finish a node that has only the pieces `chosen`, or name a variable and where to part it."""
     goals, result, point = walker.goals, walker.result, copy_of(chosen)
     bound = cheapest_positions(joint, goals, walker.moves, point)
     if bound > ceiling:
@@ -171,7 +175,7 @@ def solve_leaf(
     if _fails_for_good(joint, goals.constraints, point):
         return NONE, 0.0
     for g in range(len(point)):
-        joint.axes[g].kept_position = joint.axes[g].position
+        joint.variables[g].kept_position = joint.variables[g].position
     is_allowed = follow(joint, goals, walker.moves.origin, walker.box, point, YES)
     if is_allowed and is_accepted(walker, joint, point):  # noqa: SIM102
         if is_within(walker.moves, joint, point, ceiling):
@@ -179,7 +183,7 @@ def solve_leaf(
     if bound >= below(result.cost, gap):
         return NONE, 0.0
     if f == NONE:
-        f, at, has_reals = _loose_axis(joint, goals.constraints, walker.moves, chosen)
+        f, at, has_reals = _loose_variable(joint, goals.constraints, walker.moves, chosen)
         if f == NONE and has_reals:
             result.unproved = min(result.unproved, bound)
     return f, at
@@ -191,7 +195,7 @@ def _fails_for_good(joint: Joint, constraints: Array, point: Array) -> bool:
     for t in range(len(constraints)):
         is_settled = constraints[t].is_binding and constraints[t].verdict == REFUSED
         for k in range(constraints[t].first_term, constraints[t].stop_term):
-            piece = joint.pieces[point[joint.terms[k].axis]]
+            piece = joint.pieces[point[joint.terms[k].variable]]
             is_settled &= piece.near == piece.far
         if is_settled:
             return True
@@ -199,23 +203,23 @@ def _fails_for_good(joint: Joint, constraints: Array, point: Array) -> bool:
 
 
 @lean_kernel
-def _loose_axis(
+def _loose_variable(
     joint: Joint, constraints: Array, moves: Moves, point: Array
 ) -> tuple[int, float, bool]:
     """The program's solution was whole, and yet no good: a product or a root was too loose in it,
-    or rounding decided. Also says whether any real axis is free."""
+    or rounding decided. Also says whether any real variable is free."""
     chosen, at, widest, has_reals = NONE, 0.0, _NARROWEST, False
     for t in range(len(constraints)):
         for k in range(
             constraints[t].first_term, constraints[t].stop_term if constraints[t].is_binding else 0
         ):
-            f = joint.terms[k].axis
-            axis, piece = joint.axes[f], joint.pieces[point[f]]
-            if axis.is_derived or piece.near == piece.far:
+            f = joint.terms[k].variable
+            variable, piece = joint.variables[f], joint.pieces[point[f]]
+            if variable.is_derived or piece.near == piece.far:
                 continue
-            if axis.is_whole:
-                return f, min(axis.kept_position + 0.5, piece.far - 0.5), has_reals
-            is_bent, has_reals = axis.is_factor, True
+            if variable.is_whole:
+                return f, min(variable.kept_position + 0.5, piece.far - 0.5), has_reals
+            is_bent, has_reals = variable.is_factor, True
             for term in range(len(moves.kinds)):
                 is_bent |= moves.kinds[term] == ROOT and joint.rates[point[f], term] > 0
             width = (piece.far - piece.near) / (abs(piece.value) + piece.far)

@@ -31,9 +31,9 @@ def walk(
 ) -> bool:
     """Make `point` the best action if it is accepted, or can climb there within the ceiling.
 
-    It climbs one axis at a time, never `held`, and rates a move by how much less the constraints
-    then lack, over ``damping + its added cost``. With a damping of 0 it does not climb. Once
-    accepted, it takes back what it can.
+    It climbs one variable at a time, never `held`, and rates a move by how much less the
+    constraints then lack, over ``damping + its added cost``. With a damping of 0 it does not
+    climb. Once accepted, it takes back what it can.
     """
     moves, box, has_arrived, last_mover = walker.moves, walker.box, False, NONE
     for _ in range(_MOST_MOVES):
@@ -58,7 +58,7 @@ def walk(
             break
         point[f] = piece
         if joint is not None:  # there the rating is an estimate, and might go back and forth
-            joint.axes[f].position, last_mover = 0.0, f
+            joint.variables[f].position, last_mover = 0.0, f
         elif not has_arrived:
             _press_on(walker, point, ceiling, damping, held, f)
     return has_arrived
@@ -68,7 +68,7 @@ def walk(
 def _press_on(
     walker: Walker, point: Array, ceiling: float, damping: float, held: int, f: int
 ) -> None:
-    """After a move of axis f, try the other axes' best moves by the same rating.
+    """After a move of variable f, try the other variables' best moves by the same rating.
 
     Rating all moves costs as much as judging ten points.
     """
@@ -113,7 +113,7 @@ def keep_as_best(walker: Walker, joint: Any, point: Array) -> float:
     copy_into(walker.best, point)
     if joint is not None:
         for f in range(len(point)):
-            joint.best_position[f] = joint.axes[f].position
+            joint.best_position[f] = joint.variables[f].position
     return walker.result.cost
 
 
@@ -122,7 +122,7 @@ def recall_best(best: Array, joint: Any, point: Array) -> None:
     copy_into(point, best)
     if joint is not None:
         for f in range(len(point)):
-            joint.axes[f].position = joint.best_position[f]
+            joint.variables[f].position = joint.best_position[f]
 
 
 @lean_kernel
@@ -137,14 +137,15 @@ def improve(walker: Walker, joint: Any, point: Array, gap: float) -> None:
         recall_best(walker.best, joint, point)
         point[f] = origin[f]
         if joint is not None:
-            joint.axes[f].position = 0.0
+            joint.variables[f].position = 0.0
         if walk(walker, joint, point, below(result.cost, gap), DAMPING * result.cost + 1e-12, f):
             untried = len(origin)
 
 
 @lean_kernel
 def scatter(walker: Walker, joint: Any, point: Array, ceiling: float, seed: int) -> None:
-    """Move the axes of an affordable point to pieces drawn at random, while it stays affordable."""
+    """Move the variables of an affordable point to pieces drawn at random, while it stays
+    affordable."""
     box = walker.box
     for turn in range(seed, seed + len(point)):
         f, seed = turn % len(point), (seed * 1103515245 + 12345) % 2**31
@@ -152,14 +153,14 @@ def scatter(walker: Walker, joint: Any, point: Array, ceiling: float, seed: int)
         if box.extra[point[f]] == CLOSED or not is_within(walker.moves, None, point, ceiling):
             point[f] = was
         if joint is not None:
-            joint.axes[f].position = 0.0
+            joint.variables[f].position = 0.0
 
 
 @lean_kernel
 def _rate_moves(
     walker: Walker, joint: Any, point: Array, ceiling: float, has_arrived: bool
 ) -> None:
-    """For each piece, `relief` is how much less the constraints would lack if its axis moved
+    """For each piece, `relief` is how much less the constraints would lack if its variable moved
     there."""
     box, goals, change, relief = walker.box, walker.goals, walker.change, walker.relief
     for piece in range(len(relief)):

@@ -1,10 +1,10 @@
 """Constraints of the form  sum_k curve_k(score_k) >= floor,  where a score is a sum of leaves.
 
-Each score is an axis u_k, tied to its trees by the *member* constraint ``leaves - u_k >= 0``. In
-the bound, that axis's subproblem is  max_u (w curve_k(u) - w_k u):  the line of slope w_k / w
+Each score is a variable u_k, tied to its trees by the *member* constraint ``leaves - u_k >= 0``. In
+the bound, that variable's subproblem is  max_u (w curve_k(u) - w_k u):  the line of slope w_k / w
 that lies above the curve. So a member's weight should follow the slope of the curve's concave
 envelope, at the score that its trees are making. Where the envelope is far above the curve, the
-axis is split.
+variable is split.
 """
 
 import math
@@ -33,19 +33,19 @@ _LONG_TAIL = 0.2  # a gap of this share of a curve's height
 
 @lean_kernel
 def place_score(joint: Joint, box: Box, f: int, score: float) -> int:
-    """Give axis f the position of `score`, or the nearest there is, and return its piece."""
+    """Give variable f the position of `score`, or the nearest there is, and return its piece."""
     p = locate(joint.pieces, box.low[f], box.high[f], score)
     piece = joint.pieces[p]
     position = (score - piece.value) / stride_of(piece) if piece.length else 0.0
-    joint.axes[f].position = min(max(position, 0.0), piece.length)
+    joint.variables[f].position = min(max(position, 0.0), piece.length)
     return p
 
 
 @lean_kernel
 def height_at(joint: Joint, box: Box, member: Record, score: float) -> float:
     term = joint.terms[member.pool_term]
-    entry = joint.entries[term.offset + place_score(joint, box, term.axis, score)]
-    return entry.base + entry.slope * joint.axes[term.axis].position
+    entry = joint.entries[term.offset + place_score(joint, box, term.variable, score)]
+    return entry.base + entry.slope * joint.variables[term.variable].position
 
 
 @lean_kernel
@@ -70,7 +70,7 @@ def add_member_relief(
             before = 0.0 if is_first else joint.pieces[p].profit
             joint.pieces[p].profit = before + rise
             relief[p] += need.scale * (max(lack - before, 0.0) - max(lack - before - rise, 0.0))
-    height_at(joint, box, member, member.score)  # which puts the axis back
+    height_at(joint, box, member, member.score)  # which puts the variable back
 
 
 @lean_kernel
@@ -93,7 +93,7 @@ def confine_scores(live: LiveTrees, joint: Joint, constraints: Array, box: Box) 
         for t in range(len(constraints)):
             if constraints[t].pool != NONE and constraints[t].is_binding:
                 f, most = (
-                    joint.terms[constraints[t].pool_term].axis,
+                    joint.terms[constraints[t].pool_term].variable,
                     constraints[t].score / live.weights[t],
                 )
                 _keep_below(joint.pieces, box, f, sign, most + _SCORE_NOISE * (1 + abs(most)))
@@ -173,7 +173,7 @@ def _envelope_slope(joint: Joint, box: Box, member: Record, score: float, guess:
 def _touching(joint: Joint, box: Box, member: Record, slope: float) -> tuple[float, float]:
     """Where the lowest line of this slope above the curve touches it, and its height at 0."""
     term, touching, most = joint.terms[member.pool_term], 0.0, -math.inf
-    for p in range(box.low[term.axis], box.high[term.axis]):
+    for p in range(box.low[term.variable], box.high[term.variable]):
         piece, entry = joint.pieces[p], joint.entries[term.offset + p]
         if box.extra[p] < CLOSED:
             stride = stride_of(piece)
@@ -189,7 +189,7 @@ def _touching(joint: Joint, box: Box, member: Record, slope: float) -> tuple[flo
 def loosest_score(
     joint: Joint, goals: Goals, whole: Box, box: Box, weights: Array, bound: float
 ) -> tuple[int, int]:
-    """The axis of a score whose envelope is too loose, and a piece to cut it at; or NONE.
+    """The variable of a score whose envelope is too loose, and a piece to cut it at; or NONE.
 
     A long lower tail is cut off at once, so that no subtree has to do it again. After that, the
     gaps at the scores that the trees are making must explain the bound.
@@ -210,7 +210,7 @@ def loosest_score(
             joint, whole, constraint, -1e30
         )
         if depth > _LONG_TAIL * height:
-            return joint.terms[constraint.pool_term].axis, cut
+            return joint.terms[constraint.pool_term].variable, cut
         if lowest < score < _touching(joint, box, constraint, 0.0)[0]:
             slope = _envelope_slope(joint, box, constraint, score, slope)
             above = _touching(joint, box, constraint, slope)[1] + slope * score
@@ -225,7 +225,7 @@ def loosest_score(
         weights[chosen] / weights[goals.constraints[chosen].pool],
     )
     cut = _deepest_gap(joint, box, constraint, mean_score(goals, chosen), slope)[1]
-    return NONE if cut == NONE else joint.terms[constraint.pool_term].axis, cut
+    return NONE if cut == NONE else joint.terms[constraint.pool_term].variable, cut
 
 
 @lean_kernel
@@ -239,7 +239,7 @@ def _deepest_gap(
         _touching(joint, box, member, 0.99 * slope)[0],
     )
     depth, cut = 0.0, NONE
-    for p in range(box.low[term.axis], box.high[term.axis] - 1):
+    for p in range(box.low[term.variable], box.high[term.variable] - 1):
         piece, entry = joint.pieces[p], joint.entries[term.offset + p]
         position = piece.far if stride_of(piece) > 0 else piece.near
         end = piece.value + stride_of(piece) * position

@@ -19,7 +19,7 @@ def finished(kind: int, total: float) -> float:
 
 @lean_kernel
 def totals_without(moves: Moves, point: Array, skipped: int, totals: Array) -> None:
-    """Each term's running total over all axes but one."""
+    """Each term's running total over all variables but one."""
     for k in range(len(moves.kinds)):
         total = 0.0
         for f in range(len(point)):
@@ -38,14 +38,14 @@ def cost_with(kinds: Array, totals: Array, charges: Array, piece: int) -> float:
 
 @lean_kernel
 def cost_of(moves: Moves, joint: Any, point: Array) -> float:
-    """With a `joint`, that is the cost at the positions that its axes hold."""
+    """With a `joint`, that is the cost at the positions that its variables hold."""
     cost = 0.0
     for k in range(len(moves.kinds)):
         total = 0.0
         for f in range(len(point)):
             charge = moves.charges[point[f], k]
             if joint is not None:
-                charge += joint.rates[point[f], k] * joint.axes[f].position
+                charge += joint.rates[point[f], k] * joint.variables[f].position
             total = accumulate(moves.kinds[k], total, charge)
         cost += finished(moves.kinds[k], total)
     return cost
@@ -53,7 +53,7 @@ def cost_of(moves: Moves, joint: Any, point: Array) -> float:
 
 @lean_kernel
 def spare_changes(moves: Moves, point: Array, f: int) -> int:
-    """How many more changes the tightest limit on axis f allows (NONE: any limit)."""
+    """How many more changes the tightest limit on variable f allows (NONE: any limit)."""
     spare = len(point)
     for limit in range(len(moves.most)):
         if f < 0 or moves.among[limit, f]:

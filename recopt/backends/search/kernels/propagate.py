@@ -61,7 +61,7 @@ def _measure(joint: Joint, constraint: Record, box: Box) -> None:
         constraint.least, constraint.most = -math.inf, math.inf
     for k in range(constraint.first_term, constraint.stop_term):
         term, least, most = joint.terms[k], math.inf, -math.inf
-        for p in range(box.low[term.axis], box.high[term.axis]):
+        for p in range(box.low[term.variable], box.high[term.variable]):
             if box.extra[p] < CLOSED:
                 entry, piece = joint.entries[term.offset + p], joint.pieces[p]
                 near, far = entry.slope * piece.near, entry.slope * piece.far
@@ -87,10 +87,12 @@ def _cut_by_constraints(joint: Joint, goals: Goals, box: Box) -> bool:
             term = joint.terms[k]
             need, is_whole = (
                 goals.rhs[t].floor - term.before - after,
-                joint.axes[term.axis].is_whole,
+                joint.variables[term.variable].is_whole,
             )
             after += term.most
-            for p in range(box.low[term.axis], box.high[term.axis] if term.least < need else 0):
+            for p in range(
+                box.low[term.variable], box.high[term.variable] if term.least < need else 0
+            ):
                 if box.extra[p] < CLOSED:
                     entry = joint.entries[term.offset + p]
                     effect = keep_at_least(joint.pieces[p], is_whole, entry.base, entry.slope, need)

@@ -94,7 +94,7 @@ def _copy_trees(
                 here.child, here.value, here.is_exact = count, 0.0, False
                 split, old = live.splits[count], above.splits[node]
                 split.predicate, split.tie, split.entry = old.predicate, old.tie, edge
-                split.axis = predicates.axis[old.predicate]
+                split.variable = predicates.variable[old.predicate]
                 for side in range(2):
                     new = 2 * count + side
                     edges[new].child = 2 * node + side
@@ -146,11 +146,11 @@ def reduced_cost(live: LiveTrees, edge: int) -> float:
 
 @inner_kernel
 def _added_cost(splits: Array, need: Array, edge: int) -> float:
-    """What an edge costs beyond what the path to it has already paid for the same axis."""
-    added, f = need[2 * splits[edge >> 1].predicate + (edge & 1)], splits[edge >> 1].axis
+    """What an edge costs beyond what the path to it has already paid for the same variable."""
+    added, f = need[2 * splits[edge >> 1].predicate + (edge & 1)], splits[edge >> 1].variable
     paid, edge = 0.0, splits[edge >> 1].entry
     while edge and paid < added:
-        if splits[edge >> 1].axis == f:
+        if splits[edge >> 1].variable == f:
             paid = max(paid, need[2 * splits[edge >> 1].predicate + (edge & 1)])
         edge = splits[edge >> 1].entry
     return max(added - paid, 0.0)

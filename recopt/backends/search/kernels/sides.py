@@ -9,7 +9,7 @@ from recopt.compiling import inner_kernel, lean_kernel
 # The visit in which a predicate was worked out, and `start` and `stop` as in a TIE.
 NOTE = record(visit="i8", start="i8", stop="i8")
 
-# The least extra cost among an axis's pieces up to this one, and from it on.
+# The least extra cost among a variable's pieces up to this one, and from it on.
 RUNNING = record(up_to=float, from_on=float)
 
 
@@ -41,7 +41,7 @@ def begin_visit(box: Box, sides: Sides) -> int:
 
 @inner_kernel
 def work_out(predicates: Predicates, box: Box, predicate: int, sides: Sides) -> None:
-    f, note = predicates.axis[predicate], sides.notes[predicate]
+    f, note = predicates.variable[predicate], sides.notes[predicate]
     low, high = box.low[f], box.high[f]
     left, right, runs, reached = math.inf, math.inf, 0, low
     for run in range(predicates.first[predicate], predicates.first[predicate + 1]):

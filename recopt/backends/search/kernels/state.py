@@ -13,8 +13,8 @@ def starting_state(joint: Joint, box: Box, origin: Array, inset: float) -> Array
     """With an `inset`, a derived real keeps clear of its pieces' ends, and so of single values."""
     for c in range(len(joint.clauses)):
         joint.clauses[c].status = OPEN if c else REQUIRED
-    for f in range(len(joint.axes)):
-        share = inset * (joint.axes[f].is_derived and not joint.axes[f].is_whole)
+    for f in range(len(joint.variables)):
+        share = inset * (joint.variables[f].is_derived and not joint.variables[f].is_whole)
         for p in range(box.low[f], box.high[f]):
             piece = joint.pieces[p]
             if share and piece.length == 0 and p != origin[f] and inset > _HAIR:
@@ -58,7 +58,7 @@ def parted_on_way(joint: Joint, way: int) -> tuple[Array, Array]:
 @kernel
 def parted_at(joint: Joint, f: int, p: int, at: float) -> tuple[Array, Array]:
     """The states with the positions in piece p from `at` on, and with those up to it."""
-    piece, is_whole = joint.pieces[p], joint.axes[f].is_whole
+    piece, is_whole = joint.pieces[p], joint.variables[f].is_whole
     near, last = piece.near, at - at % 1 * is_whole
     piece.near = last + is_whole
     first = saved(joint)

@@ -12,12 +12,13 @@ _WORTH_A_ROUND = 0.9  # of a piece's length
 
 @lean_kernel
 def term_activity(joint: Joint, constraint: Record, point: Array) -> tuple[float, float]:
-    """The activity at the positions that the axes hold, and how far rounding may have moved it."""
+    """The activity at the positions that the variables hold, and how far rounding may have moved
+    it."""
     activity, size = 0.0, 0.0
     for k in range(constraint.first_term, constraint.stop_term):
         term = joint.terms[k]
-        entry = joint.entries[term.offset + point[term.axis]]
-        rise = entry.slope * joint.axes[term.axis].position
+        entry = joint.entries[term.offset + point[term.variable]]
+        rise = entry.slope * joint.variables[term.variable].position
         activity, size = activity + entry.base + rise, size + abs(entry.base) + abs(rise)
     return activity, NOISE * size
 
@@ -60,7 +61,7 @@ def price_terms(
         if constraint.first_tree == constraint.stop_tree:
             floors += weight * (goals.rhs[t].floor - NOISE * abs(goals.rhs[t].floor))
         for k in range(constraint.first_term, constraint.stop_term):
-            f, offset = joint.terms[k].axis, joint.terms[k].offset
+            f, offset = joint.terms[k].variable, joint.terms[k].offset
             for p in range(box.low[f], box.high[f]):
                 base, slope = joint.entries[offset + p].base, joint.entries[offset + p].slope
                 slope += NOISE * abs(slope)
@@ -74,12 +75,13 @@ def price_terms(
 
 @lean_kernel
 def take_best_positions(joint: Joint, choice: Array) -> float:
-    """Put each axis at the better end of its chosen piece. Returns the first term's added cost."""
+    """Put each variable at the better end of its chosen piece. Returns the first term's added
+    cost."""
     added = 0.0
     for f in range(len(choice)):
         piece = joint.pieces[choice[f]]
-        joint.axes[f].position = piece.far if piece.tilt > 0 else piece.near
-        added += joint.rates[choice[f], 0] * (joint.axes[f].position - piece.near)
+        joint.variables[f].position = piece.far if piece.tilt > 0 else piece.near
+        added += joint.rates[choice[f], 0] * (joint.variables[f].position - piece.near)
     return added
 
 
@@ -95,9 +97,9 @@ def add_term_relief(
 ) -> None:
     """By how much a move to the near end of each piece would lessen what the constraint lacks."""
     for k in range(constraint.first_term, constraint.stop_term):
-        f, offset = joint.terms[k].axis, joint.terms[k].offset
+        f, offset = joint.terms[k].variable, joint.terms[k].offset
         entry = joint.entries[offset + point[f]]
-        here = entry.base + entry.slope * joint.axes[f].position
+        here = entry.base + entry.slope * joint.variables[f].position
         for p in range(box.low[f], box.high[f]):
             after = lack - (joint.entries[offset + p].base - here)
             relief[p] += scale * (max(lack, 0.0) - max(after, 0.0))

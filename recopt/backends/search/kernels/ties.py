@@ -1,9 +1,9 @@
-"""The ties between a node's trees and its axes: one for each predicate that a tree asks.
+"""The ties between a node's trees and its variables: one for each predicate that a tree asks.
 
-A tree's ties on one axis form a *chain* where each sends left all that the one before it does, as
-rising thresholds do. A path that goes left at one then lies left of all later ones too, even if it
-never meets them, and it pays their multipliers; likewise to the right. So it need not pay again
-for what an *outer* tie of the chain, further up the path, has covered.
+A tree's ties on one variable form a *chain* where each sends left all that the one before it
+does, as rising thresholds do. A path that goes left at one then lies left of all later ones too,
+even if it never meets them, and it pays their multipliers; likewise to the right. So it need not
+pay again for what an *outer* tie of the chain, further up the path, has covered.
 
 For example, a tree asks a < 2, a < 5 and a < 8, in any places. Going left at 5 pays the left
 multipliers of 5 and 8. Going left at 2 after that pays only the one of 2.
@@ -29,7 +29,7 @@ def copy_ties(
                 continue
             tie, before = records[count], records[count - 1]
             predicate = above.records[old].predicate
-            tie.predicate, tie.axis = predicate, predicates.axis[predicate]
+            tie.predicate, tie.variable = predicate, predicates.variable[predicate]
             tie.start, tie.stop = sides.notes[predicate].start, sides.notes[predicate].stop
             is_nested = (tie.start >= 0) & (tie.start <= before.start) & (before.stop <= tie.stop)
             tie.chain = before.chain if is_nested & (count > first) else count

@@ -12,7 +12,7 @@ from recopt.backends.search.kernels.layout import (
 from recopt.compiling import inner_kernel, lean_kernel
 
 # A subtree and the pieces start:stop that have still to go down it. Line f also has the last tree
-# that axis f was met in.
+# that variable f was met in.
 PENDING = record(node="i8", start="i8", stop="i8", last_tree="i8")
 
 
@@ -35,13 +35,13 @@ def side_of(first: Array, runs: Array, predicate: int, piece: int) -> int:
 @lean_kernel
 def tree_activity(trees: Trees, constraint: Record, point: Array, leaves: Array) -> float:
     """The point's activity in a constraint's trees; `leaves` gets its last edge in each."""
-    axis, first, runs = trees.predicates
+    variable, first, runs = trees.predicates
     activity = constraint.constant
     for tree in range(constraint.first_tree, constraint.stop_tree):
         node, edge = trees.roots[tree], 0
         while node:
             predicate = trees.predicate[node]
-            edge = 2 * node + side_of(first, runs, predicate, point[axis[predicate]])
+            edge = 2 * node + side_of(first, runs, predicate, point[variable[predicate]])
             node = trees.child[edge]
         leaves[tree] = edge
         activity += trees.value[edge]
@@ -57,7 +57,9 @@ def may_pass(live: LiveTrees, predicates: Predicates, point: Array) -> bool:
         node, t, edge = live.trees[tree].root, live.trees[tree].constraint, 0
         while node:
             split = live.splits[node]
-            side = side_of(predicates.first, predicates.runs, split.predicate, point[split.axis])
+            side = side_of(
+                predicates.first, predicates.runs, split.predicate, point[split.variable]
+            )
             edge = 2 * node + side
             node = live.edges[edge].child
         made += live.edges[edge].value
@@ -72,11 +74,11 @@ def may_pass(live: LiveTrees, predicates: Predicates, point: Array) -> bool:
 def sweep(
     trees: Trees, constraint: Record, box: Box, point: Array, change: Array, stack: Array
 ) -> int:
-    """For every piece, how a constraint's activity would change if only its axis moved there.
+    """For every piece, how a constraint's activity would change if only its variable moved there.
 
-    Returns the work done. `stack` is scratch space, with a line for each split and axis.
+    Returns the work done. `stack` is scratch space, with a line for each split and variable.
     """
-    axis, first, runs = trees.predicates
+    variable, first, runs = trees.predicates
     low, high = box.low, box.high
     for f in range(len(point)):
         stack[f].last_tree = -1
@@ -87,7 +89,7 @@ def sweep(
         node = trees.roots[tree]
         while node:
             predicate = trees.predicate[node]
-            f = axis[predicate]
+            f = variable[predicate]
             if stack[f].last_tree != tree and high[f] - low[f] > 1:
                 stack[f].last_tree = tree
                 work += _spread(trees, point, node, f, low[f], high[f], change, stack)
@@ -105,13 +107,13 @@ def sweep(
 def _spread(
     trees: Trees, point: Array, node: int, f: int, start: int, high: int, steps: Array, stack: Array
 ) -> int:
-    """Add a subtree's value along axis f to `steps`, as differences between adjacent pieces."""
-    axis, first, runs = trees.predicates
+    """Add a subtree's value along variable f to `steps`, as differences between adjacent pieces."""
+    variable, first, runs = trees.predicates
     stop, size, work = high, 0, 0
     while True:
         predicate = trees.predicate[node]
-        if axis[predicate] != f:
-            edge = 2 * node + side_of(first, runs, predicate, point[axis[predicate]])
+        if variable[predicate] != f:
+            edge = 2 * node + side_of(first, runs, predicate, point[variable[predicate]])
         else:
             edge = 2 * node + side_of(first, runs, predicate, start)
             end = _next_turn(trees.predicates, predicate, start, stop)

@@ -33,7 +33,7 @@ def is_accepted(walker: Walker, joint: Any, point: Array) -> bool:
         )
         if joint is not None:
             if constraint.pool != NONE:
-                f = joint.terms[constraint.pool_term].axis
+                f = joint.terms[constraint.pool_term].variable
                 point[f] = place_score(joint, walker.box, f, constraint.score)
             activity, noise = term_activity(joint, constraint, point)
             constraint.activity += activity

@@ -4,11 +4,11 @@ They take the same pieces, terms and formula as the tree kernels, and give the s
 
     layout     the arrays
     scratch    their allocation
-    segments   the allowed values of each axis within a ceiling
+    segments   the allowed values of each variable within a ceiling
     points     the cost of one point, and how far it is from being accepted
     descent    a first action, and shortening one
     relax      a row's linear relaxation
-    grow       adding a variable or a line to it
+    grow       adding a LP variable or a line to it
     units      the layers in it, with each unit's bounds
     balls      a lower ceiling over a first-layer unit, from the cost
     hulls      convex envelopes of bent costs and terms

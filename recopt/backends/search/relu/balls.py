@@ -27,7 +27,10 @@ def ball_cut(row: Row, model: Model, line: int, cap: float, form: Array) -> floa
     Returns -1 where there is none: a bent curve feeds the unit, or a share could be negative.
     """
     size, inputs, z0 = model.size, model.forms[line], model.lines[line].constant
-    if cap < _APART or magnitude(inputs[size.coordinates :], size.variables - size.coordinates) > 0:
+    if (
+        cap < _APART
+        or magnitude(inputs[size.coordinates :], size.lp_variables - size.coordinates) > 0
+    ):
         return -1.0
     constant = max(z0, 0.0)
     for k in range(size.coordinates):
@@ -55,18 +58,19 @@ def ball_cut(row: Row, model: Model, line: int, cap: float, form: Array) -> floa
                     lift += excess / (v - v0)
         form[k] = slope
         if own.charge != NONE:
-            form[model.envelopes[own.charge].variable] = lift
+            form[model.envelopes[own.charge].lp_variable] = lift
         constant += g0 + above - lift * v0
     parts = constant + abs(z0) * (1 + 1 / cap) + magnitude(inputs, size.coordinates)
-    parts += magnitude(form, size.variables)
-    return constant + 16 * LAST_BIT * size.variables * parts
+    parts += magnitude(form, size.lp_variables)
+    return constant + 16 * LAST_BIT * size.lp_variables * parts
 
 
 @lean_kernel
 def _corner(
     row: Row, model: Model, k: int, line: int, cap: float, s: int, value: float
 ) -> tuple[float, float, float, float]:
-    """At a value in segment s (NONE: wherever it lies): x_k, its charge's variable, g_k and s_k."""
+    """At a value in segment s (NONE: wherever it lies): x_k, its charge's LP variable, g_k and
+    s_k."""
     own, z0 = model.coordinates[k], model.lines[line].constant
     x, v = (value - own.origin) / own.scale, 0.0
     share = model.objective[k] * x / cap
@@ -74,5 +78,5 @@ def _corner(
         envelope = model.envelopes[own.charge]
         segment = row.segments[locate(row.segments, own.first, own.stop, value) if s < 0 else s]
         v = curve_at(row.entries, row.curves[envelope.curve], segment, value) / envelope.scale
-        share += model.objective[envelope.variable] * v / cap
+        share += model.objective[envelope.lp_variable] * v / cap
     return x, v, max(share * z0 + model.forms[line, k] * x, 0.0) - share * max(z0, 0.0), share

@@ -38,7 +38,7 @@ def search(row: Row, model: Model, memory: Memory, best: Best, aim: Aim) -> int:
         return CUT_SHORT
     if not (open_segments(row, aim.ceiling) and relax(row, model, memory, aim.ceiling)):
         return FINISHED
-    restart(basis, size.variables, model.objective, model.lower, model.upper)
+    restart(basis, size.lp_variables, model.objective, model.lower, model.upper)
     depth, last_node = NONE + 1, result.nodes + aim.most_nodes
     while depth >= 0:
         if result.nodes >= last_node:
@@ -66,7 +66,7 @@ def search(row: Row, model: Model, memory: Memory, best: Best, aim: Aim) -> int:
 def _duplicate(model: Model, memory: Memory, depth: int) -> None:
     """Copy the node one deeper, and keep the basis for when its turn comes."""
     slot, node, copy = depth % len(memory.kept), memory.nodes[depth], memory.nodes[depth + 1]
-    copy_basis(memory.bases[1 + slot], memory.bases[0], model.size.variables)
+    copy_basis(memory.bases[1 + slot], memory.bases[0], model.size.lp_variables)
     memory.kept[slot], memory.bounds[depth + 1] = depth, memory.bounds[depth]
     for k in range(len(node)):
         copy[k].low, copy[k].high = node[k].low, node[k].high
@@ -75,7 +75,7 @@ def _duplicate(model: Model, memory: Memory, depth: int) -> None:
 @lean_kernel
 def _recall(row: Row, model: Model, memory: Memory, depth: int) -> None:
     """The basis for the node that waits at `depth`; a fresh one if that has been written over."""
-    slot, n = depth % len(memory.kept), model.size.variables
+    slot, n = depth % len(memory.kept), model.size.lp_variables
     if depth >= 0 and memory.kept[slot] == depth:
         copy_basis(memory.bases[0], memory.bases[1 + slot], n)
     elif depth >= 0 and propagate(row, model, memory.nodes[depth]):

@@ -1,7 +1,8 @@
 """The relaxation's constraints at a node, each made when the basis's point breaks it most.
 
-Variables and lines keep to their ranges, and envelopes to their facets. A unit with the input z in
-[l, u] and the output h keeps to the triangle (Ehlers, 2017), which is exact if l >= 0 or u <= 0:
+LP variables and lines keep to their ranges, and envelopes to their facets. A unit with the input
+z in [l, u] and the output h keeps to the triangle (Ehlers, 2017), which is exact if l >= 0 or u
+<= 0:
 
     h >= 0,   h >= z,   h <= u (z - l) / (u - l).
 """
@@ -23,7 +24,7 @@ from recopt.backends.search.relu.simplex import (
 )
 from recopt.compiling import lean_kernel
 
-_PIVOTS_A_VARIABLE = 20
+_PIVOTS_A_LP_VARIABLE = 20
 
 
 @lean_kernel
@@ -34,11 +35,11 @@ def minimise(
 
     The basis must be one for this objective. If it goes astray, it is started afresh, once.
     """
-    size, n, lower, upper = model.size, model.size.variables, model.lower, model.upper
+    size, n, lower, upper = model.size, model.size.lp_variables, model.lower, model.upper
     for attempt in range(2):
         if attempt:
             restart(basis, n, objective, lower, upper)
-        for _ in range(_PIVOTS_A_VARIABLE * (n + 5)):
+        for _ in range(_PIVOTS_A_LP_VARIABLE * (n + 5)):
             size.work += n
             value = dot(objective, basis[VALUES], n)
             if value > cap and proved(basis, n, objective, basis[DUALS], lower, upper) > cap:
@@ -61,31 +62,31 @@ def _most_broken(
     segments: Array, model: Model, node: Array, values: Array, cut: Array
 ) -> tuple[float, int]:
     """Write the constraint to `cut`. Returns its right side, or -inf if none is broken, and the
-    variable whose relaxation it is, if any.
+    LP variable whose relaxation it is, if any.
 
-    The constraint is ``of_line * line + of_variable * variable + of_other * other >= side``.
+    The constraint is ``of_line * line + of_lp_variable * lp_variable + of_other * other >= side``.
     """
     size, levels, ranges = model.size, model.levels, node[len(model.coordinates) :]
     worst, side, owner = TOLERANCE, -math.inf, NONE
-    line, of_line, variable, of_variable, other, of_other = NONE, 0.0, NONE, 0.0, NONE, 0.0
+    line, of_line, lp_variable, of_lp_variable, other, of_other = NONE, 0.0, NONE, 0.0, NONE, 0.0
     clear(levels, size.lines)
-    for i in range(size.variables):
+    for i in range(size.lp_variables):
         if values[i] != 0:
             add_multiple(levels, values[i], model.transposed[i], size.lines)
         if model.lower[i] - values[i] > worst:
             worst, side = model.lower[i] - values[i], model.lower[i]
-            variable, of_variable, owner = i, 1.0, NONE
+            lp_variable, of_lp_variable, owner = i, 1.0, NONE
         elif values[i] - model.upper[i] > worst:
             worst, side = values[i] - model.upper[i], -model.upper[i]
-            variable, of_variable, owner = i, -1.0, i
+            lp_variable, of_lp_variable, owner = i, -1.0, i
     for e in range(size.envelopes):
         envelope = model.envelopes[e]
         x = values[envelope.coordinate]
         facet = facet_at(segments, model, envelope, x)
-        broken = facet.height + facet.slope * x - envelope.sign * values[envelope.variable]
+        broken = facet.height + facet.slope * x - envelope.sign * values[envelope.lp_variable]
         if broken > worst * (1 + abs(facet.slope)) and (envelope.lean == 0 or broken > size.sag):
-            worst, side, owner = broken / (1 + abs(facet.slope)), facet.height, envelope.variable
-            variable, of_variable = envelope.variable, envelope.sign
+            worst, side, owner = broken / (1 + abs(facet.slope)), facet.height, envelope.lp_variable
+            lp_variable, of_lp_variable = envelope.lp_variable, envelope.sign
             other, of_other = envelope.coordinate, -facet.slope
     for k in range(size.lines):
         own, low, high = model.lines[k], ranges[k].low, ranges[k].high
@@ -105,14 +106,14 @@ def _most_broken(
         if broken > worst:
             shift = factor * own.constant
             worst, side = broken, need - shift - 8 * LAST_BIT * (abs(need) + abs(shift))
-            line, of_line, variable, of_variable = k, factor, own.output, through
+            line, of_line, lp_variable, of_lp_variable = k, factor, own.output, through
             other, owner = NONE, own.output if through < 0 else own.owner
     if line == NONE:
-        clear(cut, size.variables)
+        clear(cut, size.lp_variables)
     else:
-        set_multiple(cut, of_line, model.forms[line], size.variables)
-    if variable != NONE:
-        cut[variable] += of_variable
+        set_multiple(cut, of_line, model.forms[line], size.lp_variables)
+    if lp_variable != NONE:
+        cut[lp_variable] += of_lp_variable
     if other != NONE:
         cut[other] += of_other
     return side, owner

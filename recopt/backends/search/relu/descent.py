@@ -8,16 +8,16 @@ from recopt.backends.search.relu.points import judge, keep, worth_having
 from recopt.backends.search.relu.segments import allowed_from, locate
 from recopt.compiling import lean_kernel
 
-_TRIALS_AN_AXIS = 12
+_TRIALS_AN_VARIABLE = 12
 _HALVINGS = 36
 
 
 @lean_kernel
 def descend(row: Row, points: Array, best: Best, clock: Array, deadline: float) -> None:
-    """Move one axis at a time, to where the shortfall falls most for what it costs."""
+    """Move one variable at a time, to where the shortfall falls most for what it costs."""
     point = points[0]
     for a in range(len(point)):
-        point[a].segment = row.axes[a].nearest
+        point[a].segment = row.variables[a].nearest
         point[a].value = row.segments[point[a].segment].anchor
     for _ in range(3 * len(point) + 10):
         cost, shortfall = judge(row, point, NO)
@@ -33,12 +33,12 @@ def descend(row: Row, points: Array, best: Best, clock: Array, deadline: float) 
 def _step(row: Row, point: Array, cost: float, shortfall: float, ceiling: float) -> bool:
     most, chosen, chosen_segment, chosen_value = 0.0, NONE, NONE, 0.0
     for a in range(len(point)):
-        axis, place = row.axes[a], point[a]
+        variable, place = row.variables[a], point[a]
         was_segment, was_value = place.segment, place.value
-        count = axis.stop_segment - axis.first_segment
-        stride = 1 if axis.is_flat else 1 + count // _TRIALS_AN_AXIS
+        count = variable.stop_segment - variable.first_segment
+        stride = 1 if variable.is_flat else 1 + count // _TRIALS_AN_VARIABLE
         for k in range(0, count + stride - 1, stride):
-            place.segment = axis.first_segment + min(k, count - 1)
+            place.segment = variable.first_segment + min(k, count - 1)
             segment = row.segments[place.segment]
             place.value = segment.high if segment.pace > 0 else segment.low
             if place.value == was_value:
@@ -84,10 +84,10 @@ def _holds(row: Row, point: Array, best: Best) -> bool:
 
 @lean_kernel
 def _shorten(row: Row, point: Array, a: int, best: Best) -> None:
-    """Bisect between the axis's value and its nearest one."""
-    axis, place = row.axes[a], point[a]
-    first, stop = axis.first_segment, axis.stop_segment
-    good, bad = place.value, row.segments[axis.nearest].anchor
+    """Bisect between the variable's value and its nearest one."""
+    variable, place = row.variables[a], point[a]
+    first, stop = variable.first_segment, variable.stop_segment
+    good, bad = place.value, row.segments[variable.nearest].anchor
     for k in range(_HALVINGS if good != bad else 0):
         way = 1.0 if bad > good else -1.0
         place.value = allowed_from(row.segments, first, stop, (good + bad) / 2 if k else bad, way)
@@ -105,7 +105,7 @@ def _shorten(row: Row, point: Array, a: int, best: Best) -> None:
 
 @lean_kernel
 def _lower_level(row: Row, points: Array, cost: float, best: Best) -> None:
-    """Under a maximum, bisect on a level to which all axes are drawn back together."""
+    """Under a maximum, bisect on a level to which all variables are drawn back together."""
     good, bad = cost, 0.0
     for _ in range(_HALVINGS):
         level = (good + bad) / 2
@@ -119,10 +119,11 @@ def _lower_level(row: Row, points: Array, cost: float, best: Best) -> None:
 
 @lean_kernel
 def _within(row: Row, a: int, place: Array, level: float) -> tuple[int, float]:
-    """The first place from `place` toward the axis's nearest that is charged at most `level`."""
-    axis, s = row.axes[a], place.segment
-    while s != axis.nearest and row.pieces[row.segments[s].piece].charge > level:
-        s += 1 if s < axis.nearest else -1
+    """The first place from `place` toward the variable's nearest that is charged at most
+    `level`."""
+    variable, s = row.variables[a], place.segment
+    while s != variable.nearest and row.pieces[row.segments[s].piece].charge > level:
+        s += 1 if s < variable.nearest else -1
     segment = row.segments[s]
     piece, value = row.pieces[segment.piece], min(max(place.value, segment.low), segment.high)
     reach = max(level - piece.charge, 0.0) / piece.rate if piece.rate > 0 else math.inf

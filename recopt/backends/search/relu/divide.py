@@ -42,12 +42,12 @@ def round_off(
 ) -> None:
     """The nearest allowed point; or, if it `is_outward`, the next one away from the old row."""
     for a in range(len(point)):
-        axis, place = row.axes[a], point[a]
-        place.segment, place.value = axis.nearest, row.segments[axis.nearest].anchor
+        variable, place = row.variables[a], point[a]
+        place.segment, place.value = variable.nearest, row.segments[variable.nearest].anchor
         most = 1e-6 if is_outward else 0.5
-        for k in range(axis.first_coordinate, axis.stop_coordinate):
+        for k in range(variable.first_coordinate, variable.stop_coordinate):
             own = model.coordinates[k]
-            if not axis.is_flat:
+            if not variable.is_flat:
                 place.value = _rounded(row, own, node[k], values[k], is_outward)
                 place.segment = locate(row.segments, own.first, own.stop, place.value)
             elif values[k] > most:
@@ -79,8 +79,8 @@ def divide(row: Row, model: Model, node: Array, basis: Array) -> Division:
         is_open = clause.kind == ANY and node[at].low < node[at].high
         if is_open and clause.is_required and clause.shortfall > 0:
             return at, node[at].low, node[at].low + 1, NO
-    clear(pressure, size.variables)
-    for j in range(size.variables):
+    clear(pressure, size.lp_variables)
+    for j in range(size.lp_variables):
         owner = int(basis[OWNERS, j])
         if owner != NONE:
             pressure[owner] += basis[DUALS, j] * abs(basis[CONSTRAINTS + j, owner])
@@ -93,7 +93,7 @@ def divide(row: Row, model: Model, node: Array, basis: Array) -> Division:
 
 @lean_kernel
 def _at_unit(model: Model, node: Array, values: Array, pressure: Array) -> tuple[float, Division]:
-    """`pressure` is, by variable, what the objective pays for the constraints that relax it."""
+    """`pressure` is, by LP variable, what the objective pays for the constraints that relax it."""
     most, division = 0.0, (NONE, 0.0, 0.0, NO)
     for k in range(model.size.lines):
         at = len(model.coordinates) + k
@@ -116,8 +116,8 @@ def _at_bend(
     for envelope in model.envelopes[: model.size.envelopes]:
         k, own = envelope.coordinate, model.coordinates[envelope.coordinate]
         value = _rounded(row, own, node[k], values[k], NO)
-        excess = _height(row, envelope, own, value) - envelope.sign * values[envelope.variable]
-        score = (pressure[envelope.variable] + _LEAST_PRESSURE) * excess
+        excess = _height(row, envelope, own, value) - envelope.sign * values[envelope.lp_variable]
+        score = (pressure[envelope.lp_variable] + _LEAST_PRESSURE) * excess
         if excess > 10 * TOLERANCE and score > most and envelope.lean == 0:
             below, above = _deepest_bend(row, model, envelope, values[k], value)
             if node[k].low <= below < above <= node[k].high:

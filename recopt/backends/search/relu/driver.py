@@ -27,7 +27,7 @@ def solve_network_rows(
     results: Results,
     positions: Array,
 ) -> None:
-    """In `block`, the pieces, entries, totals at rest and constraints have one more axis in
+    """In `block`, the pieces, entries, totals at rest and constraints have one more variable in
     front."""
     for r in range(len(positions)):
         if model.clock[0] == math.inf:
@@ -39,7 +39,7 @@ def solve_network_rows(
             block.is_squared,
             block.cost_step,
             block.first_limit,
-            block.axes,
+            block.variables,
             block.pieces[r],
             block.curves,
             block.entries[r],
@@ -104,9 +104,9 @@ def _solve_row(
 def _dearest(row: Row) -> float:
     """A cost that no action exceeds."""
     total = 0.0
-    for axis in row.axes:
+    for variable in row.variables:
         most = 0.0
-        for p in range(axis.first_piece, axis.stop_piece):
+        for p in range(variable.first_piece, variable.stop_piece):
             piece = row.pieces[p]
             if piece.charge < math.inf:
                 most = max(most, piece.charge + piece.rate * piece.length)

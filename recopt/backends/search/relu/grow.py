@@ -1,4 +1,4 @@
-"""Adding a variable or a line to the model."""
+"""Adding a LP variable or a line to the model."""
 
 import math
 
@@ -9,9 +9,9 @@ from recopt.compiling import lean_kernel
 
 
 @lean_kernel
-def add_variable(model: Model, low: float, high: float) -> int:
-    i = model.size.variables
-    model.lower[i], model.upper[i], model.size.variables = low, high, i + 1
+def add_lp_variable(model: Model, low: float, high: float) -> int:
+    i = model.size.lp_variables
+    model.lower[i], model.upper[i], model.size.lp_variables = low, high, i + 1
     return i
 
 

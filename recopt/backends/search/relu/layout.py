@@ -2,7 +2,7 @@
 
 A row's problem is a list of *totals*: the cost terms, then the constraints' activities, then the
 networks' input columns and hidden units. Each starts from its value at rest. A *curve* adds one
-axis's part to one total, and is straight along each piece. A *layer* adds weighted totals to
+variable's part to one total, and is straight along each piece. A *layer* adds weighted totals to
 later ones.
 """
 
@@ -17,9 +17,9 @@ TOLERANCE = 1e-11  # by how much a point may break a constraint of unit size
 FAR = 1e30
 LEAF, ALL, ANY = 0, 1, 2
 
-# The pieces of a flat axis are single values, which are their own numbers. The other fields are
+# The pieces of a flat variable are single values, which are their own numbers. The other fields are
 # about the ceiling in hand: `nearest` is the cheapest segment, and the old value's if that is open.
-AXIS = record(
+VARIABLE = record(
     first_piece=np.int64,
     stop_piece=np.int64,
     is_flat=bool,
@@ -44,7 +44,7 @@ SEGMENT = record(piece=np.int64, low=float, high=float, step=float, anchor=float
 # curve. One that `is_squared` is the square of its entries, which are then a distance from the old
 # value.
 CURVE = record(
-    axis=np.int64,
+    variable=np.int64,
     total=np.int64,
     offset=np.int64,
     above=bool,
@@ -89,7 +89,7 @@ CLAUSE = record(
     shortfall=float,
 )
 
-PLACE = record(segment=np.int64, value=float)  # of a point, on one axis
+PLACE = record(segment=np.int64, value=float)  # of a point, on one variable
 
 
 class Row(NamedTuple):
@@ -106,7 +106,7 @@ class Row(NamedTuple):
     is_squared: bool
     cost_step: float
     first_limit: int
-    axes: Array
+    variables: Array
     pieces: Array
     curves: Array
     entries: Array
@@ -136,21 +136,21 @@ class Best(NamedTuple):
     step: float
 
 
-# The relaxation's variables all lie within [-1, 1]. The first are *coordinates*, each of which is
-# ``(value - origin) / scale`` for a value in the segments first:stop. An axis has one; a flat axis
-# has instead a 0 or 1 for each segment but its nearest, which it `chooses`. If its summed
+# The relaxation's LP variables all lie within [-1, 1]. The first are *coordinates*, each of which
+# is ``(value - origin) / scale`` for a value in the segments first:stop. A variable has one; a flat
+# variable has instead a 0 or 1 for each segment but its nearest, which it `chooses`. If its summed
 # cost is bent, `charge` is the envelope of that.
 COORDINATE = record(
     first=np.int64, stop=np.int64, origin=float, scale=float, chooses=np.int64, charge=np.int64
 )
 
-# ``sign * variable`` is at least each of the facets first:stop: the lower hull of ``sign * curve /
-# scale``, for the coordinate's values from `low` to `high`. Where `lean` is not 0, the curve is the
-# parabola ``(offset + lean * coordinate) ** 2`` instead, and its one facet is made as needed.
+# ``sign * lp_variable`` is at least each of the facets first:stop: the lower hull of ``sign * curve
+# / scale``, for the coordinate's values from `low` to `high`. Where `lean` is not 0, the curve is
+# the parabola ``(offset + lean * coordinate) ** 2`` instead, and its one facet is made as needed.
 ENVELOPE = record(
     curve=np.int64,
     coordinate=np.int64,
-    variable=np.int64,
+    lp_variable=np.int64,
     sign=float,
     scale=float,
     offset=float,
@@ -162,10 +162,10 @@ ENVELOPE = record(
 )
 FACET = record(start=float, end=float, slope=float, height=float)
 
-# A line is `constant` plus a form in the variables, and its breaches count by `weight`. If it is a
-# unit's input, that unit's output is the variable `output`, and `is_capped` if it has a ball cut.
-# The line of that cut has the same variable as its `owner`. A required constraint's must reach
-# `need`.
+# A line is `constant` plus a form in the LP variables, and its breaches count by `weight`. If it is
+# a unit's input, that unit's output is the LP variable `output`, and `is_capped` if it has a ball
+# cut. The line of that cut has the same LP variable as its `owner`. A required constraint's must
+# reach `need`.
 LINE = record(
     constant=float,
     weight=float,
@@ -183,7 +183,7 @@ SUM = record(constant=float, error=float, low=float, high=float)
 # point may lie `sag` below a parabola.
 SIZE = record(
     coordinates=np.int64,
-    variables=np.int64,
+    lp_variables=np.int64,
     envelopes=np.int64,
     lines=np.int64,
     cost_line=np.int64,
@@ -197,10 +197,10 @@ SIZE = record(
 
 
 class Model(NamedTuple):
-    """The relaxation. `forms` is lines by variables, and `transposed` the same the other way.
+    """The relaxation. `forms` is lines by LP variables, and `transposed` the same the other way.
 
-    `lower` and `upper` bound the variables at the node in hand, and `levels` are the lines' values
-    at the point in hand. `clock` holds the time.
+    `lower` and `upper` bound the LP variables at the node in hand, and `levels` are the lines'
+    values at the point in hand. `clock` holds the time.
     """
 
     size: Record

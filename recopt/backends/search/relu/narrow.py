@@ -5,8 +5,8 @@ form g by t s, where t is its `rates_of`. Within the cap, y s <= cap - c v, so g
 
     (cap - c v) max_j (-t_j / y_j).
 
-That is reduced-cost fixing for forms instead of variables. It decides many units and whole numbers
-without a pivot. Each new range is `proved` before it is used.
+That is reduced-cost fixing for forms instead of LP variables. It decides many units and whole
+numbers without a pivot. Each new range is `proved` before it is used.
 """
 
 import math
@@ -43,7 +43,8 @@ _WORTHWHILE = 0.1  # of a range
 
 @lean_kernel
 def propagate(row: Row, model: Model, node: Array) -> bool:
-    """Bring the variables' bounds and the envelopes in line with the node. False if it is empty."""
+    """Bring the LP variables' bounds and the envelopes in line with the node. False if it is
+    empty."""
     size, ranges = model.size, node[len(model.coordinates) :]
     for k in range(size.coordinates):
         coordinate = model.coordinates[k]
@@ -71,7 +72,7 @@ def propagate(row: Row, model: Model, node: Array) -> bool:
 
 @lean_kernel
 def interval(model: Model, form: Array, constant: float) -> tuple[float, float]:
-    low, high, size, n = constant, constant, abs(constant), model.size.variables
+    low, high, size, n = constant, constant, abs(constant), model.size.lp_variables
     for i in range(n):
         one, other = form[i] * model.lower[i], form[i] * model.upper[i]
         low, high, size = low + min(one, other), high + max(one, other), size + abs(form[i])
@@ -102,7 +103,7 @@ def _require(row: Row, model: Model, node: Array) -> bool:
 @lean_kernel
 def narrow(row: Row, model: Model, node: Array, basis: Array, cap: float) -> float:
     """Narrow the coordinates and the undecided units. Returns the sum of the shares taken off."""
-    size, n, form, taken = model.size, model.size.variables, basis[FORM], 0.0
+    size, n, form, taken = model.size, model.size.lp_variables, basis[FORM], 0.0
     room = max(cap - dot(model.objective, basis[VALUES], n), 0.0)
     for k in range(size.coordinates + size.lines):
         low, high, constant = _undecided(model, node, k, form)
@@ -126,7 +127,7 @@ def _undecided(model: Model, node: Array, k: int, form: Array) -> tuple[float, f
 
     The range is empty if nothing is gained by narrowing it.
     """
-    n, at = model.size.variables, k - model.size.coordinates
+    n, at = model.size.lp_variables, k - model.size.coordinates
     if at < 0:
         clear(form, n)
         form[k] = 1.0
@@ -152,7 +153,7 @@ def _price(rates: Array, duals: Array, way: float, n: int) -> float:
 
 @lean_kernel
 def _priced_bound(model: Model, basis: Array, way: float, price: float, cap: float) -> float:
-    n, mixed, factors = model.size.variables, basis[CUT], basis[FACTORS]
+    n, mixed, factors = model.size.lp_variables, basis[CUT], basis[FACTORS]
     set_multiple(mixed, way, basis[FORM], n)
     add_multiple(mixed, price, model.objective, n)
     set_multiple(factors, way, basis[RATES], n)

@@ -50,7 +50,7 @@ def _add_up(row: Row, point: Array) -> None:
     totals = row.totals
     set_multiple(totals, 1.0, row.rest, len(totals))
     for curve in row.curves:
-        place = point[curve.axis]
+        place = point[curve.variable]
         part = curve_at(row.entries, curve, row.segments[place.segment], place.value)
         so_far = totals[curve.total]
         totals[curve.total] = max(so_far, part) if curve.is_max else so_far + part
@@ -66,7 +66,7 @@ def _add_up(row: Row, point: Array) -> None:
 @lean_kernel
 def moves_a_real(row: Row, point: Array) -> bool:
     for a in range(len(point)):
-        if not row.axes[a].is_whole and row.segments[point[a].segment].pace != 0:
+        if not row.variables[a].is_whole and row.segments[point[a].segment].pace != 0:
             return True
     return False
 
@@ -98,7 +98,7 @@ def keep(row: Row, point: Array, cost: float, best: Best) -> None:
         segment = row.segments[point[a].segment]
         position = abs((point[a].value - segment.anchor) * segment.pace)
         best.pieces[a] = segment.piece
-        best.positions[a] = np.rint(position) if row.axes[a].is_whole else position
+        best.positions[a] = np.rint(position) if row.variables[a].is_whole else position
     for t in range(len(best.verdicts)):
         best.verdicts[t] = NONE
     for clause in row.clauses:

@@ -14,16 +14,18 @@ _SPARE_DEPTH = 400
 def scratch_for(row: Row, units: int, clock: Floats) -> tuple[Model, Memory]:
     """Room for the largest model that any of the rows may have."""
     is_open = np.isfinite(row.pieces["charge"])
-    counts = np.add.reduceat(is_open, row.axes["first_piece"], axis=1).max(axis=0, initial=1)
-    coordinates = int(np.where(row.axes["is_flat"], counts - 1, 1).sum())
-    sloped = row.curves[~row.axes["is_flat"][row.curves["axis"]]]
+    counts = np.add.reduceat(is_open, row.variables["first_piece"], axis=1).max(axis=0, initial=1)
+    coordinates = int(np.where(row.variables["is_flat"], counts - 1, 1).sum())
+    sloped = row.curves[~row.variables["is_flat"][row.curves["variable"]]]
     n = coordinates + len(sloped) + row.terms + units + 1
-    lines = len(row.axes) + row.curves["is_max"].sum() + row.constraints.shape[1] + 2 * units + 1
+    lines = (
+        len(row.variables) + row.curves["is_max"].sum() + row.constraints.shape[1] + 2 * units + 1
+    )
     model = Model(
         size=np.zeros(1, layout.SIZE)[0],
         coordinates=np.zeros(coordinates, layout.COORDINATE),
         envelopes=np.zeros(2 * len(sloped), layout.ENVELOPE),
-        facets=np.empty(4 * counts[sloped["axis"]].sum(), layout.FACET),
+        facets=np.empty(4 * counts[sloped["variable"]].sum(), layout.FACET),
         lines=np.zeros(lines, layout.LINE),
         forms=np.empty((lines, n)),
         transposed=np.empty((n, lines)),
@@ -45,5 +47,5 @@ def scratch_for(row: Row, units: int, clock: Floats) -> tuple[Model, Memory]:
         kept=np.empty(kept, np.int64),
         sums=np.zeros(len(row.totals) + 1, layout.SUM),
         forms=np.empty((len(row.totals) + 1, n)),
-        points=np.zeros((2, len(row.axes)), layout.PLACE),
+        points=np.zeros((2, len(row.variables)), layout.PLACE),
     )

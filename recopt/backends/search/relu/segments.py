@@ -1,4 +1,4 @@
-"""The allowed values of each axis within a ceiling, and the way from one to the next."""
+"""The allowed values of each variable within a ceiling, and the way from one to the next."""
 
 import math
 
@@ -14,24 +14,24 @@ _ON_STEP = 1e-6  # of a step
 
 @lean_kernel
 def open_segments(row: Row, ceiling: float) -> bool:
-    """Trim the pieces to `ceiling`. False if that leaves an axis with none.
+    """Trim the pieces to `ceiling`. False if that leaves a variable with none.
 
-    Segment 0 is no piece's: it has the 0 and the 1 of a flat axis's coordinates.
+    Segment 0 is no piece's: it has the 0 and the 1 of a flat variable's coordinates.
     """
     binary, count = row.segments[0], 1
     ceiling = math.sqrt(ceiling) * _OUTWARD if row.is_squared else ceiling
     binary.low, binary.high, binary.step = 0.0, 1.0, 1.0
-    for axis in row.axes:
-        axis.first_segment, least = count, math.inf
-        for p in range(axis.first_piece, axis.stop_piece):
+    for variable in row.variables:
+        variable.first_segment, least = count, math.inf
+        for p in range(variable.first_piece, variable.stop_piece):
             piece = row.pieces[p]
             if piece.charge <= ceiling:
-                _trim(piece, axis.is_whole, ceiling, row.segments[count])
+                _trim(piece, variable.is_whole, ceiling, row.segments[count])
                 row.segments[count].piece = p
                 if piece.is_origin or piece.charge < least:
-                    axis.nearest, least = count, -1.0 if piece.is_origin else piece.charge
+                    variable.nearest, least = count, -1.0 if piece.is_origin else piece.charge
                 count += 1
-        axis.stop_segment = count
+        variable.stop_segment = count
         if least == math.inf:
             return False
     return True

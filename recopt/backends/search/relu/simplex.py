@@ -1,11 +1,11 @@
 """A dual simplex method for  min c v  over constraints  a v >= b  that are handed in one by one.
 
-A *basis* is n constraints A v >= b on the n variables, with the inverse of A. Its point makes them
-all tight, and its duals y = c A^-1 are never negative. `admit` exchanges one of them for a
-constraint that the point breaks. So no list of constraints is kept, and a node can start from its
-parent's basis although its own constraints are tighter.
+A *basis* is n constraints A v >= b on the n LP variables, with the inverse of A. Its point makes
+them all tight, and its duals y = c A^-1 are never negative. `admit` exchanges one of them for a
+constraint that the point breaks. So no list of constraints is kept, and a node can start from
+its parent's basis although its own constraints are tighter.
 
-No bound is read off the basis. For any y >= 0, and variables within [l, u],
+No bound is read off the basis. For any y >= 0, and LP variables within [l, u],
 
     c v  >=  y b + sum_i min(r_i l_i, r_i u_i),   where r = c - y A
 
@@ -72,7 +72,7 @@ def magnitude(form: Array, n: int) -> float:
 
 @lean_kernel
 def restart(basis: Array, n: int, objective: Array, lower: Array, upper: Array) -> None:
-    """Each variable at the bound that the objective prefers."""
+    """Each LP variable at the bound that the objective prefers."""
     first_inverse = CONSTRAINTS + basis.shape[1]
     for j in range(n):
         sign = 1.0 if objective[j] >= 0 else -1.0

@@ -2,13 +2,13 @@
 
 Each unit's input is bounded by two linear programs over what is there so far, the ceiling on the
 cost included. So the bounds are those over the cost's ball, which is far smaller than its box. A
-unit whose sign is then known needs no variable, and any other gets a variable and a line.
+unit whose sign is then known needs no LP variable, and any other gets a LP variable and a line.
 """
 
 from recopt.backends.search.kernels.layout import NONE, Array, Record
 from recopt.backends.search.relu.balls import ball_cut
 from recopt.backends.search.relu.cuts import minimise
-from recopt.backends.search.relu.grow import add_line, add_variable
+from recopt.backends.search.relu.grow import add_line, add_lp_variable
 from recopt.backends.search.relu.layout import FORM, LAST_BIT, Memory, Model, Row
 from recopt.backends.search.relu.narrow import interval
 from recopt.backends.search.relu.simplex import (
@@ -24,7 +24,7 @@ from recopt.compiling import lean_kernel
 @lean_kernel
 def add_layer(row: Row, model: Model, memory: Memory, layer: Record) -> None:
     """Once a unit is added, its total stands for its output."""
-    sums, forms, n = memory.sums, memory.forms, model.size.variables
+    sums, forms, n = memory.sums, memory.forms, model.size.lp_variables
     first, stop = layer.first_output, layer.first_output + layer.outputs
     for i in range(layer.inputs):
         given, form = sums[layer.first_input + i], forms[layer.first_input + i]
@@ -52,13 +52,13 @@ def _add_ball_cut(row: Row, model: Model, memory: Memory, line: int) -> None:
         k = add_line(model, memory.nodes[0], form, constant, 1.0)
         model.lines[k].owner, ranges[k].low = model.lines[line].output, 0.0
         model.lines[line].is_capped = True
-    clear(form, model.size.variables)
+    clear(form, model.size.lp_variables)
 
 
 @lean_kernel
 def _bound_unit(row: Row, model: Model, memory: Memory, unit: Record, form: Array) -> None:
     """Each program stops as soon as it has proved the unit's sign."""
-    n, basis = model.size.variables, memory.bases[0]
+    n, basis = model.size.lp_variables, memory.bases[0]
     unit.low, unit.high = interval(model, form, unit.constant)
     scale, objective = magnitude(form, n), basis[FORM]
     for way in (1.0, -1.0) if unit.constant > 0 else (-1.0, 1.0):
@@ -85,8 +85,8 @@ def _add_unit(model: Model, root: Array, unit: Record, form: Array) -> int:
         k = add_line(model, root, form, unit.constant, scale)
         own = root[len(model.coordinates) + k]
         own.low, own.high = unit.low / scale, unit.high / scale
-        output = model.lines[k].output = add_variable(model, 0.0, own.high)
-    clear(form, model.size.variables)
+        output = model.lines[k].output = add_lp_variable(model, 0.0, own.high)
+    clear(form, model.size.lp_variables)
     unit.constant = 0.0
     if output != NONE:
         form[output] = scale

@@ -7,7 +7,7 @@ import numpy as np
 
 from recopt.decision.pools import pool_formula
 from recopt.decision.tables import Contribution
-from recopt.decision.tests import Constraint, Formula, RightHandSide, all_of, constant, some_of
+from recopt.decision.tests import Constraint, Formula, RightHandSide, all_of, any_of, constant
 from recopt.decision.ties import AuxiliaryVariables
 from recopt.models.forest import Forest
 from recopt.models.network import Network
@@ -53,7 +53,7 @@ def acceptance_formula(
         if isinstance(part, Cut):
             return _cut_formula(auxiliary, part, partial(ask, part))
         parts = map(formula, part.parts)
-        return all_of(*parts) if part.needs_all else some_of(*parts, is_decisive=True)
+        return all_of(*parts) if part.needs_all else any_of(*parts, is_decisive=True)
 
     return formula(compiled_model.criterion(margin, negated=negated))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from recopt.decision.comparisons import is_present
 from recopt.decision.tables import Change, Moved, Scaled
-from recopt.decision.tests import Constraint, RightHandSide, all_of, at_least, fact, some_of
+from recopt.decision.tests import Constraint, RightHandSide, all_of, any_of, at_least, fact
 from recopt.decision.ties import AuxiliaryVariables, Definition, Operation, negated, plain_domain
 from recopt.space.derived import Derivation
 from recopt.space.domains import Domain
@@ -99,9 +99,9 @@ class _Formula:
         pinned = at_least(0, *(Moved(i, -1.0) for i in self.results))
         resting = map(_implied, (fact(lambda old: ~self._agrees(old)), still, pinned))
         present = (_implied(is_present(i)) for i in (*self.results, *self.parents))
-        is_due = some_of(self.trigger, _implied(fact(self._agrees)))
+        is_due = any_of(self.trigger, _implied(fact(self._agrees)))
         computed = all_of(is_due, *present, *self.equations)
-        self.auxiliary.formulas.append(some_of(all_of(*resting), computed, is_decisive=True))
+        self.auxiliary.formulas.append(any_of(all_of(*resting), computed, is_decisive=True))
         return variable
 
     def _with_divisors_computed(self, operand: Any) -> Any:

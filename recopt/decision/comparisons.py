@@ -14,9 +14,9 @@ from recopt.decision.tests import (
     RightHandSide,
     Side,
     all_of,
+    any_of,
     at_least,
     fact,
-    some_of,
 )
 from recopt.models.cells import Cells
 from recopt.problem.gate import Verifier
@@ -55,10 +55,10 @@ def condition_formula(space: Space, comparison: Comparison, negated: bool) -> Fo
         return replace(constraint, side=_side(space, comparison, signs, is_exact=True))
     if comparison.sense == "in":
         equals = (condition_formula(space, comparison.left == v, negated) for v in comparison.right)
-        return all_of(*equals) if negated else some_of(*equals)
+        return all_of(*equals) if negated else any_of(*equals)
     present = [_presence(space, comparison, i, negated) for i in dict.fromkeys(read)]
     relation = _relation(space, comparison, negated)
-    return some_of(*present, relation) if negated else all_of(*present, relation)
+    return any_of(*present, relation) if negated else all_of(*present, relation)
 
 
 def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
@@ -83,7 +83,7 @@ def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
         return then
     signs = (1.0, -1.0) if guard.is_equality else (1.0,)
     assert isinstance(guarded.rule, If) and isinstance(guarded.rule.condition, Comparison)
-    return some_of(*(_escape(space, guarded.rule.condition, guard, sign) for sign in signs), then)
+    return any_of(*(_escape(space, guarded.rule.condition, guard, sign) for sign in signs), then)
 
 
 def _escape(space: Space, written: Comparison, guard: LinearRow, sign: float) -> Constraint:
@@ -123,7 +123,7 @@ def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
 
     if sense != "==":
         return side(1.0 if negated else -1.0)
-    return some_of(side(1.0), side(-1.0)) if is_strict else all_of(side(1.0), side(-1.0))
+    return any_of(side(1.0), side(-1.0)) if is_strict else all_of(side(1.0), side(-1.0))
 
 
 def _side_of_row(space: Space, comparison: Comparison, sign: float, is_strict: bool) -> Side | None:

@@ -15,7 +15,7 @@ from recopt.decision.comparisons import condition_formula, rule_formula
 from recopt.decision.links import add_links
 from recopt.decision.sides import on_one_side
 from recopt.decision.tables import Contribution, UnivariateTerm
-from recopt.decision.tests import Constraint, Formula, all_of, constraints_in, fact, some_of
+from recopt.decision.tests import Constraint, Formula, all_of, any_of, constraints_in, fact
 from recopt.decision.ties import AuxiliaryVariables
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Verifier
@@ -116,7 +116,7 @@ def _decision(compiled: Compiled, margin: float) -> Decision:
     for required in space.requirements:
         formula = formula_of(required.condition, partial(leaf_formula, compiled, auxiliary))
         parts.append(
-            formula if not required.is_waivable else some_of(fact(required.waived), formula)
+            formula if not required.is_waivable else any_of(fact(required.waived), formula)
         )
     parts += [rule_formula(space, guarded) for guarded in space.rows]
     return assembled(compiled, auxiliary, parts)
@@ -159,14 +159,14 @@ def formula_of(
         return leaf(condition, negated)
     if not isinstance(condition, If):
         parts = (inner(part, negated) for part in condition.parts)
-        return all_of(*parts) if isinstance(condition, AllOf) != negated else some_of(*parts)
+        return all_of(*parts) if isinstance(condition, AllOf) != negated else any_of(*parts)
     if negated:
         return all_of(inner(condition.condition, False), inner(condition.then, True))
     # Where the guard is cheap to state twice, the two ways exclude each other. Without that, a
     # model for each of k segments would make 2^k cases.
     is_cheap = not any(isinstance(leaf, Accepts) for leaf in condition.condition.leaves())
     guard = [inner(condition.condition, False)] if is_cheap else []
-    return some_of(inner(condition.condition, True), all_of(*guard, inner(condition.then, False)))
+    return any_of(inner(condition.condition, True), all_of(*guard, inner(condition.then, False)))
 
 
 def _variables(

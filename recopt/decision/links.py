@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recopt.decision.tables import Change, Moved, Scaled, UnivariateTerm
-from recopt.decision.tests import Formula, all_of, at_least, some_of
+from recopt.decision.tests import Formula, all_of, any_of, at_least
 from recopt.decision.ties import AuxiliaryVariables, negated, plain_domain
 from recopt.space.features import Kind
 from recopt.space.numbers import Bools, Floats
@@ -83,4 +83,4 @@ def _column_link(
     ways = [all_of(is_explained, at_least(0, _Drift(group, column, not may_rise, not may_fall)))]
     ways += [at_least(_AN_ACTION, *unexplained)] * may_rise
     ways += [at_least(_AN_ACTION, *negated(unexplained))] * may_fall
-    return some_of(idle, all_of(at_least(1, Moved(flag, 1.0)), some_of(*ways)))
+    return any_of(idle, all_of(at_least(1, Moved(flag, 1.0)), any_of(*ways)))

@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 
 from recopt.decision.tables import Steps
-from recopt.decision.tests import All, Constraint, Formula, Side, all_of, at_least
+from recopt.decision.tests import Conjunction, Constraint, Formula, Side, all_of, at_least
 from recopt.decision.ties import AuxiliaryVariables, plain_domain
 from recopt.models.cells import Cells
 from recopt.space.conditions import sides
@@ -34,14 +34,14 @@ def on_one_side(auxiliary: AuxiliaryVariables, formula: Formula) -> Formula:
 
 
 def _sides_in(formula: Formula, contested: dict[Comparison, None]) -> set[Side]:
-    """The sides that its constraints ask for. Notes the boundaries on which an `All` has a
+    """The sides that its constraints ask for. Notes the boundaries on which an `Conjunction` has a
     conflict."""
     if isinstance(formula, Constraint):
         return set() if formula.side is None else {formula.side}
     earlier: dict[Comparison, set[Side]] = defaultdict(set)
     for part in formula.parts:
         own = _sides_in(part, contested)
-        if isinstance(formula, All):
+        if isinstance(formula, Conjunction):
             pairs = (pair for side in own for pair in product([side], earlier[side.boundary]))
             contested.update((a.boundary, None) for a, b in pairs if _is_conflict(a, b))
         for side in own:
@@ -67,7 +67,7 @@ def _add_side_variable(auxiliary: AuxiliaryVariables, boundary: Comparison) -> i
 def _tied(formula: Formula, variables: dict[Comparison, int]) -> Formula:
     if not isinstance(formula, Constraint):
         parts = tuple(_tied(part, variables) for part in formula.parts)
-        return all_of(*parts) if isinstance(formula, All) else replace(formula, parts=parts)
+        return all_of(*parts) if isinstance(formula, Conjunction) else replace(formula, parts=parts)
     side = formula.side
     if side is None or side.boundary not in variables:
         return formula

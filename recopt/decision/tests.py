@@ -97,33 +97,33 @@ class Constraint:
 
 
 @dataclass(frozen=True, eq=False)
-class All:
+class Conjunction:
     parts: tuple[Formula, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Some:
+class Disjunction:
     """At least one part holds. If it `is_decisive`, little can be said before choosing which."""
 
     parts: tuple[Formula, ...]
     is_decisive: bool = False
 
 
-Formula: TypeAlias = Constraint | All | Some
+Formula: TypeAlias = Constraint | Conjunction | Disjunction
 
 
 def all_of(*parts: Formula) -> Formula:
     flat = tuple(
-        each for part in parts for each in (part.parts if isinstance(part, All) else [part])
+        each for part in parts for each in (part.parts if isinstance(part, Conjunction) else [part])
     )
-    return flat[0] if len(flat) == 1 else All(flat)
+    return flat[0] if len(flat) == 1 else Conjunction(flat)
 
 
-def some_of(*parts: Formula, is_decisive: bool = False) -> Formula:
+def any_of(*parts: Formula, is_decisive: bool = False) -> Formula:
     is_decisive |= any(
         constraint.forest is not None for part in parts for constraint in constraints_in(part)
     )
-    return parts[0] if len(parts) == 1 else Some(parts, is_decisive)
+    return parts[0] if len(parts) == 1 else Disjunction(parts, is_decisive)
 
 
 def constraints_in(formula: Formula) -> Iterator[Constraint]:

@@ -1,13 +1,13 @@
 """A decision's formula as constraints.
 
-Each part has a *switch*, a 0/1 expression that makes it hold where it is 1. `All` hands its switch
-to every part, and `Some` splits it among them. A constraint whose activity is at least `least`
-becomes
+Each part has a *switch*, a 0/1 expression that makes it hold where it is 1. `Conjunction` hands
+its switch to every part, and `Some` splits it among them. A constraint whose activity is at
+least `least` becomes
 
     activity >= need - (need - least) (1 - switch).
 """
 
-from recopt.decision.tests import All, Constraint, Formula
+from recopt.decision.tests import Conjunction, Constraint, Formula
 from recopt.programs.gains import Activities
 from recopt.programs.products import require_product
 from recopt.programs.program import Linear, total
@@ -24,7 +24,7 @@ class FormulaConstraints:
         if isinstance(formula, Constraint):
             self.switches.append((formula, switch))
             self._require_constraint(formula, switch)
-        elif isinstance(formula, All):
+        elif isinstance(formula, Conjunction):
             for part in formula.parts:
                 self.require(part, switch)
         elif not formula.parts:

@@ -7,7 +7,7 @@ import numpy as np
 
 from recopt.decision.decision import Decision
 from recopt.decision.tables import Change, UnivariateTerm
-from recopt.decision.tests import All, Constraint, Formula, Some, constraints_in
+from recopt.decision.tests import Conjunction, Constraint, Disjunction, Formula, constraints_in
 from recopt.programs.pieces import Enclosure
 from recopt.space.numbers import LARGEST_VALUE, Floats, above, common_unit, last_where
 
@@ -114,11 +114,17 @@ class RowDecision:
         return term.activity(self.old[None], values[None])[0]
 
     def _simplified(self, formula: Formula) -> Formula:
-        """``All(())`` stands for true, and ``Some(())`` for false."""
+        """``Conjunction(())`` stands for true, and ``Disjunction(())`` for false."""
         if isinstance(formula, Constraint):
             rhs = formula.rhs(self.old[None], self.domains)
             floor, sure = self.rhs[formula] = float(rhs.floor[0]), float(rhs.sure[0])
-            return Some(()) if floor == np.inf else All(()) if sure == -np.inf else formula
+            return (
+                Disjunction(())
+                if floor == np.inf
+                else Conjunction(())
+                if sure == -np.inf
+                else formula
+            )
         parts = []
         for part in map(self._simplified, formula.parts):
             if isinstance(part, Constraint) or part.parts:

@@ -65,7 +65,9 @@ def test_a_test_binds_exactly_if_every_way_left_needs_it(seed):
         clauses, goals = laid_out(formula)
         goals.constraints["least"], goals.constraints["most"] = least, most = np.transpose(ranges)
         possible = [o for o in OUTCOMES if np.where(o, most > 0, least < 0).all()]
-        ways = [passes for passes in possible if is_true(formula, passes)]
-        assert logic.require_clauses(clauses, goals) == bool(ways)
-        if ways:
-            assert (goals.constraints["is_binding"] == np.all(ways, axis=0) & (least < 0)).all()
+        disjuncts = [passes for passes in possible if is_true(formula, passes)]
+        assert logic.require_clauses(clauses, goals) == bool(disjuncts)
+        if disjuncts:
+            assert (
+                goals.constraints["is_binding"] == np.all(disjuncts, axis=0) & (least < 0)
+            ).all()

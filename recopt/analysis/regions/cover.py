@@ -10,7 +10,7 @@ from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.inquiry import BoxInquiry, Terms, free_space
 from recopt.decision.arithmetic import add_arithmetic
 from recopt.decision.decision import assembled, formula_of, leaf_formula
-from recopt.decision.tests import Formula, constant, some_of
+from recopt.decision.tests import Formula, any_of, constant
 from recopt.decision.ties import AuxiliaryVariables
 from recopt.problem.compiled import Compiled
 from recopt.space.conditions import Requirement, comparisons
@@ -104,7 +104,7 @@ def _refusal(
             return constant((not negated) in facts[each])
         return leaf_formula(compiled, auxiliary, each, negated)
 
-    refused = some_of(*(formula_of(each, leaf, negated=True) for each in demands))
+    refused = any_of(*(formula_of(each, leaf, negated=True) for each in demands))
     return DecisionArrays(assembled(compiled, auxiliary, [refused]))
 
 

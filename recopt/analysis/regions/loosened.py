@@ -14,7 +14,7 @@ from recopt.analysis.regions.pairs import Pairs, is_missing, positions, read_by,
 from recopt.decision.comparisons import changes_in
 from recopt.decision.decision import formula_of, leaf_formula
 from recopt.decision.tables import Moved, Steps, UnivariateTerm
-from recopt.decision.tests import Formula, all_of, at_least, constant, some_of
+from recopt.decision.tests import Formula, all_of, any_of, at_least, constant
 from recopt.decision.ties import AuxiliaryVariables, plain_domain
 from recopt.models.cells import Cells
 from recopt.problem.compiled import Compiled
@@ -48,7 +48,7 @@ class Loosened:
         for required in space.requirements:
             condition = required.condition
             if not required.is_waivable:  # whoever is accepted already need not keep it
-                found.append(some_of(formula_of(condition, self._leaf), stays))
+                found.append(any_of(formula_of(condition, self._leaf), stays))
             elif not self._may_be_stuck(positions(space.schema, condition)):
                 found += [formula_of(condition, self._leaf)] * (
                     self.pairs.truths(condition) == {True}
@@ -100,10 +100,10 @@ class Loosened:
             return constant(True)
         # A member who breaks it may go on breaking it by as much.
         allowances = [0.0, *(-sign for sign in signs if may_be_broken)]
-        kept = all_of(*(some_of(*(self._at_most(row, s, a) for a in allowances)) for s in signs))
+        kept = all_of(*(any_of(*(self._at_most(row, s, a) for a in allowances)) for s in signs))
         if guard is None:
             return kept
-        return some_of(*(self._above(guard, s, is_tolerant=True) for s in _signs(guard)), kept)
+        return any_of(*(self._above(guard, s, is_tolerant=True) for s in _signs(guard)), kept)
 
     def _leaf(self, leaf: Accepts | Comparison, negated: bool) -> Formula:
         if isinstance(leaf, Accepts) or not reads_old(leaf):
@@ -113,7 +113,7 @@ class Loosened:
             return constant(True)
         if leaf.sense == "in":
             parts = (self._leaf(leaf.left == value, negated) for value in leaf.right)
-            return all_of(*parts) if negated else some_of(*parts)
+            return all_of(*parts) if negated else any_of(*parts)
         is_equality = leaf.sense in ("==", "!=")
         twin = Comparison(leaf.left, "==" if is_equality else "<=", leaf.right)
         row, sign = linear_row(self.space.schema, twin), 1.0 if ">" in leaf.sense else -1.0
@@ -121,7 +121,7 @@ class Loosened:
         if not is_written_whole(leaf):  # rounding may break a tie, so it gets a tolerance
             row = replace(row, terms=tuple(replace(t, scale=t.scale or 1.0) for t in row.terms))
         if is_equality and is_strict:
-            return some_of(*(self._above(row, each) for each in _signs(row)))
+            return any_of(*(self._above(row, each) for each in _signs(row)))
         if is_equality:
             return all_of(*(self._at_most(row, each) for each in _signs(row)))
         sign = -sign if negated else sign
@@ -166,7 +166,7 @@ class Loosened:
             )
             for each in bundle.combinations
         )
-        return some_of(all_of(*map(self._stays, bundle.features)), *ways)
+        return any_of(all_of(*map(self._stays, bundle.features)), *ways)
 
     def _limit(self, limit: Limit) -> Formula:
         """A feature that leaves the box has acted, unless links may have moved it."""
@@ -181,7 +181,7 @@ class Loosened:
         counted -= {*self.space.links.sources, *(i for group in groups for i in group)}
         for each in idle:
             flag = self.auxiliary.add_variable(plain_domain(Kind.INTEGER, 0, 1))
-            flagged.append(some_of(each, at_least(1, Moved(flag, 1.0))))
+            flagged.append(any_of(each, at_least(1, Moved(flag, 1.0))))
             terms.append(Moved(flag, -1.0))
         leaving = (_outside(i, self.box[i]) for i in sorted(counted))
         return all_of(*flagged, at_least(-limit.most, *terms, *leaving))

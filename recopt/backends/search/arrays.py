@@ -15,7 +15,7 @@ from recopt.backends.search.networks import NetworkArrays
 from recopt.backends.search.whole import whole_trees
 from recopt.decision.decision import Decision
 from recopt.decision.tables import UnivariateTerm
-from recopt.decision.tests import All, Constraint, Formula, Some, constraints_in
+from recopt.decision.tests import Conjunction, Constraint, Disjunction, Formula, constraints_in
 from recopt.decision.ties import Definition
 from recopt.models.forest import Forest
 from recopt.space.numbers import Bools, Ints
@@ -45,9 +45,13 @@ class DecisionArrays:
 
     def __init__(self, decision: Decision) -> None:
         self.decision, definitions = decision, decision.auxiliary.definitions
-        parts = decision.formula.parts if isinstance(decision.formula, All) else [decision.formula]
+        parts = (
+            decision.formula.parts
+            if isinstance(decision.formula, Conjunction)
+            else [decision.formula]
+        )
         self.filters = [p for p in parts if isinstance(p, Constraint) and _is_filter(decision, p)]
-        formula = All(tuple(_enclosed(part) for part in parts if part not in self.filters))
+        formula = Conjunction(tuple(_enclosed(part) for part in parts if part not in self.filters))
         self.is_joint = not all(
             isinstance(p, Constraint) and p.forest is not None for p in formula.parts
         )
@@ -208,7 +212,7 @@ def _is_filter(decision: Decision, constraint: Constraint) -> bool:
 def _enclosed(formula: Formula) -> Formula:
     """Each product four times, for the kernels to write its corners' rows into."""
     if isinstance(formula, Constraint):
-        return All((formula,) * 4) if formula.is_product else formula
+        return Conjunction((formula,) * 4) if formula.is_product else formula
     return replace(formula, parts=tuple(map(_enclosed, formula.parts)))
 
 
@@ -219,8 +223,8 @@ def _clauses(formula: Formula) -> Array:
         if isinstance(part, Constraint):
             lines.append((joint.LEAF, first_constraint, 0, 0, False))
             continue
-        kind = joint.ANY if isinstance(part, Some) else joint.ALL
-        is_decisive = isinstance(part, Some) and part.is_decisive
+        kind = joint.ANY if isinstance(part, Disjunction) else joint.ALL
+        is_decisive = isinstance(part, Disjunction) and part.is_decisive
         lines.append((kind, -1, len(queue), len(queue) + len(part.parts), is_decisive))
         sizes = (len(list(constraints_in(child))) for child in part.parts)
         queue += zip(part.parts, accumulate(sizes, initial=first_constraint), strict=False)

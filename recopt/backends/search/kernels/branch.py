@@ -30,7 +30,7 @@ from recopt.backends.search.kernels.layout import (
 )
 from recopt.backends.search.kernels.leaf import cheapest_positions, round_positions, solve_leaf
 from recopt.backends.search.kernels.local import DAMPING, improve, scatter, walk
-from recopt.backends.search.kernels.logic import way_to_try
+from recopt.backends.search.kernels.logic import disjunct_to_try
 from recopt.backends.search.kernels.pools import confine_scores, loosest_score
 from recopt.backends.search.kernels.pricing import below, cost_of
 from recopt.backends.search.kernels.propagate import propagate
@@ -38,7 +38,7 @@ from recopt.backends.search.kernels.prune import prune
 from recopt.backends.search.kernels.sides import Sides
 from recopt.backends.search.kernels.state import (
     parted_at,
-    parted_on_way,
+    parted_on_disjunct,
     restore,
     saved,
     starting_state,
@@ -191,10 +191,10 @@ def _decide_first(
     walker: Walker, joint: Joint, node: Node, nearest: Array, stack: list[Node]
 ) -> bool:
     """Branch on a decisive ANY first. One with trees always is, so the trees to bound are known."""
-    if way_to_try(joint.clauses, 0.0, YES) == NONE:
+    if disjunct_to_try(joint.clauses, 0.0, YES) == NONE:
         return False
     _judge_near_ends(walker, joint, nearest)
-    first, later = parted_on_way(joint, way_to_try(joint.clauses, 0.0, YES))
+    first, later = parted_on_disjunct(joint, disjunct_to_try(joint.clauses, 0.0, YES))
     _push(node, copied(node.box), first, later, stack)
     return True
 
@@ -219,25 +219,25 @@ def _branch_jointly(
 ) -> None:
     """Branch on a score, an ANY that the favoured point misses, a split, a piece, or within one."""
     live, goals, point = node.above, walker.goals, copy_of(nearest)
-    if way_to_try(joint.clauses, 0.0, NO) != NONE:
+    if disjunct_to_try(joint.clauses, 0.0, NO) != NONE:
         favoured_point(variables, nearest, ceiling, point)
         _judge_near_ends(walker, joint, point)
     score, cut = loosest_score(joint, goals, walker.box, node.box, live.weights, node.bound)
     close_losers(live, variables, joint, node.bound)
-    way, later = way_to_try(joint.clauses, 1e-30, NO), copied(node.box)
+    disjunct, later = disjunct_to_try(joint.clauses, 1e-30, NO), copied(node.box)
     state = saved(joint)
     if score != NONE:
         keep_span(node.box, score, cut, node.box.high[score])
         keep_span(later, score, later.low[score], cut)
         _push(node, later, state, state, stack)
         return
-    if way == NONE and len(live.trees) == 0:
-        way = way_to_try(joint.clauses, 0.0, NO)
+    if disjunct == NONE and len(live.trees) == 0:
+        disjunct = disjunct_to_try(joint.clauses, 0.0, NO)
         if divide_on_term(joint, goals.constraints, live.weights, variables, later):
             _push(node, later, state, state, stack)
             return
-    if way != NONE:
-        first, second = parted_on_way(joint, way)
+    if disjunct != NONE:
+        first, second = parted_on_disjunct(joint, disjunct)
         _push(node, later, first, second, stack)
     elif not _divide(Node(node.box, state, live, node.prices, node.bound), variables, stack):
         if (

@@ -75,17 +75,17 @@ def require_clauses(clauses: Array, goals: Goals) -> bool:
             return False
         if clause.kind == LEAF:
             goals.constraints[clause.constraint].is_binding = is_required and clause.truth == MAYBE
-        ways = 0
+        disjuncts = 0
         for child in range(clause.first, clause.stop):
-            ways += clauses[child].truth != NEVER
+            disjuncts += clauses[child].truth != NEVER
         for child in range(clause.first, clause.stop if is_required else 0):
-            if clause.kind == ALL or (ways == 1 and clauses[child].truth != NEVER):
+            if clause.kind == ALL or (disjuncts == 1 and clauses[child].truth != NEVER):
                 clauses[child].status = REQUIRED
     return True
 
 
 @lean_kernel
-def way_to_try(clauses: Array, least_shortfall: float, only_decisive: bool) -> int:
+def disjunct_to_try(clauses: Array, least_shortfall: float, only_decisive: bool) -> int:
     """The most promising child of the open ANY that the last point missed most, or NONE."""
     chosen, most = NONE, least_shortfall
     for c in range(len(clauses)):

@@ -47,11 +47,11 @@ def restore(joint: Joint, state: Array) -> None:
 
 
 @kernel
-def parted_on_way(joint: Joint, way: int) -> tuple[Array, Array]:
+def parted_on_disjunct(joint: Joint, disjunct: int) -> tuple[Array, Array]:
     """The states in which a child of an ANY must hold, and in which another must."""
-    joint.clauses[way].status = REQUIRED
+    joint.clauses[disjunct].status = REQUIRED
     first = saved(joint)
-    joint.clauses[way].status = DROPPED
+    joint.clauses[disjunct].status = DROPPED
     return first, saved(joint)
 
 

@@ -21,7 +21,7 @@ from recopt.problem.verify import verify
 from recopt.solving.options import Options
 from recopt.solving.routes import choose_route
 from recopt.solving.solve import solve_with
-from recopt.space.numbers import Floats, ceiling, differs
+from recopt.space.numbers import Floats, cost_cutoff_for, differs
 from recopt.space.own_cells import rewritten
 from recopt.spec.conditions import Ensure
 from recopt.storage.pickling import stored
@@ -131,7 +131,9 @@ def _entry(label: Hashable, backend: Any, query: Query, options: Options) -> Any
         return GivenPoints(_point_for_each_row(label, backend, query), str(label), [])
     if isinstance(backend, str) and backend == "auto":
         return backend
-    choose_route(backend, query.compiled, query.rows[query.refused], ceiling(options.budget))
+    choose_route(
+        backend, query.compiled, query.rows[query.refused], cost_cutoff_for(options.budget)
+    )
     return backend if isinstance(backend, str | Backend) else Proposer(backend, [])
 
 

@@ -28,7 +28,7 @@ from recopt.problem.answers import Status
 from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.verify import verify
-from recopt.space.numbers import Ints, ceiling, cost_tolerance
+from recopt.space.numbers import Ints, cost_cutoff_for, cost_tolerance
 from recopt.storage.pickling import stored
 
 # Version 2 added weights and several columns of groups. Version 3 has another digest of the model,
@@ -139,7 +139,10 @@ class SavedAudit(Figures):
         cost, recorded = table["cost"].to_numpy(), self.rows["cost"].to_numpy()[at]
         is_as_recorded = np.abs(cost - recorded) <= cost_tolerance(recorded)
         holds = (
-            table["accepted"] & table["allowed"] & is_as_recorded & (cost <= ceiling(self.budget))
+            table["accepted"]
+            & table["allowed"]
+            & is_as_recorded
+            & (cost <= cost_cutoff_for(self.budget))
         )
         return table.assign(checked="witness", holds=holds)
 

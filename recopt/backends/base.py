@@ -39,7 +39,7 @@ class Findings:
     points, found
         A candidate for each row where `found`; elsewhere the row itself.
     bound
-        No allowed, accepted action within the task's ceiling costs less; inf if there is none.
+        No allowed, accepted action within the task's cost cutoff costs less; inf if there is none.
         Only an exact backend raises it above 0.
     followed
         Rows by features: changes that the method regards as consequences, not as choices.
@@ -77,10 +77,10 @@ class Task:
         The problem with room for these rows. Use it, not `problem.compiled`.
     positions
         The rows' places in the query. Seed from them, so that batching changes nothing.
-    ceiling
+    cost cutoff
         The highest cost that is of interest.
     first_witness
-        Whether any action within the ceiling will do.
+        Whether any action within the cost cutoff will do.
     known
         Verified actions, bounds and seconds from the backends that ran before.
     """
@@ -90,7 +90,7 @@ class Task:
     frame: pd.DataFrame
     rows: Floats
     positions: Ints
-    ceiling: float
+    cost_cutoff: float
     margin: float
     time_limit: float
     first_witness: bool
@@ -128,7 +128,7 @@ class Backend(ABC):
     def obstacle(self, compiled: Compiled) -> str | None:
         """What keeps this method from the problem, or None."""
 
-    def row_obstacle(self, compiled: Compiled, rows: Floats, ceiling: float) -> str | None:
+    def row_obstacle(self, compiled: Compiled, rows: Floats, cost_cutoff: float) -> str | None:
         """What keeps this method from these very rows, or None."""
         return None
 

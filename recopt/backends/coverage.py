@@ -24,7 +24,7 @@ def withdraw_uncovered(task: Task) -> None:
         return
     low = high = old = task.rows[rows]
     if not compiled.cached(_keeps_to_data, lambda: _keeps_to_data(compiled.space)):
-        low, high = reach(compiled.space, old, np.minimum(known.bound[rows], task.ceiling))
+        low, high = reach(compiled.space, old, np.minimum(known.bound[rows], task.cost_cutoff))
     uncovered = rows[~are_covered(compiled, old, low, high)]
     known.bound[uncovered], known.reason[uncovered] = 0.0, BEYOND_ALLOWANCE
 

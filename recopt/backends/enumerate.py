@@ -12,7 +12,7 @@ from recopt.errors import DataError
 from recopt.problem.compiled import Compiled
 from recopt.problem.confirming import unread_steps
 from recopt.programs.deadline import Deadline, OutOfTime
-from recopt.space.numbers import Bools, Floats, ceiling, differs
+from recopt.space.numbers import Bools, Floats, cost_cutoff_for, differs
 from recopt.space.reach import reach
 from recopt.spec.arguments import checked_count
 
@@ -40,9 +40,9 @@ class Enumerate(Backend):
     def obstacle(self, compiled: Compiled) -> str | None:
         return None
 
-    def row_obstacle(self, compiled: Compiled, rows: Floats, ceiling: float) -> str | None:
+    def row_obstacle(self, compiled: Compiled, rows: Floats, cost_cutoff_for: float) -> str | None:
         space = compiled.space
-        for old, low, high in zip(rows, *reach(space, rows, ceiling), strict=True):
+        for old, low, high in zip(rows, *reach(space, rows, cost_cutoff_for), strict=True):
             counts = rough_counts(space, old, low, high)
             if np.isinf(counts).any():
                 name = space.schema.features[int(np.argmax(counts))].name
@@ -58,11 +58,11 @@ class Enumerate(Backend):
 
     def run(self, task: Task) -> Findings:
         findings = Findings.blank(task.rows)
-        low, high = reach(task.compiled.space, task.rows, task.ceiling)
+        low, high = reach(task.compiled.space, task.rows, task.cost_cutoff)
 
         def solve_row(r: int) -> None:
             started = time.perf_counter()
-            scan = _Scan(task, findings, r, task.ceiling, task.time_limit)
+            scan = _Scan(task, findings, r, task.cost_cutoff, task.time_limit)
             try:
                 scan.run(Listing(task.compiled.space, task.rows[r], low[r], high[r]))
             except OutOfTime:
@@ -87,7 +87,7 @@ class EnumerateWhereFew(Enumerate):
 
         def solve_row(r: int) -> None:
             started, old = time.perf_counter(), task.rows[[r]]
-            most = min(task.ceiling, ceiling(float(costs[r])))
+            most = min(task.cost_cutoff, cost_cutoff_for(float(costs[r])))
             if self.row_obstacle(task.compiled, old, most) is None:
                 left = task.time_limit - known.seconds[r]
                 (low,), (high,) = reach(space, old, most)
@@ -96,7 +96,7 @@ class EnumerateWhereFew(Enumerate):
             findings.seconds[r] = time.perf_counter() - started
 
         task.pool.map(solve_row, range(len(task.rows)))
-        # What lies above a row's own ceiling was not listed.
+        # What lies above a row's own cost cutoff was not listed.
         findings.bound[:] = np.minimum(findings.bound, costs)
         return findings
 
@@ -106,7 +106,7 @@ class _Scan:
 
     def __init__(self, task: Task, findings: Findings, r: int, most: float, seconds: float) -> None:
         self.task, self.findings, self.r, self.old = task, findings, r, task.rows[r]
-        self.ceiling, self.deadline = most, Deadline(seconds, task.pool.now)
+        self.cost_cutoff, self.deadline = most, Deadline(seconds, task.pool.now)
         self.best, self.batch = (np.inf, 0), _FIRST_BATCH  # the best cost, and its changes
         self.most_waiting = int(np.clip(_WAITING_CELLS // len(self.old), 1, _LARGEST_BATCH))
 
@@ -124,7 +124,7 @@ class _Scan:
 
     @property
     def _worth_asking(self) -> float:
-        return min(self.best[0], self.ceiling, np.finfo(np.float64).max)
+        return min(self.best[0], self.cost_cutoff, np.finfo(np.float64).max)
 
     def _band(self, listing: Listing, done: float, top: float, keep: int) -> tuple[int, Floats]:
         """Try floors in (done, top]. Returns how many are up to `top`, and the next `keep`."""

@@ -40,19 +40,19 @@ class LinearShortcut(Backend):
         started, findings = time.perf_counter(), Findings.blank(task.rows)
         scores, space = _Scores(task), task.compiled.space
         rows = np.arange(len(task.rows))
-        corner = scores.corner(rows, np.full(len(rows), task.ceiling))
+        corner = scores.corner(rows, np.full(len(rows), task.cost_cutoff))
         is_bounded = ~np.isinf(corner.points).any(axis=1)
         findings.bound[is_bounded & scores.is_out_of_reach(corner)] = np.inf
         possible = rows[is_bounded & (corner.total >= scores.threshold.sure)]
         findings.points[possible], findings.found[possible] = scores.trimmed(corner)[possible], True
         costs = space.cost(task.rows, findings.points)
-        possible = possible[(costs[possible] > task.ceiling) | (not task.first_witness)]
+        possible = possible[(costs[possible] > task.cost_cutoff) | (not task.first_witness)]
         if space.cost.is_max:
             deadline = started + task.time_limit * len(rows)
             _bisect(scores, findings, possible, costs[possible], deadline)
         elif not space.limits and [term.combine for term in space.cost.terms] == ["sum"]:
             _fill_knapsack(scores, findings, possible, corner)
-        findings.bound[findings.bound > task.ceiling] = np.inf
+        findings.bound[findings.bound > task.cost_cutoff] = np.inf
         findings.seconds[:] = (time.perf_counter() - started) / len(rows)
         return findings
 

@@ -19,7 +19,7 @@ from recopt.models.registry import register_reader
 from recopt.problem.problem import Problem
 from recopt.space.amounts_in_text import require_no_moving_text
 from recopt.space.assumed import announce, assumed_rules
-from recopt.space.numbers import Floats, Ints, ceiling
+from recopt.space.numbers import Floats, Ints, cost_cutoff_for
 from recopt.space.space import Space, checked_rules
 from recopt.spec.arguments import checked_amount, checked_choice, plain
 from recopt.spec.costs import Cost, MaxPercentileShift
@@ -87,10 +87,10 @@ class RecourseLearner(ClassifierMixin, BaseEstimator):
     def _cost(self) -> Cost:
         return MaxPercentileShift() if self.cost is None else self.cost
 
-    def _ceiling(self) -> float:
+    def _cost_cutoff(self) -> float:
         if self.budget is None:
             return np.inf
-        return ceiling(checked_amount(self.budget, "budget", finite=False))
+        return cost_cutoff_for(checked_amount(self.budget, "budget", finite=False))
 
     @staticmethod
     def _threads(n_jobs: Any) -> int:

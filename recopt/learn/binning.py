@@ -47,9 +47,9 @@ class Bins:
 
 
 def bin_rows(
-    space: Space, rows: Floats, is_target: Bools, weights: Floats, ceiling: float | None
+    space: Space, rows: Floats, is_target: Bools, weights: Floats, cost_cutoff: float | None
 ) -> tuple[list[Bins], Table, Sample]:
-    """The bins, and the rows in them. Without a `ceiling`, a row reaches only its own bins.
+    """The bins, and the rows in them. Without a `cost_cutoff`, a row reaches only its own bins.
 
     Rows that the kernels could not tell apart become one, so their order never matters.
     """
@@ -62,8 +62,8 @@ def bin_rows(
         values, which = np.unique(rows[:, i], return_inverse=True)
         bins = _choose_bins(feature, values, np.bincount(which, weights).astype(float))
         own = low = high = bins.locate(values)
-        if ceiling is not None and space.movable[i]:
-            side = Side(space, i, ceiling)
+        if cost_cutoff is not None and space.movable[i]:
+            side = Side(space, i, cost_cutoff)
             if side.may_have_holes(values):
                 distinct, pattern = _distinct_lines(_reached_bits(side, bins, values))
                 slot[i] = len(patterns)

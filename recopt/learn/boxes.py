@@ -48,7 +48,7 @@ class Side:
 
     space: Space
     feature: int
-    ceiling: float
+    cost_cutoff: float
 
     def may_have_holes(self, values: Floats) -> bool:
         """Whether a row with one of `values` might pass another of them, but not take it."""
@@ -77,7 +77,7 @@ class Side:
 
     def _affords(self, old: Floats, new: Floats, is_allowed: Bools) -> Bools:
         is_allowed = is_allowed & np.isfinite(new)
-        if np.isinf(self.ceiling):
+        if np.isinf(self.cost_cutoff):
             return is_allowed
         charge = self.space.cost.floors[self.feature](old, np.where(is_allowed, new, old))
-        return is_allowed & (charge <= self.ceiling)
+        return is_allowed & (charge <= self.cost_cutoff)

@@ -31,13 +31,13 @@ class Grower:
         weights: Floats,
         *,
         target_index: int,
-        ceiling: float,
+        cost_cutoff: float,
         settings: Settings,
         features: Ints,
     ) -> None:
         self.settings, self.features, self.target_index = settings, features, target_index
         used: Any = slice(None) if weights.all() else weights > 0
-        reach = ceiling if settings.recourse_weight > 0 else None
+        reach = cost_cutoff if settings.recourse_weight > 0 else None
         rows = space.data[used], is_target[used], weights[used]
         bins, self.table, self.sample = bin_rows(space, *rows, reach)
         self._writer = SplitWriter(space.schema, bins)

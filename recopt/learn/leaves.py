@@ -57,12 +57,12 @@ def forest_of(compiled: Compiled) -> Forest:
     return forest
 
 
-def reach_leaves(compiled: Compiled, accepts: Bools, rows: Floats, ceiling: float) -> LeafReach:
+def reach_leaves(compiled: Compiled, accepts: Bools, rows: Floats, cost_cutoff: float) -> LeafReach:
     """Send the refused rows down every branch that they reach. `accepts` is by node."""
     forest = forest_of(compiled)
     covered = accepts[forest.leaves(forest.locate(rows))[:, 0]]
     features = [
-        _FeatureReach(Side(compiled.space, i, ceiling), cells, rows[:, i])
+        _FeatureReach(Side(compiled.space, i, cost_cutoff), cells, rows[:, i])
         for i, cells in enumerate(forest.cells)
     ]
     refusing = np.flatnonzero((forest.condition < 0) & ~accepts)

@@ -23,7 +23,7 @@ from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
 from recopt.solving.cover import cover_method, solve_cover
 from recopt.solving.options import Options
-from recopt.space.numbers import Bools, Floats, Ints, ceiling, differs
+from recopt.space.numbers import Bools, Floats, Ints, cost_cutoff_for, differs
 from recopt.spec.arguments import checked_choice, plain
 from recopt.spec.target import Probability
 from recopt.storage.pickling import stored
@@ -115,7 +115,7 @@ def relabel(
     index = compiled.models[0].scorer.index
     is_target = _is_target(y, len(rows), compiled.models[0].reader.model.classes, index)
     forest, accepts = forest_of(compiled), labels == index
-    _require_confirmed(compiled, rows, ceiling(budget))
+    _require_confirmed(compiled, rows, cost_cutoff_for(budget))
     if pac_confidence is not None:
         leaves = int(np.sum(forest.condition < 0))
         max_risk = corrected_risk(max_risk, pac_confidence, leaves, len(rows), "Pass more rows")
@@ -125,7 +125,7 @@ def relabel(
     # choice with the refusing ones, and flip unless they are chosen.
     doubtful = accepts & (costs > 0)
     closed = doubtful & (flip == "any")
-    reach = reach_leaves(compiled, accepts & ~closed, rows, ceiling(budget))
+    reach = reach_leaves(compiled, accepts & ~closed, rows, cost_cutoff_for(budget))
     cover, before = reach.cover(costs, weights, max_risk), closed[reach.refusing]
     choice = solve_cover(cover, method, time_limit, before)
     flipped, errors = reach.refusing[choice.chosen != before], np.sum(query.accepted != is_target)

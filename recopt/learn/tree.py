@@ -199,4 +199,6 @@ class RecourseTreeClassifier(VotingLearner):
         reader = ModelReader(UserModel(self, frame, data_is_labelled=True))
         compiled = Compiled(space, Accepts(self, self.target_), {id(self): reader}).widened(frame)
         rows = compiled.space.schema.encode(frame)
-        return reach_leaves(compiled, self.tree_.label == self._target_index, rows, self._ceiling())
+        return reach_leaves(
+            compiled, self.tree_.label == self._target_index, rows, self._cost_cutoff()
+        )

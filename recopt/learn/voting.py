@@ -77,7 +77,7 @@ class VotingLearner(RecourseLearner):
             labels == self._target_index,
             weights,
             target_index=self._target_index,
-            ceiling=self._ceiling(),
+            cost_cutoff=self._cost_cutoff(),
             settings=self._settings(len(labels), len(features), least_chi_square),
             features=features,
         )

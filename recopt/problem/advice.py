@@ -92,10 +92,10 @@ def changes_between(schema: Schema, old: Floats, new: Floats) -> Changes:
 
 
 def in_round_values(
-    verifier: Verifier, new: Floats, ceiling: float, has_ranges: bool
+    verifier: Verifier, new: Floats, cost_cutoff: float, has_ranges: bool
 ) -> Printed | None:
     """The action `new` for the verifier's one row in fewer digits; None if it has none to lose."""
-    (point,), (cost,), (score,) = rounded(verifier, new[None], NEARLY_EXACT, ceiling)
+    (point,), (cost,), (score,) = rounded(verifier, new[None], NEARLY_EXACT, cost_cutoff)
     if np.isnan(cost):
         return None
     changes = changes_between(verifier.compiled.space.schema, verifier.rows[0], point)

@@ -16,12 +16,12 @@ def bounds_frames(
     schema = space.schema
     old = schema.encode(frame)
     # This keeps a value whose cost equals the budget, without widening the box visibly.
-    ceiling = np.inf if budget is None else budget + cost_tolerance(budget) / 1000
-    low, high = reach(space, old, ceiling)
+    cost_cutoff = np.inf if budget is None else budget + cost_tolerance(budget) / 1000
+    low, high = reach(space, old, cost_cutoff)
     options = {}
     for i, feature in enumerate(schema.features):
         if feature.kind is Kind.CATEGORICAL:
-            options[i] = reachable_levels(space, i, old, ceiling)
+            options[i] = reachable_levels(space, i, old, cost_cutoff)
             can_move = (options[i].sum(axis=1) > 1) & (feature.encoding == "plain")
             low[:, i] = high[:, i] = np.where(can_move, np.nan, old[:, i])
     lows, highs = rewritten(schema, frame, old, low), rewritten(schema, frame, old, high)

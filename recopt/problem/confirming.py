@@ -50,15 +50,15 @@ def confirmed(
     space: Space,
     unread: Unread,
     rows: Floats,
-    ceiling: Floats | float,
+    cost_cutoff: Floats | float,
     go_on: Callable[[], bool] = lambda: True,
 ) -> Bools:
-    """The rows for which the reading was held to the steps on all that costs up to `ceiling`.
+    """The rows for which the reading was held to the steps on all that costs up to `cost_cutoff`.
 
     `go_on` is asked before each call of the steps.
     """
     at = list(unread.sources)
-    ends = np.stack([rows, *reach(space, rows, ceiling)], axis=1)[:, :, at]
+    ends = np.stack([rows, *reach(space, rows, cost_cutoff)], axis=1)[:, :, at]
     keys = np.ascontiguousarray(ends).reshape(len(rows), -1).view(f"V{ends[0].nbytes}").ravel()
     _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
     boxes = ends[firsts]  # boxes by (old, low, high) by sources

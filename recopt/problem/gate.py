@@ -35,8 +35,8 @@ class Verification:
     score: Floats
     failure: NDArray[np.object_]
 
-    def passes(self, ceiling: float = np.inf) -> Bools:
-        return self.allowed & self.accepted & (self.cost <= ceiling) & np.isfinite(self.cost)
+    def passes(self, cost_cutoff: float = np.inf) -> Bools:
+        return self.allowed & self.accepted & (self.cost <= cost_cutoff) & np.isfinite(self.cost)
 
 
 class Verifier:

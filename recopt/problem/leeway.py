@@ -68,8 +68,8 @@ def _run_around(value: float, values: Floats, works: Bools) -> tuple[float, floa
     """The ends of the unbroken run of working `values` that holds `value`."""
     failing = values[~works]
     floor = failing[failing <= value].max(initial=-np.inf)
-    ceiling = failing[failing >= value].min(initial=np.inf)
-    run = values[(floor < values) & (values < ceiling)]
+    cost_cutoff = failing[failing >= value].min(initial=np.inf)
+    run = values[(floor < values) & (values < cost_cutoff)]
     return float(run.min(initial=value)), float(run.max(initial=value))
 
 

@@ -31,7 +31,7 @@ from recopt.problem.problem import Problem
 from recopt.problem.solution import Solution
 from recopt.problem.stats import SolveStats
 from recopt.space.bundles import Waiting
-from recopt.space.numbers import Floats, ceiling
+from recopt.space.numbers import Floats, cost_cutoff_for
 from recopt.space.own_cells import rewritten
 from recopt.storage.pickling import stored
 
@@ -189,7 +189,7 @@ class Solutions(Sequence[Solution]):
             return None
         verifier, new = self._verifier(self._compiled, position), self._answers.new[position]
         has_ranges = self._has_ranges(self._compiled, position)
-        return in_round_values(verifier, new, ceiling(self._budget), has_ranges)
+        return in_round_values(verifier, new, cost_cutoff_for(self._budget), has_ranges)
 
     def _has_ranges(self, compiled: Compiled, position: int) -> bool:
         """Learned followers cannot be held while their source moves."""

@@ -62,10 +62,10 @@ def rounded(
     verifier: Verifier,
     points: Floats,
     roundness: Roundness,
-    ceiling: float = np.inf,
+    cost_cutoff: float = np.inf,
     time_limit: float = np.inf,
 ) -> Rounded:
-    """`points` are actions for the verifier's one row. None comes to cost more than `ceiling`.
+    """`points` are actions for the verifier's one row. None comes to cost more than `cost_cutoff`.
 
     After `time_limit` seconds, the search ends with the round that it is in.
     """
@@ -81,7 +81,7 @@ def rounded(
         with verifier.compiled.settings.applied():  # advice is rounded when it is first read
             verdict = verifier.inspect(0, moved)
         order = np.lexsort((verdict.cost, np.array([_length(choice) for _, choice in trials])))
-        order = order[verdict.passes(ceiling)[order]]
+        order = order[verdict.passes(cost_cutoff)[order]]
         improved, first = np.unique(owners[order], return_index=True)
         best = order[first]
         result.points[improved] = moved[best]

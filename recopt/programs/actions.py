@@ -15,7 +15,7 @@ from recopt.space.numbers import Floats, optimality_gap, tidy
 
 
 class ActionProgram:
-    """Actions for one row that cost at most `ceiling`.
+    """Actions for one row that cost at most `cost_cutoff`.
 
     With a `gap` above 0, each constraint that rounding can decide must be passed by that share
     of its range. Such a program finds actions that survive rounding, and proves nothing.
@@ -24,22 +24,22 @@ class ActionProgram:
     def __init__(
         self,
         row: RowDecision,
-        ceiling: float,
+        cost_cutoff: float,
         *,
         gap: float = 0.0,
         minimise: bool = True,
         deadline: Deadline | None = None,
     ) -> None:
-        self.row, self.ceiling, self.gap = row, ceiling, gap
+        self.row, self.cost_cutoff, self.gap = row, cost_cutoff, gap
         self.program = program = Program(deadline=deadline or Deadline(np.inf))
-        self.box = box = Box(program, row, ceiling, gap)
+        self.box = box = Box(program, row, cost_cutoff, gap)
         for limit in row.limits:
             moves = (choice.moves for i, choice in box.choices.items() if limit.among[i])
             program.require(total(moves), high=limit.most)
         self.objective = Objective(program, row.space, box.features, row.refinements.enclosures)
-        if minimise or not (row.space.cost.is_max or np.isinf(ceiling)):
+        if minimise or not (row.space.cost.is_max or np.isinf(cost_cutoff)):
             # A solver may call a program infeasible if all its solutions lie on a constraint.
-            most = ceiling if gap else ceiling + optimality_gap(ceiling) / 4
+            most = cost_cutoff if gap else cost_cutoff + optimality_gap(cost_cutoff) / 4
             cost = self.objective.build(most)
             program.require(cost, high=most)
             program.objective = cost if minimise else Linear()

@@ -1,4 +1,4 @@
-"""What one row can reach within a cost ceiling, as a choice of piece on each variable that can
+"""What one row can reach within a cost cutoff, as a choice of piece on each variable that can
 move."""
 
 import numpy as np
@@ -35,12 +35,12 @@ class Box:
         the value that stands for itself and all those further out.
     """
 
-    def __init__(self, program: Program, row: RowDecision, ceiling: float, gap: float) -> None:
-        self.program, self.row, self.ceiling, self.gap = program, row, ceiling, gap
+    def __init__(self, program: Program, row: RowDecision, cost_cutoff: float, gap: float) -> None:
+        self.program, self.row, self.cost_cutoff, self.gap = program, row, cost_cutoff, gap
         self.space, self.old, self.beyond = row.space, row.old, np.inf
         self.tails: dict[tuple[int, float], float] = {}
         old = row.features[None]
-        low, high = reach(self.space, old, ceiling)
+        low, high = reach(self.space, old, cost_cutoff)
         self.low, self.high = low[0], high[0]
         for i in np.flatnonzero(self.low < self.high).tolist():
             if i not in row.arithmetic and not self._is_pointwise(i):
@@ -130,7 +130,7 @@ class Box:
         else:
             pieces = intervals(*reachable, self._cuts(i))
         if not domain.feature.is_ordered:
-            pieces = pieces.where(self.space.cost.floors[i](old, pieces.low) <= self.ceiling)
+            pieces = pieces.where(self.space.cost.floors[i](old, pieces.low) <= self.cost_cutoff)
         if self.gap and i in row.arithmetic and row.is_feature(i):
             pieces = self._clear_of_edges(i, pieces)
         most_steps = _MOST_STEPS_WITH_TREES if row.has_trees or self.gap else MOST_STEPS

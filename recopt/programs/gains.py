@@ -67,7 +67,13 @@ class Activities:
             box, row = self.box, self.row
             floors = {i: self.objective.summed_floor(i) for i in box.features}
             self._trees[id(forest)] = TreeLeaves(
-                self.program, forest, row.features, box.features, floors, box.ceiling, row.limits
+                self.program,
+                forest,
+                row.features,
+                box.features,
+                floors,
+                box.cost_cutoff,
+                row.limits,
             )
         return self._trees[id(forest)]
 

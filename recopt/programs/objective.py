@@ -30,8 +30,8 @@ class Objective:
         self._enclosures = enclosures
         self.charges: dict[int, list[tuple[Curve, Linear]]] = {i: [] for i in choices}
 
-    def build(self, ceiling: float) -> Linear:
-        return total(self._term(term, ceiling) for term in self.space.cost.terms)
+    def build(self, cost_cutoff: float) -> Linear:
+        return total(self._term(term, cost_cutoff) for term in self.space.cost.terms)
 
     def summed_floor(self, i: int) -> Floats:
         """For each piece of a feature, the least that the summed term charges for it."""
@@ -41,15 +41,17 @@ class Objective:
         ends = (term.curves[i](choice.old, end) for end in (choice.pieces.low, choice.pieces.high))
         return np.minimum(*ends)
 
-    def _term(self, term: CostTerm, ceiling: float) -> Linear:
+    def _term(self, term: CostTerm, cost_cutoff: float) -> Linear:
         charges = [self._charge(i, term.curves[i]) for i in self.choices if i in term.curves]
         if term.combine == "sum":
             return total(charges)
         if term.combine == "root":
             changes = [choice.change for choice in self.choices.values()]
             mixing = () if term.mixing is None else term.mixing[:, list(self.choices)]
-            return self.program.norm(charges + [weighted(row, changes) for row in mixing], ceiling)
-        most = min(ceiling, max((self.program.range_of(c)[1] for c in charges), default=0.0))
+            return self.program.norm(
+                charges + [weighted(row, changes) for row in mixing], cost_cutoff
+            )
+        most = min(cost_cutoff, max((self.program.range_of(c)[1] for c in charges), default=0.0))
         largest = self.program.variable(sort=Sort.REAL) * most
         for charge in charges:
             self.program.require(largest - charge, low=0)

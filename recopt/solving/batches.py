@@ -22,7 +22,7 @@ from recopt.solving.options import Options
 from recopt.solving.progress import Progress
 from recopt.solving.settle import Settled, settle
 from recopt.space.columns import rows_at
-from recopt.space.numbers import Floats, Ints, ceiling
+from recopt.space.numbers import Floats, Ints, cost_cutoff_for
 from recopt.space.schema import Schema
 
 # A heuristic always gets batches of this size. An exact route's answers do not depend on the size.
@@ -61,7 +61,7 @@ def run_batch(
         frame=batch.frame,
         rows=batch.rows,
         positions=batch.positions,
-        ceiling=ceiling(options.budget),
+        cost_cutoff=cost_cutoff_for(options.budget),
         margin=options.margin,
         time_limit=options.time_limit,
         first_witness=options.first_witness,

@@ -9,7 +9,7 @@ from recopt.backends.base import Task
 from recopt.models.unread import remedy
 from recopt.problem.confirming import confirmed, unread_steps
 from recopt.problem.stats import SolveLimit
-from recopt.space.numbers import Floats, ceiling
+from recopt.space.numbers import Floats, cost_cutoff_for
 
 
 def withdraw_sampled_bounds(task: Task, cost: Floats) -> None:
@@ -26,11 +26,11 @@ def withdraw_sampled_bounds(task: Task, cost: Floats) -> None:
     if len(at := np.flatnonzero(~is_witness)) == 0:
         return
     end = started + np.maximum(task.time_limit - known.seconds[at], 0).sum()
-    within = np.minimum(task.ceiling, [ceiling(each) for each in cost[at].tolist()])
+    within = np.minimum(task.cost_cutoff, [cost_cutoff_for(each) for each in cost[at].tolist()])
     fails = np.zeros((len(at), len(unread)), dtype=bool)
     for k, each in enumerate(unread):
         # A curve is bounded by its values at the ends of intervals, which may cost more.
-        most = task.ceiling if each.is_curved else within
+        most = task.cost_cutoff if each.is_curved else within
         fails[:, k] = ~confirmed(space, each, task.rows[at], most, lambda: task.pool.now() < end)
     known.seconds[at] += (time.perf_counter() - started) / len(at)
     for pattern in np.unique(fails[fails.any(axis=1)], axis=0):

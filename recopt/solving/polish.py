@@ -94,6 +94,6 @@ def inside_boxes(task: Task, points: Floats, cost: Floats, score: Floats) -> Non
     if len(rows := np.flatnonzero(differs(trials, points).any(axis=1))) == 0:
         return
     verdict = task.verifier.inspect(rows, trials[rows])
-    kept = verdict.passes(task.ceiling)
+    kept = verdict.passes(task.cost_cutoff)
     rows = rows[kept]
     points[rows], cost[rows], score[rows] = trials[rows], verdict.cost[kept], verdict.score[kept]

@@ -6,7 +6,7 @@ from recopt.problem.answers import Answers, Status
 from recopt.problem.gate import Verifier
 from recopt.problem.rounding import MEMORABLE, rounded
 from recopt.problem.stats import SolveLimit
-from recopt.space.numbers import ceiling, is_closed
+from recopt.space.numbers import cost_cutoff_for, is_closed
 
 
 def in_memorable_values(
@@ -16,7 +16,9 @@ def in_memorable_values(
 
     Its bound holds for them all, so an action is `OPTIMAL` only if it still costs no more.
     """
-    points, cost, score = rounded(verifier, answers.new, MEMORABLE, ceiling(budget), time_limit)
+    points, cost, score = rounded(
+        verifier, answers.new, MEMORABLE, cost_cutoff_for(budget), time_limit
+    )
     result, moved = answers.take(np.arange(len(points))), ~np.isnan(cost)
     result.new[:], result.lower_bound[:] = points, answers.lower_bound[0]
     result.cost[moved], result.score_after[moved] = cost[moved], score[moved]

@@ -35,11 +35,13 @@ BACKENDS: dict[str, Callable[[], Backend]] = {
 _FALLBACKS: tuple[str, ...] = ("wachter", "growing_spheres")
 
 
-def choose_route(backend: Any, compiled: Compiled, rows: Floats, ceiling: float) -> list[Backend]:
+def choose_route(
+    backend: Any, compiled: Compiled, rows: Floats, cost_cutoff: float
+) -> list[Backend]:
     """The backends to run in turn; each gets the rows that those before it left open."""
 
     def obstacle(method: Backend) -> str | None:
-        return method.obstacle(compiled) or method.row_obstacle(compiled, rows, ceiling)
+        return method.obstacle(compiled) or method.row_obstacle(compiled, rows, cost_cutoff)
 
     if isinstance(backend, str) and backend in ("auto", "exact"):
         route = _exact_route(compiled, obstacle)

@@ -45,7 +45,7 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
             findings.points[has_answer],
             backend.name,
         )
-        _absorb(known, cost, score, at, findings, _verifier(part, findings), task.ceiling)
+        _absorb(known, cost, score, at, findings, _verifier(part, findings), task.cost_cutoff)
         if backend.exact:
             known.bound[at] = np.maximum(known.bound[at], findings.bound)
 
@@ -90,9 +90,9 @@ def _absorb(
     at: Ints,
     findings: Findings,
     verdict: Verification,
-    ceiling: float,
+    cost_cutoff: float,
 ) -> None:
-    better = verdict.passes(ceiling) & (verdict.cost < cost[at])
+    better = verdict.passes(cost_cutoff) & (verdict.cost < cost[at])
     rows = at[better]
     known.points[rows], known.followed[rows] = findings.points[better], findings.followed[better]
     known.found[rows], cost[rows], score[rows] = True, verdict.cost[better], verdict.score[better]
@@ -100,7 +100,7 @@ def _absorb(
     known.nodes[at] += findings.nodes
     known.work[at] += findings.work
     known.reason[at], known.limit[at] = findings.reason, findings.limit
-    dropped = findings.found & ~verdict.passes(ceiling) & ~findings.reason.astype(bool)
+    dropped = findings.found & ~verdict.passes(cost_cutoff) & ~findings.reason.astype(bool)
     known.reason[at[dropped]] = "the candidate was over the budget"
     known.reason[at[dropped & ~verdict.accepted]] = "the model refused the candidate"
     known.reason[at[dropped & ~verdict.allowed]] = "the candidate broke a rule"

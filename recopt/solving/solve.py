@@ -19,7 +19,7 @@ from recopt.problem.stats import SolveLimit, blank_stats
 from recopt.solving.batches import run_batches
 from recopt.solving.options import Options
 from recopt.solving.routes import choose_route
-from recopt.space.numbers import Floats, ceiling
+from recopt.space.numbers import Floats, cost_cutoff_for
 
 
 def solve(
@@ -111,7 +111,7 @@ def _answers(
     answers = _answers_without_work(query)
     # With no row to solve, there is no need to read the model again for this query.
     parts = query.parts() or [replace(query, compiled=problem.compiled)]
-    for part, route in _routed(parts, backend, ceiling(options.budget)):
+    for part, route in _routed(parts, backend, cost_cutoff_for(options.budget)):
         if route[-1].exact and query.presumption is None:
             require_faithful(part)
         for method in route if part.refused.any() else ():
@@ -124,11 +124,13 @@ def _answers(
     return answers, parts[0].compiled if query.refused.any() else query.compiled
 
 
-def _routed(parts: list[Query], backend: Any, ceiling: float) -> list[tuple[Query, list[Backend]]]:
+def _routed(
+    parts: list[Query], backend: Any, cost_cutoff_for: float
+) -> list[tuple[Query, list[Backend]]]:
     """Each part of the query with its route. Only a proof needs more than one part."""
     routed: list[tuple[Query, list[Backend]]] = []
     for part in parts:
-        route = choose_route(backend, part.compiled, part.rows[part.refused], ceiling)
+        route = choose_route(backend, part.compiled, part.rows[part.refused], cost_cutoff_for)
         if not route[-1].exact:
             left = np.any([each.refused for each in parts[len(routed) :]], axis=0)
             return [*routed, (replace(part, refused=left), route)]

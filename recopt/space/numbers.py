@@ -44,7 +44,7 @@ def cost_tolerance(cost: Any) -> Floats:
     return np.minimum(np.clip(RULE_TOLERANCE * cost, RULE_TOLERANCE, 1e-3), 1e-6 * cost)
 
 
-def ceiling(budget: float | None) -> float:
+def cost_cutoff_for(budget: float | None) -> float:
     """The highest cost that counts as within `budget`."""
     return np.inf if budget is None else budget + float(cost_tolerance(budget))
 

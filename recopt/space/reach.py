@@ -1,4 +1,4 @@
-"""The interval that each feature of each row can reach under all rules and a cost ceiling."""
+"""The interval that each feature of each row can reach under all rules and a cost cutoff."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -15,21 +15,21 @@ if TYPE_CHECKING:
 _PROPAGATION_ROUNDS = 3
 
 
-def reach(space: "Space", old: Floats, ceiling: Any = np.inf) -> tuple[Floats, Floats]:
-    """Low and high ends, rows by features, that no allowed action within `ceiling` passes.
+def reach(space: "Space", old: Floats, cost_cutoff: Any = np.inf) -> tuple[Floats, Floats]:
+    """Low and high ends, rows by features, that no allowed action within `cost_cutoff` passes.
 
     Under per-feature rules both ends are themselves allowed values. What stays missing gives NaN.
     """
     low, high = old.copy(), old.copy()
-    ceiling = np.broadcast_to(np.asarray(ceiling, dtype=np.float64), len(old))
+    cost_cutoff = np.broadcast_to(np.asarray(cost_cutoff, dtype=np.float64), len(old))
     for features, domain in space.movable_stacks:
         start = old[:, features]
         ends = domain.ceil(start, -np.inf), domain.floor(start, np.inf)
         lowest, highest = (np.where(np.isnan(start), start, end) for end in ends)
-        if domain.feature.is_ordered and np.isfinite(ceiling).any():
+        if domain.feature.is_ordered and np.isfinite(cost_cutoff).any():
             for k, i in enumerate(features.tolist()):
                 for end in (lowest, highest):
-                    end[:, k] = space.cost.floors[i].reach(start[:, k], ceiling, end[:, k])
+                    end[:, k] = space.cost.floors[i].reach(start[:, k], cost_cutoff, end[:, k])
             lowest, highest = _snapped(domain, start, lowest, highest)
         low[:, features], high[:, features] = lowest, highest
     for _ in range(_PROPAGATION_ROUNDS if space.is_coupled else 0):
@@ -58,12 +58,13 @@ def own_reach(
     return float(max(least, domain.action_low)), float(min(most, domain.action_high))
 
 
-def reachable_levels(space: "Space", i: int, old: Floats, ceiling: Any = np.inf) -> Bools:
-    """Rows by levels: where an ordinal or a category may be under its own rules and `ceiling`."""
+def reachable_levels(space: "Space", i: int, old: Floats, cost_cutoff: Any = np.inf) -> Bools:
+    """Rows by levels: where an ordinal or a category may be under its own rules and
+    `cost_cutoff`."""
     levels = np.arange(len(space.schema.features[i].levels), dtype=np.float64)
     start = old[:, i, None]
     allowed = space.value_domains[i].ceil(start, levels) == levels
-    return allowed & (space.cost.floors[i](start, levels) <= np.reshape(ceiling, (-1, 1)))
+    return allowed & (space.cost.floors[i](start, levels) <= np.reshape(cost_cutoff, (-1, 1)))
 
 
 def _snapped(domain: Domain, old: Floats, low: Any, high: Any) -> tuple[Floats, Floats]:

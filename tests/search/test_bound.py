@@ -10,7 +10,7 @@ from tests.support.kernels import FORESTS, Scene, accepts, is_in, with_fields
 
 pytestmark = pytest.mark.usefixtures("plain")
 
-CEILING = 0.83
+COST_CUTOFF = 0.83
 SCENES = FORESTS | {"table": lambda: Scene(ro.AllOf(accepts("xgboost"), accepts("logistic")))}
 
 
@@ -65,7 +65,7 @@ def stated(scene, live, variables):
 
 
 def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
-    (live, variables), rng = scene.node(CEILING), np.random.default_rng(0)
+    (live, variables), rng = scene.node(COST_CUTOFF), np.random.default_rng(0)
     constraints, costs, room, origin, limits = problem = stated(scene, live, variables)
     least = least_bound(*problem)
     for scale in (0.0, 0.1, 1.0):
@@ -100,7 +100,7 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
 def test_descent_comes_close_to_the_least_bound_and_never_passes_it(name, side):
     """The tests are made harder, until the least bound lies just to one `side` of 0."""
     scene = SCENES[name]()
-    live, variables = scene.node(0.55 if name == "deep" else CEILING)
+    live, variables = scene.node(0.55 if name == "deep" else COST_CUTOFF)
     least = least_bound(*stated(scene, live, variables))
     start = dual.bound_at(live, variables, scene.goals, None) / live.weights.sum()
     assert start > least + 0.01
@@ -134,7 +134,7 @@ def test_the_example_in_the_docstring():
 
 def test_weight_moves_to_the_test_that_falls_short_and_keeps_its_sum():
     scene = FORESTS["two"]()
-    live, variables = scene.node(CEILING)
+    live, variables = scene.node(COST_CUTOFF)
     scales, (before, *_) = scene.goals.rhs["scale"], stated(scene, live, variables)
     scene.goals.constraints["surplus"], shares = (1.0, -1.0), live.weights / scales
     weights.rebalance(live, scene.goals, None, variables.box, variables.choice, 1.0, np.empty(2))
@@ -154,10 +154,10 @@ def test_closing_and_dividing_never_lose_an_accepted_point(name):
     scene = FORESTS[name]()
     checked = scene.verified(scene.values)
     is_action = checked.accepted & checked.allowed
-    ceiling = 1.2 * checked.cost[is_action].min()
+    cost_cutoff = 1.2 * checked.cost[is_action].min()
     (live, variables), actions = (
-        scene.node(ceiling),
-        scene.points[is_action & (checked.cost <= ceiling)],
+        scene.node(cost_cutoff),
+        scene.points[is_action & (checked.cost <= cost_cutoff)],
     )
     bound, _ = descent.descend(live, variables, scene.goals, None)
     assert bound >= 0
@@ -169,7 +169,7 @@ def test_closing_and_dividing_never_lose_an_accepted_point(name):
 
 def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
     scene = FORESTS["deep"]()
-    live, variables = scene.node(CEILING)
+    live, variables = scene.node(COST_CUTOFF)
     live.ties.multiplier[:] = np.random.default_rng(0).random(len(live.ties.multiplier)) / 20
     dual.bound_at(live, variables, scene.goals, None)
     descent._follow_best_paths(live, scene.goals, 1.0)

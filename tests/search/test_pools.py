@@ -65,10 +65,10 @@ def test_the_heights_add_up_to_just_over_the_models_probability(scene):
 def test_confined_scores_keep_those_of_every_accepted_point(scene, room):
     points = feature_points(scene)
     checked = scene.verified(scene.relaxation.value[0][points])
-    ceiling = room * checked.cost[checked.accepted].min()
-    live, variables = scene.node(ceiling)
+    cost_cutoff = room * checked.cost[checked.accepted].min()
+    live, variables = scene.node(cost_cutoff)
     pools.confine_scores(live, scene.joint, scene.goals.constraints, variables.box)
-    points = points[checked.accepted & (checked.cost <= ceiling)]
+    points = points[checked.accepted & (checked.cost <= cost_cutoff)]
     for t, member in members(scene):
         kept = [score for score, _ in corners(scene, variables.box, member)]
         made = [scene.activity(t, point) for point in points]

@@ -159,12 +159,12 @@ def test_no_accepted_point_within_the_ceiling_is_cut_off(scene):
     """By the units' bounds, the ball cuts, the envelopes or the narrowing."""
     row, model, memory, verdicts, solution = scene
     size, root, basis = model.size, memory.nodes[0], memory.bases[0]
-    ceiling, size.by_margin = (1.8 * solution.cost) ** (1 + row.is_squared), False
-    assert segments.open_segments(row, ceiling) and relax.relax(row, model, memory, ceiling)
+    cost_cutoff, size.by_margin = (1.8 * solution.cost) ** (1 + row.is_squared), False
+    assert segments.open_segments(row, cost_cutoff) and relax.relax(row, model, memory, cost_cutoff)
     assert model.lines["is_capped"][: size.lines].any() != row.is_squared
     narrow.propagate(row, model, root)
     simplex.restart(basis, size.lp_variables, model.objective, model.lower, model.upper)
-    cap = (ceiling - size.cost_base) / size.cost_unit
+    cap = (cost_cutoff - size.cost_base) / size.cost_unit
     bound = cuts.minimise(row.segments, model, root, basis, model.objective, cap)
     assert bound * size.cost_unit + size.cost_base <= solution.cost ** (1 + row.is_squared)
     narrow.narrow(row, model, root, basis, cap)

@@ -7,7 +7,7 @@ from recopt.backends.search.kernels import box, local, pricing, trees, verdicts
 from recopt.backends.search.kernels.layout import DEAD, REFUSED
 from tests.support.kernels import FORESTS, is_in
 
-CEILING = 0.9
+COST_CUTOFF = 0.9
 
 
 @pytest.fixture(params=FORESTS)
@@ -19,8 +19,8 @@ def test_costs_limits_and_verdicts_are_those_of_verify(scene):
     expected = scene.verified(scene.values).itertuples()
     for point, line in zip(scene.points, expected, strict=True):
         assert pricing.cost_of(scene.moves, None, point) == pytest.approx(line.cost)
-        is_within = line.allowed and line.cost <= CEILING + 1e-9
-        assert pricing.is_within(scene.moves, None, point, CEILING + 1e-9) == is_within
+        is_within = line.allowed and line.cost <= COST_CUTOFF + 1e-9
+        assert pricing.is_within(scene.moves, None, point, COST_CUTOFF + 1e-9) == is_within
         accepted = verdicts.is_accepted(scene.walker, None, point)
         assert accepted == line.accepted == (scene.goals.constraints["verdict"] != REFUSED).all()
 
@@ -82,9 +82,9 @@ def test_equal_leaves_merge(plain):
 def test_scattered_points_are_affordable_and_differ(scene):
     points = np.tile(scene.moves.origin, (20, 1))
     for seed, point in enumerate(points):
-        local.scatter(scene.walker, None, point, CEILING, seed)
+        local.scatter(scene.walker, None, point, COST_CUTOFF, seed)
     checked = scene.verified(scene.relaxation.value[0][points])
-    assert checked.allowed.all() and (checked.cost <= CEILING + 1e-9).all()
+    assert checked.allowed.all() and (checked.cost <= COST_CUTOFF + 1e-9).all()
     assert len(np.unique(points, axis=0)) > 10
 
 

@@ -109,16 +109,16 @@ class Scene:
         spans = zip(within.low, within.high, strict=True)
         return [[p for p in range(*span) if within.extra[p] < np.inf] for span in spans]
 
-    def node(self, ceiling):
+    def node(self, cost_cutoff):
         """The root, narrowed and pruned: its trees, and its axes' side of the bound."""
         within, moves = box.copied(self.walker.box), self.moves
         nearest, constraints = moves.origin.copy(), self.goals.constraints
         if self.joint is None:
-            room = box.narrow(moves, None, within, ceiling, nearest)
+            room = box.narrow(moves, None, within, cost_cutoff, nearest)
         else:
             state.starting_state(self.joint, within, moves.origin, 0.0)
             moves = moves._replace(charges=moves.charges.copy())
-            given = self.joint, self.goals, self.moves.charges, moves, within, ceiling, nearest
+            given = self.joint, self.goals, self.moves.charges, moves, within, cost_cutoff, nearest
             room = propagation.propagate(*given)
         assert room >= 0
         predicates = self.trees.predicates

@@ -8,7 +8,7 @@ import pandas as pd
 from recopt.analysis.auditing.figures import Figures
 from recopt.problem.answers import Status
 from recopt.problem.plain_json import jsonable
-from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, ceiling, optimality_gap
+from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, cost_cutoff_for, optimality_gap
 
 _RANGES = ("ratio", "ratio_refused", "interval", "gap", "gap_interval")
 _PRECISION = 1e-6  # another version of SciPy may round an interval otherwise
@@ -52,7 +52,7 @@ def row_contradiction(
             "has a cost other than 0": accepted & ((cost != 0) | (bound > 0)),
             "has no cost": acts & ~(np.isfinite(cost) & (cost >= 0)),
             "has a cost": ~acts & ~accepted & np.isfinite(cost),
-            "costs more than the budget": acts & (cost > ceiling(budget)),
+            "costs more than the budget": acts & (cost > cost_cutoff_for(budget)),
             "costs less than its lower bound": acts & (bound > cost + widest_gap),
             "has a lower bound short of its cost": optimal & ~(cost - bound <= widest_gap),
             "has a lower bound below the budget": infeasible & (bound < (budget or 0)),

@@ -23,7 +23,7 @@ from recopt.problem.confirming import unread_steps
 from recopt.problem.query import read_query
 from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
-from recopt.space.numbers import Floats, ceiling, differs
+from recopt.space.numbers import Floats, cost_cutoff_for, differs
 from recopt.space.values import Box, Values
 from recopt.space.widening import by_failures
 
@@ -155,7 +155,7 @@ class Proof:
         """One with room to spare. A member who is accepted, or has none, stays."""
         compiled = shared.compiled
         if standing(compiled, member[None])[0] < 0:
-            inquiry = Inquiry(shared, arrays_of(compiled), member, ceiling(shared.budget))
+            inquiry = Inquiry(shared, arrays_of(compiled), member, cost_cutoff_for(shared.budget))
             point = inquiry.roomiest()
             if point is not None and compiled.space.allows(member, point[None])[0]:
                 return point

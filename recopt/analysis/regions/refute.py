@@ -22,7 +22,7 @@ from recopt.space.conditions import comparisons, holds
 from recopt.space.costs import CompiledCost
 from recopt.space.curves import Curve, Slopes
 from recopt.space.domains import Domain
-from recopt.space.numbers import LARGEST_VALUE, ROUNDING, Floats, above, ceiling, differs
+from recopt.space.numbers import LARGEST_VALUE, ROUNDING, Floats, above, cost_cutoff_for, differs
 from recopt.space.space import Space
 from recopt.space.values import Box, Values
 
@@ -63,7 +63,7 @@ class _Least(Curve):
 
 def refute(shared: Terms, region: Region, box: Box) -> None:
     """Returns only with a proof. Otherwise it raises a `Doubt`."""
-    compiled, space, most = shared.compiled, shared.compiled.space, ceiling(shared.budget)
+    compiled, space, most = shared.compiled, shared.compiled.space, cost_cutoff_for(shared.budget)
     reached = _destinations(space, box, most)
     untied = untied_formulas(space.schema, box)
     anchor = anchor_of(compiled, box, untied)
@@ -72,7 +72,7 @@ def refute(shared: Terms, region: Region, box: Box) -> None:
     formulas = Loosened(compiled, auxiliary, box, anchor).formulas()
     cuts = {i: _edges(box[i]) for i in region.own}
     arrays = DecisionArrays(assembled(compiled, auxiliary, formulas))
-    inquiry = BoxInquiry(shared, arrays, reached, anchor, ceiling=most, cuts=cuts)
+    inquiry = BoxInquiry(shared, arrays, reached, anchor, cost_cutoff=most, cuts=cuts)
     inquiry.attempt()
     if inquiry.is_impossible:
         return

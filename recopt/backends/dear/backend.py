@@ -132,7 +132,7 @@ class DEAR(Learned):
         if len(rows := hunt.unsolved) and not hunt.is_late:
             search(branch := hunt.branch(rows))
             hunt.adopt(rows, branch)
-            hunt.reason[rows[np.isfinite(branch.cost) & (branch.cost <= hunt.task.ceiling)]] = (
+            hunt.reason[rows[np.isfinite(branch.cost) & (branch.cost <= hunt.task.cost_cutoff)]] = (
                 _UNSUPPORTED
             )
 

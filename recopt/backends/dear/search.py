@@ -106,8 +106,8 @@ class Search:
             values = np.clip(values, branch.low[:, i, None, None], branch.high[:, i, None, None])
             values = domain.project(old, values)
         else:
-            ceiling = np.minimum(hunt.cost[rows], hunt.task.ceiling)
-            reachable = reachable_levels(hunt.space, i, branch.old, ceiling)[..., None]
+            cost_cutoff = np.minimum(hunt.cost[rows], hunt.task.cost_cutoff)
+            reachable = reachable_levels(hunt.space, i, branch.old, cost_cutoff)[..., None]
             levels = np.arange(reachable.shape[1])[:, None]
             values = np.where(reachable & [False, True], levels, old)
         place, side, step = np.nonzero(differs(values[..., :-1], values[..., 1:]))

@@ -72,7 +72,7 @@ def _tried(hunt: Hunt, rows: Ints, wishes: Floats) -> tuple[Floats, Floats]:
     """Offer wishes. Returns them less what the rules undid, and their gains: -inf over budget."""
     owner, flat = rows.repeat(wishes.shape[1]), wishes.reshape(-1, wishes.shape[2])
     old, points = hunt.old[owner], hunt.realise(owner, flat)
-    at = np.flatnonzero(hunt.space.cost(old, points) <= hunt.task.ceiling)
+    at = np.flatnonzero(hunt.space.cost(old, points) <= hunt.task.cost_cutoff)
     gain = np.full(len(owner), -np.inf)
     gain[at], accepted = hunt.weigh(owner[at], points[at])
     if len(at := at[accepted]):

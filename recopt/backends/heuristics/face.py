@@ -82,7 +82,7 @@ class Face(Learner):
             place, rank = np.nonzero(np.isfinite(distance[rows[:, None], goals]))
             owner, old = rows[place], hunt.old[rows[place]]
             points = repaired(hunt.space, old, self._nodes[goals[place, rank]])
-            usable = hunt.space.cost(old, points) <= hunt.task.ceiling
+            usable = hunt.space.cost(old, points) <= hunt.task.cost_cutoff
             usable[usable] = hunt.accepts(owner[usable], points[usable])
             solved, nearest = np.unique(owner[usable], return_index=True)
             hunt.offer(solved, points[usable][nearest])

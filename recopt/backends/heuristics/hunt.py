@@ -46,22 +46,22 @@ class Hunt:
         self.deadline = task.pool.now() + task.time_limit * len(task.rows)
         self.requirement: Callable[[Floats], Bools] | None = None
         self._places = np.arange(len(task.rows))  # of this hunt's rows among the task's
-        self._begin(task.rows, task.ceiling)
+        self._begin(task.rows, task.cost_cutoff)
 
-    def _begin(self, old: Floats, ceiling: Floats | float) -> None:
+    def _begin(self, old: Floats, cost_cutoff: Floats | float) -> None:
         self.old, self.points, self.wishes = old, old.copy(), old.copy()
         self.cost, self.followed = np.full(len(old), np.inf), np.zeros(old.shape, dtype=bool)
         self.reason = np.full(len(old), None, dtype=object)
-        self.low, self.high = self.box(ceiling)
+        self.low, self.high = self.box(cost_cutoff)
         self.knock_outs = KnockOuts(self.compiled, old)
         self.realise: Realise = self.allowed
 
     def box(
-        self, ceiling: Floats | float, rows: Ints | slice = slice(None)
+        self, cost_cutoff: Floats | float, rows: Ints | slice = slice(None)
     ) -> tuple[Floats, Floats]:
         """The finite ends of what `rows` can reach at a cost."""
         old = self.old[rows]
-        low, high = reach(self.space, old, ceiling)
+        low, high = reach(self.space, old, cost_cutoff)
         far = _OPEN_RANGES * np.array([seen.scale("range") for seen in self.space.seen])
         return np.where(np.isinf(low), old - far, low), np.where(np.isinf(high), old + far, high)
 
@@ -80,7 +80,7 @@ class Hunt:
 
     @property
     def _is_solved(self) -> Bools:
-        return np.isfinite(self.cost) & (self.cost <= self.task.ceiling)
+        return np.isfinite(self.cost) & (self.cost <= self.task.cost_cutoff)
 
     def allowed(self, owner: Ints, wishes: Floats, chosen: Bools | None = None) -> Floats:
         old = self.old[owner]
@@ -165,7 +165,7 @@ class Hunt:
         """A fresh hunt for `rows`, which may repeat, within the cost of what is known."""
         branch = copy(self)
         branch._places = self._places[rows]
-        branch._begin(self.old[rows], np.minimum(self.cost[rows], self.task.ceiling))
+        branch._begin(self.old[rows], np.minimum(self.cost[rows], self.task.cost_cutoff))
         return branch
 
     def adopt(self, rows: Ints, branch: Hunt) -> None:

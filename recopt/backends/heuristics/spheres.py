@@ -115,7 +115,7 @@ def _spread(
 def _shaken(hunt: Hunt, rows: Ints, steps: Floats, picks: Floats, kept: Floats) -> Floats:
     """A share `kept` of each best action, plus a random one."""
     old, best = hunt.old[rows, None], hunt.wishes[rows, None]
-    low, high = hunt.box(np.minimum(hunt.cost[rows], hunt.task.ceiling), rows)
+    low, high = hunt.box(np.minimum(hunt.cost[rows], hunt.task.cost_cutoff), rows)
     numbers = old + kept * (best - old) + steps * (high - low)[:, None] / 2
     numbers = np.clip(numbers, low[:, None], high[:, None])
     levels = np.where(steps > 0, picks, np.where(steps < 0, old, best))

@@ -1,4 +1,4 @@
-"""Cost ceilings to try in turn while no action is known."""
+"""cost cutoffs to try in turn while no action is known."""
 
 import numpy as np
 
@@ -8,10 +8,11 @@ from recopt.space.reach import reach
 _LARGE_FOREST = 500  # nodes
 
 
-def rising_ceilings(row: RowDecision, ceiling: float) -> list[float]:
-    """A low ceiling prunes most of a model and keeps big-Ms small, and its failure is a bound."""
+def rising_cost_cutoffs(row: RowDecision, cost_cutoff: float) -> list[float]:
+    """A low cost cutoff prunes most of a model and keeps big-Ms small, and its failure is a
+    bound."""
     space, old = row.space, row.features
-    ends = np.vstack(reach(space, old[None], ceiling))
+    ends = np.vstack(reach(space, old[None], cost_cutoff))
     if (
         sum(len(constraint.forest.value) for constraint in row.constraints if constraint.forest)
         > _LARGE_FOREST

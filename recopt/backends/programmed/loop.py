@@ -10,7 +10,7 @@ import numpy as np
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Task, model_failed
 from recopt.backends.closing import proves
 from recopt.backends.programmed.candidates import nearby_points
-from recopt.backends.programmed.ceilings import rising_ceilings
+from recopt.backends.programmed.ceilings import rising_cost_cutoffs
 from recopt.backends.programmed.refine import (
     cut_finer,
     cut_off_failures,
@@ -60,21 +60,21 @@ class RowLoop:
 
     def _rounds(self) -> Ending:
         is_blind = self.best is None and not self.task.first_witness
-        rungs = rising_ceilings(self.row, self.task.ceiling) if is_blind else []
+        rungs = rising_cost_cutoffs(self.row, self.task.cost_cutoff) if is_blind else []
         halfway = self.deadline - self._left() / 2
         while not self._is_done():
             if not self._left() > 0:
                 return _LATE
-            top = min(self.task.ceiling, self._worth_having())
+            top = min(self.task.cost_cutoff, self._worth_having())
             rungs = [rung for rung in rungs if self.bound < rung < top and self._now() < halfway]
-            ceiling = rungs[0] if rungs else top
-            action = self._program(ceiling)
+            cost_cutoff = rungs[0] if rungs else top
+            action = self._program(cost_cutoff)
             outcome = self._solve(action, halfway if rungs else self.deadline)
-            is_everything = ceiling == self.task.ceiling and action.box.beyond > ceiling
+            is_everything = cost_cutoff == self.task.cost_cutoff and action.box.beyond > cost_cutoff
             proved = min(
-                outcome.bound, np.inf if is_everything else min(ceiling, action.box.beyond)
+                outcome.bound, np.inf if is_everything else min(cost_cutoff, action.box.beyond)
             )
-            self.bound = np.inf if proved > self.task.ceiling else max(self.bound, proved)
+            self.bound = np.inf if proved > self.task.cost_cutoff else max(self.bound, proved)
             progressed = outcome.values is not None and self._use(action, outcome.values)
             if self.failure and not self._is_done():
                 return model_failed(self.failure), SolveLimit.ERROR
@@ -82,7 +82,7 @@ class RowLoop:
                 continue
             if rungs:
                 rungs.pop(0)
-            elif not self._tighten(ceiling, outcome):
+            elif not self._tighten(cost_cutoff, outcome):
                 return _OPEN if action.box.beyond < outcome.bound else _ROUNDING
         return _PROVED
 
@@ -105,10 +105,10 @@ class RowLoop:
             return self.cost * 1.25
         return self.cost - float(optimality_gap(self.cost)) / 2
 
-    def _program(self, ceiling: float, gap: float = 0.0) -> ActionProgram:
+    def _program(self, cost_cutoff: float, gap: float = 0.0) -> ActionProgram:
         minimise = bool(gap) or not self.task.first_witness
         deadline = Deadline(self._left(), self._now)
-        return ActionProgram(self.row, ceiling, gap=gap, minimise=minimise, deadline=deadline)
+        return ActionProgram(self.row, cost_cutoff, gap=gap, minimise=minimise, deadline=deadline)
 
     def _solve(self, action: ActionProgram, deadline: float) -> Outcome:
         if self.task.pool.is_stopped:
@@ -128,10 +128,12 @@ class RowLoop:
             return self.cost < before
         finer = cut_finer(action, values, raw, self.cost)
         removed = not is_firm and self._cut_off_failures(action, values, raw, point)
-        if not removed and (not passes or self.row.space.cost(self.old, point) > action.ceiling):
+        if not removed and (
+            not passes or self.row.space.cost(self.old, point) > action.cost_cutoff
+        ):
             removed = cut_off_point(action, point)
         if removed and self.best is None and self.gaps == list(_GAPS):
-            self._offer_tightened(action.ceiling)  # ties may be many; have an action in hand
+            self._offer_tightened(action.cost_cutoff)  # ties may be many; have an action in hand
         return finer or removed or self.cost < before - float(optimality_gap(self.cost))
 
     def _cut_off_failures(
@@ -144,15 +146,17 @@ class RowLoop:
         is_new = is_allowed and cut_off_failures(action, values, point, ask)
         return pin_derived(action, raw, point) or bool(is_new)
 
-    def _tighten(self, ceiling: float, outcome: Outcome) -> bool:
+    def _tighten(self, cost_cutoff: float, outcome: Outcome) -> bool:
         """Look for an action with ever wider margins. Returns whether that improved the best."""
         before = self.cost
         while outcome.values is not None and self.gaps and self.cost == before and self._left() > 0:
-            self._offer_tightened(ceiling)
+            self._offer_tightened(cost_cutoff)
         return self.cost < before
 
-    def _offer_tightened(self, ceiling: float) -> None:
-        action = self._program(max(ceiling, min(self.cost, self.task.ceiling)), self.gaps.pop(0))
+    def _offer_tightened(self, cost_cutoff: float) -> None:
+        action = self._program(
+            max(cost_cutoff, min(self.cost, self.task.cost_cutoff)), self.gaps.pop(0)
+        )
         values = self._solve(action, self.deadline).values
         if values is not None:
             self._use(action, values)
@@ -164,7 +168,11 @@ class RowLoop:
         self.failure = self.failure or verdict.failure[0]
         passes, is_firm = verdict.passes(), verdict.passes()
         for k in np.argsort(verdict.cost, kind="stable"):
-            if passes[k] and verdict.cost[k] < self.cost and verdict.cost[k] <= self.task.ceiling:
+            if (
+                passes[k]
+                and verdict.cost[k] < self.cost
+                and verdict.cost[k] <= self.task.cost_cutoff
+            ):
                 is_firm[k] = self.decision.are_firm(verifier, np.array([self.r]), points[[k]])[0]
                 if is_firm[k]:
                     self.best, self.cost = points[k], float(verdict.cost[k])

@@ -19,7 +19,7 @@ _FURTHEST_TAIL = 1e9  # times the old value
 def cut_finer(action: ActionProgram, values: Floats, raw: Floats, cost: float) -> bool:
     """Cut around the solution wherever the relaxation was loose. Returns whether any cut is new."""
     row, cut, loose = action.row, action.row.refinements.cut, _loose_factors(action, values, raw)
-    fresh, negligible = False, optimality_gap(min(cost, action.ceiling, 1.0)) / 100
+    fresh, negligible = False, optimality_gap(min(cost, action.cost_cutoff, 1.0)) / 100
     for i, choice in action.box.choices.items():
         p = choice.piece(values)
         if p not in choice.along:
@@ -136,7 +136,7 @@ def _is_bent(action: ActionProgram, i: int, p: int) -> bool:
 
 def _cut_at_levels(action: ActionProgram, bound: float, cost: float) -> None:
     """Under a max-type cost, cutting every feature at one level is a step of bisection."""
-    top, box, row = min(cost, action.ceiling), action.box, action.row
+    top, box, row = min(cost, action.cost_cutoff), action.box, action.row
     for level in (bound, (bound + top) / 2) if np.isfinite(top) else (bound,):
         for i, choice in box.features.items():
             if choice.along and i not in row.arithmetic:

@@ -35,8 +35,8 @@ class Search(Backend):
             return f"it takes linear models and networks with up to {_MOST_SLOPED} movable amounts"
         return None
 
-    def row_obstacle(self, compiled: Compiled, rows: Floats, ceiling: float) -> str | None:
-        if _deep(compiled) and np.isinf(reach(compiled.space, rows, ceiling)).any():
+    def row_obstacle(self, compiled: Compiled, rows: Floats, cost_cutoff: float) -> str | None:
+        if _deep(compiled) and np.isinf(reach(compiled.space, rows, cost_cutoff)).any():
             return "it does not take a ReLU network with an open bound; give Bounds or a budget"
         return None
 

@@ -35,14 +35,14 @@ class Refusal(NamedTuple):
 
 @dataclass(frozen=True)
 class Question:
-    """About some `rows` of a relaxation. Ceilings, seconds and refusals are by row.
+    """About some `rows` of a relaxation. Cost cutoffs, seconds and refusals are by row.
 
     With a `margin`, constraints must hold beyond doubt and by that share more. That finds
     actions which survive rounding, and proves nothing. With `pieces`, only those are open.
     """
 
     rows: Ints
-    ceilings: Floats
+    cost_cutoffs: Floats
     seconds: Floats
     refusals: Sequence[Sequence[Refusal]]
     first_witness: bool
@@ -68,7 +68,7 @@ class Reply:
 def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance: bool) -> Reply:
     arrays, count = relaxation.arrays, len(question.rows)
     if relaxation.is_squared:
-        question = replace(question, ceilings=np.minimum(question.ceilings, 1e150) ** 2)
+        question = replace(question, cost_cutoffs=np.minimum(question.cost_cutoffs, 1e150) ** 2)
     results = Results(
         summary=np.zeros(count, layout.RESULT),
         points=relaxation.moves.origin[question.rows],
@@ -127,7 +127,7 @@ def _arguments(
             (part[rows] for part in all_rows[4:7]),
         )
         joint = type(all_rows)(*shared, *by_row, positions[block])  # type: ignore[call-arg]
-    limits = question.ceilings[block].copy(), question.seconds[block].copy()
+    limits = question.cost_cutoffs[block].copy(), question.seconds[block].copy()
     gap, inset = _JOINT_GAP if arrays.is_joint else _GAP, question.margin or 0.0
     request = Request(*limits, gap, inset, question.first_witness, clock)
     return (

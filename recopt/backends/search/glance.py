@@ -34,8 +34,10 @@ class Glance(SearchRun):
         )
         return super().count_pieces() - sum(max(cells - _MOST_CELLS, 0) for cells in flat)
 
-    def _lay_out(self, old: Floats, ceilings: Floats, own_cuts: Mapping[int, Floats]) -> Relaxation:
-        ends = self.decision.auxiliary.extended(old, *reach(self.space, old, ceilings))
+    def _lay_out(
+        self, old: Floats, cost_cutoffs: Floats, own_cuts: Mapping[int, Floats]
+    ) -> Relaxation:
+        ends = self.decision.auxiliary.extended(old, *reach(self.space, old, cost_cutoffs))
         return Relaxation(self.arrays, self.domains, ends, self.cuts, own_cuts, _MOST_CELLS)
 
     def _round(self, rows: Ints, number: int) -> Bools:

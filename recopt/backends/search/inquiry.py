@@ -85,10 +85,14 @@ class _TaskWithoutTable(Task):
 class Inquiry(SearchRun):
     """Any point that is found is a hint. Only `is_impossible` is a proof."""
 
-    def __init__(self, terms: Terms, arrays: DecisionArrays, row: Floats, ceiling: float) -> None:
+    def __init__(
+        self, terms: Terms, arrays: DecisionArrays, row: Floats, cost_cutoff: float
+    ) -> None:
         rows, self.terms, self.room = row[None], terms, 0.0
         about = terms.problem, terms.compiled, pd.DataFrame(), rows, np.zeros(1, np.int64)
-        task = _TaskWithoutTable(*about, ceiling, 0, 0, True, 0, terms.pool, Findings.blank(rows))
+        task = _TaskWithoutTable(
+            *about, cost_cutoff, 0, 0, True, 0, terms.pool, Findings.blank(rows)
+        )
         super().__init__(task, arrays, Findings.blank(rows), row)
         self._laid_out: tuple[int, Relaxation, Any] | None = None
 
@@ -163,7 +167,7 @@ class BoxInquiry(Inquiry):
         box: Box,
         anchor: Floats,
         *,
-        ceiling: float = np.inf,
+        cost_cutoff: float = np.inf,
         cuts: Mapping[int, Floats] | None = None,
         wants_refusal: bool = False,
     ) -> None:
@@ -174,7 +178,7 @@ class BoxInquiry(Inquiry):
             self.box[i] |= Values.of(box[i].feature, anchor[i])
         self.extra_cuts, self.wants_refusal = cuts or {}, wants_refusal
         self.last_tried: Floats | None = None
-        super().__init__(terms, arrays, anchor, ceiling)
+        super().__init__(terms, arrays, anchor, cost_cutoff)
 
     @property
     def is_impossible(self) -> bool:

@@ -92,7 +92,7 @@ class SearchRun:
         """
         cost, variable = self.space.cost, self.decision.variables[i]
         is_bent = i < len(cost.floors) and not isinstance(cost.floors[i], Slopes)
-        is_moot = self.task.first_witness and (cost.is_max or np.isinf(self.task.ceiling))
+        is_moot = self.task.first_witness and (cost.is_max or np.isinf(self.task.cost_cutoff))
         is_bent = is_bent and not is_moot
         is_fine = self.arrays.networks is not None and (is_bent or variable.shape is Shape.CURVED)
         few = _FEW_UNDER_A_BENT_COST if is_bent or is_fine else _FEW_VALUES
@@ -106,7 +106,7 @@ class SearchRun:
         question = self._question(rows, everyone)
         reply = self._ask(relaxation, rows, question, advance=number == 0)
         is_everything = np.isinf(reply.bound) & np.isinf(self.cost[rows])
-        bound = np.where(is_everything, np.inf, np.minimum(reply.bound, question.ceilings))
+        bound = np.where(is_everything, np.inf, np.minimum(reply.bound, question.cost_cutoffs))
         findings.bound[rows] = np.maximum(findings.bound[rows], bound)
         is_found, is_sure = np.isfinite(reply.cost), self._keep_sure(relaxation, rows, reply)
         passed = is_sure.copy()
@@ -166,10 +166,12 @@ class SearchRun:
             own_cuts[i] = np.full((len(rows), max(len(cuts.get(i, ())) for cuts in own)), np.inf)
             for line, cuts in zip(own_cuts[i], own, strict=True):
                 line[: len(cuts.get(i, ()))] = cuts.get(i, ())
-        return self._lay_out(old, np.minimum(self.task.ceiling, self.cost[rows]), own_cuts)
+        return self._lay_out(old, np.minimum(self.task.cost_cutoff, self.cost[rows]), own_cuts)
 
-    def _lay_out(self, old: Floats, ceilings: Floats, own_cuts: Mapping[int, Floats]) -> Relaxation:
-        ends = self.decision.auxiliary.extended(old, *reach(self.space, old, ceilings))
+    def _lay_out(
+        self, old: Floats, cost_cutoffs: Floats, own_cuts: Mapping[int, Floats]
+    ) -> Relaxation:
+        ends = self.decision.auxiliary.extended(old, *reach(self.space, old, cost_cutoffs))
         return Relaxation(self.arrays, self.domains, ends, self.cuts, own_cuts)
 
     def _question(self, rows: Ints, at: Ints) -> Question:
@@ -180,7 +182,7 @@ class SearchRun:
         seconds = task.time_limit - task.known.seconds[rows] - self.findings.seconds[rows]
         refusals = [self.refusals.get(row, ()) for row in rows.tolist()]
         return Question(
-            at, np.minimum(task.ceiling, worth_having), seconds, refusals, task.first_witness
+            at, np.minimum(task.cost_cutoff, worth_having), seconds, refusals, task.first_witness
         )
 
     def _ask(
@@ -236,7 +238,7 @@ class SearchRun:
             np.vstack([shorter[differ], points]),
         )
         verdict = task.verifier.inspect(rows[at], trials)
-        passes = verdict.passes(task.ceiling)
+        passes = verdict.passes(task.cost_cutoff)
         passes[passes] = self.decision.are_firm(task.verifier, rows[at[passes]], trials[passes])
         for k in np.flatnonzero(verdict.failure[len(differ) :].astype(bool)).tolist():
             words = model_failed(verdict.failure[len(differ) + k])
@@ -249,7 +251,7 @@ class SearchRun:
         if len(rows) == 0:
             return
         cost = self.space.cost(self.task.rows[rows], points)
-        is_better = (cost < self.cost[rows]) & (cost <= self.task.ceiling)
+        is_better = (cost < self.cost[rows]) & (cost <= self.task.cost_cutoff)
         rows = rows[is_better]
         self.findings.points[rows], self.findings.found[rows] = points[is_better], True
         self.cost[rows] = cost[is_better]

@@ -130,7 +130,7 @@ class RecourseBoostingClassifier(RecourseLearner):
             self._settings(),
         )
         price = float(checked_amount(self.recourse_weight, "recourse_weight"))
-        rate, ceiling = self.acceptance_rate, self._ceiling()
+        rate, cost_cutoff = self.acceptance_rate, self._cost_cutoff()
         rate = None if rate is None else checked_share(rate, "acceptance_rate")
         if isinstance(self.target, Probability):
             raise SpecError(
@@ -141,7 +141,7 @@ class RecourseBoostingClassifier(RecourseLearner):
         space, used = self._space(frame), weights > 0
         weights = weights * (tables.rows_meant(weights) / weights.sum())
         rows = space.data[used], labels[used] == self._target_index, weights[used]
-        all_bins, table, sample = bin_rows(space, *rows, ceiling if price else None)
+        all_bins, table, sample = bin_rows(space, *rows, cost_cutoff if price else None)
         ordinary, points = ordinary_bins(space.schema, all_bins), table.bins
         directions = _stated_directions(self.monotone, space.schema)
         if price:

@@ -150,7 +150,7 @@ def _own_box(hunt: Hunt, coordinates: Coordinates) -> tuple[Floats, Floats]:
     high = np.minimum(np.nan_to_num(hunt.high - hunt.old), most)[:, owner] / coordinates.scale
     for i, columns in coordinates.categories.items():
         levels = coordinates.level[columns]
-        reachable = reachable_levels(space, i, hunt.old, hunt.task.ceiling)[:, : len(levels)]
+        reachable = reachable_levels(space, i, hunt.old, hunt.task.cost_cutoff)[:, : len(levels)]
         low[:, columns] = high[:, columns] = 0.0
         if reachable.size:
             high[:, columns] = reachable & (hunt.old[:, i, None] != levels)

@@ -95,7 +95,7 @@ def _cell_tables(hunt: Hunt, forest: Forest) -> tuple[Floats, Floats]:
         cells, old = forest.cells[i], hunt.old[:, i, None]
         nearest = nearest_in(hunt.space.value_domains[i], old, cells.starts, cells.ends)
         price = hunt.space.cost.floors[i](old, nearest)
-        usable = ~np.isnan(nearest) & ~cells.forbidden[:-1] & (price <= hunt.task.ceiling)
+        usable = ~np.isnan(nearest) & ~cells.forbidden[:-1] & (price <= hunt.task.cost_cutoff)
         own = slice(forest.first_cell[i], forest.first_cell[i + 1] - 1)
         values[:, own], prices[:, own] = nearest, np.where(usable, price, np.inf)
     at = np.arange(len(values))[:, None], forest.locate(hunt.old)
@@ -129,7 +129,7 @@ def _accepted(
         points = _keeping_joint_rules(hunt, old, points)
         cells = forest.locate(points)
     cost = space.cost(old, points)
-    order = np.argsort(cost, kind="stable")[: np.count_nonzero(cost <= hunt.task.ceiling)]
+    order = np.argsort(cost, kind="stable")[: np.count_nonzero(cost <= hunt.task.cost_cutoff)]
     marks = np.zeros(len(order), dtype=bool)
     for start in range(0, len(order), _POINTS_BETWEEN_CLOCKS):
         part = slice(start, start + _POINTS_BETWEEN_CLOCKS)

@@ -1,4 +1,4 @@
-"""Narrow a node's open pieces by the cost ceiling and the limits on changes."""
+"""Narrow a node's open pieces by the cost cutoff and the limits on changes."""
 
 import math
 from typing import Any
@@ -41,26 +41,27 @@ def keep_span(box: Box, f: int, start: int, stop: int) -> None:
 
 
 @kernel
-def narrow(moves: Moves, joint: Any, box: Box, ceiling: float, nearest: Array) -> float:
+def narrow(moves: Moves, joint: Any, box: Box, cost_cutoff: float, nearest: Array) -> float:
     """Close what is out of reach, and put the cheapest open pieces in `nearest`.
 
-    Returns what is left of the ceiling after the least possible cost; negative if nothing is open.
+    Returns what is left of the cost cutoff after the least possible cost; negative if nothing is
+    open.
     """
     terms = len(moves.kinds)
     least, totals, others = zeros(len(nearest) * terms), zeros(terms), zeros(terms)
     if not _apply_limits(moves, box):
         return -1.0
     cost = _least_cost(moves, box, nearest, least, totals)
-    if cost > ceiling:
+    if cost > cost_cutoff:
         return -1.0
     for f in range(len(nearest)):
         for k in range(terms):  # a maximum keeps its own variable's least, which does no harm
             others[k] = max(totals[k] - least[f * terms + k] * (moves.kinds[k] != MAX), 0.0)
-        if not _close_dear_pieces(moves, box, f, others, least[f * terms], ceiling):
+        if not _close_dear_pieces(moves, box, f, others, least[f * terms], cost_cutoff):
             return -1.0
         if joint is not None:
-            _shorten_dear_pieces(moves, joint, box, f, others, ceiling)
-    return ceiling - cost
+            _shorten_dear_pieces(moves, joint, box, f, others, cost_cutoff)
+    return cost_cutoff - cost
 
 
 @lean_kernel
@@ -103,12 +104,15 @@ def _least_cost(moves: Moves, box: Box, nearest: Array, least: Array, totals: Ar
 
 @lean_kernel
 def _close_dear_pieces(
-    moves: Moves, box: Box, f: int, others: Array, cheapest: float, ceiling: float
+    moves: Moves, box: Box, f: int, others: Array, cheapest: float, cost_cutoff: float
 ) -> bool:
     """Price one variable's pieces, and shrink its range to those left open. False if none is."""
     extra, low, high = box.extra, box.high[f], box.low[f]
     for piece in range(box.low[f], box.high[f]):
-        if extra[piece] == CLOSED or cost_with(moves.kinds, others, moves.charges, piece) > ceiling:
+        if (
+            extra[piece] == CLOSED
+            or cost_with(moves.kinds, others, moves.charges, piece) > cost_cutoff
+        ):
             extra[piece] = CLOSED
         else:
             extra[piece] = moves.charges[piece, 0] - cheapest if moves.kinds[0] == SUM else 0.0
@@ -119,14 +123,15 @@ def _close_dear_pieces(
 
 @lean_kernel
 def _shorten_dear_pieces(
-    moves: Moves, joint: Any, box: Box, f: int, others: Array, ceiling: float
+    moves: Moves, joint: Any, box: Box, f: int, others: Array, cost_cutoff: float
 ) -> None:
-    """End each wide piece where one cost term alone would use up what is left of the ceiling."""
+    """End each wide piece where one cost term alone would use up what is left of the cost
+    cutoff."""
     for p in range(box.low[f], box.high[f]):
         piece = joint.pieces[p]
         if box.extra[p] == CLOSED or piece.near == piece.far:
             continue
-        left = ceiling * (1 + 1e-15) - cost_with(moves.kinds, others, moves.charges, p)
+        left = cost_cutoff * (1 + 1e-15) - cost_with(moves.kinds, others, moves.charges, p)
         for k in range(len(others)):
             kind, charge, rate = moves.kinds[k], moves.charges[p, k], joint.rates[p, k]
             total = accumulate(kind, others[k], charge)

@@ -1,4 +1,4 @@
-"""Depth-first branch and bound under a cost ceiling."""
+"""Depth-first branch and bound under a cost cutoff."""
 
 import math
 from typing import Any, NamedTuple
@@ -65,7 +65,8 @@ class Node(NamedTuple):
 def search(
     walker: Walker, joint: Any, whole: LiveTrees, sides: Sides, request: Request, deadline: float
 ) -> bool:
-    """Find the cheapest accepted point within the ceiling. False if the search was cut short."""
+    """Find the cheapest accepted point within the cost cutoff. False if the search was cut
+    short."""
     predicates, moves, result = walker.trees.predicates, walker.moves, walker.result
     nearest, choice, point = copy_of(moves.origin), copy_of(moves.origin), copy_of(moves.origin)
     profit, state, visited = zeros(len(moves.charges)), zeros(NONE + 1), 0
@@ -81,17 +82,17 @@ def search(
             return False
         if request.first_witness and result.cost < math.inf:
             return False
-        node, ceiling = stack.pop(), min(request.ceiling, below(result.cost, request.gap))
+        node, cost_cutoff = stack.pop(), min(request.cost_cutoff, below(result.cost, request.gap))
         result.nodes += 1
         if joint is not None:
             restore(joint, node.state)
             room = propagate(
-                joint, walker.goals, walker.moves.charges, moves, node.box, ceiling, nearest
+                joint, walker.goals, walker.moves.charges, moves, node.box, cost_cutoff, nearest
             )
             if room >= 0 and _decide_first(walker, joint, node, nearest, stack):
                 continue
         else:
-            room = narrow(moves, joint, node.box, ceiling, nearest)
+            room = narrow(moves, joint, node.box, cost_cutoff, nearest)
         if room < 0:
             continue
         constraints, limits = walker.goals.constraints, (room, node.bound)
@@ -106,15 +107,19 @@ def search(
         result.work += (2 * steps + 10) * (len(live.best) + 50)
         if bound < 0:
             continue
-        favoured_point(variables, nearest, ceiling, point)
-        is_found = _look_around(walker, joint, live, nearest, point, ceiling, visited, request.gap)
+        favoured_point(variables, nearest, cost_cutoff, point)
+        is_found = _look_around(
+            walker, joint, live, nearest, point, cost_cutoff, visited, request.gap
+        )
         visited += 1
         node = Node(node.box, node.state, live, prices, bound)
         if is_found:
             stack.append(node)
         elif joint is not None:
-            _branch_jointly(walker, joint, node, variables, nearest, ceiling, request.gap, stack)
-        elif len(live.trees) or cost_of(moves, joint, nearest) > ceiling:
+            _branch_jointly(
+                walker, joint, node, variables, nearest, cost_cutoff, request.gap, stack
+            )
+        elif len(live.trees) or cost_of(moves, joint, nearest) > cost_cutoff:
             # Otherwise all points here fall in the same leaves, and the cheapest was just refused.
             close_losers(live, variables, joint, bound)
             _divide(node, variables, stack)
@@ -128,7 +133,7 @@ def _look_around(
     live: LiveTrees,
     nearest: Array,
     point: Array,
-    ceiling: float,
+    cost_cutoff: float,
     visited: int,
     gap: float,
 ) -> bool:
@@ -137,11 +142,11 @@ def _look_around(
     Where any action will do, also climb from a random point: the one good corner may lie far from
     where a depth-first search begins.
     """
-    damping = DAMPING * min(ceiling, 1e6) + 1e-12
+    damping = DAMPING * min(cost_cutoff, 1e6) + 1e-12
     if walker.is_hasty and _is_due(visited, _RESTARTS):
         start = copy_of(nearest)
-        scatter(walker, joint, start, ceiling, visited)
-        if walk(walker, joint, start, ceiling, 1000 * damping, NONE):
+        scatter(walker, joint, start, cost_cutoff, visited)
+        if walk(walker, joint, start, cost_cutoff, 1000 * damping, NONE):
             return True
     damping *= visited % _CLIMB_EVERY == 0 and _is_due(visited // _CLIMB_EVERY, _CLIMBS)
     for attempt in range(2):
@@ -152,7 +157,7 @@ def _look_around(
             round_positions(joint, point)
         is_hopeful = joint is not None or damping > 0
         is_hopeful = is_hopeful or may_pass(live, walker.trees.predicates, point)
-        if is_hopeful and walk(walker, joint, point, ceiling, damping, NONE):
+        if is_hopeful and walk(walker, joint, point, cost_cutoff, damping, NONE):
             if not walker.is_hasty:
                 improve(walker, joint, point, gap)
             return True
@@ -213,14 +218,14 @@ def _branch_jointly(
     node: Node,
     variables: Subproblems,
     nearest: Array,
-    ceiling: float,
+    cost_cutoff: float,
     gap: float,
     stack: list[Node],
 ) -> None:
     """Branch on a score, an ANY that the favoured point misses, a split, a piece, or within one."""
     live, goals, point = node.above, walker.goals, copy_of(nearest)
     if disjunct_to_try(joint.clauses, 0.0, NO) != NONE:
-        favoured_point(variables, nearest, ceiling, point)
+        favoured_point(variables, nearest, cost_cutoff, point)
         _judge_near_ends(walker, joint, point)
     score, cut = loosest_score(joint, goals, walker.box, node.box, live.weights, node.bound)
     close_losers(live, variables, joint, node.bound)
@@ -241,11 +246,13 @@ def _branch_jointly(
         _push(node, later, first, second, stack)
     elif not _divide(Node(node.box, state, live, node.prices, node.bound), variables, stack):
         if (
-            propagate(joint, goals, walker.moves.charges, variables.moves, node.box, ceiling, point)
+            propagate(
+                joint, goals, walker.moves.charges, variables.moves, node.box, cost_cutoff, point
+            )
             < 0
         ):
             return
-        f, at = solve_leaf(walker, joint, point, ceiling, gap)
+        f, at = solve_leaf(walker, joint, point, cost_cutoff, gap)
         if f != NONE:
             first, second = parted_at(joint, f, point[f], at)
             _push(node, copied(node.box), first, second, stack)

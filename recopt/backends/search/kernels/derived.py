@@ -109,7 +109,13 @@ def locate(pieces: Array, low: int, high: int, value: float) -> int:
 
 @lean_kernel
 def add_followers_relief(
-    joint: Joint, goals: Goals, moves: Moves, box: Box, point: Array, ceiling: float, relief: Array
+    joint: Joint,
+    goals: Goals,
+    moves: Moves,
+    box: Box,
+    point: Array,
+    cost_cutoff: float,
+    relief: Array,
 ) -> None:
     """Credit each move with the derived variables that it moves, and rule out moving those
     alone."""
@@ -124,7 +130,7 @@ def add_followers_relief(
             is_possible = box.extra[p] < CLOSED and follow(
                 joint, goals, moves.origin, box, point, NO
             )
-            if not (is_possible and is_within(moves, joint, point, ceiling)):
+            if not (is_possible and is_within(moves, joint, point, cost_cutoff)):
                 relief[p] = -math.inf
             for d in range(len(joint.definitions) if is_possible else 0):
                 derived = joint.definitions[d].variable

@@ -16,11 +16,13 @@ from recopt.compiling import kernel, lean_kernel
 
 
 @lean_kernel
-def favoured_point(variables: Subproblems, nearest: Array, ceiling: float, point: Array) -> None:
+def favoured_point(
+    variables: Subproblems, nearest: Array, cost_cutoff: float, point: Array
+) -> None:
     """Each variable's median choice, with the least settled ones undone until it is affordable."""
     for f in range(len(point)):
         point[f] = _median_choice(variables.visits, variables.box, f, nearest[f])
-    while not is_within(variables.moves, None, point, ceiling):
+    while not is_within(variables.moves, None, point, cost_cutoff):
         mover, least = NONE, math.inf
         for f in range(len(point)):
             if point[f] != nearest[f] and variables.visits[point[f]] < least:

@@ -30,7 +30,7 @@ from recopt.backends.search.kernels.verdicts import is_accepted
 from recopt.compiling import entry_kernel, kernel, lean_kernel
 
 _SHARE_FOR_PROOF = 0.9  # of a row's time; if that fails, the rest goes to a lower bound
-_LARGEST = 1e300  # a ceiling that every allowed piece is within, and no other
+_LARGEST = 1e300  # a cost cutoff that every allowed piece is within, and no other
 _MOST_LEVELS = 40
 _BOUND_NOISE = 1e-11
 
@@ -55,23 +55,23 @@ def solve_rows(
         if request.clock[0] == math.inf:
             return
         _number_runs(numbering.cell[r], numbering.runs, first_in, trees.predicates.runs)
-        ceiling, lines = min(request.ceiling[r], _LARGEST), goals.first_refusal[r : r + 2]
+        cost_cutoff, lines = min(request.cost_cutoff[r], _LARGEST), goals.first_refusal[r : r + 2]
         refusals = goals.refused_by[lines[0] : lines[1]], goals.refused[lines[0] : lines[1]]
         own_goals = Goals(goals.constraints, goals.rhs[r], refusals[0], refusals[1], lines)
         own_moves = Moves(moves.kinds, moves.charges[r], moves.origin[r], moves.among, moves.most)
         box, point = (
-            _open_pieces(numbering.first_piece, own_moves, ceiling),
+            _open_pieces(numbering.first_piece, own_moves, cost_cutoff),
             copy_of(moves.origin[r]),
         )
         best, result, leaves = results.points[r], results.summary[r], results.leaves[r]
         result.cost = result.bound = result.unproved = math.inf
-        if narrow(own_moves, None, box, ceiling, point) < 0:
+        if narrow(own_moves, None, box, cost_cutoff, point) < 0:
             continue
         rest = leaves, change, relief, stack, totals, request.first_witness
         walker = Walker(trees, own_goals, own_moves, box, best, result, *rest)
         own_joint, asked = (
             joint_of_row(joint, r),
-            Request(ceiling, request.seconds[r], *request[2:]),
+            Request(cost_cutoff, request.seconds[r], *request[2:]),
         )
         _solve_row(walker, own_joint, whole, sides, asked, point)
         if result.cost < math.inf:
@@ -87,7 +87,7 @@ def _solve_row(
     walker: Walker, joint: Any, whole: LiveTrees, sides: Sides, request: Request, nearest: Array
 ) -> None:
     """Try for the proof. Failing that, prove ever higher levels out of reach, for a bound."""
-    started, result, ceiling = request.clock[0], walker.result, request.ceiling
+    started, result, cost_cutoff = request.clock[0], walker.result, request.cost_cutoff
     for t in range(len(whole.surplus)):
         constraint, floor = walker.goals.constraints[t], walker.goals.rhs[t].floor
         surplus = constraint.constant - floor + _BOUND_NOISE * (1 + min(abs(floor), 1e12))
@@ -95,20 +95,20 @@ def _solve_row(
             constraint.first_term < constraint.stop_term and constraint.pool == NONE
         )  # priced with its floor
         whole.surplus[t] = 0.0 if is_term else whole.weights[t] * surplus
-    dearest = _first_action(walker, joint, nearest, copy_of(nearest), ceiling, request)
-    bound, level, share = 0.0, ceiling, _SHARE_FOR_PROOF
+    dearest = _first_action(walker, joint, nearest, copy_of(nearest), cost_cutoff, request)
+    bound, level, share = 0.0, cost_cutoff, _SHARE_FOR_PROOF
     for _ in range(_MOST_LEVELS):
         if request.first_witness and result.cost < math.inf:
             break
         part = Request(level, share * request.seconds, *request[2:])
         if search(walker, joint, whole, sides, part, started + part.seconds):
-            bound = result.cost if level == ceiling else min(level, result.cost)
+            bound = result.cost if level == cost_cutoff else min(level, result.cost)
         elif share == 1:
             break
         if bound == result.cost:
             result.is_late = False
             break
-        level, share = bound + (min(result.cost, ceiling, dearest) - bound) / 3, 1.0
+        level, share = bound + (min(result.cost, cost_cutoff, dearest) - bound) / 3, 1.0
     result.bound = min(bound, result.unproved)
 
 
@@ -125,18 +125,18 @@ def _number_runs(cell_of: Array, cell_runs: Array, first_in: Array, runs: Array)
 
 
 @kernel
-def _open_pieces(first_piece: Array, moves: Moves, ceiling: float) -> Box:
+def _open_pieces(first_piece: Array, moves: Moves, cost_cutoff: float) -> Box:
     box = Box(zeros(len(moves.charges)), copy_of(first_piece[:-1]), copy_of(first_piece[1:]))
     for piece in range(len(moves.charges)):
         for k in range(len(moves.kinds)):
-            if moves.charges[piece, k] > ceiling:
+            if moves.charges[piece, k] > cost_cutoff:
                 box.extra[piece] = CLOSED
     return box
 
 
 @lean_kernel
 def _first_action(
-    walker: Walker, joint: Any, nearest: Array, point: Array, ceiling: float, request: Request
+    walker: Walker, joint: Any, nearest: Array, point: Array, cost_cutoff: float, request: Request
 ) -> float:
     """Climb with an eye on the cost; where that fails or does not matter, by activity alone.
 
@@ -146,13 +146,13 @@ def _first_action(
     for piece in range(len(moves.charges)):
         for k in range(len(moves.kinds) if walker.box.extra[piece] < CLOSED else 0):
             dearest = max(dearest, moves.charges[piece, k] * (moves.charges[piece, k] < 1e12))
-    is_box = ceiling == _LARGEST or (moves.kinds[0] == MAX and len(moves.kinds) == 1)
+    is_box = cost_cutoff == _LARGEST or (moves.kinds[0] == MAX and len(moves.kinds) == 1)
     for attempt in range(int(request.first_witness and is_box), 2):
         copy_into(point, nearest)
         if joint is not None:
             for f in range(len(point)):
                 joint.variables[f].position = 0.0
-        if walk(walker, joint, point, ceiling, dearest * (1000 if attempt else 0.002), NONE):
+        if walk(walker, joint, point, cost_cutoff, dearest * (1000 if attempt else 0.002), NONE):
             if not request.first_witness:
                 improve(walker, joint, point, request.gap)
             break

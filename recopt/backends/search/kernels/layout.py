@@ -17,7 +17,7 @@ SUM, MAX, ROOT = 0, 1, 2  # how a cost term combines its charges; those of a roo
 REFUSED, DOUBTFUL, SURE = 0, 1, 2
 CLOSED = math.inf
 ANYTHING = -2  # in a refusal, for a tree or a variable that had no part in it
-DEAD = -1e30  # the value of a leaf that no accepted point within the ceiling falls in
+DEAD = -1e30  # the value of a leaf that no accepted point within the cost cutoff falls in
 
 # Typed, or numba would compile each callee again for the literal.
 NONE: Any = np.int64(-1)
@@ -139,13 +139,13 @@ class Numbering(NamedTuple):
 
 
 class Request(NamedTuple):
-    """What is asked. For a block of rows, `ceiling` and `seconds` have one entry a row.
+    """What is asked. For a block of rows, `cost_cutoff` and `seconds` have one entry a row.
 
     An action counts as cheaper if it saves the share `gap`. Derived values keep the share `inset`
     clear of their pieces' ends. `clock` holds the time.
     """
 
-    ceiling: Any
+    cost_cutoff: Any
     seconds: Any
     gap: float
     inset: float

@@ -163,12 +163,12 @@ def round_positions(joint: Joint, point: Array) -> tuple[int, float]:
 
 @kernel
 def solve_leaf(
-    walker: Walker, joint: Joint, chosen: Array, ceiling: float, gap: float
+    walker: Walker, joint: Joint, chosen: Array, cost_cutoff: float, gap: float
 ) -> tuple[int, float]:
     """Finish a node that has only the pieces `chosen`, or name a variable and where to part it."""
     goals, result, point = walker.goals, walker.result, copy_of(chosen)
     bound = cheapest_positions(joint, goals, walker.moves, point)
-    if bound > ceiling:
+    if bound > cost_cutoff:
         return NONE, 0.0
     f, at = round_positions(joint, point)
     is_accepted(walker, joint, point)
@@ -178,7 +178,7 @@ def solve_leaf(
         joint.variables[g].kept_position = joint.variables[g].position
     is_allowed = follow(joint, goals, walker.moves.origin, walker.box, point, YES)
     if is_allowed and is_accepted(walker, joint, point):  # noqa: SIM102
-        if is_within(walker.moves, joint, point, ceiling):
+        if is_within(walker.moves, joint, point, cost_cutoff):
             keep_as_best(walker, joint, point)
     if bound >= below(result.cost, gap):
         return NONE, 0.0

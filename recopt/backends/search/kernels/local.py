@@ -20,16 +20,16 @@ from recopt.backends.search.kernels.trees import sweep
 from recopt.backends.search.kernels.verdicts import is_accepted
 from recopt.compiling import lean_kernel
 
-DAMPING = 0.02  # of the ceiling
+DAMPING = 0.02  # of the cost cutoff
 _MOST_MOVES = 200
 _NOISE = 1e-12
 
 
 @lean_kernel
 def walk(
-    walker: Walker, joint: Any, point: Array, ceiling: float, damping: float, held: int
+    walker: Walker, joint: Any, point: Array, cost_cutoff: float, damping: float, held: int
 ) -> bool:
-    """Make `point` the best action if it is accepted, or can climb there within the ceiling.
+    """Make `point` the best action if it is accepted, or can climb there within the cost cutoff.
 
     It climbs one variable at a time, never `held`, and rates a move by how much less the
     constraints then lack, over ``damping + its added cost``. With a damping of 0 it does not
@@ -41,32 +41,32 @@ def walk(
             if not follow(joint, walker.goals, moves.origin, box, point, NO):
                 break
         accepted = is_accepted(walker, joint, point)
-        if accepted and is_within(moves, joint, point, ceiling):
-            has_arrived, ceiling = True, keep_as_best(walker, joint, point)
+        if accepted and is_within(moves, joint, point, cost_cutoff):
+            has_arrived, cost_cutoff = True, keep_as_best(walker, joint, point)
             if joint is None:  # noqa: SIM102
                 if walker.is_hasty:
                     _undo_needless_changes(walker, point)
                     break
         elif has_arrived or accepted or damping == 0:
             break
-        _rate_moves(walker, joint, point, ceiling, has_arrived)
+        _rate_moves(walker, joint, point, cost_cutoff, has_arrived)
         if has_arrived:
             f, piece = _best_retreat(moves, box, point, walker.relief)
         else:
-            f, piece = _best_advance(walker, point, ceiling, damping, held, last_mover)
+            f, piece = _best_advance(walker, point, cost_cutoff, damping, held, last_mover)
         if f == NONE:
             break
         point[f] = piece
         if joint is not None:  # there the rating is an estimate, and might go back and forth
             joint.variables[f].position, last_mover = 0.0, f
         elif not has_arrived:
-            _press_on(walker, point, ceiling, damping, held, f)
+            _press_on(walker, point, cost_cutoff, damping, held, f)
     return has_arrived
 
 
 @lean_kernel
 def _press_on(
-    walker: Walker, point: Array, ceiling: float, damping: float, held: int, f: int
+    walker: Walker, point: Array, cost_cutoff: float, damping: float, held: int, f: int
 ) -> None:
     """After a move of variable f, try the other variables' best moves by the same rating.
 
@@ -76,7 +76,7 @@ def _press_on(
     while lack > 0:
         for piece in range(walker.box.low[f], walker.box.high[f]):
             walker.relief[piece] = 0.0
-        f, piece = _best_advance(walker, point, ceiling, damping, held, NONE)
+        f, piece = _best_advance(walker, point, cost_cutoff, damping, held, NONE)
         if f == NONE:
             return
         piece, point[f] = point[f], piece
@@ -143,14 +143,14 @@ def improve(walker: Walker, joint: Any, point: Array, gap: float) -> None:
 
 
 @lean_kernel
-def scatter(walker: Walker, joint: Any, point: Array, ceiling: float, seed: int) -> None:
+def scatter(walker: Walker, joint: Any, point: Array, cost_cutoff: float, seed: int) -> None:
     """Move the variables of an affordable point to pieces drawn at random, while it stays
     affordable."""
     box = walker.box
     for turn in range(seed, seed + len(point)):
         f, seed = turn % len(point), (seed * 1103515245 + 12345) % 2**31
         was, point[f] = point[f], box.low[f] + (seed >> 8) % (box.high[f] - box.low[f])
-        if box.extra[point[f]] == CLOSED or not is_within(walker.moves, None, point, ceiling):
+        if box.extra[point[f]] == CLOSED or not is_within(walker.moves, None, point, cost_cutoff):
             point[f] = was
         if joint is not None:
             joint.variables[f].position = 0.0
@@ -158,7 +158,7 @@ def scatter(walker: Walker, joint: Any, point: Array, ceiling: float, seed: int)
 
 @lean_kernel
 def _rate_moves(
-    walker: Walker, joint: Any, point: Array, ceiling: float, has_arrived: bool
+    walker: Walker, joint: Any, point: Array, cost_cutoff: float, has_arrived: bool
 ) -> None:
     """For each piece, `relief` is how much less the constraints would lack if its variable moved
     there."""
@@ -182,12 +182,12 @@ def _rate_moves(
             elif constraint.is_needed:
                 add_term_relief(joint, constraint, box, point, lack, need.scale, relief)
     if joint is not None:
-        add_followers_relief(joint, goals, walker.moves, box, point, ceiling, relief)
+        add_followers_relief(joint, goals, walker.moves, box, point, cost_cutoff, relief)
 
 
 @lean_kernel
 def _best_advance(
-    walker: Walker, point: Array, ceiling: float, damping: float, held: int, last_mover: int
+    walker: Walker, point: Array, cost_cutoff: float, damping: float, held: int, last_mover: int
 ) -> tuple[int, int]:
     moves, box, relief, totals = walker.moves, walker.box, walker.relief, walker.totals
     cost, merit, mover, target = cost_of(moves, None, point), 0.0, NONE, NONE
@@ -201,7 +201,7 @@ def _best_advance(
             if relief[piece] > _NOISE:
                 after = cost_with(moves.kinds, totals, moves.charges, piece)
                 worth = relief[piece] / (damping + max(after - cost, 0.0))
-                if after <= ceiling and worth > merit:
+                if after <= cost_cutoff and worth > merit:
                     merit, mover, target = worth, f, piece
     return mover, target
 

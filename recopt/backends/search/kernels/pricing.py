@@ -65,11 +65,11 @@ def spare_changes(moves: Moves, point: Array, f: int) -> int:
 
 
 @lean_kernel
-def is_within(moves: Moves, joint: Any, point: Array, ceiling: float) -> bool:
-    return cost_of(moves, joint, point) <= ceiling and spare_changes(moves, point, NONE) >= 0
+def is_within(moves: Moves, joint: Any, point: Array, cost_cutoff: float) -> bool:
+    return cost_of(moves, joint, point) <= cost_cutoff and spare_changes(moves, point, NONE) >= 0
 
 
 @lean_kernel
 def below(cost: float, gap: float) -> float:
-    """The ceiling for actions that are worth having in place of one at `cost`."""
+    """The cost cutoff for actions that are worth having in place of one at `cost`."""
     return cost * (1 - gap) - 1e-300

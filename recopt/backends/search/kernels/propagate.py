@@ -21,7 +21,7 @@ def propagate(
     charges: Array,
     moves: Moves,
     box: Box,
-    ceiling: float,
+    cost_cutoff: float,
     nearest: Array,
 ) -> float:
     """Narrow by the cost and by the constraints in turn. Returns what `narrow` does.
@@ -31,7 +31,7 @@ def propagate(
     rounds = 0
     while True:
         _charge_near_ends(joint, box, charges, moves.charges)
-        room = narrow(moves, joint, box, ceiling, nearest)
+        room = narrow(moves, joint, box, cost_cutoff, nearest)
         if room < 0:
             return room
         enclose_products(joint, goals.constraints, box)
@@ -42,7 +42,7 @@ def propagate(
         rounds += 1
         if rounds == _MOST_ROUNDS or not _cut_by_constraints(joint, goals, box):
             _charge_near_ends(joint, box, charges, moves.charges)
-            return narrow(moves, joint, box, ceiling, nearest)
+            return narrow(moves, joint, box, cost_cutoff, nearest)
 
 
 @lean_kernel

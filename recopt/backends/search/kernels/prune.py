@@ -38,7 +38,7 @@ def prune(
 ) -> LiveTrees:
     """The trees `above` of the constraints that bind, less the splits that the box decides.
 
-    `limits` are the room left under the ceiling, and the parent's bound. An edge becomes a dead
+    `limits` are the room left under the cost cutoff, and the parent's bound. An edge becomes a dead
     leaf if getting there costs more than the first, or has reduced costs above the second.
     """
     size, weights, surplus = len(above.best), copy_of(above.weights), copy_of(above.surplus)

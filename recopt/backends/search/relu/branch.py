@@ -1,4 +1,4 @@
-"""Depth-first branch and bound under one ceiling. Each node starts from its parent's basis."""
+"""Depth-first branch and bound under one cost cutoff. Each node starts from its parent's basis."""
 
 import math
 from typing import NamedTuple
@@ -23,9 +23,9 @@ _SAG, _LEAST_SAG = 1e-2, 1e-9  # the first is a share of what a node may yet sav
 
 
 class Aim(NamedTuple):
-    """The cheapest action within `ceiling`; but stop at one that costs at most `enough`."""
+    """The cheapest action within `cost_cutoff`; but stop at one that costs at most `enough`."""
 
-    ceiling: float
+    cost_cutoff: float
     enough: float
     most_nodes: float
 
@@ -36,7 +36,7 @@ def search(row: Row, model: Model, memory: Memory, best: Best, aim: Aim) -> int:
     size, nodes, basis, result = model.size, memory.nodes, memory.bases[0], best.result
     if model.clock[0] >= size.deadline:
         return CUT_SHORT
-    if not (open_segments(row, aim.ceiling) and relax(row, model, memory, aim.ceiling)):
+    if not (open_segments(row, aim.cost_cutoff) and relax(row, model, memory, aim.cost_cutoff)):
         return FINISHED
     restart(basis, size.lp_variables, model.objective, model.lower, model.upper)
     depth, last_node = NONE + 1, result.nodes + aim.most_nodes
@@ -87,10 +87,10 @@ def _visit(row: Row, model: Model, memory: Memory, best: Best, aim: Aim, depth: 
     """Bound and narrow the node, and try its optimum. The range is NONE if nothing is left."""
     size, node, basis = model.size, memory.nodes[depth], memory.bases[0]
     nothing, narrowings = (NONE, 0.0, 0.0, NO), _NARROWINGS
-    at_stake = min(aim.ceiling, worth_having(best)) - memory.bounds[depth]
+    at_stake = min(aim.cost_cutoff, worth_having(best)) - memory.bounds[depth]
     size.sag = max(_SAG * at_stake / size.cost_unit, _LEAST_SAG)
     while best.result.cost > aim.enough and model.clock[0] < size.deadline:
-        worth, before = min(aim.ceiling, worth_having(best)), best.result.cost
+        worth, before = min(aim.cost_cutoff, worth_having(best)), best.result.cost
         if memory.bounds[depth] > worth or not propagate(row, model, node):
             break
         cap = 0.0 if size.by_margin else (worth - size.cost_base) / size.cost_unit
@@ -103,7 +103,7 @@ def _visit(row: Row, model: Model, memory: Memory, best: Best, aim: Aim, depth: 
         is_accepted = NO
         for is_outward in (YES, NO):
             round_off(row, model, node, basis[VALUES], memory.points[0], is_outward)
-            is_accepted = offer(row, memory.points, best, aim.ceiling)
+            is_accepted = offer(row, memory.points, best, aim.cost_cutoff)
         if best.result.cost < before:
             continue
         taken = narrow(row, model, node, basis, cap) if narrowings > 0 else 0.0

@@ -22,15 +22,15 @@ def descend(row: Row, points: Array, best: Best, clock: Array, deadline: float) 
     for _ in range(3 * len(point) + 10):
         cost, shortfall = judge(row, point, NO)
         if shortfall == 0:
-            offer(row, points, best, best.ceiling)
+            offer(row, points, best, best.cost_cutoff)
         if shortfall == 0 or clock[0] >= deadline:
             return
-        if not _step(row, point, cost, shortfall, best.ceiling):
+        if not _step(row, point, cost, shortfall, best.cost_cutoff):
             return
 
 
 @lean_kernel
-def _step(row: Row, point: Array, cost: float, shortfall: float, ceiling: float) -> bool:
+def _step(row: Row, point: Array, cost: float, shortfall: float, cost_cutoff: float) -> bool:
     most, chosen, chosen_segment, chosen_value = 0.0, NONE, NONE, 0.0
     for a in range(len(point)):
         variable, place = row.variables[a], point[a]
@@ -45,7 +45,7 @@ def _step(row: Row, point: Array, cost: float, shortfall: float, ceiling: float)
                 continue
             charged, short = judge(row, point, NO)
             merit = (shortfall - short) / (max(charged - cost, 0.0) + 1e-3 * charged + 1e-12)
-            if merit > most and charged <= ceiling:
+            if merit > most and charged <= cost_cutoff:
                 most, chosen, chosen_segment, chosen_value = merit, a, place.segment, place.value
         place.segment, place.value = was_segment, was_value
     if chosen != NONE:
@@ -54,14 +54,14 @@ def _step(row: Row, point: Array, cost: float, shortfall: float, ceiling: float)
 
 
 @lean_kernel
-def offer(row: Row, points: Array, best: Best, ceiling: float) -> bool:
+def offer(row: Row, points: Array, best: Best, cost_cutoff: float) -> bool:
     """Keep ``points[0]``, shortened, if it is accepted and better. Says whether it is accepted.
 
-    `ceiling` is that of the segments. A maximum exceeds it only by rounding.
+    `cost_cutoff` is that of the segments. A maximum exceeds it only by rounding.
     """
     point = points[0]
     cost, shortfall = judge(row, point, YES)
-    cost = min(cost, ceiling) if row.is_box else cost
+    cost = min(cost, cost_cutoff) if row.is_box else cost
     if shortfall > 0 or cost > worth_having(best):
         return shortfall == 0
     keep(row, point, cost, best)

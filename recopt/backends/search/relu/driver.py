@@ -1,4 +1,4 @@
-"""Solve a block of rows: a first action by descent, then searches under ceilings."""
+"""Solve a block of rows: a first action by descent, then searches under cost cutoffs."""
 
 import math
 
@@ -13,7 +13,7 @@ from recopt.compiling import entry_kernel, lean_kernel
 _SHARE_FOR_PROOF = 0.85  # of a row's time; if that fails, a lower bound is raised
 _SHARE_FOR_SEARCH = 0.95  # the rest is for moving an action clear of rounding
 _NODES_AT_FIRST = 5_000.0
-_WORTH_A_RESTART = 0.7  # of the ceiling that the relaxation was made for
+_WORTH_A_RESTART = 0.7  # of the cost cutoff that the relaxation was made for
 _LARGEST = 1e300
 
 
@@ -53,12 +53,12 @@ def solve_network_rows(
             block.segments,
             block.totals,
         )
-        ceiling, result = min(request.ceiling[r], _LARGEST), results.summary[r]
+        cost_cutoff, result = min(request.cost_cutoff[r], _LARGEST), results.summary[r]
         found = results.points[r], positions[r], results.verdicts[r]
-        best = Best(result, found[0], found[1], found[2], ceiling, request.gap, row.cost_step)
+        best = Best(result, found[0], found[1], found[2], cost_cutoff, request.gap, row.cost_step)
         result.cost = result.bound = result.unproved = math.inf
         model.size.work = 0.0
-        if open_segments(row, ceiling):
+        if open_segments(row, cost_cutoff):
             _solve_row(row, model, memory, best, request.seconds[r], request.first_witness)
         result.work = model.size.work
 

@@ -18,7 +18,8 @@ FAR = 1e30
 LEAF, ALL, ANY = 0, 1, 2
 
 # The pieces of a flat variable are single values, which are their own numbers. The other fields are
-# about the ceiling in hand: `nearest` is the cheapest segment, and the old value's if that is open.
+# about the cost cutoff in hand: `nearest` is the cheapest segment, and the old value's if that is
+# open.
 VARIABLE = record(
     first_piece=np.int64,
     stop_piece=np.int64,
@@ -35,7 +36,7 @@ VARIABLE = record(
 # together charge ``charge + rate * position``, or its square. A closed piece's charge is inf.
 PIECE = record(value=float, last=float, length=float, charge=float, rate=float, is_origin=bool)
 
-# The part of a piece that is within the ceiling: the values from `low` to `high`, `step` apart
+# The part of a piece that is within the cost cutoff: the values from `low` to `high`, `step` apart
 # (0 on a continuum). A value's position is ``(value - anchor) * pace``.
 SEGMENT = record(piece=np.int64, low=float, high=float, step=float, anchor=float, pace=float)
 
@@ -124,14 +125,15 @@ class Row(NamedTuple):
 class Best(NamedTuple):
     """The cheapest point so far: a RESULT, and its pieces, positions and constraints' verdicts.
 
-    The next must cost at most `ceiling`, and save the share `gap`. Costs are multiples of `step`.
+    The next must cost at most `cost_cutoff`, and save the share `gap`. Costs are multiples of
+    `step`.
     """
 
     result: Record
     pieces: Array
     positions: Array
     verdicts: Array
-    ceiling: float
+    cost_cutoff: float
     gap: float
     step: float
 

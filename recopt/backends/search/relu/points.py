@@ -87,7 +87,9 @@ def _was_refused(row: Row, point: Array, constraint: int) -> bool:
 def worth_having(best: Best) -> float:
     """The most that a better point may cost. Nothing is better than a free one."""
     cost = best.result.cost
-    return min(best.ceiling, cost * (1 - best.gap), cost - 0.99 * best.step) if cost > 0 else -1.0
+    return (
+        min(best.cost_cutoff, cost * (1 - best.gap), cost - 0.99 * best.step) if cost > 0 else -1.0
+    )
 
 
 @lean_kernel

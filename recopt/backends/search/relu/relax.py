@@ -1,12 +1,12 @@
-"""A row's linear relaxation under one ceiling.
+"""A row's linear relaxation under one cost cutoff.
 
 Each total becomes a linear form. A curve that is straight over the variable's segments is a
 multiple of its coordinate, and a bent one gets a LP variable within its envelopes. The units
 follow, layer by layer. Each total carries the most that rounding may have put it off, which a
 constraint is let off.
 
-The objective is the cost. Where the ceiling is only a box, the cost says little, and the objective
-is instead the margin by which the networks accept: `by_margin`.
+The objective is the cost. Where the cost cutoff is only a box, the cost says little, and the
+objective is instead the margin by which the networks accept: `by_margin`.
 """
 
 import math
@@ -26,7 +26,7 @@ _SAG = 1e-2  # bounds on units need not follow a parabola closely
 
 
 @lean_kernel
-def relax(row: Row, model: Model, memory: Memory, ceiling: float) -> bool:
+def relax(row: Row, model: Model, memory: Memory, cost_cutoff: float) -> bool:
     """Make the model, and its root in ``nodes[0]``. False if there is clearly no action."""
     size, root, sums, forms = model.size, memory.nodes[0], memory.sums, memory.forms
     size.coordinates = size.lp_variables = size.envelopes = size.lines = 0
@@ -38,11 +38,11 @@ def relax(row: Row, model: Model, memory: Memory, ceiling: float) -> bool:
         choice = root[len(model.coordinates) + len(model.lines) + c]
         choice.low, choice.high = row.clauses[c].first, row.clauses[c].stop - 1
     _add_coordinates(row, model, root, forms[len(sums) - 1])
-    size.cost_unit = max(ceiling, _LEAST_UNIT) if ceiling > 0 else 1.0
+    size.cost_unit = max(cost_cutoff, _LEAST_UNIT) if cost_cutoff > 0 else 1.0
     for c in range(len(row.curves)):
         if not (size.by_margin and row.curves[c].total < row.terms):
             _add_curve(row, model, memory, c)
-    _add_cost(row, model, memory, ceiling)
+    _add_cost(row, model, memory, cost_cutoff)
     _add_constraints(row, model, memory, NO)
     for layer in row.layers:
         if not propagate(row, model, root):
@@ -157,7 +157,7 @@ def _add_envelope(
 
 
 @lean_kernel
-def _add_cost(row: Row, model: Model, memory: Memory, ceiling: float) -> None:
+def _add_cost(row: Row, model: Model, memory: Memory, cost_cutoff: float) -> None:
     size, objective, root = model.size, model.objective, memory.nodes[0]
     clear(objective, len(objective))
     size.cost_base = 0.0
@@ -166,7 +166,9 @@ def _add_cost(row: Row, model: Model, memory: Memory, ceiling: float) -> None:
         size.cost_base += memory.sums[t].constant - memory.sums[t].error
     size.cost_base -= 4 * LAST_BIT * size.cost_unit * (1 + magnitude(objective, size.lp_variables))
     size.cost_line = add_line(model, root, objective, 0.0, 1.0)
-    root[len(model.coordinates) + size.cost_line].high = (ceiling - size.cost_base) / size.cost_unit
+    root[len(model.coordinates) + size.cost_line].high = (
+        cost_cutoff - size.cost_base
+    ) / size.cost_unit
 
 
 @lean_kernel

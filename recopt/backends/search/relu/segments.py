@@ -1,4 +1,4 @@
-"""The allowed values of each variable within a ceiling, and the way from one to the next."""
+"""The allowed values of each variable within a cost cutoff, and the way from one to the next."""
 
 import math
 
@@ -13,20 +13,20 @@ _ON_STEP = 1e-6  # of a step
 
 
 @lean_kernel
-def open_segments(row: Row, ceiling: float) -> bool:
-    """Trim the pieces to `ceiling`. False if that leaves a variable with none.
+def open_segments(row: Row, cost_cutoff: float) -> bool:
+    """Trim the pieces to `cost_cutoff`. False if that leaves a variable with none.
 
     Segment 0 is no piece's: it has the 0 and the 1 of a flat variable's coordinates.
     """
     binary, count = row.segments[0], 1
-    ceiling = math.sqrt(ceiling) * _OUTWARD if row.is_squared else ceiling
+    cost_cutoff = math.sqrt(cost_cutoff) * _OUTWARD if row.is_squared else cost_cutoff
     binary.low, binary.high, binary.step = 0.0, 1.0, 1.0
     for variable in row.variables:
         variable.first_segment, least = count, math.inf
         for p in range(variable.first_piece, variable.stop_piece):
             piece = row.pieces[p]
-            if piece.charge <= ceiling:
-                _trim(piece, variable.is_whole, ceiling, row.segments[count])
+            if piece.charge <= cost_cutoff:
+                _trim(piece, variable.is_whole, cost_cutoff, row.segments[count])
                 row.segments[count].piece = p
                 if piece.is_origin or piece.charge < least:
                     variable.nearest, least = count, -1.0 if piece.is_origin else piece.charge
@@ -38,12 +38,12 @@ def open_segments(row: Row, ceiling: float) -> bool:
 
 
 @lean_kernel
-def _trim(piece: Record, is_whole: bool, ceiling: float, segment: Record) -> None:
+def _trim(piece: Record, is_whole: bool, cost_cutoff: float, segment: Record) -> None:
     segment.anchor, segment.pace, segment.step, far = piece.value, 0.0, 0.0, piece.value
     if piece.length > 0:
         stride, far = (piece.last - piece.value) / piece.length, piece.last
         segment.pace, segment.step = 1 / stride, abs(stride) * is_whole
-        reach = (ceiling * _OUTWARD - piece.charge) / piece.rate
+        reach = (cost_cutoff * _OUTWARD - piece.charge) / piece.rate
         if reach < piece.length:
             far = piece.value + stride * (np.floor(reach) if is_whole else reach)
     segment.low, segment.high = min(piece.value, far), max(piece.value, far)

@@ -1,8 +1,9 @@
 """A network's layers in the relaxation.
 
-Each unit's input is bounded by two linear programs over what is there so far, the ceiling on the
-cost included. So the bounds are those over the cost's ball, which is far smaller than its box. A
-unit whose sign is then known needs no LP variable, and any other gets a LP variable and a line.
+Each unit's input is bounded by two linear programs over what is there so far, the cost cutoff on
+the cost included. So the bounds are those over the cost's ball, which is far smaller than its
+box. A unit whose sign is then known needs no LP variable, and any other gets a LP variable and a
+line.
 """
 
 from recopt.backends.search.kernels.layout import NONE, Array, Record

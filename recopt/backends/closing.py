@@ -43,8 +43,8 @@ def proves(
                 )
                 activity, floor, sure = (
                     np.abs(after - before),
-                    constraint.threshold.floor,
-                    constraint.threshold.sure,
+                    constraint.threshold.reject_below,
+                    constraint.threshold.accept_from,
                 )
                 noise, gap = 4 * (sure - floor), cost[near] - bound[near]
                 is_at_stake = (floor <= after) & (after <= sure + noise + activity)

@@ -43,7 +43,7 @@ class LinearShortcut(Backend):
         corner = scores.corner(rows, np.full(len(rows), task.cost_cutoff))
         is_bounded = ~np.isinf(corner.points).any(axis=1)
         findings.bound[is_bounded & scores.is_out_of_reach(corner)] = np.inf
-        possible = rows[is_bounded & (corner.total >= scores.threshold.sure)]
+        possible = rows[is_bounded & (corner.total >= scores.threshold.accept_from)]
         findings.points[possible], findings.found[possible] = scores.trimmed(corner)[possible], True
         costs = space.cost(task.rows, findings.points)
         possible = possible[(costs[possible] > task.cost_cutoff) | (not task.first_witness)]
@@ -95,8 +95,8 @@ class _Scores:
         return _Corner(rows, points, gains, self.at_rest[rows] + gains.sum(axis=1))
 
     def is_out_of_reach(self, corner: _Corner) -> Bools:
-        short = corner.total < self.threshold.floor
-        unclear = np.flatnonzero(~short & (corner.total < self.threshold.sure))
+        short = corner.total < self.threshold.reject_below
+        unclear = np.flatnonzero(~short & (corner.total < self.threshold.accept_from))
         if len(unclear) and not self.space.limits:
             # Rounded sums and products are monotone too: if the best corner fails, all points do.
             short[unclear] = ~self.task.verifier.accepts(
@@ -109,7 +109,9 @@ class _Scores:
         order = np.argsort(corner.gains, axis=1, kind="stable")
         lost = np.cumsum(np.take_along_axis(corner.gains, order, axis=1), axis=1)
         undone = np.zeros(order.shape, dtype=bool)
-        np.put_along_axis(undone, order, corner.total[:, None] - lost > self.threshold.sure, axis=1)
+        np.put_along_axis(
+            undone, order, corner.total[:, None] - lost > self.threshold.accept_from, axis=1
+        )
         return np.where(undone, self.task.rows[corner.rows], corner.points)
 
     def _options(self, i: int, old: Floats, low: Floats, high: Floats, levels: Floats) -> Floats:
@@ -122,7 +124,7 @@ class _Scores:
         options = np.hstack(ends)
         is_in = (low <= options) & (options <= high) & ~cells.forbidden[cells.locate(options)]
         if not domain.feature.is_ordered:
-            is_in &= self.space.cost.floors[i](old, options) <= levels[:, None]
+            is_in &= self.space.cost.lower_curves[i](old, options) <= levels[:, None]
         return np.hstack([old, np.where(is_in, options, old)])
 
     def _effect(self, i: int, values: Floats) -> Floats:
@@ -148,7 +150,10 @@ def _bisect(scores: _Scores, findings: Findings, rows: Ints, high: Floats, deadl
         at = np.arange(len(rows)) * levels.shape[1] + levels.shape[1] // 2
         for stride in 2 ** np.arange(depth)[::-1] // 2:
             middle, total = levels.ravel()[at], corner.total[at]
-            enough, short = total >= scores.threshold.sure, total < scores.threshold.floor
+            enough, short = (
+                total >= scores.threshold.accept_from,
+                total < scores.threshold.reject_below,
+            )
             findings.points[rows[enough]] = scores.trimmed(corner.take(at[enough]))
             findings.bound[rows[short]] = middle[short]
             low, high = np.where(short, middle, low), np.where(enough, middle, high)
@@ -163,7 +168,7 @@ def _fill_knapsack(scores: _Scores, findings: Findings, rows: Ints, corner: _Cor
     ends, gains = corner.points[rows], corner.gains[rows]
     prices, is_straight = np.zeros(old.shape), np.ones(len(rows), dtype=bool)
     for i in np.flatnonzero((gains > 0).any(axis=0)).tolist():
-        curve, inputs = space.cost.floors[i], scores.network.inputs[i]
+        curve, inputs = space.cost.lower_curves[i], scores.network.inputs[i]
         prices[:, i] = curve(old[:, i], ends[:, i])
         is_simple = (
             isinstance(curve, Slopes) and curve.jump == 0 and space.schema.features[i].is_numeric
@@ -183,10 +188,10 @@ def _fill_knapsack(scores: _Scores, findings: Findings, rows: Ints, corner: _Cor
         )
         return result
 
-    findings.bound[rows[is_straight]] = (shares(scores.threshold.floor) * prices).sum(axis=1)[
-        is_straight
-    ]
-    share, points = shares(scores.threshold.sure + scores.network.error * 1e-3), old.copy()
+    findings.bound[rows[is_straight]] = (shares(scores.threshold.reject_below) * prices).sum(
+        axis=1
+    )[is_straight]
+    share, points = shares(scores.threshold.accept_from + scores.network.error * 1e-3), old.copy()
     for i in np.flatnonzero((share > 0).any(axis=0)).tolist():
         domain, wanted = space.domains[i], old[:, i] + share[:, i] * (ends[:, i] - old[:, i])
         wanted = np.where(share[:, i] > 0, np.nextafter(wanted, ends[:, i]), old[:, i])

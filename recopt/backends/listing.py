@@ -91,7 +91,7 @@ class Listing:
         }
         self._option_floor = np.zeros(len(self._value))
         for i, k in direct.items():
-            self._option_floor[self._column == k] = space.cost.floors[i](old[i], options[k])
+            self._option_floor[self._column == k] = space.cost.lower_curves[i](old[i], options[k])
         terms = (
             replace(
                 t, curves={direct[i]: t.curves[i] for i in t.curves if i in direct}, mixing=None

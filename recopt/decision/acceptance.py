@@ -60,11 +60,11 @@ def acceptance_formula(
 
 def _cut_formula(auxiliary: AuxiliaryVariables, cut: Cut, ask: Ask) -> Formula:
     structure, threshold, space = cut.structure, cut.threshold, auxiliary.space
-    if threshold.sure == -np.inf or threshold.floor == np.inf:
-        return constant(threshold.floor < 0)
+    if threshold.accept_from == -np.inf or threshold.reject_below == np.inf:
+        return constant(threshold.reject_below < 0)
     if isinstance(structure, Pool):
         terms = [term if threshold.sign > 0 else term.negated() for term in structure.terms]
-        return pool_formula(auxiliary, terms, threshold.floor, threshold.sure, ask)
+        return pool_formula(auxiliary, terms, threshold.reject_below, threshold.accept_from, ask)
     forest = structure if isinstance(structure, Forest) else None
     network = structure if isinstance(structure, Network) else None
     is_linear = network is not None and network.is_linear
@@ -74,7 +74,9 @@ def _cut_formula(auxiliary: AuxiliaryVariables, cut: Cut, ask: Ask) -> Formula:
         if network is not None and is_linear:  # its terms count from the old row
             at_rest = threshold.sign * network.raw(old[:, : len(space.schema)])
         return RightHandSide(
-            threshold.floor - at_rest, threshold.sure - at_rest, threshold.exact - at_rest
+            threshold.reject_below - at_rest,
+            threshold.accept_from - at_rest,
+            threshold.nominal - at_rest,
         )
 
     tables: tuple[Contribution, ...] = ()

@@ -85,7 +85,7 @@ class Decision:
             )
             rhs = constraint.rhs(old, ())
             for k in np.flatnonzero(
-                firm & (rhs.floor <= activity) & (activity < rhs.sure)
+                firm & (rhs.reject_below <= activity) & (activity < rhs.accept_from)
             ).tolist():
                 moved = np.flatnonzero(differs(old[k], points[k])).tolist()
                 moved = (

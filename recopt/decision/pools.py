@@ -62,11 +62,12 @@ class _Height(UnivariateTerm):
 def pool_formula(
     auxiliary: AuxiliaryVariables,
     terms: Sequence[Term],
-    floor: float,
-    sure: float,
+    reject_below: float,
+    accept_from: float,
     ask: Callable[[Verifier, int, Floats], bool],
 ) -> Formula:
-    """The model refuses every sum of `terms` below `floor`, and accepts from `sure` on."""
+    """The model refuses every sum of `terms` below `reject_below`, and accepts from
+    `accept_from` on."""
     members: list[Constraint] = []
     heights = []
     for term in terms:
@@ -77,10 +78,10 @@ def pool_formula(
         else:
             raw = term.sign * (term.structure.offset + term.structure.value.sum())
             height = float(term.height(np.array([raw + term.structure.error]), 1.0)[0])
-            floor, sure = floor - height, sure - height
+            reject_below, accept_from = reject_below - height, accept_from - height
             continue
         heights.append(_Height(members[-1].terms[0].variable, term))
-    limits = np.array([floor, max(sure, above(floor)), floor])
+    limits = np.array([reject_below, max(accept_from, above(reject_below)), reject_below])
 
     def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
         return RightHandSide(*np.repeat(limits[:, None], len(old), axis=1))

@@ -21,16 +21,16 @@ WHOLE_MARGIN = 1e-8  # keeps an activity that is exactly enough clear of roundin
 
 
 class RightHandSide(NamedTuple):
-    """By row: an activity below `floor` fails, and one from `sure` on holds. Either may be
-    infinite.
+    """By row: an activity below `reject_below` fails, and one from `accept_from` on holds.
+    Either may be infinite.
 
-    In between, rounding decides. `exact` is where the constraint would begin to hold without
+    In between, rounding decides. `nominal` is where the constraint would begin to hold without
     rounding.
     """
 
-    floor: Floats
-    sure: Floats
-    exact: Floats
+    reject_below: Floats
+    accept_from: Floats
+    nominal: Floats
 
     def unless(self, rows: Bools, need: float) -> RightHandSide:
         """With `need` instead for these rows: inf if they fail, -inf if they pass."""
@@ -71,7 +71,7 @@ class Constraint:
         Whether it holds wherever the derived variables are at their values.
     is_product
         If so, it says instead that the variable of its first term is the product of the other
-        two's, to within `floor`.
+        two's, to within `reject_below`.
     members
         Of a pool: the constraints that tie its terms' variables to the models' scores. One with a
         forest has a term too, which takes its score off.
@@ -139,8 +139,8 @@ def at_least(need: float, *terms: UnivariateTerm, margin: float = WHOLE_MARGIN) 
     activities."""
 
     def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
-        exact = np.full(len(old), float(need))
-        return RightHandSide(exact - margin, exact - margin, exact)
+        nominal = np.full(len(old), float(need))
+        return RightHandSide(nominal - margin, nominal - margin, nominal)
 
     return Constraint(rhs, terms)
 

@@ -93,7 +93,7 @@ class AuxiliaryVariables:
                 continue
             domain, start = self.value_domains[definition.variable], old[:, definition.variable]
             ends = _enclosure(definition, old, low, high)
-            rests = definition.trigger.rhs(old, ()).floor == np.inf
+            rests = definition.trigger.rhs(old, ()).reject_below == np.inf
             least, most = np.fmin(ends.low, start), np.fmax(ends.high, start)
             low[:, definition.variable] = np.where(rests, start, domain.ceil(start, least))
             high[:, definition.variable] = np.where(rests, start, domain.floor(start, most))

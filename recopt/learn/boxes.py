@@ -79,5 +79,5 @@ class Side:
         is_allowed = is_allowed & np.isfinite(new)
         if np.isinf(self.cost_cutoff):
             return is_allowed
-        charge = self.space.cost.floors[self.feature](old, np.where(is_allowed, new, old))
+        charge = self.space.cost.lower_curves[self.feature](old, np.where(is_allowed, new, old))
         return is_allowed & (charge <= self.cost_cutoff)

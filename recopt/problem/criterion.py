@@ -31,7 +31,12 @@ class Cut:
         structure, threshold = self.structure, self.threshold
         ends = structure.span(rows) if isinstance(structure, Pool) else structure.raw(rows)[None]
         gains = threshold.sign * ends
-        return np.array([gains.max(axis=0) >= threshold.floor, gains.min(axis=0) >= threshold.sure])
+        return np.array(
+            [
+                gains.max(axis=0) >= threshold.reject_below,
+                gains.min(axis=0) >= threshold.accept_from,
+            ]
+        )
 
 
 @dataclass(frozen=True, eq=False)

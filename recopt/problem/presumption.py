@@ -81,4 +81,6 @@ def _foreseen(compiled_model: CompiledModel, rows: Floats) -> Prediction | None:
         return None
     raw, threshold = forest.raw_in(cells), compiled_model.threshold()
     score = on_scale(response, scorer.scale, scorer.index, raw)
-    return Prediction(score, threshold.sign * raw >= threshold.floor, np.full(len(rows), None))
+    return Prediction(
+        score, threshold.sign * raw >= threshold.reject_below, np.full(len(rows), None)
+    )

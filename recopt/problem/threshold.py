@@ -19,23 +19,24 @@ _WIDEST_RAW = 1e15
 class Threshold:
     """Acceptance in terms of ``gain = sign * raw``.
 
-    The model refuses every gain below `floor` and accepts every gain from `sure` on. In between,
-    rounding decides and the model must be asked, unless the gain was added up without rounding:
-    then acceptance begins at `exact`. Proofs rest on `floor` alone. For a network, `sure` follows
-    its usual error, so that an action is no dearer than it must be; the verifier checks each one.
+    The model refuses every gain below `reject_below` and accepts every gain from `accept_from`
+    on. In between, rounding decides and the model must be asked, unless the gain was added up
+    without rounding: then acceptance begins at `nominal`. Proofs rest on `reject_below` alone.
+    For a network, `accept_from` follows its usual error, so that an action is no dearer than it
+    must be; the verifier checks each one.
     """
 
     sign: float
-    floor: float
-    sure: float
-    exact: float
+    reject_below: float
+    accept_from: float
+    nominal: float
 
     def on_lattice(self, origin: float, unit: float) -> "Threshold":
         """The threshold where every gain is `origin` plus a multiple of `unit`, exactly."""
-        if not np.isfinite(self.exact):
+        if not np.isfinite(self.nominal):
             return self
-        first = origin + np.floor((self.exact - origin) / unit) * unit
-        first = float(first if first >= self.exact else first + unit)
+        first = origin + np.floor((self.nominal - origin) / unit) * unit
+        first = float(first if first >= self.nominal else first + unit)
         return Threshold(self.sign, first - unit / 1024, first - unit / 1024, first)
 
 
@@ -49,11 +50,11 @@ def threshold_where(accepted: Accepted, structure: Structure, is_noisy: bool) ->
             return -np.inf if ends[0] else np.inf
         return float(last_where(lambda g: accepted(sign * g, nudge), _WIDEST_RAW, -_WIDEST_RAW)[0])
 
-    exact = first(0.0)
-    floor, sure = (first(1.0), first(-1.0)) if is_noisy else (exact, exact)
-    last_bits = 4 * np.spacing(abs(exact)) if np.isfinite(exact) else 0.0
+    nominal = first(0.0)
+    reject_below, accept_from = (first(1.0), first(-1.0)) if is_noisy else (nominal, nominal)
+    last_bits = 4 * np.spacing(abs(nominal)) if np.isfinite(nominal) else 0.0
     below, above = structure.error + last_bits, usual_error(structure) + last_bits
-    threshold = Threshold(sign, floor - below, sure + above, exact)
+    threshold = Threshold(sign, reject_below - below, accept_from + above, nominal)
     if isinstance(structure, Forest) and structure.unit and not is_noisy:
         return threshold.on_lattice(sign * structure.offset, structure.unit)
     return threshold

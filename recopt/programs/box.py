@@ -96,7 +96,9 @@ class Box:
                 last = old + direction * size
                 ends[i] = domain.floor(old, last) if direction > 0 else domain.ceil(old, last)
                 if not self._is_pointless(i, ends[i], direction):
-                    self.beyond = min(self.beyond, float(self.space.cost.floors[i](old, last)))
+                    self.beyond = min(
+                        self.beyond, float(self.space.cost.lower_curves[i](old, last))
+                    )
 
     def _is_pointless(self, i: int, last: float, direction: float) -> bool:
         """Whether going past `last` can help no constraint."""
@@ -130,7 +132,9 @@ class Box:
         else:
             pieces = intervals(*reachable, self._cuts(i))
         if not domain.feature.is_ordered:
-            pieces = pieces.where(self.space.cost.floors[i](old, pieces.low) <= self.cost_cutoff)
+            pieces = pieces.where(
+                self.space.cost.lower_curves[i](old, pieces.low) <= self.cost_cutoff
+            )
         if self.gap and i in row.arithmetic and row.is_feature(i):
             pieces = self._clear_of_edges(i, pieces)
         most_steps = _MOST_STEPS_WITH_TREES if row.has_trees or self.gap else MOST_STEPS
@@ -142,7 +146,7 @@ class Box:
         alone = [last for (j, _), last in self.tails.items() if j == i]
         alone += [0.0] * (i in row.factors)
         cuts = [*row.refinements.cuts.get(i, ()), *alone, *above(np.array(alone))]
-        knots = self.space.cost.floors[i].knots if row.is_feature(i) else ()
+        knots = self.space.cost.lower_curves[i].knots if row.is_feature(i) else ()
         is_bent = knots is None or len(knots) or row.is_curved(i)
         if (is_bent or i in row.factors) and row.domains[i].count(*reached) <= _FEW_VALUES:
             return [*cuts, *row.domains[i].listing(*reached)]
@@ -172,7 +176,7 @@ class Box:
         for constraint, term in row.terms[i]:
             if constraint.is_product or constraint in row.turning or isinstance(term, Moved):
                 return False
-        floor = self.space.cost.floors[i] if row.is_feature(i) else Slopes()
+        floor = self.space.cost.lower_curves[i] if row.is_feature(i) else Slopes()
         has_gaps = (pieces.low[1:] > above(pieces.high[:-1].astype(domain.feature.storage))).any()
         in_one_cell = np.ptp(row.decision.variables[i].cells.locate(pieces.low)) == 0
         return isinstance(floor, Slopes) and floor.jump == 0 and in_one_cell and not has_gaps

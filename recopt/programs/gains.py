@@ -43,11 +43,11 @@ class Activities:
     def inequality(self, constraint: Constraint) -> Inequality:
         if constraint.network is not None:
             return self._of_network(constraint, constraint.network)
-        floor, sure = self.row.rhs[constraint]
+        reject_below, accept_from = self.row.rhs[constraint]
         if constraint.forest is not None:
             return Inequality(
                 self.trees(constraint.forest).activity(constraint.sign),
-                sure if self.box.gap else floor,
+                accept_from if self.box.gap else reject_below,
             )
         choice = (
             self.box.choices.get(constraint.terms[0].variable)
@@ -59,8 +59,10 @@ class Activities:
                 self.row.activity(constraint.terms[0], end)
                 for end in (choice.pieces.low, choice.pieces.high)
             )
-            return Inequality(choice.ranged(np.where(np.maximum(*ends) < floor, 0.0, 1.0)), 1.0)
-        return self._of_terms(constraint, floor, sure)
+            return Inequality(
+                choice.ranged(np.where(np.maximum(*ends) < reject_below, 0.0, 1.0)), 1.0
+            )
+        return self._of_terms(constraint, reject_below, accept_from)
 
     def trees(self, forest: Forest) -> TreeLeaves:
         if id(forest) not in self._trees:
@@ -100,9 +102,13 @@ class Activities:
             if np.abs(numbers).sum() * 2**12 < 2**23 / (unit or 1) or network.usual_error < 1e-9:
                 threshold = threshold.on_lattice(numbers[0], unit or 1.0)
         size = max(map(abs, activity.value.terms.values()), default=0.0)
-        return Inequality(activity, threshold.sure + box.gap * size if box.gap else threshold.floor)
+        return Inequality(
+            activity, threshold.accept_from + box.gap * size if box.gap else threshold.reject_below
+        )
 
-    def _of_terms(self, constraint: Constraint, floor: float, sure: float) -> Inequality:
+    def _of_terms(
+        self, constraint: Constraint, reject_below: float, accept_from: float
+    ) -> Inequality:
         """Solvers go wrong on sums that are whole but for a tolerance, so those are made whole."""
         values, lows, highs = zip(
             *map(self._of_term, constraint.terms), (Linear(), 0, 0), strict=True
@@ -111,13 +117,13 @@ class Activities:
         is_tight = bool(self.box.gap) and constraint.ask is not None
         unit = common_unit(set(activity.terms.values())) if self.program.is_whole(activity) else 0.0
         if not unit or max(map(abs, activity.terms.values())) > _MOST_UNITS * unit:
-            need = sure + self.box.gap * (most - least) if is_tight else floor
+            need = accept_from + self.box.gap * (most - least) if is_tight else reject_below
             return Inequality(Ranged(activity, least, most), need)
         whole = Linear({v: float(round(c / unit)) for v, c in activity.terms.items()})
-        noise = _UNIT_NOISE * (abs(floor) + abs(activity.constant))
+        noise = _UNIT_NOISE * (abs(reject_below) + abs(activity.constant))
         least, most, need = (
             (each - activity.constant) / unit
-            for each in (least, most, sure if is_tight else floor - noise)
+            for each in (least, most, accept_from if is_tight else reject_below - noise)
         )
         return Inequality(Ranged(whole, round(least), round(most)), float(np.ceil(need)))
 

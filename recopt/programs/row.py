@@ -56,7 +56,7 @@ class RowDecision:
     formula, constraints
         The decision's, without the constraints that this row settles by itself.
     needs
-        Each constraint's `floor` and `sure`.
+        Each constraint's `reject_below` and `accept_from`.
     terms
         By variable, the terms that read it, each with its constraint.
     arithmetic, factors
@@ -117,12 +117,15 @@ class RowDecision:
         """``Conjunction(())`` stands for true, and ``Disjunction(())`` for false."""
         if isinstance(formula, Constraint):
             rhs = formula.rhs(self.old[None], self.domains)
-            floor, sure = self.rhs[formula] = float(rhs.floor[0]), float(rhs.sure[0])
+            reject_below, accept_from = self.rhs[formula] = (
+                float(rhs.reject_below[0]),
+                float(rhs.accept_from[0]),
+            )
             return (
                 Disjunction(())
-                if floor == np.inf
+                if reject_below == np.inf
                 else Conjunction(())
-                if sure == -np.inf
+                if accept_from == -np.inf
                 else formula
             )
         parts = []

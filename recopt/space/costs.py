@@ -67,11 +67,11 @@ class CostTerm:
 class CompiledCost:
     """The sum of `terms`, of which at most one is itself a sum.
 
-    `floors` gives, for each feature, a curve that no action moving it so far can undercut.
+    `lower_curves` gives, for each feature, a curve that no action moving it so far can undercut.
     """
 
     terms: tuple[CostTerm, ...]
-    floors: tuple[Curve, ...]
+    lower_curves: tuple[Curve, ...]
 
     def __call__(self, old: Floats, new: Floats) -> Floats:
         return sum((term(old, new) for term in self.terms), np.zeros(new.shape[:-1]))
@@ -114,10 +114,12 @@ def compile_cost(
             terms.append(term)
     if summed or not terms:
         terms.insert(0, CostTerm("sum", summed))
-    floors: dict[int, Curve] = {}
+    lower_curves: dict[int, Curve] = {}
     for term in terms:
-        _add_curves(floors, term.curves | _mixing_floors(term.mixing))
-    return CompiledCost(tuple(terms), tuple(floors.get(i, Slopes()) for i in range(len(schema))))
+        _add_curves(lower_curves, term.curves | _mixing_lower_curves(term.mixing))
+    return CompiledCost(
+        tuple(terms), tuple(lower_curves.get(i, Slopes()) for i in range(len(schema)))
+    )
 
 
 def _charged(schema: Schema, name: Name, part: spec.WeightedCost) -> int:
@@ -209,7 +211,7 @@ def _whitening(schema: Schema, rows: Floats) -> Floats:
     return whitening
 
 
-def _mixing_floors(mixing: Floats | None) -> dict[int, Curve]:
+def _mixing_lower_curves(mixing: Floats | None) -> dict[int, Curve]:
     """The least that a quadratic form charges for one feature, if the others follow at best."""
     if mixing is None:
         return {}

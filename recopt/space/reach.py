@@ -29,7 +29,9 @@ def reach(space: "Space", old: Floats, cost_cutoff: Any = np.inf) -> tuple[Float
         if domain.feature.is_ordered and np.isfinite(cost_cutoff).any():
             for k, i in enumerate(features.tolist()):
                 for end in (lowest, highest):
-                    end[:, k] = space.cost.floors[i].reach(start[:, k], cost_cutoff, end[:, k])
+                    end[:, k] = space.cost.lower_curves[i].reach(
+                        start[:, k], cost_cutoff, end[:, k]
+                    )
             lowest, highest = _snapped(domain, start, lowest, highest)
         low[:, features], high[:, features] = lowest, highest
     for _ in range(_PROPAGATION_ROUNDS if space.is_coupled else 0):
@@ -64,7 +66,7 @@ def reachable_levels(space: "Space", i: int, old: Floats, cost_cutoff: Any = np.
     levels = np.arange(len(space.schema.features[i].levels), dtype=np.float64)
     start = old[:, i, None]
     allowed = space.value_domains[i].ceil(start, levels) == levels
-    return allowed & (space.cost.floors[i](start, levels) <= np.reshape(cost_cutoff, (-1, 1)))
+    return allowed & (space.cost.lower_curves[i](start, levels) <= np.reshape(cost_cutoff, (-1, 1)))
 
 
 def _snapped(domain: Domain, old: Floats, low: Any, high: Any) -> tuple[Floats, Floats]:

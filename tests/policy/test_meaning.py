@@ -92,7 +92,9 @@ def test_a_negated_threshold_is_the_complement(lender, target):
         raw = member.reading.structures[0].raw(problem.compiled.space.data)
         for negated in (False, True):
             threshold = member.threshold(negated=negated)
-            assert np.array_equal(threshold.sign * raw >= threshold.sure, accepted != negated)
+            assert np.array_equal(
+                threshold.sign * raw >= threshold.accept_from, accepted != negated
+            )
 
 
 def test_bare_rules_of_the_new_forms_are_waived(lender):

@@ -47,7 +47,7 @@ def stated(scene, live, variables):
             for term in (joint.terms[constraint.first_term : constraint.stop_term] if joint else ())
             for end in ends[term.variable]
         }
-        surplus = live.surplus[t] / weight if own else -scene.goals.rhs[t].floor
+        surplus = live.surplus[t] / weight if own else -scene.goals.rhs[t].reject_below
         constraints.append(Requirement(surplus, own, table))
 
     def extra(p, end):

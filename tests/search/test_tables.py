@@ -90,7 +90,7 @@ def test_derived_axes_follow_their_formula_and_no_true_point_fails_their_rows(na
     within, constraints, floors = (
         scene.node(100.0)[1].box,
         scene.goals.constraints,
-        scene.goals.rhs["floor"],
+        scene.goals.rhs["reject_below"],
     )
     derived.enclose_products(scene.joint, constraints, within)
     given, slacks = (scene.joint, scene.goals, scene.moves.origin, scene.walker.box), []

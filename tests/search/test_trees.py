@@ -65,7 +65,7 @@ def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
             assert live.edges[leaf].value > DEAD
             surplus[tree.constraint] += live.edges[leaf].value
         activities = np.array([scene.activity(t, point) for t in range(len(surplus))])
-        expected = live.weights * (activities - scene.goals.rhs["floor"])
+        expected = live.weights * (activities - scene.goals.rhs["reject_below"])
         is_open = scene.goals.constraints["is_leading"]  # the others have passed
         assert surplus[is_open] == pytest.approx(expected[is_open], abs=1e-9)
         assert (expected[~is_open] >= 0).all()

@@ -67,7 +67,7 @@ def _inputs(compiled_model: CompiledModel, space: Space, was_unread: bool) -> It
     for part in reading.parts:
         yield from _arrays(part, sample, offsets)
     for cut in cuts_in(compiled_model.criterion()):
-        yield [cut.threshold.sign, np.float32(cut.threshold.exact)]
+        yield [cut.threshold.sign, np.float32(cut.threshold.nominal)]
         if isinstance(cut.structure, Pool):
             yield cut.structure.raw(sample).astype(np.float32)
 

@@ -136,8 +136,8 @@ class Gauges:
         """The stretch on which rounding decides is set apart, unless it has next to no length."""
         threshold = cut.threshold
         if isinstance(cut.structure, Network) and not self.followers.domain.spacing:
-            return np.array([threshold.exact])
-        return np.unique([threshold.floor, threshold.sure])
+            return np.array([threshold.nominal])
+        return np.unique([threshold.reject_below, threshold.accept_from])
 
     def _is_sloped(self, network: Network) -> bool:
         maps = (network.inputs[i] for i in self.moved)

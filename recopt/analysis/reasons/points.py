@@ -158,7 +158,7 @@ class Points:
             return join.reduce([self._meets(part, is_hopeful) for part in criterion.parts])
         threshold = criterion.threshold
         terms = self.terms(criterion.structure, threshold.sign * (1 if is_hopeful else -1))
-        least = threshold.floor if is_hopeful else threshold.sure
+        least = threshold.reject_below if is_hopeful else threshold.accept_from
         return threshold.sign * terms.sum(axis=1) >= least
 
     def _are_forbidden(self) -> Bools:

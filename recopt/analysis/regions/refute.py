@@ -90,7 +90,7 @@ def _least_cost(space: Space, box: Box) -> CompiledCost:
         return {i: _Least(curve, box[i], steps[i]) for i, curve in curves.items() if box[i].free}
 
     terms = tuple(replace(term, curves=least(term.curves)) for term in space.cost.terms)
-    return CompiledCost(terms, space.cost.floors)
+    return CompiledCost(terms, space.cost.lower_curves)
 
 
 def _edges(origins: Values) -> Floats:
@@ -106,7 +106,7 @@ def _destinations(space: Space, box: Box, most: float) -> list[Values]:
     reached = list(box)
     for i in np.flatnonzero(space.movable).tolist():
         if i not in space.derived and box[i].free:
-            domain, curve = space.value_domains[i], space.cost.floors[i]
+            domain, curve = space.value_domains[i], space.cost.lower_curves[i]
             reached[i] = box[i] | _landings(domain, box[i].free, curve, most).free
     for i, derivation in space.derived.items():
         domain = space.value_domains[i]
@@ -164,7 +164,7 @@ def _best_start(space: Space, i: int, origins: Values, value: float) -> float:
             starts, origins.free.nearest(value - step * np.rint((value - starts) / step))
         )
     is_barred = space.value_domains[i].ceil(starts, value) != value
-    return starts[np.lexsort([space.cost.floors[i](starts, value), is_barred])[0]]
+    return starts[np.lexsort([space.cost.lower_curves[i](starts, value), is_barred])[0]]
 
 
 def _at_fault(space: Space, suspect: Floats, point: Floats) -> list[int]:

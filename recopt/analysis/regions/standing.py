@@ -32,7 +32,7 @@ def standing(compiled: Compiled, rows: Floats) -> Floats:
         if not isinstance(part, Cut):
             return joined([of_criterion(each) for each in part.parts], part.needs_all)
         gain = part.threshold.sign * part.structure.raw(rows) - np.clip(
-            part.threshold.sure, -1e9, 1e9
+            part.threshold.accept_from, -1e9, 1e9
         )
         return gain / compiled.cached(("spread", part), lambda: spread(part.structure))
 

@@ -137,11 +137,11 @@ class Hunt:
             return self._asked(owner, points, margin)
         threshold = compiled_model.threshold(margin)
         gain = threshold.sign * network.raw(points)
-        accepted = gain >= threshold.sure
+        accepted = gain >= threshold.accept_from
         for i, cells in enumerate(network.cells):
             if cells.forbidden[:-1].any():
                 accepted &= ~cells.forbidden[cells.locate(points[:, i])]
-        if network.is_exact and (tied := np.flatnonzero(gain == threshold.exact)).size:
+        if network.is_exact and (tied := np.flatnonzero(gain == threshold.nominal)).size:
             accepted[tied] = self._asked(owner[tied], points[tied], margin)[1]
         return np.where(np.isnan(gain), -np.inf, gain), accepted
 

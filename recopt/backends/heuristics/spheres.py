@@ -77,7 +77,7 @@ def _improve(hunt: Hunt, free: Bools, samples: int, random: np.random.Generator)
 
 
 def _furthest(hunt: Hunt, free: Bools) -> Floats:
-    floors, most = hunt.space.cost.floors, np.zeros(len(hunt.old))
+    floors, most = hunt.space.cost.lower_curves, np.zeros(len(hunt.old))
     for i in np.flatnonzero(free).tolist():
         for end in (hunt.low, hunt.high):
             charge = floors[i](hunt.old[:, i], end[:, i])

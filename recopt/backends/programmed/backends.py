@@ -112,7 +112,7 @@ class CVXPY(ProgramBackend):
 
     def obstacle(self, compiled: Compiled) -> str | None:
         space = compiled.space
-        for feature, floor in zip(space.schema.features, space.cost.floors, strict=True):
+        for feature, floor in zip(space.schema.features, space.cost.lower_curves, strict=True):
             if feature.is_ordered and not (isinstance(floor, Slopes) and floor.jump == 0):
                 return f"the cost {space.written_cost!r} is not convex"
         return unprogrammable(compiled)

@@ -39,6 +39,6 @@ def nearby_points(action: ActionProgram, values: Floats, raw: Floats, start: Flo
     for constraint in constraints:
         if constraint.network is not None and constraint.threshold is not None and len(points):
             points = points[
-                constraint.sign * constraint.network.raw(points) >= constraint.threshold.sure
+                constraint.sign * constraint.network.raw(points) >= constraint.threshold.accept_from
             ]
     return points

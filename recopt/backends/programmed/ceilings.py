@@ -26,7 +26,9 @@ def rising_cost_cutoffs(row: RowDecision, cost_cutoff: float) -> list[float]:
         return []
     seen = np.array([[each.low, each.high] for each in space.seen]).T
     ends = np.where(np.isinf(ends), seen, ends)
-    charges = np.array([floor(old[i], ends[:, i]) for i, floor in enumerate(space.cost.floors)])
+    charges = np.array(
+        [floor(old[i], ends[:, i]) for i, floor in enumerate(space.cost.lower_curves)]
+    )
     charges = charges[np.isfinite(charges) & (charges > 0)]
     first = float(np.median(charges)) / 16 if len(charges) else 0.0
     return [first * factor**k for k in range(count)]

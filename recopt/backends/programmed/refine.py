@@ -141,5 +141,5 @@ def _cut_at_levels(action: ActionProgram, bound: float, cost: float) -> None:
         for i, choice in box.features.items():
             if choice.along and i not in row.arithmetic:
                 ends = np.array([box.low[i], box.high[i]])
-                reached = row.space.cost.floors[i].reach(np.full(2, choice.old), level, ends)
+                reached = row.space.cost.lower_curves[i].reach(np.full(2, choice.old), level, ends)
                 row.refinements.cut(i, np.array([reached[0], above(reached[1])]))

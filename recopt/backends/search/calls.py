@@ -146,12 +146,14 @@ def _goals(relaxation: Relaxation, question: Question, block: slice) -> Goals:
     arrays, rows = relaxation.arrays, question.rows[block]
     rhs, refusals = relaxation.rhs[rows], question.refusals[block]
     for t, constraint in enumerate(arrays.constraints if question.margin is not None else ()):
-        floor, sure = rhs["floor"][:, t], rhs["sure"][:, t]
+        reject_below, accept_from = rhs["reject_below"][:, t], rhs["accept_from"][:, t]
         if constraint.forest is None and constraint.ask is not None:
-            size = np.abs(sure) + (sure - floor)
-            floor[:] = sure[:] = sure + np.where(floor < sure, question.margin * size, 0.0)
+            size = np.abs(accept_from) + (accept_from - reject_below)
+            reject_below[:] = accept_from[:] = accept_from + np.where(
+                reject_below < accept_from, question.margin * size, 0.0
+            )
         elif question.pieces is None:
-            floor[:] = sure
+            reject_below[:] = accept_from
     lines = [
         (each.constraint, *each.leaves, *_pieces_of(relaxation, row, each.values))
         for row, own in zip(rows, refusals, strict=True)

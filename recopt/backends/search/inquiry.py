@@ -142,7 +142,7 @@ class Inquiry(SearchRun):
             self._laid_out = cuts, relaxation, relaxation.rhs.copy()
         _, relaxation, rhs = self._laid_out
         rooms = np.minimum(self.room, self._most_rooms)
-        for name in ("floor", "sure", "exact"):
+        for name in ("reject_below", "accept_from", "nominal"):
             relaxation.rhs[name] = rhs[name] + rooms * self.arrays.spans
         return relaxation
 

@@ -153,19 +153,19 @@ class NetworkRows:
             (len(rows), networks.first_limit + len(moves.most)), layout.CONSTRAINT
         )
         own, constraints["scale"] = constraints[:, : len(networks.constraints)], 1.0
-        own["floor"], own["scale"] = goals.rhs["floor"], goals.rhs["scale"]
-        own["sure"] = np.where(
-            [t.ask is None for t in networks.constraints], -np.inf, goals.rhs["sure"]
+        own["reject_below"], own["scale"] = goals.rhs["reject_below"], goals.rhs["scale"]
+        own["accept_from"] = np.where(
+            [t.ask is None for t in networks.constraints], -np.inf, goals.rhs["accept_from"]
         )
-        own["is_inset"] = (margin > 0) & (stated["floor"] < stated["sure"])
+        own["is_inset"] = (margin > 0) & (stated["reject_below"] < stated["accept_from"])
         own["has_network"] = [constraint.is_relu for constraint in networks.constraints]
         for t, constraint in enumerate(networks.constraints if margin else ()):
             if (
                 constraint.network is not None and constraint.is_relu
             ):  # a margin is a share of the way to go
-                way = own["floor"][:, t] - constraint.sign * constraint.network.raw(
+                way = own["reject_below"][:, t] - constraint.sign * constraint.network.raw(
                     self.relaxation.old[rows]
                 )
-                own["floor"][:, t] += margin * np.abs(way)
-        constraints["floor"][:, networks.first_limit :] = -moves.most
+                own["reject_below"][:, t] += margin * np.abs(way)
+        constraints["reject_below"][:, networks.first_limit :] = -moves.most
         return constraints

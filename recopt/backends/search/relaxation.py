@@ -163,7 +163,7 @@ class Relaxation:
                 charges[at], rates[at] = base[base >= 0], np.maximum(slope[base >= 0], 0.0)
 
     def _filter(self, constraint: Constraint, charges: Floats) -> None:
-        floor = constraint.rhs(self.old, self.domains).floor
+        floor = constraint.rhs(self.old, self.domains).reject_below
         if not constraint.terms:
             charges[floor > 0] = np.inf
         for term in constraint.terms:
@@ -225,7 +225,7 @@ class Relaxation:
             and constraint.threshold is not None
         )
         at_rest = constraint.network.raw(self.old[:, : len(self.arrays.decision.space.schema)])
-        is_exact = is_dyadic(at_rest.round(11), 12) & np.isfinite(rhs.exact)
+        is_exact = is_dyadic(at_rest.round(11), 12) & np.isfinite(rhs.nominal)
         first_term = self.arrays.records[t]["first_term"]
         for table, term in zip(constraint.terms, self.joint.terms[first_term:], strict=False):
             span = self.of(table.variable)
@@ -237,7 +237,7 @@ class Relaxation:
                 is_exact &= is_dyadic(part.round(11), 12).all(axis=1)
             is_exact &= self.domains[table.variable].is_discrete | ~entries["slope"].any(axis=1)
         at_rest = constraint.sign * at_rest.round(11)
-        first = np.ceil(constraint.threshold.exact / _UNIT) * _UNIT - at_rest
+        first = np.ceil(constraint.threshold.nominal / _UNIT) * _UNIT - at_rest
         edge = first - _UNIT / 1024
         return RightHandSide(*np.where(is_exact, (edge, edge, first), rhs))
 

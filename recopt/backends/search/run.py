@@ -91,7 +91,7 @@ class SearchRun:
         For a network, each further round is a whole search, so what is bent starts finely cut.
         """
         cost, variable = self.space.cost, self.decision.variables[i]
-        is_bent = i < len(cost.floors) and not isinstance(cost.floors[i], Slopes)
+        is_bent = i < len(cost.lower_curves) and not isinstance(cost.lower_curves[i], Slopes)
         is_moot = self.task.first_witness and (cost.is_max or np.isinf(self.task.cost_cutoff))
         is_bent = is_bent and not is_moot
         is_fine = self.arrays.networks is not None and (is_bent or variable.shape is Shape.CURVED)

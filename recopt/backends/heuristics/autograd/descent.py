@@ -160,7 +160,7 @@ def _own_box(hunt: Hunt, coordinates: Coordinates) -> tuple[Floats, Floats]:
 def _prices(space: Space, coordinates: Coordinates) -> Floats:
     """What the problem's cost charges for each feature's whole range, relative to the median."""
     charges = np.zeros(len(space.schema))
-    for i, (floor, seen) in enumerate(zip(space.cost.floors, space.seen, strict=True)):
+    for i, (floor, seen) in enumerate(zip(space.cost.lower_curves, space.seen, strict=True)):
         if seen.low < seen.high:
             ends = np.array([seen.low, seen.high])
             charges[i] = min(floor(ends, ends[::-1]).mean(), 1e30)

@@ -133,7 +133,7 @@ def _acceptance(compiled_model: CompiledModel, margin: float) -> tuple[float, fl
     scorer = compiled_model.scorer
     if compiled_model.network is not None:
         threshold = compiled_model.threshold(margin)
-        return threshold.sign, threshold.exact if np.isfinite(threshold.exact) else 0.0
+        return threshold.sign, threshold.nominal if np.isfinite(threshold.nominal) else 0.0
     cutoff = scorer.cutoff + scorer.direction * (compiled_model.condition.margin + margin)
     if scorer.scale == "probability":
         cutoff = float(logit(np.clip(cutoff, 1e-7, 1 - 1e-7)))

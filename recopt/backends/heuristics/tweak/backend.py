@@ -94,7 +94,7 @@ def _cell_tables(hunt: Hunt, forest: Forest) -> tuple[Floats, Floats]:
     for i in np.flatnonzero((hunt.low < hunt.high).any(axis=0)).tolist():
         cells, old = forest.cells[i], hunt.old[:, i, None]
         nearest = nearest_in(hunt.space.value_domains[i], old, cells.starts, cells.ends)
-        price = hunt.space.cost.floors[i](old, nearest)
+        price = hunt.space.cost.lower_curves[i](old, nearest)
         usable = ~np.isnan(nearest) & ~cells.forbidden[:-1] & (price <= hunt.task.cost_cutoff)
         own = slice(forest.first_cell[i], forest.first_cell[i + 1] - 1)
         values[:, own], prices[:, own] = nearest, np.where(usable, price, np.inf)
@@ -133,7 +133,7 @@ def _accepted(
     marks = np.zeros(len(order), dtype=bool)
     for start in range(0, len(order), _POINTS_BETWEEN_CLOCKS):
         part = slice(start, start + _POINTS_BETWEEN_CLOCKS)
-        ends = float(threshold.floor), float(threshold.sure)
+        ends = float(threshold.reject_below), float(threshold.accept_from)
         if mark_accepted(trees, cells[order[part]], *ends, marks[part]) or hunt.is_late:
             break
     return points[order[marks]]

@@ -56,11 +56,11 @@ def leaf_points(
 
 
 @kernel
-def gain_at(trees: Trees, cells: Ints, floor: float) -> float:
-    """The signed raw score; or less than `floor`, as soon as it is sure to end below it."""
+def gain_at(trees: Trees, cells: Ints, reject_below: float) -> float:
+    """The signed raw score; or less than `reject_below`, as soon as it is sure to end below it."""
     total = 0.0
     for tree in range(len(trees.roots)):
-        if total + trees.best_from[tree] < floor - 1e-9 * (1 + abs(floor)):
+        if total + trees.best_from[tree] < reject_below - 1e-9 * (1 + abs(reject_below)):
             return -np.inf
         node = trees.roots[tree]
         while trees.condition[node] >= 0:
@@ -74,15 +74,17 @@ def gain_at(trees: Trees, cells: Ints, floor: float) -> float:
 
 
 @entry_kernel
-def mark_accepted(trees: Trees, points: Ints, floor: float, sure: float, marks: Bools) -> bool:
+def mark_accepted(
+    trees: Trees, points: Ints, reject_below: float, accept_from: float, marks: Bools
+) -> bool:
     """Mark the points that may be accepted, up to the first that surely is; say if one was."""
     doubtful = 0
     for k in range(len(points)):
-        gain = gain_at(trees, points[k], floor)
-        if gain >= sure:
+        gain = gain_at(trees, points[k], reject_below)
+        if gain >= accept_from:
             marks[k] = True
             return True
-        if gain >= floor and doubtful < _MOST_DOUBTFUL:
+        if gain >= reject_below and doubtful < _MOST_DOUBTFUL:
             marks[k] = True
             doubtful += 1
     return False

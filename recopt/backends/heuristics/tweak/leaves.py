@@ -42,7 +42,7 @@ class Trees(NamedTuple):
 def tweaking_arrays(forest: Forest, threshold: Threshold) -> tuple[Trees, Leaves]:
     """A leaf accepts if the ensemble would, were every tree to give as much."""
     value, offset = threshold.sign * forest.value, threshold.sign * forest.offset
-    leaves, best = _accepting(forest, value, (threshold.floor - offset) / len(forest.roots))
+    leaves, best = _accepting(forest, value, (threshold.reject_below - offset) / len(forest.roots))
     best_from = offset + np.append(np.cumsum(best[::-1])[::-1], 0.0)
     nodes = (forest.roots, forest.condition, forest.left, forest.right, value)
     conditions = (forest.feature, forest.first_run, forest.run_start, forest.run_stop)

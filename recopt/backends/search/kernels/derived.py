@@ -44,7 +44,10 @@ def follow(
         point_was, point[f], variable.position = point[f], origin[f], 0.0
         variable.value = joint.pieces[origin[f]].value
         trigger = definition.trigger
-        if term_activity(joint, goals.constraints[trigger], point)[0] < goals.rhs[trigger].floor:
+        if (
+            term_activity(joint, goals.constraints[trigger], point)[0]
+            < goals.rhs[trigger].reject_below
+        ):
             if box.extra[origin[f]] == CLOSED:
                 return False
             continue
@@ -68,8 +71,9 @@ def _computed(
     if definition.operation == LINEAR:
         activity, noise = term_activity(joint, goals.constraints[definition.constraint], point)
         need, rest = goals.rhs[definition.constraint], joint.variables[definition.variable].value
-        return rest + activity - need.exact, need.exact - need.floor + noise + _LAST_BITS * abs(
-            rest
+        return (
+            rest + activity - need.nominal,
+            need.nominal - need.reject_below + noise + _LAST_BITS * abs(rest),
         )
     left, right = joint.variables[definition.left].value, joint.variables[definition.right].value
     if definition.operation == ADD or definition.operation == SUBTRACT:

@@ -89,7 +89,7 @@ def _solve_row(
     """Try for the proof. Failing that, prove ever higher levels out of reach, for a bound."""
     started, result, cost_cutoff = request.clock[0], walker.result, request.cost_cutoff
     for t in range(len(whole.surplus)):
-        constraint, floor = walker.goals.constraints[t], walker.goals.rhs[t].floor
+        constraint, floor = walker.goals.constraints[t], walker.goals.rhs[t].reject_below
         surplus = constraint.constant - floor + _BOUND_NOISE * (1 + min(abs(floor), 1e12))
         is_term = (
             constraint.first_term < constraint.stop_term and constraint.pool == NONE

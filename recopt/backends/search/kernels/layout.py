@@ -54,10 +54,10 @@ CONSTRAINT = record(
     standing=float,
 )
 
-# An activity below `floor` fails and one from `sure` on holds. In between rounding decides, unless
-# the activity was added up exactly: then it holds from `exact` on. `scale` makes constraints
-# comparable.
-GOAL = record(floor=float, sure=float, exact=float, scale=float)
+# An activity below `reject_below` fails and one from `accept_from` on holds. In between rounding
+# decides, unless the activity was added up exactly: then it holds from `exact` on. `scale` makes
+# constraints comparable.
+GOAL = record(reject_below=float, accept_from=float, nominal=float, scale=float)
 
 # `unproved` is the least bound of the nodes that were given up to rounding.
 RESULT = record(cost=float, bound=float, unproved=float, work=float, nodes=np.int64, is_late=bool)

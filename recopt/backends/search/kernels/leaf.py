@@ -101,7 +101,7 @@ def _write_constraints(
         constraint = goals.constraints[t]
         if _is_a_row(constraint):
             activity, noise = term_activity(joint, constraint, point)
-            program[line, -1] = activity + noise / 4 - goals.rhs[t].floor
+            program[line, -1] = activity + noise / 4 - goals.rhs[t].reject_below
             for k in range(constraint.first_term, constraint.stop_term):
                 f = joint.terms[k].variable
                 if column[f] != NONE:

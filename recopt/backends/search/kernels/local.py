@@ -91,7 +91,7 @@ def _press_on(
 def _lack(walker: Walker, point: Array) -> float:
     constraints, rhs, lack = walker.goals.constraints, walker.goals.rhs, 0.0
     for t in range(0 if is_accepted(walker, None, point) else len(constraints)):
-        lack += rhs[t].scale * max(rhs[t].sure - constraints[t].activity, _NOISE)
+        lack += rhs[t].scale * max(rhs[t].accept_from - constraints[t].activity, _NOISE)
     return lack
 
 
@@ -167,7 +167,7 @@ def _rate_moves(
         relief[piece] = 0.0
     for t in range(len(goals.constraints)):
         constraint, need = goals.constraints[t], goals.rhs[t]
-        lack = (need.floor if has_arrived else need.sure) - constraint.activity
+        lack = (need.reject_below if has_arrived else need.accept_from) - constraint.activity
         is_pooled = constraint.pool != NONE and goals.constraints[constraint.pool].is_needed
         if (constraint.is_needed or is_pooled) and constraint.first_tree < constraint.stop_tree:
             walker.result.work += 4 * sweep(

@@ -30,7 +30,8 @@ def formula_holds(clauses: Array, goals: Goals) -> bool:
         if clause.kind == LEAF and goals.constraints[clause.constraint].verdict == REFUSED:
             need = goals.rhs[clause.constraint]
             clause.shortfall = max(
-                need.scale * (need.sure - goals.constraints[clause.constraint].activity), 1e-30
+                need.scale * (need.accept_from - goals.constraints[clause.constraint].activity),
+                1e-30,
             )
         for child in range(clause.first, clause.stop):
             if clause.kind == ALL:
@@ -60,7 +61,9 @@ def require_clauses(clauses: Array, goals: Goals) -> bool:
         clause.truth = NEVER if clause.kind == ANY else ALWAYS
         if clause.kind == LEAF:
             constraint, need = goals.constraints[clause.constraint], goals.rhs[clause.constraint]
-            clause.truth = int(constraint.most >= need.floor) + int(constraint.least >= need.sure)
+            clause.truth = int(constraint.most >= need.reject_below) + int(
+                constraint.least >= need.accept_from
+            )
         for child in range(clause.first, clause.stop):
             if clause.kind == ALL:
                 clause.truth = min(clause.truth, clauses[child].truth)

@@ -57,7 +57,9 @@ def add_member_relief(
     That sum is kept in the pieces' `profit`, which is free between two bounds.
     """
     member, need = goals.constraints[t], goals.rhs[goals.constraints[t].pool]
-    lack = (need.floor if has_arrived else need.sure) - goals.constraints[member.pool].activity
+    lack = (need.reject_below if has_arrived else need.accept_from) - goals.constraints[
+        member.pool
+    ].activity
     is_first = True
     for earlier in range(t):
         is_first &= goals.constraints[earlier].pool != member.pool

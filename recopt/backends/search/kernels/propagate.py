@@ -86,7 +86,7 @@ def _cut_by_constraints(joint: Joint, goals: Goals, box: Box) -> bool:
         ):
             term = joint.terms[k]
             need, is_whole = (
-                goals.rhs[t].floor - term.before - after,
+                goals.rhs[t].reject_below - term.before - after,
                 joint.variables[term.variable].is_whole,
             )
             after += term.most

@@ -59,7 +59,7 @@ def price_terms(
         if weight == 0:
             continue
         if constraint.first_tree == constraint.stop_tree:
-            floors += weight * (goals.rhs[t].floor - NOISE * abs(goals.rhs[t].floor))
+            floors += weight * (goals.rhs[t].reject_below - NOISE * abs(goals.rhs[t].reject_below))
         for k in range(constraint.first_term, constraint.stop_term):
             f, offset = joint.terms[k].variable, joint.terms[k].offset
             for p in range(box.low[f], box.high[f]):

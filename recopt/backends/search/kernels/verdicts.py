@@ -39,16 +39,18 @@ def is_accepted(walker: Walker, joint: Any, point: Array) -> bool:
             constraint.activity += activity
         if constraint.is_implied:
             constraint.verdict = SURE
-        elif constraint.activity + noise < need.floor or _was_refused(goals, t, leaves, point):
+        elif constraint.activity + noise < need.reject_below or _was_refused(
+            goals, t, leaves, point
+        ):
             constraint.verdict = REFUSED
-        elif constraint.activity - noise >= need.sure:
+        elif constraint.activity - noise >= need.accept_from:
             constraint.verdict = SURE
         else:
             is_exact = constraint.first_tree < constraint.stop_tree
             for tree in range(constraint.first_tree, constraint.stop_tree):
                 is_exact &= walker.trees.exact[leaves[tree]]
             constraint.verdict = (
-                (SURE if constraint.activity >= need.exact else REFUSED) if is_exact else DOUBTFUL
+                (SURE if constraint.activity >= need.nominal else REFUSED) if is_exact else DOUBTFUL
             )
         all_pass &= constraint.verdict != REFUSED
     if joint is not None:

@@ -96,7 +96,7 @@ def _stand_in_for_members(
     for t in range(len(constraints)):
         if constraints[t].is_leading and constraints[t].first_tree == constraints[t].stop_tree:
             activity = term_activity(joint, constraints[t], choice)[0]
-            constraints[t].standing = rhs[t].scale * (activity - rhs[t].floor)
+            constraints[t].standing = rhs[t].scale * (activity - rhs[t].reject_below)
     for t in range(len(constraints)):
         constraint = constraints[t]
         if constraint.pool == NONE or not constraint.is_leading:
@@ -150,7 +150,7 @@ def blend_term_drift(
             and constraint.first_tree == constraint.stop_tree
             and not constraint.is_leading
         ):
-            surplus = term_activity(joint, constraint, choice)[0] - goals.rhs[t].floor
+            surplus = term_activity(joint, constraint, choice)[0] - goals.rhs[t].reject_below
             drift[t] += newest * (scale * surplus / span_of_constraint(constraint) - drift[t])
             norm += drift[t] * drift[t] * (drift[t] < 0 or weights[t] > 0)
     return norm

@@ -66,12 +66,13 @@ LAYER = record(
     makes_units=bool,
 )
 
-# An activity below `floor` fails, and one from `sure` on holds. A constraint that `is_inset` must
-# hold without any tolerance. The rest is about the relaxation in hand: its line, the rounding
-# `noise` in the activity, and how far short of `floor` a linear program's point may fall.
+# An activity below `reject_below` fails, and one from `accept_from` on holds. A constraint that
+# `is_inset` must hold without any tolerance. The rest is about the relaxation in hand: its line,
+# the rounding `noise` in the activity, and how far short of `reject_below` a linear program's point
+# may fall.
 CONSTRAINT = record(
-    floor=float,
-    sure=float,
+    reject_below=float,
+    accept_from=float,
     scale=float,
     is_inset=bool,
     has_network=bool,

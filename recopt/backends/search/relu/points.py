@@ -29,7 +29,7 @@ def judge(row: Row, point: Array, is_lenient: bool) -> tuple[float, float]:
         if clause.kind == LEAF:
             constraint = row.constraints[clause.constraint]
             leeway = constraint.tolerance if is_real else constraint.noise
-            need = constraint.floor - leeway * (is_lenient and not constraint.is_inset)
+            need = constraint.reject_below - leeway * (is_lenient and not constraint.is_inset)
             short = max(need - totals[row.terms + clause.constraint], 0.0) * constraint.scale
             if short == 0 and _was_refused(row, point, clause.constraint):
                 short = _A_HAIR
@@ -40,7 +40,7 @@ def judge(row: Row, point: Array, is_lenient: bool) -> tuple[float, float]:
                 short = short + own if clause.kind == ALL else min(short, own)
         clause.shortfall = short
     for t in range(row.first_limit, len(row.constraints)):
-        if totals[row.terms + t] < row.constraints[t].floor:
+        if totals[row.terms + t] < row.constraints[t].reject_below:
             return cost, math.inf
     return cost, row.clauses[0].shortfall
 
@@ -106,6 +106,6 @@ def keep(row: Row, point: Array, cost: float, best: Best) -> None:
     for clause in row.clauses:
         if clause.kind == LEAF and clause.shortfall == 0 and clause.constraint < len(best.verdicts):
             constraint = row.constraints[clause.constraint]
-            spare = row.totals[row.terms + clause.constraint] - constraint.sure
+            spare = row.totals[row.terms + clause.constraint] - constraint.accept_from
             is_sure = spare >= constraint.noise * constraint.has_network
             best.verdicts[clause.constraint] = SURE if is_sure else DOUBTFUL

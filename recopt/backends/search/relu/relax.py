@@ -193,7 +193,7 @@ def _add_constraints(row: Row, model: Model, memory: Memory, have_networks: bool
         if margin != NONE:
             form[margin] = -scale
         need = (
-            constraint.floor
+            constraint.reject_below
             + (constraint.tolerance if constraint.is_inset else -constraint.noise)
             - total.constant
         )

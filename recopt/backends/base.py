@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recopt.backends.pool import Pool
+from recopt.backends.pool import ThreadPool
 from recopt.models.reading import BlackBox
 from recopt.problem.compiled import Compiled
 from recopt.problem.gate import Verifier
@@ -95,7 +95,7 @@ class Task:
     time_limit: float
     first_witness: bool
     random_state: int
-    pool: Pool
+    pool: ThreadPool
     known: Findings
     presumption: Presumption | None = None
 
@@ -157,7 +157,7 @@ def unreadable(compiled: Compiled) -> str | None:
 
 def unprogrammable(compiled: Compiled) -> str | None:
     """The obstacle for the programs, which take thresholds on raw scores only."""
-    for compiled_model in (each for each in compiled.models if each.is_pooled):
+    for compiled_model in (each for each in compiled.models if each.has_curve_sum):
         return (
             f"{compiled_model.condition.title} rests on a sum of curves of several raw scores (a softmax, "
             "a calibrated mean or a vote), which only the search takes"

@@ -23,7 +23,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_IDLE.clear)
 
 
-class Pool:
+class ThreadPool:
     """Threads for one call of `solve`.
 
     Compiled kernels cannot read the time, so the waiting thread writes it to `clock`. It writes

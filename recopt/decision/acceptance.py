@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from recopt.decision.pools import pool_formula
+from recopt.decision.pools import curve_sum_formula
 from recopt.decision.tables import Contribution
 from recopt.decision.tests import Constraint, Formula, RightHandSide, all_of, any_of, constant
 from recopt.decision.ties import AuxiliaryVariables
 from recopt.models.forest import Forest
 from recopt.models.network import Network
-from recopt.models.pool import Pool
+from recopt.models.pool import CurveSum
 from recopt.problem.compiled import Compiled
 from recopt.problem.criterion import Criterion, Cut
 from recopt.problem.gate import Verifier
@@ -62,9 +62,11 @@ def _cut_formula(auxiliary: AuxiliaryVariables, cut: Cut, ask: Ask) -> Formula:
     structure, threshold, space = cut.structure, cut.threshold, auxiliary.space
     if threshold.accept_from == -np.inf or threshold.reject_below == np.inf:
         return constant(threshold.reject_below < 0)
-    if isinstance(structure, Pool):
+    if isinstance(structure, CurveSum):
         terms = [term if threshold.sign > 0 else term.negated() for term in structure.terms]
-        return pool_formula(auxiliary, terms, threshold.reject_below, threshold.accept_from, ask)
+        return curve_sum_formula(
+            auxiliary, terms, threshold.reject_below, threshold.accept_from, ask
+        )
     forest = structure if isinstance(structure, Forest) else None
     network = structure if isinstance(structure, Network) else None
     is_linear = network is not None and network.is_linear

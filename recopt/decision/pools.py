@@ -14,7 +14,7 @@ from recopt.decision.tests import Constraint, Formula, RightHandSide, all_of, fa
 from recopt.decision.ties import AuxiliaryVariables, Definition, plain_domain
 from recopt.models.forest import Forest
 from recopt.models.network import Network
-from recopt.models.pool import Term
+from recopt.models.pool import CurveTerm
 from recopt.problem.gate import Verifier
 from recopt.space.domains import Domain
 from recopt.space.numbers import Floats, above, last_where
@@ -30,7 +30,7 @@ _MOST_KNOTS = 100
 class _Height(UnivariateTerm):
     """A term's curve at its score, were that as high as rounding can make it."""
 
-    term: Term
+    term: CurveTerm
 
     @property
     def shape(self) -> Shape:
@@ -59,9 +59,9 @@ class _Height(UnivariateTerm):
         return self.term.height(raw.ravel(), 1.0).reshape(values.shape)
 
 
-def pool_formula(
+def curve_sum_formula(
     auxiliary: AuxiliaryVariables,
-    terms: Sequence[Term],
+    terms: Sequence[CurveTerm],
     reject_below: float,
     accept_from: float,
     ask: Callable[[Verifier, int, Floats], bool],

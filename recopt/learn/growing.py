@@ -65,7 +65,7 @@ class Grower:
             sides=np.empty(len(own), dtype=np.uint8),
             histogram=np.empty((BINS, layout.CLOSES + 1)),
             region=np.empty(BINS, dtype=np.int64),
-            pooled=np.zeros(len(self.table.bits)),
+            curve_sum_of=np.zeros(len(self.table.bits)),
             features=self.features.copy(),
             seed=np.array([seed], dtype=np.int64),
         )

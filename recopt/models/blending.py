@@ -7,55 +7,55 @@ import numpy as np
 from recopt.models.agreement import on_scale, predicts
 from recopt.models.forest import Forest
 from recopt.models.network import Network
-from recopt.models.parsed import Blend, UnreadableError, Voice
-from recopt.models.pool import Pool, Structure, Term, with_more_error
+from recopt.models.parsed import Blend, BlendMember, UnreadableError
+from recopt.models.pool import CurveSum, CurveTerm, Structure, with_more_error
 from recopt.models.responses import DOUBLE_EPSILON, MEAN, SINGLE_EPSILON, Multiclass, Response
 from recopt.space.numbers import Floats, last_where
 
 _ENDS = np.array([-1e15, 1e15])
 
 
-def pooled(
+def curve_sum_of(
     blend: Blend, members: Sequence[tuple[Structure, Response | Multiclass]], sample: Floats
-) -> Pool:
-    terms: list[Term] = []
+) -> CurveSum:
+    terms: list[CurveTerm] = []
     error = 0.0
-    for voice, (structure, response) in zip(blend.voices, members, strict=True):
+    for member, (structure, response) in zip(blend.members, members, strict=True):
         assert isinstance(response, Response)
-        if not isinstance(structure, Pool):
-            terms.append(_term(voice, structure, response))
-            size = _size(terms[-1], sample) if voice.output == "number" else abs(voice.weight)
+        if not isinstance(structure, CurveSum):
+            terms.append(_term(member, structure, response))
+            size = _size(terms[-1], sample) if member.output == "number" else abs(member.weight)
             error += size * response.noise
-        elif response is MEAN and voice.output != "vote":
-            terms += [_scaled(term, voice.weight) for term in structure.terms]
-            error += abs(voice.weight) * structure.error
+        elif response is MEAN and member.output != "vote":
+            terms += [_scaled(term, member.weight) for term in structure.terms]
+            error += abs(member.weight) * structure.error
         else:
-            raise UnreadableError(f"its member {type(voice.model).__name__} is a blend itself")
+            raise UnreadableError(f"its member {type(member.model).__name__} is a blend itself")
     is_single = any(_is_single(term.structure, sample) for term in terms)
     size = abs(blend.offset) + sum(_size(term, sample) for term in terms)
     error += (len(terms) / 2 + 4) * (SINGLE_EPSILON if is_single else DOUBLE_EPSILON) * size
     terms[0] = terms[0].mapped(lambda height: height + blend.offset)
-    return Pool(terms, error)
+    return CurveSum(terms, error)
 
 
-def _term(voice: Voice, structure: Forest | Network, response: Response) -> Term:
-    if voice.output == "vote":
-        return _scaled(_vote(structure, response), voice.weight)
+def _term(member: BlendMember, structure: Forest | Network, response: Response) -> CurveTerm:
+    if member.output == "vote":
+        return _scaled(_vote(structure, response), member.weight)
     low, high = structure.extent if isinstance(structure, Forest) else _ENDS
 
     def output(raw: Floats) -> Floats:
-        return on_scale(response, voice.output, 1, np.clip(raw, low, high))
+        return on_scale(response, member.output, 1, np.clip(raw, low, high))
 
     sign = _direction(output)
-    term = Term(structure, sign, lambda gain: output(sign * gain))
-    if voice.output == "probability" and (blurred := response.blurred) is not None:
+    term = CurveTerm(structure, sign, lambda gain: output(sign * gain))
+    if member.output == "probability" and (blurred := response.blurred) is not None:
         term = term._replace(
             blurred=lambda gain, nudge: blurred(np.clip(sign * gain, low, high), 1, nudge)
         )
-    return _scaled(term, voice.weight)
+    return _scaled(term, member.weight)
 
 
-def _vote(structure: Forest | Network, response: Response) -> Term:
+def _vote(structure: Forest | Network, response: Response) -> CurveTerm:
     """A step where the second class begins. Noise in that place counts as the structure's error."""
 
     def votes(raw: Floats, nudge: float = 0.0) -> Floats:
@@ -67,7 +67,7 @@ def _vote(structure: Forest | Network, response: Response) -> Term:
         for nudge in (0.0, -1.0, 1.0)
     )
     structure = with_more_error(structure, float(np.ptp(noisy)))
-    return Term(structure, sign, lambda gain: votes(sign * gain), first)
+    return CurveTerm(structure, sign, lambda gain: votes(sign * gain), first)
 
 
 def _direction(curve: Callable[[Floats], Floats]) -> float:
@@ -75,7 +75,7 @@ def _direction(curve: Callable[[Floats], Floats]) -> float:
     return 1.0 if low <= high else -1.0
 
 
-def _scaled(term: Term, weight: float) -> Term:
+def _scaled(term: CurveTerm, weight: float) -> CurveTerm:
     rising = term if weight >= 0 else term.negated()
     return rising.mapped(lambda height: abs(weight) * height)
 
@@ -87,7 +87,7 @@ def _is_single(structure: Forest | Network, sample: Floats) -> bool:
     return bool(structure.error > 1e-9 * np.abs(structure.raw(sample)).max(initial=1.0))
 
 
-def _size(term: Term, sample: Floats) -> float:
+def _size(term: CurveTerm, sample: Floats) -> float:
     """About the largest value of a term: at its ends, unless it rises far beyond the sample's."""
     seen = np.abs(term.curve(term.sign * term.structure.raw(sample))).max()
     return float(min(np.abs(term.curve(_ENDS)).max(), 1e3 * (seen + 1)))

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.special
 
 from recopt.models import responses
-from recopt.models.parsed import Output, Sum, Voice
+from recopt.models.parsed import BlendMember, Output, Sum
 from recopt.models.registry import Calls, register_reader
 from recopt.models.responses import DOUBLE_EPSILON, MORE_LIKELY, Multiclass, Response
 from recopt.models.summing import line_through
@@ -148,8 +148,8 @@ def _read(mean: MeanOfFits, _: Any) -> Sum:
     elif len(mean.fits[0].classes) > 2:
         link: Any = "softmax" if mean.scale == "softmax" else "vote"
         response = Multiclass(link, noise=4 * DOUBLE_EPSILON)
-    voices = [Voice(fit, output, 1 / len(mean.fits)) for fit in mean.fits]
-    return Sum(voices, response, straighten=straighten)
+    members = [BlendMember(fit, output, 1 / len(mean.fits)) for fit in mean.fits]
+    return Sum(members, response, straighten=straighten)
 
 
 register_reader(MeanOfFits, _read, calls=_calls)

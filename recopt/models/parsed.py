@@ -99,7 +99,7 @@ class DenseModel:
 Output: TypeAlias = Literal["probability", "decision", "number", "vote"]
 
 
-class Voice(NamedTuple):
+class BlendMember(NamedTuple):
     """`weight` times an output of a fitted model; with classes, that for the second."""
 
     model: Any
@@ -109,9 +109,9 @@ class Voice(NamedTuple):
 
 @dataclass(frozen=True)
 class Blend:
-    """``raw = offset + the sum of the voices``, whose models all take the blend's own input."""
+    """``raw = offset + the sum of the members``, whose models all take the blend's own input."""
 
-    voices: Sequence[Voice]
+    members: Sequence[BlendMember]
     response: Response | Multiclass
     offset: float = 0.0
 

@@ -11,7 +11,7 @@ from recopt.models.network import Network
 from recopt.space.numbers import Floats
 
 
-class Term(NamedTuple):
+class CurveTerm(NamedTuple):
     """``curve(sign * raw)``. The curve rises, and is straight or flat between `knots`, if given.
 
     If the curve magnifies a rounding of its input, `blurred(gain, nudge)` is the curve were that
@@ -27,16 +27,16 @@ class Term(NamedTuple):
     def height(self, gain: Floats, nudge: float) -> Floats:
         return self.curve(gain) if self.blurred is None else self.blurred(gain, nudge)
 
-    def mapped(self, change: Callable[[Floats], Floats]) -> "Term":
+    def mapped(self, change: Callable[[Floats], Floats]) -> "CurveTerm":
         """With a rising function applied to its curve."""
         return self._replace(
             curve=lambda gain: change(self.curve(gain)),
             blurred=lambda gain, nudge: change(self.height(gain, nudge)),
         )
 
-    def negated(self) -> "Term":
+    def negated(self) -> "CurveTerm":
         knots = None if self.knots is None else -self.knots[::-1]
-        return Term(
+        return CurveTerm(
             self.structure,
             -self.sign,
             lambda gain: -self.curve(-gain),
@@ -46,10 +46,10 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pool:
+class CurveSum:
     """``raw = the sum of the terms``, to within `error` and the errors of their structures."""
 
-    terms: Sequence[Term]
+    terms: Sequence[CurveTerm]
     error: float
 
     def raw(self, rows: Floats) -> Floats:
@@ -69,11 +69,13 @@ class Pool:
         return ends
 
 
-Structure = Forest | Network | Pool
+Structure = Forest | Network | CurveSum
 
 
 def parts_of(structure: Structure) -> list[Forest | Network]:
-    return [t.structure for t in structure.terms] if isinstance(structure, Pool) else [structure]
+    return (
+        [t.structure for t in structure.terms] if isinstance(structure, CurveSum) else [structure]
+    )
 
 
 def usual_error(structure: Structure) -> float:
@@ -95,7 +97,7 @@ def enclosure(
     With `at_worst`, they are no nearer than the bound on its error.
     """
     sides, slack = np.array([[-1.0], [1.0]]), np.full(1, times * usual_error(structure))
-    if isinstance(structure, Pool):
+    if isinstance(structure, CurveSum):
         return structure.span(rows, 8 * times, at_worst) + sides * slack
     raw = structure.raw(rows)
     if isinstance(structure, Network):  # its usual error is the one near the boundary

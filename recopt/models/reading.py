@@ -10,14 +10,22 @@ import numpy as np
 
 from recopt.errors import SpecError
 from recopt.models.agreement import require_agreement
-from recopt.models.blending import pooled
+from recopt.models.blending import curve_sum_of
 from recopt.models.cells import Cells
 from recopt.models.edge_rows import rows_at_edges
 from recopt.models.forest import Forest, weighted_forest
 from recopt.models.inputs import MappedInputs
 from recopt.models.network import Network, read_networks, weighted_network
 from recopt.models.own_code import own_code_within
-from recopt.models.parsed import Blend, DenseModel, Parsed, Sum, TreeModel, UnreadableError, Voice
+from recopt.models.parsed import (
+    Blend,
+    BlendMember,
+    DenseModel,
+    Parsed,
+    Sum,
+    TreeModel,
+    UnreadableError,
+)
 from recopt.models.pool import Structure, parts_of
 from recopt.models.probe import Probe
 from recopt.models.read_forest import SplitInputs, read_forests
@@ -181,14 +189,14 @@ def _checked_reading(
     parsed: Parsed, probe: Probe, space: Space, extra: Floats | None, of_score: bool
 ) -> Reading:
     model = probe.model
-    members = [_member(voice, probe, space, extra) for voice in getattr(parsed, "voices", ())]
+    members = [_member(voice, probe, space, extra) for voice in getattr(parsed, "members", ())]
     promised = [i for member in members for i in member.promised]
     unread = [each for member in members for each in member.unread]
     if isinstance(parsed, Sum):
         structures = summed(parsed, [(m.structures, m.response) for m in members], probe.sample)
     elif isinstance(parsed, Blend):
         read = [(member.structures[0], member.response) for member in members]
-        structures = (pooled(parsed, read, probe.sample),)
+        structures = (curve_sum_of(parsed, read, probe.sample),)
     else:
         structures = _structures(parsed, probe, space)
         promised += promised_in(probe)
@@ -245,9 +253,9 @@ def _structures(
         ) from error
 
 
-def _member(voice: Voice, outer: Probe, space: Space, extra: Floats | None) -> Reading:
+def _member(member: BlendMember, outer: Probe, space: Space, extra: Floats | None) -> Reading:
     """A blend's member is read as a model by itself, behind the blend's steps."""
-    model, of_score = voice.model, voice.output == "number"
+    model, of_score = member.model, member.output == "number"
     if not isinstance(model, UserModel):
         model = outer.model.ending_in(model)
         if not of_score and len(model.classes) != 2:

@@ -52,18 +52,20 @@ def summed(
 ) -> tuple[Structure, ...]:
     """One structure for each raw score of the members."""
     weights, offset, error = [], total.offset, 0.0
-    for voice, (structures, response) in zip(total.voices, members, strict=True):
+    for member, (structures, response) in zip(total.members, members, strict=True):
         if isinstance(response, Multiclass):
             line: tuple[float, float] | None = (1 / response.scale, 0.0)
         else:
-            line = line_through(response, voice.output, total.straighten, structures[0].raw(sample))
+            line = line_through(
+                response, member.output, total.straighten, structures[0].raw(sample)
+            )
         if line is None:
-            raise UnreadableError(f"the {voice.output} of one fit is bent in another way")
-        weights.append(voice.weight * line[0])
-        offset += voice.weight * line[1]
-        size = 1.0 if voice.output == "probability" else np.abs(structures[0].raw(sample)).max()
+            raise UnreadableError(f"the {member.output} of one fit is bent in another way")
+        weights.append(member.weight * line[0])
+        offset += member.weight * line[1]
+        size = 1.0 if member.output == "probability" else np.abs(structures[0].raw(sample)).max()
         blur = min(_MOST_ODDS * response.noise, _MOST_BLUR)
-        error += voice.weight * (blur + 16 * len(members) * DOUBLE_EPSILON * abs(line[0]) * size)
+        error += member.weight * (blur + 16 * len(members) * DOUBLE_EPSILON * abs(line[0]) * size)
     by_score: Any = list(zip(*(structures for structures, _ in members), strict=True))
     kinds = {type(each) for parts in by_score for each in parts}
     if kinds not in ({Forest}, {Network}):

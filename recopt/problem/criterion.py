@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from recopt.models.pool import Pool, Structure
+from recopt.models.pool import CurveSum, Structure
 from recopt.problem.threshold import Threshold
 from recopt.space.numbers import Bools, Floats
 
@@ -29,7 +29,9 @@ class Cut:
     def foreseen(self, rows: Floats) -> Bools:
         """Which rows may pass, and which are sure to."""
         structure, threshold = self.structure, self.threshold
-        ends = structure.span(rows) if isinstance(structure, Pool) else structure.raw(rows)[None]
+        ends = (
+            structure.span(rows) if isinstance(structure, CurveSum) else structure.raw(rows)[None]
+        )
         gains = threshold.sign * ends
         return np.array(
             [

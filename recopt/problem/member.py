@@ -7,7 +7,7 @@ from functools import cached_property
 from recopt.errors import RecoptError
 from recopt.models.forest import Forest
 from recopt.models.network import Network
-from recopt.models.pool import Pool
+from recopt.models.pool import CurveSum
 from recopt.models.reading import BlackBox, ModelReader, Reading
 from recopt.problem.criterion import Criterion, Cut, cuts_in
 from recopt.problem.judge import TargetScorer
@@ -73,12 +73,12 @@ class CompiledModel:
         return self._only_structure if isinstance(self._only_structure, Network) else None
 
     @cached_property
-    def is_pooled(self) -> bool:
+    def has_curve_sum(self) -> bool:
         """Whether its target is not linear in the raw scores, with a margin or without."""
         if not isinstance(self.reading, Reading):
             return False
         cuts = (cut for margin in (0.0, _A_MARGIN) for cut in cuts_in(self.criterion(margin)))
-        return any(isinstance(cut.structure, Pool) for cut in cuts)
+        return any(isinstance(cut.structure, CurveSum) for cut in cuts)
 
     def criterion(self, margin: float = 0.0, *, negated: bool = False) -> Criterion:
         """Where the model accepts with its own margin plus `margin`; if `negated`, where not."""

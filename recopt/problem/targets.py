@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from recopt.models.agreement import nudged, predicts
-from recopt.models.pool import Pool, Structure, Term
+from recopt.models.pool import CurveSum, CurveTerm, Structure
 from recopt.models.reading import Reading
 from recopt.models.responses import DOUBLE_EPSILON, Multiclass, Response
 from recopt.problem.criterion import Criterion, Cut, joined
@@ -172,13 +172,15 @@ class _Classes:
             return weight * expit(np.sign(weight) * gain / scale)
 
         terms = [
-            Term(self.reading.combined({k: 1}), float(np.sign(w)), partial(curve, w))
+            CurveTerm(self.reading.combined({k: 1}), float(np.sign(w)), partial(curve, w))
             for k, w in weights.items()
             if w
         ]
-        return Pool(terms, 0.0), blur
+        return CurveSum(terms, 0.0), blur
 
-    def _softmax_pools(self, ours: Sequence[int], others: Sequence[int], c: float) -> list[Pool]:
+    def _softmax_pools(
+        self, ours: Sequence[int], others: Sequence[int], c: float
+    ) -> list[CurveSum]:
         """Our probability is at least c exactly if one of these pools is at least 0.
 
         Divided by exp(z_r), that reads ``(1 - c) sum_ours exp(z_k - z_r) >= c sum_others exp(z_j -
@@ -192,17 +194,17 @@ class _Classes:
             z = np.minimum(np.sign(weight) * gain / scale, np.log(most / abs(weight)))
             return shift + weight * np.exp(z)
 
-        def pool(r: int, constant: float, ours_most: float, total: float) -> Pool:
+        def pool(r: int, constant: float, ours_most: float, total: float) -> CurveSum:
             error = total * self.count * (self.response.noise + 4 * DOUBLE_EPSILON)
-            terms: list[Term] = []
+            terms: list[CurveTerm] = []
             for k in (k for k in (*ours, *others) if k != r):
                 weight, most = (1 - c, ours_most) if k in ours else (-c, 2 * (len(ours) + error))
                 bent = partial(
                     curve, weight, most + 2 * error * (r in others), 0.0 if terms else constant
                 )
                 lead = self.reading.combined({k: 1, r: -1})
-                terms.append(Term(lead, float(np.sign(weight)), bent))
-            return Pool(terms, error)
+                terms.append(CurveTerm(lead, float(np.sign(weight)), bent))
+            return CurveSum(terms, error)
 
         # `total` is the sum of all exponentials where the probability is c, at most.
         if len(others) == 1:

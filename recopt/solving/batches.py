@@ -11,7 +11,7 @@ import pandas as pd
 from joblib import effective_n_jobs
 
 from recopt.backends.base import Backend, Findings, Task
-from recopt.backends.pool import Pool
+from recopt.backends.pool import ThreadPool
 from recopt.problem.compiled import Compiled
 from recopt.problem.presumption import Presumption
 from recopt.problem.problem import Problem
@@ -53,7 +53,7 @@ def run_batch(
     route: list[Backend],
     batch: Batch,
     options: Options,
-    pool: Pool,
+    pool: ThreadPool,
 ) -> Settled:
     task = Task(
         problem=problem,
@@ -101,7 +101,9 @@ def _here(
     left: Ints,
     progress: Progress,
 ) -> Iterator[tuple[Ints, Settled]]:
-    pool = Pool(1 if cluster.is_worker() else effective_n_jobs(options.n_jobs), progress.advance)
+    pool = ThreadPool(
+        1 if cluster.is_worker() else effective_n_jobs(options.n_jobs), progress.advance
+    )
     # With a journal, batches follow the clock, so that an interruption loses little.
     paced = options.journal is not None and route[-1].exact
     size = pool.threads if paced else BATCH_ROWS
@@ -166,4 +168,6 @@ class _Remote:
 
     def __call__(self, batch: Batch) -> Settled:
         with self.compiled.settings.applied():
-            return run_batch(self.problem, self.compiled, self.route, batch, self.options, Pool())
+            return run_batch(
+                self.problem, self.compiled, self.route, batch, self.options, ThreadPool()
+            )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recopt.backends import ORTools, PuLP
-from recopt.backends.pool import Pool
+from recopt.backends.pool import ThreadPool
 from recopt.errors import SpecError
 from recopt.problem.answers import Status
 from recopt.programs.cover import Cover, cover_program
@@ -101,7 +101,7 @@ def _without_needless(cover: Cover, chosen: Bools) -> Bools:
 
 def _interruptible(method: ORTools | PuLP, program: Program, seconds: float) -> Outcome:
     """Solve on another thread, so that this one can take a Ctrl-C."""
-    pool = Pool()
+    pool = ThreadPool()
     solve = partial(solve_program, method.solve_program, seconds=seconds, watch=pool.stoppable)
     return pool.map(solve, [program])[0]
 

@@ -9,7 +9,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 import recopt as ro
-from recopt.backends.pool import Pool
+from recopt.backends.pool import ThreadPool
 from recopt.programs import program as programs
 from recopt.programs.deadline import Deadline
 from recopt.solvers import cp_sat, pulp, scip
@@ -33,7 +33,7 @@ class Opaque:
 
     def as_clock(self, monkeypatch):
         self.asked = 0
-        monkeypatch.setattr(Pool, "now", lambda pool: self.asked / 1000)
+        monkeypatch.setattr(ThreadPool, "now", lambda pool: self.asked / 1000)
 
 
 def grid(merit, values, acting, columns=0, rules=(), cost=None):
@@ -112,7 +112,7 @@ def test_a_program_is_not_built_past_the_limit(monkeypatch, backend):
     problem, row = ro.Problem(model, X, target=True, cost=ro.L1()), X.loc[[X.sum(axis=1).idxmin()]]
     rows, require = [], programs.Program.require
     monkeypatch.setattr(programs.Program, "require", lambda *a, **k: rows.append(require(*a, **k)))
-    monkeypatch.setattr(Pool, "now", lambda pool: len(rows) / 1000)
+    monkeypatch.setattr(ThreadPool, "now", lambda pool: len(rows) / 1000)
     solution = ro.solve(problem, row, backend=backend, time_limit=1)[0]
     assert (solution.status, solution.reason) == ("unknown", "the time limit was reached")
     assert len(rows) == pytest.approx(1000, abs=2)

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import recopt as ro
 from recopt import backends
-from recopt.backends.pool import Pool
+from recopt.backends.pool import ThreadPool
 
 MAKERS = {
     "dear": lambda: backends.DEAR(steps=60),
@@ -91,7 +91,7 @@ def test_propose_gives_a_row_for_each_row(case, loans):
 def test_time_limit_ends_the_search(case, verified, monkeypatch):
     backend, problem, X = case
     clock = iter(time.perf_counter() + 1e3 * np.arange(10**4))
-    monkeypatch.setattr(Pool, "now", lambda self: next(clock))
+    monkeypatch.setattr(ThreadPool, "now", lambda self: next(clock))
     solutions = ro.solve(problem, X, backend=backend)
     verified(problem, X, solutions)
     assert {each.reason for each in solutions} == {"the time limit was reached"}

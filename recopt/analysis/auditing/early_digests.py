@@ -14,7 +14,7 @@ from scipy.special import logit
 from recopt.analysis.auditing.digests import digest, number_bytes
 from recopt.models.forest import Forest
 from recopt.models.network import Network
-from recopt.models.pool import Pool
+from recopt.models.pool import CurveSum
 from recopt.models.reading import Reading
 from recopt.models.wrappers import is_kind, steps_within, unwrap
 from recopt.problem.compiled import Compiled
@@ -44,7 +44,7 @@ def is_settled(compiled_model: CompiledModel) -> bool:
     reading = compiled_model.reading
     if not isinstance(reading, Reading) or reading.probed or reading.unread:
         return False
-    pools = [each for each in reading.structures if isinstance(each, Pool)]
+    pools = [each for each in reading.structures if isinstance(each, CurveSum)]
     if any(term.knots is not None for pool in pools for term in pool.terms):
         return False  # an isotonic curve may bend between the rows of the sample
     if all(isinstance(part, Forest) for part in reading.parts):
@@ -68,7 +68,7 @@ def _inputs(compiled_model: CompiledModel, space: Space, was_unread: bool) -> It
         yield from _arrays(part, sample, offsets)
     for cut in cuts_in(compiled_model.criterion()):
         yield [cut.threshold.sign, np.float32(cut.threshold.nominal)]
-        if isinstance(cut.structure, Pool):
+        if isinstance(cut.structure, CurveSum):
             yield cut.structure.raw(sample).astype(np.float32)
 
 

@@ -13,7 +13,7 @@ from recopt.analysis.auditing import model_digest
 from recopt.analysis.auditing.digests import digest, number_bytes, table_digest, types_digest
 from recopt.analysis.auditing.model_digest import Identity
 from recopt.models.network import Network
-from recopt.models.pool import Pool
+from recopt.models.pool import CurveSum
 from recopt.models.reading import Reading
 from recopt.problem.member import CompiledModel
 from recopt.problem.problem import Problem
@@ -155,7 +155,7 @@ def _read_as(compiled_model: CompiledModel) -> str:
     if not isinstance(compiled_model.reading, Reading):
         return BLACK_BOX
     first = compiled_model.reading.structures[0]
-    if isinstance(first, Pool):
+    if isinstance(first, CurveSum):
         return f"{len(first.terms)} pooled models"
     if isinstance(first, Network):
         return "linear model" if first.is_linear else "ReLU network"

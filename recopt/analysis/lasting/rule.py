@@ -9,7 +9,7 @@ from recopt.analysis.arguments import first_compiled_model
 from recopt.errors import UnsupportedError
 from recopt.models.forest import Forest
 from recopt.models.mean import SCALES, MeanOfFits, core, straight_scale
-from recopt.models.pool import Pool
+from recopt.models.pool import CurveSum
 from recopt.models.probe import sample_rows
 from recopt.models.reading import ModelReader, Reading
 from recopt.models.user_model import UserModel
@@ -111,7 +111,7 @@ class Lasting:
         reading = first.reading
         if inner is not first.reader.model and isinstance(reading, Reading):
             reading = ModelReader(inner).read(space, of_score=of_score)
-        if not isinstance(reading, Reading) or isinstance(part := reading.structures[0], Pool):
+        if not isinstance(reading, Reading) or isinstance(part := reading.structures[0], CurveSum):
             return None, 1
         if isinstance(part, Forest):
             share = int(np.count_nonzero(part.condition >= 0)) / _MOST_SPLITS

@@ -10,7 +10,7 @@ from recopt.analysis.reasons.structures import trees_of
 from recopt.models.forest import Forest
 from recopt.models.mean import MeanOfFits
 from recopt.models.network import Network
-from recopt.models.pool import Pool, Structure
+from recopt.models.pool import CurveSum, Structure
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.criterion import Criterion, Joined
 from recopt.problem.gate import Verifier
@@ -103,7 +103,7 @@ class Points:
 
     def terms(self, structure: Structure, times: float) -> Floats:
         """Points by the terms of a raw score, were a pool's off by so many `times` their errors."""
-        if not isinstance(structure, Pool):
+        if not isinstance(structure, CurveSum):
             return self.raw(structure)[:, None]
         terms = structure.terms
         gains = (t.sign * self.raw(t.structure) + times * t.structure.error for t in terms)

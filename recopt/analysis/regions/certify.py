@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.backends.base import TIME_LIMIT
-from recopt.backends.pool import Pool
+from recopt.backends.pool import ThreadPool
 from recopt.errors import SpecError, UnsupportedError
 from recopt.models.unread import remedy
 from recopt.problem.confirming import assumed, unread_steps
@@ -101,7 +101,7 @@ def certify(
             f"a region may have at most {_MOST_UNSEARCHED:,} applicants. List fewer values of "
             "each feature, or audit a sample of rows."
         )
-    most, pool, started = None if budget == np.inf else budget, Pool(), time.perf_counter()
+    most, pool, started = None if budget == np.inf else budget, ThreadPool(), time.perf_counter()
     proof = Proof(Terms(problem, applicants.compiled, most, pool, started + time_limit), applicants)
     if is_large and (unread := unread_steps(applicants.compiled)):
         proof.sample()

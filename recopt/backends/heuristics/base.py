@@ -11,7 +11,7 @@ import pandas as pd
 
 from recopt.backends.base import TIME_LIMIT, Backend, Findings, Task
 from recopt.backends.heuristics.hunt import Hunt
-from recopt.backends.pool import Pool
+from recopt.backends.pool import ThreadPool
 from recopt.errors import SpecError, UnsupportedError
 from recopt.problem.compiled import Compiled
 from recopt.problem.problem import Problem, checked_problem
@@ -138,7 +138,7 @@ def unlimited_task(problem: Problem, query: Query, at: Ints, random_state: int =
         time_limit=np.inf,
         first_witness=False,
         random_state=random_state,
-        pool=Pool(),
+        pool=ThreadPool(),
         known=Findings.blank(query.rows[at]),
     )
 

@@ -72,7 +72,7 @@ class DecisionArrays:
         self.records["is_implied"] = [constraint.is_implied for constraint in self.constraints]
         ends = np.cumsum([0] + [len(constraint.terms) for constraint in self.constraints])
         self.records["first_term"], self.records["stop_term"] = ends[:-1], ends[1:]
-        self.is_pool = np.array(
+        self.is_curve_sum = np.array(
             [bool(constraint.members) for constraint in self.constraints], dtype=bool
         )
         self._join_pools()
@@ -118,7 +118,7 @@ class DecisionArrays:
 
     def _join_pools(self) -> None:
         self.records["pool"] = layout.NONE
-        for t in np.flatnonzero(self.is_pool).tolist():
+        for t in np.flatnonzero(self.is_curve_sum).tolist():
             scores = [table.variable for table in self.constraints[t].terms]
             for member in (each for each in self.constraints[t].members if each.forest is not None):
                 record, term = (
@@ -182,7 +182,7 @@ class DecisionArrays:
         )
         value = trees.value * np.repeat([1.0, *self.scales[forests]], [2, *edges])
         has_trees = self.records["first_tree"] < self.records["stop_tree"]
-        weights = self.scales * (has_trees | self.is_pool | (not self.is_joint))
+        weights = self.scales * (has_trees | self.is_curve_sum | (not self.is_joint))
         self.whole = whole_trees(trees, owners, value, weights, self.first_cell)
         # A constraint without trees is a term with no terms, and its constant moves to its floor.
         self.shifts = np.where(has_trees, 0.0, self.records["constant"])

@@ -69,7 +69,7 @@ def _beside_units(compiled: Compiled) -> str | None:
     space, parts = compiled.space, [p for m in compiled.models for p in m.reading.parts]
     if not all(isinstance(part, Network) for part in parts):
         return "beside trees"
-    if any(compiled_model.is_pooled for compiled_model in compiled.models):
+    if any(compiled_model.has_curve_sum for compiled_model in compiled.models):
         return "within a softmax, a calibrated mean or a vote"
     if any(space.movable[i] for i in space.derived):
         return "with Derived"

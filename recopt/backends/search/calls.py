@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recopt.backends.pool import Pool
+from recopt.backends.pool import ThreadPool
 from recopt.backends.search.kernels import layout
 from recopt.backends.search.kernels.driver import solve_rows
 from recopt.backends.search.kernels.layout import Array, Goals, Numbering, Request, Results
@@ -65,7 +65,9 @@ class Reply:
     seconds: Floats
 
 
-def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance: bool) -> Reply:
+def ask_kernels(
+    relaxation: Relaxation, question: Question, pool: ThreadPool, advance: bool
+) -> Reply:
     arrays, count = relaxation.arrays, len(question.rows)
     if relaxation.is_squared:
         question = replace(question, cost_cutoffs=np.minimum(question.cost_cutoffs, 1e150) ** 2)
@@ -103,7 +105,9 @@ def ask_kernels(relaxation: Relaxation, question: Question, pool: Pool, advance:
     bound = bound * (1 - _JOINT_GAP * arrays.is_joint)
     cost, bound = (np.sqrt(each) if relaxation.is_squared else each for each in (cost, bound))
     values = relaxation.values_at(question.rows, results.points, positions)
-    doubtful = (results.verdicts == layout.DOUBTFUL) | (arrays.is_pool & (results.verdicts > 0))
+    doubtful = (results.verdicts == layout.DOUBTFUL) | (
+        arrays.is_curve_sum & (results.verdicts > 0)
+    )
     found = results.points, positions, values, results.leaves
     return Reply(cost, bound, *found, doubtful, results.summary, seconds)
 

@@ -18,7 +18,7 @@ import pandas as pd
 
 from recopt.backends.base import Findings, Task
 from recopt.backends.coverage import are_covered
-from recopt.backends.pool import Pool
+from recopt.backends.pool import ThreadPool
 from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.pieces import Pieces, fixed_pieces, sloped_pieces
 from recopt.backends.search.relaxation import Relaxation
@@ -48,7 +48,7 @@ class Terms:
     problem: Problem
     compiled: Compiled
     budget: float | None
-    pool: Pool
+    pool: ThreadPool
     ends: float
 
     @property

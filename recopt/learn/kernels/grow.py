@@ -39,7 +39,8 @@ _MODULUS = 2**31 - 1
 
 
 class Work(NamedTuple):
-    """One tree's working memory. `own` starts as its rows; `cover` and `pooled` start as zeros."""
+    """One tree's working memory. `own` starts as its rows; `cover` and `curve_sum_of` start as
+    zeros."""
 
     nodes: Any
     masses: Any  # nodes by OTHER and TARGET
@@ -51,7 +52,7 @@ class Work(NamedTuple):
     sides: Any
     histogram: Any
     region: Any
-    pooled: Any
+    curve_sum_of: Any
     features: Any
     seed: Any
 
@@ -139,7 +140,15 @@ def _best_split(
             add_intervals(table, sample.weight, f, exposed, histogram)
         elif len(exposed):
             add_patterns(
-                table, sample.weight, f, exposed, nodes, node, work.region, work.pooled, histogram
+                table,
+                sample.weight,
+                f,
+                exposed,
+                nodes,
+                node,
+                work.region,
+                work.curve_sum_of,
+                histogram,
             )
         size, is_ordered = table.sizes[f], table.is_ordered[f]
         best = sweep(best, f, size, is_ordered, table.can_test[f], histogram, totals, settings)
@@ -189,7 +198,7 @@ def _part_reaching(
     """Replace a node's list by its right child's, then its left's; return where the two end."""
     sides, spare, cover = work.sides, work.spare, work.cover
     rows = reaching[start : start + kept]
-    mark_sides(table, work.nodes, node, rows, work.region, work.pooled, sides)
+    mark_sides(table, work.nodes, node, rows, work.region, work.curve_sum_of, sides)
     lefts = rights = 0
     for k in range(kept):
         row, left, right = rows[k], sides[k] & 1, sides[k] >> 1

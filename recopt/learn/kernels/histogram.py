@@ -40,28 +40,28 @@ def add_patterns(
     nodes: Any,
     node: int,
     region: Any,
-    pooled: Any,
+    curve_sum_of: Any,
     histogram: Any,
 ) -> None:
     """Add the exposed rows, for a feature with holes. Rows of one pattern are added together.
 
-    `pooled` has a 0 for each pattern, and is left that way.
+    `curve_sum_of` has a 0 for each pattern, and is left that way.
     """
     pattern, bits = table.pattern[table.slot[feature]], table.bits
     is_ordered = table.is_ordered[feature]
     size = region_bins(nodes, node, feature, is_ordered, region)
     for row in exposed:
-        pooled[pattern[row]] += weight[row]
+        curve_sum_of[pattern[row]] += weight[row]
     for row in exposed:
         p, first, last = pattern[row], -1, -1
-        if pooled[p] == 0:
+        if curve_sum_of[p] == 0:
             continue
         for j in range(size):
             b = region[j]
             if is_set(bits[p, b >> 3], b):
                 if first < 0 or not is_ordered:
-                    histogram[b, OPENS] += pooled[p]
+                    histogram[b, OPENS] += curve_sum_of[p]
                 first, last = b if first < 0 else first, b
         if is_ordered or first == last:
-            histogram[last, CLOSES] += pooled[p]
-        pooled[p] = 0.0
+            histogram[last, CLOSES] += curve_sum_of[p]
+        curve_sum_of[p] = 0.0

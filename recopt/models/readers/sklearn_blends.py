@@ -14,7 +14,15 @@ from sklearn.tree import BaseDecisionTree
 
 from recopt.models.mixing import affine_map
 from recopt.models.own_code import own_code_within
-from recopt.models.parsed import Blend, DenseModel, Output, Parsed, UnreadableError, Voice, composed
+from recopt.models.parsed import (
+    Blend,
+    BlendMember,
+    DenseModel,
+    Output,
+    Parsed,
+    UnreadableError,
+    composed,
+)
 from recopt.models.readers.sklearn_trees import read_averaged
 from recopt.models.registry import reader_of, register_reader
 from recopt.models.responses import MEAN
@@ -27,12 +35,12 @@ _OUTPUTS: dict[str, Output] = {"predict_proba": "probability", "decision_functio
 def read_calibrated(model: Any, _: Any) -> Blend:
     """The mean over the folds, each of which is a calibrated model by itself."""
     _require_two_classes(model)
-    folds, voices = model.calibrated_classifiers_, []
+    folds, members = model.calibrated_classifiers_, []
     for fold in folds:
         alone = copy.copy(model)
         alone.calibrated_classifiers_ = [fold]
-        voices.append(Voice(alone, "probability", 1 / len(folds)))
-    return Blend(voices, MEAN)
+        members.append(BlendMember(alone, "probability", 1 / len(folds)))
+    return Blend(members, MEAN)
 
 
 def read_voting(model: Any, _: Any) -> Blend:
@@ -44,7 +52,7 @@ def read_voting(model: Any, _: Any) -> Blend:
         output = "probability" if model.voting == "soft" else "vote"
     shares = np.divide(weights, sum(weights)).tolist()
     return Blend(
-        [Voice(m, output, w) for m, w in zip(model.estimators_, shares, strict=True)], MEAN
+        [BlendMember(m, output, w) for m, w in zip(model.estimators_, shares, strict=True)], MEAN
     )
 
 
@@ -65,7 +73,9 @@ def read_stacking(model: Any, _: Any) -> Blend:
             raise UnreadableError(found)
     weights, bias = composed((before.weights, before.bias), parsed.layers[0])
     voices = [
-        Voice(member, _OUTPUTS.get(method, "vote" if is_classifier(model) else "number"), weight)
+        BlendMember(
+            member, _OUTPUTS.get(method, "vote" if is_classifier(model) else "number"), weight
+        )
         for member, method, weight in zip(members, methods, weights[:, 0].tolist(), strict=True)
     ]
     return Blend(voices, top.response(parsed.response), float(bias[0]))
@@ -84,7 +94,7 @@ def read_bagging(model: Any, inputs: Any) -> Parsed:
     matrix = picking(everything, inputs).transform(inputs)
     for member, columns in zip(members, model.estimators_features_, strict=True):
         picked = make_pipeline(picking(everything, inputs), picking(columns, matrix), member)
-        voices.append(Voice(picked, output, 1 / len(members)))
+        voices.append(BlendMember(picked, output, 1 / len(members)))
     return Blend(voices, MEAN)
 
 

@@ -168,16 +168,16 @@ def _rate_moves(
     for t in range(len(goals.constraints)):
         constraint, need = goals.constraints[t], goals.rhs[t]
         lack = (need.reject_below if has_arrived else need.accept_from) - constraint.activity
-        is_pooled = constraint.pool != NONE and goals.constraints[constraint.pool].is_needed
-        if (constraint.is_needed or is_pooled) and constraint.first_tree < constraint.stop_tree:
+        has_curve_sum = constraint.pool != NONE and goals.constraints[constraint.pool].is_needed
+        if (constraint.is_needed or has_curve_sum) and constraint.first_tree < constraint.stop_tree:
             walker.result.work += 4 * sweep(
                 walker.trees, constraint, box, point, change, walker.stack
             )
-            for f in range(0 if is_pooled else len(point)):
+            for f in range(0 if has_curve_sum else len(point)):
                 for piece in range(box.low[f], box.high[f]):
                     relief[piece] += need.scale * (max(lack, 0.0) - max(lack - change[piece], 0.0))
         if joint is not None:
-            if is_pooled:
+            if has_curve_sum:
                 add_member_relief(joint, goals, box, t, has_arrived, change, relief)
             elif constraint.is_needed:
                 add_term_relief(joint, constraint, box, point, lack, need.scale, relief)

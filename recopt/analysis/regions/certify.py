@@ -86,7 +86,7 @@ def certify(
     from recopt.analysis.regions.proof import Proof
     from recopt.analysis.regions.region import Region
     from recopt.backends.search.backend import region_obstacle
-    from recopt.backends.search.inquiry import Terms
+    from recopt.backends.search.inquiry import ProofContext
 
     compiled = checked_problem(problem).compiled
     budget = None if budget is None else checked_amount(budget, "budget", finite=False)
@@ -102,7 +102,9 @@ def certify(
             "each feature, or audit a sample of rows."
         )
     most, pool, started = None if budget == np.inf else budget, ThreadPool(), time.perf_counter()
-    proof = Proof(Terms(problem, applicants.compiled, most, pool, started + time_limit), applicants)
+    proof = Proof(
+        ProofContext(problem, applicants.compiled, most, pool, started + time_limit), applicants
+    )
     if is_large and (unread := unread_steps(applicants.compiled)):
         proof.sample()
         proof.undecided = remedy(unread)

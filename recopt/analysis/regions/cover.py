@@ -7,7 +7,7 @@ import numpy as np
 from recopt.analysis.regions.pairs import Course, Pairs, positions, read_by, reads_old
 from recopt.analysis.regions.region import Doubt, Region, completed, unscorable
 from recopt.backends.search.arrays import DecisionArrays
-from recopt.backends.search.inquiry import BoxInquiry, Terms, free_space
+from recopt.backends.search.inquiry import BoxOracle, ProofContext, free_space
 from recopt.decision.arithmetic import add_arithmetic
 from recopt.decision.decision import assembled, formula_of, leaf_formula
 from recopt.decision.tests import Formula, any_of, constant
@@ -25,7 +25,7 @@ from recopt.spec.expressions import Comparison
 
 
 def cover(
-    shared: Terms, region: Region, box: Box, member: Floats, courses: Sequence[Course]
+    shared: ProofContext, region: Region, box: Box, member: Floats, courses: Sequence[Course]
 ) -> Floats | None:
     """None if the plan serves everyone; else a point that it may lead to, and that is refused.
 
@@ -51,18 +51,18 @@ def cover(
         lambda: _refusal(compiled, demands, facts, untied),
     )
     anchor = anchor_of(compiled, image, untied)
-    inquiry = BoxInquiry(shared, arrays, image, anchor, wants_refusal=True)
-    point = inquiry.attempt()
-    if inquiry.is_impossible:
+    oracle = BoxOracle(shared, arrays, image, anchor, wants_refusal=True)
+    point = oracle.attempt()
+    if oracle.is_impossible:
         return None
-    if inquiry.last_tried is None:
+    if oracle.last_tried is None:
         raise Doubt()
     if point is None:
         unsure = (c for c, truths in facts.items() if len(truths) > 1)
         if read := [i for c in unsure for i in positions(space.schema, c)]:
             raise Doubt(read)
-        return inquiry.last_tried
-    worst = inquiry.roomiest()
+        return oracle.last_tried
+    worst = oracle.max_slack_point()
     return point if worst is None else worst
 
 

@@ -16,7 +16,7 @@ from recopt.analysis.regions.refute import refute
 from recopt.analysis.regions.region import Doubt, Region, combinations, has_few_cases
 from recopt.analysis.regions.standing import halved, most_to_blame, parted, standing, worst_corner
 from recopt.backends.search.backend import region_obstacle
-from recopt.backends.search.inquiry import Inquiry, Terms
+from recopt.backends.search.inquiry import FeasibilityOracle, ProofContext
 from recopt.backends.search.run import arrays_of
 from recopt.problem.answers import Status
 from recopt.problem.confirming import unread_steps
@@ -48,7 +48,7 @@ class Proof:
     it. `undecided` has the reason if `solve` left some member open.
     """
 
-    def __init__(self, shared: Terms, region: Region) -> None:
+    def __init__(self, shared: ProofContext, region: Region) -> None:
         self.shared, self.region = shared, region
         self.is_searchable = region_obstacle(shared.compiled) is None
         self.is_searchable &= not unread_steps(shared.compiled)
@@ -104,7 +104,7 @@ class Proof:
             return []
         return self._cover(shared, node, count)
 
-    def _cover(self, shared: Terms, node: _Node, count: float) -> list[_Node]:
+    def _cover(self, shared: ProofContext, node: _Node, count: float) -> list[_Node]:
         """Plan for one member, and then for the one whom that plan fails most."""
         region, box, compiled = self.region, node.box, shared.compiled
         member, known = node.member, []
@@ -134,7 +134,7 @@ class Proof:
         return self._nodes(box, i, parts, [(member, None), *reversed(known)])
 
     def _try_plans(
-        self, shared: Terms, box: Box, member: Floats, point: Floats
+        self, shared: ProofContext, box: Box, member: Floats, point: Floats
     ) -> tuple[list[Course], Floats | None]:
         """Where rules speak of changes, the same change may suit all though no one value does."""
         space = shared.compiled.space
@@ -151,12 +151,14 @@ class Proof:
                     return found
         return tried(())
 
-    def _action(self, shared: Terms, member: Floats) -> Floats:
+    def _action(self, shared: ProofContext, member: Floats) -> Floats:
         """One with room to spare. A member who is accepted, or has none, stays."""
         compiled = shared.compiled
         if standing(compiled, member[None])[0] < 0:
-            inquiry = Inquiry(shared, arrays_of(compiled), member, cost_cutoff_for(shared.budget))
-            point = inquiry.roomiest()
+            oracle = FeasibilityOracle(
+                shared, arrays_of(compiled), member, cost_cutoff_for(shared.budget)
+            )
+            point = oracle.max_slack_point()
             if point is not None and compiled.space.allows(member, point[None])[0]:
                 return point
         return self._ask(member[None])[0]
@@ -184,7 +186,7 @@ class Proof:
             self._is_warm = True
         return points
 
-    def _terms_for(self, box: Box) -> Terms | None:
+    def _terms_for(self, box: Box) -> ProofContext | None:
         """With the reading that holds in the box; None if the model can score nobody there.
 
         A Pipeline that computes a feature is read apart for each way in which the formula fails.

@@ -13,7 +13,7 @@ from recopt.analysis.regions.loosened import Loosened
 from recopt.analysis.regions.pairs import reads_old
 from recopt.analysis.regions.region import Doubt, Region, formula_values
 from recopt.backends.search.arrays import DecisionArrays
-from recopt.backends.search.inquiry import BoxInquiry, Terms, free_space
+from recopt.backends.search.inquiry import BoxOracle, ProofContext, free_space
 from recopt.decision.arithmetic import add_arithmetic
 from recopt.decision.decision import assembled
 from recopt.decision.ties import AuxiliaryVariables
@@ -61,7 +61,7 @@ class _Least(Curve):
         return None if self.step else self.curve.knots
 
 
-def refute(shared: Terms, region: Region, box: Box) -> None:
+def refute(shared: ProofContext, region: Region, box: Box) -> None:
     """Returns only with a proof. Otherwise it raises a `Doubt`."""
     compiled, space, most = shared.compiled, shared.compiled.space, cost_cutoff_for(shared.budget)
     reached = _destinations(space, box, most)
@@ -72,11 +72,11 @@ def refute(shared: Terms, region: Region, box: Box) -> None:
     formulas = Loosened(compiled, auxiliary, box, anchor).formulas()
     cuts = {i: _edges(box[i]) for i in region.own}
     arrays = DecisionArrays(assembled(compiled, auxiliary, formulas))
-    inquiry = BoxInquiry(shared, arrays, reached, anchor, cost_cutoff=most, cuts=cuts)
-    inquiry.attempt()
-    if inquiry.is_impossible:
+    oracle = BoxOracle(shared, arrays, reached, anchor, cost_cutoff=most, cuts=cuts)
+    oracle.attempt()
+    if oracle.is_impossible:
         return
-    if (point := inquiry.last_tried) is None:
+    if (point := oracle.last_tried) is None:
         raise Doubt()
     starts = [_best_start(space, i, box[i], point[i]) for i in range(len(box))]
     suspect = region.nearest(box, np.array(starts))

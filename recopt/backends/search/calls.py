@@ -34,7 +34,7 @@ class Refusal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Question:
+class KernelInput:
     """About some `rows` of a relaxation. Cost cutoffs, seconds and refusals are by row.
 
     With a `margin`, constraints must hold beyond doubt and by that share more. That finds
@@ -51,7 +51,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Reply:
+class KernelOutput:
     """By row of the question. `cost` and `bound` are those of the relaxation."""
 
     cost: Floats
@@ -65,15 +65,17 @@ class Reply:
     seconds: Floats
 
 
-def ask_kernels(
-    relaxation: Relaxation, question: Question, pool: ThreadPool, advance: bool
-) -> Reply:
-    arrays, count = relaxation.arrays, len(question.rows)
+def run_kernels(
+    relaxation: Relaxation, kernel_input: KernelInput, pool: ThreadPool, advance: bool
+) -> KernelOutput:
+    arrays, count = relaxation.arrays, len(kernel_input.rows)
     if relaxation.is_squared:
-        question = replace(question, cost_cutoffs=np.minimum(question.cost_cutoffs, 1e150) ** 2)
+        kernel_input = replace(
+            kernel_input, cost_cutoffs=np.minimum(kernel_input.cost_cutoffs, 1e150) ** 2
+        )
     results = Results(
         summary=np.zeros(count, layout.RESULT),
-        points=relaxation.moves.origin[question.rows],
+        points=relaxation.moves.origin[kernel_input.rows],
         leaves=np.zeros((count, len(arrays.trees.roots)), dtype=np.int64),
         verdicts=np.full((count, len(arrays.constraints)), layout.NONE, dtype=np.int8),
     )
@@ -83,8 +85,10 @@ def ask_kernels(
 
     def arguments(block: slice) -> tuple[Any, ...]:
         own = Results(*(part[block] for part in results))
-        given: Any = *_arguments(relaxation, question, block, positions, pool.clock), own
-        return given if networks is None else networks.arguments(question.rows[block], *given[3:])
+        given: Any = *_arguments(relaxation, kernel_input, block, positions, pool.clock), own
+        return (
+            given if networks is None else networks.arguments(kernel_input.rows[block], *given[3:])
+        )
 
     def solve_block(block: slice) -> None:
         started = time.perf_counter()
@@ -104,24 +108,24 @@ def ask_kernels(
     cost, bound = results.summary["cost"], results.summary["bound"]
     bound = bound * (1 - _JOINT_GAP * arrays.is_joint)
     cost, bound = (np.sqrt(each) if relaxation.is_squared else each for each in (cost, bound))
-    values = relaxation.values_at(question.rows, results.points, positions)
+    values = relaxation.values_at(kernel_input.rows, results.points, positions)
     doubtful = (results.verdicts == layout.DOUBTFUL) | (
         arrays.is_curve_sum & (results.verdicts > 0)
     )
     found = results.points, positions, values, results.leaves
-    return Reply(cost, bound, *found, doubtful, results.summary, seconds)
+    return KernelOutput(cost, bound, *found, doubtful, results.summary, seconds)
 
 
 def _arguments(
-    relaxation: Relaxation, question: Question, block: slice, positions: Any, clock: Floats
+    relaxation: Relaxation, kernel_input: KernelInput, block: slice, positions: Any, clock: Floats
 ) -> tuple[Any, ...]:
-    arrays, rows, moves, joint = relaxation.arrays, question.rows[block], relaxation.moves, None
+    arrays, rows, moves, joint = relaxation.arrays, kernel_input.rows[block], relaxation.moves, None
     trees, whole, scratch = arrays.scratch(int(relaxation.first[-1]))
     runs, cells = arrays.trees.predicates.runs, int(arrays.first_cell[-1])
     numbering = Numbering(relaxation.first, relaxation.cell[rows], runs, cells)
     moves = moves._replace(charges=moves.charges[rows], origin=moves.origin[rows])
-    if question.pieces is not None:
-        at = np.arange(len(rows))[:, None], question.pieces[block]
+    if kernel_input.pieces is not None:
+        at = np.arange(len(rows))[:, None], kernel_input.pieces[block]
         kept = moves.charges[at]
         moves.charges[:] = np.inf
         moves.charges[at] = kept
@@ -131,14 +135,14 @@ def _arguments(
             (part[rows] for part in all_rows[4:7]),
         )
         joint = type(all_rows)(*shared, *by_row, positions[block])  # type: ignore[call-arg]
-    limits = question.cost_cutoffs[block].copy(), question.seconds[block].copy()
-    gap, inset = _JOINT_GAP if arrays.is_joint else _GAP, question.margin or 0.0
-    request = Request(*limits, gap, inset, question.first_witness, clock)
+    limits = kernel_input.cost_cutoffs[block].copy(), kernel_input.seconds[block].copy()
+    gap, inset = _JOINT_GAP if arrays.is_joint else _GAP, kernel_input.margin or 0.0
+    request = Request(*limits, gap, inset, kernel_input.first_witness, clock)
     return (
         trees,
         whole,
         numbering,
-        _goals(relaxation, question, block),
+        _goals(relaxation, kernel_input, block),
         moves,
         joint,
         request,
@@ -146,17 +150,17 @@ def _arguments(
     )
 
 
-def _goals(relaxation: Relaxation, question: Question, block: slice) -> Goals:
-    arrays, rows = relaxation.arrays, question.rows[block]
-    rhs, refusals = relaxation.rhs[rows], question.refusals[block]
-    for t, constraint in enumerate(arrays.constraints if question.margin is not None else ()):
+def _goals(relaxation: Relaxation, kernel_input: KernelInput, block: slice) -> Goals:
+    arrays, rows = relaxation.arrays, kernel_input.rows[block]
+    rhs, refusals = relaxation.rhs[rows], kernel_input.refusals[block]
+    for t, constraint in enumerate(arrays.constraints if kernel_input.margin is not None else ()):
         reject_below, accept_from = rhs["reject_below"][:, t], rhs["accept_from"][:, t]
         if constraint.forest is None and constraint.ask is not None:
             size = np.abs(accept_from) + (accept_from - reject_below)
             reject_below[:] = accept_from[:] = accept_from + np.where(
-                reject_below < accept_from, question.margin * size, 0.0
+                reject_below < accept_from, kernel_input.margin * size, 0.0
             )
-        elif question.pieces is None:
+        elif kernel_input.pieces is None:
             reject_below[:] = accept_from
     lines = [
         (each.constraint, *each.leaves, *_pieces_of(relaxation, row, each.values))

@@ -19,7 +19,7 @@ _MOST_CELLS = 64
 _LEAST_SAVING = 4
 
 
-class Glance(SearchRun):
+class CoarseHeuristic(SearchRun):
     """It finds actions, and leaves the bounds alone."""
 
     @property
@@ -41,8 +41,11 @@ class Glance(SearchRun):
         return Relaxation(self.arrays, self.domains, ends, self.cuts, own_cuts, _MOST_CELLS)
 
     def _round(self, rows: Ints, number: int) -> Bools:
-        relaxation, question = self._relaxation(rows), self._question(rows, np.arange(len(rows)))
-        reply = self._ask(relaxation, rows, replace(question, seconds=np.zeros(len(rows))))
-        self._keep_sure(relaxation, rows, reply)
+        relaxation, kernel_input = (
+            self._relaxation(rows),
+            self._kernel_input(rows, np.arange(len(rows))),
+        )
+        output = self._ask(relaxation, rows, replace(kernel_input, seconds=np.zeros(len(rows))))
+        self._keep_sure(relaxation, rows, output)
         self.task.pool.advance(int(self.findings.found[rows].sum()))
         return np.zeros(len(rows), dtype=bool)

@@ -1,7 +1,7 @@
 """The search as a tool for proofs about regions: one question at a time, against one deadline.
 
-`Inquiry` looks for an action of one row, with room to spare if it can. `BoxInquiry` looks for a
-point of a box at which a decision holds; no row stands behind that question.
+`FeasibilityOracle` looks for an action of one row, with room to spare if it can. `BoxOracle`
+looks for a point of a box at which a decision holds; no row stands behind that question.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ _SECONDS_FOR_ROOM = 0.002
 
 
 @dataclass(frozen=True)
-class Terms:
+class ProofContext:
     """What the questions of one proof share. `ends` is a time on the clock of `seconds_left`."""
 
     problem: Problem
@@ -82,11 +82,11 @@ class _TaskWithoutTable(Task):
         return _DecodingGate(self.compiled, self.frame, self.rows)
 
 
-class Inquiry(SearchRun):
+class FeasibilityOracle(SearchRun):
     """Any point that is found is a hint. Only `is_impossible` is a proof."""
 
     def __init__(
-        self, terms: Terms, arrays: DecisionArrays, row: Floats, cost_cutoff: float
+        self, terms: ProofContext, arrays: DecisionArrays, row: Floats, cost_cutoff: float
     ) -> None:
         rows, self.terms, self.room = row[None], terms, 0.0
         about = terms.problem, terms.compiled, pd.DataFrame(), rows, np.zeros(1, np.int64)
@@ -109,7 +109,7 @@ class Inquiry(SearchRun):
         """Whether the last attempt proved that there is no such point."""
         return bool(np.isinf(self.findings.bound[0]))
 
-    def roomiest(self) -> Floats | None:
+    def max_slack_point(self) -> Floats | None:
         """The point with the most room that short attempts find."""
         best, low, high = None, 0, len(_ROOMS)
         while low < high and self.terms.seconds_left > 0:
@@ -152,7 +152,7 @@ class Inquiry(SearchRun):
         return super()._tighten(relaxation, rows, at, *rest)
 
 
-class BoxInquiry(Inquiry):
+class BoxOracle(FeasibilityOracle):
     """For a decision in a `free_space`. Its terms count from `anchor`, a point of the box.
 
     Its cost's curves must be 0 at the anchor, and rise away from it between the `cuts` of each
@@ -162,7 +162,7 @@ class BoxInquiry(Inquiry):
 
     def __init__(
         self,
-        terms: Terms,
+        terms: ProofContext,
         arrays: DecisionArrays,
         box: Box,
         anchor: Floats,

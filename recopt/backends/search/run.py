@@ -13,7 +13,7 @@ import numpy as np
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Findings, Task, model_failed
 from recopt.backends.closing import proves
 from recopt.backends.search.arrays import DecisionArrays
-from recopt.backends.search.calls import Question, Refusal, Reply, ask_kernels
+from recopt.backends.search.calls import KernelInput, KernelOutput, Refusal, run_kernels
 from recopt.backends.search.kernels.layout import ANYTHING
 from recopt.backends.search.pieces import fixed_cuts
 from recopt.backends.search.refine import finer_cuts, isolating_cuts
@@ -103,31 +103,31 @@ class SearchRun:
         """Returns which rows need another."""
         findings, relaxation = self.findings, self._relaxation(rows)
         everyone = np.arange(len(rows))
-        question = self._question(rows, everyone)
-        reply = self._ask(relaxation, rows, question, advance=number == 0)
-        is_everything = np.isinf(reply.bound) & np.isinf(self.cost[rows])
-        bound = np.where(is_everything, np.inf, np.minimum(reply.bound, question.cost_cutoffs))
+        kernel_input = self._kernel_input(rows, everyone)
+        output = self._ask(relaxation, rows, kernel_input, advance=number == 0)
+        is_everything = np.isinf(output.bound) & np.isinf(self.cost[rows])
+        bound = np.where(is_everything, np.inf, np.minimum(output.bound, kernel_input.cost_cutoffs))
         findings.bound[rows] = np.maximum(findings.bound[rows], bound)
-        is_found, is_sure = np.isfinite(reply.cost), self._keep_sure(relaxation, rows, reply)
+        is_found, is_sure = np.isfinite(output.cost), self._keep_sure(relaxation, rows, output)
         passed = is_sure.copy()
         if (unsure := np.flatnonzero(is_found & ~is_sure)).size:
-            passed[unsure] = self._offer(rows[unsure], reply.values[unsure])
+            passed[unsure] = self._offer(rows[unsure], output.values[unsure])
             failed = everyone[is_found & ~passed & self._is_open(rows)]
             passed[failed] = self._tighten(
-                relaxation, rows, failed, _LEAST_MARGIN, reply.pieces[failed]
+                relaxation, rows, failed, _LEAST_MARGIN, output.pieces[failed]
             )
             if any(variable.shape is Shape.CURVED for variable in self.decision.variables):
                 # A curve lies below its line, so a point may need more room than rounding takes.
                 short = failed[~passed[failed]]
                 for margin in _CURVE_MARGINS:
-                    pieces = reply.pieces[short]
+                    pieces = output.pieces[short]
                     short = short[~self._tighten(relaxation, rows, short, margin, pieces)]
         is_open, going_on = self._is_open(rows), np.zeros(len(rows), dtype=bool)
-        is_late = reply.summary["is_late"] | (findings.seconds[rows] >= self.task.time_limit)
+        is_late = output.summary["is_late"] | (findings.seconds[rows] >= self.task.time_limit)
         for k in np.flatnonzero(is_open & is_found & ~is_late).tolist():
-            going_on[k] = self._cut_off(relaxation, reply, k, int(rows[k]))
+            going_on[k] = self._cut_off(relaxation, output, k, int(rows[k]))
             if number < _MOST_REFINEMENTS:
-                cuts = finer_cuts(relaxation, k, reply.pieces[k], reply.values[k])
+                cuts = finer_cuts(relaxation, k, output.pieces[k], output.values[k])
                 going_on[k] |= self._add_cuts(int(rows[k]), cuts)
         if number == 1:  # refining may take long, so have an action in hand
             self._tighten(
@@ -149,11 +149,11 @@ class SearchRun:
         self._give_up(rows[is_left & is_late], TIME_LIMIT, SolveLimit.TIME)
         return going_on
 
-    def _keep_sure(self, relaxation: Relaxation, rows: Ints, reply: Reply) -> Bools:
+    def _keep_sure(self, relaxation: Relaxation, rows: Ints, output: KernelOutput) -> Bools:
         """Keep the points that need no asking. Returns which those are."""
-        is_sure = np.isfinite(reply.cost) & ~reply.doubtful.any(axis=1)
-        is_sure &= ~self._is_inexact(relaxation, reply)
-        self._keep(rows[is_sure], self._points(rows[is_sure], reply.values[is_sure]))
+        is_sure = np.isfinite(output.cost) & ~output.doubtful.any(axis=1)
+        is_sure &= ~self._is_inexact(relaxation, output)
+        self._keep(rows[is_sure], self._points(rows[is_sure], output.values[is_sure]))
         return is_sure
 
     def _give_up(self, rows: Ints, reason: str, limit: SolveLimit) -> None:
@@ -174,28 +174,28 @@ class SearchRun:
         ends = self.decision.auxiliary.extended(old, *reach(self.space, old, cost_cutoffs))
         return Relaxation(self.arrays, self.domains, ends, self.cuts, own_cuts)
 
-    def _question(self, rows: Ints, at: Ints) -> Question:
+    def _kernel_input(self, rows: Ints, at: Ints) -> KernelInput:
         task, rows = self.task, rows[at]
         worth_having = (
             self.cost[rows] - optimality_gap(np.nan_to_num(self.cost[rows], posinf=0)) / 2
         )
         seconds = task.time_limit - task.known.seconds[rows] - self.findings.seconds[rows]
         refusals = [self.refusals.get(row, ()) for row in rows.tolist()]
-        return Question(
+        return KernelInput(
             at, np.minimum(task.cost_cutoff, worth_having), seconds, refusals, task.first_witness
         )
 
     def _ask(
-        self, relaxation: Relaxation, rows: Ints, question: Question, advance: bool = False
-    ) -> Reply:
-        reply, rows = (
-            ask_kernels(relaxation, question, self.task.pool, advance),
-            rows[question.rows],
+        self, relaxation: Relaxation, rows: Ints, kernel_input: KernelInput, advance: bool = False
+    ) -> KernelOutput:
+        output, rows = (
+            run_kernels(relaxation, kernel_input, self.task.pool, advance),
+            rows[kernel_input.rows],
         )
-        self.findings.seconds[rows] += reply.seconds
-        self.findings.nodes[rows] += reply.summary["nodes"]
-        self.findings.work[rows] += reply.summary["work"]
-        return reply
+        self.findings.seconds[rows] += output.seconds
+        self.findings.nodes[rows] += output.summary["nodes"]
+        self.findings.work[rows] += output.summary["work"]
+        return output
 
     def _tighten(
         self,
@@ -208,21 +208,21 @@ class SearchRun:
         """Look for actions with room to spare. Returns which of the rows `at` got one."""
         passed = np.zeros(len(at), dtype=bool)
         if len(at):
-            question = replace(self._question(rows, at), margin=margin, pieces=pieces)
-            reply = self._ask(relaxation, rows, question)
-            found = np.isfinite(reply.cost)
-            passed[found] = self._offer(rows[at[found]], reply.values[found])
+            kernel_input = replace(self._kernel_input(rows, at), margin=margin, pieces=pieces)
+            output = self._ask(relaxation, rows, kernel_input)
+            found = np.isfinite(output.cost)
+            passed[found] = self._offer(rows[at[found]], output.values[found])
         return passed
 
-    def _is_inexact(self, relaxation: Relaxation, reply: Reply) -> Bools:
+    def _is_inexact(self, relaxation: Relaxation, output: KernelOutput) -> Bools:
         """Which points have a value that a term or a sum may only approximate."""
         if relaxation.joint is None:
-            return np.zeros(len(reply.cost), dtype=bool)
-        is_wide = np.take_along_axis(relaxation.joint.pieces["length"], reply.pieces, axis=1) > 0
+            return np.zeros(len(output.cost), dtype=bool)
+        is_wide = np.take_along_axis(relaxation.joint.pieces["length"], output.pieces, axis=1) > 0
         is_curved = np.array(
             [variable.shape is Shape.CURVED for variable in self.decision.variables]
         )
-        is_loose = (reply.positions > 0) & (reply.values % 1 != 0)  # type: ignore[operator]
+        is_loose = (output.positions > 0) & (output.values % 1 != 0)  # type: ignore[operator]
         return (is_wide & (is_curved | is_loose)).any(axis=1)
 
     def _points(self, rows: Ints, values: Floats) -> Floats:
@@ -263,16 +263,16 @@ class SearchRun:
         is_done |= findings.found[rows] & self.task.first_witness
         return ~is_done & ~findings.reason[rows].astype(bool)
 
-    def _cut_off(self, relaxation: Relaxation, reply: Reply, k: int, row: int) -> bool:
+    def _cut_off(self, relaxation: Relaxation, output: KernelOutput, k: int, row: int) -> bool:
         """Exclude a point from each doubtful constraint that it fails, if that excludes no
         other."""
         refusals = self.refusals.setdefault(row, [])
-        point, count = self._points(np.array([row]), reply.values[[k]])[0], len(refusals)
-        values = np.append(point, reply.values[k, len(point) :])
-        for t in np.flatnonzero(reply.doubtful[k]).tolist():
+        point, count = self._points(np.array([row]), output.values[[k]])[0], len(refusals)
+        values = np.append(point, output.values[k, len(point) :])
+        for t in np.flatnonzero(output.doubtful[k]).tolist():
             constraint, (trees, variables) = self.arrays.constraints[t], self.arrays.read_by(t)
-            wide = [i for i in variables if relaxation.is_wide(k, reply.pieces[k, i])]
-            leaves = tuple(np.where(trees, reply.leaves[k], ANYTHING).tolist())
+            wide = [i for i in variables if relaxation.is_wide(k, output.pieces[k, i])]
+            leaves = tuple(np.where(trees, output.leaves[k], ANYTHING).tolist())
             refusal = Refusal(
                 t, leaves, {i: np.nan if np.isnan(values[i]) else values[i] for i in variables}
             )

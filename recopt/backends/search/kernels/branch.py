@@ -26,7 +26,7 @@ from recopt.backends.search.kernels.layout import (
     LiveTrees,
     Moves,
     Request,
-    Walker,
+    SearchState,
 )
 from recopt.backends.search.kernels.leaf import cheapest_positions, round_positions, solve_leaf
 from recopt.backends.search.kernels.local import DAMPING, improve, scatter, walk
@@ -63,7 +63,12 @@ class Node(NamedTuple):
 
 @kernel
 def search(
-    walker: Walker, joint: Any, whole: LiveTrees, sides: Sides, request: Request, deadline: float
+    walker: SearchState,
+    joint: Any,
+    whole: LiveTrees,
+    sides: Sides,
+    request: Request,
+    deadline: float,
 ) -> bool:
     """Find the cheapest accepted point within the cost cutoff. False if the search was cut
     short."""
@@ -128,7 +133,7 @@ def search(
 
 @kernel
 def _look_around(
-    walker: Walker,
+    walker: SearchState,
     joint: Any,
     live: LiveTrees,
     nearest: Array,
@@ -193,7 +198,7 @@ def _push(
 
 @kernel
 def _decide_first(
-    walker: Walker, joint: Joint, node: Node, nearest: Array, stack: list[Node]
+    walker: SearchState, joint: Joint, node: Node, nearest: Array, stack: list[Node]
 ) -> bool:
     """Branch on a decisive ANY first. One with trees always is, so the trees to bound are known."""
     if disjunct_to_try(joint.clauses, 0.0, YES) == NONE:
@@ -205,7 +210,7 @@ def _decide_first(
 
 
 @kernel
-def _judge_near_ends(walker: Walker, joint: Joint, point: Array) -> None:
+def _judge_near_ends(walker: SearchState, joint: Joint, point: Array) -> None:
     for f in range(len(point)):
         joint.variables[f].position = joint.pieces[point[f]].near
     is_accepted(walker, joint, point)
@@ -213,7 +218,7 @@ def _judge_near_ends(walker: Walker, joint: Joint, point: Array) -> None:
 
 @kernel
 def _branch_jointly(
-    walker: Walker,
+    walker: SearchState,
     joint: Joint,
     node: Node,
     variables: Subproblems,

@@ -21,8 +21,8 @@ from recopt.backends.search.kernels.layout import (
     Numbering,
     Request,
     Results,
+    SearchState,
     Trees,
-    Walker,
 )
 from recopt.backends.search.kernels.local import improve, recall_best, walk
 from recopt.backends.search.kernels.sides import Sides
@@ -68,7 +68,7 @@ def solve_rows(
         if narrow(own_moves, None, box, cost_cutoff, point) < 0:
             continue
         rest = leaves, change, relief, stack, totals, request.first_witness
-        walker = Walker(trees, own_goals, own_moves, box, best, result, *rest)
+        walker = SearchState(trees, own_goals, own_moves, box, best, result, *rest)
         own_joint, asked = (
             joint_of_row(joint, r),
             Request(cost_cutoff, request.seconds[r], *request[2:]),
@@ -84,7 +84,12 @@ def solve_rows(
 
 @kernel
 def _solve_row(
-    walker: Walker, joint: Any, whole: LiveTrees, sides: Sides, request: Request, nearest: Array
+    walker: SearchState,
+    joint: Any,
+    whole: LiveTrees,
+    sides: Sides,
+    request: Request,
+    nearest: Array,
 ) -> None:
     """Try for the proof. Failing that, prove ever higher levels out of reach, for a bound."""
     started, result, cost_cutoff = request.clock[0], walker.result, request.cost_cutoff
@@ -136,7 +141,12 @@ def _open_pieces(first_piece: Array, moves: Moves, cost_cutoff: float) -> Box:
 
 @lean_kernel
 def _first_action(
-    walker: Walker, joint: Any, nearest: Array, point: Array, cost_cutoff: float, request: Request
+    walker: SearchState,
+    joint: Any,
+    nearest: Array,
+    point: Array,
+    cost_cutoff: float,
+    request: Request,
 ) -> float:
     """Climb with an eye on the cost; where that fails or does not matter, by activity alone.
 

@@ -214,7 +214,7 @@ class LiveTrees(NamedTuple):
     surplus: Array
 
 
-class Walker(NamedTuple):
+class SearchState(NamedTuple):
     """One row's search: what it reads, its `best` point and its RESULT so far, and scratch space.
 
     `box` has all the pieces that the row may use. A walker `is_hasty` if any action will do.

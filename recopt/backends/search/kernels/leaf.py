@@ -17,7 +17,7 @@ from recopt.backends.search.kernels.layout import (
     Goals,
     Moves,
     Record,
-    Walker,
+    SearchState,
 )
 from recopt.backends.search.kernels.local import keep_as_best
 from recopt.backends.search.kernels.pricing import accumulate, below, cost_of, is_within
@@ -163,7 +163,7 @@ def round_positions(joint: Joint, point: Array) -> tuple[int, float]:
 
 @kernel
 def solve_leaf(
-    walker: Walker, joint: Joint, chosen: Array, cost_cutoff: float, gap: float
+    walker: SearchState, joint: Joint, chosen: Array, cost_cutoff: float, gap: float
 ) -> tuple[int, float]:
     """Finish a node that has only the pieces `chosen`, or name a variable and where to part it."""
     goals, result, point = walker.goals, walker.result, copy_of(chosen)

@@ -5,7 +5,7 @@ from typing import Any
 
 from recopt.backends.search.kernels.arrays import copy_into
 from recopt.backends.search.kernels.derived import add_followers_relief, follow
-from recopt.backends.search.kernels.layout import CLOSED, NO, NONE, Array, Box, Moves, Walker
+from recopt.backends.search.kernels.layout import CLOSED, NO, NONE, Array, Box, Moves, SearchState
 from recopt.backends.search.kernels.pools import add_member_relief
 from recopt.backends.search.kernels.pricing import (
     below,
@@ -27,7 +27,7 @@ _NOISE = 1e-12
 
 @lean_kernel
 def walk(
-    walker: Walker, joint: Any, point: Array, cost_cutoff: float, damping: float, held: int
+    walker: SearchState, joint: Any, point: Array, cost_cutoff: float, damping: float, held: int
 ) -> bool:
     """Make `point` the best action if it is accepted, or can climb there within the cost cutoff.
 
@@ -66,7 +66,7 @@ def walk(
 
 @lean_kernel
 def _press_on(
-    walker: Walker, point: Array, cost_cutoff: float, damping: float, held: int, f: int
+    walker: SearchState, point: Array, cost_cutoff: float, damping: float, held: int, f: int
 ) -> None:
     """After a move of variable f, try the other variables' best moves by the same rating.
 
@@ -88,7 +88,7 @@ def _press_on(
 
 
 @lean_kernel
-def _lack(walker: Walker, point: Array) -> float:
+def _lack(walker: SearchState, point: Array) -> float:
     constraints, rhs, lack = walker.goals.constraints, walker.goals.rhs, 0.0
     for t in range(0 if is_accepted(walker, None, point) else len(constraints)):
         lack += rhs[t].scale * max(rhs[t].accept_from - constraints[t].activity, _NOISE)
@@ -96,7 +96,7 @@ def _lack(walker: Walker, point: Array) -> float:
 
 
 @lean_kernel
-def _undo_needless_changes(walker: Walker, point: Array) -> None:
+def _undo_needless_changes(walker: SearchState, point: Array) -> None:
     origin = walker.moves.origin
     for f in range(len(point)):
         if point[f] != origin[f] and walker.box.extra[origin[f]] < CLOSED:
@@ -108,7 +108,7 @@ def _undo_needless_changes(walker: Walker, point: Array) -> None:
 
 
 @lean_kernel
-def keep_as_best(walker: Walker, joint: Any, point: Array) -> float:
+def keep_as_best(walker: SearchState, joint: Any, point: Array) -> float:
     walker.result.cost = cost_of(walker.moves, joint, point)
     copy_into(walker.best, point)
     if joint is not None:
@@ -126,7 +126,7 @@ def recall_best(best: Array, joint: Any, point: Array) -> None:
 
 
 @lean_kernel
-def improve(walker: Walker, joint: Any, point: Array, gap: float) -> None:
+def improve(walker: SearchState, joint: Any, point: Array, gap: float) -> None:
     """Undo one change of the best action and make up for it otherwise, while that pays."""
     origin, result = walker.moves.origin, walker.result
     f, untried = len(origin), len(origin)
@@ -143,7 +143,7 @@ def improve(walker: Walker, joint: Any, point: Array, gap: float) -> None:
 
 
 @lean_kernel
-def scatter(walker: Walker, joint: Any, point: Array, cost_cutoff: float, seed: int) -> None:
+def scatter(walker: SearchState, joint: Any, point: Array, cost_cutoff: float, seed: int) -> None:
     """Move the variables of an affordable point to pieces drawn at random, while it stays
     affordable."""
     box = walker.box
@@ -158,7 +158,7 @@ def scatter(walker: Walker, joint: Any, point: Array, cost_cutoff: float, seed: 
 
 @lean_kernel
 def _rate_moves(
-    walker: Walker, joint: Any, point: Array, cost_cutoff: float, has_arrived: bool
+    walker: SearchState, joint: Any, point: Array, cost_cutoff: float, has_arrived: bool
 ) -> None:
     """For each piece, `relief` is how much less the constraints would lack if its variable moved
     there."""
@@ -187,7 +187,12 @@ def _rate_moves(
 
 @lean_kernel
 def _best_advance(
-    walker: Walker, point: Array, cost_cutoff: float, damping: float, held: int, last_mover: int
+    walker: SearchState,
+    point: Array,
+    cost_cutoff: float,
+    damping: float,
+    held: int,
+    last_mover: int,
 ) -> tuple[int, int]:
     moves, box, relief, totals = walker.moves, walker.box, walker.relief, walker.totals
     cost, merit, mover, target = cost_of(moves, None, point), 0.0, NONE, NONE

@@ -10,7 +10,7 @@ from recopt.backends.search.kernels.layout import (
     SURE,
     Array,
     Goals,
-    Walker,
+    SearchState,
 )
 from recopt.backends.search.kernels.logic import formula_holds
 from recopt.backends.search.kernels.pools import place_score
@@ -20,7 +20,7 @@ from recopt.compiling import lean_kernel
 
 
 @lean_kernel
-def is_accepted(walker: Walker, joint: Any, point: Array) -> bool:
+def is_accepted(walker: SearchState, joint: Any, point: Array) -> bool:
     """Give each constraint its activity and its verdict, and put pools' scores in the point.
 
     A doubtful constraint counts as passed.

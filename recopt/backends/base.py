@@ -31,7 +31,7 @@ def model_failed(words: str) -> str:
 
 
 @dataclass(frozen=True)
-class Findings:
+class BackendResult:
     """What is known about some rows.
 
     Attributes
@@ -58,13 +58,13 @@ class Findings:
     limit: NDArray[np.object_]
 
     @classmethod
-    def blank(cls, rows: Floats) -> Findings:
+    def blank(cls, rows: Floats) -> BackendResult:
         n = len(rows)
         nothing = np.zeros(n, dtype=bool), np.zeros(n), np.zeros(n), np.full(n, None, dtype=object)
         return cls(rows.copy(), *nothing, np.zeros(rows.shape, dtype=bool), *blank_stats(n))
 
-    def take(self, at: Any) -> Findings:
-        return Findings(*(getattr(self, each.name)[at] for each in fields(self)))
+    def take(self, at: Any) -> BackendResult:
+        return BackendResult(*(getattr(self, each.name)[at] for each in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Task:
     first_witness: bool
     random_state: int
     pool: ThreadPool
-    known: Findings
+    known: BackendResult
     presumption: Presumption | None = None
 
     @cached_property
@@ -136,7 +136,7 @@ class Backend(ABC):
         """Learn whatever is needed, once, before any row is timed."""
 
     @abstractmethod
-    def run(self, task: Task) -> Findings:
+    def run(self, task: Task) -> BackendResult:
         """Look for actions. Call ``task.pool.advance(n)`` as rows are finished, if that is slow."""
 
     def __repr__(self) -> str:

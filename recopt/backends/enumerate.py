@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recopt.backends.base import TIME_LIMIT, Backend, Findings, Task
+from recopt.backends.base import TIME_LIMIT, Backend, BackendResult, Task
 from recopt.backends.listing import Listing, combinations, exact_counts, rough_counts
 from recopt.errors import DataError
 from recopt.problem.compiled import Compiled
@@ -56,22 +56,22 @@ class Enumerate(Backend):
                 return f"a row has {shown} actions, and the cap is {self.max_actions:,}"
         return None
 
-    def run(self, task: Task) -> Findings:
-        findings = Findings.blank(task.rows)
+    def run(self, task: Task) -> BackendResult:
+        result = BackendResult.blank(task.rows)
         low, high = reach(task.compiled.space, task.rows, task.cost_cutoff)
 
         def solve_row(r: int) -> None:
             started = time.perf_counter()
-            scan = _Scan(task, findings, r, task.cost_cutoff, task.time_limit)
+            scan = _Scan(task, result, r, task.cost_cutoff, task.time_limit)
             try:
                 scan.run(Listing(task.compiled.space, task.rows[r], low[r], high[r]))
             except OutOfTime:
-                findings.reason[r] = TIME_LIMIT
-            findings.seconds[r] = time.perf_counter() - started
+                result.reason[r] = TIME_LIMIT
+            result.seconds[r] = time.perf_counter() - started
             task.pool.advance(1)
 
         task.pool.map(solve_row, range(len(task.rows)))
-        return findings
+        return result
 
 
 class EnumerateWhereFew(Enumerate):
@@ -80,9 +80,9 @@ class EnumerateWhereFew(Enumerate):
     Only the actions up to the cost of the one already found are counted.
     """
 
-    def run(self, task: Task) -> Findings:
+    def run(self, task: Task) -> BackendResult:
         known, space = task.known, task.compiled.space
-        findings = replace(Findings.blank(task.rows), reason=known.reason, limit=known.limit)
+        result = replace(BackendResult.blank(task.rows), reason=known.reason, limit=known.limit)
         costs = np.where(known.found, space.cost(task.rows, known.points), np.inf)
 
         def solve_row(r: int) -> None:
@@ -92,20 +92,22 @@ class EnumerateWhereFew(Enumerate):
                 left = task.time_limit - known.seconds[r]
                 (low,), (high,) = reach(space, old, most)
                 with suppress(OutOfTime, DataError):  # the row then stays without a proof
-                    _Scan(task, findings, r, most, left).run(Listing(space, old[0], low, high))
-            findings.seconds[r] = time.perf_counter() - started
+                    _Scan(task, result, r, most, left).run(Listing(space, old[0], low, high))
+            result.seconds[r] = time.perf_counter() - started
 
         task.pool.map(solve_row, range(len(task.rows)))
         # What lies above a row's own cost cutoff was not listed.
-        findings.bound[:] = np.minimum(findings.bound, costs)
-        return findings
+        result.bound[:] = np.minimum(result.bound, costs)
+        return result
 
 
 class _Scan:
     """One row's actions, in bands of rising floors. Nothing below a finished band is left out."""
 
-    def __init__(self, task: Task, findings: Findings, r: int, most: float, seconds: float) -> None:
-        self.task, self.findings, self.r, self.old = task, findings, r, task.rows[r]
+    def __init__(
+        self, task: Task, result: BackendResult, r: int, most: float, seconds: float
+    ) -> None:
+        self.task, self.result, self.r, self.old = task, result, r, task.rows[r]
         self.cost_cutoff, self.deadline = most, Deadline(seconds, task.pool.now)
         self.best, self.batch = (np.inf, 0), _FIRST_BATCH  # the best cost, and its changes
         self.most_waiting = int(np.clip(_WAITING_CELLS // len(self.old), 1, _LARGEST_BATCH))
@@ -117,7 +119,7 @@ class _Scan:
             top = np.inf if 2 * aim >= listing.size else top
             listed, beyond = self._band(listing, done, top, min(aim, _WIDEST_BAND))
             least = beyond.min(initial=np.inf)
-            self.findings.bound[self.r] = min(least, self.best[0])
+            self.result.bound[self.r] = min(least, self.best[0])
             if len(beyond) == 0 or least > self._worth_asking:
                 return
             done, top = top, beyond.max()
@@ -157,11 +159,11 @@ class _Scan:
         order = order[usable[order]]
         while len(order):
             left, (batch, order) = self.deadline.left(), np.split(order, [self.batch])
-            self.findings.work[self.r] += len(batch)
+            self.result.work[self.r] += len(batch)
             for hit in batch[verifier.accepts(self.r, points[batch])]:
                 # Batch size changes a score's last bits, so an action must also pass alone.
                 if verifier.accepts(self.r, points[[hit]])[0]:
-                    self.findings.points[self.r], self.findings.found[self.r] = points[hit], True
+                    self.result.points[self.r], self.result.found[self.r] = points[hit], True
                     self.best = float(costs[hit]), int(changes[hit])
                     return
             self._pace(len(batch), left)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.backends.base import Backend, Findings, Task, unreadable
+from recopt.backends.base import Backend, BackendResult, Task, unreadable
 from recopt.problem.compiled import Compiled
 from recopt.space.curves import Slopes
 from recopt.space.numbers import Bools, Floats, Ints
@@ -36,25 +36,25 @@ class LinearShortcut(Backend):
             return "a feature's effect on the score is not monotone"
         return None
 
-    def run(self, task: Task) -> Findings:
-        started, findings = time.perf_counter(), Findings.blank(task.rows)
+    def run(self, task: Task) -> BackendResult:
+        started, result = time.perf_counter(), BackendResult.blank(task.rows)
         scores, space = _Scores(task), task.compiled.space
         rows = np.arange(len(task.rows))
         corner = scores.corner(rows, np.full(len(rows), task.cost_cutoff))
         is_bounded = ~np.isinf(corner.points).any(axis=1)
-        findings.bound[is_bounded & scores.is_out_of_reach(corner)] = np.inf
+        result.bound[is_bounded & scores.is_out_of_reach(corner)] = np.inf
         possible = rows[is_bounded & (corner.total >= scores.threshold.accept_from)]
-        findings.points[possible], findings.found[possible] = scores.trimmed(corner)[possible], True
-        costs = space.cost(task.rows, findings.points)
+        result.points[possible], result.found[possible] = scores.trimmed(corner)[possible], True
+        costs = space.cost(task.rows, result.points)
         possible = possible[(costs[possible] > task.cost_cutoff) | (not task.first_witness)]
         if space.cost.is_max:
             deadline = started + task.time_limit * len(rows)
-            _bisect(scores, findings, possible, costs[possible], deadline)
+            _bisect(scores, result, possible, costs[possible], deadline)
         elif not space.limits and [term.combine for term in space.cost.terms] == ["sum"]:
-            _fill_knapsack(scores, findings, possible, corner)
-        findings.bound[findings.bound > task.cost_cutoff] = np.inf
-        findings.seconds[:] = (time.perf_counter() - started) / len(rows)
-        return findings
+            _fill_knapsack(scores, result, possible, corner)
+        result.bound[result.bound > task.cost_cutoff] = np.inf
+        result.seconds[:] = (time.perf_counter() - started) / len(rows)
+        return result
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,9 @@ class _Scores:
         )
 
 
-def _bisect(scores: _Scores, findings: Findings, rows: Ints, high: Floats, deadline: float) -> None:
+def _bisect(
+    scores: _Scores, result: BackendResult, rows: Ints, high: Floats, deadline: float
+) -> None:
     """A call's overhead outweighs a few rows' work, so each call serves several halvings.
 
     It tries every level that they might come to, which leaves the answer that of plain bisection.
@@ -154,15 +156,15 @@ def _bisect(scores: _Scores, findings: Findings, rows: Ints, high: Floats, deadl
                 total >= scores.threshold.accept_from,
                 total < scores.threshold.reject_below,
             )
-            findings.points[rows[enough]] = scores.trimmed(corner.take(at[enough]))
-            findings.bound[rows[short]] = middle[short]
+            result.points[rows[enough]] = scores.trimmed(corner.take(at[enough]))
+            result.bound[rows[short]] = middle[short]
             low, high = np.where(short, middle, low), np.where(enough, middle, high)
             going = (enough | short) & (high - low > _PRECISION * np.maximum(high, 1e-3))
             at = np.where(short, at + stride, at - stride)
             rows, low, high, at = rows[going], low[going], high[going], at[going]
 
 
-def _fill_knapsack(scores: _Scores, findings: Findings, rows: Ints, corner: _Corner) -> None:
+def _fill_knapsack(scores: _Scores, findings: BackendResult, rows: Ints, corner: _Corner) -> None:
     """Buy gain where it is cheapest. On a grid that is a bound; rounded out, it is an action."""
     space, old = scores.space, scores.task.rows[rows]
     ends, gains = corner.points[rows], corner.gains[rows]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.backends.base import Backend, Findings, Task
+from recopt.backends.base import Backend, BackendResult, Task
 from recopt.backends.heuristics.repair import repaired
 from recopt.errors import DataError
 from recopt.problem.compiled import Compiled
@@ -51,7 +51,7 @@ class Proposer(Backend):
         seed = (task.random_state + int(task.positions[0])) % 2**32
         return self.method.propose(task.problem, X, random_state=seed)
 
-    def run(self, task: Task) -> Findings:
+    def run(self, task: Task) -> BackendResult:
         space, started = task.compiled.space, time.perf_counter()
         proposed = task.compiled.frame(self.proposals(task), f"What {self.name} proposed")
         if len(proposed) != len(task.rows):
@@ -62,7 +62,7 @@ class Proposer(Backend):
         proposed = space.schema.own_columns(lined_up(proposed, task.frame.index))
         if self.record is not None:
             self.record.append(proposed)
-        findings = Findings.blank(task.rows)
+        result = BackendResult.blank(task.rows)
         points = space.schema.read(proposed)[0]
         for i, feature in enumerate(space.schema.features):
             if feature.encoding != "plain" and (odd := np.isnan(points[:, i])).any():
@@ -70,10 +70,10 @@ class Proposer(Backend):
         points = np.where(np.isfinite(points), points, task.rows)
         broken = ~space.allows(task.rows, points)
         points[broken] = repaired(space, task.rows[broken], points[broken])
-        findings.found[:] = proposed.notna().any(axis=1).to_numpy()
-        findings.points[:] = points
-        findings.seconds[:] = (time.perf_counter() - started) / len(points)
-        return findings
+        result.found[:] = proposed.notna().any(axis=1).to_numpy()
+        result.points[:] = points
+        result.seconds[:] = (time.perf_counter() - started) / len(points)
+        return result
 
 
 class GivenPoints(Proposer):

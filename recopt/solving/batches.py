@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
 
-from recopt.backends.base import Backend, Findings, Task
+from recopt.backends.base import Backend, BackendResult, Task
 from recopt.backends.pool import ThreadPool
 from recopt.problem.compiled import Compiled
 from recopt.problem.presumption import Presumption
@@ -20,7 +20,7 @@ from recopt.settings import Settings
 from recopt.solving import cluster
 from recopt.solving.options import Options
 from recopt.solving.progress import Progress
-from recopt.solving.settle import Settled, settle
+from recopt.solving.settle import Settled, run_route
 from recopt.space.columns import rows_at
 from recopt.space.numbers import Floats, Ints, cost_cutoff_for
 from recopt.space.schema import Schema
@@ -67,10 +67,10 @@ def run_batch(
         first_witness=options.first_witness,
         random_state=options.random_state,
         pool=pool,
-        known=Findings.blank(batch.rows),
+        known=BackendResult.blank(batch.rows),
         presumption=batch.presumption,
     )
-    return settle(route, task, batch.scores, options.budget)
+    return run_route(route, task, batch.scores, options.budget)
 
 
 def run_batches(

@@ -5,7 +5,14 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
-from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Backend, Findings, Task, model_failed
+from recopt.backends.base import (
+    ROUNDING_DECIDES,
+    TIME_LIMIT,
+    Backend,
+    BackendResult,
+    Task,
+    model_failed,
+)
 from recopt.backends.closing import proves
 from recopt.backends.coverage import withdraw_uncovered
 from recopt.problem.answers import Answers, Status
@@ -26,7 +33,7 @@ class Settled:
     candidates: Floats
 
 
-def settle(route: list[Backend], task: Task, scores: Floats, budget: float | None) -> Settled:
+def run_route(route: list[Backend], task: Task, scores: Floats, budget: float | None) -> Settled:
     known, count = task.known, len(task.rows)
     cost, score = np.full(count, np.inf), scores.copy()
     names, candidates = np.full(count, route[0].name, dtype=object), task.rows.copy()
@@ -39,15 +46,15 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
         if len(at) == 0:
             return
         part = task.take(at)
-        findings = backend.run(part)
-        has_answer = findings.found | (findings.bound > 0) | backend.trusts_reading
+        result = backend.run(part)
+        has_answer = result.found | (result.bound > 0) | backend.trusts_reading
         candidates[at[has_answer]], names[at[has_answer]] = (
-            findings.points[has_answer],
+            result.points[has_answer],
             backend.name,
         )
-        _absorb(known, cost, score, at, findings, _verifier(part, findings), task.cost_cutoff)
+        _absorb(known, cost, score, at, result, _verifier(part, result), task.cost_cutoff)
         if backend.exact:
-            known.bound[at] = np.maximum(known.bound[at], findings.bound)
+            known.bound[at] = np.maximum(known.bound[at], result.bound)
 
     on_reading = [backend for backend in route if backend.trusts_reading]
     for backend in on_reading:
@@ -64,10 +71,10 @@ def settle(route: list[Backend], task: Task, scores: Floats, budget: float | Non
     return Settled(answers, candidates)
 
 
-def _verifier(task: Task, findings: Findings) -> Verification:
+def _verifier(task: Task, result: BackendResult) -> Verification:
     """Judge the candidates. One that breaks a rule is first moved to the nearest that does not."""
-    space, old, points = task.compiled.space, task.rows, findings.points
-    at, nothing = np.flatnonzero(findings.found), Prediction.blank(len(old))
+    space, old, points = task.compiled.space, task.rows, result.points
+    at, nothing = np.flatnonzero(result.found), Prediction.blank(len(old))
     unseen = (nothing.accepted.copy(), nothing.accepted, np.full(len(old), np.inf))
     verdict = Verification(*unseen, nothing.score, nothing.failure)
 
@@ -84,23 +91,23 @@ def _verifier(task: Task, findings: Findings) -> Verification:
 
 
 def _absorb(
-    known: Findings,
+    known: BackendResult,
     cost: Floats,
     score: Floats,
     at: Ints,
-    findings: Findings,
+    result: BackendResult,
     verdict: Verification,
     cost_cutoff: float,
 ) -> None:
     better = verdict.passes(cost_cutoff) & (verdict.cost < cost[at])
     rows = at[better]
-    known.points[rows], known.followed[rows] = findings.points[better], findings.followed[better]
+    known.points[rows], known.followed[rows] = result.points[better], result.followed[better]
     known.found[rows], cost[rows], score[rows] = True, verdict.cost[better], verdict.score[better]
-    known.seconds[at] += findings.seconds
-    known.nodes[at] += findings.nodes
-    known.work[at] += findings.work
-    known.reason[at], known.limit[at] = findings.reason, findings.limit
-    dropped = findings.found & ~verdict.passes(cost_cutoff) & ~findings.reason.astype(bool)
+    known.seconds[at] += result.seconds
+    known.nodes[at] += result.nodes
+    known.work[at] += result.work
+    known.reason[at], known.limit[at] = result.reason, result.limit
+    dropped = result.found & ~verdict.passes(cost_cutoff) & ~result.reason.astype(bool)
     known.reason[at[dropped]] = "the candidate was over the budget"
     known.reason[at[dropped & ~verdict.accepted]] = "the model refused the candidate"
     known.reason[at[dropped & ~verdict.allowed]] = "the candidate broke a rule"
@@ -179,6 +186,6 @@ def _limits(task: Task, proved: Bools) -> NDArray[np.object_]:
     return limit
 
 
-def _indirect(task: Task, known: Findings) -> Bools:
+def _indirect(task: Task, known: BackendResult) -> Bools:
     unchosen = task.compiled.space.links.own_actions(task.rows, known.points) == 0
     return differs(task.rows, known.points) & (unchosen | known.followed)

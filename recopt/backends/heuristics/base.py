@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from recopt.backends.base import TIME_LIMIT, Backend, Findings, Task
+from recopt.backends.base import TIME_LIMIT, Backend, BackendResult, Task
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.pool import ThreadPool
 from recopt.errors import SpecError, UnsupportedError
@@ -36,8 +36,8 @@ class Heuristic(Backend):
     def obstacle(self, compiled: Compiled) -> str | None:
         return None
 
-    def run(self, task: Task) -> Findings:
-        findings = Findings.blank(task.rows)
+    def run(self, task: Task) -> BackendResult:
+        result = BackendResult.blank(task.rows)
         size = int(np.clip(_CHUNK_CELLS // task.rows.shape[1], 1, self.chunk_rows))
 
         def search_chunk(start: int) -> None:
@@ -45,14 +45,14 @@ class Heuristic(Backend):
             hunt = Hunt(task.take(at))
             if (hunt.low < hunt.high).any():
                 self.search(hunt)
-            findings.points[at], findings.found[at] = hunt.points, np.isfinite(hunt.cost)
-            findings.followed[at] = hunt.followed
-            findings.reason[at] = TIME_LIMIT if hunt.is_late else hunt.reason
-            findings.seconds[at] = (time.perf_counter() - started) / len(hunt.old)
+            result.points[at], result.found[at] = hunt.points, np.isfinite(hunt.cost)
+            result.followed[at] = hunt.followed
+            result.reason[at] = TIME_LIMIT if hunt.is_late else hunt.reason
+            result.seconds[at] = (time.perf_counter() - started) / len(hunt.old)
             task.pool.advance(len(hunt.old))
 
         task.pool.map(search_chunk, range(0, len(task.rows), size))
-        return findings
+        return result
 
     def propose(self, problem: Problem, X: Any, *, random_state: int = 0) -> pd.DataFrame:
         """A candidate for each row of `X`; the row itself if it is accepted or none is found."""
@@ -139,7 +139,7 @@ def unlimited_task(problem: Problem, query: Query, at: Ints, random_state: int =
         first_witness=False,
         random_state=random_state,
         pool=ThreadPool(),
-        known=Findings.blank(query.rows[at]),
+        known=BackendResult.blank(query.rows[at]),
     )
 
 

@@ -4,7 +4,7 @@ import time
 from abc import abstractmethod
 from typing import Any, Literal
 
-from recopt.backends.base import Backend, Findings, Task, unprogrammable
+from recopt.backends.base import Backend, BackendResult, Task, unprogrammable
 from recopt.backends.programmed.loop import RowLoop
 from recopt.errors import SpecError
 from recopt.problem.compiled import Compiled
@@ -23,23 +23,23 @@ class ProgramBackend(Backend):
     @abstractmethod
     def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome: ...
 
-    def run(self, task: Task) -> Findings:
+    def run(self, task: Task) -> BackendResult:
         for module in self._modules:  # so that no row's time limit pays for an import
             load(module)
-        findings = Findings.blank(task.rows)
+        result = BackendResult.blank(task.rows)
 
         def solve_row(r: int) -> None:
             started = time.perf_counter()
             loop = RowLoop(task, r, self.solve_program)
-            findings.reason[r], findings.limit[r] = loop.run()
-            findings.nodes[r], findings.work[r] = loop.nodes, loop.iterations
-            findings.found[r], findings.bound[r] = loop.best is not None, loop.bound
-            findings.points[r] = task.rows[r] if loop.best is None else loop.best
-            findings.seconds[r] = time.perf_counter() - started
+            result.reason[r], result.limit[r] = loop.run()
+            result.nodes[r], result.work[r] = loop.nodes, loop.iterations
+            result.found[r], result.bound[r] = loop.best is not None, loop.bound
+            result.points[r] = task.rows[r] if loop.best is None else loop.best
+            result.seconds[r] = time.perf_counter() - started
             task.pool.advance(1)
 
         task.pool.map(solve_row, range(len(task.rows)))
-        return findings
+        return result
 
     def __repr__(self) -> str:
         given = "" if self.solver is None else f"solver={self.solver!r}"

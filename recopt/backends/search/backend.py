@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recopt.backends.base import Backend, Findings, Task, unreadable
+from recopt.backends.base import Backend, BackendResult, Task, unreadable
 from recopt.models.network import Network
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Bools, Floats
@@ -40,7 +40,7 @@ class Search(Backend):
             return "it does not take a ReLU network with an open bound; give Bounds or a budget"
         return None
 
-    def run(self, task: Task) -> Findings:
+    def run(self, task: Task) -> BackendResult:
         from recopt.backends.search.rows import search_rows  # imports numba
 
         return search_rows(task)

@@ -47,5 +47,5 @@ class CoarseHeuristic(SearchRun):
         )
         output = self._ask(relaxation, rows, replace(kernel_input, seconds=np.zeros(len(rows))))
         self._keep_sure(relaxation, rows, output)
-        self.task.pool.advance(int(self.findings.found[rows].sum()))
+        self.task.pool.advance(int(self.result.found[rows].sum()))
         return np.zeros(len(rows), dtype=bool)

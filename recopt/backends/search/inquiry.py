@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.backends.base import Findings, Task
+from recopt.backends.base import BackendResult, Task
 from recopt.backends.coverage import are_covered
 from recopt.backends.pool import ThreadPool
 from recopt.backends.search.arrays import DecisionArrays
@@ -91,23 +91,23 @@ class FeasibilityOracle(SearchRun):
         rows, self.terms, self.room = row[None], terms, 0.0
         about = terms.problem, terms.compiled, pd.DataFrame(), rows, np.zeros(1, np.int64)
         task = _TaskWithoutTable(
-            *about, cost_cutoff, 0, 0, True, 0, terms.pool, Findings.blank(rows)
+            *about, cost_cutoff, 0, 0, True, 0, terms.pool, BackendResult.blank(rows)
         )
-        super().__init__(task, arrays, Findings.blank(rows), row)
+        super().__init__(task, arrays, BackendResult.blank(rows), row)
         self._laid_out: tuple[int, Relaxation, Any] | None = None
 
     def attempt(self, room: float = 0.0, seconds: float = np.inf) -> Floats | None:
         """A point at which each model's constraint holds with the share `room` of its span to
         spare."""
         self.task = replace(self.task, time_limit=min(seconds, self.terms.seconds_left))
-        self.findings, self.cost[:], self.room = Findings.blank(self.task.rows), np.inf, room
+        self.result, self.cost[:], self.room = BackendResult.blank(self.task.rows), np.inf, room
         self.solve(np.zeros(1, dtype=np.int64))
-        return self.findings.points[0] if self.findings.found[0] else None
+        return self.result.points[0] if self.result.found[0] else None
 
     @property
     def is_impossible(self) -> bool:
         """Whether the last attempt proved that there is no such point."""
-        return bool(np.isinf(self.findings.bound[0]))
+        return bool(np.isinf(self.result.bound[0]))
 
     def max_slack_point(self) -> Floats | None:
         """The point with the most room that short attempts find."""
@@ -147,7 +147,7 @@ class FeasibilityOracle(SearchRun):
         return relaxation
 
     def _tighten(self, relaxation: Relaxation, rows: Ints, at: Ints, *rest: Any) -> Bools:
-        if self.findings.seconds[0] >= self.task.time_limit:
+        if self.result.seconds[0] >= self.task.time_limit:
             return np.zeros(len(at), dtype=bool)
         return super()._tighten(relaxation, rows, at, *rest)
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Findings, Task, model_failed
+from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, BackendResult, Task, model_failed
 from recopt.backends.closing import proves
 from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.calls import KernelInput, KernelOutput, Refusal, run_kernels
@@ -41,12 +41,12 @@ def arrays_of(compiled: Compiled, margin: float = 0.0) -> DecisionArrays:
 
 
 class SearchRun:
-    """For rows that have the same domains as `like`. `findings` is by row of the task."""
+    """For rows that have the same domains as `like`. `result` is by row of the task."""
 
     def __init__(
-        self, task: Task, arrays: DecisionArrays, findings: Findings, like: Floats
+        self, task: Task, arrays: DecisionArrays, result: BackendResult, like: Floats
     ) -> None:
-        self.task, self.arrays, self.findings = task, arrays, findings
+        self.task, self.arrays, self.result = task, arrays, result
         self.decision, self.space = arrays.decision, arrays.decision.space
         self.domains = self._domains(like)
         self.cuts = [self._fixed_cuts(i) for i in range(len(self.domains))]
@@ -63,11 +63,11 @@ class SearchRun:
         for start in range(0, len(rows), portion):
             left, rounds = rows[start : start + portion], 0
             while len(left) and not self.task.pool.is_stopped:
-                started, before = self._clock(), self.findings.seconds[left].sum()
+                started, before = self._clock(), self.result.seconds[left].sum()
                 going_on = self._round(left, rounds)
-                searching = (self.findings.seconds[left].sum() - before) / self.task.pool.threads
+                searching = (self.result.seconds[left].sum() - before) / self.task.pool.threads
                 overhead = max(self._clock() - started - searching, 0.0)
-                self.findings.seconds[left] += overhead / len(left)
+                self.result.seconds[left] += overhead / len(left)
                 left, rounds = left[going_on], rounds + 1
 
     def count_pieces(self) -> int:
@@ -101,13 +101,13 @@ class SearchRun:
 
     def _round(self, rows: Ints, number: int) -> Bools:
         """Returns which rows need another."""
-        findings, relaxation = self.findings, self._relaxation(rows)
+        result, relaxation = self.result, self._relaxation(rows)
         everyone = np.arange(len(rows))
         kernel_input = self._kernel_input(rows, everyone)
         output = self._ask(relaxation, rows, kernel_input, advance=number == 0)
         is_everything = np.isinf(output.bound) & np.isinf(self.cost[rows])
         bound = np.where(is_everything, np.inf, np.minimum(output.bound, kernel_input.cost_cutoffs))
-        findings.bound[rows] = np.maximum(findings.bound[rows], bound)
+        result.bound[rows] = np.maximum(result.bound[rows], bound)
         is_found, is_sure = np.isfinite(output.cost), self._keep_sure(relaxation, rows, output)
         passed = is_sure.copy()
         if (unsure := np.flatnonzero(is_found & ~is_sure)).size:
@@ -123,7 +123,7 @@ class SearchRun:
                     pieces = output.pieces[short]
                     short = short[~self._tighten(relaxation, rows, short, margin, pieces)]
         is_open, going_on = self._is_open(rows), np.zeros(len(rows), dtype=bool)
-        is_late = output.summary["is_late"] | (findings.seconds[rows] >= self.task.time_limit)
+        is_late = output.summary["is_late"] | (result.seconds[rows] >= self.task.time_limit)
         for k in np.flatnonzero(is_open & is_found & ~is_late).tolist():
             going_on[k] = self._cut_off(relaxation, output, k, int(rows[k]))
             if number < _MOST_REFINEMENTS:
@@ -157,7 +157,7 @@ class SearchRun:
         return is_sure
 
     def _give_up(self, rows: Ints, reason: str, limit: SolveLimit) -> None:
-        self.findings.reason[rows], self.findings.limit[rows] = reason, [limit]
+        self.result.reason[rows], self.result.limit[rows] = reason, [limit]
 
     def _relaxation(self, rows: Ints) -> Relaxation:
         old, own = self.task.rows[rows], [self.own_cuts.get(row, {}) for row in rows.tolist()]
@@ -179,7 +179,7 @@ class SearchRun:
         worth_having = (
             self.cost[rows] - optimality_gap(np.nan_to_num(self.cost[rows], posinf=0)) / 2
         )
-        seconds = task.time_limit - task.known.seconds[rows] - self.findings.seconds[rows]
+        seconds = task.time_limit - task.known.seconds[rows] - self.result.seconds[rows]
         refusals = [self.refusals.get(row, ()) for row in rows.tolist()]
         return KernelInput(
             at, np.minimum(task.cost_cutoff, worth_having), seconds, refusals, task.first_witness
@@ -192,9 +192,9 @@ class SearchRun:
             run_kernels(relaxation, kernel_input, self.task.pool, advance),
             rows[kernel_input.rows],
         )
-        self.findings.seconds[rows] += output.seconds
-        self.findings.nodes[rows] += output.summary["nodes"]
-        self.findings.work[rows] += output.summary["work"]
+        self.result.seconds[rows] += output.seconds
+        self.result.nodes[rows] += output.summary["nodes"]
+        self.result.work[rows] += output.summary["work"]
         return output
 
     def _tighten(
@@ -253,15 +253,15 @@ class SearchRun:
         cost = self.space.cost(self.task.rows[rows], points)
         is_better = (cost < self.cost[rows]) & (cost <= self.task.cost_cutoff)
         rows = rows[is_better]
-        self.findings.points[rows], self.findings.found[rows] = points[is_better], True
+        self.result.points[rows], self.result.found[rows] = points[is_better], True
         self.cost[rows] = cost[is_better]
 
     def _is_open(self, rows: Ints) -> Bools:
-        findings = self.findings
-        old, new, bound = self.task.rows[rows], findings.points[rows], findings.bound[rows]
+        result = self.result
+        old, new, bound = self.task.rows[rows], result.points[rows], result.bound[rows]
         is_done = proves(self.task, old, new, self.cost[rows], bound) | np.isinf(bound)
-        is_done |= findings.found[rows] & self.task.first_witness
-        return ~is_done & ~findings.reason[rows].astype(bool)
+        is_done |= result.found[rows] & self.task.first_witness
+        return ~is_done & ~result.reason[rows].astype(bool)
 
     def _cut_off(self, relaxation: Relaxation, output: KernelOutput, k: int, row: int) -> bool:
         """Exclude a point from each doubtful constraint that it fails, if that excludes no

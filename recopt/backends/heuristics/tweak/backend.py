@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recopt.backends.base import Findings, Task, unreadable
+from recopt.backends.base import BackendResult, Task, unreadable
 from recopt.backends.heuristics.base import Heuristic
 from recopt.backends.heuristics.hunt import Hunt
 from recopt.backends.heuristics.repair import repaired
@@ -34,7 +34,7 @@ class FeatureTweaking(Heuristic):
             return "it takes one cut-off on one sum of trees; not a band, grades or a blend"
         return unreadable(compiled) or "the model is not a tree or an ensemble of trees"
 
-    def run(self, task: Task) -> Findings:
+    def run(self, task: Task) -> BackendResult:
         from recopt.backends.heuristics.tweak import kernels
 
         # Compile before any row's clock runs.

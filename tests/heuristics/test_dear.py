@@ -19,7 +19,7 @@ torch = pytest.importorskip("torch")
 from formulations import dear as literal  # noqa: E402
 from recopt.backends.dear.gradient import Relaxation  # noqa: E402
 from recopt.backends.heuristics.base import unlimited_task  # noqa: E402
-from recopt.backends.heuristics.hunt import Hunt  # noqa: E402
+from recopt.backends.heuristics.hunt import HeuristicState  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +105,9 @@ def small():
 
 
 def relaxation(problem, dear, X):
-    hunt = Hunt(unlimited_task(problem, read_query(problem.compiled, X), np.arange(len(X))))
+    hunt = HeuristicState(
+        unlimited_task(problem, read_query(problem.compiled, X), np.arange(len(X)))
+    )
     return Relaxation(hunt, dear._mechanism, np.zeros(len(X), dtype=int))
 
 

@@ -18,7 +18,7 @@ from recopt.backends.dear.settings import (
     checked_sizes,
     direct_sets,
 )
-from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.needs import checked_device, torch_obstacle
 from recopt.backends.heuristics.neighbours import accepted_neighbours
 from recopt.errors import SpecError
@@ -113,28 +113,28 @@ class DEAR(Learned):
         learned = self._mechanism.sets if self._mechanism else ()
         return set(direct_sets(self.direct, space)) <= set(learned)
 
-    def search(self, hunt: Hunt) -> None:
+    def search(self, state: HeuristicState) -> None:
         from recopt.backends.dear.search import Search
 
-        if not (wanted := direct_sets(self.direct, hunt.space)):
+        if not (wanted := direct_sets(self.direct, state.space)):
             return
         mechanism = self._fitted()
         sets = [mechanism.sets.index(each) for each in wanted]
         search = Search(mechanism, sets, self.direct is None, self.distance_weight, self.max_steps)
         if (support := self.support) is None:
-            search(hunt)
+            search(state)
             return
-        hunt.requirement = lambda points: (
-            accepted_neighbours(hunt.compiled, points) >= support - 1e-9
+        state.requirement = lambda points: (
+            accepted_neighbours(state.compiled, points) >= support - 1e-9
         )
-        search(hunt)
-        hunt.requirement = None
-        if len(rows := hunt.unsolved) and not hunt.is_late:
-            search(branch := hunt.branch(rows))
-            hunt.adopt(rows, branch)
-            hunt.reason[rows[np.isfinite(branch.cost) & (branch.cost <= hunt.task.cost_cutoff)]] = (
-                _UNSUPPORTED
-            )
+        search(state)
+        state.requirement = None
+        if len(rows := state.unsolved) and not state.is_late:
+            search(branch := state.branch(rows))
+            state.adopt(rows, branch)
+            state.reason[
+                rows[np.isfinite(branch.cost) & (branch.cost <= state.task.cost_cutoff)]
+            ] = _UNSUPPORTED
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted DEAR to one safetensors file, with its settings as JSON."""

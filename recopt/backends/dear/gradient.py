@@ -6,7 +6,7 @@ import torch
 from recopt.backends.dear.mechanism import Mechanism
 from recopt.backends.heuristics.autograd.descent import AIM, Lagrangian, descend
 from recopt.backends.heuristics.autograd.surface import doubles, tensor
-from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.space.numbers import Floats, Ints
 
 RATE = 0.02
@@ -19,13 +19,13 @@ class Relaxation:
     their probabilities changes nothing until one switches.
     """
 
-    def __init__(self, hunt: Hunt, mechanism: Mechanism, which: Ints) -> None:
-        device, space, networks = mechanism.device, hunt.space, mechanism.networks
-        self.lagrangian, self.networks = Lagrangian(hunt, device), networks
+    def __init__(self, state: HeuristicState, mechanism: Mechanism, which: Ints) -> None:
+        device, space, networks = mechanism.device, state.space, mechanism.networks
+        self.lagrangian, self.networks = Lagrangian(state, device), networks
         self.which = torch.as_tensor(which, device=device)
         coordinates = self.lagrangian.coordinates
         self.to_z_scores = tensor(coordinates.scale / mechanism.coordinates.scale, device)
-        self.x = mechanism.vectors(space, hunt.old)[:, None]
+        self.x = mechanism.vectors(space, state.old)[:, None]
         self.code = networks.encode(self.x, self.which)
         self.anchor = networks.decode(self.code, self.x, self.which)
         self.direct = networks.direct[self.which, 0]
@@ -58,17 +58,19 @@ class Relaxation:
         return action, doubles(length / progress * (gap[:, 0] / progress).clamp(min=1.0))
 
 
-def proposition_2(hunt: Hunt, mechanism: Mechanism, k: int, weight: float) -> Floats:
+def proposition_2(state: HeuristicState, mechanism: Mechanism, k: int, weight: float) -> Floats:
     """The hunt's rows after the closed form's action on the direct set `k`, before rounding."""
-    relaxed = Relaxation(hunt, mechanism, np.full(len(hunt.old), k))
+    relaxed = Relaxation(state, mechanism, np.full(len(state.old), k))
     action = relaxed.lagrangian.own_action(
-        torch.arange(len(hunt.old), device=mechanism.device), relaxed.closed_form(weight)[0]
+        torch.arange(len(state.old), device=mechanism.device), relaxed.closed_form(weight)[0]
     )
-    return relaxed.lagrangian.coordinates.moved(hunt.old, doubles(action))
+    return relaxed.lagrangian.coordinates.moved(state.old, doubles(action))
 
 
-def algorithm_1(hunt: Hunt, mechanism: Mechanism, which: Ints, weight: float, steps: int) -> None:
+def algorithm_1(
+    state: HeuristicState, mechanism: Mechanism, which: Ints, weight: float, steps: int
+) -> None:
     """Descend on equation 7 from the closed form, until the model accepts."""
-    relaxed = Relaxation(hunt, mechanism, which)
+    relaxed = Relaxation(state, mechanism, which)
     start, weights = relaxed.closed_form(weight)[0], np.full(len(which), weight)
     descend(relaxed.lagrangian, start, relaxed.change, relaxed.confined, weights, RATE, steps)

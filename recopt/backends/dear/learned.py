@@ -10,7 +10,7 @@ import pandas as pd
 
 from recopt.backends.dear.settings import checked_direct
 from recopt.backends.heuristics.base import Learner, unlimited_task
-from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.needs import gradient_obstacle
 from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.problem.answers import Status
@@ -59,8 +59,8 @@ class Learned(Learner):
             raise SpecError("closed_form acts on one set. Name it: direct='a' or ['a', 'b'].")
         k, new = _set_holding(mechanism, space, sets[0], "direct"), old.copy()
         if len(at := np.flatnonzero(query.refused)):
-            hunt = Hunt(unlimited_task(problem, query, at))
-            new[at] = proposition_2(hunt, mechanism, k, self.distance_weight)
+            state = HeuristicState(unlimited_task(problem, query, at))
+            new[at] = proposition_2(state, mechanism, k, self.distance_weight)
         columns = {}
         for i in mechanism.sets[k]:
             feature, values = (

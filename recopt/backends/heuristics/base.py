@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.backends.base import TIME_LIMIT, Backend, BackendResult, Task
-from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.pool import ThreadPool
 from recopt.errors import SpecError, UnsupportedError
 from recopt.problem.compiled import Compiled
@@ -30,8 +30,8 @@ class Heuristic(Backend):
     chunk_rows: ClassVar[int] = 256
 
     @abstractmethod
-    def search(self, hunt: Hunt) -> None:
-        """Offer points to `hunt` until there is nothing left to try, or it is late."""
+    def search(self, state: HeuristicState) -> None:
+        """Offer points to `state` until there is nothing left to try, or it is late."""
 
     def obstacle(self, compiled: Compiled) -> str | None:
         return None
@@ -42,14 +42,14 @@ class Heuristic(Backend):
 
         def search_chunk(start: int) -> None:
             at, started = slice(start, start + size), time.perf_counter()
-            hunt = Hunt(task.take(at))
-            if (hunt.low < hunt.high).any():
-                self.search(hunt)
-            result.points[at], result.found[at] = hunt.points, np.isfinite(hunt.cost)
-            result.followed[at] = hunt.followed
-            result.reason[at] = TIME_LIMIT if hunt.is_late else hunt.reason
-            result.seconds[at] = (time.perf_counter() - started) / len(hunt.old)
-            task.pool.advance(len(hunt.old))
+            state = HeuristicState(task.take(at))
+            if (state.low < state.high).any():
+                self.search(state)
+            result.points[at], result.found[at] = state.points, np.isfinite(state.cost)
+            result.followed[at] = state.followed
+            result.reason[at] = TIME_LIMIT if state.is_late else state.reason
+            result.seconds[at] = (time.perf_counter() - started) / len(state.old)
+            task.pool.advance(len(state.old))
 
         task.pool.map(search_chunk, range(0, len(task.rows), size))
         return result

@@ -7,7 +7,7 @@ import scipy.sparse
 
 from recopt.backends.heuristics.base import Learner
 from recopt.backends.heuristics.coordinates import Coordinates, some_rows, too_wide
-from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.repair import repaired
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Bools, Floats
@@ -72,28 +72,28 @@ class Face(Learner):
         edges = self._edges(vectors)
         self._paths = edges.maximum(edges.T)
 
-    def search(self, hunt: Hunt) -> None:
-        distance = self._distances(self._coordinates.vectors(hunt.space, hunt.old))
-        distance[:, ~self._are_accepted(hunt)] = np.inf
+    def search(self, state: HeuristicState) -> None:
+        distance = self._distances(self._coordinates.vectors(state.space, state.old))
+        distance[:, ~self._are_accepted(state)] = np.inf
         order = np.argsort(distance, axis=1, kind="stable")[:, :_MOST_GOALS]
         start, size = 0, _FIRST_GOALS
-        while start < order.shape[1] and len(rows := hunt.unsolved) and not hunt.is_late:
+        while start < order.shape[1] and len(rows := state.unsolved) and not state.is_late:
             goals = order[rows, start : start + size]
             place, rank = np.nonzero(np.isfinite(distance[rows[:, None], goals]))
-            owner, old = rows[place], hunt.old[rows[place]]
-            points = repaired(hunt.space, old, self._nodes[goals[place, rank]])
-            usable = hunt.space.cost(old, points) <= hunt.task.cost_cutoff
-            usable[usable] = hunt.accepts(owner[usable], points[usable])
+            owner, old = rows[place], state.old[rows[place]]
+            points = repaired(state.space, old, self._nodes[goals[place, rank]])
+            usable = state.space.cost(old, points) <= state.task.cost_cutoff
+            usable[usable] = state.accepts(owner[usable], points[usable])
             solved, nearest = np.unique(owner[usable], return_index=True)
-            hunt.offer(solved, points[usable][nearest])
+            state.offer(solved, points[usable][nearest])
             start, size = start + size, 2 * size
 
-    def _are_accepted(self, hunt: Hunt) -> Bools:
+    def _are_accepted(self, state: HeuristicState) -> Bools:
         """Which nodes are goals. An `Ensure` may read the old row, so it is left for later."""
         anyone = np.zeros(len(self._nodes), np.int64)
-        if hunt.compiled.space.ensured:
-            return hunt.task.verifier.evaluate(anyone, self._nodes).accepted
-        return hunt.accepts(anyone, self._nodes)
+        if state.compiled.space.ensured:
+            return state.task.verifier.evaluate(anyone, self._nodes).accepted
+        return state.accepts(anyone, self._nodes)
 
     def _edges(self, vectors: Floats) -> Any:
         """From each vector to its neighbours among the nodes; always to the nearest."""

@@ -106,8 +106,8 @@ class KnockOuts:
         """NaN where the feature's own action cannot pass."""
         old, domain = self._old, self._space.domains[i]
         start, best = old[:, i], np.full(len(old), np.nan)
-        for wish in [start, *self._edges(i)]:
-            for value in (domain.ceil(start, wish), domain.floor(start, wish)):
+        for proposal in [start, *self._edges(i)]:
+            for value in (domain.ceil(start, proposal), domain.floor(start, proposal)):
                 trial = old.copy()
                 trial[:, i] = value = np.where(np.isfinite(value), value, start)
                 is_nearer = ~(np.abs(best - start) <= np.abs(value - start))

@@ -16,7 +16,7 @@ from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.reach import reach
 
 # Turns wishes, each for one of the hunt's rows, into allowed points.
-Realise = Callable[[Ints, Floats], Floats]
+Project = Callable[[Ints, Floats], Floats]
 
 # How far an open-ended feature is searched, in ranges of the reference data.
 _OPEN_RANGES = 20.0
@@ -24,7 +24,7 @@ _OPEN_RANGES = 20.0
 _SINGLE_NOISE = 2e-5
 
 
-class Hunt:
+class HeuristicState:
     """A *wish* is a row with own actions added, before any rule is applied.
 
     Attributes
@@ -54,7 +54,7 @@ class Hunt:
         self.reason = np.full(len(old), None, dtype=object)
         self.low, self.high = self.box(cost_cutoff)
         self.knock_outs = KnockOuts(self.compiled, old)
-        self.realise: Realise = self.allowed
+        self.project: Project = self.allowed
 
     def box(
         self, cost_cutoff: Floats | float, rows: Ints | slice = slice(None)
@@ -95,7 +95,7 @@ class Hunt:
         """Realise wishes and keep the best. Returns which of them are accepted."""
         if len(owner) == 0:
             return np.zeros(0, dtype=bool)
-        return self.offer(owner, self.realise(owner, wishes), wishes, cheaper_only=cheaper_only)
+        return self.offer(owner, self.project(owner, wishes), wishes, cheaper_only=cheaper_only)
 
     def offer(
         self,
@@ -161,14 +161,14 @@ class Hunt:
         first, second = (self._asked(owner[at], points[at], margin) for at in halves)
         return np.append(first[0], second[0]), np.append(first[1], second[1])
 
-    def branch(self, rows: Ints) -> Hunt:
+    def branch(self, rows: Ints) -> HeuristicState:
         """A fresh hunt for `rows`, which may repeat, within the cost of what is known."""
         branch = copy(self)
         branch._places = self._places[rows]
         branch._begin(self.old[rows], np.minimum(self.cost[rows], self.task.cost_cutoff))
         return branch
 
-    def adopt(self, rows: Ints, branch: Hunt) -> None:
+    def adopt(self, rows: Ints, branch: HeuristicState) -> None:
         """Take over what a branch found, where it is cheaper."""
         at = np.flatnonzero(branch.cost < self.cost[rows])
         at = at[self._keep(rows[at], branch.points[at], branch.cost[at])]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recopt.backends.heuristics.base import Learner
-from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.needs import checked_device, gradient_obstacle, torch_obstacle
 from recopt.backends.heuristics.wachter import SWEEP, checked_weights
 from recopt.problem.compiled import Compiled
@@ -66,10 +66,10 @@ class Revise(_Latent):
     def obstacle(self, compiled: Compiled) -> str | None:
         return gradient_obstacle(compiled)
 
-    def search(self, hunt: Hunt) -> None:
+    def search(self, state: HeuristicState) -> None:
         from recopt.backends.heuristics.autograd.searches import descend_on_code
 
-        descend_on_code(hunt, self._vae, self.distance_weights, self.max_steps)
+        descend_on_code(state, self._vae, self.distance_weights, self.max_steps)
 
 
 class CCHVAE(_Latent):
@@ -101,7 +101,7 @@ class CCHVAE(_Latent):
     def obstacle(self, compiled: Compiled) -> str | None:
         return torch_obstacle(compiled)
 
-    def search(self, hunt: Hunt) -> None:
+    def search(self, state: HeuristicState) -> None:
         from recopt.backends.heuristics.autograd.searches import sample_codes
 
-        sample_codes(hunt, self._vae, self.samples)
+        sample_codes(state, self._vae, self.samples)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from recopt.backends.heuristics.base import Heuristic
-from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.needs import checked_device, gradient_obstacle
 from recopt.errors import SpecError
 from recopt.problem.compiled import Compiled
@@ -45,10 +45,10 @@ class Wachter(Heuristic):
     def prepare(self, problem: Problem, random_state: int) -> None:
         checked_device(self.device, self.name)
 
-    def search(self, hunt: Hunt) -> None:
+    def search(self, state: HeuristicState) -> None:
         from recopt.backends.heuristics.autograd.searches import descend_on_inputs
 
-        descend_on_inputs(hunt, self.distance_weights, self.max_steps, self.device)
+        descend_on_inputs(state, self.distance_weights, self.max_steps, self.device)
 
 
 def checked_weights(weights: Any) -> tuple[float, ...]:

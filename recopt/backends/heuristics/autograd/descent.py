@@ -8,7 +8,7 @@ import torch
 
 from recopt.backends.heuristics.autograd.surface import doubles, policy_gain, surface_of, tensor
 from recopt.backends.heuristics.coordinates import Coordinates
-from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.space.numbers import Floats
 from recopt.space.reach import reachable_levels
 from recopt.space.space import Space
@@ -30,14 +30,14 @@ class Lagrangian:
     against a monotone feature's direction, which the box alone would hide from the gradient.
     """
 
-    def __init__(self, hunt: Hunt, device: Any) -> None:
-        surface, space = surface_of(hunt.compiled, device), hunt.space
-        self.hunt, self.device, self.coordinates = hunt, device, surface.coordinates
-        self._gain = policy_gain(hunt.compiled, hunt.old, hunt.task.margin, device)
-        self.low, self.high = (tensor(end, device) for end in _own_box(hunt, self.coordinates))
+    def __init__(self, state: HeuristicState, device: Any) -> None:
+        surface, space = surface_of(state.compiled, device), state.space
+        self.state, self.device, self.coordinates = state, device, surface.coordinates
+        self._gain = policy_gain(state.compiled, state.old, state.task.margin, device)
+        self.low, self.high = (tensor(end, device) for end in _own_box(state, self.coordinates))
         self.prices = tensor(_prices(space, self.coordinates), device)
         owner, level = self.coordinates.owner, self.coordinates.level
-        self._is_own_level = tensor((level >= 0) & (hunt.old[:, owner] == level), device)
+        self._is_own_level = tensor((level >= 0) & (state.old[:, owner] == level), device)
         self._owner = torch.as_tensor(owner, device=device)
         ways = np.array([(d.action_high > 0) - (d.action_low < 0) * 1.0 for d in space.domains])
         self._ways = tensor(ways[owner] * (level < 0), device)
@@ -46,9 +46,9 @@ class Lagrangian:
         )
         self._first = np.searchsorted(owner, np.arange(len(space.schema))).tolist()
         self._scales = tensor(self.coordinates.scale[self._first], device)
-        self._old = tensor(np.nan_to_num(hunt.old, nan=1.0), device)
+        self._old = tensor(np.nan_to_num(state.old, nan=1.0), device)
         self._follows = {
-            i: tensor(~each.stays(hunt.old) & ~np.isnan(hunt.old[:, i]), device)
+            i: tensor(~each.stays(state.old) & ~np.isnan(state.old[:, i]), device)
             for i, each in space.derived.items()
         }
 
@@ -60,7 +60,7 @@ class Lagrangian:
         change = self.boxed(at, change)
         if not self.coordinates.categories:
             return change
-        totals = change.new_zeros(len(change), self.hunt.old.shape[1])
+        totals = change.new_zeros(len(change), self.state.old.shape[1])
         gained = totals.index_add(1, self._owner, change)[:, self._owner]
         return change - self._is_own_level[at] * gained
 
@@ -73,7 +73,7 @@ class Lagrangian:
 
     def _with_derived(self, at: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
         """The whole change, in which each derived feature follows its formula."""
-        for derivation in self.hunt.space.derived.values():
+        for derivation in self.state.space.derived.values():
             column = self._first[derivation.position]
             value = derivation.evaluated(self._old[at] + change[:, self._first] * self._scales)
             moved = (value - self._old[at, derivation.position]) / self.coordinates.scale[column]
@@ -108,7 +108,7 @@ def descend(
     `confine` puts variables back where they may be. A row whose relaxed point is accepted and whose
     rounded one is not aims further. With `to_the_end`, rows go on after they are accepted.
     """
-    hunt, device = lagrangian.hunt, lagrangian.device
+    state, device = lagrangian.state, lagrangian.device
     at, weight = torch.arange(len(start), device=device), tensor(weights, device)
     values, aim = start.detach(), torch.full_like(weight, AIM)
     mean, square = torch.zeros_like(values), torch.zeros_like(values)
@@ -124,36 +124,38 @@ def descend(
         if step % _STEPS_A_CHECK and step < steps:
             continue
         is_blind = step == steps or step % (_STEPS_A_CHECK * _CHECKS_A_BLIND_TRY) == 0
-        is_new = torch.as_tensor(np.isinf(hunt.cost), device=device)[at]
+        is_new = torch.as_tensor(np.isinf(state.cost), device=device)[at]
         crossed = (gain.detach() > 0) & is_new
         tried = crossed | is_blind
         rows = at[tried].cpu().numpy()
         action = doubles(lagrangian.own_action(at[tried], change.detach()[tried]))
-        hunt.attempt(rows, lagrangian.coordinates.moved(hunt.old[rows], action), cheaper_only=True)
-        is_refused = torch.as_tensor(np.isinf(hunt.cost), device=device)[at]
+        state.attempt(
+            rows, lagrangian.coordinates.moved(state.old[rows], action), cheaper_only=True
+        )
+        is_refused = torch.as_tensor(np.isinf(state.cost), device=device)[at]
         aim = aim + AIM * (crossed & is_refused)
         is_open = (is_refused | to_the_end) & (square > 0).any(dim=1)
         at, values, aim, weight, mean, square = (
             each[is_open] for each in (at, values, aim, weight, mean, square)
         )
-        if len(at) == 0 or hunt.is_late:
+        if len(at) == 0 or state.is_late:
             return
 
 
-def _own_box(hunt: Hunt, coordinates: Coordinates) -> tuple[Floats, Floats]:
+def _own_box(state: HeuristicState, coordinates: Coordinates) -> tuple[Floats, Floats]:
     """Rows by columns: how far down and up an own action may go."""
-    space, owner = hunt.space, coordinates.owner
+    space, owner = state.space, coordinates.owner
     least, most = (
         np.array([getattr(d, end) for d in space.domains]) for end in ("action_low", "action_high")
     )
-    low = np.maximum(np.nan_to_num(hunt.low - hunt.old), least)[:, owner] / coordinates.scale
-    high = np.minimum(np.nan_to_num(hunt.high - hunt.old), most)[:, owner] / coordinates.scale
+    low = np.maximum(np.nan_to_num(state.low - state.old), least)[:, owner] / coordinates.scale
+    high = np.minimum(np.nan_to_num(state.high - state.old), most)[:, owner] / coordinates.scale
     for i, columns in coordinates.categories.items():
         levels = coordinates.level[columns]
-        reachable = reachable_levels(space, i, hunt.old, hunt.task.cost_cutoff)[:, : len(levels)]
+        reachable = reachable_levels(space, i, state.old, state.task.cost_cutoff)[:, : len(levels)]
         low[:, columns] = high[:, columns] = 0.0
         if reachable.size:
-            high[:, columns] = reachable & (hunt.old[:, i, None] != levels)
+            high[:, columns] = reachable & (state.old[:, i, None] != levels)
     return low, high
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from recopt.backends.base import BackendResult, Task, unreadable
 from recopt.backends.heuristics.base import Heuristic
-from recopt.backends.heuristics.hunt import Hunt
+from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.repair import repaired
 from recopt.backends.heuristics.tweak.leaves import Leaves, Trees, tweaking_arrays
 from recopt.models.forest import Forest
@@ -45,9 +45,9 @@ class FeatureTweaking(Heuristic):
         kernels.mark_accepted(trees, cells, 0.0, 0.0, none > 0)
         return super().run(task)
 
-    def search(self, hunt: Hunt) -> None:
-        for compiled_model in _with_trees(hunt.compiled):
-            _tweak(hunt, compiled_model)
+    def search(self, state: HeuristicState) -> None:
+        for compiled_model in _with_trees(state.compiled):
+            _tweak(state, compiled_model)
 
 
 def _with_trees(compiled: Compiled) -> list[CompiledModel]:
@@ -56,25 +56,25 @@ def _with_trees(compiled: Compiled) -> list[CompiledModel]:
     ]
 
 
-def _tweak(hunt: Hunt, compiled_model: CompiledModel) -> None:
+def _tweak(state: HeuristicState, compiled_model: CompiledModel) -> None:
     """Under a policy, one model's reading settles nothing, so every point goes to the models."""
     forest = compiled_model.forest
     assert forest is not None
-    trees, leaves = _arrays(hunt.compiled, compiled_model, hunt.task.margin)
-    values, prices = _cell_tables(hunt, forest)
-    room = np.empty((len(leaves.first), hunt.old.shape[1]), dtype=np.int64)
+    trees, leaves = _arrays(state.compiled, compiled_model, state.task.margin)
+    values, prices = _cell_tables(state, forest)
+    room = np.empty((len(leaves.first), state.old.shape[1]), dtype=np.int64)
     found = []
-    for r, origin in enumerate(forest.locate(hunt.old)):
-        if hunt.is_late:
+    for r, origin in enumerate(forest.locate(state.old)):
+        if state.is_late:
             break
-        cells = _leaf_cells(hunt, forest, leaves, origin, prices[r], room)
-        if hunt.compiled.sole is None:
-            wishes = np.vstack([hunt.old[r], values[r][cells]])
-            hunt.attempt(np.full(len(wishes), r), wishes, cheaper_only=True)
+        cells = _leaf_cells(state, forest, leaves, origin, prices[r], room)
+        if state.compiled.sole is None:
+            wishes = np.vstack([state.old[r], values[r][cells]])
+            state.attempt(np.full(len(wishes), r), wishes, cheaper_only=True)
         else:
-            found.append(_accepted(hunt, forest, trees, hunt.old[r], values[r][cells], cells))
+            found.append(_accepted(state, forest, trees, state.old[r], values[r][cells], cells))
     if found:
-        hunt.offer(np.arange(len(found)).repeat(list(map(len, found))), np.vstack(found))
+        state.offer(np.arange(len(found)).repeat(list(map(len, found))), np.vstack(found))
 
 
 def _arrays(
@@ -87,31 +87,31 @@ def _arrays(
     return compiled.cached(key, lambda: tweaking_arrays(forest, threshold))
 
 
-def _cell_tables(hunt: Hunt, forest: Forest) -> tuple[Floats, Floats]:
+def _cell_tables(state: HeuristicState, forest: Forest) -> tuple[Floats, Floats]:
     """Rows by cells: the nearest allowed value, and its price, which is inf if there is none."""
-    values = np.full((len(hunt.old), forest.first_cell[-1]), np.nan)
+    values = np.full((len(state.old), forest.first_cell[-1]), np.nan)
     prices = np.full(values.shape, np.inf)
-    for i in np.flatnonzero((hunt.low < hunt.high).any(axis=0)).tolist():
-        cells, old = forest.cells[i], hunt.old[:, i, None]
-        nearest = nearest_in(hunt.space.value_domains[i], old, cells.starts, cells.ends)
-        price = hunt.space.cost.lower_curves[i](old, nearest)
-        usable = ~np.isnan(nearest) & ~cells.forbidden[:-1] & (price <= hunt.task.cost_cutoff)
+    for i in np.flatnonzero((state.low < state.high).any(axis=0)).tolist():
+        cells, old = forest.cells[i], state.old[:, i, None]
+        nearest = nearest_in(state.space.value_domains[i], old, cells.starts, cells.ends)
+        price = state.space.cost.lower_curves[i](old, nearest)
+        usable = ~np.isnan(nearest) & ~cells.forbidden[:-1] & (price <= state.task.cost_cutoff)
         own = slice(forest.first_cell[i], forest.first_cell[i + 1] - 1)
         values[:, own], prices[:, own] = nearest, np.where(usable, price, np.inf)
-    at = np.arange(len(values))[:, None], forest.locate(hunt.old)
-    values[at], prices[at] = hunt.old, 0.0
+    at = np.arange(len(values))[:, None], forest.locate(state.old)
+    values[at], prices[at] = state.old, 0.0
     return values, prices
 
 
 def _leaf_cells(
-    hunt: Hunt, forest: Forest, leaves: Leaves, origin: Ints, price: Floats, room: Ints
+    state: HeuristicState, forest: Forest, leaves: Leaves, origin: Ints, price: Floats, room: Ints
 ) -> Ints:
     """The distinct nearest points of the leaves that one row reaches."""
     from recopt.backends.heuristics.tweak.kernels import leaf_points
 
     priced = np.flatnonzero(np.isfinite(price))
     edges = np.searchsorted(priced, forest.first_cell)
-    is_ordered = np.array([feature.is_ordered for feature in hunt.space.schema.features])
+    is_ordered = np.array([feature.is_ordered for feature in state.space.schema.features])
     ends = priced[edges[:-1]], priced[edges[1:] - 1]
     cells = room[: leaf_points(leaves, origin.copy(), *ends, is_ordered, price, room)]
     keys = cells @ np.random.default_rng(0).integers(2**63, size=len(origin))  # wraps around
@@ -119,29 +119,29 @@ def _leaf_cells(
 
 
 def _accepted(
-    hunt: Hunt, forest: Forest, trees: Trees, old: Floats, points: Floats, cells: Ints
+    state: HeuristicState, forest: Forest, trees: Trees, old: Floats, points: Floats, cells: Ints
 ) -> Floats:
     """The cheapest point that the reading accepts, and cheaper ones that it cannot judge."""
     from recopt.backends.heuristics.tweak.kernels import mark_accepted
 
-    space, threshold = hunt.space, hunt.compiled.models[0].threshold(hunt.task.margin)
+    space, threshold = state.space, state.compiled.models[0].threshold(state.task.margin)
     if space.is_coupled or space.limits or space.requirements:
-        points = _keeping_joint_rules(hunt, old, points)
+        points = _keeping_joint_rules(state, old, points)
         cells = forest.locate(points)
     cost = space.cost(old, points)
-    order = np.argsort(cost, kind="stable")[: np.count_nonzero(cost <= hunt.task.cost_cutoff)]
+    order = np.argsort(cost, kind="stable")[: np.count_nonzero(cost <= state.task.cost_cutoff)]
     marks = np.zeros(len(order), dtype=bool)
     for start in range(0, len(order), _POINTS_BETWEEN_CLOCKS):
         part = slice(start, start + _POINTS_BETWEEN_CLOCKS)
         ends = float(threshold.reject_below), float(threshold.accept_from)
-        if mark_accepted(trees, cells[order[part]], *ends, marks[part]) or hunt.is_late:
+        if mark_accepted(trees, cells[order[part]], *ends, marks[part]) or state.is_late:
             break
     return points[order[marks]]
 
 
-def _keeping_joint_rules(hunt: Hunt, old: Floats, points: Floats) -> Floats:
+def _keeping_joint_rules(state: HeuristicState, old: Floats, points: Floats) -> Floats:
     """A follower that a leaf moves is moved by its first source, if it has no action of its own."""
-    space, rows = hunt.space, np.broadcast_to(old, points.shape)
+    space, rows = state.space, np.broadcast_to(old, points.shape)
     for follower in reversed(space.links.sources):
         source, rate, table = space.links.into(follower)[0]
         is_by_amount = table is None and follower not in space.links.follower_tables

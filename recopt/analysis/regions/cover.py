@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recopt.analysis.regions.pairs import Course, Pairs, positions, read_by, reads_old
-from recopt.analysis.regions.region import Doubt, Region, completed, unscorable
+from recopt.analysis.regions.pairs import BoxMap, FeatureMap, positions, read_by, reads_old
+from recopt.analysis.regions.region import Region, Undecided, completed, unscorable
 from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.inquiry import BoxOracle, ProofContext, free_space
 from recopt.decision.arithmetic import add_arithmetic
@@ -25,23 +25,23 @@ from recopt.spec.expressions import Comparison
 
 
 def cover(
-    shared: ProofContext, region: Region, box: Box, member: Floats, courses: Sequence[Course]
+    shared: ProofContext, region: Region, box: Box, applicant: Floats, courses: Sequence[FeatureMap]
 ) -> Floats | None:
     """None if the plan serves everyone; else a point that it may lead to, and that is refused.
 
-    Raises a `Doubt` if it may break a rule, or if time runs out.
+    Raises a `Undecided` if it may break a rule, or if time runs out.
     """
     compiled, space = shared.compiled, shared.compiled.space
-    pairs = Pairs(space.schema, courses)
+    pairs = BoxMap(space.schema, courses)
     acts = pairs.any_moves(region.own)
     for guarded in space.rows if acts else ():
-        _require_row(pairs, guarded, member)
+        _require_row(pairs, guarded, applicant)
     for required in (each for each in space.requirements if acts and each.is_waivable):
-        _require_unless_waived(pairs, required, member)
+        _require_unless_waived(pairs, required, applicant)
     image = [each.image if each.moves else own for each, own in zip(courses, box, strict=True)]
     for i in (i for i, each in enumerate(courses) if each.moves):
         if image[i] & unscorable(compiled, i):
-            raise Doubt([i])
+            raise Undecided([i])
     demands = [compiled.policy, *(each.condition for each in space.ensured if acts)]
     # The search knows nothing of where members start, so intervals settle what reads that.
     facts = {c: frozenset(pairs.truths(c)) for d in demands for c in comparisons(d) if reads_old(c)}
@@ -56,11 +56,11 @@ def cover(
     if oracle.is_impossible:
         return None
     if oracle.last_tried is None:
-        raise Doubt()
+        raise Undecided()
     if point is None:
         unsure = (c for c, truths in facts.items() if len(truths) > 1)
         if read := [i for c in unsure for i in positions(space.schema, c)]:
-            raise Doubt(read)
+            raise Undecided(read)
         return oracle.last_tried
     worst = oracle.max_slack_point()
     return point if worst is None else worst
@@ -84,7 +84,7 @@ def anchor_of(compiled: Compiled, box: Box, untied: frozenset[int]) -> Floats:
     return anchor
 
 
-def starts_of(region: Region, box: Box, courses: Sequence[Course], point: Floats) -> Floats:
+def starts_of(region: Region, box: Box, courses: Sequence[FeatureMap], point: Floats) -> Floats:
     """A member whom the plan takes to `point`."""
     starts = np.array([each.origin_of(value) for each, value in zip(courses, point, strict=True)])
     return region.nearest(box, starts)
@@ -108,7 +108,7 @@ def _refusal(
     return DecisionArrays(assembled(compiled, auxiliary, [refused]))
 
 
-def _require_row(pairs: Pairs, guarded: GuardedRow, member: Floats) -> None:
+def _require_row(pairs: BoxMap, guarded: GuardedRow, applicant: Floats) -> None:
     """A member may not break it, or break it by more than before."""
     row, guard, read = guarded.row, guarded.guard, read_by(guarded.row, guarded.guard)
     bound = pairs.without(read, Feature.is_stuck)
@@ -125,10 +125,10 @@ def _require_row(pairs: Pairs, guarded: GuardedRow, member: Floats) -> None:
         if high <= 0 and (low >= 0 or not row.is_equality):
             return
     if False in bound.row_truths(row):
-        raise _doubt(bound, read, member)
+        raise _doubt(bound, read, applicant)
 
 
-def _require_unless_waived(pairs: Pairs, required: Requirement, member: Floats) -> None:
+def _require_unless_waived(pairs: BoxMap, required: Requirement, applicant: Floats) -> None:
     condition, read = required.condition, positions(pairs.schema, required.condition)
     bound = pairs.without(read, Feature.is_stuck)
     if bound is None or not bound.any_moves(read) or True not in bound.before().truths(condition):
@@ -136,10 +136,10 @@ def _require_unless_waived(pairs: Pairs, required: Requirement, member: Floats) 
     if isinstance(condition, Comparison) and bound.is_no_worse(condition):
         return
     if False in bound.truths(condition):
-        raise _doubt(bound, read, member)
+        raise _doubt(bound, read, applicant)
 
 
-def _doubt(pairs: Pairs, read: list[int], member: Floats) -> Doubt:
-    suspect = member.copy()
+def _doubt(pairs: BoxMap, read: list[int], applicant: Floats) -> Undecided:
+    suspect = applicant.copy()
     suspect[list(pairs.extreme)] = list(pairs.extreme.values())
-    return Doubt(read, completed(pairs.schema, suspect))
+    return Undecided(read, completed(pairs.schema, suspect))

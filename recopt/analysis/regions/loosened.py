@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from recopt.analysis.regions.pairs import Pairs, is_missing, positions, read_by, reads_old
+from recopt.analysis.regions.pairs import BoxMap, is_missing, positions, read_by, reads_old
 from recopt.decision.comparisons import changes_in
 from recopt.decision.decision import formula_of, leaf_formula
 from recopt.decision.tables import Moved, Steps, UnivariateTerm
@@ -31,7 +31,7 @@ from recopt.spec.expressions import Comparison
 _MOST_COMBINATIONS = 64
 
 
-class Loosened:
+class RelaxedRules:
     """Terms count from `anchor`. A rule that is waived for any member is left out."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Loosened:
     ) -> None:
         self.compiled, self.space, self.auxiliary = compiled, compiled.space, auxiliary
         self.box, self.anchor = box, anchor
-        self.pairs = Pairs.at_rest(self.space.schema, box)
+        self.pairs = BoxMap.at_rest(self.space.schema, box)
 
     def formulas(self) -> list[Formula]:
         space = self.space
@@ -159,10 +159,11 @@ class Loosened:
     def _together(self, bundle: Combined) -> Formula:
         if len(bundle.combinations) > _MOST_COMBINATIONS:
             return constant(True)
-        members = [(i, self.box[i].feature) for i in bundle.features]
+        applicants = [(i, self.box[i].feature) for i in bundle.features]
         ways = (
             at_least(
-                0, *(_outside(i, Values.of(f, v)) for (i, f), v in zip(members, each, strict=True))
+                0,
+                *(_outside(i, Values.of(f, v)) for (i, f), v in zip(applicants, each, strict=True)),
             )
             for each in bundle.combinations
         )

@@ -23,7 +23,7 @@ Sum: TypeAlias = Callable[[Floats, Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Course:
+class FeatureMap:
     """One feature's moves, as segments by their two ends.
 
     Those who start between the ends of `old` end in proportion between those of `new`.
@@ -34,7 +34,7 @@ class Course:
     new: Floats
 
     @classmethod
-    def at_rest(cls, values: Values) -> "Course":
+    def at_rest(cls, values: Values) -> "FeatureMap":
         stuck = values.stuck.listed
         ends = np.column_stack([np.append(end, stuck) for end in values.free.segments()])
         return cls(values.feature, ends, ends)
@@ -47,12 +47,12 @@ class Course:
     def image(self) -> Values:
         return Values.of(self.feature, self.new.min(axis=1), self.new.max(axis=1))
 
-    def __add__(self, other: "Course") -> "Course":
+    def __add__(self, other: "FeatureMap") -> "FeatureMap":
         ends = np.vstack([self.old, other.old]), np.vstack([self.new, other.new])
-        return Course(self.feature, *ends)
+        return FeatureMap(self.feature, *ends)
 
-    def take(self, at: Any) -> "Course":
-        return Course(self.feature, self.old[at], self.new[at])
+    def take(self, at: Any) -> "FeatureMap":
+        return FeatureMap(self.feature, self.old[at], self.new[at])
 
     def origin_of(self, value: float) -> float:
         """The farthest start that leads to `value`, or near it."""
@@ -66,23 +66,23 @@ class Course:
         return float(starts[np.lexsort([-np.abs(starts - value), np.abs(reached - value)])[0]])
 
 
-class Pairs:
+class BoxMap:
     """The `courses` of all features. `extreme` has, by feature, where the last `span` peaked."""
 
-    def __init__(self, schema: Schema, courses: Sequence[Course]) -> None:
+    def __init__(self, schema: Schema, courses: Sequence[FeatureMap]) -> None:
         self.schema, self.courses = schema, courses
         self.extreme: dict[int, float] = {}
 
     @classmethod
-    def at_rest(cls, schema: Schema, box: Box) -> "Pairs":
-        return cls(schema, [Course.at_rest(each) for each in box])
+    def at_rest(cls, schema: Schema, box: Box) -> "BoxMap":
+        return cls(schema, [FeatureMap.at_rest(each) for each in box])
 
-    def before(self) -> "Pairs":
-        return Pairs(self.schema, [Course(c.feature, c.old, c.old) for c in self.courses])
+    def before(self) -> "BoxMap":
+        return BoxMap(self.schema, [FeatureMap(c.feature, c.old, c.old) for c in self.courses])
 
     def without(
         self, features: Iterable[int], is_left_out: Callable[[Feature, Floats], Bools]
-    ) -> "Pairs | None":
+    ) -> "BoxMap | None":
         """Without the segments of `features` that start at such a value; None if nobody is left."""
         courses = list(self.courses)
         for i in features:
@@ -90,7 +90,7 @@ class Pairs:
             courses[i] = own.take(~is_left_out(own.feature, own.old).all(axis=1))
             if len(courses[i].old) == 0:
                 return None
-        return Pairs(self.schema, courses)
+        return BoxMap(self.schema, courses)
 
     def any_moves(self, features: Iterable[int]) -> bool:
         return any(self.courses[i].moves for i in features)

@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from recopt.analysis.regions.pairs import Course
-from recopt.analysis.regions.region import Doubt, formula_values
+from recopt.analysis.regions.pairs import FeatureMap
+from recopt.analysis.regions.region import Undecided, formula_values
 from recopt.analysis.regions.shares import most_charge, shares_of
 from recopt.space.conditions import terms
 from recopt.space.curves import Curve
@@ -27,50 +27,54 @@ _PARTS_OF_A_SHIFT = 16
 def planned(
     space: Space,
     box: Box,
-    member: Floats,
+    applicant: Floats,
     point: Floats,
     budget: float | None,
     sliding: Collection[int] = (),
-) -> list[Course]:
+) -> list[FeatureMap]:
     """Courses that keep each feature's rules, the links, bundles and formulas, and the budget.
 
     The `sliding` features aim at the member's change, and not at its new value.
     """
-    moved = differs(member, point)
-    courses = _tied_courses(space, box, member, point)
-    shares = shares_of(space.cost, box, courses, member, point, budget)
-    may_act = space.links.own_actions(member, point) != 0
+    moved = differs(applicant, point)
+    courses = _tied_courses(space, box, applicant, point)
+    shares = shares_of(space.cost, box, courses, applicant, point, budget)
+    may_act = space.links.own_actions(applicant, point) != 0
     for bundle in (list(each.features) for each in space.bundles):
         may_act[bundle] = moved[bundle].any()
     for limit in (limit for limit in space.limits if not limit.holds(may_act)):
-        raise Doubt([i for bundle in limit.bundles for i in bundle])
+        raise Undecided([i for bundle in limit.bundles for i in bundle])
     for i in (i for i in range(len(box)) if i not in courses and i not in space.derived):
         # A feature that the member leaves alone may still gather the others at its value.
         is_bound = i in space.coupled or any(limit.among[i] for limit in space.limits)
-        way = np.sign(point[i] - member[i]) if is_bound or space.domains[i].step else None
+        way = np.sign(point[i] - applicant[i]) if is_bound or space.domains[i].step else None
         is_stuck = box[i].feature.is_stuck(point[i])
         if space.movable[i] and way != 0 and not is_stuck:
             by_term = zip(space.cost.terms, shares[:, i], strict=True)
             levels = [(term.curves[i], own) for term, own in by_term if i in term.curves]
-            change = _change(space.domains[i], member[i], point[i]) if i in sliding else None
+            change = _change(space.domains[i], applicant[i], point[i]) if i in sliding else None
             courses[i] = _toward(space.domains[i], box[i], point[i], way, levels, change)
-    found = [courses.get(i) or Course.at_rest(each) for i, each in enumerate(box)]
+    found = [courses.get(i) or FeatureMap.at_rest(each) for i, each in enumerate(box)]
     for i, derivation in space.derived.items():
         if any(found[j].moves for j in derivation.operands):
             found[i] = _derived_course(space, derivation, box, found)
     return found
 
 
-def read_as_changes(space: Space, member: Floats, point: Floats) -> set[int]:
+def read_as_changes(space: Space, applicant: Floats, point: Floats) -> set[int]:
     """The moved numbers whose old value or change some rule reads."""
     conditions = [each.rule for each in space.rows] + [r.condition for r in space.requirements]
     read = (term for each in conditions for term in terms(each) if term.when != "new")  # type: ignore[arg-type]
     found = {space.schema.positions[term.name] for term in read}
-    return {i for i in found if space.schema.features[i].is_numeric and differs(member, point)[i]}
+    return {
+        i for i in found if space.schema.features[i].is_numeric and differs(applicant, point)[i]
+    }
 
 
-def _tied_courses(space: Space, box: Box, member: Floats, point: Floats) -> dict[int, Course]:
-    moved, links, shifted = differs(member, point), space.links, set()
+def _tied_courses(
+    space: Space, box: Box, applicant: Floats, point: Floats
+) -> dict[int, FeatureMap]:
+    moved, links, shifted = differs(applicant, point), space.links, set()
     groups = [(i, *(source for source, _ in pairs)) for i, pairs in links.sources.items()]
     for group in (*groups, *(wait.features for wait in space.waits)):
         shifted |= set(group) if moved[list(group)].any() else set()
@@ -83,21 +87,21 @@ def _tied_courses(space: Space, box: Box, member: Floats, point: Floats) -> dict
     for i in sorted(shifted | gathered):
         must_be_one = i in links.features if i in gathered else i in by_level
         if box[i].count > 1 and (must_be_one or (box[i].stuck and (box[i].free or i in gathered))):
-            raise Doubt([i])
+            raise Undecided([i])
         domain = space.value_domains[i]
         if i in gathered:
-            old = Course.at_rest(box[i]).old
+            old = FeatureMap.at_rest(box[i]).old
             new = np.full(old.shape, point[i])
             is_open = ~differs(old, new) | (domain.ceil(old, new) == new)
             is_open &= (old[:, :1] == old[:, 1:]) | _is_plain(domain)
         elif moved[i]:
             old = _in_parts(box[i])
-            new, is_open = _shifted(domain, old, _change(domain, member[i], point[i]))
+            new, is_open = _shifted(domain, old, _change(domain, applicant[i], point[i]))
         else:
             continue
         if not is_open.all():
-            raise Doubt([i], np.where(np.arange(len(box)) == i, old[~is_open][0], member))
-        courses[i] = Course(box[i].feature, old, new)
+            raise Undecided([i], np.where(np.arange(len(box)) == i, old[~is_open][0], applicant))
+        courses[i] = FeatureMap(box[i].feature, old, new)
     return courses
 
 
@@ -108,14 +112,14 @@ def _toward(
     way: float | None,
     levels: Sequence[tuple[Curve, Floats]],
     change: Floats | None,
-) -> Course:
+) -> FeatureMap:
     """Only those move for whom the target lies that `way`, if one is given. With a `change`, each
     has a target of its own."""
-    old, resting = Course.at_rest(values.free).old, Course.at_rest(values.stuck)
+    old, resting = FeatureMap.at_rest(values.free).old, FeatureMap.at_rest(values.stuck)
     is_shift = domain.step > 0 or change is not None
     if not values.free.is_few:
         sides = (side for side in values.free.halves(target) if side)
-        old = np.vstack([_in_parts(s) if is_shift else Course.at_rest(s).old for s in sides])
+        old = np.vstack([_in_parts(s) if is_shift else FeatureMap.at_rest(s).old for s in sides])
     rises = old[:, 0] < target if change is None else np.full(len(old), change > 0)
     start, is_wide = np.where(rises, old[:, 0], old[:, 1]), old[:, 0] < old[:, 1]
     goal = np.full(len(old), target) if change is None else tidy(start + change, np.abs(start))
@@ -138,11 +142,11 @@ def _toward(
         turn = np.clip(goal, old[:, 0], old[:, 1])
         ahead = np.sort([turn, np.where(rises, old[:, 1], old[:, 0])], axis=0).T
         ahead = ahead[ahead[:, 0] < ahead[:, 1]]
-        resting += Course(values.feature, ahead, ahead)
+        resting += FeatureMap(values.feature, ahead, ahead)
         old = np.sort([start, turn], axis=0).T
     for curve, (_, most) in levels:
         is_open &= most_charge(curve, old, new) <= most
-    return Course(values.feature, old, np.where(is_open[:, None], new, old)) + resting
+    return FeatureMap(values.feature, old, np.where(is_open[:, None], new, old)) + resting
 
 
 def _is_plain(domain: Domain) -> bool:
@@ -153,7 +157,7 @@ def _is_plain(domain: Domain) -> bool:
 def _in_parts(values: Values) -> Floats:
     """Segments by their ends; short ones, so that the cost of a shift has a close bound."""
     if values.is_few:
-        return Course.at_rest(values).old
+        return FeatureMap.at_rest(values).old
     edges = np.linspace(values.lows[0], values.highs[-1], _PARTS_OF_A_SHIFT + 1)[1:-1]
     lows = np.union1d(values.lows, values.ceil(edges))
     lasts = values.floor(np.append(np.nextafter(lows[1:], -np.inf), np.inf))
@@ -178,8 +182,8 @@ def _shifted(domain: Domain, old: Floats, change: Floats) -> tuple[Floats, Bools
 
 
 def _derived_course(
-    space: Space, derivation: Derivation, box: Box, courses: Sequence[Course]
-) -> Course:
+    space: Space, derivation: Derivation, box: Box, courses: Sequence[FeatureMap]
+) -> FeatureMap:
     """Any start may lead to any end. Where an operand is missing, it stays missing."""
     i, domain = derivation.position, space.value_domains[derivation.position]
     images = [each.image for each in courses]
@@ -191,13 +195,13 @@ def _derived_course(
         is_usable, has_gap = is_usable and not len(box[i].lows), True
     low, high = max(domain.low, -LARGEST_VALUE / 2), min(domain.high, LARGEST_VALUE / 2)
     if not is_usable or (image.lows < low).any() or (image.highs > high).any():
-        raise Doubt([i])
+        raise Undecided([i])
     starts = np.append(box[i].lows[:1], box[i].highs[-1:])
     starts = np.append(starts, [np.nan] * box[i].has_gap)
     new = np.column_stack([image.lows, image.highs])
     old = np.repeat(starts, len(new))[:, None] + np.zeros(2)
-    course = Course(image.feature, old, np.tile(new, (len(starts), 1)))
-    return course + Course.at_rest(Values.of(image.feature, [], has_gap=has_gap))
+    course = FeatureMap(image.feature, old, np.tile(new, (len(starts), 1)))
+    return course + FeatureMap.at_rest(Values.of(image.feature, [], has_gap=has_gap))
 
 
 def _recomputed(derivation: Derivation, images: Box) -> Values | None:

@@ -10,10 +10,10 @@ from typing import cast
 import numpy as np
 
 from recopt.analysis.regions.cover import cover, starts_of
-from recopt.analysis.regions.pairs import Course
+from recopt.analysis.regions.pairs import FeatureMap
 from recopt.analysis.regions.plans import planned, read_as_changes
 from recopt.analysis.regions.refute import refute
-from recopt.analysis.regions.region import Doubt, Region, combinations, has_few_cases
+from recopt.analysis.regions.region import Region, Undecided, combinations, has_few_cases
 from recopt.analysis.regions.standing import halved, most_to_blame, parted, standing, worst_corner
 from recopt.backends.search.backend import region_obstacle
 from recopt.backends.search.inquiry import FeasibilityOracle, ProofContext
@@ -34,10 +34,10 @@ SAMPLED, _PLANS_A_BOX = 12, 2
 
 @dataclass(frozen=True)
 class _Node:
-    """`member` is the hardest one known, and `point` an action of a member that may suit all."""
+    """`applicant` is the hardest one known, and `point` an action of a member that may suit all."""
 
     box: Box
-    member: Floats | None = None
+    applicant: Floats | None = None
     point: Floats | None = None
 
 
@@ -81,7 +81,7 @@ class Proof:
                 self._ask(self.region.sample(box, SAMPLED))
             try:
                 return self._prove(node, count)
-            except Doubt as doubt:
+            except Undecided as doubt:
                 suspect = None if doubt.suspect is None else self.region.nearest(box, doubt.suspect)
                 if suspect is not None and False in self.examples:
                     self._ask(suspect[None])
@@ -89,14 +89,14 @@ class Proof:
                     i, parts = halved(self.region, box, doubt.features)
                     return self._nodes(box, i, parts, [(suspect, None)])
         if len(self.examples) < 2:
-            self._ask(self.region.members(box), is_final=True)
+            self._ask(self.region.applicants(box), is_final=True)
         return []
 
     def _prove(self, node: _Node, count: float) -> list[_Node]:
         if len(self.examples) == 2:
             return []
         if not self.is_searchable or not self.examples:
-            raise Doubt(self.region.schema.derived)
+            raise Undecided(self.region.schema.derived)
         if (shared := self._terms_for(node.box)) is None:
             return []
         if False in self.examples:
@@ -107,66 +107,68 @@ class Proof:
     def _cover(self, shared: ProofContext, node: _Node, count: float) -> list[_Node]:
         """Plan for one member, and then for the one whom that plan fails most."""
         region, box, compiled = self.region, node.box, shared.compiled
-        member, known = node.member, []
-        if member is None:
-            member = worst_corner(compiled, region, box, region.nearest(box, self.examples[True]))
+        applicant, known = node.applicant, []
+        if applicant is None:
+            applicant = worst_corner(
+                compiled, region, box, region.nearest(box, self.examples[True])
+            )
         for attempt in range(_PLANS_A_BOX):
-            point = self._action(shared, member) if attempt or node.point is None else node.point
+            point = self._action(shared, applicant) if attempt or node.point is None else node.point
             if len(self.examples) == 2:
                 return []
-            known.append((member, point))
+            known.append((applicant, point))
             try:
-                courses, refused = self._try_plans(shared, box, member, point)
-            except Doubt as doubt:
+                courses, refused = self._try_plans(shared, box, applicant, point)
+            except Undecided as doubt:
                 if doubt.suspect is None or attempt == _PLANS_A_BOX - 1:
                     raise
-                member = region.nearest(box, doubt.suspect)
+                applicant = region.nearest(box, doubt.suspect)
                 continue
             if refused is None:
                 return []
-            member = starts_of(region, box, courses, refused)
+            applicant = starts_of(region, box, courses, refused)
         served, point = known[-1]
-        apart = [i for i in region.own if differs(served[i], member[i])]
+        apart = [i for i in region.own if differs(served[i], applicant[i])]
         if not apart or count <= SOME:
-            raise Doubt(np.flatnonzero(differs(point, refused)).tolist(), member)
+            raise Undecided(np.flatnonzero(differs(point, refused)).tolist(), applicant)
         i = most_to_blame(compiled, point, cast(Floats, refused), apart)
-        parts = parted(compiled, i, box[i], served[i], member[i])
-        return self._nodes(box, i, parts, [(member, None), *reversed(known)])
+        parts = parted(compiled, i, box[i], served[i], applicant[i])
+        return self._nodes(box, i, parts, [(applicant, None), *reversed(known)])
 
     def _try_plans(
-        self, shared: ProofContext, box: Box, member: Floats, point: Floats
-    ) -> tuple[list[Course], Floats | None]:
+        self, shared: ProofContext, box: Box, applicant: Floats, point: Floats
+    ) -> tuple[list[FeatureMap], Floats | None]:
         """Where rules speak of changes, the same change may suit all though no one value does."""
         space = shared.compiled.space
 
-        def tried(sliding: Collection[int]) -> tuple[list[Course], Floats | None]:
-            courses = list(map(Course.at_rest, box))
-            if differs(member, point).any():
-                courses = planned(space, box, member, point, shared.budget, sliding)
-            return courses, cover(shared, self.region, box, member, courses)
+        def tried(sliding: Collection[int]) -> tuple[list[FeatureMap], Floats | None]:
+            courses = list(map(FeatureMap.at_rest, box))
+            if differs(applicant, point).any():
+                courses = planned(space, box, applicant, point, shared.budget, sliding)
+            return courses, cover(shared, self.region, box, applicant, courses)
 
-        if sliding := read_as_changes(space, member, point):
-            with suppress(Doubt):
+        if sliding := read_as_changes(space, applicant, point):
+            with suppress(Undecided):
                 if (found := tried(sliding))[1] is None:
                     return found
         return tried(())
 
-    def _action(self, shared: ProofContext, member: Floats) -> Floats:
+    def _action(self, shared: ProofContext, applicant: Floats) -> Floats:
         """One with room to spare. A member who is accepted, or has none, stays."""
         compiled = shared.compiled
-        if standing(compiled, member[None])[0] < 0:
+        if standing(compiled, applicant[None])[0] < 0:
             oracle = FeasibilityOracle(
-                shared, arrays_of(compiled), member, cost_cutoff_for(shared.budget)
+                shared, arrays_of(compiled), applicant, cost_cutoff_for(shared.budget)
             )
             point = oracle.max_slack_point()
-            if point is not None and compiled.space.allows(member, point[None])[0]:
+            if point is not None and compiled.space.allows(applicant, point[None])[0]:
                 return point
-        return self._ask(member[None])[0]
+        return self._ask(applicant[None])[0]
 
     def _ask(self, rows: Floats, is_final: bool = False) -> Floats:
         """Solve for those of the rows that are members. Returns where each row's action ends."""
         shared, points, started = self.shared, rows.copy(), time.perf_counter()
-        if len(at := np.flatnonzero(self.region.are_members(rows))) == 0:
+        if len(at := np.flatnonzero(self.region.are_applicants(rows))) == 0:
             return points
         frame = self.region.schema.decode(rows[at])
         query = read_query(shared.compiled, frame, "the region", strict=False)
@@ -196,10 +198,10 @@ class Proof:
         if not failing:
             return self.shared
         for i in (i for i in failing if not _fails_in_one_way(region, box, i)):
-            raise Doubt([i])
+            raise Undecided([i])
         rows = region.sample(box, 1)
         if len(rows) == 0:
-            raise Doubt(region.schema.derived)
+            raise Undecided(region.schema.derived)
         frame = region.schema.decode(rows)
         if read_query(
             compiled, frame, "the region", strict=False, for_actions=False
@@ -209,7 +211,7 @@ class Proof:
         variant = compiled.variant(schema, compiled.settings)
         variant.check_on(rows)
         if region_obstacle(variant) is not None:
-            raise Doubt()
+            raise Undecided()
         return replace(self.shared, compiled=variant)
 
     def _nodes(

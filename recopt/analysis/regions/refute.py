@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recopt.analysis.regions.cover import anchor_of, untied_formulas
-from recopt.analysis.regions.loosened import Loosened
+from recopt.analysis.regions.loosened import RelaxedRules
 from recopt.analysis.regions.pairs import reads_old
-from recopt.analysis.regions.region import Doubt, Region, formula_values
+from recopt.analysis.regions.region import Region, Undecided, formula_values
 from recopt.backends.search.arrays import DecisionArrays
 from recopt.backends.search.inquiry import BoxOracle, ProofContext, free_space
 from recopt.decision.arithmetic import add_arithmetic
@@ -62,14 +62,14 @@ class _Least(Curve):
 
 
 def refute(shared: ProofContext, region: Region, box: Box) -> None:
-    """Returns only with a proof. Otherwise it raises a `Doubt`."""
+    """Returns only with a proof. Otherwise it raises a `Undecided`."""
     compiled, space, most = shared.compiled, shared.compiled.space, cost_cutoff_for(shared.budget)
     reached = _destinations(space, box, most)
     untied = untied_formulas(space.schema, box)
     anchor = anchor_of(compiled, box, untied)
     auxiliary = AuxiliaryVariables(free_space(compiled, _least_cost(space, box)))
     add_arithmetic(auxiliary, untied)
-    formulas = Loosened(compiled, auxiliary, box, anchor).formulas()
+    formulas = RelaxedRules(compiled, auxiliary, box, anchor).formulas()
     cuts = {i: _edges(box[i]) for i in region.own}
     arrays = DecisionArrays(assembled(compiled, auxiliary, formulas))
     oracle = BoxOracle(shared, arrays, reached, anchor, cost_cutoff=most, cuts=cuts)
@@ -77,11 +77,11 @@ def refute(shared: ProofContext, region: Region, box: Box) -> None:
     if oracle.is_impossible:
         return
     if (point := oracle.last_tried) is None:
-        raise Doubt()
+        raise Undecided()
     starts = [_best_start(space, i, box[i], point[i]) for i in range(len(box))]
     suspect = region.nearest(box, np.array(starts))
     mixed = [i for i in untied if box[i].free]
-    raise Doubt(mixed or _at_fault(space, suspect, space.derive(suspect, point)), suspect)
+    raise Undecided(mixed or _at_fault(space, suspect, space.derive(suspect, point)), suspect)
 
 
 def _least_cost(space: Space, box: Box) -> CompiledCost:

@@ -21,7 +21,7 @@ _MOST_COMBINATIONS = 1024
 
 
 @dataclass
-class Doubt(Exception):
+class Undecided(Exception):
     """Why a box is not proved. `suspect` is a member who may be an exception, if one is known.
 
     The box should be split on one of `features`; with none, on any.
@@ -64,9 +64,9 @@ class Region:
         """About how many members a box has at most; it may be infinite."""
         return math.prod(box[i].count for i in self.own)
 
-    def members(self, box: Box) -> Floats:
+    def applicants(self, box: Box) -> Floats:
         rows = completed(self.schema, combinations(box, self.own))
-        return rows[self.are_members(rows)]
+        return rows[self.are_applicants(rows)]
 
     def sample(self, box: Box, size: int) -> Floats:
         """Up to `size` members: the middle one, and others that often lie at an end."""
@@ -79,13 +79,13 @@ class Region:
                 at = np.flatnonzero(rng.random(len(rows) - 1) < 0.15) + 1
                 rows[at, i] = rng.choice(box[i].stuck.listed, len(at))
         rows = completed(self.schema, rows)
-        return rows[self.are_members(rows)][:size]
+        return rows[self.are_applicants(rows)][:size]
 
     def nearest(self, box: Box, row: Floats) -> Floats:
         """The point of the box that is nearest to `row`. Its derived values may rule it out."""
         return completed(self.schema, np.array(list(map(Values.nearest, box, row))))
 
-    def are_members(self, rows: Floats) -> Bools:
+    def are_applicants(self, rows: Floats) -> Bools:
         inside = np.ones(len(rows), dtype=bool)
         for i in self.schema.derived:
             inside &= self.limits[i].has(rows[:, i])
@@ -116,7 +116,7 @@ def _require_scorable(given: Values, kept: Values, *, is_stated: bool) -> None:
 
 
 def cells_of(compiled: Compiled, i: int) -> list[Cells]:
-    read = (cells for member in compiled.models for cells in member.reading.cells)
+    read = (cells for applicant in compiled.models for cells in applicant.reading.cells)
     return [cells[i] for cells in read if i < len(cells)]
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from recopt.analysis.regions.pairs import Course
-from recopt.analysis.regions.region import Doubt
+from recopt.analysis.regions.pairs import FeatureMap
+from recopt.analysis.regions.region import Undecided
 from recopt.space.costs import CompiledCost
 from recopt.space.curves import Curve, Slopes, Total
 from recopt.space.numbers import Floats, cost_tolerance, differs
@@ -18,8 +18,8 @@ _NORMS = {"sum": 1, "root": 2, "max": np.inf}
 def shares_of(
     cost: CompiledCost,
     box: Box,
-    tied: Mapping[int, Course],
-    member: Floats,
+    tied: Mapping[int, FeatureMap],
+    applicant: Floats,
     point: Floats,
     budget: float | None,
 ) -> Floats:
@@ -29,13 +29,15 @@ def shares_of(
     goes to those who are farther from `point`, and any rest to all in proportion. A cost is convex
     and homogeneous in its charges, so neither step overshoots.
     """
-    own, needed = np.zeros((2, len(cost.terms), len(member)))
+    own, needed = np.zeros((2, len(cost.terms), len(applicant)))
     for k, term in enumerate(cost.terms):
-        for i in (i for i in np.flatnonzero(differs(member, point)).tolist() if i in term.curves):
+        for i in (
+            i for i in np.flatnonzero(differs(applicant, point)).tolist() if i in term.curves
+        ):
             starts = np.union1d(*box[i].free.segments())
             if box[i].feature.is_ordered:
-                starts = starts[(starts < point[i]) == (member[i] < point[i])]
-            charges = term.curves[i](np.append(starts, member[i]), point[i])
+                starts = starts[(starts < point[i]) == (applicant[i] < point[i])]
+            charges = term.curves[i](np.append(starts, applicant[i]), point[i])
             own[k, i], needed[k, i] = charges[-1], min(charges.max(), _ANY_COST)
         for i in (i for i in tied if i in term.curves):
             own[k, i] = needed[k, i] = most_charge(term.curves[i], tied[i].old, tied[i].new).max()
@@ -48,7 +50,7 @@ def shares_of(
     if budget is not None:
         limits = budget + cost_tolerance(budget) * np.array([0.5, 0.99])
     if tied and total(own) > limits[1]:
-        raise Doubt(tied)
+        raise Undecided(tied)
     if budget is None or cost.is_max:
         return np.ones((*own.shape, 1)) * limits
     if total(own) < budget and total(own) < total(needed):
@@ -59,7 +61,7 @@ def shares_of(
 
 
 def most_charge(curve: Curve, old: Floats, new: Floats) -> Floats:
-    """By segment of a `Course`, a charge that none of its moves exceeds."""
+    """By segment of a `FeatureMap`, a charge that none of its moves exceeds."""
     if isinstance(curve, Total):
         return np.sum([most_charge(part, old, new) for part in curve.parts], axis=0)
     at_ends = curve(old, new).max(axis=1)

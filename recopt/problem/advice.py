@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.problem.gate import Verifier
-from recopt.problem.leeway import Leeway, leeways
+from recopt.problem.leeway import AcceptedRange, leeways
 from recopt.problem.numerals import abridged, shown, value_in_words
 from recopt.problem.rounding import NEARLY_EXACT, rounded
 from recopt.space.bundles import Waiting
@@ -21,7 +21,7 @@ from recopt.spec.arguments import Name
 from recopt.spec.label import Label, Labels, label_of
 from recopt.storage.pickling import stored
 
-Leeways = dict[Name, Leeway]
+Leeways = dict[Name, AcceptedRange]
 Changes = dict[Name, tuple[Any, Any]]
 
 
@@ -215,7 +215,7 @@ def _steps(solution: Outcome, wording: Wording, with_ranges: bool = True) -> lis
     return steps
 
 
-def _range(label: Label, leeway: Leeway) -> str:
+def _range(label: Label, leeway: AcceptedRange) -> str:
     def end(value: Any) -> str:
         is_text = isinstance(value, str) or label.words_for(value) is not None
         return f'"{value_in_words(label, value)}"' if is_text else value_in_words(label, value)

@@ -25,7 +25,7 @@ _DIGITS = 4
 
 
 @stored
-class Leeway(NamedTuple):
+class AcceptedRange(NamedTuple):
     """Every value from `low` to `high` will do; if `step` is not 0, every such step."""
 
     low: Any
@@ -33,7 +33,7 @@ class Leeway(NamedTuple):
     step: float
 
 
-def leeways(verifier: Verifier, new: Floats) -> dict[Name, Leeway]:
+def leeways(verifier: Verifier, new: Floats) -> dict[Name, AcceptedRange]:
     """The range of each ordered feature that is acted on, where more than one value is proved.
 
     `new` is the action for the verifier's one row.
@@ -60,7 +60,7 @@ def leeways(verifier: Verifier, new: Floats) -> dict[Name, Leeway]:
                 domain.spacing if domain.step or domain.grid else 0.0,
                 domain.feature.label,
             )
-            found[domain.feature.name] = Leeway(label(low), label(high), step)
+            found[domain.feature.name] = AcceptedRange(label(low), label(high), step)
     return found
 
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import recopt as ro
 from recopt import new
-from recopt.analysis.reasons.points import Origins
+from recopt.analysis.reasons.points import BaseRows
 from recopt.analysis.reasons.responsiveness import responsiveness
 from recopt.problem.query import read_query
 from tests.support import joint, reals
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def shares(problem, row, names):
     """Those of one refused row, whether or not they are among its reasons."""
     (part,) = read_query(problem.compiled, row).parts()
-    origins, positions = Origins(part), part.compiled.space.schema.positions
+    origins, positions = BaseRows(part), part.compiled.space.schema.positions
     found = {name: responsiveness(origins, positions[name], np.array([0])) for name in names}
     return {name: (share[0], doubt) for name, (share, doubt) in found.items()}
 

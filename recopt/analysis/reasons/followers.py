@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.analysis.reasons.points import Origins, Points
+from recopt.analysis.reasons.points import BaseRows, Points
 from recopt.space.derived import Derivation
 from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.space import Space
@@ -51,7 +51,7 @@ class Followers:
         tied = {*space.coupled, *(space.schema.positions[name] for name in named)}
         self._is_tied = i in tied or any(limit.most < 1 for limit in space.limits)
 
-    def points(self, origins: Origins, owner: Ints, own: Floats) -> Points:
+    def points(self, origins: BaseRows, owner: Ints, own: Floats) -> Points:
         """Where rows end when they take the values `own`. Further columns choose for `groups`."""
         if len(self.moved) > len(self.own):
             old, new = origins.rows[owner], origins.rows[owner]
@@ -61,7 +61,7 @@ class Followers:
             own = self.space.follow(old, new, actions)[:, self.moved]
         return Points(origins, owner, self.moved, own)
 
-    def outcomes(self, origins: Origins, owner: Ints, own: Floats) -> tuple[Points, Ints]:
+    def outcomes(self, origins: BaseRows, owner: Ints, own: Floats) -> tuple[Points, Ints]:
         """As `points`, with every level that fits a pushed column; and the move behind each."""
         which = np.arange(len(owner))
         if not self.groups:

@@ -22,7 +22,7 @@ from recopt.spec.expressions import OPERATIONS, Comparison, Expression
 _ZERO = np.zeros(1)
 
 
-class Gauge(NamedTuple):
+class BreakpointFunction(NamedTuple):
     """`measure` gives points by quantities by parts. Each part is monotone between the cuts of the
     gauges before it. A verdict may change where a quantity, the sum of its parts, meets a level."""
 
@@ -31,7 +31,7 @@ class Gauge(NamedTuple):
     is_straight: bool = False
 
 
-class Gauges:
+class BreakpointFunctions:
     """What to cut the moves of one number at, in order: `edges`, then the levels of each of `all`.
 
     `doubt` says why the verdict may still change within a piece, if it may.
@@ -60,27 +60,29 @@ class Gauges:
         )
         return np.unique(np.concatenate([_singled_out(apart), *(each.starts for each in cells)]))
 
-    def _of_followers(self) -> Iterator[Gauge]:
+    def _of_followers(self) -> Iterator[BreakpointFunction]:
         for k, i in enumerate(self.moved[1:], start=1):
             derivation = self.space.derived.get(i)
             if derivation is not None and "/" in derivation.expression.postfix:
-                yield Gauge(partial(_divisors, derivation), _singled_out([0.0]))
-            yield Gauge(partial(_value, k), self._edges(i))
+                yield BreakpointFunction(partial(_divisors, derivation), _singled_out([0.0]))
+            yield BreakpointFunction(partial(_value, k), self._edges(i))
 
-    def _of_comparisons(self) -> Iterator[Gauge]:
+    def _of_comparisons(self) -> Iterator[BreakpointFunction]:
         schema = self.space.schema
         for each in self._compared:
             read = {schema.position(name, each) for name in each.names}.intersection(self.moved)
             if not read or not all(schema.features[i].is_numeric for i in read):
                 continue
             if len(each.names) > 1 or each.left.postfix or not _constants(each):
-                yield Gauge(partial(self._sides, each), _singled_out(_constants(each) or [0.0]))
+                yield BreakpointFunction(
+                    partial(self._sides, each), _singled_out(_constants(each) or [0.0])
+                )
             elif each.left.terms[0].when != "new":
-                yield Gauge(partial(self._sides, each), _singled_out(_constants(each)))
+                yield BreakpointFunction(partial(self._sides, each), _singled_out(_constants(each)))
         for guarded in self.space.rows:
             for row in (guarded.row, guarded.guard):
                 if row is not None and set(row.moving).intersection(self.moved):
-                    yield Gauge(partial(self._excess, guarded, row), above(_ZERO))
+                    yield BreakpointFunction(partial(self._excess, guarded, row), above(_ZERO))
 
     def _sides(self, comparison: Comparison, points: Points) -> Floats:
         def difference(new: Floats) -> Floats:
@@ -107,7 +109,7 @@ class Gauges:
             parts[-1:] = [parts[-1] - rest, rest]
         return np.column_stack(parts)
 
-    def _of_models(self) -> Iterator[Gauge]:
+    def _of_models(self) -> Iterator[BreakpointFunction]:
         for compiled_model in self.compiled.models:
             if not isinstance(compiled_model.reading, Reading):
                 self.doubt = f"{compiled_model.scorer.model.name} is a black box"
@@ -126,11 +128,15 @@ class Gauges:
                         self.doubt = f"{compiled_model.scorer.model.name} is curved in that feature"
                     for depth, (weights, _) in enumerate(network.layers[:-1]):
                         if id(weights) not in seen:
-                            yield Gauge(partial(_units, network, depth), _ZERO, not is_bent)
+                            yield BreakpointFunction(
+                                partial(_units, network, depth), _ZERO, not is_bent
+                            )
                         seen.add(id(weights))
                 if networks:
                     is_straight = networks[0] is cut.structure and not is_bent
-                    yield Gauge(partial(self._gain, cut), self._limits(cut), is_straight)
+                    yield BreakpointFunction(
+                        partial(self._gain, cut), self._limits(cut), is_straight
+                    )
 
     def _limits(self, cut: Cut) -> Floats:
         """The stretch on which rounding decides is set apart, unless it has next to no length."""

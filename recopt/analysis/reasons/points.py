@@ -23,7 +23,7 @@ from recopt.spec.conditions import Accepts, AllOf
 from recopt.spec.expressions import Comparison
 
 
-class Origins:
+class BaseRows:
     """The refused rows of a query, with what each model makes of them as they are."""
 
     def __init__(self, query: Query) -> None:
@@ -60,7 +60,7 @@ def _limits_and_goal(compiled: Compiled) -> tuple[list[Condition], Condition]:
 class Points:
     """Row `owner[p]` of `origins`, with `values[p]` in the features `moved`."""
 
-    def __init__(self, origins: Origins, owner: Ints, moved: list[int], values: Floats) -> None:
+    def __init__(self, origins: BaseRows, owner: Ints, moved: list[int], values: Floats) -> None:
         self.origins, self.owner, self.moved, self.values = origins, owner, moved, values
         self._raw: dict[int, tuple[Floats, object]] = {}
 

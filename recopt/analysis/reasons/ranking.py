@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.analysis.reasons.failures import Failure, failures
-from recopt.analysis.reasons.points import Origins
+from recopt.analysis.reasons.points import BaseRows
 from recopt.analysis.reasons.reference import KINDS
 from recopt.analysis.reasons.responsiveness import responsiveness
 from recopt.analysis.reasons.shortfall import shortfalls
@@ -112,7 +112,7 @@ def ranked(problem: Problem, query: Query, k: int = 4, reference: str = "cut-off
 
 
 def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[str]) -> list[_Lines]:
-    origins, (stated, explained) = Origins(query), failures(query)
+    origins, (stated, explained) = BaseRows(query), failures(query)
     space, positions = query.compiled.space, origins.positions
     short = np.zeros(origins.rows.shape)
     for failure, rows in ((each, rows) for each, rows in explained if rows.any()):
@@ -190,7 +190,7 @@ def _features_behind(space: Space, condition: Condition) -> list[int]:
     return sorted(read)
 
 
-def _shares(origins: Origins, is_needed: Bools, estimates: list[str]) -> Floats:
+def _shares(origins: BaseRows, is_needed: Bools, estimates: list[str]) -> Floats:
     shares = np.zeros(is_needed.shape)
     doubted: dict[str, list[str]] = {}
     for i in np.flatnonzero(is_needed.any(axis=0)).tolist():

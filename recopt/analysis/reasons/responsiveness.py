@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recopt.analysis.reasons.followers import Followers
-from recopt.analysis.reasons.gauges import Gauge, Gauges
+from recopt.analysis.reasons.gauges import BreakpointFunction, BreakpointFunctions
 from recopt.analysis.reasons.pieces import Pieces
-from recopt.analysis.reasons.points import Origins
+from recopt.analysis.reasons.points import BaseRows
 from recopt.models.network import Network
 from recopt.problem.compiled import Compiled
 from recopt.space.numbers import Floats, Ints, differs
@@ -19,7 +19,7 @@ _MOST_LISTED = 2_048  # where cuts cannot be relied on, so many values are tried
 _EVEN_PARTS = 127
 
 
-def responsiveness(origins: Origins, i: int, rows: Ints) -> tuple[Floats, str | None]:
+def responsiveness(origins: BaseRows, i: int, rows: Ints) -> tuple[Floats, str | None]:
     """That of feature `i` for some rows of `origins`, and why it is an estimate, if it is."""
     compiled = origins.compiled
     if not compiled.space.domains[i].acts:
@@ -63,10 +63,10 @@ class _Moves:
         self._units, self._width = sum(layers), max([len(self.space.schema), *layers])
 
     @cached_property
-    def gauges(self) -> Gauges:
-        return Gauges(self.compiled, self.followers)
+    def gauges(self) -> BreakpointFunctions:
+        return BreakpointFunctions(self.compiled, self.followers)
 
-    def tried(self, origins: Origins, rows: Ints) -> Iterator[_Tried]:
+    def tried(self, origins: BaseRows, rows: Ints) -> Iterator[_Tried]:
         if self.followers.bundle or self.followers.domain.is_listed:
             yield from self._listed(origins, rows)
             return
@@ -80,7 +80,7 @@ class _Moves:
         size = max(1, _CHUNK_CELLS // (points_a_row * self._width))
         return [rows[first : first + size] for first in range(0, len(rows), size)]
 
-    def _listed(self, origins: Origins, rows: Ints) -> Iterator[_Tried]:
+    def _listed(self, origins: BaseRows, rows: Ints) -> Iterator[_Tried]:
         options: dict[bytes, Floats] = {}
         starts = [origins.rows[row, self.followers.own].tobytes() for row in rows]
         for start, row in dict(zip(starts, rows, strict=True)).items():
@@ -100,7 +100,7 @@ class _Moves:
             moves = bundle.destinations(self.space.domains, old)[:, order]
         return moves[differs(moves[:, 0], old[self.i])]
 
-    def _pieces(self, origins: Origins, rows: Ints) -> tuple[Pieces, str | None]:
+    def _pieces(self, origins: BaseRows, rows: Ints) -> tuple[Pieces, str | None]:
         gauges, doubt, domain = self.gauges, None, self.followers.domain
         pieces = Pieces.around(domain, origins.rows[:, self.i], rows, self._ends(origins, rows))
         if gauges.doubt:
@@ -120,10 +120,12 @@ class _Moves:
                 doubt = doubt if is_done else "a score stays too near its cut-off along it"
         return pieces, doubt
 
-    def _measure(self, origins: Origins, gauge: Gauge, owner: Ints, values: Floats) -> Floats:
+    def _measure(
+        self, origins: BaseRows, gauge: BreakpointFunction, owner: Ints, values: Floats
+    ) -> Floats:
         return gauge.measure(self.followers.points(origins, owner, values[:, None]))
 
-    def _ends(self, origins: Origins, rows: Ints) -> Floats:
+    def _ends(self, origins: BaseRows, rows: Ints) -> Floats:
         """The lowest and the highest value. Where rules set none, it is that of `data`."""
         old, seen = origins.rows[rows, self.i], self.space.seen[self.i]
         lowest, highest = self.followers.domain.span(old)

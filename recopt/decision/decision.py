@@ -118,7 +118,7 @@ def _decision(compiled: Compiled, margin: float) -> Decision:
         parts.append(
             formula if not required.is_waivable else any_of(fact(required.waived), formula)
         )
-    parts += [rule_formula(space, guarded) for guarded in space.rows]
+    parts += [rule_formula(space, guarded) for guarded in space.guarded_rows]
     return assembled(compiled, auxiliary, parts)
 
 

@@ -128,7 +128,7 @@ class Marginals:
         """A table with these counts. Its rows are nobody's: each feature is sorted on its own."""
         return self.schema.decode(np.column_stack([np.repeat(*tally) for tally in self.tallies]))
 
-    def columns_with_gaps(self) -> frozenset[int]:
+    def columns_with_missing(self) -> frozenset[int]:
         """The positions of the columns in which a value was missing."""
         pairs = zip(self.schema.features, self.tallies, strict=True)
         names = (c for feature, (seen, _) in pairs if np.isnan(seen[-1]) for c in feature.columns)

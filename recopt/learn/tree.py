@@ -137,7 +137,7 @@ class RecourseTreeClassifier(VotingLearner):
         schema, flipped = self._marginals.schema, frozenset(self.flipped_.tolist())
         names = [str((labels or {}).get(column, column)) for column in schema.columns]
         classes = [str(label) for label in self.classes_]
-        gaps = self._marginals.columns_with_gaps()
+        gaps = self._marginals.columns_with_missing()
         return TreeWords(
             self.tree_, names, self._levels, gaps, classes, self._target_index, flipped
         )

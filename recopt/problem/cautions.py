@@ -16,7 +16,7 @@ _MOST_COLUMNS = 8
 
 
 def warn_of_broken_rules(space: Space, known: tuple[Rule, ...] = ()) -> None:
-    fresh = [guarded for guarded in space.rows if guarded.rule not in known]
+    fresh = [guarded for guarded in space.guarded_rows if guarded.rule not in known]
     counts = {g.rule: int(np.sum(g.is_broken_before(space.schema, space.data))) for g in fresh}
     for each in space.requirements:
         if each.is_waivable and each.rule not in known:
@@ -62,7 +62,7 @@ def warn_of_stale_columns(space: Space, rows: Floats, what: str) -> None:
         )
 
 
-def warn_of_new_gaps(space: Space, rows: Floats, readable: Bools, what: str) -> None:
+def warn_of_new_missing(space: Space, rows: Floats, readable: Bools, what: str) -> None:
     gaps = np.isnan(rows) & readable[:, None]
     features = space.schema.features
     names = [

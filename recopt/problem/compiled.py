@@ -17,7 +17,7 @@ from recopt.space.polars_frames import cells_as_pandas, is_polars
 from recopt.space.schema import Schema
 from recopt.space.space import Space
 from recopt.space.tables import as_frame, require_columns
-from recopt.space.widening import widened, with_null_and_nan, with_own_gaps
+from recopt.space.widening import widened, with_null_and_nan, with_own_missing_markers
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, Ensure
 
@@ -101,7 +101,9 @@ class Compiled:
         schema = self.space.schema
         for frame in frames:
             schema = widened(self.space, schema, frame)
-            if (boxed := with_own_gaps(schema, frame)) is not schema and self._takes(boxed):
+            if (boxed := with_own_missing_markers(schema, frame)) is not schema and self._takes(
+                boxed
+            ):
                 schema = boxed
             if self.polars is not None:
                 schema = with_null_and_nan(schema, frame, self.polars)

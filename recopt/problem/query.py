@@ -21,7 +21,7 @@ from recopt.space.numbers import Bools, Floats
 from recopt.space.own_cells import as_handed
 from recopt.space.schema import Faults
 from recopt.space.unusual import UsualValues
-from recopt.space.widening import by_failures, by_gaps
+from recopt.space.widening import by_failures, by_missing_markers
 from recopt.spec.conditions import top_level
 
 
@@ -53,7 +53,7 @@ class Query:
         compiled, parts = self.compiled, []
         if not np.isnan(self.rows).any():
             return [self] if self.refused.any() else []
-        alike = by_gaps(compiled.space.schema, self.handed, self.rows, self.refused)
+        alike = by_missing_markers(compiled.space.schema, self.handed, self.rows, self.refused)
         groups = (by_failures(schema, self._failing(), self.rows, among) for schema, among in alike)
         for schema, among in chain.from_iterable(groups):
             variant = compiled.variant(schema, compiled.settings)
@@ -92,7 +92,7 @@ def read_query(
     if what == "X":  # any other rows were made by recopt, or are somebody's actions
         usual = compiled.cached(UsualValues, lambda: UsualValues(space))
         cautions.warn_of_unusual_values(space, usual, rows[~faults.mask], what)
-    cautions.warn_of_new_gaps(space, rows, ~faults.mask, what)
+    cautions.warn_of_new_missing(space, rows, ~faults.mask, what)
     stale = stale_rows(space.schema, rows, space.data, space.movable) if for_actions else {}
     may_presume = may_presume and not faults.reasons and not stale
     if may_presume and (presumed := Presumption.of(compiled, handed, rows)):

@@ -105,14 +105,16 @@ def _dummy_groups(
 ) -> Iterator[list[Name]]:
     """Dummies may be missing, but only all at once. So flags are sorted by where they are."""
     names = list(data.columns)
-    by_gaps: dict[bytes, dict[int, Bools]] = defaultdict(dict)
+    by_missing_markers: dict[bytes, dict[int, Bools]] = defaultdict(dict)
     for i, name in enumerate(names):
         if name not in columns or _has(about[name], _KINDS) or _is_derived(name, about):
             continue
         if (values := _as_flag(columns[name])) is not None:
             gaps = np.isnan(values)
-            by_gaps[np.packbits(gaps).tobytes()][i] = values[~gaps] == 1
-    groups = [group for flags in by_gaps.values() for group in likely_groups(names, flags)]
+            by_missing_markers[np.packbits(gaps).tobytes()][i] = values[~gaps] == 1
+    groups = [
+        group for flags in by_missing_markers.values() for group in likely_groups(names, flags)
+    ]
     for group in sorted(groups):
         yield [names[i] for i in group]
 

@@ -28,7 +28,7 @@ class FittedRules(Protocol):
     defaults: tuple[Domain, ...]
     domains: tuple[Domain, ...]
     links: Links
-    rows: tuple[GuardedRow, ...]
+    guarded_rows: tuple[GuardedRow, ...]
     limits: tuple[Limit, ...]
     requirements: tuple[Requirement, ...]
     derived: dict[int, Derivation]
@@ -54,7 +54,7 @@ def breaches(space: FittedRules, old: Floats, new: Floats) -> Iterator[tuple[Rul
         for rule, broken in _default_breaches(space, i, old[:, i], new[:, i]):
             yield rule, changed[:, i] & broken
     yield from _actionable_breaches(space, changed)
-    for guarded in space.rows:
+    for guarded in space.guarded_rows:
         yield guarded.rule, ~guarded.holds(schema, old, new)
     for requirement in (each for each in space.requirements if each.is_waivable):
         yield requirement.rule, ~requirement.is_kept(old, new)

@@ -12,7 +12,7 @@ from recopt.space.numbers import Floats, differs
 GAPS: dict[str, Any] = {"NaN": np.nan, "None": None, "NA": pd.NA, "NaT": pd.NaT}
 
 
-def gap_name(cell: Any) -> str:
+def missing_marker_name(cell: Any) -> str:
     return next((name for name, gap in GAPS.items() if cell is gap), "NaN")
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from recopt.errors import DataError, SpecError
 from recopt.space.cells import are_no_levels
-from recopt.space.dtypes import gap_name, holds, is_object, numpy_type
+from recopt.space.dtypes import holds, is_object, missing_marker_name, numpy_type
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind
 from recopt.space.numbers import Floats, both_precisions
 from recopt.space.schema import Faults, Schema, read_numbers
@@ -165,9 +165,9 @@ def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
     kind = _inferred_kind(column, special) if stated is None else _STATED_KINDS[type(stated)]
     feature = Feature(column.name, kind, (column.name,), (column.dtype,), special=special)
     if isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
-        feature = replace(feature, gap=gap_name(column.dtype.na_value))
+        feature = replace(feature, gap=missing_marker_name(column.dtype.na_value))
     elif is_object(column.dtype) and column.hasnans:
-        feature = replace(feature, gap=gap_name(column.iloc[column.isna().argmax()]))
+        feature = replace(feature, gap=missing_marker_name(column.iloc[column.isna().argmax()]))
     if kind is Kind.REAL:
         feature = replace(feature, scale=_spread(_amounts(column, special)))
     if feature.is_numeric:

@@ -39,7 +39,7 @@ def reach(space: "Space", old: Floats, cost_cutoff: Any = np.inf) -> tuple[Float
         _propagate_waits(space, old, low, high)
         _propagate_links(space, old, low, high)
         _propagate_formulas(space, old, low, high)
-        for guarded in space.rows:
+        for guarded in space.guarded_rows:
             if guarded.guard is None:
                 _propagate_row(space, guarded, old, low, high)
         if before == (low.tobytes(), high.tobytes()):

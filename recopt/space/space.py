@@ -83,12 +83,12 @@ class Space:
         immutable = compile_domains.immutable_features(schema, rules)
         immutable |= {i for i, feature in enumerate(schema.features) if feature.is_ignored}
         self.links = compile_joint.compile_links(schema, rules, immutable)
-        self.rows = compile_joint.compile_rows(schema, rules)
+        self.guarded_rows = compile_joint.compile_rows(schema, rules)
         requirements = compile_requirements(schema, rules)
         for comparison in compared:
             require_meaningful(schema, comparison)
         required = [leaf for each in requirements for leaf in comparisons(each.condition)]
-        guards = [comparisons(row.rule)[0] for row in self.rows if isinstance(row.rule, If)]
+        guards = [comparisons(row.rule)[0] for row in self.guarded_rows if isinstance(row.rule, If)]
         self.boundaries = Boundaries(schema, [*compared, *required], guards)
         self.requirements = tuple(
             replace(each, condition=self.boundaries.aligned(each.condition))
@@ -151,7 +151,7 @@ class Space:
     def coupled(self) -> frozenset[int]:
         """The features that a rule ties to something else."""
         return self.links.features.union(
-            *(guarded.moving for guarded in self.rows),
+            *(guarded.moving for guarded in self.guarded_rows),
             *(bundle.features for bundle in self.bundles),
             *((i, *derivation.operands) for i, derivation in self.derived.items()),
         )

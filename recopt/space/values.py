@@ -19,20 +19,22 @@ MOST_LISTED = 64
 class Values:
     """What a feature can hold within some intervals, which are in order and apart.
 
-    That is whole numbers, positions of levels, or floats of its precision. With `has_gap`, the
+    That is whole numbers, positions of levels, or floats of its precision. With `has_missing`, the
     set has the missing value too.
     """
 
     feature: Feature
     lows: Floats
     highs: Floats
-    has_gap: bool = False
+    has_missing: bool = False
 
     @classmethod
-    def of(cls, feature: Feature, lows: Any, highs: Any = None, has_gap: bool = False) -> Values:
+    def of(
+        cls, feature: Feature, lows: Any, highs: Any = None, has_missing: bool = False
+    ) -> Values:
         """From any intervals; without `highs`, from single values. NaN is the missing one."""
         lows, highs = np.ravel(lows), np.ravel(lows if highs is None else highs)
-        has_gap = has_gap or bool(np.isnan(lows).any())
+        has_missing = has_missing or bool(np.isnan(lows).any())
         lows = _snapped(feature, np.maximum(lows, -LARGEST_VALUE), 1.0)
         highs = _snapped(feature, np.minimum(highs, LARGEST_VALUE), -1.0)
         lows, highs = lows[lows <= highs], highs[lows <= highs]
@@ -41,24 +43,24 @@ class Values:
             lows, highs = lows[order], np.maximum.accumulate(highs[order])
             is_apart = lows[1:] > _snapped(feature, above(highs[:-1]), 1.0)
             lows, highs = lows[np.append(True, is_apart)], highs[np.append(is_apart, True)]
-        return cls(feature, lows, highs, has_gap)
+        return cls(feature, lows, highs, has_missing)
 
     def __bool__(self) -> bool:
-        return self.has_gap or len(self.lows) > 0
+        return self.has_missing or len(self.lows) > 0
 
     def __or__(self, other: Values) -> Values:
         ends = np.append(self.lows, other.lows), np.append(self.highs, other.highs)
-        return Values.of(self.feature, *ends, self.has_gap or other.has_gap)
+        return Values.of(self.feature, *ends, self.has_missing or other.has_missing)
 
     def __and__(self, other: Values) -> Values:
         edges = np.union1d(self.lows, other.lows)
         lows = edges[self.has(edges) & other.has(edges)]
         highs = np.minimum(*(each.highs[each.highs.searchsorted(lows)] for each in (self, other)))
-        return Values(self.feature, lows, highs, self.has_gap and other.has_gap)
+        return Values(self.feature, lows, highs, self.has_missing and other.has_missing)
 
     def __sub__(self, other: Values) -> Values:
         ends = np.append(-np.inf, above(other.highs)), np.append(below(other.lows), np.inf)
-        return self & Values.of(self.feature, *ends, not other.has_gap)
+        return self & Values.of(self.feature, *ends, not other.has_missing)
 
     def between(self, low: float, high: float) -> Values:
         return Values.of(self.feature, np.maximum(self.lows, low), np.minimum(self.highs, high))
@@ -70,7 +72,7 @@ class Values:
         if self.feature.kind is Kind.REAL:
             size = np.maximum(np.abs(self.lows), np.abs(self.highs))
             unit = np.spacing(size.astype(np.float32) if _is_single(self.feature) else size)
-        return float(np.sum((self.highs - self.lows) / unit + 1)) + self.has_gap
+        return float(np.sum((self.highs - self.lows) / unit + 1)) + self.has_missing
 
     @property
     def is_few(self) -> bool:
@@ -87,17 +89,17 @@ class Values:
             found.append(values)
             values = _snapped(self.feature, above(values), 1.0)
             values, highs = values[values <= highs], highs[values <= highs]
-        return np.append(np.sort(np.concatenate(found)), [np.nan] * self.has_gap)
+        return np.append(np.sort(np.concatenate(found)), [np.nan] * self.has_missing)
 
     @cached_property
     def stuck(self) -> Values:
         """The missing and special values, which no action changes."""
         codes = self.feature.special_codes
-        return Values.of(self.feature, codes[self.has(codes)], has_gap=self.has_gap)
+        return Values.of(self.feature, codes[self.has(codes)], has_missing=self.has_missing)
 
     @cached_property
     def free(self) -> Values:
-        return self - self.stuck if len(self.stuck.lows) else replace(self, has_gap=False)
+        return self - self.stuck if len(self.stuck.lows) else replace(self, has_missing=False)
 
     def segments(self) -> tuple[Floats, Floats]:
         """The ends of intervals that make up the numbers: of single values, if those are few."""
@@ -105,7 +107,7 @@ class Values:
         return (self.lows, self.highs) if points is None else (points, points)
 
     def has(self, values: Any) -> Bools:
-        return np.where(np.isnan(values), self.has_gap, self.ceil(values) == values)
+        return np.where(np.isnan(values), self.has_missing, self.ceil(values) == values)
 
     def ceil(self, values: Any) -> Floats:
         """The least number of the set at or above each value; inf if there is none."""
@@ -124,7 +126,7 @@ class Values:
         numbers = np.nan_to_num(values)
         lower, upper = self.floor(numbers), self.ceil(numbers)
         found = np.where(upper - numbers < numbers - lower, upper, lower)
-        return np.where(np.isnan(values) & self.has_gap, np.nan, found)
+        return np.where(np.isnan(values) & self.has_missing, np.nan, found)
 
     def halves(self, start: float | None = None) -> tuple[Values, Values]:
         """Two parts of a set of several values; the second begins at `start`, if that is given.
@@ -133,7 +135,7 @@ class Values:
         """
         if start is None and self.stuck and self.free:
             return self.free, self.stuck
-        if start is None and self.has_gap:
+        if start is None and self.has_missing:
             start = -np.inf
         elif start is None:
             start = max(self.lows[0] / 2 + self.highs[-1] / 2, above(self.lows[0]))

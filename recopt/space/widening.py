@@ -12,11 +12,11 @@ import pandas as pd
 from recopt.space.cells import are_no_levels
 from recopt.space.columns import dtypes_of
 from recopt.space.dtypes import (
-    gap_name,
     holds,
     is_narrow,
     is_object,
     may_lower_precision,
+    missing_marker_name,
     numpy_type,
 )
 from recopt.space.features import NO_COLUMN_SET, Feature, Kind
@@ -53,7 +53,7 @@ def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
     return _changed(schema, features)
 
 
-def with_own_gaps(schema: Schema, frame: pd.DataFrame) -> Schema:
+def with_own_missing_markers(schema: Schema, frame: pd.DataFrame) -> Schema:
     """`schema` with objects for each category or flag whose gaps in `frame` it would make NaN."""
     features = list(schema.features)
     for i, feature in enumerate(features):
@@ -63,7 +63,7 @@ def with_own_gaps(schema: Schema, frame: pd.DataFrame) -> Schema:
         if is_plain and (is_flag or isinstance(dtype, pd.CategoricalDtype)):
             cells = frame[feature.name].array
             if not isinstance(cells.dtype, pd.CategoricalDtype) and any(
-                gap_name(cell) != "NaN" for cell in cells[cells.isna()]
+                missing_marker_name(cell) != "NaN" for cell in cells[cells.isna()]
             ):
                 features[i] = replace(feature, dtypes=(np.dtype(object),))
     return _changed(schema, features)
@@ -80,7 +80,7 @@ def with_null_and_nan(schema: Schema, frame: pd.DataFrame, polars: PolarsForm) -
     return _changed(schema, features)
 
 
-def by_gaps(
+def by_missing_markers(
     schema: Schema, handed: pd.DataFrame, rows: Floats, among: Bools
 ) -> Iterator[tuple[Schema, Bools]]:
     """Groups of rows that write each column's missing values in one way, each with its schema."""
@@ -91,7 +91,9 @@ def by_gaps(
         is_read = feature.encoding == "plain" and feature.columns and not feature.is_ignored
         if is_read and is_object(handed[feature.name].dtype):
             names[i] = np.full(len(rows), "", dtype=object)
-            names[i][gaps[:, i]] = list(map(gap_name, handed[feature.name].to_numpy()[gaps[:, i]]))
+            names[i][gaps[:, i]] = list(
+                map(missing_marker_name, handed[feature.name].to_numpy()[gaps[:, i]])
+            )
     while left.any():
         group, features = left.copy(), list(schema.features)
         for i, written in names.items():

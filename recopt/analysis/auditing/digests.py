@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.space.cells import are_no_levels, in_brief
-from recopt.space.dtypes import gap_name, is_narrow, numpy_type
+from recopt.space.dtypes import is_narrow, missing_marker_name, numpy_type
 from recopt.spec.arguments import plain
 
 
@@ -76,7 +76,7 @@ def _types(column: pd.Series) -> list[bytes]:
     storage = numpy_type(unboxed.dtype)
     if storage.kind in "biuf":
         return [storage.name.encode() if is_narrow(storage) else b"number"]
-    gaps = [gap_name(cell) for cell in column[column.isna()].astype(object)]
+    gaps = [missing_marker_name(cell) for cell in column[column.isna()].astype(object)]
     kinds = [type(plain(value)).__name__ for value in pd.factorize(unboxed)[1]]
     return [json.dumps([gaps, kinds]).encode()]
 

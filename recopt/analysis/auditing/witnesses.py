@@ -10,11 +10,11 @@ from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem
 from recopt.space.dtypes import (
     GAPS,
-    gap_name,
     holds,
     is_narrow,
     is_plain_number,
     may_lower_precision,
+    missing_marker_name,
     numpy_type,
 )
 from recopt.space.features import Feature
@@ -68,7 +68,7 @@ def _departures(schema: Schema, points: pd.DataFrame) -> list[dict[str, dict[str
             for each in found:
                 each.setdefault("types", {})[name] = numpy_type(column.dtype).name
         for k in np.flatnonzero(column.isna()).tolist() if _tells_gaps(feature) else ():
-            if (gap := gap_name(column.iloc[k])) != feature.gap:
+            if (gap := missing_marker_name(column.iloc[k])) != feature.gap:
                 found[k].setdefault("gaps", {})[name] = gap
     return found
 

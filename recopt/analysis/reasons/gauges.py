@@ -79,7 +79,7 @@ class BreakpointFunctions:
                 )
             elif each.left.terms[0].when != "new":
                 yield BreakpointFunction(partial(self._sides, each), _singled_out(_constants(each)))
-        for guarded in self.space.rows:
+        for guarded in self.space.guarded_rows:
             for row in (guarded.row, guarded.guard):
                 if row is not None and set(row.moving).intersection(self.moved):
                     yield BreakpointFunction(partial(self._excess, guarded, row), above(_ZERO))

@@ -34,7 +34,7 @@ def cover(
     compiled, space = shared.compiled, shared.compiled.space
     pairs = BoxMap(space.schema, courses)
     acts = pairs.any_moves(region.own)
-    for guarded in space.rows if acts else ():
+    for guarded in space.guarded_rows if acts else ():
         _require_row(pairs, guarded, applicant)
     for required in (each for each in space.requirements if acts and each.is_waivable):
         _require_unless_waived(pairs, required, applicant)

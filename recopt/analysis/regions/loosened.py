@@ -53,7 +53,7 @@ class RelaxedRules:
                 found += [formula_of(condition, self._leaf)] * (
                     self.pairs.truths(condition) == {True}
                 )
-        found += map(self._rule, space.rows)
+        found += map(self._rule, space.guarded_rows)
         found += [self._own_action(i, *self._action_box(i)) for i in space.links.sources]
         for wait in space.waits:
             rising = pairwise(i for i in wait.features if not self.box[i].stuck)
@@ -108,7 +108,7 @@ class RelaxedRules:
     def _leaf(self, leaf: Accepts | Comparison, negated: bool) -> Formula:
         if isinstance(leaf, Accepts) or not reads_old(leaf):
             return leaf_formula(self.compiled, self.auxiliary, leaf, negated)
-        gaps = [i for i in positions(self.space.schema, leaf) if self.box[i].has_gap]
+        gaps = [i for i in positions(self.space.schema, leaf) if self.box[i].has_missing]
         if gaps and (negated or any(i in self.space.derived for i in gaps)):
             return constant(True)
         if leaf.sense == "in":
@@ -196,4 +196,4 @@ def _outside(i: int, values: Values) -> UnivariateTerm:
     """-1 wherever a feature is not among `values`."""
     starts = np.unique(np.concatenate([[-np.inf], values.lows, above(values.highs)]))
     cells = Cells(starts, np.append(starts, np.nan), np.zeros(len(starts) + 1, dtype=bool))
-    return Steps(i, cells, np.append(np.isin(starts, values.lows), values.has_gap) - 1.0)
+    return Steps(i, cells, np.append(np.isin(starts, values.lows), values.has_missing) - 1.0)

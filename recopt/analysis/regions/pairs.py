@@ -159,8 +159,8 @@ class BoxMap:
 
     def _comparison_truths(self, comparison: Comparison) -> set[bool]:
         read = positions(self.schema, comparison)
-        has_gap = any(np.isnan(self.courses[i].old + self.courses[i].new).any() for i in read)
-        if any(self.courses[i].feature.formula for i in read) and has_gap:
+        has_missing = any(np.isnan(self.courses[i].old + self.courses[i].new).any() for i in read)
+        if any(self.courses[i].feature.formula for i in read) and has_missing:
             return {True, False}  # it may be missing at one end only
         if (present := self.without(read, is_missing)) is None:
             return {False}
@@ -184,7 +184,7 @@ class BoxMap:
             ">": (high > 0, low <= 0),
             "!=": (may_differ, may_meet),
         }.get(comparison.sense, (may_meet, may_differ))
-        return _truths(may_hold, may_fail or has_gap)
+        return _truths(may_hold, may_fail or has_missing)
 
     def _noise(self, comparison: Comparison) -> float:
         """Along a shift of real numbers, rounding may go further than it does at the ends."""

@@ -63,7 +63,9 @@ def planned(
 
 def read_as_changes(space: Space, applicant: Floats, point: Floats) -> set[int]:
     """The moved numbers whose old value or change some rule reads."""
-    conditions = [each.rule for each in space.rows] + [r.condition for r in space.requirements]
+    conditions = [each.rule for each in space.guarded_rows] + [
+        r.condition for r in space.requirements
+    ]
     read = (term for each in conditions for term in terms(each) if term.when != "new")  # type: ignore[arg-type]
     found = {space.schema.positions[term.name] for term in read}
     return {
@@ -189,19 +191,19 @@ def _derived_course(
     images = [each.image for each in courses]
     if (image := _recomputed(derivation, images)) is None:
         return courses[i]
-    has_gap = any(images[j].has_gap for j in derivation.operands)
+    has_missing = any(images[j].has_missing for j in derivation.operands)
     is_usable = bool(image) and not (len(image.stuck.lows) or len(box[i].stuck.lows))
-    if image.has_gap:  # only those who lack a value already may end without one
-        is_usable, has_gap = is_usable and not len(box[i].lows), True
+    if image.has_missing:  # only those who lack a value already may end without one
+        is_usable, has_missing = is_usable and not len(box[i].lows), True
     low, high = max(domain.low, -LARGEST_VALUE / 2), min(domain.high, LARGEST_VALUE / 2)
     if not is_usable or (image.lows < low).any() or (image.highs > high).any():
         raise Undecided([i])
     starts = np.append(box[i].lows[:1], box[i].highs[-1:])
-    starts = np.append(starts, [np.nan] * box[i].has_gap)
+    starts = np.append(starts, [np.nan] * box[i].has_missing)
     new = np.column_stack([image.lows, image.highs])
     old = np.repeat(starts, len(new))[:, None] + np.zeros(2)
     course = FeatureMap(image.feature, old, np.tile(new, (len(starts), 1)))
-    return course + FeatureMap.at_rest(Values.of(image.feature, [], has_gap=has_gap))
+    return course + FeatureMap.at_rest(Values.of(image.feature, [], has_missing=has_missing))
 
 
 def _recomputed(derivation: Derivation, images: Box) -> Values | None:
@@ -212,5 +214,5 @@ def _recomputed(derivation: Derivation, images: Box) -> Values | None:
         values = _recomputed(parent, images) if parent else images[j].between(-np.inf, np.inf)
         if values is None or not (values or parent):
             return None
-        sets[j] = images[j] if values.has_gap else images[j].between(-np.inf, np.inf)
+        sets[j] = images[j] if values.has_missing else images[j].between(-np.inf, np.inf)
     return formula_values(derivation, sets)

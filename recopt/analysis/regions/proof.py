@@ -194,7 +194,7 @@ class Proof:
         A Pipeline that computes a feature is read apart for each way in which the formula fails.
         """
         region, compiled = self.region, self.shared.compiled
-        failing = [i for i in region.computed if box[i].has_gap]
+        failing = [i for i in region.computed if box[i].has_missing]
         if not failing:
             return self.shared
         for i in (i for i in failing if not _fails_in_one_way(region, box, i)):
@@ -237,7 +237,7 @@ def _fails_in_one_way(region: Region, box: Box, i: int) -> bool:
     if any(not len(box[j].lows) for j in derivation.operands):
         return True
     is_listed = has_few_cases(derivation, box)
-    if not is_listed and any(box[j].has_gap for j in derivation.operands):
+    if not is_listed and any(box[j].has_missing for j in derivation.operands):
         return False
     rows = combinations(box, derivation.operands, of_ends=not is_listed)
     ways = set(derivation.gaps(rows))

@@ -47,8 +47,8 @@ class Region:
         for i, given in enumerate(sets):
             _require_scorable(given, self.limits[i], is_stated=i in stated)
         for i, derivation in reversed(self.schema.derived.items()):
-            for j in derivation.operands if not self.limits[i].has_gap else ():
-                self.limits[j] = replace(self.limits[j], has_gap=False)
+            for j in derivation.operands if not self.limits[i].has_missing else ():
+                self.limits[j] = replace(self.limits[j], has_missing=False)
         self.whole = self.narrowed(self.limits)
 
     def narrowed(self, box: Box) -> Box | None:
@@ -98,7 +98,7 @@ class Region:
         return sorted({i for each in found for i in each})
 
     def _scorable(self, i: int, values: Values) -> Values:
-        values = Values.of(self.schema.features[i], values.lows, values.highs, values.has_gap)
+        values = Values.of(self.schema.features[i], values.lows, values.highs, values.has_missing)
         scorable = values - unscorable(self.compiled, i)
         # What a step makes of a formula that fails is read apart, for each way of failing.
         return scorable | values.stuck if i in self.computed else scorable
@@ -106,7 +106,9 @@ class Region:
 
 def _require_scorable(given: Values, kept: Values, *, is_stated: bool) -> None:
     """A range may take in values that a model fails on. A value that is named may not be one."""
-    named = Values.of(kept.feature, given.lows[given.lows == given.highs], has_gap=given.has_gap)
+    named = Values.of(
+        kept.feature, given.lows[given.lows == given.highs], has_missing=given.has_missing
+    )
     if not kept or (is_stated and named - kept):
         value = kept.feature.label(float((named - kept or given).nearest(np.nan)))
         raise SpecError(
@@ -172,7 +174,7 @@ def formula_values(derivation: Derivation, box: Box) -> Values:
     if any(each.low == each.high == 0 for each in divisors):
         return Values.of(feature, np.nan)
     may_fail = any(each.low <= 0 <= each.high for each in divisors)
-    may_fail |= any(box[i].has_gap for i in operands)
+    may_fail |= any(box[i].has_missing for i in operands)
     return Values.of(feature, found.low, found.high, may_fail)
 
 

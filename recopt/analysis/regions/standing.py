@@ -93,7 +93,7 @@ def halved(region: Region, box: Box, blamed: Collection[int]) -> tuple[int, tupl
     features = features or [i for i in region.own if box[i].count > 1]
     for i in (i for i in features if box[i].stuck):
         return i, box[i].halves()
-    failing = [i for i in blamed if i in region.schema.derived and box[i].has_gap]
+    failing = [i for i in blamed if i in region.schema.derived and box[i].has_missing]
     for i in (i for i in region.sources(failing) if i in features and box[i].has(0.0)):
         return i, box[i].halves(0.0 if box[i].lows[0] < 0 else above(0.0))
 

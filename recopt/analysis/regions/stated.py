@@ -48,7 +48,7 @@ def values_in_data(space: Space, i: int) -> Values:
     """What a feature that is left out may be."""
     feature, seen, column = space.schema.features[i], space.seen[i], space.data[:, i]
     if feature.formula:
-        return Values.of(feature, -np.inf, np.inf, has_gap=True)
+        return Values.of(feature, -np.inf, np.inf, has_missing=True)
     if feature.is_ignored:
         return Values.of(feature, column[0])
     ends = (seen.low, seen.high) if feature.is_ordered else (seen.values, seen.values)

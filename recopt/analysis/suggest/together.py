@@ -65,7 +65,7 @@ def _screened(space: Space, positions: list[int]) -> Iterator[tuple[int, int]]:
     shares = np.bincount(cells.ravel(), minlength=width).astype(np.float64)
     shares[starts] = 0
     shares /= np.repeat(np.fmax(np.add.reduceat(shares, starts), 1), sizes)
-    tied = [set(guarded.moving) for guarded in space.rows]
+    tied = [set(guarded.moving) for guarded in space.guarded_rows]
     tied += [{i, *derivation.operands} for i, derivation in space.derived.items()]
     # Two flags are left to encodings and comparisons.
     for k in (k for k, i in enumerate(positions) if len(space.seen[i].values) > 2):

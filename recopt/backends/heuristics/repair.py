@@ -46,8 +46,8 @@ def partway(space: Space, old: Floats, new: Floats, share: Floats | float) -> Fl
 
 def _mended(space: Space, old: Floats, new: Floats, chosen: Bools) -> Floats:
     points = _within_limits(space, old, _projected(space, old, new), chosen)
-    for _ in range(_MENDING_ROUNDS if space.rows else 0):
-        for guarded in space.rows:
+    for _ in range(_MENDING_ROUNDS if space.guarded_rows else 0):
+        for guarded in space.guarded_rows:
             at = np.flatnonzero(~guarded.holds(space.schema, old, points))
             if len(at):
                 points[at] = _keeping(space, guarded, old[at], points[at], chosen[at])

@@ -203,7 +203,7 @@ class BoxOracle(FeasibilityOracle):
     def _lay_out(self, old: Floats, _: Floats, own_cuts: Mapping[int, Floats]) -> Relaxation:
         low, high = np.array([_ends(each) for each in self.box]).T[:, None]
         ends = self.decision.auxiliary.extended(old, low, high)
-        gaps = [i for i, each in enumerate(self.box) if each.has_gap]
+        gaps = [i for i, each in enumerate(self.box) if each.has_missing]
         arguments = self.arrays, self.domains, ends, self.cuts, own_cuts
         return _BoxRelaxation(gaps, self.outside, *arguments)
 

@@ -4,27 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from recopt import backends, datasets, readers
-from recopt.analysis.alternatives import alternatives
-from recopt.analysis.audit import Audit, audit
-from recopt.analysis.compare import Comparison, compare
-from recopt.analysis.cutoffs import cutoff_for
-from recopt.analysis.diagnose import Diagnosis, diagnose
-from recopt.analysis.diff import Diff, diff
-from recopt.analysis.lasting.harden import Hardened, harden
-from recopt.analysis.lasting.refits import refit
-from recopt.analysis.lasting.survival import survival
-from recopt.analysis.reasons import reasons
-from recopt.analysis.regions.certify import Certificate, certify
-from recopt.analysis.suggest import Suggestions, suggest_rules
+from recopt.audits.audit import Audit, audit
+from recopt.audits.cutoffs import cutoff_for
+from recopt.audits.diff import Diff, diff
+from recopt.comparison import Comparison, compare
 from recopt.errors import DataError, RecoptError, RecoptWarning, SpecError, UnsupportedError
-from recopt.models.registry import register_reader
-from recopt.models.torch_model import TorchModel
-from recopt.problem.answers import Status
+from recopt.explanations.alternatives import alternatives
+from recopt.explanations.diagnose import Diagnosis, diagnose
+from recopt.explanations.reasons import reasons
+from recopt.models.calling.torch_model import TorchModel
+from recopt.models.readers.registry import register_reader
 from recopt.problem.problem import Problem
-from recopt.problem.results import Solutions
-from recopt.problem.solution import Solution
-from recopt.problem.stats import SolveLimit, SolveStats
 from recopt.problem.verify import verify
+from recopt.regions.certify import Certificate, certify
+from recopt.results.answers import Status
+from recopt.results.solution import Solution
+from recopt.results.solutions import Solutions
+from recopt.results.stats import SolveLimit, SolveStats
+from recopt.robustness.harden import Hardened, harden
+from recopt.robustness.refits import refit
+from recopt.robustness.survival import survival
 from recopt.solving.solve import solve
 from recopt.spec.conditions import Accepts, AllOf, AnyOf, Ensure
 from recopt.spec.costs import (
@@ -63,6 +62,7 @@ from recopt.spec.rules import (
 from recopt.spec.target import Probability, Score
 from recopt.storage.migration import serve_released_paths
 from recopt.storage.pickling import Stored
+from recopt.suggest import Suggestions, suggest_rules
 
 if TYPE_CHECKING:
     from recopt.learn.boosting.classifier import RecourseBoostingClassifier

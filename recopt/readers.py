@@ -1,9 +1,9 @@
 """What a reader for `register_reader` is written with."""
 
-from recopt.models.parsed import DenseModel, Tree, TreeModel, UnreadableError
-from recopt.models.registry import Calls
-from recopt.models.responses import logistic, number, softmax
-from recopt.models.tables import table_tree
+from recopt.models.readers.parsed import DenseModel, Tree, TreeModel, UnreadableError
+from recopt.models.readers.registry import Calls
+from recopt.models.readers.tables import table_tree
+from recopt.models.structures.responses import logistic, number, softmax
 
 __all__ = [
     "Calls",

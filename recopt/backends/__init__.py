@@ -7,7 +7,7 @@ from recopt.backends.heuristics.latent import CCHVAE, Revise
 from recopt.backends.heuristics.spheres import GrowingSpheres
 from recopt.backends.heuristics.tweak.backend import FeatureTweaking
 from recopt.backends.heuristics.wachter import Wachter
-from recopt.backends.programmed.backends import CVXPY, ORTools, PuLP
+from recopt.backends.mip.backends import CVXPY, ORTools, PuLP
 from recopt.backends.search.backend import Search
 
 __all__ = [

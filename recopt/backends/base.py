@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recopt.backends.pool import ThreadPool
-from recopt.models.reading import BlackBox
+from recopt.backends.threads import ThreadPool
+from recopt.data.columns import rows_at
+from recopt.models.read import BlackBox
+from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled
-from recopt.problem.gate import Verifier
 from recopt.problem.presumption import Presumption
 from recopt.problem.problem import Problem
-from recopt.problem.stats import blank_stats
-from recopt.space.columns import rows_at
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.problem.verifier import Verifier
+from recopt.results.stats import blank_stats
 from recopt.storage.pickling import stored
 
 TIME_LIMIT = "the time limit was reached"
@@ -159,7 +159,7 @@ def unprogrammable(compiled: Compiled) -> str | None:
     """The obstacle for the programs, which take thresholds on raw scores only."""
     for compiled_model in (each for each in compiled.models if each.has_curve_sum):
         return (
-            f"{compiled_model.condition.title} rests on a sum of curves of several raw scores (a softmax, "
-            "a calibrated mean or a vote), which only the search takes"
+            f"{compiled_model.condition.title} rests on a sum of curves of several raw scores "
+            "(a softmax, a calibrated mean or a vote), which only the search takes"
         )
     return unreadable(compiled)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from recopt.backends.base import Task, unreadable
-from recopt.decision.decision import decision_of
-from recopt.models.network import Network
-from recopt.space.numbers import OPTIMALITY_TOLERANCE, Bools, Floats, differs, is_closed
+from recopt.ir.decision import decision_of
+from recopt.models.structures.network import Network
+from recopt.numerics import OPTIMALITY_TOLERANCE, Bools, Floats, differs, is_closed
 
 # No bound on float32's rounding is as fine as the usual gap.
 _SINGLE_TOLERANCE = 1e-4

@@ -3,10 +3,10 @@
 import numpy as np
 
 from recopt.backends.base import Task
-from recopt.models.allowance import Allowance
-from recopt.models.network import Network
+from recopt.models.structures.allowance import Allowance
+from recopt.models.structures.network import Network
+from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
-from recopt.space.numbers import Bools, Floats
 from recopt.space.reach import reach
 from recopt.space.space import Space
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from recopt.backends.base import TIME_LIMIT, Backend, BackendResult, Task
 from recopt.backends.listing import Listing, combinations, exact_counts, rough_counts
+from recopt.backends.mip.deadline import Deadline, OutOfTime
 from recopt.errors import DataError
+from recopt.numerics import Bools, Floats, cost_cutoff_for, differs
 from recopt.problem.compiled import Compiled
 from recopt.problem.confirming import unread_steps
-from recopt.programs.deadline import Deadline, OutOfTime
-from recopt.space.numbers import Bools, Floats, cost_cutoff_for, differs
 from recopt.space.reach import reach
 from recopt.spec.arguments import checked_count
 

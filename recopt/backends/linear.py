@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from recopt.backends.base import Backend, BackendResult, Task, unreadable
+from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled
 from recopt.space.curves import Slopes
-from recopt.space.numbers import Bools, Floats, Ints
 from recopt.space.reach import reach
 
 _PRECISION = 1e-9

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recopt.space.numbers import Floats, Ints, tolerance
+from recopt.numerics import Floats, Ints, tolerance
 from recopt.space.reach import own_reach
 from recopt.space.space import Space
 

@@ -10,12 +10,12 @@ import pandas as pd
 
 from recopt.backends.base import Backend, BackendResult, Task
 from recopt.backends.heuristics.repair import repaired
+from recopt.data.features import Feature
+from recopt.data.schema import read_numbers
 from recopt.errors import DataError
+from recopt.numerics import Floats
 from recopt.problem.compiled import Compiled
 from recopt.problem.problem import Problem
-from recopt.space.features import Feature
-from recopt.space.numbers import Floats
-from recopt.space.schema import read_numbers
 
 # The reference rows that `prepare` fitted each living method on, by the method's id.
 _FITTED_ON: dict[int, weakref.ref[pd.DataFrame]] = {}

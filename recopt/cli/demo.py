@@ -2,7 +2,7 @@
 
 import click
 
-from recopt.analysis.audit import audit
+from recopt.audits.audit import audit
 from recopt.datasets import german_credit
 from recopt.problem.problem import Problem
 from recopt.report.notice import notice

@@ -9,7 +9,7 @@ from typing import Any
 import click
 import numpy as np
 
-from recopt.analysis.diff import Diff, about, compared, require_same_features
+from recopt.audits.diff import Diff, about, compared, require_same_features
 from recopt.cli.arguments import current_job, row_arguments, spec_argument, table_arguments
 from recopt.cli.guard import BELOW_THE_BAR, UNDECIDED
 from recopt.cli.job import Job

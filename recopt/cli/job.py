@@ -10,10 +10,10 @@ from typing import Any
 import click
 import pandas as pd
 
-from recopt.analysis.audit import Audit, audit_with
-from recopt.analysis.auditing.digests import table_digest, types_digest
-from recopt.analysis.auditing.grouping import checked_weights, columns_of
-from recopt.analysis.auditing.provenance import PARTS, describe, versions
+from recopt.audits.audit import Audit, audit_with
+from recopt.audits.digests import table_digest, types_digest
+from recopt.audits.grouping import checked_weights, columns_of
+from recopt.audits.provenance import PARTS, describe, versions
 from recopt.cli.reading import Hints, Table, read_table
 from recopt.cli.spec_file import load_problem
 from recopt.cli.writing import check_output

@@ -8,10 +8,8 @@ import click
 import numpy as np
 
 from recopt import __version__
-from recopt.analysis.audit import Audit
-from recopt.analysis.compare import compare as compare_backends
-from recopt.analysis.guarantees import percent
-from recopt.analysis.suggest import suggest_rules
+from recopt.audits.audit import Audit
+from recopt.audits.guarantees import percent
 from recopt.cli.arguments import (
     NotesRepeatedBy,
     current_job,
@@ -31,7 +29,9 @@ from recopt.cli.notices import write_notices
 from recopt.cli.spec_file import load_problem
 from recopt.cli.warm import run_warm
 from recopt.cli.writing import group_table, write_tables
+from recopt.comparison import compare as compare_backends
 from recopt.solving.solve import solve_with
+from recopt.suggest import suggest_rules
 
 _GROUP_COLUMNS = ["rows", "infeasible", "unknown", "ratio_low", "interval_low", "interval_high"]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import click
 import pandas as pd
 
-from recopt.analysis.reasons import reasons
+from recopt.explanations.reasons import reasons
 from recopt.problem.problem import Problem
 from recopt.solving.solve import solve
 from recopt.spec.conditions import Accepts, AllOf

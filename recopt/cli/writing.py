@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.files import checked_destination, replacing
 from recopt.errors import SpecError
-from recopt.problem.plain_json import jsonable
+from recopt.files import checked_destination, replacing
+from recopt.results.plain_json import jsonable
 
 FORMATS = (".csv", ".parquet", ".xlsx", ".json", ".html")
 _MOST_SHEET_ROWS, _LONGEST_SHEET_CELL = 1_048_575, 32_767

@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from recopt.errors import SpecError
 from recopt.learn import tables
 from recopt.learn.boxes import require_boxes
-from recopt.models.parsed import TreeModel
-from recopt.models.registry import register_reader
+from recopt.models.readers.parsed import TreeModel
+from recopt.models.readers.registry import register_reader
+from recopt.numerics import Floats, Ints, cost_cutoff_for
 from recopt.problem.problem import Problem
 from recopt.space.amounts_in_text import require_no_moving_text
 from recopt.space.assumed import announce, assumed_rules
-from recopt.space.numbers import Floats, Ints, cost_cutoff_for
 from recopt.space.space import Space, checked_rules
 from recopt.spec.arguments import checked_amount, checked_choice, plain
 from recopt.spec.costs import Cost, MaxPercentileShift

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from recopt.data.features import NO_COLUMN_SET, Feature
 from recopt.learn.boxes import Side
 from recopt.learn.kernels.layout import BINS, MISSING, Sample, Table
-from recopt.space.features import NO_COLUMN_SET, Feature
-from recopt.space.numbers import Bools, Floats, Ints, above, tidy
+from recopt.numerics import Bools, Floats, Ints, above, tidy
 from recopt.space.space import Space
 
 _BLOCK_CELLS = 2**17

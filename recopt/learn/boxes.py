@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from recopt.data.features import Kind
 from recopt.errors import UnsupportedError
-from recopt.space.features import Kind
-from recopt.space.numbers import Bools, Floats
+from recopt.numerics import Bools, Floats
 from recopt.space.space import Space
 from recopt.spec.base import Rule
 from recopt.spec.conditions import Ensure

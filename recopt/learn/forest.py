@@ -11,7 +11,7 @@ from recopt.learn.kernels.layout import Sample
 from recopt.learn.nodes import Nodes
 from recopt.learn.tables import Marginals, rows_meant
 from recopt.learn.voting import VotingLearner
-from recopt.space.numbers import Ints
+from recopt.numerics import Ints
 from recopt.spec.arguments import checked_choice, checked_count
 from recopt.spec.costs import Cost
 

@@ -11,7 +11,7 @@ from recopt.learn.kernels.grow import Work, grow, merge_twins
 from recopt.learn.kernels.layout import BINS, Sample, Settings
 from recopt.learn.nodes import Nodes
 from recopt.learn.writing import SplitWriter
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.numerics import Bools, Floats, Ints
 from recopt.space.space import Space
 
 

@@ -7,11 +7,11 @@ import scipy.sparse
 
 from recopt.errors import UnsupportedError
 from recopt.learn.boxes import Side
-from recopt.models.cells import Cells
-from recopt.models.forest import Forest
+from recopt.learn.cover_program import Cover
+from recopt.models.pipeline.cells import Cells
+from recopt.models.structures.forest import Forest
+from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled
-from recopt.programs.cover import Cover
-from recopt.space.numbers import Bools, Floats, Ints
 
 _BLOCK_CELLS = 2**20
 

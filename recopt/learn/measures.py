@@ -11,16 +11,16 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from recopt.analysis.audit import Audit, audit
+from recopt.audits.audit import Audit, audit
+from recopt.data.frames import as_frame
 from recopt.learn.base import RecourseLearner
 from recopt.learn.boosting.loss import cut_for
 from recopt.learn.tables import Levels, encoded_columns
 from recopt.learn.tree import RecourseTreeClassifier
-from recopt.problem.answers import Status
+from recopt.numerics import Floats
 from recopt.problem.problem import Problem
+from recopt.results.answers import Status
 from recopt.solving.solve import solve
-from recopt.space.numbers import Floats
-from recopt.space.tables import as_frame
 from recopt.spec.target import Probability
 
 # A cheapest action takes far longer than an audit's first witness, so a sample gets one.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recopt.learn.tables import Levels
-from recopt.models.parsed import Tree
-from recopt.space.numbers import Bools, Floats, Ints, above
+from recopt.models.readers.parsed import Tree
+from recopt.numerics import Bools, Floats, Ints, above
 from recopt.storage.pickling import stored
 
 

@@ -10,20 +10,20 @@ from sklearn.tree import DecisionTreeClassifier
 
 from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.learn.boxes import require_boxes
+from recopt.learn.cover import cover_method, solve_cover
 from recopt.learn.leaves import flip_costs, forest_of, reach_leaves
 from recopt.learn.pac import checked_risk, corrected_risk
 from recopt.learn.tables import checked_labels
 from recopt.learn.tree import RecourseTreeClassifier
-from recopt.models.unread import remedy
-from recopt.models.wrappers import unwrap
-from recopt.problem.answers import Status
+from recopt.models.calling.wrappers import unwrap
+from recopt.models.pipeline.unread import remedy
+from recopt.numerics import Bools, Floats, Ints, cost_cutoff_for, differs
 from recopt.problem.compiled import Compiled
 from recopt.problem.confirming import confirmed, unread_steps
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
-from recopt.solving.cover import cover_method, solve_cover
+from recopt.results.answers import Status
 from recopt.solving.options import Options
-from recopt.space.numbers import Bools, Floats, Ints, cost_cutoff_for, differs
 from recopt.spec.arguments import checked_choice, plain
 from recopt.spec.target import Probability
 from recopt.storage.pickling import stored

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from recopt.analysis.audit import Audit, audit
+from recopt.audits.audit import Audit, audit
 from recopt.errors import SpecError
 from recopt.learn.base import RecourseLearner
-from recopt.models.wrappers import unwrap
+from recopt.models.calling.wrappers import unwrap
 from recopt.problem.problem import Problem
 from recopt.space.space import checked_rules
 from recopt.spec.arguments import plain

@@ -9,11 +9,11 @@ import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from recopt.data.frames import as_frame
+from recopt.data.schema import Schema, read_numbers
 from recopt.errors import DataError
-from recopt.space.numbers import Floats, Ints
-from recopt.space.schema import Schema, read_numbers
+from recopt.numerics import Floats, Ints
 from recopt.space.space import Space
-from recopt.space.tables import as_frame
 from recopt.spec.arguments import plain
 from recopt.storage.pickling import stored
 

@@ -11,17 +11,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from recopt.errors import DataError, SpecError
 from recopt.learn.base import LARGEST_SEED
+from recopt.learn.cover import cover_method, solve_cover
 from recopt.learn.describe import TreeWords
 from recopt.learn.leaves import LeafReach, flip_costs, reach_leaves
 from recopt.learn.nodes import Nodes
 from recopt.learn.pac import checked_risk, checked_share, corrected_risk
 from recopt.learn.tables import Marginals, encoded_columns
 from recopt.learn.voting import VotingLearner
-from recopt.models.reading import ModelReader
-from recopt.models.user_model import UserModel
+from recopt.models.calling.user_model import UserModel
+from recopt.models.read import ModelReader
+from recopt.numerics import Floats, Ints
 from recopt.problem.compiled import Compiled
-from recopt.solving.cover import cover_method, solve_cover
-from recopt.space.numbers import Floats, Ints
 from recopt.space.space import Space
 from recopt.spec.conditions import Accepts
 from recopt.spec.costs import Cost

@@ -14,9 +14,9 @@ from recopt.learn import tables
 from recopt.learn.base import RecourseLearner
 from recopt.learn.kernels.layout import Settings
 from recopt.learn.nodes import Nodes
-from recopt.models.parsed import TreeModel
-from recopt.models.responses import vote
-from recopt.space.numbers import Floats, Ints
+from recopt.models.readers.parsed import TreeModel
+from recopt.models.structures.responses import vote
+from recopt.numerics import Floats, Ints
 from recopt.space.space import Space
 from recopt.spec.arguments import checked_amount, checked_choice, checked_count
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from recopt.data.schema import Schema
 from recopt.learn.binning import Bins
 from recopt.learn.kernels.layout import BINS
 from recopt.learn.nodes import Splits
-from recopt.space.numbers import Bools, Ints
-from recopt.space.schema import Schema
+from recopt.numerics import Bools, Ints
 
 
 class SplitWriter:

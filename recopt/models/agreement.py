@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.parsed import UnreadableError
-from recopt.models.pool import Structure, enclosure, parts_of, usual_error
-from recopt.models.responses import Cutoff, Multiclass, Response
-from recopt.models.user_model import UserModel
-from recopt.space.numbers import Bools, Floats
+from recopt.models.calling.user_model import UserModel
+from recopt.models.readers.parsed import UnreadableError
+from recopt.models.structures.curve_sum import Structure, enclosure, parts_of, usual_error
+from recopt.models.structures.responses import Cutoff, Multiclass, Response
+from recopt.numerics import Bools, Floats
 
 
 def on_scale(response: Response, scale: str, index: int, raw: Floats) -> Floats:

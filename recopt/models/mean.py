@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from recopt.models import responses
-from recopt.models.parsed import BlendMember, Output, Sum
-from recopt.models.registry import Calls, register_reader
-from recopt.models.responses import DOUBLE_EPSILON, MORE_LIKELY, Multiclass, Response
-from recopt.models.summing import line_through
-from recopt.models.user_model import UserModel
-from recopt.space.numbers import Floats
-from recopt.space.polars_frames import PolarsForm
+from recopt.data.polars_frames import PolarsForm
+from recopt.models.calling.user_model import UserModel
+from recopt.models.readers.parsed import BlendMember, Output, Sum
+from recopt.models.readers.registry import Calls, register_reader
+from recopt.models.structures import responses
+from recopt.models.structures.responses import DOUBLE_EPSILON, MORE_LIKELY, Multiclass, Response
+from recopt.models.structures.sums import line_through
+from recopt.numerics import Floats
 from recopt.storage.pickling import stored
 
 _KEPT_ROWS = 8  # enough for `UserModel` to know the columns and their dtypes

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from recopt.models.declared_codes import Codes, declared_codes
-from recopt.models.registry import reader_of
-from recopt.models.user_model import UserModel
-from recopt.models.wrappers import is_kind, steps_within
+from recopt.models.calling.declared_codes import Codes, declared_codes
+from recopt.models.calling.user_model import UserModel
+from recopt.models.calling.wrappers import is_kind, steps_within
+from recopt.models.readers.registry import reader_of
 from recopt.problem.building import Readers, fitted_space
 from recopt.space.assumed import assumed_rules
 from recopt.space.conditions import comparisons

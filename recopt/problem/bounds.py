@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from recopt.space.features import Kind
-from recopt.space.numbers import cost_tolerance
-from recopt.space.own_cells import rewritten
+from recopt.data.features import Kind
+from recopt.data.writeback import rewritten
+from recopt.numerics import cost_tolerance
 from recopt.space.reach import reach, reachable_levels
 from recopt.space.space import Space
 

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.data.dtypes import is_object
+from recopt.data.polars_frames import PolarsForm
+from recopt.data.schema import read_numbers
+from recopt.data.writeback import as_handed
 from recopt.errors import DataError, RecoptError, SpecError, warn
-from recopt.models.probe import unstated_rules
-from recopt.models.reading import ModelReader
-from recopt.models.user_model import UserModel
+from recopt.models.calling.user_model import UserModel
+from recopt.models.pipeline.probe import unstated_rules
+from recopt.models.read import ModelReader
 from recopt.problem.column_order import check_column_order
 from recopt.problem.compiled import Compiled, models_in
-from recopt.problem.faithful import screen_model
-from recopt.problem.hearing import PolicyEvaluation
-from recopt.problem.judge import TargetScorer
-from recopt.problem.member import about
+from recopt.problem.compiled_model import about
+from recopt.problem.evaluation import PolicyEvaluation
+from recopt.problem.fidelity import screen_model
+from recopt.problem.target.scorer import TargetScorer
 from recopt.space.conditions import comparisons, terms
-from recopt.space.dtypes import is_object
-from recopt.space.own_cells import as_handed
-from recopt.space.polars_frames import PolarsForm
-from recopt.space.schema import read_numbers
 from recopt.space.space import Space
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, top_level

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse.csgraph
 
+from recopt.data.schema import Schema
 from recopt.errors import DataError, warn
-from recopt.models.forest import Forest
-from recopt.models.wrappers import active_steps, is_kind
-from recopt.problem.member import CompiledModel
-from recopt.space.numbers import Bools, Floats
-from recopt.space.schema import Schema
+from recopt.models.calling.wrappers import active_steps, is_kind
+from recopt.models.structures.forest import Forest
+from recopt.numerics import Bools, Floats
+from recopt.problem.compiled_model import CompiledModel
 
 _FEWEST_ROWS = 30
 _FEWEST_THRESHOLDS = 3  # for a column to count as far from them

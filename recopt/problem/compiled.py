@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from recopt.models.probe import sample_rows
-from recopt.models.reading import ModelReader
-from recopt.problem.member import CompiledModel
+from recopt.data.frames import as_frame, require_columns
+from recopt.data.polars_frames import cells_as_pandas, is_polars
+from recopt.data.schema import Schema
+from recopt.models.pipeline.probe import sample_rows
+from recopt.models.read import ModelReader
+from recopt.numerics import Floats
+from recopt.problem.compiled_model import CompiledModel
 from recopt.settings import Settings
-from recopt.space.numbers import Floats
-from recopt.space.polars_frames import cells_as_pandas, is_polars
-from recopt.space.schema import Schema
 from recopt.space.space import Space
-from recopt.space.tables import as_frame, require_columns
 from recopt.space.widening import widened, with_null_and_nan, with_own_missing_markers
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, Ensure

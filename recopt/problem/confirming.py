@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from recopt.models.unread import Unread
+from recopt.data.features import Kind
+from recopt.models.pipeline.unread import Unread
+from recopt.numerics import Bools, Floats, Ints, differs
 from recopt.problem.compiled import Compiled
-from recopt.space.features import Kind
-from recopt.space.numbers import Bools, Floats, Ints, differs
 from recopt.space.reach import reach
 from recopt.space.space import Space
 from recopt.spec.base import Rule

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+from recopt.data.features import Feature
+from recopt.data.schema import Schema
 from recopt.errors import SpecError
-from recopt.space.features import Feature
-from recopt.space.schema import Schema
 from recopt.spec.arguments import Name, suggestion
 from recopt.spec.label import Label, Labels, label_of
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from recopt.models.agreement import on_scale
-from recopt.models.reading import Reading
-from recopt.models.responses import Response
+from recopt.models.read import Reading
+from recopt.models.structures.responses import Response
+from recopt.numerics import Floats
 from recopt.problem.compiled import Compiled
-from recopt.problem.hearing import PolicyEvaluation
-from recopt.problem.judge import Prediction
-from recopt.problem.member import CompiledModel
-from recopt.space.numbers import Floats
+from recopt.problem.compiled_model import CompiledModel
+from recopt.problem.evaluation import PolicyEvaluation
+from recopt.problem.target.scorer import Prediction
 
 _MOST_ROWS = 8
 _SCORE_NOISE = 1e-4

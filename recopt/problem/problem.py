@@ -9,8 +9,11 @@ from typing import Any, NoReturn
 
 import pandas as pd
 
+from recopt.data.frames import is_labelled, reference_frame
+from recopt.data.polars_frames import PolarsForm
 from recopt.errors import SpecError
-from recopt.problem import cautions
+from recopt.numerics import Bools, Floats
+from recopt.problem import input_warnings
 from recopt.problem.assuming import assumptions
 from recopt.problem.bounds import bounds_frames
 from recopt.problem.building import (
@@ -27,10 +30,7 @@ from recopt.problem.query import read_query
 from recopt.space.amounts_in_text import require_no_moving_text
 from recopt.space.assumed import announce
 from recopt.space.conditions import comparisons
-from recopt.space.numbers import Bools, Floats
-from recopt.space.polars_frames import PolarsForm
 from recopt.space.space import checked_rules
-from recopt.space.tables import is_labelled, reference_frame
 from recopt.spec.arguments import checked_amount
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts
@@ -104,8 +104,8 @@ class Problem:
         announce(self.assumed)
         if isinstance(model, Condition):
             warn_if_none_passes(self.compiled, frame)
-        cautions.warn_of_broken_rules(self.compiled.space)
-        cautions.warn_of_dead_ends(self.compiled.space)
+        input_warnings.warn_of_broken_rules(self.compiled.space)
+        input_warnings.warn_of_dead_ends(self.compiled.space)
 
     def replace(
         self,
@@ -139,8 +139,8 @@ class Problem:
         announce(r for r in variant.assumed if r not in self.assumed and not isinstance(r, Bounds))
         if is_new:
             warn_if_none_passes(variant.compiled, self.data)
-        cautions.warn_of_broken_rules(variant.compiled.space, known=self.rules)
-        cautions.warn_of_dead_ends(variant.compiled.space, known=self.rules)
+        input_warnings.warn_of_broken_rules(variant.compiled.space, known=self.rules)
+        input_warnings.warn_of_dead_ends(variant.compiled.space, known=self.rules)
         return variant
 
     def score(self, X: Any) -> Floats:

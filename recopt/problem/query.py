@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.problem import cautions
+from recopt.data.schema import Faults
+from recopt.data.writeback import as_handed
+from recopt.numerics import Bools, Floats
+from recopt.problem import input_warnings
 from recopt.problem.compiled import Compiled, models_in
-from recopt.problem.hearing import PolicyEvaluation
-from recopt.problem.member import CompiledModel
+from recopt.problem.compiled_model import CompiledModel
+from recopt.problem.evaluation import PolicyEvaluation
 from recopt.problem.presumption import Presumption
 from recopt.problem.scoring import score_rows
 from recopt.space.agreement import stale_rows
-from recopt.space.numbers import Bools, Floats
-from recopt.space.own_cells import as_handed
-from recopt.space.schema import Faults
 from recopt.space.unusual import UsualValues
 from recopt.space.widening import by_failures, by_missing_markers
 from recopt.spec.conditions import top_level
@@ -91,8 +91,8 @@ def read_query(
     handed = as_handed(space.schema, frame)
     if what == "X":  # any other rows were made by recopt, or are somebody's actions
         usual = compiled.cached(UsualValues, lambda: UsualValues(space))
-        cautions.warn_of_unusual_values(space, usual, rows[~faults.mask], what)
-    cautions.warn_of_new_missing(space, rows, ~faults.mask, what)
+        input_warnings.warn_of_unusual_values(space, usual, rows[~faults.mask], what)
+    input_warnings.warn_of_new_missing(space, rows, ~faults.mask, what)
     stale = stale_rows(space.schema, rows, space.data, space.movable) if for_actions else {}
     may_presume = may_presume and not faults.reasons and not stale
     if may_presume and (presumed := Presumption.of(compiled, handed, rows)):
@@ -124,7 +124,7 @@ def read_query(
     # The model of an `Ensure` has no say about a row that needs no action.
     score(compiled.models[deciding:] if for_actions else (), ~accepted)
     if space.derived:
-        cautions.warn_of_stale_columns(space, rows[~faults.mask], what)
+        input_warnings.warn_of_stale_columns(space, rows[~faults.mask], what)
     scores, refused = np.where(faults.mask, np.nan, evaluation.score), ~accepted & ~faults.mask
     query = Query(compiled, frame, handed, rows, scores, accepted, faults, refused, evaluation)
     if compiled is not base:

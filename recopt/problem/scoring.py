@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from recopt.problem.judge import Prediction, TargetScorer, complaint
-from recopt.space.dtypes import is_object
-from recopt.space.numbers import Bools, Floats, Ints, differs
-from recopt.space.own_cells import OwnCells
-from recopt.space.schema import Faults
+from recopt.data.dtypes import is_object
+from recopt.data.schema import Faults
+from recopt.data.writeback import OwnCells
+from recopt.numerics import Bools, Floats, Ints, differs
+from recopt.problem.target.scorer import Prediction, TargetScorer, complaint
 from recopt.space.space import Space
 from recopt.spec.arguments import plain
 

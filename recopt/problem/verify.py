@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.data.features import Kind
+from recopt.data.schema import Faults, Schema
+from recopt.data.writeback import as_handed
 from recopt.errors import DataError, warn
+from recopt.numerics import Floats, differs, tolerance
 from recopt.problem.compiled import Compiled
-from recopt.problem.hearing import PolicyEvaluation
+from recopt.problem.evaluation import PolicyEvaluation
 from recopt.problem.problem import Problem
 from recopt.space.checks import breaches
-from recopt.space.features import Kind
-from recopt.space.numbers import Floats, differs, tolerance
-from recopt.space.own_cells import as_handed
-from recopt.space.schema import Faults, Schema
 from recopt.space.space import Space
 from recopt.spec.base import Rule
 from recopt.spec.features import Categorical, ColumnGroup, Integer, Ordinal, Real

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.auditing.audited import AuditedRows
-from recopt.analysis.auditing.causes import BUDGET
-from recopt.analysis.default_bounds import ALL_DEFAULT_BOUNDS
-from recopt.analysis.files import Destination, checked_destination
-from recopt.analysis.guarantees import Range, percent
-from recopt.analysis.lifting import Lifter
-from recopt.problem.answers import Status
+from recopt.audits.audited import AuditedRows
+from recopt.audits.causes import BUDGET
+from recopt.audits.default_bounds import ALL_DEFAULT_BOUNDS
+from recopt.audits.guarantees import Range, percent
+from recopt.audits.lifting import Lifter
+from recopt.files import Destination, checked_destination
 from recopt.report.curve import curve_figure, svg
 from recopt.report.groups import group_lines, group_names, grouping_in_words
 from recopt.report.pages import write_page
 from recopt.report.words import action_in_words, condition_in_words, rule_in_words, target_in_words
+from recopt.results.answers import Status
 from recopt.spec.conditions import AnyOf, top_level
 
 _MOST_BARS, _MOST_ROWS_NAMED, _MOST_REASONS = 15, 100, 5

@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from recopt.analysis.auditing.figures import Figures
+from recopt.audits.figures import Figures
 
 _PROVED, _UNDECIDED, _RULED = "#1f6f8b", "#e9b949", "#d9dee3"
 

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.auditing.audited import AuditedRows
-from recopt.analysis.auditing.changes import Changes
-from recopt.analysis.auditing.grouping import Groups
-from recopt.analysis.files import Destination, checked_destination
-from recopt.analysis.guarantees import Range
-from recopt.problem.answers import Status
+from recopt.audits.audited import AuditedRows
+from recopt.audits.changes import Changes
+from recopt.audits.grouping import Groups
+from recopt.audits.guarantees import Range
+from recopt.files import Destination, checked_destination
 from recopt.report.groups import group_lines, group_names, grouping_in_words
 from recopt.report.pages import write_page
 from recopt.report.words import condition_in_words, rule_in_words, target_in_words
+from recopt.results.answers import Status
 
 _MOST_ROWS_NAMED, _MOST_REASONS = 50, 5
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.auditing.grouping import Grouping, columns_of
+from recopt.audits.grouping import Grouping, columns_of
 from recopt.spec.label import Label, Labels, label_of
 
 _MOST_GROUPS = 40

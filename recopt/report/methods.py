@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.space.numbers import Floats
+from recopt.numerics import Floats
 
 _BLUE, _ORANGE, _GREY = "#6baed6", "#fdae6b", "#bdbdbd"
 

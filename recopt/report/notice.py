@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from recopt.analysis.alternatives import ways_out
-from recopt.analysis.arguments import one_row
-from recopt.analysis.files import Destination, replacing
-from recopt.analysis.reasons import Ranking, ranked, tabulated
 from recopt.errors import SpecError
-from recopt.problem.answers import Status
-from recopt.problem.plain_json import jsonable
+from recopt.explanations.alternatives import ways_out
+from recopt.explanations.reasons import Ranking, ranked, tabulated
+from recopt.files import Destination, replacing
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
-from recopt.problem.results import Solutions
 from recopt.report.notice_template import Given, NoticeTemplate
 from recopt.report.notice_words import Phrasing
+from recopt.results.answers import Status
+from recopt.results.plain_json import jsonable
+from recopt.results.solutions import Solutions
+from recopt.solving.arguments import one_row
 from recopt.solving.options import Options
 from recopt.spec.arguments import checked_count
 from recopt.storage.pickling import stored

@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from recopt.problem.advice import changes_between, waited
+from recopt.data.features import Feature
+from recopt.numerics import Bools, Floats
 from recopt.problem.labels import feature_label
-from recopt.problem.numerals import abridged, is_amount
-from recopt.problem.plain_json import jsonable
 from recopt.problem.problem import Problem
 from recopt.report.words import condition_in_words, lone_name
-from recopt.space.features import Feature
-from recopt.space.numbers import Bools, Floats
+from recopt.results.advice import changes_between, waited
+from recopt.results.numerals import abridged, is_amount
+from recopt.results.plain_json import jsonable
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts

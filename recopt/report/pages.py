@@ -6,9 +6,9 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from recopt.analysis.files import Destination, replacing
-from recopt.analysis.guarantees import percent
-from recopt.problem.numerals import shown
+from recopt.audits.guarantees import percent
+from recopt.files import Destination, replacing
+from recopt.results.numerals import shown
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("recopt.report"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from recopt.problem.numerals import value_in_words
+from recopt.results.numerals import value_in_words
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.arguments import Name

@@ -11,19 +11,19 @@ import pandas as pd
 from joblib import effective_n_jobs
 
 from recopt.backends.base import Backend, BackendResult, Task
-from recopt.backends.pool import ThreadPool
+from recopt.backends.threads import ThreadPool
+from recopt.data.columns import rows_at
+from recopt.data.schema import Schema
+from recopt.numerics import Floats, Ints, cost_cutoff_for
 from recopt.problem.compiled import Compiled
 from recopt.problem.presumption import Presumption
 from recopt.problem.problem import Problem
 from recopt.problem.query import Query
 from recopt.settings import Settings
 from recopt.solving import cluster
+from recopt.solving.finish import Settled, run_route
 from recopt.solving.options import Options
 from recopt.solving.progress import Progress
-from recopt.solving.settle import Settled, run_route
-from recopt.space.columns import rows_at
-from recopt.space.numbers import Floats, Ints, cost_cutoff_for
-from recopt.space.schema import Schema
 
 # A heuristic always gets batches of this size. An exact route's answers do not depend on the size.
 BATCH_ROWS = 2048

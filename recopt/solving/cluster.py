@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 from recopt.errors import UnsupportedError
-from recopt.models.locally import dask_client
+from recopt.models.calling.locally import dask_client
 
 _QUEUED_A_CORE = 4
 

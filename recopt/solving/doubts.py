@@ -6,10 +6,10 @@ from itertools import compress
 import numpy as np
 
 from recopt.backends.base import Task
-from recopt.models.unread import remedy
+from recopt.models.pipeline.unread import remedy
+from recopt.numerics import Floats, cost_cutoff_for
 from recopt.problem.confirming import confirmed, unread_steps
-from recopt.problem.stats import SolveLimit
-from recopt.space.numbers import Floats, cost_cutoff_for
+from recopt.results.stats import SolveLimit
 
 
 def withdraw_sampled_bounds(task: Task, cost: Floats) -> None:

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 
 from recopt.backends.base import Task
-from recopt.models.reading import Reading
+from recopt.models.read import Reading
+from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled
-from recopt.problem.member import CompiledModel
+from recopt.problem.compiled_model import CompiledModel
 from recopt.space.conditions import combined, holds
-from recopt.space.numbers import Bools, Floats, Ints
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
 from recopt.spec.expressions import Comparison

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from recopt.errors import DataError
-from recopt.problem.answers import Answers, Status
-from recopt.problem.stats import SolveLimit
-from recopt.solving.settle import Settled
-from recopt.space.numbers import Floats, Ints
+from recopt.numerics import Floats, Ints
+from recopt.results.answers import Answers, Status
+from recopt.results.stats import SolveLimit
+from recopt.solving.finish import Settled
 
 _VERSION = 2
 _TEXT = ("status", "backend", "reason", "limit")

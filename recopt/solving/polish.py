@@ -5,8 +5,8 @@ from time import perf_counter
 import numpy as np
 
 from recopt.backends.base import Task
+from recopt.numerics import Bools, Floats, Ints, differs
 from recopt.solving.shorten import BOUND_SHARE, COST_NOISE, least_strides, shortened
-from recopt.space.numbers import Bools, Floats, Ints, differs
 
 _BOUND_NOISE = 1e-6
 _TIME_SHARE = 0.5  # of the time limit, on top of the search

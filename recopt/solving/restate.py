@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from recopt.problem.answers import Answers, Status
-from recopt.problem.gate import Verifier
-from recopt.problem.rounding import MEMORABLE, rounded
-from recopt.problem.stats import SolveLimit
-from recopt.space.numbers import cost_cutoff_for, is_closed
+from recopt.numerics import cost_cutoff_for, is_closed
+from recopt.problem.verifier import Verifier
+from recopt.results.answers import Answers, Status
+from recopt.results.rounding import MEMORABLE, rounded
+from recopt.results.stats import SolveLimit
 
 
 def in_memorable_values(

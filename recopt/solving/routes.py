@@ -10,9 +10,9 @@ from recopt.backends.enumerate import EnumerateWhereFew
 from recopt.backends.linear import LinearShortcut
 from recopt.backends.proposer import Proposer
 from recopt.errors import SpecError, UnsupportedError, warn
+from recopt.numerics import Floats
 from recopt.problem.compiled import Compiled
 from recopt.problem.confirming import unread_steps
-from recopt.space.numbers import Floats
 from recopt.spec.arguments import suggestion
 
 BACKENDS: dict[str, Callable[[], Backend]] = {

@@ -11,10 +11,10 @@ from time import perf_counter
 import numpy as np
 
 from recopt.backends.base import Task
+from recopt.data.features import Kind
+from recopt.numerics import Bools, Floats, Ints, above, below, differs
 from recopt.solving.foresight import foreseen
 from recopt.space.domains import Domain
-from recopt.space.features import Kind
-from recopt.space.numbers import Bools, Floats, Ints, above, below, differs
 from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Ensure

@@ -9,17 +9,17 @@ import numpy as np
 
 from recopt.backends.base import Backend
 from recopt.errors import RecoptError
-from recopt.problem.answers import Answers, Status
+from recopt.numerics import Floats, cost_cutoff_for
 from recopt.problem.compiled import Compiled
-from recopt.problem.faithful import require_faithful
+from recopt.problem.fidelity import require_faithful
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.query import Query, read_query
-from recopt.problem.results import Solutions
-from recopt.problem.stats import SolveLimit, blank_stats
+from recopt.results.answers import Answers, Status
+from recopt.results.solutions import Solutions
+from recopt.results.stats import SolveLimit, blank_stats
 from recopt.solving.batches import run_batches
 from recopt.solving.options import Options
 from recopt.solving.routes import choose_route
-from recopt.space.numbers import Floats, cost_cutoff_for
 
 
 def solve(

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from recopt.data.derived import Derivation
+from recopt.data.dtypes import holds
+from recopt.data.schema import Schema
 from recopt.errors import SpecError
-from recopt.space.derived import Derivation
-from recopt.space.dtypes import holds
-from recopt.space.numbers import RULE_TOLERANCE, Bools, Floats
-from recopt.space.schema import Schema
+from recopt.numerics import RULE_TOLERANCE, Bools, Floats
 from recopt.spec.arguments import plain
 
 _SINGLE_NOISE = 1e-6  # of a value that may have passed through float32

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pandas as pd
 
+from recopt.data.features import Feature, Kind
 from recopt.errors import SpecError
-from recopt.space.features import Feature, Kind
 from recopt.space.space import Space
 from recopt.spec.features import Categorical
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.data.dtypes import is_object, numpy_type
+from recopt.data.schema import read_numbers
 from recopt.errors import warn
+from recopt.numerics import Bools, Floats
 from recopt.space.codes import Tally, code_families
-from recopt.space.dtypes import is_object, numpy_type
 from recopt.space.dummies import group_name, likely_groups
-from recopt.space.numbers import Bools, Floats
-from recopt.space.schema import read_numbers
 from recopt.spec import costs
 from recopt.spec import features as declared
 from recopt.spec import rules as spec

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import NamedTuple
 
-from recopt.space.schema import Schema
+from recopt.data.schema import Schema
 from recopt.spec.base import Condition
 from recopt.spec.expressions import Comparison, Expression, Term, Wording, as_expression
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.data.schema import Schema
 from recopt.errors import SpecError
+from recopt.numerics import RULE_TOLERANCE, Bools, Floats, Ints, differs, step_tolerance
 from recopt.space.domains import Domain
 from recopt.space.joint import Links
-from recopt.space.numbers import RULE_TOLERANCE, Bools, Floats, Ints, differs, step_tolerance
-from recopt.space.schema import Schema
 from recopt.spec.base import Rule
 from recopt.spec.rules import Together, Wait
 

@@ -5,15 +5,15 @@ from typing import Protocol
 
 import numpy as np
 
+from recopt.data.derived import Derivation
+from recopt.data.features import Feature, Kind
+from recopt.data.schema import Schema
+from recopt.numerics import Bools, Floats, as_written, differs, is_multiple, step_tolerance
 from recopt.space.bundles import Bundle
 from recopt.space.compile_domains import encoded, encoded_bounds, encoded_moves, named
 from recopt.space.conditions import Requirement
-from recopt.space.derived import Derivation
 from recopt.space.domains import Domain, action_limit
-from recopt.space.features import Feature, Kind
 from recopt.space.joint import GuardedRow, Limit, Links
-from recopt.space.numbers import Bools, Floats, as_written, differs, is_multiple, step_tolerance
-from recopt.space.schema import Schema
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule

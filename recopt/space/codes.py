@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recopt.space.numbers import Floats, Ints
+from recopt.numerics import Floats, Ints
 from recopt.spec.arguments import Name
 
 _MOST_CODES = 5  # at each end of a column

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from recopt.data.features import Feature, Kind
+from recopt.data.reference import Distribution
+from recopt.data.schema import Schema
 from recopt.errors import SpecError
+from recopt.numerics import Floats, as_written, both_precisions, least_multiple
 from recopt.space.domains import Domain
-from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Floats, as_written, both_precisions, least_multiple
-from recopt.space.reference import Distribution
-from recopt.space.schema import Schema
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
 

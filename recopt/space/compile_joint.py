@@ -6,11 +6,11 @@ from numbers import Real
 
 import numpy as np
 
+from recopt.data.features import Feature, Kind
+from recopt.data.schema import Schema
 from recopt.errors import SpecError
-from recopt.space.features import Feature, Kind
+from recopt.numerics import Floats
 from recopt.space.joint import GuardedRow, Limit, LinearRow, Links, RowTerm
-from recopt.space.numbers import Floats
-from recopt.space.schema import Schema
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.expressions import Comparison, Expression, If, Term, as_expression

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from recopt.data.schema import Schema
 from recopt.errors import SpecError
+from recopt.numerics import Bools, Floats
 from recopt.space.compile_joint import is_tolerant, lone_level_term, numeric_term, unordered
-from recopt.space.numbers import Bools, Floats
-from recopt.space.schema import Schema
 from recopt.spec.arguments import checked_number
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, AnyOf, Ensure

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from recopt.data.features import Feature
 from recopt.errors import SpecError
-from recopt.space.features import Feature
 from recopt.space.joint import Links
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule

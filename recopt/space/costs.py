@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from recopt.data.features import Feature
+from recopt.data.reference import Distribution
+from recopt.data.schema import Schema
 from recopt.errors import SpecError
+from recopt.numerics import Floats, Ints, differs
 from recopt.space.curves import Curve, Custom, Shift, Slopes, Switch, added
-from recopt.space.features import Feature
-from recopt.space.numbers import Floats, Ints, differs
-from recopt.space.reference import Distribution
-from recopt.space.schema import Schema
 from recopt.spec import costs as spec
 from recopt.spec.arguments import Name
 

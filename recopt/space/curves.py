@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from recopt.data.features import Feature
 from recopt.errors import SpecError
-from recopt.space.features import Feature
-from recopt.space.numbers import Floats, below, differs, last_where
+from recopt.numerics import Floats, below, differs, last_where
 
 
 class Curve(ABC):

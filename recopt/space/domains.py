@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from recopt.space.features import Feature, Kind
-from recopt.space.numbers import (
+from recopt.data.features import Feature, Kind
+from recopt.numerics import (
     Bools,
     Floats,
     Ints,

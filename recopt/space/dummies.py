@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from recopt.space.numbers import Bools
+from recopt.numerics import Bools
 from recopt.spec.arguments import Name
 
 _SEPARATOR, _LAST_SEPARATOR = re.compile(r"([\W_]+)"), re.compile(r"[\W_]+\Z")

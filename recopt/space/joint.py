@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from recopt.space.features import Kind
-from recopt.space.numbers import Bools, Floats, Ints, are_whole, tidy, tolerance
-from recopt.space.schema import Schema
+from recopt.data.features import Kind
+from recopt.data.schema import Schema
+from recopt.numerics import Bools, Floats, Ints, are_whole, tidy, tolerance
 from recopt.spec.base import Rule
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from recopt.numerics import Floats
 from recopt.space.domains import Domain
-from recopt.space.numbers import Floats
 
 
 def nearest_in(domain: Domain, old: Floats, starts: Floats, ends: Floats) -> Floats:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from recopt.data.schema import Schema
 from recopt.errors import SpecError
-from recopt.space.schema import Schema
 from recopt.spec.base import Rule
 from recopt.spec.rules import AssumeMonotone
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from recopt.data.features import Kind
+from recopt.numerics import ROUNDING, RULE_TOLERANCE, Bools, Floats
 from recopt.space.domains import Domain
-from recopt.space.features import Kind
 from recopt.space.joint import GuardedRow, RowTerm, amounts
-from recopt.space.numbers import ROUNDING, RULE_TOLERANCE, Bools, Floats
 
 if TYPE_CHECKING:
     from recopt.space.space import Space

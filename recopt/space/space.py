@@ -10,7 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.data.infer import infer_schema
+from recopt.data.reference import Distribution
+from recopt.data.schema import Schema
 from recopt.errors import SpecError
+from recopt.numerics import Bools, Floats, Ints, common_unit
 from recopt.space import compile_domains, compile_joint
 from recopt.space.agreement import require_agreement
 from recopt.space.boundaries import Boundaries
@@ -26,11 +30,7 @@ from recopt.space.conditions import (
 from recopt.space.conflicts import require_clear_meaning
 from recopt.space.costs import compile_cost
 from recopt.space.domains import Domain, stacked
-from recopt.space.infer import infer_schema
-from recopt.space.numbers import Bools, Floats, Ints, common_unit
 from recopt.space.promises import with_promises
-from recopt.space.reference import Distribution
-from recopt.space.schema import Schema
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.costs import Cost

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recopt.space.features import Feature
-from recopt.space.numbers import Bools, Floats
+from recopt.data.features import Feature
+from recopt.numerics import Bools, Floats
 from recopt.space.space import Space
 from recopt.spec.arguments import suggestion
 

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from recopt.space.features import Feature, Kind
-from recopt.space.numbers import LARGEST_VALUE, Bools, Floats, above, below
+from recopt.data.features import Feature, Kind
+from recopt.numerics import LARGEST_VALUE, Bools, Floats, above, below
 
 MOST_LISTED = 64
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from recopt.space.cells import are_no_levels
-from recopt.space.columns import dtypes_of
-from recopt.space.dtypes import (
+from recopt.data.cells import are_no_levels
+from recopt.data.columns import dtypes_of
+from recopt.data.dtypes import (
     holds,
     is_narrow,
     is_object,
@@ -19,11 +19,11 @@ from recopt.space.dtypes import (
     missing_marker_name,
     numpy_type,
 )
-from recopt.space.features import NO_COLUMN_SET, Feature, Kind
-from recopt.space.infer import numeric_dtype
-from recopt.space.numbers import Bools, Floats
-from recopt.space.polars_frames import PolarsForm
-from recopt.space.schema import Schema, read_numbers
+from recopt.data.features import NO_COLUMN_SET, Feature, Kind
+from recopt.data.infer import numeric_dtype
+from recopt.data.polars_frames import PolarsForm
+from recopt.data.schema import Schema, read_numbers
+from recopt.numerics import Bools, Floats
 from recopt.spec.arguments import plain
 
 if TYPE_CHECKING:

@@ -6,38 +6,38 @@ from typing import Any
 
 # The lasting name of each internal class. A public class is stored under its public name.
 INTERNAL = {
-    "accepted range": "recopt.problem.leeway.Leeway",
-    "answers": "recopt.problem.answers.Answers",
+    "accepted range": "recopt.results.ranges.Leeway",
+    "answers": "recopt.results.answers.Answers",
     "autoencoders": "recopt.backends.dear.autoencoder.Autoencoders",
     "comparison": "recopt.spec.expressions.Comparison",
     "coordinates": "recopt.backends.heuristics.coordinates.Coordinates",
     "cost sum": "recopt.spec.costs.CostSum",
     "dataset": "recopt.datasets.german.Dataset",
-    "derivation": "recopt.space.derived.Derivation",
+    "derivation": "recopt.data.derived.Derivation",
     "expression": "recopt.spec.expressions.Expression",
     "expression term": "recopt.spec.expressions.Term",
-    "feature": "recopt.space.features.Feature",
-    "feature kind": "recopt.space.features.Kind",
-    "finding": "recopt.analysis.suggest.evidence.Finding",
-    "groups": "recopt.analysis.auditing.grouping.Groups",
+    "feature": "recopt.data.features.Feature",
+    "feature kind": "recopt.data.features.Kind",
+    "finding": "recopt.suggest.evidence.Finding",
+    "groups": "recopt.audits.grouping.Groups",
     "marginals": "recopt.learn.tables.Marginals",
     "mean of fits": "recopt.models.mean.MeanOfFits",
     "mechanism": "recopt.backends.dear.mechanism.Mechanism",
     "network stack": "recopt.backends.heuristics.autograd.training.Stack",
     "options": "recopt.solving.options.Options",
-    "outcomes": "recopt.analysis.auditing.figures.Outcomes",
-    "polars form": "recopt.space.polars_frames.PolarsForm",
-    "printed action": "recopt.problem.advice.Printed",
-    "range": "recopt.analysis.guarantees.Range",
+    "outcomes": "recopt.audits.figures.Outcomes",
+    "polars form": "recopt.data.polars_frames.PolarsForm",
+    "printed action": "recopt.results.advice.Printed",
+    "range": "recopt.audits.guarantees.Range",
     "recourse scorer": "recopt.learn.scoring.RecourseScorer",
-    "saved audit": "recopt.analysis.saved.SavedAudit",
-    "schema": "recopt.space.schema.Schema",
+    "saved audit": "recopt.audits.record.SavedAudit",
+    "schema": "recopt.data.schema.Schema",
     "score tree": "recopt.learn.nodes.ScoreTree",
     "training": "recopt.backends.dear.settings.Training",
     "tree nodes": "recopt.learn.nodes.Nodes",
-    "wait": "recopt.problem.advice.Waited",
+    "wait": "recopt.results.advice.Waited",
     "weighted cost": "recopt.spec.costs.WeightedCost",
-    "wording": "recopt.problem.advice.Wording",
+    "wording": "recopt.results.advice.Wording",
 }
 
 
@@ -46,7 +46,7 @@ def stored_class(name: str) -> Any:
 
 
 @cache
-def lasting_name(kind: Any) -> str | None:
+def lasting_name(kind: type) -> str | None:
     """What a class is stored as. None if it is neither public nor listed in `INTERNAL`."""
     if not kind.__module__.startswith("recopt."):
         return None
@@ -54,6 +54,7 @@ def lasting_name(kind: Any) -> str | None:
         if path == f"{kind.__module__}.{kind.__name__}":
             return name
     for package in ("", "backends."):
-        if getattr(resolve_name(f"recopt.{package}".rstrip(".")), kind.__name__, None) is kind:
+        public = resolve_name(f"recopt.{package}".rstrip("."))
+        if hasattr(public, kind.__name__) and getattr(public, kind.__name__) is kind:
             return package + kind.__name__
     return None

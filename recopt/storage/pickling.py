@@ -39,7 +39,8 @@ def stored(kind: Class) -> Class:
     usual_setstate = getattr(kind, "__setstate__", _set_fields)
 
     def reduce(self: Any, protocol: int) -> Any:
-        name = lasting_name(self.__class__)
+        own_class: type = type(self)
+        name = lasting_name(own_class)
         if isinstance(self, Enum):
             return Stored, (name, VERSION, self.value)
         if isinstance(self, tuple):

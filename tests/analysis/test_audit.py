@@ -7,7 +7,7 @@ from scipy.stats import binom
 from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
-from recopt.analysis.guarantees import intervals, percent, spread
+from recopt.audits.guarantees import intervals, percent, spread
 
 
 def test_the_interval_of_80_proved_and_10_undecided():

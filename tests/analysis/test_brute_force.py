@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import recopt as ro
-from recopt.analysis.default_bounds import default_bounds
+from recopt.audits.default_bounds import default_bounds
 
 NAMES = list("abcd")
 GRID = np.array(list(itertools.product(range(9), repeat=4)))  # as far as a budget of 4.5 reaches

@@ -3,7 +3,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
-from recopt.analysis.default_bounds import DefaultBounds
+from recopt.audits.default_bounds import DefaultBounds
 
 ROW = {"a": 1, "b": 1, "c": 1}
 C_AS_IN_DATA = DefaultBounds("c", 0, 4)

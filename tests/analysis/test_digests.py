@@ -22,7 +22,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
-from recopt.analysis.auditing.model_digest import identify
+from recopt.audits.model_digest import identify
 from tests.release.stored import SECOND
 
 pytestmark = pytest.mark.filterwarnings("ignore")

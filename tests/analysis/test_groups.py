@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import recopt as ro
-from recopt.analysis.guarantees import weighted_intervals
+from recopt.audits.guarantees import weighted_intervals
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 import recopt as ro
-from recopt.backends.pool import ThreadPool
-from recopt.programs import program as programs
-from recopt.programs.deadline import Deadline
-from recopt.solvers import cp_sat, pulp, scip
-from recopt.solvers.base import solve_program
+from recopt.backends.mip import program as programs
+from recopt.backends.mip.deadline import Deadline
+from recopt.backends.mip.solvers import cp_sat, pulp, scip
+from recopt.backends.mip.solvers.base import solve_program
+from recopt.backends.threads import ThreadPool
 
 
 class Opaque:

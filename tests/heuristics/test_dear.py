@@ -19,7 +19,7 @@ torch = pytest.importorskip("torch")
 from formulations import dear as literal  # noqa: E402
 from recopt.backends.dear.gradient import Relaxation  # noqa: E402
 from recopt.backends.heuristics.base import unlimited_task  # noqa: E402
-from recopt.backends.heuristics.hunt import HeuristicState  # noqa: E402
+from recopt.backends.heuristics.state import HeuristicState  # noqa: E402
 
 
 @pytest.fixture(scope="module")

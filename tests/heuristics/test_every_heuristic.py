@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import recopt as ro
 from recopt import backends
-from recopt.backends.pool import ThreadPool
+from recopt.backends.threads import ThreadPool
 
 MAKERS = {
     "dear": lambda: backends.DEAR(steps=60),

@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 import recopt as ro
-from recopt.analysis.cutoffs import rows_needed
+from recopt.audits.cutoffs import rows_needed
 
 GRID = pd.DataFrame(itertools.product(range(10), range(10), range(4)), columns=list("abc"))
 HELD_OUT = GRID.sample(50, random_state=0, replace=True).set_axis(range(1000, 1050))

@@ -19,8 +19,8 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 import recopt as ro
-from recopt.analysis.lasting.rule import Lasting
-from recopt.analysis.lasting.survival import checked_fits
+from recopt.robustness.rule import Lasting
+from recopt.robustness.survival import checked_fits
 
 GRID = pd.DataFrame(itertools.product(range(10), range(10), range(4)), columns=list("abc"))
 

@@ -14,9 +14,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
 from formulations.set_cover import cheapest_flips
-from recopt.programs.cover import Cover
-from recopt.solvers.base import Outcome
-from recopt.solving.cover import cover_method, solve_cover
+from recopt.backends.mip.solvers.base import Outcome
+from recopt.learn.cover import cover_method, solve_cover
+from recopt.learn.cover_program import Cover
 from tests.learn.cases import lending, random_case
 
 RULES = [ro.Immutable("age")]

@@ -13,8 +13,8 @@ from sklearn.svm import SVC
 
 import recopt as ro
 from recopt import new
-from recopt.models.calibration import calibrated
-from recopt.models.responses import SINGLE_EPSILON, logistic
+from recopt.models.structures.calibration import calibrated
+from recopt.models.structures.responses import SINGLE_EPSILON, logistic
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import recopt as ro
-from recopt.models.user_model import UserModel
+from recopt.models.calling.user_model import UserModel
 from tests.support.readings import assert_faithful, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")

@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import recopt as ro
+from recopt.models.read import Reading
 from recopt.models.readers.catboost import reader
 from recopt.models.readers.catboost.export import exported
-from recopt.models.reading import Reading
 from tests.support.readings import assert_faithful, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")

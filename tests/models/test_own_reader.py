@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import recopt as ro
 from recopt import readers
-from recopt.models.reading import BlackBox
+from recopt.models.read import BlackBox
 
 GRID = pd.DataFrame(itertools.product(range(8), range(6), range(4)), columns=["a", "b", "c"])
 EDGES = {"a": [2, 4, 7], "b": [1, 3], "c": [1, 2, 3]}

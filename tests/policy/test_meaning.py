@@ -6,7 +6,7 @@ import pytest
 
 import recopt as ro
 from recopt import new, old
-from recopt.models.reading import ModelReader
+from recopt.models.read import ModelReader
 
 GAPS = pd.DataFrame({"a": [1.0, 2.5, np.nan, -9.0], "c": ["x", None, "y", "z"], "d": [*"xxyx"]})
 

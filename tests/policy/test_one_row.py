@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 from xgboost import XGBClassifier
 
 import recopt as ro
-from recopt.problem.judge import TargetScorer
+from recopt.problem.target.scorer import TargetScorer
 
 RNG = np.random.default_rng(0)
 WHOLE = pd.DataFrame(RNG.integers(0, 20, (300, 4)), columns=list("abcd"))

@@ -147,7 +147,7 @@ def test_an_audit_of_a_black_box_is_no_other_model_once_that_is_read(tmp_path, m
         return ro.Problem(model, GRID, target=True)
 
     with monkeypatch.context() as patch:
-        patch.setattr("recopt.models.reading.reader_of", lambda model: None)
+        patch.setattr("recopt.models.read.reader_of", lambda model: None)
         ro.audit(problem(0), GRID[:3]).to_json(tmp_path / "audit.json")
     saved = ro.Audit.from_json(tmp_path / "audit.json")
     assert saved.record["model_read_as"] == "black box"

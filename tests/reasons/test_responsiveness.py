@@ -11,8 +11,8 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import recopt as ro
 from recopt import new
-from recopt.analysis.reasons.points import BaseRows
-from recopt.analysis.reasons.responsiveness import responsiveness
+from recopt.explanations.reasons.points import BaseRows
+from recopt.explanations.reasons.responsiveness import responsiveness
 from recopt.problem.query import read_query
 from tests.support import joint, reals
 from tests.support.decisions import random_joint_rules, random_policy

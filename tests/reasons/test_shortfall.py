@@ -25,7 +25,7 @@ from xgboost import XGBClassifier
 
 import recopt as ro
 from recopt import new
-from recopt.analysis.reasons import tree_values
+from recopt.explanations.reasons import tree_values
 
 pytestmark = pytest.mark.filterwarnings("error::recopt.RecoptWarning")
 

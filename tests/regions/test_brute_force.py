@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import recopt as ro
-from recopt.analysis.regions import proof
+from recopt.regions import proof
 from recopt.space import values
 from tests.support.regions import random_region
 from tests.support.seeds import seeds

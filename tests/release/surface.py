@@ -6,7 +6,7 @@ import re
 import click
 
 import recopt
-from recopt.analysis.saved import SavedAudit
+from recopt.audits.record import SavedAudit
 from recopt.cli import main
 
 # A method that takes one of these is how recopt's own parts speak to each other.

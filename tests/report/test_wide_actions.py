@@ -6,8 +6,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import recopt as ro
-from recopt.problem.gate import Verifier
-from recopt.problem.rounding import MEMORABLE, is_short, rounded
+from recopt.problem.verifier import Verifier
+from recopt.results.rounding import MEMORABLE, is_short, rounded
 
 WIDTH = 200
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import recopt as ro
-from recopt.problem.gate import Verifier
+from recopt.problem.verifier import Verifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
 

@@ -5,7 +5,15 @@ import pytest
 
 import recopt as ro
 from formulations.bound import Requirement, Split, least_bound
-from recopt.backends.search.kernels import box, descent, dispute, divide, dual, layout, weights
+from recopt.backends.search.kernels.trees import (
+    box,
+    branching,
+    branching_score,
+    lagrangian,
+    layout,
+    subgradient,
+    weights,
+)
 from tests.support.kernels import FORESTS, Scene, accepts, is_in, with_fields
 
 pytestmark = pytest.mark.usefixtures("plain")
@@ -91,7 +99,9 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
         for f, each in enumerate(costs):
             fee = variables.prices[1:] @ [f in among for among, _ in limits]
             plain += max(profit[end] - fee * (end != origin[f]) for end in each)
-        assert dual.bound_at(live, variables, scene.goals, scene.joint) == pytest.approx(plain)
+        assert lagrangian.bound_at(live, variables, scene.goals, scene.joint) == pytest.approx(
+            plain
+        )
         assert plain / live.weights.sum() >= least - 1e-9
 
 
@@ -102,10 +112,10 @@ def test_descent_comes_close_to_the_least_bound_and_never_passes_it(name, side):
     scene = SCENES[name]()
     live, variables = scene.node(0.55 if name == "deep" else COST_CUTOFF)
     least = least_bound(*stated(scene, live, variables))
-    start = dual.bound_at(live, variables, scene.goals, None) / live.weights.sum()
+    start = lagrangian.bound_at(live, variables, scene.goals, None) / live.weights.sum()
     assert start > least + 0.01
     live.surplus[:] -= live.weights * (least - side * (0.1 if side < 0 else 1e-6) * (start - least))
-    bounds = [descent.descend(live, variables, scene.goals, None)[0] for _ in range(5)]
+    bounds = [subgradient.descend(live, variables, scene.goals, None)[0] for _ in range(5)]
     assert np.sign(min(bounds)) == side
 
 
@@ -124,10 +134,10 @@ def test_the_example_in_the_docstring():
     within = layout.Box(np.array([0, 1, np.inf] * 2), np.array([0, 3]), np.array([2, 5]))
     moves = layout.Moves(None, None, np.array([0, 3]), None, np.empty(0))
     scratch = np.zeros(1), np.zeros(6), np.zeros(2, int), None
-    variables = dual.Subproblems(None, moves, within, 1.0, *scratch)
-    assert dual.bound_at(live, variables, None, None) == pytest.approx(0.5)
+    variables = lagrangian.Subproblems(None, moves, within, 1.0, *scratch)
+    assert lagrangian.bound_at(live, variables, None, None) == pytest.approx(0.5)
     live.ties.multiplier[[3, 5]], variables.prices[0] = 1, 1
-    assert dual.bound_at(live, variables, None, None) == pytest.approx(-0.5)
+    assert lagrangian.bound_at(live, variables, None, None) == pytest.approx(-0.5)
     stumps = Requirement(-1.5, [Split(0, {0}, 0, 1), Split(1, {3}, 0, 1)], {})
     assert least_bound([stumps], [{0: 0, 1: 1}, {3: 0, 4: 1}], 1, [0, 3]) == pytest.approx(-0.5)
 
@@ -159,11 +169,11 @@ def test_closing_and_dividing_never_lose_an_accepted_point(name):
         scene.node(cost_cutoff),
         scene.points[is_action & (checked.cost <= cost_cutoff)],
     )
-    bound, _ = descent.descend(live, variables, scene.goals, None)
+    bound, _ = subgradient.descend(live, variables, scene.goals, None)
     assert bound >= 0
-    divide.close_losers(live, variables, None, bound)
+    branching.close_losers(live, variables, None, bound)
     later = box.copied(variables.box)
-    divide.divide_on_split(live, variables, later)
+    branching.divide_on_split(live, variables, later)
     assert (is_in(variables.box, actions) ^ is_in(later, actions)).all()
 
 
@@ -171,10 +181,10 @@ def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
     scene = FORESTS["deep"]()
     live, variables = scene.node(COST_CUTOFF)
     live.ties.multiplier[:] = np.random.default_rng(0).random(len(live.ties.multiplier)) / 20
-    dual.bound_at(live, variables, scene.goals, None)
-    descent._follow_best_paths(live, scene.goals, 1.0)
+    lagrangian.bound_at(live, variables, scene.goals, None)
+    subgradient._follow_best_paths(live, scene.goals, 1.0)
     stakes = np.zeros(2 * (len(variables.visits) + len(variables.predicates.variable)))
-    dispute.gather_stakes(live, variables.box, stakes)
+    branching_score.gather_stakes(live, variables.box, stakes)
     sides, paid = {}, []
     for tree in live.trees:
         sides |= scene.sides_of(live, tree, variables.box)
@@ -184,5 +194,5 @@ def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
     marked = live.ties.marks.reshape(-1, 2).cumsum(axis=0).ravel()[: max(sides) + 1]
     assert sorted(np.concatenate(paid)) == list(np.flatnonzero(marked))
     for side, pieces in sides.items():
-        place = dispute.left_place(live.ties.records[side // 2], variables.box) ^ side % 2
+        place = branching_score.left_place(live.ties.records[side // 2], variables.box) ^ side % 2
         assert stakes[place] == sum(any(sides[each] <= pieces for each in path) for path in paid)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from recopt.backends.search.kernels import joint, layout, logic
+from recopt.backends.search.kernels.trees import joint, layout, logic
 from tests.support.kernels import with_fields
 
 pytestmark = pytest.mark.usefixtures("plain")

@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
 import recopt as ro
-from recopt.backends.search.glance import CoarseHeuristic
+from recopt.backends.search.coarse import CoarseHeuristic
 
 
 def test_an_audit_of_finely_cut_features_agrees_with_the_optima(monkeypatch):

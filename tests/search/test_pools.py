@@ -9,7 +9,7 @@ from scipy.spatial import ConvexHull
 from sklearn.calibration import CalibratedClassifierCV
 
 import recopt as ro
-from recopt.backends.search.kernels import derived, pools
+from recopt.backends.search.kernels.trees import curve_sums, derived
 from tests.support.kernels import Scene, X, accepts
 
 pytestmark = pytest.mark.usefixtures("plain")
@@ -55,7 +55,7 @@ def test_the_heights_add_up_to_just_over_the_models_probability(scene):
     values = pd.DataFrame(scene.relaxation.value[0][points[:, :3]], columns=X.columns)
     for point, chance in zip(points, calibrated().predict_proba(values)[:, 1], strict=True):
         total = sum(
-            pools.height_at(scene.joint, scene.walker.box, member, scene.activity(t, point))
+            curve_sums.height_at(scene.joint, scene.walker.box, member, scene.activity(t, point))
             for t, member in members(scene)
         )
         assert chance <= total <= chance + 0.01
@@ -67,7 +67,7 @@ def test_confined_scores_keep_those_of_every_accepted_point(scene, room):
     checked = scene.verified(scene.relaxation.value[0][points])
     cost_cutoff = room * checked.cost[checked.accepted].min()
     live, variables = scene.node(cost_cutoff)
-    pools.confine_scores(live, scene.joint, scene.goals.constraints, variables.box)
+    curve_sums.confine_scores(live, scene.joint, scene.goals.constraints, variables.box)
     points = points[checked.accepted & (checked.cost <= cost_cutoff)]
     for t, member in members(scene):
         kept = [score for score, _ in corners(scene, variables.box, member)]
@@ -81,7 +81,7 @@ def test_the_touching_line_is_the_lowest_above_every_corner(scene, slope):
     within = scene.node(100.0)[1].box
     for _, member in members(scene):
         scores, heights = np.transpose(list(corners(scene, within, member)))
-        touching, line = pools._touching(scene.joint, within, member, slope)
+        touching, line = curve_sums._touching(scene.joint, within, member, slope)
         assert line == pytest.approx(max(heights - slope * scores))
         assert touching == pytest.approx(scores[np.argmax(heights - slope * scores)])
 
@@ -94,5 +94,5 @@ def test_the_envelopes_slope_is_that_of_the_convex_hull(scene):
         slopes, offsets = -across[up > 0] / up[up > 0], -offset[up > 0] / up[up > 0]
         for score in np.linspace(ends[:, 0].min(), ends[:, 0].max(), 6)[1:-1]:
             expected = slopes[np.argmin(slopes * score + offsets)]
-            found = pools._envelope_slope(scene.joint, within, member, score, 3 * expected)
+            found = curve_sums._envelope_slope(scene.joint, within, member, score, 3 * expected)
             assert found == pytest.approx(expected, rel=0.01)

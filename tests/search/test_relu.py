@@ -12,16 +12,16 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import recopt as ro
 from recopt.backends.search import calls
-from recopt.backends.search.relu import (
+from recopt.backends.search.kernels.relu import (
     cuts,
     driver,
     hulls,
     layout,
-    narrow,
     points,
     relax,
     segments,
     simplex,
+    tighten,
 )
 from tests.support.kernels import ROW, X, with_fields
 
@@ -162,13 +162,13 @@ def test_no_accepted_point_within_the_ceiling_is_cut_off(scene):
     cost_cutoff, size.by_margin = (1.8 * solution.cost) ** (1 + row.is_squared), False
     assert segments.open_segments(row, cost_cutoff) and relax.relax(row, model, memory, cost_cutoff)
     assert model.lines["is_capped"][: size.lines].any() != row.is_squared
-    narrow.propagate(row, model, root)
+    tighten.propagate(row, model, root)
     simplex.restart(basis, size.lp_variables, model.objective, model.lower, model.upper)
     cap = (cost_cutoff - size.cost_base) / size.cost_unit
     bound = cuts.minimise(row.segments, model, root, basis, model.objective, cap)
     assert bound * size.cost_unit + size.cost_base <= solution.cost ** (1 + row.is_squared)
-    narrow.narrow(row, model, root, basis, cap)
-    assert narrow.propagate(row, model, root)
+    tighten.narrow(row, model, root, basis, cap)
+    assert tighten.propagate(row, model, root)
     within = X[verdicts.accepted & (verdicts.cost < 1.8 * solution.cost)].to_numpy(float)
     assert len(within) > 2
     size.sag = 0.0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from recopt.backends.search.kernels import simplex
+from recopt.backends.search.kernels.trees import simplex
 
 pytestmark = pytest.mark.usefixtures("plain")
 

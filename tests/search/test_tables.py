@@ -5,7 +5,7 @@ import pytest
 
 import recopt as ro
 from recopt import new
-from recopt.backends.search.kernels import derived, joint, leaf, terms
+from recopt.backends.search.kernels.trees import derived, joint, leaf_lp, terms
 from tests.support.kernels import ROW, Scene, X, accepts, is_in, with_fields
 
 pytestmark = [pytest.mark.usefixtures("plain"), pytest.mark.filterwarnings("ignore:Of the 300")]
@@ -79,7 +79,7 @@ def test_the_cheapest_positions_bound_every_action_in_their_pieces(cost):
         point = tuple(placed(scene, values))
         least[point] = min(least.get(point, np.inf), price)
     for point, price in least.items():
-        bound = leaf.cheapest_positions(scene.joint, scene.goals, scene.moves, np.array(point))
+        bound = leaf_lp.cheapest_positions(scene.joint, scene.goals, scene.moves, np.array(point))
         assert price - 1.1 / 14 < bound <= price + 1e-12  # a step of "a" is all that is relaxed
 
 

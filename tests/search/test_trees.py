@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from recopt.backends.search.kernels import box, local, pricing, trees, verdicts
-from recopt.backends.search.kernels.layout import DEAD, REFUSED
+from recopt.backends.search.kernels.trees import box, evaluate, local_search, pricing, verdicts
+from recopt.backends.search.kernels.trees.layout import DEAD, REFUSED
 from tests.support.kernels import FORESTS, is_in
 
 COST_CUTOFF = 0.9
@@ -28,8 +28,8 @@ def test_costs_limits_and_verdicts_are_those_of_verify(scene):
 def test_a_sweep_equals_moving_each_axis_in_turn(scene):
     walker, point = scene.walker, scene.points[len(scene.points) // 2]
     for t, constraint in enumerate(scene.goals.constraints):
-        trees.sweep(scene.trees, constraint, walker.box, point, walker.change, walker.stack)
-        here = trees.tree_activity(scene.trees, constraint, point, walker.leaves)
+        evaluate.sweep(scene.trees, constraint, walker.box, point, walker.change, walker.stack)
+        here = evaluate.tree_activity(scene.trees, constraint, point, walker.leaves)
         for f, pieces in enumerate(scene.open_pieces(walker.box)):
             moved = [scene.activity(t, [*point[:f], piece, *point[f + 1 :]]) for piece in pieces]
             assert here + walker.change[pieces] == pytest.approx(moved)
@@ -44,7 +44,7 @@ def test_a_retreat_is_the_largest_saving_that_leaves_no_test_lacking(scene):
         for piece in pieces
         if ((parts := charges[point[f]] - charges[piece]) >= 0).all() and relief[piece] == 0
     ]
-    f, piece = local._best_retreat(scene.moves, within, point, relief)
+    f, piece = local_search._best_retreat(scene.moves, within, point, relief)
     assert (charges[point[f]] - charges[piece]).sum() == pytest.approx(max(savings))
 
 
@@ -69,7 +69,7 @@ def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
         is_open = scene.goals.constraints["is_leading"]  # the others have passed
         assert surplus[is_open] == pytest.approx(expected[is_open], abs=1e-9)
         assert (expected[~is_open] >= 0).all()
-        assert trees.may_pass(live, scene.trees.predicates, point) == (expected >= 0).all()
+        assert evaluate.may_pass(live, scene.trees.predicates, point) == (expected >= 0).all()
 
 
 def test_equal_leaves_merge(plain):
@@ -82,7 +82,7 @@ def test_equal_leaves_merge(plain):
 def test_scattered_points_are_affordable_and_differ(scene):
     points = np.tile(scene.moves.origin, (20, 1))
     for seed, point in enumerate(points):
-        local.scatter(scene.walker, None, point, COST_CUTOFF, seed)
+        local_search.scatter(scene.walker, None, point, COST_CUTOFF, seed)
     checked = scene.verified(scene.relaxation.value[0][points])
     assert checked.allowed.all() and (checked.cost <= COST_CUTOFF + 1e-9).all()
     assert len(np.unique(points, axis=0)) > 10
@@ -90,7 +90,7 @@ def test_scattered_points_are_affordable_and_differ(scene):
 
 def test_a_hasty_walk_ends_at_an_action_with_no_needless_change(scene):
     walker, origin = scene.walker._replace(is_hasty=True), scene.moves.origin
-    assert local.walk(walker, None, origin.copy(), 10.0, 1000.0, -1)
+    assert local_search.walk(walker, None, origin.copy(), 10.0, 1000.0, -1)
     undone = np.where(np.eye(len(origin), dtype=bool), origin, walker.best)[walker.best != origin]
     checked = scene.verified(scene.relaxation.value[0][np.vstack([walker.best, undone])])
     assert checked.accepted.tolist() == [True] + [False] * len(undone)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import recopt as ro
-from recopt.models.reading import Reading
+from recopt.models.read import Reading
 
 NUMBERS = ["debt", "income", "age"]
 GRID = pd.DataFrame(

@@ -14,9 +14,11 @@ from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
 import recopt as ro
-from recopt.backends.search import calls, kernels, relu, run
-from recopt.backends.search.kernels import box, driver, dual, prune, state, weights
-from recopt.backends.search.kernels import propagate as propagation
+from recopt.backends.search import calls, loop
+from recopt.backends.search.kernels import relu
+from recopt.backends.search.kernels import trees as kernels
+from recopt.backends.search.kernels.trees import box, driver, lagrangian, prune, state, weights
+from recopt.backends.search.kernels.trees import propagate as propagation
 
 X = pd.DataFrame(itertools.product(range(15), range(5), range(4)), columns=["a", "b", "c"])
 ROW = {"a": 3, "b": 1, "c": 1}
@@ -86,7 +88,7 @@ class Scene:
 
     def __init__(self, policy, rules=(), cost=None):
         self.problem = ro.Problem(policy, X, rules=rules, cost=cost or ro.L1())
-        ask = run.ask_kernels
+        ask = loop.ask_kernels
 
         def asking(relaxation, *rest):
             self.relaxation = relaxation
@@ -97,7 +99,7 @@ class Scene:
             raise _StoppedError
 
         with pytest.MonkeyPatch.context() as patch, pytest.raises(_StoppedError):
-            patch.setattr(run, "ask_kernels", asking)
+            patch.setattr(loop, "ask_kernels", asking)
             patch.setattr(driver, "search", stopping)
             ro.solve(self.problem, ROW, backend="search", n_jobs=1)
         self.trees, self.goals, self.moves = self.walker.trees, self.walker.goals, self.walker.moves
@@ -126,7 +128,7 @@ class Scene:
         assert weights.retire_decided_constraints(live, constraints)
         prices, (profit, visits) = np.zeros(1 + len(moves.most)), np.zeros((2, len(within.extra)))
         given = predicates, moves, within, room, prices, profit, nearest, visits
-        return live, dual.Subproblems(*given)
+        return live, lagrangian.Subproblems(*given)
 
     def goes_left(self, predicate, piece):
         _, first, runs = self.trees.predicates

@@ -6,7 +6,7 @@ import pytest
 
 import recopt as ro
 from recopt.models.agreement import on_scale
-from recopt.models.reading import Reading
+from recopt.models.read import Reading
 
 
 def table(text=False, gaps=False, rows=300):

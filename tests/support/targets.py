@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import recopt as ro
-from recopt.models.reading import Reading
+from recopt.models.read import Reading
 from tests.support.readings import table
 
 GRID = pd.DataFrame(itertools.product(range(9), range(7), range(5)), columns=["a", "b", "c"])

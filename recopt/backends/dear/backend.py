@@ -18,9 +18,9 @@ from recopt.backends.dear.settings import (
     checked_sizes,
     direct_sets,
 )
-from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.needs import checked_device, torch_obstacle
 from recopt.backends.heuristics.neighbours import accepted_neighbours
+from recopt.backends.heuristics.state import HeuristicState
 from recopt.errors import SpecError
 from recopt.problem.compiled import Compiled
 from recopt.space.space import Space

@@ -8,7 +8,7 @@ import torch
 from recopt.backends.dear.mechanism import Mechanism
 from recopt.backends.heuristics.autograd.surface import doubles, tensor
 from recopt.backends.heuristics.coordinates import Coordinates, some_rows
-from recopt.space.numbers import Floats
+from recopt.numerics import Floats
 from recopt.space.space import Space
 
 _REGRESSION_ROWS = 20_000

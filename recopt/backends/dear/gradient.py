@@ -6,8 +6,8 @@ import torch
 from recopt.backends.dear.mechanism import Mechanism
 from recopt.backends.heuristics.autograd.descent import AIM, Lagrangian, descend
 from recopt.backends.heuristics.autograd.surface import doubles, tensor
-from recopt.backends.heuristics.hunt import HeuristicState
-from recopt.space.numbers import Floats, Ints
+from recopt.backends.heuristics.state import HeuristicState
+from recopt.numerics import Floats, Ints
 
 RATE = 0.02
 

@@ -10,15 +10,15 @@ import pandas as pd
 
 from recopt.backends.dear.settings import checked_direct
 from recopt.backends.heuristics.base import Learner, unlimited_task
-from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.needs import gradient_obstacle
+from recopt.backends.heuristics.state import HeuristicState
+from recopt.data.writeback import rewritten
 from recopt.errors import DataError, SpecError, UnsupportedError
-from recopt.problem.answers import Status
+from recopt.numerics import Floats
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.query import read_query
-from recopt.problem.results import Solutions
-from recopt.space.numbers import Floats
-from recopt.space.own_cells import rewritten
+from recopt.results.answers import Status
+from recopt.results.solutions import Solutions
 from recopt.space.space import Space
 from recopt.spec.arguments import Name
 

@@ -13,7 +13,7 @@ from recopt.backends.heuristics.autograd.surface import doubles, tensor
 from recopt.backends.heuristics.autograd.training import MOST_TRAINING_ROWS
 from recopt.backends.heuristics.coordinates import Coordinates, some_rows
 from recopt.backends.heuristics.repair import repaired
-from recopt.space.numbers import Bools, Floats, Ints, differs
+from recopt.numerics import Bools, Floats, Ints, differs
 from recopt.space.space import Space
 from recopt.storage.pickling import stored
 

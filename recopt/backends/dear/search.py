@@ -8,12 +8,12 @@ import numpy as np
 from recopt.backends.dear.gradient import Relaxation, algorithm_1
 from recopt.backends.dear.mechanism import Mechanism
 from recopt.backends.heuristics.autograd.searches import descend_on_inputs
-from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.needs import has_gradient
 from recopt.backends.heuristics.repair import partway
 from recopt.backends.heuristics.spheres import grow
+from recopt.backends.heuristics.state import HeuristicState
 from recopt.backends.heuristics.tighten import bisect, tighten
-from recopt.space.numbers import Floats, Ints, differs
+from recopt.numerics import Floats, Ints, differs
 from recopt.space.reach import reachable_levels
 
 # 50 points on either side of the row, closer together near it.

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from recopt.backends.base import TIME_LIMIT, Backend, BackendResult, Task
-from recopt.backends.heuristics.hunt import HeuristicState
-from recopt.backends.pool import ThreadPool
+from recopt.backends.heuristics.state import HeuristicState
+from recopt.backends.threads import ThreadPool
+from recopt.data.writeback import rewritten
 from recopt.errors import SpecError, UnsupportedError
+from recopt.numerics import Ints
 from recopt.problem.compiled import Compiled
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.query import Query, read_query
-from recopt.space.numbers import Ints
-from recopt.space.own_cells import rewritten
 from recopt.space.space import Space
 from recopt.spec.arguments import checked_count
 

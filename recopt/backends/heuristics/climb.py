@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from recopt.backends.base import TIME_LIMIT
-from recopt.backends.heuristics.hunt import HeuristicState
+from recopt.backends.heuristics.state import HeuristicState
 from recopt.backends.listing import combinations, rough_counts
-from recopt.space.numbers import Floats, Ints, differs
+from recopt.numerics import Floats, Ints, differs
 
 # Fresh wishes for some of a hunt's rows: rows by samples by features.
 Draw = Callable[[Ints], Floats]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.numerics import Bools, Floats, Ints
 from recopt.space.space import Space
 from recopt.storage.pickling import stored
 

@@ -7,10 +7,10 @@ import scipy.sparse
 
 from recopt.backends.heuristics.base import Learner
 from recopt.backends.heuristics.coordinates import Coordinates, some_rows, too_wide
-from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.repair import repaired
+from recopt.backends.heuristics.state import HeuristicState
+from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
-from recopt.space.numbers import Bools, Floats
 from recopt.spec.arguments import checked_amount, checked_choice, checked_count
 
 _MOST_EDGES_A_ROW = 100

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
-from recopt.problem.hearing import PolicyEvaluation
+from recopt.problem.evaluation import PolicyEvaluation
 from recopt.space.conditions import holds, sides
-from recopt.space.numbers import Bools, Floats
 from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from recopt.backends.heuristics.base import Learner
-from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.needs import checked_device, gradient_obstacle, torch_obstacle
+from recopt.backends.heuristics.state import HeuristicState
 from recopt.backends.heuristics.wachter import SWEEP, checked_weights
 from recopt.problem.compiled import Compiled
 from recopt.space.space import Space

@@ -5,10 +5,10 @@ from typing import Any
 
 from recopt.backends.heuristics.coordinates import too_wide
 from recopt.errors import SpecError
-from recopt.models.torch_model import TorchModel, import_torch
-from recopt.models.wrappers import is_kind
+from recopt.models.calling.torch_model import TorchModel, import_torch
+from recopt.models.calling.wrappers import is_kind
 from recopt.problem.compiled import Compiled
-from recopt.problem.member import CompiledModel
+from recopt.problem.compiled_model import CompiledModel
 
 
 def torch_obstacle(compiled: Compiled) -> str | None:

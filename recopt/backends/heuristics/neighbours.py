@@ -3,9 +3,9 @@
 import numpy as np
 
 from recopt.backends.heuristics.coordinates import Coordinates, some_rows
+from recopt.numerics import Floats
 from recopt.problem.compiled import Compiled
-from recopt.problem.hearing import PolicyEvaluation
-from recopt.space.numbers import Floats
+from recopt.problem.evaluation import PolicyEvaluation
 
 NEIGHBOURS = 5
 _MOST_CELLS = 50_000_000

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from recopt.numerics import Bools, Floats, differs
 from recopt.space.joint import GuardedRow
-from recopt.space.numbers import Bools, Floats, differs
 from recopt.space.space import Space
 
 _MENDING_ROUNDS = 2

@@ -4,9 +4,9 @@ import numpy as np
 
 from recopt.backends.heuristics.base import Heuristic
 from recopt.backends.heuristics.climb import climb
-from recopt.backends.heuristics.hunt import HeuristicState
+from recopt.backends.heuristics.state import HeuristicState
 from recopt.backends.heuristics.tighten import tighten
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.numerics import Bools, Floats, Ints
 from recopt.spec.arguments import checked_count
 
 # The radii, as shares of the cost of the furthest move of any one feature.

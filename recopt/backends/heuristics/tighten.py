@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.repair import partway
-from recopt.space.numbers import Floats, Ints, differs
+from recopt.backends.heuristics.state import HeuristicState
+from recopt.numerics import Floats, Ints, differs
 
 _HALVINGS = 12
 _SHARES = (0.0, 0.3, 0.6, 0.8, 0.9, 0.97)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from recopt.backends.heuristics.base import Heuristic
-from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.needs import checked_device, gradient_obstacle
+from recopt.backends.heuristics.state import HeuristicState
 from recopt.errors import SpecError
 from recopt.problem.compiled import Compiled
 from recopt.problem.problem import Problem

@@ -3,9 +3,9 @@
 import numpy as np
 
 from recopt.backends.base import Backend, BackendResult, Task, unreadable
-from recopt.models.network import Network
+from recopt.models.structures.network import Network
+from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
-from recopt.space.numbers import Bools, Floats
 from recopt.space.reach import reach
 
 _MOST_SLOPED = 300  # its linear programs are dense

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recopt.backends.pool import ThreadPool
-from recopt.backends.search.kernels import layout
-from recopt.backends.search.kernels.driver import solve_rows
-from recopt.backends.search.kernels.layout import Array, Goals, Numbering, Request, Results
+from recopt.backends.search.kernels.relu.driver import solve_network_rows
+from recopt.backends.search.kernels.trees import layout
+from recopt.backends.search.kernels.trees.driver import solve_rows
+from recopt.backends.search.kernels.trees.layout import Array, Goals, Numbering, Request, Results
 from recopt.backends.search.network_rows import NetworkRows
 from recopt.backends.search.relaxation import Relaxation
-from recopt.backends.search.relu.driver import solve_network_rows
+from recopt.backends.threads import ThreadPool
 from recopt.compiling import prepare
-from recopt.space.numbers import Bools, Floats, Ints, differs
+from recopt.numerics import Bools, Floats, Ints, differs
 
 _BLOCKS_A_THREAD = 32
 _LEAST_BLOCK = 10  # with one thread, where there is no load to balance: a call costs a quick row

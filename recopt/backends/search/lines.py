@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recopt.backends.search.pieces import Pieces
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.numerics import Bools, Floats, Ints
 
 _SAMPLES = 129
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recopt.backends.search.kernels.layout import MAX
+from recopt.backends.search.kernels.trees.layout import MAX
 from recopt.backends.search.relaxation import Relaxation
-from recopt.decision.tables import Scaled, Shape
-from recopt.models.inputs import InputMap
-from recopt.space.numbers import Floats
+from recopt.ir.terms import Scaled, Shape
+from recopt.models.structures.inputs import InputMap
+from recopt.numerics import Floats
 
 
 class Curve(NamedTuple):

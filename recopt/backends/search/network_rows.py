@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from recopt.backends.search.kernels.joint import Joint
-from recopt.backends.search.kernels.layout import Array, Goals, Moves, Request, Results
+from recopt.backends.search.kernels.relu import layout
+from recopt.backends.search.kernels.relu.layout import Row
+from recopt.backends.search.kernels.relu.scratch import scratch_for
+from recopt.backends.search.kernels.trees.joint import Joint
+from recopt.backends.search.kernels.trees.layout import Array, Goals, Moves, Request, Results
 from recopt.backends.search.network_curves import Curve, column_curves, cost_curves, term_curves
 from recopt.backends.search.relaxation import Relaxation
-from recopt.backends.search.relu import layout
-from recopt.backends.search.relu.layout import Row
-from recopt.backends.search.relu.scratch import scratch_for
-from recopt.decision.tables import Shape
-from recopt.space.numbers import Ints, common_unit
+from recopt.ir.terms import Shape
+from recopt.numerics import Ints, common_unit
 
 _MOST_AMOUNTS = 300
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recopt.decision.axes import Variable
-from recopt.decision.tables import Shape
-from recopt.models.cells import Cells
+from recopt.ir.terms import Shape
+from recopt.ir.variables import Variable
+from recopt.models.pipeline.cells import Cells
+from recopt.numerics import LARGEST_VALUE, Bools, Floats, Ints, above, below
 from recopt.space.domains import Domain
 from recopt.space.nearest import nearest_in
-from recopt.space.numbers import LARGEST_VALUE, Bools, Floats, Ints, above, below
 from recopt.space.space import Space
 
 _BETWEEN_STEPS = 0.4987  # no grid that people write falls on this

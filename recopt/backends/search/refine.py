@@ -3,8 +3,8 @@
 import numpy as np
 
 from recopt.backends.search.relaxation import Relaxation
-from recopt.decision.tables import Shape
-from recopt.space.numbers import Floats, Ints, above
+from recopt.ir.terms import Shape
+from recopt.numerics import Floats, Ints, above
 
 _EVEN = np.arange(9) / 8
 _NEARER = np.outer([-1, 1], 8.0 ** -np.arange(2, 4)).ravel()

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from recopt.backends.search.arrays import DecisionArrays
-from recopt.backends.search.kernels import joint, layout
-from recopt.backends.search.kernels.joint import Joint
-from recopt.backends.search.kernels.layout import Array, Moves
+from recopt.backends.search.kernels.trees import joint, layout
+from recopt.backends.search.kernels.trees.joint import Joint
+from recopt.backends.search.kernels.trees.layout import Array, Moves
 from recopt.backends.search.lines import Spans, line_below
+from recopt.backends.search.pack_trees import DecisionArrays
 from recopt.backends.search.pieces import (
     Pieces,
     fixed_pieces,
@@ -22,13 +22,13 @@ from recopt.backends.search.pieces import (
     sampled_pieces,
     sloped_pieces,
 )
-from recopt.decision.tables import Shape, UnivariateTerm
-from recopt.decision.tests import Constraint, RightHandSide
-from recopt.models.parsed import is_dyadic
+from recopt.ir.constraints import Constraint, RightHandSide
+from recopt.ir.terms import Shape, UnivariateTerm
+from recopt.models.readers.parsed import is_dyadic
+from recopt.numerics import Bools, Floats, Ints
 from recopt.space.costs import CostTerm
 from recopt.space.curves import Curve
 from recopt.space.domains import Domain, stacked
-from recopt.space.numbers import Bools, Floats, Ints
 
 _KINDS = {"sum": layout.SUM, "max": layout.MAX, "root": layout.ROOT}
 _OUT_OF_REACH = 1e200  # stands in for an infinite need

@@ -1,8 +1,8 @@
 """Take a task's rows through the search, in groups that have the same domains."""
 
 from recopt.backends.base import BackendResult, Task
-from recopt.backends.search.glance import CoarseHeuristic
-from recopt.backends.search.run import SearchRun, arrays_of
+from recopt.backends.search.coarse import CoarseHeuristic
+from recopt.backends.search.loop import SearchRun, arrays_of
 
 
 def search_rows(task: Task) -> BackendResult:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recopt.backends.search.kernels.layout import (
+from recopt.backends.search.kernels.trees.layout import (
     EDGE,
     SPLIT,
     TIE,
@@ -12,7 +12,7 @@ from recopt.backends.search.kernels.layout import (
     Predicates,
     Trees,
 )
-from recopt.space.numbers import Floats, Ints
+from recopt.numerics import Floats, Ints
 
 
 def whole_trees(

@@ -11,9 +11,9 @@ import pandas as pd
 from recopt.cli.reading.names import cleaned, folded
 from recopt.cli.reading.numbers import MISSING, TRUTHS, Amounts, amounts
 from recopt.cli.reading.percentages import Formatted, unsigned
-from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Floats, Ints
-from recopt.space.reference import Distribution
+from recopt.data.features import Feature, Kind
+from recopt.data.reference import Distribution
+from recopt.numerics import Floats, Ints
 
 
 @dataclass

@@ -14,8 +14,8 @@ from recopt.cli.reading.percentages import POINTS, SHARES, scale_of
 from recopt.cli.reading.sheets import Unreadable
 from recopt.cli.reading.sources import Hints, Source
 from recopt.errors import DataError
+from recopt.numerics import Floats, Ints, tidy
 from recopt.problem.problem import Problem
-from recopt.space.numbers import Floats, Ints, tidy
 from recopt.space.unusual import UsualValues, lacked_level, remark
 from recopt.spec.arguments import Name, plain
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from recopt.cli.reading.names import cleaned
-from recopt.space.numbers import Floats, Ints
+from recopt.numerics import Floats, Ints
 
 MISSING = frozenset(("", "na", "n/a", "nan", "null", "none", "<na>", "-", "\\n"))
 TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "wahr": True, "falsch": False}

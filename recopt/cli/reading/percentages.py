@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from recopt.cli.reading.names import cleaned
-from recopt.space.numbers import Floats
-from recopt.space.reference import Distribution
+from recopt.data.reference import Distribution
+from recopt.numerics import Floats
 
 POINTS, SHARES = "points", "shares"
 _SIGNED = re.compile(r"([^%\uff05]+)[%\uff05](\)?)|[%\uff05]([^%\uff05]+)")

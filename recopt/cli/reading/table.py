@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.analysis.auditing.grouping import Grouping, joined
+from recopt.audits.grouping import Grouping, joined
 from recopt.cli.reading.columns import LevelColumn, NumberColumn
 from recopt.cli.reading.finishing import Finisher
 from recopt.cli.reading.names import cleaned, matches
 from recopt.cli.reading.numbers import without
 from recopt.cli.reading.sources import Hints, Source, columns_to_read, open_source
+from recopt.data.dtypes import GAPS
+from recopt.data.features import Feature, Kind
+from recopt.data.reference import Distribution
 from recopt.errors import DataError
+from recopt.numerics import Ints
 from recopt.problem.problem import Problem
-from recopt.space.dtypes import GAPS
-from recopt.space.features import Feature, Kind
-from recopt.space.numbers import Ints
-from recopt.space.reference import Distribution
 from recopt.spec.arguments import Name, plain
 
 

@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from recopt.data.schema import Schema
 from recopt.errors import SpecError, warn
 from recopt.learn import tables
 from recopt.learn.base import LARGEST_SEED, RecourseLearner
@@ -19,10 +20,9 @@ from recopt.learn.boosting.trainer import import_xgboost, train, written
 from recopt.learn.kernels.layout import Sample
 from recopt.learn.pac import checked_share
 from recopt.learn.writing import SplitWriter
-from recopt.models.parsed import TreeModel
-from recopt.models.responses import Cutoff, logistic
-from recopt.space.numbers import Floats
-from recopt.space.schema import Schema
+from recopt.models.readers.parsed import TreeModel
+from recopt.models.structures.responses import Cutoff, logistic
+from recopt.numerics import Floats
 from recopt.spec.arguments import checked_amount, checked_choice, checked_count, checked_number
 from recopt.spec.costs import Cost
 from recopt.spec.target import Probability

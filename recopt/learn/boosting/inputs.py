@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from recopt.data.schema import Schema
 from recopt.learn.binning import Bins
 from recopt.learn.kernels.layout import BINS, MISSING, Table
-from recopt.space.numbers import Bools, Ints
-from recopt.space.schema import Schema
+from recopt.numerics import Bools, Ints
 
 
 @dataclass(frozen=True)

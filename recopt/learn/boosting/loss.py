@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.space.numbers import Bools, Floats
+from recopt.numerics import Bools, Floats
 
 SOFTNESS = 0.25
 _GRADES = 1024

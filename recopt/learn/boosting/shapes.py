@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from recopt.learn.kernels.layout import BINS, Table
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.numerics import Bools, Floats, Ints
 
 _MOST_CELLS = 10_000_000
 _RIDGE = 1.0  # strong, so that two features that say the same get the same direction

@@ -12,7 +12,7 @@ from recopt.learn.boosting.loss import Loss
 from recopt.learn.kernels.layout import BINS, MISSING, Table
 from recopt.learn.nodes import ScoreTree
 from recopt.learn.writing import SplitWriter
-from recopt.space.numbers import Floats
+from recopt.numerics import Floats
 
 
 def import_xgboost() -> Any:

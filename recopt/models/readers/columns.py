@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from recopt.models.traces import column_of
+from recopt.models.pipeline.trace import column_of
 
 
 def positions_of(names: Sequence[str], inputs: Any) -> list[int]:

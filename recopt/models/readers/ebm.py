@@ -8,12 +8,19 @@ import numpy as np
 import pandas as pd
 from interpret import glassbox, privacy
 
-from recopt.models.parsed import Lookup, TreeModel, UnreadableError
 from recopt.models.readers.columns import holds_text, positions_of
-from recopt.models.registry import Calls, register_reader
-from recopt.models.responses import POSITIVE, Multiclass, Response, logistic, number, softmax
-from recopt.models.slots import Axis, Scale, looking_up
-from recopt.space.numbers import Floats
+from recopt.models.readers.parsed import Lookup, TreeModel, UnreadableError
+from recopt.models.readers.registry import Calls, register_reader
+from recopt.models.readers.slots import Axis, Scale, looking_up
+from recopt.models.structures.responses import (
+    POSITIVE,
+    Multiclass,
+    Response,
+    logistic,
+    number,
+    softmax,
+)
+from recopt.numerics import Floats
 
 _LINKS: dict[str, Response | Multiclass] = {
     "logit": logistic(POSITIVE, decision=True),

@@ -11,10 +11,10 @@ import scipy.sparse
 from lightgbm import Booster, LGBMClassifier, LGBMModel
 from scipy.special import expit
 
-from recopt.models.parsed import Tree, TreeModel, UnreadableError
-from recopt.models.registry import Calls, register_reader
-from recopt.models.responses import Multiclass, Response, logistic, number, softmax
-from recopt.space.numbers import Floats, above
+from recopt.models.readers.parsed import Tree, TreeModel, UnreadableError
+from recopt.models.readers.registry import Calls, register_reader
+from recopt.models.structures.responses import Multiclass, Response, logistic, number, softmax
+from recopt.numerics import Floats, above
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small in a dense table as 0
 _LINKS: dict[str, Callable[[Floats], Floats]] = {

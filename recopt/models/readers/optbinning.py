@@ -15,13 +15,13 @@ import pandas as pd
 from optbinning import Scorecard
 
 from recopt.errors import SpecError
-from recopt.models.bins import bin_breaks, binned_columns, singled_out, unplain_bins
-from recopt.models.own_code import own_code_within
-from recopt.models.parsed import DenseModel, TreeModel, UnreadableError
-from recopt.models.registry import Calls, reader_of, register_reader
-from recopt.models.responses import DOUBLE_EPSILON, Response, number
-from recopt.models.tables import table_tree
-from recopt.space.numbers import Floats, below
+from recopt.models.calling.custom_code import own_code_within
+from recopt.models.pipeline.known.bins import bin_breaks, binned_columns, singled_out, unplain_bins
+from recopt.models.readers.parsed import DenseModel, TreeModel, UnreadableError
+from recopt.models.readers.registry import Calls, reader_of, register_reader
+from recopt.models.readers.tables import table_tree
+from recopt.models.structures.responses import DOUBLE_EPSILON, Response, number
+from recopt.numerics import Floats, below
 
 
 def read_probability(card: Any, inputs: Any) -> TreeModel:

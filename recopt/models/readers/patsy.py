@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
 
-from recopt.models.branches import SideBySide
-from recopt.models.numpy_steps import is_plain
-from recopt.models.parsed import UnreadableError
-from recopt.space.numbers import Floats
+from recopt.models.pipeline.branches import SideBySide
+from recopt.models.pipeline.known.numpy_functions import is_plain
+from recopt.models.readers.parsed import UnreadableError
+from recopt.numerics import Floats
 
 _HIGHEST_POWER = 8
 _LARGEST_WHOLE_PRODUCT = 2.0**53

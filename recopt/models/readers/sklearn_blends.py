@@ -12,9 +12,10 @@ from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import BaseDecisionTree
 
-from recopt.models.mixing import affine_map
-from recopt.models.own_code import own_code_within
-from recopt.models.parsed import (
+from recopt.models.calling.custom_code import own_code_within
+from recopt.models.calling.wrappers import unwrap
+from recopt.models.pipeline.mixing import affine_map
+from recopt.models.readers.parsed import (
     Blend,
     BlendMember,
     DenseModel,
@@ -23,11 +24,10 @@ from recopt.models.parsed import (
     UnreadableError,
     composed,
 )
+from recopt.models.readers.registry import reader_of, register_reader
 from recopt.models.readers.sklearn_trees import read_averaged
-from recopt.models.registry import reader_of, register_reader
-from recopt.models.responses import MEAN
-from recopt.models.wrappers import unwrap
-from recopt.space.numbers import Ints
+from recopt.models.structures.responses import MEAN
+from recopt.numerics import Ints
 
 _OUTPUTS: dict[str, Output] = {"predict_proba": "probability", "decision_function": "decision"}
 

@@ -9,9 +9,9 @@ from sklearn import linear_model, svm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from recopt.models.parsed import DenseModel, UnreadableError, composed
-from recopt.models.registry import register_reader
-from recopt.models.responses import (
+from recopt.models.readers.parsed import DenseModel, UnreadableError, composed
+from recopt.models.readers.registry import register_reader
+from recopt.models.structures.responses import (
     DOUBLE_EPSILON,
     POSITIVE,
     SINGLE_EPSILON,
@@ -21,7 +21,7 @@ from recopt.models.responses import (
     number,
     softmax,
 )
-from recopt.space.numbers import Floats
+from recopt.numerics import Floats
 
 
 def read_linear(model: Any, inputs: Any) -> DenseModel:

@@ -8,13 +8,13 @@ from sklearn.base import is_classifier
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 
 from recopt.models.agreement import on_scale, predicts
-from recopt.models.own_code import own_code_within
-from recopt.models.parsed import Blend, Parsed, UnreadableError
+from recopt.models.calling.custom_code import own_code_within
+from recopt.models.calling.wrappers import unwrap
+from recopt.models.readers.parsed import Blend, Parsed, UnreadableError
+from recopt.models.readers.registry import reader_of, register_reader
 from recopt.models.readers.sklearn_blends import picking
-from recopt.models.registry import reader_of, register_reader
-from recopt.models.responses import MORE_LIKELY, Cutoff, Response
-from recopt.models.wrappers import unwrap
-from recopt.space.numbers import Floats
+from recopt.models.structures.responses import MORE_LIKELY, Cutoff, Response
+from recopt.numerics import Floats
 
 
 def steps_of_member(model: Any, inputs: Any) -> list[Any]:

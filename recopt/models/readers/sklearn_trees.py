@@ -9,9 +9,9 @@ from sklearn import ensemble
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from recopt.models.parsed import Tree, TreeModel, UnreadableError, is_dyadic, single_edge
-from recopt.models.registry import register_reader
-from recopt.models.responses import (
+from recopt.models.readers.parsed import Tree, TreeModel, UnreadableError, is_dyadic, single_edge
+from recopt.models.readers.registry import register_reader
+from recopt.models.structures.responses import (
     POSITIVE,
     Cutoff,
     Multiclass,
@@ -21,7 +21,7 @@ from recopt.models.responses import (
     softmax,
     vote,
 )
-from recopt.space.numbers import Floats, Ints, above
+from recopt.numerics import Floats, Ints, above
 from recopt.spec.arguments import plain
 
 

@@ -14,12 +14,12 @@ from statsmodels.genmod.families import Binomial, links
 from statsmodels.genmod.generalized_linear_model import GLM
 
 from recopt.errors import SpecError, UnsupportedError, warn
-from recopt.models.own_code import own_code
-from recopt.models.parsed import DenseModel, UnreadableError
+from recopt.models.calling.custom_code import own_code
+from recopt.models.readers.parsed import DenseModel, UnreadableError
 from recopt.models.readers.patsy import design_steps, design_weights, names_in
-from recopt.models.registry import Calls, register_reader
-from recopt.models.responses import DOUBLE_EPSILON, MORE_LIKELY, Response
-from recopt.space.numbers import Floats
+from recopt.models.readers.registry import Calls, register_reader
+from recopt.models.structures.responses import DOUBLE_EPSILON, MORE_LIKELY, Response
+from recopt.numerics import Floats
 
 
 def read_result(result: Any, inputs: Any) -> DenseModel:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.parsed import DenseModel, Layer, UnreadableError, composed
-from recopt.models.registry import register_reader
-from recopt.models.responses import (
+from recopt.models.calling.torch_model import TorchModel, import_torch
+from recopt.models.readers.parsed import DenseModel, Layer, UnreadableError, composed
+from recopt.models.readers.registry import register_reader
+from recopt.models.structures.responses import (
     DOUBLE_EPSILON,
     SINGLE_EPSILON,
     logistic,
     number,
     softmax,
 )
-from recopt.models.torch_model import TorchModel, import_torch
-from recopt.space.numbers import Floats
+from recopt.numerics import Floats
 
 _NO_EFFECT = {"identity", "dropout", "flatten", "squeeze", "view", "reshape", "contiguous", "float"}
 

@@ -16,9 +16,9 @@ from scipy.special import expit
 from xgboost import Booster, DMatrix, XGBModel
 
 from recopt.errors import SpecError, warn
-from recopt.models.parsed import Tree, TreeModel, UnreadableError, single_edge
-from recopt.models.registry import Calls, register_reader
-from recopt.models.responses import (
+from recopt.models.readers.parsed import Tree, TreeModel, UnreadableError, single_edge
+from recopt.models.readers.registry import Calls, register_reader
+from recopt.models.structures.responses import (
     POSITIVE,
     SINGLE_EPSILON,
     Cutoff,
@@ -28,7 +28,7 @@ from recopt.models.responses import (
     number,
     softmax,
 )
-from recopt.space.numbers import Floats
+from recopt.numerics import Floats
 from recopt.spec.arguments import plain
 
 _LEAST_SHARE = np.float32(1e-6)

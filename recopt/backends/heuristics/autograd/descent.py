@@ -8,8 +8,8 @@ import torch
 
 from recopt.backends.heuristics.autograd.surface import doubles, policy_gain, surface_of, tensor
 from recopt.backends.heuristics.coordinates import Coordinates
-from recopt.backends.heuristics.hunt import HeuristicState
-from recopt.space.numbers import Floats
+from recopt.backends.heuristics.state import HeuristicState
+from recopt.numerics import Floats
 from recopt.space.reach import reachable_levels
 from recopt.space.space import Space
 

@@ -9,9 +9,9 @@ import torch
 from recopt.backends.heuristics.autograd.descent import Lagrangian, descend
 from recopt.backends.heuristics.autograd.surface import doubles, tensor
 from recopt.backends.heuristics.autograd.vae import VAE
-from recopt.backends.heuristics.hunt import HeuristicState
+from recopt.backends.heuristics.state import HeuristicState
 from recopt.backends.heuristics.tighten import bisect, tighten
-from recopt.space.numbers import Floats, Ints
+from recopt.numerics import Floats, Ints
 
 _INPUT_RATE, _LATENT_RATE = 0.02, 0.05
 _RESTARTS = 8

@@ -14,10 +14,10 @@ from scipy.special import logit
 
 from recopt.backends.heuristics.coordinates import Coordinates
 from recopt.backends.heuristics.guidance import folded
-from recopt.models.torch_model import TorchModel
+from recopt.models.calling.torch_model import TorchModel
+from recopt.numerics import Floats
 from recopt.problem.compiled import Compiled
-from recopt.problem.member import CompiledModel
-from recopt.space.numbers import Floats
+from recopt.problem.compiled_model import CompiledModel
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
 

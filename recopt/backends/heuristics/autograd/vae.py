@@ -7,7 +7,7 @@ import torch
 from recopt.backends.heuristics.autograd.surface import tensor
 from recopt.backends.heuristics.autograd.training import MOST_TRAINING_ROWS, Stack, train
 from recopt.backends.heuristics.coordinates import Coordinates, some_rows
-from recopt.space.numbers import Floats
+from recopt.numerics import Floats
 from recopt.space.space import Space
 
 _HIDDEN = (32, 32)

@@ -4,14 +4,14 @@ import numpy as np
 
 from recopt.backends.base import BackendResult, Task, unreadable
 from recopt.backends.heuristics.base import Heuristic
-from recopt.backends.heuristics.hunt import HeuristicState
 from recopt.backends.heuristics.repair import repaired
+from recopt.backends.heuristics.state import HeuristicState
 from recopt.backends.heuristics.tweak.leaves import Leaves, Trees, tweaking_arrays
-from recopt.models.forest import Forest
+from recopt.models.structures.forest import Forest
+from recopt.numerics import Floats, Ints
 from recopt.problem.compiled import Compiled
-from recopt.problem.member import CompiledModel
+from recopt.problem.compiled_model import CompiledModel
 from recopt.space.nearest import nearest_in
-from recopt.space.numbers import Floats, Ints
 
 _POINTS_BETWEEN_CLOCKS = 4_096
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from recopt.backends.heuristics.tweak.leaves import Leaves, Trees
 from recopt.compiling import entry_kernel, kernel
-from recopt.space.numbers import Bools, Floats, Ints
+from recopt.numerics import Bools, Floats, Ints
 
 # So many points may lie within the model's rounding of the cut-off before they are passed over.
 _MOST_DOUBTFUL = 8

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recopt.models.forest import Forest, Indices
-from recopt.problem.threshold import Threshold
-from recopt.space.numbers import Floats
+from recopt.models.structures.forest import Forest, Indices
+from recopt.numerics import Floats
+from recopt.problem.target.threshold import Threshold
 
 Runs = tuple[tuple[int, int], ...]
 

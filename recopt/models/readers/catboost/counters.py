@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.parsed import UnreadableError
-from recopt.space.numbers import Ints
+from recopt.models.readers.parsed import UnreadableError
+from recopt.numerics import Ints
 
 _MULTIPLIER, _MODULUS = 0x4906BA494954CB65, 2**64
 _VACANT = -1  # the key of an unused line of a table

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from catboost import CatBoostRegressor, Pool
 
-from recopt.models.parsed import UnreadableError
+from recopt.models.readers.parsed import UnreadableError
 
 
 def exported(model: Any, pool: Any = None) -> dict[str, Any]:

@@ -7,16 +7,23 @@ import numpy as np
 from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor
 
 from recopt.errors import SpecError
-from recopt.models.parsed import TreeModel, UnreadableError
+from recopt.models.calling.wrappers import own_threshold
 from recopt.models.readers.catboost.counters import REMEDY
 from recopt.models.readers.catboost.export import exported
 from recopt.models.readers.catboost.splits import Splits
 from recopt.models.readers.columns import positions_of
-from recopt.models.registry import Calls, register_reader
-from recopt.models.responses import POSITIVE, Multiclass, Response, logistic, number, softmax
-from recopt.models.slots import Node, flattened, numbered
-from recopt.models.wrappers import own_threshold
-from recopt.space.numbers import Floats
+from recopt.models.readers.parsed import TreeModel, UnreadableError
+from recopt.models.readers.registry import Calls, register_reader
+from recopt.models.readers.slots import Node, flattened, numbered
+from recopt.models.structures.responses import (
+    POSITIVE,
+    Multiclass,
+    Response,
+    logistic,
+    number,
+    softmax,
+)
+from recopt.numerics import Floats
 
 _MOST_ADDED_SPLITS = 5_000_000
 

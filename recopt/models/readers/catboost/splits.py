@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.parsed import Lookup, UnreadableError, single_edge
 from recopt.models.readers.catboost.counters import Counts, known_hashes
 from recopt.models.readers.catboost.export import Hashes
-from recopt.models.slots import Axis, Node, Scale, tree_of_table
-from recopt.space.numbers import Floats, Ints, above
+from recopt.models.readers.parsed import Lookup, UnreadableError, single_edge
+from recopt.models.readers.slots import Axis, Node, Scale, tree_of_table
+from recopt.numerics import Floats, Ints, above
 
 _OVERFLOW = 2.0**128 - 2.0**103  # the first double that becomes infinite as a float32
 _LIKELY_CODES = range(-1_000, 3_000)

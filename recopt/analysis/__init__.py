@@ -1,1 +1,0 @@
-"""Verbs built on `solve`: audits, comparisons, alternatives and diagnoses."""

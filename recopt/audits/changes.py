@@ -1,0 +1,161 @@
+"""What follows from two audits of the same rows, compared row by row."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.audits.audited import AuditedRows
+from recopt.audits.differences import differing, uncompared
+from recopt.audits.grouping import Groups
+from recopt.audits.guarantees import percent, shares
+from recopt.audits.provenance import code_ids
+from recopt.numerics import Bools, Ints
+from recopt.results.answers import Status
+
+
+class Standing(IntEnum):
+    """A row's status, without regard to whether its action is the cheapest."""
+
+    ACCEPTED, RECOURSE, NONE, UNDECIDED = range(4)
+
+
+_STANDINGS = {
+    Status.ACCEPTED: Standing.ACCEPTED,
+    Status.OPTIMAL: Standing.RECOURSE,
+    Status.FEASIBLE: Standing.RECOURSE,
+    Status.INFEASIBLE: Standing.NONE,
+    Status.UNKNOWN: Standing.UNDECIDED,
+}
+
+
+def standings(audit: AuditedRows) -> Ints:
+    return np.fromiter(map(_STANDINGS.get, audit.solutions.status), np.int64, len(audit.X))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Changes:
+    """A `Diff` without its outputs, so that those can depend on it."""
+
+    old: AuditedRows
+    new: AuditedRows
+    held: Bools
+    allowed: Bools
+
+    @property
+    def gained(self) -> Bools:
+        return (self._before == Standing.NONE) & (self._after <= Standing.RECOURSE)
+
+    @property
+    def lost(self) -> Bools:
+        return (self._before <= Standing.RECOURSE) & (self._after == Standing.NONE)
+
+    @property
+    def undecided(self) -> Bools:
+        return (self._before == Standing.UNDECIDED) | (self._after == Standing.UNDECIDED)
+
+    @property
+    def may_have_lost(self) -> Bools:
+        return self.undecided & (self._before != Standing.NONE) & (self._after > Standing.RECOURSE)
+
+    @property
+    def advised(self) -> Bools:
+        return self._before == Standing.RECOURSE
+
+    @property
+    def actions_held(self) -> float:
+        return float(shares(self.held.sum(), 0, self.advised.sum())[0])
+
+    @cached_property
+    def differences(self) -> list[str]:
+        found = differing(self.old.description, self.new.description)
+        before, after = code_ids(self.old.problem), code_ids(self.new.problem)
+        # One object that serves both problems is the same, though its code cannot be identified.
+        shared = [uncompared(part) for part in before if before[part] == after[part]]
+        return [each for each in found if each not in shared]
+
+    @property
+    def uncompared(self) -> dict[str, list[str]]:
+        """For each part that `differences` says cannot be compared, why not."""
+        why: dict[str, list[str]] = {}
+        for audit in (self.old, self.new):
+            for part, reasons in audit.description["unidentified"].items():
+                if uncompared(part) in self.differences:
+                    why[part] = list(dict.fromkeys([*why.get(part, ()), *reasons]))
+        return why
+
+    @property
+    def transitions(self) -> pd.DataFrame:
+        names, size = [each.name.lower() for each in Standing], len(Standing)
+        counts = np.bincount(self._before * size + self._after, minlength=size**2)
+        return pd.DataFrame(
+            counts.reshape(size, size), pd.Index(names, name="old"), pd.Index(names, name="new")
+        )
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        groups = Groups.of(self.old.by, len(self.held))
+        columns: dict[str, Any] = {"rows": self.old.groups["rows"].to_numpy()}
+        for name in ("gained", "lost", "undecided", "advised"):
+            columns[name] = groups.total(getattr(self, name))
+        columns["actions_held"] = shares(groups.total(self.held), 0, columns["advised"])[0]
+        for name in ["ratio_low", "ratio_high"] + ["median_cost"] * self.new.has_costs:
+            columns[f"old_{name}"] = self.old.groups[name].to_numpy()
+            columns[f"new_{name}"] = self.new.groups[name].to_numpy()
+        return pd.DataFrame(columns, index=groups.index)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One line a row: its change, both statuses and costs, and how its old action fares."""
+        old, new = self.old.solutions, self.new.solutions
+        kinds = {"gained": self.gained, "lost": self.lost, "undecided": self.undecided}
+        columns = {
+            "change": np.select(list(kinds.values()), list(kinds), "same"),
+            "old_status": old.status.astype(str),
+            "new_status": new.status.astype(str),
+            "old_cost": old.cost,
+            **({"new_cost": new.cost} if self.new.has_costs else {}),
+            "old_action": old.to_frame()["changes"].to_numpy(),
+            "action_held": pd.arrays.BooleanArray(self.held.copy(), ~self.advised),
+            "action_allowed": pd.arrays.BooleanArray(self.allowed.copy(), ~self.advised),
+        }
+        return pd.DataFrame(columns, index=self.old.X.index)
+
+    def __repr__(self) -> str:
+        within = "" if self.old.budget is None else f" within a budget of {self.old.budget:g}"
+        doubt = f" ({self.may_have_lost.sum():,} of those may have lost it)"
+        lines = [
+            f"Of {len(self.held):,} rows, {self.lost.sum():,} lost their way to be accepted"
+            f"{within}, {self.gained.sum():,} gained one, and {self.undecided.sum():,} are "
+            f"undecided{doubt if self.undecided.any() else ''}."
+        ]
+        if len(self.held):
+            ratios = f"{percent(self.old.ratio)} before, {percent(self.new.ratio)} now"
+            lines.append(f"Accepted or with recourse: {ratios}.")
+        if self.advised.any():
+            broken = np.count_nonzero(self.held & ~self.allowed)
+            lines.append(
+                f"Old actions still accepted: {self.held.sum():,} of {self.advised.sum():,} "
+                f"({percent(self.actions_held)})"
+                + (f", but the new rules forbid {broken:,} of those." if broken else ".")
+            )
+        lines.append(f"What differs: {', '.join(self.differences) or 'nothing that was found'}.")
+        return "\n".join(lines + self._about_steps)
+
+    @property
+    def _about_steps(self) -> list[str]:
+        return list(dict.fromkeys(self.old._about_steps + self.new._about_steps))
+
+    @property
+    def probed_steps(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.old.probed_steps + self.new.probed_steps))
+
+    @cached_property
+    def _before(self) -> Ints:
+        return standings(self.old)
+
+    @cached_property
+    def _after(self) -> Ints:
+        return standings(self.new)

@@ -1,0 +1,175 @@
+"""Who gains and who loses their way to be accepted, from one version of a problem to the next."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from recopt.audits.audit import Audit, audit_with
+from recopt.audits.changes import Changes, Standing, standings
+from recopt.audits.grouping import checked_grouping
+from recopt.data.features import Feature
+from recopt.data.frames import is_labelled
+from recopt.errors import DataError, SpecError, UnsupportedError
+from recopt.files import Destination
+from recopt.problem.problem import Problem
+from recopt.problem.verify import verify
+from recopt.results.advice import notebook_html
+from recopt.solving.options import Options
+from recopt.storage.pickling import stored
+
+_MOST_NAMED = 8
+
+
+@stored
+@dataclass(frozen=True, eq=False, repr=False)
+class Diff(Changes):
+    """The result of `diff`. The arrays are booleans, with one entry for each row of `X`.
+
+    Attributes
+    ----------
+    old, new
+        The two audits.
+    gained, lost
+        Accepted or with recourse under one problem, and proved to be neither under the other.
+    undecided, may_have_lost
+        Not decided under at least one problem; and those of them that could be `lost`.
+    advised, held, allowed
+        The rows that have an action under `old`; those whose action `new` accepts; and those whose
+        action keeps the rules of `new`.
+    actions_held
+        The share of `old`'s cheapest actions that `new` accepts; NaN if there are none.
+    transitions, groups
+        The rows counted by where they stood and stand; and the figures for each value of `by`.
+    differences
+        Which of model, data, target, rules and cost are not the same. One whose code cannot be
+        identified is listed as, for instance, ``"cost (cannot be compared)"``.
+    """
+
+    old: Audit
+    new: Audit
+
+    def to_html(self, path: Destination, *, title: str = "Recourse across versions") -> None:
+        """Write one self-contained page."""
+        from recopt.report.diff_page import write_diff_page
+
+        write_diff_page(self, path, title)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(*repr(self).splitlines(), self.groups)
+
+
+def diff(
+    old: Problem,
+    new: Problem,
+    X: Any,
+    *,
+    budget: float | None = None,
+    by: Any = None,
+    costs: bool = False,
+    backend: Any = "exact",
+    time_limit: float = 10.0,
+    n_jobs: int | None = None,
+    random_state: int = 0,
+    on_error: Literal["raise", "record"] = "raise",
+    progress: bool | None = None,
+) -> Diff:
+    """Audit the rows of `X` under two versions of a problem, and compare them row by row.
+
+    The problems must have the same columns. Their models, policies, rules and costs may differ.
+
+    Parameters
+    ----------
+    costs
+        Whether to find the cheapest actions under `new` too. Those under `old` are always found.
+
+    The other parameters are those of `audit`, and hold for both problems.
+    """
+    options = Options(budget, 0.0, time_limit, n_jobs, random_state, on_error, progress)
+    require_same_features(old, new)
+    if not is_labelled(X) and list(old.data.columns) != list(new.data.columns):
+        raise DataError(
+            "X has no column names, and the two problems have their columns in different orders. "
+            "Pass a DataFrame."
+        )
+    frame = old.compiled.frame(X)
+    by = checked_grouping(frame, by)
+    with about("new"):  # the quicker audit first, so that a fault in either shows soon
+        after = audit_with(new, frame, backend, replace(options, first_witness=not costs), by=by)
+    with about("old"):
+        before = audit_with(old, frame, backend, options, by=by)
+    return compared(before, after)
+
+
+def compared(old: Audit, new: Audit) -> Diff:
+    """Put the actions of one audit to the problem of another audit of the same rows."""
+    held, allowed = np.zeros((2, len(old.X)), dtype=bool)
+    asked = standings(old) == Standing.RECOURSE
+    rows = new.X[asked]
+    asked[asked] = ~new.problem.compiled.widened(rows).space.schema.read(rows)[1].mask
+    if asked.any():
+        # The command reads a table for each problem, so `new` may have columns that `old` skipped.
+        rows, points = new.X[asked], new.X[asked].copy()
+        for name, column in old.solutions[asked].points.items():
+            if name in points and not column.equals(old.X[name][asked]):
+                points[name] = column.array
+        verdicts = verify(new.problem, rows, points)
+        held[asked], allowed[asked] = verdicts["accepted"], verdicts["allowed"]
+    return Diff(old, new, held, allowed)
+
+
+@contextmanager
+def about(version: str) -> Iterator[None]:
+    """Say in an error which of the two problems it concerns."""
+    try:
+        yield
+    except (DataError, SpecError, UnsupportedError) as error:
+        error.args = (f"{error} (This is about the {version} problem.)",)
+        raise
+
+
+def require_same_features(old: Problem, new: Problem) -> None:
+    for name, problem in (("old", old), ("new", new)):
+        if not isinstance(problem, Problem):
+            raise SpecError(
+                f"diff compares two Problems, but `{name}` is {type(problem).__name__}."
+            )
+    before, after = _features(old), _features(new)
+    faults = [
+        f"only the {name} one has {_some(names)}"
+        for name, own, other in (("old", before, after), ("new", after, before))
+        if (names := [column for column in own if column not in other])
+    ]
+    if faults:
+        raise SpecError(
+            f"The two problems have different features: {', and '.join(faults)}. Give both the "
+            "same columns in `data`. A model that was fitted on a DataFrame takes only its own."
+        )
+    for column, feature in before.items():
+        kinds = _holds(feature), _holds(after[column])
+        if None not in kinds and kinds[0] != kinds[1]:
+            raise SpecError(
+                f"The two problems have different features: {column!r} holds {kinds[0]} in the old "
+                f"one and {kinds[1]} in the new. Give both the same `data`, and do the encoding "
+                "in a Pipeline."
+            )
+
+
+def _features(problem: Problem) -> dict[Any, Feature]:
+    schema = problem.compiled.space.schema
+    return {column: schema.features[schema.positions[column]] for column in schema.columns}
+
+
+def _holds(feature: Feature) -> str | None:
+    """Rules may make a number a category, so only text tells two kinds of column apart."""
+    if feature.is_ignored:
+        return None
+    levels = feature.levels if feature.encoding == "plain" else ()
+    return "text" if any(isinstance(level, str) for level in levels) else "numbers"
+
+
+def _some(names: list[Any]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + more

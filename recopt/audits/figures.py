@@ -1,0 +1,254 @@
+"""The figures that follow from each row's status and cost. Fresh and saved audits share them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from recopt.audits.budgets import checked_budgets, usual_budgets, weight_within
+from recopt.audits.grouping import Grouping, Groups
+from recopt.audits.guarantees import Range, intervals, percent, shares, spread, weighted_intervals
+from recopt.numerics import Bools, Floats
+from recopt.results.answers import Status
+from recopt.storage.pickling import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Outcomes:
+    """What is known of each row. `immovable` rows are refused and can change nothing at all."""
+
+    status: NDArray[np.object_]
+    cost: Floats
+    lower_bound: Floats
+    immovable: Bools
+
+
+class Figures:
+    """Counts, shares and intervals, for all rows and by group.
+
+    Shares, intervals and medians follow the `weights`. Counts are always of rows.
+    """
+
+    budget: float | None
+    confidence: float
+    by: Grouping | None
+    weights: pd.Series | None
+    failed: pd.DataFrame | None
+
+    @property
+    def outcomes(self) -> Outcomes:
+        raise NotImplementedError
+
+    @property
+    def has_costs(self) -> bool:
+        """Whether each row's cheapest action was sought, and not just any."""
+        raise NotImplementedError
+
+    @cached_property
+    def counts(self) -> dict[Status, int]:
+        """The number of rows of each status."""
+        return {each: int(np.count_nonzero(self._status == each)) for each in Status}
+
+    @property
+    def immovable(self) -> int:
+        """How many of the `INFEASIBLE` rows have no feature that may move, at any cost."""
+        return int(self.outcomes.immovable.sum())
+
+    @property
+    def ratio(self) -> Range:
+        """The share of rows that are accepted or have recourse. Undecided ones count in `high`."""
+        return self._overall["ratio"]
+
+    @property
+    def ratio_refused(self) -> Range:
+        """The same among refused rows."""
+        return self._overall["ratio_refused"]
+
+    @property
+    def interval(self) -> Range:
+        """Clopper-Pearson around `ratio`. It holds for a random sample not used in fitting."""
+        return self._overall["interval"]
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """The counts, ratios and interval for each value of `by`, and with costs their median."""
+        groups, known, everyone = self._groups, self.outcomes, np.ones(len(self._status), bool)
+        columns = {"rows": groups.total(everyone)}
+        columns |= {str(each): groups.total(self._status == each) for each in Status}
+        columns["immovable"] = groups.total(known.immovable)
+        if self.weights is not None:
+            columns["weight"] = groups.total(everyone, self.weights.to_numpy())
+        for name, (low, high) in self._ranges(groups, self.confidence).items():
+            columns |= {f"{name}_low": low, f"{name}_high": high}
+        if self.has_costs:
+            acts = self._status.isin([Status.OPTIMAL, Status.FEASIBLE])
+            columns["median_cost"] = groups.median(known.cost, acts, self._scaled_weights)
+        return pd.DataFrame(columns, index=groups.index)
+
+    @property
+    def refusals(self) -> pd.DataFrame:
+        """A line for each top-level condition of a policy; none for a plain model.
+
+        It counts the rows that are `refused` and fail the condition, those that fail it `alone`,
+        and those that fail it and have `no_recourse`.
+        """
+        failed = (
+            pd.DataFrame(index=range(len(self._status))) if self.failed is None else self.failed
+        )
+        fails = failed.to_numpy(dtype=bool)
+        columns = {
+            "refused": fails.sum(axis=0),
+            "alone": fails[fails.sum(axis=1) == 1].sum(axis=0),
+            "no_recourse": fails[self._status == Status.INFEASIBLE].sum(axis=0),
+        }
+        return pd.DataFrame(columns, index=pd.Index(failed.columns, name="condition"))
+
+    @property
+    def gap(self) -> Range:
+        """The best group's `ratio` minus the worst's, however the undecided rows fall."""
+        return spread(self.groups["ratio_low"].to_numpy(), self.groups["ratio_high"].to_numpy())
+
+    @property
+    def gap_interval(self) -> Range:
+        """The population's gap. The groups' intervals are widened to hold all at once."""
+        counted = self.groups["ratio_low"].notna().to_numpy()
+        each = 1 - (1 - self.confidence) / max(1, counted.sum())
+        low, high = self._ranges(self._groups, each)["interval"]
+        return spread(low[counted], high[counted])
+
+    def curve(self, budgets: Any = None) -> pd.DataFrame:
+        """`ratio` at each budget, as the columns `low` and `high`.
+
+        The band between them holds the rows whose cheapest cost is not known to be on either side
+        of that budget. It is wide unless the audit was run with ``costs=True``.
+        """
+        known = self.outcomes
+        at = usual_budgets(self.budget, known.cost) if budgets is None else checked_budgets(budgets)
+        if (weights := self._scaled_weights) is None:
+            weights = np.ones(len(known.cost))
+        is_out = self._status == Status.INFEASIBLE
+        floors = np.where(self._status == Status.OPTIMAL, known.cost, known.lower_bound)
+        # A proof of no recourse says nothing of larger budgets than the audit's.
+        reopens = is_out & ~known.immovable
+        is_beyond = at > (np.inf if self.budget is None else self.budget)
+        proved = weight_within(known.cost, weights, at)
+        possible = weight_within(floors[~is_out], weights[~is_out], at)
+        possible += np.where(is_beyond, weights[reopens].sum(), 0)
+        low, high = np.minimum(shares(proved, possible - proved, weights.sum()), 1)
+        return pd.DataFrame({"low": low, "high": high}, index=pd.Index(at, name="budget"))
+
+    def __repr__(self) -> str:
+        proved, undecided, rows = _tally(self.counts)
+        within = "" if self.budget is None else f" within a budget of {self.budget:g}"
+        accepted = self.counts[Status.ACCEPTED]
+        stuck = f" ({self.immovable:,} with no movable feature)" if self.immovable else ""
+        lines = [
+            f"Of {rows:,} rows, {accepted:,} are accepted, {proved - accepted:,} have recourse"
+            f"{within}, {self.counts[Status.INFEASIBLE]:,} have none{stuck}, and {undecided:,} "
+            "are undecided."
+        ]
+        if rows:
+            of = "these rows" if self.weights is None else "these rows' weight"
+            lines.append(f"Accepted or with recourse: {percent(self.ratio)} of {of}.")
+            lines.append(self._about_the_population())
+        for name, refused, alone, without in self.refusals.itertuples():
+            lines.append(
+                f"Refused by {name}: {refused:,} ({alone:,} by that alone, {without:,} without "
+                "recourse)."
+            )
+        return "\n".join(lines + self._about_steps)
+
+    @property
+    def _about_steps(self) -> list[str]:
+        """What the proofs take on trust about the steps whose code is not read."""
+        steps = ", ".join(self.probed_steps)
+        named = f"the step{'s' if len(self.probed_steps) > 1 else ''} {steps}"
+        if self.promises is None and steps:
+            return [f"The proofs rest on probing {named}, whose code cannot be read."]
+        if self.promises:
+            rules = " and ".join(self.promises)
+            return [f"The proofs assume {rules}, since the code of {named} cannot be read."]
+        if steps and self.counts[Status.UNKNOWN]:
+            return [
+                f"The code of {named} cannot be read. Where that leaves a row undecided, its "
+                "`reason` gives the AssumeMonotone rule to add."
+            ]
+        return []
+
+    @property
+    def promises(self) -> tuple[str, ...] | None:
+        """The rules, as written, in which the proofs take the user's word about `probed_steps`.
+
+        None for an audit from before 0.3.0, whose proofs rest on probing those steps.
+        """
+        raise NotImplementedError
+
+    @property
+    def probed_steps(self) -> tuple[str, ...]:
+        """The model's steps that are the user's own code, which cannot be read."""
+        raise NotImplementedError
+
+    @property
+    def scope(self) -> str:
+        raise NotImplementedError
+
+    def _about_the_population(self) -> str:
+        if self.scope == "sample":
+            return "These rows are not held out, so that says nothing sure of the population."
+        if self.weights is not None:
+            return (
+                "If they are a sample not used in fitting, and the weights say how many people "
+                f"each stands for, the population's share is {percent(self.interval)} (about "
+                f"{self.confidence * 100:g}% confidence)."
+            )
+        return (
+            f"If they are a random sample not used in fitting, the population's share is "
+            f"{percent(self.interval)} ({self.confidence * 100:g}% confidence)."
+        )
+
+    @cached_property
+    def _status(self) -> pd.Categorical:
+        return pd.Categorical(self.outcomes.status, categories=np.array(list(Status), dtype=object))
+
+    @cached_property
+    def _groups(self) -> Groups:
+        return Groups.of(self.by, len(self._status))
+
+    @cached_property
+    def _overall(self) -> dict[str, Range]:
+        ranges = self._ranges(Groups.of(None, len(self._status)), self.confidence)
+        return {name: Range(low.item(), high.item()) for name, (low, high) in ranges.items()}
+
+    def _ranges(self, groups: Groups, confidence: float) -> dict[str, tuple[Floats, Floats]]:
+        def by_status(weights: Floats | None) -> dict[Status, Any]:
+            return {each: groups.total(self._status == each, weights) for each in Status}
+
+        sums = by_status(weights := self._scaled_weights)
+        if weights is None:
+            interval = intervals(*_tally(sums), confidence)
+        else:
+            squares, heaviest = _tally(by_status(weights**2)), groups.largest(weights)
+            interval = weighted_intervals(_tally(sums), squares, heaviest, confidence)
+        return {
+            "ratio": shares(*_tally(sums)),
+            "ratio_refused": shares(*_tally(sums | {Status.ACCEPTED: 0})),
+            "interval": interval,
+        }
+
+    @property
+    def _scaled_weights(self) -> Floats | None:
+        """The weights times a power of two, which is exact and keeps their squares finite."""
+        if self.weights is None:
+            return None
+        weights = self.weights.to_numpy()
+        return np.ldexp(weights, -np.frexp(weights.max(initial=0.0))[1])
+
+
+def _tally(counts: dict[Status, Any]) -> tuple[Any, Any, Any]:
+    """Rows that are accepted or have recourse, undecided rows, and all rows."""
+    proved = counts[Status.ACCEPTED] + counts[Status.OPTIMAL] + counts[Status.FEASIBLE]
+    return proved, counts[Status.UNKNOWN], sum(counts.values())

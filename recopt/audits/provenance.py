@@ -1,0 +1,181 @@
+"""What an audit was run on, in a form that tells whether anything has changed since."""
+
+import platform
+import sys
+from collections.abc import Iterable, Iterator
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.audits import model_digest
+from recopt.audits.digests import digest, number_bytes, table_digest, types_digest
+from recopt.audits.model_digest import Identity
+from recopt.models.read import Reading
+from recopt.models.structures.curve_sum import CurveSum
+from recopt.models.structures.network import Network
+from recopt.problem.compiled_model import CompiledModel
+from recopt.problem.problem import Problem
+from recopt.spec.base import Condition
+from recopt.spec.conditions import Accepts, Ensure
+from recopt.spec.costs import Separable
+from recopt.spec.expressions import Comparison, Expression
+from recopt.spec.rules import Derived
+
+_ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
+_IF_USED = ("xgboost", "lightgbm", "catboost", "torch", "pulp", "cvxpy")
+_SCORED_ROWS = 200
+BLACK_BOX = "black box"
+
+# The entries of a description that identify each part of a problem.
+PARTS = {
+    "model": ("model_digest",),
+    "data": ("data_digest", "data_types_digest"),
+    "target": ("target", "target_arithmetic_digest"),
+    "rules": ("rules", "rules_arithmetic_digest"),
+    "cost": ("cost",),
+}
+
+
+def describe(problem: Problem) -> dict[str, Any]:
+    """The problem as text and digests. `unidentified` says what those leave out, by part."""
+    compiled_models = problem.compiled.models
+    identities = _identities(compiled_models)
+    # Two models may print alike, so the digest says which stands at each place.
+    digests = [
+        identities[compiled_model].digest for compiled_model in compiled_models_in_order(problem)
+    ]
+    unidentified = {
+        "model": [why for each in identities.values() for why in each.unidentified],
+        "cost": [f"the code of {_name(fn)} is not read" for fn in _cost_functions(problem)],
+    }
+    description = {
+        "model": "; ".join(map(_model_name, compiled_models)) or "none",
+        "model_read_as": "; ".join(map(_read_as, compiled_models)) or "conditions only",
+        "model_digest": digest(map(str.encode, digests)),
+        "model_digest_version": model_digest.VERSION,
+        "data_rows": len(problem.data),
+        "data_digest": table_digest(problem.data),
+        "data_types_digest": types_digest(problem.data, with_levels=True),
+        "target": repr(problem.policy if problem.target is None else problem.target),
+        "target_arithmetic_digest": _arithmetic_digest([problem.policy]),
+        "rules": [repr(rule) for rule in (*problem.assumed, *problem.rules)],
+        "rules_arithmetic_digest": _arithmetic_digest(problem.rules),
+        "cost": repr(problem.cost),
+        "unidentified": {
+            part: list(dict.fromkeys(why)) for part, why in unidentified.items() if why
+        },
+    }
+    if unidentified["model"]:
+        description["model_scores_digest"] = _scores_digest(problem)
+    return description
+
+
+def compiled_models_in_order(problem: Problem) -> list[CompiledModel]:
+    """The model at each place in the policy and in the rules, with repeats."""
+    leaves = problem.compiled.demanded.leaves()
+    return [problem.compiled.model_of(leaf) for leaf in leaves if isinstance(leaf, Accepts)]
+
+
+def code_ids(problem: Problem) -> dict[str, list[int]]:
+    """Which objects stand for the parts that may be the user's own code."""
+    models = [
+        compiled_model.condition.model for compiled_model in compiled_models_in_order(problem)
+    ]
+    return {"model": list(map(id, models)), "cost": list(map(id, _cost_functions(problem)))}
+
+
+def _cost_functions(problem: Problem) -> list[Any]:
+    return [part.fn for _, part in problem.cost.parts if isinstance(part, Separable)]
+
+
+def _identities(compiled_models: Iterable[CompiledModel]) -> dict[CompiledModel, Identity]:
+    by_model: dict[int, Identity] = {}
+    found = {}
+    for compiled_model in compiled_models:
+        model = compiled_model.reader.model
+        if id(model) not in by_model:
+            # The columns matter to a model that takes them by position.
+            by_model[id(model)] = model_digest.identify((model.model, model.columns))
+        identity = by_model[id(model)]
+        if compiled_model.has_changed:
+            identity = identity._replace(unidentified=(f"{model.name} changed after it was read",))
+        elif not identity.unidentified and not isinstance(compiled_model.reading, Reading):
+            identity = identity._replace(unidentified=(f"{model.name} is a black box",))
+        found[compiled_model] = identity
+    return found
+
+
+def _scores_digest(problem: Problem) -> str:
+    """Scores on a sample can show that two models differ, but never that they are the same."""
+    space = problem.compiled.space
+    sample = space.schema.decode(space.data[:: len(space.data) // _SCORED_ROWS + 1])
+    scores = (
+        compiled_model.scorer.score(sample) for compiled_model in compiled_models_in_order(problem)
+    )
+    with np.errstate(over="ignore"):
+        return digest(number_bytes(each.astype(np.float32)) for each in scores)
+
+
+def _arithmetic_digest(stated: Iterable[Any]) -> str:
+    """The text leaves out brackets that only rounding can tell: a * (b * c) prints as a * b * c."""
+    bracketing = {sign: f"({{}} {sign} {{}})".format for sign in "+-*/"}
+    expressions = (each for part in stated for each in _expressions(part))
+    texts = (
+        each.evaluate(lambda term: f"{term.when}({term.name!a})", bracketing)
+        for each in expressions
+    )
+    return digest(str(text).encode() for text in texts)
+
+
+def _expressions(part: Any) -> Iterator[Expression]:
+    if isinstance(part, Derived):
+        yield part.expression
+    elif isinstance(part, Ensure):
+        yield from _expressions(part.condition)
+    elif isinstance(part, Condition):
+        for leaf in part.leaves():
+            if isinstance(leaf, Comparison):
+                yield from (
+                    side for side in (leaf.left, leaf.right) if isinstance(side, Expression)
+                )
+
+
+def _name(thing: Any) -> str:
+    return getattr(thing, "__name__", type(thing).__name__)
+
+
+def _model_name(compiled_model: CompiledModel) -> str:
+    model, estimator = compiled_model.condition.model, compiled_model.reader.model.parts.estimator
+    return _name(model) if estimator is model else f"{_name(model)} with {type(estimator).__name__}"
+
+
+def _read_as(compiled_model: CompiledModel) -> str:
+    if not isinstance(compiled_model.reading, Reading):
+        return BLACK_BOX
+    first = compiled_model.reading.structures[0]
+    if isinstance(first, CurveSum):
+        return f"{len(first.terms)} pooled models"
+    if isinstance(first, Network):
+        return "linear model" if first.is_linear else "ReLU network"
+    return "one tree" if len(first.roots) == 1 else f"{len(first.roots):,} trees"
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _ALWAYS + tuple(name for name in _IF_USED if name in sys.modules):
+        try:
+            found[name] = getattr(sys.modules.get(name), "__version__", None) or version(name)
+        except PackageNotFoundError:
+            continue
+    return {name: str(text) for name, text in found.items()}
+
+
+def repeats(rows: Any, reference: Any) -> int:
+    """How many encoded `rows` are also reference rows."""
+    ours, theirs = (
+        pd.util.hash_pandas_object(pd.DataFrame(each, copy=False), index=False)
+        for each in (rows, reference)
+    )
+    return int(ours.isin(theirs).sum())

@@ -1,0 +1,317 @@
+"""An audit as JSON: written, read again, and checked against a problem."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.audits.audited import AuditedRows
+from recopt.audits.consistency import row_contradiction, summary_contradiction, summary_of
+from recopt.audits.differences import differing_from_record
+from recopt.audits.digests import table_digest, types_digest
+from recopt.audits.figures import Figures, Outcomes
+from recopt.audits.grouping import Grouping, checked_weights, joined
+from recopt.audits.provenance import PARTS
+from recopt.audits.witnesses import cells, kept_columns, kept_rows, restored
+from recopt.errors import DataError, warn
+from recopt.files import Destination, replacing
+from recopt.numerics import Ints, cost_cutoff_for, cost_tolerance
+from recopt.problem.problem import Problem, checked_problem
+from recopt.problem.verify import verify
+from recopt.results.answers import Status
+from recopt.results.plain_json import jsonable
+from recopt.storage.pickling import stored
+
+# Version 2 added weights and several columns of groups. Version 3 has another digest of the model,
+# and keeps the values of accepted rows.
+FORMAT, VERSIONS = "recopt-audit", (1, 2, 3)
+_CHUNK_ROWS = 20_000
+
+
+@stored
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedAudit(Figures):
+    """An audit read from JSON. It has the figures of an `Audit`, recounted from its rows.
+
+    Attributes
+    ----------
+    record
+        What was audited and how: rules and cost as text, digests, versions, the seed.
+    rows
+        One line a row: `status`, `cost`, `lower_bound`, `immovable`, `reason`, `witness`, and for
+        an accepted row its `values`.
+    """
+
+    record: dict[str, Any]
+    rows: pd.DataFrame
+    budget: float | None
+    confidence: float
+    by: Grouping | None
+    failed: pd.DataFrame | None = None
+    weights: pd.Series | None = None
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        names = ("status", "cost", "lower_bound", "immovable")
+        return Outcomes(*(self.rows[name].to_numpy() for name in names))
+
+    @property
+    def has_costs(self) -> bool:
+        return bool(self.record["costs"])
+
+    @property
+    def scope(self) -> str:
+        return str(self.record["scope"])
+
+    @property
+    def probed_steps(self) -> tuple[str, ...]:
+        return tuple(self.record.get("probed_steps", ()))
+
+    @property
+    def promises(self) -> tuple[str, ...] | None:
+        if self.probed_steps and "promises" not in self.record:
+            return None
+        return tuple(self.record.get("promises", ()))
+
+    def differences(self, problem: Problem, X: Any = None) -> list[str]:
+        """Which of model, data, target, rules, cost and the rows `X` are not those audited.
+
+        A part that no digest can identify, such as a function, is listed as, for instance,
+        ``"model (cannot be compared)"``. So an empty list means that all are the same.
+        """
+        changed = differing_from_record(self.record, checked_problem(problem))
+        if X is not None:
+            frame = problem.compiled.space.schema.own_columns(problem.compiled.frame(X))
+            if not self._was_made_of(frame):
+                changed.append("rows")
+        return changed
+
+    def verify(self, problem: Problem, X: Any = None) -> pd.DataFrame:
+        """Put every accepted row and every witness to `problem`.
+
+        Proofs of no recourse are not checked; they stand as long as `differences` is empty.
+
+        Parameters
+        ----------
+        X
+            The audited rows. They stand in for what the record lacks: the accepted rows in one of
+            0.2.0 or earlier, and columns that only a newer model reads.
+
+        Returns
+        -------
+        A line for each row that was checked, with the columns of `recopt.verify` and two more.
+        `checked` is ``"row"`` for an accepted row, which `holds` if it is accepted as it is. It is
+        ``"witness"`` for an action, which `holds` if it is accepted, allowed, within the budget,
+        and costs what was recorded.
+        """
+        checked_problem(problem)
+        given = None if X is None else self._audited_rows(problem, X)
+        acted = np.flatnonzero(self.rows["witness"].notna())
+        accepted = np.flatnonzero(self.rows["status"] == Status.ACCEPTED)
+        tables = [self._verified_witnesses(problem, acted, given)]
+        if len(accepted) and (rows := self._accepted_rows(problem, accepted, given)) is not None:
+            table = verify(problem, rows, rows).set_axis(accepted)
+            tables.append(table.assign(checked="row", holds=table["accepted"]))
+        table = pd.concat(tables).sort_index()
+        return table.set_axis(self.rows.index[table.index])
+
+    def _verified_witnesses(
+        self, problem: Problem, at: Ints, given: pd.DataFrame | None
+    ) -> pd.DataFrame:
+        witnesses = self.rows["witness"].iloc[at].tolist()
+        X, points = (
+            restored(problem, self._kept_columns, witnesses, acting=acting).set_axis(at)
+            for acting in (False, True)
+        )
+        if given is not None:
+            lacking = given.iloc[at].drop(columns=X.columns, errors="ignore").set_axis(at)
+            X, points = X.join(lacking), points.join(lacking)
+        table = verify(problem, X, points).set_axis(at)
+        cost, recorded = table["cost"].to_numpy(), self.rows["cost"].to_numpy()[at]
+        is_as_recorded = np.abs(cost - recorded) <= cost_tolerance(recorded)
+        holds = (
+            table["accepted"]
+            & table["allowed"]
+            & is_as_recorded
+            & (cost <= cost_cutoff_for(self.budget))
+        )
+        return table.assign(checked="witness", holds=holds)
+
+    def _accepted_rows(
+        self, problem: Problem, at: Ints, given: pd.DataFrame | None
+    ) -> pd.DataFrame | None:
+        if given is not None:
+            return given.iloc[at]
+        if "kept_columns" in self.record:
+            return restored(problem, self._kept_columns, self.rows["values"].iloc[at].tolist())
+        warn(
+            f"The {len(at):,} accepted rows were not checked, since a record of 0.2.0 or earlier "
+            "does not hold their values. Pass the audited rows: verify(problem, X)."
+        )
+        return None
+
+    def _audited_rows(self, problem: Problem, X: Any) -> pd.DataFrame:
+        frame = problem.compiled.frame(X)
+        audited = [name for name in frame.columns if str(name) in self.record["columns"]]
+        if not self._was_made_of(frame[audited]):
+            raise DataError(
+                "X is not the table that was audited. Pass those rows in their order, or leave X "
+                "out to check the values that the record holds."
+            )
+        return frame
+
+    def _was_made_of(self, frame: pd.DataFrame) -> bool:
+        types = self.record.get("rows_types_digest")  # an early record has none
+        has_its_values = table_digest(frame) == self.record["rows_digest"]
+        return has_its_values and (types is None or types == types_digest(frame))
+
+    @property
+    def _kept_columns(self) -> list[str]:
+        return self.record.get("kept_columns", self.record["columns"])
+
+
+def write_audit(audit: AuditedRows, path: Destination) -> None:
+    """Strict JSON, with one line a row. A cost that is infinite or unknown is null."""
+    columns = kept_columns(audit.problem.compiled.space.schema, audit.X)
+    head = {
+        "format": FORMAT,
+        "format_version": VERSIONS[-1],
+        **audit.record,
+        "kept_columns": [str(name) for name in columns],
+        "summary": summary_of(audit),
+    }
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write(json.dumps(jsonable(head), indent=1).removesuffix("\n}") + ',\n "rows": [')
+        for position, line in enumerate(_lines(audit, columns)):
+            file.write(("," if position else "") + "\n  " + json.dumps(line, allow_nan=False))
+        file.write("\n ]\n}\n")
+
+
+def read_audit(path: Destination) -> SavedAudit:
+    try:
+        document = json.loads(Path(path).expanduser().read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise DataError(
+            f"{path} is not whole JSON ({error}). Write it again with to_json."
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise DataError(f"{path} is not an audit. Pass a file that Audit.to_json wrote.")
+    if (found := document.get("format_version")) not in VERSIONS:
+        raise DataError(
+            f"{path} has format version {found!r}, not one of {VERSIONS}. Upgrade recopt."
+        )
+    try:
+        saved = _saved(document)
+        contradiction = row_contradiction(saved.rows, saved.budget, saved.failed)
+        contradiction = contradiction or summary_contradiction(document["summary"], saved)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise DataError(f"{path} is damaged ({error!r}). Write it again with to_json.") from None
+    if contradiction:
+        raise DataError(
+            f"{path} is damaged or was edited, and contradicts itself: {contradiction}. Write it "
+            "again with to_json."
+        )
+    return saved
+
+
+def _lines(audit: AuditedRows, kept: list[Any]) -> Iterator[dict[str, Any]]:
+    schema = audit.problem.compiled.space.schema
+    for start in range(0, len(audit.X), _CHUNK_ROWS):
+        part = slice(start, start + _CHUNK_ROWS)
+        solutions, X = audit.solutions[part], audit.X.iloc[part]
+        works = np.isfinite(solutions.cost)
+        entries = kept_rows(schema, X[works][kept], solutions[works].points[kept])
+        columns = {"index": X.index, "status": solutions.status, "cost": solutions.cost}
+        columns["lower_bound"] = solutions.lower_bound
+        if audit.by is not None:
+            by = audit.by.iloc[part]
+            columns["group"] = by if isinstance(by, pd.Series) else pd.Series(list(cells(by)))
+        if audit.weights is not None:
+            columns["weight"] = audit.weights.iloc[part]
+        immovable, reasons = audit.outcomes.immovable[part], solutions.answers.reason
+        failed = None if audit.failed is None else audit.failed.iloc[part].to_numpy()
+        for k, values in enumerate(zip(*(c.tolist() for c in columns.values()), strict=True)):
+            line = dict(zip(columns, map(jsonable, values), strict=True))
+            line |= {"immovable": True} if immovable[k] else {}
+            line |= {"reason": reasons[k]} if reasons[k] else {}
+            if failed is not None and failed[k].any():
+                line["failed"] = np.flatnonzero(failed[k]).tolist()
+            line["witness"] = None
+            if line["status"] == Status.ACCEPTED:
+                line["values"] = {
+                    key: each for key, each in next(entries).items() if key != "changes"
+                }
+            elif works[k]:
+                line["witness"] = next(entries)
+            yield line
+
+
+def _saved(document: dict[str, Any]) -> SavedAudit:
+    lines = document.pop("rows")
+    for key in _required(document):
+        document[key]  # a missing entry should fail here, not on first use
+    index = pd.Index([_hashable(line["index"]) for line in lines])
+    status = pd.Series([Status(line["status"]) for line in lines], index, dtype=object)
+    rows = status.to_frame("status")
+    for name in ("cost", "lower_bound"):
+        values = np.array([line[name] for line in lines], dtype=np.float64)
+        rows[name] = np.where(np.isnan(values) & (status == Status.INFEASIBLE), np.inf, values)
+    rows["immovable"] = np.array([line.get("immovable", False) for line in lines], dtype=bool)
+    for name in ("reason", "witness", "values"):
+        rows[name] = pd.Series([line.get(name) for line in lines], dtype=object).to_numpy()
+    _require_whole_values(document, lines)
+    by = _grouping(document, lines, index) if document["grouped"] else None
+    weights = None
+    if document.get("weighted"):
+        weights = pd.Series(
+            [line["weight"] for line in lines], index, name=_hashable(document["weights"])
+        )
+        weights = checked_weights(rows, weights)
+    failed = _failed(document["conditions"], lines, index) if "conditions" in document else None
+    budget, confidence = document["budget"], float(document["confidence"])
+    return SavedAudit(document, rows, budget, confidence, by, failed, weights)
+
+
+def _required(document: dict[str, Any]) -> list[str]:
+    keys = ["model", "model_read_as", "costs", "rows_digest", "columns", "scope"]
+    if document["format_version"] >= 3:
+        keys.append("kept_columns")
+    if "model_digest_version" not in document:
+        return [*keys, *(first for first, *_ in PARTS.values())]
+    return [*keys, "unidentified", *(key for part in PARTS.values() for key in part)]
+
+
+def _require_whole_values(document: dict[str, Any], lines: list[dict[str, Any]]) -> None:
+    columns = document.get("kept_columns", document["columns"])
+    for line in lines:
+        witness, values = line["witness"], line.get("values")
+        if witness is not None and not (witness["changes"] and len(witness["row"]) == len(columns)):
+            raise ValueError(f"row {line['index']!r} lacks a part of its witness")
+        needs_values = line["status"] == Status.ACCEPTED and "kept_columns" in document
+        if needs_values and (values is None or len(values["row"]) != len(columns)):
+            raise ValueError(f"row {line['index']!r} is accepted but lacks its values")
+
+
+def _grouping(
+    document: dict[str, Any], lines: list[dict[str, Any]], index: pd.Index
+) -> Grouping | None:
+    names, groups = _hashable(document["by"]), [_hashable(line["group"]) for line in lines]
+    if "by_columns" not in document:  # one column's name may be a tuple, and so a list too
+        return pd.Series(groups, index, name=names)
+    return joined([pd.Series([g[k] for g in groups], index, name=n) for k, n in enumerate(names)])
+
+
+def _failed(names: list[str], lines: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
+    fails = np.zeros((len(lines), len(names)), dtype=bool)
+    for k, line in enumerate(lines):
+        fails[k, line.get("failed", [])] = True
+    return pd.DataFrame(fails, index, names)
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""The user's tables: features and their kinds, encoded rows, and changes written back."""

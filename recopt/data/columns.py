@@ -1,0 +1,71 @@
+"""Take a DataFrame apart into arrays, and put one together. pandas is slow column by column."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recopt.data.dtypes import is_object, is_plain_number
+from recopt.spec.arguments import Name
+
+_FEW_CELLS = 100_000  # beyond them, a copy takes longer than pandas does
+
+
+_LAST_LISTED: list[tuple[pd.Index, tuple[Name, ...]]] = [(pd.Index([]), ())]
+
+
+def names_of(frame: pd.DataFrame) -> tuple[Name, ...]:
+    """The tables of one query share their column labels, and pandas is slow to list those."""
+    labels, names = _LAST_LISTED[0]
+    if not frame.columns.is_(labels):
+        names = tuple(frame.columns.tolist())
+        _LAST_LISTED[0] = frame.columns, names
+    return names
+
+
+def dtypes_of(frame: pd.DataFrame) -> dict[Name, Any]:
+    return dict(zip(names_of(frame), frame.dtypes.tolist(), strict=True))
+
+
+def arrays_of(frame: pd.DataFrame) -> dict[Name, Any]:
+    """Each column's cells, in its own dtype. They must not be written to."""
+    dtypes = dtypes_of(frame)
+    if frame.size <= _FEW_CELLS and len(dtypes) == frame.shape[1] and _are_one(dtypes.values()):
+        return dict(zip(dtypes, frame.to_numpy().T, strict=True))
+    return {
+        name: column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+        for name, column in frame.items()
+    }
+
+
+def frame_of(columns: Mapping[Name, Any]) -> pd.DataFrame:
+    """Left to itself, pandas would take objects for text, and turn None into NaN."""
+    arrays = list(columns.values())
+    if _are_one(each.dtype for each in arrays) and len(arrays) * len(arrays[0]) <= _FEW_CELLS:
+        return pd.DataFrame(np.array(arrays).T, columns=_labels(*columns).view(), copy=False)
+    kept = {
+        name: pd.Series(cells, dtype=object, copy=False) if is_object(cells.dtype) else cells
+        for name, cells in columns.items()
+    }
+    return pd.DataFrame(kept, copy=False)
+
+
+def rows_at(frame: pd.DataFrame, at: Any) -> pd.DataFrame:
+    """``frame.iloc[at]``, which must not be written to."""
+    is_whole = isinstance(at, np.ndarray) and at.dtype != bool and len(at) == len(frame)
+    return frame if is_whole and (at == np.arange(len(at))).all() else frame.iloc[at]
+
+
+def _are_one(dtypes: Iterable[Any]) -> bool:
+    """Whether columns of these dtypes make one array of numbers."""
+    distinct = set(dtypes)
+    return len(distinct) == 1 and is_plain_number(*distinct)
+
+
+@lru_cache(maxsize=32, typed=True)
+def _labels(*names: Name) -> pd.Index:
+    labels = pd.Index(list(names))
+    labels.get_loc(names[0])  # builds its table now, which threads must not do at once
+    return labels

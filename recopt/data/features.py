@@ -1,0 +1,120 @@
+"""One feature: its kind, its levels, and how its columns are written."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from recopt.data.dtypes import is_object, numpy_type
+from recopt.errors import SpecError
+from recopt.numerics import Bools, Floats
+from recopt.spec.arguments import Name, checked_number, suggestion
+from recopt.spec.rules import Derived, Implied
+from recopt.storage.pickling import stored
+
+NO_COLUMN_SET = "none"
+
+
+@stored
+class Kind(StrEnum):
+    REAL = "real"
+    INTEGER = "integer"
+    ORDINAL = "ordinal"
+    CATEGORICAL = "categorical"
+
+
+@stored
+@dataclass(frozen=True)
+class Feature:
+    """A column, or a group of 0/1 columns, that is acted on and charged as one.
+
+    `dtypes` are those handed to the model. The first `known` levels come from the reference data
+    or a rule; later ones were met in a query, and nobody may move to them. `scale` is the size of
+    an ordinary change, which tolerances follow. `gap` names how a column of objects writes a
+    missing value. An ignored column is one that neither the model nor a rule reads: it never moves,
+    may hold anything, and may be left out of a query. A feature with a `formula` is derived, and
+    may have no column; then `gap` names how the formula fails, in the rows that a reading is for.
+    A feature `is_declared` if an `AssumeMonotone` rule names it, and has that rule's `edges`.
+    """
+
+    name: Name
+    kind: Kind
+    columns: tuple[Name, ...]
+    dtypes: tuple[Any, ...]
+    levels: tuple[Any, ...] = ()
+    known: int = 0
+    encoding: Literal["plain", "one_hot", "thermometer"] = "plain"
+    special: tuple[float, ...] = ()
+    scale: float = 1.0
+    gap: str = "NaN"
+    is_ignored: bool = False
+    formula: Derived | None = None
+    is_declared: bool = False
+    edges: tuple[float, ...] = ()
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return self.kind in (Kind.REAL, Kind.INTEGER)
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.kind is not Kind.CATEGORICAL
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether only the reading of a model needs it, so that no result shows it."""
+        return isinstance(self.formula, Implied)
+
+    @cached_property
+    def storage(self) -> np.dtype[Any]:
+        """The NumPy type that holds a numeric feature's values on their way to the model."""
+        is_boxed = self.is_numeric and is_object(self.dtypes[0])
+        return np.dtype(np.float64) if is_boxed else numpy_type(self.dtypes[0])
+
+    @cached_property
+    def patterns(self) -> Floats:
+        """A group's 0/1 columns at each of its levels."""
+        place = {column: i for i, column in enumerate(self.columns)}
+        last_set = np.array([place.get(level, -1) for level in self.levels])[:, None]
+        positions = np.arange(len(self.columns))
+        is_set = positions == last_set if self.encoding == "one_hot" else positions <= last_set
+        return is_set.astype(np.float64)
+
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def special_codes(self) -> Floats:
+        if self.is_numeric:
+            return np.sort(np.array(self.special, dtype=np.float64))
+        return np.array(sorted(self.codes[c] for c in self.special if c in self.codes), float)
+
+    def is_stuck(self, values: Floats) -> Bools:
+        """Which values are missing or special, and so never move."""
+        stuck = np.isnan(values)
+        for code in self.special_codes:
+            stuck = stuck | (values == code)
+        return stuck
+
+    def label(self, value: float) -> Any:
+        """An encoded value as the user writes it."""
+        if np.isnan(value):
+            return np.nan
+        if not self.is_numeric:
+            return self.levels[int(value)]
+        return int(value) if self.kind is Kind.INTEGER and value % 1 == 0 else float(value)
+
+    def value_of(self, label: Any, where: object) -> float:
+        """Encode a value that the rule `where` mentions."""
+        if self.is_numeric:
+            return float(checked_number(label, f"Each value in {where!r}", finite=False))
+        if label is None and self.encoding != "plain":
+            label = NO_COLUMN_SET
+        if not pd.api.types.is_hashable(label) or label not in self.codes:
+            hint = suggestion(label, self.levels)
+            raise SpecError(f"{where!r}: {label!r} is not a level of {self.name!r}. {hint}")
+        return float(self.codes[label])

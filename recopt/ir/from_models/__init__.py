@@ -1,0 +1,1 @@
+"""Constraints that say when a model accepts."""

@@ -1,0 +1,88 @@
+"""`Accepts` as constraints on its model's raw scores."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from recopt.ir.auxiliary import AuxiliaryVariables
+from recopt.ir.constraints import Constraint, Formula, RightHandSide, all_of, any_of, constant
+from recopt.ir.from_models.curve_sums import curve_sum_formula
+from recopt.ir.terms import Contribution
+from recopt.models.structures.curve_sum import CurveSum
+from recopt.models.structures.forest import Forest
+from recopt.models.structures.network import Network
+from recopt.numerics import Floats
+from recopt.problem.compiled import Compiled
+from recopt.problem.target.criterion import Criterion, Cut
+from recopt.problem.verifier import Verifier
+from recopt.space.domains import Domain
+from recopt.spec.conditions import Accepts
+
+A_BATCH = 19  # rows enough for a matrix product to take another path
+
+
+Ask = Callable[[Verifier, int, Floats], bool]
+
+
+def acceptance_formula(
+    compiled: Compiled,
+    auxiliary: AuxiliaryVariables,
+    accepts: Accepts,
+    margin: float,
+    negated: bool,
+) -> Formula:
+    compiled_model, margin = (
+        compiled.model_of(accepts),
+        compiled.margin_of(accepts, margin, negated),
+    )
+    sizes = (
+        (1, A_BATCH) if any(isinstance(p, Network) for p in compiled_model.reading.parts) else (1,)
+    )
+
+    def ask(cut: Cut, verifier: Verifier, owner: int, point: Floats) -> bool:
+        """A matrix product's last bits depend on the batch, and an action must not hang on them."""
+        batches = (np.tile(point, (size, 1)) for size in sizes)
+        if cut.ask is not None:
+            return all(verifier.asks(accepts, cut.ask, owner, each).all() for each in batches)
+        return all(
+            (verifier.holds(accepts, owner, each, margin) != negated).all() for each in batches
+        )
+
+    def formula(part: Criterion) -> Formula:
+        if isinstance(part, Cut):
+            return _cut_formula(auxiliary, part, partial(ask, part))
+        parts = map(formula, part.parts)
+        return all_of(*parts) if part.needs_all else any_of(*parts, is_decisive=True)
+
+    return formula(compiled_model.criterion(margin, negated=negated))
+
+
+def _cut_formula(auxiliary: AuxiliaryVariables, cut: Cut, ask: Ask) -> Formula:
+    structure, threshold, space = cut.structure, cut.threshold, auxiliary.space
+    if threshold.accept_from == -np.inf or threshold.reject_below == np.inf:
+        return constant(threshold.reject_below < 0)
+    if isinstance(structure, CurveSum):
+        terms = [term if threshold.sign > 0 else term.negated() for term in structure.terms]
+        return curve_sum_formula(
+            auxiliary, terms, threshold.reject_below, threshold.accept_from, ask
+        )
+    forest = structure if isinstance(structure, Forest) else None
+    network = structure if isinstance(structure, Network) else None
+    is_linear = network is not None and network.is_linear
+
+    def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
+        at_rest = np.zeros(len(old))
+        if network is not None and is_linear:  # its terms count from the old row
+            at_rest = threshold.sign * network.raw(old[:, : len(space.schema)])
+        return RightHandSide(
+            threshold.reject_below - at_rest,
+            threshold.accept_from - at_rest,
+            threshold.nominal - at_rest,
+        )
+
+    tables: tuple[Contribution, ...] = ()
+    if network is not None and is_linear:
+        read = network.features_read(space.movable)
+        tables = tuple(Contribution(i, network, threshold.sign) for i in read)
+    return Constraint(rhs, tables, forest, network, threshold.sign, ask, threshold)

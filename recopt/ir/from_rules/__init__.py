@@ -1,0 +1,1 @@
+"""Constraints and auxiliary variables for the rules that span features."""

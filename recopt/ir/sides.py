@@ -1,0 +1,75 @@
+"""Keep a relaxation from being on both sides of one boundary at once.
+
+A relaxation admits ties, so on the boundary ``a - b < c`` and ``a - b >= c`` both pass, and a
+policy with a cut-off for each segment would demand neither. Where a formula may need two such
+constraints together, a whole-number variable says which side the point is on, and both must agree
+with it.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from recopt.data.features import Kind
+from recopt.ir.auxiliary import AuxiliaryVariables, plain_domain
+from recopt.ir.constraints import Conjunction, Constraint, Formula, Side, all_of, at_least
+from recopt.ir.terms import Steps
+from recopt.models.pipeline.cells import Cells
+from recopt.numerics import Floats
+from recopt.space.conditions import sides
+from recopt.spec.expressions import Comparison
+
+_SIGNS = np.array([-1.0, 0.0, 1.0])
+_CELLS = Cells(np.array([-np.inf, 0.0, 1.0]), np.append(_SIGNS, np.nan), np.zeros(4, dtype=bool))
+
+
+def on_one_side(auxiliary: AuxiliaryVariables, formula: Formula) -> Formula:
+    """The same formula, in which constraints on one boundary cannot contradict each other."""
+    contested: dict[Comparison, None] = {}
+    _sides_in(formula, contested)
+    variables = {boundary: _add_side_variable(auxiliary, boundary) for boundary in contested}
+    return _tied(formula, variables) if variables else formula
+
+
+def _sides_in(formula: Formula, contested: dict[Comparison, None]) -> set[Side]:
+    """The sides that its constraints ask for. Notes the boundaries on which an `Conjunction` has a
+    conflict."""
+    if isinstance(formula, Constraint):
+        return set() if formula.side is None else {formula.side}
+    earlier: dict[Comparison, set[Side]] = defaultdict(set)
+    for part in formula.parts:
+        own = _sides_in(part, contested)
+        if isinstance(formula, Conjunction):
+            pairs = (pair for side in own for pair in product([side], earlier[side.boundary]))
+            contested.update((a.boundary, None) for a, b in pairs if _is_conflict(a, b))
+        for side in own:
+            earlier[side.boundary].add(side)
+    return set().union(*earlier.values())
+
+
+def _is_conflict(first: Side, second: Side) -> bool:
+    """Whether no point passes both, and yet the relaxation may let a tie do so."""
+    return first.signs.isdisjoint(second.signs) and not (first.is_exact and second.is_exact)
+
+
+def _add_side_variable(auxiliary: AuxiliaryVariables, boundary: Comparison) -> int:
+    schema = auxiliary.space.schema
+
+    def at_rest(old: Floats) -> Floats:
+        old = old[:, : len(schema)]
+        return np.sign(np.nan_to_num(np.subtract(*sides(schema, boundary, old, old))))
+
+    return auxiliary.add_variable(plain_domain(Kind.INTEGER, -1, 1), at_rest)
+
+
+def _tied(formula: Formula, variables: dict[Comparison, int]) -> Formula:
+    if not isinstance(formula, Constraint):
+        parts = tuple(_tied(part, variables) for part in formula.parts)
+        return all_of(*parts) if isinstance(formula, Conjunction) else replace(formula, parts=parts)
+    side = formula.side
+    if side is None or side.boundary not in variables:
+        return formula
+    heights = np.append(np.isin(_SIGNS, list(side.signs)), False).astype(np.float64)
+    return all_of(at_least(1, Steps(variables[side.boundary], _CELLS, heights)), formula)

@@ -1,0 +1,126 @@
+"""What each step that recopt knows by its class does to the traces of its columns."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from recopt.data.polars_frames import copied
+from recopt.models.calling.custom_code import own_code
+from recopt.models.calling.wrappers import SCALERS, is_kind
+from recopt.models.pipeline.known.bins import bin_breaks, binned_columns, has_plain_bins
+from recopt.models.pipeline.known.category_encoders import describe_category_encoders
+from recopt.models.pipeline.known.effects import (
+    SAME,
+    Effect,
+    Nested,
+    Outputs,
+    class_in,
+    finite_numbers,
+)
+from recopt.models.pipeline.known.feature_engine import describe_feature_engine
+from recopt.models.pipeline.known.products import Factor, product_features, scaler_arithmetic
+from recopt.models.pipeline.known.skrub import describe_skrub
+from recopt.models.pipeline.known.splines import describe_splines
+from recopt.models.pipeline.trace import Path, Trace, unreadable_step
+
+_LIBRARIES = {
+    "feature_engine": describe_feature_engine,
+    "category_encoders": describe_category_encoders,
+    "skrub": describe_skrub,
+}
+
+
+def describe(step: Any, sample: Any) -> Outputs | Nested | None:
+    """What a library's step does to each column; None if that is not known."""
+    for library, described in _LIBRARIES.items():
+        # Such a step may extend one of scikit-learn's, and yet do something else.
+        if class_in(library, step):
+            return described(step, sample)
+    if has_plain_bins(step):
+        binnings = binned_columns(step, sample).items()
+        return [(j, Effect("flat", bin_breaks(binning))) for j, binning in binnings]
+    columns = range(sample.shape[1])
+    if is_kind(step, "SelectorMixin"):
+        return [(j, SAME) for j in step.get_support(indices=True).tolist()]
+    if is_kind(step, *SCALERS):
+        shape: Any = "curved" if getattr(step, "clip", False) else "affine"
+        return [(j, Effect(shape, arithmetic=scaler_arithmetic(step, j))) for j in columns]
+    if is_kind(step, "PowerTransformer", "QuantileTransformer"):
+        return [(j, Effect("curved")) for j in columns]
+    if is_kind(step, "SimpleImputer", "MissingIndicator"):
+        return _imputed(step, len(columns))
+    if is_kind(step, "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
+        return [output for j in columns for output in _encoded(step, j)]
+    if is_kind(step, "KBinsDiscretizer"):
+        return [output for j in columns for output in _binned(step, j)]
+    if is_kind(step, "Binarizer"):
+        return [(j, Effect("flat")) for j in columns]
+    if is_kind(step, "SplineTransformer"):
+        return describe_splines(step)
+    return None
+
+
+def _imputed(step: Any, width: int) -> Outputs:
+    codes = finite_numbers([step.missing_values])
+    indicator = step if is_kind(step, "MissingIndicator") else step.indicator_
+    flagged = [] if indicator is None else indicator.features_.tolist()
+    flags: Outputs = [(j, Effect("lookup", codes)) for j in flagged]
+    if indicator is step:
+        return flags
+    names = getattr(step, "feature_names_in_", [f"x{j}" for j in range(width)])
+    position = {name: j for j, name in enumerate(names)}
+    kept = list(step.get_feature_names_out())
+    effect = Effect("recode", codes) if len(codes) else SAME
+    return [(position[name], effect) for name in kept[: len(kept) - len(flags)]] + flags
+
+
+def _encoded(step: Any, j: int) -> Outputs:
+    categories, on_unknown = step.categories_[j], getattr(step, "handle_unknown", None)
+    effect = Effect(
+        "lookup",
+        finite_numbers(categories),
+        is_strict=on_unknown == "error",
+        leaves_gaps=on_unknown == "use_encoded_value" and np.isnan(step.unknown_value),
+    )
+    if not is_kind(step, "OneHotEncoder"):
+        return [(j, effect)]
+    rare = step.infrequent_categories_[j] if hasattr(step, "infrequent_categories_") else None
+    dropped = step.drop_idx_ is not None and step.drop_idx_[j] is not None
+    return [(j, effect)] * (len(categories) - (0 if rare is None else len(rare) - 1) - dropped)
+
+
+def _binned(step: Any, j: int) -> Outputs:
+    edges = np.asarray(step.bin_edges_[j][1:-1], dtype=np.float64)
+    # With its middle too, a bin is found however the step rounds at its edges.
+    effect = Effect("flat", np.union1d(edges, edges[:-1] / 2 + edges[1:] / 2))
+    return [(j, effect)] * (1 if step.encode == "ordinal" else step.n_bins_[j])
+
+
+def multiplies(step: Any, traces: list[Trace]) -> bool:
+    """Behind the user's own code, products are probed like any other computed column."""
+    is_plain = is_kind(step, "PolynomialFeatures") and not own_code(step)
+    return is_plain and not any(trace.opaque for trace in traces)
+
+
+def through_products(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
+    computed = path.computed
+
+    def factor(j: int) -> Factor:
+        trace = traces[j]
+        if not trace.is_affine:
+            name = computed.space.schema.features[trace.feature].name
+            raise unreadable_step(
+                step, f"multiplies a column that is not the number {name!r}, as it is or rescaled"
+            )
+        return Factor(trace.feature, trace.arithmetic)
+
+    if scipy.sparse.issparse(sample):
+        raise unreadable_step(step, "takes a sparse matrix")
+    products = product_features(step, computed.space, factor)
+    if computed.original(step) is step:
+        computed.add_products(step, path.route, step.transform(copied(sample)), products)
+    constant = replace(traces[0], is_raw=False, is_stepwise=True)
+    kept = [traces[powers.argmax()] if powers.any() else constant for powers in step.powers_]
+    return [Trace(products[k], True) if k in products else each for k, each in enumerate(kept)]

@@ -1,0 +1,1 @@
+"""What a target asks of a model's outputs, and of the raw scores of its reading."""

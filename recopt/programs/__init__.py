@@ -1,1 +1,0 @@
-"""Solver-neutral programs, each written once. Adapters in `recopt.solvers` hand them on."""

@@ -1,0 +1,1 @@
+"""What `solve` returns, and how it is put into words."""

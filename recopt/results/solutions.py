@@ -1,0 +1,243 @@
+"""What `solve` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from functools import cached_property, partial
+from types import MappingProxyType
+from typing import Any, overload
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from recopt.data.writeback import rewritten
+from recopt.numerics import Floats, cost_cutoff_for
+from recopt.problem.compiled import Compiled
+from recopt.problem.labels import feature_label
+from recopt.problem.problem import Problem
+from recopt.problem.verifier import Verifier
+from recopt.results.advice import (
+    Leeways,
+    Printed,
+    Wording,
+    change_summary,
+    changes_between,
+    in_round_values,
+    notebook_html,
+    waited,
+)
+from recopt.results.answers import Answers, Status
+from recopt.results.ranges import leeways
+from recopt.results.solution import Solution
+from recopt.results.stats import SolveStats
+from recopt.space.bundles import Waiting
+from recopt.storage.pickling import stored
+
+_MOST_PICKLED_RANGES = 200  # each takes a call to the model
+_NOTEBOOK_ROWS = 30
+
+
+@stored
+class Solutions(Sequence[Solution]):
+    """One `Solution` a row of the query, in order, stored by column.
+
+    A pickle leaves the problem behind. It keeps the ranges and round values of up to 200 actions.
+    """
+
+    _waits: tuple[Waiting, ...] = ()
+    _printed: Mapping[int, Printed | None] = MappingProxyType({})
+
+    def __init__(
+        self,
+        problem: Problem,
+        compiled: Compiled,
+        frame: pd.DataFrame,
+        answers: Answers,
+        budget: float | None = None,
+        margin: float = 0.0,
+    ) -> None:
+        self.problem, self._budget, self._margin = problem, budget, margin
+        self._compiled: Compiled | None = compiled
+        self._schema, self._frame, self._answers = compiled.space.schema, frame, answers
+        self._labels, self._waits = dict(problem.labels), compiled.space.waits
+        self._places = np.arange(len(frame))  # the keys of `_leeways`; a slice keeps its own
+        self._leeways: dict[int, Leeways] = {}
+        self._parts = _split_costs(compiled, answers)
+        self._freeze()
+
+    @property
+    def answers(self) -> Answers:
+        """The encoded arrays. For recopt's own use; they may change between releases."""
+        return self._answers
+
+    @property
+    def status(self) -> NDArray[np.object_]:
+        return self._answers.status
+
+    @property
+    def cost(self) -> Floats:
+        return self._answers.cost
+
+    @property
+    def lower_bound(self) -> Floats:
+        return self._answers.lower_bound
+
+    @property
+    def seconds(self) -> Floats:
+        return self._answers.seconds
+
+    @property
+    def points(self) -> pd.DataFrame:
+        """Each row after its action, or unchanged where there is none."""
+        return self._points.copy()
+
+    @cached_property
+    def _points(self) -> pd.DataFrame:
+        return rewritten(self._schema, self._frame, self._answers.old, self._answers.new)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One line a row: status, cost, bound, scores and the changes in words."""
+        answers = self._answers
+        direct_cost, indirect_cost = self._parts.T
+        columns = {
+            "status": answers.status.astype(str),
+            "cost": answers.cost,
+            "lower_bound": answers.lower_bound,
+            "changes": change_summary(
+                self._schema, self._waits, answers.old, answers.new, answers.indirect
+            ),
+            "direct_cost": direct_cost,
+            "indirect_cost": indirect_cost,
+            "score_before": answers.score_before,
+            "score_after": answers.score_after,
+            "backend": answers.backend,
+            "seconds": answers.seconds,
+            "reason": answers.reason,
+        }
+        return pd.DataFrame(columns, index=self._frame.index)
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def __iter__(self) -> Iterator[Solution]:
+        return (self._solution(position) for position in range(len(self)))
+
+    @overload
+    def __getitem__(self, position: int) -> Solution: ...
+
+    @overload
+    def __getitem__(self, position: slice | NDArray[Any] | list[int]) -> Solutions: ...
+
+    def __getitem__(self, position: Any) -> Solution | Solutions:
+        if isinstance(position, int | np.integer):
+            return self._solution(range(len(self))[position])
+        position = position if isinstance(position, slice) else np.asarray(position)
+        part = object.__new__(Solutions)
+        part.__dict__.update(self.__dict__, _frame=self._frame.iloc[position])
+        part.__dict__.pop("_points", None)
+        part._answers = self._answers.take(position)
+        part._places, part._parts = self._places[position], self._parts[position]
+        part._freeze()
+        return part
+
+    def __repr__(self) -> str:
+        counts = (f"{n:,} {s}" for s in Status if (n := np.count_nonzero(self.status == s)))
+        return f"Solutions({', '.join(counts)})"
+
+    def _repr_html_(self) -> str:
+        columns = ["status", "cost", "changes", "score_before", "score_after", "reason"]
+        first = self[:_NOTEBOOK_ROWS].to_frame()[columns].fillna({"reason": ""})
+        first["changes"] = [solution.summary for solution in self[:_NOTEBOOK_ROWS]]
+        more = [f"The first {len(first)} of {len(self):,} rows; to_frame() has all."]
+        return notebook_html(repr(self), first, *more * (len(first) < len(self)))
+
+    def __copy__(self) -> Solutions:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Solutions:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        acted = np.flatnonzero((self.status == Status.OPTIMAL) | (self.status == Status.FEASIBLE))
+        kept = acted.tolist() if len(acted) <= _MOST_PICKLED_RANGES else []
+        state = self.__dict__ | {"problem": None, "_compiled": None}
+        for key, find in (("_leeways", self._leeway), ("_printed", self._rounded)):
+            state[key] = {int(self._places[position]): find(position) for position in kept}
+        return {key: value for key, value in state.items() if key != "_points"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._freeze()
+
+    def _freeze(self) -> None:
+        for each in fields(self._answers):
+            getattr(self._answers, each.name).flags.writeable = False
+
+    def _leeway(self, position: int) -> Leeways:
+        if self._compiled is None:
+            return self._leeways.get(int(self._places[position]), {})
+        if not self._has_ranges(self._compiled, position):
+            return {}
+        return leeways(self._verifier(self._compiled, position), self._answers.new[position])
+
+    def _rounded(self, position: int) -> Printed | None:
+        if self._compiled is None:
+            return self._printed.get(int(self._places[position]))
+        if self.status[position] not in (Status.OPTIMAL, Status.FEASIBLE):
+            return None
+        verifier, new = self._verifier(self._compiled, position), self._answers.new[position]
+        has_ranges = self._has_ranges(self._compiled, position)
+        return in_round_values(verifier, new, cost_cutoff_for(self._budget), has_ranges)
+
+    def _has_ranges(self, compiled: Compiled, position: int) -> bool:
+        """Learned followers cannot be held while their source moves."""
+        one = self._answers.take(position)
+        return not compiled.space.links.own_actions(one.old, one.new)[one.indirect].any()
+
+    def _verifier(self, compiled: Compiled, position: int) -> Verifier:
+        row = self._frame.iloc[[position]]
+        return Verifier(compiled, row, self._answers.old[[position]], self._margin)
+
+    def _solution(self, position: int) -> Solution:
+        one, schema = self._answers.take([position]), self._schema
+        old, new = one.old[0], one.new[0]
+        changes = changes_between(schema, old, new)
+        direct_cost, indirect_cost = self._parts[position]
+        solution = Solution(
+            status=one.status[0],
+            cost=float(one.cost[0]),
+            lower_bound=float(one.lower_bound[0]),
+            changes=changes,
+            indirect=tuple(name for name in changes if one.indirect[0, schema.positions[name]]),
+            direct_cost=float(direct_cost),
+            indirect_cost=float(indirect_cost),
+            score_before=float(one.score_before[0]),
+            score_after=float(one.score_after[0]),
+            backend=one.backend[0],
+            seconds=float(one.seconds[0]),
+            reason=one.reason[0],
+        )
+        moved = (schema.features[schema.positions[name]] for name in changes if self._labels)
+        wording = Wording(
+            {feature.name: feature_label(self._labels, feature) for feature in moved},
+            partial(self._leeway, position),
+            waited(self._waits, old, new),
+            partial(self._rounded, position),
+        )
+        object.__setattr__(solution, "_wording", wording)
+        stats = SolveStats(int(one.nodes[0]), float(one.work[0]), one.limit[0])
+        object.__setattr__(solution, "_stats", stats)
+        return solution
+
+
+def _split_costs(compiled: Compiled, answers: Answers) -> Floats:
+    """Rows by two: the cost of the chosen changes alone, and of those that followed."""
+    parts = np.column_stack([answers.cost, np.where(np.isfinite(answers.cost), 0, answers.cost)])
+    mixed = answers.indirect.any(axis=1)
+    if mixed.any():
+        old, new, followed = answers.old[mixed], answers.new[mixed], answers.indirect[mixed]
+        parts[mixed, 0] = compiled.space.cost(old, np.where(followed, old, new))
+        parts[mixed, 1] = compiled.space.cost(old, np.where(followed, new, old))
+    return parts

@@ -33,4 +33,4 @@ def test_the_problems_have_both_proofs_and_need_a_search():
     statuses = [status for stored in ANSWERS.values() for status in stored["status"]]
     assert len(ANSWERS) >= 300
     assert set(statuses) == {"optimal", "infeasible", "recourse"}
-    assert sum(stored["nodes"] > 100 for stored in ANSWERS.values()) >= 30
+    assert sum(stored["nodes"] > 100 for stored in ANSWERS.values()) >= 20

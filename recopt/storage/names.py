@@ -6,7 +6,7 @@ from typing import Any
 
 # The lasting name of each internal class. A public class is stored under its public name.
 INTERNAL = {
-    "accepted range": "recopt.results.ranges.Leeway",
+    "accepted range": "recopt.results.ranges.AcceptedRange",
     "answers": "recopt.results.answers.Answers",
     "autoencoders": "recopt.backends.dear.autoencoder.Autoencoders",
     "comparison": "recopt.spec.expressions.Comparison",

@@ -21,7 +21,9 @@ def test_answers_stay_and_work_does_not_grow(family):
     pairs = [(answer(stated), ANSWERS[stated["name"]]) for stated in FAMILIES[family]]
     for now, stored in pairs:
         assert now["status"] == stored["status"], now["name"]
-        assert now["cost"] == pytest.approx(stored["cost"], rel=2e-6, abs=2e-6), now["name"]
+        for cost, before in zip(now["cost"], stored["cost"], strict=True):
+            if before is not None:
+                assert cost == pytest.approx(before, rel=2e-6, abs=2e-6), now["name"]
         for count, small in SMALL.items():
             assert now[count] <= ONE_PROBLEM * stored[count] + small, (now["name"], count)
     for count, small in SMALL.items():

@@ -99,7 +99,7 @@ class Scene:
             raise _StoppedError
 
         with pytest.MonkeyPatch.context() as patch, pytest.raises(_StoppedError):
-            patch.setattr(loop, "ask_kernels", asking)
+            patch.setattr(loop, "run_kernels", asking)
             patch.setattr(driver, "search", stopping)
             ro.solve(self.problem, ROW, backend="search", n_jobs=1)
         self.trees, self.goals, self.moves = self.walker.trees, self.walker.goals, self.walker.moves

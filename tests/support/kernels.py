@@ -88,7 +88,7 @@ class Scene:
 
     def __init__(self, policy, rules=(), cost=None):
         self.problem = ro.Problem(policy, X, rules=rules, cost=cost or ro.L1())
-        ask = loop.ask_kernels
+        ask = loop.run_kernels
 
         def asking(relaxation, *rest):
             self.relaxation = relaxation

@@ -15,7 +15,7 @@ from xgboost import XGBClassifier
 
 import recopt as ro
 from recopt.backends.search import calls, loop
-from recopt.backends.search.kernels import relu
+from recopt.backends.search.kernels import common, relu
 from recopt.backends.search.kernels import trees as kernels
 from recopt.backends.search.kernels.trees import box, driver, lagrangian, prune, state, weights
 from recopt.backends.search.kernels.trees import propagate as propagation
@@ -50,8 +50,8 @@ def with_fields(value):
 @contextmanager
 def in_plain_python(monkeypatch):
     folders = (pkgutil.iter_modules(each.__path__, f"{each.__name__}.") for each in (kernels, relu))
-    for found in itertools.chain(*folders):
-        module = import_module(found.name)
+    modules = [common, *(import_module(found.name) for found in itertools.chain(*folders))]
+    for module in modules:
         for name, value in list(vars(module).items()):
             if hasattr(value, "py_func"):
                 monkeypatch.setattr(module, name, value.py_func)

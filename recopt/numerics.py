@@ -8,13 +8,19 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from recopt.tolerances import (
+    BUDGET_EXCESS_MOST,
+    BUDGET_EXCESS_SHARE,
+    COMMON_UNIT_TOLERANCE,
+    OPTIMALITY_TOLERANCE,
+    ROUNDING,
+    RULE_TOLERANCE,
+)
+
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 
-RULE_TOLERANCE = 1e-9
-ROUNDING = 4e-15  # a few last bits
-OPTIMALITY_TOLERANCE = 1e-6
 LARGEST_INTEGER = 2.0**53  # beyond it, doubles skip whole numbers
 LARGEST_VALUE = 1e30  # well inside float32, which most tree libraries cast to
 
@@ -41,7 +47,10 @@ def step_tolerance(size: float, old: Any, new: Any) -> Floats:
 
 def cost_tolerance(cost: Any) -> Floats:
     """By how much rounding may lift a cost: 0.4 - 0.1 is within a budget of 0.3."""
-    return np.minimum(np.clip(RULE_TOLERANCE * cost, RULE_TOLERANCE, 1e-3), 1e-6 * cost)
+    return np.minimum(
+        np.clip(RULE_TOLERANCE * cost, RULE_TOLERANCE, BUDGET_EXCESS_MOST),
+        BUDGET_EXCESS_SHARE * cost,
+    )
 
 
 def cost_cutoff_for(budget: float | None) -> float:
@@ -99,7 +108,9 @@ def both_precisions(value: float) -> set[float]:
 def common_unit(numbers: Iterable[float]) -> float:
     """The largest number of which all are multiples, to rounding; 0 if there is none."""
     pairs = [(Fraction(number).limit_denominator(10**6), number) for number in numbers]
-    if not pairs or any(abs(ratio - number) > 1e-13 * abs(number) for ratio, number in pairs):
+    if not pairs or any(
+        abs(ratio - number) > COMMON_UNIT_TOLERANCE * abs(number) for ratio, number in pairs
+    ):
         return 0.0
     numerators, denominators = zip(*(ratio.as_integer_ratio() for ratio, _ in pairs), strict=True)
     return math.gcd(*numerators) / math.lcm(*denominators)

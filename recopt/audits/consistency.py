@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from recopt.audits.figures import Figures
-from recopt.numerics import OPTIMALITY_TOLERANCE, Bools, cost_cutoff_for, optimality_gap
+from recopt.numerics import Bools, cost_cutoff_for, optimality_gap
 from recopt.results.answers import Status
 from recopt.results.plain_json import jsonable
+from recopt.tolerances import OPTIMALITY_TOLERANCE
 
 _RANGES = ("ratio", "ratio_refused", "interval", "gap", "gap_interval")
 _PRECISION = 1e-6  # another version of SciPy may round an interval otherwise

@@ -20,7 +20,7 @@ from recopt.problem.problem import Problem
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, Ensure
 from recopt.spec.costs import Separable
-from recopt.spec.expressions import Comparison, Expression
+from recopt.spec.expressions import Expression, FeatureComparison
 from recopt.spec.rules import Derived
 
 _ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
@@ -136,7 +136,7 @@ def _expressions(part: Any) -> Iterator[Expression]:
         yield from _expressions(part.condition)
     elif isinstance(part, Condition):
         for leaf in part.leaves():
-            if isinstance(leaf, Comparison):
+            if isinstance(leaf, FeatureComparison):
                 yield from (
                     side for side in (leaf.left, leaf.right) if isinstance(side, Expression)
                 )

@@ -7,7 +7,8 @@ import numpy as np
 from recopt.backends.base import Task, unreadable
 from recopt.ir.decision import decision_of
 from recopt.models.structures.network import Network
-from recopt.numerics import OPTIMALITY_TOLERANCE, Bools, Floats, differs, is_closed
+from recopt.numerics import Bools, Floats, differs, is_closed
+from recopt.tolerances import OPTIMALITY_TOLERANCE
 
 # No bound on float32's rounding is as fine as the usual gap.
 _SINGLE_TOLERANCE = 1e-4

@@ -19,7 +19,7 @@ from recopt.spec import rules as spec
 from recopt.spec.arguments import Name, plain, suggestion
 from recopt.spec.base import Rule
 from recopt.spec.conditions import Ensure
-from recopt.spec.expressions import Comparison, If
+from recopt.spec.expressions import FeatureComparison, If
 
 MOST_FEATURES = 10_000
 MOST_LEVELS = 100_000
@@ -34,7 +34,7 @@ _NEED_DOUBLES = (
     spec.Wait,
     spec.Together,
     spec.Derived,
-    Comparison,
+    FeatureComparison,
     If,
     Ensure,
 )

@@ -15,7 +15,7 @@ from recopt.numerics import Bools, Floats
 from recopt.problem.target.threshold import Threshold
 from recopt.problem.verifier import Verifier
 from recopt.space.domains import Domain
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 
 WHOLE_MARGIN = 1e-8  # keeps an activity that is exactly enough clear of rounding
 
@@ -43,7 +43,7 @@ class Side(NamedTuple):
     If it `is_exact`, a relaxation gives it no benefit of the doubt on a tie.
     """
 
-    boundary: Comparison
+    boundary: FeatureComparison
     signs: frozenset[float]
     is_exact: bool
 

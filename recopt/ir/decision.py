@@ -24,7 +24,7 @@ from recopt.space.domains import Domain
 from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf
-from recopt.spec.expressions import Comparison, If
+from recopt.spec.expressions import FeatureComparison, If
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def assembled(
 def leaf_formula(
     compiled: Compiled,
     auxiliary: AuxiliaryVariables,
-    leaf: Accepts | Comparison,
+    leaf: Accepts | FeatureComparison,
     negated: bool,
     margin: float = 0.0,
 ) -> Formula:
@@ -155,7 +155,7 @@ def formula_of(
     def inner(part: Condition, negated: bool) -> Formula:
         return formula_of(part, leaf, negated)
 
-    if isinstance(condition, Accepts | Comparison):
+    if isinstance(condition, Accepts | FeatureComparison):
         return leaf(condition, negated)
     if not isinstance(condition, If):
         parts = (inner(part, negated) for part in condition.parts)

@@ -19,7 +19,7 @@ from recopt.ir.terms import Steps
 from recopt.models.pipeline.cells import Cells
 from recopt.numerics import Floats
 from recopt.space.conditions import sides
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 
 _SIGNS = np.array([-1.0, 0.0, 1.0])
 _CELLS = Cells(np.array([-np.inf, 0.0, 1.0]), np.append(_SIGNS, np.nan), np.zeros(4, dtype=bool))
@@ -27,18 +27,18 @@ _CELLS = Cells(np.array([-np.inf, 0.0, 1.0]), np.append(_SIGNS, np.nan), np.zero
 
 def on_one_side(auxiliary: AuxiliaryVariables, formula: Formula) -> Formula:
     """The same formula, in which constraints on one boundary cannot contradict each other."""
-    contested: dict[Comparison, None] = {}
+    contested: dict[FeatureComparison, None] = {}
     _sides_in(formula, contested)
     variables = {boundary: _add_side_variable(auxiliary, boundary) for boundary in contested}
     return _tied(formula, variables) if variables else formula
 
 
-def _sides_in(formula: Formula, contested: dict[Comparison, None]) -> set[Side]:
+def _sides_in(formula: Formula, contested: dict[FeatureComparison, None]) -> set[Side]:
     """The sides that its constraints ask for. Notes the boundaries on which an `Conjunction` has a
     conflict."""
     if isinstance(formula, Constraint):
         return set() if formula.side is None else {formula.side}
-    earlier: dict[Comparison, set[Side]] = defaultdict(set)
+    earlier: dict[FeatureComparison, set[Side]] = defaultdict(set)
     for part in formula.parts:
         own = _sides_in(part, contested)
         if isinstance(formula, Conjunction):
@@ -54,7 +54,7 @@ def _is_conflict(first: Side, second: Side) -> bool:
     return first.signs.isdisjoint(second.signs) and not (first.is_exact and second.is_exact)
 
 
-def _add_side_variable(auxiliary: AuxiliaryVariables, boundary: Comparison) -> int:
+def _add_side_variable(auxiliary: AuxiliaryVariables, boundary: FeatureComparison) -> int:
     schema = auxiliary.space.schema
 
     def at_rest(old: Floats) -> Floats:
@@ -64,7 +64,7 @@ def _add_side_variable(auxiliary: AuxiliaryVariables, boundary: Comparison) -> i
     return auxiliary.add_variable(plain_domain(Kind.INTEGER, -1, 1), at_rest)
 
 
-def _tied(formula: Formula, variables: dict[Comparison, int]) -> Formula:
+def _tied(formula: Formula, variables: dict[FeatureComparison, int]) -> Formula:
     if not isinstance(formula, Constraint):
         parts = tuple(_tied(part, variables) for part in formula.parts)
         return all_of(*parts) if isinstance(formula, Conjunction) else replace(formula, parts=parts)

@@ -12,7 +12,7 @@ from recopt.numerics import Bools, Floats
 from recopt.space.space import Space
 from recopt.spec.base import Rule
 from recopt.spec.conditions import Ensure
-from recopt.spec.expressions import Comparison, If
+from recopt.spec.expressions import FeatureComparison, If
 from recopt.spec.rules import Derived, Link, MaxChanges, Together, Wait
 
 
@@ -30,7 +30,7 @@ def require_boxes(space: Space, who: str, assumed: Collection[Rule] = ()) -> Non
                 f"{who} does not take {rule!r}, since it counts on doing nothing being allowed. "
                 "Leave it out here, and audit the result under all the rules."
             )
-        if isinstance(rule, Link | MaxChanges | Comparison | If | Derived | Together | Wait):
+        if isinstance(rule, Link | MaxChanges | FeatureComparison | If | Derived | Together | Wait):
             raise UnsupportedError(
                 f"{who} takes only rules about single features, not the joint rule {rule!r}. "
                 "Leave it out here, and audit the result under all the rules."

@@ -9,14 +9,15 @@ import numpy as np
 
 from recopt.data.features import Feature, Kind
 from recopt.data.schema import Schema
-from recopt.numerics import ROUNDING, Bools, Floats, differs
+from recopt.numerics import Bools, Floats, differs
 from recopt.space.compile_joint import linear_row
 from recopt.space.conditions import sides, terms
 from recopt.space.joint import LinearRow
 from recopt.space.values import Box, Values
 from recopt.spec.base import Condition
 from recopt.spec.conditions import AllOf
-from recopt.spec.expressions import Comparison, Expression, If
+from recopt.spec.expressions import Expression, FeatureComparison, If
+from recopt.tolerances import ROUNDING
 
 # A sum of one function of each feature, straight along each segment; from old and new rows.
 Sum: TypeAlias = Callable[[Floats, Floats], Floats]
@@ -135,7 +136,7 @@ class BoxMap:
 
     def truths(self, condition: Condition) -> set[bool]:
         """Likewise for an exact condition that names no model."""
-        if isinstance(condition, Comparison):
+        if isinstance(condition, FeatureComparison):
             return self._comparison_truths(condition)
         parts = [self.truths(part) for part in condition.parts]
         if isinstance(condition, If):
@@ -145,7 +146,7 @@ class BoxMap:
         may_not = all((not decisive) in part for part in parts)
         return _truths(may_decide, may_not) if decisive else _truths(may_not, may_decide)
 
-    def is_no_worse(self, comparison: Comparison) -> bool:
+    def is_no_worse(self, comparison: FeatureComparison) -> bool:
         """Whether each term of a strict comparison over `new` stays, or moves the way it asks."""
         if comparison.sense not in ("<", ">") or reads_old(comparison):
             return False
@@ -157,7 +158,7 @@ class BoxMap:
         )
         return all((change <= 0).all() for change in changes)
 
-    def _comparison_truths(self, comparison: Comparison) -> set[bool]:
+    def _comparison_truths(self, comparison: FeatureComparison) -> set[bool]:
         read = positions(self.schema, comparison)
         has_missing = any(np.isnan(self.courses[i].old + self.courses[i].new).any() for i in read)
         if any(self.courses[i].feature.formula for i in read) and has_missing:
@@ -186,7 +187,7 @@ class BoxMap:
         }.get(comparison.sense, (may_meet, may_differ))
         return _truths(may_hold, may_fail or has_missing)
 
-    def _noise(self, comparison: Comparison) -> float:
+    def _noise(self, comparison: FeatureComparison) -> float:
         """Along a shift of real numbers, rounding may go further than it does at the ends."""
         both = (
             each for each in (comparison.left, comparison.right) if isinstance(each, Expression)
@@ -204,7 +205,7 @@ def is_missing(_: Feature, values: Floats) -> Bools:
     return np.isnan(values)
 
 
-def reads_old(comparison: Comparison) -> bool:
+def reads_old(comparison: FeatureComparison) -> bool:
     return any(term.when != "new" for term in terms(comparison))
 
 

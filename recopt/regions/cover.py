@@ -21,7 +21,7 @@ from recopt.space.joint import GuardedRow
 from recopt.space.values import Box
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 
 
 def cover(
@@ -93,14 +93,14 @@ def starts_of(region: Region, box: Box, courses: Sequence[FeatureMap], point: Fl
 def _refusal(
     compiled: Compiled,
     demands: Sequence[Condition],
-    facts: dict[Comparison, frozenset[bool]],
+    facts: dict[FeatureComparison, frozenset[bool]],
     untied: frozenset[int],
 ) -> DecisionArrays:
     auxiliary = AuxiliaryVariables(free_space(compiled))
     add_arithmetic(auxiliary, untied)
 
-    def leaf(each: Accepts | Comparison, negated: bool) -> Formula:
-        if isinstance(each, Comparison) and each in facts:
+    def leaf(each: Accepts | FeatureComparison, negated: bool) -> Formula:
+        if isinstance(each, FeatureComparison) and each in facts:
             return constant((not negated) in facts[each])
         return leaf_formula(compiled, auxiliary, each, negated)
 
@@ -133,7 +133,7 @@ def _require_unless_waived(pairs: BoxMap, required: Requirement, applicant: Floa
     bound = pairs.without(read, Feature.is_stuck)
     if bound is None or not bound.any_moves(read) or True not in bound.before().truths(condition):
         return
-    if isinstance(condition, Comparison) and bound.is_no_worse(condition):
+    if isinstance(condition, FeatureComparison) and bound.is_no_worse(condition):
         return
     if False in bound.truths(condition):
         raise _doubt(bound, read, applicant)

@@ -13,7 +13,7 @@ from recopt.space.conditions import holds
 from recopt.space.values import Box, Values
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf
-from recopt.spec.expressions import Comparison, If
+from recopt.spec.expressions import FeatureComparison, If
 
 _ROWS_FOR_SPREAD = 100
 
@@ -42,7 +42,7 @@ def standing(compiled: Compiled, rows: Floats) -> Floats:
     def of(condition: Condition) -> Floats:
         if isinstance(condition, Accepts):
             return of_criterion(compiled.model_of(condition).criterion())
-        if isinstance(condition, Comparison):
+        if isinstance(condition, FeatureComparison):
             return np.where(holds(compiled.space.schema, condition, rows, rows), 10.0, -10.0)
         parts = [of(part) for part in condition.parts]
         if isinstance(condition, If):

@@ -11,7 +11,7 @@ import numpy as np
 
 from recopt.data.derived import Derivation
 from recopt.data.features import Kind
-from recopt.numerics import LARGEST_VALUE, ROUNDING, Bools, Floats, differs, tidy
+from recopt.numerics import LARGEST_VALUE, Bools, Floats, differs, tidy
 from recopt.regions.box_map import FeatureMap
 from recopt.regions.region import Undecided, formula_values
 from recopt.regions.shares import most_charge, shares_of
@@ -20,6 +20,7 @@ from recopt.space.curves import Curve
 from recopt.space.domains import Domain
 from recopt.space.space import Space
 from recopt.space.values import Box, Values
+from recopt.tolerances import ROUNDING
 
 _PARTS_OF_A_SHIFT = 16
 

@@ -13,7 +13,7 @@ from recopt.backends.search.pack_trees import DecisionArrays
 from recopt.ir.auxiliary import AuxiliaryVariables
 from recopt.ir.decision import assembled
 from recopt.ir.from_rules.arithmetic import add_arithmetic
-from recopt.numerics import LARGEST_VALUE, ROUNDING, Floats, above, cost_cutoff_for, differs
+from recopt.numerics import LARGEST_VALUE, Floats, above, cost_cutoff_for, differs
 from recopt.regions.box_map import reads_old
 from recopt.regions.cover import anchor_of, untied_formulas
 from recopt.regions.region import Region, Undecided, formula_values
@@ -25,6 +25,7 @@ from recopt.space.curves import Curve, Slopes
 from recopt.space.domains import Domain
 from recopt.space.space import Space
 from recopt.space.values import Box, Values
+from recopt.tolerances import ROUNDING
 
 _MOST_STEPS, _STEP_NOISE = 256, 0.01
 

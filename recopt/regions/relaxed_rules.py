@@ -26,7 +26,7 @@ from recopt.space.compile_joint import linear_row
 from recopt.space.joint import GuardedRow, Limit, LinearRow, RowTerm
 from recopt.space.values import Box, Values
 from recopt.spec.conditions import Accepts
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 
 _MOST_COMBINATIONS = 64
 
@@ -105,7 +105,7 @@ class RelaxedRules:
             return kept
         return any_of(*(self._above(guard, s, is_tolerant=True) for s in _signs(guard)), kept)
 
-    def _leaf(self, leaf: Accepts | Comparison, negated: bool) -> Formula:
+    def _leaf(self, leaf: Accepts | FeatureComparison, negated: bool) -> Formula:
         if isinstance(leaf, Accepts) or not reads_old(leaf):
             return leaf_formula(self.compiled, self.auxiliary, leaf, negated)
         gaps = [i for i in positions(self.space.schema, leaf) if self.box[i].has_missing]
@@ -115,7 +115,7 @@ class RelaxedRules:
             parts = (self._leaf(leaf.left == value, negated) for value in leaf.right)
             return all_of(*parts) if negated else any_of(*parts)
         is_equality = leaf.sense in ("==", "!=")
-        twin = Comparison(leaf.left, "==" if is_equality else "<=", leaf.right)
+        twin = FeatureComparison(leaf.left, "==" if is_equality else "<=", leaf.right)
         row, sign = linear_row(self.space.schema, twin), 1.0 if ">" in leaf.sense else -1.0
         is_strict = (leaf.sense in ("<", ">", "!=")) != negated
         if not is_written_whole(leaf):  # rounding may break a tie, so it gets a tolerance

@@ -15,7 +15,7 @@ from recopt.problem.compiled import Compiled
 from recopt.problem.verifier import Verifier
 from recopt.spec.arguments import Name
 from recopt.spec.conditions import Accepts
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 from recopt.storage.pickling import stored
 
 _MOST_LISTED = 2_000
@@ -119,7 +119,7 @@ def _cell_ends(
             starts.append(model.cells[i].starts)
             ends.append(model.cells[i].ends)
             probes = probes if network is None else _LINEAR_PROBES
-        elif isinstance(part, Comparison) and part.sense not in ("!=", "in"):
+        elif isinstance(part, FeatureComparison) and part.sense not in ("!=", "in"):
             probes = _LINEAR_PROBES
         elif any(isinstance(leaf, Accepts) for leaf in part.leaves()) or any(
             space.schema.position(name, part) == i for name in part.names

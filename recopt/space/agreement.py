@@ -9,8 +9,9 @@ from recopt.data.derived import Derivation
 from recopt.data.dtypes import holds
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
-from recopt.numerics import RULE_TOLERANCE, Bools, Floats
+from recopt.numerics import Bools, Floats
 from recopt.spec.arguments import plain
+from recopt.tolerances import RULE_TOLERANCE
 
 _SINGLE_NOISE = 1e-6  # of a value that may have passed through float32
 _FEWEST_DIGITS, _MOST_DIGITS, _MOST_DECIMALS = 3, 6, 12

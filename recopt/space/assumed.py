@@ -20,7 +20,7 @@ from recopt.spec import rules as spec
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Ensure
-from recopt.spec.expressions import Comparison, as_expression, new
+from recopt.spec.expressions import FeatureComparison, as_expression, new
 
 _KINDS = (declared.Integer, declared.Real, declared.Categorical, declared.Ordinal)
 # These mean the same whether a column that they name is a feature or part of one.
@@ -157,7 +157,7 @@ def _group_rules(
     parts = [part for _, part in cost.parts] if isinstance(cost, costs.Cost) else []
     is_named = bool(about[name]) or any(name in part.weights for part in parts)
     stated = [rule for member in members for rule in about[member]]
-    count = _count_rule(data, members) if _has(stated, Comparison) else None
+    count = _count_rule(data, members) if _has(stated, FeatureComparison) else None
     if not is_named and (count in stated or _are_together(members, stated)):
         return []
     are_alike = _are_ruled_alike(members, about) and all(_charges_alike(p, members) for p in parts)

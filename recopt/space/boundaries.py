@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from recopt.data.schema import Schema
 from recopt.spec.base import Condition
-from recopt.spec.expressions import Comparison, Expression, Term, Wording, as_expression
+from recopt.spec.expressions import Expression, FeatureComparison, Term, Wording, as_expression
 
 _SCALING_ERROR = 1e-15  # what multiplying or dividing a limit by a factor may change it by
 
@@ -43,10 +43,13 @@ class Boundaries:
     """
 
     def __init__(
-        self, schema: Schema, exact: Iterable[Comparison], tolerant: Iterable[Comparison]
+        self,
+        schema: Schema,
+        exact: Iterable[FeatureComparison],
+        tolerant: Iterable[FeatureComparison],
     ) -> None:
-        self.wordings: dict[Comparison, Wording] = {}
-        known: dict[object, list[tuple[Comparison, _Plane]]] = defaultdict(list)
+        self.wordings: dict[FeatureComparison, Wording] = {}
+        known: dict[object, list[tuple[FeatureComparison, _Plane]]] = defaultdict(list)
         # The arithmetic that rounds least stands for the rest.
         ranked = sorted(exact, key=lambda c: (not is_knock_out(c), not is_written_whole(c)))
         for comparison in (*ranked, *tolerant):
@@ -67,7 +70,7 @@ class Boundaries:
         return condition.mapped(lambda leaf, _: self._aligned(leaf))
 
     def _aligned(self, leaf: Condition) -> Condition:
-        if not isinstance(leaf, Comparison) or leaf not in self.wordings:
+        if not isinstance(leaf, FeatureComparison) or leaf not in self.wordings:
             return leaf
         first = self.wordings[leaf].comparison
         if repr((leaf.left, leaf.right)) == repr((first.left, first.right)):
@@ -77,7 +80,7 @@ class Boundaries:
         return aligned
 
 
-def is_knock_out(comparison: Comparison) -> bool:
+def is_knock_out(comparison: FeatureComparison) -> bool:
     """Whether it compares one new value, as it stands, with constants."""
     left = comparison.left
     is_lone = not left.postfix and left.constant == 0 and len(left.terms) == 1
@@ -85,14 +88,14 @@ def is_knock_out(comparison: Comparison) -> bool:
     return is_plain and not isinstance(comparison.right, Expression)
 
 
-def is_written_whole(comparison: Comparison) -> bool:
+def is_written_whole(comparison: FeatureComparison) -> bool:
     """Whether the arithmetic as written keeps whole numbers whole, and so is exact."""
     sides = (side for side in (comparison.left, comparison.right) if isinstance(side, Expression))
     tokens = [token for side in sides for token in side.postfix]
     return not any(t == "/" or (isinstance(t, Real) and float(t) % 1 != 0) for t in tokens)
 
 
-def _plane(schema: Schema, comparison: Comparison) -> _Plane | None:
+def _plane(schema: Schema, comparison: FeatureComparison) -> _Plane | None:
     """None for a comparison of levels, for `isin`, and where terms cancel.
 
     A term that cancels may still be missing, or round the sum.

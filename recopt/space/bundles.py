@@ -13,11 +13,12 @@ import pandas as pd
 
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
-from recopt.numerics import RULE_TOLERANCE, Bools, Floats, Ints, differs, step_tolerance
+from recopt.numerics import Bools, Floats, Ints, differs, step_tolerance
 from recopt.space.domains import Domain
 from recopt.space.joint import Links
 from recopt.spec.base import Rule
 from recopt.spec.rules import Together, Wait
+from recopt.tolerances import RULE_TOLERANCE
 
 MOST_COMBINATIONS = 100_000
 _CHUNK_CELLS = 2**20

@@ -13,7 +13,7 @@ from recopt.numerics import Floats
 from recopt.space.joint import GuardedRow, Limit, LinearRow, Links, RowTerm
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
-from recopt.spec.expressions import Comparison, Expression, If, Term, as_expression
+from recopt.spec.expressions import Expression, FeatureComparison, If, Term, as_expression
 from recopt.spec.rules import Link, MaxChanges
 
 
@@ -82,7 +82,7 @@ def compile_limits(
 def is_tolerant(rule: Condition) -> bool:
     """Whether a bare rule is a linear row with a tolerance; any other is a `Requirement`."""
     parts = rule.parts if isinstance(rule, If) else (rule,)
-    return all(isinstance(p, Comparison) and p.sense in ("<=", ">=", "==") for p in parts)
+    return all(isinstance(p, FeatureComparison) and p.sense in ("<=", ">=", "==") for p in parts)
 
 
 def compile_rows(schema: Schema, rules: Sequence[Rule]) -> tuple[GuardedRow, ...]:
@@ -93,13 +93,13 @@ def compile_rows(schema: Schema, rules: Sequence[Rule]) -> tuple[GuardedRow, ...
             rows.append(
                 GuardedRow(rule, linear_row(schema, rule.then), linear_row(schema, rule.condition))
             )
-        elif isinstance(rule, Comparison) and rule.sense not in ("!=", "in"):
+        elif isinstance(rule, FeatureComparison) and rule.sense not in ("!=", "in"):
             rows.append(GuardedRow(rule, linear_row(schema, rule)))
             _require_rest_allowed(rule, rows[-1].row)
     return tuple(rows)
 
 
-def _require_rest_allowed(rule: Comparison, row: LinearRow) -> None:
+def _require_rest_allowed(rule: FeatureComparison, row: LinearRow) -> None:
     only_deltas = all(term.when == "delta" for term in row.terms)
     if only_deltas and (row.constant != 0 if row.is_equality else row.constant > 0):
         raise SpecError(
@@ -109,7 +109,7 @@ def _require_rest_allowed(rule: Comparison, row: LinearRow) -> None:
 
 
 def linear_row(schema: Schema, rule: Condition) -> LinearRow:
-    assert isinstance(rule, Comparison)
+    assert isinstance(rule, FeatureComparison)
     sign = -1.0 if rule.sense in (">=", ">") else 1.0
     is_equality = rule.sense == "=="
     lone = lone_level_term(schema, rule.left, rule)
@@ -145,7 +145,7 @@ def lone_level_term(schema: Schema, side: object, rule: Rule) -> Term | None:
     return term if is_level and term.coefficient == 1 and term.when != "delta" else None
 
 
-def _level_row(schema: Schema, term: Term, rule: Comparison, sign: float) -> LinearRow:
+def _level_row(schema: Schema, term: Term, rule: FeatureComparison, sign: float) -> LinearRow:
     position, feature = schema.position(term.name, rule), _feature(schema, term, rule)
     is_equality = rule.sense == "=="
     if term.name in feature.columns and feature.encoding != "plain" and rule.right in (0, 1):
@@ -161,7 +161,7 @@ def _level_row(schema: Schema, term: Term, rule: Comparison, sign: float) -> Lin
     return LinearRow((RowTerm(position, term.when, 1.0, elsewhere),), 0.0, False, True)
 
 
-def _same_category_row(schema: Schema, left: Term, rule: Comparison) -> LinearRow:
+def _same_category_row(schema: Schema, left: Term, rule: FeatureComparison) -> LinearRow:
     right = lone_level_term(schema, rule.right, rule)
     if right is None or rule.sense != "==":
         raise unordered(rule, _feature(schema, left, rule))

@@ -16,7 +16,7 @@ from recopt.space.compile_joint import is_tolerant, lone_level_term, numeric_ter
 from recopt.spec.arguments import checked_number
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, AnyOf, Ensure
-from recopt.spec.expressions import Comparison, Expression, If, Term
+from recopt.spec.expressions import Expression, FeatureComparison, If, Term
 
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le,
@@ -30,7 +30,7 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = {
 _NEED_ORDER = ("<=", ">=", "<", ">")
 
 
-def holds(schema: Schema, comparison: Comparison, old: Floats, new: Floats) -> Bools:
+def holds(schema: Schema, comparison: FeatureComparison, old: Floats, new: Floats) -> Bools:
     """The comparison in float64, with no tolerance. A missing value makes it false."""
     left, right = sides(schema, comparison, old, new)
     met = _TESTS[comparison.sense](left, right) & ~np.isnan(left)
@@ -55,8 +55,8 @@ def combined(
     return leaf(condition, negated)
 
 
-def comparisons(condition: Condition) -> tuple[Comparison, ...]:
-    return tuple(leaf for leaf in condition.leaves() if isinstance(leaf, Comparison))
+def comparisons(condition: Condition) -> tuple[FeatureComparison, ...]:
+    return tuple(leaf for leaf in condition.leaves() if isinstance(leaf, FeatureComparison))
 
 
 def terms(condition: Condition) -> list[Term]:
@@ -105,7 +105,7 @@ def compile_requirements(schema: Schema, rules: Sequence[Rule]) -> tuple[Require
         if isinstance(rule, Ensure):
             found.append(Requirement(rule, rule.condition, schema))
             require_meaningful(schema, rule.condition)
-        elif isinstance(rule, Comparison | If) and not is_tolerant(rule):
+        elif isinstance(rule, FeatureComparison | If) and not is_tolerant(rule):
             found.append(Requirement(rule, rule, schema))
             require_meaningful(schema, rule)
             if all(term.when == "delta" for term in terms(rule)) and not found[-1]._is_met(
@@ -136,7 +136,7 @@ def require_no_bare_condition(rule: object) -> None:
         )
 
 
-def sides(schema: Schema, rule: Comparison, old: Floats, new: Floats) -> tuple[Any, Any]:
+def sides(schema: Schema, rule: FeatureComparison, old: Floats, new: Floats) -> tuple[Any, Any]:
     """Both sides as numbers. Those of `isin` on the right are a list."""
     if (wording := rule.wording) is not None:
         left, right = sides(schema, wording.comparison, old, new)
@@ -169,14 +169,14 @@ def sides(schema: Schema, rule: Comparison, old: Floats, new: Floats) -> tuple[A
         return rule.left.evaluate(read), np.array(rule.right, dtype=np.float64)
 
 
-def _read(schema: Schema, rule: Comparison, old: Floats, new: Floats, term: Term) -> Floats:
+def _read(schema: Schema, rule: FeatureComparison, old: Floats, new: Floats, term: Term) -> Floats:
     where = numeric_term(schema, term, rule, 1.0)
     before, after = (_looked_up(where.table, rows[..., where.feature]) for rows in (old, new))
     return after if term.when == "new" else before if term.when == "old" else after - before
 
 
 def _as_labels(
-    schema: Schema, rule: Comparison, left: Term, old: Floats, new: Floats
+    schema: Schema, rule: FeatureComparison, left: Term, old: Floats, new: Floats
 ) -> tuple[Floats, Floats]:
     """Two categories, numbered so that equal labels have equal numbers."""
     right = lone_level_term(schema, rule.right, rule)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recopt.data.features import Kind
-from recopt.numerics import ROUNDING, RULE_TOLERANCE, Bools, Floats
+from recopt.numerics import Bools, Floats
 from recopt.space.domains import Domain
 from recopt.space.joint import GuardedRow, RowTerm, amounts
+from recopt.tolerances import ROUNDING, RULE_TOLERANCE
 
 if TYPE_CHECKING:
     from recopt.space.space import Space

@@ -34,7 +34,7 @@ from recopt.space.promises import with_promises
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.costs import Cost
-from recopt.spec.expressions import Comparison, If
+from recopt.spec.expressions import FeatureComparison, If
 from recopt.spec.rules import AssumeMonotone, Immutable
 
 
@@ -72,7 +72,7 @@ class Space:
         seen: Sequence[Distribution],
         rules: tuple[Rule, ...],
         cost: Cost,
-        compared: tuple[Comparison, ...] = (),
+        compared: tuple[FeatureComparison, ...] = (),
     ) -> None:
         self.schema, self.data, self.seen = schema, data, seen
         self.rules, self.written_cost, self.compared = rules, cost, compared
@@ -119,7 +119,7 @@ class Space:
         cost: Cost,
         like: Space | None = None,
         unused: Set[Name] = frozenset(),
-        compared: tuple[Comparison, ...] = (),
+        compared: tuple[FeatureComparison, ...] = (),
     ) -> Space:
         """Compile `rules` and `cost` on `data`, reusing the statistics of `like` if they fit."""
         rules = checked_rules(rules)

@@ -93,27 +93,29 @@ class Expression:
     def __rtruediv__(self, dividend: float) -> Expression:
         return self._operand(dividend) / self
 
-    def __le__(self, other: Any) -> Comparison:
-        return Comparison(self, "<=", other)
+    def __le__(self, other: Any) -> FeatureComparison:
+        return FeatureComparison(self, "<=", other)
 
-    def __ge__(self, other: Any) -> Comparison:
-        return Comparison(self, ">=", other)
+    def __ge__(self, other: Any) -> FeatureComparison:
+        return FeatureComparison(self, ">=", other)
 
-    def __lt__(self, other: Any) -> Comparison:
-        return Comparison(self, "<", other)
+    def __lt__(self, other: Any) -> FeatureComparison:
+        return FeatureComparison(self, "<", other)
 
-    def __gt__(self, other: Any) -> Comparison:
-        return Comparison(self, ">", other)
+    def __gt__(self, other: Any) -> FeatureComparison:
+        return FeatureComparison(self, ">", other)
 
-    def __eq__(self, other: Any) -> Comparison:  # type: ignore[override]
-        return Comparison(self, "==", other)
+    def __eq__(self, other: Any) -> FeatureComparison:  # type: ignore[override]
+        return FeatureComparison(self, "==", other)
 
-    def __ne__(self, other: Any) -> Comparison:  # type: ignore[override]
-        return Comparison(self, "!=", other)
+    def __ne__(self, other: Any) -> FeatureComparison:  # type: ignore[override]
+        return FeatureComparison(self, "!=", other)
 
-    def isin(self, values: Iterable[Any]) -> Comparison:
+    def isin(self, values: Iterable[Any]) -> FeatureComparison:
         """The condition that this is one of `values`: levels, or numbers."""
-        return Comparison(self, "in", checked_values(values, f"The values of {self.text}.isin"))
+        return FeatureComparison(
+            self, "in", checked_values(values, f"The values of {self.text}.isin")
+        )
 
     @property
     def _tokens(self) -> tuple[Token, ...]:
@@ -191,11 +193,11 @@ def delta(name: Name) -> Expression:
 class Wording(NamedTuple):
     """``left - right`` has `sign` times the sign that it has in `comparison`."""
 
-    comparison: Comparison
+    comparison: FeatureComparison
     sign: float
 
 
-class Comparison(Condition, Rule):
+class FeatureComparison(Condition, Rule):
     """``left <= right`` and the like. `right` is an expression, a number or a level.
 
     Under the sense ``"in"``, it is a tuple of numbers or levels.
@@ -254,3 +256,6 @@ class If(Condition, Rule):
 
     def _written(self) -> str:
         return self._call(self.condition, then=self.then)
+
+
+Comparison = FeatureComparison

@@ -9,7 +9,7 @@ INTERNAL = {
     "accepted range": "recopt.results.ranges.AcceptedRange",
     "answers": "recopt.results.answers.Answers",
     "autoencoders": "recopt.backends.dear.autoencoder.Autoencoders",
-    "comparison": "recopt.spec.expressions.Comparison",
+    "comparison": "recopt.spec.expressions.FeatureComparison",
     "coordinates": "recopt.backends.heuristics.coordinates.Coordinates",
     "cost sum": "recopt.spec.costs.CostSum",
     "dataset": "recopt.datasets.german.Dataset",

@@ -14,7 +14,7 @@ from recopt.space.conditions import combined, comparisons, sides
 from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 from recopt.suggest.evidence import SAMPLED_ROWS, amounts, sampled
 
 _FEWEST_TRIALS = 200
@@ -73,7 +73,7 @@ class Trials:
         rises = np.sign(moved[:, i] - old[:, i])
         for condition in (each for each in conditions if comparisons(each)):
             for leaf, sign in _signed_leaves(condition):
-                if not isinstance(leaf, Comparison):
+                if not isinstance(leaf, FeatureComparison):
                     continue
                 before, after = (sides(schema, leaf, old, rows) for rows in (old, moved))
                 if leaf.sense == "in":

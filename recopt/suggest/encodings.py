@@ -10,13 +10,13 @@ from recopt.space.dummies import MISSED_MEETINGS, group_name, is_group, likely_g
 from recopt.space.space import Space
 from recopt.spec.arguments import Name
 from recopt.spec.base import Rule
-from recopt.spec.expressions import Comparison, as_expression, new
+from recopt.spec.expressions import FeatureComparison, as_expression, new
 from recopt.spec.features import ColumnGroup, Integer, OneHot, Special, Thermometer
 from recopt.spec.rules import Actionable, Immutable, MaxChanges
 from recopt.suggest.evidence import Finding, kept_by, names_at
 
 # A rule on a column of a group speaks of the whole group. These mean the same either way.
-_FIT_FOR_GROUPS = (Actionable, Immutable, Integer, Special, MaxChanges, Comparison)
+_FIT_FOR_GROUPS = (Actionable, Immutable, Integer, Special, MaxChanges, FeatureComparison)
 _CELLS_AT_ONCE = 2**22
 
 Group = tuple[type[ColumnGroup], list[int]]

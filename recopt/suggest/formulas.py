@@ -3,7 +3,7 @@
 import numpy as np
 
 from recopt.space.space import Space
-from recopt.spec.expressions import Comparison, new
+from recopt.spec.expressions import FeatureComparison, new
 from recopt.spec.rules import Derived, Link, Together, Wait
 from recopt.suggest.evidence import FEWEST_ROWS, MOST_BROKEN, Finding, kept_by, names_at, numbers
 from recopt.suggest.fit import Fit
@@ -29,7 +29,7 @@ def _is_stated(space: Space, fit: Fit) -> bool:
         tied <= set(rule.names)
         for rule in space.rules_about[fit.target]
         if isinstance(rule, Derived | Link | Together | Wait)
-        or (isinstance(rule, Comparison) and rule.sense == "==")
+        or (isinstance(rule, FeatureComparison) and rule.sense == "==")
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from recopt.audits.guarantees import percent
 from recopt.numerics import Floats
 from recopt.space.space import Space
-from recopt.spec.expressions import Comparison, Expression, If, new
+from recopt.spec.expressions import Expression, FeatureComparison, If, new
 from recopt.suggest.evidence import (
     FEWEST_ROWS,
     MOST_BROKEN,
@@ -136,7 +136,7 @@ def _not_implied(space: Space, found: list[Order], stated: set[tuple[int, int]])
 def _stated(space: Space) -> Iterator[tuple[int, int]]:
     """The orders that the problem's comparisons and sums enforce, as (low, high)."""
     for rule in space.rules:
-        if isinstance(rule, Comparison) and isinstance(rule.right, Expression | int | float):
+        if isinstance(rule, FeatureComparison) and isinstance(rule.right, Expression | int | float):
             if rule.sense in ("<=", "<", "=="):
                 yield from _enforced(space, rule.left - rule.right)
             if rule.sense in (">=", ">", "=="):

@@ -8,7 +8,7 @@ from recopt.data.features import Kind
 from recopt.data.reference import Distribution
 from recopt.space.space import Space
 from recopt.spec.conditions import Ensure
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 from recopt.spec.rules import Allowed, Round, Step, Together, Transitions, Wait
 from recopt.suggest.evidence import Finding, has_rule, numbers, written
 
@@ -35,7 +35,7 @@ def _held_to_exact_values(space: Space) -> set[int]:
     equations = (
         each
         for each in (*leaves, *space.compared)
-        if isinstance(each, Comparison) and each.sense in ("==", "in")
+        if isinstance(each, FeatureComparison) and each.sense in ("==", "in")
     )
     named = {space.schema.positions[name] for each in equations for name in each.names}
     for i in reversed(space.derived):

@@ -13,7 +13,7 @@ from recopt.space.conditions import holds, sides
 from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf
-from recopt.spec.expressions import Comparison, If
+from recopt.spec.expressions import FeatureComparison, If
 
 Gain = TypeVar("Gain")
 
@@ -46,7 +46,9 @@ def nearness(evaluation: PolicyEvaluation) -> Floats:
     return np.nan_to_num(gain, nan=-np.inf)
 
 
-def _nearness(evaluation: PolicyEvaluation, leaf: Accepts | Comparison, negated: bool) -> Floats:
+def _nearness(
+    evaluation: PolicyEvaluation, leaf: Accepts | FeatureComparison, negated: bool
+) -> Floats:
     compiled, space = evaluation.compiled, evaluation.compiled.space
     if isinstance(leaf, Accepts):
         compiled_model = compiled.model_of(leaf)
@@ -62,7 +64,7 @@ def _nearness(evaluation: PolicyEvaluation, leaf: Accepts | Comparison, negated:
     return np.where(is_met, 0.0, -distance)
 
 
-def _spread(space: Space, comparison: Comparison) -> float:
+def _spread(space: Space, comparison: FeatureComparison) -> float:
     gaps = np.ravel(np.subtract(*sides(space.schema, comparison, space.data, space.data)))
     gaps = gaps[np.isfinite(gaps)]
     return (float(np.ptp(gaps)) if len(gaps) else 0.0) or 1.0
@@ -73,10 +75,10 @@ class KnockOuts:
 
     def __init__(self, compiled: Compiled, old: Floats) -> None:
         self._space, self._old = compiled.space, old
-        self._about: dict[int, list[Comparison]] = {}
+        self._about: dict[int, list[FeatureComparison]] = {}
         for part in compiled.demanded.conjuncts():
             read = {self._space.schema.position(name, part) for name in part.names}
-            if isinstance(part, Comparison) and len(read) == 1:
+            if isinstance(part, FeatureComparison) and len(read) == 1:
                 self._about.setdefault(read.pop(), []).append(part)
         self._nearest = {i: self._nearest_passing(i) for i in self._about}
 
@@ -132,7 +134,7 @@ class KnockOuts:
                 edges += [root, root - nudge, root + nudge]
         return edges
 
-    def _sides(self, comparison: Comparison, i: int, value: float) -> tuple[Floats, Floats]:
+    def _sides(self, comparison: FeatureComparison, i: int, value: float) -> tuple[Floats, Floats]:
         """Both sides, were the feature at `value`; the right one as listed values by rows."""
         new = self._old.copy()
         new[:, i] = value

@@ -17,7 +17,7 @@ from recopt.problem.compiled import Compiled
 from recopt.problem.target.criterion import Cut, cuts_in
 from recopt.space.conditions import comparisons, sides
 from recopt.space.joint import GuardedRow, LinearRow
-from recopt.spec.expressions import OPERATIONS, Comparison, Expression
+from recopt.spec.expressions import OPERATIONS, Expression, FeatureComparison
 
 _ZERO = np.zeros(1)
 
@@ -84,7 +84,7 @@ class BreakpointFunctions:
                 if row is not None and set(row.moving).intersection(self.moved):
                     yield BreakpointFunction(partial(self._excess, guarded, row), above(_ZERO))
 
-    def _sides(self, comparison: Comparison, points: Points) -> Floats:
+    def _sides(self, comparison: FeatureComparison, points: Points) -> Floats:
         def difference(new: Floats) -> Floats:
             left, right = sides(self.space.schema, comparison, points.old, new)
             return left - right if isinstance(comparison.right, Expression) else left
@@ -164,7 +164,7 @@ class BreakpointFunctions:
         return cut.threshold.sign * parts[:, None]
 
 
-def _constants(comparison: Comparison) -> list[float]:
+def _constants(comparison: FeatureComparison) -> list[float]:
     if isinstance(comparison.right, Expression):
         return []
     return list(comparison.right) if comparison.sense == "in" else [comparison.right]

@@ -20,7 +20,7 @@ from recopt.solving.foresight import outlook
 from recopt.space.conditions import holds
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 
 
 class BaseRows:
@@ -146,7 +146,7 @@ class Points:
                 return np.full(len(self.owner), is_hopeful)
             return self._meets(compiled_model.criterion(), is_hopeful)
 
-        def is_true(comparison: Comparison) -> Bools:
+        def is_true(comparison: FeatureComparison) -> Bools:
             return holds(compiled.space.schema, comparison, self.old, self.new)
 
         possible, sure = outlook(compiled, condition, len(self.owner), is_true, meets)

@@ -15,9 +15,10 @@ from recopt.ir.auxiliary import AuxiliaryVariables, Definition, Operation, negat
 from recopt.ir.constraints import Constraint, RightHandSide, all_of, any_of, at_least, fact
 from recopt.ir.from_rules.comparisons import is_present
 from recopt.ir.terms import Change, Moved, Scaled
-from recopt.numerics import ROUNDING, Bools, Floats, above
+from recopt.numerics import Bools, Floats, above
 from recopt.space.domains import Domain
 from recopt.spec.expressions import OPERATIONS
+from recopt.tolerances import ROUNDING
 
 _AGREES = 4 * ROUNDING
 

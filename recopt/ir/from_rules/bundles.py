@@ -8,8 +8,9 @@ from recopt.data.features import Kind
 from recopt.ir.auxiliary import AuxiliaryVariables, plain_domain
 from recopt.ir.constraints import at_least
 from recopt.ir.terms import Change, Scaled, UnivariateTerm
-from recopt.numerics import ROUNDING, Bools, Floats, step_tolerance
+from recopt.numerics import Bools, Floats, step_tolerance
 from recopt.space.bundles import Combined, Waiting
+from recopt.tolerances import ROUNDING
 
 
 @dataclass(frozen=True, eq=False)

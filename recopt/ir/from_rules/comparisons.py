@@ -20,7 +20,7 @@ from recopt.ir.constraints import (
 )
 from recopt.ir.terms import Change, Steps, UnivariateTerm
 from recopt.models.pipeline.cells import Cells
-from recopt.numerics import ROUNDING, Bools, Floats, above
+from recopt.numerics import Bools, Floats, above
 from recopt.problem.verifier import Verifier
 from recopt.space.boundaries import is_knock_out, is_written_whole
 from recopt.space.compile_joint import linear_row
@@ -28,13 +28,14 @@ from recopt.space.conditions import holds
 from recopt.space.domains import Domain
 from recopt.space.joint import GuardedRow, LinearRow
 from recopt.space.space import Space
-from recopt.spec.expressions import Comparison, Expression, If
+from recopt.spec.expressions import Expression, FeatureComparison, If
+from recopt.tolerances import ROUNDING
 
 _NOT_STRICT = {"<": "<=", ">": ">=", "!=": "=="}
 _SIGNS = {"<": {-1}, "<=": {-1, 0}, "==": {0}, "!=": {-1, 1}, ">=": {0, 1}, ">": {1}}
 
 
-def condition_formula(space: Space, comparison: Comparison, negated: bool) -> Formula:
+def condition_formula(space: Space, comparison: FeatureComparison, negated: bool) -> Formula:
     """A comparison of a policy or an `Ensure`, which has no tolerance; or its negation."""
     schema, count = space.schema, len(space.schema)
 
@@ -82,11 +83,11 @@ def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
     if guard is None:
         return then
     signs = (1.0, -1.0) if guard.is_equality else (1.0,)
-    assert isinstance(guarded.rule, If) and isinstance(guarded.rule.condition, Comparison)
+    assert isinstance(guarded.rule, If) and isinstance(guarded.rule.condition, FeatureComparison)
     return any_of(*(_escape(space, guarded.rule.condition, guard, sign) for sign in signs), then)
 
 
-def _escape(space: Space, written: Comparison, guard: LinearRow, sign: float) -> Constraint:
+def _escape(space: Space, written: FeatureComparison, guard: LinearRow, sign: float) -> Constraint:
     """The guard of an `If` is false: its left side is beyond the tolerance, on one side."""
 
     def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
@@ -101,10 +102,10 @@ def _escape(space: Space, written: Comparison, guard: LinearRow, sign: float) ->
     return Constraint(rhs, changes_in(space, guard, sign), ask=ask, side=side)
 
 
-def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
+def _relation(space: Space, comparison: FeatureComparison, negated: bool) -> Formula:
     """The comparison where nothing is missing, from its row ``left side <= 0`` or ``== 0``."""
     schema, sense = space.schema, _NOT_STRICT.get(comparison.sense, comparison.sense)
-    row = linear_row(schema, Comparison(comparison.left, sense, comparison.right))  # type: ignore[arg-type]
+    row = linear_row(schema, FeatureComparison(comparison.left, sense, comparison.right))  # type: ignore[arg-type]
     is_strict = (sense != comparison.sense) != negated
     is_whole = is_written_whole(comparison)
 
@@ -126,7 +127,9 @@ def _relation(space: Space, comparison: Comparison, negated: bool) -> Formula:
     return any_of(side(1.0), side(-1.0)) if is_strict else all_of(side(1.0), side(-1.0))
 
 
-def _side_of_row(space: Space, comparison: Comparison, sign: float, is_strict: bool) -> Side | None:
+def _side_of_row(
+    space: Space, comparison: FeatureComparison, sign: float, is_strict: bool
+) -> Side | None:
     """For the constraint that `sign` times the comparison's row is above 0, or at least 0."""
     if comparison.sense in (">=", ">"):  # its row is the right side less the left
         sign = -sign
@@ -137,7 +140,7 @@ def _side_of_row(space: Space, comparison: Comparison, sign: float, is_strict: b
 
 
 def _side(
-    space: Space, comparison: Comparison, signs: Iterable[float], is_exact: bool
+    space: Space, comparison: FeatureComparison, signs: Iterable[float], is_exact: bool
 ) -> Side | None:
     """`signs` are those of the comparison's own left side less its right."""
     if (wording := space.boundaries.wordings.get(comparison)) is None:
@@ -152,7 +155,7 @@ def _strictly(bar: Floats, on_grid: Bools, noise: Floats) -> RightHandSide:
     return RightHandSide(np.where(on_grid, sure, exact - noise), sure, exact)
 
 
-def _presence(space: Space, comparison: Comparison, i: int, negated: bool) -> Formula:
+def _presence(space: Space, comparison: FeatureComparison, i: int, negated: bool) -> Formula:
     """That a feature is not missing. Only a `fillable` one can cease to be."""
     sides = [side for side in (comparison.left, comparison.right) if isinstance(side, Expression)]
     whens = {t.when for side in sides for t in side.terms if space.schema.positions[t.name] == i}
@@ -181,7 +184,7 @@ def _last_bits(row: LinearRow, old: Floats) -> Floats:
     return ROUNDING * sum(sizes, np.full(len(old), abs(row.constant)))
 
 
-def _cells_around(space: Space, i: int, comparison: Comparison) -> Cells:
+def _cells_around(space: Space, i: int, comparison: FeatureComparison) -> Cells:
     """Cells on each of which a knock-out is true or false."""
     feature = space.schema.features[i]
     starts = np.arange(len(feature.levels), dtype=np.float64)

@@ -20,10 +20,11 @@ from recopt.models.calling.wrappers import HOLDERS, is_kind
 from recopt.models.pipeline.branches import SideBySide
 from recopt.models.pipeline.separable import CONSTANT, MIXED
 from recopt.models.readers.parsed import UnreadableError
-from recopt.numerics import ROUNDING, Bools, Floats, Ints, differs
+from recopt.numerics import Bools, Floats, Ints, differs
 from recopt.space.agreement import example
 from recopt.space.reach import reach
 from recopt.space.space import Space
+from recopt.tolerances import ROUNDING
 
 Route = tuple[Callable[[Any], Any], ...]
 

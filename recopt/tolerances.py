@@ -39,8 +39,75 @@ COMMON_UNIT_TOLERANCE = 1e-13
 
 # The network search
 
+# An upper bound on the relative error of one float64 operation, from which errors are added up.
+ROUNDING_ERROR = 2.3e-16
+# By how much the point of a linear program may violate a constraint of unit size.
+LP_FEASIBILITY = 1e-11
+# The simplex method takes no smaller pivot, since dividing by it would ruin the inverse.
+LP_LEAST_PIVOT = 1e-9
+# By how much a dual may turn negative, to allow a larger pivot (Harris, 1973).
+LP_DUAL_FEASIBILITY = 1e-13
+# A smaller entry of the basis's inverse is what is left of a cancellation, and counts as 0.
+LP_ZERO_ENTRY = 1e-14
+# A smaller rate of change is noise, which must not stop reduced-cost fixing where a dual is 0.
+LP_ZERO_RATE = 1e-10
+# The least weight of an LP variable in a branching score, so that one with no dual can be chosen.
+LP_LEAST_BRANCHING_WEIGHT = 1e-6
+# The least cost by which the objective is divided. A step to the neighbour of 0 costs less, and
+# dividing by that overflows.
+LP_LEAST_COST_UNIT = 1e-100
+# The cuts under a parabola are refined to this depth before a node is left unproved.
+LEAST_PARABOLA_TOLERANCE = 1e-9
+# A curve within this share of its size from a line is taken as that line, with that error.
+STRAIGHT_CURVE_SHARE = 1e-12
+# A narrower facet of an envelope spans a jump and is almost vertical, so it is left out.
+NARROWEST_FACET = 1e-9
+# A ball cut divides by the cost cutoff and by a triangle's area, and needs each to be this large.
+BALL_CUT_LEAST_DIVISOR = 1e-6
+# A value within this share of a step from a grid point is on that point.
+SEGMENT_STEP_SHARE = 1e-6
+# Pieces are trimmed to the cost cutoff times this, so that rounding removes no value within it.
+SEGMENT_CUTOFF_FACTOR = 1 + 1e-14
+# The sum of the largest charges is multiplied by this, so that no rounded cost exceeds it.
+HIGHEST_COST_FACTOR = 1 + 1e-9
+# The violation of a point that only a no-good cut excludes: positive, and less than any other.
+NO_GOOD_VIOLATION = 1e-200
+
 
 # Programs and solvers
+
+# By how much a solver may violate a constraint of unit size.
+SOLVER_FEASIBILITY = 1e-9
+# Taken off a solver's bound on the scaled objective, for what its tolerances may hide.
+SOLVER_BOUND_ERROR = 1e-6
+# Also taken off where a solver of the user's own reports no bound, but only an optimal value.
+UNKNOWN_SOLVER_ERROR = 1e-4
+# The gap and the infeasibility within which Clarabel may call a solution "inaccurate".
+CLARABEL_REDUCED_ACCURACY = 2e-8
+# SCIP only approaches a cone by cuts, and stops at this gap. Its bound is a proved one anyway.
+SCIP_CONE_GAP = 1e-7
+# Solvers silently drop coefficients below about 1e-9, so these widen a constraint's sides instead.
+SMALLEST_SOLVER_COEFFICIENT = 2e-9
+# A step to the neighbour of 0 gives a smaller coefficient, and scaling that up would overflow.
+NEGLIGIBLE_COEFFICIENT = 1e-200
+# The shares of a constraint's range by which programs are tightened, in turn, to find an action.
+PROGRAM_TIGHTENINGS = (1e-8, 1e-7, 1e-6, 1e-4)
+# A solver's change of less than this share of a variable's range is noise, and no change.
+SOLVER_CHANGE_NOISE = 1e-9
+# A right-hand side is lowered by this share before it is rounded up to a whole number of units.
+WHOLE_SIDE_NOISE = 1e-12
+# A network whose usual error is less than this computes a lattice of scores without leaving it.
+LATTICE_SCORE_ERROR = 1e-9
+# Interval bounds on a network's units are widened by this share, for their own rounding.
+UNIT_BOUND_NOISE = 1e-12
+# The McCormick constraints of a product are loosened by this share of their size, for rounding.
+MCCORMICK_NOISE = 1e-13
+# A product that a solution has wrong by more than this share gets finer pieces for its factors...
+LOOSE_PRODUCT_SHARE = 1e-10
+# ...unless a factor's piece is already narrower than this share of its value.
+NARROWEST_FACTOR_PIECE = 1e-7
+# A curved input gets finer pieces while its enclosure can move a first-layer unit by more.
+LOOSE_ENCLOSURE = 1e-10
 
 
 # Regions, audits and learners

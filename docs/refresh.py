@@ -73,7 +73,7 @@ def comparing_pictures(names):
     shutil.copy("costs.png", DOCS / "comparing-costs.png")
 
 
-PICTURES = {"tutorial.md": tutorial_pictures, "comparing.md": comparing_pictures}
+PICTURES = {"tutorial.md": tutorial_pictures, "backends.md": comparing_pictures}
 
 
 def refresh(page):

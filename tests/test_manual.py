@@ -12,7 +12,7 @@ from tests.support import manual
 from tests.support.manual import PAGES, ROOT
 
 TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
-NEEDS = {"dear.md": "torch", "boosting.md": "xgboost", "lasting.md": "xgboost"}
+NEEDS = {"dear.md": "torch", "learners.md": "xgboost", "lasting.md": "xgboost"}
 
 
 def prose(text):

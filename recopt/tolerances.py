@@ -8,6 +8,13 @@ Step sizes and other constants that only steer a heuristic stay with the heurist
 # A cost is proved cheapest once the lower bound is this share of it away. Solvers and linear
 # programs give no more digits than that.
 OPTIMALITY_TOLERANCE = 1e-6
+# The widest gap that a float32 network's rounding may excuse. No bound on that rounding is as
+# fine as the usual gap.
+FLOAT32_OPTIMALITY_TOLERANCE = 1e-4
+# The linear shortcut bisects until the interval of costs is this share of its upper end wide.
+BISECTION_PRECISION = 1e-9
+# A smaller upper end counts as this one, so that bisection toward a cost of 0 comes to an end.
+BISECTION_LEAST_COST = 1e-3
 
 
 # Rules and costs: when a point keeps a rule or a budget
@@ -35,6 +42,19 @@ COMMON_UNIT_TOLERANCE = 1e-13
 
 
 # The tree search
+
+# The kernels count an action as cheaper only if it saves this share of the best cost so far.
+TREE_SEARCH_GAP = 1e-9
+# The same where constraints have terms, whose sums round. It is taken off the bound too.
+JOINT_SEARCH_GAP = 1e-7
+# After the verifier refuses an optimum, the constraints are first tightened by this share.
+LEAST_SEARCH_TIGHTENING = 1e-12
+# A curve lies below its line, so a point on a curved piece may need these larger shares.
+CURVE_TIGHTENINGS = (1e-8, 1e-6, 1e-4)
+# The shares that are tried in turn to find an action, once refining can go no further.
+SEARCH_TIGHTENINGS = (1e-10, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2)
+# A piece that is narrower than this share of its value is not cut any finer.
+NARROWEST_SEARCH_PIECE = 1e-11
 
 
 # The network search
@@ -111,3 +131,10 @@ LOOSE_ENCLOSURE = 1e-10
 
 
 # Regions, audits and learners
+
+# The least slack that a plan's action is asked to have, as a share of a constraint's span. It
+# keeps an exact comparison of real numbers clear of rounding.
+LEAST_PLAN_SLACK = 1e-9
+# A distance that exceeds a whole number of steps by less than this share of a step is charged as
+# that number, so that rounding never raises a lower bound on the cost.
+REGION_STEP_NOISE = 0.01

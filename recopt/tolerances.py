@@ -34,6 +34,36 @@ COMMON_UNIT_TOLERANCE = 1e-13
 
 # Reading a model: when a reading agrees with its model
 
+# How far a reading may be off the model's own output, beyond the rounding that it accounts for.
+READING_AGREEMENT = 1e-12
+# The same for a model that computes in float32.
+READING_AGREEMENT_IN_FLOAT32 = 1e-6
+# A structure with a larger rounding error than this computes in float32.
+LARGEST_FLOAT64_ERROR = 1e-9
+# A probed column is on a line if it is this near to it, relative to its size: some hundred last
+# bits of a float64, or some ten of a float32.
+ON_A_LINE = 1e-13
+ON_A_LINE_IN_FLOAT32 = 1e-6
+# A smaller relative change of a probed column is rounding, and no step of a staircase.
+SMALLEST_STAIR = 1e-6
+# A spline's peak this near a knot, as a share of the distance between knots, is that knot.
+PEAK_AT_A_KNOT = 1e-8
+# A rounding allowance is at least this share of the score's range, which no cost notices. That
+# leaves room for rows beyond `data`. A linear model rounds less than a network.
+LEAST_LINEAR_ALLOWANCE = 1e-11
+LEAST_NETWORK_ALLOWANCE = 1e-9
+# An output on another scale, such as log-odds, is linear in the raw score if it is this near to a
+# line, relative to its size.
+LINEAR_OUTPUT = 1e-9
+# Nearer to 0 or 1, a probability has too few digits to be taken to log-odds.
+SATURATED_PROBABILITY = 1e-5
+# Log-odds magnify a probability's rounding by its odds. These allow for odds of a million to one
+# in float64, and of some thousands to one in float32.
+LARGEST_ODDS = 1e6
+LARGEST_LOG_ODDS_ERROR = 2e-4
+# Outputs are raised to this before their logarithm is taken, so that a mean of them is finite.
+SMALLEST_LOGGED_OUTPUT = 1e-300
+
 
 # Targets: where a model's rounding decides
 

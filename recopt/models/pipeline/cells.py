@@ -1,7 +1,6 @@
 """Cut each feature into the cells on which an estimator's view of it does not change."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ from recopt.models.pipeline.jumps import (
 )
 from recopt.models.pipeline.probe import Probe
 from recopt.models.readers.parsed import UnreadableError
-from recopt.numerics import LARGEST_VALUE, Bools, Floats, Ints, above, below, differs
+from recopt.models.structures.cells import Cells
+from recopt.numerics import LARGEST_VALUE, Bools, Floats, above, below, differs
 
 _MOST_OBSERVED_SEEDS = 2_000
 _MOST_LISTED_INTEGERS = 20_000
@@ -25,38 +25,6 @@ _VALUES_AHEAD = 2_048  # the steps take about as long for so many rows as for on
 
 # Given the estimator's inputs, a feature and a number of rows: what the estimator makes of each.
 View = Callable[[Any, int, int], Floats]
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Consecutive intervals that cover a feature, and after them one cell for "missing".
-
-    `samples` has a value in each cell. The model raises an error on the `forbidden` ones.
-    """
-
-    starts: Floats
-    samples: Floats
-    forbidden: Bools
-
-    def __len__(self) -> int:
-        return len(self.samples)
-
-    @property
-    def ends(self) -> Floats:
-        return np.append(below(self.starts[1:]), np.inf)
-
-    def locate(self, values: Any) -> Ints:
-        found = np.searchsorted(self.starts, values, side="right") - 1
-        return np.where(np.isnan(values), len(self.starts), found)
-
-
-def merged_cells(read: Sequence[Cells], edges: Iterable[Floats] = ()) -> Cells:
-    """One feature, cut wherever one of `read` is and at `edges`. What any forbids is forbidden."""
-    starts = np.unique(np.concatenate([[-np.inf], *edges, *(cells.starts for cells in read)]))
-    samples, forbidden = np.append(starts, np.nan), np.zeros(len(starts) + 1, dtype=bool)
-    for cells in read:
-        forbidden |= cells.forbidden[cells.locate(samples)]
-    return Cells(starts, samples, forbidden)
 
 
 def find_cells(

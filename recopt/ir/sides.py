@@ -16,7 +16,7 @@ from recopt.data.features import Kind
 from recopt.ir.auxiliary import AuxiliaryVariables, plain_domain
 from recopt.ir.constraints import Conjunction, Constraint, Formula, Side, all_of, at_least
 from recopt.ir.terms import Steps
-from recopt.models.pipeline.cells import Cells
+from recopt.models.structures.cells import Cells
 from recopt.numerics import Floats
 from recopt.space.conditions import sides
 from recopt.spec.expressions import FeatureComparison

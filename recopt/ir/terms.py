@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from recopt.models.pipeline.cells import Cells
+from recopt.models.structures.cells import Cells
 from recopt.models.structures.network import Network
 from recopt.numerics import Floats, differs
 from recopt.space.domains import Domain

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from recopt.ir.terms import Shape, UnivariateTerm
-from recopt.models.pipeline.cells import Cells, merged_cells
+from recopt.models.structures.cells import Cells, merged_cells
 from recopt.numerics import Floats, below
 from recopt.space.domains import Domain
 

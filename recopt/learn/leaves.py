@@ -8,7 +8,7 @@ import scipy.sparse
 from recopt.errors import UnsupportedError
 from recopt.learn.boxes import Side
 from recopt.learn.cover_program import Cover
-from recopt.models.pipeline.cells import Cells
+from recopt.models.structures.cells import Cells
 from recopt.models.structures.forest import Forest
 from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled

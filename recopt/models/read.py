@@ -16,7 +16,6 @@ from recopt.models.calling.snapshot import Snapshot
 from recopt.models.calling.usable import hidden_model
 from recopt.models.calling.user_model import UserModel
 from recopt.models.calling.wrappers import unwrap
-from recopt.models.pipeline.cells import Cells
 from recopt.models.pipeline.probe import Probe
 from recopt.models.pipeline.read_forest import SplitInputs, read_forests
 from recopt.models.pipeline.separable import CONSTANT, sources
@@ -34,6 +33,7 @@ from recopt.models.readers.parsed import (
 )
 from recopt.models.readers.registry import reader_of
 from recopt.models.structures.blending import curve_sum_of
+from recopt.models.structures.cells import Cells
 from recopt.models.structures.curve_sum import Structure, parts_of
 from recopt.models.structures.forest import Forest, weighted_forest
 from recopt.models.structures.inputs import MappedInputs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recopt.models.pipeline.cells import Cells
+from recopt.models.structures.cells import Cells
 from recopt.numerics import Floats, above, below
 from recopt.space.domains import Domain
 from recopt.space.nearest import nearest_in

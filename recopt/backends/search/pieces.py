@@ -9,7 +9,7 @@ import numpy as np
 
 from recopt.ir.terms import Shape
 from recopt.ir.variables import Variable
-from recopt.models.pipeline.cells import Cells
+from recopt.models.structures.cells import Cells
 from recopt.numerics import LARGEST_VALUE, Bools, Floats, Ints, above, below
 from recopt.space.domains import Domain
 from recopt.space.nearest import nearest_in

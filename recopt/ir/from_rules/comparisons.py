@@ -19,7 +19,7 @@ from recopt.ir.constraints import (
     fact,
 )
 from recopt.ir.terms import Change, Steps, UnivariateTerm
-from recopt.models.pipeline.cells import Cells
+from recopt.models.structures.cells import Cells
 from recopt.numerics import Bools, Floats, above
 from recopt.problem.verifier import Verifier
 from recopt.space.boundaries import is_knock_out, is_written_whole

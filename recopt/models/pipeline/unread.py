@@ -12,10 +12,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from recopt.data.schema import Schema
-from recopt.models.pipeline.cells import Cells
 from recopt.models.pipeline.computed import amounts_in
 from recopt.models.pipeline.probe import Probe
 from recopt.models.pipeline.trace import step_name
+from recopt.models.structures.cells import Cells
 from recopt.numerics import Bools, Floats, differs
 from recopt.spec.rules import AssumeMonotone
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recopt.models.pipeline.cells import Cells
 from recopt.models.pipeline.jumps import neighbours
 from recopt.models.pipeline.probe import Probe
+from recopt.models.structures.cells import Cells
 from recopt.numerics import LARGEST_VALUE, Floats
 
 _ROWS_AN_EDGE = 8  # a split deep in a tree shows only in some rows

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.pipeline.cells import Cells
 from recopt.models.pipeline.probe import Probe
 from recopt.models.readers.parsed import DenseModel, composed, is_dyadic
 from recopt.models.structures.allowance import Allowance, Rounding
+from recopt.models.structures.cells import Cells
 from recopt.models.structures.inputs import InputMap, input_maps, mapped
 from recopt.models.structures.responses import Multiclass
 from recopt.numerics import Bools, Floats

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from recopt.models.agreement import on_scale
-from recopt.models.pipeline.cells import merged_cells
 from recopt.models.readers.parsed import Sum, UnreadableError
+from recopt.models.structures.cells import merged_cells
 from recopt.models.structures.curve_sum import Structure, with_more_error
 from recopt.models.structures.forest import Forest
 from recopt.models.structures.inputs import InputMap, mapped

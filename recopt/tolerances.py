@@ -168,3 +168,16 @@ LEAST_PLAN_SLACK = 1e-9
 # A distance that exceeds a whole number of steps by less than this share of a step is charged as
 # that number, so that rounding never raises a lower bound on the cost.
 REGION_STEP_NOISE = 0.01
+
+
+# Reasons
+
+# Where a verdict changes along a real feature is found to within this share of the feature's range.
+CROSSING_PRECISION = 1e-10
+# The same as a share of the value itself: a few last bits, below which an interval cannot be cut.
+CROSSING_LAST_BITS = 1e-15
+# An accepted window that is narrower than this share of a real feature's range may be missed.
+# Without a least width, halving would never end where a score only touches its cut-off.
+NARROWEST_WINDOW = 1e-6
+# A shortfall below this share of a row's largest Shapley value is rounding error, and no reason.
+SHORTFALL_NOISE = 1e-10

@@ -14,16 +14,30 @@ from recopt.files import Destination, checked_destination
 from recopt.report.curve import curve_figure, svg
 from recopt.report.groups import group_lines, group_names, grouping_in_words
 from recopt.report.pages import write_page
-from recopt.report.words import action_in_words, condition_in_words, rule_in_words, target_in_words
+from recopt.report.words import (
+    condition_in_words,
+    joint_actions_in_words,
+    rule_in_words,
+    target_in_words,
+)
 from recopt.results.answers import Status
 from recopt.spec.conditions import AnyOf, top_level
 
-_MOST_BARS, _MOST_ROWS_NAMED, _MOST_REASONS = 15, 100, 5
+_MOST_BARS = 15
+_MOST_ROWS_NAMED = 100
+_MOST_REASONS = 5
 
 
 def write_audit_page(audit: AuditedRows, path: Destination, title: str, explain: bool) -> None:
+    """Write an audit to `path` as one HTML page.
+
+    With `explain`, the page also has charts of the features that actions change and of the rules
+    that block them. Finding those rules takes further solves.
+    """
     checked_destination(path)
-    counts, rows, labels = audit.counts, len(audit.X), audit.problem.labels
+    counts = audit.counts
+    rows = len(audit.X)
+    labels = audit.problem.labels
     tally = {
         "rows": rows,
         "accepted": counts[Status.ACCEPTED],
@@ -33,7 +47,7 @@ def write_audit_page(audit: AuditedRows, path: Destination, title: str, explain:
         "undecided": counts[Status.UNKNOWN],
     }
     within = "" if audit.budget is None else f" within a budget of {audit.budget:g}"
-    without = audit.X.index[audit.solutions.status == Status.INFEASIBLE]
+    without_recourse = audit.X.index[audit.solutions.status == Status.INFEASIBLE]
     decider = "model" if audit.failed is None else "policy"
     values = tally | {
         "audit": audit,
@@ -45,12 +59,12 @@ def write_audit_page(audit: AuditedRows, path: Destination, title: str, explain:
         "curve": svg(curve_figure(audit)) if rows else "",
         "by": grouping_in_words(audit.by, labels),
         "groups": _groups(audit) if audit.by is not None and rows else [],
-        "gap": _gap(audit),
+        "gap": _gap_in_words(audit),
         "weighted": audit.weights is not None,
         "features": _features(audit) if explain and tally["recourse"] else [],
         "blockers": _blockers(audit) if explain and tally["none_proved"] else [],
-        "named": [str(name) for name in without[:_MOST_ROWS_NAMED]],
-        "reasons": _reasons(audit),
+        "named": [str(name) for name in without_recourse[:_MOST_ROWS_NAMED]],
+        "reasons": _undecided_reasons(audit),
         "rules": [
             (rule_in_words(rule, labels), repr(rule))
             for rule in (*audit.problem.assumed, *audit.problem.rules)
@@ -64,15 +78,19 @@ def write_audit_page(audit: AuditedRows, path: Destination, title: str, explain:
 
 
 def _finding(tally: dict[str, int], within: str, decider: str) -> str:
-    refused, none, undecided = tally["refused"], tally["none_proved"], tally["undecided"]
+    """The page's headline: the worst outcome that any row has."""
+    refused = tally["refused"]
+    without_recourse = tally["none_proved"]
+    undecided = tally["undecided"]
     if not tally["rows"]:
         return "There are no rows to audit."
     if not refused:
         return f"The {decider} refuses none of these people."
     people = f"the {refused:,} people refused" if refused > 1 else "the 1 person refused"
-    if none:
-        least, verb = "At least " if undecided else "", "has" if none == 1 else "have"
-        return f"{least}{none:,} of {people} {verb} no way to be accepted{within}."
+    if without_recourse:
+        at_least = "At least " if undecided else ""
+        verb = "has" if without_recourse == 1 else "have"
+        return f"{at_least}{without_recourse:,} of {people} {verb} no way to be accepted{within}."
     if undecided:
         return f"For {undecided:,} of {people}, it is not known whether there is a way out{within}."
     return f"Everyone who is refused has a way to be accepted{within}."
@@ -80,52 +98,65 @@ def _finding(tally: dict[str, int], within: str, decider: str) -> str:
 
 def _conditions(audit: AuditedRows) -> list[dict[Any, Any]]:
     """A policy's top-level conditions in words, with how many people each refuses."""
-    named, lines = top_level(audit.problem.policy), []
+    conditions = top_level(audit.problem.policy)
+    lines = []
     for name, counts in audit.refusals.to_dict("index").items():
-        words = condition_in_words(named[str(name)], audit.problem.labels)
-        lines.append({**counts, "name": named[str(name)].label, "words": words})
+        condition = conditions[str(name)]
+        words = condition_in_words(condition, audit.problem.labels)
+        lines.append({**counts, "name": condition.label, "words": words})
     return lines
 
 
 def _groups(audit: AuditedRows) -> list[dict[str, Any]]:
-    """The largest groups, in their own order."""
-    pairs = ("ratio", "ratio_refused", "interval")
-    return [
-        line | {pair: Range(line[f"{pair}_low"], line[f"{pair}_high"]) for pair in pairs}
-        for line in group_lines(audit.groups, audit.groups["rows"], audit.problem.labels)
-    ]
+    """A line for each of the largest groups, with its low and high figures joined in ranges."""
+    lines = group_lines(audit.groups, audit.groups["rows"], audit.problem.labels)
+    for line in lines:
+        for figure in ("ratio", "ratio_refused", "interval"):
+            line[figure] = Range(line[f"{figure}_low"], line[f"{figure}_high"])
+    return lines
 
 
-def _gap(audit: AuditedRows) -> str:
-    gap, interval, table = audit.gap, audit.gap_interval, audit.groups
+def _gap_in_words(audit: AuditedRows) -> str:
+    """How far the best and the worst group are apart, and whether chance could explain that."""
+    gap = audit.gap
     if np.isnan(gap.low):
         return ""
-    ends = [table["ratio_high"].argmin(), table["ratio_low"].argmax()]
-    worst, best = group_names(table.index[ends], audit.problem.labels)
-    text = f"The gap between the best and the worst group is {_points(gap)} percentage points"
+    table = audit.groups
+    extremes = [table["ratio_high"].argmin(), table["ratio_low"].argmax()]
+    worst, best = group_names(table.index[extremes], audit.problem.labels)
+    size = _percentage_points(gap)
+    text = f"The gap between the best and the worst group is {size} percentage points"
     if gap.low > 0:
         text += f": “{worst}” does worst and “{best}” best"
     if audit.scope == "sample":
         return f"{text}."
-    verdict = "chance does not explain it" if interval.low > 0 else "chance alone could explain it"
-    verdict = f", so {verdict}" if gap.low > 0 else ""
-    return f"{text}. In the population it may be {_points(interval)} points{verdict}."
+    interval = audit.gap_interval
+    text += f". In the population it may be {_percentage_points(interval)} points"
+    if not gap.low > 0:
+        return f"{text}."
+    if interval.low > 0:
+        return f"{text}, so chance does not explain it."
+    return f"{text}, so chance alone could explain it."
 
 
-def _points(pair: Range) -> str:
+def _percentage_points(pair: Range) -> str:
     return percent(pair).replace("%", "")
 
 
 def _features(audit: AuditedRows) -> list[dict[Any, Any]]:
+    """The bars of the features that actions change most often."""
     table = audit.features().head(_MOST_BARS)
-    labels, bundles = audit.problem.labels, audit.problem.compiled.space.bundles
-    words = {repr(bundle.rule): action_in_words(bundle.rule, labels) for bundle in bundles}
-    names = [words.get(name) or str(labels.get(name, name)) for name in table.index]
+    labels = audit.problem.labels
+    # An action on several features at once is listed under the text of its rule.
+    joint_actions = joint_actions_in_words(audit.problem.rules, labels)
+    names = [joint_actions.get(name) or str(labels.get(name, name)) for name in table.index]
     return table.assign(name=names).to_dict("records")
 
 
 def _blockers(audit: AuditedRows) -> list[dict[Any, Any]]:
-    table, labels = audit.blockers().head(_MOST_BARS), audit.problem.labels
+    """The bars of the rules that block the most rows, each rule in words."""
+    table = audit.blockers().head(_MOST_BARS)
+    labels = audit.problem.labels
     lifter = Lifter(audit.problem)
     words = {repr(rule): rule_in_words(rule, labels) for rule in lifter.rules}
     remedy = "That is the default, from the reference data; stated bounds replace it."
@@ -135,6 +166,7 @@ def _blockers(audit: AuditedRows) -> list[dict[Any, Any]]:
     return table.assign(name=[words[rule] for rule in table.index]).to_dict("records")
 
 
-def _reasons(audit: AuditedRows) -> list[tuple[Any, int]]:
+def _undecided_reasons(audit: AuditedRows) -> list[tuple[Any, int]]:
+    """The commonest reasons why rows are undecided, with their counts."""
     reasons = audit.solutions.answers.reason[audit.solutions.status == Status.UNKNOWN]
     return list(pd.Series(reasons, dtype=object).value_counts().head(_MOST_REASONS).items())

@@ -10,10 +10,12 @@ from matplotlib.ticker import PercentFormatter
 
 from recopt.audits.figures import Figures
 
-_PROVED, _UNDECIDED, _RULED = "#1f6f8b", "#e9b949", "#d9dee3"
+_BLUE = "#1f6f8b"
+_YELLOW = "#e9b949"
+_LIGHT_GREY = "#d9dee3"
 
 
-class _Shown(Figure):
+class _NotebookFigure(Figure):
     """A figure that a notebook shows although pyplot does not know it."""
 
     def _repr_svg_(self) -> str:
@@ -21,17 +23,19 @@ class _Shown(Figure):
 
 
 def curve_figure(audit: Figures) -> Any:
+    """The share of rows with recourse at each budget, under a band for the undecided rows."""
     curve = audit.curve()
-    figure = _Shown(figsize=(7.6, 2.9), layout="constrained")
+    figure = _NotebookFigure(figsize=(7.6, 2.9), layout="constrained")
     axes = figure.subplots()
-    budgets, low, high = curve.index.to_numpy(), curve["low"], curve["high"]
-    axes.plot(budgets, low, color=_PROVED, linewidth=2, label="shown by a verified action")
+    budgets = curve.index.to_numpy()
+    low, high = curve["low"], curve["high"]
+    axes.plot(budgets, low, color=_BLUE, linewidth=2, label="shown by a verified action")
     if (high > low).any():
-        axes.fill_between(budgets, low, high, color=_UNDECIDED, alpha=0.6, lw=0, label="undecided")
+        axes.fill_between(budgets, low, high, color=_YELLOW, alpha=0.6, lw=0, label="undecided")
     axes.set(xlabel="Budget", ylabel="Accepted or with recourse", ylim=(0, 1.02))
     axes.margins(x=0)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(axis="y", color=_RULED)
+    axes.grid(axis="y", color=_LIGHT_GREY)
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
@@ -39,18 +43,19 @@ def curve_figure(audit: Figures) -> Any:
 
 
 def survival_figure(hardened: Any) -> Any:
-    figure = _Shown(figsize=(7.6, 2.9), layout="constrained")
+    """Two panels: cost and coverage, each against the share of actions that survive a refit."""
+    figure = _NotebookFigure(figsize=(7.6, 2.9), layout="constrained")
     curve = hardened.curve.dropna()
     titles = {"cost_ratio": "Cost, in times the cheapest", "coverage": "Rows that keep an action"}
     for axes, (name, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-        axes.plot(curve["survival"], curve[name], ".-", color=_PROVED, label="margins tried")
+        axes.plot(curve["survival"], curve[name], ".-", color=_BLUE, label="margins tried")
         axes.plot(hardened.survival_before, 1, "s", color="#6b7680", label="cheapest actions")
         chosen = hardened.survival, getattr(hardened, name)
-        axes.plot(*chosen, "o", color=_UNDECIDED, markersize=9, zorder=1, label="chosen")
+        axes.plot(*chosen, "o", color=_YELLOW, markersize=9, zorder=1, label="chosen")
         axes.set(xlabel="Actions that survive a refit", ylabel=title, xlim=(0, 1.02))
         axes.set_ylim(0, 1.05 if name == "coverage" else None)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.grid(axis="y", color=_RULED)
+        axes.grid(axis="y", color=_LIGHT_GREY)
         axes.set_axisbelow(True)
         axes.spines[["top", "right"]].set_visible(False)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -64,5 +69,7 @@ def svg(figure: Any) -> str:
     metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "recopt"}):
         figure.savefig(drawing, format="svg", metadata=metadata)
-    element = drawing.getvalue()[drawing.getvalue().index("<svg") :]
+    document = drawing.getvalue()
+    element = document[document.index("<svg") :]
+    # Inside HTML the namespaces are not needed, and their URLs would look like outside references.
     return re.sub(r' xmlns(:\w+)?="[^"]*"', "", element, count=2).replace("xlink:href", "href")

@@ -15,12 +15,15 @@ from recopt.report.pages import write_page
 from recopt.report.words import condition_in_words, rule_in_words, target_in_words
 from recopt.results.answers import Status
 
-_MOST_ROWS_NAMED, _MOST_REASONS = 50, 5
+_MOST_ROWS_NAMED = 50
+_MOST_REASONS = 5
 
 
 def write_diff_page(diff: Changes, path: Destination, title: str) -> None:
+    """Write to `path` who loses and who gains recourse, and what changed in the problem."""
     checked_destination(path)
-    old, new, moves = diff.old, diff.new, diff.transitions
+    old, new = diff.old, diff.new
+    moves = diff.transitions  # counts of rows, by their old outcome and their new one
     kinds = ("lost", "gained", "undecided", "may_have_lost", "advised", "held")
     tally = {kind: int(getattr(diff, kind).sum()) for kind in kinds} | {"rows": len(old.X)}
     within = "" if old.budget is None else f" within a budget of {old.budget:g}"
@@ -40,19 +43,23 @@ def write_diff_page(diff: Changes, path: Destination, title: str) -> None:
         "accepted_when": [_acceptance(each) for each in (old, new)],
         "removed": _rules_only_in(old, new),
         "added": _rules_only_in(new, old),
-        "reasons": _reasons(diff),
+        "reasons": _undecided_reasons(diff),
     }
     write_page("diff.html", path, values)
 
 
 def _finding(tally: dict[str, int], within: str) -> str:
-    rows, lost, doubtful = tally["rows"], tally["lost"], tally["may_have_lost"]
+    """The page's headline: how many people lose recourse."""
+    rows = tally["rows"]
+    lost = tally["lost"]
+    doubtful = tally["may_have_lost"]
     if not rows:
         return "There are no rows to compare."
     people = f"{rows:,} people" if rows > 1 else "1 person"
     if lost:
-        least, verb = "At least " if doubtful else "", "loses" if lost == 1 else "lose"
-        return f"{least}{lost:,} of {people} {verb} their way to be accepted{within}."
+        at_least = "At least " if doubtful else ""
+        verb = "loses" if lost == 1 else "lose"
+        return f"{at_least}{lost:,} of {people} {verb} their way to be accepted{within}."
     if doubtful:
         return (
             f"For {doubtful:,} of {people}, it is not known whether they lose their way to be "
@@ -62,32 +69,34 @@ def _finding(tally: dict[str, int], within: str) -> str:
 
 
 def _groups(diff: Changes) -> list[dict[str, Any]]:
-    """Those that lose the most rows, then the largest, in their own order."""
+    """A line for each of the groups that lose the most rows."""
     table = diff.groups
+    # The second term is below 1, so a group's size only decides between equal losses.
     importance = table["lost"] + table["rows"] / (table["rows"].max() + 1)
-    return [
-        line | {v: Range(line[f"{v}_ratio_low"], line[f"{v}_ratio_high"]) for v in ("old", "new")}
-        for line in group_lines(table, importance, diff.new.problem.labels)
-    ]
+    lines = group_lines(table, importance, diff.new.problem.labels)
+    for line in lines:
+        for version in ("old", "new"):
+            line[version] = Range(line[f"{version}_ratio_low"], line[f"{version}_ratio_high"])
+    return lines
 
 
 def _losers(diff: Changes) -> list[dict[str, Any]]:
-    at = np.flatnonzero(diff.lost)[:_MOST_ROWS_NAMED]
-    old, failed = diff.old, diff.new.failed
+    """The first rows that lose recourse, with their old cost and the conditions they now fail."""
+    positions = np.flatnonzero(diff.lost)[:_MOST_ROWS_NAMED]
+    old = diff.old
+    failed = diff.new.failed
     groups = Groups.of(old.by, len(old.X))
-    names = group_names(groups.index[groups.codes[at]], diff.new.problem.labels)
-    return [
-        {
-            "name": str(old.X.index[k]),
-            "group": group,
-            "cost": None if old.solutions.status[k] == Status.ACCEPTED else old.solutions.cost[k],
-            "fails": [] if failed is None else list(failed.columns[failed.iloc[k].to_numpy()]),
-        }
-        for k, group in zip(at, names, strict=True)
-    ]
+    names = group_names(groups.index[groups.codes[positions]], diff.new.problem.labels)
+    lines = []
+    for k, group in zip(positions, names, strict=True):
+        cost = None if old.solutions.status[k] == Status.ACCEPTED else old.solutions.cost[k]
+        fails = [] if failed is None else list(failed.columns[failed.iloc[k].to_numpy()])
+        lines.append({"name": str(old.X.index[k]), "group": group, "cost": cost, "fails": fails})
+    return lines
 
 
 def _acceptance(audit: AuditedRows) -> str:
+    """What gets a row accepted, in words."""
     problem = audit.problem
     if problem.target is None:
         return condition_in_words(problem.policy, problem.labels)
@@ -95,12 +104,15 @@ def _acceptance(audit: AuditedRows) -> str:
 
 
 def _rules_only_in(audit: AuditedRows, other: AuditedRows) -> list[str]:
-    problem, known = audit.problem, set(other.record["rules"])
+    """The rules that `audit` has and `other` lacks, in words."""
+    problem = audit.problem
+    others = set(other.record["rules"])
     rules = (*problem.assumed, *problem.rules)
-    return [rule_in_words(r, problem.labels) for r in rules if repr(r) not in known]
+    return [rule_in_words(rule, problem.labels) for rule in rules if repr(rule) not in others]
 
 
-def _reasons(diff: Changes) -> list[tuple[Any, int]]:
+def _undecided_reasons(diff: Changes) -> list[tuple[Any, int]]:
+    """The commonest reasons why rows are undecided in either version, with their counts."""
     old, new = diff.old.solutions, diff.new.solutions
     reasons = np.where(new.status == Status.UNKNOWN, new.answers.reason, old.answers.reason)
     counts = pd.Series(reasons[diff.undecided], dtype=object).value_counts()

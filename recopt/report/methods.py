@@ -20,14 +20,17 @@ def plot_costs(costs: Mapping[Hashable, Floats], optimum: Floats, cost_name: str
 
 
 def plot_cost_split(direct: Floats, indirect: Floats, ax: Any) -> Any:
-    """The DEAR paper's figure 5."""
+    """A box for the direct costs and one for the indirect, as in the DEAR paper's figure 5."""
     return plot_boxes({"direct": direct, "indirect": indirect}, "cost", ax, (_BLUE, _ORANGE))
 
 
 def plot_boxes(
-    samples: Mapping[Hashable, Floats], what: str, ax: Any, colours: tuple[str, ...] = (_BLUE,)
+    samples: Mapping[Hashable, Floats], y_label: str, ax: Any, colours: tuple[str, ...] = (_BLUE,)
 ) -> Any:
-    """Each box has a white dot at its median, and the median's value above its whisker."""
+    """Draw a box for each of `samples`, with `y_label` beside them, and return the Axes.
+
+    Each box has a white dot at its median, and the median's value above its whisker.
+    """
     if ax is None:
         from matplotlib import pyplot
 
@@ -41,14 +44,15 @@ def plot_boxes(
         )
         parts["boxes"][0].set_facecolor(colours[place % len(colours)])
         parts["medians"][0].set_color("black")
-        median, top = np.median(values), parts["caps"][1].get_ydata()[0]
+        median = np.median(values)
+        top = parts["caps"][1].get_ydata()[0]
         ax.plot(place, median, "o", color="white", markeredgecolor="black", zorder=3)
         ax.annotate(f"{median:.2g}", (place, top), (0, 3), textcoords="offset points", ha="center")
     # Names are the user's own text: a dollar sign in one is not mathematics.
     labels = [str(label) for label in samples]
     ax.set_xticks(range(len(labels)), labels, rotation=30, ha="right", parse_math=False)
     ax.set_xlim(-0.6, len(labels) - 0.4)
-    ax.set_ylabel(what, parse_math=False, wrap=True)
+    ax.set_ylabel(y_label, parse_math=False, wrap=True)
     ax.margins(y=0.1)
     ax.spines[["top", "right"]].set_visible(False)
     return ax

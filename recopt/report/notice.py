@@ -1,4 +1,4 @@
-"""What an applicant receives: the decision, its reasons, and ways to be accepted."""
+"""What an applicant receives: the decision, its reasons, and actions to be accepted."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ from recopt.explanations.reasons import Ranking, ranked, tabulated
 from recopt.files import Destination, replacing
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
-from recopt.report.notice_template import Given, NoticeTemplate
+from recopt.report.notice_template import NoticeTemplate, TemplateSource
 from recopt.report.notice_words import Phrasing
 from recopt.results.answers import Status
 from recopt.results.plain_json import jsonable
@@ -40,7 +40,9 @@ _NOTHING_NEAR_HELPS = (
     "We checked every change up to the size that we would ask of you, and none would get this "
     "application approved. We did not look at larger changes."
 )
-_GAPS_STAY = " Some of your details are not on file, and we did not check whether they would help."
+_MISSING_NOT_CHECKED = (
+    " Some of your details are not on file, and we did not check whether they would help."
+)
 _NOT_FOUND = "We did not find a change to suggest. This does not mean that there is none."
 
 Fields = Mapping[str, Any] | None
@@ -83,7 +85,11 @@ class Notice:
         }
 
     def to_text(
-        self, path: Destination | None = None, *, template: Given = None, fields: Fields = None
+        self,
+        path: Destination | None = None,
+        *,
+        template: TemplateSource = None,
+        fields: Fields = None,
     ) -> str:
         """The notice as plain text, which is also written to `path` if that is given.
 
@@ -92,7 +98,11 @@ class Notice:
         return self._filled(NoticeTemplate(template, is_html=False), path, fields)
 
     def to_html(
-        self, path: Destination | None = None, *, template: Given = None, fields: Fields = None
+        self,
+        path: Destination | None = None,
+        *,
+        template: TemplateSource = None,
+        fields: Fields = None,
     ) -> str:
         """As `to_text`, for one page that needs no other file. Every value is escaped."""
         return self._filled(NoticeTemplate(template, is_html=True), path, fields)
@@ -133,7 +143,8 @@ def notice(
     budget, margin, time_limit
         As in `solve`; they hold for each option.
     """
-    frame, settings = one_row(problem, row, "notice"), Options(budget, margin, time_limit)
+    frame = one_row(problem, row, "notice")
+    settings = Options(budget, margin, time_limit)
     return next(notices(problem, frame, reasons, options, settings))
 
 
@@ -144,41 +155,54 @@ def notices(
     checked_count(reasons, "reasons", least=1)
     checked_count(options, "options")
     query = read_query(problem.compiled, frame)
-    ranking, each_row = ranked(problem, query, reasons), replace(settings, n_jobs=1, progress=False)
+    ranking = ranked(problem, query, reasons)
+    row_settings = replace(settings, n_jobs=1, progress=False)
     table = tabulated(ranking, query)
+    # Row k has the lines from ends[k] up to ends[k + 1] of the ranking.
     ends = ranking.position.searchsorted(np.arange(len(frame) + 1))
 
-    def one(k: int) -> Notice:
-        row, lines = frame.iloc[[k]], slice(ends[k], ends[k + 1])
-        ways, status = ways_out(problem, row, options, each_row)
+    def notice_of(k: int) -> Notice:
+        row = frame.iloc[[k]]
+        lines = slice(ends[k], ends[k + 1])
+        actions, status = ways_out(problem, row, options, row_settings)
         phrasing = Phrasing(problem, row)
-        why = _why_no_options(status, settings.budget, phrasing.has_gaps) if options else None
-        content = _content(phrasing, ranking, lines, ways) | {"why_no_options": why}
-        own = table[lines].reset_index(drop=True)
-        return Notice(status == Status.ACCEPTED, own, ways, status == Status.INFEASIBLE, content)
+        why = _why_no_options(status, settings.budget, phrasing.has_missing) if options else None
+        content = _content(phrasing, ranking, lines, actions) | {"why_no_options": why}
+        return Notice(
+            accepted=status == Status.ACCEPTED,
+            reasons=table[lines].reset_index(drop=True),
+            options=actions,
+            nothing_helps=status == Status.INFEASIBLE,
+            _content=content,
+        )
 
     if settings.n_jobs in (None, 1):
-        return map(one, range(len(frame)))
+        return map(notice_of, range(len(frame)))
     threads = Parallel(settings.n_jobs, require="sharedmem", return_as="generator")
-    return threads(map(delayed(one), range(len(frame))))
+    return threads(map(delayed(notice_of), range(len(frame))))
 
 
-def _content(phrasing: Phrasing, ranking: Ranking, lines: slice, ways: Solutions) -> dict[str, Any]:
+def _content(
+    phrasing: Phrasing, ranking: Ranking, lines: slice, actions: Solutions
+) -> dict[str, Any]:
+    """The reasons and options of one notice, as plain JSON."""
     reasons = [
         phrasing.factor(name) if condition is None else phrasing.requirement(name, condition)
         for name, condition in zip(ranking.name[lines], ranking.condition[lines], strict=True)
     ]
-    actions = zip(ways.answers.new, ways.answers.indirect, strict=True)
+    moves = zip(actions.answers.new, actions.answers.indirect, strict=True)
     return {
         "reasons": reasons,
         "reasons_are_estimated": ranking.is_sampled and any(r["kind"] == "factor" for r in reasons),
-        "options": [{"steps": phrasing.steps(new, indirect)} for new, indirect in actions],
-        "caution": _CAUTION if len(ways) else None,
+        "options": [{"steps": phrasing.steps(new, indirect)} for new, indirect in moves],
+        "caution": _CAUTION if len(actions) else None,
     }
 
 
-def _why_no_options(status: Status, budget: float | None, has_gaps: bool) -> str | None:
+def _why_no_options(status: Status, budget: float | None, has_missing: bool) -> str | None:
     if status == Status.INFEASIBLE:
         words = _NOTHING_HELPS if budget in (None, np.inf) else _NOTHING_NEAR_HELPS
-        return words + _GAPS_STAY * has_gaps
+        if has_missing:
+            words += _MISSING_NOT_CHECKED
+        return words
     return _NOT_FOUND if status == Status.UNKNOWN else None

@@ -13,7 +13,7 @@ from markupsafe import escape
 
 from recopt.errors import SpecError
 
-Given: TypeAlias = str | os.PathLike[str] | jinja2.Template | None
+TemplateSource: TypeAlias = str | os.PathLike[str] | jinja2.Template | None
 
 _FILE_NAME = re.compile(r"[^{\n]*\.(html?|txt|md|j2|jinja2?|tmpl|tpl)", re.IGNORECASE)
 
@@ -21,12 +21,15 @@ _FILE_NAME = re.compile(r"[^{\n]*\.(html?|txt|md|j2|jinja2?|tmpl|tpl)", re.IGNOR
 class NoticeTemplate:
     """`given` is Jinja source, a file of it, or a compiled template; None is recopt's own."""
 
-    def __init__(self, given: Given, *, is_html: bool) -> None:
-        self._is_html, self._name = is_html, "The template"
+    def __init__(self, given: TemplateSource, *, is_html: bool) -> None:
+        self._is_html = is_html
+        self._name = "The template"
         folder = None
         if isinstance(given, os.PathLike) or (isinstance(given, str) and _names_a_file(given)):
             path = Path(given).expanduser()
-            self._name, folder, given = f"The template {path}", path.resolve().parent, _read(path)
+            self._name = f"The template {path}"
+            folder = path.resolve().parent
+            given = _read(path)
         try:
             if given is None:
                 name = "notice.html" if is_html else "notice.txt"
@@ -40,7 +43,7 @@ class NoticeTemplate:
         self._template = given
 
     def filled(self, values: Mapping[str, Any]) -> str:
-        """A page gets escaped values, even if it was compiled by someone who forgot to ask."""
+        """The rendered text. In HTML, values are escaped even if the template has no autoescape."""
         try:
             is_raw = self._is_html and self._template.environment.autoescape is not True
             return self._template.render(_escaped(dict(values)) if is_raw else values)
@@ -50,6 +53,7 @@ class NoticeTemplate:
             raise self._broken(error) from error
 
     def _broken(self, error: Exception, hint: str = "") -> SpecError:
+        """The error to raise for a broken template, with the line at fault if that is known."""
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == "<template>"]
         line = getattr(error, "lineno", lines[-1] if lines else None)
@@ -64,7 +68,8 @@ class NoticeTemplate:
 def _environment(is_html: bool, folder: Path | None) -> jinja2.Environment:
     """A template can extend recopt's own, and include the files beside it."""
     loaders: list[jinja2.BaseLoader] = [jinja2.PackageLoader("recopt.report", "templates/notice")]
-    loaders += [jinja2.FileSystemLoader(folder, encoding="utf-8-sig")] if folder else []
+    if folder:
+        loaders.append(jinja2.FileSystemLoader(folder, encoding="utf-8-sig"))
     return jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),
         autoescape=is_html,

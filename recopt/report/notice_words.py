@@ -42,14 +42,14 @@ class Phrasing:
         self.row = self.space.schema.encode(row)[0]
 
     @property
-    def has_gaps(self) -> bool:
-        """Whether a value that counts is missing. No action fills it in, but the applicant can."""
+    def has_missing(self) -> bool:
+        """Whether a value that is used is missing. No action fills it in, but the applicant can."""
         pairs = zip(self.space.schema.features, self.row, strict=True)
         return any(pd.isna(value) for f, value in pairs if not (f.is_ignored or f.formula))
 
     def factor(self, name: Name) -> Entry:
         """A feature that holds the applicant's score down."""
-        feature, value = self._own(name)
+        feature, value = self._feature_and_value(name)
         return _reason("factor", name, self._label(feature), self._words(feature, abridged(value)))
 
     def requirement(self, name: str, condition: Condition) -> Entry:
@@ -70,7 +70,8 @@ class Phrasing:
     def steps(self, new: Floats, indirect: Bools) -> list[Entry]:
         """What to do in one action, with waits first, and then what follows by itself."""
         schema = self.space.schema
-        changes, steps = changes_between(schema, self.row, new), []
+        changes = changes_between(schema, self.row, new)
+        steps = []
         for wait in waited(self.space.waits, self.row, new):
             blank = dict.fromkeys(("name", "old", "new")) | {"old_text": "", "new_text": ""}
             steps.append({"kind": "wait", "label": wait.words, "text": wait.words} | blank)
@@ -81,26 +82,36 @@ class Phrasing:
         return steps
 
     def _step(self, kind: str, name: Name, old: Any, new: Any) -> Entry:
-        """A value to move to is written in full, because that very value was verified."""
-        feature = self._own(name)[0]
-        short = new if kind == "change" else abridged(new, old)
-        before, after = (
-            self._words(feature, v, quoted=True) for v in (abridged(old, short), short)
-        )
-        after = after if short is new else f"about {after}"
-        to_do, happens = "change", "goes"
-        if is_amount(new) and "“" not in before + after:
-            to_do, happens = ("raise", "rises") if new > old else ("lower", "falls")
-        move = f"{to_do if kind == 'change' else happens} from {before} to {after}{_CAUSES[kind]}"
+        """One feature's change. `kind` is a key of `_CAUSES`.
+
+        A value that the applicant is to move to is written in full, because that very value was
+        verified. Other values are shortened.
+        """
+        feature, _ = self._feature_and_value(name)
+        is_own_action = kind == "change"
+        shown_new = new if is_own_action else abridged(new, old)
+        shown_old = abridged(old, shown_new)
+        before = self._words(feature, shown_old, quoted=True)
+        after = self._words(feature, shown_new, quoted=True)
+        if shown_new is new:
+            new_text = self._words(feature, new)
+        else:
+            after = new_text = f"about {after}"
+        if not is_amount(new) or "“" in before + after:
+            verb = "change" if is_own_action else "goes"
+        elif new > old:
+            verb = "raise" if is_own_action else "rises"
+        else:
+            verb = "lower" if is_own_action else "falls"
         return {
             "kind": kind,
             "name": jsonable(name),
             "label": self._label(feature),
             "old": jsonable(old),
             "new": jsonable(new),
-            "old_text": self._words(feature, abridged(old, short)),
-            "new_text": self._words(feature, new) if short is new else after,
-            "text": f"{self._label(feature)}: {move}",
+            "old_text": self._words(feature, shown_old),
+            "new_text": new_text,
+            "text": f"{self._label(feature)}: {verb} from {before} to {after}{_CAUSES[kind]}",
         }
 
     def _limit(self, comparison: Comparison, title: str | None) -> tuple[str, str] | None:
@@ -108,18 +119,19 @@ class Phrasing:
         name, right = lone_name(comparison.left), comparison.right
         if name is None or isinstance(right, Expression):
             return None
-        feature, value = self._own(name)
+        feature, value = self._feature_and_value(name)
         if name != feature.name:  # one column of a group
             return None
         limits = right if comparison.sense == "in" else [right]
         demand = " or ".join(self._words(feature, limit, quoted=True) for limit in limits)
-        label, own = self._label(feature), self._words(feature, abridged(value, *limits), True)
+        label = self._label(feature)
+        own = self._words(feature, abridged(value, *limits), quoted=True)
         subject = label if name in self.labels and title not in (None, label) else "yours"
         if comparison.sense == "!=" and value == right:
             return title or label, f"{subject} is {own}, which we cannot approve"
         return title or label, f"{subject} is {own}, and it {_DEMANDS[comparison.sense]} {demand}"
 
-    def _own(self, name: Name) -> tuple[Feature, Any]:
+    def _feature_and_value(self, name: Name) -> tuple[Feature, Any]:
         i = self.space.schema.positions[name]
         feature = self.space.schema.features[i]
         return feature, feature.label(self.row[i])
@@ -128,7 +140,7 @@ class Phrasing:
         return feature_label(self.labels, feature).text
 
     def _words(self, feature: Feature, value: Any, quoted: bool = False) -> str:
-        """Quotes keep words such as "100 to 499" apart from the sentence around them."""
+        """A value in words. Quotes keep "100 to 499" apart from the sentence around it."""
         label = feature_label(self.labels, feature)
         if (words := label.words_for(value)) is None:
             if pd.isna(value):
@@ -153,6 +165,6 @@ def _reason(kind: str, name: Name | None, label: str, detail: str) -> Entry:
 
 
 def _numeral(value: float, is_no_year: bool) -> str:
-    """Every digit, never with an exponent."""
+    """A number with every digit and no exponent. What may be a year gets no separator."""
     number = Decimal(str(value).removesuffix(".0"))
     return f"{number:,f}" if is_no_year or abs(value) >= _LEAST_GROUPED else f"{number:f}"

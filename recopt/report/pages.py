@@ -29,6 +29,7 @@ _TEMPLATES.filters.update(percent=percent, cost=_cost, n="{:,}".format, g="{:.4g
 
 
 def write_page(template: str, path: Destination, values: Mapping[str, Any]) -> None:
+    """Fill the named template with `values`. The file appears whole or not at all."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace") as file:
         file.writelines(_TEMPLATES.get_template(template).generate(values))
 

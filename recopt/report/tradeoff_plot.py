@@ -15,7 +15,9 @@ _TITLES = {
 
 
 def draw_tradeoff(table: pd.DataFrame, baseline: pd.DataFrame | None, measure: str, ax: Any) -> Any:
-    ax = plt.subplots(figsize=(6.4, 4.2), layout="constrained")[1] if ax is None else ax
+    """Plot `measure` against recourse, a point for each weight in `table`; return the Axes."""
+    if ax is None:
+        _, ax = plt.subplots(figsize=(6.4, 4.2), layout="constrained")
     ax.errorbar(
         table["recourse"],
         table[measure],
@@ -28,7 +30,7 @@ def draw_tradeoff(table: pd.DataFrame, baseline: pd.DataFrame | None, measure: s
     )
     if baseline is not None:
         label = "plain, with lower cut-offs"
-        ax.plot(baseline["recourse"], baseline[measure], "s--", color="#8a8a8a", label=label)
+        ax.plot(baseline["recourse"], baseline[measure], "spot--", color="#8a8a8a", label=label)
         ax.legend(frameon=False, fontsize=9)
     for (recourse, height), weights in _spots(table[["recourse", measure]].dropna(), ax).items():
         text = "λ = " + ", ".join(f"{weight:g}" for weight in weights)
@@ -57,9 +59,14 @@ def _percent(share: float, _: int) -> str:
 
 def _spots(table: pd.DataFrame, ax: Any) -> dict[tuple[float, float], list[float]]:
     """The weights at each point; points too close for two labels share one."""
-    width, height = (_SAME_SPOT * abs(b - a) for a, b in (ax.get_xlim(), ax.get_ylim()))
+    left, right = ax.get_xlim()
+    bottom, top = ax.get_ylim()
+    width = _SAME_SPOT * abs(right - left)
+    height = _SAME_SPOT * abs(top - bottom)
     spots: dict[tuple[float, float], list[float]] = {}
     for weight, x, y in table.itertuples():
-        near = (s for s in spots if abs(s[0] - x) <= 2 * width and abs(s[1] - y) <= height)
+        near = (
+            spot for spot in spots if abs(spot[0] - x) <= 2 * width and abs(spot[1] - y) <= height
+        )
         spots.setdefault(next(near, (x, y)), []).append(weight)
     return spots

@@ -14,7 +14,8 @@ from recopt.spec.expressions import Comparison, Expression, If
 from recopt.spec.label import Label, Labels, label_of
 from recopt.spec.target import Limited, Probability
 
-_SAME_FOR_EACH: dict[type[Rule], str] = {
+# The rules that have no parameters. Each sentence is filled with the names of the features.
+_SENTENCES: dict[type[Rule], str] = {
     spec.Immutable: "{} cannot change.",
     spec.Actionable: "Only {} may be acted on.",
     spec.Indirect: "{} can only follow other changes.",
@@ -39,15 +40,16 @@ _SENSES = {
 
 
 def rule_in_words(rule: Rule, labels: Labels) -> str:
+    """A rule as one sentence, in which features go by their labels."""
     names = [f"“{labels.get(name, name)}”" for name in rule.names]
     who = _listed(names, "and")
-    if type(rule) in _SAME_FOR_EACH:
-        return _SAME_FOR_EACH[type(rule)].format(who) if who else "This rule names no feature."
+    if type(rule) in _SENTENCES:
+        return _SENTENCES[type(rule)].format(who) if who else "This rule names no feature."
     label = label_of(labels, rule.names[0]) if rule.names else Label("")
-    amount = Label(label.text, unit=label.unit)  # a change is no code
+    amount = Label(label.text, unit=label.unit)  # the words for values do not apply to changes
 
-    def values(given: Iterable[Any], joint: str = "or") -> str:
-        return _listed((value_in_words(label, each) for each in given), joint)
+    def values(given: Iterable[Any], conjunction: str = "or") -> str:
+        return _listed((value_in_words(label, each) for each in given), conjunction)
 
     match rule:
         case spec.ActionBox():
@@ -90,18 +92,23 @@ def rule_in_words(rule: Rule, labels: Labels) -> str:
     return f"{'An implication' if isinstance(rule, If) else 'A comparison'} must hold: {rule!r}."
 
 
-def action_in_words(rule: Rule, labels: Labels) -> str:
-    """The one action of a `Wait` or a `Together`."""
-    who = _listed([labels.get(name, name) for name in rule.names], "and")
-    return f"waiting ({who})" if isinstance(rule, spec.Wait) else who
+def joint_actions_in_words(rules: Iterable[Rule], labels: Labels) -> dict[str, str]:
+    """A name for the one action of each `Wait` and `Together`, under the rule's `repr`."""
+    actions = {}
+    for rule in rules:
+        if isinstance(rule, spec.Wait | spec.Together):
+            who = _listed([labels.get(name, name) for name in rule.names], "and")
+            actions[repr(rule)] = f"waiting ({who})" if isinstance(rule, spec.Wait) else who
+    return actions
 
 
 def condition_in_words(condition: Condition, labels: Labels) -> str:
-    """What must hold. A named condition inside it comes after its name."""
+    """A condition as a clause. A named part of it is given as its name, then its words."""
     parts = []
     for part in condition.parts:
         text = condition_in_words(part, labels)
-        text = f"({text})" if part.parts or part.label else text
+        if part.parts or part.label:
+            text = f"({text})"
         parts.append(f"{part.label} {text}" if part.label else text)
     if isinstance(condition, Accepts):
         name = getattr(condition.model, "__name__", type(condition.model).__name__)
@@ -115,6 +122,7 @@ def condition_in_words(condition: Condition, labels: Labels) -> str:
 
 
 def _formula_in_words(expression: Expression, labels: Labels) -> str:
+    """The expression's text, with words for each reference such as ``new('age')``."""
     words = {
         f"{when}({name!r})": _REFERENCES[when].format(f"“{labels.get(name, name)}”")
         for _, when, name in expression.terms
@@ -128,44 +136,60 @@ def _comparison_in_words(comparison: Comparison, labels: Labels) -> str:
 
 
 def demand_in_words(comparison: Comparison, labels: Labels) -> str:
-    """What is asked of the left side: "is at most 40%"."""
-    right, name = comparison.right, lone_name(comparison.left)
+    """What is asked of the left side, such as "is at most 40%"."""
+    sense = _SENSES[comparison.sense]
+    right = comparison.right
     if isinstance(right, Expression):
-        return f"{_SENSES[comparison.sense]} {_formula_in_words(right, labels)}"
+        return f"{sense} {_formula_in_words(right, labels)}"
+    name = lone_name(comparison.left)
     label = Label("") if name is None else label_of(labels, name)
-    words = (value_in_words(label, v) for v in (right if comparison.sense == "in" else [right]))
-    return f"{_SENSES[comparison.sense]} {_listed(words, 'or')}"
+    values = right if comparison.sense == "in" else [right]
+    words = [value_in_words(label, value) for value in values]
+    return f"{sense} {_listed(words, 'or')}"
 
 
 def lone_name(expression: Expression) -> Name | None:
-    """The feature's name, if the expression is nothing but that feature's value."""
-    (coefficient, when, name), *others = expression.terms or [(0, "", None)]
-    is_lone = coefficient == 1 and when == "new" and not others and not expression.constant
-    return name if is_lone else None
+    """The feature's name, if the expression is nothing but that feature's new value."""
+    if len(expression.terms) != 1 or expression.constant:
+        return None
+    coefficient, when, name = expression.terms[0]
+    return name if coefficient == 1 and when == "new" else None
 
 
 def target_in_words(target: Any, model: str = "the model") -> str:
-    def labels(named: Any) -> str:
-        return _listed(
-            [f"“{each}”" for each in (named if isinstance(named, list) else [named])], "or"
-        )
-
+    """A target as a clause, such as "the model's score is at least 600"."""
     if not isinstance(target, Limited):
-        return f"{model} predicts {labels(target)}"
+        return f"{model} predicts {_classes_in_words(target)}"
     limits = " and ".join(
         f"{side.relation.replace('_', ' ')} {side.cutoff}" for side in target.sides
     )
-    what = f"probability of {labels(target.label)}" if isinstance(target, Probability) else "score"
-    return f"{model}'s {what} is {limits}"
+    if isinstance(target, Probability):
+        return f"{model}'s probability of {_classes_in_words(target.label)} is {limits}"
+    return f"{model}'s score is {limits}"
 
 
-def _listed(values: Iterable[Any], joint: str) -> str:
+def _classes_in_words(classes: Any) -> str:
+    """One class, or a list of them."""
+    if not isinstance(classes, list):
+        classes = [classes]
+    return _listed([f"“{each}”" for each in classes], "or")
+
+
+def _listed(values: Iterable[Any], conjunction: str) -> str:
+    """Values as in "a, b and c"."""
     texts = [str(value) for value in values]
-    return f" {joint} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+    if not texts:
+        return ""
+    halves = [", ".join(texts[:-1]), texts[-1]]
+    return f" {conjunction} ".join(half for half in halves if half)
 
 
-def _limits(label: Label, low: Any, high: Any, neither: str) -> str:
-    low, high = (None if end is None else value_in_words(label, end) for end in (low, high))
+def _limits(label: Label, low: Any, high: Any, unlimited: str) -> str:
+    """An interval in words. An open end is None, and `unlimited` is said if both are open."""
+    if low is None and high is None:
+        return unlimited
     if low is None:
-        return neither if high is None else f"{high} or less"
-    return f"{low} or more" if high is None else f"between {low} and {high}"
+        return f"{value_in_words(label, high)} or less"
+    if high is None:
+        return f"{value_in_words(label, low)} or more"
+    return f"between {value_in_words(label, low)} and {value_in_words(label, high)}"

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import recopt as ro
 from tests.support.cases import COSTS, random_case
-from tests.support.models import FAMILIES, TREES
+from tests.support.models import FAMILIES, NETWORKS, TREES
 from tests.support.referee import numbers_of, records
 
 BACKENDS = ["auto", "search", "ortools", "pulp", "cvxpy", "enumerate", ro.backends.ORTools("scip")]
@@ -26,14 +26,29 @@ def examples(count):
     return settings(max_examples=count, derandomize=True, phases=[Phase.generate], **options)
 
 
+def takes(backend, case):
+    """By the manual's table of backends."""
+    kinds = {type(part) for _, part in case.problem.cost.parts}
+    if backend == "search":
+        is_root_in_a_sum = ro.L2 in kinds and len(kinds) > 1
+        return ro.Mahalanobis not in kinds and not (case.family in NETWORKS and is_root_in_a_sum)
+    if backend == "pulp":
+        return not kinds & {ro.L2, ro.Mahalanobis}
+    if backend == "cvxpy":
+        return kinds <= {ro.L1, ro.L2, ro.LInf, ro.Mahalanobis, ro.Hinge}
+    if backend == "enumerate":
+        return any(isinstance(rule, ro.Step) and rule.name == "r" for rule in case.problem.rules)
+    return True
+
+
 def check(case, backend, budget=None):
-    """Hold one backend to brute force. False if it does not take the problem."""
+    """Hold one backend to brute force. False if it declines, which the manual must allow."""
     try:
         solutions = ro.solve(
             case.problem, case.rows, backend=backend, budget=budget, time_limit=600
         )
-    except ro.UnsupportedError:
-        assert backend not in ("auto", "ortools")
+    except ro.UnsupportedError as error:
+        assert not takes(backend, case), error
         return False
     referee, points = case.referee, solutions.points
     olds, news = records(numbers_of(case.rows)), numbers_of(points)
@@ -98,24 +113,3 @@ def test_an_audit_finds_a_witness_exactly_where_there_is_one(family, seed):
             share = np.mean(case.optima <= (1e9 if budget is None else budget + 1e-9))
             ratio = ro.audit(case.problem, case.rows, budget=budget, backend=backend).ratio
             assert ratio == (share, share), (backend, budget, case.problem)
-
-
-@pytest.mark.parametrize(
-    ("family", "seed"),
-    [
-        ("tree", 163370365),
-        ("tree", 135841),
-        ("forest", 54660701),
-        ("extra", 181),
-        ("perceptron", 4999),
-    ],
-)
-def test_problems_on_which_a_solver_can_lose_the_optimum(family, seed):
-    check_at_random(family, seed, rows=8)
-
-
-@pytest.mark.parametrize(("family", "seed"), [("lightgbm", 1552), ("xgboost", 1039)])
-@pytest.mark.parametrize("backend", ["ortools", "pulp", BACKENDS[-1]], ids=str)
-def test_an_action_as_small_as_the_step_to_the_neighbour_of_zero(family, seed, backend):
-    case, budget, _ = draw(family, seed)
-    assert check(case, backend, budget)

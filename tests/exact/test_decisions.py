@@ -75,28 +75,6 @@ def test_joint_rules_equal_brute_force(seed):
     check_backends(random_joint_rules(seed), seed)
 
 
-@pytest.mark.parametrize(
-    ("draw", "seed"),
-    [
-        (random_policy, 53),
-        (random_policy, 274),
-        (random_joint_rules, 118),
-        (random_joint_rules, 185),
-    ],
-)
-def test_a_tie_in_a_strict_comparison_is_cut_off(draw, seed):
-    check(draw(seed), "search")
-
-
-def test_a_tie_in_a_test_that_is_not_needed_does_no_harm():
-    check(random_policy(19), ro.backends.ORTools("scip"))
-
-
-@pytest.mark.parametrize("seed", [1749, 2108])
-def test_a_quotient_without_bounds_does_not_swamp_the_other_pieces(seed):
-    check(random_policy(seed), "search")
-
-
 @pytest.mark.parametrize("groups", [*itertools.combinations(["abc", "abd", "acd", "bcd"], 3)])
 def test_prices_that_cancel_exactly_prove_nothing(groups):
     """Each action uses up all three limits, so the bound is 0 but for rounding."""

@@ -55,11 +55,13 @@ def test_policies_and_joint_rules_equal_brute_force(draw, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_on_real_features_no_bound_is_above_the_other_backends_action(seed):
     problem, rows, budget = random_problem(4 * seed + 2, [*NETWORKS, "log1p perceptron"])
-    ours = ro.solve(problem, rows, budget=budget, time_limit=1)
+    ours = ro.solve(problem, rows, budget=budget, time_limit=5)
     theirs = ro.solve(problem, rows, backend="ortools", budget=budget, time_limit=1)
+    assert "unknown" not in ours.status  # or there would be nothing to hold the bounds to
     for both in zip(ours, theirs, strict=True):
         least = np.nanmin([each.cost for each in both] + [np.inf])
         assert all(each.lower_bound <= least + 1e-8 * max(1, least) for each in both), both
+    assert (ours.lower_bound > 0).any() and (theirs.lower_bound > 0).any()
 
 
 @pytest.mark.parametrize("seed", SEEDS[:: max(len(SEEDS) // 100, 4)])

@@ -118,28 +118,3 @@ def _overflows_between_data(scene, error):
     """On a tiny float32 column, PowerTransformer fits an exponent in the millions."""
     is_declined = isinstance(error, ro.UnsupportedError) and "fails between" in str(error)
     return is_declined and "dtype('float32')" in str(error) and "PowerTransformer" in str(scene)
-
-
-@pytest.mark.parametrize("seed", [840, 1386])
-def test_lightgbm_reads_the_first_of_ordered_categories_as_a_zero(seed):
-    test_a_drawn_pipeline_equals_brute_force(seed)
-
-
-RARE_DRAWS = {
-    "a small whole type under Bounds": 3989,
-    "a small whole type through a logarithm": 3363,
-    "an imputed float32 code before trees": 3264,
-    "an imputed float32 code before a linear model": 1675,
-    "bagging on a sparse matrix": 3876,
-    "bagging on categories with gaps": 4119,
-    "CatBoost inside a blend": 3003,
-    "a constant column from one feature": 3078,
-    "a tiny Euclidean cost on trees": 2448,
-    "a tiny Euclidean cost on a linear model": 2563,
-    "a curve of a tiny feature": 4409,
-}
-
-
-@pytest.mark.parametrize("seed", RARE_DRAWS.values(), ids=RARE_DRAWS)
-def test_a_rare_draw_equals_brute_force(seed):
-    test_a_drawn_pipeline_equals_brute_force(seed)

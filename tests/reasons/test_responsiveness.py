@@ -1,5 +1,7 @@
 """`responsiveness` equals brute force. RECOPT_RESPONSIVENESS takes a range of seeds."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from recopt import new
 from recopt.explanations.reasons.points import BaseRows
 from recopt.explanations.reasons.responsiveness import responsiveness
 from recopt.problem.query import read_query
+from tests.regressions.stored import loaded
 from tests.support import joint, reals
 from tests.support.decisions import random_joint_rules, random_policy
 from tests.support.seeds import seeds
@@ -47,13 +50,20 @@ def by_listing(drawn, row, name):
 
 
 @pytest.mark.parametrize("draw", [random_policy, random_joint_rules])
-@pytest.mark.parametrize("seed", [*SEEDS, 28, 121])  # pushes between levels, and of a column
+@pytest.mark.parametrize("seed", SEEDS)
 def test_on_grids_it_is_the_share_of_the_listed_moves(draw, seed):
     drawn = draw(seed)
     for row in (row for row in drawn.chosen if not drawn.is_accepted[row]):
         found = shares(drawn.problem, drawn.table.X.iloc[[row]], joint.SIZES)
         expected = {name: (pytest.approx(by_listing(drawn, row, name)), None) for name in found}
         assert found == expected, (row, drawn.problem)
+
+
+def test_links_that_push_between_levels_and_that_push_a_column():
+    """Stored problems on which it was once wrong, each with the shares that listing gave."""
+    for problem, row, listed in loaded(Path(__file__).with_name("pushes.xz"))["cases"]:
+        expected = {name: (pytest.approx(share), None) for name, share in listed.items()}
+        assert shares(problem, row, listed) == expected
 
 
 def by_verifying(problem, row, name, values):

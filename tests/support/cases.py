@@ -43,6 +43,7 @@ class Case:
     problem: ro.Problem
     referee: Referee
     rows: object
+    family: str
 
     @cached_property
     def optima(self):
@@ -72,7 +73,7 @@ def random_case(family, cost_name, seed, joint, rows=1):
     referee = Referee(made, rules, meanings, cost, target)
     refused = np.flatnonzero(~referee.accepts(made.X))
     order = [*rng.permutation(refused), *np.setdiff1d(range(len(made.X)), refused)]
-    return Case(problem, referee, made.X.iloc[order[:rows]])
+    return Case(problem, referee, made.X.iloc[order[:rows]], family)
 
 
 def _feature_rules(rng, made):

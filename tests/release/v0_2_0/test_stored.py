@@ -90,3 +90,11 @@ def test_the_json_of_a_notice_keeps_its_keys():
     then, now = SECOND.json("notice"), ro.notice(scene.problem("policy"), X.iloc[2]).to_dict()
     assert keys(then) <= keys(now)
     assert all(now[key] == then[key] for key in ("format", "accepted", "nothing_helps"))
+
+
+def test_advice_that_waits_rounds_and_derives_prints_as_it_did():
+    kept = unpickled("advice")
+    assert [str(each) for each in kept["solutions"]] == kept["printed"]
+    assert str(kept["solution"]) == kept["printed"][0] and "wait" in kept["printed"][0].lower()
+    assert kept["cost"] == 2 * ro.L1(weights={"age": 0.01, "tenure": 0.01})
+    assert kept["scorer"].budget == 0.3

@@ -18,6 +18,7 @@ from recopt.space.domains import Domain
 from recopt.space.joint import Links
 from recopt.spec.base import Rule
 from recopt.spec.rules import Together, Wait
+from recopt.storage.pickling import stored
 from recopt.tolerances import RULE_TOLERANCE
 
 MOST_COMBINATIONS = 100_000
@@ -67,6 +68,7 @@ class Bundle(ABC):
         return {}
 
 
+@stored
 @dataclass(frozen=True)
 class Waiting(Bundle):
     """All of `features` that are not stuck rise by one whole number from 0 to `at_most`."""

@@ -36,6 +36,7 @@ INTERNAL = {
     "training": "recopt.backends.dear.settings.Training",
     "tree nodes": "recopt.learn.nodes.Nodes",
     "wait": "recopt.results.advice.Waited",
+    "wait rule": "recopt.space.bundles.Waiting",
     "weighted cost": "recopt.spec.costs.WeightedCost",
     "wording": "recopt.results.advice.Wording",
 }

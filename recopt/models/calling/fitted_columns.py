@@ -21,7 +21,7 @@ def fitted_columns(first: Any, told: Any) -> tuple[list[Name] | None, int | None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         names = None if isinstance(first, TorchModel) else getattr(first, "feature_names_in_", None)
-    width = getattr(first, "n_features_in_", None)
+    width = getattr(first, "n_features_in_", None) or None  # an unpickled CatBoost says 0
     if names is None or list(names) == [f"Column_{i}" for i in range(len(names))]:
         return None, width
     return [plain(name) for name in names], width

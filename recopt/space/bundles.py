@@ -1,79 +1,35 @@
-"""Features that move as one action: those that wait, and those that go together."""
+"""What `Wait` and `Together` mean: the two kinds of joint action."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
-from recopt.numerics import Bools, Floats, Ints, differs, step_tolerance
+from recopt.numerics import Bools, Floats, differs, step_tolerance
 from recopt.space.domains import Domain
 from recopt.space.joint import Links
+from recopt.space.joint_action import JointAction, row_keys
 from recopt.spec.base import Rule
 from recopt.spec.rules import Together, Wait
-from recopt.storage.pickling import stored
 from recopt.tolerances import RULE_TOLERANCE
 
 MOST_COMBINATIONS = 100_000
-_CHUNK_CELLS = 2**20
 
 
 @dataclass(frozen=True)
-class Bundle(ABC):
-    """One own action on all of `features`. The methods take whole encoded rows."""
-
-    rule: Rule
-    schema: Schema
-    features: tuple[int, ...]
-
-    @abstractmethod
-    def holds(self, old: Floats, new: Floats) -> Bools: ...
-
-    @abstractmethod
-    def destinations(self, domains: Sequence[Domain], old: Floats) -> Floats:
-        """Moves by `features`: wherever else one row may go under the members' own rules."""
-
-    @abstractmethod
-    def _distances(self, start: Floats, wishes: Floats, options: Floats) -> Floats:
-        """Wishes by options."""
-
-    def project(self, domains: Sequence[Domain], old: Floats, new: Floats) -> Floats:
-        """Rows by `features`: the move that comes nearest to each of `new`."""
-        members = list(self.features)
-        result, wishes = old[:, members], new[:, members]
-        moved = np.flatnonzero(differs(result, wishes).any(axis=1))
-        for rows in _alike(result[moved]):
-            at, start = moved[rows], result[moved[rows[0]]].copy()
-            if (options := self._options.get(start.tobytes())) is None:
-                options = np.vstack([start, self.destinations(domains, old[at[0]])])
-                if len(self._options) * options.size > _CHUNK_CELLS:
-                    self._options.clear()
-                self._options[start.tobytes()] = options
-            for part in np.array_split(
-                at, min(len(at), len(at) * options.size // _CHUNK_CELLS + 1)
-            ):
-                result[part] = options[self._distances(start, wishes[part], options).argmin(axis=1)]
-        return result
-
-    @cached_property
-    def _options(self) -> dict[bytes, Floats]:
-        """The moves from each start met lately. A heuristic asks about a row many times."""
-        return {}
-
-
-@stored
-@dataclass(frozen=True)
-class Waiting(Bundle):
+class Waiting(JointAction):
     """All of `features` that are not stuck rise by one whole number from 0 to `at_most`."""
 
     rule: Wait
+
+    is_shift: ClassVar[bool] = True
 
     @property
     def at_most(self) -> int:
@@ -109,14 +65,14 @@ class Waiting(Bundle):
 
 
 @dataclass(frozen=True)
-class Combined(Bundle):
+class Combined(JointAction):
     """`features` stay, or move to a row of `combinations`, in which NaN is a value like others."""
 
     combinations: Floats
 
     def holds(self, old: Floats, new: Floats) -> Bools:
         start, end = old[..., list(self.features)], new[..., list(self.features)]
-        keys = _keys(end)
+        keys = row_keys(end)
         places = np.minimum(np.searchsorted(self._sorted_keys, keys), len(self.combinations) - 1)
         return ~differs(start, end).any(axis=-1) | (self._sorted_keys[places] == keys)
 
@@ -141,12 +97,12 @@ class Combined(Bundle):
 
     @cached_property
     def _sorted_keys(self) -> Any:
-        return np.sort(_keys(self.combinations))
+        return np.sort(row_keys(self.combinations))
 
 
 def compile_waits(schema: Schema, rules: Sequence[Rule]) -> tuple[Waiting, ...]:
     waits = (rule for rule in dict.fromkeys(rules) if isinstance(rule, Wait))
-    return tuple(Waiting(rule, schema, _members(schema, rule)) for rule in waits)
+    return tuple(Waiting(rule, schema, _members(schema, rule), None) for rule in waits)
 
 
 def drifts(schema: Schema, waits: Sequence[Waiting], links: Links) -> list[tuple[float, float]]:
@@ -185,15 +141,3 @@ def _members(schema: Schema, rule: Rule) -> tuple[int, ...]:
 def _has_risen(old: Any, new: Any, length: Any) -> Bools:
     with np.errstate(invalid="ignore"):
         return np.abs(new - old - length) <= step_tolerance(1.0, old, new)
-
-
-def _keys(rows: Floats) -> Any:
-    """Each row as one value that can be sorted and compared."""
-    whole = np.ascontiguousarray(np.where(np.isnan(rows), np.nan, rows + 0.0))
-    return whole.view(f"V{whole.itemsize * whole.shape[-1]}")[..., 0]
-
-
-def _alike(rows: Floats) -> Iterator[Ints]:
-    """The positions of each distinct row."""
-    _, kinds, counts = np.unique(_keys(rows), return_inverse=True, return_counts=True)
-    yield from np.split(np.argsort(kinds, kind="stable"), np.cumsum(counts))[:-1]

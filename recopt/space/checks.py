@@ -9,11 +9,11 @@ from recopt.data.derived import Derivation
 from recopt.data.features import Feature, Kind
 from recopt.data.schema import Schema
 from recopt.numerics import Bools, Floats, as_written, differs, is_multiple, step_tolerance
-from recopt.space.bundles import Bundle
 from recopt.space.compile_domains import encoded, encoded_bounds, encoded_moves, named
 from recopt.space.conditions import Requirement
 from recopt.space.domains import Domain, action_limit
 from recopt.space.joint import GuardedRow, Limit, Links
+from recopt.space.joint_action import JointAction
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
@@ -32,7 +32,7 @@ class FittedRules(Protocol):
     limits: tuple[Limit, ...]
     requirements: tuple[Requirement, ...]
     derived: dict[int, Derivation]
-    bundles: tuple[Bundle, ...]
+    joint_actions: tuple[JointAction, ...]
 
 
 def breaches(space: FittedRules, old: Floats, new: Floats) -> Iterator[tuple[Rule, Bools]]:
@@ -60,8 +60,8 @@ def breaches(space: FittedRules, old: Floats, new: Floats) -> Iterator[tuple[Rul
         yield requirement.rule, ~requirement.is_kept(old, new)
     for derivation in space.derived.values():
         yield derivation.rule, ~derivation.holds(old, new)
-    for bundle in space.bundles:
-        yield bundle.rule, ~bundle.holds(old, new)
+    for action in space.joint_actions:
+        yield action.rule, ~action.holds(old, new)
     for limit in space.limits:
         yield limit.rule, ~limit.holds(own)
     for rule in (rule for rule in space.rules if isinstance(rule, spec.Link)):

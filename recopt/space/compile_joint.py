@@ -68,14 +68,14 @@ def _link_table(schema: Schema, name: Name, rule: Link) -> Floats | None:
 
 
 def compile_limits(
-    schema: Schema, rules: Sequence[Rule], bundles: tuple[tuple[int, ...], ...]
+    schema: Schema, rules: Sequence[Rule], groups: tuple[tuple[int, ...], ...]
 ) -> tuple[Limit, ...]:
     limits = []
     for rule in (rule for rule in rules if isinstance(rule, MaxChanges)):
         among = np.full(len(schema), rule.among is None)
         among[[schema.position(name, rule) for name in rule.names]] = True
         among[list(schema.derived)] = False
-        limits.append(Limit(rule, among, rule.k, bundles))
+        limits.append(Limit(rule, among, rule.k, groups))
     return tuple(limits)
 
 

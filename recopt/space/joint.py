@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,17 @@ from recopt.data.features import Kind
 from recopt.data.schema import Schema
 from recopt.numerics import Bools, Floats, Ints, are_whole, tidy, tolerance
 from recopt.spec.base import Rule
+
+
+class Push(NamedTuple):
+    """One link into a follower: it adds `rate` times the change of `source`.
+
+    If the source is one column of a group, `table` holds that column's 0 or 1 at each level.
+    """
+
+    source: int
+    rate: float
+    table: Floats | None
 
 
 @dataclass(frozen=True)
@@ -31,10 +42,10 @@ class Links:
         leaders = (source for pairs in self.sources.values() for source, _ in pairs)
         return frozenset((*self.sources, *leaders))
 
-    def into(self, follower: int) -> list[tuple[int, float, Floats | None]]:
+    def into(self, follower: int) -> list[Push]:
         """The source, the rate and the source's table of each link to a follower."""
         pairs = zip(self.sources[follower], self.source_tables[follower], strict=True)
-        return [(source, rate, table) for (source, rate), table in pairs]
+        return [Push(source, rate, table) for (source, rate), table in pairs]
 
     def push(self, follower: int, old: Floats, new: Floats) -> tuple[Floats, Floats]:
         """What the links add to a follower, and the largest term in that sum."""
@@ -76,11 +87,14 @@ class Links:
             )
         return own
 
-    def follow(self, old: Floats, new: Floats, own: Floats) -> Floats:
-        """`new` with its followers in place. `Space.follow` sees to derived features too."""
+    def follow(self, old: Floats, new: Floats, own: Floats, held: Bools | None = None) -> Floats:
+        """A copy of `new` with each follower at its `landing`, except in the cells `held`."""
         new = new.copy()
         for follower in self.sources:
-            new[..., follower] = self.landing(follower, old, new, own[..., follower])
+            landed = self.landing(follower, old, new, own[..., follower])
+            if held is not None:
+                landed = np.where(held[..., follower], new[..., follower], landed)
+            new[..., follower] = landed
         return new
 
     def landing(self, follower: int, old: Floats, new: Floats, own: Any) -> Floats:
@@ -218,18 +232,22 @@ class GuardedRow:
 class Limit:
     """At most `most` of the features in the mask `among` have an own action.
 
-    The features of each of `bundles` count once between them.
+    The features of each of `groups` count once between them.
     """
 
     rule: Rule
     among: Bools
     most: int
-    bundles: tuple[tuple[int, ...], ...] = ()
+    groups: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def bundles(self) -> tuple[tuple[int, ...], ...]:
+        return self.groups
 
     def count(self, own: Floats) -> Ints:
         acts = (own != 0) & self.among
         count = np.count_nonzero(acts, axis=-1)
-        for members in self.bundles:
+        for members in self.groups:
             count = count - np.maximum(np.count_nonzero(acts[..., list(members)], axis=-1) - 1, 0)
         return count
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.data.features import Feature
 from recopt.data.infer import infer_schema
 from recopt.data.reference import Distribution
 from recopt.data.schema import Schema
@@ -18,7 +19,7 @@ from recopt.numerics import Bools, Floats, Ints, common_unit
 from recopt.space import compile_domains, compile_joint
 from recopt.space.agreement import require_agreement
 from recopt.space.boundaries import Boundaries
-from recopt.space.bundles import Bundle, compile_together, compile_waits, drifts
+from recopt.space.bundles import compile_together, compile_waits, drifts
 from recopt.space.checks import breaches
 from recopt.space.conditions import (
     Requirement,
@@ -30,6 +31,8 @@ from recopt.space.conditions import (
 from recopt.space.conflicts import require_clear_meaning
 from recopt.space.costs import compile_cost
 from recopt.space.domains import Domain, stacked
+from recopt.space.joint import Push
+from recopt.space.joint_action import JointAction
 from recopt.space.promises import with_promises
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
@@ -83,6 +86,9 @@ class Space:
         immutable = compile_domains.immutable_features(schema, rules)
         immutable |= {i for i, feature in enumerate(schema.features) if feature.is_ignored}
         self.links = compile_joint.compile_links(schema, rules, immutable)
+        self.followers = tuple(self.links.sources)
+        self.follower_columns = self.links.follower_tables
+        self.linked = self.links.features
         self.guarded_rows = compile_joint.compile_rows(schema, rules)
         requirements = compile_requirements(schema, rules)
         for comparison in compared:
@@ -99,7 +105,8 @@ class Space:
         self.fillable = frozenset(self.derived)
         self.waits = compile_waits(schema, rules)
         self.together = compile_together(schema, rules, data)
-        self.bundles: tuple[Bundle, ...] = self.waits + self.together
+        self.joint_actions: tuple[JointAction, ...] = self.waits + self.together
+        self.bundles = self.joint_actions
         members = tuple(bundle.features for bundle in self.bundles)
         self.limits = compile_joint.compile_limits(schema, rules, members)
         self.drifts = drifts(schema, self.waits, self.links)
@@ -225,9 +232,99 @@ class Space:
             acted[..., others] = False
         return acted
 
-    def follow(self, old: Floats, new: Floats, own: Floats) -> Floats:
-        """`new`, with each follower moved by its links and `own`, and derived features computed."""
-        return self.derive(old, self.links.follow(old, new, own))
+    @cached_property
+    def action_groups(self) -> tuple[list[int], ...]:
+        """The features of each joint action."""
+        return tuple(list(action.features) for action in self.joint_actions)
+
+    @cached_property
+    def in_joint_action(self) -> Bools:
+        """Which features are part of a joint action."""
+        mask = np.zeros(len(self.schema), dtype=bool)
+        for group in self.action_groups:
+            mask[group] = True
+        return mask
+
+    @property
+    def projects_by_feature(self) -> bool:
+        """Whether `project` treats each feature that has an action by itself."""
+        return not self.followers and not self.joint_actions
+
+    def joint_action_of(self, feature: int) -> JointAction | None:
+        """The joint action that a feature is part of. There is at most one."""
+        return next((action for action in self.joint_actions if feature in action.features), None)
+
+    def stalled_shifts(self) -> list[tuple[Rule, Feature]]:
+        """Each rule that shifts features, with each of those that other rules keep from rising."""
+        return [
+            (wait.rule, self.schema.features[i])
+            for wait in self.waits
+            for i in wait.features
+            if wait.at_most and self.domains[i].action_high < 1
+        ]
+
+    def pushes(self, follower: int) -> list[Push]:
+        """The links into one of `followers`."""
+        return self.links.into(follower)
+
+    def sources_of(self, features: Iterable[int]) -> set[int]:
+        """These features, and all that they follow by formulas and links, however indirectly."""
+        found = set(features)
+        # Both are listed with their sources first, so one pass backward finds them all.
+        for i, derivation in reversed(self.derived.items()):
+            if i in found:
+                found.update(derivation.operands)
+        for i in reversed(self.followers):
+            if i in found:
+                found.update(push.source for push in self.pushes(i))
+        return found
+
+    def own_actions(self, old: Floats, new: Floats) -> Floats:
+        """Each feature's change less what its links added. It is 0 where a feature only follows."""
+        return self.links.own_actions(old, new)
+
+    def move(
+        self, old: Floats, new: Floats, feature: Any, value: Any, *, hold_followers: Any = False
+    ) -> Floats:
+        """A copy of `new` in which `feature` is at `value`, and what depends on it has followed.
+
+        The features that shift with it change by the same amount. Followers of links keep their
+        own actions, or with `hold_followers` their values. Derived features are computed again.
+        The result may still break a rule; `allows` tells.
+
+        `old` and `new` are rows by features. `feature`, `value` and `hold_followers` each give one
+        entry for all rows, or one for each row.
+        """
+        positions = np.arange(len(new))
+        feature = np.broadcast_to(feature, len(new))
+        own = self.own_actions(old, new)
+        moved = new.copy()
+        moved[positions, feature] = value
+        for wait in self.waits:
+            length = np.rint(value - old[positions, feature])
+            for i in wait.features:
+                shifts = np.isin(feature, wait.features) & (own[:, i] != 0)
+                start = old[shifts, i]
+                moved[shifts, i] = self.domains[i].project(start, start + length[shifts])
+        held = np.zeros(new.shape, dtype=bool)
+        held[:] = np.reshape(hold_followers, (-1, 1))
+        held[positions, feature] = True
+        return self.follow(old, moved, own, held)
+
+    def follow(self, old: Floats, new: Floats, own: Floats, held: Bools | None = None) -> Floats:
+        """A copy of `new` with its followers in place and its derived features computed.
+
+        A follower moves by its links and by its entry in `own`. In the cells marked in `held`,
+        it keeps its value in `new` instead.
+        """
+        return self.derive(old, self.links.follow(old, new, own, held))
+
+    def project_joint_actions(self, old: Floats, new: Floats) -> Floats:
+        """A copy of `new`, rows by features, with each joint action at its nearest allowed move."""
+        projected = new.copy()
+        for action in self.joint_actions:
+            projected[:, list(action.features)] = action.project(self.domains, old, new)
+        return projected
 
     def derive(self, old: Floats, new: Floats) -> Floats:
         """`new`, with derived features computed. One that is not finite breaks its rule."""

@@ -2,13 +2,15 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from recopt.errors import SpecError
 from recopt.spec.arguments import Name, checked_name
 from recopt.storage.pickling import stored
 
 DEEPEST_NESTING = 100  # conditions are walked by recursion, and Python's stack is limited
+
+Value = TypeVar("Value")
 
 
 @stored
@@ -41,6 +43,11 @@ class Rule(Written):
     """A hard limit on actions. `names` lists the features that it mentions."""
 
     names: tuple[Name, ...]
+
+    # Whether a rule of this kind can make what one feature may do depend on another.
+    spans_features: ClassVar[bool] = False
+    # Whether it can carry features past the reference data, so that default bounds make room.
+    drifts: ClassVar[bool] = False
 
 
 class Condition(Written):
@@ -82,6 +89,24 @@ class Condition(Written):
         A leaf is `negated` where the whole gains by its failing, as the guard of an `If` does.
         """
         return change(self, negated)
+
+    def fold(
+        self,
+        leaf: Callable[[Any, bool], Value],
+        all_of: Callable[[list[Value]], Value],
+        any_of: Callable[[list[Value]], Value],
+        negated: bool = False,
+        *,
+        disjoint: bool = False,
+    ) -> Value:
+        """Reduce the condition, or with `negated` its negation, to one value.
+
+        Negations are pushed down to the leaves: ``leaf(each, negated)`` gives the value of a
+        comparison or an `Accepts`, or of its negation. `all_of` and `any_of` join lists of values.
+        ``If(a, b)`` is read as "not a, or b". With `disjoint`, and if `a` names no model, it is
+        read as "not a, or both a and b", whose two cases exclude each other.
+        """
+        return leaf(self, negated)
 
     def conjuncts(self) -> Iterator["Condition"]:
         """The conditions that must each hold for this one to: `AllOf` is opened at any depth."""

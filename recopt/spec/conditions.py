@@ -6,7 +6,7 @@ from typing import Any
 
 from recopt.errors import SpecError
 from recopt.spec.arguments import checked_amount
-from recopt.spec.base import Condition, Rule
+from recopt.spec.base import Condition, Rule, Value
 from recopt.spec.target import as_labels
 
 
@@ -55,6 +55,21 @@ class Junction(Condition):
         changed._set(conditions=tuple(part.mapped(change, negated) for part in self.conditions))
         return changed
 
+    def fold(
+        self,
+        leaf: Callable[[Any, bool], Value],
+        all_of: Callable[[list[Value]], Value],
+        any_of: Callable[[list[Value]], Value],
+        negated: bool = False,
+        *,
+        disjoint: bool = False,
+    ) -> Value:
+        values = [
+            part.fold(leaf, all_of, any_of, negated, disjoint=disjoint) for part in self.conditions
+        ]
+        needs_all = isinstance(self, AllOf) != negated  # De Morgan's laws
+        return all_of(values) if needs_all else any_of(values)
+
     def _written(self) -> str:
         return self._call(*self.conditions)
 
@@ -75,6 +90,7 @@ class Ensure(Rule):
     """Every action ends where `condition` holds. It is never waived, and makes nobody refused."""
 
     condition: Condition
+    spans_features = True
 
     def __init__(self, condition: Condition) -> None:
         _require_condition(condition, "Ensure")

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from recopt.errors import SpecError
 from recopt.spec.arguments import Name, checked_name, checked_number, checked_values, plain
-from recopt.spec.base import Condition, Rule
+from recopt.spec.base import Condition, Rule, Value
 from recopt.storage.pickling import stored
 
 Sense = Literal["<=", ">=", "==", "<", ">", "!=", "in"]
@@ -206,6 +206,7 @@ class FeatureComparison(Condition, Rule):
     left: Expression
     sense: Sense
     right: Any
+    spans_features = True
     wording: Wording | None = None  # set on a problem's own copy; see space/boundaries.py
 
     def __init__(self, left: Expression, sense: Sense, right: Any) -> None:
@@ -236,6 +237,7 @@ class If(Condition, Rule):
 
     condition: Condition
     then: Condition
+    spans_features = True
 
     def __init__(self, condition: Condition, then: Condition) -> None:
         for part in (condition, then):
@@ -253,6 +255,26 @@ class If(Condition, Rule):
         changed, guard = copy.copy(self), self.condition.mapped(change, not negated)
         changed._set(condition=guard, then=self.then.mapped(change, negated))
         return changed
+
+    def fold(
+        self,
+        leaf: Callable[[Any, bool], Value],
+        all_of: Callable[[list[Value]], Value],
+        any_of: Callable[[list[Value]], Value],
+        negated: bool = False,
+        *,
+        disjoint: bool = False,
+    ) -> Value:
+        def value_of(part: Condition, negated: bool) -> Value:
+            return part.fold(leaf, all_of, any_of, negated, disjoint=disjoint)
+
+        guard = self.condition
+        if negated:
+            return all_of([value_of(guard, False), value_of(self.then, True)])
+        if disjoint and all(isinstance(each, FeatureComparison) for each in guard.leaves()):
+            holds, fails = value_of(guard, False), value_of(guard, True)
+            return any_of([fails, all_of([holds, value_of(self.then, False)])])
+        return any_of([value_of(guard, True), value_of(self.then, False)])
 
     def _written(self) -> str:
         return self._call(self.condition, then=self.then)

@@ -147,6 +147,7 @@ class MaxChanges(Rule):
 
     k: int
     among: tuple[Name, ...] | None
+    spans_features = True
 
     def __init__(self, k: int, among: Iterable[Name] | None = None) -> None:
         names = None if among is None else checked_values(among, "`among` of MaxChanges")
@@ -165,6 +166,7 @@ class Link(Rule):
     source: Name
     follower: Name
     rate: float
+    spans_features = True
 
     def __init__(self, source: Name, follower: Name, rate: float = 1) -> None:
         source, follower = checked_name(source, "Link"), checked_name(follower, "Link")
@@ -184,6 +186,7 @@ class Derived(OneFeatureRule):
 
     expression: Expression
     operands: tuple[Name, ...]
+    spans_features = True
 
     def __init__(self, name: Name, expression: Expression) -> None:
         super().__init__(name)
@@ -224,7 +227,13 @@ class AssumeMonotone(Rule):
         return self._call(*self.names, edges=list(self.edges) or None)
 
 
-class Together(Rule):
+class JointActionRule(Rule):
+    """A rule under which its features move as one own action."""
+
+    spans_features = True
+
+
+class Together(JointActionRule):
     """These features stay as they are, or move to a combination that `data` has: one change."""
 
     def __init__(self, *names: Name) -> None:
@@ -234,7 +243,7 @@ class Together(Rule):
         return self._call(*self.names)
 
 
-class Wait(Rule):
+class Wait(JointActionRule):
     """These numbers move only by all rising by one whole number of `unit`, up to `at_most`.
 
     One that is missing or special stays. It is one own action.
@@ -242,6 +251,7 @@ class Wait(Rule):
 
     at_most: int
     unit: str
+    drifts = True
 
     def __init__(self, *names: Name, at_most: int, unit: str = "months") -> None:
         names, at_most = _different_names(names, "Wait"), checked_count(at_most, "at_most of Wait")

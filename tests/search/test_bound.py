@@ -78,7 +78,7 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
     least = least_bound(*problem)
     for scale in (0.0, 0.1, 1.0):
         weights.reweigh(live, rng.uniform(0.2, 2, len(constraints)))
-        live.ties.multiplier[:] = scale * rng.random(len(live.ties.multiplier))
+        live.linkings.multiplier[:] = scale * rng.random(len(live.linkings.multiplier))
         variables.prices[:] = scale * rng.random(len(variables.prices))
         profit = {end: -variables.prices[0] * cost for each in costs for end, cost in each.items()}
 
@@ -86,15 +86,17 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
             sides = scene.sides_of(live, tree, variables.box)
             for side, pieces in sides.items():
                 for end in (end for end in profit if end[0] in pieces):
-                    profit[end] += live.ties.multiplier[side]
+                    profit[end] += live.linkings.multiplier[side]
             return max(
-                live.edges[leaf].value - live.ties.multiplier[paid].sum()
+                live.edges[leaf].value - live.linkings.multiplier[paid].sum()
                 for leaf, paid in scene.leaves_of(live, tree, variables.box).items()
             )
 
         plain, trees = variables.prices @ [room, *variables.moves.most], iter(live.trees)
         for weight, constraint in zip(live.weights, constraints, strict=True):
-            plain += weight * constraint.surplus + sum(best(next(trees)) for _ in constraint.trees)
+            plain += weight * constraint.mean_surplus + sum(
+                best(next(trees)) for _ in constraint.trees
+            )
             profit |= {end: profit[end] + weight * entry for end, entry in constraint.table.items()}
         for f, each in enumerate(costs):
             fee = variables.prices[1:] @ [f in among for among, _ in limits]
@@ -122,8 +124,8 @@ def test_descent_comes_close_to_the_least_bound_and_never_passes_it(name, side):
 def test_the_example_in_the_docstring():
     """Axis 0 has the pieces 0 and 1, and axis 1 has 3 and 4. Splits 1 and 2 are the stumps."""
     trees, splits = np.zeros(2, layout.TREE), np.zeros(3, layout.SPLIT)
-    edges, records = np.zeros(6, layout.EDGE), np.zeros(4, layout.TIE)
-    trees[["root", "stop_tie"]], splits["tie"] = [(1, 2), (2, 3)], range(3)
+    edges, records = np.zeros(6, layout.EDGE), np.zeros(4, layout.LINKING)
+    trees[["root", "stop_linking"]], splits["linking"] = [(1, 2), (2, 3)], range(3)
     edges["value"][[3, 5]] = 1
     records[["variable", "start", "stop", "chain"]][1:3] = [(0, 0, 1, 1), (1, 3, 4, 2)]
     ties, weighed = (
@@ -136,7 +138,7 @@ def test_the_example_in_the_docstring():
     scratch = np.zeros(1), np.zeros(6), np.zeros(2, int), None
     variables = lagrangian.Subproblems(None, moves, within, 1.0, *scratch)
     assert lagrangian.bound_at(live, variables, None, None) == pytest.approx(0.5)
-    live.ties.multiplier[[3, 5]], variables.prices[0] = 1, 1
+    live.linkings.multiplier[[3, 5]], variables.prices[0] = 1, 1
     assert lagrangian.bound_at(live, variables, None, None) == pytest.approx(-0.5)
     stumps = Requirement(-1.5, [Split(0, {0}, 0, 1), Split(1, {3}, 0, 1)], {})
     assert least_bound([stumps], [{0: 0, 1: 1}, {3: 0, 4: 1}], 1, [0, 3]) == pytest.approx(-0.5)
@@ -146,7 +148,7 @@ def test_weight_moves_to_the_test_that_falls_short_and_keeps_its_sum():
     scene = FORESTS["two"]()
     live, variables = scene.node(COST_CUTOFF)
     scales, (before, *_) = scene.goals.rhs["scale"], stated(scene, live, variables)
-    scene.goals.constraints["surplus"], shares = (1.0, -1.0), live.weights / scales
+    scene.goals.constraints["mean_surplus"], shares = (1.0, -1.0), live.weights / scales
     weights.rebalance(live, scene.goals, None, variables.box, variables.choice, 1.0, np.empty(2))
     moved = live.weights / scales - shares
     assert moved[1] > 0 and moved[0] == pytest.approx(-moved[1])
@@ -180,7 +182,9 @@ def test_closing_and_dividing_never_lose_an_accepted_point(name):
 def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
     scene = FORESTS["deep"]()
     live, variables = scene.node(COST_CUTOFF)
-    live.ties.multiplier[:] = np.random.default_rng(0).random(len(live.ties.multiplier)) / 20
+    live.linkings.multiplier[:] = (
+        np.random.default_rng(0).random(len(live.linkings.multiplier)) / 20
+    )
     lagrangian.bound_at(live, variables, scene.goals, None)
     subgradient._follow_best_paths(live, scene.goals, 1.0)
     stakes = np.zeros(2 * (len(variables.visits) + len(variables.predicates.variable)))
@@ -189,10 +193,12 @@ def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
     for tree in live.trees:
         sides |= scene.sides_of(live, tree, variables.box)
         leaves = scene.leaves_of(live, tree, variables.box)
-        made = {e: live.edges[e].value - live.ties.multiplier[leaves[e]].sum() for e in leaves}
+        made = {e: live.edges[e].value - live.linkings.multiplier[leaves[e]].sum() for e in leaves}
         paid.append(leaves[max(made, key=made.get)])
-    marked = live.ties.marks.reshape(-1, 2).cumsum(axis=0).ravel()[: max(sides) + 1]
+    marked = live.linkings.marks.reshape(-1, 2).cumsum(axis=0).ravel()[: max(sides) + 1]
     assert sorted(np.concatenate(paid)) == list(np.flatnonzero(marked))
     for side, pieces in sides.items():
-        place = branching_score.left_place(live.ties.records[side // 2], variables.box) ^ side % 2
+        place = (
+            branching_score.left_place(live.linkings.records[side // 2], variables.box) ^ side % 2
+        )
         assert stakes[place] == sum(any(sides[each] <= pieces for each in path) for path in paid)

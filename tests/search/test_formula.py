@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from recopt.backends.search.kernels.trees import joint, layout, logic
+from recopt.backends.search.kernels import common
+from recopt.backends.search.kernels.trees import layout, logic
 from tests.support.kernels import with_fields
 
 pytestmark = pytest.mark.usefixtures("plain")
@@ -29,16 +30,16 @@ def is_true(formula, passes):
 
 
 def laid_out(formula):
-    queue, clauses = [formula], np.zeros(2 * CONSTRAINTS, joint.CLAUSE)
+    queue, clauses = [formula], np.zeros(2 * CONSTRAINTS, common.CLAUSE)
     for c, part in enumerate(queue):  # grows while it is walked
         if isinstance(part, int):
-            clauses[c]["kind"], clauses[c]["constraint"] = joint.LEAF, part
+            clauses[c]["kind"], clauses[c]["constraint"] = common.LEAF, part
         else:
-            clauses[c]["kind"] = joint.ALL if part[0] is all else joint.ANY
+            clauses[c]["kind"] = common.ALL if part[0] is all else common.ANY
             clauses[c]["first"], clauses[c]["stop"] = len(queue), len(queue) + len(part[1])
             queue += part[1]
-    clauses[0]["status"] = joint.REQUIRED
-    rhs = np.zeros(CONSTRAINTS, layout.GOAL)
+    clauses[0]["status"] = common.REQUIRED
+    rhs = np.zeros(CONSTRAINTS, layout.RHS)
     rhs["scale"] = 1
     goals = layout.Goals(np.zeros(CONSTRAINTS, layout.CONSTRAINT), rhs, None, None, None)
     return with_fields((clauses[: len(queue)], goals))
@@ -49,7 +50,7 @@ def test_a_point_holds_as_in_the_truth_table_and_its_needed_tests_suffice(seed):
     formula = drawn(np.random.default_rng(seed), np.arange(CONSTRAINTS))
     clauses, goals = laid_out(formula)
     for passes in OUTCOMES:
-        goals.constraints["verdict"] = np.where(passes, layout.SURE, layout.REFUSED)
+        goals.constraints["verdict"] = np.where(passes, common.SURE, common.REJECTED)
         goals.constraints["activity"] = np.where(passes, 1, -1)
         holds, needed = logic.formula_holds(clauses, goals), goals.constraints["is_needed"]
         assert holds == is_true(formula, passes) == all(np.array(passes)[needed])

@@ -31,13 +31,13 @@ def members(scene):
     return [
         (t, constraint)
         for t, constraint in enumerate(scene.goals.constraints)
-        if constraint.pool >= 0
+        if constraint.curve_sum >= 0
     ]
 
 
 def corners(scene, within, member):
     """Score and height at both ends of each piece that the node leaves open."""
-    term = scene.joint.terms[member.pool_term]
+    term = scene.joint.terms[member.curve_term]
     for p in scene.open_pieces(within)[term.variable]:
         piece, entry = scene.joint.pieces[p], scene.joint.entries[term.offset + p]
         for position in (piece.near, piece.far):

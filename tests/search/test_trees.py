@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from recopt.backends.search.kernels.common import REJECTED
 from recopt.backends.search.kernels.trees import box, evaluate, local_search, pricing, verdicts
-from recopt.backends.search.kernels.trees.layout import DEAD, REFUSED
+from recopt.backends.search.kernels.trees.layout import DEAD
 from tests.support.kernels import FORESTS, is_in
 
 COST_CUTOFF = 0.9
@@ -22,7 +23,7 @@ def test_costs_limits_and_verdicts_are_those_of_verify(scene):
         is_within = line.allowed and line.cost <= COST_CUTOFF + 1e-9
         assert pricing.is_within(scene.moves, None, point, COST_CUTOFF + 1e-9) == is_within
         accepted = verdicts.is_accepted(scene.walker, None, point)
-        assert accepted == line.accepted == (scene.goals.constraints["verdict"] != REFUSED).all()
+        assert accepted == line.accepted == (scene.goals.constraints["verdict"] != REJECTED).all()
 
 
 def test_a_sweep_equals_moving_each_axis_in_turn(scene):
@@ -89,7 +90,7 @@ def test_scattered_points_are_affordable_and_differ(scene):
 
 
 def test_a_hasty_walk_ends_at_an_action_with_no_needless_change(scene):
-    walker, origin = scene.walker._replace(is_hasty=True), scene.moves.origin
+    walker, origin = scene.walker._replace(first_feasible=True), scene.moves.origin
     assert local_search.walk(walker, None, origin.copy(), 10.0, 1000.0, -1)
     undone = np.where(np.eye(len(origin), dtype=bool), origin, walker.best)[walker.best != origin]
     checked = scene.verified(scene.relaxation.value[0][np.vstack([walker.best, undone])])

@@ -147,8 +147,8 @@ class Scene:
     def sides_of(self, live, tree, within):
         """The open pieces on each side of a live tree's ties."""
         sides = {}
-        for k in range(tree.first_tie, tree.stop_tie):
-            tie = live.ties.records[k]
+        for k in range(tree.first_linking, tree.stop_linking):
+            tie = live.linkings.records[k]
             pieces = set(self.open_pieces(within)[tie.variable])
             sides[2 * k] = {piece for piece in pieces if self.goes_left(tie.predicate, piece)}
             sides[2 * k + 1] = pieces - sides[2 * k]
@@ -156,12 +156,12 @@ class Scene:
 
     def leaves_of(self, live, tree, within):
         """For each leaf, the sides that it pays: those that its path implies along their chains."""
-        sides, chain, found = self.sides_of(live, tree, within), live.ties.records["chain"], {}
+        sides, chain, found = self.sides_of(live, tree, within), live.linkings.records["chain"], {}
 
         def follow(node, paid):
             for edge in (2 * node, 2 * node + 1):
-                tie, side = live.splits[node].tie, edge % 2
-                ties = [k for k in np.flatnonzero(chain == chain[tie]) if k < tree.stop_tie]
+                tie, side = live.splits[node].linking, edge % 2
+                ties = [k for k in np.flatnonzero(chain == chain[tie]) if k < tree.stop_linking]
                 implied = {2 * k + side for k in ties if (k <= tie if side else k >= tie)}
                 assert all(sides[2 * tie + side] <= sides[each] for each in implied)
                 if live.edges[edge].child:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recopt.backends.search.kernels import common
+from recopt.backends.search.kernels.common import Array, Request, Results
 from recopt.backends.search.kernels.relu.driver import solve_network_rows
-from recopt.backends.search.kernels.trees import layout
 from recopt.backends.search.kernels.trees.driver import solve_rows
-from recopt.backends.search.kernels.trees.layout import Array, Goals, Numbering, Request, Results
+from recopt.backends.search.kernels.trees.layout import Goals, Numbering
 from recopt.backends.search.network_rows import NetworkRows
 from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.threads import ThreadPool
@@ -74,10 +75,10 @@ def run_kernels(
             kernel_input, cost_cutoffs=np.minimum(kernel_input.cost_cutoffs, 1e150) ** 2
         )
     results = Results(
-        summary=np.zeros(count, layout.RESULT),
+        summary=np.zeros(count, common.RESULT),
         points=relaxation.moves.origin[kernel_input.rows],
         leaves=np.zeros((count, len(arrays.trees.roots)), dtype=np.int64),
-        verdicts=np.full((count, len(arrays.constraints)), layout.NONE, dtype=np.int8),
+        verdicts=np.full((count, len(arrays.constraints)), common.NONE, dtype=np.int8),
     )
     results.summary["cost"], seconds = np.inf, np.zeros(count)
     networks = None if arrays.networks is None else NetworkRows(relaxation)
@@ -109,7 +110,7 @@ def run_kernels(
     bound = bound * (1 - _JOINT_GAP * arrays.is_joint)
     cost, bound = (np.sqrt(each) if relaxation.is_squared else each for each in (cost, bound))
     values = relaxation.values_at(kernel_input.rows, results.points, positions)
-    doubtful = (results.verdicts == layout.DOUBTFUL) | (
+    doubtful = (results.verdicts == common.DOUBTFUL) | (
         arrays.is_curve_sum & (results.verdicts > 0)
     )
     found = results.points, positions, values, results.leaves
@@ -176,7 +177,7 @@ def _goals(relaxation: Relaxation, kernel_input: KernelInput, block: slice) -> G
 def _pieces_of(relaxation: Relaxation, row: int, values: dict[int, float]) -> list[int]:
     """On each variable of `values`, the piece that stands for just that value; -1 if there is
     none."""
-    found = [layout.ANYTHING] * len(relaxation.pieces)
+    found = [common.ANYTHING] * len(relaxation.pieces)
     for i, value in values.items():
         pieces = relaxation.pieces[i]
         matches = ~differs(pieces.value[row], value) & ~differs(pieces.last[row], value)

@@ -65,15 +65,15 @@ class NetworkRows:
             layers=networks.layers,
             weights=networks.weights,
             rest=self.rest[rows],
-            constraints=self._constraints(rows, goals, moves, request.inset),
+            constraints=self._constraints(rows, goals, moves, request.tightening),
             clauses=networks.clauses.copy(),
-            refused_by=goals.refused_by,
-            refused=goals.refused,
+            refused_by=goals.no_good_owners,
+            refused=goals.no_goods,
             segments=np.zeros(pieces.shape[1] + 1, layout.SEGMENT),
             totals=np.zeros(networks.totals),
         )
         model, memory = scratch_for(row, networks.units, request.clock)
-        return row, goals.first_refusal, model, memory, request, results, joint.best_position
+        return row, goals.first_no_good, model, memory, request, results, joint.best_position
 
     def _variables(self) -> Array:
         own, variables = (

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recopt.backends.search.kernels import common
 from recopt.backends.search.kernels.relu import layout
-from recopt.backends.search.kernels.trees import joint
 from recopt.backends.search.kernels.trees.layout import Array
 from recopt.ir.constraints import Constraint
 from recopt.ir.decision import Decision
 from recopt.models.structures.network import Network
 from recopt.numerics import Floats
 
-_CLAUSE_KINDS = {joint.LEAF: layout.LEAF, joint.ALL: layout.ALL, joint.ANY: layout.ANY}
+_CLAUSE_KINDS = {common.LEAF: layout.LEAF, common.ALL: layout.ALL, common.ANY: layout.ANY}
 
 
 class Trunk(NamedTuple):

@@ -7,10 +7,12 @@ from itertools import accumulate
 
 import numpy as np
 
+from recopt.backends.search.kernels import common
+from recopt.backends.search.kernels.common import Array
 from recopt.backends.search.kernels.trees import joint, layout
 from recopt.backends.search.kernels.trees.evaluate import PENDING
-from recopt.backends.search.kernels.trees.layout import Array, LiveTrees, Predicates, Trees
-from recopt.backends.search.kernels.trees.sides import NOTE, RUNNING, Sides
+from recopt.backends.search.kernels.trees.layout import LiveTrees, Predicates, Trees
+from recopt.backends.search.kernels.trees.sides import LEFT_RUN, RUNNING_MINIMUM, Sides
 from recopt.backends.search.pack_networks import NetworkArrays
 from recopt.backends.search.whole import whole_trees
 from recopt.ir.auxiliary import Definition
@@ -87,8 +89,11 @@ class DecisionArrays:
         """What one call of the kernels writes to."""
         predicates, count = self.trees.predicates, len(self.trees.predicates.variable)
         trees = self.trees._replace(predicates=predicates._replace(runs=predicates.runs.copy()))
-        notes, renumbered = np.zeros(count + 1, NOTE), np.zeros(len(self.whole.ties[0]), np.int32)
-        sides = Sides(np.empty(2 * count), notes, np.empty(pieces, RUNNING), renumbered)
+        notes, renumbered = (
+            np.zeros(count + 1, LEFT_RUN),
+            np.zeros(len(self.whole.linkings[0]), np.int32),
+        )
+        sides = Sides(np.empty(2 * count), notes, np.empty(pieces, RUNNING_MINIMUM), renumbered)
         stack = np.empty(len(trees.predicate) + len(self.first_cell), PENDING)
         return trees, self.whole._replace(surplus=self.whole.surplus.copy()), (sides, stack)
 
@@ -99,7 +104,7 @@ class DecisionArrays:
             read = [table.variable for table in (*each.equations[0].terms, *each.trigger.terms)]
             read += [each.left, each.right] * (each.operation != "linear")
             records["is_derived"][each.variable], records["feeds"][read] = True, True
-        scores = self.records["pool_term"][self.records["pool"] != layout.NONE]
+        scores = self.records["curve_term"][self.records["curve_sum"] != common.NONE]
         records["is_derived"][[self.terms[term].variable for term in scores]] = True
         records["is_factor"] = records["feeds"] & self.definitions["is_enclosed"].any()
         return records
@@ -117,7 +122,7 @@ class DecisionArrays:
         return trees, sorted(variables)
 
     def _join_pools(self) -> None:
-        self.records["pool"] = layout.NONE
+        self.records["curve_sum"] = common.NONE
         for t in np.flatnonzero(self.is_curve_sum).tolist():
             scores = [table.variable for table in self.constraints[t].terms]
             for member in (each for each in self.constraints[t].members if each.forest is not None):
@@ -125,7 +130,7 @@ class DecisionArrays:
                     self.records[self.constraints.index(member)],
                     scores.index(member.terms[0].variable),
                 )
-                record["pool"], record["pool_term"] = t, self.records[t]["first_term"] + term
+                record["curve_sum"], record["curve_term"] = t, self.records[t]["first_term"] + term
 
     def _lay_out_trees(self) -> None:
         """Number all forests' splits from 1, and put each leaf on the edge that leads to it."""
@@ -221,14 +226,14 @@ def _clauses(formula: Formula) -> Array:
     queue, lines = [(formula, 0)], []
     for part, first_constraint in queue:  # grows while it is walked
         if isinstance(part, Constraint):
-            lines.append((joint.LEAF, first_constraint, 0, 0, False))
+            lines.append((common.LEAF, first_constraint, 0, 0, False))
             continue
-        kind = joint.ANY if isinstance(part, Disjunction) else joint.ALL
+        kind = common.ANY if isinstance(part, Disjunction) else common.ALL
         is_decisive = isinstance(part, Disjunction) and part.is_decisive
         lines.append((kind, -1, len(queue), len(queue) + len(part.parts), is_decisive))
         sizes = (len(list(constraints_in(child))) for child in part.parts)
         queue += zip(part.parts, accumulate(sizes, initial=first_constraint), strict=False)
-    clauses = np.zeros(len(lines), joint.CLAUSE)
+    clauses = np.zeros(len(lines), common.CLAUSE)
     clauses[["kind", "constraint", "first", "stop", "is_decisive"]] = lines
     return clauses
 

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from recopt.backends.search.kernels import common
+from recopt.backends.search.kernels.common import Array
 from recopt.backends.search.kernels.trees import joint, layout
 from recopt.backends.search.kernels.trees.joint import Joint
-from recopt.backends.search.kernels.trees.layout import Array, Moves
+from recopt.backends.search.kernels.trees.layout import Moves
 from recopt.backends.search.lines import Spans, line_below
 from recopt.backends.search.pack_trees import DecisionArrays
 from recopt.backends.search.pieces import (
@@ -185,7 +187,7 @@ class Relaxation:
         base, slope = np.zeros((2, count, starts[-1]))
         for term, start, stop in zip(arrays.terms, starts, starts[1:], strict=False):
             self.tabulate(term, base[:, start:stop], slope[:, start:stop])
-        entries = np.empty(base.shape, joint.ENTRY)
+        entries = np.empty(base.shape, common.ENTRY)
         entries["base"], entries["slope"] = base, slope
         variables = arrays.variable_records([domain.spacing > 0 for domain in self.domains])
         by_row = pieces, entries, rates, np.zeros(self.old.shape)
@@ -206,7 +208,7 @@ class Relaxation:
 
     def _rhs(self) -> Array:
         arrays = self.arrays
-        rhs = np.empty((len(self.old), len(arrays.constraints)), layout.GOAL)
+        rhs = np.empty((len(self.old), len(arrays.constraints)), layout.RHS)
         rhs["scale"] = arrays.scales
         for t, constraint in enumerate(arrays.constraints):
             found = constraint.rhs(self.old, self.domains)

@@ -4,8 +4,8 @@ import numpy as np
 
 from recopt.backends.search.kernels.trees.layout import (
     EDGE,
+    LINKING,
     SPLIT,
-    TIE,
     TREE,
     LinkingConstraints,
     LiveTrees,
@@ -26,9 +26,9 @@ def whole_trees(
     live, splits = np.zeros(len(trees.roots), TREE), np.zeros(len(trees.predicate), SPLIT)
     ends = 1 + np.searchsorted(keys, np.arange(len(live) + 1) * len(order))
     live["root"], live["constraint"] = trees.roots, owners
-    live["first_tie"], live["stop_tie"] = ends[:-1], ends[1:]
-    splits["predicate"], splits["tie"][1:] = trees.predicate, tie + 1
-    edges, records = np.zeros(len(value), EDGE), np.zeros(len(keys) + 1, TIE)
+    live["first_linking"], live["stop_linking"] = ends[:-1], ends[1:]
+    splits["predicate"], splits["linking"][1:] = trees.predicate, tie + 1
+    edges, records = np.zeros(len(value), EDGE), np.zeros(len(keys) + 1, LINKING)
     edges["value"], edges["child"], edges["is_exact"] = value, trees.child, trees.exact
     records["predicate"][1:] = order[keys % max(len(order), 1)]
     blank = np.zeros(2 * len(records))

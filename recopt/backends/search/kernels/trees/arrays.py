@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recopt.backends.search.kernels.trees.layout import Array
+from recopt.backends.search.kernels.common import Array
 from recopt.compiling import kernel, lean_kernel
 
 

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from recopt.backends.search.kernels.common import Array
 from recopt.backends.search.kernels.trees.arrays import copy_of, zeros
 from recopt.backends.search.kernels.trees.evaluate import side_of
 from recopt.backends.search.kernels.trees.layout import (
@@ -10,7 +11,6 @@ from recopt.backends.search.kernels.trees.layout import (
     MAX,
     ROOT,
     SUM,
-    Array,
     Box,
     Moves,
     Predicates,

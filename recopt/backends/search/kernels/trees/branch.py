@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recopt.backends.search.kernels.common import NO, NONE, YES, Array, Request
 from recopt.backends.search.kernels.trees.arrays import copy_into, copy_of, zeros
 from recopt.backends.search.kernels.trees.box import copied, keep_span, narrow
 from recopt.backends.search.kernels.trees.branching import (
@@ -18,17 +19,7 @@ from recopt.backends.search.kernels.trees.curve_sums import confine_scores, loos
 from recopt.backends.search.kernels.trees.evaluate import may_pass
 from recopt.backends.search.kernels.trees.joint import Joint
 from recopt.backends.search.kernels.trees.lagrangian import Subproblems
-from recopt.backends.search.kernels.trees.layout import (
-    NO,
-    NONE,
-    YES,
-    Array,
-    Box,
-    LiveTrees,
-    Moves,
-    Request,
-    SearchState,
-)
+from recopt.backends.search.kernels.trees.layout import Box, LiveTrees, Moves, SearchState
 from recopt.backends.search.kernels.trees.leaf_lp import (
     cheapest_positions,
     round_positions,
@@ -83,7 +74,7 @@ def search(
     if joint is not None:
         charges = np.empty(moves.charges.shape, np.float64)
         moves = Moves(moves.kinds, charges, moves.origin, moves.among, moves.most)
-        state = starting_state(joint, box, moves.origin, request.inset)
+        state = starting_state(joint, box, moves.origin, request.tightening)
     stack = [Node(box, state, whole, zeros(1 + len(moves.most)), math.inf)]
     while len(stack):
         if request.clock[0] >= deadline:
@@ -152,7 +143,7 @@ def _look_around(
     where a depth-first search begins.
     """
     damping = DAMPING * min(cost_cutoff, 1e6) + 1e-12
-    if walker.is_hasty and _is_due(visited, _RESTARTS):
+    if walker.first_feasible and _is_due(visited, _RESTARTS):
         start = copy_of(nearest)
         scatter(walker, joint, start, cost_cutoff, visited)
         if walk(walker, joint, start, cost_cutoff, 1000 * damping, NONE):
@@ -167,7 +158,7 @@ def _look_around(
         is_hopeful = joint is not None or damping > 0
         is_hopeful = is_hopeful or may_pass(live, walker.trees.predicates, point)
         if is_hopeful and walk(walker, joint, point, cost_cutoff, damping, NONE):
-            if not walker.is_hasty:
+            if not walker.first_feasible:
                 improve(walker, joint, point, gap)
             return True
         copy_into(point, nearest)

@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
+from recopt.backends.search.kernels.common import NONE, Array
 from recopt.backends.search.kernels.trees.arrays import zeros
 from recopt.backends.search.kernels.trees.box import keep_side, keep_span
 from recopt.backends.search.kernels.trees.branching_score import gather_stakes, most_disputed
 from recopt.backends.search.kernels.trees.joint import NOISE, Joint
 from recopt.backends.search.kernels.trees.lagrangian import Subproblems
-from recopt.backends.search.kernels.trees.layout import CLOSED, NONE, Array, Box, LiveTrees
+from recopt.backends.search.kernels.trees.layout import CLOSED, Box, LiveTrees
 from recopt.backends.search.kernels.trees.pricing import is_within
 from recopt.backends.search.kernels.trees.prune import reduced_cost
 from recopt.backends.search.kernels.trees.terms import keep_at_least, span_of_constraint
@@ -59,8 +60,10 @@ def close_losers(live: LiveTrees, variables: Subproblems, joint: Any, bound: flo
                 box.extra[p] = CLOSED
             elif joint is not None:
                 piece = joint.pieces[p]
-                best = piece.tilt * (piece.far if piece.tilt > 0 else piece.near)
-                keep_at_least(piece, joint.variables[f].is_whole, -best, piece.tilt, -spare)
+                best = piece.reduced_slope * (piece.far if piece.reduced_slope > 0 else piece.near)
+                keep_at_least(
+                    piece, joint.variables[f].is_whole, -best, piece.reduced_slope, -spare
+                )
     for tree in range(len(live.trees)):
         root = live.trees[tree].root
         for side in range(2):
@@ -74,9 +77,9 @@ def divide_on_split(live: LiveTrees, variables: Subproblems, later: Box) -> None
     stakes = zeros(2 * (len(variables.visits) + len(variables.predicates.variable)))
     gather_stakes(live, variables.box, stakes)
     tie, first = most_disputed(live, variables, stakes)
-    if not _divide_on_moving(variables, live.ties.records[tie].variable, later):
-        keep_side(variables.predicates, variables.box, live.ties.records[tie].predicate, first)
-        keep_side(variables.predicates, later, live.ties.records[tie].predicate, 1 - first)
+    if not _divide_on_moving(variables, live.linkings.records[tie].variable, later):
+        keep_side(variables.predicates, variables.box, live.linkings.records[tie].predicate, first)
+        keep_side(variables.predicates, later, live.linkings.records[tie].predicate, 1 - first)
 
 
 @lean_kernel
@@ -99,20 +102,22 @@ def divide_on_term(
     """Part the pieces of the variable that the binding terms hang on most, beside its median."""
     box, chosen, most = variables.box, NONE, 0.0
     for f in range(len(box.low)):
-        joint.variables[f].stake = 0.0
+        joint.variables[f].branching_score = 0.0
     for t in range(len(constraints)):
         weight = weights[t] + 1e-3 / span_of_constraint(constraints[t])
         for k in range(
             constraints[t].first_term, constraints[t].stop_term if constraints[t].is_binding else 0
         ):
             term = joint.terms[k]
-            joint.variables[term.variable].stake += weight * (term.most - term.least) + 1e-30
+            joint.variables[term.variable].branching_score += (
+                weight * (term.most - term.least) + 1e-30
+            )
     for f in range(len(box.low)):
         count, total, top = 0, 1e-9, 0.0
         for piece in range(box.low[f], box.high[f]):
             count += box.extra[piece] < CLOSED
             total, top = total + variables.visits[piece], max(top, variables.visits[piece])
-        merit = joint.variables[f].stake * (1.01 - top / total) * (count > 1)
+        merit = joint.variables[f].branching_score * (1.01 - top / total) * (count > 1)
         if merit > most:
             chosen, most = f, merit
     if chosen != NONE and not _divide_on_moving(variables, chosen, later):

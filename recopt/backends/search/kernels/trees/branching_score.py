@@ -5,9 +5,10 @@ of those paths, over the steps at this node, lay wholly on it; the other branch 
 product of the two stakes favours a predicate at which both branches lose many.
 """
 
+from recopt.backends.search.kernels.common import Array, Record
 from recopt.backends.search.kernels.trees.evaluate import side_of
 from recopt.backends.search.kernels.trees.lagrangian import Subproblems
-from recopt.backends.search.kernels.trees.layout import Array, Box, LiveTrees, Record
+from recopt.backends.search.kernels.trees.layout import Box, LiveTrees
 from recopt.backends.search.kernels.trees.linking import count_ties
 from recopt.compiling import inner_kernel, lean_kernel
 
@@ -29,9 +30,9 @@ def left_place(tie: Record, box: Box) -> int:
 @lean_kernel
 def gather_stakes(live: LiveTrees, box: Box, stakes: Array) -> None:
     for k in range(1, count_ties(live)):
-        place = left_place(live.ties.records[k], box)
-        stakes[place] += live.ties.passes[2 * k]
-        stakes[place ^ 1] += live.ties.passes[2 * k + 1]
+        place = left_place(live.linkings.records[k], box)
+        stakes[place] += live.linkings.passes[2 * k]
+        stakes[place ^ 1] += live.linkings.passes[2 * k + 1]
     for f in range(len(box.low)):
         for piece in range(box.low[f] + 1, box.high[f]):
             stakes[2 * piece] += stakes[2 * piece - 2]
@@ -52,7 +53,7 @@ def most_disputed(live: LiveTrees, variables: Subproblems, stakes: Array) -> tup
         for piece in range(low[f], high[f]):
             steps = up_to[piece] = steps + variables.visits[piece]
     for k in range(1, count_ties(live)):
-        tie = live.ties.records[k]
+        tie = live.linkings.records[k]
         left, place = _visits_on_left(tie, variables, up_to), left_place(tie, variables.box)
         merit = max(stakes[place], 0.0) + left + 0.01
         merit *= max(stakes[place ^ 1], 0.0) + steps - left + 0.01

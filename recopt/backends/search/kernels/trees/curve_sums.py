@@ -9,19 +9,10 @@ variable is split.
 
 import math
 
+from recopt.backends.search.kernels.common import NO, NONE, Array, Record
 from recopt.backends.search.kernels.trees.derived import locate, stride_of
 from recopt.backends.search.kernels.trees.joint import Joint
-from recopt.backends.search.kernels.trees.layout import (
-    CLOSED,
-    DEAD,
-    NO,
-    NONE,
-    Array,
-    Box,
-    Goals,
-    LiveTrees,
-    Record,
-)
+from recopt.backends.search.kernels.trees.layout import CLOSED, DEAD, Box, Goals, LiveTrees
 from recopt.backends.search.kernels.trees.terms import EMPTIED, keep_at_least
 from recopt.compiling import lean_kernel
 
@@ -43,7 +34,7 @@ def place_score(joint: Joint, box: Box, f: int, score: float) -> int:
 
 @lean_kernel
 def height_at(joint: Joint, box: Box, member: Record, score: float) -> float:
-    term = joint.terms[member.pool_term]
+    term = joint.terms[member.curve_term]
     entry = joint.entries[term.offset + place_score(joint, box, term.variable, score)]
     return entry.base + entry.slope * joint.variables[term.variable].position
 
@@ -56,13 +47,13 @@ def add_member_relief(
 
     That sum is kept in the pieces' `profit`, which is free between two bounds.
     """
-    member, need = goals.constraints[t], goals.rhs[goals.constraints[t].pool]
+    member, need = goals.constraints[t], goals.rhs[goals.constraints[t].curve_sum]
     lack = (need.reject_below if has_arrived else need.accept_from) - goals.constraints[
-        member.pool
+        member.curve_sum
     ].activity
     is_first = True
     for earlier in range(t):
-        is_first &= goals.constraints[earlier].pool != member.pool
+        is_first &= goals.constraints[earlier].curve_sum != member.curve_sum
     here, last, rise = height_at(joint, box, member, member.score), 0.0, 0.0
     for f in range(len(box.low)):
         for p in range(box.low[f], box.high[f]):
@@ -84,7 +75,7 @@ def confine_scores(live: LiveTrees, joint: Joint, constraints: Array, box: Box) 
         for tree in range(len(live.trees)):
             constraint, root = constraints[live.trees[tree].constraint], live.trees[tree].root
             stop = live.trees[tree + 1].root if tree + 1 < len(live.trees) else len(live.best)
-            for node in range(stop - 1 if constraint.pool != NONE else -1, root - 1, -1):
+            for node in range(stop - 1 if constraint.curve_sum != NONE else -1, root - 1, -1):
                 most = DEAD
                 for side in range(2):
                     edge = live.edges[2 * node + side]
@@ -93,9 +84,9 @@ def confine_scores(live: LiveTrees, joint: Joint, constraints: Array, box: Box) 
                 live.best[node] = most
             constraint.score += live.best[root]
         for t in range(len(constraints)):
-            if constraints[t].pool != NONE and constraints[t].is_binding:
+            if constraints[t].curve_sum != NONE and constraints[t].is_binding:
                 f, most = (
-                    joint.terms[constraints[t].pool_term].variable,
+                    joint.terms[constraints[t].curve_term].variable,
                     constraints[t].score / live.weights[t],
                 )
                 _keep_below(joint.pieces, box, f, sign, most + _SCORE_NOISE * (1 + abs(most)))
@@ -119,34 +110,34 @@ def aim_members(
     just hold: a line that touches further up can rule nothing out.
     """
     constraints, rhs, low, high = goals.constraints, goals.rhs, 0.0, 0.0
-    spare = constraints[pool].standing / rhs[pool].scale
+    spare = constraints[pool].balanced_surplus / rhs[pool].scale
     for t in range(pool):
-        if constraints[t].pool == pool and constraints[t].is_leading:
+        if constraints[t].curve_sum == pool and constraints[t].is_leading:
             spare -= height_at(joint, box, constraints[t], mean_score(goals, t))
             high = max(high, mean_score(goals, t) - _touching(joint, box, constraints[t], 1e30)[0])
     for _ in range(12):
         middle, total = (low + high) / 2, spare
         for t in range(pool):
-            if constraints[t].pool == pool and constraints[t].is_leading:
+            if constraints[t].curve_sum == pool and constraints[t].is_leading:
                 total += height_at(joint, box, constraints[t], mean_score(goals, t) - middle)
         low, high = (middle, high) if total > 0 else (low, middle)
     before, after = 0.0, 0.0
     for t in range(pool):
-        if constraints[t].pool == pool and constraints[t].is_leading:
+        if constraints[t].curve_sum == pool and constraints[t].is_leading:
             slope = weights[t] / weights[pool]
             wanted[t] = wanted[pool] * _next_slope(
                 joint, box, constraints[t], mean_score(goals, t) - low, slope
             )
             before, after = before + slope * wanted[pool], after + wanted[t]
     for t in range(pool + 1):
-        if t == pool or (constraints[t].pool == pool and constraints[t].is_leading):
+        if t == pool or (constraints[t].curve_sum == pool and constraints[t].is_leading):
             wanted[t] = max(wanted[t] * before / after, _LIGHTEST * before * (t != pool))
 
 
 @lean_kernel
 def mean_score(goals: Goals, t: int) -> float:
     """That of a member's recent paths."""
-    return goals.constraints[t].surplus / goals.rhs[t].scale
+    return goals.constraints[t].mean_surplus / goals.rhs[t].scale
 
 
 @lean_kernel
@@ -174,7 +165,7 @@ def _envelope_slope(joint: Joint, box: Box, member: Record, score: float, guess:
 @lean_kernel
 def _touching(joint: Joint, box: Box, member: Record, slope: float) -> tuple[float, float]:
     """Where the lowest line of this slope above the curve touches it, and its height at 0."""
-    term, touching, most = joint.terms[member.pool_term], 0.0, -math.inf
+    term, touching, most = joint.terms[member.curve_term], 0.0, -math.inf
     for p in range(box.low[term.variable], box.high[term.variable]):
         piece, entry = joint.pieces[p], joint.entries[term.offset + p]
         if box.extra[p] < CLOSED:
@@ -199,12 +190,12 @@ def loosest_score(
     chosen, widest, total = NONE, 0.0, 0.0
     for t in range(len(goals.constraints)):
         constraint, score = goals.constraints[t], mean_score(goals, t)
-        if constraint.pool == NONE or not (
-            constraint.is_leading and goals.constraints[constraint.pool].is_binding
+        if constraint.curve_sum == NONE or not (
+            constraint.is_leading and goals.constraints[constraint.curve_sum].is_binding
         ):
             continue
         slope, lowest = (
-            weights[t] / weights[constraint.pool],
+            weights[t] / weights[constraint.curve_sum],
             _touching(joint, box, constraint, 1e30)[0],
         )
         depth, cut = _deepest_gap(joint, box, constraint, lowest, slope)
@@ -212,11 +203,11 @@ def loosest_score(
             joint, whole, constraint, -1e30
         )
         if depth > _LONG_TAIL * height:
-            return joint.terms[constraint.pool_term].variable, cut
+            return joint.terms[constraint.curve_term].variable, cut
         if lowest < score < _touching(joint, box, constraint, 0.0)[0]:
             slope = _envelope_slope(joint, box, constraint, score, slope)
             above = _touching(joint, box, constraint, slope)[1] + slope * score
-            gap = weights[constraint.pool] * (above - height_at(joint, box, constraint, score))
+            gap = weights[constraint.curve_sum] * (above - height_at(joint, box, constraint, score))
             total += gap
             if gap > widest:
                 chosen, widest = t, gap
@@ -224,10 +215,10 @@ def loosest_score(
         return NONE, NONE
     constraint, slope = (
         goals.constraints[chosen],
-        weights[chosen] / weights[goals.constraints[chosen].pool],
+        weights[chosen] / weights[goals.constraints[chosen].curve_sum],
     )
     cut = _deepest_gap(joint, box, constraint, mean_score(goals, chosen), slope)[1]
-    return NONE if cut == NONE else joint.terms[constraint.pool_term].variable, cut
+    return NONE if cut == NONE else joint.terms[constraint.curve_term].variable, cut
 
 
 @lean_kernel
@@ -235,7 +226,7 @@ def _deepest_gap(
     joint: Joint, box: Box, member: Record, score: float, guess: float
 ) -> tuple[float, int]:
     """Along the envelope's edge above `score`: its furthest from the curve, and the piece after."""
-    term, slope = joint.terms[member.pool_term], _envelope_slope(joint, box, member, score, guess)
+    term, slope = joint.terms[member.curve_term], _envelope_slope(joint, box, member, score, guess)
     (start, line), stop = (
         _touching(joint, box, member, slope),
         _touching(joint, box, member, 0.99 * slope)[0],

@@ -2,8 +2,9 @@
 
 import math
 
+from recopt.backends.search.kernels.common import NO, Array, Record
 from recopt.backends.search.kernels.trees.joint import ADD, LINEAR, MULTIPLY, NOISE, SUBTRACT, Joint
-from recopt.backends.search.kernels.trees.layout import CLOSED, NO, Array, Box, Goals, Moves, Record
+from recopt.backends.search.kernels.trees.layout import CLOSED, Box, Goals, Moves
 from recopt.backends.search.kernels.trees.pricing import is_within
 from recopt.backends.search.kernels.trees.terms import term_activity
 from recopt.compiling import lean_kernel

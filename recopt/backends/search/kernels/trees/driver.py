@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from recopt.backends.search.kernels.common import NONE, Array, Request, Results
 from recopt.backends.search.kernels.trees.arrays import copy_into, copy_of, zeros
 from recopt.backends.search.kernels.trees.box import narrow
 from recopt.backends.search.kernels.trees.branch import search
@@ -12,15 +13,11 @@ from recopt.backends.search.kernels.trees.joint import joint_of_row
 from recopt.backends.search.kernels.trees.layout import (
     CLOSED,
     MAX,
-    NONE,
-    Array,
     Box,
     Goals,
     LiveTrees,
     Moves,
     Numbering,
-    Request,
-    Results,
     SearchState,
     Trees,
 )
@@ -55,8 +52,8 @@ def solve_rows(
         if request.clock[0] == math.inf:
             return
         _number_runs(numbering.cell[r], numbering.runs, first_in, trees.predicates.runs)
-        cost_cutoff, lines = min(request.cost_cutoff[r], _LARGEST), goals.first_refusal[r : r + 2]
-        refusals = goals.refused_by[lines[0] : lines[1]], goals.refused[lines[0] : lines[1]]
+        cost_cutoff, lines = min(request.cost_cutoff[r], _LARGEST), goals.first_no_good[r : r + 2]
+        refusals = goals.no_good_owners[lines[0] : lines[1]], goals.no_goods[lines[0] : lines[1]]
         own_goals = Goals(goals.constraints, goals.rhs[r], refusals[0], refusals[1], lines)
         own_moves = Moves(moves.kinds, moves.charges[r], moves.origin[r], moves.among, moves.most)
         box, point = (
@@ -97,7 +94,7 @@ def _solve_row(
         constraint, floor = walker.goals.constraints[t], walker.goals.rhs[t].reject_below
         surplus = constraint.constant - floor + _BOUND_NOISE * (1 + min(abs(floor), 1e12))
         is_term = (
-            constraint.first_term < constraint.stop_term and constraint.pool == NONE
+            constraint.first_term < constraint.stop_term and constraint.curve_sum == NONE
         )  # priced with its floor
         whole.surplus[t] = 0.0 if is_term else whole.weights[t] * surplus
     dearest = _first_action(walker, joint, nearest, copy_of(nearest), cost_cutoff, request)

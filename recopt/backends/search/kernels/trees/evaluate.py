@@ -1,14 +1,7 @@
 """Send points down the whole trees."""
 
-from recopt.backends.search.kernels.trees.layout import (
-    Array,
-    Box,
-    LiveTrees,
-    Predicates,
-    Record,
-    Trees,
-    record,
-)
+from recopt.backends.search.kernels.common import Array, Record, record
+from recopt.backends.search.kernels.trees.layout import Box, LiveTrees, Predicates, Trees
 from recopt.compiling import inner_kernel, lean_kernel
 
 # A subtree and the pieces start:stop that have still to go down it. Line f also has the last tree

@@ -2,76 +2,57 @@
 
 A piece may hold many values. A *position* in it counts from the end that is nearest to the row's
 old value: in steps on a whole variable, and in the feature's own unit on any other. Terms and costs
-are straight along a piece.
+are linear in the position.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from recopt.backends.search.kernels.trees.layout import Array, record
+from recopt.backends.search.kernels.common import Array, record
 from recopt.compiling import kernel
 
-NOISE = 1e-13  # of a sum of term entries, against the sizes of its parts
+NOISE = 1e-13
 
-LEAF, ALL, ANY = 0, 1, 2
-OPEN, REQUIRED, DROPPED = 0, 1, 2
+# A clause's truth within a node. The order matters: an ALL takes the least, an ANY the greatest.
 NEVER, MAYBE, ALWAYS = 0, 1, 2
+
+# The operation that defines a derived variable.
 LINEAR, ADD, SUBTRACT, MULTIPLY, DIVIDE = range(5)
 
-# A variable `feeds` if a derived one reads it, and `is_factor` if it is part of a product. The
-# other fields are scratch space for the point in hand.
 VARIABLE = record(
     is_whole=bool,
     is_derived=bool,
-    feeds=bool,
-    is_factor=bool,
-    position=float,
-    value=float,
-    kept_piece=np.int64,
+    feeds=bool,  # a derived variable reads it
+    is_factor=bool,  # it may be part of a product
+    # Scratch space:
+    position=float,  # of the current point, within its piece
+    value=float,  # of the current point; kept only for derived variables and those that feed them
+    kept_piece=np.int64,  # these two hold a point while others are tried
     kept_position=float,
-    stake=float,
+    branching_score=float,
 )
 
-# A piece runs from `value` at position 0 to `last` at position `length`. `start` orders the pieces
-# of a variable, empty ones too. The node in hand allows the positions from `near` to `far`;
-# `profit` is the most that the weighted terms add there, and `tilt` their slope net of the cost's
-# price.
 PIECE = record(
-    start=float,
-    value=float,
-    last=float,
+    start=float,  # orders the pieces of a variable, empty ones too
+    value=float,  # at position 0
+    last=float,  # the value at position `length`
     length=float,
-    near=float,
+    # Scratch space about the current node:
+    near=float,  # it allows the positions from `near` to `far`
     far=float,
-    profit=float,
-    tilt=float,
+    profit=float,  # the most that the weighted terms add at those positions
+    reduced_slope=float,  # the slope of the weighted terms, less that of the priced cost
 )
 
-# A term is one variable's term in one constraint: its entry for a piece is ``entries[offset +
-# piece]``. `most` is its largest within the node, and `before` the sum of that over the
-# constraint's earlier terms.
+# One variable's part in one constraint. Its ENTRY for piece p is ``entries[offset + p]``. `least`
+# and `most` bound it within the current node, and `before` is the most that the constraint's
+# constant and earlier terms add up to.
 TERM = record(variable=np.int64, offset=np.int64, most=float, before=float, least=float)
-ENTRY = record(base=float, slope=float)
-
-# The formula over the constraints, root first. A LEAF names a constraint; the others have the
-# children first:stop. `status` and `truth` are about the node in hand, the rest about the last
-# point judged.
-CLAUSE = record(
-    kind=np.int64,
-    constraint=np.int64,
-    first=np.int64,
-    stop=np.int64,
-    is_decisive=bool,
-    status=np.int64,
-    truth=np.int64,
-    shortfall=float,
-    is_needed=bool,
-)
 
 # `variable` is `left` and `right` under `operation`; if that is LINEAR, it is what makes
-# `constraint` hold exactly. If it `is_enclosed`, the four constraints from `constraint` on are a
-# product's. While the constraint `trigger` fails, the variable rests.
+# `constraint` hold with equality. If it `is_enclosed`, the four constraints from `constraint` on
+# are McCormick's for a product. While the constraint `trigger` fails, it keeps its old value.
 DEFINITION = record(
     variable=np.int64,
     operation=np.int64,
@@ -84,8 +65,7 @@ DEFINITION = record(
 
 
 class Joint(NamedTuple):
-    """`rates` is each cost term's slope along each piece, and `best_position` belongs to the best
-    point. For a block of rows, the last four arrays have one more variable in front."""
+    """For a block of rows, the last four arrays have a first dimension for the rows."""
 
     variables: Array
     terms: Array
@@ -93,13 +73,22 @@ class Joint(NamedTuple):
     definitions: Array
     pieces: Array
     entries: Array
-    rates: Array
-    best_position: Array
+    rates: Array  # pieces by cost terms: the charge for each unit of position
+    best_position: Array  # by variable: the position of the best point
 
 
 @kernel
 def joint_of_row(block: Any, r: int) -> Any:
+    """Row r's part of a block's `Joint`, or None if the block has none."""
     if block is None:
         return None
-    by_row = block.pieces[r], block.entries[r], block.rates[r], block.best_position[r]
-    return Joint(block.variables, block.terms, block.clauses, block.definitions, *by_row)
+    return Joint(
+        variables=block.variables,
+        terms=block.terms,
+        clauses=block.clauses,
+        definitions=block.definitions,
+        pieces=block.pieces[r],
+        entries=block.entries[r],
+        rates=block.rates[r],
+        best_position=block.best_position[r],
+    )

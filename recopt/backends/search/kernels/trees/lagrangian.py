@@ -36,9 +36,9 @@ an variable activities by moving, and the bound is -1.5 + 0 + 0 + 1 = -0.5.
 import math
 from typing import Any, NamedTuple
 
+from recopt.backends.search.kernels.common import Array
 from recopt.backends.search.kernels.trees.layout import (
     CLOSED,
-    Array,
     Box,
     Goals,
     LiveTrees,
@@ -90,10 +90,10 @@ def bound_at(live: LiveTrees, variables: Subproblems, goals: Goals, joint: Any) 
 @lean_kernel
 def _solve_trees(live: LiveTrees) -> float:
     """Each tree's best path."""
-    edges, best, total, made = live.edges, live.best, live.ties.total, 0.0
-    add_up_chains(live.ties, count_ties(live))
+    edges, best, total, made = live.edges, live.best, live.linkings.total, 0.0
+    add_up_chains(live.linkings, count_ties(live))
     for node in range(len(best) - 1, 0, -1):
-        left, right, tie = edges[2 * node], edges[2 * node + 1], live.splits[node].tie
+        left, right, tie = edges[2 * node], edges[2 * node + 1], live.splits[node].linking
         left.through = left.value - (total[2 * tie] - total[2 * left.outer]) + best[left.child]
         paid = total[2 * tie + 1] - total[2 * right.outer + 1]
         right.through = right.value - paid + best[right.child]
@@ -110,12 +110,12 @@ def _collect(live: LiveTrees, variables: Subproblems) -> float:
     Every piece collects the right multipliers, whose sum is returned; those on the left add the
     difference.
     """
-    multiplier, steps, total = live.ties.multiplier, variables.profit, 0.0
+    multiplier, steps, total = live.linkings.multiplier, variables.profit, 0.0
     for f in range(len(variables.choice)):
         for piece in range(variables.box.low[f], variables.box.high[f]):
             steps[piece] = 0.0
     for k in range(1, count_ties(live)):
-        tie, difference = live.ties.records[k], multiplier[2 * k] - multiplier[2 * k + 1]
+        tie, difference = live.linkings.records[k], multiplier[2 * k] - multiplier[2 * k + 1]
         total += multiplier[2 * k + 1] + _ROUNDING * (multiplier[2 * k] + multiplier[2 * k + 1])
         if tie.start >= 0:
             steps[tie.start] += difference

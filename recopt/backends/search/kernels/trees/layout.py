@@ -1,85 +1,95 @@
-"""The arrays that the kernels share.
+"""The arrays that the tree kernels share.
 
-Split n has the edges 2n (left) and 2n + 1 (right). An edge leads to the split ``child[edge]``, or,
-if that is 0, to a leaf worth ``value[edge]``. Pieces are numbered through all variables, and
-each variable ends with one that is always closed.
+Splits are numbered from 1. Split n has the edges 2n (left) and 2n + 1 (right), so ``edge >> 1`` is
+an edge's split and ``edge & 1`` its side. An edge leads to the split ``child[edge]``, or, if that
+is 0, to a leaf worth ``value[edge]``. A leaf is named by the edge that leads to it.
+
+Pieces are numbered through all variables, and each variable ends with one that is always closed.
+Throughout the kernels, the index f is a variable, p a piece, and t a constraint.
 """
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-Array: TypeAlias = Any
-Record: TypeAlias = Any
+from recopt.backends.search.kernels.common import (  # noqa: F401
+    ANYTHING,
+    DOUBTFUL,
+    NO,
+    NONE,
+    SURE,
+    YES,
+    Array,
+    Record,
+    Request,
+    Results,
+    record,
+)
 
-SUM, MAX, ROOT = 0, 1, 2  # how a cost term combines its charges; those of a root come squared
-REFUSED, DOUBTFUL, SURE = 0, 1, 2
-CLOSED = math.inf
-ANYTHING = -2  # in a refusal, for a tree or a variable that had no part in it
+# How a cost term combines the variables' charges. The charges of a ROOT are stored squared.
+SUM, MAX, ROOT = 0, 1, 2
+
+CLOSED = math.inf  # the `extra` cost of a piece that a node may not use
 DEAD = -1e30  # the value of a leaf that no accepted point within the cost cutoff falls in
 
-# Typed, or numba would compile each callee again for the literal.
-NONE: Any = np.int64(-1)
-YES: Any = np.bool_(True)
-NO: Any = np.bool_(False)
-
-
-def record(**fields: Any) -> np.dtype[Any]:
-    return np.dtype(list(fields.items()), align=True)
-
-
-# A constraint owns a span of trees or a span of terms. Only a member of a `pool` has both, and that
-# constraint's term `pool_term` reads its score. A constraint that `is_implied` holds wherever the
-# derived variables are at their values. The other fields are scratch space: from `score` to
-# `is_needed` about the last point judged, and the rest about the node in hand.
+# A constraint's activity is a sum of leaves or a sum of terms. Only a *score constraint* has both:
+# it says that a score variable is at most its sum of leaves. See `curve_sums`.
 CONSTRAINT = record(
     first_tree=np.int64,
     stop_tree=np.int64,
     first_term=np.int64,
     stop_term=np.int64,
     constant=float,
-    pool=np.int64,
-    pool_term=np.int64,
-    is_implied=bool,
-    score=float,
-    activity=float,
+    curve_sum=np.int64,  # of a score constraint, the constraint that reads its score; else NONE
+    curve_term=np.int64,  # the term of that constraint which reads it
+    is_implied=bool,  # it holds wherever the derived variables have their defined values
+    # Scratch space about the last point evaluated:
+    score=float,  # the constant plus the leaves
+    activity=float,  # the score plus the terms
     verdict=np.int64,
-    is_needed=bool,
-    is_binding=bool,
-    is_leading=bool,
-    least=float,
+    is_needed=bool,  # the formula rests on it
+    # Scratch space about the current node:
+    is_binding=bool,  # it must hold, and may still fail
+    is_leading=bool,  # its weight is among those that keep their sum; see `weights`
+    least=float,  # bounds on its activity
     most=float,
-    surplus=float,
-    standing=float,
+    mean_surplus=float,  # a running mean over its trees' best paths, in units of `scale`
+    balanced_surplus=float,  # the surplus by which `rebalance` compares it with the others
 )
 
-# An activity below `reject_below` fails and one from `accept_from` on holds. In between rounding
-# decides, unless the activity was added up exactly: then it holds from `exact` on. `scale` makes
-# constraints comparable.
-GOAL = record(reject_below=float, accept_from=float, nominal=float, scale=float)
+# A constraint's right-hand side, for one row. An activity below `reject_below` fails, and one from
+# `accept_from` on holds. In between rounding decides, unless the activity was added up exactly:
+# then it holds from `nominal` on. Multiplying by `scale` makes the constraints comparable.
+RHS = record(reject_below=float, accept_from=float, nominal=float, scale=float)
 
-# `unproved` is the least bound of the nodes that were given up to rounding.
-RESULT = record(cost=float, bound=float, unproved=float, work=float, nodes=np.int64, is_late=bool)
+TREE = record(root=np.int32, constraint=np.int32, first_linking=np.int32, stop_linking=np.int32)
 
-TREE = record(root=np.int32, constraint=np.int32, first_tie=np.int32, stop_tie=np.int32)
+# `linking` is the linking constraint of the split's predicate; `entry` the edge that leads here.
+SPLIT = record(predicate=np.int32, variable=np.int32, linking=np.int32, entry=np.int32)
 
-# `entry` is the edge that leads to a split.
-SPLIT = record(predicate=np.int32, variable=np.int32, tie=np.int32, entry=np.int32)
-
-# `through` is the most that a tree makes from this edge on, net of multipliers. For `outer` and
-# `far`, see `ties`. Only a leaf `is_exact`, if adding it causes no rounding.
 EDGE = record(
-    value=float, through=float, child=np.int32, outer=np.int32, far=np.int32, is_exact=bool
+    value=float,  # of the leaf; 0 if the edge leads to a split
+    through=float,  # the most that the tree gives from this edge on, net of multipliers
+    child=np.int32,
+    outer=np.int32,  # for these two, see `linking.find_outer_linkings`
+    far=np.int32,
+    is_exact=bool,  # it is a leaf, and adding its value causes no rounding
 )
 
-# Within the node's box, a tie sends the pieces start:stop left; `start` is -1 if that takes several
-# runs to say. `chain` is the first tie of its chain.
-TIE = record(predicate=np.int32, variable=np.int32, start=np.int32, stop=np.int32, chain=np.int32)
+# The linking constraint of one predicate in one tree. Within the node's box, the predicate sends
+# the pieces start:stop left; `start` is -1 if those pieces are not one run. `chain` is the first
+# linking constraint of its chain.
+LINKING = record(
+    predicate=np.int32, variable=np.int32, start=np.int32, stop=np.int32, chain=np.int32
+)
 
 
 class Predicates(NamedTuple):
-    """Predicate p sends left the pieces of ``variable[p]`` in ``runs[first[p]:first[p + 1]]``."""
+    """Predicate i sends left the pieces of ``variable[i]`` in ``runs[first[i]:first[i + 1]]``.
+
+    Each line of `runs` is a start and a stop.
+    """
 
     variable: Array
     first: Array
@@ -87,86 +97,57 @@ class Predicates(NamedTuple):
 
 
 class Trees(NamedTuple):
-    """The trees of all constraints, constraint by constraint. A sum of `exact` leaves has no
-    rounding error."""
+    """The trees of all constraints, constraint by constraint."""
 
-    roots: Array
-    predicate: Array
-    child: Array
-    value: Array
-    exact: Array
+    roots: Array  # by tree
+    predicate: Array  # by split
+    child: Array  # by edge
+    value: Array  # by edge
+    exact: Array  # by edge: a sum of such leaves has no rounding error
     predicates: Predicates
 
 
 class Goals(NamedTuple):
-    """The constraints, what each must reach, and the doubtful cases that were asked about and
-    failed.
+    """The constraints, what each must reach, and the no-goods (see `common.matches_no_good`).
 
-    Line k of `refused` has such a point's leaves and then its pieces; ``refused_by[k]`` is the
-    constraint. For a block of rows, `rhs` has one more variable in front, and row r owns the lines
-    ``first_refusal[r]:first_refusal[r + 1]``.
+    For a block of rows, `rhs` is rows by constraints, and row r has the no-goods
+    ``first_no_good[r]:first_no_good[r + 1]``.
     """
 
     constraints: Array
     rhs: Array
-    refused_by: Array
-    refused: Array
-    first_refusal: Array
+    no_good_owners: Array
+    no_goods: Array
+    first_no_good: Array
 
 
 class Moves(NamedTuple):
-    """What a row may do: the least `charges` by piece and cost term, inf where it is not allowed.
+    """What a row may do, and at what cost.
 
-    `kinds` says how each term combines. At most ``most[k]`` variables of ``among[k]`` may leave
-    their `origin`. For a block of rows, `charges` and `origin` have one more variable in front.
+    For a block of rows, `charges` and `origin` have a first dimension for the rows.
     """
 
-    kinds: Array
-    charges: Array
-    origin: Array
-    among: Array
-    most: Array
+    kinds: Array  # by cost term: SUM, MAX or ROOT
+    charges: Array  # pieces by cost terms: the least charge on the piece; inf if it is not allowed
+    origin: Array  # by variable: the piece of the row's old value
+    among: Array  # limits by variables: whether a change of the variable counts against the limit
+    most: Array  # by limit: how many of those variables may leave their origin
 
 
 class Numbering(NamedTuple):
-    """Variable f has the pieces ``first_piece[f]:first_piece[f + 1]``, and `cell` has, by row, the
-    cell that each lies in. `runs` are those of the predicates, in cells."""
+    """How pieces, which differ by row, relate to the trees' cells, which do not."""
 
-    first_piece: Array
-    cell: Array
-    runs: Array
+    first_piece: Array  # variable f has the pieces first_piece[f]:first_piece[f + 1]
+    cell: Array  # rows by pieces: the cell that the piece lies in
+    runs: Array  # those of the predicates, in cells
     cells: int
-
-
-class Request(NamedTuple):
-    """What is asked. For a block of rows, `cost_cutoff` and `seconds` have one entry a row.
-
-    An action counts as cheaper if it saves the share `gap`. Derived values keep the share `inset`
-    clear of their pieces' ends. `clock` holds the time.
-    """
-
-    cost_cutoff: Any
-    seconds: Any
-    gap: float
-    inset: float
-    first_witness: bool
-    clock: Array
-
-
-class Results(NamedTuple):
-    """By row: a RESULT, the best point, its leaves, and each constraint's verdict (NONE: not
-    needed)."""
-
-    summary: Array
-    points: Array
-    leaves: Array
-    verdicts: Array
 
 
 class Box(NamedTuple):
     """The pieces still open at a node. Those of variable f lie in ``low[f]:high[f]``.
 
-    `extra` is what a piece adds to the summed cost beyond its variable's cheapest, or CLOSED.
+    `extra` is CLOSED for a closed piece. For an open one, it is what the piece adds to the first
+    cost term beyond its variable's cheapest open piece, or 0 if that term is not a SUM.
     """
 
     extra: Array
@@ -175,23 +156,25 @@ class Box(NamedTuple):
 
 
 class LinkingConstraints(NamedTuple):
-    """The TIE `records`, tree by tree and from 1 on. Tie k has the sides 2k (left) and 2k + 1.
+    """The LINKING `records`, tree by tree and from 1 on.
+
+    Record k has the sides 2k (left) and 2k + 1 (right). The other arrays are by side.
 
     Attributes
     ----------
-    multiplier, drift
-        By side: its multiplier, and a running mean of that multiplier's subgradients.
+    multiplier, direction
+        The Lagrange multiplier, and a running mean of its subgradients.
     total
-        The sum of the multipliers of this side and of those in its chain that contain it.
+        The sum of the multipliers of this side and of the sides in its chain that contain it.
     passes
         How many best paths at this node had this side as the innermost of its chain.
     marks
-        Scratch space: steps that add up to 1 on the sides that the latest best paths pay.
+        Scratch space. Its running sum is 1 on the sides that the latest best paths pay for.
     """
 
     records: Array
     multiplier: Array
-    drift: Array
+    direction: Array
     total: Array
     passes: Array
     marks: Array
@@ -200,35 +183,30 @@ class LinkingConstraints(NamedTuple):
 class LiveTrees(NamedTuple):
     """The part of the trees that a node can still reach, tree by tree, parents before children.
 
-    Leaves, and each constraint's `surplus` (its decided trees less its floor), come multiplied
-    by the constraint's weight. `best` is the most that a tree makes below a split, net of
-    multipliers.
+    The leaves and `surplus` are stored multiplied by their constraint's weight.
     """
 
     trees: Array
     splits: Array
     edges: Array
-    best: Array
-    ties: LinkingConstraints
-    weights: Array
-    surplus: Array
+    best: Array  # by split: the most that the tree gives below it, net of multipliers; best[0] = 0
+    linkings: LinkingConstraints
+    weights: Array  # by constraint
+    surplus: Array  # by constraint: its trees that are down to one leaf, less its right-hand side
 
 
 class SearchState(NamedTuple):
-    """One row's search: what it reads, its `best` point and its RESULT so far, and scratch space.
-
-    `box` has all the pieces that the row may use. A walker `is_hasty` if any action will do.
-    """
+    """One row's search: what it reads, its best point so far, and scratch space."""
 
     trees: Trees
     goals: Goals
     moves: Moves
-    box: Box
-    best: Array
-    result: Record
-    leaves: Array
-    change: Array
-    relief: Array
-    stack: Array
-    totals: Array
-    is_hasty: bool
+    box: Box  # all the pieces that the row may use
+    best: Array  # by variable: the best point's piece
+    result: Record  # a RESULT
+    leaves: Array  # by tree: the leaf of the last point evaluated
+    change: Array  # by piece: what a move there does to one constraint's activity
+    violation_decrease: Array  # by piece: what a move there does for all constraints
+    stack: Array  # for `evaluate.sweep`
+    totals: Array  # by cost term
+    first_feasible: bool  # any accepted point will do

@@ -4,21 +4,11 @@ import math
 
 import numpy as np
 
+from recopt.backends.search.kernels.common import NONE, REJECTED, YES, Array, Record
 from recopt.backends.search.kernels.trees.arrays import copy_of, zeros
 from recopt.backends.search.kernels.trees.derived import follow
 from recopt.backends.search.kernels.trees.joint import Joint
-from recopt.backends.search.kernels.trees.layout import (
-    MAX,
-    NONE,
-    REFUSED,
-    ROOT,
-    YES,
-    Array,
-    Goals,
-    Moves,
-    Record,
-    SearchState,
-)
+from recopt.backends.search.kernels.trees.layout import MAX, ROOT, Goals, Moves, SearchState
 from recopt.backends.search.kernels.trees.local_search import keep_as_best
 from recopt.backends.search.kernels.trees.pricing import accumulate, below, cost_of, is_within
 from recopt.backends.search.kernels.trees.simplex import minimise
@@ -88,7 +78,7 @@ def _is_a_row(constraint: Record) -> bool:
     return (
         constraint.is_binding
         and constraint.first_term < constraint.stop_term
-        and constraint.pool == NONE
+        and constraint.curve_sum == NONE
     )
 
 
@@ -193,7 +183,7 @@ def solve_leaf(
 def _fails_for_good(joint: Joint, constraints: Array, point: Array) -> bool:
     """Whether the point just judged fails a binding constraint that no position here can change."""
     for t in range(len(constraints)):
-        is_settled = constraints[t].is_binding and constraints[t].verdict == REFUSED
+        is_settled = constraints[t].is_binding and constraints[t].verdict == REJECTED
         for k in range(constraints[t].first_term, constraints[t].stop_term):
             piece = joint.pieces[point[joint.terms[k].variable]]
             is_settled &= piece.near == piece.far

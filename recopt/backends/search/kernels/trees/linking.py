@@ -9,12 +9,8 @@ For example, a tree asks a < 2, a < 5 and a < 8, in any places. Going left at 5 
 multipliers of 5 and 8. Going left at 2 after that pays only the one of 2.
 """
 
-from recopt.backends.search.kernels.trees.layout import (
-    NONE,
-    LinkingConstraints,
-    LiveTrees,
-    Predicates,
-)
+from recopt.backends.search.kernels.common import NONE
+from recopt.backends.search.kernels.trees.layout import LinkingConstraints, LiveTrees, Predicates
 from recopt.backends.search.kernels.trees.sides import Sides
 from recopt.compiling import inner_kernel, lean_kernel
 
@@ -26,29 +22,29 @@ def copy_ties(
     predicates: Predicates, above: LinkingConstraints, live: LiveTrees, sides: Sides
 ) -> None:
     """Take over the ties that `sides` marks as IN_USE, and leave their new numbers there."""
-    ties, records, count = live.ties, live.ties.records, 1
+    ties, records, count = live.linkings, live.linkings.records, 1
     for tree in range(len(live.trees)):
         own, first = live.trees[tree], count
-        for old in range(own.first_tie, own.stop_tie):
+        for old in range(own.first_linking, own.stop_linking):
             if sides.renumbered[old] != IN_USE:
                 continue
             tie, before = records[count], records[count - 1]
             predicate = above.records[old].predicate
             tie.predicate, tie.variable = predicate, predicates.variable[predicate]
-            tie.start, tie.stop = sides.notes[predicate].start, sides.notes[predicate].stop
+            tie.start, tie.stop = sides.left_runs[predicate].start, sides.left_runs[predicate].stop
             is_nested = (tie.start >= 0) & (tie.start <= before.start) & (before.stop <= tie.stop)
             tie.chain = before.chain if is_nested & (count > first) else count
             for side in range(2):
                 ties.multiplier[2 * count + side] = above.multiplier[2 * old + side]
-                ties.drift[2 * count + side] = above.drift[2 * old + side]
+                ties.direction[2 * count + side] = above.direction[2 * old + side]
             sides.renumbered[old], count = count, count + 1
-        own.first_tie, own.stop_tie = first, count
+        own.first_linking, own.stop_linking = first, count
     records[0].chain = records[count].chain = NONE
 
 
 @inner_kernel
 def count_ties(live: LiveTrees) -> int:
-    return live.trees[-1].stop_tie if len(live.trees) else 1
+    return live.trees[-1].stop_linking if len(live.trees) else 1
 
 
 @lean_kernel
@@ -57,14 +53,14 @@ def find_outer_ties(live: LiveTrees, sides: Sides) -> None:
 
     A left edge pays for the ties ``tie:far``, and a right one for ``far:tie + 1``.
     """
-    splits, records = live.splits, live.ties.records
+    splits, records = live.splits, live.linkings.records
     for node in range(1, len(live.best)):
-        tie = splits[node].tie = sides.renumbered[splits[node].tie]
+        tie = splits[node].linking = sides.renumbered[splits[node].linking]
         chain, left, right = records[tie].chain, 0, 0
         is_alone = (chain == tie) & (records[tie + 1].chain != chain)
         edge = 0 if is_alone else splits[node].entry
         while edge:
-            other = splits[edge >> 1].tie
+            other = splits[edge >> 1].linking
             if records[other].chain == chain:
                 if edge & 1:
                     right = max(right, min(other, tie))
@@ -92,7 +88,7 @@ def add_up_chains(ties: LinkingConstraints, count: int) -> None:
 @inner_kernel
 def mark_passage(live: LiveTrees, edge: int) -> None:
     """A best path takes `edge`: count that, and mark the ends of the ties that it pays for."""
-    ties, side, tie = live.ties, edge & 1, live.splits[edge >> 1].tie
+    ties, side, tie = live.linkings, edge & 1, live.splits[edge >> 1].linking
     ties.passes[2 * tie + side] += 1
     ties.passes[2 * live.edges[edge].outer + side] -= 1
     ties.marks[2 * (tie + side) + side] += 1 - 2 * side

@@ -3,19 +3,12 @@
 import math
 from typing import Any
 
+from recopt.backends.search.kernels.common import NO, NONE, Array
 from recopt.backends.search.kernels.trees.arrays import copy_into
 from recopt.backends.search.kernels.trees.curve_sums import add_member_relief
 from recopt.backends.search.kernels.trees.derived import add_followers_relief, follow
 from recopt.backends.search.kernels.trees.evaluate import sweep
-from recopt.backends.search.kernels.trees.layout import (
-    CLOSED,
-    NO,
-    NONE,
-    Array,
-    Box,
-    Moves,
-    SearchState,
-)
+from recopt.backends.search.kernels.trees.layout import CLOSED, Box, Moves, SearchState
 from recopt.backends.search.kernels.trees.pricing import (
     below,
     cost_of,
@@ -52,14 +45,14 @@ def walk(
         if accepted and is_within(moves, joint, point, cost_cutoff):
             has_arrived, cost_cutoff = True, keep_as_best(walker, joint, point)
             if joint is None:  # noqa: SIM102
-                if walker.is_hasty:
+                if walker.first_feasible:
                     _undo_needless_changes(walker, point)
                     break
         elif has_arrived or accepted or damping == 0:
             break
         _rate_moves(walker, joint, point, cost_cutoff, has_arrived)
         if has_arrived:
-            f, piece = _best_retreat(moves, box, point, walker.relief)
+            f, piece = _best_retreat(moves, box, point, walker.violation_decrease)
         else:
             f, piece = _best_advance(walker, point, cost_cutoff, damping, held, last_mover)
         if f == NONE:
@@ -83,7 +76,7 @@ def _press_on(
     lack = _lack(walker, point)
     while lack > 0:
         for piece in range(walker.box.low[f], walker.box.high[f]):
-            walker.relief[piece] = 0.0
+            walker.violation_decrease[piece] = 0.0
         f, piece = _best_advance(walker, point, cost_cutoff, damping, held, NONE)
         if f == NONE:
             return
@@ -170,13 +163,15 @@ def _rate_moves(
 ) -> None:
     """For each piece, `relief` is how much less the constraints would lack if its variable moved
     there."""
-    box, goals, change, relief = walker.box, walker.goals, walker.change, walker.relief
+    box, goals, change, relief = walker.box, walker.goals, walker.change, walker.violation_decrease
     for piece in range(len(relief)):
         relief[piece] = 0.0
     for t in range(len(goals.constraints)):
         constraint, need = goals.constraints[t], goals.rhs[t]
         lack = (need.reject_below if has_arrived else need.accept_from) - constraint.activity
-        has_curve_sum = constraint.pool != NONE and goals.constraints[constraint.pool].is_needed
+        has_curve_sum = (
+            constraint.curve_sum != NONE and goals.constraints[constraint.curve_sum].is_needed
+        )
         if (constraint.is_needed or has_curve_sum) and constraint.first_tree < constraint.stop_tree:
             walker.result.work += 4 * sweep(
                 walker.trees, constraint, box, point, change, walker.stack
@@ -202,7 +197,7 @@ def _best_advance(
     held: int,
     last_mover: int,
 ) -> tuple[int, int]:
-    moves, box, relief, totals = walker.moves, walker.box, walker.relief, walker.totals
+    moves, box, relief, totals = walker.moves, walker.box, walker.violation_decrease, walker.totals
     cost, merit, mover, target = cost_of(moves, None, point), 0.0, NONE, NONE
     for f in range(len(point)):
         if f in (held, last_mover) or box.high[f] - box.low[f] < 2:

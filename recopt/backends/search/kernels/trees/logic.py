@@ -6,17 +6,19 @@ relaxation, and is branched on when a point falls foul of it.
 
 import math
 
-from recopt.backends.search.kernels.trees.joint import (
+from recopt.backends.search.kernels.common import (
     ALL,
-    ALWAYS,
     ANY,
     DROPPED,
     LEAF,
-    MAYBE,
-    NEVER,
+    NONE,
+    REJECTED,
     REQUIRED,
+    Array,
+    Record,
 )
-from recopt.backends.search.kernels.trees.layout import NONE, REFUSED, Array, Goals, Record
+from recopt.backends.search.kernels.trees.joint import ALWAYS, MAYBE, NEVER
+from recopt.backends.search.kernels.trees.layout import Goals
 from recopt.compiling import lean_kernel
 
 
@@ -27,7 +29,7 @@ def formula_holds(clauses: Array, goals: Goals) -> bool:
     for c in range(len(clauses) - 1, -1, -1):
         clause = clauses[c]
         clause.is_needed, clause.shortfall = c == 0, math.inf if clause.kind == ANY else 0.0
-        if clause.kind == LEAF and goals.constraints[clause.constraint].verdict == REFUSED:
+        if clause.kind == LEAF and goals.constraints[clause.constraint].verdict == REJECTED:
             need = goals.rhs[clause.constraint]
             clause.shortfall = max(
                 need.scale * (need.accept_from - goals.constraints[clause.constraint].activity),

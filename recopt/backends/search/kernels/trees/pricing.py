@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from recopt.backends.search.kernels.trees.layout import MAX, NONE, ROOT, Array, Moves
+from recopt.backends.search.kernels.common import NONE, Array
+from recopt.backends.search.kernels.trees.layout import MAX, ROOT, Moves
 from recopt.compiling import lean_kernel
 
 

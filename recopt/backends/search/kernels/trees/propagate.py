@@ -3,10 +3,11 @@ do."""
 
 import math
 
+from recopt.backends.search.kernels.common import Array, Record
 from recopt.backends.search.kernels.trees.box import narrow
 from recopt.backends.search.kernels.trees.derived import enclose_products
 from recopt.backends.search.kernels.trees.joint import NOISE, Joint
-from recopt.backends.search.kernels.trees.layout import CLOSED, Array, Box, Goals, Moves, Record
+from recopt.backends.search.kernels.trees.layout import CLOSED, Box, Goals, Moves
 from recopt.backends.search.kernels.trees.logic import require_clauses
 from recopt.backends.search.kernels.trees.terms import EMPTIED, KEPT, keep_at_least
 from recopt.compiling import kernel, lean_kernel

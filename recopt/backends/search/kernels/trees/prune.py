@@ -4,20 +4,19 @@ import math
 
 import numpy as np
 
+from recopt.backends.search.kernels.common import Array, record
 from recopt.backends.search.kernels.trees.arrays import copy_of, zeros
 from recopt.backends.search.kernels.trees.layout import (
     DEAD,
     EDGE,
+    LINKING,
     SPLIT,
-    TIE,
     TREE,
-    Array,
     Box,
     Goals,
     LinkingConstraints,
     LiveTrees,
     Predicates,
-    record,
 )
 from recopt.backends.search.kernels.trees.linking import IN_USE, copy_ties, find_outer_ties
 from recopt.backends.search.kernels.trees.sides import Sides, begin_visit, work_out
@@ -44,14 +43,14 @@ def prune(
     size, weights, surplus = len(above.best), copy_of(above.weights), copy_of(above.surplus)
     trees, splits = np.empty(len(above.trees), TREE), np.empty(size, SPLIT)
     edges, paths = np.empty(2 * size, EDGE), np.empty(2 * size, PATH)
-    live = LiveTrees(trees, splits, edges, above.best, above.ties, weights, surplus)
+    live = LiveTrees(trees, splits, edges, above.best, above.linkings, weights, surplus)
     count, kept = _copy_trees(predicates, above, live, goals, box, limits, sides, paths)
-    records, size = np.empty(count + 1, TIE), 2 * count + 2
+    records, size = np.empty(count + 1, LINKING), 2 * count + 2
     ties = LinkingConstraints(
         records, zeros(size), zeros(size), zeros(size), zeros(size), zeros(size)
     )
     live = LiveTrees(trees[:kept], splits, edges, zeros(count), ties, weights, surplus)
-    copy_ties(predicates, above.ties, live, sides)
+    copy_ties(predicates, above.linkings, live, sides)
     find_outer_ties(live, sides)
     return live
 
@@ -71,8 +70,8 @@ def _copy_trees(
 
     Edge 0 is the way into a root. Returns the numbers of splits and of trees.
     """
-    (room, slack), visit, need = limits, begin_visit(box, sides), sides.need
-    count, kept, edges, may_merge = 1, 0, live.edges, len(goals.refused_by) == 0
+    (room, slack), visit, need = limits, begin_visit(box, sides), sides.least_extra
+    count, kept, edges, may_merge = 1, 0, live.edges, len(goals.no_good_owners) == 0
     for tree in range(len(above.trees)):
         source = above.trees[tree]
         if not goals.constraints[source.constraint].is_binding:
@@ -83,7 +82,7 @@ def _copy_trees(
             spent, lost = paths[edge].spent, paths[edge].lost
             while node and lost <= slack and spent <= room:
                 predicate = above.splits[node].predicate
-                if sides.notes[predicate].visit != visit:
+                if sides.left_runs[predicate].visit != visit:
                     work_out(predicates, box, predicate, sides)
                 if max(need[2 * predicate], need[2 * predicate + 1]) < math.inf:
                     break
@@ -93,7 +92,7 @@ def _copy_trees(
             if node and not is_dead:
                 here.child, here.value, here.is_exact = count, 0.0, False
                 split, old = live.splits[count], above.splits[node]
-                split.predicate, split.tie, split.entry = old.predicate, old.tie, edge
+                split.predicate, split.linking, split.entry = old.predicate, old.linking, edge
                 split.variable = predicates.variable[old.predicate]
                 for side in range(2):
                     new = 2 * count + side
@@ -113,7 +112,7 @@ def _copy_trees(
         if count > first:
             own, kept = live.trees[kept], kept + 1
             own.root, own.constraint = first, source.constraint
-            own.first_tie, own.stop_tie = source.first_tie, source.stop_tie
+            own.first_linking, own.stop_linking = source.first_linking, source.stop_linking
         else:
             live.surplus[source.constraint] += edges[0].value
     return count, kept
@@ -134,7 +133,7 @@ def _finish_splits(
             here, count = live.edges[edge], count - 1
             here.child, here.value, here.is_exact = 0, left.value, True
         else:
-            sides.renumbered[split.tie] = IN_USE
+            sides.renumbered[split.linking] = IN_USE
     return edge, count
 
 

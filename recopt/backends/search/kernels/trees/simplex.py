@@ -12,8 +12,8 @@ import math
 
 import numpy as np
 
+from recopt.backends.search.kernels.common import NONE, Array
 from recopt.backends.search.kernels.trees.arrays import zeros
-from recopt.backends.search.kernels.trees.layout import NONE, Array
 from recopt.compiling import kernel, lean_kernel
 
 _CANCELLED = 1e-13  # a difference this small against its terms is 0

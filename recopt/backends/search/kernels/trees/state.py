@@ -1,8 +1,9 @@
 """A node's share of the joint arrays, packed into one: each clause's status, each piece's ends."""
 
+from recopt.backends.search.kernels.common import DROPPED, OPEN, REQUIRED, Array
 from recopt.backends.search.kernels.trees.arrays import zeros
-from recopt.backends.search.kernels.trees.joint import DROPPED, OPEN, REQUIRED, Joint
-from recopt.backends.search.kernels.trees.layout import CLOSED, Array, Box
+from recopt.backends.search.kernels.trees.joint import Joint
+from recopt.backends.search.kernels.trees.layout import CLOSED, Box
 from recopt.compiling import kernel, lean_kernel
 
 _HAIR = 1e-9  # up to this inset, a single value is still worth a try

@@ -7,10 +7,11 @@ The constants trade steps against nodes; any values give valid bounds.
 import math
 from typing import Any, NamedTuple
 
+from recopt.backends.search.kernels.common import NONE, Array
 from recopt.backends.search.kernels.trees.arrays import copy_of, zeros
 from recopt.backends.search.kernels.trees.evaluate import side_of
 from recopt.backends.search.kernels.trees.lagrangian import Subproblems, bound_at
-from recopt.backends.search.kernels.trees.layout import DEAD, NONE, SUM, Array, Goals, LiveTrees
+from recopt.backends.search.kernels.trees.layout import DEAD, SUM, Goals, LiveTrees
 from recopt.backends.search.kernels.trees.linking import count_ties, mark_passage
 from recopt.backends.search.kernels.trees.terms import span_of_constraint, take_best_positions
 from recopt.backends.search.kernels.trees.weights import blend_term_drift, lead_terms, rebalance
@@ -39,7 +40,7 @@ def descend(live: LiveTrees, variables: Subproblems, goals: Goals, joint: Any) -
     if joint is not None:
         spread = lead_terms(live, goals.constraints)
         for t in range(len(goals.constraints)):
-            has_pools |= goals.constraints[t].is_leading and goals.constraints[t].pool != NONE
+            has_pools |= goals.constraints[t].is_leading and goals.constraints[t].curve_sum != NONE
     weights, wanted = live.weights, copy_of(live.weights)
     drift = Drift(zeros(len(variables.prices)), zeros(len(weights)))
     has_rivals = len(live.trees) > 0 and live.trees[0].constraint != live.trees[-1].constraint
@@ -91,8 +92,11 @@ def _step(
     scale = math.sqrt(len(live.trees) / 4 + 1.0)  # a price acts on all trees at once
     _follow_best_paths(live, goals, newest)
     _marks_to_subgradients(live, variables)
-    direction, multiplier = live.ties.drift[: 2 * count_ties(live)], live.ties.multiplier
-    norm, lengthwise = _blend_multipliers(live.ties.marks, direction, multiplier), 0.0
+    direction, multiplier = (
+        live.linkings.direction[: 2 * count_ties(live)],
+        live.linkings.multiplier,
+    )
+    norm, lengthwise = _blend_multipliers(live.linkings.marks, direction, multiplier), 0.0
     if joint is not None:
         lengthwise = take_best_positions(joint, variables.choice) * (
             variables.moves.kinds[0] == SUM
@@ -134,17 +138,19 @@ def _follow_best_paths(live: LiveTrees, goals: Goals, newest: float) -> None:
         constraint = goals.constraints[t]
         if t != last:
             share, last = newest * goals.rhs[t].scale / live.weights[t], t
-            constraint.surplus = (1 - newest) * constraint.surplus + share * live.surplus[t]
-        constraint.surplus += share * edges[edge].value
+            constraint.mean_surplus = (1 - newest) * constraint.mean_surplus + share * live.surplus[
+                t
+            ]
+        constraint.mean_surplus += share * edges[edge].value
 
 
 @lean_kernel
 def _marks_to_subgradients(live: LiveTrees, variables: Subproblems) -> None:
     """For each side: whether the variable's choice lies on it, less whether the tree's leaf
     does."""
-    marks, on_left, on_right = live.ties.marks, 0.0, 0.0
+    marks, on_left, on_right = live.linkings.marks, 0.0, 0.0
     for k in range(1, count_ties(live)):
-        tie = live.ties.records[k]
+        tie = live.linkings.records[k]
         piece = variables.choice[tie.variable]
         is_left = (tie.start <= piece) & (piece < tie.stop)
         if tie.start < 0:

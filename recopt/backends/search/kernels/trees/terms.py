@@ -2,8 +2,9 @@
 
 import math
 
+from recopt.backends.search.kernels.common import Array, Record
 from recopt.backends.search.kernels.trees.joint import NOISE, Joint
-from recopt.backends.search.kernels.trees.layout import SUM, Array, Box, Goals, Record
+from recopt.backends.search.kernels.trees.layout import SUM, Box, Goals
 from recopt.compiling import lean_kernel
 
 KEPT, SHORTENED, EMPTIED = 0, 1, 2
@@ -53,7 +54,7 @@ def price_terms(
     for f in range(len(box.low)):
         for p in range(box.low[f], box.high[f]):
             pieces[p].profit = 0.0
-            pieces[p].tilt = -cost_price * joint.rates[p, 0] * (kinds[0] == SUM)
+            pieces[p].reduced_slope = -cost_price * joint.rates[p, 0] * (kinds[0] == SUM)
     for t in range(len(weights)):
         constraint, weight = goals.constraints[t], weights[t]
         if weight == 0:
@@ -66,10 +67,10 @@ def price_terms(
                 base, slope = joint.entries[offset + p].base, joint.entries[offset + p].slope
                 slope += NOISE * abs(slope)
                 pieces[p].profit += weight * (base + NOISE * abs(base) + slope * pieces[p].near)
-                pieces[p].tilt += weight * slope
+                pieces[p].reduced_slope += weight * slope
     for f in range(len(box.low)):
         for p in range(box.low[f], box.high[f]):
-            pieces[p].profit += max(pieces[p].tilt, 0.0) * (pieces[p].far - pieces[p].near)
+            pieces[p].profit += max(pieces[p].reduced_slope, 0.0) * (pieces[p].far - pieces[p].near)
     return floors
 
 
@@ -80,7 +81,7 @@ def take_best_positions(joint: Joint, choice: Array) -> float:
     added = 0.0
     for f in range(len(choice)):
         piece = joint.pieces[choice[f]]
-        joint.variables[f].position = piece.far if piece.tilt > 0 else piece.near
+        joint.variables[f].position = piece.far if piece.reduced_slope > 0 else piece.near
         added += joint.rates[choice[f], 0] * (joint.variables[f].position - piece.near)
     return added
 

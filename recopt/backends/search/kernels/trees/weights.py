@@ -8,9 +8,10 @@ the first binding term. The other terms' weights are free, as prices are.
 import math
 from typing import Any
 
+from recopt.backends.search.kernels.common import NONE, Array
 from recopt.backends.search.kernels.trees.curve_sums import aim_members, height_at, mean_score
 from recopt.backends.search.kernels.trees.joint import Joint
-from recopt.backends.search.kernels.trees.layout import DEAD, NONE, Array, Box, Goals, LiveTrees
+from recopt.backends.search.kernels.trees.layout import DEAD, Box, Goals, LiveTrees
 from recopt.backends.search.kernels.trees.terms import span_of_constraint, term_activity
 from recopt.compiling import lean_kernel
 
@@ -28,7 +29,8 @@ def retire_decided_constraints(live: LiveTrees, constraints: Array) -> bool:
         constraints[live.trees[tree].constraint].is_leading = True
     for t in range(len(constraints)):
         if not (
-            constraints[t].is_leading or (constraints[t].is_binding and constraints[t].pool != NONE)
+            constraints[t].is_leading
+            or (constraints[t].is_binding and constraints[t].curve_sum != NONE)
         ):
             if live.surplus[t] < 0 and constraints[t].is_binding:
                 return False
@@ -42,8 +44,10 @@ def lead_terms(live: LiveTrees, constraints: Array) -> float:
     span = 0.0
     for t in range(len(constraints)):
         constraint = constraints[t]
-        if constraint.pool != NONE and constraint.is_leading:
-            constraints[constraint.pool].is_leading = constraints[constraint.pool].is_binding
+        if constraint.curve_sum != NONE and constraint.is_leading:
+            constraints[constraint.curve_sum].is_leading = constraints[
+                constraint.curve_sum
+            ].is_binding
         if not constraint.is_binding:
             live.weights[t] = 0.0
         elif span == 0 and len(live.trees) == 0 and constraint.first_tree == constraint.stop_tree:
@@ -60,22 +64,24 @@ def rebalance(
     constraints, rhs, weights = goals.constraints, goals.rhs, live.weights
     total, mean, widest, new_total = 0.0, 0.0, 0.02 * spread, 0.0
     for t in range(len(weights)):
-        wanted[t], constraints[t].standing = (
+        wanted[t], constraints[t].balanced_surplus = (
             constraints[t].is_leading * weights[t] / rhs[t].scale,
-            constraints[t].surplus,
+            constraints[t].mean_surplus,
         )
     if joint is not None:
         _stand_in_for_members(goals, joint, box, choice, wanted)
     for t in range(len(weights)):
         total, mean = (
             total + wanted[t],
-            mean + (wanted[t] * constraints[t].standing if wanted[t] else 0.0),
+            mean + (wanted[t] * constraints[t].balanced_surplus if wanted[t] else 0.0),
         )
     for t in range(len(weights)):
-        widest = max(widest, abs(constraints[t].standing - mean / total) if wanted[t] else 0.0)
+        widest = max(
+            widest, abs(constraints[t].balanced_surplus - mean / total) if wanted[t] else 0.0
+        )
     for t in range(len(weights)):
         if wanted[t]:
-            wanted[t] *= math.exp(_PACE * (mean / total - constraints[t].standing) / widest)
+            wanted[t] *= math.exp(_PACE * (mean / total - constraints[t].balanced_surplus) / widest)
             wanted[t] = max(wanted[t], _LIGHTEST * total)
             new_total += wanted[t]
     for t in range(len(weights)):
@@ -96,17 +102,19 @@ def _stand_in_for_members(
     for t in range(len(constraints)):
         if constraints[t].is_leading and constraints[t].first_tree == constraints[t].stop_tree:
             activity = term_activity(joint, constraints[t], choice)[0]
-            constraints[t].standing = rhs[t].scale * (activity - rhs[t].reject_below)
+            constraints[t].balanced_surplus = rhs[t].scale * (activity - rhs[t].reject_below)
     for t in range(len(constraints)):
         constraint = constraints[t]
-        if constraint.pool == NONE or not constraint.is_leading:
+        if constraint.curve_sum == NONE or not constraint.is_leading:
             continue
         chosen = -term_activity(joint, constraint, choice)[0]
-        constraint.standing -= rhs[t].scale * chosen
-        if constraints[constraint.pool].is_leading:
+        constraint.balanced_surplus -= rhs[t].scale * chosen
+        if constraints[constraint.curve_sum].is_leading:
             made = height_at(joint, box, constraint, mean_score(goals, t))
             rise = made - height_at(joint, box, constraint, chosen)
-            constraints[constraint.pool].standing += rhs[constraint.pool].scale * rise
+            constraints[constraint.curve_sum].balanced_surplus += (
+                rhs[constraint.curve_sum].scale * rise
+            )
             wanted[t] = 0.0
 
 
@@ -121,8 +129,8 @@ def reweigh(live: LiveTrees, wanted: Array) -> None:
         stop = live.trees[tree + 1].root if tree + 1 < len(live.trees) else len(live.best)
         for edge in range(2 * live.trees[tree].root, 2 * stop):
             live.edges[edge].value *= factor if live.edges[edge].value > DEAD else 1.0
-        for side in range(2 * live.trees[tree].first_tie, 2 * live.trees[tree].stop_tie):
-            live.ties.multiplier[side] *= factor
+        for side in range(2 * live.trees[tree].first_linking, 2 * live.trees[tree].stop_linking):
+            live.linkings.multiplier[side] *= factor
     for t in range(len(wanted)):
         if live.surplus[t]:
             live.surplus[t] *= wanted[t] / live.weights[t]

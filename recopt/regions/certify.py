@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,10 @@ from recopt.problem.problem import Problem, checked_problem
 from recopt.spec.arguments import checked_amount
 from recopt.storage.pickling import stored
 
-_MOST_UNSEARCHED = 100_000
+if TYPE_CHECKING:
+    from recopt.regions.proof import Proof
+
+_MOST_UNSEARCHED = 100_000  # applicants, where the search cannot prove anything about a box
 _WORDS = {
     "all": "Every possible applicant in the region is accepted or has recourse{within}.",
     "none": "No possible applicant in the region is accepted or has recourse{within}.",
@@ -39,7 +42,7 @@ class Certificate:
         ``"all"``: everyone is accepted or has recourse. ``"none"``: nobody is or has. ``"some"``:
         both examples exist. ``"unknown"``: none of these was proved.
     with_recourse, without_recourse
-        An applicant of each kind as a term of one row, confirmed by `solve`; or None.
+        An applicant of each kind as a table of one row, confirmed by `solve`; or None.
     reason
         Why the verdict is unknown, or what a proof rests on; otherwise None.
     boxes, seconds
@@ -101,11 +104,18 @@ def certify(
             f"a region may have at most {_MOST_UNSEARCHED:,} applicants. List fewer values of "
             "each feature, or audit a sample of rows."
         )
-    most, pool, started = None if budget == np.inf else budget, ThreadPool(), time.perf_counter()
-    proof = Proof(
-        ProofContext(problem, applicants.compiled, most, pool, started + time_limit), applicants
+    pool = ThreadPool()
+    started = time.perf_counter()
+    context = ProofContext(
+        problem=problem,
+        compiled=applicants.compiled,
+        budget=None if budget == np.inf else budget,
+        pool=pool,
+        deadline=started + time_limit,
     )
-    if is_large and (unread := unread_steps(applicants.compiled)):
+    proof = Proof(context, applicants)
+    unread = unread_steps(applicants.compiled)
+    if is_large and unread:
         proof.sample()
         proof.undecided = remedy(unread)
     else:
@@ -115,16 +125,30 @@ def certify(
             "The region is empty: the model can score no applicant in it, or no values of the "
             "other features give the Derived ones theirs. Widen the region."
         )
-    verdict: Any = "some"
-    reason = None
-    if len(proof.examples) < 2 and not proof.is_complete:
-        is_late = proof.shared.seconds_left <= 0
-        verdict, reason = "unknown", TIME_LIMIT if is_late else proof.undecided
-    elif len(proof.examples) < 2:
-        verdict = "all" if True in proof.examples else "none"
-    if verdict != "unknown" and (rules := assumed(applicants.compiled)):
-        reason = f"the proof assumes {' and '.join(rules)}"
-    rows = (proof.examples.get(has_recourse) for has_recourse in (True, False))
-    helped, stuck = (None if row is None else applicants.schema.decode(row[None]) for row in rows)
-    seconds = time.perf_counter() - pool.compiling - started
-    return Certificate(verdict, helped, stuck, budget, reason, proof.boxes, seconds)
+    verdict = _verdict(proof)
+    tables = {kind: applicants.schema.decode(row[None]) for kind, row in proof.examples.items()}
+    return Certificate(
+        verdict=verdict,
+        with_recourse=tables.get(True),
+        without_recourse=tables.get(False),
+        budget=budget,
+        reason=_reason(proof, verdict),
+        boxes=proof.boxes,
+        seconds=time.perf_counter() - pool.compiling - started,
+    )
+
+
+def _verdict(proof: "Proof") -> Literal["all", "none", "some", "unknown"]:
+    if proof.has_both_examples:
+        return "some"
+    if not proof.is_complete:
+        return "unknown"
+    return "all" if True in proof.examples else "none"
+
+
+def _reason(proof: "Proof", verdict: str) -> str | None:
+    """Why the verdict is unknown, or what a proof assumes."""
+    if verdict == "unknown":
+        return TIME_LIMIT if proof.context.seconds_left <= 0 else proof.undecided
+    promises = assumed(proof.context.compiled)
+    return f"the proof assumes {' and '.join(promises)}" if promises else None

@@ -1,4 +1,8 @@
-"""Prove that everyone in a box is accepted, or has recourse by one plan."""
+"""Prove that everyone in a box is accepted, or has recourse by one plan.
+
+The rules are checked by bounds over the plan's segments. The search then looks for a refused point
+among all that the plan may lead to, and the proof is that it finds none.
+"""
 
 from collections.abc import Sequence
 
@@ -14,10 +18,11 @@ from recopt.ir.decision import assembled, formula_of, leaf_formula
 from recopt.ir.from_rules.arithmetic import add_arithmetic
 from recopt.numerics import LARGEST_INTEGER, Floats
 from recopt.problem.compiled import Compiled
-from recopt.regions.box_map import BoxMap, FeatureMap, positions, read_by, reads_old
+from recopt.regions.box_map import BoxMap, FeatureMap, features_in, read_by, reads_old
 from recopt.regions.region import Region, Undecided, completed, unscorable
 from recopt.space.conditions import Requirement, comparisons
-from recopt.space.joint import GuardedRow
+from recopt.space.joint import GuardedRow, LinearRow
+from recopt.space.space import Space
 from recopt.space.values import Box
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
@@ -25,121 +30,182 @@ from recopt.spec.expressions import FeatureComparison
 
 
 def cover(
-    shared: ProofContext, region: Region, box: Box, applicant: Floats, courses: Sequence[FeatureMap]
+    context: ProofContext, region: Region, box: Box, applicant: Floats, plan: Sequence[FeatureMap]
 ) -> Floats | None:
-    """None if the plan serves everyone; else a point that it may lead to, and that is refused.
+    """Return None if the plan serves everyone; else a refused point that it may lead to.
 
-    Raises a `Undecided` if it may break a rule, or if time runs out.
+    `applicant` is the one whose action the plan was made from. Raises `Undecided` if the plan may
+    break a rule, or if time runs out.
     """
-    compiled, space = shared.compiled, shared.compiled.space
-    pairs = BoxMap(space.schema, courses)
-    acts = pairs.any_moves(region.own)
-    for guarded in space.guarded_rows if acts else ():
-        _require_row(pairs, guarded, applicant)
-    for required in (each for each in space.requirements if acts and each.is_waivable):
-        _require_unless_waived(pairs, required, applicant)
-    image = [each.image if each.moves else own for each, own in zip(courses, box, strict=True)]
-    for i in (i for i, each in enumerate(courses) if each.moves):
-        if image[i] & unscorable(compiled, i):
-            raise Undecided([i])
-    demands = [compiled.policy, *(each.condition for each in space.ensured if acts)]
-    # The search knows nothing of where members start, so intervals settle what reads that.
-    facts = {c: frozenset(pairs.truths(c)) for d in demands for c in comparisons(d) if reads_old(c)}
-    untied = untied_formulas(space.schema, image)
+    compiled = context.compiled
+    space = compiled.space
+    box_map = BoxMap(space.schema, plan)
+    demands = [compiled.policy]
+    anyone_acts = box_map.any_moves(region.underived)
+    if anyone_acts:  # doing nothing is held to no rule
+        _require_rules(space, box_map, applicant)
+        demands += [required.condition for required in space.ensured]
+    image = _image(compiled, box, plan)
+
+    # The search knows nothing of where applicants start, so bounds settle what reads an old value.
+    settled = {
+        comparison: frozenset(box_map.truths(comparison))
+        for demand in demands
+        for comparison in comparisons(demand)
+        if reads_old(comparison)
+    }
+    unbound = unbound_formulas(space.schema, image)
     arrays = compiled.cached(
-        ("refusal", acts, untied, *facts.values()),
-        lambda: _refusal(compiled, demands, facts, untied),
+        ("refusal", anyone_acts, unbound, *settled.values()),
+        lambda: _refusal_decision(compiled, demands, settled, unbound),
     )
-    anchor = anchor_of(compiled, image, untied)
-    oracle = BoxOracle(shared, arrays, image, anchor, wants_refusal=True)
-    point = oracle.attempt()
+    anchor = anchor_of(compiled, image, unbound)
+    oracle = BoxOracle(context, arrays, image, anchor, wants_refusal=True)
+    refused = oracle.attempt()
     if oracle.is_impossible:
         return None
     if oracle.last_tried is None:
         raise Undecided()
-    if point is None:
-        unsure = (c for c, truths in facts.items() if len(truths) > 1)
-        if read := [i for c in unsure for i in positions(space.schema, c)]:
-            raise Undecided(read)
+    if refused is None:
+        # The search's point was accepted after all, perhaps because a bound settled too little.
+        unsettled = [comparison for comparison, truths in settled.items() if len(truths) > 1]
+        features = [i for comparison in unsettled for i in features_in(space.schema, comparison)]
+        if features:
+            raise Undecided(features)
         return oracle.last_tried
-    worst = oracle.max_slack_point()
-    return point if worst is None else worst
+    most_refused = oracle.max_slack_point()
+    return refused if most_refused is None else most_refused
 
 
-def untied_formulas(schema: Schema, box: Box) -> frozenset[int]:
-    """The derived features that may be missing or special, and so need not equal their formula;
-    and those too large to compute with. The search lets them take any of their values."""
-    sizes = {i: np.abs([box[i].lows, box[i].highs]).max(initial=0) for i in schema.derived}
-    return frozenset(i for i, size in sizes.items() if box[i].stuck or size > LARGEST_INTEGER)
+def unbound_formulas(schema: Schema, box: Box) -> frozenset[int]:
+    """The derived features that the search must let take any of their values in the box.
+
+    One that may be missing or special need not equal its formula, and a very large one cannot be
+    computed with.
+    """
+    unbound = set()
+    for i in schema.derived:
+        size = np.abs([box[i].lows, box[i].highs]).max(initial=0)
+        if box[i].stuck or size > LARGEST_INTEGER:
+            unbound.add(i)
+    return frozenset(unbound)
 
 
-def anchor_of(compiled: Compiled, box: Box, untied: frozenset[int]) -> Floats:
-    """A point near the data, which is missing or special only where it must be."""
-    space, anchor = compiled.space, np.zeros(len(box))
+def anchor_of(compiled: Compiled, box: Box, unbound: frozenset[int]) -> Floats:
+    """A point of the box near the data, which is missing or special only where it must be.
+
+    The search measures changes from an old row, and this point stands in for one.
+    """
+    space = compiled.space
+    anchor = np.zeros(len(box))
     for i, (values, seen) in enumerate(zip(box, space.seen, strict=True)):
         usual = seen.values[len(seen.values) // 2] if seen.size else 0.0
         anchor[i] = (values.free or values).nearest(usual)
-    for i in (i for i in space.derived if i not in untied):
-        anchor[i] = space.derived[i].computed(anchor)
+    for i, derivation in space.derived.items():
+        if i not in unbound:
+            anchor[i] = derivation.computed(anchor)
     return anchor
 
 
-def starts_of(region: Region, box: Box, courses: Sequence[FeatureMap], point: Floats) -> Floats:
-    """A member whom the plan takes to `point`."""
-    starts = np.array([each.origin_of(value) for each, value in zip(courses, point, strict=True)])
-    return region.nearest(box, starts)
+def origin_of(region: Region, box: Box, plan: Sequence[FeatureMap], point: Floats) -> Floats:
+    """An applicant whom the plan takes to `point`, or near it."""
+    starts = [feature_map.origin_of(value) for feature_map, value in zip(plan, point, strict=True)]
+    return region.nearest(box, np.array(starts))
 
 
-def _refusal(
+def _image(compiled: Compiled, box: Box, plan: Sequence[FeatureMap]) -> Box:
+    """The box that the plan leads into. Raises `Undecided` if a model fails on a part of it."""
+    image = list(box)
+    for i, feature_map in enumerate(plan):
+        if feature_map.moves:
+            image[i] = feature_map.image
+            if image[i] & unscorable(compiled, i):
+                raise Undecided([i])
+    return image
+
+
+def _refusal_decision(
     compiled: Compiled,
     demands: Sequence[Condition],
-    facts: dict[FeatureComparison, frozenset[bool]],
-    untied: frozenset[int],
+    settled: dict[FeatureComparison, frozenset[bool]],
+    unbound: frozenset[int],
 ) -> DecisionArrays:
+    """The decision "some demand fails", under no rule and at no cost.
+
+    `settled` has the truth values that each comparison of old values may have.
+    """
     auxiliary = AuxiliaryVariables(free_space(compiled))
-    add_arithmetic(auxiliary, untied)
+    add_arithmetic(auxiliary, unbound)
 
-    def leaf(each: Accepts | FeatureComparison, negated: bool) -> Formula:
-        if isinstance(each, FeatureComparison) and each in facts:
-            return constant((not negated) in facts[each])
-        return leaf_formula(compiled, auxiliary, each, negated)
+    def leaf(condition: Accepts | FeatureComparison, negated: bool) -> Formula:
+        if isinstance(condition, FeatureComparison) and condition in settled:
+            wanted_truth = not negated
+            return constant(wanted_truth in settled[condition])
+        return leaf_formula(compiled, auxiliary, condition, negated)
 
-    refused = any_of(*(formula_of(each, leaf, negated=True) for each in demands))
-    return DecisionArrays(assembled(compiled, auxiliary, [refused]))
+    some_fails = any_of(*(formula_of(demand, leaf, negated=True) for demand in demands))
+    return DecisionArrays(assembled(compiled, auxiliary, [some_fails]))
 
 
-def _require_row(pairs: BoxMap, guarded: GuardedRow, applicant: Floats) -> None:
-    """A member may not break it, or break it by more than before."""
-    row, guard, read = guarded.row, guarded.guard, read_by(guarded.row, guarded.guard)
-    bound = pairs.without(read, Feature.is_stuck)
-    if bound is None or not bound.any_moves(guarded.moving):
+def _require_rules(space: Space, box_map: BoxMap, applicant: Floats) -> None:
+    """Raise `Undecided` unless everyone keeps the comparisons among the rules."""
+    for guarded in space.guarded_rows:
+        _require_row(box_map, guarded, applicant)
+    for required in space.requirements:
+        if required.is_waivable:
+            _require_unless_waived(box_map, required, applicant)
+
+
+def _require_row(box_map: BoxMap, guarded: GuardedRow, applicant: Floats) -> None:
+    """Raise `Undecided` if someone may break a linear row, or break it by more than before."""
+    row, guard = guarded.row, guarded.guard
+    read = read_by(row, guard)
+    # The rule is waived for those who have a missing or special value in it.
+    after = box_map.without(read, Feature.is_stuck)
+    if after is None or not after.any_moves(guarded.moving):
         return
-    before = bound.before()
-    was_guarded = guard is None or before.row_truths(guard) == {True}
-    if guard is not None and True not in bound.row_truths(guard):
+    if guard is not None and True not in after.row_truths(guard):
         return
-    if (guard or row.is_categorical) and was_guarded and True not in before.row_truths(row):
+    before = after.before()
+    applied_before = guard is None or before.row_truths(guard) == {True}
+    is_waived_if_broken = guard is not None or row.is_categorical
+    if is_waived_if_broken and applied_before and True not in before.row_truths(row):
         return
-    if was_guarded or not bound.any_moves(guard.moving):  # type: ignore[union-attr]
-        low, high = bound.span(lambda o, n: row.value(o, n)[0] - row.value(o, o)[0], read_by(row))
-        if high <= 0 and (low >= 0 or not row.is_equality):
-            return
-    if False in bound.row_truths(row):
-        raise _doubt(bound, read, applicant)
+    may_begin_to_apply = guard is not None and not applied_before and after.any_moves(guard.moving)
+    if not may_begin_to_apply and _is_no_worse(after, row):
+        return
+    if False in after.row_truths(row):
+        raise _undecided(after, read, applicant)
 
 
-def _require_unless_waived(pairs: BoxMap, required: Requirement, applicant: Floats) -> None:
-    condition, read = required.condition, positions(pairs.schema, required.condition)
-    bound = pairs.without(read, Feature.is_stuck)
-    if bound is None or not bound.any_moves(read) or True not in bound.before().truths(condition):
-        return
-    if isinstance(condition, FeatureComparison) and bound.is_no_worse(condition):
-        return
-    if False in bound.truths(condition):
-        raise _doubt(bound, read, applicant)
+def _is_no_worse(box_map: BoxMap, row: LinearRow) -> bool:
+    """Whether no action raises the row's left side, nor lowers it if the row is an equality."""
+
+    def rise(old: Floats, new: Floats) -> Floats:
+        return row.value(old, new)[0] - row.value(old, old)[0]
+
+    least, most = box_map.span(rise, read_by(row))
+    return most <= 0 and (least >= 0 or not row.is_equality)
 
 
-def _doubt(pairs: BoxMap, read: list[int], applicant: Floats) -> Undecided:
+def _require_unless_waived(box_map: BoxMap, required: Requirement, applicant: Floats) -> None:
+    """Raise `Undecided` if someone who keeps an exact condition now may break it."""
+    condition = required.condition
+    read = features_in(box_map.schema, condition)
+    after = box_map.without(read, Feature.is_stuck)
+    if after is None or not after.any_moves(read):
+        return
+    if True not in after.before().truths(condition):
+        return
+    if isinstance(condition, FeatureComparison) and after.is_no_worse(condition):
+        return
+    if False in after.truths(condition):
+        raise _undecided(after, read, applicant)
+
+
+def _undecided(box_map: BoxMap, read: list[int], applicant: Floats) -> Undecided:
+    """Blame the features that a rule reads, and suspect the applicant at its extreme."""
     suspect = applicant.copy()
-    suspect[list(pairs.extreme)] = list(pairs.extreme.values())
-    return Undecided(read, completed(pairs.schema, suspect))
+    for i, value in box_map.extreme.items():
+        suspect[i] = value
+    return Undecided(read, completed(box_map.schema, suspect))

@@ -10,21 +10,28 @@ import numpy as np
 from recopt.data.derived import Derivation, Interval
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
-from recopt.models.pipeline.cells import Cells
+from recopt.models.structures.cells import Cells
 from recopt.numerics import LARGEST_VALUE, Bools, Floats
 from recopt.problem.compiled import Compiled
 from recopt.regions.stated import stated_values, values_in_data
 from recopt.space.values import Box, Values
 from recopt.spec.expressions import OPERATIONS
 
-_MOST_COMBINATIONS = 1024
+_MOST_COMBINATIONS = 1024  # of a formula's operands, for its values to be listed one by one
+_DRAWS_A_SAMPLE = 64  # the limits on derived features may rule out most draws
+_STUCK_SHARE = 0.15  # of the draws, for a feature that may be missing or special
 
 
 @dataclass
 class Undecided(Exception):
-    """Why a box is not proved. `suspect` is a member who may be an exception, if one is known.
+    """Raised where a box is not proved, with advice on how to go on.
 
-    The box should be split on one of `features`; with none, on any.
+    Attributes
+    ----------
+    features
+        The box should be split on one of these; if there are none, on any.
+    suspect
+        An applicant who may be an exception, if one is known.
     """
 
     features: Collection[int] = ()
@@ -32,27 +39,45 @@ class Undecided(Exception):
 
 
 class Region:
-    """`compiled` has room for the region's values. A derived feature's set in a box encloses
-    what its formula makes of the others; `limits` has the values that members may have."""
+    """The applicants that the user asks about.
+
+    In a box, the set of a derived feature encloses what its formula makes of the other sets.
+
+    Attributes
+    ----------
+    compiled, schema
+        The problem and its features, widened so that they can store the region's values.
+    underived
+        The features that have no formula. Their values identify an applicant.
+    computed
+        The derived features that a model's Pipeline computes itself.
+    limits
+        By feature, the values that an applicant may have.
+    whole
+        The box of the whole region; None if it is empty.
+    """
 
     def __init__(self, compiled: Compiled, region: Any) -> None:
         schema = compiled.space.schema
         stated = stated_values(compiled.space, region)
-        sets = [stated.get(i) or values_in_data(compiled.space, i) for i in range(len(schema))]
-        self.own = [i for i in range(len(schema)) if i not in schema.derived]
-        self.compiled = compiled.widened(schema.decode(_extremes(sets)))
+        given = [stated.get(i) or values_in_data(compiled.space, i) for i in range(len(schema))]
+        self.underived = [i for i in range(len(schema)) if i not in schema.derived]
+        self.compiled = compiled.widened(schema.decode(_extremes(given)))
         self.schema = self.compiled.space.schema
-        self.computed = sorted({i for each in self.compiled.models for i in each.reading.computed})
-        self.limits = [self._scorable(i, each) for i, each in enumerate(sets)]
-        for i, given in enumerate(sets):
-            _require_scorable(given, self.limits[i], is_stated=i in stated)
+        readings = [model.reading for model in self.compiled.models]
+        self.computed = sorted({i for reading in readings for i in reading.computed})
+        self.limits = [self._scorable(i, values) for i, values in enumerate(given)]
+        for i, values in enumerate(given):
+            _require_scorable(values, self.limits[i], is_stated=i in stated)
+        # Whoever has a value of a derived feature has all its operands too.
         for i, derivation in reversed(self.schema.derived.items()):
-            for j in derivation.operands if not self.limits[i].has_missing else ():
-                self.limits[j] = replace(self.limits[j], has_missing=False)
+            if not self.limits[i].has_missing:
+                for j in derivation.operands:
+                    self.limits[j] = replace(self.limits[j], has_missing=False)
         self.whole = self.narrowed(self.limits)
 
     def narrowed(self, box: Box) -> Box | None:
-        """With the derived features' sets brought up to date; None if it has no member."""
+        """The box with its derived features' sets brought up to date; None if it is empty."""
         sets = list(box)
         if not all(sets):
             return None
@@ -61,56 +86,71 @@ class Region:
         return sets if all(sets) else None
 
     def count(self, box: Box) -> float:
-        """About how many members a box has at most; it may be infinite."""
-        return math.prod(box[i].count for i in self.own)
+        """About how many applicants a box has at most; it may be infinite."""
+        return math.prod(box[i].count for i in self.underived)
 
     def applicants(self, box: Box) -> Floats:
-        rows = completed(self.schema, combinations(box, self.own))
+        """Every applicant of a small box, as rows."""
+        rows = completed(self.schema, combinations(box, self.underived))
         return rows[self.are_applicants(rows)]
 
     def sample(self, box: Box, size: int) -> Floats:
-        """Up to `size` members: the middle one, and others that often lie at an end."""
-        rng, rows = np.random.default_rng(0), np.zeros((64 * size, len(box)))
-        for i in self.own:
-            shares = np.append(0.5, rng.uniform(-0.5, 1.5, len(rows) - 1).clip(0, 1))
-            ends = np.append(box[i].lows[:1], box[i].highs[-1:]) if len(box[i].lows) else [0, 0]
-            rows[:, i] = box[i].nearest(ends[0] * (1 - shares) + ends[1] * shares)
-            if box[i].stuck:
-                at = np.flatnonzero(rng.random(len(rows) - 1) < 0.15) + 1
-                rows[at, i] = rng.choice(box[i].stuck.listed, len(at))
+        """Up to `size` applicants: the middle one, and random ones that often lie at an end."""
+        rng = np.random.default_rng(0)
+        draws = _DRAWS_A_SAMPLE * size
+        rows = np.zeros((draws, len(box)))
+        for i in self.underived:
+            values = box[i]
+            shares = np.append(0.5, rng.uniform(-0.5, 1.5, draws - 1).clip(0, 1))
+            low, high = (values.lows[0], values.highs[-1]) if len(values.lows) else (0, 0)
+            rows[:, i] = values.nearest(low * (1 - shares) + high * shares)
+            if values.stuck:
+                chosen = 1 + np.flatnonzero(rng.random(draws - 1) < _STUCK_SHARE)
+                rows[chosen, i] = rng.choice(values.stuck.listed, len(chosen))
         rows = completed(self.schema, rows)
         return rows[self.are_applicants(rows)][:size]
 
     def nearest(self, box: Box, row: Floats) -> Floats:
         """The point of the box that is nearest to `row`. Its derived values may rule it out."""
-        return completed(self.schema, np.array(list(map(Values.nearest, box, row))))
+        point = [values.nearest(value) for values, value in zip(box, row, strict=True)]
+        return completed(self.schema, np.array(point))
 
     def are_applicants(self, rows: Floats) -> Bools:
-        inside = np.ones(len(rows), dtype=bool)
+        """Which rows of a box also keep the region's limits on derived features."""
+        is_inside = np.ones(len(rows), dtype=bool)
         for i in self.schema.derived:
-            inside &= self.limits[i].has(rows[:, i])
-        return inside
+            is_inside &= self.limits[i].has(rows[:, i])
+        return is_inside
 
     def sources(self, features: Iterable[int]) -> list[int]:
-        """These features, with its operands in the place of a derived one."""
-        derived = self.schema.derived
-        found = (self.sources(derived[i].operands) if i in derived else [i] for i in features)
-        return sorted({i for each in found for i in each})
+        """These features, each derived one replaced by the underived ones that it rests on."""
+        found = set()
+        for i in features:
+            if i in self.schema.derived:
+                found.update(self.sources(self.schema.derived[i].operands))
+            else:
+                found.add(i)
+        return sorted(found)
 
     def _scorable(self, i: int, values: Values) -> Values:
+        """Feature i's `values`, without those on which a model fails."""
         values = Values.of(self.schema.features[i], values.lows, values.highs, values.has_missing)
         scorable = values - unscorable(self.compiled, i)
-        # What a step makes of a formula that fails is read apart, for each way of failing.
-        return scorable | values.stuck if i in self.computed else scorable
+        if i in self.computed:  # a formula that fails gets a reading of its own, box by box
+            return scorable | values.stuck
+        return scorable
 
 
 def _require_scorable(given: Values, kept: Values, *, is_stated: bool) -> None:
-    """A range may take in values that a model fails on. A value that is named may not be one."""
-    named = Values.of(
-        kept.feature, given.lows[given.lows == given.highs], has_missing=given.has_missing
-    )
-    if not kept or (is_stated and named - kept):
-        value = kept.feature.label(float((named - kept or given).nearest(np.nan)))
+    """Refuse a feature that has no scorable value, or for which the user named an unscorable one.
+
+    A range may take in values that a model fails on; they are simply left out.
+    """
+    single_values = given.lows[given.lows == given.highs]
+    named = Values.of(kept.feature, single_values, has_missing=given.has_missing)
+    lost = named - kept
+    if not kept or (is_stated and lost):
+        value = kept.feature.label(float((lost or given).nearest(np.nan)))
         raise SpecError(
             f"The region gives {kept.feature.name!r} the value {value!r}, on which the model "
             "fails. Give values that the model takes."
@@ -118,21 +158,25 @@ def _require_scorable(given: Values, kept: Values, *, is_stated: bool) -> None:
 
 
 def cells_of(compiled: Compiled, i: int) -> list[Cells]:
-    read = (cells for applicant in compiled.models for cells in applicant.reading.cells)
-    return [cells[i] for cells in read if i < len(cells)]
+    """Each way in which the models' readings divide feature i into cells."""
+    by_feature = [cells for model in compiled.models for cells in model.reading.cells]
+    return [cells[i] for cells in by_feature if i < len(cells)]
 
 
 def unscorable(compiled: Compiled, i: int) -> Values:
     """The values of a feature on which some model raises an error."""
 
-    def found() -> Values:
-        values = Values.of(feature := compiled.space.schema.features[i], [])
+    def gather() -> Values:
+        feature = compiled.space.schema.features[i]
+        values = Values.of(feature, [])
         for cells in cells_of(compiled, i):
-            at, no_gap = cells.forbidden[:-1], bool(cells.forbidden[-1])
-            values |= Values.of(feature, cells.starts[at], cells.ends[at], no_gap)
+            forbidden = cells.forbidden[:-1]
+            forbids_missing = bool(cells.forbidden[-1])
+            lows, highs = cells.starts[forbidden], cells.ends[forbidden]
+            values |= Values.of(feature, lows, highs, forbids_missing)
         return values
 
-    return compiled.cached(("unscorable", i), found)
+    return compiled.cached(("unscorable", i), gather)
 
 
 def combinations(box: Box, features: Iterable[int], *, of_ends: bool = False) -> Floats:
@@ -146,9 +190,9 @@ def combinations(box: Box, features: Iterable[int], *, of_ends: bool = False) ->
 
 
 def completed(schema: Schema, rows: Floats) -> Floats:
-    """`rows`, in which all derived features have been computed, in place.
+    """Compute the derived features of `rows` in place, and return `rows`.
 
-    Whoever has one beyond the largest value that a term may hold is no member.
+    A value beyond the largest that a table may have stays beyond it, so its row is no applicant.
     """
     for i, derivation in schema.derived.items():
         rows[..., i] = np.clip(derivation.computed(rows), -2 * LARGEST_VALUE, 2 * LARGEST_VALUE)
@@ -156,33 +200,41 @@ def completed(schema: Schema, rows: Floats) -> Floats:
 
 
 def formula_values(derivation: Derivation, box: Box) -> Values:
-    """A set that holds a formula's values in a box. It has a gap if the formula may fail."""
+    """A set with all values of a formula in a box, and the missing one if the formula may fail."""
     feature, operands = derivation.feature, derivation.operands
-    if not all(len(box[i].lows) for i in operands):
+    if any(len(box[i].lows) == 0 for i in operands):
         return Values.of(feature, np.nan)
     if has_few_cases(derivation, box):
         return Values.of(feature, derivation.computed(combinations(box, operands)))
+
     divisors: list[Interval] = []
 
     def divide(left: Any, right: Any) -> Any:
-        divisors.extend([right] * isinstance(right, Interval))
+        if isinstance(right, Interval):
+            divisors.append(right)
         return left / right
 
-    ends = {n: Interval(box[i].lows[0], box[i].highs[-1]) for n, i in derivation.places.items()}
+    intervals = {
+        name: Interval(box[i].lows[0], box[i].highs[-1]) for name, i in derivation.places.items()
+    }
+    operations = OPERATIONS | {"/": divide}
     with np.errstate(all="ignore"):
-        found = derivation.expression.evaluate(lambda t: ends[t.name], OPERATIONS | {"/": divide})
-    if any(each.low == each.high == 0 for each in divisors):
+        result = derivation.expression.evaluate(lambda term: intervals[term.name], operations)
+    if any(divisor.low == divisor.high == 0 for divisor in divisors):
         return Values.of(feature, np.nan)
-    may_fail = any(each.low <= 0 <= each.high for each in divisors)
-    may_fail |= any(box[i].has_missing for i in operands)
-    return Values.of(feature, found.low, found.high, may_fail)
+    may_divide_by_zero = any(divisor.low <= 0 <= divisor.high for divisor in divisors)
+    may_lack_operand = any(box[i].has_missing for i in operands)
+    return Values.of(feature, result.low, result.high, may_divide_by_zero or may_lack_operand)
 
 
 def has_few_cases(derivation: Derivation, box: Box) -> bool:
     return math.prod(box[i].count for i in derivation.operands) <= _MOST_COMBINATIONS
 
 
-def _extremes(sets: Box) -> Floats:
-    """Three rows whose columns need the dtypes that any member does."""
-    wishes = np.array([-LARGEST_VALUE, LARGEST_VALUE, np.nan])
-    return np.column_stack([each.nearest(wishes * (not each.feature.formula)) for each in sets])
+def _extremes(box: Box) -> Floats:
+    """The lowest, the highest and the missing values: dtypes that store these store any row."""
+    extremes = np.array([-LARGEST_VALUE, LARGEST_VALUE, np.nan])
+    # A derived feature is unbounded unless the user limits it, and that should widen nothing.
+    ordinary = np.array([0.0, 0.0, np.nan])
+    columns = [values.nearest(ordinary if values.feature.formula else extremes) for values in box]
+    return np.column_stack(columns)

@@ -1,4 +1,4 @@
-"""Share the budget among the features, so that no member can exceed it by keeping to the shares."""
+"""Share the budget among the features, so that nobody who keeps to the shares can exceed it."""
 
 from collections.abc import Mapping
 
@@ -18,46 +18,75 @@ _NORMS = {"sum": 1, "root": 2, "max": np.inf}
 def shares_of(
     cost: CompiledCost,
     box: Box,
-    tied: Mapping[int, FeatureMap],
+    coupled: Mapping[int, FeatureMap],
     applicant: Floats,
     point: Floats,
     budget: float | None,
 ) -> Floats:
-    """Terms by features by two charges: one to aim at, and one that rounding must not pass.
+    """Cost terms by features by two charges: one to aim at, and one that rounding must not pass.
 
-    They start as the member's, or the highest of the `tied` courses. What is left of the budget
-    goes to those who are farther from `point`, and any rest to all in proportion. A cost is convex
-    and homogeneous in its charges, so neither step overshoots.
+    The shares start as the charges of the applicant's move to `point`; for the `coupled` features,
+    whose maps are given, as the highest charges of those. What is left of the budget goes first to
+    those who start farther from `point`, and then to all in proportion. A cost is convex and
+    homogeneous in its charges, so neither step overshoots.
     """
-    own, needed = np.zeros((2, len(cost.terms), len(applicant)))
-    for k, term in enumerate(cost.terms):
-        for i in (
-            i for i in np.flatnonzero(differs(applicant, point)).tolist() if i in term.curves
-        ):
-            starts = np.union1d(*box[i].free.segments())
-            if box[i].feature.is_ordered:
-                starts = starts[(starts < point[i]) == (applicant[i] < point[i])]
-            charges = term.curves[i](np.append(starts, applicant[i]), point[i])
-            own[k, i], needed[k, i] = charges[-1], min(charges.max(), _ANY_COST)
-        for i in (i for i in tied if i in term.curves):
-            own[k, i] = needed[k, i] = most_charge(term.curves[i], tied[i].old, tied[i].new).max()
-
-    def total(charges: Floats) -> float:
-        pairs = zip(cost.terms, charges, strict=True)
-        return float(sum(np.linalg.norm(each, _NORMS[term.combine]) for term, each in pairs))
-
-    limits = np.full(2, _ANY_COST)
-    if budget is not None:
+    shares, needed = _charges(cost, box, coupled, applicant, point)
+    if budget is None:
+        limits = np.full(2, _ANY_COST)
+    else:
         limits = budget + cost_tolerance(budget) * np.array([0.5, 0.99])
-    if tied and total(own) > limits[1]:
-        raise Undecided(tied)
-    if budget is None or cost.is_max:
-        return np.ones((*own.shape, 1)) * limits
-    if total(own) < budget and total(own) < total(needed):
-        own += (needed - own) * min((budget - total(own)) / (total(needed) - total(own)), 1.0)
-    for term, charges in zip(cost.terms, own, strict=True):
-        charges[:] = charges.max() if term.combine == "max" else charges
-    return own[..., None] * np.maximum(limits / (total(own) or 1.0), bool(tied))
+    spent = _total(cost, shares)
+    if coupled and spent > limits[1]:
+        raise Undecided(coupled)
+    if budget is None or cost.is_max:  # the features do not compete for the budget
+        return np.ones((*shares.shape, 1)) * limits
+
+    spent_by_farthest = _total(cost, needed)
+    if spent < budget and spent < spent_by_farthest:
+        affordable = min((budget - spent) / (spent_by_farthest - spent), 1.0)
+        shares += (needed - shares) * affordable
+    for k, term in enumerate(cost.terms):
+        if term.combine == "max":  # up to its largest charge, the others cost nothing
+            shares[k] = shares[k].max()
+    factors = limits / (_total(cost, shares) or 1.0)
+    if coupled:  # their charges are fixed, and cannot be scaled down
+        factors = np.maximum(factors, 1.0)
+    return shares[..., None] * factors
+
+
+def _charges(
+    cost: CompiledCost,
+    box: Box,
+    coupled: Mapping[int, FeatureMap],
+    applicant: Floats,
+    point: Floats,
+) -> tuple[Floats, Floats]:
+    """Cost terms by features: what the applicant pays to reach `point`, and the most anyone does.
+
+    Only those count who come from the same side as the applicant.
+    """
+    paid = np.zeros((len(cost.terms), len(applicant)))
+    highest = np.zeros(paid.shape)
+    moved = differs(applicant, point)
+    for k, term in enumerate(cost.terms):
+        for i, curve in term.curves.items():
+            if i in coupled:
+                paid[k, i] = most_charge(curve, coupled[i].old, coupled[i].new).max()
+                highest[k, i] = paid[k, i]
+            elif moved[i]:
+                starts = np.union1d(*box[i].free.segments())
+                if box[i].feature.is_ordered:
+                    starts = starts[(starts < point[i]) == (applicant[i] < point[i])]
+                charges = curve(np.append(starts, applicant[i]), point[i])
+                paid[k, i] = charges[-1]
+                highest[k, i] = min(charges.max(), _ANY_COST)
+    return paid, highest
+
+
+def _total(cost: CompiledCost, charges: Floats) -> float:
+    """The cost that some charges, by cost term and feature, add up to."""
+    by_term = zip(cost.terms, charges, strict=True)
+    return float(sum(np.linalg.norm(each, _NORMS[term.combine]) for term, each in by_term))
 
 
 def most_charge(curve: Curve, old: Floats, new: Floats) -> Floats:
@@ -68,5 +97,7 @@ def most_charge(curve: Curve, old: Floats, new: Floats) -> Floats:
     is_wide = (old[:, 0] < old[:, 1]) & (old != new).any(axis=1)
     if isinstance(curve, Slopes) or not is_wide.any():
         return at_ends
+    # A bent curve may charge more inside a segment than at its ends. If it is nested, no move
+    # costs more than that from one old end to the opposite new end.
     across = curve(old, new[:, ::-1]).max(axis=1) if curve.is_nested else np.inf
     return np.where(is_wide, across, at_ends)

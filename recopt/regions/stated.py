@@ -1,9 +1,7 @@
 """Read a region as the user states it: one set of values for each feature."""
 
 from collections.abc import Iterable, Mapping
-from functools import reduce
 from numbers import Real
-from operator import or_
 from typing import Any
 
 import numpy as np
@@ -15,11 +13,11 @@ from recopt.space.space import Space
 from recopt.space.values import Values
 from recopt.spec.arguments import Name, plain
 
-FARTHEST = 1e15  # where an open side ends; doubles hold every whole number up to there
+FARTHEST = 1e15  # where an open side ends; doubles can store every whole number up to there
 
 
 def stated_values(space: Space, region: Any) -> dict[int, Values]:
-    """By position, for the features that `region` names."""
+    """The set of values of each feature that `region` names, by the feature's index."""
     if not isinstance(region, Mapping):
         raise SpecError(
             "region must be a dict of the form {name: (low, high) or [values]}, not "
@@ -31,8 +29,10 @@ def stated_values(space: Space, region: Any) -> dict[int, Values]:
         feature = space.schema.features[i]
         if feature.is_ignored and not (feature.is_numeric or feature.levels):
             continue
-        parts = (_read(feature, name, part) for part in _parts(entry))
-        values = reduce(or_, parts, Values.of(feature, []))
+        values = Values.of(feature, [])
+        for part in _parts(entry):
+            values |= _read_part(feature, name, part)
+        # Several columns of one group may each narrow its levels.
         found[i] = found[i] & values if i in found else values
         if feature.is_ignored and found[i]:  # one value stands for all
             found[i] = Values.of(feature, found[i].nearest(0.0))
@@ -45,54 +45,64 @@ def stated_values(space: Space, region: Any) -> dict[int, Values]:
 
 
 def values_in_data(space: Space, i: int) -> Values:
-    """What a feature that is left out may be."""
-    feature, seen, column = space.schema.features[i], space.seen[i], space.data[:, i]
+    """The values of a feature that the region leaves out: any that `data` suggests."""
+    feature, seen = space.schema.features[i], space.seen[i]
+    column = space.data[:, i]
     if feature.formula:
         return Values.of(feature, -np.inf, np.inf, has_missing=True)
     if feature.is_ignored:
         return Values.of(feature, column[0])
-    ends = (seen.low, seen.high) if feature.is_ordered else (seen.values, seen.values)
-    return Values.of(feature, *ends).free | Values.of(feature, column[feature.is_stuck(column)])
+    if feature.is_ordered:
+        ordinary = Values.of(feature, seen.low, seen.high)
+    else:
+        ordinary = Values.of(feature, seen.values)
+    # Missing and special values count only if some reference row has them.
+    return ordinary.free | Values.of(feature, column[feature.is_stuck(column)])
 
 
 def _remedy(feature: Feature, is_at_odds: bool) -> str:
     if is_at_odds:
         return f"It contradicts another entry about the group {feature.name!r}."
-    whole = f" It holds whole numbers, unless you state Real({feature.name!r})."
-    return "Give (low, high) in that order, or list a value." + whole * (
-        feature.kind is Kind.INTEGER
-    )
+    remedy = "Give (low, high) in that order, or list a value."
+    if feature.kind is Kind.INTEGER:
+        remedy += f" It holds whole numbers, unless you state Real({feature.name!r})."
+    return remedy
 
 
 def _parts(entry: Any) -> list[Any]:
-    """Ranges, which are tuples, and single values."""
+    """An entry as a list of ranges, which are tuples, and of single values."""
     is_list = isinstance(entry, Iterable) and not isinstance(entry, tuple | str | bytes)
     return list(entry) if is_list else [entry]
 
 
-def _read(feature: Feature, name: Name, part: Any) -> Values:
+def _read_part(feature: Feature, name: Name, part: Any) -> Values:
+    """One range or single value. `name` is the feature's, or that of one column of its group."""
     where = f"region[{name!r}]"
-    if isinstance(part, tuple) and len(part) != 2:
+    is_range = isinstance(part, tuple)
+    if is_range and len(part) != 2:
         raise SpecError(f"{where}: a tuple is (low, high), not {part!r}. Put values in a list.")
-    ends = [plain(end) for end in (part if isinstance(part, tuple) else (part, part))]
-    if not isinstance(part, tuple) and pd.api.types.is_scalar(part) and pd.isna(part):
+    if not is_range and pd.api.types.is_scalar(part) and pd.isna(part):
         return Values.of(feature, np.nan)
-    are_numbers = all(end is None or isinstance(end, Real) for end in ends)
+    low, high = part if is_range else (part, part)
+    ends = [plain(low), plain(high)]
     if feature.is_numeric:
-        return _numbers(feature, ends, where, isinstance(part, tuple))
+        return _numbers(feature, ends, where, is_range)
+
+    given_ends = [end for end in ends if end is not None]
+    are_numbers = all(isinstance(end, Real) for end in given_ends)
     if feature.encoding != "plain" and name in feature.columns and are_numbers:
-        return _levels_within(
-            feature, feature.patterns[:, feature.columns.index(name)], ends, where
-        )
-    if not isinstance(part, tuple):
+        column_by_level = feature.patterns[:, feature.columns.index(name)]
+        return _levels_within(feature, column_by_level, ends, where)
+    if not is_range:
         return Values.of(feature, feature.value_of(ends[0], "region"))
-    if feature.is_ordered and all(end is None or end in feature.levels for end in ends):
+    if feature.is_ordered and all(end in feature.levels for end in given_ends):
         ranks = [None if end is None else feature.codes[end] for end in ends]
         return _levels_within(feature, np.arange(len(feature.levels)), ranks, where)
     if are_numbers and all(isinstance(level, Real) for level in feature.levels):
         return _levels_within(feature, np.array(feature.levels, dtype=np.float64), ends, where)
-    for end in (end for end in ends if end is not None and feature.is_ordered):
-        feature.value_of(end, "region")
+    if feature.is_ordered:
+        for end in given_ends:
+            feature.value_of(end, "region")  # raises for the end that is no level
     raise SpecError(
         f"{where}: {name!r} is categorical, so it has no range. Put its levels in a list, as in "
         f"{list(part)!r}."
@@ -114,13 +124,16 @@ def _numbers(feature: Feature, ends: list[Any], where: str, is_range: bool) -> V
 
 
 def _levels_within(feature: Feature, amounts: Any, ends: list[Any], where: str) -> Values:
+    """The levels whose entry in `amounts` lies between the ends."""
     low, high = _limits(ends, where)
     return Values.of(feature, np.flatnonzero((low <= amounts) & (amounts <= high)))
 
 
 def _limits(ends: list[Any], where: str) -> tuple[float, float]:
+    """The two ends of a range as finite numbers."""
     for end in ends:
-        if end is not None and (not isinstance(end, Real) or end != end):
+        is_number = isinstance(end, Real) and end == end  # NaN differs from itself
+        if end is not None and not is_number:
             raise SpecError(f"{where}: {end!r} is not a number. Give numbers, or None for no end.")
     low, high = ends
     return (

@@ -18,7 +18,7 @@ import pandas as pd
 
 from recopt.backends.base import BackendResult, Task
 from recopt.backends.coverage import are_covered
-from recopt.backends.search.loop import SearchRun
+from recopt.backends.search.loop import SearchRun, arrays_of
 from recopt.backends.search.pack_trees import DecisionArrays
 from recopt.backends.search.pieces import Pieces, fixed_pieces, sloped_pieces
 from recopt.backends.search.relaxation import Relaxation
@@ -43,17 +43,17 @@ _SECONDS_FOR_ROOM = 0.002
 
 @dataclass(frozen=True)
 class ProofContext:
-    """What the questions of one proof share. `ends` is a time on the clock of `seconds_left`."""
+    """What the questions of one proof share. `deadline` is on the clock of `seconds_left`."""
 
     problem: Problem
     compiled: Compiled
     budget: float | None
     pool: ThreadPool
-    ends: float
+    deadline: float
 
     @property
     def seconds_left(self) -> float:
-        return self.ends - (time.perf_counter() - self.pool.compiling)
+        return self.deadline - (time.perf_counter() - self.pool.compiling)
 
 
 def free_space(compiled: Compiled, cost: CompiledCost | None = None) -> Space:
@@ -150,6 +150,10 @@ class FeasibilityOracle(SearchRun):
         if self.result.seconds[0] >= self.task.time_limit:
             return np.zeros(len(at), dtype=bool)
         return super()._tighten(relaxation, rows, at, *rest)
+
+
+def row_oracle(context: ProofContext, row: Floats, cost_cutoff: float) -> FeasibilityOracle:
+    return FeasibilityOracle(context, arrays_of(context.compiled), row, cost_cutoff)
 
 
 class BoxOracle(FeasibilityOracle):

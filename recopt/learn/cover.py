@@ -8,7 +8,7 @@ import numpy as np
 
 from recopt.backends import ORTools, PuLP
 from recopt.backends.mip.program import Program
-from recopt.backends.mip.solvers.base import Outcome, solve_program
+from recopt.backends.mip.solvers.base import SolverResult, solve_program
 from recopt.backends.threads import ThreadPool
 from recopt.errors import SpecError
 from recopt.learn.cover_program import Cover, cover_program
@@ -60,8 +60,8 @@ def solve_cover(
         candidates = ~taken & (cover.costs <= extra)
         rest = cover.rest(taken, candidates)
         outcome = _interruptible(method, cover_program(rest), seconds)
-        if outcome.values is not None:
-            taken[candidates] = outcome.values[: len(rest.costs)] > 0.5
+        if outcome.solution is not None:
+            taken[candidates] = outcome.solution[: len(rest.costs)] > 0.5
             if cover.holds(taken) and cover.costs[taken & ~gainful].sum() < extra:
                 chosen = _without_needless(cover, taken)
                 extra = cover.costs[chosen & ~gainful].sum()
@@ -99,7 +99,7 @@ def _without_needless(cover: Cover, chosen: Bools) -> Bools:
     return chosen
 
 
-def _interruptible(method: ORTools | PuLP, program: Program, seconds: float) -> Outcome:
+def _interruptible(method: ORTools | PuLP, program: Program, seconds: float) -> SolverResult:
     """Solve on another thread, so that this one can take a Ctrl-C."""
     pool = ThreadPool()
     solve = partial(solve_program, method.solve_program, seconds=seconds, watch=pool.stoppable)

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse
 
-from recopt.backends.mip.program import Program, Sort, total, weighted
+from recopt.backends.mip.program import ColumnType, Program, total, weighted
 from recopt.numerics import Bools, Floats
 
 
@@ -56,11 +56,13 @@ class Cover:
 def cover_program(cover: Cover) -> Program:
     """A binary for each set, numbered first, and a variable for whether each element is covered."""
     program = Program()
-    sets = [program.variable() for _ in cover.costs]
+    sets = [program.add_column() for _ in cover.costs]
     elements = []
     for start, stop in pairwise(cover.members.indptr):
         holders = [sets[k] for k in cover.members.indices[start:stop]]
-        elements.append(holders[0] if len(holders) == 1 else program.variable(sort=Sort.IMPLIED))
+        elements.append(
+            holders[0] if len(holders) == 1 else program.add_column(kind=ColumnType.IMPLIED)
+        )
         if len(holders) > 1:
             program.require(total(holders) - elements[-1], low=0)
     program.require(weighted(cover.weights, elements), low=cover.weights.sum() - cover.spare)

@@ -121,12 +121,12 @@ def test_a_program_is_not_built_past_the_limit(monkeypatch, backend):
 @pytest.mark.parametrize("adapter", [cp_sat, pulp, scip])
 def test_handing_a_program_over_counts_against_the_limit(monkeypatch, adapter):
     program, ticks = programs.Program(), itertools.count()
-    first, second = program.variable(), program.variable()
+    first, second = program.add_column(), program.add_column()
     for _ in range(500):
         program.require(first + second, low=1)
     monkeypatch.setattr(adapter, "Deadline", lambda seconds: Deadline(seconds, ticks.__next__))
     outcome = solve_program(adapter.solve, program, 100)
-    assert (outcome.values, outcome.bound, outcome.is_finished) == (None, -np.inf, False)
+    assert (outcome.solution, outcome.bound, outcome.is_finished) == (None, -np.inf, False)
     assert next(ticks) == 101
 
 

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import recopt as ro
 from formulations.set_cover import cheapest_flips
-from recopt.backends.mip.solvers.base import Outcome
+from recopt.backends.mip.solvers.base import SolverResult
 from recopt.learn.cover import cover_method, solve_cover
 from recopt.learn.cover_program import Cover
 from tests.learn.cases import lending, random_case
@@ -113,7 +113,7 @@ def test_covers_that_greedy_misses_are_solved(backend, unit):
 def test_a_solver_out_of_time_proves_nothing():
     class Stalled(ro.backends.ORTools):
         def solve_program(self, program, seconds, watch):
-            return Outcome(None, -np.inf, False)
+            return SolverResult(None, -np.inf, False)
 
     problem, X, y = lending_problem()
     found = ro.relabel(problem, X, y, budget=0.1, max_risk=0.1, backend=Stalled())

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from recopt.backends.base import Backend, BackendResult, Task, unprogrammable
 from recopt.backends.mip.loop import RowLoop
-from recopt.backends.mip.program import Program, Sort
+from recopt.backends.mip.program import ColumnType, Program
 from recopt.backends.mip.solvers import cp_sat, cvxpy, pulp, scip
-from recopt.backends.mip.solvers.base import Outcome, Watch, load
+from recopt.backends.mip.solvers.base import SolverResult, Watch, load
 from recopt.errors import SpecError
 from recopt.problem.compiled import Compiled
 from recopt.space.curves import Slopes
@@ -16,26 +16,31 @@ from recopt.spec.arguments import checked_choice
 
 
 class ProgramBackend(Backend):
+    """Runs a `RowLoop` for each row. A subclass says which solver takes the programs."""
+
     exact = True
     solver: Any
     _modules: tuple[str, ...]
 
     @abstractmethod
-    def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome: ...
+    def solve_program(self, program: Program, seconds: float, watch: Watch) -> SolverResult: ...
 
     def run(self, task: Task) -> BackendResult:
         for module in self._modules:  # so that no row's time limit pays for an import
             load(module)
         result = BackendResult.blank(task.rows)
 
-        def solve_row(r: int) -> None:
+        def solve_row(position: int) -> None:
             started = time.perf_counter()
-            loop = RowLoop(task, r, self.solve_program)
-            result.reason[r], result.limit[r] = loop.run()
-            result.nodes[r], result.work[r] = loop.nodes, loop.iterations
-            result.found[r], result.bound[r] = loop.best is not None, loop.bound
-            result.points[r] = task.rows[r] if loop.best is None else loop.best
-            result.seconds[r] = time.perf_counter() - started
+            loop = RowLoop(task, position, self.solve_program)
+            result.reason[position], result.limit[position] = loop.run()
+            result.bound[position] = loop.bound
+            result.nodes[position] = loop.nodes
+            result.work[position] = loop.iterations
+            if loop.incumbent is not None:
+                result.found[position] = True
+                result.points[position] = loop.incumbent
+            result.seconds[position] = time.perf_counter() - started
             task.pool.advance(1)
 
         task.pool.map(solve_row, range(len(task.rows)))
@@ -66,9 +71,10 @@ class ORTools(ProgramBackend):
             return "CP-SAT does not take L2 or Mahalanobis; use solver='scip'"
         return unprogrammable(compiled)
 
-    def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
-        suits_cp_sat = Sort.IMPLIED in program.sorts and not program.has_real_features
-        if self.solver == "cp-sat" or (self.solver is None and suits_cp_sat and not program.cones):
+    def solve_program(self, program: Program, seconds: float, watch: Watch) -> SolverResult:
+        has_trees = ColumnType.IMPLIED in program.column_types
+        suits_cp_sat = has_trees and not program.has_real_features and not program.cones
+        if self.solver == "cp-sat" or (self.solver is None and suits_cp_sat):
             return cp_sat.solve(program, seconds, watch)
         return scip.solve(program, seconds, watch)
 
@@ -93,7 +99,7 @@ class PuLP(ProgramBackend):
         why = None if is_linear else "L2 and Mahalanobis are not linear"
         return unprogrammable(compiled) or why
 
-    def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
+    def solve_program(self, program: Program, seconds: float, watch: Watch) -> SolverResult:
         return pulp.solve(program, seconds, watch, self._solver)
 
 
@@ -112,12 +118,12 @@ class CVXPY(ProgramBackend):
 
     def obstacle(self, compiled: Compiled) -> str | None:
         space = compiled.space
-        for feature, floor in zip(space.schema.features, space.cost.lower_curves, strict=True):
-            if feature.is_ordered and not (isinstance(floor, Slopes) and floor.jump == 0):
+        for feature, curve in zip(space.schema.features, space.cost.lower_curves, strict=True):
+            if feature.is_ordered and not (isinstance(curve, Slopes) and curve.jump == 0):
                 return f"the cost {space.written_cost!r} is not convex"
         return unprogrammable(compiled)
 
-    def solve_program(self, program: Program, seconds: float, watch: Watch) -> Outcome:
-        if self.solver is None and program.cones and Sort.WHOLE in program.sorts:
+    def solve_program(self, program: Program, seconds: float, watch: Watch) -> SolverResult:
+        if self.solver is None and program.cones and ColumnType.WHOLE in program.column_types:
             return scip.solve(program, seconds, watch)
         return cvxpy.solve(program, seconds, watch, self.solver)

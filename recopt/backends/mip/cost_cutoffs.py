@@ -1,34 +1,39 @@
-"""cost cutoffs to try in turn while no action is known."""
+"""Low cost cutoffs to try in turn while no action is known.
+
+A low cutoff prunes most of a model and keeps the big-Ms small. If no action is within it, it is a
+lower bound.
+"""
 
 import numpy as np
 
 from recopt.backends.mip.row import RowDecision
+from recopt.numerics import Floats
 from recopt.space.reach import reach
 
 _LARGE_FOREST = 500  # nodes
 
 
 def rising_cost_cutoffs(row: RowDecision, cost_cutoff: float) -> list[float]:
-    """A low cost cutoff prunes most of a model and keeps big-Ms small, and its failure is a
-    bound."""
-    space, old = row.space, row.features
-    ends = np.vstack(reach(space, old[None], cost_cutoff))
-    if (
-        sum(len(constraint.forest.value) for constraint in row.constraints if constraint.forest)
-        > _LARGE_FOREST
-    ):
+    """A geometric sequence of cutoffs. It is empty if the whole program is easy anyway."""
+    ends = np.vstack(reach(row.space, row.features[None], cost_cutoff))
+    tree_nodes = sum(len(each.forest.value) for each in row.constraints if each.forest)
+    if tree_nodes > _LARGE_FOREST:
         factor, count = 1.6, 9
-    elif np.isinf(ends).any() or any(
-        constraint.is_relu or constraint.is_product for constraint in row.constraints
-    ):
-        factor, count = 2.5, 8 if np.isinf(ends).any() else 4
+    elif np.isinf(ends).any():
+        factor, count = 2.5, 8
+    elif any(each.is_relu or each.is_product for each in row.constraints):
+        factor, count = 2.5, 4
     else:
         return []
-    seen = np.array([[each.low, each.high] for each in space.seen]).T
-    ends = np.where(np.isinf(ends), seen, ends)
-    charges = np.array(
-        [floor(old[i], ends[:, i]) for i, floor in enumerate(space.cost.lower_curves)]
-    )
-    charges = charges[np.isfinite(charges) & (charges > 0)]
-    first = float(np.median(charges)) / 16 if len(charges) else 0.0
+    first = _typical_charge(row, ends) / 16
     return [first * factor**k for k in range(count)]
+
+
+def _typical_charge(row: RowDecision, ends: Floats) -> float:
+    """The median cost of moving one feature to an end of its range, or else of the data's."""
+    seen = np.array([[each.low, each.high] for each in row.space.seen]).T
+    ends = np.where(np.isinf(ends), seen, ends)
+    curves = row.space.cost.lower_curves
+    charges = np.array([curve(row.features[i], ends[:, i]) for i, curve in enumerate(curves)])
+    charges = charges[np.isfinite(charges) & (charges > 0)]
+    return float(np.median(charges)) if len(charges) else 0.0

@@ -1,8 +1,8 @@
 """Solve, verify, refine: one row's way from relaxations to a proof.
 
 Each round solves a relaxation, whose optimum is a lower bound. Its solution goes through the
-verifier. If that leaves a gap, the round is repeated with the refused cell cut off or the loose
-pieces cut finer. A tightened program is used only to find an action.
+verifier. If that leaves an optimality gap, the relaxation is refined: the refused point is cut off,
+or the loose pieces are cut finer. A tightened program is used only to find an action.
 """
 
 import numpy as np
@@ -15,14 +15,14 @@ from recopt.backends.mip.cost_cutoffs import rising_cost_cutoffs
 from recopt.backends.mip.cuts import cut_finer, cut_off_failures, cut_off_point, pin_derived
 from recopt.backends.mip.deadline import Deadline, OutOfTime
 from recopt.backends.mip.row import RowDecision
-from recopt.backends.mip.solvers.base import Outcome, Solver, solve_program
+from recopt.backends.mip.solvers.base import Solver, SolverResult, solve_program
 from recopt.ir.constraints import Constraint
 from recopt.ir.decision import decision_of
 from recopt.numerics import Floats, optimality_gap
 from recopt.results.stats import SolveLimit
+from recopt.tolerances import PROGRAM_TIGHTENINGS
 
-_GAPS = (1e-8, 1e-7, 1e-6, 1e-4)
-
+# Why a row is still open, in words and as a limit.
 Ending = tuple[str | None, SolveLimit]
 _PROVED: Ending = None, SolveLimit.NONE
 _LATE: Ending = TIME_LIMIT, SolveLimit.TIME
@@ -31,20 +31,31 @@ _OPEN: Ending = "an open bound leaves too far to search; give finite Bounds", So
 
 
 class RowLoop:
-    """After `run`, `best` is the cheapest verified point, if any, and `bound` is proved."""
+    """The rounds for the row at `position` in the task.
 
-    def __init__(self, task: Task, r: int, solver: Solver) -> None:
-        self.task, self.solver, self.r, self.old = task, solver, r, task.rows[r]
-        self.compiled, self.decision = task.compiled, decision_of(task.compiled, task.margin)
-        self.deadline = task.pool.now() + task.time_limit - task.known.seconds[r]
-        self.row, self.gaps = RowDecision(self.decision, self.old), list(_GAPS)
-        self.nodes, self.iterations = 0, 0
-        self.bound, self.cost = float(task.known.bound[r]), np.inf
-        self.best: Floats | None = None
-        self.failure: str | None = None
-        if task.known.found[r]:
-            self.best = task.known.points[r]
-            self.cost = float(self.compiled.space.cost(self.old, self.best))
+    After `run`, `incumbent` is the cheapest verified point, if there is one, `cost` is its cost,
+    and `bound` is a proved lower bound.
+    """
+
+    def __init__(self, task: Task, position: int, solver: Solver) -> None:
+        self.task = task
+        self.position = position
+        self.solver = solver
+        self.old = task.rows[position]
+        self.space = task.compiled.space
+        self.decision = decision_of(task.compiled, task.margin)
+        self.deadline = task.pool.now() + task.time_limit - task.known.seconds[position]
+        self.row = RowDecision(self.decision, self.old)
+        self.untried_tightenings = list(PROGRAM_TIGHTENINGS)
+        self.nodes = 0
+        self.iterations = 0
+        self.bound = float(task.known.bound[position])
+        self.cost = np.inf
+        self.incumbent: Floats | None = None
+        self.model_failure: str | None = None
+        if task.known.found[position]:
+            self.incumbent = task.known.points[position]
+            self.cost = float(self.space.cost(self.old, self.incumbent))
 
     def run(self) -> Ending:
         """Returns why the row is still open, if it is."""
@@ -54,121 +65,151 @@ class RowLoop:
             return _PROVED if self._is_done() else _LATE
 
     def _rounds(self) -> Ending:
-        is_blind = self.best is None and not self.task.first_witness
-        rungs = rising_cost_cutoffs(self.row, self.task.cost_cutoff) if is_blind else []
-        halfway = self.deadline - self._left() / 2
+        low_cutoffs = []
+        if self.incumbent is None and not self.task.first_witness:
+            low_cutoffs = rising_cost_cutoffs(self.row, self.task.cost_cutoff)
+        halfway = self.deadline - self._seconds_left() / 2  # the low cutoffs get half of the time
         while not self._is_done():
-            if not self._left() > 0:
+            if not self._seconds_left() > 0:
                 return _LATE
-            top = min(self.task.cost_cutoff, self._worth_having())
-            rungs = [rung for rung in rungs if self.bound < rung < top and self._now() < halfway]
-            cost_cutoff = rungs[0] if rungs else top
-            action = self._program(cost_cutoff)
-            outcome = self._solve(action, halfway if rungs else self.deadline)
-            is_everything = cost_cutoff == self.task.cost_cutoff and action.box.beyond > cost_cutoff
-            proved = min(
-                outcome.bound, np.inf if is_everything else min(cost_cutoff, action.box.beyond)
-            )
-            self.bound = np.inf if proved > self.task.cost_cutoff else max(self.bound, proved)
-            progressed = outcome.values is not None and self._use(action, outcome.values)
-            if self.failure and not self._is_done():
-                return model_failed(self.failure), SolveLimit.ERROR
-            if self._is_done() or progressed or not outcome.is_finished:
+            top = min(self.task.cost_cutoff, self._cutoff_from_incumbent())
+            low_cutoffs = [
+                cutoff
+                for cutoff in low_cutoffs
+                if self.bound < cutoff < top and self._now() < halfway
+            ]
+            action = self._build(low_cutoffs[0] if low_cutoffs else top)
+            result = self._solve(action, halfway if low_cutoffs else self.deadline)
+            self._raise_bound(action, result.bound)
+            has_progress = False
+            if result.solution is not None:
+                has_progress = self._verify_and_refine(action, result.solution)
+            if self.model_failure and not self._is_done():
+                return model_failed(self.model_failure), SolveLimit.ERROR
+            if self._is_done() or has_progress or not result.is_finished:
                 continue
-            if rungs:
-                rungs.pop(0)
-            elif not self._tighten(cost_cutoff, outcome):
-                return _OPEN if action.box.beyond < outcome.bound else _ROUNDING
+            if low_cutoffs:
+                low_cutoffs.pop(0)
+            elif result.solution is None or not self._improve_by_tightening(action.cost_cutoff):
+                return _OPEN if action.box.least_cost_outside < result.bound else _ROUNDING
         return _PROVED
 
     def _now(self) -> float:
         return self.task.pool.now()
 
-    def _left(self) -> float:
+    def _seconds_left(self) -> float:
         return -1.0 if self.task.pool.is_stopped else self.deadline - self._now()
 
     def _is_done(self) -> bool:
-        if self.best is None or self.task.first_witness:
-            return self.best is not None or self.bound == np.inf
-        ends = np.array([[self.cost], [self.bound]])
-        return bool(proves(self.task, self.old[None], self.best[None], *ends)[0])
+        if self.incumbent is None:
+            return self.bound == np.inf
+        if self.task.first_witness:
+            return True
+        cost, bound = np.array([self.cost]), np.array([self.bound])
+        return bool(proves(self.task, self.old[None], self.incumbent[None], cost, bound)[0])
 
-    def _worth_having(self) -> float:
-        if self.best is None:
+    def _cutoff_from_incumbent(self) -> float:
+        """The highest cost that the next program needs to allow."""
+        if self.incumbent is None:
             return np.inf
-        if not self.compiled.space.cost.is_linear:  # a cone solver needs an interior to work in
+        if not self.space.cost.is_linear:  # a cone solver needs an interior to work in
             return self.cost * 1.25
         return self.cost - float(optimality_gap(self.cost)) / 2
 
-    def _program(self, cost_cutoff: float, gap: float = 0.0) -> ActionProgram:
-        minimise = bool(gap) or not self.task.first_witness
-        deadline = Deadline(self._left(), self._now)
-        return ActionProgram(self.row, cost_cutoff, gap=gap, minimise=minimise, deadline=deadline)
+    def _build(self, cost_cutoff: float, tightening: float = 0.0) -> ActionProgram:
+        return ActionProgram(
+            self.row,
+            cost_cutoff,
+            tightening=tightening,
+            minimise=bool(tightening) or not self.task.first_witness,
+            deadline=Deadline(self._seconds_left(), self._now),
+        )
 
-    def _solve(self, action: ActionProgram, deadline: float) -> Outcome:
+    def _solve(self, action: ActionProgram, deadline: float) -> SolverResult:
         if self.task.pool.is_stopped:
-            return Outcome(None, -np.inf, False)
+            return SolverResult(None, -np.inf, is_finished=False)
         seconds = deadline - self._now()
-        outcome = solve_program(self.solver, action.program, seconds, self.task.pool.stoppable)
-        self.nodes += outcome.nodes
-        self.iterations += outcome.iterations
-        return outcome
+        result = solve_program(self.solver, action.program, seconds, self.task.pool.stoppable)
+        self.nodes += result.nodes
+        self.iterations += result.iterations
+        return result
 
-    def _use(self, action: ActionProgram, values: Floats) -> bool:
-        """Take what a solution offers. Returns whether the next round will differ for it."""
-        raw, before = action.variable_values(values), self.cost
-        point = action.point(values, raw)
-        passes, is_firm = self._offer(np.vstack([point, nearby_points(action, values, raw, point)]))
-        if self._is_done() or action.gap or self.failure:  # an error is no refusal to cut off
-            return self.cost < before
-        finer = cut_finer(action, values, raw, self.cost)
-        removed = not is_firm and self._cut_off_failures(action, values, raw, point)
-        if not removed and (
-            not passes or self.row.space.cost(self.old, point) > action.cost_cutoff
-        ):
-            removed = cut_off_point(action, point)
-        if removed and self.best is None and self.gaps == list(_GAPS):
-            self._offer_tightened(action.cost_cutoff)  # ties may be many; have an action in hand
-        return finer or removed or self.cost < before - float(optimality_gap(self.cost))
+    def _raise_bound(self, action: ActionProgram, solver_bound: float) -> None:
+        """The solver's bound says nothing about actions that its program left out."""
+        cutoff, outside = action.cost_cutoff, action.box.least_cost_outside
+        covers_task = cutoff == self.task.cost_cutoff and outside > cutoff
+        proved = solver_bound if covers_task else min(solver_bound, cutoff, outside)
+        if proved > self.task.cost_cutoff:
+            self.bound = np.inf
+        else:
+            self.bound = max(self.bound, proved)
+
+    def _verify_and_refine(self, action: ActionProgram, solution: Floats) -> bool:
+        """Returns whether the next round will differ, by a better incumbent or a refinement."""
+        cost_before = self.cost
+        values = action.variable_values(solution)
+        point = action.point(solution, values)
+        candidates = np.vstack([point, nearby_points(action, solution, values, point)])
+        passes, is_firm = self._verify(candidates)
+        # An error of the model is no refusal, so it must not become a no-good.
+        if self._is_done() or action.tightening or self.model_failure:
+            return self.cost < cost_before
+
+        is_finer = cut_finer(action, solution, values, self.cost)
+        is_cut_off = False
+        if not is_firm:
+            is_cut_off = self._cut_off_failures(action, solution, values, point)
+        if not is_cut_off and (not passes or self.space.cost(self.old, point) > action.cost_cutoff):
+            is_cut_off = cut_off_point(action, point)
+        never_tightened = len(self.untried_tightenings) == len(PROGRAM_TIGHTENINGS)
+        if is_cut_off and self.incumbent is None and never_tightened:
+            # Very many points may tie on the threshold, so get an action before cutting off more.
+            self._solve_tightened(action.cost_cutoff)
+        is_cheaper = self.cost < cost_before - float(optimality_gap(self.cost))
+        return is_finer or is_cut_off or is_cheaper
+
+    def _verify(self, points: Floats) -> tuple[bool, bool]:
+        """Make the cheapest of `points` that passes firmly the incumbent, if it is better.
+
+        Returns whether the first point passes; and whether it does so firmly, as far as was asked.
+        """
+        verifier = self.task.verifier
+        verification = verifier.inspect(self.position, points)
+        self.model_failure = self.model_failure or verification.failure[0]
+        passes = verification.passes()
+        is_firm = passes.copy()
+        for k in np.argsort(verification.cost, kind="stable"):
+            cost = verification.cost[k]
+            if passes[k] and cost < self.cost and cost <= self.task.cost_cutoff:
+                positions = np.array([self.position])
+                is_firm[k] = self.decision.are_firm(verifier, positions, points[[k]])[0]
+                if is_firm[k]:
+                    self.incumbent, self.cost = points[k], float(cost)
+        return bool(passes[0]), bool(is_firm[0])
 
     def _cut_off_failures(
-        self, action: ActionProgram, values: Floats, raw: Floats, point: Floats
+        self, action: ActionProgram, solution: Floats, values: Floats, point: Floats
     ) -> bool:
-        def ask(constraint: Constraint) -> bool:
-            return constraint.ask is None or constraint.ask(self.task.verifier, self.r, point)
+        def holds(constraint: Constraint) -> bool:
+            assert constraint.ask is not None
+            return constraint.ask(self.task.verifier, self.position, point)
 
-        is_allowed = self.row.space.allows(self.old, point[None])[0]  # or else no model may see it
-        is_new = is_allowed and cut_off_failures(action, values, point, ask)
-        return pin_derived(action, raw, point) or bool(is_new)
+        has_no_good = False
+        if self.space.allows(self.old, point[None])[0]:  # or else no model may see the point
+            has_no_good = cut_off_failures(action, solution, point, holds)
+        has_derived_value = pin_derived(action, values, point)
+        return has_no_good or has_derived_value
 
-    def _tighten(self, cost_cutoff: float, outcome: Outcome) -> bool:
-        """Look for an action with ever wider margins. Returns whether that improved the best."""
-        before = self.cost
-        while outcome.values is not None and self.gaps and self.cost == before and self._left() > 0:
-            self._offer_tightened(cost_cutoff)
-        return self.cost < before
+    def _improve_by_tightening(self, cost_cutoff: float) -> bool:
+        """Try ever larger tightenings, until one gives a better incumbent. Returns if one did."""
+        cost_before = self.cost
+        while self.untried_tightenings and self.cost == cost_before and self._seconds_left() > 0:
+            self._solve_tightened(cost_cutoff)
+        return self.cost < cost_before
 
-    def _offer_tightened(self, cost_cutoff: float) -> None:
-        action = self._program(
-            max(cost_cutoff, min(self.cost, self.task.cost_cutoff)), self.gaps.pop(0)
-        )
-        values = self._solve(action, self.deadline).values
-        if values is not None:
-            self._use(action, values)
-
-    def _offer(self, points: Floats) -> tuple[bool, bool]:
-        """Keep the cheapest of `points` that passes. Says if the first passes, and if firmly."""
-        verifier = self.task.verifier
-        verdict = verifier.inspect(self.r, points)
-        self.failure = self.failure or verdict.failure[0]
-        passes, is_firm = verdict.passes(), verdict.passes()
-        for k in np.argsort(verdict.cost, kind="stable"):
-            if (
-                passes[k]
-                and verdict.cost[k] < self.cost
-                and verdict.cost[k] <= self.task.cost_cutoff
-            ):
-                is_firm[k] = self.decision.are_firm(verifier, np.array([self.r]), points[[k]])[0]
-                if is_firm[k]:
-                    self.best, self.cost = points[k], float(verdict.cost[k])
-        return bool(passes[0]), bool(is_firm[0])
+    def _solve_tightened(self, cost_cutoff: float) -> None:
+        cost_cutoff = max(cost_cutoff, min(self.cost, self.task.cost_cutoff))
+        action = self._build(cost_cutoff, self.untried_tightenings.pop(0))
+        solution = self._solve(action, self.deadline).solution
+        if solution is not None:
+            self._verify_and_refine(action, solution)

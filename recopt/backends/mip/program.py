@@ -11,13 +11,16 @@ import numpy as np
 
 from recopt.backends.mip.deadline import Deadline
 from recopt.numerics import Floats
+from recopt.tolerances import (
+    NEGLIGIBLE_COEFFICIENT,
+    SMALLEST_SOLVER_COEFFICIENT,
+    SOLVER_BOUND_ERROR,
+)
 
-_SMALLEST_COEFFICIENT = 2e-9  # solvers silently drop entries below about 1e-9
-_OBJECTIVE_SIZE = 1e4
-_NEGLIGIBLE = 1e-200  # a step to the neighbour of 0 gives less, and scaling that up overflows
+_OBJECTIVE_SIZE = 1e4  # the largest coefficient of a scaled objective
 
 
-class Sort(Enum):
+class ColumnType(Enum):
     REAL = auto()
     WHOLE = auto()
     IMPLIED = auto()  # whole in every solution anyway, so a solver need not branch on it
@@ -25,60 +28,72 @@ class Sort(Enum):
 
 @dataclass(frozen=True)
 class Linear:
-    """A constant plus a coefficient for each of some variables, by number."""
+    """A linear expression. `terms` maps the index of a column to its coefficient."""
 
     terms: dict[int, float] = field(default_factory=dict)
     constant: float = 0.0
 
     def __add__(self, other: Linear | float) -> Linear:
-        return weighted([1.0, 1.0], [self, _linear(other)])
+        return weighted([1.0, 1.0], [self, _as_linear(other)])
 
     def __sub__(self, other: Linear | float) -> Linear:
-        return weighted([1.0, -1.0], [self, _linear(other)])
+        return weighted([1.0, -1.0], [self, _as_linear(other)])
 
     def __mul__(self, factor: float) -> Linear:
         return weighted([factor], [self])
 
-    def at(self, values: Floats) -> float:
-        return self.constant + sum(c * float(values[v]) for v, c in self.terms.items())
+    def at(self, solution: Floats) -> float:
+        """The expression's value, given a value for each column."""
+        products = (weight * float(solution[column]) for column, weight in self.terms.items())
+        return self.constant + sum(products)
 
 
 ONE = Linear(constant=1.0)
 
 
-def _linear(value: Linear | float) -> Linear:
+def _as_linear(value: Linear | float) -> Linear:
     return value if isinstance(value, Linear) else Linear(constant=float(value))
 
 
 def weighted(weights: Iterable[float], parts: Iterable[Linear]) -> Linear:
+    """The weighted sum of some expressions."""
     terms: dict[int, float] = {}
     constant = 0.0
     for weight, part in zip(map(float, weights), parts, strict=True):
         if weight:
             constant += weight * part.constant
-            for variable, coefficient in part.terms.items():
-                terms[variable] = terms.get(variable, 0.0) + weight * coefficient
+            for column, coefficient in part.terms.items():
+                terms[column] = terms.get(column, 0.0) + weight * coefficient
     # Written with `not`, so that a NaN stays and fails in the solver.
-    return Linear({v: c for v, c in terms.items() if not abs(c) < _NEGLIGIBLE}, constant)
+    kept = {
+        column: coefficient
+        for column, coefficient in terms.items()
+        if not abs(coefficient) < NEGLIGIBLE_COEFFICIENT
+    }
+    return Linear(kept, constant)
 
 
 def total(parts: Iterable[Linear]) -> Linear:
+    """The sum of some expressions."""
     parts = list(parts)
     return weighted([1.0] * len(parts), parts)
 
 
 class Ranged(NamedTuple):
-    """An expression, and the ends that it keeps to wherever the binaries are whole."""
+    """An expression, with bounds that hold wherever the binary columns are 0 or 1."""
 
     value: Linear
     least: float
     most: float
 
     def times(self, factor: float) -> Ranged:
-        return Ranged(self.value * factor, *sorted((self.least * factor, self.most * factor)))
+        least, most = sorted((self.least * factor, self.most * factor))
+        return Ranged(self.value * factor, least, most)
 
 
 class LinearConstraint(NamedTuple):
+    """``low <= sum(coefficient * column) <= high``."""
+
     terms: dict[int, float]
     low: float
     high: float
@@ -86,14 +101,24 @@ class LinearConstraint(NamedTuple):
 
 @dataclass
 class Program:
-    """Every variable has finite bounds. A cone ``(t, parts)`` says that t >= the norm of parts.
+    """Adding to a program after its `deadline` raises `OutOfTime`.
 
-    Adding to it after its `deadline` raises `OutOfTime`.
+    Attributes
+    ----------
+    lower, upper, column_types
+        By column. Every bound is finite.
+    cones
+        Each ``(length, entries)`` says that the column `length` is at least the Euclidean norm of
+        the columns `entries`.
+    is_contradictory
+        Whether a constraint was required that can never hold.
+    has_real_features
+        Whether some real columns are more than bookkeeping, which makes CP-SAT a poor choice.
     """
 
     lower: list[float] = field(default_factory=list)
     upper: list[float] = field(default_factory=list)
-    sorts: list[Sort] = field(default_factory=list)
+    column_types: list[ColumnType] = field(default_factory=list)
     constraints: list[LinearConstraint] = field(default_factory=list)
     cones: list[tuple[int, list[int]]] = field(default_factory=list)
     objective: Linear = field(default_factory=Linear)
@@ -101,69 +126,95 @@ class Program:
     has_real_features: bool = False
     deadline: Deadline = field(default_factory=lambda: Deadline(np.inf))
 
-    def variable(self, low: float = 0.0, high: float = 1.0, sort: Sort = Sort.WHOLE) -> Linear:
-        """A new variable; by default a binary."""
+    def add_column(
+        self, low: float = 0.0, high: float = 1.0, kind: ColumnType = ColumnType.WHOLE
+    ) -> Linear:
+        """Add a column, by default a binary one, and return it as an expression."""
         self.deadline.left()
         self.lower.append(float(low))
         self.upper.append(float(high))
-        self.sorts.append(sort)
-        return Linear({len(self.sorts) - 1: 1.0})
+        self.column_types.append(kind)
+        return Linear({len(self.column_types) - 1: 1.0})
 
     def require(self, expression: Linear, low: float = -np.inf, high: float = np.inf) -> None:
+        """Require ``low <= expression <= high``."""
         self.deadline.left()
         low, high = low - expression.constant, high - expression.constant
-        if low == np.inf or high == -np.inf or (not expression.terms and not low <= 0 <= high):
+        if low == np.inf or high == -np.inf:
             self.is_contradictory = True
-        elif expression.terms and (low > -np.inf or high < np.inf):
+        elif not expression.terms:
+            if not low <= 0 <= high:
+                self.is_contradictory = True
+        elif low > -np.inf or high < np.inf:
             self.constraints.append(LinearConstraint(expression.terms, low, high))
 
-    def require_if(self, switch: Linear, expression: Ranged, need: float) -> None:
-        """``expression >= need`` wherever `switch`, a whole number up to 1, is 1."""
+    def require_if(self, switch: Linear, expression: Ranged, rhs: float) -> None:
+        """Require ``expression >= rhs`` wherever `switch`, a whole number up to 1, is 1."""
         value, least, most = expression
-        if most < need:
+        if most < rhs:
             self.require(switch, high=0)
-        elif least < need and (switch.terms or switch.constant > 0):
-            short = need - least if switch.terms else 0.0
-            self.require(value - switch * short, low=need - short)
+        elif least < rhs and (switch.terms or switch.constant > 0):
+            big_m = rhs - least if switch.terms else 0.0
+            self.require(value - switch * big_m, low=rhs - big_m)
 
     def norm(self, parts: list[Linear], most: float) -> Linear:
-        """A variable that is at least the Euclidean norm of `parts`, and at most `most`."""
+        """A new expression that is at least the Euclidean norm of `parts`, and at most `most`."""
         ranges = [self.range_of(part) for part in parts]
-        size = min(most, float(np.linalg.norm([max(-low, high) for low, high in ranges]))) or 1.0
-        length = self.variable(0, 1, Sort.REAL)
+        largest_norm = float(np.linalg.norm([max(-low, high) for low, high in ranges]))
+        size = min(most, largest_norm) or 1.0  # the cone's own columns have unit size
+        length = self.add_column(0, 1, ColumnType.REAL)
         entries: list[int] = []
         for part in parts:
-            entry = self.variable(-1, 1, Sort.REAL)
+            entry = self.add_column(-1, 1, ColumnType.REAL)
             self.require(part - entry * size, 0, 0)
-            entries += entry.terms
-        self.cones.append((next(iter(length.terms)), entries))
+            entries.extend(entry.terms)
+        (length_column,) = length.terms
+        self.cones.append((length_column, entries))
         return length * size
 
     def range_of(self, expression: Linear) -> tuple[float, float]:
-        ends = [(c * self.lower[v], c * self.upper[v]) for v, c in expression.terms.items()]
+        """The least and the most that an expression can be within the columns' bounds."""
+        ends = [
+            (coefficient * self.lower[column], coefficient * self.upper[column])
+            for column, coefficient in expression.terms.items()
+        ]
         return expression.constant + sum(map(min, ends)), expression.constant + sum(map(max, ends))
 
     def is_whole(self, expression: Linear) -> bool:
-        return all(self.sorts[variable] is not Sort.REAL for variable in expression.terms)
+        """Whether all of an expression's columns take whole values."""
+        return all(self.column_types[column] is not ColumnType.REAL for column in expression.terms)
 
     def scaled_constraints(self) -> Iterator[LinearConstraint]:
-        """The constraints at unit size. Entries too small for a solver widen the sides instead."""
+        """The constraints, each divided by its largest coefficient.
+
+        A coefficient that is too small for a solver is dropped, and the sides are widened by all
+        that it could have added.
+        """
         for terms, low, high in self.constraints:
             size = max(map(abs, terms.values()))
-            small = {v: c for v, c in terms.items() if abs(c) < _SMALLEST_COEFFICIENT * size}
-            least, most = self.range_of(Linear(small)) if small else (0.0, 0.0)
-            kept = {v: c / size for v, c in terms.items() if v not in small}
+            kept, dropped = {}, {}
+            for column, coefficient in terms.items():
+                if abs(coefficient) < SMALLEST_SOLVER_COEFFICIENT * size:
+                    dropped[column] = coefficient
+                else:
+                    kept[column] = coefficient / size
+            least, most = self.range_of(Linear(dropped)) if dropped else (0.0, 0.0)
             # Solvers refuse huge sides, and all sides out of the terms' reach mean the same.
-            far = 1.0 + sum(max(-self.lower[v], self.upper[v]) for v in kept)
-            sides = ((low - most) / size, (high - least) / size)
-            low, high = (s if abs(s) == np.inf else min(max(s, -far), far) for s in sides)
+            far = 1.0 + sum(max(-self.lower[column], self.upper[column]) for column in kept)
+            low = _clip_if_finite((low - most) / size, far)
+            high = _clip_if_finite((high - least) / size, far)
             yield LinearConstraint(kept, low, high)
 
     def scaled_objective(self) -> tuple[dict[int, float], float]:
         """The objective's terms, made large against solvers' tolerances, and the factor used."""
-        factor = _OBJECTIVE_SIZE / max(map(abs, self.objective.terms.values()), default=1.0)
-        return {v: c * factor for v, c in self.objective.terms.items()}, factor
+        terms = self.objective.terms
+        factor = _OBJECTIVE_SIZE / max(map(abs, terms.values()), default=1.0)
+        return {column: coefficient * factor for column, coefficient in terms.items()}, factor
 
     def unscaled_bound(self, bound: float, factor: float) -> float:
-        """A solver's bound on the scaled objective, less what its tolerances may hide."""
-        return (bound - 1e-6) / factor + self.objective.constant
+        """A bound on the objective, from a solver's bound on the scaled objective."""
+        return (bound - SOLVER_BOUND_ERROR) / factor + self.objective.constant
+
+
+def _clip_if_finite(side: float, limit: float) -> float:
+    return side if abs(side) == np.inf else min(max(side, -limit), limit)

@@ -1,4 +1,4 @@
-"""A decision as it stands for one row, and what the rounds of solving it have found."""
+"""A decision as it stands for one row, and the refinements that the rounds have made to it."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -6,42 +6,45 @@ from typing import NamedTuple
 import numpy as np
 
 from recopt.backends.mip.pieces import Enclosure
+from recopt.backends.no_good import NoGood
 from recopt.ir.constraints import Conjunction, Constraint, Disjunction, Formula, constraints_in
 from recopt.ir.decision import Decision
 from recopt.ir.terms import Change, UnivariateTerm
-from recopt.numerics import LARGEST_VALUE, Floats, above, common_unit, last_where
+from recopt.numerics import LARGEST_VALUE, Bools, Floats, above, common_unit, last_where
+
+_TRUE = Conjunction(())
+_FALSE = Disjunction(())
 
 
-class NoGood(NamedTuple):
-    """Where some variables have these `values`, or a forest these `leaves`, `constraint` fails.
-
-    Without a constraint, no action has those values.
-    """
-
-    constraint: Constraint | None
-    values: dict[int, float]
-    leaves: tuple[int, ...] = ()
-
-
-class Computed(NamedTuple):
-    """Where its operands have these `values`, the derived feature `variable` is `result`."""
+class DerivedValue(NamedTuple):
+    """Where its `operands` have these values, the derived feature `variable` is `result`."""
 
     variable: int
-    values: dict[int, float]
+    operands: dict[int, float]
     result: float
 
 
 @dataclass
 class Refinements:
-    """Where to cut the variables, and what is known to hold at single points."""
+    """What each round hands to the next.
+
+    Attributes
+    ----------
+    cuts
+        By variable, more values at which a piece starts.
+    no_goods, derived_values
+        What is known about single points.
+    enclosures
+        A cache of the curves' enclosures, by variable, curve and piece.
+    """
 
     cuts: dict[int, set[float]] = field(default_factory=dict)
     no_goods: list[NoGood] = field(default_factory=list)
-    computed: list[Computed] = field(default_factory=list)
+    derived_values: list[DerivedValue] = field(default_factory=list)
     enclosures: dict[tuple[object, ...], Enclosure] = field(default_factory=dict)
 
     def cut(self, variable: int, cuts: Floats) -> bool:
-        """Returns whether any of the cuts is new."""
+        """Add the finite ones of these cuts. Returns whether any of them is new."""
         known = self.cuts.setdefault(variable, set())
         count = len(known)
         known.update(cuts[np.isfinite(cuts)].tolist())
@@ -49,120 +52,132 @@ class Refinements:
 
 
 class RowDecision:
-    """`features` is the old row, and `old` the same with the added variables.
+    """`features` is the old row, and `old` is the same with the auxiliary variables.
 
     Attributes
     ----------
     formula, constraints
-        The decision's, without the constraints that this row settles by itself.
-    needs
+        The decision's, without the constraints that always or never hold for this row.
+    rhs
         Each constraint's `reject_below` and `accept_from`.
     terms
         By variable, the terms that read it, each with its constraint.
-    arithmetic, factors
-        The variables that formulas compute; and those that are multiplied by another variable.
-    turning
-        The constraints that turn at one value of one variable, which is cut there.
+    arithmetic
+        The variables that a nonlinear formula computes.
+    quotients
+        The product constraints that stand for a division.
+    factors
+        The variables that are multiplied by another variable.
+    one_sided
+        The constraints that hold on one side of one value of one variable, which is cut there.
     """
 
     def __init__(self, decision: Decision, features: Floats) -> None:
-        self.decision, self.space, self.features = decision, decision.space, features
-        self.old = decision.auxiliary.extended(*[features[None]] * 3)[0][0]
-        self.domains, self.limits = decision.domains(features), decision.auxiliary.limits
+        self.decision = decision
+        self.space = decision.space
+        self.features = features
+        as_rows = features[None]
+        extended, _, _ = decision.auxiliary.extended(as_rows, as_rows, as_rows)
+        self.old = extended[0]
+        self.domains = decision.domains(features)
+        self.limits = decision.auxiliary.limits
+
         self.rhs: dict[Constraint, tuple[float, float]] = {}
         self.formula = self._simplified(decision.formula)
         self.constraints = list(dict.fromkeys(constraints_in(self.formula)))
-        self.networks = list(
-            {id(t.network): t.network for t in self.constraints if t.network}.values()
-        )
-        self.has_trees = any(constraint.forest is not None for constraint in self.constraints)
+        networks = {id(each.network): each.network for each in self.constraints if each.network}
+        self.networks = list(networks.values())
+        self.has_trees = any(each.forest is not None for each in self.constraints)
         self.terms: list[list[tuple[Constraint, UnivariateTerm]]] = [[] for _ in self.old]
+        self.factors: set[int] = set()
         for constraint in self.constraints:
             for term in constraint.terms:
                 self.terms[term.variable].append((constraint, term))
+            if constraint.is_product:
+                self.factors.update(term.variable for term in constraint.terms[1:])
+
         definitions = decision.auxiliary.definitions
         self.arithmetic = {each.variable for each in definitions if each.operation != "linear"}
         self.quotients = {each.equations[0] for each in definitions if each.operation == "/"}
-        self.factors = {
-            term.variable for t in self.constraints if t.is_product for term in t.terms[1:]
-        }
-        for each in definitions if self.has_trees else ():
-            if each.operation == "linear" and not self.is_feature(each.variable):
-                self._put_on_grid(each.variable, each.equations[0])
+        if self.has_trees:  # whole numbers suit the solver for trees best
+            for definition in definitions:
+                if definition.operation == "linear" and not self.is_feature(definition.variable):
+                    self._put_on_grid(definition.variable, definition.equations[0])
+
         self.refinements = Refinements()
-        self.turning = {
-            constraint for constraint in self.constraints if self._turns_once(constraint)
-        }
-        for constraint in self.turning:
-            self._cut_where_it_turns(constraint)
+        self.one_sided = {each for each in self.constraints if self._is_one_sided(each)}
+        for constraint in self.one_sided:
+            self._cut_at_boundary(constraint)
 
     def is_feature(self, variable: int) -> bool:
         return variable < len(self.features)
 
     def feeds_relu(self, variable: int) -> bool:
-        deep = (network for network in self.networks if not network.is_linear)
-        return self.is_feature(variable) and any(
-            network.weights(variable).any() for network in deep
-        )
+        """Whether a network with hidden units reads this variable."""
+        if not self.is_feature(variable):
+            return False
+        return any(not each.is_linear and each.weights(variable).any() for each in self.networks)
 
     def is_curved(self, variable: int) -> bool:
-        return self.is_feature(variable) and any(
-            n.inputs[variable].curved.any() for n in self.networks
-        )
+        """Whether a network reads this variable through a curve, such as a logarithm."""
+        if not self.is_feature(variable):
+            return False
+        return any(network.inputs[variable].curved.any() for network in self.networks)
 
     def activity(self, term: UnivariateTerm, values: Floats) -> Floats:
+        """The term's activity for this row, at each of these values of its variable."""
         return term.activity(self.old[None], values[None])[0]
 
     def _simplified(self, formula: Formula) -> Formula:
-        """``Conjunction(())`` stands for true, and ``Disjunction(())`` for false."""
+        """The formula without the parts that this row decides. Also fills in `rhs`."""
         if isinstance(formula, Constraint):
             rhs = formula.rhs(self.old[None], self.domains)
-            reject_below, accept_from = self.rhs[formula] = (
-                float(rhs.reject_below[0]),
-                float(rhs.accept_from[0]),
-            )
-            return (
-                Disjunction(())
-                if reject_below == np.inf
-                else Conjunction(())
-                if accept_from == -np.inf
-                else formula
-            )
-        parts = []
+            reject_below, accept_from = float(rhs.reject_below[0]), float(rhs.accept_from[0])
+            self.rhs[formula] = (reject_below, accept_from)
+            if reject_below == np.inf:
+                return _FALSE
+            if accept_from == -np.inf:
+                return _TRUE
+            return formula
+        undecided = []
         for part in map(self._simplified, formula.parts):
             if isinstance(part, Constraint) or part.parts:
-                parts.append(part)
-            elif type(part) is not type(formula):
+                undecided.append(part)
+            elif type(part) is not type(formula):  # false in an "and", or true in an "or"
                 return part
-        return parts[0] if len(parts) == 1 else replace(formula, parts=tuple(parts))
+        if len(undecided) == 1:
+            return undecided[0]
+        return replace(formula, parts=tuple(undecided))
 
     def _put_on_grid(self, variable: int, equation: Constraint) -> None:
-        """A sum of changes on grids is on a grid, and whole numbers suit trees' solver best."""
-        changes = [t for t in equation.terms if isinstance(t, Change) and t.variable != variable]
-        strides = [
-            abs(t.factor) * self.domains[t.variable].stride(float(self.old[t.variable]))
-            for t in changes
-            if t.factor and not self.domains[t.variable].is_stuck(self.old[t.variable])
-        ]
+        """Give a grid to a variable that is a sum of changes which are all on grids."""
+        strides = []
+        for term in equation.terms:
+            if isinstance(term, Change) and term.variable != variable and term.factor:
+                domain, old = self.domains[term.variable], self.old[term.variable]
+                if not domain.is_stuck(old):
+                    strides.append(abs(term.factor) * domain.stride(float(old)))
         if all(strides) and not self.domains[variable].is_discrete:
             self.domains[variable] = replace(self.domains[variable], step=common_unit(strides))
 
-    def _turns_once(self, constraint: Constraint) -> bool:
-        if (
-            constraint.ask is None
-            or len(constraint.terms) != 1
-            or not isinstance(constraint.terms[0], Change)
-        ):
+    def _is_one_sided(self, constraint: Constraint) -> bool:
+        if constraint.ask is None or len(constraint.terms) != 1:
             return False
-        return self.domains[constraint.terms[0].variable].feature.is_numeric
+        (term,) = constraint.terms
+        return isinstance(term, Change) and self.domains[term.variable].feature.is_numeric
 
-    def _cut_where_it_turns(self, constraint: Constraint) -> None:
-        """A solver's tolerance would blur a strict comparison; a choice of pieces does not."""
-        (term,), lowest = constraint.terms, np.array([-LARGEST_VALUE])
+    def _cut_at_boundary(self, constraint: Constraint) -> None:
+        """Start a piece at the first value where a one-sided constraint changes its truth.
 
-        def holds(values: Floats) -> Floats:
-            return self.activity(term, values) >= self.rhs[constraint][0]  # type: ignore[return-value]
+        A solver's tolerance would blur a strict comparison; a choice of pieces does not.
+        """
+        (term,) = constraint.terms
+        reject_below, _ = self.rhs[constraint]
 
-        at_first = holds(lowest)
-        last = last_where(lambda values: holds(values) == at_first, lowest, LARGEST_VALUE)
+        def holds(values: Floats) -> Bools:
+            return self.activity(term, values) >= reject_below
+
+        lowest = np.array([-LARGEST_VALUE])
+        at_lowest = holds(lowest)
+        last = last_where(lambda values: holds(values) == at_lowest, lowest, LARGEST_VALUE)
         self.refinements.cut(term.variable, above(last[last < LARGEST_VALUE]))

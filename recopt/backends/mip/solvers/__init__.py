@@ -1,1 +1,1 @@
-"""One adapter a library, from a `Program` to an `Outcome`. Each is imported on first use."""
+"""One adapter for each solver library, which it imports on first use."""

@@ -13,36 +13,46 @@ from recopt.backends.mip.program import Program
 from recopt.errors import UnsupportedError
 from recopt.numerics import Floats
 
-FEASIBILITY_TOLERANCE = 1e-9
+HIGHS_HAS_SOLUTION = 2  # a value of HiGHS's `primal_solution_status`
 
 # Given a function that stops a solver, a context during which an interrupt calls it.
 Watch = Callable[[Callable[[], Any]], AbstractContextManager[Any]]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """The best values found, if any, and a proved bound on the objective: inf if infeasible.
+class SolverResult:
+    """What a solver found out about a program.
 
-    `nodes` and `iterations` count branch and bound and its relaxations, where the solver tells.
+    Attributes
+    ----------
+    solution
+        The best value found for each column, or None.
+    bound
+        A proved lower bound on the objective; inf if the program is infeasible.
+    is_finished
+        False if the solver ran out of time or was interrupted.
+    nodes, iterations
+        Of the branch and bound and of its relaxations, where the solver tells.
     """
 
-    values: Floats | None
+    solution: Floats | None
     bound: float
     is_finished: bool
     nodes: int = 0
     iterations: int = 0
 
 
-def infeasible(nodes: int = 0, iterations: int = 0) -> Outcome:
-    return Outcome(None, np.inf, True, nodes, iterations)
+# Takes a program, a time limit in seconds and a `Watch`.
+Solver = Callable[[Program, float, Watch], SolverResult]
+
+
+def infeasible(nodes: int = 0, iterations: int = 0) -> SolverResult:
+    return SolverResult(None, np.inf, is_finished=True, nodes=nodes, iterations=iterations)
 
 
 def highs_effort(info: Any) -> tuple[int, int]:
-    """HiGHS counts -1 for what it did not use."""
+    """The nodes and the iterations. HiGHS counts -1 for what it did not use."""
     return max(info.mip_node_count, 0), max(info.simplex_iteration_count, 0)
-
-
-Solver = Callable[[Program, float, Watch], Outcome]
 
 
 def unwatched(stop: Callable[[], Any]) -> AbstractContextManager[None]:
@@ -51,19 +61,21 @@ def unwatched(stop: Callable[[], Any]) -> AbstractContextManager[None]:
 
 def solve_program(
     solver: Solver, program: Program, seconds: float, watch: Watch = unwatched
-) -> Outcome:
+) -> SolverResult:
     """Solve with zero gap and one worker. The empty cases, on which libraries differ, end here."""
     if program.is_contradictory:
         return infeasible()
-    if not program.sorts:
-        return Outcome(np.empty(0), program.objective.constant, True)
+    if not program.column_types:
+        return SolverResult(np.empty(0), program.objective.constant, is_finished=True)
+    seconds = min(max(seconds, 1e-3), 1e7)  # a time limit that every library takes
     try:
-        return solver(program, min(max(seconds, 1e-3), 1e7), watch)
+        return solver(program, seconds, watch)
     except OutOfTime:
-        return Outcome(None, -np.inf, False)
+        return SolverResult(None, -np.inf, is_finished=False)
 
 
 def load(module: str) -> Any:
+    """Import a solver library, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

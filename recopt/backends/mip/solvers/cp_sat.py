@@ -1,105 +1,144 @@
 """OR-Tools' CP-SAT. It takes whole numbers only, so everything is rounded outward to them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recopt.backends.mip.deadline import Deadline
-from recopt.backends.mip.program import Program, Sort
-from recopt.backends.mip.solvers.base import Outcome, Watch, infeasible, load
+from recopt.backends.mip.program import ColumnType, Program
+from recopt.backends.mip.solvers.base import SolverResult, Watch, infeasible, load
 from recopt.errors import RecoptError
 from recopt.numerics import Floats
 
-_REAL_STEPS = 2**26
-_SUM_BITS = 40
-_WIDEST = 2**61
+_REAL_STEPS = 2**26  # into which the range of a real column is divided
+_SUM_BITS = 40  # the least precision of a scaled sum
+_MOST_SUM_BITS = 58  # CP-SAT refuses a sum that may overflow 64 bits
+_WIDEST_SIDE = 2**61
 
 
-class _Whole(NamedTuple):
-    """``scale * expression`` lies within `under` and `over` of ``offset + sum(c * variable)``."""
+class _WholeSum(NamedTuple):
+    """A linear expression in whole numbers.
 
-    variables: list[int]
+    With k the columns' numbers of steps, ``scale * expression`` is at most `under` below and at
+    most `over` above ``offset + sum(coefficients * k)``.
+    """
+
+    columns: list[int]
     coefficients: list[int]
-    scale: float
-    offset: float
-    under: float
-    over: float
+    scale: float = 1.0
+    offset: float = 0.0
+    under: float = 0.0
+    over: float = 0.0
+
+    def sides(self, low: float, high: float) -> tuple[int, int]:
+        """Whole bounds on the sum that hold wherever the expression is within [low, high]."""
+        low = low * self.scale - self.offset - self.over
+        high = high * self.scale - self.offset + self.under
+        return math.ceil(_clip(low)), math.floor(_clip(high))
 
 
-def solve(program: Program, seconds: float, watch: Watch) -> Outcome:
+def _clip(side: float) -> float:
+    return min(max(side, -_WIDEST_SIDE), _WIDEST_SIDE)
+
+
+def solve(program: Program, seconds: float, watch: Watch) -> SolverResult:
     cp_model = load("ortools.sat.python.cp_model")
     deadline = Deadline(seconds)
-    model, grid = cp_model.CpModel(), _Grid(program)
-    variables = [model.new_int_var(0, int(top), "") for top in grid.top]
+    model = cp_model.CpModel()
+    grid = _ColumnGrid(program)
+    columns = [model.new_int_var(0, int(steps), "") for steps in grid.steps]
 
-    def expression(whole: _Whole) -> object:
-        chosen = [variables[v] for v in whole.variables]
+    def expression(whole: _WholeSum) -> object:
+        chosen = [columns[column] for column in whole.columns]
         return cp_model.LinearExpr.weighted_sum(chosen, whole.coefficients)
 
-    for terms, low, high in deadline.during(program.constraints):
-        whole = grid.whole(terms)
-        low, high = (
-            low * whole.scale - whole.offset - whole.over,
-            high * whole.scale - whole.offset + whole.under,
-        )
-        low, high = min(max(low, -_WIDEST), _WIDEST), min(max(high, -_WIDEST), _WIDEST)
-        if math.ceil(low) > math.floor(high):
+    for constraint in deadline.during(program.constraints):
+        whole = grid.whole_sum(constraint.terms)
+        low, high = whole.sides(constraint.low, constraint.high)
+        if low > high:
             return infeasible()
-        model.add_linear_constraint(expression(whole), math.ceil(low), math.floor(high))
-    goal = grid.whole(program.objective.terms)
-    if goal.variables:
-        model.minimize(expression(goal))
+        model.add_linear_constraint(expression(whole), low, high)
+    objective = grid.whole_sum(program.objective.terms)
+    if objective.columns:
+        model.minimize(expression(objective))
+
     solver = cp_model.CpSolver()
-    parameters = solver.parameters
-    parameters.num_workers, parameters.max_time_in_seconds = 1, deadline.left()
-    parameters.absolute_gap_limit = parameters.relative_gap_limit = 0.0
-    parameters.catch_sigint_signal = False  # its handler replaces Python's, and aborts in threads
-    parameters.linearization_level = 2
-    parameters.cp_model_presolve = False  # with large coefficients it has cut off the optimum
+    _configure(solver.parameters, deadline.left())
     with watch(solver.stop_search):
         status = solver.solve(model)
     if status == cp_model.MODEL_INVALID:
         raise RecoptError(f"CP-SAT refused the program: {model.validate()}. Try solver='scip'.")
-    effort = solver.num_branches, solver.response_proto.num_lp_iterations
+    nodes, iterations = solver.num_branches, solver.response_proto.num_lp_iterations
     if status == cp_model.INFEASIBLE:
-        return infeasible(*effort)
+        return infeasible(nodes, iterations)
     if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
-        return Outcome(None, -np.inf, False, *effort)
-    steps = np.array([solver.value(variable) for variable in variables], dtype=np.float64)
-    bound = (
-        (solver.best_objective_bound if goal.variables else 0) + goal.offset - goal.under
-    ) / goal.scale
-    values = grid.origin + grid.step * steps
-    return Outcome(values, bound + program.objective.constant, status == cp_model.OPTIMAL, *effort)
+        return SolverResult(None, -np.inf, is_finished=False, nodes=nodes, iterations=iterations)
+
+    steps_taken = np.array([solver.value(column) for column in columns], dtype=np.float64)
+    whole_bound = solver.best_objective_bound if objective.columns else 0
+    bound = (whole_bound + objective.offset - objective.under) / objective.scale
+    return SolverResult(
+        solution=grid.origin + grid.step * steps_taken,
+        bound=bound + program.objective.constant,
+        is_finished=status == cp_model.OPTIMAL,
+        nodes=nodes,
+        iterations=iterations,
+    )
 
 
-class _Grid:
-    """Each variable as ``origin + step * k + rest``, with a whole k from 0 to `top`.
+def _configure(parameters: Any, seconds: float) -> None:
+    parameters.num_workers = 1
+    parameters.max_time_in_seconds = seconds
+    parameters.absolute_gap_limit = parameters.relative_gap_limit = 0.0
+    parameters.catch_sigint_signal = False  # its handler replaces Python's, and aborts in threads
+    parameters.linearization_level = 2
+    parameters.cp_model_presolve = False  # with large coefficients it has cut off the optimum
 
-    The rest is 0 for a whole variable, and less than one step for a real one.
+
+class _ColumnGrid:
+    """Each column as ``origin + step * k + remainder``, with a whole k from 0 to `steps`.
+
+    The remainder is 0 for a whole column, and less than one step for a real one.
     """
 
     def __init__(self, program: Program) -> None:
-        self.origin, upper = np.array(program.lower), np.array(program.upper)
-        self.is_real = np.array([sort is Sort.REAL for sort in program.sorts])
-        self.step: Floats = np.where(self.is_real, (upper - self.origin) / _REAL_STEPS, 1.0)
-        self.top = np.where(self.is_real, _REAL_STEPS, upper - self.origin)
-        self._is_plain = (~self.is_real & (self.origin == 0)).tolist()
+        self.origin = np.array(program.lower)
+        width = np.array(program.upper) - self.origin
+        self.is_real = np.array([kind is ColumnType.REAL for kind in program.column_types])
+        self.step: Floats = np.where(self.is_real, width / _REAL_STEPS, 1.0)
+        self.steps = np.where(self.is_real, _REAL_STEPS, width)
+        self._equals_k = (~self.is_real & (self.origin == 0)).tolist()
 
-    def whole(self, terms: dict[int, float]) -> _Whole:
-        variables = list(terms)
-        if all(self._is_plain[v] and c % 1 == 0 and abs(c) < 2**30 for v, c in terms.items()):
-            return _Whole(variables, [int(c) for c in terms.values()], 1.0, 0.0, 0.0, 0.0)
-        given = np.array(list(terms.values()))
-        exact, top = given * self.step[variables], self.top[variables]
-        bits = min(_SUM_BITS + np.log2(top.max() + 1) * 0.7, 58)
-        scale = 2.0 ** np.floor(bits - np.log2(np.abs(exact) @ np.maximum(top, 1) or 1.0))
-        rounded = np.rint(exact * scale)
-        lost = np.concatenate(
-            [(exact * scale - rounded) * top, exact * scale * self.is_real[variables]]
+    def whole_sum(self, terms: dict[int, float]) -> _WholeSum:
+        """Scale an expression up by a power of 2, round it, and add up what that may lose."""
+        columns = list(terms)
+        is_whole_already = all(
+            self._equals_k[column] and coefficient % 1 == 0 and abs(coefficient) < 2**30
+            for column, coefficient in terms.items()
         )
-        noise = 2.0 ** (bits - 48)
-        under, over = noise - lost[lost < 0].sum(), noise + lost[lost > 0].sum()
-        offset = float(given @ self.origin[variables]) * scale
-        return _Whole(variables, rounded.astype(np.int64).tolist(), scale, offset, under, over)
+        if is_whole_already:
+            return _WholeSum(columns, [int(coefficient) for coefficient in terms.values()])
+
+        coefficients = np.array(list(terms.values()))
+        per_step = coefficients * self.step[columns]
+        steps = self.steps[columns]
+        # A column with many steps multiplies its coefficient's rounding, so it gets more bits.
+        bits = min(_SUM_BITS + np.log2(steps.max() + 1) * 0.7, _MOST_SUM_BITS)
+        largest_sum = np.abs(per_step) @ np.maximum(steps, 1) or 1.0
+        scale = 2.0 ** np.floor(bits - np.log2(largest_sum))
+        scaled = per_step * scale
+        rounded = np.rint(scaled)
+
+        lost_by_rounding = (scaled - rounded) * steps
+        lost_remainders = scaled * self.is_real[columns]
+        lost = np.concatenate([lost_by_rounding, lost_remainders])
+        float_noise = 2.0 ** (bits - 48)
+        return _WholeSum(
+            columns,
+            coefficients=rounded.astype(np.int64).tolist(),
+            scale=scale,
+            offset=float(coefficients @ self.origin[columns]) * scale,
+            under=float_noise - lost[lost < 0].sum(),
+            over=float_noise + lost[lost > 0].sum(),
+        )

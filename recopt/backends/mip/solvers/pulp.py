@@ -3,15 +3,15 @@
 import copy
 import time
 import warnings
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from recopt.backends.mip.deadline import Deadline
-from recopt.backends.mip.program import Program, Sort
+from recopt.backends.mip.program import ColumnType, Program
 from recopt.backends.mip.solvers.base import (
-    FEASIBILITY_TOLERANCE,
-    Outcome,
+    HIGHS_HAS_SOLUTION,
+    SolverResult,
     Watch,
     highs_effort,
     infeasible,
@@ -19,48 +19,48 @@ from recopt.backends.mip.solvers.base import (
 )
 from recopt.errors import SpecError
 from recopt.spec.arguments import suggestion
+from recopt.tolerances import SOLVER_FEASIBILITY, UNKNOWN_SOLVER_ERROR
 
-_HAS_SOLUTION = 2
+_OPTIMAL, _FEASIBLE, _INFEASIBLE = 1, 2, -1  # PuLP 3's status codes
 
 
-def solve(program: Program, seconds: float, watch: Watch, solver: Any = None) -> Outcome:
+class _PulpEnding(NamedTuple):
+    """How a run ended. The bound is on the scaled objective."""
+
+    status: Literal["done", "infeasible", "time limit"]
+    has_solution: bool
+    bound: float
+
+
+def solve(program: Program, seconds: float, watch: Watch, solver: Any = None) -> SolverResult:
     pulp = load("pulp")
     deadline = Deadline(seconds)
-    problem = pulp.LpProblem("recourse", pulp.LpMinimize)
-    kinds = ["Integer" if sort is Sort.WHOLE else "Continuous" for sort in program.sorts]
-    ranges = deadline.during(zip(program.lower, program.upper, kinds, strict=True))
-    variables = [problem.add_variable(f"v{v:07}", *each) for v, each in enumerate(ranges)]
+    objective, factor = program.scaled_objective()
+    problem, columns = _pulp_problem(pulp, program, objective, deadline)
 
-    def expression(terms: dict[int, float]) -> Any:
-        return pulp.lpSum([c * variables[v] for v, c in terms.items()])
-
-    terms, factor = program.scaled_objective()
-    problem += expression(terms or {0: 0.0})
-    for row, low, high in deadline.during(program.scaled_constraints()):
-        if low == high:
-            problem += expression(row) == low
-        if -np.inf < low < high:
-            problem += expression(row) >= low
-        if low < high < np.inf:
-            problem += expression(row) <= high
-    started, seconds = time.perf_counter(), deadline.left()
-    result = problem.solve(_configured(pulp, solver, seconds))
-    if hasattr(getattr(problem, "solverModel", None), "getModelStatus"):
-        status, found, bound = _highs_result(problem.solverModel, Sort.WHOLE in program.sorts)
-        effort = highs_effort(problem.solverModel.getInfo())
+    started = time.perf_counter()
+    seconds = deadline.left()
+    returned = problem.solve(_configured(pulp, solver, seconds))
+    is_highs = hasattr(getattr(problem, "solverModel", None), "getModelStatus")
+    if is_highs:
+        ending = _highs_ending(problem.solverModel, ColumnType.WHOLE in program.column_types)
+        nodes, iterations = highs_effort(problem.solverModel.getInfo())
     else:
-        effort = 0, 0
-        status, found, bound = _other_result(
-            problem, result, time.perf_counter() - started < seconds
-        )
-    if status == "infeasible":
-        return infeasible(*effort)
-    values = np.array([variable.varValue or 0.0 for variable in variables]) if found else None
-    values = None if values is None else np.clip(values, program.lower, program.upper)
-    return Outcome(values, program.unscaled_bound(bound, factor), status != "time limit", *effort)
+        ending = _other_ending(problem, returned, in_time=time.perf_counter() - started < seconds)
+        nodes, iterations = 0, 0
+
+    if ending.status == "infeasible":
+        return infeasible(nodes, iterations)
+    solution = None
+    if ending.has_solution:
+        values = np.array([column.varValue or 0.0 for column in columns])
+        solution = np.clip(values, program.lower, program.upper)
+    bound = program.unscaled_bound(ending.bound, factor)
+    return SolverResult(solution, bound, ending.status == "done", nodes, iterations)
 
 
 def named_solver(name: str) -> Any:
+    """The installed PuLP solver of this name, in any case of letters."""
     pulp = load("pulp")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -73,6 +73,31 @@ def named_solver(name: str) -> Any:
     raise SpecError(f"PuLP has no installed solver {name!r}. {suggestion(name, installed)}")
 
 
+def _pulp_problem(
+    pulp: Any, program: Program, objective: dict[int, float], deadline: Deadline
+) -> tuple[Any, list[Any]]:
+    """The program as PuLP's problem, and its columns as PuLP's variables."""
+    problem = pulp.LpProblem("recourse", pulp.LpMinimize)
+    columns = []
+    for k, kind in enumerate(deadline.during(program.column_types)):
+        category = "Integer" if kind is ColumnType.WHOLE else "Continuous"
+        low, high = program.lower[k], program.upper[k]
+        columns.append(problem.add_variable(f"v{k:07}", low, high, category))
+
+    def expression(terms: dict[int, float]) -> Any:
+        return pulp.lpSum([coefficient * columns[k] for k, coefficient in terms.items()])
+
+    problem += expression(objective or {0: 0.0})
+    for terms, low, high in deadline.during(program.scaled_constraints()):
+        if low == high:
+            problem += expression(terms) == low
+        if -np.inf < low < high:
+            problem += expression(terms) >= low
+        if low < high < np.inf:
+            problem += expression(terms) <= high
+    return problem, columns
+
+
 def _configured(pulp: Any, solver: Any, seconds: float) -> Any:
     """A copy of the solver with this call's time limit and no gap, whatever it was given."""
     if solver is None or isinstance(solver, pulp.HiGHS):
@@ -82,36 +107,43 @@ def _configured(pulp: Any, solver: Any, seconds: float) -> Any:
             gapAbs=0,
             presolve="off",  # at these tolerances it has cut off the optimum
             timeLimit=seconds,
-            mip_feasibility_tolerance=FEASIBILITY_TOLERANCE,
-            primal_feasibility_tolerance=FEASIBILITY_TOLERANCE,
+            mip_feasibility_tolerance=SOLVER_FEASIBILITY,
+            primal_feasibility_tolerance=SOLVER_FEASIBILITY,
         )
     solver = copy.copy(solver)
-    solver.timeLimit, solver.mip = seconds, True
+    solver.timeLimit = seconds
+    solver.mip = True
     solver.optionsDict = {**getattr(solver, "optionsDict", {}), "gapRel": 0, "gapAbs": 0}
     return solver
 
 
-def _highs_result(highs: Any, has_integers: bool) -> tuple[str, bool, float]:
+def _highs_ending(highs: Any, has_integers: bool) -> _PulpEnding:
     """PuLP 3 calls a time limit "Optimal", so ask HiGHS itself."""
     status, info = highs.getModelStatus().name, highs.getInfo()
     if status in ("kInfeasible", "kUnboundedOrInfeasible"):
-        return "infeasible", False, np.inf
+        return _PulpEnding("infeasible", False, np.inf)
     bound = -np.inf
-    if status == "kOptimal" or (status == "kTimeLimit" and has_integers):
-        bound = info.mip_dual_bound if has_integers else info.objective_function_value
-    found = info.primal_solution_status == _HAS_SOLUTION
-    return "time limit" if status == "kTimeLimit" else "done", found, bound
+    if has_integers and status in ("kOptimal", "kTimeLimit"):
+        bound = info.mip_dual_bound
+    elif status == "kOptimal":
+        bound = info.objective_function_value
+    has_solution = info.primal_solution_status == HIGHS_HAS_SOLUTION
+    return _PulpEnding("time limit" if status == "kTimeLimit" else "done", has_solution, bound)
 
 
-def _other_result(problem: Any, result: Any, in_time: bool) -> tuple[str, bool, float]:
+def _other_ending(problem: Any, returned: Any, in_time: bool) -> _PulpEnding:
     """Other solvers give no bound, so only a run that ended before its limit proves anything."""
-    if hasattr(result, "has_solution"):
-        status, found = result.status.name.lower(), result.has_solution
+    if hasattr(returned, "has_solution"):  # PuLP 4
+        is_optimal = returned.status.name.lower() == "optimal"
+        is_infeasible = returned.status.name.lower() == "infeasible"
+        has_solution = returned.has_solution
     else:
-        status = {1: "optimal", -1: "infeasible"}.get(problem.sol_status, "other")
-        status, found = "infeasible" if result == -1 else status, problem.sol_status in (1, 2)
-    if not in_time or status not in ("optimal", "infeasible"):
-        return "time limit", found, -np.inf
-    if status == "infeasible":
-        return status, False, np.inf
-    return "done", found, (problem.objective.value() or 0.0) - 1e-4
+        is_optimal = problem.sol_status == _OPTIMAL
+        is_infeasible = _INFEASIBLE in (returned, problem.sol_status)
+        has_solution = problem.sol_status in (_OPTIMAL, _FEASIBLE)
+    if in_time and is_infeasible:
+        return _PulpEnding("infeasible", False, np.inf)
+    if in_time and is_optimal:
+        bound = (problem.objective.value() or 0.0) - UNKNOWN_SOLVER_ERROR
+        return _PulpEnding("done", has_solution, bound)
+    return _PulpEnding("time limit", has_solution, -np.inf)

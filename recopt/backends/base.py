@@ -5,20 +5,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from recopt.backends.options import Options
 from recopt.backends.threads import ThreadPool
 from recopt.data.columns import rows_at
 from recopt.models.read import BlackBox
-from recopt.numerics import Bools, Floats, Ints
+from recopt.numerics import Bools, Floats, Ints, cost_cutoff_for
 from recopt.problem.compiled import Compiled
-from recopt.problem.presumption import Presumption
 from recopt.problem.problem import Problem
-from recopt.problem.verifier import Verifier
+from recopt.problem.verifier import Verification, Verifier
 from recopt.results.stats import blank_stats
 from recopt.storage.pickling import stored
 
@@ -26,13 +26,13 @@ TIME_LIMIT = "the time limit was reached"
 ROUNDING_DECIDES = "rounding decides here, and no proof closes the gap"
 
 
-def model_failed(words: str) -> str:
-    return f"the model fails on an allowed action ({words})"
+def model_failed(message: str) -> str:
+    return f"the model fails on an allowed action ({message})"
 
 
 @dataclass(frozen=True)
 class BackendResult:
-    """What is known about some rows.
+    """What one backend found for some rows.
 
     Attributes
     ----------
@@ -59,12 +59,59 @@ class BackendResult:
 
     @classmethod
     def blank(cls, rows: Floats) -> BackendResult:
-        n = len(rows)
-        nothing = np.zeros(n, dtype=bool), np.zeros(n), np.zeros(n), np.full(n, None, dtype=object)
-        return cls(rows.copy(), *nothing, np.zeros(rows.shape, dtype=bool), *blank_stats(n))
+        nodes, work, limit = blank_stats(len(rows))
+        return BackendResult(
+            points=rows.copy(),
+            found=np.zeros(len(rows), dtype=bool),
+            bound=np.zeros(len(rows)),
+            seconds=np.zeros(len(rows)),
+            reason=np.full(len(rows), None, dtype=object),
+            followed=np.zeros(rows.shape, dtype=bool),
+            nodes=nodes,
+            work=work,
+            limit=limit,
+        )
 
-    def take(self, at: Any) -> BackendResult:
-        return BackendResult(*(getattr(self, each.name)[at] for each in fields(self)))
+    def take(self, at: Any) -> Self:
+        return type(self)(**{each.name: getattr(self, each.name)[at] for each in fields(self)})
+
+
+@dataclass(frozen=True)
+class Incumbents(BackendResult):
+    """The best of all results so far for some rows. Here, the `points` found have been verified.
+
+    Attributes
+    ----------
+    cost, score
+        Those of the verified point; inf and NaN where there is none.
+    backend, candidates
+        The name of the last backend that had an answer for the row, and its unverified point.
+    """
+
+    cost: Floats
+    score: Floats
+    backend: NDArray[np.object_]
+    candidates: Floats
+
+    @classmethod
+    def blank(cls, rows: Floats) -> Incumbents:
+        return cls(
+            **vars(BackendResult.blank(rows)),
+            cost=np.full(len(rows), np.inf),
+            score=np.full(len(rows), np.nan),
+            backend=np.full(len(rows), None, dtype=object),
+            candidates=rows.copy(),
+        )
+
+    def adopt(
+        self, owner: Ints, points: Floats, verification: Verification, chosen: Bools | Ints
+    ) -> None:
+        """Make the `chosen` ones of some verified `points` the actions of their owners."""
+        at = owner[chosen]
+        self.found[at] = True
+        self.points[at] = points[chosen]
+        self.cost[at] = verification.cost[chosen]
+        self.score[at] = verification.score[chosen]
 
 
 @dataclass(frozen=True)
@@ -74,15 +121,12 @@ class Task:
     Attributes
     ----------
     compiled
-        The problem with room for these rows. Use it, not `problem.compiled`.
+        The variant of the problem that can encode these rows. Use it, not `problem.compiled`.
     positions
-        The rows' places in the query. Seed from them, so that batching changes nothing.
-    cost cutoff
-        The highest cost that is of interest.
-    first_witness
-        Whether any action within the cost cutoff will do.
+        The rows' positions in the query. Seed from them, so that batching changes nothing.
     known
-        Verified actions, bounds and seconds from the backends that ran before.
+        Verified actions, bounds and seconds from the backends that ran before. A backend only
+        reads them.
     """
 
     problem: Problem
@@ -90,34 +134,58 @@ class Task:
     frame: pd.DataFrame
     rows: Floats
     positions: Ints
-    cost_cutoff: float
-    margin: float
-    time_limit: float
-    first_witness: bool
-    random_state: int
+    cost_cutoff: float  # FLAT
+    margin: float  # FLAT
+    time_limit: float  # FLAT
+    first_witness: bool  # FLAT
+    random_state: int  # FLAT
     pool: ThreadPool
-    known: BackendResult
-    presumption: Presumption | None = None
+    known: Incumbents
+
+    @classmethod
+    def start(
+        cls,
+        problem: Problem,
+        compiled: Compiled,
+        frame: pd.DataFrame,
+        rows: Floats,
+        positions: Ints,
+        options: Options,
+        pool: ThreadPool | None = None,
+    ) -> Task:
+        """A task about which nothing is known yet."""
+        pool = pool or ThreadPool()
+        flat = (
+            cost_cutoff_for(options.budget),
+            options.margin,
+            options.time_limit,
+            options.first_witness,
+            options.random_state,
+        )
+        return cls(problem, compiled, frame, rows, positions, *flat, pool, Incumbents.blank(rows))
 
     @cached_property
     def verifier(self) -> Verifier:
         """The one way to ask the model about actions for these rows."""
-        return Verifier(self.compiled, self.frame, self.rows, self.margin, self.presumption)
+        return Verifier(self.compiled, self.frame, self.rows, self.margin)
 
     def take(self, at: Any) -> Task:
-        rows = {
-            "frame": rows_at(self.frame, at),
-            "rows": self.rows[at],
-            "positions": self.positions[at],
-        }
-        return replace(self, **rows, known=self.known.take(at))
+        """The same task for some of the rows, with a copy of what is known about them."""
+        return replace(
+            self,
+            frame=rows_at(self.frame, at),
+            rows=self.rows[at],
+            positions=self.positions[at],
+            known=self.known.take(at),
+        )
 
 
 @stored
 class Backend(ABC):
     """A method for finding actions.
 
-    An exact one that `trusts_reading` has bounds only as far as the models' readings are right.
+    Only an `exact` one gives lower bounds. If it `trusts_reading`, it works on the models'
+    readings and not on the models themselves, so its bounds are right only if the readings are.
     """
 
     name: ClassVar[str]
@@ -144,22 +212,20 @@ class Backend(ABC):
 
 
 def unreadable(compiled: Compiled) -> str | None:
-    for compiled_model in compiled.models:
-        if isinstance(reading := compiled_model.reading, BlackBox):
-            who = (
-                ""
-                if compiled_model.condition == compiled.policy
-                else f" of {compiled_model.condition.title}"
-            )
-            return f"the model{who} cannot be read: {reading.reason}"
+    """The obstacle for a method that needs a reading of every model."""
+    for model in compiled.models:
+        if isinstance(model.reading, BlackBox):
+            who = compiled.model_in_words(model.condition)
+            return f"{who} cannot be read: {model.reading.reason}"
     return None
 
 
 def unprogrammable(compiled: Compiled) -> str | None:
-    """The obstacle for the programs, which take thresholds on raw scores only."""
-    for compiled_model in (each for each in compiled.models if each.has_curve_sum):
-        return (
-            f"{compiled_model.condition.title} rests on a sum of curves of several raw scores "
-            "(a softmax, a calibrated mean or a vote), which only the search takes"
-        )
+    """The obstacle for the mixed-integer programs, which take thresholds on raw scores only."""
+    for model in compiled.models:
+        if model.has_curve_sum:
+            return (
+                f"{model.condition.title} rests on a sum of curves of several raw scores "
+                "(a softmax, a calibrated mean or a vote), which only the search takes"
+            )
     return unreadable(compiled)

@@ -104,7 +104,7 @@ def unbox_numbers(compiled: Compiled, data: pd.DataFrame) -> bool:
     boxed = [feature.name for feature in numeric if is_object(feature.dtypes[0])]
     try:
         for compiled_model in compiled.models if boxed else ():
-            compiled_model.scorer.evaluate(_sample(compiled.space, data))
+            compiled_model.scorer.predict(_sample(compiled.space, data))
     except Exception:
         for name in boxed:
             data[name] = read_numbers(data[name])[0]
@@ -152,7 +152,7 @@ def _sample(space: Space, data: pd.DataFrame) -> pd.DataFrame:
 
 def _require_scorable(scorer: TargetScorer, sample: pd.DataFrame) -> None:
     try:
-        scorer.evaluate(sample)
+        scorer.predict(sample)
     except RecoptError:
         raise
     except Exception as error:

@@ -36,9 +36,22 @@ def models_in(policy: Condition, rules: Iterable[Rule]) -> list[Accepts]:
 class Compiled:
     """The action space, the policy, and a `CompiledModel` for each `Accepts` in it or in the rules.
 
-    `readers` has one for each model, by its id. Readings hold under `settings`; by default those
-    in force now. `first` is the member that scores and margins speak of, if the policy has one.
-    `demanded` is the policy with the `Ensure` rules, and `sole` its member if that is all there is.
+    Compiled models are taken over from the problem `like`, where they still apply.
+
+    Attributes
+    ----------
+    readers
+        One for each of the user's models, by the model's id.
+    settings
+        Those under which the readings are valid; by default, the ones in force now.
+    models
+        The compiled models of the policy, then those of `Ensure` rules.
+    first
+        The model that scores and margins refer to; None if the policy has no model.
+    demanded
+        All that an action must achieve: the policy and the conditions of `Ensure` rules.
+    sole
+        The one model, if nothing but its acceptance is demanded; otherwise None.
     """
 
     def __init__(
@@ -50,11 +63,13 @@ class Compiled:
         like: Compiled | None = None,
     ) -> None:
         policy = space.boundaries.aligned(policy)
-        self.space, self.policy, self.readers = space, policy, readers
+        self.space = space
+        self.policy = policy
+        self.readers = readers
         self.settings = settings or Settings.current()
         shared = {}
         if like and like.space.schema is space.schema and like.settings == self.settings:
-            shared = like._models  # they know the schema, and nothing else of the rules
+            shared = like._models  # they depend on the schema, and on nothing else of the rules
         self._models: dict[Accepts, CompiledModel] = {
             accepts: shared.get(accepts)
             or CompiledModel(accepts, readers[id(accepts.model)], space, self.settings)
@@ -72,14 +87,28 @@ class Compiled:
     @property
     def probed(self) -> tuple[str, ...]:
         """The steps of the user's own, in any model, that are known only by probing."""
-        return tuple(dict.fromkeys(step for each in self.models for step in each.reading.probed))
+        return tuple(dict.fromkeys(step for model in self.models for step in model.reading.probed))
+
+    def read_models(self) -> None:
+        """Read every model now, and not on first use."""
+        for model in self.models:
+            _ = model.reading
 
     def model_of(self, accepts: Accepts) -> CompiledModel:
         return self._models[accepts]
 
+    def model_in_words(self, accepts: Accepts) -> str:
+        """How a message refers to the model of a condition."""
+        return "the model" if accepts == self.policy else f"the model of {accepts.title}"
+
     def margin_of(self, accepts: Accepts, margin: float, negated: bool = False) -> float:
-        """What `solve`'s `margin` adds to an `Accepts`. Where negated, it would loosen it."""
-        return margin if margin and not negated and self.model_of(accepts) is self.first else 0.0
+        """What `solve`'s `margin` adds to an `Accepts`: nothing, unless that is the first.
+
+        Under a `Not`, a margin would make the policy easier to pass, so it does not apply there.
+        """
+        if margin and not negated and self.model_of(accepts) is self.first:
+            return margin
+        return 0.0
 
     def cached(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """Keep something derived from this problem for as long as the problem lives."""
@@ -88,63 +117,66 @@ class Compiled:
         return self._cache[key]
 
     def frame(self, table: Any, what: str = "X") -> pd.DataFrame:
-        """`table` as a DataFrame that has all of the problem's columns."""
-        columns = self.space.schema.columns
-        frame = as_frame(cells_as_pandas(table) if is_polars(table) else table, what, columns)
+        """`table` as a DataFrame that has all of the problem's columns. Errors call it `what`."""
+        schema = self.space.schema
+        frame = as_frame(
+            cells_as_pandas(table) if is_polars(table) else table, what, schema.columns
+        )
         if frame.shape == (0, 0):
-            frame = self.space.schema.decode(self.space.data[:0])
-        require_columns(frame, self.space.schema.required, what)
+            frame = schema.decode(self.space.data[:0])
+        require_columns(frame, schema.required, what)
         return frame if self.polars is None else self.polars.with_cells_of(table, frame)
 
     def widened(self, *frames: pd.DataFrame) -> Compiled:
-        """This problem under the caller's settings, fitted to the rows of `frames`."""
+        """This problem under the caller's settings, with a schema that can encode `frames`."""
         schema = self.space.schema
         for frame in frames:
             schema = widened(self.space, schema, frame)
-            if (boxed := with_own_missing_markers(schema, frame)) is not schema and self._takes(
-                boxed
-            ):
-                schema = boxed
+            with_markers = with_own_missing_markers(schema, frame)
+            if with_markers is not schema and self._scores_the_same_under(with_markers):
+                schema = with_markers
             if self.polars is not None:
                 schema = with_null_and_nan(schema, frame, self.polars)
         return self.variant(schema, Settings.current())
 
     def variant(self, schema: Schema, settings: Settings) -> Compiled:
+        """This problem under another schema or other settings. Recent variants are kept."""
         if schema is self.space.schema and settings == self.settings:
             return self
-        found = self._variants.get((schema, settings))
-        if found is None:
+        variant = self._variants.get((schema, settings))
+        if variant is None:
             readers = self.readers
             # A model that has changed keeps its old reader, which refuses it.
-            if settings != self.settings and not any(each.has_changed for each in self.models):
+            if settings != self.settings and not any(model.has_changed for model in self.models):
                 readers = self.cached(settings, self._fresh_readers)
-            found = Compiled(self.space.with_schema(schema), self.policy, readers, settings)
+            variant = Compiled(self.space.with_schema(schema), self.policy, readers, settings)
             if len(self._variants) >= _MOST_VARIANTS:
                 self._variants.clear()
-            self._variants[schema, settings] = found
-        return found
+            self._variants[schema, settings] = variant
+        return variant
 
     def check_on(self, rows: Floats) -> None:
-        """If a model is yet to be read, check its reading on some of these rows too."""
-        for compiled_model in self.models:
-            if not compiled_model.is_read and len(rows):
-                compiled_model.extra = sample_rows(rows)
+        """If a model is yet to be read, have its reading checked on some of these rows too."""
+        for model in self.models:
+            if not model.is_read and len(rows):
+                model.extra_rows = sample_rows(rows)
 
-    def _takes(self, schema: Schema) -> bool:
+    def _scores_the_same_under(self, schema: Schema) -> bool:
         """Whether the models score reference rows the same in the dtypes of `schema`."""
 
-        def scores_the_same() -> bool:
+        def scores_under(schema: Schema) -> list[Floats]:
             rows = sample_rows(self.space.data)
+            return [model.scorer.score(schema.decode(rows)) for model in self.models]
+
+        def compare() -> bool:
             try:
-                ours, theirs = (
-                    [compiled_model.scorer.score(s.decode(rows)) for compiled_model in self.models]
-                    for s in (self.space.schema, schema)
-                )
+                before = scores_under(self.space.schema)
+                after = scores_under(schema)
             except Exception:  # a booster needs its pandas categories
                 return False
-            return np.allclose(ours, theirs, equal_nan=True)
+            return np.allclose(before, after, equal_nan=True)
 
-        return self.cached(tuple(f.dtypes for f in schema.features), scores_the_same)
+        return self.cached(tuple(feature.dtypes for feature in schema.features), compare)
 
     def _fresh_readers(self) -> dict[int, ModelReader]:
         return {key: ModelReader(reader.model) for key, reader in self.readers.items()}

@@ -1,17 +1,19 @@
-"""One model in a policy: its judge, its reading, and its target on the raw scores."""
+"""One model in a policy: its scorer, its reading, and its target on the raw scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
+import numpy as np
+
 from recopt.errors import RecoptError
 from recopt.models.read import BlackBox, ModelReader, Reading
-from recopt.models.structures.curve_sum import CurveSum
+from recopt.models.structures.curve_sum import CurveSum, Structure
 from recopt.models.structures.forest import Forest
 from recopt.models.structures.network import Network
-from recopt.numerics import Floats
+from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.target.compile import criterion_of
-from recopt.problem.target.criterion import Criterion, Cut, cuts_in
+from recopt.problem.target.criterion import Classification, Criterion, Cut, cuts_in, raw_range_at
 from recopt.problem.target.scorer import TargetScorer
 from recopt.problem.target.threshold import Threshold
 from recopt.settings import Settings
@@ -19,22 +21,25 @@ from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
 
-_A_MARGIN = 0.01
+_ANY_MARGIN = 0.01  # a criterion has the same form under every margin above 0
 
 
 class CompiledModel:
-    """An `Accepts`, compiled. Members with the same model share a `reader`.
+    """An `Accepts`, compiled. Conditions on the same model share a `reader`.
 
-    The model is read on first use, under `settings`. The reading is checked on `extra` too.
+    The model is read on first use, under `settings`. The reading is then compared with the model
+    on the reference rows, and on the encoded rows `extra_rows` if those were set before.
     """
 
     def __init__(
         self, condition: Accepts, reader: ModelReader, space: Space, settings: Settings
     ) -> None:
-        self.condition, self.reader = condition, reader
+        self.condition = condition
+        self.reader = reader
         self.scorer = TargetScorer(reader.model, condition.target)
-        self.extra: Floats | None = None
-        self._space, self._settings = space, settings
+        self.extra_rows: Floats | None = None
+        self._space = space
+        self._settings = settings
         self._reading: Reading | BlackBox | None = None
         self._criteria: dict[tuple[float, bool], Criterion] = {}
 
@@ -52,15 +57,18 @@ class CompiledModel:
         if self._reading is None:
             with self._settings.applied():
                 self._reading = self.reader.read(
-                    self._space, self.extra, of_score=self.scorer.scale == "number"
+                    self._space, self.extra_rows, of_score=self.scorer.scale == "number"
                 )
         return self._reading
 
     @cached_property
-    def _only_structure(self) -> object:
+    def _only_structure(self) -> Structure | None:
+        """The structure of the model, if its target is one threshold on one raw score."""
         reading = self.reading
-        is_one_cut = isinstance(reading, Reading) and len(self.scorer.sides) < 2
-        return reading.structures[0] if is_one_cut and len(reading.structures) == 1 else None  # type: ignore[union-attr]
+        is_band = len(self.scorer.sides) > 1
+        if not isinstance(reading, Reading) or is_band or len(reading.structures) != 1:
+            return None
+        return reading.structures[0]
 
     @property
     def forest(self) -> Forest | None:
@@ -69,7 +77,7 @@ class CompiledModel:
 
     @property
     def network(self) -> Network | None:
-        """Likewise, its layers."""
+        """The model's layers, if its target is one `threshold` on their output."""
         return self._only_structure if isinstance(self._only_structure, Network) else None
 
     @cached_property
@@ -77,22 +85,52 @@ class CompiledModel:
         """Whether its target is not linear in the raw scores, with a margin or without."""
         if not isinstance(self.reading, Reading):
             return False
-        cuts = (cut for margin in (0.0, _A_MARGIN) for cut in cuts_in(self.criterion(margin)))
+        cuts = (cut for margin in (0.0, _ANY_MARGIN) for cut in cuts_in(self.criterion(margin)))
         return any(isinstance(cut.structure, CurveSum) for cut in cuts)
 
     def criterion(self, margin: float = 0.0, *, negated: bool = False) -> Criterion:
         """Where the model accepts with its own margin plus `margin`; if `negated`, where not."""
-        reading, key = self.reading, (self.condition.margin + margin, negated)
+        reading = self.reading
         assert isinstance(reading, Reading)
-        if key not in self._criteria:
-            self._criteria[key] = criterion_of(reading, self.scorer, *key)
-        return self._criteria[key]
+        margin = self.condition.margin + margin
+        if (margin, negated) not in self._criteria:
+            self._criteria[margin, negated] = criterion_of(reading, self.scorer, margin, negated)
+        return self._criteria[margin, negated]
 
     def threshold(self, margin: float = 0.0, *, negated: bool = False) -> Threshold:
-        """The criterion of a member that has a `forest` or a `network`."""
+        """The criterion of a model that has a `forest` or a `network`."""
         cut = self.criterion(margin, negated=negated)
         assert isinstance(cut, Cut)
         return cut.threshold
+
+    def classify(self, points: Floats, margin: float = 0.0) -> Classification:
+        """By the reading alone, which encoded points the model may accept, and is sure to."""
+        possible, sure = self.criterion(margin).classify(raw_range_at(points))
+        is_scorable = self.is_scorable(points)
+        return Classification(possible & is_scorable, sure & is_scorable)
+
+    def is_scorable(
+        self,
+        points: Floats,
+        features: Sequence[int] | Ints | None = None,
+        *,
+        check_missing: bool = False,
+    ) -> Bools:
+        """By the reading alone, on which encoded points the model does not raise.
+
+        If `features` is given, `points` has only their columns, in that order. A feature on which
+        the model raises only if it is missing is skipped, unless `check_missing`: the rows that
+        the points come from have been scored, and no action removes a value.
+        """
+        if features is None:
+            features = range(points.shape[1])
+        is_scorable = np.ones(len(points), dtype=bool)
+        for cells_by_feature in self.reading.cells:
+            for column, i in enumerate(features):
+                cells = cells_by_feature[i]
+                if check_missing or cells.forbidden[:-1].any():  # the last cell is "missing"
+                    is_scorable &= ~cells.forbidden[cells.locate(points[:, column])]
+        return is_scorable
 
 
 @contextmanager

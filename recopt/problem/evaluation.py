@@ -1,6 +1,8 @@
-"""Put conditions to some points: comparisons to the encoded rows, `Accepts` to the models."""
+"""Evaluate conditions at some points: comparisons on the encoded rows, `Accepts` by the models."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -16,48 +18,38 @@ from recopt.spec.conditions import Accepts
 from recopt.spec.expressions import Comparison
 
 
+@dataclass(eq=False)
 class PolicyEvaluation:
-    """What every model says about the points `new`, which are actions for the rows `old`.
+    """What every model says about the encoded points `new`, which are actions for the rows `old`.
 
-    `predictions` has each member's judgement without any margin; `margin` is the one given to
-    `solve`.
+    `predictions` are without any margin. `margin` is the one given to `solve`.
     """
 
-    def __init__(
-        self,
-        compiled: Compiled,
-        old: Floats,
-        new: Floats,
-        predictions: dict[CompiledModel, Prediction],
-        margin: float = 0.0,
-    ) -> None:
-        self.compiled, self.old, self.new, self.predictions, self.margin = (
-            compiled,
-            old,
-            new,
-            predictions,
-            margin,
-        )
+    compiled: Compiled
+    old: Floats
+    new: Floats
+    predictions: dict[CompiledModel, Prediction]
+    margin: float = 0.0
 
     @classmethod
     def of(
         cls, compiled: Compiled, shown: pd.DataFrame, old: Floats, new: Floats, margin: float = 0.0
     ) -> PolicyEvaluation:
-        """Show the points to each model. Those on which one raises have a `failure`."""
+        """Show each model the points, as the table `shown`. Where one raises is a `failure`."""
         predictions = {
-            compiled_model: compiled_model.scorer.evaluate_each(shown)
-            for compiled_model in compiled.models
+            model: model.scorer.predict(shown, on_error="record") for model in compiled.models
         }
         return cls(compiled, old, new, predictions, margin)
 
     @property
     def score(self) -> Floats:
-        """That of the policy's first `Accepts`; NaN if it has none."""
+        """The scores of the policy's first `Accepts`; NaN if it has none."""
         first = self.compiled.first
         return np.full(len(self.new), np.nan) if first is None else self.predictions[first].score
 
     @property
     def failure(self) -> NDArray[np.object_]:
+        """For each point, the message of the first model that raised on it, or None."""
         failure = np.full(len(self.new), None, dtype=object)
         for prediction in reversed(self.predictions.values()):
             failure = np.where(prediction.failure.astype(bool), prediction.failure, failure)
@@ -65,6 +57,7 @@ class PolicyEvaluation:
 
     @property
     def accepted(self) -> Bools:
+        """Which points pass the policy."""
         return self.holds(self.compiled.policy)
 
     @property
@@ -76,19 +69,22 @@ class PolicyEvaluation:
         return kept
 
     def holds(self, condition: Condition) -> Bools:
-        """Nothing holds for a point that a model in it gave no score: that is no refusal."""
-        met = combined(condition, self._leaf)
-        for leaf in condition.leaves() if condition.parts else ():
+        """Where a condition holds. It never does where one of its models gave no score."""
+        met = combined(condition, self._leaf_holds)
+        if not condition.parts:
+            return met
+        # A missing score is no refusal, so it must not make a Not(Accepts(...)) true.
+        for leaf in condition.leaves():
             if isinstance(leaf, Accepts):
                 met = met & ~np.isnan(self.predictions[self.compiled.model_of(leaf)].score)
         return met
 
-    def _leaf(self, leaf: Accepts | Comparison, negated: bool) -> Bools:
+    def _leaf_holds(self, leaf: Accepts | Comparison, negated: bool) -> Bools:
         if isinstance(leaf, Comparison):
             return holds(self.compiled.space.schema, leaf, self.old, self.new)
-        compiled_model = self.compiled.model_of(leaf)
-        prediction = self.predictions[compiled_model]
+        model = self.compiled.model_of(leaf)
+        prediction = self.predictions[model]
         margin = leaf.margin + self.compiled.margin_of(leaf, self.margin, negated)
         if not margin:
             return prediction.accepted
-        return prediction.accepted & compiled_model.scorer.clears(prediction.score, margin)
+        return prediction.accepted & model.scorer.clears(prediction.score, margin)

@@ -111,10 +111,10 @@ def _batch_effect(
 ) -> str | None:
     """How a row's answer depends on the rows that it is scored with, in words."""
     scorer, rows = compiled_model.scorer, schema.encode(sample)
-    scores, accepted = scorer.evaluate(sample)
+    scores, accepted, _ = scorer.predict(sample)
 
     def changes(batch: Ints, noise: float) -> Bools:
-        again, verdicts = scorer.evaluate(sample.iloc[batch])
+        again, verdicts, _ = scorer.predict(sample.iloc[batch])
         is_same = np.isclose(again, scores[batch], rtol=noise, atol=noise, equal_nan=True)
         return ~is_same | (verdicts != accepted[batch])
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,8 @@ from recopt.problem import input_warnings
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.compiled_model import CompiledModel
 from recopt.problem.evaluation import PolicyEvaluation
-from recopt.problem.presumption import Presumption
 from recopt.problem.scoring import score_rows
+from recopt.problem.target.scorer import Prediction
 from recopt.space.agreement import stale_rows
 from recopt.space.unusual import UsualValues
 from recopt.space.widening import by_failures, by_missing_markers
@@ -27,9 +26,20 @@ from recopt.spec.conditions import top_level
 
 @dataclass(frozen=True)
 class Query:
-    """Rows as given, as handed to the model and encoded, with the problem that has room for them.
+    """The user's rows, read and scored.
 
-    `refused` marks the readable rows that need an action. `evaluation` has each model's verdicts.
+    Attributes
+    ----------
+    compiled
+        The variant of the problem whose schema can encode these rows.
+    frame, handed, rows
+        The rows as given, in the dtypes that the models are handed, and encoded.
+    faults
+        The rows that cannot be read or scored. They are neither `accepted` nor `refused`.
+    refused
+        The rows that need an action.
+    evaluation
+        What each model says about the rows as they are.
     """
 
     compiled: Compiled
@@ -41,46 +51,48 @@ class Query:
     faults: Faults
     refused: Bools
     evaluation: PolicyEvaluation
-    presumption: Presumption | None = None
 
     def checks(self) -> pd.DataFrame:
         """Whether each row passes each top-level condition of the policy."""
-        named = top_level(self.compiled.policy).items()
-        return pd.DataFrame({k: self.evaluation.holds(part) for k, part in named}, self.frame.index)
+        conditions = top_level(self.compiled.policy)
+        columns = {name: self.evaluation.holds(each) for name, each in conditions.items()}
+        return pd.DataFrame(columns, self.frame.index)
 
     def parts(self) -> list[Query]:
-        """The refused rows, split so that one reading holds for each part. Mostly there is one."""
-        compiled, parts = self.compiled, []
+        """Copies of the query that divide the `refused` rows, so that one reading fits each part.
+
+        Mostly there is one part. There are more if rows mark a missing value in different ways, or
+        differ in which of a Pipeline's computed features are not finite.
+        """
         if not np.isnan(self.rows).any():
             return [self] if self.refused.any() else []
-        alike = by_missing_markers(compiled.space.schema, self.handed, self.rows, self.refused)
-        groups = (by_failures(schema, self._failing(), self.rows, among) for schema, among in alike)
-        for schema, among in chain.from_iterable(groups):
-            variant = compiled.variant(schema, compiled.settings)
-            if variant is not compiled:
-                variant.check_on(self.rows[among])
-            parts.append(replace(self, compiled=variant, refused=among))
+        compiled = self.compiled
+        parts = []
+        marked = by_missing_markers(compiled.space.schema, self.handed, self.rows, self.refused)
+        for marked_schema, marked_alike in marked:
+            failing = self._failing_features()
+            for schema, among in by_failures(marked_schema, failing, self.rows, marked_alike):
+                variant = compiled.variant(schema, compiled.settings)
+                if variant is not compiled:
+                    variant.check_on(self.rows[among])
+                parts.append(replace(self, compiled=variant, refused=among))
         return parts
 
-    def _failing(self) -> list[int]:
+    def _failing_features(self) -> list[int]:
         """The features that a step computes, and that are not finite in some refused row."""
-        compiled, rows = self.compiled, self.rows[self.refused]
-        missing = (i for i in compiled.space.derived if np.isnan(rows[:, i]).any())
-        return [i for i in missing if any(i in each.reading.computed for each in compiled.models)]
+        models = self.compiled.models
+        rows = self.rows[self.refused]
+        missing = [i for i in self.compiled.space.derived if np.isnan(rows[:, i]).any()]
+        return [i for i in missing if any(i in model.reading.computed for model in models)]
 
 
 def read_query(
-    base: Compiled,
-    table: Any,
-    what: str = "X",
-    *,
-    strict: bool = True,
-    for_actions: bool = True,
-    may_presume: bool = False,
+    base: Compiled, table: Any, what: str = "X", *, strict: bool = True, for_actions: bool = True
 ) -> Query:
-    """Read and score rows. Unless `strict`, those that cannot be read are only listed.
+    """Encode and score the rows of `table`, which messages call `what`.
 
-    If it `may_presume`, the query may rest on a `Presumption`, which the caller must confirm.
+    A row that cannot be read or scored raises if `strict`, and is otherwise listed in the query's
+    `faults`. Unless the rows are read `for_actions`, only the policy is evaluated.
     """
     frame = base.frame(table, what)
     compiled = base.widened(frame)
@@ -93,40 +105,42 @@ def read_query(
         usual = compiled.cached(UsualValues, lambda: UsualValues(space))
         input_warnings.warn_of_unusual_values(space, usual, rows[~faults.mask], what)
     input_warnings.warn_of_new_missing(space, rows, ~faults.mask, what)
-    stale = stale_rows(space.schema, rows, space.data, space.movable) if for_actions else {}
-    may_presume = may_presume and not faults.reasons and not stale
-    if may_presume and (presumed := Presumption.of(compiled, handed, rows)):
-        nobody, foreseen = faults.mask, presumed.foreseen
-        query = Query(
-            compiled, frame, handed, rows, foreseen.score, nobody, faults, ~nobody, foreseen
-        )
-        if [part.compiled for part in query.parts()] == [compiled]:
-            return replace(query, presumption=presumed)
-    predictions = {}
+    predictions: dict[CompiledModel, Prediction] = {}
 
-    def score(compiled_models: Iterable[CompiledModel], among: Bools) -> None:
-        for compiled_model in compiled_models:
-            is_alone = compiled_model.condition == base.policy
-            who = "the model" if is_alone else f"the model of {compiled_model.condition.title}"
-            predictions[compiled_model] = score_rows(
-                compiled_model.scorer, who, space, handed, rows, among, faults, strict
+    def score(models: Iterable[CompiledModel], among: Bools) -> None:
+        for model in models:
+            who = base.model_in_words(model.condition)
+            predictions[model] = score_rows(
+                model.scorer, who, space, handed, rows, among, faults, strict
             )
         if strict:
             faults.raise_first(what)
 
-    deciding = len(models_in(base.policy, ()))
-    score(compiled.models[:deciding], ~faults.mask)
+    models_in_policy = len(models_in(base.policy, ()))
+    score(compiled.models[:models_in_policy], ~faults.mask)
     evaluation = PolicyEvaluation(compiled, rows, rows, predictions)
     accepted = evaluation.accepted & ~faults.mask
-    # Any change of an operand would correct such a row, and pass for recourse.
-    for position in (position for position in stale if not accepted[position]):
-        faults.note(position, stale[position])
-    # The model of an `Ensure` has no say about a row that needs no action.
-    score(compiled.models[deciding:] if for_actions else (), ~accepted)
+    if for_actions:
+        # In a stale row, a derived column disagrees with its operands. Any change of an operand
+        # would correct it, and pass for recourse.
+        for position, reason in stale_rows(space.schema, rows, space.data, space.movable).items():
+            if not accepted[position]:
+                faults.note(position, reason)
+        # The model of an `Ensure` has no say about a row that needs no action.
+        score(compiled.models[models_in_policy:], ~accepted)
+    readable = ~faults.mask
     if space.derived:
-        input_warnings.warn_of_stale_columns(space, rows[~faults.mask], what)
-    scores, refused = np.where(faults.mask, np.nan, evaluation.score), ~accepted & ~faults.mask
-    query = Query(compiled, frame, handed, rows, scores, accepted, faults, refused, evaluation)
+        input_warnings.warn_of_stale_columns(space, rows[readable], what)
     if compiled is not base:
-        compiled.check_on(rows[~faults.mask])
-    return query
+        compiled.check_on(rows[readable])
+    return Query(
+        compiled=compiled,
+        frame=frame,
+        handed=handed,
+        rows=rows,
+        scores=np.where(readable, evaluation.score, np.nan),
+        accepted=accepted,
+        faults=faults,
+        refused=readable & ~accepted,
+        evaluation=evaluation,
+    )

@@ -1,9 +1,11 @@
-"""The one verifier: every action is held to the rules as written and to the user's own models."""
+"""The one verifier: every action is checked against the rules and the user's own models."""
 
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -14,20 +16,27 @@ from recopt.errors import DataError
 from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled
 from recopt.problem.evaluation import PolicyEvaluation
-from recopt.problem.presumption import Presumption
-from recopt.problem.target.scorer import Prediction, complaint
-from recopt.space.conditions import holds
+from recopt.problem.target.criterion import ModelQuestion
+from recopt.problem.target.failures import complaint
+from recopt.problem.target.scorer import CELLS_A_CALL, OnError
 from recopt.spec.conditions import Accepts
-from recopt.spec.expressions import Comparison
-
-_BATCH_CELLS = 4_000_000
 
 Owner = Ints | int  # for each point, the position of the row that it is an action for
 
 
 @dataclass(frozen=True)
 class Verification:
-    """`failure` has the words of the model's error, where it raised one. That is no refusal."""
+    """What the verifier found for each of some points.
+
+    Attributes
+    ----------
+    allowed, accepted
+        Whether the point keeps every rule, and whether it passes the policy.
+    cost, score
+        Infinite and NaN for a point that no model was shown.
+    failure
+        The message of a model's error, where one raised. That is no refusal.
+    """
 
     allowed: Bools
     accepted: Bools
@@ -35,126 +44,122 @@ class Verification:
     score: Floats
     failure: NDArray[np.object_]
 
+    @classmethod
+    def blank(cls, count: int) -> Verification:
+        return cls(
+            allowed=np.zeros(count, dtype=bool),
+            accepted=np.zeros(count, dtype=bool),
+            cost=np.full(count, np.inf),
+            score=np.full(count, np.nan),
+            failure=np.full(count, None, dtype=object),
+        )
+
+    def put(self, positions: Ints, other: Verification) -> None:
+        for each in fields(self):
+            getattr(self, each.name)[positions] = getattr(other, each.name)
+
     def passes(self, cost_cutoff: float = np.inf) -> Bools:
         return self.allowed & self.accepted & (self.cost <= cost_cutoff) & np.isfinite(self.cost)
 
 
 class Verifier:
-    """Every question to the model about actions for some rows: `frame`, encoded as `rows`.
+    """Asks the models about actions for some rows: `frame` as given, and `rows` encoded.
 
-    The model is shown the user's own cells with only the changes written in, as in
-    `Solutions.points`. So a fault in the encoding or in the reading cannot vouch for itself.
+    Each method takes encoded points `new`, and the `owner` of each. The models are shown the
+    user's own cells with only the changes written in, as in `Solutions.points`. So a fault in the
+    encoding or in a reading cannot hide itself.
     """
 
     def __init__(
-        self,
-        compiled: Compiled,
-        frame: pd.DataFrame,
-        rows: Floats,
-        margin: float = 0.0,
-        presumption: Presumption | None = None,
+        self, compiled: Compiled, frame: pd.DataFrame, rows: Floats, margin: float = 0.0
     ) -> None:
-        self.compiled, self.frame, self.rows, self.margin = compiled, frame, rows, margin
-        self._presumption = presumption
+        self.compiled = compiled
+        self.frame = frame
+        self.rows = rows
+        self.margin = margin
 
     def shown(self, owner: Owner, new: Floats) -> pd.DataFrame:
+        """The table that the models are given for these points."""
         return self._cells.after(np.broadcast_to(owner, len(new)), new)
 
-    def holds(
-        self, condition: Accepts | Comparison, owner: Owner, new: Floats, margin: float = 0.0
-    ) -> Bools:
-        """One condition alone; an `Accepts` with its own margin plus `margin`.
-
-        A proof may rest on the answer. If the model raises, so does this.
-        """
-        if isinstance(condition, Comparison):
-            return holds(self.compiled.space.schema, condition, self.rows[owner], new)
-        scorer, answers = self.compiled.model_of(condition).scorer, [np.zeros(0, dtype=bool)]
-        for frame in (self.shown(*batch) for batch in self._batches(owner, new)):
-            with self._asking(condition):
-                answers.append(scorer.accepts(frame, condition.margin + margin))
-        return np.concatenate(answers)
-
-    def asks(
-        self, accepts: Accepts, ask: Callable[[pd.DataFrame], Bools], owner: Owner, new: Floats
-    ) -> Bools:
-        """As `holds`, for one part of a target."""
-        with self._asking(accepts):
-            return ask(self.shown(owner, new))
-
-    def accepts(self, owner: Owner, new: Floats) -> Bools:
-        """The policy and the `Ensure` rules, for a proof to rest on. It raises if a model does."""
-        if (sole := self.compiled.sole) is None:
-            return self._all_accept(np.broadcast_to(owner, len(new)), new)
-        return self.holds(sole.condition, owner, new, self.margin)
+    def evaluate(self, owner: Ints, new: Floats, on_error: OnError = "record") -> PolicyEvaluation:
+        """What every model says. If one raises, that is recorded, or is raised as a `DataError`."""
+        shown = self.shown(owner, new)
+        predictions = {}
+        for model in self.compiled.models:
+            with self._explaining_errors(model.condition):
+                predictions[model] = model.scorer.predict(shown, on_error=on_error)
+        return PolicyEvaluation(self.compiled, self.rows[owner], new, predictions, self.margin)
 
     def inspect(self, owner: Owner, new: Floats) -> Verification:
-        """Rules, policy and cost. Points that break a rule of the space are shown to no model."""
+        """Check the rules, the cost and the policy. No model sees a point that breaks a rule."""
+        result = Verification.blank(len(new))
         if len(new) == 0:
-            score, nobody, failure = Prediction.blank(0)
-            return Verification(nobody, nobody, score, score, failure)
-        space, owner = self.compiled.space, np.broadcast_to(owner, len(new))
+            return result
+        space = self.compiled.space
+        owner = np.broadcast_to(owner, len(new))
         old = self.rows[owner]
-        allowed = space.allows(old, new) & ~np.isinf(new).any(axis=1)
-        prediction, cost = Prediction.blank(len(new)), np.full(len(new), np.inf)
-        cost[allowed] = space.cost(old[allowed], new[allowed])
-        for at, points in self._batches(np.flatnonzero(allowed), new[allowed]):
-            evaluation = self.evaluate(owner[at], points)
-            prediction.score[at], prediction.failure[at] = evaluation.score, evaluation.failure
-            has_failed = prediction.failure[at].astype(bool)
-            prediction.accepted[at] = evaluation.accepted & ~has_failed
-            allowed[at] = evaluation.ensured | has_failed
-        return Verification(
-            allowed, prediction.accepted, cost, prediction.score, prediction.failure
-        )
+        allowed = np.flatnonzero(space.allows(old, new) & ~np.isinf(new).any(axis=1))
+        result.cost[allowed] = space.cost(old[allowed], new[allowed])
+        for batch in self._batches(len(allowed)):
+            at = allowed[batch]
+            evaluation = self.evaluate(owner[at], new[at])
+            result.score[at] = evaluation.score
+            result.failure[at] = evaluation.failure
+            has_failed = result.failure[at].astype(bool)
+            result.accepted[at] = evaluation.accepted & ~has_failed
+            result.allowed[at] = evaluation.ensured | has_failed  # a failure breaks no rule
+        return result
 
-    def evaluate(self, owner: Ints, new: Floats) -> PolicyEvaluation:
-        compiled, old, presumption = self.compiled, self.rows[owner], self._presumption
-        if presumption is not None and presumption.awaits(compiled, self.rows):
-            owners, points = np.append(owner, range(len(self.rows))), np.vstack([new, self.rows])
-            if self._cells.keeps_dtypes(shown := self.shown(owners, points)):
-                predictions = PolicyEvaluation.of(
-                    compiled, shown, self.rows[owners], points
-                ).predictions
-                presumption.heard = {
-                    m: predictions[m].take(slice(len(new), None)) for m in predictions
-                }
-                predictions = {m: predictions[m].take(slice(len(new))) for m in predictions}
-                return PolicyEvaluation(compiled, old, new, predictions, self.margin)
-        return PolicyEvaluation.of(compiled, self.shown(owner, new), old, new, self.margin)
+    def accepts(self, owner: Owner, new: Floats) -> Bools:
+        """Which points pass the policy and every `Ensure`.
 
-    def _all_accept(self, owner: Ints, new: Floats) -> Bools:
-        answers = [np.zeros(0, dtype=bool)]
-        for batch in self._batches(owner, new):
-            shown, predictions = self.shown(*batch), {}
-            for compiled_model in self.compiled.models:
-                with self._asking(compiled_model.condition):
-                    predictions[compiled_model] = compiled_model.scorer.predict(shown)
-            evaluation = PolicyEvaluation(
-                self.compiled, self.rows[batch[0]], batch[1], predictions, self.margin
-            )
-            answers.append(evaluation.accepted & evaluation.ensured)
-        return np.concatenate(answers)
+        A proof may rest on a refusal, so this raises if a model does.
+        """
+        sole = self.compiled.sole
+        if sole is not None:  # its labels are enough, which may save a call for the scores
+            question = partial(sole.scorer.accepts, margin=sole.condition.margin + self.margin)
+            return self.ask(sole.condition, question, owner, new)
+        owner = np.broadcast_to(owner, len(new))
+        passes = np.zeros(len(new), dtype=bool)
+        for batch in self._batches(len(new)):
+            evaluation = self.evaluate(owner[batch], new[batch], on_error="raise")
+            passes[batch] = evaluation.accepted & evaluation.ensured
+        return passes
+
+    def ask(self, accepts: Accepts, question: ModelQuestion, owner: Owner, new: Floats) -> Bools:
+        """The answers to a `question` about the model of `accepts` alone. Raises if it does."""
+        owner = np.broadcast_to(owner, len(new))
+        answers = np.zeros(len(new), dtype=bool)
+        for batch in self._batches(len(new)):
+            shown = self.shown(owner[batch], new[batch])
+            with self._explaining_errors(accepts):
+                answers[batch] = question(shown)
+        return answers
+
+    asks = ask  # OLD
+
+    def holds(self, accepts: Accepts, owner: Owner, new: Floats, margin: float) -> Bools:  # OLD
+        scorer = self.compiled.model_of(accepts).scorer
+        question = partial(scorer.accepts, margin=accepts.margin + margin)
+        return self.ask(accepts, question, owner, new)
 
     @contextmanager
-    def _asking(self, accepts: Accepts) -> Iterator[None]:
+    def _explaining_errors(self, accepts: Accepts) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            who = "" if accepts == self.compiled.policy else f" of {accepts.title}"
+            model = self.compiled.model_in_words(accepts).removeprefix("the ")
             raise DataError(
-                f"The model{who} fails on an allowed action ({complaint(error)}). Narrow the "
+                f"The {model} fails on an allowed action ({complaint(error)}). Narrow the "
                 "rules to values that it takes, for example with Categorical, Allowed or Bounds."
             ) from error
 
     @cached_property
     def _cells(self) -> OwnCells:
         schema = self.compiled.space.schema
-        if self._presumption is not None and self._presumption.awaits(self.compiled, self.rows):
-            return OwnCells(schema, self._presumption.handed, self.rows)
         return OwnCells(schema, as_handed(schema, self.frame), self.rows)
 
-    def _batches(self, owner: Owner, new: Floats) -> list[tuple[Ints, Floats]]:
-        owner = np.broadcast_to(owner, len(new))
-        size = max(1, _BATCH_CELLS // len(self.compiled.space.schema.columns))
-        return [(owner[k : k + size], new[k : k + size]) for k in range(0, len(new), size)]
+    def _batches(self, count: int) -> list[slice]:
+        size = max(1, CELLS_A_CALL // len(self.compiled.space.schema.columns))
+        return [slice(start, start + size) for start in range(0, count, size)]

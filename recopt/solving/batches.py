@@ -1,28 +1,27 @@
-"""Cut a query into batches, and run them here or on a cluster."""
+"""Cut a query into batches, and run them in this process or on a cluster."""
 
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
 
-from recopt.backends.base import Backend, BackendResult, Task
+from recopt.backends.base import Backend, Task
+from recopt.backends.options import Options
 from recopt.backends.threads import ThreadPool
 from recopt.data.columns import rows_at
 from recopt.data.schema import Schema
-from recopt.numerics import Floats, Ints, cost_cutoff_for
-from recopt.problem.compiled import Compiled
-from recopt.problem.presumption import Presumption
+from recopt.numerics import Floats, Ints
 from recopt.problem.problem import Problem
 from recopt.problem.query import Query
+from recopt.results.answers import Answers
 from recopt.settings import Settings
 from recopt.solving import cluster
-from recopt.solving.finish import Settled, run_route
-from recopt.solving.options import Options
+from recopt.solving.finish import run_route
 from recopt.solving.progress import Progress
 
 # A heuristic always gets batches of this size. An exact route's answers do not depend on the size.
@@ -31,125 +30,102 @@ _BATCHES_A_CORE = 4
 _FEWEST_SEARCHED_ROWS = 128  # below this, calling the user's model takes longer than the search
 _SECONDS_BETWEEN_SAVES = 2.0
 
-
-@dataclass(frozen=True)
-class Batch:
-    """Some refused rows: their places in the query, as given, encoded, and scored."""
-
-    positions: Ints
-    frame: pd.DataFrame
-    rows: Floats
-    scores: Floats
-    presumption: Presumption | None = None
-
-
-def _batch(query: Query, at: Ints) -> Batch:
-    return Batch(at, rows_at(query.frame, at), query.rows[at], query.scores[at])
-
-
-def run_batch(
-    problem: Problem,
-    compiled: Compiled,
-    route: list[Backend],
-    batch: Batch,
-    options: Options,
-    pool: ThreadPool,
-) -> Settled:
-    task = Task(
-        problem=problem,
-        compiled=compiled,
-        frame=batch.frame,
-        rows=batch.rows,
-        positions=batch.positions,
-        cost_cutoff=cost_cutoff_for(options.budget),
-        margin=options.margin,
-        time_limit=options.time_limit,
-        first_witness=options.first_witness,
-        random_state=options.random_state,
-        pool=pool,
-        known=BackendResult.blank(batch.rows),
-        presumption=batch.presumption,
-    )
-    return run_route(route, task, batch.scores, options.budget)
+# For each batch: its positions in the query, its answers, and the backends' unrepaired points.
+SolvedBatches = Iterator[tuple[Ints, Answers, Floats]]
 
 
 def run_batches(
     problem: Problem, query: Query, route: list[Backend], options: Options
-) -> Iterator[tuple[Ints, Settled]]:
-    """The places and the answers of all refused rows, in order."""
-    journal, left = options.journal, query.refused.copy()
-    for positions, settled in journal.replay(query.rows) if journal else ():
-        left[positions] = False
-        yield positions, settled
-    if not left.any():
+) -> SolvedBatches:
+    """Solve all refused rows. A journal supplies those that it has, and keeps the others."""
+    journal = options.journal
+    is_unsolved = query.refused.copy()
+    if journal is not None:
+        for positions, answers in journal.replay(query.rows):
+            is_unsolved[positions] = False
+            yield positions, answers, answers.new
+    unsolved = np.flatnonzero(is_unsolved)
+    if len(unsolved) == 0:
         return
-    with closing(Progress(int(left.sum()), options.progress)) as progress:
-        run = _there if options.n_jobs != 1 and cluster.active_client() is not None else _here
-        for positions, settled in run(
-            problem, query, route, options, np.flatnonzero(left), progress
-        ):
-            if journal:
-                journal.save(positions, settled)
-            yield positions, settled
+    has_cluster = options.n_jobs != 1 and cluster.active_client() is not None
+    run = _run_on_cluster if has_cluster else _run_locally
+    with closing(Progress(len(unsolved), options.progress)) as progress:
+        batches = run(problem, query, route, options, unsolved, progress)
+        for positions, answers, candidates in batches:
+            if journal is not None:
+                journal.save(positions, answers)
+            yield positions, answers, candidates
 
 
-def _here(
+def _run_locally(
     problem: Problem,
     query: Query,
     route: list[Backend],
     options: Options,
-    left: Ints,
+    unsolved: Ints,
     progress: Progress,
-) -> Iterator[tuple[Ints, Settled]]:
-    pool = ThreadPool(
-        1 if cluster.is_worker() else effective_n_jobs(options.n_jobs), progress.advance
-    )
-    # With a journal, batches follow the clock, so that an interruption loses little.
-    paced = options.journal is not None and route[-1].exact
-    size = pool.threads if paced else BATCH_ROWS
-    while len(left):
-        at, left, started = left[:size], left[size:], time.perf_counter()
+) -> SolvedBatches:
+    threads = 1 if cluster.is_worker() else effective_n_jobs(options.n_jobs)
+    pool = ThreadPool(threads, progress.advance)
+    # With a journal, batches are sized by the clock, so that an interruption loses little.
+    is_paced = options.journal is not None and route[-1].exact
+    size = threads if is_paced else BATCH_ROWS
+    while len(unsolved):
+        at, unsolved = unsolved[:size], unsolved[size:]
+        started = time.perf_counter()
         progress.begin_batch(len(at))
-        batch = replace(_batch(query, at), presumption=query.presumption)
-        settled = run_batch(problem, query.compiled, route, batch, options, pool)
-        if paced:
-            solving = settled.answers.seconds.sum() / pool.threads
-            size = max(_paced_size(size, time.perf_counter() - started, solving), pool.threads)
-        yield at, settled
+        frame = rows_at(query.frame, at)
+        task = Task.start(problem, query.compiled, frame, query.rows[at], at, options, pool)
+        answers = run_route(route, task, query.scores[at], options.budget)
+        if is_paced:
+            elapsed = time.perf_counter() - started
+            size = max(_paced_size(size, elapsed, answers.seconds.sum() / threads), threads)
+        yield at, answers, task.known.candidates
 
 
 def _paced_size(size: int, elapsed: float, solving: float) -> int:
-    """A batch should take a moment, but long enough that its fixed costs do not matter."""
-    aim = max(_SECONDS_BETWEEN_SAVES, 5 * (elapsed - solving))
-    return int(min(size * aim / max(solving, 1e-9), 4 * size, BATCH_ROWS))
+    """The next batch's size, after one of `size` rows took `elapsed` seconds, some for `solving`.
+
+    A batch should take a moment, but long enough that its fixed costs do not matter.
+    """
+    fixed_seconds = elapsed - solving
+    wanted_seconds = max(_SECONDS_BETWEEN_SAVES, 5 * fixed_seconds)
+    return int(min(size * wanted_seconds / max(solving, 1e-9), 4 * size, BATCH_ROWS))
 
 
-def _there(
+def _run_on_cluster(
     problem: Problem,
     query: Query,
     route: list[Backend],
     options: Options,
-    left: Ints,
+    unsolved: Ints,
     progress: Progress,
-) -> Iterator[tuple[Ints, Settled]]:
-    client, size = cluster.active_client(), BATCH_ROWS
-    if route[-1].exact:
-        share = -(-len(left) // (_BATCHES_A_CORE * cluster.cores(client)))
-        is_searched = any(method.name == "search" for method in route)
-        size = min(size, max(share, _FEWEST_SEARCHED_ROWS if is_searched else 1))
-    places = [left[start : start + size] for start in range(0, len(left), size)]
-    schema, settings = query.compiled.space.schema, query.compiled.settings
-    set_up = partial(_Remote, problem, schema, settings, route, replace(options, journal=None))
-    results = cluster.run_in_order(client, set_up, (_batch(query, at) for at in places))
-    with closing(results):
-        for at, settled in zip(places, results, strict=True):
+) -> SolvedBatches:
+    client = cluster.active_client()
+    size = _cluster_batch_size(route, len(unsolved), cluster.cores(client))
+    batches = [unsolved[start : start + size] for start in range(0, len(unsolved), size)]
+    schema = query.compiled.space.schema
+    settings = query.compiled.settings
+    set_up = partial(_Worker, problem, schema, settings, route, replace(options, journal=None))
+    arguments = ((at, rows_at(query.frame, at), query.rows[at], query.scores[at]) for at in batches)
+    with closing(cluster.run_in_order(client, set_up, arguments)) as results:
+        for at, (answers, candidates) in zip(batches, results, strict=True):
             progress.begin_batch(len(at))
             progress.advance(len(at))
-            yield at, settled
+            yield at, answers, candidates
 
 
-class _Remote:
-    """A worker's own copy of the problem, compiled once for all the batches that come its way."""
+def _cluster_batch_size(route: list[Backend], rows: int, cores: int) -> int:
+    if not route[-1].exact:
+        return BATCH_ROWS
+    size = -(-rows // (_BATCHES_A_CORE * cores))  # rounded up
+    if any(method.name == "search" for method in route):
+        size = max(size, _FEWEST_SEARCHED_ROWS)
+    return min(size, BATCH_ROWS)
+
+
+class _Worker:
+    """A worker's own copy of the problem, compiled once for all the batches that it is sent."""
 
     def __init__(
         self,
@@ -159,15 +135,20 @@ class _Remote:
         route: list[Backend],
         options: Options,
     ) -> None:
-        compiled = problem.compiled.variant(schema, settings)
-        _ = [compiled_model.reading for compiled_model in compiled.models]
+        self.problem = problem
+        self.route = route
+        self.options = options
+        self.compiled = problem.compiled.variant(schema, settings)
+        self.compiled.read_models()
         with settings.applied():
             for method in route:
                 method.prepare(problem, options.random_state)
-        self.problem, self.compiled, self.route, self.options = problem, compiled, route, options
 
-    def __call__(self, batch: Batch) -> Settled:
+    def __call__(
+        self, positions: Ints, frame: pd.DataFrame, rows: Floats, scores: Floats
+    ) -> tuple[Answers, Floats]:
+        """The answers for one batch, and the backends' unrepaired points."""
+        task = Task.start(self.problem, self.compiled, frame, rows, positions, self.options)
         with self.compiled.settings.applied():
-            return run_batch(
-                self.problem, self.compiled, self.route, batch, self.options, ThreadPool()
-            )
+            answers = run_route(self.route, task, scores, self.options.budget)
+        return answers, task.known.candidates

@@ -17,7 +17,7 @@ from recopt.models.calling.locally import dask_client
 
 _QUEUED_A_CORE = 4
 
-SetUp = Callable[[], Callable[[Any], Any]]
+SetUp = Callable[[], Callable[..., Any]]  # returns the function that does the work
 
 
 def active_client() -> Any:
@@ -39,8 +39,13 @@ def cores(client: Any) -> int:
     return max(1, sum(client.nthreads().values()))
 
 
-def run_in_order(client: Any, set_up: SetUp, items: Iterable[Any]) -> Generator[Any, None, None]:
-    """``set_up()(item)`` for each item. `set_up` reaches each worker, and runs there, once."""
+def run_in_order(
+    client: Any, set_up: SetUp, calls: Iterable[tuple[Any, ...]]
+) -> Generator[Any, None, None]:
+    """The results of ``set_up()(*arguments)`` for the arguments of each call, in order.
+
+    `set_up` is sent to each worker, and run there, only once.
+    """
     import cloudpickle
 
     try:
@@ -50,32 +55,34 @@ def run_in_order(client: Any, set_up: SetUp, items: Iterable[Any]) -> Generator[
             f"The problem cannot be sent to the cluster ({error}). Make its model picklable, or "
             "pass n_jobs=1 to solve it here."
         ) from error
-    name, waiting = uuid.uuid4().hex, deque[Any]()
+    name = uuid.uuid4().hex
+    waiting: deque[Any] = deque()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # the advice there is to scatter
-        parcel = client.submit(_Parcel, packed, key=f"recopt-problem-{name}")
+        sent = client.submit(_PickledSetUp, packed, key=f"recopt-problem-{name}")
     try:
-        for number, item in enumerate(items):
+        for number, arguments in enumerate(calls):
             key = f"recopt-batch-{name}-{number}"
-            waiting.append(client.submit(_run, parcel, item, key=key))
+            waiting.append(client.submit(_run, sent, arguments, key=key))
             if len(waiting) >= _QUEUED_A_CORE * cores(client):
                 yield waiting[0].result()
-                waiting.popleft()
+                waiting.popleft()  # only now, so that an interruption cancels this call too
         while waiting:
             yield waiting[0].result()
             waiting.popleft()
     finally:
-        client.cancel([*waiting, parcel])
+        client.cancel([*waiting, sent])
 
 
-class _Parcel:
-    """Travels between workers as bytes, and is opened once on each."""
+class _PickledSetUp:
+    """A `SetUp` that is sent between workers as bytes, and is loaded and run once on each."""
 
     def __init__(self, packed: bytes) -> None:
-        self._packed, self._lock = packed, threading.Lock()
-        self._work: Callable[[Any], Any] | None = None
+        self._packed = packed
+        self._lock = threading.Lock()
+        self._work: Callable[..., Any] | None = None
 
-    def opened(self) -> Callable[[Any], Any]:
+    def work(self) -> Callable[..., Any]:
         import cloudpickle
 
         with self._lock:
@@ -84,8 +91,8 @@ class _Parcel:
             return self._work
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self._packed,)
+        return _PickledSetUp, (self._packed,)
 
 
-def _run(parcel: _Parcel, item: Any) -> Any:
-    return parcel.opened()(item)
+def _run(set_up: _PickledSetUp, arguments: tuple[Any, ...]) -> Any:
+    return set_up.work()(*arguments)

@@ -52,6 +52,7 @@ _RELEASED = {
     },
     "problem.solution": {"Solution": "Solution"},
     "problem.stats": {"SolveLimit": "SolveLimit", "SolveStats": "SolveStats"},
+    "solving.options": {"Options": "options"},
     "space.bundles": {"Waiting": "wait rule"},
     "space.derived": {"Derivation": "derivation"},
     "space.features": {"Feature": "feature", "Kind": "feature kind"},

@@ -24,7 +24,7 @@ INTERNAL = {
     "mean of fits": "recopt.models.mean.MeanOfFits",
     "mechanism": "recopt.backends.dear.mechanism.Mechanism",
     "network stack": "recopt.backends.heuristics.autograd.training.Stack",
-    "options": "recopt.solving.options.Options",
+    "options": "recopt.backends.options.Options",
     "outcomes": "recopt.audits.figures.Outcomes",
     "polars form": "recopt.data.polars_frames.PolarsForm",
     "printed action": "recopt.results.advice.Printed",

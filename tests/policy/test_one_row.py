@@ -1,4 +1,4 @@
-"""A row alone gets the answer that it gets in a batch, for one call of the model."""
+"""A row alone gets the answer that it gets in a batch, for two calls of the model."""
 
 import numpy as np
 import pandas as pd
@@ -38,17 +38,22 @@ def test_a_row_alone_has_its_answer_in_a_batch_and_the_models_own_scores(kind, X
     assert (problem.model.predict(together.points) == (together.status != "infeasible")).all()
 
 
-def test_the_model_is_asked_once_about_a_row_and_its_action(monkeypatch):
-    problem, evaluate, asked = warm_problem("forest"), TargetScorer.evaluate, []
+def test_the_model_is_asked_once_about_a_row_and_once_about_its_action(monkeypatch):
+    problem, predict, asked = warm_problem("forest"), TargetScorer.predict, []
     row = WHOLE[ro.solve(problem, WHOLE).status == "optimal"].iloc[0].to_dict()
-    monkeypatch.setattr(TargetScorer, "evaluate", lambda j, X: asked.append(X) or evaluate(j, X))
+
+    def recorded(scorer, X, **options):
+        asked.append(X)
+        return predict(scorer, X, **options)
+
+    monkeypatch.setattr(TargetScorer, "predict", recorded)
     points = ro.solve(problem, row).points
-    assert [X.to_dict("records") for X in asked] == [[*points.to_dict("records"), row]]
+    assert [X.to_dict("records") for X in asked] == [[row], points.to_dict("records")]
 
 
 @pytest.mark.parametrize("status", ["optimal", "infeasible"])
 @pytest.mark.parametrize("kind", MODELS)
-def test_the_model_overrules_what_its_reading_foresees(kind, status, monkeypatch):
+def test_the_model_overrules_what_its_reading_predicts(kind, status, monkeypatch):
     problem = warm_problem(kind)
     row = WHOLE[ro.solve(problem, WHOLE).status == status].iloc[0].to_dict()
     monkeypatch.setattr(type(problem.model), "predict", lambda self, X: np.ones(len(X), int))
@@ -63,7 +68,7 @@ def test_the_model_overrules_what_its_reading_foresees(kind, status, monkeypatch
 
 
 @pytest.mark.parametrize("kind", MODELS)
-def test_a_row_alone_notices_a_new_gap_and_a_new_fit(kind):
+def test_a_row_alone_notices_a_new_missing_value_and_a_new_fit(kind):
     problem = warm_problem(kind)
     row = WHOLE[ro.solve(problem, WHOLE).status == "optimal"].iloc[0].to_dict()
     for _ in range(2):  # the first call reads the model for this kind of row

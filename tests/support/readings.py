@@ -46,7 +46,7 @@ def assert_faithful(model, X, rules=()):
         rows.append(block)
     rows = np.vstack([*rows, compiled.space.data])
     raw, scorer = reading.structures[0].raw(rows), compiled.models[0].scorer
-    own, accepted = scorer.evaluate(compiled.space.schema.decode(rows))
+    own, accepted, _ = scorer.predict(compiled.space.schema.decode(rows))
     assert on_scale(reading.response, scorer.scale, 1, raw) == pytest.approx(own, abs=3e-6)
     threshold = compiled.models[0].threshold()
     assert accepted[threshold.sign * raw >= threshold.accept_from].all()

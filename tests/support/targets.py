@@ -9,6 +9,7 @@ import pytest
 
 import recopt as ro
 from recopt.models.read import Reading
+from recopt.problem.target.criterion import raw_range_at
 from tests.support.readings import table
 
 GRID = pd.DataFrame(itertools.product(range(9), range(7), range(5)), columns=["a", "b", "c"])
@@ -68,7 +69,7 @@ def assert_read_exactly(model, X, targets, outputs=as_in_sklearn):
         member = problem.replace(target=target).compiled.models[0]
         own = accepted_by(outputs(model, space.schema.decode(rows)), target)
         for negated in (False, True):
-            may, sure = member.criterion(negated=negated).foreseen(rows)
+            may, sure = member.criterion(negated=negated).classify(raw_range_at(rows))
             assert may[own != negated].all() and not sure[own == negated].any(), target
             assert np.mean(may & ~sure) < 0.3, target  # a vote often ties
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,19 @@ import pandas as pd
 from recopt.models.structures.curve_sum import CurveSum, Structure
 from recopt.numerics import Bools, Floats
 from recopt.problem.target.threshold import Threshold
+
+# Asks the user's model which rows of a table pass.
+ModelQuestion: TypeAlias = Callable[[pd.DataFrame], Bools]
+
+# The lowest and the highest raw score that a structure may give each of some points.
+RawRange: TypeAlias = Callable[[Structure], tuple[Floats, Floats]]
+
+
+class Classification(NamedTuple):
+    """Which points may pass, and which are sure to. About the rest, only the model can tell."""
+
+    possible: Bools
+    sure: Bools
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,31 +37,32 @@ class Cut:
 
     structure: Structure
     threshold: Threshold
-    ask: Callable[[pd.DataFrame], Bools] | None = None
+    ask: ModelQuestion | None = None
 
-    def foreseen(self, rows: Floats) -> Bools:
-        """Which rows may pass, and which are sure to."""
-        structure, threshold = self.structure, self.threshold
-        ends = (
-            structure.span(rows) if isinstance(structure, CurveSum) else structure.raw(rows)[None]
-        )
-        gains = threshold.sign * ends
-        return np.array(
-            [
-                gains.max(axis=0) >= threshold.reject_below,
-                gains.min(axis=0) >= threshold.accept_from,
-            ]
+    def classify(self, raw_range: RawRange) -> Classification:
+        threshold = self.threshold
+        lowest, highest = raw_range(self.structure)
+        if threshold.sign < 0:
+            lowest, highest = -highest, -lowest
+        return Classification(
+            possible=highest >= threshold.reject_below, sure=lowest >= threshold.accept_from
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Joined:
+    """All of the parts hold, if `needs_all`; otherwise at least one does."""
+
     parts: tuple[Criterion, ...]
     needs_all: bool
 
-    def foreseen(self, rows: Floats) -> Bools:
-        answers = np.array([part.foreseen(rows) for part in self.parts])
-        return (np.logical_and if self.needs_all else np.logical_or).reduce(answers)
+    def classify(self, raw_range: RawRange) -> Classification:
+        parts = [part.classify(raw_range) for part in self.parts]
+        join = np.logical_and if self.needs_all else np.logical_or
+        return Classification(
+            possible=join.reduce([part.possible for part in parts]),
+            sure=join.reduce([part.sure for part in parts]),
+        )
 
 
 Criterion: TypeAlias = Cut | Joined
@@ -64,3 +78,16 @@ def cuts_in(criterion: Criterion) -> Iterator[Cut]:
     else:
         for part in criterion.parts:
             yield from cuts_in(part)
+
+
+def raw_range_at(points: Floats) -> RawRange:
+    """The raw scores of encoded points. Only for a curve sum do the two ends differ."""
+
+    def raw_range(structure: Structure) -> tuple[Floats, Floats]:
+        if isinstance(structure, CurveSum):
+            ends = structure.span(points)
+            return ends.min(axis=0), ends.max(axis=0)
+        raw = structure.raw(points)
+        return raw, raw
+
+    return raw_range

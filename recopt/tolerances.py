@@ -30,6 +30,24 @@ BUDGET_EXCESS_MOST = 1e-3
 BUDGET_EXCESS_SHARE = 1e-6
 # A step or a rate counts as a simple fraction if it is within this share of one.
 COMMON_UNIT_TOLERANCE = 1e-13
+# Two comparisons that are written on different scales share a boundary if their numbers agree to
+# this share, which is what multiplying or dividing by a factor may change a number by.
+BOUNDARY_SCALING_ERROR = 1e-15
+# Bound propagation widens the reach of a free real feature by only this part of RULE_TOLERANCE:
+# enough for rounding, and too little for an action to make use of.
+REAL_REACH_SHARE = 1e-6
+# The share of its size by which a derived column that has passed through float32 may be off.
+FLOAT32_FORMULA_NOISE = 1e-6
+# A stored value counts as rounded to a decimal if it is within this share of it.
+FLOAT32_DECIMAL_NOISE = 1e-7
+FLOAT64_DECIMAL_NOISE = 1e-14
+# The least variance along any direction of the standardised data, under Mahalanobis. Leaving the
+# subspace of collinear features must be expensive, and not free as under a pseudo-inverse.
+SMALLEST_VARIANCE = 1e-6
+# A column whose spread is below this share of its values is constant.
+CONSTANT_COLUMN_SPREAD = 1e-14
+# A lower bound on a cost that comes from a pseudo-inverse is lowered by this share, for rounding.
+PSEUDO_INVERSE_ERROR = 1e-9
 
 
 # Reading a model: when a reading agrees with its model
@@ -69,6 +87,15 @@ SMALLEST_LOGGED_OUTPUT = 1e-300
 
 
 # The decision form: constraints on rules and models
+
+# Taken off a whole right-hand side, so that rounding never fails an activity that just meets it.
+WHOLE_ACTIVITY_SLACK = 1e-8
+# A change in a 0/1 column that links leave unexplained is an own action from this size on.
+LEAST_COLUMN_ACTION = 1e-6
+# The bounds of an auxiliary variable that is a sum are widened by this share, for rounding.
+AUXILIARY_BOUND_SHARE = 1e-6
+# The share of its terms by which one operation of a formula may miss its equation.
+OPERATION_ROUNDING = 4 * ROUNDING
 
 
 # The tree search

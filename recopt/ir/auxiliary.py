@@ -11,7 +11,6 @@ import numpy as np
 from recopt.data.derived import Interval
 from recopt.data.features import Feature, Kind
 from recopt.ir.constraints import (
-    WHOLE_MARGIN,
     Constraint,
     Formula,
     RightHandSide,
@@ -25,6 +24,7 @@ from recopt.space.domains import Domain
 from recopt.space.joint import Limit
 from recopt.space.space import Space
 from recopt.spec.expressions import OPERATIONS
+from recopt.tolerances import WHOLE_ACTIVITY_SLACK
 
 Operation: TypeAlias = Literal["linear", "+", "-", "*", "/"]
 ByRow: TypeAlias = Callable[[Floats], Floats]
@@ -131,7 +131,7 @@ class AuxiliaryVariables:
             sizes = (np.abs(t.factor * np.nan_to_num(old[:, t.variable])) for t in terms)
             off = np.spacing(sum(sizes, np.zeros(len(old))))
             if all(domains[t.variable].is_discrete for t in terms if t.variable < count):
-                off = np.where(slack(old) > 0, slack(old), WHOLE_MARGIN)
+                off = np.where(slack(old) > 0, slack(old), WHOLE_ACTIVITY_SLACK)
             return RightHandSide(-off, -off, np.zeros(len(old))).unless(~applies(old), -np.inf)
 
         return Constraint(rhs, tuple(terms)), Constraint(rhs, negated(terms))

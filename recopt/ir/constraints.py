@@ -16,8 +16,7 @@ from recopt.problem.target.threshold import Threshold
 from recopt.problem.verifier import Verifier
 from recopt.space.domains import Domain
 from recopt.spec.expressions import FeatureComparison
-
-WHOLE_MARGIN = 1e-8  # keeps an activity that is exactly enough clear of rounding
+from recopt.tolerances import WHOLE_ACTIVITY_SLACK
 
 
 class RightHandSide(NamedTuple):
@@ -134,7 +133,9 @@ def constraints_in(formula: Formula) -> Iterator[Constraint]:
             yield from constraints_in(part)
 
 
-def at_least(need: float, *terms: UnivariateTerm, margin: float = WHOLE_MARGIN) -> Constraint:
+def at_least(
+    need: float, *terms: UnivariateTerm, margin: float = WHOLE_ACTIVITY_SLACK
+) -> Constraint:
     """A constraint that is the same for every row, and never in doubt. The default suits whole
     activities."""
 

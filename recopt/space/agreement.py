@@ -11,9 +11,13 @@ from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.numerics import Bools, Floats
 from recopt.spec.arguments import plain
-from recopt.tolerances import RULE_TOLERANCE
+from recopt.tolerances import (
+    FLOAT32_DECIMAL_NOISE,
+    FLOAT32_FORMULA_NOISE,
+    FLOAT64_DECIMAL_NOISE,
+    RULE_TOLERANCE,
+)
 
-_SINGLE_NOISE = 1e-6  # of a value that may have passed through float32
 _FEWEST_DIGITS, _MOST_DIGITS, _MOST_DECIMALS = 3, 6, 12
 _MOST_ROWS = 20_000  # from which the precision is taken
 
@@ -78,7 +82,7 @@ def precision(values: Floats, column: Floats, scale: float) -> Floats:
     """Half of the last digit that `column` keeps, at each of `values`, and a little for noise."""
     column = np.unique(column)
     is_single = holds(np.dtype(np.float32), column) and bool((column % 1).any())
-    noise = np.abs(column) * (1e-7 if is_single else 1e-14)
+    noise = np.abs(column) * (FLOAT32_DECIMAL_NOISE if is_single else FLOAT64_DECIMAL_NOISE)
 
     def is_unit(unit: Floats | float) -> bool:
         return bool((np.abs(np.rint(column / unit) * unit - column) <= noise).all())
@@ -90,7 +94,8 @@ def precision(values: Floats, column: Floats, scale: float) -> Floats:
     shares = (10.0 ** (1 - k) for k in range(_FEWEST_DIGITS, _MOST_DIGITS + 1))
     unit = next(filter(is_unit, decimals), 0.0)
     share = next((share for share in shares if is_unit(share * first_digit(column))), 0.0)
-    floor = scale * (_SINGLE_NOISE if is_single else RULE_TOLERANCE)
+    floor = scale * (FLOAT32_FORMULA_NOISE if is_single else RULE_TOLERANCE)
     # A column of short numbers is not thereby rounded to its leading digits.
     by_digits = share * first_digit(values) if unit < 1 else 0.0
-    return np.maximum(unit, by_digits) / 2 + _SINGLE_NOISE * np.abs(values) * (unit < 1) + floor
+    noise = FLOAT32_FORMULA_NOISE * np.abs(values) * (unit < 1)
+    return np.maximum(unit, by_digits) / 2 + noise + floor

@@ -14,8 +14,7 @@ from typing import NamedTuple
 from recopt.data.schema import Schema
 from recopt.spec.base import Condition
 from recopt.spec.expressions import Expression, FeatureComparison, Term, Wording, as_expression
-
-_SCALING_ERROR = 1e-15  # what multiplying or dividing a limit by a factor may change it by
+from recopt.tolerances import BOUNDARY_SCALING_ERROR
 
 
 class _Plane(NamedTuple):
@@ -31,7 +30,7 @@ class _Plane(NamedTuple):
 
     def is_same(self, other: "_Plane") -> bool:
         """Limits that are written on one scale may differ by a last bit on purpose."""
-        error = 0.0 if abs(self.factor) == abs(other.factor) else _SCALING_ERROR
+        error = 0.0 if abs(self.factor) == abs(other.factor) else BOUNDARY_SCALING_ERROR
         pairs = zip(self.numbers, other.numbers, strict=True)
         return all(math.isclose(ours, theirs, rel_tol=error) for ours, theirs in pairs)
 

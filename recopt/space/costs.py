@@ -15,11 +15,9 @@ from recopt.numerics import Floats, Ints, differs
 from recopt.space.curves import Curve, Custom, Shift, Slopes, Switch, added
 from recopt.spec import costs as spec
 from recopt.spec.arguments import Name
+from recopt.tolerances import CONSTANT_COLUMN_SPREAD, PSEUDO_INVERSE_ERROR, SMALLEST_VARIANCE
 
 Combine = Literal["sum", "max", "root"]
-
-# Leaving the subspace of collinear features must be expensive, not free as under a pseudo-inverse.
-_SMALLEST_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -202,12 +200,12 @@ def _whitening(schema: Schema, rows: Floats) -> Floats:
     counts = np.maximum(present.sum(axis=0), 1)
     centred = np.where(present, values - values.sum(axis=0) / counts, 0.0)
     spread = np.sqrt((centred**2).sum(axis=0) / counts)
-    spread[spread <= 1e-14 * np.abs(values).max(axis=0)] = 1.0
+    spread[spread <= CONSTANT_COLUMN_SPREAD * np.abs(values).max(axis=0)] = 1.0
     unit = centred / spread / np.sqrt(counts)
     correlation = unit.T @ unit
     np.fill_diagonal(correlation, 1.0)
     variances, axes = np.linalg.eigh(correlation)
-    whitening[:, numeric] = (axes / np.sqrt(np.maximum(variances, _SMALLEST_VARIANCE))).T / spread
+    whitening[:, numeric] = (axes / np.sqrt(np.maximum(variances, SMALLEST_VARIANCE))).T / spread
     return whitening
 
 
@@ -217,5 +215,6 @@ def _mixing_lower_curves(mixing: Floats | None) -> dict[int, Curve]:
         return {}
     used = np.flatnonzero(np.abs(mixing).sum(axis=0))
     sizes = np.linalg.norm(mixing[:, used], axis=0)
-    slopes = sizes / np.linalg.norm(np.linalg.pinv(mixing[:, used] / sizes), axis=1) * (1 - 1e-9)
+    slopes = sizes / np.linalg.norm(np.linalg.pinv(mixing[:, used] / sizes), axis=1)
+    slopes *= 1 - PSEUDO_INVERSE_ERROR
     return {int(i): Slopes(slope, slope) for i, slope in zip(used, slopes.tolist(), strict=True)}

@@ -8,7 +8,6 @@ import numpy as np
 
 from recopt.data.features import Kind
 from recopt.ir.constraints import (
-    WHOLE_MARGIN,
     Constraint,
     Formula,
     RightHandSide,
@@ -29,7 +28,7 @@ from recopt.space.domains import Domain
 from recopt.space.joint import GuardedRow, LinearRow
 from recopt.space.space import Space
 from recopt.spec.expressions import Expression, FeatureComparison, If
-from recopt.tolerances import ROUNDING
+from recopt.tolerances import ROUNDING, WHOLE_ACTIVITY_SLACK
 
 _NOT_STRICT = {"<": "<=", ">": ">=", "!=": "=="}
 _SIGNS = {"<": {-1}, "<=": {-1, 0}, "==": {0}, "!=": {-1, 1}, ">=": {0, 1}, ">": {1}}
@@ -71,7 +70,7 @@ def rule_formula(space: Space, guarded: GuardedRow) -> Formula:
             old = old[:, : len(schema)]
             allowance, (at_rest, slack) = guarded.allowance(schema, old), row.value(old, old)
             exact = sign * at_rest - allowance
-            floor = exact - np.maximum(slack, WHOLE_MARGIN * (slack == 0))
+            floor = exact - np.maximum(slack, WHOLE_ACTIVITY_SLACK * (slack == 0))
             if not all(domains[i].is_discrete for i in row.moving if space.movable[i]):
                 # The tolerance is there for rounding, and no real feature is moved to use it.
                 floor = np.where(floor <= 0, np.minimum(exact, 0), exact) - _last_bits(row, old)
@@ -151,7 +150,7 @@ def _side(
 def _strictly(bar: Floats, on_grid: Bools, noise: Floats) -> RightHandSide:
     """An activity above `bar`: on whole numbers, by 1. Elsewhere a tie is asked about."""
     exact = bar + on_grid
-    sure = np.where(on_grid, exact - WHOLE_MARGIN, above(exact + noise))
+    sure = np.where(on_grid, exact - WHOLE_ACTIVITY_SLACK, above(exact + noise))
     return RightHandSide(np.where(on_grid, sure, exact - noise), sure, exact)
 
 

@@ -1,7 +1,8 @@
 """Read a model, and check the reading against the model's own outputs."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -16,12 +17,14 @@ from recopt.models.calling.snapshot import Snapshot
 from recopt.models.calling.usable import hidden_model
 from recopt.models.calling.user_model import UserModel
 from recopt.models.calling.wrappers import unwrap
-from recopt.models.pipeline.probe import Probe
+from recopt.models.pipeline.edge_rows import rows_at_edges
+from recopt.models.pipeline.probe import Probe, probe_of
 from recopt.models.pipeline.read_forest import SplitInputs, read_forests
+from recopt.models.pipeline.read_inputs import MappedInputs
+from recopt.models.pipeline.read_network import read_networks
 from recopt.models.pipeline.separable import CONSTANT, sources
-from recopt.models.pipeline.stages import read_stages
+from recopt.models.pipeline.stages import with_breaks
 from recopt.models.pipeline.unread import ReadInputs, Unread, promised_in, unread_in
-from recopt.models.readers.edge_rows import rows_at_edges
 from recopt.models.readers.parsed import (
     Blend,
     BlendMember,
@@ -36,8 +39,7 @@ from recopt.models.structures.blending import curve_sum_of
 from recopt.models.structures.cells import Cells
 from recopt.models.structures.curve_sum import Structure, parts_of
 from recopt.models.structures.forest import Forest, weighted_forest
-from recopt.models.structures.inputs import MappedInputs
-from recopt.models.structures.network import Network, read_networks, weighted_network
+from recopt.models.structures.network import Network, weighted_network
 from recopt.models.structures.responses import Multiclass, Response
 from recopt.models.structures.sums import summed
 from recopt.numerics import Floats
@@ -52,9 +54,18 @@ _MOST_READINGS = 32  # each unseen category makes one, and a service may meet an
 class Reading:
     """A model in the user's own features: its raw scores, and how its outputs follow from them.
 
-    `probed` names the steps of the user's own, which are known only by probing. If some of
-    them compute derived features, `probes` can hold the formulas to them. A proof takes the user's
-    word about the features that are `promised`; what is `unread` must be confirmed first.
+    Attributes
+    ----------
+    structures
+        One for each raw score.
+    probed
+        The names of the steps that are the user's own code, and are known only by probing.
+    probes
+        Those of the Pipelines in which a step computes a derived feature.
+    promised
+        The features for which a proof rests on the user's `AssumeMonotone`.
+    unread
+        What was only sampled, and must be confirmed before a proof may rest on it.
     """
 
     structures: tuple[Structure, ...]
@@ -71,7 +82,7 @@ class Reading:
 
     @cached_property
     def cells(self) -> list[list[Cells]]:
-        """Each way in which those cut the features."""
+        """For each part of the first raw score, the cells of every feature."""
         return [part.cells for part in parts_of(self.structures[0])]
 
     def combined(self, weights: Mapping[int, float]) -> Forest | Network:
@@ -84,7 +95,7 @@ class Reading:
     def computed(self) -> tuple[int, ...]:
         """The derived features that a step computes."""
         columns = (column for probe in self.probes for column in probe.computed.columns)
-        return tuple(dict.fromkeys(column.derivation.position for column in columns))
+        return tuple(dict.fromkeys(column.position for column in columns))
 
 
 @dataclass(frozen=True)
@@ -141,28 +152,33 @@ class ModelReader:
             return self._readings[key]
 
     def _read(self, space: Space, extra: Floats | None, of_score: bool) -> Reading:
-        if of_score in self._parsed:
-            probe = Probe(self.model, space, extra)
-            return _checked_reading(self._parsed[of_score], probe, space, extra, of_score)
-        self.model.parts = unwrap(self.model.model)  # an unpickled problem is read on first use
-        _require_library_code(self.model)
-        probe = Probe(self.model, space, extra)
-        self._parsed[of_score] = parsed = _parse(self.model, probe.mixed_inputs, of_score)
-        is_first, self._snapshot = not self._snapshot, self._snapshot or Snapshot(self.model.model)
+        if of_score not in self._parsed:
+            self.model.parts = unwrap(self.model.model)  # an unpickled problem is read on first use
+            _require_library_code(self.model)
+        probe = probe_of(self.model, space, extra)
+        if of_score not in self._parsed:
+            self._parsed[of_score] = _parse(self.model, probe.mixed_inputs, of_score)
+        parsed = self._parsed[of_score]
+        if self._snapshot is not None:
+            return _checked_reading(parsed, probe, extra, of_score)
+        self._snapshot = Snapshot(self.model.model)
         try:
-            return _checked_reading(parsed, probe, space, extra, of_score)
-        finally:
-            if is_first:
-                self._snapshot.excuse_changes()
+            return _checked_reading(parsed, probe, extra, of_score)
+        finally:  # what a model changes in itself when it is called is no change by the user
+            self._snapshot.excuse_changes()
 
 
 def _has_own_reader(model: UserModel) -> bool:
+    """Whether the user has registered the model's reader."""
     reader = reader_of(model.parts.estimator)
-    reads = (reader.read, reader.read_score) if reader else ()
-    return any(not getattr(read, "__module__", "").startswith("recopt.") for read in reads if read)
+    if reader is None:
+        return False
+    functions = [each for each in (reader.read, reader.read_score) if each]
+    return any(not getattr(each, "__module__", "").startswith("recopt.") for each in functions)
 
 
 def _require_library_code(model: UserModel) -> None:
+    """Refuse a model in which the user's own code may change what the library would answer."""
     if remedy := hidden_model(model.model):
         raise UnreadableError(remedy)
     for part in (*model.parts.peeled, model.parts.estimator):
@@ -185,66 +201,112 @@ def _parse(model: UserModel, inputs: Any, of_score: bool) -> Parsed:
     return parsed
 
 
-def _checked_reading(
-    parsed: Parsed, probe: Probe, space: Space, extra: Floats | None, of_score: bool
-) -> Reading:
-    model = probe.model
-    members = [_member(voice, probe, space, extra) for voice in getattr(parsed, "members", ())]
-    promised = [i for member in members for i in member.promised]
-    unread = [each for member in members for each in member.unread]
-    if isinstance(parsed, Sum):
-        structures = summed(parsed, [(m.structures, m.response) for m in members], probe.sample)
-    elif isinstance(parsed, Blend):
-        read = [(member.structures[0], member.response) for member in members]
-        structures = (curve_sum_of(parsed, read, probe.sample),)
+def _checked_reading(parsed: Parsed, probe: Probe, extra: Floats | None, of_score: bool) -> Reading:
+    """Carry a parsed model back to the user's features, and check it against the model itself."""
+    if isinstance(parsed, Blend):
+        reading = _blend_reading(parsed, probe, extra)
     else:
-        structures = _structures(parsed, probe, space)
-        promised += promised_in(probe)
-        unread += unread_in(probe, partial(_read_inputs, parsed, probe, structures[0]))
-    response = model.parts.response(parsed.response)
-    rows = [probe.sample] if extra is None else [probe.sample, extra]
-    if probe.opaque:
-        rows.append(space.data[:: len(space.data) // _MOST_SCORED_ROWS + 1])
-    if isinstance(structures[0], Forest) and _has_own_reader(model):
-        rows.append(rows_at_edges(probe, structures[0].cells))
-    computing = [probe] if probe.computed.columns else []
-    computing += [each for member in members for each in member.probes]
-    checked = np.vstack(rows)
-    for each in computing:
-        checked = checked[each.computed.covers(checked)]
-    probe.require_agreement(space, checked)
+        probe = _prepared_probe(parsed, probe)
+        reading = _single_reading(parsed, probe)
+    model = probe.model
+    rows = _rows_to_check(reading, probe, extra)
+    probe.require_agreement(probe.space, rows)
 
     def inputs() -> Any:
-        return model.prepared(space.schema.decode(checked))
+        return model.prepared(probe.schema.decode(rows))
 
-    require_agreement(structures, response, model, checked, inputs, of_score)
-    probed = dict.fromkeys([*probe.opaque, *(step for each in members for step in each.probed)])
-    return Reading(
-        structures, response, tuple(probed), tuple(computing), tuple(promised), tuple(unread)
-    )
+    require_agreement(reading.structures, reading.response, model, rows, inputs, of_score)
+    return reading
 
 
-def _read_inputs(parsed: TreeModel | DenseModel, probe: Probe, structure: Any) -> ReadInputs:
-    if isinstance(parsed, DenseModel):
-        return MappedInputs(probe, structure.inputs)
-    return SplitInputs(parsed, probe, structure.cells)
-
-
-def _structures(
-    parsed: TreeModel | DenseModel, probe: Probe, space: Space
-) -> tuple[Structure, ...]:
+def _prepared_probe(parsed: TreeModel | DenseModel, probe: Probe) -> Probe:
+    """Check that the steps treat each feature alone, and find their breaks."""
     if probe.mixing is not None and not isinstance(parsed, DenseModel):
         raise UnreadableError(
             f"the step {probe.mixing.title} mixes columns, so the trees after it do not split on "
             "single features"
         )
-    try:
+    with _failures_of_steps(probe):
         if probe.opaque:
-            _require_separable(probe, space.data[probe.computed.covers(space.data)])
-        read_stages(probe)
+            _require_separable(probe)
+        return with_breaks(probe)
+
+
+def _single_reading(parsed: TreeModel | DenseModel, probe: Probe) -> Reading:
+    structures: tuple[Structure, ...]
+    make_inputs: Callable[[], ReadInputs]
+    with _failures_of_steps(probe):
         if isinstance(parsed, DenseModel):
-            return read_networks(parsed, probe)
-        return read_forests(parsed, probe)
+            networks, reversals = read_networks(parsed, probe)
+            structures, make_inputs = networks, partial(MappedInputs, probe, networks[0].inputs)
+        else:
+            forests, reversals = read_forests(parsed, probe)
+            structures, make_inputs = forests, partial(SplitInputs, parsed, probe, forests[0].cells)
+    return Reading(
+        structures=structures,
+        response=probe.model.parts.response(parsed.response),
+        probed=probe.opaque,
+        probes=(probe,) if probe.computed.columns else (),
+        promised=promised_in(probe, reversals),
+        unread=unread_in(probe, reversals, make_inputs),
+    )
+
+
+def _blend_reading(blend: Blend, probe: Probe, extra: Floats | None) -> Reading:
+    members = [_member_reading(member, probe, extra) for member in blend.members]
+    if isinstance(blend, Sum):
+        all_scores = [(member.structures, member.response) for member in members]
+        structures = summed(blend, all_scores, probe.sample)
+    else:
+        first_scores = [(member.structures[0], member.response) for member in members]
+        structures = (curve_sum_of(blend, first_scores, probe.sample),)
+    probed = list(probe.opaque)
+    probes = [probe] if probe.computed.columns else []
+    for member in members:
+        probed += member.probed
+        probes += member.probes
+    return Reading(
+        structures=structures,
+        response=probe.model.parts.response(blend.response),
+        probed=tuple(dict.fromkeys(probed)),
+        probes=tuple(probes),
+        promised=tuple(i for member in members for i in member.promised),
+        unread=tuple(each for member in members for each in member.unread),
+    )
+
+
+def _member_reading(member: BlendMember, outer: Probe, extra: Floats | None) -> Reading:
+    """A blend's member is read as a model by itself, behind the blend's steps."""
+    model, of_score = member.model, member.output == "number"
+    if not isinstance(model, UserModel):
+        model = outer.model.ending_in(model)
+        if not of_score and len(model.classes) != 2:
+            raise UnreadableError(f"its member {model.name} was not fitted on both classes")
+    _require_library_code(model)
+    probe = probe_of(model, outer.space, extra)
+    return _checked_reading(_parse(model, probe.mixed_inputs, of_score), probe, extra, of_score)
+
+
+def _rows_to_check(reading: Reading, probe: Probe, extra: Floats | None) -> Floats:
+    """The sample and `extra`, and more rows where the user's own code or reader could be wrong."""
+    parts = [probe.sample] if extra is None else [probe.sample, extra]
+    if probe.opaque:
+        data = probe.space.data
+        parts.append(data[:: len(data) // _MOST_SCORED_ROWS + 1])
+    first = reading.structures[0]
+    if isinstance(first, Forest) and _has_own_reader(probe.model):
+        parts.append(rows_at_edges(probe, first.cells))
+    rows = np.vstack(parts)
+    for each in reading.probes:
+        rows = rows[each.computed.covers(rows)]
+    return rows
+
+
+@contextmanager
+def _failures_of_steps(probe: Probe) -> Iterator[None]:
+    """An error that a step raises on a probed value leaves the model a black box."""
+    try:
+        yield
     except (ValueError, TypeError, KeyError) as error:
         if not probe.steps:
             raise
@@ -253,26 +315,15 @@ def _structures(
         ) from error
 
 
-def _member(member: BlendMember, outer: Probe, space: Space, extra: Floats | None) -> Reading:
-    """A blend's member is read as a model by itself, behind the blend's steps."""
-    model, of_score = member.model, member.output == "number"
-    if not isinstance(model, UserModel):
-        model = outer.model.ending_in(model)
-        if not of_score and len(model.classes) != 2:
-            raise UnreadableError(f"its member {model.name} was not fitted on both classes")
-    _require_library_code(model)
-    probe = Probe(model, space, extra)
-    return _checked_reading(
-        _parse(model, probe.mixed_inputs, of_score), probe, space, extra, of_score
-    )
-
-
-def _require_separable(probe: Probe, data: Floats) -> None:
-    """A step may mix columns in rare rows only, so every reference row is put to the test."""
+def _require_separable(probe: Probe) -> None:
+    """A step may mix columns in rare rows only, so the experiment is made on all of `data`."""
+    data = probe.space.data[probe.computed.covers(probe.space.data)]
     expected = np.array([trace.feature for trace in probe.traces])
-    chunks = min(len(data), len(data) * max(data.shape[1], len(expected)) // _CHUNK_CELLS + 1)
+    width = max(data.shape[1], len(expected))
+    chunks = min(len(data), len(data) * width // _CHUNK_CELLS + 1)
     for k in range(chunks):
         found = sources(probe.transformed, data[k::chunks], range(data.shape[1]))
-        for j in np.flatnonzero((found != expected) & (found != CONSTANT))[:1]:
-            step = (probe.traces[j].opaque or probe.opaque)[-1]
-            raise UnreadableError(f"the step {step} does not map each column by itself")
+        wrong = np.flatnonzero((found != expected) & (found != CONSTANT))
+        if len(wrong):
+            suspects = probe.traces[wrong[0]].opaque or probe.opaque
+            raise UnreadableError(f"the step {suspects[-1]} does not map each column by itself")

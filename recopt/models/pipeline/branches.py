@@ -32,6 +32,16 @@ class SideBySide:
         return np.hstack(outputs)
 
 
+@dataclass(frozen=True)
+class ColumnSelection:
+    """A step that keeps the columns at `positions`, as on the way into a branch."""
+
+    positions: list[int]
+
+    def transform(self, table: Any) -> Any:
+        return selected(self.positions, table)
+
+
 def branches_of(step: Any, sample: Any) -> list[tuple[str, Any, list[int]]]:
     """The name, the transformer and the input columns of each branch that gives something."""
     if is_kind(step, "FeatureUnion"):

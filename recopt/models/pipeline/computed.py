@@ -1,11 +1,11 @@
 """Columns that a Pipeline's steps compute from several features, read as `Derived` features.
 
-While the model is read, such a step has a stand-in that writes the derived feature's own value
-into that column. So the steps after it see one more feature, which moves by itself.
+When the Pipeline is probed, such a step is replaced by a stand-in that writes the derived feature's
+own value into that column. So the steps after it see one more feature, which moves by itself.
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,193 +18,155 @@ from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.models.calling.wrappers import HOLDERS, is_kind
 from recopt.models.pipeline.branches import SideBySide
-from recopt.models.pipeline.separable import CONSTANT, MIXED
 from recopt.models.readers.parsed import UnreadableError
-from recopt.numerics import Bools, Floats, Ints, differs
+from recopt.numerics import Bools, Floats, differs
 from recopt.space.agreement import example
 from recopt.space.reach import reach
 from recopt.space.space import Space
 from recopt.tolerances import ROUNDING
 
-Route = tuple[Callable[[Any], Any], ...]
+# The steps that lead from the model's input to some place in its Pipeline.
+Route = tuple[Any, ...]
+# Given encoded rows and a route, the table that the route's real steps give.
+RunRoute = Callable[[Floats, Route], Any]
 
-_VARIED_ROWS, _VARIATIONS = 128, 512
+_VARIED_ROWS = 128
+_VARIATIONS = 512
 _SHARE_AT_ZERO = 0.2
 
 
 @dataclass(frozen=True)
 class ComputedColumn:
-    """Output `index` of `step`, to which `route` leads, is the feature of `derivation`.
+    """Output `index` of the last step of `route` is the feature of `derivation`.
 
-    Where the formula is not finite, the step gives `fill`.
+    `title` names the step in messages. Where the formula is not finite, the step gives `fill`.
     """
 
-    step: Any
-    title: str
     route: Route
+    title: str
     index: int
     derivation: Derivation
     fill: float = np.nan
 
+    @property
+    def position(self) -> int:
+        """That of the derived feature in the schema."""
+        return self.derivation.position
+
     def expected(self, rows: Floats) -> Floats:
-        values = rows[:, self.derivation.position]
+        """What the step should give for each row."""
+        values = rows[:, self.position]
         return np.where(np.isnan(values), self.fill, values)
+
+    def given(self, rows: Floats, run: RunRoute) -> Floats:
+        """What the step really gives for each row."""
+        return amounts_in(run(rows, self.route), self.index)
+
+    def matches(self, schema: Schema, rows: Floats, given: Floats, *, must: bool) -> bool:
+        """Whether the step has `given` the formula's value, bit for bit, wherever it has one.
+
+        A mismatch is a `SpecError` if the two `must` match, or if only their rounding differs.
+        """
+        has_value = ~np.isnan(rows[:, self.position])
+        if not has_value.any():
+            return False
+        rows, given = rows[has_value], given[has_value]
+        expected = self.expected(rows)
+        if (given == expected).all():
+            return True
+        if must or np.allclose(given, expected, rtol=ROUNDING, atol=0):
+            raise self.disagreement(schema, rows, given)
+        return False
 
     def disagreement(self, schema: Schema, rows: Floats, given: Floats) -> SpecError:
         """The error for the worst of `rows`, to which the step gave other values."""
         expected = self.expected(rows)
         with np.errstate(all="ignore"):
-            off = np.nan_to_num(np.abs(given / expected - 1), nan=np.inf) * differs(given, expected)
-        at = int(np.argmax(np.nan_to_num(off)))
-        remedy = "Correct the formula, or keep the operands to values at which it holds."
-        if off[at] <= ROUNDING:
+            relative = np.nan_to_num(np.abs(given / expected - 1), nan=np.inf)
+        errors = np.where(differs(given, expected), relative, 0.0)
+        worst = int(np.argmax(errors))
+        if errors[worst] <= ROUNDING:
             remedy = "Only rounding differs; write the arithmetic in the order that the step has."
+        else:
+            remedy = "Correct the formula, or keep the operands to values at which it holds."
         return SpecError(
             f"{self.derivation.rule!r} disagrees with the step {self.title}: "
-            f"{example(schema, self.derivation, rows[at])}, but the step gives "
-            f"{float(given[at])!r}. {remedy}"
+            f"{example(schema, self.derivation, rows[worst])}, but the step gives "
+            f"{float(given[worst])!r}. {remedy}"
         )
 
 
-class Computed:
-    """The computed `columns` of one Pipeline. `rows` are those that are on their way through it."""
+@dataclass(frozen=True)
+class ComputedColumns:
+    """All the computed columns of one Pipeline."""
 
-    def __init__(self, space: Space, rows: Floats) -> None:
-        self.space, self.rows = space, rows
-        self.columns: list[ComputedColumn] = []
-        self._originals: dict[int, Any] = {}
+    columns: tuple[ComputedColumn, ...] = ()
 
     @property
     def probed(self) -> list[ComputedColumn]:
-        """The columns whose formulas the user has stated."""
+        """The columns whose formulas the user has stated, and which only probing can check."""
         return [column for column in self.columns if not column.derivation.feature.is_hidden]
 
-    def original(self, step: Any) -> Any:
-        """The step that `step` stands in for, or itself."""
-        return self._originals.get(id(step), step)
-
-    def add_products(self, step: Any, route: Route, output: Any, features: dict[int, int]) -> None:
-        """Take outputs for the `features` that a known step's arithmetic makes of them."""
-        title, route = type(step).__name__, (*route, step.transform)
-        for k, i in features.items():
-            column = ComputedColumn(step, title, route, k, self.space.derived[i])
-            is_off = differs(amounts_in(output, k), self.rows[:, i]) & ~np.isnan(self.rows[:, i])
-            if is_off.any() or np.asarray(output[:1]).dtype != np.float64:
-                raise UnreadableError(
-                    f"the step {title}, or one before it, does not compute in float64; convert "
-                    "the table's numbers to that"
-                )
-            self.columns.append(column)
-
-    def among(
-        self, step: Any, title: str, route: Route, output: Any, found: Ints
-    ) -> dict[int, int]:
-        """The derived feature of each output that is one. `found` has each output's source."""
-        if (original := self.original(step)) is not step:
-            return {c.index: c.derivation.position for c in self.columns if c.step is original}
-        matched: dict[int, int] = {}
-        if not isinstance(output := as_pandas(output), pd.DataFrame | np.ndarray):
-            return matched
-        names = list(getattr(output, "columns", [None] * len(found)))
-        for i, derivation in self.space.derived.items():
-            is_stated = not derivation.feature.columns and not derivation.feature.is_hidden
-            for k, source in enumerate(found.tolist() if is_stated else ()):
-                is_named = names[k] == derivation.feature.name
-                may_be = source == MIXED or (
-                    source != CONSTANT and derivation.operands == (source,)
-                )
-                if k not in matched and (is_named or may_be):
-                    column = ComputedColumn(step, title, (*route, step.transform), k, derivation)
-                    if self._agrees(column, amounts_in(output, k), must=is_named):
-                        matched[k] = i
-                        self.columns.append(column)
-        return matched
-
-    def require_other_purpose(self, title: str, inputs: set[int], given: Floats) -> None:
-        """A formula that nothing reads, over the inputs of a mixed column, was meant for it."""
-        space = self.space
-        taken = {column.derivation.position for column in self.columns}
-        taken |= {space.schema.positions[name] for each in space.compared for name in each.names}
-        for i, derivation in space.derived.items():
-            is_idle = i not in taken and len(space.rules_about[i]) == 1
-            is_idle &= not derivation.feature.is_hidden
-            if is_idle and not derivation.feature.columns and set(derivation.operands) == inputs:
-                self._agrees(ComputedColumn(None, title, (), 0, derivation), given, must=True)
+    def of(self, step: Any) -> list[ComputedColumn]:
+        """The columns that `step` computes."""
+        return [column for column in self.columns if column.route[-1] is step]
 
     def covers(self, rows: Floats) -> Bools:
-        """The rows that a reading is about: in the others, a formula fails in another way."""
+        """Which rows the reading is valid for.
+
+        It is not valid where a formula fails in another way than its feature does in `data`, as by
+        0 / 0 where `data` has only 1 / 0.
+        """
         covered = np.ones(len(rows), dtype=bool)
-        for derivation in (column.derivation for column in self.columns):
-            is_missing = np.isnan(rows[:, derivation.position])
+        for column in self.columns:
+            derivation = column.derivation
+            is_missing = np.isnan(rows[:, column.position])
             covered &= ~is_missing | (derivation.gaps(rows) == derivation.feature.gap)
         return covered
 
-    def learn_fills(self, rows: Floats, ask: Callable[[Floats, Route], Any]) -> None:
-        """See what the steps give where a formula is not finite. It must be one value."""
-        for k, column in enumerate(self.columns):
-            i, name = column.derivation.position, column.derivation.feature.name
-            if (is_missing := np.isnan(rows[:, i])).any():
-                trials, given = _tried(self.space, column, rows[is_missing], ask)
-                fills = np.unique(given[np.isnan(trials[:, i])])
-                if len(fills) > 1:
-                    raise UnreadableError(
-                        f"the formula of {name!r} has no finite value in some rows, and the step "
-                        f"{column.title} makes up different ones for them or for their actions; "
-                        "let it give one value there, or fill in the operands of those rows"
-                    )
-                self.columns[k] = replace(column, fill=float(fills[0]))
+    def with_fills(self, space: Space, rows: Floats, run: RunRoute) -> "ComputedColumns":
+        """The same columns, each with what its step gives where the formula is not finite."""
+        return ComputedColumns(tuple(_with_fill(each, space, rows, run) for each in self.columns))
 
-    def require_agreement(
-        self, space: Space, rows: Floats, ask: Callable[[Floats, Route], Any]
-    ) -> None:
-        """Hold the formulas to the steps on `rows`, and on points that `space` lets them reach."""
-        for column in self.probed if len(rows) else ():
-            trials, given = _tried(space, column, rows, ask)
+    def require_agreement(self, space: Space, rows: Floats, run: RunRoute) -> None:
+        """Check the stated formulas against the steps, on `rows` and on points that they reach."""
+        if len(rows) == 0:
+            return
+        for column in self.probed:
+            trials, given = _tried(space, column, rows, run)
             if differs(given, column.expected(trials)).any():
                 raise column.disagreement(space.schema, trials, given)
 
-    def standing_in(self, step: Any) -> Any:
-        """`step`, or a copy in which each computed column has its feature's value in `rows`."""
-        if places := [k for k, column in enumerate(self.columns) if column.step is step]:
-            stand_in = copy.copy(step)
-            stand_in.transform = lambda table: self._written(step.transform(table), places)
-            self._originals[id(stand_in)] = step
+    def standing_in(self, step: Any, rows: Floats) -> Any:
+        """`step`, or a copy of it that takes each computed column from the encoded `rows`.
+
+        The copy must be handed the table that belongs to those rows.
+        """
+        if not self.columns:
+            return step
+        if own := self.of(step):
+            stand_in = copy.copy(step)  # a copy, since its container asks it for names and tags
+            stand_in.transform = lambda table: _overwritten(step.transform(table), own, rows)
             return stand_in
         if isinstance(step, SideBySide):
-            return SideBySide([(at, [*map(self.standing_in, own)]) for at, own in step.branches])
+            branches = [
+                (positions, [self.standing_in(inner, rows) for inner in steps])
+                for positions, steps in step.branches
+            ]
+            return SideBySide(branches)
         if is_kind(step, "FrozenEstimator"):
-            return self.standing_in(step.estimator)
+            return self.standing_in(step.estimator, rows)
         for kind, attribute in HOLDERS.items():
             if is_kind(step, kind):
-                step, parts = copy.copy(step), getattr(step, attribute)
-                setattr(step, attribute, [(p[0], self.standing_in(p[1]), *p[2:]) for p in parts])
-                step.n_jobs = None
+                parts = [
+                    (name, self.standing_in(inner, rows), *rest)
+                    for name, inner, *rest in getattr(step, attribute)
+                ]
+                container = copy.copy(step)
+                setattr(container, attribute, parts)
+                container.n_jobs = None  # a stand-in cannot be sent to another process
+                return container
         return step
-
-    def _written(self, output: Any, places: list[int]) -> Any:
-        if is_polars(output):
-            columns = (self.columns[k] for k in places)
-            return output.with_columns(
-                **{output.columns[c.index]: c.expected(self.rows) for c in columns}
-            )
-        is_frame = isinstance(output, pd.DataFrame)
-        output = output.copy() if is_frame else output.astype(np.result_type(output, np.float64))
-        for column in (self.columns[k] for k in places):
-            if is_frame:
-                output.isetitem(column.index, column.expected(self.rows))
-            else:
-                output[:, column.index] = column.expected(self.rows)
-        return output
-
-    def _agrees(self, column: ComputedColumn, given: Floats, must: bool) -> bool:
-        is_finite = ~np.isnan(self.rows[:, column.derivation.position])
-        rows, given = self.rows[is_finite], given[is_finite]
-        expected = column.expected(rows)
-        if len(rows) and (given == expected).all():
-            return True
-        if len(rows) and (must or np.allclose(given, expected, rtol=ROUNDING, atol=0)):
-            raise column.disagreement(self.space.schema, rows, given)
-        return False
 
 
 def amounts_in(table: Any, j: int) -> Floats:
@@ -214,31 +176,69 @@ def amounts_in(table: Any, j: int) -> Floats:
     return pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
 
 
+def _overwritten(output: Any, columns: Sequence[ComputedColumn], rows: Floats) -> Any:
+    """A copy of a step's `output`, in which the computed `columns` are taken from `rows`."""
+    if is_polars(output):
+        by_name = {output.columns[column.index]: column.expected(rows) for column in columns}
+        return output.with_columns(**by_name)
+    if isinstance(output, pd.DataFrame):
+        output = output.copy()
+        for column in columns:
+            output.isetitem(column.index, column.expected(rows))
+        return output
+    output = output.astype(np.result_type(output, np.float64))
+    for column in columns:
+        output[:, column.index] = column.expected(rows)
+    return output
+
+
+def _with_fill(column: ComputedColumn, space: Space, rows: Floats, run: RunRoute) -> ComputedColumn:
+    is_missing = np.isnan(rows[:, column.position])
+    if not is_missing.any():
+        return column
+    trials, given = _tried(space, column, rows[is_missing], run)
+    fills = np.unique(given[np.isnan(trials[:, column.position])])
+    if len(fills) > 1:
+        name = column.derivation.feature.name
+        raise UnreadableError(
+            f"the formula of {name!r} has no finite value in some rows, and the step "
+            f"{column.title} makes up different ones for them or for their actions; "
+            "let it give one value there, or fill in the operands of those rows"
+        )
+    return replace(column, fill=float(fills[0]))
+
+
 def _tried(
-    space: Space, column: ComputedColumn, rows: Floats, ask: Callable[[Floats, Route], Any]
+    space: Space, column: ComputedColumn, rows: Floats, run: RunRoute
 ) -> tuple[Floats, Floats]:
     """`rows` and points within their reach, with what the step gives for each."""
-    trials = np.vstack([rows, _varied(space, rows)])
+    trials = np.vstack([rows, _reachable_points(space, rows)])
     try:
-        return trials, amounts_in(ask(trials, column.route), column.index)
+        return trials, column.given(trials, run)
     except Exception:  # the verifier reports an action that the steps refuse
-        return rows, amounts_in(ask(rows, column.route), column.index)
+        return rows, column.given(rows, run)
 
 
-def _varied(space: Space, rows: Floats) -> Floats:
+def _reachable_points(space: Space, rows: Floats) -> Floats:
     """Points at and between the ends of what rows can reach, where a step may clip or guard."""
     rng = np.random.default_rng(0)
     some = rows[:: len(rows) // _VARIED_ROWS + 1]
-    old, low, high = (np.resize(a, (_VARIATIONS, a.shape[1])) for a in (some, *reach(space, some)))
+    shape = (_VARIATIONS, rows.shape[1])
+    old = np.resize(some, shape)
+    low, high = (np.resize(end, shape) for end in reach(space, some))
     new = old.copy()
-    for i in (i for i in np.flatnonzero(space.movable).tolist() if i not in space.derived):
+    for i in np.flatnonzero(space.movable).tolist():
+        if i in space.derived:
+            continue
         far = 100 * (np.abs(old[:, i]) + space.seen[i].scale("range"))
         least, most = np.maximum(low[:, i], -far), np.minimum(high[:, i], far)
-        share = np.clip(rng.uniform(-0.5, 1.5, len(old)), 0, 1)
-        wishes = np.where(share == 1, most, least + share * (most - least))
+        share = np.clip(rng.uniform(-0.5, 1.5, len(old)), 0, 1)  # a quarter lands on each end
+        proposals = np.where(share == 1, most, least + share * (most - least))
         # A step may treat 0 / 0 unlike any other number over 0.
-        wishes = np.where(rng.random(len(old)) < _SHARE_AT_ZERO, np.clip(0, least, most), wishes)
-        wishes = wishes if space.schema.features[i].is_numeric else np.rint(wishes)
-        new[:, i] = space.value_domains[i].project(old[:, i], wishes)
+        goes_to_zero = rng.random(len(old)) < _SHARE_AT_ZERO
+        proposals = np.where(goes_to_zero, np.clip(0, least, most), proposals)
+        if not space.schema.features[i].is_numeric:
+            proposals = np.rint(proposals)
+        new[:, i] = space.value_domains[i].project(old[:, i], proposals)
     new = space.derive(old, new)
     return new[np.all([each.holds(old, new) for each in space.derived.values()], axis=0)]

@@ -12,48 +12,79 @@ import pandas as pd
 
 from recopt.data.features import Feature
 from recopt.data.polars_frames import as_pandas, copied
-from recopt.models.pipeline.computed import Computed, amounts_in
+from recopt.data.schema import Schema
+from recopt.models.pipeline.computed import ComputedColumn, amounts_in
 from recopt.models.pipeline.separable import inputs_of
+from recopt.models.pipeline.trace import Walk, step_name
 from recopt.numerics import Floats
 from recopt.spec.arguments import Name
 from recopt.spec.expressions import Expression, new
 from recopt.spec.rules import Derived
 
 _OPERATIONS = (operator.add, operator.sub, operator.mul, operator.truediv)
-_CONSTANTS = (1, 100, 12, 2, 1000, 1e-6, 1e-9)
-_MOST_LEAVES, _MOST_INPUTS, _MOST_SHOWN = 4, 200, 6
+_MOST_LEAVES = 4
+_MOST_INPUTS = 200
+_MOST_SHOWN = 6
 
 
-def about_mixed(
-    step: Any, title: str, sample: Any, features: list[int], mixed: list[int], computed: Computed
-) -> str:
-    """Words about the outputs `mixed` of a step, whose inputs in `sample` follow `features`."""
-    output, schema = as_pandas(step.transform(copied(sample))), computed.space.schema
+def about_mixed(step: Any, sample: Any, features: list[int], mixed: list[int], walk: Walk) -> str:
+    """A remedy for the outputs `mixed` of a step, whose inputs in `sample` follow `features`."""
+    output = as_pandas(step.transform(copied(sample)))
     inputs: list[set[int]] = [set()] * output.shape[1]
     if isinstance(output, pd.DataFrame | np.ndarray) and len(set(features)) <= _MOST_INPUTS:
-        with suppress(Exception):
+        with suppress(Exception):  # the message only gets less precise
             inputs = inputs_of(step.transform, sample, features)
-    names, parts = _output_names(step, output), []
+    labels = _output_names(step, output)
+    parts = []
     for k in mixed[:_MOST_SHOWN]:
-        read = {schema.features[i].name: computed.rows[:, i] for i in sorted(inputs[k])}
         formula = None
-        if len(read) > 1:
-            computed.require_other_purpose(title, inputs[k], amounts_in(output, k))
-        if len(read) > 1 and all(_is_operand(schema.features[i]) for i in inputs[k]):
-            formula = guessed_formula(read, amounts_in(output, k))
-        column = f"its output column {k if names[k] is None else names[k]!r}"
-        name = f"computed_{k}" if names[k] is None else names[k]
-        name = f"computed_{name}" if name in schema.positions else name
-        if formula is not None:
-            parts.append(f"{column} is read if you add the rule {Derived(name, formula)!r}")
-        else:
-            sources = ", ".join(map(repr, list(read)[:_MOST_SHOWN])) or "several columns"
-            parts.append(
-                f"{column} depends on {sources}; if it is + - * / over features, add the rule "
-                f"Derived({name!r}, ...) with that formula"
-            )
-    more = [f"and so on for {len(mixed) - len(parts)} more"] * (len(mixed) > len(parts))
-    return "; ".join(parts + more)
+        if len(inputs[k]) > 1:
+            given = amounts_in(output, k)
+            _require_no_wrong_formula(step, walk, inputs[k], given)
+            formula = _formula_over(walk, inputs[k], given)
+        parts.append(_about_column(walk.space.schema, k, labels[k], inputs[k], formula))
+    if len(mixed) > len(parts):
+        parts.append(f"and so on for {len(mixed) - len(parts)} more")
+    return "; ".join(parts)
+
+
+def _about_column(
+    schema: Schema, k: int, label: Any, inputs: set[int], formula: Expression | None
+) -> str:
+    column = f"its output column {k if label is None else label!r}"
+    name = f"computed_{k}" if label is None else label
+    if name in schema.positions:
+        name = f"computed_{name}"
+    if formula is not None:
+        return f"{column} is read if you add the rule {Derived(name, formula)!r}"
+    shown = [repr(schema.features[i].name) for i in sorted(inputs)[:_MOST_SHOWN]]
+    return (
+        f"{column} depends on {', '.join(shown) or 'several columns'}; if it is + - * / over "
+        f"features, add the rule Derived({name!r}, ...) with that formula"
+    )
+
+
+def _require_no_wrong_formula(step: Any, walk: Walk, inputs: set[int], given: Floats) -> None:
+    """Raise a `SpecError` if a `Derived` rule was meant for a mixed column, and does not match it.
+
+    A rule is taken to be meant for it if it has the same `inputs`, and nothing else uses it.
+    """
+    space = walk.space
+    used = {column.position for column in (*walk.known.columns, *walk.columns)}
+    used |= {space.schema.positions[name] for each in space.compared for name in each.names}
+    for i, derivation in space.derived.items():
+        is_stated = not derivation.feature.is_hidden and not derivation.feature.columns
+        is_unused = i not in used and len(space.rules_about[i]) == 1
+        if is_stated and is_unused and set(derivation.operands) == inputs:
+            column = ComputedColumn((step,), step_name(step), 0, derivation)
+            column.matches(space.schema, walk.rows, given, must=True)
+
+
+def _formula_over(walk: Walk, inputs: set[int], given: Floats) -> Expression | None:
+    features = walk.space.schema.features
+    if not all(_is_operand(features[i]) for i in inputs):
+        return None
+    return guessed_formula({features[i].name: walk.rows[:, i] for i in sorted(inputs)}, given)
 
 
 def _is_operand(feature: Feature) -> bool:
@@ -87,24 +118,37 @@ def _candidates(values: Mapping[Name, Floats], output: Floats) -> Iterator[Expre
     names = list(values)
     total = reduce(operator.add, map(new, names))
     yield from (total, total / len(names))
-    at = int(np.argmax(np.count_nonzero([output, *values.values()], axis=0)))
-    leaves = [(values[name][at], new(name)) for name in names]
-    extras = [[], *([(np.float64(c), c)] for c in _CONSTANTS)]
-    for each in (leaves + extra for extra in extras if len(leaves + extra) <= _MOST_LEAVES):
-        yield from (_built(tree) for value, tree in _trees(each) if value == output[at])
+    row = int(np.argmax(np.count_nonzero([output, *values.values()], axis=0)))  # the fewest zeros
+    features = [(values[name][row], new(name)) for name in names]
+    usual_constants = (1, 100, 12, 2, 1000, 1e-6, 1e-9)
+    with_a_constant = [[*features, (np.float64(each), each)] for each in usual_constants]
+    for leaves in (features, *with_a_constant):
+        if len(leaves) <= _MOST_LEAVES:
+            yield from (_built(tree) for value, tree in _trees(leaves) if value == output[row])
 
 
 def _trees(leaves: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    """Every way to join the leaves, each a value and its tree."""
-    found = leaves if len(leaves) == 1 else []
+    """Every way to join the leaves by + - * /. Leaves and results are pairs of value and tree.
+
+    A tree is a leaf's own expression, or a tuple of an operation and two trees.
+    """
+    if len(leaves) == 1:
+        return leaves
+    found = []
     for size in range(len(leaves) - 1, 0, -1):
         for chosen in combinations(range(len(leaves)), size):
-            left = _trees([leaves[k] for k in chosen])
-            right = _trees([leaf for k, leaf in enumerate(leaves) if k not in chosen])
-            for (a, first), (b, second), join in product(left, right, _OPERATIONS):
-                found.append((join(a, b), (join, first, second)))
+            lefts = _trees([leaves[k] for k in chosen])
+            rights = _trees([leaf for k, leaf in enumerate(leaves) if k not in chosen])
+            for (left_value, left), (right_value, right) in product(lefts, rights):
+                found += [
+                    (join(left_value, right_value), (join, left, right)) for join in _OPERATIONS
+                ]
     return found
 
 
 def _built(tree: Any) -> Any:
-    return tree[0](_built(tree[1]), _built(tree[2])) if isinstance(tree, tuple) else tree
+    """The expression that a tree stands for."""
+    if not isinstance(tree, tuple):
+        return tree
+    join, left, right = tree
+    return join(_built(left), _built(right))

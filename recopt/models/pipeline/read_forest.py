@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from recopt.models.pipeline.cells import Cells, find_cells, safe_samples
+from recopt.models.pipeline.cells import Reversals, find_cells, safe_samples
 from recopt.models.pipeline.probe import Probe, numbers_in
 from recopt.models.pipeline.trace import column_of
 from recopt.models.readers.parsed import Lookup, Tree, TreeModel, UnreadableError, is_dyadic
+from recopt.models.structures.cells import Cells
 from recopt.models.structures.forest import Forest
 from recopt.numerics import Bools, Floats, Ints, differs
 from recopt.spec.arguments import plain
@@ -20,13 +21,13 @@ from recopt.spec.arguments import plain
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
-def read_forests(model: TreeModel, probe: Probe) -> tuple[Forest, ...]:
-    """One for each raw score. They differ only in their values, offsets and errors."""
+def read_forests(model: TreeModel, probe: Probe) -> tuple[tuple[Forest, ...], Reversals]:
+    """A forest for each raw score. They differ only in their values, offsets and errors."""
     if not model.trees:
         raise UnreadableError("the ensemble has no trees")
     nodes, roots = _joined(model)
-    splits = _Splits(model, nodes, probe)
-    cells = find_cells(probe, splits.view, splits.seeds())
+    splits = _ColumnSplits(model, nodes, probe)
+    cells, reversals = find_cells(probe, splits.view, splits.seeds())
     table = probe.outputs(safe_samples(probe, cells))
     first_cell = np.concatenate([[0], np.cumsum([len(each) for each in cells])])
     condition = np.full(len(nodes.left), -1, dtype=np.int32)
@@ -58,17 +59,18 @@ def read_forests(model: TreeModel, probe: Probe) -> tuple[Forest, ...]:
         offset=0.0,
         error=0.0,
     )
-    return tuple(
-        replace(shape, value=v, offset=offset, error=_rounding_error(model, v, offset, roots))
-        for v, offset in zip(np.ascontiguousarray(nodes.value.T), offsets, strict=True)
-    )
+    forests = []
+    for value, offset in zip(np.ascontiguousarray(nodes.value.T), offsets, strict=True):
+        error = _rounding_error(model, value, offset, roots)
+        forests.append(replace(shape, value=value, offset=offset, error=error))
+    return tuple(forests), reversals
 
 
 class SplitInputs:
     """Holds the `cells` of a forest to what the steps really give; see `unread.ReadInputs`."""
 
     def __init__(self, model: TreeModel, probe: Probe, cells: list[Cells]) -> None:
-        self.cells, self._splits = cells, _Splits(model, _joined(model)[0], probe)
+        self.cells, self._splits = cells, _ColumnSplits(model, _joined(model)[0], probe)
         samples = safe_samples(probe, cells)
         table = probe.outputs(samples)
         self._views = {i: self._splits.view(table, i, len(own)) for i, own in samples.items()}
@@ -134,7 +136,7 @@ def _rounding_error(model: TreeModel, value: Floats, offset: float, roots: Ints)
     return float((np.count_nonzero(sizes) / 2 + 4) * model.epsilon * (abs(offset) + sizes.sum()))
 
 
-class _Splits:
+class _ColumnSplits:
     """What the splits can tell apart in each of the estimator's input columns."""
 
     def __init__(self, model: TreeModel, nodes: Tree, probe: Probe) -> None:
@@ -192,7 +194,7 @@ class _Splits:
             trace = self.probe.traces[j]
             found = seeds.setdefault(trace.feature, [[]])
             if (j in self.codes or j in self.model.categories) and trace.is_numeric:
-                found += [self.probe.seen[trace.feature].values, self.codes.get(j, [])]
+                found += [self.probe.space.seen[trace.feature].values, self.codes.get(j, [])]
                 known = self.model.categories.get(j, {})
                 labels = known.numbers if isinstance(known, Lookup) else known
                 found.append([label for label in labels if not isinstance(label, str)])
@@ -205,7 +207,9 @@ class _Splits:
         lookup, trace = self.model.categories.get(j), self.probe.traces[j]
         if not isinstance(lookup, Lookup) or not trace.is_numeric or trace.is_stepwise:
             return
-        if self.probe.only(trace.feature) is None and set(range(1, lookup.known + 1)) - set(seen):
+        if self.probe.listed_values(trace.feature) is None and set(
+            range(1, lookup.known + 1)
+        ) - set(seen):
             name = self.probe.schema.features[trace.feature].name
             raise UnreadableError(
                 f"the model takes the number {name!r} as a category, and knows values of it that "

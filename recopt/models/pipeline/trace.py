@@ -7,10 +7,13 @@ from typing import Any
 import pandas as pd
 import scipy.sparse
 
-from recopt.models.pipeline.computed import Computed
-from recopt.models.pipeline.known.products import Arithmetic
+from recopt.models.pipeline.computed import ComputedColumn, ComputedColumns, Route
 from recopt.models.readers.parsed import UnreadableError
 from recopt.numerics import Floats
+from recopt.space.space import Space
+from recopt.spec.rules import Implied
+
+Arithmetic = tuple[tuple[str, float], ...]  # operations with a constant, in their order
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Trace:
     ----------
     is_raw, is_curved, is_stepwise
         Still the feature's own value; monotone but not affine; constant between breaks.
-    has_turns, has_gaps
+    has_turns, may_be_missing
         Affine only piece by piece, as under a cap; missing or infinite for some numbers.
     is_single
         A step has rounded it to float32, so that it is straight only up to that rounding.
@@ -47,7 +50,7 @@ class Trace:
     only: tuple[float, ...] | None = None
     arithmetic: Arithmetic = ()
     has_turns: bool = False
-    has_gaps: bool = False
+    may_be_missing: bool = False
     is_single: bool = False
     functions: tuple[Callable[[Any], Any], ...] | None = ()
 
@@ -68,7 +71,7 @@ class Stage:
     Attributes
     ----------
     route, traces
-        The functions that lead from the model's input to the step's, and what arrives there.
+        The steps that lead from the model's input to the step's, and what arrives there.
     breaks
         By input column, the values at which the step's fitted attributes say that it changes. A
         column with none is listed if the step may refuse some of what arrives in it.
@@ -77,36 +80,63 @@ class Stage:
     """
 
     step: Any
-    route: tuple[Callable[[Any], Any], ...]
+    route: Route
     traces: list[Trace]
     breaks: dict[int, Floats]
     turning: frozenset[int] = frozenset()
 
 
-@dataclass(frozen=True)
-class Path:
-    """The `route` to a step, and the `stages` that the whole walk has met so far.
+@dataclass
+class Walk:
+    """One pass through a Pipeline's steps, and what it has met so far.
 
-    `computed` knows the rows behind the sample, and gathers the outputs that are derived features.
-    `unread` gathers the steps whose code is not read, as stages without breaks.
+    Attributes
+    ----------
+    rows
+        The encoded rows behind the sample that is passed through the steps.
+    known
+        The computed columns that an earlier walk has found. New ones go into `columns`.
+    gathers_rules
+        Whether it looks for the rules of the columns that known steps compute. It then stops at
+        the first step whose features `space` lacks, and leaves their rules in `unstated`.
+    stages, unread
+        The known steps with breaks; and the steps whose code is not read, as stages without any.
     """
 
-    computed: Computed
-    route: tuple[Callable[[Any], Any], ...] = ()
+    space: Space
+    rows: Floats
+    known: ComputedColumns = field(default_factory=ComputedColumns)
+    gathers_rules: bool = False
     stages: list[Stage] = field(default_factory=list)
     unread: list[Stage] = field(default_factory=list)
+    columns: list[ComputedColumn] = field(default_factory=list)
+    unstated: list[Implied] = field(default_factory=list)
 
-    def then(self, function: Callable[[Any], Any]) -> "Path":
-        return replace(self, route=(*self.route, function))
+    @property
+    def has_stopped(self) -> bool:
+        return bool(self.unstated)
+
+
+@dataclass(frozen=True)
+class Path:
+    """Where a `walk` is: the `route` from the model's input to the step at hand."""
+
+    walk: Walk
+    route: Route = ()
+
+    def then(self, step: Any) -> "Path":
+        return Path(self.walk, (*self.route, step))
 
 
 def column_of(table: Any, j: int) -> Any:
+    """Column j of an array, a DataFrame or a sparse matrix, as an array."""
     if scipy.sparse.issparse(table):
         return table[:, [j]].toarray().ravel()
     return table.iloc[:, j].to_numpy() if isinstance(table, pd.DataFrame) else table[:, j]
 
 
 def step_name(step: Any) -> str:
+    """How messages name a step: by its class, and its function if it has one."""
     function = getattr(getattr(step, "func", step), "__name__", None)
     return type(step).__name__ + (f"({function})" if function else "")
 

@@ -7,12 +7,12 @@ supports a proof only once it has been held to the real steps at every combinati
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from recopt.data.schema import Schema
-from recopt.models.pipeline.computed import amounts_in
+from recopt.models.pipeline.cells import Reversals
 from recopt.models.pipeline.probe import Probe
 from recopt.models.pipeline.trace import step_name
 from recopt.models.structures.cells import Cells
@@ -56,6 +56,7 @@ class Unread:
     sources: tuple[int, ...]
     probe: Probe
     inputs: ReadInputs
+    reversals: Reversals
 
     @property
     def is_curved(self) -> bool:
@@ -74,10 +75,10 @@ class Unread:
             cells = self.inputs.cells[i]
             is_forbidden |= cells.forbidden[cells.locate(rows[:, i])]
         confirmed = ~is_covered
-        for among, must_fail in ((~is_forbidden, False), (is_forbidden, True)):
-            at = np.flatnonzero(among & is_covered)
-            test = self._are_refused if must_fail else self._are_as_read
-            confirmed[at] = _each(test, rows[at], if_raising=must_fail)
+        allowed = np.flatnonzero(is_covered & ~is_forbidden)
+        confirmed[allowed] = _check_each(self._are_as_read, rows[allowed], if_raising=False)
+        forbidden = np.flatnonzero(is_covered & is_forbidden)
+        confirmed[forbidden] = _check_each(self._are_refused, rows[forbidden], if_raising=True)
         return confirmed
 
     def _rows(self, points: Floats) -> tuple[Floats, Bools]:
@@ -97,7 +98,7 @@ class Unread:
     def _computed(self) -> list[int]:
         """The columns that a step computes from `sources` alone, operands first."""
         schema = self.probe.schema
-        taken = {column.derivation.position for column in self.probe.computed.columns}
+        taken = {column.position for column in self.probe.computed.columns}
         within = (i for i in schema.derived if _sources(schema, [i]) <= set(self.sources))
         return [i for i in within if i in taken and i not in self.sources]
 
@@ -107,8 +108,8 @@ class Unread:
         for i in self.features:
             agree &= self.inputs.agrees(table, i, rows[:, i])
         for column in probe.computed.probed:
-            if column.derivation.position in self._computed():
-                given = amounts_in(probe.transformed(rows, column.route), column.index)
+            if column.position in self._computed():
+                given = column.given(rows, probe.run)
                 agree &= ~differs(given, column.expected(rows))
         return agree
 
@@ -117,31 +118,58 @@ class Unread:
         return np.any([self.inputs.refuses(table, i, len(rows)) for i in self.features], axis=0)
 
 
-def unread_in(probe: Probe, inputs: Callable[[], ReadInputs]) -> tuple[Unread, ...]:
-    """One for each set of undeclared features that unread steps may mix."""
-    groups: list[tuple[list[str], set[int], set[int]]] = []
+class _Group(NamedTuple):
+    """The first three fields of an `Unread`, while groups are still being merged."""
+
+    steps: list[str]
+    features: set[int]
+    sources: set[int]
+
+
+def unread_in(
+    probe: Probe, reversals: Reversals, make_inputs: Callable[[], ReadInputs]
+) -> tuple[Unread, ...]:
+    """One for each set of undeclared features that unread steps may mix.
+
+    Steps that share a source fall into one set. `make_inputs` is slow, so it is called only if
+    there is a set.
+    """
+    schema = probe.schema
+    groups: list[_Group] = []
     for stage in probe.unread:
-        steps = [step_name(stage.step)]
-        features = {t.feature for t in stage.traces if not _is_promised(probe, t.feature)}
-        sources = _sources(probe.schema, features)
-        for group in [group for group in groups if group[2] & sources]:
-            groups.remove(group)
-            steps, features, sources = group[0] + steps, group[1] | features, group[2] | sources
-        if features:
-            groups.append((steps, features, sources))
+        handed = {trace.feature for trace in stage.traces}
+        features = {i for i in handed if not _is_promised(schema, reversals, i)}
+        if not features:
+            continue
+        merged = _Group([step_name(stage.step)], features, _sources(schema, features))
+        for other in [group for group in groups if group.sources & merged.sources]:
+            groups.remove(other)
+            merged = _Group(
+                steps=other.steps + merged.steps,
+                features=other.features | merged.features,
+                sources=other.sources | merged.sources,
+            )
+        groups.append(merged)
     if not groups:
         return ()
-    read = inputs()
+    inputs = make_inputs()
     return tuple(
-        Unread(tuple(dict.fromkeys(steps)), (*sorted(features),), (*sorted(sources),), probe, read)
-        for steps, features, sources in groups
+        Unread(
+            steps=tuple(dict.fromkeys(group.steps)),
+            features=tuple(sorted(group.features)),
+            sources=tuple(sorted(group.sources)),
+            probe=probe,
+            inputs=inputs,
+            reversals=reversals,
+        )
+        for group in groups
     )
 
 
-def promised_in(probe: Probe) -> tuple[int, ...]:
-    """The features of which a proof takes the user's word."""
+def promised_in(probe: Probe, reversals: Reversals) -> tuple[int, ...]:
+    """The features for which a proof rests on the user's `AssumeMonotone`."""
     handed = {trace.feature for stage in probe.unread for trace in stage.traces}
-    return tuple(i for i in sorted(handed) if _is_promised(probe, i))
+    return tuple(i for i in sorted(handed) if _is_promised(probe.schema, reversals, i))
 
 
 def remedy(unread: Sequence[Unread]) -> str:
@@ -153,7 +181,7 @@ def remedy(unread: Sequence[Unread]) -> str:
     for each in unread:
         schema = each.probe.schema
         for i in _visible(schema, each.features):
-            feature, turns = schema.features[i], each.probe.reversals.get(i, np.empty(0))
+            feature, turns = schema.features[i], each.reversals.get(i, np.empty(0))
             if len(turns):
                 turning[feature.name] = np.union1d(feature.edges, turns)
             else:
@@ -172,15 +200,16 @@ def remedy(unread: Sequence[Unread]) -> str:
     return words
 
 
-def _is_promised(probe: Probe, i: int) -> bool:
-    """A promise that probing has shown to be false counts for nothing."""
-    feature = probe.schema.features[i]
+def _is_promised(schema: Schema, reversals: Reversals, i: int) -> bool:
+    """Whether `AssumeMonotone` covers a feature, and probing has not shown it to be false."""
+    feature = schema.features[i]
     if feature.is_hidden:
-        return all(_is_promised(probe, j) for j in _visible(probe.schema, [i]))
-    return feature.is_declared and not len(probe.reversals.get(i, ()))
+        return all(_is_promised(schema, reversals, j) for j in _visible(schema, [i]))
+    return feature.is_declared and len(reversals.get(i, ())) == 0
 
 
 def _sources(schema: Schema, features: Iterable[int]) -> set[int]:
+    """The features, with its operands in the place of each one that `data` has no column for."""
     found: set[int] = set()
     for i in features:
         is_computed = i in schema.derived and not schema.features[i].columns
@@ -197,18 +226,23 @@ def _visible(schema: Schema, features: Iterable[int]) -> list[int]:
     return found
 
 
-def _each(test: Callable[[Floats], Bools], rows: Floats, *, if_raising: bool) -> Bools:
-    """`test` of each row. Those that are left when too many calls have raised count as failed."""
-    passed, failures = np.zeros(len(rows), dtype=bool), 0
-    waiting = [np.arange(len(rows))] if len(rows) else []
-    while waiting and failures < _MOST_FAILING_CALLS:
-        at = waiting.pop()
+def _check_each(check: Callable[[Floats], Bools], rows: Floats, *, if_raising: bool) -> Bools:
+    """`check` of each row, or `if_raising` for a row on which it raises an error.
+
+    A batch that raises is halved. Rows that are left when too many calls have raised fail.
+    """
+    passed = np.zeros(len(rows), dtype=bool)
+    if len(rows) == 0:
+        return passed
+    batches, failures = [np.arange(len(rows))], 0
+    while batches and failures < _MOST_FAILING_CALLS:
+        positions = batches.pop()
         try:
-            passed[at] = test(rows[at])
+            passed[positions] = check(rows[positions])
         except Exception:  # the user's code may raise anything
             failures += 1
-            if len(at) == 1:
-                passed[at] = if_raising
+            if len(positions) == 1:
+                passed[positions] = if_raising
             else:
-                waiting += np.array_split(at, 2)
+                batches += np.array_split(positions, 2)
     return passed

@@ -8,7 +8,8 @@ from recopt.data.polars_frames import copied
 from recopt.models.calling.custom_code import own_code
 from recopt.models.pipeline.computed import amounts_in
 from recopt.models.pipeline.known.effects import SAME, Effect, class_in, names_in, through_effects
-from recopt.models.pipeline.known.products import MOST_PRODUCTS, Factor, Formulas
+from recopt.models.pipeline.known.products import MOST_PRODUCTS, StepFormulas, checked_columns
+from recopt.models.pipeline.opaque_steps import through_opaque
 from recopt.models.pipeline.trace import Path, Trace
 from recopt.spec.arguments import Name
 
@@ -58,22 +59,26 @@ def created_columns(step: Any, sample: Any, traces: list[Trace]) -> list[Created
 def through_created(
     step: Any, created: list[Created], sample: Any, traces: list[Trace], path: Path
 ) -> list[Trace]:
-    """The step's inputs, unless it drops the operands, and then the `created` columns."""
-    computed, names = path.computed, names_in(sample, step)
-    kept = [names.index(name) for name in step.feature_names_in_]
+    """The traces of the step's inputs, unless it drops the operands, and of what it `created`."""
+    walk, schema = path.walk, path.walk.space.schema
+    input_names = names_in(sample, step)
+    kept = [input_names.index(name) for name in step.feature_names_in_]
     if step.drop_original:
         kept = [j for j in kept if not any(j in each.operands for each in created)]
 
-    def factor(j: int) -> Factor:
-        return Factor(traces[j].feature, traces[j].arithmetic)
-
-    formulas = Formulas(step, computed.space, factor)
-    stated = {k: _stated(formulas, each) for k, each in enumerate(created, start=len(kept))}
-    features = formulas.positions(stated)
-    if computed.original(step) is step:
+    formulas = StepFormulas(step, schema, traces)
+    names = {k: _stated(formulas, each) for k, each in enumerate(created, start=len(kept))}
+    if missing := formulas.missing_rules():
+        if not walk.gathers_rules:
+            # No rules are added for an ensemble's member, but the user may have stated them.
+            return through_opaque(step, sample, traces, path)
+        walk.unstated += missing
+        return []
+    features = {k: schema.positions[name] for k, name in names.items()}
+    if not walk.known.of(step):
         output = step.transform(copied(sample))
         amounts = np.column_stack([amounts_in(output, k) for k in range(output.shape[1])])
-        computed.add_products(step, path.route, amounts, features)
+        walk.columns += checked_columns(step, path, amounts, features)
     # The step raises an error on a denominator of 0, so that value gets a piece of its own.
     at_zero = Effect("flat", np.zeros(1))
     denominators = [(each.operands[1], at_zero) for each in created if each.symbol == "/"]
@@ -81,7 +86,8 @@ def through_created(
     return passed[: len(kept)] + [Trace(i, is_numeric=True) for i in features.values()]
 
 
-def _stated(formulas: Formulas, column: Created) -> Name:
+def _stated(formulas: StepFormulas, column: Created) -> Name:
+    """Write the rules of a column, and return the name of its feature."""
     name = formulas.input(column.operands[0])
     for j in column.operands[1:]:
         name = formulas.joined(name, column.symbol, formulas.input(j))

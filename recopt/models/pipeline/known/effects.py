@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from recopt.models.pipeline.known.products import Arithmetic
-from recopt.models.pipeline.trace import Path, Stage, Trace
+from recopt.models.pipeline.trace import Arithmetic, Path, Stage, Trace
 from recopt.numerics import Floats, above
 
 
@@ -95,13 +94,15 @@ def through_effects(step: Any, outputs: Outputs, traces: list[Trace], path: Path
             if effect.shape in _TURNING:
                 turning.add(j)
     if breaks:
-        path.stages.append(Stage(step, path.route, traces, breaks, frozenset(turning)))
+        path.walk.stages.append(Stage(step, path.route, traces, breaks, frozenset(turning)))
     return [_after(effect, traces[j]) for j, effect in outputs]
 
 
 def _may_be_refused(trace: Trace) -> bool:
     """The user's own code may give an infinity too, as a logarithm does."""
-    return trace.is_numeric and (trace.has_gaps or (bool(trace.opaque) and not trace.is_stepwise))
+    return trace.is_numeric and (
+        trace.may_be_missing or (bool(trace.opaque) and not trace.is_stepwise)
+    )
 
 
 def _gives_points(effect: Effect, trace: Trace) -> bool:
@@ -125,7 +126,7 @@ def _reshaped(effect: Effect, trace: Trace) -> Trace:
         trace = replace(trace, points=points, only=points if effect.is_strict else trace.only)
         if effect.shape == "recode":
             return trace
-    trace = replace(trace, is_raw=False, has_gaps=trace.has_gaps or effect.leaves_gaps)
+    trace = replace(trace, is_raw=False, may_be_missing=trace.may_be_missing or effect.leaves_gaps)
     if effect.gives_singles:
         trace = replace(trace, is_single=True)
     if effect.shape in ("straight", "recode"):

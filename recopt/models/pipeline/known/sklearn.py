@@ -1,13 +1,9 @@
 """What each step that recopt knows by its class does to the traces of its columns."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from recopt.data.polars_frames import copied
-from recopt.models.calling.custom_code import own_code
 from recopt.models.calling.wrappers import SCALERS, is_kind
 from recopt.models.pipeline.known.bins import bin_breaks, binned_columns, has_plain_bins
 from recopt.models.pipeline.known.category_encoders import describe_category_encoders
@@ -20,10 +16,9 @@ from recopt.models.pipeline.known.effects import (
     finite_numbers,
 )
 from recopt.models.pipeline.known.feature_engine import describe_feature_engine
-from recopt.models.pipeline.known.products import Factor, product_features, scaler_arithmetic
 from recopt.models.pipeline.known.skrub import describe_skrub
 from recopt.models.pipeline.known.splines import describe_splines
-from recopt.models.pipeline.trace import Path, Trace, unreadable_step
+from recopt.models.pipeline.trace import Arithmetic
 
 _LIBRARIES = {
     "feature_engine": describe_feature_engine,
@@ -46,7 +41,7 @@ def describe(step: Any, sample: Any) -> Outputs | Nested | None:
         return [(j, SAME) for j in step.get_support(indices=True).tolist()]
     if is_kind(step, *SCALERS):
         shape: Any = "curved" if getattr(step, "clip", False) else "affine"
-        return [(j, Effect(shape, arithmetic=scaler_arithmetic(step, j))) for j in columns]
+        return [(j, Effect(shape, arithmetic=_scaler_arithmetic(step, j))) for j in columns]
     if is_kind(step, "PowerTransformer", "QuantileTransformer"):
         return [(j, Effect("curved")) for j in columns]
     if is_kind(step, "SimpleImputer", "MissingIndicator"):
@@ -87,8 +82,12 @@ def _encoded(step: Any, j: int) -> Outputs:
     if not is_kind(step, "OneHotEncoder"):
         return [(j, effect)]
     rare = step.infrequent_categories_[j] if hasattr(step, "infrequent_categories_") else None
-    dropped = step.drop_idx_ is not None and step.drop_idx_[j] is not None
-    return [(j, effect)] * (len(categories) - (0 if rare is None else len(rare) - 1) - dropped)
+    count = len(categories)
+    if rare is not None:  # they share one column
+        count -= len(rare) - 1
+    if step.drop_idx_ is not None and step.drop_idx_[j] is not None:
+        count -= 1
+    return [(j, effect)] * count
 
 
 def _binned(step: Any, j: int) -> Outputs:
@@ -98,29 +97,12 @@ def _binned(step: Any, j: int) -> Outputs:
     return [(j, effect)] * (1 if step.encode == "ordinal" else step.n_bins_[j])
 
 
-def multiplies(step: Any, traces: list[Trace]) -> bool:
-    """Behind the user's own code, products are probed like any other computed column."""
-    is_plain = is_kind(step, "PolynomialFeatures") and not own_code(step)
-    return is_plain and not any(trace.opaque for trace in traces)
-
-
-def through_products(step: Any, sample: Any, traces: list[Trace], path: Path) -> list[Trace]:
-    computed = path.computed
-
-    def factor(j: int) -> Factor:
-        trace = traces[j]
-        if not trace.is_affine:
-            name = computed.space.schema.features[trace.feature].name
-            raise unreadable_step(
-                step, f"multiplies a column that is not the number {name!r}, as it is or rescaled"
-            )
-        return Factor(trace.feature, trace.arithmetic)
-
-    if scipy.sparse.issparse(sample):
-        raise unreadable_step(step, "takes a sparse matrix")
-    products = product_features(step, computed.space, factor)
-    if computed.original(step) is step:
-        computed.add_products(step, path.route, step.transform(copied(sample)), products)
-    constant = replace(traces[0], is_raw=False, is_stepwise=True)
-    kept = [traces[powers.argmax()] if powers.any() else constant for powers in step.powers_]
-    return [Trace(products[k], True) if k in products else each for k, each in enumerate(kept)]
+def _scaler_arithmetic(step: Any, j: int) -> Arithmetic:
+    """What a scaler does to column j, in the order that it rounds in."""
+    if is_kind(step, "MinMaxScaler"):
+        parts = [("*", step.scale_), ("+", step.min_)]
+    elif is_kind(step, "StandardScaler"):
+        parts = [("-", step.mean_ if step.with_mean else None), ("/", step.scale_)]
+    else:
+        parts = [("-", getattr(step, "center_", None)), ("/", step.scale_)]
+    return tuple((symbol, float(values[j])) for symbol, values in parts if values is not None)

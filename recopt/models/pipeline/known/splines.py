@@ -7,9 +7,7 @@ import numpy as np
 from recopt.models.pipeline.known.effects import Effect, Outputs
 from recopt.models.pipeline.trace import unreadable_step
 from recopt.numerics import Floats
-
-# A root this near a knot, as a share of the distance between knots, is the knot after rounding.
-_AT_A_KNOT = 1e-8
+from recopt.tolerances import PEAK_AT_A_KNOT
 
 
 def describe_splines(step: Any) -> Outputs:
@@ -41,4 +39,4 @@ def _peaks(spline: Any, knots: Floats) -> Floats:
     roots = np.concatenate(found)
     roots = roots[np.isfinite(roots)]
     distance = np.abs(roots[:, None] - knots).min(axis=1)
-    return roots[distance > _AT_A_KNOT * np.diff(knots).min()]
+    return roots[distance > PEAK_AT_A_KNOT * np.diff(knots).min()]

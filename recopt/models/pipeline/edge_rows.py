@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recopt.models.pipeline.jumps import neighbours
 from recopt.models.pipeline.probe import Probe
 from recopt.models.structures.cells import Cells
 from recopt.numerics import LARGEST_VALUE, Floats
@@ -19,7 +18,7 @@ def rows_at_edges(probe: Probe, cells: Sequence[Cells]) -> Floats:
     for i, feature in enumerate(probe.schema.features):
         if feature.is_numeric and feature.formula is None and not feature.is_ignored:
             starts = cells[i].starts[np.abs(cells[i].starts) < LARGEST_VALUE]
-            values = np.union1d(starts, neighbours(probe, i, starts)[0])
+            values = np.union1d(starts, probe.previous_values(i, starts))
             moves.append((i, values[~cells[i].forbidden[cells[i].locate(values)]]))
     count = sum(len(values) for _, values in moves) * len(probe.schema)
     repeats = int(np.clip(_MOST_CELLS // max(count, 1), 1, _ROWS_AN_EDGE))

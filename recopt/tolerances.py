@@ -85,6 +85,44 @@ SMALLEST_LOGGED_OUTPUT = 1e-300
 
 # Targets: where a model's rounding decides
 
+# On a lattice of raw scores, a threshold is this share of a unit below the first that passes.
+LATTICE_CLEARANCE = 1 / 1024
+# By how much the probabilities of all classes, in float32, may fail to add up to 1.
+SUMMED_PROBABILITY_NOISE = 1e-6
+# A smaller cut-off on a softmax counts as this one, so that its logarithm is finite.
+LEAST_SOFTMAX_CUTOFF = 1e-30
+# Far out on a sigmoid, raw scores this many times its noise apart may get one probability...
+SATURATED_TIE_FACTOR = 1e8
+# ...but those further apart than this share of the response's scale are never taken as tied.
+WIDEST_CLASS_TIE = 1e-5
+
+
+# Screening a model: when it has changed, depends on the batch, or has its columns exchanged
+
+# A score that is this far outside its reading's range, relative to its size, shows another model.
+CHANGED_SCORE_SHARE = 1e-3
+# How far a score may move with the other rows of a batch of the same size, by the order of sums.
+BATCH_SCORE_NOISE = 1e-6
+# The same for a row scored alone, for which libraries use other routines.
+LONE_SCORE_NOISE = 1e-2
+# Beyond these magnitudes, a tree's threshold comes from a library's limits and not from data.
+SMALLEST_FITTED_THRESHOLD = 1e-30
+LARGEST_FITTED_THRESHOLD = 1e29
+
+
+# Tidying and printing a verified action
+
+# A tidier action may cost this share more, which is the rounding of the cost.
+TIDYING_COST_SHARE = 1e-12
+# An action with a change undone is taken as refused if it is this far below the proved bound.
+TIDYING_BOUND_NOISE = 1e-6
+# The same for a shortened change, as a share of the bound.
+TIDYING_BOUND_SHARE = 1e-9
+# A real feature's change is shortened to within this share of the feature's scale.
+TIDYING_RESOLUTION = 1e-6
+# Advice prints a value that may differ from the exact one by this share of its change.
+PRINTED_VALUE_SLACK = 1e-3
+
 
 # The decision form: constraints on rules and models
 

@@ -10,7 +10,7 @@ from recopt.models.calling.declared_codes import Codes, declared_codes
 from recopt.models.calling.user_model import UserModel
 from recopt.models.calling.wrappers import is_kind, steps_within
 from recopt.models.readers.registry import reader_of
-from recopt.problem.building import Readers, fitted_space
+from recopt.problem.building import Readers, fitted_space, unused_columns
 from recopt.space.assumed import assumed_rules
 from recopt.space.conditions import comparisons
 from recopt.spec.base import Condition, Rule
@@ -21,23 +21,26 @@ from recopt.spec.rules import Implied
 def assumptions(
     policy: Condition, readers: Readers, data: pd.DataFrame, rules: tuple[Rule, ...], cost: Any
 ) -> tuple[Rule, ...]:
+    """The rules for dummies and special codes that apply where `rules` says nothing of them."""
     models = [reader.model for reader in readers.values()]
-    used = {column for model in models for column in model.columns if column not in model.unused}
     assume = partial(
         assumed_rules,
         data,
         cost=cost,
-        unused=set(data.columns) - used,
+        unused=unused_columns(models, data),
         declared_codes=codes_of(models),
     )
     stated = (*rules, *comparisons(policy))
     assumed = assume(stated)
-    if any(isinstance(rule, OneHot) for rule in assumed) and any(map(_may_multiply, models)):
-        # A product of columns is read only if each is a feature, so see which ones are multiplied.
-        apart = assume(stated, keeps_columns=True)
-        space = fitted_space(policy, readers, data, (*apart, *rules), cost)
-        return assume((*stated, *(rule for rule in space.rules if isinstance(rule, Implied))))
-    return assumed
+    has_dummies = any(isinstance(rule, OneHot) for rule in assumed)
+    if not (has_dummies and any(map(_may_multiply, models))):
+        return assumed
+    # A product of columns can be read only if each is a feature of its own. So read the models with
+    # the dummies apart, to see which ones are multiplied, and do not group those.
+    apart = assume(stated, keeps_columns=True)
+    space = fitted_space(policy, readers, data, (*apart, *rules), cost)
+    products = [rule for rule in space.rules if isinstance(rule, Implied)]
+    return assume((*stated, *products))
 
 
 def codes_of(models: Iterable[UserModel]) -> Codes:
@@ -50,6 +53,8 @@ def codes_of(models: Iterable[UserModel]) -> Codes:
 
 
 def _may_multiply(model: UserModel) -> bool:
-    steps, reader = steps_within(model.parts.steps), reader_of(model.parts.estimator)
+    """Whether the model may compute products of its columns."""
+    steps = steps_within(model.parts.steps)
+    reader = reader_of(model.parts.estimator)
     has_formula = reader is not None and reader.steps is not None
     return has_formula or any(is_kind(step, "PolynomialFeatures") for step in steps)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from recopt.data.dtypes import is_object
 from recopt.data.polars_frames import PolarsForm
+from recopt.data.sampling import subsample
 from recopt.data.schema import read_numbers
 from recopt.data.writeback import as_handed
 from recopt.errors import DataError, RecoptError, SpecError, warn
@@ -31,6 +32,7 @@ Readers = dict[int, ModelReader]  # by the id of the model
 
 
 def as_policy(model: Any, target: Any) -> Condition:
+    """The condition that `Problem`'s arguments `model` and `target` state."""
     if not isinstance(model, Condition):
         if isinstance(model, Rule | list | tuple):
             raise SpecError(
@@ -64,13 +66,13 @@ def readers_for(
     """One reader for each model; a `known` one is kept, with what it has read."""
     readers: Readers = {}
     for accepts in models_in(policy, rules):
-        if (key := id(accepts.model)) not in readers:
-            with about(accepts, policy):
+        key = id(accepts.model)
+        with about(accepts, policy):
+            if key not in readers:
                 readers[key] = known.get(key) or ModelReader(
                     UserModel(accepts.model, data, data_is_labelled=is_labelled, polars=polars)
                 )
-        with about(accepts, policy):
-            TargetScorer(readers[key].model, accepts.target)
+            TargetScorer(readers[key].model, accepts.target)  # raises if the target does not fit
     return readers
 
 
@@ -82,29 +84,41 @@ def fitted_space(
     cost: Cost,
     like: Space | None = None,
 ) -> Space:
-    """The columns that the models drop need not be in `data`; they are added as missing.
+    """The action space, with a derived feature for each product that the models' steps compute.
 
-    The products that their steps compute are added as derived features.
+    The columns that the models drop need not be in `data`; they are added as missing.
     """
     models = [reader.model for reader in readers.values()]
     taken = dict.fromkeys(column for model in models for column in model.columns)
     if absent := [column for column in taken if column not in data.columns]:
         data = data.reindex(columns=[*data.columns, *absent])
-    used = {column for model in models for column in model.columns if column not in model.unused}
-    while True:
-        space = Space.fit(data, rules, cost, like, set(data.columns) - used, comparisons(policy))
-        if not (implied := [rule for model in models for rule in unstated_rules(model, space)]):
+    unused = unused_columns(models, data)
+    while True:  # a product may be an operand of further products
+        space = Space.fit(data, rules, cost, like, unused, comparisons(policy))
+        implied = [rule for model in models for rule in unstated_rules(model, space)]
+        if not implied:
             return space
         rules = (*rules, *dict.fromkeys(implied))
 
 
+def unused_columns(models: list[UserModel], data: pd.DataFrame) -> set[Any]:
+    """The columns of `data` on which no model's output depends."""
+    used = {column for model in models for column in model.columns if column not in model.unused}
+    return set(data.columns) - used
+
+
 def unbox_numbers(compiled: Compiled, data: pd.DataFrame) -> bool:
-    """Turn numbers kept as Python objects into doubles, if a model cannot take them that way."""
+    """Turn numbers kept as Python objects into doubles, if a model cannot take them that way.
+
+    This changes `data` in place, and returns whether it did.
+    """
     numeric = (f for f in compiled.space.schema.features if f.is_numeric and not f.is_ignored)
     boxed = [feature.name for feature in numeric if is_object(feature.dtypes[0])]
+    if not boxed:
+        return False
     try:
-        for compiled_model in compiled.models if boxed else ():
-            compiled_model.scorer.predict(_sample(compiled.space, data))
+        for model in compiled.models:
+            model.scorer.predict(_sample(compiled.space, data))
     except Exception:
         for name in boxed:
             data[name] = read_numbers(data[name])[0]
@@ -113,23 +127,26 @@ def unbox_numbers(compiled: Compiled, data: pd.DataFrame) -> bool:
 
 
 def admit_models(compiled: Compiled, data: pd.DataFrame, known: Readers) -> None:
-    """Check that each new model scores `data`, and read it."""
-    ordered: set[int] = set()  # a model may stand in several conditions
-    for compiled_model in (
-        each for each in compiled.models if id(each.condition.model) not in known
-    ):
-        with about(compiled_model.condition, compiled.policy):
-            _require_scorable(compiled_model.scorer, sample := _sample(compiled.space, data))
-            screen_model(compiled_model, compiled.space.schema, sample)
-            if id(compiled_model.reader) not in ordered:
-                ordered.add(id(compiled_model.reader))
-                check_column_order(compiled_model, compiled.space.schema, compiled.space.data)
-    if any(not each.feature.columns for each in compiled.space.derived.values()):
-        _ = compiled.probed  # reads each model, so that a formula is held to its steps at once
+    """Check that each model not yet `known` scores `data`, and read it."""
+    space = compiled.space
+    order_checked: set[int] = set()  # a model may stand in several conditions
+    for model in compiled.models:
+        key = id(model.condition.model)
+        if key in known:
+            continue
+        with about(model.condition, compiled.policy):
+            sample = _sample(space, data)
+            _require_scorable(model.scorer, sample)
+            screen_model(model, space.schema, sample)
+            if key not in order_checked:
+                order_checked.add(key)
+                check_column_order(model, space.schema, space.data)
+    if any(not derivation.feature.columns for derivation in space.derived.values()):
+        compiled.read_models()  # so that a formula that contradicts the steps is refused at once
 
 
 def warn_if_none_passes(compiled: Compiled, data: pd.DataFrame) -> None:
-    """All of `data` is scored only if no row of a sample passes."""
+    """Warn if no reference row passes the policy. All are scored only if none of a sample does."""
     schema, policy = compiled.space.schema, compiled.policy
     for frame in (_sample(compiled.space, data), data):
         rows = schema.encode(frame)
@@ -137,16 +154,19 @@ def warn_if_none_passes(compiled: Compiled, data: pd.DataFrame) -> None:
         if evaluation.accepted.any():
             return
     never = [part.title for part in policy.conjuncts() if not evaluation.holds(part).any()]
-    why = f"each of {', '.join(top_level(policy))} is passed by some row, but never all at once"
-    why = f"none passes {', nor '.join(never)}" if never else why
+    if never:
+        why = f"none passes {', nor '.join(never)}"
+    else:
+        why = f"each of {', '.join(top_level(policy))} is passed by some row, but never all at once"
     warn(
         f"No row of `data` passes the policy: {why}. Check the targets, the limits and their units."
     )
 
 
 def _sample(space: Space, data: pd.DataFrame) -> pd.DataFrame:
-    spaced = np.arange(0, len(data), len(data) // _CHECKED_ROWS + 1)
-    extremes = [pick(space.data, axis=0) for pick in (np.argmin, np.argmax)]
+    """Evenly spaced rows, and those with each feature's extremes, as the models are handed them."""
+    spaced = subsample(np.arange(len(data)), _CHECKED_ROWS)
+    extremes = [np.argmin(space.data, axis=0), np.argmax(space.data, axis=0)]
     return as_handed(space.schema, data.iloc[np.union1d(spaced, extremes)])
 
 

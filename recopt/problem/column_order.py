@@ -1,7 +1,9 @@
-"""A model that knows no column names takes those of `data` by position. Hold `data` to that.
+"""Check the order of `data`'s columns against a model that takes them by position.
 
-Columns count as exchanged only if each suits the place of the next and not its own, and one is far
-from its own. A sample that has merely shifted leaves its own place, but takes no other's.
+A fitted model has evidence about each of its input positions: a scaler's mean and scale, or the
+thresholds of trees. Columns count as exchanged only if they form a cycle in which each suits the
+next one's position and not its own, and one is far from its own. A column whose distribution has
+merely shifted does not suit its own position, but suits no other's either.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,14 +19,14 @@ from recopt.models.calling.wrappers import active_steps, is_kind
 from recopt.models.structures.forest import Forest
 from recopt.numerics import Bools, Floats
 from recopt.problem.compiled_model import CompiledModel
+from recopt.tolerances import LARGEST_FITTED_THRESHOLD, SMALLEST_FITTED_THRESHOLD
 
 _FEWEST_ROWS = 30
 _FEWEST_THRESHOLDS = 3  # for a column to count as far from them
 _MOST_NAMED = 8
-_TINY, _HUGE = 1e-30, 1e29  # beyond these, an edge comes from a library's limits and not from data
 
 
-class Summary(NamedTuple):
+class ColumnStatistics(NamedTuple):
     """Statistics of each column of `data`."""
 
     low: Floats
@@ -33,18 +35,24 @@ class Summary(NamedTuple):
     deviation: Floats
     median: Floats
     quartile_range: Floats
-    is_flag: Bools
+    is_flag: Bools  # it has two values at most
 
     @classmethod
-    def of(cls, table: Floats) -> "Summary":
+    def of(cls, table: Floats) -> "ColumnStatistics":
         low, first, median, third, high = np.nanquantile(table, [0, 0.25, 0.5, 0.75, 1], axis=0)
-        is_flag = ((table == low) | (table == high) | np.isnan(table)).all(axis=0)
-        mean, deviation = np.nanmean(table, axis=0), np.nanstd(table, axis=0)
-        return cls(low, high, mean, deviation, median, third - first, is_flag)
+        return cls(
+            low=low,
+            high=high,
+            mean=np.nanmean(table, axis=0),
+            deviation=np.nanstd(table, axis=0),
+            median=median,
+            quartile_range=third - first,
+            is_flag=((table == low) | (table == high) | np.isnan(table)).all(axis=0),
+        )
 
 
-# What the model has learned of one place: which columns suit it, and which are far from it.
-Evidence = Callable[[Summary], tuple[Bools, Bools]]
+# What the model has learned about one input position: which columns suit it, and which are far off.
+PositionTest = Callable[[ColumnStatistics], tuple[Bools, Bools]]
 
 
 def check_column_order(compiled_model: CompiledModel, schema: Schema, data: Floats) -> None:
@@ -52,25 +60,8 @@ def check_column_order(compiled_model: CompiledModel, schema: Schema, data: Floa
     model = compiled_model.reader.model
     if not model.goes_by_position or len(model.columns) < 2:
         return
-    positions = [schema.positions[name] for name in model.columns]
-    amounts = {
-        place: i
-        for place, i in enumerate(positions)
-        if schema.features[i].is_numeric and not np.isnan(data[:, i]).all()
-    }
-    if len(data) >= _FEWEST_ROWS and len(amounts) > 1:
-        summary = Summary.of(data[:, list(amounts.values())])
-        scaled = dict(_from_scalers(model.parts.steps, list(range(len(positions)))))
-        split = {place: _from_thresholds(compiled_model, i) for place, i in amounts.items()}
-        for what, evidence in (("means and scales", scaled), ("thresholds", split)):
-            if exchanged := _exchanged([evidence.get(place) for place in amounts], summary):
-                names = [model.columns[list(amounts)[k]] for k in exchanged]
-                raise DataError(
-                    f"The {model.name} was fitted without column names, so it takes those of "
-                    f"`data` by position. Its fitted {what} contradict that order: the columns "
-                    f"{_listed(names)} suit each other's places, and not their own. Put `data` in "
-                    "the order of training, or fit the model on a DataFrame."
-                )
+    if len(data) >= _FEWEST_ROWS:
+        _refuse_exchanged_columns(compiled_model, schema, data)
     is_numbered = model.columns == [f"x{j}" for j in range(len(model.columns))]
     if not is_numbered and any(isinstance(name, str) for name in model.columns):
         warn(
@@ -79,73 +70,108 @@ def check_column_order(compiled_model: CompiledModel, schema: Schema, data: Floa
         )
 
 
+def _refuse_exchanged_columns(compiled_model: CompiledModel, schema: Schema, data: Floats) -> None:
+    model = compiled_model.reader.model
+    features = [schema.positions[name] for name in model.columns]
+    numeric = {  # from the model's input position to the feature
+        position: i
+        for position, i in enumerate(features)
+        if schema.features[i].is_numeric and not np.isnan(data[:, i]).all()
+    }
+    if len(numeric) < 2:
+        return
+    names = [model.columns[position] for position in numeric]
+    columns = ColumnStatistics.of(data[:, list(numeric.values())])
+    of_scalers = dict(_from_scalers(model.parts.steps, list(range(len(features)))))
+    of_trees = {position: _from_thresholds(compiled_model, i) for position, i in numeric.items()}
+    for what, tests in (("means and scales", of_scalers), ("thresholds", of_trees)):
+        exchanged = _exchanged([tests.get(position) for position in numeric], columns)
+        if exchanged:
+            raise DataError(
+                f"The {model.name} was fitted without column names, so it takes those of "
+                f"`data` by position. Its fitted {what} contradict that order: the columns "
+                f"{_listed([names[k] for k in exchanged])} suit each other's places, and not "
+                "their own. Put `data` in the order of training, or fit the model on a DataFrame."
+            )
+
+
 def _listed(names: Sequence[Any]) -> str:
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(map(repr, names[:_MOST_NAMED])) + more
 
 
-def _exchanged(evidence: Sequence[Evidence | None], summary: Summary) -> list[int]:
-    """Columns that have taken each other's places; none if there are no such."""
-    suitors: dict[int, Bools] = {}
-    is_far = np.zeros(len(evidence), dtype=bool)
-    for k, each in enumerate(evidence):
-        if each is not None:
-            suits, far = each(summary)
-            if far[k] and not suits.any():
-                return []  # no order explains this, so `data` is unlike the training rows
-            if not suits[k]:
-                suitors[k], is_far[k] = suits, far[k]
+def _exchanged(tests: Sequence[PositionTest | None], columns: ColumnStatistics) -> list[int]:
+    """The columns that have taken each other's positions, if any. Test k is of column k's."""
+    suiting: dict[int, Bools] = {}  # for each position that its own column does not suit
+    is_far = np.zeros(len(tests), dtype=bool)
+    for k, test in enumerate(tests):
+        if test is None:
+            continue
+        suits, far = test(columns)
+        if far[k] and not suits.any():
+            return []  # no order explains this, so `data` is unlike the training rows
+        if not suits[k]:
+            suiting[k] = suits
+            is_far[k] = far[k]
     if not is_far.any():
         return []
-    misplaced = np.array(list(suitors))
-    graph = np.array([suits[misplaced] for suits in suitors.values()])
-    rings = scipy.sparse.csgraph.connected_components(graph, connection="strong")[1]
-    for ring in np.unique(rings[is_far[misplaced]]):
-        if np.count_nonzero(rings == ring) > 1:
-            return misplaced[rings == ring].tolist()
+    # With an edge from each position to the columns that suit it, an exchange is a cycle.
+    misplaced = np.array(list(suiting))
+    graph = np.array([suits[misplaced] for suits in suiting.values()])
+    _, components = scipy.sparse.csgraph.connected_components(graph, connection="strong")
+    for component in np.unique(components[is_far[misplaced]]):
+        if np.count_nonzero(components == component) > 1:
+            return misplaced[components == component].tolist()
     return []
 
 
-def _from_thresholds(compiled_model: CompiledModel, i: int) -> Evidence | None:
+def _from_thresholds(compiled_model: CompiledModel, i: int) -> PositionTest | None:
+    """The test of feature `i`'s position by the trees that split on it; None if none does."""
     forests = (part for part in compiled_model.reading.parts if isinstance(part, Forest))
     edges = np.unique(np.concatenate([[], *(forest.cells[i].starts for forest in forests)]))
-    edges = edges[(np.abs(edges) > _TINY) & (np.abs(edges) < _HUGE)]
+    edges = edges[
+        (np.abs(edges) > SMALLEST_FITTED_THRESHOLD) & (np.abs(edges) < LARGEST_FITTED_THRESHOLD)
+    ]
     return partial(_by_thresholds, edges) if len(edges) else None
 
 
-def _by_thresholds(edges: Floats, summary: Summary) -> tuple[Bools, Bools]:
-    low, high = summary.low, summary.high
+def _by_thresholds(edges: Floats, columns: ColumnStatistics) -> tuple[Bools, Bools]:
+    """A column suits sorted thresholds that lie in its range, near its bulk, and as spread."""
+    low, high = columns.low, columns.high
     inside = np.searchsorted(edges, high, "right") - np.searchsorted(edges, low, "right")
     middle = np.median(edges)
     # A wide column holds the thresholds of any narrow one, but far from its own bulk.
-    is_central = np.abs(middle - summary.mean) <= 3 * summary.deviation
-    is_spread = np.ptp(edges) >= summary.quartile_range / 5
+    is_central = np.abs(middle - columns.mean) <= 3 * columns.deviation
+    is_spread = np.ptp(edges) >= columns.quartile_range / 5
     is_many = len(edges) >= _FEWEST_THRESHOLDS
     suits = (inside >= 0.9 * len(edges)) & is_central & (is_spread | (not is_many))
     beyond = np.maximum(low - middle, middle - high)
     return suits, (beyond > (high - low) / 4) & is_many
 
 
-def _from_scalers(steps: Sequence[Any], places: list[int]) -> Iterator[tuple[int, Evidence]]:
-    """The evidence of the scalers that see these places as they are, or only imputed."""
+def _from_scalers(steps: Sequence[Any], positions: list[int]) -> Iterator[tuple[int, PositionTest]]:
+    """The tests of the scalers that see these input positions as they are, or only imputed."""
     for step in steps:
+        # An imputer keeps the positions, unless it drops a column for which it has no statistic.
         if is_kind(step, "SimpleImputer") and not np.any(step.statistics_ != step.statistics_):
             continue
         if is_kind(step, "Pipeline"):
-            yield from _from_scalers(active_steps(step.steps), places)
-        elif is_kind(step, "ColumnTransformer") and step.n_features_in_ == len(places):
+            yield from _from_scalers(active_steps(step.steps), positions)
+        elif is_kind(step, "ColumnTransformer") and step.n_features_in_ == len(positions):
             for _, inner, chosen in step.transformers_:
                 if isinstance(chosen, slice) or np.asarray(chosen).dtype.kind in "biu":
-                    yield from _from_scalers([inner], np.ravel(np.array(places)[chosen]).tolist())
+                    yield from _from_scalers(
+                        [inner], np.ravel(np.array(positions)[chosen]).tolist()
+                    )
         elif fitted := _fitted_scales(step):
-            centres, scales, same_of_data = fitted
-            for place, centre, scale in zip(places, centres, scales, strict=False):
-                yield place, partial(_by_scale, centre, scale, same_of_data)
-        return
+            centres, scales, of_data = fitted
+            for position, centre, scale in zip(positions, centres, scales, strict=False):
+                yield position, partial(_by_scale, centre, scale, of_data)
+        return  # later steps see values that this one has changed
 
 
-def _fitted_scales(step: Any) -> tuple[Floats, Floats, Callable[[Summary], Any]] | None:
-    """A scaler's centres and scales, and how to take the same of `data`."""
+def _fitted_scales(step: Any) -> tuple[Floats, Floats, Callable[[ColumnStatistics], Any]] | None:
+    """A scaler's centres and scales, and a function that gives the same two for `data`."""
     if is_kind(step, "StandardScaler") and step.with_std:
         return step.mean_, step.scale_, lambda s: (s.mean, s.deviation)
     if is_kind(step, "RobustScaler") and step.with_centering and step.with_scaling:
@@ -157,10 +183,14 @@ def _fitted_scales(step: Any) -> tuple[Floats, Floats, Callable[[Summary], Any]]
 
 
 def _by_scale(
-    centre: float, scale: float, same_of_data: Callable[[Summary], Any], summary: Summary
+    centre: float,
+    scale: float,
+    of_data: Callable[[ColumnStatistics], Any],
+    columns: ColumnStatistics,
 ) -> tuple[Bools, Bools]:
-    centres, scales = same_of_data(summary)
+    """A column suits a scaler whose centre and scale are near its own."""
+    centres, scales = of_data(columns)
     off = np.abs(centres - centre)
     suits = (off <= scale / 2) & (scales <= 2 * scale) & (scale <= 2 * scales)
     # Two dummies of one category swap their means in a sample of the rarer level.
-    return suits, ((off > 3 * scale) | (scales > 5 * scale)) & ~summary.is_flag
+    return suits, ((off > 3 * scale) | (scales > 5 * scale)) & ~columns.is_flag

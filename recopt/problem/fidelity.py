@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.data.dtypes import is_narrow
+from recopt.data.sampling import subsample
 from recopt.data.schema import Schema
 from recopt.errors import RecoptError, SpecError
 from recopt.models.agreement import on_scale
@@ -17,37 +18,28 @@ from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled_model import CompiledModel, about
 from recopt.problem.query import Query
 from recopt.problem.target.scorer import TargetScorer
+from recopt.tolerances import BATCH_SCORE_NOISE, CHANGED_SCORE_SHARE, LONE_SCORE_NOISE
 
 _MOST_ROWS = 128
-_ERRORS_OFF = 100
-_PLAINLY_OFF = 1e-3  # the fine check is made once, when the model is read
-_ROWS_ALONE, _ROWS_REPEATED = 4, 8
-_SUMMING_NOISE = 1e-6
+_TIMES_USUAL_ERROR = 100  # the fine check is made once, when the model is read
+_ROWS_ALONE = 4
+_ROWS_REPEATED = 8
 
 
 def require_faithful(query: Query) -> None:
-    """The query's own scores are compared with the reading's.
+    """Raise if a model has changed since it was read, or scores the refused rows otherwise.
 
-    Only the steps that compute a derived feature are run again, unless the two differ.
+    The query has the models' scores already, so they are mostly not called again.
     """
-    for compiled_model, prediction in zip(
-        query.compiled.models, query.evaluation.predictions.values(), strict=True
-    ):
-        with about(compiled_model.condition, query.compiled.policy):
-            _require_faithful(compiled_model, query, prediction.score)
+    predictions = query.evaluation.predictions.values()
+    for model, prediction in zip(query.compiled.models, predictions, strict=True):
+        with about(model.condition, query.compiled.policy):
+            _require_faithful(model, query, prediction.score)
 
 
-def _as_read(query: Query, at: Ints) -> pd.DataFrame:
-    """Rows in the precision of their actions: some rules turn a narrow column into a wide one."""
-    features, rows = query.compiled.space.schema.features, query.handed.iloc[at]
-    amounts = (f for f in features if f.is_numeric and f.columns and not f.is_ignored)
-    wide = [f for f in amounts if is_narrow(rows[f.name].dtype) and not is_narrow(f.storage)]
-    return rows.astype({f.name: np.float64 for f in wide})
-
-
-def _require_faithful(compiled_model: CompiledModel, query: Query, scores: Floats) -> None:
-    reading = compiled_model.reading
-    if changed := compiled_model.reader.change(reading):
+def _require_faithful(model: CompiledModel, query: Query, scores: Floats) -> None:
+    reading, scorer = model.reading, model.scorer
+    if changed := model.reader.change(reading):
         raise SpecError(
             f"The model was fitted again or changed after it was read ({changed}). Make a new "
             "Problem."
@@ -58,23 +50,17 @@ def _require_faithful(compiled_model: CompiledModel, query: Query, scores: Float
     for probe in reading.probes:
         probe.require_agreement(query.compiled.space, query.rows[at])
     if reading.unread:
-        return  # each row's reading is held to the steps before any proof
-    at = at[:: len(at) // _MOST_ROWS + 1]
-    scorer, own, response = compiled_model.scorer, scores[at], reading.response
+        return  # the reading is confirmed for each row before any proof
     if scorer.scale == "decision" and not scorer.model.has_decision:
         return  # a hard vote has no score
-    rows = query.rows[at]
-    spans = [enclosure(each, rows, _ERRORS_OFF, at_worst=True) for each in reading.structures]
-    if isinstance(response, Multiclass):
-        ends = [scorer.from_classes(each) for each in _class_values(response, scorer, spans)]
-    else:
-        ends = [on_scale(response, scorer.scale, scorer.index, end) for end in spans[0]]
+    at = subsample(at, _MOST_ROWS)
+    low, high = _score_range(reading, scorer, query.rows[at])
 
-    def is_off(own: Floats) -> bool:
-        off = np.maximum(np.minimum(*ends) - own, own - np.maximum(*ends))
-        return bool((off > _PLAINLY_OFF * (1 + np.abs(own))).any())
+    def any_outside(scores: Floats) -> bool:
+        distance = np.maximum(low - scores, scores - high)
+        return bool((distance > CHANGED_SCORE_SHARE * (1 + np.abs(scores))).any())
 
-    if is_off(own) and is_off(scorer.score(_as_read(query, at))):
+    if any_outside(scores[at]) and any_outside(scorer.score(_in_precision_of_actions(query, at))):
         raise SpecError(
             "The model does not score as it did when it was read. If it was fitted or changed "
             "since, make a new Problem. If a step of your own treats some rows apart, pass the "
@@ -82,14 +68,43 @@ def _require_faithful(compiled_model: CompiledModel, query: Query, scores: Float
         )
 
 
+def _score_range(reading: Reading, scorer: TargetScorer, rows: Floats) -> tuple[Floats, Floats]:
+    """The lowest and the highest score that the reading allows the model to give each row."""
+    response = reading.response
+    raw_ranges = [
+        enclosure(structure, rows, _TIMES_USUAL_ERROR, at_worst=True)
+        for structure in reading.structures
+    ]
+    if isinstance(response, Multiclass):
+        values = _class_values(response, scorer, raw_ranges)
+        one_end, other_end = map(scorer.from_classes, values)
+    else:
+        one_end, other_end = (
+            on_scale(response, scorer.scale, scorer.index, raw) for raw in raw_ranges[0]
+        )
+    return np.minimum(one_end, other_end), np.maximum(one_end, other_end)
+
+
 def _class_values(
-    response: Multiclass, scorer: TargetScorer, spans: list[Floats]
+    response: Multiclass, scorer: TargetScorer, raw_ranges: list[Floats]
 ) -> Iterator[Floats]:
     """Each class's probability or decision value, with errors against the target, then for it."""
-    low, high = np.stack(spans, axis=-1)
-    is_ours = np.isin(np.arange(len(spans)), scorer.indices)
+    low, high = np.stack(raw_ranges, axis=-1)
+    is_ours = np.isin(np.arange(len(raw_ranges)), scorer.indices)
     for raw in (np.where(is_ours, low, high), np.where(is_ours, high, low)):
         yield response.probabilities(raw) if scorer.scale == "probability" else raw
+
+
+def _in_precision_of_actions(query: Query, at: Ints) -> pd.DataFrame:
+    """The rows `at` as the reading takes them: some rules turn a float32 column into float64."""
+    rows = query.handed.iloc[at]
+    widened = {
+        feature.name: np.float64
+        for feature in query.compiled.space.schema.features
+        if feature.is_numeric and feature.columns and not feature.is_ignored
+        if is_narrow(rows[feature.name].dtype) and not is_narrow(feature.storage)
+    }
+    return rows.astype(widened)
 
 
 def screen_model(compiled_model: CompiledModel, schema: Schema, sample: pd.DataFrame) -> None:
@@ -97,8 +112,8 @@ def screen_model(compiled_model: CompiledModel, schema: Schema, sample: pd.DataF
     reading = compiled_model.reading
     _refuse_squashed_logits(compiled_model, sample)
     if isinstance(reading, Reading) and not reading.probed:
-        return
-    if found := _batch_effect(compiled_model, schema, sample):
+        return  # all of it is known code, which treats each row alone
+    if found := _batch_effect(compiled_model.scorer, schema, sample):
         raise SpecError(
             f"This model has no answer for one row: {found}. A step or function depends on the "
             "batch, or on chance. Learn means, ranks and categories once, when fitting, as "
@@ -106,29 +121,31 @@ def screen_model(compiled_model: CompiledModel, schema: Schema, sample: pd.DataF
         )
 
 
-def _batch_effect(
-    compiled_model: CompiledModel, schema: Schema, sample: pd.DataFrame
-) -> str | None:
-    """How a row's answer depends on the rows that it is scored with, in words."""
-    scorer, rows = compiled_model.scorer, schema.encode(sample)
-    scores, accepted, _ = scorer.predict(sample)
+def _batch_effect(scorer: TargetScorer, schema: Schema, sample: pd.DataFrame) -> str | None:
+    """How a row's answer depends on the rows that it is scored with, in words; or None."""
+    rows = schema.encode(sample)
+    before = scorer.predict(sample)
 
     def changes(batch: Ints, noise: float) -> Bools:
-        again, verdicts, _ = scorer.predict(sample.iloc[batch])
-        is_same = np.isclose(again, scores[batch], rtol=noise, atol=noise, equal_nan=True)
-        return ~is_same | (verdicts != accepted[batch])
+        """For which of the rows `batch` the answer changes when just those are scored."""
+        again = scorer.predict(sample.iloc[batch])
+        is_same = np.isclose(
+            again.score, before.score[batch], rtol=noise, atol=noise, equal_nan=True
+        )
+        return ~is_same | (again.accepted != before.accepted[batch])
 
-    places, ranked = np.arange(len(rows)), np.argsort(scores, kind="stable")
-    spread = ranked[np.linspace(0, len(rows) - 1, _ROWS_ALONE).astype(np.int64)]
+    by_score = np.argsort(before.score, kind="stable")
+    spread = by_score[np.linspace(0, len(rows) - 1, _ROWS_ALONE).astype(np.int64)]
     try:
-        # Last bits depend on a batch's size and a row's place, and a tie may magnify them. So
-        # both are kept, and only the other rows are replaced.
-        for kept in _companies(rows, ranked, spread):
+        # Last bits depend on a batch's size and a row's position, and a tie may magnify them. So
+        # both are kept, and the other rows are replaced by copies of the kept ones.
+        for kept in _untypical_subsets(rows, by_score):
             batch = np.resize(kept, len(rows))
             batch[kept] = kept
-            if changes(batch, _SUMMING_NOISE)[batch == places].any():
+            if changes(batch, BATCH_SCORE_NOISE)[kept].any():
                 return "a row's result changes with the rows that it is scored with"
-        if sum(changes(row[None], 10 * _PLAINLY_OFF)[0] for row in spread) > _ROWS_ALONE / 2:
+        changed_alone = sum(changes(np.array([row]), LONE_SCORE_NOISE)[0] for row in spread)
+        if changed_alone > _ROWS_ALONE / 2:
             return "a row's result changes when it is scored alone"
     except RecoptError:
         raise
@@ -137,17 +154,22 @@ def _batch_effect(
     return None
 
 
-def _companies(rows: Floats, ranked: Ints, spread: Ints) -> Iterator[Ints]:
-    """Parts of the rows whose means, ranges and categories are unlike those of the whole."""
-    yield from (half for half in np.array_split(ranked, 2) if len(half))
-    gaps = np.isnan(rows)
-    unusual = [gaps.argmax(axis=0)[gaps.any(axis=0)], rows.argmax(axis=0), rows.argmin(axis=0)]
-    chosen = dict.fromkeys(np.concatenate([spread[[0, -1]], *unusual]).tolist())
-    yield from (np.array([row]) for row in list(chosen)[:_ROWS_REPEATED])
+def _untypical_subsets(rows: Floats, by_score: Ints) -> Iterator[Ints]:
+    """Subsets of the rows whose means, ranges and categories are unlike those of the whole.
+
+    These are the two halves by score, and then single rows with an extreme score or value.
+    """
+    yield from (half for half in np.array_split(by_score, 2) if len(half))
+    is_missing = np.isnan(rows)
+    first_missing = is_missing.argmax(axis=0)[is_missing.any(axis=0)]
+    extremes = [by_score[[0, -1]], first_missing, rows.argmax(axis=0), rows.argmin(axis=0)]
+    distinct = list(dict.fromkeys(np.concatenate(extremes).tolist()))
+    for row in distinct[:_ROWS_REPEATED]:
+        yield np.array([row])
 
 
 def _refuse_squashed_logits(compiled_model: CompiledModel, sample: pd.DataFrame) -> None:
-    """Probabilities that are taken for logits would make every row's class the second."""
+    """Refuse probabilities that are declared as logits: every row would be in class 1."""
     model = compiled_model.reader.model
     if not isinstance(model.model, TorchModel) or model.model.output != "logit":
         return

@@ -16,8 +16,12 @@ _MOST_COLUMNS = 8
 
 
 def warn_of_broken_rules(space: Space, known: tuple[Rule, ...] = ()) -> None:
-    fresh = [guarded for guarded in space.guarded_rows if guarded.rule not in known]
-    counts = {g.rule: int(np.sum(g.is_broken_before(space.schema, space.data))) for g in fresh}
+    """Warn of rules that reference rows break already. Rules `known` before are passed over."""
+    counts = {
+        guarded.rule: int(np.sum(guarded.is_broken_before(space.schema, space.data)))
+        for guarded in space.guarded_rows
+        if guarded.rule not in known
+    }
     for each in space.requirements:
         if each.is_waivable and each.rule not in known:
             counts[each.rule] = int(np.sum(each.is_broken_before(space.data)))
@@ -30,25 +34,32 @@ def warn_of_broken_rules(space: Space, known: tuple[Rule, ...] = ()) -> None:
 
 
 def warn_of_dead_ends(space: Space, known: tuple[Rule, ...] = ()) -> None:
-    """Rules that have a meaning together, by which a feature seldom or never moves."""
-    for wait in (wait for wait in space.waits if wait.rule not in known and wait.at_most):
-        for i in (i for i in wait.features if space.domains[i].action_high < 1):
+    """Warn of rules that, in combination, keep a feature from moving for some or all rows."""
+    for rule, feature in space.stalled_shifts():
+        if rule not in known:
             warn(
-                f"{wait.rule!r} moves {space.schema.features[i].name!r}, which other rules keep "
+                f"{rule!r} moves {feature.name!r}, which other rules keep "
                 "from rising, so nobody who has a value of it can wait. Name it in Actionable, "
                 "and not in Immutable or Indirect."
             )
     for i, domain in enumerate(space.domains):
         spacings = [rule for rule in space.rules_about[i] if isinstance(rule, Step | Round)]
-        if domain.step and domain.grid and not set(spacings) <= set(known):
-            seen, free = space.seen[i], replace(domain.landing(), step=domain.step, high=np.inf)
-            onward = replace(free, values=None, moves=None).ceil(seen.values, above(seen.values))
-            if count := seen.counts[np.isinf(onward)].sum():
-                warn(
-                    f"Under {' and '.join(map(repr, spacings))}, no step leads to a round value "
-                    f"from {count:,} of the {len(space.data):,} reference rows, so those cannot "
-                    f"change {domain.feature.name!r}. Drop one of the rules if that is not meant."
-                )
+        if not (domain.step and domain.grid) or set(spacings) <= set(known):
+            continue
+        if count := _rows_that_step_past_the_grid(space, i):
+            warn(
+                f"Under {' and '.join(map(repr, spacings))}, no step leads to a round value "
+                f"from {count:,} of the {len(space.data):,} reference rows, so those cannot "
+                f"change {domain.feature.name!r}. Drop one of the rules if that is not meant."
+            )
+
+
+def _rows_that_step_past_the_grid(space: Space, i: int) -> int:
+    """From how many reference rows no number of feature `i`'s steps lands on a round value."""
+    domain, seen = space.domains[i], space.seen[i]
+    unbounded = replace(domain.landing(), step=domain.step, high=np.inf, values=None, moves=None)
+    next_values = unbounded.ceil(seen.values, above(seen.values))
+    return int(seen.counts[np.isinf(next_values)].sum())
 
 
 def warn_of_stale_columns(space: Space, rows: Floats, what: str) -> None:
@@ -63,11 +74,11 @@ def warn_of_stale_columns(space: Space, rows: Floats, what: str) -> None:
 
 
 def warn_of_new_missing(space: Space, rows: Floats, readable: Bools, what: str) -> None:
-    gaps = np.isnan(rows) & readable[:, None]
+    is_missing = np.isnan(rows) & readable[:, None]
     features = space.schema.features
     names = [
-        f"{features[i].name!r} ({np.count_nonzero(gaps[:, i]):,} of {len(rows):,} rows)"
-        for i in np.flatnonzero(gaps.any(axis=0)).tolist()
+        f"{features[i].name!r} ({np.count_nonzero(is_missing[:, i]):,} of {len(rows):,} rows)"
+        for i in np.flatnonzero(is_missing.any(axis=0)).tolist()
         if features[i].columns
         and not features[i].is_ignored
         and not np.isnan(space.data[:, i]).any()

@@ -1,4 +1,4 @@
-"""Hold labels to the features that they speak of."""
+"""Check labels against the features that they name."""
 
 from collections.abc import Mapping
 from numbers import Real
@@ -12,10 +12,12 @@ from recopt.spec.label import Label, Labels, label_of
 
 
 def checked_labels(schema: Schema, labels: Any) -> dict[Name, str | Label]:
-    if not isinstance(labels, Mapping | None):
+    if labels is None:
+        return {}
+    if not isinstance(labels, Mapping):
         raise SpecError(f"labels must be {{feature name: words}}, not {labels!r}.")
     checked: dict[Name, str | Label] = {}
-    for name, label in (labels or {}).items():
+    for name, label in labels.items():
         feature = schema.features[schema.position(name, "labels")]
         if not isinstance(label, str | Label):
             raise SpecError(
@@ -29,7 +31,7 @@ def checked_labels(schema: Schema, labels: Any) -> dict[Name, str | Label]:
 
 
 def feature_label(labels: Labels, feature: Feature) -> Label:
-    """The levels of a group are its columns, so the label of a column names a level."""
+    """A feature's label. In a group of dummies, each column's label names that level."""
     label = label_of(labels, feature.name)
     if feature.encoding == "plain":
         return label
@@ -39,13 +41,14 @@ def feature_label(labels: Labels, feature: Feature) -> Label:
 
 
 def _require_own_codes(feature: Feature, label: Label) -> None:
-    """A code book may list codes that `data` lacks, but one that fits none is a mistake."""
+    """Refuse words for codes of the wrong type. Some may be absent from `data`, but not all."""
     codes = [code for code in label.values if code is not None]
     if feature.is_numeric:
-        for code in (code for code in codes if not isinstance(code, Real)):
+        not_numbers = [code for code in codes if not isinstance(code, Real)]
+        if not_numbers:
             raise SpecError(
-                f"The label of {feature.name!r} has words for {code!r}, but its values are "
-                "numbers. Write the code as a number."
+                f"The label of {feature.name!r} has words for {not_numbers[0]!r}, but its values "
+                "are numbers. Write the code as a number."
             )
     elif codes and not any(code in feature.codes for code in codes):
         raise SpecError(

@@ -17,6 +17,7 @@ from recopt.problem import input_warnings
 from recopt.problem.assuming import assumptions
 from recopt.problem.bounds import bounds_frames
 from recopt.problem.building import (
+    Readers,
     admit_models,
     as_policy,
     fitted_space,
@@ -92,12 +93,14 @@ class Problem:
         cost: Cost = _DEFAULT_COST,
         labels: Mapping[Any, str | Label] | None = None,
     ) -> None:
-        policy, frame = as_policy(model, target), reference_frame(data)
-        if (polars := PolarsForm.of(data)) is not None:
+        policy = as_policy(model, target)
+        frame = reference_frame(data)
+        polars = PolarsForm.of(data)
+        if polars is not None:
             frame = polars.with_cells_of(data, frame)
         self.__dict__["_polars"] = polars
         self._assemble(policy, frame, is_labelled(data), checked_rules(rules), cost, labels)
-        if unbox_numbers(self.compiled, frame):
+        if unbox_numbers(self.compiled, frame):  # then the dtypes have changed
             self._assemble(policy, frame, is_labelled(data), self.rules, cost, labels)
         admit_models(self.compiled, frame, known={})
         require_no_moving_text(self.compiled.space)
@@ -117,7 +120,8 @@ class Problem:
         policy: Condition = _KEEP,
     ) -> Problem:
         """A variant of this problem. Only the models that are new to it are read."""
-        if is_new := policy is not _KEEP:
+        has_new_policy = policy is not _KEEP
+        if has_new_policy:
             if not isinstance(policy, Condition):
                 raise SpecError("policy must be a condition, such as Accepts(model, target).")
             policy = as_policy(policy, None if target is _KEEP else target)
@@ -137,7 +141,7 @@ class Problem:
         require_no_moving_text(variant.compiled.space, before=self.compiled.space)
         # An assumed bound only keeps a feature clear of codes that were announced.
         announce(r for r in variant.assumed if r not in self.assumed and not isinstance(r, Bounds))
-        if is_new:
+        if has_new_policy:
             warn_if_none_passes(variant.compiled, self.data)
         input_warnings.warn_of_broken_rules(variant.compiled.space, known=self.rules)
         input_warnings.warn_of_dead_ends(variant.compiled.space, known=self.rules)
@@ -220,20 +224,21 @@ class Problem:
         like: Problem | None = None,
         assumed: tuple[Rule, ...] | None = None,
     ) -> None:
+        """Compile the problem and set all attributes. This gives no warnings.
+
+        Whatever still applies is taken over from the problem `like`. The rules to assume are
+        found afresh, unless they are given.
+        """
         before = like.compiled if like else None
-        polars = (like or self)._polars
-        readers = readers_for(
-            policy, rules, data, data_is_labelled, before.readers if before else {}, polars
-        )
-        is_alike = like is not None and cost is like.cost and readers == like.compiled.readers
-        if (
-            like
-            and is_alike
-            and assumed in (None, like.assumed)
-            and comparisons(policy) == like.compiled.space.compared
-            and (limits := _added_limits(like, rules)) is not None
-        ):
-            space, assumed = like.compiled.space.with_limits(limits), like.assumed
+        polars = like._polars if like else self._polars
+        known_readers = before.readers if before else {}
+        readers = readers_for(policy, rules, data, data_is_labelled, known_readers, polars)
+        limits = None
+        if like and _can_share_space(like, policy, readers, cost, assumed):
+            limits = _added_limits(like, rules)
+        if like and limits is not None:
+            assumed = like.assumed
+            space = like.compiled.space.with_limits(limits)
         else:
             if assumed is None:
                 assumed = assumptions(policy, readers, data, rules, cost)
@@ -241,6 +246,7 @@ class Problem:
                 policy, readers, data, (*assumed, *rules), cost, before.space if before else None
             )
         compiled = Compiled(space, policy, readers, before.settings if before else None, before)
+        # A bare `Accepts` is shown as the model and the target that it was made from.
         model, target = policy, None
         if isinstance(policy, Accepts) and not policy.margin and policy.label is None:
             model, target = policy.model, policy.target
@@ -268,28 +274,58 @@ def checked_problem(problem: Any) -> Problem:
 def with_targets(problem: Problem, targets: Mapping[Condition, Any]) -> Problem:
     """The problem with other targets for some `Accepts` of its policy. It gives no warnings."""
 
-    def moved(leaf: Any, _: bool) -> Condition:
+    def retargeted(leaf: Any, negated: bool) -> Condition:
         if leaf not in targets:
             return leaf
         accepts = Accepts(leaf.model, targets[leaf], margin=leaf.margin)
         return accepts if leaf.label is None else accepts.named(leaf.label)
 
-    variant, parts = object.__new__(Problem), (problem.rules, problem.cost, problem.labels)
-    policy = problem.policy.mapped(moved)
-    variant._assemble(policy, problem.data, problem._is_labelled, *parts, like=problem)
+    variant = object.__new__(Problem)
+    variant._assemble(
+        problem.policy.mapped(retargeted),
+        problem.data,
+        problem._is_labelled,
+        problem.rules,
+        problem.cost,
+        problem.labels,
+        like=problem,
+    )
     return variant
 
 
 def with_rules(problem: Problem, rules: Iterable[Rule], assumed: tuple[Rule, ...]) -> Problem:
     """The problem under other rules, which assumes just `assumed`. It gives no warnings."""
-    variant, parts = object.__new__(Problem), (tuple(rules), problem.cost, problem.labels)
-    policy, data = problem.policy, problem.data
-    variant._assemble(policy, data, problem._is_labelled, *parts, like=problem, assumed=assumed)
+    variant = object.__new__(Problem)
+    variant._assemble(
+        problem.policy,
+        problem.data,
+        problem._is_labelled,
+        tuple(rules),
+        problem.cost,
+        problem.labels,
+        like=problem,
+        assumed=assumed,
+    )
     return variant
 
 
+def _can_share_space(
+    like: Problem, policy: Condition, readers: Readers, cost: Cost, assumed: tuple[Rule, ...] | None
+) -> bool:
+    """Whether all that an action space is fitted from, apart from the rules, is as in `like`."""
+    return (
+        cost is like.cost
+        and readers == like.compiled.readers
+        and assumed in (None, like.assumed)
+        and comparisons(policy) == like.compiled.space.compared
+    )
+
+
 def _added_limits(like: Problem, rules: tuple[Rule, ...]) -> tuple[Rule, ...] | None:
-    """The rules after those of `like`, if they are limits that leave its features as they are."""
+    """The rules after those of `like`, if they are limits that leave its features as they are.
+
+    Then its action space need not be fitted again. Otherwise this returns None.
+    """
     kept, added = rules[: len(like.rules)], rules[len(like.rules) :]
     used = {each.name for each in like.compiled.space.schema.features if not each.is_ignored}
     is_extension = len(kept) == len(like.rules) and all(map(operator.is_, kept, like.rules))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recopt.data.features import Kind
+from recopt.data.features import Feature, Kind
 from recopt.data.schema import Faults, Schema
 from recopt.data.writeback import as_handed
 from recopt.errors import DataError, warn
@@ -31,7 +31,8 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     A DataFrame with `accepted` (by the user's own model or policy), `allowed`, `broken` (a list
     of the rules broken; a default appears as the rule that would state it) and `cost`.
     """
-    before, after = problem.compiled.frame(X), problem.compiled.frame(points, "`points`")
+    before = problem.compiled.frame(X)
+    after = problem.compiled.frame(points, "`points`")
     if len(before) not in (1, len(after)):
         raise DataError(
             f"`points` has {len(after):,} rows and X has {len(before):,}. Give one point a row."
@@ -40,23 +41,23 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     space = compiled.space
     new, faults = space.schema.read(after, "`points`")
     old = np.broadcast_to(space.schema.encode(before), new.shape)
-    new = np.where([feature.is_ignored for feature in space.schema.features], old, new)
-    broken: list[list[Rule]] = [[] for _ in range(len(new))]
-    for position, rule in _malformed(problem, space.schema, after, faults):
-        broken[position].append(rule)
-    new = np.where(np.isinf(new) | (faults.mask[:, None] & np.isnan(new)), old, new)
-    new = _as_computed(space, old, new)
-    readable, accepted = ~faults.mask, np.zeros(len(new), dtype=bool)
-    evaluation = _heard(compiled, after.iloc[readable], old[readable], new[readable])
+    new = _cleaned(space, old, new, faults)
+    readable = ~faults.mask
+    evaluation = _evaluated(compiled, after.iloc[readable], old[readable], new[readable])
+    accepted = np.zeros(len(new), dtype=bool)
     accepted[readable] = evaluation.accepted & ~evaluation.failure.astype(bool)
-    failed = list(breaches(space, old, new))
-    needs_nothing = accepted & ~differs(old, new).any(axis=1)
+
+    breaking = list(breaches(space, old, new))
+    needs_nothing = accepted & ~differs(old, new).any(axis=1)  # an `Ensure` is about actions only
     for requirement in space.ensured:
         unmet = np.zeros(len(new), dtype=bool)
         unmet[readable] = ~evaluation.holds(requirement.condition)
-        failed.append((requirement.rule, unmet & ~needs_nothing))
-    for rule, rows in failed:
-        for position in np.flatnonzero(rows).tolist():
+        breaking.append((requirement.rule, unmet & ~needs_nothing))
+    broken: list[list[Rule]] = [[] for _ in range(len(new))]
+    for position, rule in _malformed(problem, space.schema, after, faults):
+        broken[position].append(rule)
+    for rule, breaks in breaking:
+        for position in np.flatnonzero(breaks).tolist():
             if rule not in broken[position] and not isinstance(rule, Implied):
                 broken[position].append(rule)
     return pd.DataFrame(
@@ -69,9 +70,12 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     ).set_axis(before.index if len(before) == len(after) else after.index)
 
 
-def _as_computed(space: Space, old: Floats, new: Floats) -> Floats:
-    """`new`, without the last bits by which other arithmetic for a derived column may be off."""
-    new = new.copy()
+def _cleaned(space: Space, old: Floats, new: Floats, faults: Faults) -> Floats:
+    """`new`, with the old values in ignored and unreadable cells, and exact derived values."""
+    new = np.where([feature.is_ignored for feature in space.schema.features], old, new)
+    is_unreadable = np.isinf(new) | (faults.mask[:, None] & np.isnan(new))
+    new = np.where(is_unreadable, old, new)
+    # Somebody else's arithmetic for a derived column may differ from ours in the last bits.
     for i, derivation in space.derived.items():
         value, feature = derivation.value(old, new), derivation.feature
         is_near = np.abs(new[:, i] - value) <= tolerance(new[:, i], scale=feature.scale)
@@ -79,9 +83,11 @@ def _as_computed(space: Space, old: Floats, new: Floats) -> Floats:
     return new
 
 
-def _heard(compiled: Compiled, points: pd.DataFrame, old: Floats, new: Floats) -> PolicyEvaluation:
+def _evaluated(
+    compiled: Compiled, points: pd.DataFrame, old: Floats, new: Floats
+) -> PolicyEvaluation:
     evaluation = PolicyEvaluation.of(compiled, as_handed(compiled.space.schema, points), old, new)
-    if failures := [words for words in evaluation.failure if words]:
+    if failures := [message for message in evaluation.failure if message]:
         warn(
             f"The model fails on {len(failures):,} of the points ({failures[0]}). They are listed "
             "as not accepted, though it gave no answer."
@@ -92,15 +98,26 @@ def _heard(compiled: Compiled, points: pd.DataFrame, old: Floats, new: Floats) -
 def _malformed(
     problem: Problem, schema: Schema, points: pd.DataFrame, faults: Faults
 ) -> list[tuple[int, Rule]]:
-    """For points that cannot be encoded, such as two dummies set, the kind that they break."""
+    """The position of each point that cannot be encoded, with the declaration that it breaks.
+
+    A point with two dummies of one group set breaks that group's `OneHot`, for example.
+    """
+    if not faults.reasons:
+        return []
     rules = problem.compiled.space.rules
     groups = {rule.name: rule for rule in rules if isinstance(rule, ColumnGroup)}
     found = []
-    for feature in (each for each in schema.features if faults.reasons and each.columns):
-        kinds: dict[Kind, type[Any]] = {Kind.REAL: Real, Kind.INTEGER: Integer}
-        rule = groups.get(feature.name) or kinds.get(feature.kind, Categorical)(feature.name)
-        if feature.kind is Kind.ORDINAL and feature.name not in groups:
-            rule = Ordinal(feature.name, feature.levels)
-        own_faults = Schema((replace(feature, formula=None),), feature.columns).read(points)[1]
-        found += [(position, rule) for position in own_faults.reasons]
+    for feature in schema.features:
+        if feature.columns:
+            rule = groups.get(feature.name) or _declaration(feature)
+            _, own_faults = Schema((replace(feature, formula=None),), feature.columns).read(points)
+            found += [(position, rule) for position in own_faults.reasons]
     return found
+
+
+def _declaration(feature: Feature) -> Rule:
+    """The rule that would declare a one-column feature's kind."""
+    if feature.kind is Kind.ORDINAL:
+        return Ordinal(feature.name, feature.levels)
+    kinds: dict[Kind, type[Any]] = {Kind.REAL: Real, Kind.INTEGER: Integer}
+    return kinds.get(feature.kind, Categorical)(feature.name)

@@ -17,6 +17,7 @@ from recopt.numerics import Floats
 from recopt.problem.verifier import Verifier
 from recopt.space.domains import Domain
 from recopt.space.space import Space
+from recopt.tolerances import PRINTED_VALUE_SLACK
 
 _RUNGS = 18  # two a digit
 _SHARE_OF_SPREAD = 0.1  # a small change may be stretched as far as one of this share of the spread
@@ -32,7 +33,7 @@ class Roundness(NamedTuple):
     keeps_short: bool
 
 
-NEARLY_EXACT = Roundness(slack=0.001, keeps_short=True)
+NEARLY_EXACT = Roundness(slack=PRINTED_VALUE_SLACK, keeps_short=True)
 MEMORABLE = Roundness(slack=0.1, keeps_short=False)
 
 

@@ -10,7 +10,9 @@ from recopt.problem.problem import Problem, checked_problem
 
 
 def first_compiled_model(problem: Problem, verb: str) -> CompiledModel:
-    if (first := checked_problem(problem).compiled.first) is None:
+    """The first model of the policy. The error if there is none names the calling `verb`."""
+    first = checked_problem(problem).compiled.first
+    if first is None:
         raise SpecError(f"{verb} needs a model, and the policy has no Accepts(model, target).")
     return first
 

@@ -5,13 +5,8 @@ import numpy as np
 from recopt.backends.base import Task
 from recopt.deadline import Deadline
 from recopt.numerics import Bools, Ints, differs
-from recopt.solving.shorten import (
-    TIDYING_BOUND_NOISE,
-    TIDYING_BOUND_SHARE,
-    TIDYING_COST_SHARE,
-    least_strides,
-    shortened,
-)
+from recopt.solving.shorten import least_strides, shortened
+from recopt.tolerances import TIDYING_BOUND_NOISE, TIDYING_BOUND_SHARE, TIDYING_COST_SHARE
 
 _TIME_SHARE = 0.5  # of the time limit, on top of the search
 _LEAST_SECONDS = 0.25

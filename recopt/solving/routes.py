@@ -31,8 +31,8 @@ BACKENDS: dict[str, Callable[[], Backend]] = {
     "tweak": backends.FeatureTweaking,
 }
 
-# The heuristics that `auto` falls back on, in order of preference.
-_FALLBACKS: tuple[str, ...] = ("wachter", "growing_spheres")
+# What keeps a backend from the rows at hand, or None.
+_Obstacle = Callable[[Backend], str | None]
 
 
 def choose_route(
@@ -47,9 +47,10 @@ def choose_route(
         route = _exact_route(compiled, obstacle)
         return route or _fallback(backend, compiled, obstacle)
     method = _named_or_given(backend)
-    if (why := obstacle(method)) is not None:
+    why = obstacle(method)
+    if why is not None:
         raise UnsupportedError(
-            f"The {method.name} backend cannot be used: {why}. {_others(obstacle)}"
+            f"The {method.name} backend cannot be used: {why}. {_usable_in_words(obstacle)}"
         )
     return [method]
 
@@ -70,47 +71,54 @@ def _named_or_given(backend: Any) -> Backend:
     return Proposer(backend)
 
 
-def _exact_route(compiled: Compiled, obstacle: Callable[[Backend], str | None]) -> list[Backend]:
-    methods = [backends.Search(), _fastest_solver(compiled)][:: -1 if _is_conic(compiled) else 1]
+def _exact_route(compiled: Compiled, obstacle: _Obstacle) -> list[Backend]:
+    """The fastest exact backend that can be used, with its helpers; empty if there is none."""
+    if _is_conic(compiled):
+        methods = [_conic_solver(compiled), backends.Search()]
+    else:
+        methods = [backends.Search(), backends.ORTools()]
     if any(feature.is_hidden for feature in compiled.space.schema.features):
         methods.insert(0, backends.Enumerate())  # products bound weakly, and a list is sure to end
     for method in methods:
-        if obstacle(method) is None:
-            route = [LinearShortcut(), method] if obstacle(LinearShortcut()) is None else [method]
-            if method.trusts_reading and unread_steps(compiled):
-                route.append(EnumerateWhereFew())
-            return route
+        if obstacle(method) is not None:
+            continue
+        route = [method]
+        if obstacle(LinearShortcut()) is None:
+            route.insert(0, LinearShortcut())
+        if method.trusts_reading and unread_steps(compiled):
+            route.append(EnumerateWhereFew())  # for rows on which the reading is not confirmed
+        return route
     return [backends.Enumerate()] if obstacle(backends.Enumerate()) is None else []
 
 
 def _is_conic(compiled: Compiled) -> bool:
-    """Under a root, linear models make a cone program, whose smooth optimum a solver finds at once.
+    """Whether a solver for cone programs should be tried before the search.
 
-    Beside trees, that outweighs the speed of the search only if the root is not the whole cost.
+    Linear models under a cost with a square root make a cone program, whose smooth optimum such a
+    solver finds at once. Beside trees, that outweighs the speed of the search only if the root is
+    not the whole cost.
     """
-    space, networks = compiled.space, [compiled_model.network for compiled_model in compiled.models]
+    space = compiled.space
+    networks = [model.network for model in compiled.models]
     is_linear = [network is not None and network.is_linear for network in networks]
     if space.cost.is_linear or space.derived or not any(is_linear):
         return False
     return all(is_linear) or len(space.cost.terms) > 1
 
 
-def _fastest_solver(compiled: Compiled) -> Backend:
-    if _is_conic(compiled) and backends.CVXPY().obstacle(compiled) is None:
+def _conic_solver(compiled: Compiled) -> Backend:
+    if backends.CVXPY().obstacle(compiled) is None:
         return backends.CVXPY()
     return backends.ORTools()
 
 
-def _fallback(
-    backend: str, compiled: Compiled, obstacle: Callable[[Backend], str | None]
-) -> list[Backend]:
-    unlisted = obstacle(backends.Enumerate())
-    why = f"{obstacle(backends.ORTools())}; nor can the actions be listed: {unlisted}"
-    names = _FALLBACKS if compiled.sole else _FALLBACKS[::-1]  # a gradient sees no comparison
-    usable = (each for name in names if obstacle(each := BACKENDS[name]()) is None)
-    method = next(usable, None) if backend == "auto" else None
+def _fallback(backend: str, compiled: Compiled, obstacle: _Obstacle) -> list[Backend]:
+    """Where no exact backend can be used, "auto" warns and takes a heuristic; "exact" raises."""
+    not_listed = obstacle(backends.Enumerate())
+    why = f"{obstacle(backends.ORTools())}; nor can the actions be listed: {not_listed}"
+    method = _first_usable_heuristic(compiled, obstacle) if backend == "auto" else None
     if method is None:
-        raise UnsupportedError(f"No exact backend can be used: {why}. {_others(obstacle)}")
+        raise UnsupportedError(f"No exact backend can be used: {why}. {_usable_in_words(obstacle)}")
     warn(
         f"No exact backend can be used: {why}. Falling back on the heuristic {method.name!r}, "
         "whose actions are verified but not proved cheapest."
@@ -118,6 +126,13 @@ def _fallback(
     return [method]
 
 
-def _others(obstacle: Callable[[Backend], str | None]) -> str:
+def _first_usable_heuristic(compiled: Compiled, obstacle: _Obstacle) -> Backend | None:
+    # A gradient sees no comparison, so for a policy the sampling method comes first.
+    names = ("wachter", "growing_spheres") if compiled.sole else ("growing_spheres", "wachter")
+    methods = (BACKENDS[name]() for name in names)
+    return next((method for method in methods if obstacle(method) is None), None)
+
+
+def _usable_in_words(obstacle: _Obstacle) -> str:
     usable = [name for name, make in BACKENDS.items() if obstacle(make()) is None]
     return f"These would do: {', '.join(usable)}." if usable else "No other backend would do."

@@ -20,9 +20,8 @@ from recopt.space.domains import Domain
 from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Ensure
+from recopt.tolerances import TIDYING_BOUND_SHARE, TIDYING_COST_SHARE, TIDYING_RESOLUTION
 
-TIDYING_BOUND_SHARE, TIDYING_COST_SHARE, TIDYING_RESOLUTION = 1e-9, 1e-12, 1e-6  # TEMP
-TIDYING_BOUND_NOISE = 1e-6  # TEMP
 _MOST_ROUNDS = 1_000
 
 

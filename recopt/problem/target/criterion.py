@@ -11,7 +11,7 @@ import pandas as pd
 
 from recopt.models.structures.curve_sum import CurveSum, Structure
 from recopt.numerics import Bools, Floats
-from recopt.problem.target.threshold import Threshold
+from recopt.problem.target.threshold import PassesRaw, Threshold, threshold_where
 
 # Asks the user's model which rows of a table pass.
 ModelQuestion: TypeAlias = Callable[[pd.DataFrame], Bools]
@@ -66,6 +66,22 @@ class Joined:
 
 
 Criterion: TypeAlias = Cut | Joined
+
+
+def cut_where(
+    structure: Structure,
+    passes: PassesRaw,
+    *,
+    is_noisy: bool,
+    negated: bool = False,
+    ask: ModelQuestion | None = None,
+) -> Cut:
+    """The cut that holds where the raw score of `structure` passes; if `negated`, where not."""
+    if not negated:
+        return Cut(structure, threshold_where(passes, structure, is_noisy), ask)
+    # Noise in favour of failing is noise against passing.
+    threshold = threshold_where(lambda raw, nudge: ~passes(raw, -nudge), structure, is_noisy)
+    return Cut(structure, threshold, None if ask is None else lambda frame: ~ask(frame))
 
 
 def joined(parts: list[Criterion] | list[Cut], needs_all: bool) -> Criterion:

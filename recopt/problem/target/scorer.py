@@ -125,6 +125,10 @@ class TargetScorer:
             return self.predict(frame, margin).accepted
         return self._batched(self._accepts, frame, np.bool_)
 
+    def passes_side(self, frame: pd.DataFrame, side: Side, margin: float) -> Bools:
+        """Which rows pass one of `sides` with `margin` to spare."""
+        return side.passes(self.score(frame), margin)
+
     def labels(self, frame: pd.DataFrame) -> NDArray[np.object_]:
         return self._batched(self.model.predict, frame, object)
 

@@ -152,6 +152,36 @@ SEARCH_TIGHTENINGS = (1e-10, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2)
 NARROWEST_SEARCH_PIECE = 1e-11
 
 
+# The kernels of the tree search
+
+# The rounding error of a sum of terms, as a share of the sizes of its parts.
+TERM_SUM_NOISE = 1e-13
+# The bound grants a sum of leaves this share of 1 + |right-hand side|: it adds in another order.
+LEAF_SUM_NOISE = 1e-11
+# What the trees pay and the variables are credited may cancel, so the bound gets this share of it.
+MULTIPLIER_ROUNDING = 1e-12
+# A score's range, which is added up from weighted leaves, is widened by this share of 1 + |end|.
+SCORE_RANGE_NOISE = 1e-10
+# The rounding error of one step in computing a derived value, as a share of it: the last two bits.
+DERIVED_VALUE_ROUNDING = 5e-16
+# The cost cutoff is raised by this share where it shortens a piece, to keep a point exactly on it.
+CUTOFF_ROUNDING = 1e-15
+# A cheaper point must save at least this, so that none is cheaper than a free one.
+LEAST_SAVING = 1e-300
+# A rejected constraint falls short by at least this, since a shortfall of 0 means that it holds.
+LEAST_SHORTFALL = 1e-30
+# Up to this tightening, a derived real variable may still take a piece that is a single value.
+SINGLE_VALUE_TIGHTENING = 1e-9
+# A position that a leaf's linear program puts this near a whole number is that number.
+WHOLE_POSITION_TOLERANCE = 1e-6
+# A range of positions narrower than this share of its values is not halved; the node is given up.
+NARROWEST_INTERVAL = 1e-10
+# In a leaf's linear program, the rounding error of a sum, as a share of the sizes of its parts.
+LEAF_LP_ROUNDING = 1e-14
+# There, a reduced cost that is this small against the sizes of its parts is 0.
+LEAF_LP_CANCELLATION = 1e-13
+
+
 # The network search
 
 # An upper bound on the relative error of one float64 operation, from which errors are added up.
@@ -246,3 +276,10 @@ CROSSING_LAST_BITS = 1e-15
 NARROWEST_WINDOW = 1e-6
 # A shortfall below this share of a row's largest Shapley value is rounding error, and no reason.
 SHORTFALL_NOISE = 1e-10
+# The weight that relabeling may leave without recourse is raised by this share, since a product
+# such as 0.29 * 100 falls just short of 29.
+RISK_ROUNDING = 1e-12
+# A solver's bound on a set cover with whole costs is lowered by this much, and by this share of
+# itself, before it is rounded up.
+COVER_BOUND_ERROR = 1e-6
+COVER_BOUND_ERROR_SHARE = 1e-8

@@ -255,6 +255,32 @@ NARROWEST_FACTOR_PIECE = 1e-7
 LOOSE_ENCLOSURE = 1e-10
 
 
+# Figures of audits, and certified cut-offs
+
+# A saved share agrees with its recount within this. Another SciPy may round an interval otherwise.
+SAVED_FIGURE_TOLERANCE = 1e-6
+# A cumulative share of weight this close to one half is one half, so the median averages two rows.
+WEIGHTED_MEDIAN_TOLERANCE = 1e-12
+# Bisection for a cut-off ends at this relative width. Continuous scores would never end it.
+CUTOFF_PRECISION = 1e-9
+# The relative amounts by which a cut-off may be loosened, least first, so that an audit at the
+# cut-off finds the same actions although the model rounds its scores.
+CUTOFF_LOOSENINGS = (0.0, 1e-12, 1e-10, 1e-8, 1e-6)
+
+
+# Suggested rules: what counts as evidence
+
+# Probabilities are kept this far from 0 and 1, so that their log-odds are finite.
+EFFECT_PROBABILITY_CLIP = 1e-4
+# A change of score below this share of the scores' spread is no effect: the shape of a batch may
+# change a score's last bits.
+EFFECT_NOISE = 1e-6
+# An order `a <= b` is suggested only if unrelated columns keep it so well with at most this chance.
+ORDER_P_VALUE = 1e-5
+# A column with less of its variance unexplained would make the Cholesky factor singular.
+DEPENDENT_COLUMN_VARIANCE = 1e-11
+
+
 # Regions, audits and learners
 
 # The least slack that a plan's action is asked to have, as a share of a constraint's span. It

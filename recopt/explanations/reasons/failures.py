@@ -14,7 +14,7 @@ from recopt.spec.expressions import If
 
 @dataclass(frozen=True)
 class Failure:
-    """One model of the policy, or a part of it that judges by no model.
+    """One model of the policy, or a part of it that asks no model.
 
     Attributes
     ----------
@@ -47,29 +47,59 @@ def failures(query: Query) -> tuple[list[tuple[Failure, Bools]], list[tuple[Fail
 
     Shortfalls of two models cannot be ranked together, so a row has at most one of the second kind.
     """
+    found = _all_failures(query)
+    models = [each for each in found if isinstance(each.condition, Accepts)]
+    nobody = np.zeros(len(query.rows), dtype=bool)
+    stated = {each.place: each.fails for each in found}
+    explained = {model.place: nobody for model in models}
+    has_main_model = nobody
+    is_explained = nobody
+    # A row's main model is the first of the policy, or else the first guarded one that applies.
+    for model in models:
+        if model is not models[0] and not model.guards:
+            continue
+        is_main = model.applies & ~has_main_model
+        has_main_model = has_main_model | is_main
+        explained[model.place] = is_main & model.fails
+        is_explained = is_explained | explained[model.place]
+        for other in models:  # an unnamed second cut-off on the same score adds nothing
+            is_repeat = other.accepts.model is model.accepts.model and not other.is_named
+            if other is model or is_repeat:
+                stated[other.place] = stated[other.place] & ~explained[model.place]
+    # The remaining rows get the features of the first unnamed model that they fail.
+    for model in models:
+        if not model.is_named:
+            explained[model.place] = explained[model.place] | (model.fails & ~is_explained)
+            is_explained = is_explained | model.fails
+    return (
+        [(each, stated[each.place]) for each in found],
+        [(model, explained[model.place]) for model in models],
+    )
+
+
+def _all_failures(query: Query) -> list[Failure]:
+    """Every model of the policy, and every largest part that has none, in the policy's order."""
     everyone = np.ones(len(query.rows), dtype=bool)
     found: list[Failure] = []
     for k, (name, part) in enumerate(top_level(query.compiled.policy).items()):
-        top = Failure((k,), part, name, part.label is not None, (), everyone, query.refused)
+        top = Failure(
+            place=(k,),
+            condition=part,
+            name=name,
+            is_named=part.label is not None,
+            guards=(),
+            applies=everyone,
+            fails=query.refused,
+        )
         found += _within(top, query)
-    models = [each for each in found if isinstance(each.condition, Accepts)]
-    stated, explained = {each.place: each.fails for each in found}, {}
-    has_score, is_explained = ~everyone, ~everyone
-    for model in models:
-        is_score = model.applies & ~has_score & (model is models[0] or bool(model.guards))
-        has_score, explained[model.place] = has_score | is_score, is_score & model.fails
-        is_explained = is_explained | explained[model.place]
-        for other in models:  # an unnamed second cut-off on the same score adds nothing
-            is_echo = other.accepts.model is model.accepts.model and not other.is_named
-            if other is model or is_echo:
-                stated[other.place] = stated[other.place] & ~explained[model.place]
-    for model in (each for each in models if not each.is_named):
-        explained[model.place] = explained[model.place] | (model.fails & ~is_explained)
-        is_explained = is_explained | model.fails
-    return [(f, stated[f.place]) for f in found], [(m, explained[m.place]) for m in models]
+    return found
 
 
 def _within(outer: Failure, query: Query) -> Iterator[Failure]:
+    """Split `outer` into its parts, if it asks a model or is an unnamed `AllOf`.
+
+    `outer.fails` comes in as the rows that fail the conditions around it.
+    """
     condition = outer.condition
     outer = replace(outer, fails=outer.fails & ~query.evaluation.holds(condition))
     is_list = isinstance(condition, AllOf) and not outer.is_named
@@ -82,10 +112,15 @@ def _within(outer: Failure, query: Query) -> Iterator[Failure]:
         outer = replace(outer, guards=(*outer.guards, condition.condition), applies=applies)
         parts = (condition.then,)
     for k, part in enumerate(parts):
-        inherits = part.label is None and (outer.is_named or isinstance(condition, If))
-        name, is_named = outer.name if inherits else part.title, outer.is_named or bool(part.label)
-        inner = replace(outer, place=(*outer.place, k), condition=part)
-        yield from _within(replace(inner, name=name, is_named=is_named), query)
+        inherits_name = part.label is None and (outer.is_named or isinstance(condition, If))
+        inner = replace(
+            outer,
+            place=(*outer.place, k),
+            condition=part,
+            name=outer.name if inherits_name else part.title,
+            is_named=outer.is_named or bool(part.label),
+        )
+        yield from _within(inner, query)
 
 
 def _is_scored(condition: Condition) -> bool:

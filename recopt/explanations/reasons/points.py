@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.explanations.reasons.structures import trees_of
+from recopt.explanations.reasons.structures import walker_of
 from recopt.models.mean import MeanOfFits
 from recopt.models.structures.curve_sum import CurveSum, Structure
 from recopt.models.structures.forest import Forest
@@ -130,11 +130,11 @@ class Points:
         return allowed & (ensured | raises), allowed & ensured & accepted & ~raises
 
     def _leaves(self, forest: Forest) -> Floats:
-        trees = trees_of(self.origins.compiled, forest)
+        walker = walker_of(self.origins.compiled, forest)
         old = self.origins.once(forest.cells, forest.locate)
         new = [forest.cells[i].locate(self.values[:, k]) for k, i in enumerate(self.moved)]
         cells = np.column_stack(new) + forest.first_cell[self.moved]
-        return forest.offset + trees.sums(trees.roots, old, self.owner, self.moved, cells)
+        return forest.offset + walker.sums(walker.roots, old, self.owner, self.moved, cells)
 
     def _foreseen(self, condition: Condition) -> tuple[Bools, Bools]:
         """Where it is sure to hold, and where the readings cannot tell."""

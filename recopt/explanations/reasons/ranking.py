@@ -22,9 +22,9 @@ from recopt.space.widening import by_failures
 from recopt.spec.arguments import checked_choice, checked_count
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
+from recopt.tolerances import SHORTFALL_NOISE
 
 _SAMPLED = "The shortfalls are a sampled estimate"
-_NOISE = 1e-10  # as a share of a row's largest Shapley value
 
 
 def reasons(problem: Problem, X: Any, k: int = 4, *, reference: str = "cut-off") -> pd.DataFrame:
@@ -54,6 +54,7 @@ def reasons(problem: Problem, X: Any, k: int = 4, *, reference: str = "cut-off")
 
 
 def tabulated(ranking: "Ranking", query: Query) -> pd.DataFrame:
+    """The table that `reasons` returns. It warns of each estimate."""
     for words in ranking.estimates:
         warn(words)
     table = pd.DataFrame(
@@ -71,7 +72,10 @@ def tabulated(ranking: "Ranking", query: Query) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The lines of `reasons` as arrays, for other verbs. A feature's `condition` is None."""
+    """The lines of `reasons` as arrays, in the order of their rows' `position` in the query.
+
+    `condition` is None in the line of a feature.
+    """
 
     position: Ints
     rank: Ints
@@ -87,6 +91,8 @@ class Ranking:
 
 
 class _Lines(NamedTuple):
+    """Some lines of a `Ranking`, before they are sorted and given a rank."""
+
     position: Ints
     name: Any
     condition: Any
@@ -95,56 +101,108 @@ class _Lines(NamedTuple):
 
 
 def ranked(problem: Problem, query: Query, k: int = 4, reference: str = "cut-off") -> Ranking:
+    """The reasons of the refused rows of `query`. The arguments are those of `reasons`."""
     checked_count(k, "k", least=1)
     checked_choice(reference, KINDS, "reference")
     nothing = np.empty(0, dtype=object)
+    # No lines, which give the columns their types even if no row is refused.
     found = [_Lines(np.empty(0, np.int64), nothing, nothing, np.empty(0), np.empty(0))]
     estimates: list[str] = []
     for part in query.parts():
         require_faithful(part)
         found += _lines(problem, part, k, reference, estimates)
-    columns = [np.concatenate(each) for each in zip(*found, strict=True)]
-    order = np.argsort(columns[0], kind="stable")
-    position, name, condition, shortfall, shares = (column[order] for column in columns)
-    rank = np.arange(len(position)) - position.searchsorted(position) + 1
-    distinct = tuple(dict.fromkeys(estimates))
-    return Ranking(position, rank, name, condition, shortfall, shares, distinct)
+    lines = _Lines._make(np.concatenate(column) for column in zip(*found, strict=True))
+    order = np.argsort(lines.position, kind="stable")
+    position = lines.position[order]
+    first_line_of_row = position.searchsorted(position)
+    return Ranking(
+        position=position,
+        rank=np.arange(len(position)) - first_line_of_row + 1,
+        name=lines.name[order],
+        condition=lines.condition[order],
+        shortfall=lines.shortfall[order],
+        responsiveness=lines.responsiveness[order],
+        estimates=tuple(dict.fromkeys(estimates)),
+    )
 
 
 def _lines(problem: Problem, query: Query, k: int, kind: str, estimates: list[str]) -> list[_Lines]:
-    origins, (stated, explained) = BaseRows(query), failures(query)
-    space, positions = query.compiled.space, origins.positions
-    short = np.zeros(origins.rows.shape)
-    for failure, rows in ((each, rows) for each, rows in explained if rows.any()):
-        evaluation = query.evaluation  # of the whole table, so its members may not be this part's
-        scores = evaluation.predictions[evaluation.compiled.model_of(failure.accepts)].score[rows]
-        values, whys = shortfalls(
-            problem, _with_fills(query), failure, query.rows[rows], scores, kind
-        )
-        values[values <= _NOISE * np.abs(values).max(axis=1, keepdims=True)] = 0.0
-        short[rows[positions]], is_blameless = values, rows.copy()
-        is_blameless[rows] = ~values.any(axis=1)  # then the model's name is all that can be said
-        stated.append((failure, is_blameless))
-        estimates += [f"{_SAMPLED}: {why}." for why in whys]
-    conditions = _once_by_name([(failure, rows[positions]) for failure, rows in stated])
-    room = k - sum((rows for _, rows in conditions), np.zeros(len(short), np.int64))
-    order = np.argsort(-short, axis=1, kind="stable")[:, :k]
-    is_listed = np.take_along_axis(short, order, axis=1) > 0
-    row, place = np.nonzero(is_listed & (np.arange(order.shape[1]) < room[:, None]))
-    feature, is_needed = order[row, place], np.zeros(short.shape, dtype=bool)
+    """The lines of each failed condition, then those of the features. Adds to `estimates`."""
+    base = BaseRows(query)
+    space = query.compiled.space
+    shortfall, conditions = _shortfalls_and_conditions(problem, query, kind, estimates)
+    row, feature = _largest_shortfalls(shortfall, conditions, k)
+
+    # Responsiveness is slow, so it is found only where some line shows it.
+    is_needed = np.zeros(shortfall.shape, dtype=bool)
     is_needed[row, feature] = True
     reads = [_features_behind(space, failure.condition) for failure, _ in conditions]
-    for (_, rows), read in zip(conditions, reads, strict=True):
-        is_needed[:, read] |= rows[:, None]
-    shares = _shares(origins, is_needed, estimates)
+    for (_, fails), read in zip(conditions, reads, strict=True):
+        is_needed[:, read] |= fails[:, None]
+    shares = _shares(base, is_needed, estimates)
+
     lines = []
-    for (failure, rows), read in zip(conditions, reads, strict=True):
-        best, count = shares[rows][:, read].max(axis=1, initial=0.0), rows.sum()
-        name, part = (np.full(count, each, object) for each in (failure.name, failure.condition))
-        lines.append(_Lines(positions[rows], name, part, np.full(count, np.nan), best))
-    names = np.fromiter((each.name for each in space.schema.features), dtype=object)[feature]
-    none = np.full(len(row), None)
-    return [*lines, _Lines(positions[row], names, none, short[row, feature], shares[row, feature])]
+    for (failure, fails), read in zip(conditions, reads, strict=True):
+        count = fails.sum()
+        of_condition = _Lines(
+            position=base.positions[fails],
+            name=np.full(count, failure.name, object),
+            condition=np.full(count, failure.condition, object),
+            shortfall=np.full(count, np.nan),
+            responsiveness=shares[fails][:, read].max(axis=1, initial=0.0),
+        )
+        lines.append(of_condition)
+    names = np.fromiter((each.name for each in space.schema.features), dtype=object)
+    of_features = _Lines(
+        position=base.positions[row],
+        name=names[feature],
+        condition=np.full(len(row), None),
+        shortfall=shortfall[row, feature],
+        responsiveness=shares[row, feature],
+    )
+    return [*lines, of_features]
+
+
+def _shortfalls_and_conditions(
+    problem: Problem, query: Query, kind: str, estimates: list[str]
+) -> tuple[Floats, list[tuple[Failure, Bools]]]:
+    """The shortfalls, refused rows by features; and each condition to state, with who fails it.
+
+    Adds to `estimates`.
+    """
+    stated, explained = failures(query)
+    refused = np.flatnonzero(query.refused)
+    shortfall = np.zeros((len(refused), query.rows.shape[1]))
+    for failure, fails in explained:
+        if not fails.any():
+            continue
+        # The evaluation is of the whole table, so its compiled models may not be this part's.
+        evaluation = query.evaluation
+        scores = evaluation.predictions[evaluation.compiled.model_of(failure.accepts)].score[fails]
+        compiled = _with_fills(query)
+        values, causes = shortfalls(problem, compiled, failure, query.rows[fails], scores, kind)
+        values[values <= SHORTFALL_NOISE * np.abs(values).max(axis=1, keepdims=True)] = 0.0
+        shortfall[fails[refused]] = values
+        estimates += [f"{_SAMPLED}: {cause}." for cause in causes]
+        # Where no feature holds the score down, the model's name is all that can be said.
+        has_no_feature = fails.copy()
+        has_no_feature[fails] = ~values.any(axis=1)
+        stated.append((failure, has_no_feature))
+    return shortfall, _once_by_name([(failure, fails[refused]) for failure, fails in stated])
+
+
+def _largest_shortfalls(
+    shortfall: Floats, conditions: list[tuple[Failure, Bools]], k: int
+) -> tuple[Ints, Ints]:
+    """The row and the feature of each line that fits into the `k` after a row's conditions."""
+    lines_left = np.full(len(shortfall), k)
+    for _, fails in conditions:
+        lines_left -= fails
+    order = np.argsort(-shortfall, axis=1, kind="stable")[:, :k]
+    is_positive = np.take_along_axis(shortfall, order, axis=1) > 0
+    has_room = np.arange(order.shape[1]) < lines_left[:, None]
+    row, place = np.nonzero(is_positive & has_room)
+    return row, order[row, place]
 
 
 def _with_fills(query: Query) -> Compiled:
@@ -152,11 +210,10 @@ def _with_fills(query: Query) -> Compiled:
 
     A refused row is compared with those rows, even if all its own formulas are finite.
     """
-    compiled, data = query.compiled, query.compiled.space.data
-    schema, failing = compiled.space.schema, np.zeros(len(data), dtype=bool)
-    for i in sorted(
-        {i for compiled_model in compiled.models for i in compiled_model.reading.computed}
-    ):
+    compiled = query.compiled
+    schema, data = compiled.space.schema, compiled.space.data
+    failing = np.zeros(len(data), dtype=bool)
+    for i in sorted({i for model in compiled.models for i in model.reading.computed}):
         is_missing = np.isnan(data[:, i])
         if is_missing.any() and not np.isnan(query.rows[query.refused, i]).any():
             ways = by_failures(schema, [i], data, is_missing)
@@ -174,30 +231,35 @@ def _once_by_name(stated: list[tuple[Failure, Bools]]) -> list[tuple[Failure, Bo
     for failure, rows in stated:
         before = told.get(failure.name, np.zeros_like(rows))
         told[failure.name] = before | rows
-        kept += [(failure, rows & ~before)] if (rows & ~before).any() else []
+        untold = rows & ~before
+        if untold.any():
+            kept.append((failure, untold))
     return kept
 
 
 def _features_behind(space: Space, condition: Condition) -> list[int]:
-    """Those that it reads, and those that they follow. A model is taken to read them all."""
+    """The features that a condition reads, and those that they follow. A model reads them all."""
     if any(isinstance(leaf, Accepts) for leaf in condition.leaves()):
         return list(range(len(space.schema)))
     read = {space.schema.position(name, condition) for name in condition.names}
     for i, derivation in reversed(space.derived.items()):
-        read.update(derivation.operands if i in read else ())
+        if i in read:
+            read.update(derivation.operands)
     for i, links in reversed(space.links.sources.items()):
-        read.update(source for source, _ in (links if i in read else ()))
+        if i in read:
+            read.update(source for source, _ in links)
     return sorted(read)
 
 
-def _shares(origins: BaseRows, is_needed: Bools, estimates: list[str]) -> Floats:
+def _shares(base: BaseRows, is_needed: Bools, estimates: list[str]) -> Floats:
+    """Refused rows by features: the responsiveness where it `is_needed`. Adds to `estimates`."""
     shares = np.zeros(is_needed.shape)
     doubted: dict[str, list[str]] = {}
     for i in np.flatnonzero(is_needed.any(axis=0)).tolist():
         rows = np.flatnonzero(is_needed[:, i])
-        shares[rows, i], doubt = responsiveness(origins, i, rows)
+        shares[rows, i], doubt = responsiveness(base, i, rows)
         if doubt:
-            doubted.setdefault(doubt, []).append(repr(origins.space.schema.features[i].name))
+            doubted.setdefault(doubt, []).append(repr(base.space.schema.features[i].name))
     for doubt, names in doubted.items():
         whose = f"The responsiveness of {', '.join(names)}"
         estimates.append(f"{whose} is an estimate from evenly spaced moves: {doubt}.")

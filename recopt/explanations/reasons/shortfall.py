@@ -9,7 +9,7 @@ import numpy as np
 from recopt.explanations.reasons.failures import Failure
 from recopt.explanations.reasons.games import Game, Players
 from recopt.explanations.reasons.reference import reference_rows
-from recopt.explanations.reasons.structures import features_in, raw, trees_of
+from recopt.explanations.reasons.structures import features_in, raw, walker_of
 from recopt.models.agreement import on_scale
 from recopt.models.read import Reading
 from recopt.models.structures.curve_sum import Structure
@@ -25,16 +25,21 @@ from recopt.problem.target.criterion import cuts_in
 
 MOST_ENUMERATED = 8
 _MOST_OPERANDS = 6
-_FAR_AND_NEAR = np.array([-1e6, -1.0, 1.0, 1e6])
+# Raw scores at which a response is tried, to find its direction and whether it is straight.
+_TRIAL_SCORES = np.array([-1e6, -1.0, 1.0, 1e6])
 
-Values = Callable[[Floats], Floats]  # from rows to their Shapley values, by feature
-Weights = tuple[tuple[int, float], ...]  # of the classes' raw scores
+ShapleyValues = Callable[[Floats], Floats]  # from rows to their Shapley values, by feature
+ClassWeights = tuple[tuple[int, float], ...]  # each class with the weight of its raw score
 
 
 class Explainer(NamedTuple):
-    """`values` times `factor` are in the score's units, and higher is better."""
+    """Gives the Shapley values of one score against one set of reference rows.
 
-    values: Values
+    `values` times `factor` are in the score's units, and higher is better. `estimate` says why they
+    are not exact, if they are not.
+    """
+
+    values: ShapleyValues
     factor: float = 1.0
     estimate: str | None = None
 
@@ -42,73 +47,85 @@ class Explainer(NamedTuple):
 def shortfalls(
     problem: Problem, compiled: Compiled, failure: Failure, rows: Floats, scores: Floats, kind: str
 ) -> tuple[Floats, list[str]]:
-    """Rows by features, for rows with these `scores` that fail a model; and what is estimated."""
-    compiled_model, found, estimates = compiled.model_of(failure.accepts), np.zeros(rows.shape), []
-    for side, weights, at in _alike(compiled, compiled_model, rows, scores):
+    """The shortfalls, rows by features, of `rows` that fail a model with these `scores`.
 
-        def make(side: int = side, weights: Weights = weights) -> Explainer:
-            reference = reference_rows(problem, failure, side, kind)
-            return _explainer(compiled, compiled_model, side, weights, reference)
+    Also returns why they are estimates, if they are. `kind` is the `reference` of `reasons`.
+    """
+    model = compiled.model_of(failure.accepts)
 
-        explainer = compiled.cached((Explainer, failure.place, side, weights, kind), make)
+    def new_explainer(side: int, weights: ClassWeights) -> Explainer:
+        reference = reference_rows(problem, failure, side, kind)
+        return _explainer(compiled, model, side, weights, reference)
+
+    found = np.zeros(rows.shape)
+    estimates = []
+    for side, weights, at in _alike(compiled, model, rows, scores):
+        key = (Explainer, failure.place, side, weights, kind)
+        explainer = compiled.cached(key, partial(new_explainer, side, weights))
         found[at] = -explainer.factor * explainer.values(rows[at])
-        estimates += [explainer.estimate] if explainer.estimate else []
+        if explainer.estimate:
+            estimates.append(explainer.estimate)
     return found, estimates
 
 
 def _alike(
-    compiled: Compiled, compiled_model: CompiledModel, rows: Floats, scores: Floats
-) -> Iterator[tuple[int, Weights, Ints]]:
-    """Groups of rows that fail on the same side of a band, and have the same classes in front."""
-    scorer, reading, keys = (
-        compiled_model.scorer,
-        compiled_model.reading,
-        np.zeros((len(rows), 3), np.int64),
-    )
+    compiled: Compiled, model: CompiledModel, rows: Floats, scores: Floats
+) -> Iterator[tuple[int, ClassWeights, Ints]]:
+    """Group the rows that one score explains. Yields a side, the classes' weights, and positions.
+
+    Rows of a group fail on the same side of a band. With several classes, the score is the lead of
+    the best wanted class over the best other one, or else the votes for all wanted classes.
+    """
+    scorer, reading = model.scorer, model.reading
+    keys = np.zeros((len(rows), 3), np.int64)  # the side, the best wanted class, the best other
     if len(scorer.sides) > 1:
-        keys[:, 0] = scorer.sides[0].passes(scores, compiled_model.condition.margin)
-    response = reading.response if isinstance(reading, Reading) else None
-    is_sum = isinstance(response, Multiclass) and response.link == "vote" and bool(scorer.sides)
-    if isinstance(reading, Reading) and isinstance(response, Multiclass) and not is_sum:
-        by_class = np.column_stack([raw(compiled, each, rows) for each in reading.structures])
-        for column, classes in ((1, scorer.indices), (2, scorer.others)):
-            keys[:, column] = np.array(classes)[by_class[:, classes].argmax(axis=1)]
-    for side, ours, rival in dict.fromkeys(map(tuple, keys.tolist())):
-        weights: Weights = ((ours, 1.0), (rival, -1.0)) if ours != rival else ()
-        if is_sum:
+        keys[:, 0] = scorer.sides[0].passes(scores, model.condition.margin)
+    counts_votes = False
+    if isinstance(reading, Reading) and isinstance(reading.response, Multiclass):
+        counts_votes = reading.response.link == "vote" and bool(scorer.sides)
+        if not counts_votes:
+            by_class = np.column_stack([raw(compiled, each, rows) for each in reading.structures])
+            for column, classes in ((1, scorer.indices), (2, scorer.others)):
+                keys[:, column] = np.array(classes)[by_class[:, classes].argmax(axis=1)]
+    for side, wanted, rival in dict.fromkeys(map(tuple, keys.tolist())):
+        weights: ClassWeights = ()
+        if counts_votes:
             weights = tuple((k, 1.0) for k in scorer.indices)
-        yield side, weights, np.flatnonzero((keys == (side, ours, rival)).all(axis=1))
+        elif wanted != rival:
+            weights = ((wanted, 1.0), (rival, -1.0))
+        yield side, weights, np.flatnonzero((keys == (side, wanted, rival)).all(axis=1))
 
 
 def _explainer(
     compiled: Compiled,
-    compiled_model: CompiledModel,
+    model: CompiledModel,
     side: int,
-    weights: Weights,
+    weights: ClassWeights,
     reference: Floats,
 ) -> Explainer:
-    scorer, reading, space = compiled_model.scorer, compiled_model.reading, compiled.space
+    """The most exact way that the model allows: by parts, by every coalition, or by sampling."""
+    scorer, reading = model.scorer, model.reading
+    space = compiled.space
     direction = scorer.sides[side].direction if scorer.sides else 1.0
     if not isinstance(reading, Reading):
-        model, features = scorer.model, space.schema.features
-        used = set(model.columns) - set(model.unused)
-        players = Players(space, (i for i, f in enumerate(features) if used & set(f.columns)))
+        used = set(scorer.model.columns) - set(scorer.model.unused)
+        reads = [i for i, each in enumerate(space.schema.features) if used & set(each.columns)]
+        players = Players(space, reads)
 
         def score(rows: Floats) -> Floats:
             return scorer.evaluate_each(space.schema.decode(rows)).score
 
-        game = Game(score, reference, players, False, reference[0])
-        return Explainer(game, direction, f"{model.name} is a black box ({reading.reason})")
+        game = Game(score, reference, players, is_exact=False, filler=reference[0])
+        return Explainer(game, direction, f"{scorer.model.name} is a black box ({reading.reason})")
     if isinstance(reading.response, Multiclass):
         structure: Structure = reading.combined(dict(weights))
         factor = direction / reading.response.scale
     else:
         structure = reading.structures[0]
-        factor = _sign(compiled_model, reading.response, direction) * _unit(
-            compiled_model, reading.response
-        )
+        factor = _sign(model, reading.response, direction) * _unit(model, reading.response)
     players = Players(space, features_in(structure))
-    if values := _by_parts(compiled, structure, players, reference):
+    values = _by_parts(compiled, structure, players, reference)
+    if values is not None:
         return Explainer(values, factor)
     count = len(players.features)
     is_few = count <= MOST_ENUMERATED
@@ -117,23 +134,28 @@ def _explainer(
     return Explainer(game, factor, None if is_few else why)
 
 
-def _sign(compiled_model: CompiledModel, response: Response, direction: float) -> float:
+def _sign(model: CompiledModel, response: Response, direction: float) -> float:
     """1 if a higher raw score is better, else -1."""
-    scorer = compiled_model.scorer
+    scorer = model.scorer
     if not scorer.sides:
-        return next(cuts_in(compiled_model.criterion())).threshold.sign
-    low, *_, high = on_scale(response, scorer.scale, scorer.index, _FAR_AND_NEAR)
+        return next(cuts_in(model.criterion())).threshold.sign
+    low, *_, high = on_scale(response, scorer.scale, scorer.index, _TRIAL_SCORES)
     return direction if low <= high else -direction
 
 
-def _unit(compiled_model: CompiledModel, response: Response) -> float:
-    """The slope of the model's first output that is straight in the raw score."""
+def _unit(model: CompiledModel, response: Response) -> float:
+    """What turns raw scores into the units that the model's users know.
+
+    That is the slope of the model's first output that is straight in the raw score, or else 1.
+    """
     if response.voters > 1:  # a forest's raw score is a sum, and its users know the mean
         return 1 / response.voters
-    scales = ["number"] if compiled_model.scorer.scale == "number" else ["decision", "probability"]
-    for scale in (each for each in scales if getattr(response, each) is not None):
+    scales = ["number"] if model.scorer.scale == "number" else ["decision", "probability"]
+    for scale in scales:
+        if getattr(response, scale) is None:
+            continue
         with np.errstate(invalid="ignore"):
-            slopes = np.diff(on_scale(response, scale, 1, _FAR_AND_NEAR)) / np.diff(_FAR_AND_NEAR)
+            slopes = np.diff(on_scale(response, scale, 1, _TRIAL_SCORES)) / np.diff(_TRIAL_SCORES)
             if slopes[0] and np.allclose(slopes, slopes[0], atol=0):
                 return float(abs(slopes[0]))
     return 1.0
@@ -141,12 +163,12 @@ def _unit(compiled_model: CompiledModel, response: Response) -> float:
 
 def _by_parts(
     compiled: Compiled, structure: Structure, players: Players, reference: Floats
-) -> Values | None:
-    """The exact values of a sum, as the sum of those of its parts."""
+) -> ShapleyValues | None:
+    """Exact values of a forest or a linear model, as a sum over its trees or terms; else None."""
     if isinstance(structure, Forest) and len(players.operands) <= _MOST_OPERANDS:
         from recopt.explanations.reasons.tree_values import TreeValues  # numba is slow to import
 
-        return TreeValues(trees_of(compiled, structure), reference, players)
+        return TreeValues(walker_of(compiled, structure), reference, players)
     if isinstance(structure, Network) and structure.is_linear:
         terms = {i: Players(players.space, [i]) for i in players.computed}
         if all(len(each.features) <= MOST_ENUMERATED for each in terms.values()):
@@ -154,19 +176,28 @@ def _by_parts(
     return None
 
 
-def _linear_values(network: Network, reference: Floats, terms: dict[int, Players]) -> Values:
-    """Points above the mean. The term of a computed feature is shared out among its operands."""
+def _linear_values(network: Network, reference: Floats, terms: dict[int, Players]) -> ShapleyValues:
+    """A feature's value in a linear model is its term, less that term's mean over `reference`.
+
+    The term of each computed feature in `terms` is a game among that feature's operands.
+    """
     direct = [i for i in sorted(features_in(network)) if i not in terms]
-    maps, weights = [network.inputs[i] for i in direct], [network.weights(i)[:, 0] for i in direct]
+    maps = [network.inputs[i] for i in direct]
+    weights = [network.weights(i)[:, 0] for i in direct]
     means = [network.contribution(i, reference[:, i]).mean() for i in direct]
 
     def term(i: int, rows: Floats) -> Floats:
         return network.inputs[i](rows[:, i]) @ network.weights(i)[:, 0]
 
-    games = [Game(partial(term, i), reference, each, True, None) for i, each in terms.items()]
+    games = [
+        Game(partial(term, i), reference, players, is_exact=True, filler=None)
+        for i, players in terms.items()
+    ]
 
     def values(rows: Floats) -> Floats:
-        found = sum((game(rows) for game in games), np.zeros(rows.shape))
+        found = np.zeros(rows.shape)
+        for game in games:
+            found += game(rows)
         for k, columns in enumerate(mapped(maps, [rows[:, i] for i in direct])):
             found[:, direct[k]] += columns @ weights[k] - means[k]
         return found

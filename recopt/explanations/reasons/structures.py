@@ -1,4 +1,4 @@
-"""Raw scores of forests, networks and pools, and what they read."""
+"""Raw scores of forests, networks and curve sums, and the features that they read."""
 
 from typing import TYPE_CHECKING
 
@@ -11,25 +11,30 @@ from recopt.numerics import Floats
 from recopt.problem.compiled import Compiled
 
 if TYPE_CHECKING:
-    from recopt.explanations.reasons.forests import Trees
+    from recopt.explanations.reasons.forests import ForestWalker
 
 
-def trees_of(compiled: Compiled, forest: Forest) -> "Trees":
-    from recopt.explanations.reasons.forests import Trees  # numba is slow to import
+def walker_of(compiled: Compiled, forest: Forest) -> "ForestWalker":
+    from recopt.explanations.reasons.forests import ForestWalker  # numba is slow to import
 
-    return compiled.cached((Trees, id(forest)), lambda: Trees(forest))  # which keeps that id taken
+    # The walker refers to the forest, so no other object can get that id.
+    return compiled.cached((ForestWalker, id(forest)), lambda: ForestWalker(forest))
 
 
 def raw(compiled: Compiled, structure: Structure, rows: Floats) -> Floats:
+    """The raw score of each encoded row, with forests walked in compiled code."""
     if isinstance(structure, Forest):
-        return trees_of(compiled, structure).raw(rows)
+        return walker_of(compiled, structure).raw(rows)
     if isinstance(structure, Network):
         return structure.raw(rows)
-    terms = [t.curve(t.sign * raw(compiled, t.structure, rows)) for t in structure.terms]
-    return np.sum(terms, axis=0)
+    return np.sum(
+        [term.curve(term.sign * raw(compiled, term.structure, rows)) for term in structure.terms],
+        axis=0,
+    )
 
 
 def features_in(structure: Structure) -> set[int]:
+    """The features that some tree splits on, or that have a weight in some network."""
     read: set[int] = set()
     for part in parts_of(structure):
         if isinstance(part, Forest):

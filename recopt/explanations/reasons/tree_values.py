@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 from scipy.special import comb
 
-from recopt.explanations.reasons.forests import Trees, run, whole
-from recopt.explanations.reasons.games import SAMPLE, Players, sample
-from recopt.explanations.reasons.kernels import shapley
+from recopt.explanations.reasons import shapley_kernels as shapley
+from recopt.explanations.reasons.forests import ForestWalker, kernel_ints, run_kernel
+from recopt.explanations.reasons.games import SAMPLE_SIZE, Players, sampled_rows
 from recopt.numerics import Floats, Ints
 
 _MOST_TALLIED_ROWS = 2_000
@@ -16,100 +16,138 @@ _LONGEST_TALLIED_PATH = 16
 
 
 class TreeValues:
-    """Each tree goes the cheapest way that is exact for it.
+    """Call it with rows to get their Shapley values, rows by features.
 
-    A tree on one feature is a table, whose mean is taken over all the reference rows. The others
-    are compared with a tally of a sample. If that would be too large, or a step computes a feature
-    from those of a hybrid, they are compared with the sample row by row.
+    Each tree is handled in the cheapest way that is exact for it. A tree on one feature becomes a
+    lookup table, whose mean is taken over all the reference rows. The other trees are compared with
+    a tally of a sample of those. If the tally would be too large, or a step computes a feature from
+    those of a hybrid, they are compared with the sample row by row.
     """
 
-    def __init__(self, trees: Trees, reference: Floats, players: Players) -> None:
-        self.trees, self.players = trees, players
-        feature, count = trees.nodes.feature, len(trees.forest.cells)
-        lowest = np.minimum.reduceat(np.where(feature < 0, count, feature), trees.roots)
-        highest = np.maximum.reduceat(feature, trees.roots)
+    def __init__(self, walker: ForestWalker, reference: Floats, players: Players) -> None:
+        self.walker = walker
+        self.players = players
+        feature = walker.nodes.feature
+        count = len(walker.forest.cells)
+        # By tree: the lowest and the highest feature that it splits on.
+        lowest = np.minimum.reduceat(np.where(feature < 0, count, feature), walker.roots)
+        highest = np.maximum.reduceat(feature, walker.roots)
         is_table = (lowest == highest) & ~np.isin(lowest, players.computed)
         self.table = self._table(np.where(is_table, lowest, -1), reference)
-        self.roots = trees.roots[~is_table & (highest >= 0)]
-        levels = trees.levels(self.roots)
+        self.roots = walker.roots[~is_table & (highest >= 0)]
+        levels = walker.levels(self.roots)
         self.shares = _shares(min(len(levels), count) + len(players.operands))
-        self.paths = None if players.computed else _paths(trees, levels)
+        self.paths = None if players.computed else _paths(walker, levels)
         if self.paths is None:
-            self.reference = sample(reference, SAMPLE)
+            self.reference = sampled_rows(reference, SAMPLE_SIZE)
         else:
             size = min(_MOST_TALLIES // len(self.paths.leaves), _MOST_TALLIED_ROWS)
-            self.misses = self._tally(self.paths, sample(reference, size))
+            self.misses = self._tally(self.paths, sampled_rows(reference, size))
 
     def __call__(self, rows: Floats) -> Floats:
-        cells = whole(self.trees.forest.locate(rows))
+        cells = self._cells(rows)
         values = self.table[cells]
         if self.paths is not None:
-            nodes = self.trees.nodes
-            run(shapley.add_by_misses, nodes, self.paths, self.misses, self.shares, cells, values)
+            tallied = (self.walker.nodes, self.paths, self.misses, self.shares)
+            run_kernel(shapley.add_by_misses, *tallied, cells, values)
         elif len(self.roots):
             values += np.array([self._by_pairs(row) for row in rows])
         return values
 
+    def _cells(self, rows: Floats) -> Ints:
+        return kernel_ints(self.walker.forest.locate(rows))
+
     def _table(self, only_feature: Ints, reference: Floats) -> Floats:
-        """By cell, what the trees on that feature alone give, less their mean."""
-        trees, forest = self.trees, self.trees.forest
-        table, anywhere = np.zeros(forest.first_cell[-1]), forest.first_cell[None, :-1]
+        """By cell: what the trees on that cell's feature alone give there, less their mean.
+
+        `only_feature` is by tree: the one feature that it splits on, or -1.
+        """
+        forest = self.walker.forest
+        table = np.zeros(forest.first_cell[-1])
+        any_row = forest.first_cell[None, :-1]  # these trees read no other feature of it
         for i in np.unique(only_feature[only_feature >= 0]).tolist():
-            cells = np.arange(*forest.first_cell[i : i + 2])
-            roots = trees.roots[only_feature == i]
-            sums = trees.sums(roots, anywhere, 0 * cells, [i], cells[:, None])
+            cells = np.arange(forest.first_cell[i], forest.first_cell[i + 1])
+            roots = self.walker.roots[only_feature == i]
+            sums = self.walker.sums(roots, any_row, np.zeros_like(cells), [i], cells[:, None])
             table[cells] = sums - sums[forest.cells[i].locate(reference[:, i])].mean()
         return table
 
     def _tally(self, paths: shapley.Paths, reference: Floats) -> shapley.Misses:
-        room = np.minimum(2 ** (paths.features >= 0).sum(axis=1), len(reference)).sum()
+        """For each leaf, the sets of features on which reference rows miss it."""
+        subsets = 2 ** (paths.features >= 0).sum(axis=1)
+        room = np.minimum(subsets, len(reference)).sum()
         first = np.zeros(len(paths.leaves) + 1, np.int64)
-        misses = shapley.Misses(first, np.zeros(room, np.int32), np.zeros(room))
-        cells = whole(self.trees.forest.locate(reference))
-        run(shapley.tally_misses, self.trees.nodes, paths, cells, misses)
-        return shapley.Misses(first, *(each[: first[-1]].copy() for each in misses[1:]))
+        misses = shapley.Misses(first, bits=np.zeros(room, np.int32), weight=np.zeros(room))
+        run_kernel(shapley.tally_misses, self.walker.nodes, paths, self._cells(reference), misses)
+        used = first[-1]
+        return misses._replace(bits=misses.bits[:used].copy(), weight=misses.weight[:used].copy())
 
     def _by_pairs(self, row: Floats) -> Floats:
-        """Each way to share out the operands of computed features is a game of its own, in which
-        the row's operands count among A, and the reference row's among B."""
-        operands, computed = np.array(self.players.operands, dtype=int), self.players.computed
-        trees, values = self.trees, np.zeros(len(row))
-        for marks in product([False, True], repeat=len(operands)):
-            is_own, other = np.array(marks, dtype=bool), self.reference.copy()
+        """One row's Shapley values, against each reference row in turn.
+
+        A computed feature depends on which row each of its operands comes from. So each such choice
+        is a game of its own, in which the operands from `row` count among the kernels' set A, and
+        those from the reference row among B.
+        """
+        operands = np.array(self.players.operands, dtype=int)
+        settled = [*operands, *self.players.computed]
+        forest = (self.walker.nodes, self.roots, self.shares)
+        values = np.zeros(len(row))
+        for choice in product([False, True], repeat=len(operands)):
+            is_own = np.array(choice, dtype=bool)
+            other = self.reference.copy()
             other[:, operands[is_own]] = row[operands[is_own]]
-            own, settled = np.tile(row, (len(other), 1)), [*operands, *computed]
+            # Both rows get the same settled features, so that they never part on those.
+            own = np.tile(row, (len(other), 1))
             own[:, settled] = self.players.compute(other)[:, settled]
-            cells = (whole(trees.forest.locate(each)) for each in (own, other))
-            sizes, found = whole([is_own.sum(), (~is_own).sum()]), np.zeros(len(row) + 2)
-            run(shapley.add_by_pairs, trees.nodes, self.roots, self.shares, *cells, sizes, found)
+            sizes = kernel_ints([is_own.sum(), (~is_own).sum()])
+            found = np.zeros(len(row) + 2)
+            pairs = (self._cells(own), self._cells(other))
+            run_kernel(shapley.add_by_pairs, *forest, *pairs, sizes, found)
             values += found[:-2]
             values[operands] += np.where(is_own, found[-2], found[-1])
         return values / len(self.reference)
 
 
 def _shares(most: int) -> Floats:
+    """The kernels' table ``shares[a, b] = 1 / (a * C(a + b, a))``, which is 0 where a is."""
     a, b = np.indices((most + 1, most + 1))
     return (a > 0) / comb(a + b, a) / np.maximum(a, 1)
 
 
-def _paths(trees: Trees, levels: list[Ints]) -> shapley.Paths | None:
-    """None if there is nothing to tally, or too much."""
-    feature, every = trees.nodes.feature, np.concatenate(levels)
-    if not 0 < np.count_nonzero(feature[every] < 0) <= _MOST_TALLIES // SAMPLE:
+def _paths(walker: ForestWalker, levels: list[Ints]) -> shapley.Paths | None:
+    """Number the distinct features on each path of the trees whose nodes are `levels`.
+
+    Returns None if there is nothing to tally, or too much.
+    """
+    feature = walker.nodes.feature
+    nodes = np.concatenate(levels)
+    if not 0 < np.count_nonzero(feature[nodes] < 0) <= _MOST_TALLIES // SAMPLE_SIZE:
         return None
     bit = np.zeros(len(feature), np.int32)
-    features = np.full((len(feature), _LONGEST_TALLIED_PATH), -1, np.int32)
-    for splits in (level[feature[level] >= 0] for level in levels):
-        path = features[splits]
+    # By node: the distinct features on the way to it, and then -1.
+    on_path = np.full((len(feature), _LONGEST_TALLIED_PATH), -1, np.int32)
+    for level in levels:
+        splits = level[feature[level] >= 0]
+        path = on_path[splits]
+        # A feature keeps the number that it has on the path, or else takes the first free one.
         fits = (path == feature[splits, None]) | (path < 0)
         if not fits.any(axis=1).all():
             return None
         number = fits.argmax(axis=1)
-        bit[splits], path[np.arange(len(splits)), number] = 1 << number, feature[splits]
-        features[trees.nodes.left[splits]] = features[trees.nodes.right[splits]] = path
-    every = every[np.argsort(trees.tree_of[every], kind="stable")]
-    splits, leaves = every[feature[every] >= 0], every[feature[every] < 0]
-    ends = np.append(trees.tree_of[levels[0]], len(trees.roots))
-    first_split, first_leaf = (whole(trees.tree_of[n].searchsorted(ends)) for n in (splits, leaves))
-    paths = whole(splits), whole(leaves), first_split, first_leaf
-    return shapley.Paths(*paths, bit, features[leaves])
+        bit[splits] = 1 << number
+        path[np.arange(len(splits)), number] = feature[splits]
+        on_path[walker.nodes.left[splits]] = path
+        on_path[walker.nodes.right[splits]] = path
+    nodes = nodes[np.argsort(walker.tree_of[nodes], kind="stable")]
+    splits = nodes[feature[nodes] >= 0]
+    leaves = nodes[feature[nodes] < 0]
+    trees = np.append(walker.tree_of[levels[0]], len(walker.roots))
+    return shapley.Paths(
+        splits=kernel_ints(splits),
+        leaves=kernel_ints(leaves),
+        first_split=kernel_ints(walker.tree_of[splits].searchsorted(trees)),
+        first_leaf=kernel_ints(walker.tree_of[leaves].searchsorted(trees)),
+        bit=bit,
+        features=on_path[leaves],
+    )

@@ -1,1 +1,1 @@
-"""Feature tweaking. Its kernels have a folder of their own, which keys their compiled code."""
+"""Feature tweaking: the nearest point of each accepting leaf of a tree ensemble."""

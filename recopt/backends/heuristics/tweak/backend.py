@@ -1,19 +1,35 @@
 """Feature tweaking (Tolomei et al., 2017): try the nearest point of each accepting leaf."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
 
 from recopt.backends.base import BackendResult, Task, unreadable
 from recopt.backends.heuristics.base import Heuristic
 from recopt.backends.heuristics.repair import repaired
 from recopt.backends.heuristics.state import HeuristicState
-from recopt.backends.heuristics.tweak.leaves import Leaves, Trees, tweaking_arrays
+from recopt.backends.heuristics.tweak.leaves import Leaves, accepting_leaves
 from recopt.models.structures.forest import Forest
 from recopt.numerics import Floats, Ints
 from recopt.problem.compiled import Compiled
 from recopt.problem.compiled_model import CompiledModel
 from recopt.space.nearest import nearest_in
 
+if TYPE_CHECKING:
+    from recopt.models.structures.forest_walk import ForestArrays
+
 _POINTS_BETWEEN_CLOCKS = 4_096
+
+
+class _Ensemble(NamedTuple):
+    """A forest as the kernels take it, with the values of `trees` signed so that more is better."""
+
+    forest: Forest
+    trees: ForestArrays
+    leaves: Leaves
+    best_from: Floats
 
 
 class FeatureTweaking(Heuristic):
@@ -35,56 +51,65 @@ class FeatureTweaking(Heuristic):
         return unreadable(compiled) or "the model is not a tree or an ensemble of trees"
 
     def run(self, task: Task) -> BackendResult:
-        from recopt.backends.heuristics.tweak import kernels
-
-        # Compile before any row's clock runs.
-        trees, leaves = _arrays(task.compiled, _with_trees(task.compiled)[0], task.margin)
-        none, cells = np.zeros(0, dtype=np.int64), np.zeros((0, 1), dtype=np.int64)
-        no_leaves = leaves._replace(first=leaves.first[:1])
-        kernels.leaf_points(no_leaves, none, none, none, none > 0, np.zeros(0), cells)
-        kernels.mark_accepted(trees, cells, 0.0, 0.0, none > 0)
+        _compile_kernels(_ensemble(task.compiled, _with_trees(task.compiled)[0], task.margin))
         return super().run(task)
 
     def search(self, state: HeuristicState) -> None:
-        for compiled_model in _with_trees(state.compiled):
-            _tweak(state, compiled_model)
+        for model in _with_trees(state.compiled):
+            _tweak(state, _ensemble(state.compiled, model, state.task.margin))
 
 
 def _with_trees(compiled: Compiled) -> list[CompiledModel]:
-    return [
-        compiled_model for compiled_model in compiled.models if compiled_model.forest is not None
-    ]
+    return [model for model in compiled.models if model.forest is not None]
 
 
-def _tweak(state: HeuristicState, compiled_model: CompiledModel) -> None:
-    """Under a policy, one model's reading settles nothing, so every point goes to the models."""
-    forest = compiled_model.forest
-    assert forest is not None
-    trees, leaves = _arrays(state.compiled, compiled_model, state.task.margin)
-    values, prices = _cell_tables(state, forest)
-    room = np.empty((len(leaves.first), state.old.shape[1]), dtype=np.int64)
+def _compile_kernels(ensemble: _Ensemble) -> None:
+    """Call both kernels on nothing, so that compiling them counts against no row's time."""
+    from recopt.backends.heuristics.tweak.kernels import leaf_points, mark_accepted
+
+    no_leaves = ensemble.leaves._replace(first=ensemble.leaves.first[:1])
+    no_cells = np.zeros(0, dtype=np.int64)
+    no_flags = np.zeros(0, dtype=bool)
+    no_points = np.zeros((0, 1), dtype=np.int64)
+    leaf_points(no_leaves, no_cells, no_cells, no_cells, no_flags, np.zeros(0), no_points)
+    mark_accepted(ensemble.trees, ensemble.best_from, no_points, 0.0, 0.0, no_flags)
+
+
+def _tweak(state: HeuristicState, ensemble: _Ensemble) -> None:
+    """Offer `state` each row's nearest points in the accepting leaves of one ensemble."""
+    values, prices = _cell_tables(state, ensemble.forest)
+    scratch = np.empty((len(ensemble.leaves.first), state.old.shape[1]), dtype=np.int64)
     found = []
-    for r, origin in enumerate(forest.locate(state.old)):
+    for row, origin in enumerate(ensemble.forest.locate(state.old)):
         if state.is_late:
             break
-        cells = _leaf_cells(state, forest, leaves, origin, prices[r], room)
+        cells = _leaf_cells(state, ensemble, origin, prices[row], scratch)
+        points = values[row][cells]
         if state.compiled.sole is None:
-            wishes = np.vstack([state.old[r], values[r][cells]])
-            state.attempt(np.full(len(wishes), r), wishes, cheaper_only=True)
+            # Under a policy, one model's reading settles nothing: every point goes to the models.
+            proposals = np.vstack([state.old[row], points])
+            state.attempt(np.full(len(proposals), row), proposals, cheaper_only=True)
         else:
-            found.append(_accepted(state, forest, trees, state.old[r], values[r][cells], cells))
+            found.append(_accepted(state, ensemble, state.old[row], points, cells))
     if found:
-        state.offer(np.arange(len(found)).repeat(list(map(len, found))), np.vstack(found))
+        owner = np.arange(len(found)).repeat([len(points) for points in found])
+        state.offer(owner, np.vstack(found))
 
 
-def _arrays(
-    compiled: Compiled, compiled_model: CompiledModel, margin: float
-) -> tuple[Trees, Leaves]:
-    margin = compiled.margin_of(compiled_model.condition, margin)
-    forest, threshold = compiled_model.forest, compiled_model.threshold(margin)
-    assert forest is not None
-    key = ("tweak", compiled_model.condition, margin)
-    return compiled.cached(key, lambda: tweaking_arrays(forest, threshold))
+def _ensemble(compiled: Compiled, model: CompiledModel, margin: float) -> _Ensemble:
+    from recopt.models.structures.forest_walk import forest_arrays
+
+    margin = compiled.margin_of(model.condition, margin)
+    threshold = model.threshold(margin)
+
+    def build() -> _Ensemble:
+        assert model.forest is not None
+        trees = forest_arrays(model.forest)
+        signed = trees._replace(value=threshold.sign * trees.value)
+        leaves, best_from = accepting_leaves(model.forest, threshold)
+        return _Ensemble(model.forest, signed, leaves, best_from)
+
+    return compiled.cached(("tweak", model.condition, margin), build)
 
 
 def _cell_tables(state: HeuristicState, forest: Forest) -> tuple[Floats, Floats]:
@@ -92,49 +117,63 @@ def _cell_tables(state: HeuristicState, forest: Forest) -> tuple[Floats, Floats]
     values = np.full((len(state.old), forest.first_cell[-1]), np.nan)
     prices = np.full(values.shape, np.inf)
     for i in np.flatnonzero((state.low < state.high).any(axis=0)).tolist():
-        cells, old = forest.cells[i], state.old[:, i, None]
+        cells = forest.cells[i]
+        old = state.old[:, i, None]
         nearest = nearest_in(state.space.value_domains[i], old, cells.starts, cells.ends)
         price = state.space.cost.lower_curves[i](old, nearest)
         usable = ~np.isnan(nearest) & ~cells.forbidden[:-1] & (price <= state.task.cost_cutoff)
-        own = slice(forest.first_cell[i], forest.first_cell[i + 1] - 1)
-        values[:, own], prices[:, own] = nearest, np.where(usable, price, np.inf)
-    at = np.arange(len(values))[:, None], forest.locate(state.old)
-    values[at], prices[at] = state.old, 0.0
+        own = slice(forest.first_cell[i], forest.first_cell[i + 1] - 1)  # all but "missing"
+        values[:, own] = nearest
+        prices[:, own] = np.where(usable, price, np.inf)
+    origins = np.arange(len(values))[:, None], forest.locate(state.old)
+    values[origins] = state.old
+    prices[origins] = 0.0
     return values, prices
 
 
 def _leaf_cells(
-    state: HeuristicState, forest: Forest, leaves: Leaves, origin: Ints, price: Floats, room: Ints
+    state: HeuristicState, ensemble: _Ensemble, origin: Ints, price: Floats, scratch: Ints
 ) -> Ints:
-    """The distinct nearest points of the leaves that one row reaches."""
+    """Points by features: the cells of one row's distinct nearest points in the leaves."""
     from recopt.backends.heuristics.tweak.kernels import leaf_points
 
     priced = np.flatnonzero(np.isfinite(price))
-    edges = np.searchsorted(priced, forest.first_cell)
+    edges = np.searchsorted(priced, ensemble.forest.first_cell)
+    lowest, highest = priced[edges[:-1]], priced[edges[1:] - 1]
     is_ordered = np.array([feature.is_ordered for feature in state.space.schema.features])
-    ends = priced[edges[:-1]], priced[edges[1:] - 1]
-    cells = room[: leaf_points(leaves, origin.copy(), *ends, is_ordered, price, room)]
-    keys = cells @ np.random.default_rng(0).integers(2**63, size=len(origin))  # wraps around
-    return cells[np.unique(keys, return_index=True)[1]]
+    count = leaf_points(ensemble.leaves, origin.copy(), lowest, highest, is_ordered, price, scratch)
+    cells = scratch[:count]
+    # Duplicates are found by a random hash, which may overflow: sorting whole lines is slower.
+    hashes = cells @ np.random.default_rng(0).integers(2**63, size=len(origin))
+    return cells[np.unique(hashes, return_index=True)[1]]
 
 
 def _accepted(
-    state: HeuristicState, forest: Forest, trees: Trees, old: Floats, points: Floats, cells: Ints
+    state: HeuristicState, ensemble: _Ensemble, old: Floats, points: Floats, cells: Ints
 ) -> Floats:
-    """The cheapest point that the reading accepts, and cheaper ones that it cannot judge."""
+    """The cheapest point that the reading accepts, and cheaper ones that it leaves undecided."""
     from recopt.backends.heuristics.tweak.kernels import mark_accepted
 
-    space, threshold = state.space, state.compiled.models[0].threshold(state.task.margin)
+    space = state.space
     if space.is_coupled or space.limits or space.requirements:
         points = _keeping_joint_rules(state, old, points)
-        cells = forest.locate(points)
+        cells = ensemble.forest.locate(points)
     cost = space.cost(old, points)
-    order = np.argsort(cost, kind="stable")[: np.count_nonzero(cost <= state.task.cost_cutoff)]
+    affordable = np.count_nonzero(cost <= state.task.cost_cutoff)
+    order = np.argsort(cost, kind="stable")[:affordable]
+    threshold = state.compiled.models[0].threshold(state.task.margin)
     marks = np.zeros(len(order), dtype=bool)
     for start in range(0, len(order), _POINTS_BETWEEN_CLOCKS):
         part = slice(start, start + _POINTS_BETWEEN_CLOCKS)
-        ends = float(threshold.reject_below), float(threshold.accept_from)
-        if mark_accepted(trees, cells[order[part]], *ends, marks[part]) or state.is_late:
+        is_found = mark_accepted(
+            ensemble.trees,
+            ensemble.best_from,
+            cells[order[part]],
+            float(threshold.reject_below),
+            float(threshold.accept_from),
+            marks[part],
+        )
+        if is_found or state.is_late:
             break
     return points[order[marks]]
 

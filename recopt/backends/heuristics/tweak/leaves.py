@@ -1,5 +1,6 @@
 """A forest's accepting leaves, each as the runs of cells that lead to it."""
 
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -9,11 +10,14 @@ from recopt.models.structures.forest import Forest, Indices
 from recopt.numerics import Floats
 from recopt.problem.target.threshold import Threshold
 
-Runs = tuple[tuple[int, int], ...]
+CellRuns = tuple[tuple[int, int], ...]  # each is the cells start:stop of one feature
 
 
 class Leaves(NamedTuple):
-    """Leaf k owns the entries ``first[k]:first[k + 1]``; those of one feature are alternatives."""
+    """Leaf k has the entries ``first[k]:first[k + 1]``, each the cells ``start:stop`` of a feature.
+
+    A point is in the leaf if, for each feature among the entries, it is in one of their runs.
+    """
 
     first: Indices
     feature: Indices
@@ -21,69 +25,69 @@ class Leaves(NamedTuple):
     stop: Indices
 
 
-class Trees(NamedTuple):
-    """The arrays of a `Forest`, with values signed so that more is better.
+def accepting_leaves(forest: Forest, threshold: Threshold) -> tuple[Leaves, Floats]:
+    """The leaves with which the ensemble would accept, were every tree to give as much.
 
-    `best_from[t]` is the most that the trees from t on can add, and holds the offset.
+    Also returns `best_from`: entry t is the offset plus the most that the trees from t on can add
+    to the signed score, and the last entry is the offset alone.
     """
-
-    roots: Indices
-    condition: Indices
-    left: Indices
-    right: Indices
-    value: Floats
-    feature: Indices
-    first_run: Indices
-    run_start: Indices
-    run_stop: Indices
-    best_from: Floats
-
-
-def tweaking_arrays(forest: Forest, threshold: Threshold) -> tuple[Trees, Leaves]:
-    """A leaf accepts if the ensemble would, were every tree to give as much."""
-    value, offset = threshold.sign * forest.value, threshold.sign * forest.offset
-    leaves, best = _accepting(forest, value, (threshold.reject_below - offset) / len(forest.roots))
+    values = (threshold.sign * forest.value).tolist()
+    offset = threshold.sign * forest.offset
+    least_value = (threshold.reject_below - offset) / len(forest.roots)
+    first = [0]
+    entries = []
+    best = np.full(len(forest.roots), -np.inf)
+    for tree, leaf, box in _leaf_boxes(forest):
+        best[tree] = max(best[tree], values[leaf])
+        if values[leaf] >= least_value:
+            entries += [(i, start, stop) for i, runs in box.items() for start, stop in runs]
+            first.append(len(entries))
+    feature, start, stop = np.array(entries, dtype=np.int32).reshape(-1, 3).T.copy()
     best_from = offset + np.append(np.cumsum(best[::-1])[::-1], 0.0)
-    nodes = (forest.roots, forest.condition, forest.left, forest.right, value)
-    conditions = (forest.feature, forest.first_run, forest.run_start, forest.run_stop)
-    return Trees(*nodes, *conditions, best_from), leaves
+    return Leaves(np.array(first, dtype=np.int32), feature, start, stop), best_from
 
 
-def _accepting(forest: Forest, value: Floats, share: float) -> tuple[Leaves, Floats]:
-    condition, left, right = forest.condition.tolist(), forest.left.tolist(), forest.right.tolist()
-    feature, values, sides = forest.feature.tolist(), value.tolist(), _sides(forest)
-    first, entries, best = [0], [], np.full(len(forest.roots), -np.inf)
-    shared = cache(_shared)
+def _leaf_boxes(forest: Forest) -> Iterator[tuple[int, int, dict[int, CellRuns]]]:
+    """Each leaf that some point falls in: its tree, its node, and its cells by feature."""
+    # Lists, because indexing an array one number at a time is slow.
+    conditions = forest.condition.tolist()
+    left, right = forest.left.tolist(), forest.right.tolist()
+    features = forest.feature.tolist()
+    sides = _sides(forest)
+    intersection: Callable[[CellRuns, CellRuns], CellRuns] = cache(_intersection)
     for tree, root in enumerate(forest.roots.tolist()):
-        stack: list[tuple[int, dict[int, Runs]]] = [(root, {})]
+        stack: list[tuple[int, dict[int, CellRuns]]] = [(root, {})]
         while stack:
             node, box = stack.pop()
-            if (c := condition[node]) >= 0:
-                i = feature[c]
-                for child, side in zip((left[node], right[node]), sides[c], strict=True):
-                    if runs := shared(box[i], side) if i in box else side:
-                        stack.append((child, box | {i: runs}))
+            condition = conditions[node]
+            if condition < 0:
+                yield tree, node, box
                 continue
-            best[tree] = max(best[tree], values[node])
-            if values[node] >= share:
-                entries += [(i, *run) for i, runs in box.items() for run in runs]
-                first.append(len(entries))
-    columns = np.array(entries, dtype=np.int32).reshape(-1, 3).T.copy()
-    return Leaves(np.array(first, dtype=np.int32), *columns), best
+            i = features[condition]
+            for child, side in zip((left[node], right[node]), sides[condition], strict=True):
+                runs = intersection(box[i], side) if i in box else side
+                if runs:
+                    stack.append((child, box | {i: runs}))
 
 
-def _sides(forest: Forest) -> list[tuple[Runs, Runs]]:
+def _sides(forest: Forest) -> list[tuple[CellRuns, CellRuns]]:
     """For each condition, the cells that go left and those that go right."""
-    starts, stops, sides = forest.run_start.tolist(), forest.run_stop.tolist(), []
-    for c, i in enumerate(forest.feature.tolist()):
-        own = slice(*forest.first_run[c : c + 2])
+    starts, stops = forest.run_start.tolist(), forest.run_stop.tolist()
+    sides = []
+    for condition, i in enumerate(forest.feature.tolist()):
+        own = slice(forest.first_run[condition], forest.first_run[condition + 1])
         low, high = forest.first_cell[i : i + 2].tolist()
-        gaps = zip([low, *stops[own]], [*starts[own], high], strict=True)
         left = tuple(zip(starts[own], stops[own], strict=True))
-        sides.append((left, tuple((a, b) for a, b in gaps if a < b)))
+        between = zip([low, *stops[own]], [*starts[own], high], strict=True)
+        right = tuple((start, stop) for start, stop in between if start < stop)
+        sides.append((left, right))
     return sides
 
 
-def _shared(first: Runs, second: Runs) -> Runs:
-    overlaps = ((max(a, c), min(b, d)) for a, b in first for c, d in second)
+def _intersection(first: CellRuns, second: CellRuns) -> CellRuns:
+    overlaps = (
+        (max(start, other_start), min(stop, other_stop))
+        for start, stop in first
+        for other_start, other_stop in second
+    )
     return tuple((start, stop) for start, stop in overlaps if start < stop)

@@ -1,1 +1,0 @@
-"""Compiled walks through trees. Numba's cache for this folder is dropped when any file changes."""

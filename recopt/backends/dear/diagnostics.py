@@ -7,7 +7,8 @@ import torch
 
 from recopt.backends.dear.mechanism import Mechanism
 from recopt.backends.heuristics.autograd.surface import doubles, tensor
-from recopt.backends.heuristics.coordinates import Coordinates, some_rows
+from recopt.backends.heuristics.coordinates import Coordinates
+from recopt.data.sampling import subsample
 from recopt.numerics import Floats
 from recopt.space.space import Space
 
@@ -62,7 +63,9 @@ def jacobian_costs(
 
 
 def _code_slopes(mechanism: Mechanism, space: Space, k: int) -> Floats:
-    x, code, _ = _parts(mechanism, space, some_rows(space.data, _REGRESSION_ROWS), k)
+    x, code, _ = _parts(
+        mechanism, space, subsample(space.data, _REGRESSION_ROWS, "random_in_order"), k
+    )
     given = doubles((x * mechanism.networks.direct[k])[0])
     return np.linalg.lstsq(given - given.mean(axis=0), doubles(code[0]), rcond=1e-5)[0]
 

@@ -29,7 +29,7 @@ class Relaxation:
         self.code = networks.encode(self.x, self.which)
         self.anchor = networks.decode(self.code, self.x, self.which)
         self.direct = networks.direct[self.which, 0]
-        stated = [*space.links.sources, *(i for bundle in space.bundles for i in bundle.features)]
+        stated = [*space.followers, *(i for bundle in space.bundles for i in bundle.features)]
         follows = (coordinates.level < 0) & ~np.isin(coordinates.owner, stated)
         self.follows = (1 - self.direct) * tensor(follows, device)
 

@@ -11,8 +11,9 @@ from recopt.backends.dear.autoencoder import Autoencoders, fit_autoencoders
 from recopt.backends.dear.settings import Training
 from recopt.backends.heuristics.autograd.surface import doubles, tensor
 from recopt.backends.heuristics.autograd.training import MOST_TRAINING_ROWS
-from recopt.backends.heuristics.coordinates import Coordinates, some_rows
+from recopt.backends.heuristics.coordinates import Coordinates
 from recopt.backends.heuristics.repair import repaired
+from recopt.data.sampling import subsample
 from recopt.numerics import Bools, Floats, Ints, differs
 from recopt.space.space import Space
 from recopt.storage.pickling import stored
@@ -59,7 +60,7 @@ class Mechanism:
         mechanism = cls.untrained(sets, Coordinates.standard(space), training, generator)
         networks, rows = (
             mechanism.networks.to(device),
-            some_rows(space.data, MOST_TRAINING_ROWS, seed),
+            subsample(space.data, MOST_TRAINING_ROWS, "random_in_order", seed),
         )
         data, present = mechanism.vectors(space, rows), mechanism.coordinates.present(space, rows)
         schedule = (training.loss == "paper", training.steps, training.learning_rate)
@@ -79,13 +80,13 @@ class Mechanism:
     def vectors(self, space: Space, rows: Floats) -> torch.Tensor:
         return tensor(self.coordinates.vectors(space, rows), self.device)
 
-    def realised(self, space: Space, old: Floats, wishes: Floats, which: Ints) -> Floats:
-        """The allowed points that follow from wishes for each row's direct set `which`."""
+    def realised(self, space: Space, old: Floats, proposals: Floats, which: Ints) -> Floats:
+        """The allowed points that follow from proposals for each row's direct set `which`."""
         chosen = self.compiled_models[which]
-        points, rounded = self._realised(space, old, wishes, which)
+        points, rounded = self._realised(space, old, proposals, which)
         if space.is_coupled or space.limits or space.requirements:
             # Where a joint rule cut the action short, the rest follows what is left of it.
-            left = np.where(chosen, old + space.links.own_actions(old, points), old)
+            left = np.where(chosen, old + space.own_actions(old, points), old)
             at = np.flatnonzero(differs(left, rounded).any(axis=1))
             points[at] = self._realised(space, old[at], left[at], which[at])[0]
             idle = ~(chosen & differs(old, points)).any(axis=1)
@@ -93,12 +94,12 @@ class Mechanism:
         return points
 
     def _realised(
-        self, space: Space, old: Floats, wishes: Floats, which: Ints
+        self, space: Space, old: Floats, proposals: Floats, which: Ints
     ) -> tuple[Floats, Floats]:
         chosen, rounded = self.compiled_models[which], old.copy()
         for i in np.flatnonzero(chosen.any(axis=0)).tolist():
             at = np.flatnonzero(chosen[:, i])
-            rounded[at, i] = space.domains[i].project(old[at, i], wishes[at, i])
+            rounded[at, i] = space.domains[i].project(old[at, i], proposals[at, i])
         for bundle in space.bundles:
             rounded[:, list(bundle.features)] = bundle.project(space.domains, old, rounded)
         new = rounded.copy()
@@ -108,7 +109,7 @@ class Mechanism:
                 new[at] = self.followed(space, old[at], rounded[at], k)
         for compiled_models in (list(bundle.features) for bundle in space.bundles):
             new[:, compiled_models] = rounded[:, compiled_models]  # these move only by an action
-        if linked := list(space.links.sources):
+        if linked := list(space.followers):
             new[:, linked] = rounded[:, linked]  # a stated link replaces a learned one
             new = space.follow(old, new, np.nan_to_num(new - old))
         return repaired(space, old, new, chosen), rounded

@@ -56,7 +56,7 @@ class Search:
             branch = self._descended(state, rows, which)
             self._adopt(state, rows, branch, which)
             at = np.flatnonzero(np.isfinite(branch.cost))
-            crossings.append((at, which[at], branch.old[at], branch.wishes[at]))
+            crossings.append((at, which[at], branch.old[at], branch.proposals[at]))
         crossings += [
             self._scan(state, k) for k in singles if len(state.improvable) and not state.is_late
         ]
@@ -91,13 +91,13 @@ class Search:
             self.mechanism.compiled_models[which],
         )
         algorithm_1(branch, self.mechanism, which, self.distance_weight, self.max_steps)
-        branch.wishes[:] = np.where(compiled_models, branch.wishes, branch.old)
+        branch.proposals[:] = np.where(compiled_models, branch.proposals, branch.old)
         return branch
 
     def _scan(self, state: HeuristicState, k: int) -> tuple[Ints, Ints, Floats, Floats]:
         """Try one feature along its line, up to the best cost so far.
 
-        Returns rows, sets, and the wishes on either side of each first crossing.
+        Returns rows, sets, and the proposals on either side of each first crossing.
         """
         rows, (i,) = state.improvable, self.mechanism.sets[k]
         branch = self._branch(state, rows, which := np.full(len(rows), k))
@@ -147,6 +147,6 @@ def _realised(
     old: Floats,
     which: Ints,
     owner: Ints,
-    wishes: Floats,
+    proposals: Floats,
 ) -> Floats:
-    return mechanism.realised(state.space, old[owner], wishes, which[owner])
+    return mechanism.realised(state.space, old[owner], proposals, which[owner])

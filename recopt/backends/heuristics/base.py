@@ -25,7 +25,11 @@ _CHUNK_CELLS = 8_192
 
 
 class Heuristic(Backend):
-    """Works on chunks of a fixed size, and draws the same random numbers for every row."""
+    """A backend that searches without proof. A subclass gives `search`.
+
+    Rows are searched in chunks of a fixed size, and every row gets the same random numbers. So an
+    answer depends neither on the other rows nor on the number of threads.
+    """
 
     chunk_rows: ClassVar[int] = 256
 
@@ -41,11 +45,13 @@ class Heuristic(Backend):
         size = int(np.clip(_CHUNK_CELLS // task.rows.shape[1], 1, self.chunk_rows))
 
         def search_chunk(start: int) -> None:
-            at, started = slice(start, start + size), time.perf_counter()
+            started = time.perf_counter()
+            at = slice(start, start + size)
             state = HeuristicState(task.take(at))
             if (state.low < state.high).any():
                 self.search(state)
-            result.points[at], result.found[at] = state.points, np.isfinite(state.cost)
+            result.points[at] = state.points
+            result.found[at] = np.isfinite(state.cost)
             result.followed[at] = state.followed
             result.reason[at] = TIME_LIMIT if state.is_late else state.reason
             result.seconds[at] = (time.perf_counter() - started) / len(state.old)
@@ -58,17 +64,21 @@ class Heuristic(Backend):
         """A candidate for each row of `X`; the row itself if it is accepted or none is found."""
         query = read_query(checked_problem(problem).compiled, X)
         self._require_usable(query.compiled)
-        at, points = np.flatnonzero(query.refused), query.rows.copy()
+        at = np.flatnonzero(query.refused)
+        points = query.rows.copy()
         if len(at):
             self.prepare(problem, checked_count(random_state, "random_state"))
             points[at] = self.run(unlimited_task(problem, query, at, random_state)).points
         return rewritten(query.compiled.space.schema, query.frame, query.rows, points)
 
     def __repr__(self) -> str:
-        parameters = inspect.signature(type(self)).parameters.values()
-        given = ((p.name, getattr(self, p.name), p.default) for p in parameters)
-        shown = (f"{name}={value!r}" for name, value, default in given if value != default)
-        return f"{type(self).__name__}({', '.join(shown)})"
+        """The call that makes it, without the arguments that are at their defaults."""
+        arguments = []
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            value = getattr(self, name)
+            if value != parameter.default:
+                arguments.append(f"{name}={value!r}")
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _require_usable(self, compiled: Compiled) -> None:
         if (why := self.obstacle(compiled)) is not None:
@@ -82,9 +92,9 @@ class Learner(Heuristic):
     learn is reused on any problem with the same features.
     """
 
-    _features: list[list[Any]] | None = None
-    _digest: str | None = None
-    _is_pinned = False
+    _features: list[list[Any]] | None = None  # the `feature_descriptions` that it learned on
+    _digest: str | None = None  # of the reference rows that it learned from
+    _is_pinned = False  # whether the user called `fit`
 
     @abstractmethod
     def learn(self, compiled: Compiled, random_state: int) -> None:
@@ -104,18 +114,20 @@ class Learner(Heuristic):
         space = problem.compiled.space
         if self._is_pinned:
             self._require_same_features(space)
-        is_current = self._features == described(space)
-        is_current &= self._is_pinned or self._digest == _digest(problem.compiled)
-        if not (is_current and self.covers(space)):
+        has_same_features = self._features == feature_descriptions(space)
+        has_right_data = self._is_pinned or self._digest == _digest(problem.compiled)
+        if not (has_same_features and has_right_data and self.covers(space)):
             self._fit(problem, random_state)
 
     def _fit(self, problem: Problem, random_state: int) -> None:
         self._require_usable(problem.compiled)
         self.learn(problem.compiled, random_state)
-        self._features, self._digest = described(problem.compiled.space), _digest(problem.compiled)
+        self._features = feature_descriptions(problem.compiled.space)
+        self._digest = _digest(problem.compiled)
 
     def _require_same_features(self, space: Space) -> None:
-        ours, theirs = self._features or [], described(space)
+        ours = self._features or []
+        theirs = feature_descriptions(space)
         if ours != theirs:
             odd = [each[0] for each in (*theirs, *ours) if each not in ours or each not in theirs]
             detail = f"{odd[0]} differs" if odd else "their order differs"
@@ -143,8 +155,8 @@ def unlimited_task(problem: Problem, query: Query, at: Ints, random_state: int =
     )
 
 
-def described(space: Space) -> list[list[Any]]:
-    """What gives encoded rows their meaning, in a form that JSON keeps."""
+def feature_descriptions(space: Space) -> list[list[Any]]:
+    """Each feature's name, whether it is ordered, and its levels, in a form that JSON keeps."""
     return [
         [repr(feature.name), feature.is_ordered, list(map(repr, feature.levels[: feature.known]))]
         for feature in space.schema.features

@@ -29,18 +29,21 @@ class Coordinates:
 
     @classmethod
     def min_max(cls, space: Space) -> Coordinates:
+        """Coordinates in which the reference rows lie between 0 and 1."""
         columns = []
         for i, (feature, seen) in enumerate(zip(space.schema.features, space.seen, strict=True)):
             if feature.is_ordered:
                 columns.append((i, -1, seen.low if seen.size else 0.0, seen.scale("range")))
             else:
                 columns += [(i, level, 0.0, 1.0) for level in range(max(feature.known, 1))]
-        return cls(*map(np.array, zip(*columns, strict=True)))
+        owner, levels, origin, scale = map(np.array, zip(*columns, strict=True))
+        return cls(owner, levels, origin, scale)
 
     @classmethod
     def standard(cls, space: Space) -> Coordinates:
         """Z-scores. A category's columns are centred and doubled: a rare level stays small."""
-        plain, origin, scale = cls.min_max(space), [], []
+        plain = cls.min_max(space)
+        origin, scale = [], []
         for i, level in zip(plain.owner.tolist(), plain.level.tolist(), strict=True):
             seen = space.seen[i]
             values = seen.values if level < 0 else seen.values == level
@@ -69,20 +72,25 @@ class Coordinates:
         return np.where(self.present(space, rows), (values - self.origin) / self.scale, 0.0)
 
     def moved(self, old: Floats, change: Floats) -> Floats:
-        """Encoded rows after a change in these coordinates. A category takes its largest column."""
-        change, new = np.nan_to_num(change) * self.scale, old.copy()
-        ordered = self.level < 0
-        new[:, self.owner[ordered]] += change[:, ordered]
+        """The encoded rows `old` after a `change`, rows by columns, in these coordinates.
+
+        A category switches to the level whose column is largest, if that beats its own level's.
+        """
+        change = np.nan_to_num(change) * self.scale
+        new = old.copy()
+        is_ordered = self.level < 0
+        new[:, self.owner[is_ordered]] += change[:, is_ordered]
         for i, columns in self.categories.items():
             is_own = old[:, i, None] == self.level[columns]
             weights = change[:, columns] + is_own
+            # A level that has no column gives way to any that passes one half.
             own = np.where(is_own.any(axis=1), (weights * is_own).sum(axis=1), 0.5)
             new[:, i] = np.where(weights.max(axis=1) > own, weights.argmax(axis=1), old[:, i])
         return new
 
 
 def too_wide(space: Space) -> str | None:
-    """The obstacle for methods that need these coordinates, if there are too many."""
+    """Why methods that need these coordinates cannot be used, if there would be too many."""
     widths = [1 if feature.is_ordered else feature.known for feature in space.schema.features]
     if sum(widths) <= MOST_COLUMNS:
         return None
@@ -91,10 +99,3 @@ def too_wide(space: Space) -> str | None:
         f"numbers and category levels make {sum(widths):,} columns ({max(widths):,} from "
         f"{widest!r}), and the limit is {MOST_COLUMNS:,}; merge rare levels"
     )
-
-
-def some_rows(data: Floats, most: int, random_state: int = 0) -> Floats:
-    """All rows, or a sample of `most` of them in their order."""
-    if len(data) <= most:
-        return data
-    return data[np.sort(np.random.default_rng(random_state).choice(len(data), most, replace=False))]

@@ -6,16 +6,19 @@ import numpy as np
 import scipy.sparse
 
 from recopt.backends.heuristics.base import Learner
-from recopt.backends.heuristics.coordinates import Coordinates, some_rows, too_wide
+from recopt.backends.heuristics.constants import SHORTEST_EDGE
+from recopt.backends.heuristics.coordinates import Coordinates, too_wide
 from recopt.backends.heuristics.repair import repaired
 from recopt.backends.heuristics.state import HeuristicState
+from recopt.data.sampling import subsample
 from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
 from recopt.spec.arguments import checked_amount, checked_choice, checked_count
 
 _MOST_EDGES_A_ROW = 100
-_FIRST_GOALS, _MOST_GOALS = 4, 512
-_SHORTEST_EDGE = 1e-12  # a sparse matrix has no edges of length 0
+# A row tries its nearest goals in rounds, each twice as large as the one before.
+_FIRST_GOALS = 4
+_MOST_GOALS = 512
 
 
 class Face(Learner):
@@ -54,16 +57,18 @@ class Face(Learner):
         return too_wide(compiled.space)
 
     def learn(self, compiled: Compiled, random_state: int) -> None:
+        """Build the graph. Its nodes are distinct reference rows, and its edges go both ways."""
         from sklearn.neighbors import NearestNeighbors
 
         space = compiled.space
         self._coordinates = Coordinates.min_max(space)
-        rows = some_rows(space.data, self.max_rows, random_state)
+        rows = subsample(space.data, self.max_rows, "random_in_order", random_state)
         vectors, first = np.unique(
             self._coordinates.vectors(space, rows), axis=0, return_index=True
         )
         count = self.k if self.graph == "knn" else max(self.k, _MOST_EDGES_A_ROW)
         self._nodes = rows[first]
+        # One more, because each node is its own nearest neighbour.
         self._index = NearestNeighbors(n_neighbors=min(count + 1, len(first))).fit(vectors)
         self._radius = np.inf if self.graph == "knn" else self.epsilon
         if self._radius is None:
@@ -76,17 +81,21 @@ class Face(Learner):
         distance = self._distances(self._coordinates.vectors(state.space, state.old))
         distance[:, ~self._are_accepted(state)] = np.inf
         order = np.argsort(distance, axis=1, kind="stable")[:, :_MOST_GOALS]
-        start, size = 0, _FIRST_GOALS
-        while start < order.shape[1] and len(rows := state.unsolved) and not state.is_late:
+        start = 0
+        size = _FIRST_GOALS
+        while start < order.shape[1] and state.has_time_for(state.unsolved):
+            rows = state.unsolved
             goals = order[rows, start : start + size]
             place, rank = np.nonzero(np.isfinite(distance[rows[:, None], goals]))
-            owner, old = rows[place], state.old[rows[place]]
+            owner = rows[place]
+            old = state.old[owner]
             points = repaired(state.space, old, self._nodes[goals[place, rank]])
             usable = state.space.cost(old, points) <= state.task.cost_cutoff
             usable[usable] = state.accepts(owner[usable], points[usable])
             solved, nearest = np.unique(owner[usable], return_index=True)
             state.offer(solved, points[usable][nearest])
-            start, size = start + size, 2 * size
+            start += size
+            size *= 2
 
     def _are_accepted(self, state: HeuristicState) -> Bools:
         """Which nodes are goals. An `Ensure` may read the old row, so it is left for later."""
@@ -96,15 +105,15 @@ class Face(Learner):
         return state.accepts(anyone, self._nodes)
 
     def _edges(self, vectors: Floats) -> Any:
-        """From each vector to its neighbours among the nodes; always to the nearest."""
+        """Sparse, vectors by nodes: the lengths of the edges. The nearest node always has one."""
         lengths, ends = self._index.kneighbors(vectors)
         starts, rank = np.nonzero((lengths <= self._radius) | (np.arange(ends.shape[1]) == 0))
         places = (starts.astype(np.int32), ends[starts, rank].astype(np.int32))
-        entries = (lengths[starts, rank] + _SHORTEST_EDGE, places)
+        entries = (lengths[starts, rank] + SHORTEST_EDGE, places)
         return scipy.sparse.csr_array(entries, shape=(len(vectors), len(self._nodes)))
 
     def _distances(self, vectors: Floats) -> Floats:
-        """Rows by nodes. No edge leads to a query row, so none serves as another's way."""
+        """Rows by nodes: the length of the shortest path. No path goes through another query row."""
         from scipy.sparse.csgraph import dijkstra
 
         count = len(self._nodes)

@@ -17,13 +17,17 @@ _MOST_LATENT = 16
 
 
 class _Latent(Learner):
+    """A heuristic that learns a variational autoencoder, and searches among its codes."""
+
     def __init__(self, latent: int | None, steps: int, learning_rate: float, device: Any) -> None:
         self.latent = None if latent is None else checked_count(latent, "latent", least=1)
         self.steps = checked_count(steps, "steps", least=1)
-        self.learning_rate, self.device = checked_amount(learning_rate, "learning_rate"), device
+        self.learning_rate = checked_amount(learning_rate, "learning_rate")
+        self.device = device
 
     def learn(self, compiled: Compiled, random_state: int) -> None:
-        device, space = checked_device(self.device, self.name), compiled.space
+        device = checked_device(self.device, self.name)
+        space = compiled.space
         from recopt.backends.heuristics.autograd.vae import trained_vae
 
         latent = self.latent or int(np.clip(space.movable.sum(), 1, _MOST_LATENT))

@@ -12,6 +12,7 @@ from recopt.problem.compiled_model import CompiledModel
 
 
 def torch_obstacle(compiled: Compiled) -> str | None:
+    """Why a method on torch cannot be used, if it cannot."""
     try:
         is_installed = find_spec("torch") is not None
     except (ImportError, ValueError):
@@ -22,8 +23,12 @@ def torch_obstacle(compiled: Compiled) -> str | None:
 
 
 def gradient_obstacle(compiled: Compiled) -> str | None:
-    if (why := torch_obstacle(compiled)) is not None or has_gradient(compiled):
+    """Why a method that follows the model's gradient cannot be used, if it cannot."""
+    why = torch_obstacle(compiled)
+    if why is not None:
         return why
+    if has_gradient(compiled):
+        return None
     lacking = [each.condition for each in compiled.models if not _has_gradient(each)]
     if not lacking:
         return "the policy has no model to take a gradient from"
@@ -38,17 +43,18 @@ def has_gradient(compiled: Compiled) -> bool:
     return bool(compiled.models) and all(map(_has_gradient, compiled.models))
 
 
-def _has_gradient(compiled_model: CompiledModel) -> bool:
-    estimator = compiled_model.scorer.model.parts.estimator
-    if compiled_model.network is not None:
+def _has_gradient(model: CompiledModel) -> bool:
+    estimator = model.scorer.model.parts.estimator
+    if model.network is not None:
         return True
-    if len(compiled_model.scorer.model.classes) != 2 or len(compiled_model.scorer.sides) > 1:
+    if len(model.scorer.model.classes) != 2 or len(model.scorer.sides) > 1:
         return False
     is_dense = is_kind(estimator, "MLPClassifier", "LinearClassifierMixin")
     return is_dense or isinstance(estimator, TorchModel)
 
 
 def checked_device(device: Any, needed_by: str) -> Any:
+    """`device` as a torch device, once a tensor has been made on it."""
     torch = import_torch(needed_by)
     try:
         torch.zeros(1, device=device).cpu()

@@ -8,58 +8,67 @@ from copy import copy
 import numpy as np
 
 from recopt.backends.base import Task
+from recopt.backends.heuristics.constants import FLOAT32_SCORE_NOISE
 from recopt.backends.heuristics.guidance import KnockOuts, nearness
 from recopt.backends.heuristics.repair import repaired
-from recopt.errors import RecoptError
 from recopt.models.calling.torch_model import TorchModel
 from recopt.numerics import Bools, Floats, Ints, differs
 from recopt.space.reach import reach
 
-# Turns wishes, each for one of the hunt's rows, into allowed points.
-Project = Callable[[Ints, Floats], Floats]
+# Takes `owner` and proposals, and gives allowed points.
+Projection = Callable[[Ints, Floats], Floats]
 
 # How far an open-ended feature is searched, in ranges of the reference data.
 _OPEN_RANGES = 20.0
-# A float32 network's score changes in its last digits with the size of the batch.
-_SINGLE_NOISE = 2e-5
 
 
 class HeuristicState:
-    """A *wish* is a row with own actions added, before any rule is applied.
+    """What a heuristic has found for a chunk of rows, and the means to try further points.
+
+    A *proposal* is a row with own actions added, before any rule is applied. Methods take proposals
+    or points as (points, features), with `owner`: the position in `old` of each one's row.
 
     Attributes
     ----------
+    old
+        The encoded rows.
     low, high
-        The box that holds every action worth trying.
-    points, wishes, cost, followed
-        The best so far; the cost is inf until there is one. It may be over the budget.
+        By row, the box that holds every action worth trying.
+    points, proposals, cost, followed
+        By row, the best point so far, the proposal behind it, its cost, and which of its features only
+        followed. The cost is inf until there is a point. It may be over the budget.
     reason
         What to tell the user about a row, if anything.
-    realise
-        How a wish becomes a point. By default links follow and rules and knock-outs are mended.
+    project
+        How a proposal becomes a point; by default, `allowed`.
     requirement
-        A further test that accepted points must pass, if there is one.
+        A further condition that accepted points must meet, if there is one.
     """
 
     def __init__(self, task: Task) -> None:
-        self.task, self.compiled, self.space = task, task.compiled, task.compiled.space
-        self.deadline = task.pool.now() + task.time_limit * len(task.rows)
+        self.task = task
+        self.compiled = task.compiled
+        self.space = task.compiled.space
+        self.deadline = task.pool.deadline(task.time_limit * len(task.rows))
         self.requirement: Callable[[Floats], Bools] | None = None
-        self._places = np.arange(len(task.rows))  # of this hunt's rows among the task's
+        self._positions = np.arange(len(task.rows))  # of this state's rows among the task's
         self._begin(task.rows, task.cost_cutoff)
 
     def _begin(self, old: Floats, cost_cutoff: Floats | float) -> None:
-        self.old, self.points, self.wishes = old, old.copy(), old.copy()
-        self.cost, self.followed = np.full(len(old), np.inf), np.zeros(old.shape, dtype=bool)
+        self.old = old
+        self.points = old.copy()
+        self.proposals = old.copy()
+        self.cost = np.full(len(old), np.inf)
+        self.followed = np.zeros(old.shape, dtype=bool)
         self.reason = np.full(len(old), None, dtype=object)
         self.low, self.high = self.box(cost_cutoff)
         self.knock_outs = KnockOuts(self.compiled, old)
-        self.project: Project = self.allowed
+        self.project: Projection = self.allowed
 
     def box(
         self, cost_cutoff: Floats | float, rows: Ints | slice = slice(None)
     ) -> tuple[Floats, Floats]:
-        """The finite ends of what `rows` can reach at a cost."""
+        """The lowest and highest values that `rows` can reach at a cost, made finite."""
         old = self.old[rows]
         low, high = reach(self.space, old, cost_cutoff)
         far = _OPEN_RANGES * np.array([seen.scale("range") for seen in self.space.seen])
@@ -67,45 +76,66 @@ class HeuristicState:
 
     @property
     def is_late(self) -> bool:
-        return self.task.pool.now() >= self.deadline
+        return self.deadline.has_passed
+
+    def has_time_for(self, rows: Ints) -> bool:
+        """Whether there are any `rows`, and time to work on them."""
+        return len(rows) > 0 and not self.is_late
 
     @property
     def unsolved(self) -> Ints:
+        """The rows that have no accepted point within the budget."""
         return np.flatnonzero(~self._is_solved)
 
     @property
     def improvable(self) -> Ints:
-        """The rows on which more work is wanted."""
-        return np.flatnonzero(~(self._is_solved & self.task.first_witness))
+        """The rows on which more work is wanted: all, unless any action will do."""
+        return self.unsolved if self.task.first_witness else np.arange(len(self.old))
+
+    @property
+    def improvable_with_point(self) -> Ints:
+        """The `improvable` rows that have an accepted point, within the budget or not."""
+        rows = self.improvable
+        return rows[np.isfinite(self.cost[rows])]
 
     @property
     def _is_solved(self) -> Bools:
         return np.isfinite(self.cost) & (self.cost <= self.task.cost_cutoff)
 
-    def allowed(self, owner: Ints, wishes: Floats, chosen: Bools | None = None) -> Floats:
+    def allowed(self, owner: Ints, proposals: Floats, chosen: Bools | None = None) -> Floats:
+        """Points near `proposals` that pass the knock-outs and keep the rules, with links applied.
+
+        Where only so many features may change, those marked in `chosen` are kept first.
+        """
         old = self.old[owner]
         if self.knock_outs:
-            wishes, needed = self.knock_outs.mended(owner, wishes)
+            proposals, needed = self.knock_outs.passing(owner, proposals)
             chosen = needed if chosen is None else chosen | needed
-        if self.space.links.sources:
-            wishes = self.space.follow(old, wishes, np.nan_to_num(wishes - old))
-        return repaired(self.space, old, wishes, chosen)
+        if self.space.followers:
+            proposals = self.space.follow(old, proposals, np.nan_to_num(proposals - old))
+        return repaired(self.space, old, proposals, chosen)
 
-    def attempt(self, owner: Ints, wishes: Floats, *, cheaper_only: bool = False) -> Bools:
-        """Realise wishes and keep the best. Returns which of them are accepted."""
+    def attempt(self, owner: Ints, proposals: Floats, *, cheaper_only: bool = False) -> Bools:
+        """Project proposals and `offer` the points. Returns which of them are accepted."""
         if len(owner) == 0:
             return np.zeros(0, dtype=bool)
-        return self.offer(owner, self.project(owner, wishes), wishes, cheaper_only=cheaper_only)
+        return self.offer(
+            owner, self.project(owner, proposals), proposals, cheaper_only=cheaper_only
+        )
 
     def offer(
         self,
         owner: Ints,
         points: Floats,
-        wishes: Floats | None = None,
+        proposals: Floats | None = None,
         *,
         cheaper_only: bool = False,
     ) -> Bools:
-        """As `attempt`, for allowed points. With `cheaper_only`, the others count as refused."""
+        """Keep each row's cheapest accepted point. Returns which of the `points` are accepted.
+
+        The points must keep the rules. With `cheaper_only`, one that costs more than its row's best
+        is not scored, and counts as refused.
+        """
         old = self.old[owner]
         cost = self.space.cost(old, points)
         accepted = differs(old, points).any(axis=1) & np.isfinite(cost)
@@ -116,55 +146,55 @@ class HeuristicState:
             accepted[accepted] = self.requirement(points[accepted])
         at = np.flatnonzero(accepted)
         at = at[self._keep(owner[at], points[at], cost[at])]
-        self.wishes[owner[at]] = (points if wishes is None else wishes)[at]
+        if proposals is None:
+            proposals = points
+        self.proposals[owner[at]] = proposals[at]
         return accepted
 
     def accepts(self, owner: Ints, points: Floats) -> Bools:
         """Which points the model will accept at the verifier."""
-        return self.weigh(owner, points)[1]
+        return self.evaluate(owner, points)[1]
 
-    def weigh(self, owner: Ints, points: Floats) -> tuple[Floats, Bools]:
-        """A gain that rises towards acceptance, and `accepts`. A network's reading is fastest."""
+    def evaluate(self, owner: Ints, points: Floats) -> tuple[Floats, Bools]:
+        """For each point, a score that rises towards acceptance, and whether it is accepted."""
         if len(points) == 0:
             return np.zeros(0), np.zeros(0, dtype=bool)
-        if (compiled_model := self.compiled.sole) is None:
-            evaluation = self.task.verifier.evaluate(self._places[owner], points)
+        model = self.compiled.sole
+        if model is None:
+            evaluation = self.task.verifier.evaluate(self._positions[owner], points)
             return nearness(evaluation), evaluation.holds(self.compiled.demanded)
-        network, scorer, margin = compiled_model.network, compiled_model.scorer, self.task.margin
-        if network is None:
-            if isinstance(scorer.model.parts.estimator, TorchModel):
-                margin += _SINGLE_NOISE * max(min(scorer.cutoff, 1 - scorer.cutoff), 0)
-            return self._asked(owner, points, margin)
-        threshold = compiled_model.threshold(margin)
-        gain = threshold.sign * network.raw(points)
-        accepted = gain >= threshold.accept_from
-        for i, cells in enumerate(network.cells):
-            if cells.forbidden[:-1].any():
-                accepted &= ~cells.forbidden[cells.locate(points[:, i])]
-        if network.is_exact and (tied := np.flatnonzero(gain == threshold.nominal)).size:
-            accepted[tied] = self._asked(owner[tied], points[tied], margin)[1]
-        return np.where(np.isnan(gain), -np.inf, gain), accepted
+        margin = self.task.margin
+        if model.network is None:
+            if isinstance(model.scorer.model.parts.estimator, TorchModel):
+                cutoff = model.scorer.cutoff
+                margin += FLOAT32_SCORE_NOISE * max(min(cutoff, 1 - cutoff), 0)
+            return self._ask_model(owner, points, margin)
+        # A network's reading is much faster than the model itself.
+        threshold = model.threshold(margin)
+        score = threshold.sign * model.network.raw(points)
+        accepted = (score >= threshold.accept_from) & model.is_scorable(points)
+        if model.network.is_exact:
+            tied = np.flatnonzero(score == threshold.nominal)
+            if len(tied):
+                accepted[tied] = self._ask_model(owner[tied], points[tied], margin)[1]
+        return np.where(np.isnan(score), -np.inf, score), accepted
 
-    def _asked(self, owner: Ints, points: Floats, margin: float) -> tuple[Floats, Bools]:
-        """Points on which the model raises are of no use. They are singled out while time lasts."""
-        compiled_model = self.compiled.models[0]
-        scorer, shown = compiled_model.scorer, self.task.verifier.shown(self._places[owner], points)
-        try:
-            scores, accepted = scorer.evaluate(shown, compiled_model.condition.margin + margin)
-            return np.where(np.isnan(scores), -np.inf, scorer.spare(scores)), accepted
-        except RecoptError:
-            raise
-        except Exception:
-            if len(points) == 1 or self.is_late:
-                return np.full(len(points), -np.inf), np.zeros(len(points), dtype=bool)
-        halves = np.array_split(np.arange(len(points)), 2)
-        first, second = (self._asked(owner[at], points[at], margin) for at in halves)
-        return np.append(first[0], second[0]), np.append(first[1], second[1])
+    def _ask_model(self, owner: Ints, points: Floats, margin: float) -> tuple[Floats, Bools]:
+        """As `evaluate`, by the user's own model. A point on which it raises is refused."""
+        model = self.compiled.models[0]
+        prediction = model.scorer.evaluate(
+            self.task.verifier.shown(self._positions[owner], points),
+            model.condition.margin + margin,
+            on_error="record",
+            give_up=lambda: self.is_late,
+        )
+        spare = model.scorer.spare(prediction.score)
+        return np.where(np.isnan(prediction.score), -np.inf, spare), prediction.accepted
 
     def branch(self, rows: Ints) -> HeuristicState:
-        """A fresh hunt for `rows`, which may repeat, within the cost of what is known."""
+        """A fresh state for `rows`, which may repeat. Its boxes end at the best cost so far."""
         branch = copy(self)
-        branch._places = self._places[rows]
+        branch._positions = self._positions[rows]
         branch._begin(self.old[rows], np.minimum(self.cost[rows], self.task.cost_cutoff))
         return branch
 
@@ -172,12 +202,14 @@ class HeuristicState:
         """Take over what a branch found, where it is cheaper."""
         at = np.flatnonzero(branch.cost < self.cost[rows])
         at = at[self._keep(rows[at], branch.points[at], branch.cost[at])]
-        self.wishes[rows[at]], self.followed[rows[at]] = branch.wishes[at], branch.followed[at]
+        self.proposals[rows[at]] = branch.proposals[at]
+        self.followed[rows[at]] = branch.followed[at]
 
     def _keep(self, owner: Ints, points: Floats, cost: Floats) -> Ints:
-        """Store each row's cheapest point unless the known one is cheaper; say which were."""
+        """Store each row's cheapest point, unless its best is cheaper. Returns their positions."""
         order = np.argsort(cost, kind="stable")
         best = order[np.unique(owner[order], return_index=True)[1]]
         best = best[cost[best] <= self.cost[owner[best]]]
-        self.points[owner[best]], self.cost[owner[best]] = points[best], cost[best]
+        self.points[owner[best]] = points[best]
+        self.cost[owner[best]] = cost[best]
         return best

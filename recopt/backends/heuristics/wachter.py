@@ -37,7 +37,8 @@ class Wachter(Heuristic):
         device: Any = "cpu",
     ) -> None:
         self.distance_weights = checked_weights(distance_weights)
-        self.max_steps, self.device = checked_count(max_steps, "max_steps", least=1), device
+        self.max_steps = checked_count(max_steps, "max_steps", least=1)
+        self.device = device
 
     def obstacle(self, compiled: Compiled) -> str | None:
         return gradient_obstacle(compiled)

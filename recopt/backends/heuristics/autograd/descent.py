@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from recopt.backends.heuristics.autograd.surface import doubles, policy_gain, surface_of, tensor
+from recopt.backends.heuristics.autograd.surface import (
+    doubles,
+    finite,
+    policy_score,
+    surface_of,
+    tensor,
+)
 from recopt.backends.heuristics.coordinates import Coordinates
 from recopt.backends.heuristics.state import HeuristicState
 from recopt.numerics import Floats
@@ -15,48 +21,55 @@ from recopt.space.space import Space
 
 # A squared loss toward the boundary never crosses it, so descent aims this many logits beyond.
 AIM = 0.5
-_STEPS_A_CHECK = 5
-_CHECKS_A_BLIND_TRY = 5
+_STEPS_A_CHECK = 5  # how often the model is asked about the rows whose smooth score has crossed
+_STEPS_A_FULL_CHECK = 25  # and about all rows, since rounding may get a row accepted earlier
 _HINGE_WEIGHT = 1.0
 
-# From some rows of a hunt and their variables to a change in min-max coordinates.
-Decode = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+# Takes positions among the state's rows, and a vector for each; gives another vector for each.
+TensorMap = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 class Lagrangian:
-    """``(aim - f(x + change))^2 + weight * |change|_1 + hinges``, for the rows of a hunt.
+    """``(aim - score(x + change))^2 + weight * |change|_1 + hinges``, for the rows of a state.
 
-    The change is first held inside the row's box. The hinges charge for the part of it that goes
-    against a monotone feature's direction, which the box alone would hide from the gradient.
+    Changes are (rows, columns) in min-max coordinates, and `at` has the positions of their rows.
+    A change is first held inside its row's box, from `low` to `high`. The hinges charge for the
+    part that goes against a monotone feature's direction, which the box hides from the gradient.
     """
 
     def __init__(self, state: HeuristicState, device: Any) -> None:
-        surface, space = surface_of(state.compiled, device), state.space
-        self.state, self.device, self.coordinates = state, device, surface.coordinates
-        self._gain = policy_gain(state.compiled, state.old, state.task.margin, device)
-        self.low, self.high = (tensor(end, device) for end in _own_box(state, self.coordinates))
+        space = state.space
+        self.state = state
+        self.device = device
+        self.coordinates = surface_of(state.compiled, device).coordinates
+        self._score = policy_score(state.compiled, state.old, state.task.margin, device)
+        low, high = _own_box(state, self.coordinates)
+        self.low = tensor(low, device)
+        self.high = tensor(high, device)
         self.prices = tensor(_prices(space, self.coordinates), device)
+
         owner, level = self.coordinates.owner, self.coordinates.level
-        self._is_own_level = tensor((level >= 0) & (state.old[:, owner] == level), device)
         self._owner = torch.as_tensor(owner, device=device)
-        ways = np.array([(d.action_high > 0) - (d.action_low < 0) * 1.0 for d in space.domains])
-        self._ways = tensor(ways[owner] * (level < 0), device)
-        self._links = (
-            tensor(_link_matrix(space, self.coordinates), device) if space.links.sources else None
-        )
-        self._first = np.searchsorted(owner, np.arange(len(space.schema))).tolist()
+        self._is_own_level = tensor((level >= 0) & (state.old[:, owner] == level), device)
+        self._directions = tensor(_directions(space)[owner] * (level < 0), device)
+        self._links = None
+        if space.followers:
+            self._links = tensor(_link_matrix(space, self.coordinates), device)
+
+        # For derived features, whose formulas take values in the user's units.
+        self._first = np.searchsorted(owner, np.arange(len(space.schema))).tolist()  # by feature
         self._scales = tensor(self.coordinates.scale[self._first], device)
         self._old = tensor(np.nan_to_num(state.old, nan=1.0), device)
         self._follows = {
-            i: tensor(~each.stays(state.old) & ~np.isnan(state.old[:, i]), device)
-            for i, each in space.derived.items()
+            i: tensor(~derivation.stays(state.old) & ~np.isnan(state.old[:, i]), device)
+            for i, derivation in space.derived.items()
         }
 
     def boxed(self, at: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
         return torch.clamp(change, self.low[at], self.high[at])
 
     def own_action(self, at: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
-        """The change inside the box. A category's own level gives up what the others gain."""
+        """The change inside the box. A category's own level gives up what the others score."""
         change = self.boxed(at, change)
         if not self.coordinates.categories:
             return change
@@ -65,11 +78,12 @@ class Lagrangian:
         return change - self._is_own_level[at] * gained
 
     def terms(self, at: torch.Tensor, change: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """By how many logits the rows are accepted after a change, and its priced length."""
+        """By row: how many logits the score is above the cut-off, and the change's priced length."""
         whole = self.own_action(at, change)
-        whole = whole if self._links is None else whole @ self._links
+        if self._links is not None:
+            whole = whole @ self._links
         whole = self._with_derived(at, whole)
-        return self._gain(at, whole), whole.abs() @ self.prices
+        return self._score(at, whole), whole.abs() @ self.prices
 
     def _with_derived(self, at: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
         """The whole change, in which each derived feature follows its formula."""
@@ -78,76 +92,115 @@ class Lagrangian:
             value = derivation.evaluated(self._old[at] + change[:, self._first] * self._scales)
             moved = (value - self._old[at, derivation.position]) / self.coordinates.scale[column]
             change = change.clone()
-            change[:, column] = (
-                moved.nan_to_num(0.0, 0.0, 0.0) * self._follows[derivation.position][at]
-            )
+            change[:, column] = finite(moved) * self._follows[derivation.position][at]
         return change
 
     def __call__(
         self, at: torch.Tensor, change: torch.Tensor, aim: Any, weight: Any
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """The loss and the gain of each row."""
-        gain, length = self.terms(at, change)
-        hinges = torch.relu(-self._ways * change).sum(dim=1)
-        return (aim - gain) ** 2 + weight * length + _HINGE_WEIGHT * hinges, gain
+        """The loss and the score of each row."""
+        score, length = self.terms(at, change)
+        hinges = torch.relu(-self._directions * change).sum(dim=1)
+        return (aim - score) ** 2 + weight * length + _HINGE_WEIGHT * hinges, score
+
+
+class _Adam:
+    """Adam's moments, with a line for each row, so that rows can be dropped as they finish."""
+
+    def __init__(self, values: torch.Tensor) -> None:
+        self.mean = torch.zeros_like(values)
+        self.square = torch.zeros_like(values)
+        self.steps = 0
+
+    def direction(self, gradient: torch.Tensor) -> torch.Tensor:
+        """Update the moments, and return what to subtract at a learning rate of 1."""
+        self.steps += 1
+        self.mean = self.mean.lerp(gradient, 0.1)
+        self.square = self.square.lerp(gradient**2, 0.001)
+        mean = self.mean / (1 - 0.9**self.steps)
+        square = self.square / (1 - 0.999**self.steps)
+        return mean / (square.sqrt() + 1e-8)
+
+    def keep(self, rows: torch.Tensor) -> None:
+        self.mean = self.mean[rows]
+        self.square = self.square[rows]
 
 
 def descend(
     lagrangian: Lagrangian,
     start: torch.Tensor,
-    decode: Decode,
-    confine: Decode,
+    decode: TensorMap,
+    confine: TensorMap,
     weights: Floats,
     rate: float,
     steps: int,
     *,
     to_the_end: bool = False,
 ) -> None:
-    """Adam on each row's variables, until the model accepts the point that they lead to.
+    """Run Adam on each row's variables, until the model accepts the point that they lead to.
 
-    `confine` puts variables back where they may be. A row whose relaxed point is accepted and whose
-    rounded one is not aims further. With `to_the_end`, rows go on after they are accepted.
+    Accepted points are offered to the Lagrangian's state.
+
+    Parameters
+    ----------
+    start : (rows, variables)
+    decode, confine
+        From variables to a change in min-max coordinates; and to the nearest allowed variables.
+    weights : (rows,)
+        Of the change's length in the loss.
+    to_the_end
+        Whether rows go on after they are accepted, in search of a cheaper point.
     """
     state, device = lagrangian.state, lagrangian.device
-    at, weight = torch.arange(len(start), device=device), tensor(weights, device)
-    values, aim = start.detach(), torch.full_like(weight, AIM)
-    mean, square = torch.zeros_like(values), torch.zeros_like(values)
+
+    def has_no_point(at: torch.Tensor) -> torch.Tensor:
+        return torch.as_tensor(np.isinf(state.cost), device=device)[at]
+
+    at = torch.arange(len(start), device=device)
+    weight = tensor(weights, device)
+    aim = torch.full_like(weight, AIM)
+    values = start.detach()
+    adam = _Adam(values)
     for step in range(steps + 1):
         change = decode(at, values.requires_grad_())
-        loss, gain = lagrangian(at, change, aim, weight)
-        slope = torch.autograd.grad(loss.sum(), values)[0].nan_to_num(0.0, 0.0, 0.0)
-        mean, square = mean.lerp(slope, 0.1), square.lerp(slope**2, 0.001)
-        stride = (
-            mean / (1 - 0.9 ** (step + 1)) / ((square / (1 - 0.999 ** (step + 1))).sqrt() + 1e-8)
-        )
-        values = confine(at, values.detach() - rate * stride)
-        if step % _STEPS_A_CHECK and step < steps:
+        loss, score = lagrangian(at, change, aim, weight)
+        gradient = finite(torch.autograd.grad(loss.sum(), values)[0])
+        values = confine(at, values.detach() - rate * adam.direction(gradient))
+        is_last = step == steps
+        if step % _STEPS_A_CHECK != 0 and not is_last:
             continue
-        is_blind = step == steps or step % (_STEPS_A_CHECK * _CHECKS_A_BLIND_TRY) == 0
-        is_new = torch.as_tensor(np.isinf(state.cost), device=device)[at]
-        crossed = (gain.detach() > 0) & is_new
-        tried = crossed | is_blind
+
+        has_crossed = (score.detach() > 0) & has_no_point(at)
+        tried = has_crossed | (is_last or step % _STEPS_A_FULL_CHECK == 0)
         rows = at[tried].cpu().numpy()
         action = doubles(lagrangian.own_action(at[tried], change.detach()[tried]))
-        state.attempt(
-            rows, lagrangian.coordinates.moved(state.old[rows], action), cheaper_only=True
-        )
-        is_refused = torch.as_tensor(np.isinf(state.cost), device=device)[at]
-        aim = aim + AIM * (crossed & is_refused)
-        is_open = (is_refused | to_the_end) & (square > 0).any(dim=1)
-        at, values, aim, weight, mean, square = (
-            each[is_open] for each in (at, values, aim, weight, mean, square)
-        )
+        proposals = lagrangian.coordinates.moved(state.old[rows], action)
+        state.attempt(rows, proposals, cheaper_only=True)
+
+        # A row whose smooth point is accepted, and whose rounded one is not, aims further.
+        is_refused = has_no_point(at)
+        aim = torch.where(has_crossed & is_refused, aim + AIM, aim)
+        has_gradient = (adam.square > 0).any(dim=1)
+        goes_on = (is_refused | to_the_end) & has_gradient
+        at, values, aim, weight = at[goes_on], values[goes_on], aim[goes_on], weight[goes_on]
+        adam.keep(goes_on)
         if len(at) == 0 or state.is_late:
             return
 
 
+def _directions(space: Space) -> Floats:
+    """By feature: 1 if it may only rise, -1 if it may only fall, and else 0."""
+    may_rise = np.array([domain.action_high > 0 for domain in space.domains], dtype=float)
+    may_fall = np.array([domain.action_low < 0 for domain in space.domains], dtype=float)
+    return may_rise - may_fall
+
+
 def _own_box(state: HeuristicState, coordinates: Coordinates) -> tuple[Floats, Floats]:
     """Rows by columns: how far down and up an own action may go."""
-    space, owner = state.space, coordinates.owner
-    least, most = (
-        np.array([getattr(d, end) for d in space.domains]) for end in ("action_low", "action_high")
-    )
+    space = state.space
+    owner = coordinates.owner
+    least = np.array([domain.action_low for domain in space.domains])
+    most = np.array([domain.action_high for domain in space.domains])
     low = np.maximum(np.nan_to_num(state.low - state.old), least)[:, owner] / coordinates.scale
     high = np.minimum(np.nan_to_num(state.high - state.old), most)[:, owner] / coordinates.scale
     for i, columns in coordinates.categories.items():
@@ -162,25 +215,33 @@ def _own_box(state: HeuristicState, coordinates: Coordinates) -> tuple[Floats, F
 def _prices(space: Space, coordinates: Coordinates) -> Floats:
     """What the problem's cost charges for each feature's whole range, relative to the median."""
     charges = np.zeros(len(space.schema))
-    for i, (floor, seen) in enumerate(zip(space.cost.lower_curves, space.seen, strict=True)):
+    for i, (curve, seen) in enumerate(zip(space.cost.lower_curves, space.seen, strict=True)):
         if seen.low < seen.high:
             ends = np.array([seen.low, seen.high])
-            charges[i] = min(floor(ends, ends[::-1]).mean(), 1e30)
+            charges[i] = min(curve(ends, ends[::-1]).mean(), 1e30)
     usual = charges[space.movable & (charges > 0)]
     charges = np.minimum(charges / (np.median(usual) if len(usual) else 1.0), 1e6)
+    # A switch of category changes two columns, so each gets half.
     return charges[coordinates.owner] * np.where(coordinates.level < 0, 1.0, 0.5)
 
 
 def _link_matrix(space: Space, coordinates: Coordinates) -> Floats:
-    """``own actions @ matrix`` is the whole change. A group whose column follows is left out."""
-    matrix, scale = np.eye(len(coordinates)), coordinates.scale
-    column = np.searchsorted(coordinates.owner, np.arange(len(space.schema)))
-    for follower in (i for i in space.links.sources if i not in space.links.follower_tables):
-        for source, rate, table in space.links.into(follower):
-            a, b = column[source], column[follower]
+    """Columns by columns: ``own actions @ matrix`` is the whole change, with what links add.
+
+    A link into one column of a group is left out.
+    """
+    matrix = np.eye(len(coordinates))
+    scale = coordinates.scale
+    first_column = np.searchsorted(coordinates.owner, np.arange(len(space.schema)))
+    for follower in space.followers:
+        if follower in space.follower_columns:
+            continue
+        pushed = first_column[follower]
+        for source, rate, table in space.pushes(follower):
+            pushing = first_column[source]
             if table is not None and source in coordinates.categories:
-                a += int(np.argmax(table))
+                pushing += int(np.argmax(table))
             elif table is not None:  # a thermometer's column, spread over its ranks
                 rate /= max(len(table) - 1, 1)
-            matrix[:, b] += matrix[:, a] * rate * scale[a] / scale[b]
+            matrix[:, pushed] += matrix[:, pushing] * rate * scale[pushing] / scale[pushed]
     return matrix

@@ -4,7 +4,7 @@ It only steers searches. Whether a point is accepted is never decided here.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ import torch
 from scipy.special import logit
 
 from recopt.backends.heuristics.coordinates import Coordinates
-from recopt.backends.heuristics.guidance import folded
 from recopt.models.calling.torch_model import TorchModel
 from recopt.numerics import Floats
 from recopt.problem.compiled import Compiled
@@ -21,7 +20,8 @@ from recopt.problem.compiled_model import CompiledModel
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
 
-Gain = Callable[[Any, torch.Tensor], torch.Tensor]
+# Takes positions of rows and a change for each, and gives their logits above the cut-off.
+SmoothScore = Callable[[Any, torch.Tensor], torch.Tensor]
 
 _KNOTS = 33
 _ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh, "logistic": torch.sigmoid}
@@ -35,49 +35,69 @@ def doubles(values: torch.Tensor) -> Floats:
     return values.detach().cpu().numpy().astype(np.float64)
 
 
+def finite(values: torch.Tensor) -> torch.Tensor:
+    """`values` with 0 in place of NaN and the infinities."""
+    return values.nan_to_num(0.0, 0.0, 0.0)
+
+
 def surface_of(
     compiled: Compiled, device: Any, compiled_model: CompiledModel | None = None
 ) -> "Surface":
-    """The surface of one member; by default the first."""
+    """The surface of one of the problem's models; by default the first."""
     chosen = compiled_model or compiled.models[0]
     key = ("surface", chosen.condition, str(device))
     return compiled.cached(key, lambda: Surface(compiled, chosen, device))
 
 
-def policy_gain(compiled: Compiled, rows: Floats, margin: float, device: Any) -> Gain:
-    """The least gain of the models that must all accept, and the greatest where one is enough."""
+def policy_score(compiled: Compiled, rows: Floats, margin: float, device: Any) -> SmoothScore:
+    """The least score of the models that must all accept, and the greatest where one is enough.
 
-    def leaf(condition: Condition, negated: bool) -> Gain | None:
+    Comparisons are left out.
+    """
+
+    def leaf(condition: Condition, negated: bool) -> SmoothScore | None:
         if not isinstance(condition, Accepts):
             return None
         surface = surface_of(compiled, device, compiled.model_of(condition))
-        gain = surface.around(rows, compiled.margin_of(condition, margin, negated))
-        return (lambda at, change: -gain(at, change)) if negated else gain
+        score = surface.around(rows, compiled.margin_of(condition, margin, negated))
+        if negated:
+            return lambda at, change: -score(at, change)
+        return score
 
-    def joined(pick: Any, first: Gain, second: Gain) -> Gain:
-        return lambda at, change: pick(first(at, change), second(at, change))
+    def joined(pick: Any, parts: list[SmoothScore | None]) -> SmoothScore | None:
+        scores = [part for part in parts if part is not None]
+        if not scores:
+            return None
+        return lambda at, change: reduce(pick, [score(at, change) for score in scores])
 
-    both, either = partial(joined, torch.minimum), partial(joined, torch.maximum)
-    gain = folded(compiled.demanded, leaf, both, either)
-    assert gain is not None
-    return gain
+    all_of, any_of = partial(joined, torch.minimum), partial(joined, torch.maximum)
+    score = compiled.demanded.fold(leaf, all_of, any_of)
+    assert score is not None
+    return score
 
 
 class Surface:
-    """The steps before the estimator are tabulated, one feature at a time, as straight segments.
+    """One model's score as a differentiable function of a change in min-max coordinates.
 
+    The steps before the estimator are tabulated, one feature at a time, as straight segments.
     That is exact for scalers, encoders and PCA, and close for other smooth steps.
     """
 
     def __init__(self, compiled: Compiled, compiled_model: CompiledModel, device: Any) -> None:
-        self.compiled, self.compiled_model, self.device = compiled, compiled_model, device
+        self.compiled = compiled
+        self.compiled_model = compiled_model
+        self.device = device
         self.coordinates = Coordinates.min_max(compiled.space)
-        movable = np.flatnonzero(compiled.space.movable).tolist()
-        segments = [segment for i in movable for segment in self._segments(i)]
-        nothing = (0, 0.0, 0.0, np.zeros(self.inputs(compiled.space.data[:1]).shape[1]))
-        columns, *rest = zip(nothing, *segments, strict=True)
+        # An empty segment comes first, so that the tensors have their shapes if nothing can move.
+        input_count = self.inputs(compiled.space.data[:1]).shape[1]
+        segments: list[tuple[int, float, float, Floats]] = [(0, 0.0, 0.0, np.zeros(input_count))]
+        for i in np.flatnonzero(compiled.space.movable).tolist():
+            segments += self._segments(i)
+        columns, starts, ends, slopes = zip(*segments, strict=True)
         self._columns = torch.as_tensor(columns, device=device)
-        self._starts, self._ends, self._slopes = (tensor(each, device) for each in rest)
+        self._starts = tensor(starts, device)
+        self._ends = tensor(ends, device)
+        self._slopes = tensor(slopes, device)  # (segments, the estimator's inputs)
         self._raw = _raw_score(compiled_model, device)
 
     def inputs(self, rows: Floats) -> Floats:
@@ -89,25 +109,32 @@ class Surface:
         )
         return np.array(table.toarray() if scipy.sparse.issparse(table) else table, np.float64)
 
-    def around(self, rows: Floats, margin: float) -> Gain:
-        """``gain(at, change)``: the logit of `rows[at]` after a change, less what is accepted."""
+    def around(self, rows: Floats, margin: float) -> SmoothScore:
+        """``score(at, change)``: the logit of `rows[at]` after a change, less the cut-off's."""
         sign, cutoff = _acceptance(self.compiled_model, margin)
         start = tensor(self.coordinates.vectors(self.compiled.space, rows), self.device)
-        inputs, before = tensor(self.inputs(rows), self.device), self._along(start)
+        inputs = tensor(self.inputs(rows), self.device)
+        before = self._along(start)
 
-        def gain(at: Any, change: torch.Tensor) -> torch.Tensor:
+        def score(at: Any, change: torch.Tensor) -> torch.Tensor:
             moved = inputs[at] + (self._along(start[at] + change) - before[at]) @ self._slopes
             return sign * self._raw(moved) - cutoff
 
-        return gain
+        return score
 
     def _along(self, vectors: torch.Tensor) -> torch.Tensor:
+        """Rows by segments: the value of each segment's column, held within the segment."""
         return torch.clamp(vectors[:, self._columns], self._starts, self._ends)
 
     def _segments(self, i: int) -> list[tuple[int, float, float, Floats]]:
-        """Column, start, end and slope. Only observed values are shown to the steps."""
-        space, coordinates = self.compiled.space, self.coordinates
-        values, first = space.seen[i].values, int(np.searchsorted(coordinates.owner, i))
+        """How the estimator's inputs change with feature i: each segment's column, ends and slopes.
+
+        The steps are shown only values that the reference rows have.
+        """
+        space = self.compiled.space
+        coordinates = self.coordinates
+        values = space.seen[i].values
+        first = int(np.searchsorted(coordinates.owner, i))
         if len(values) < 2:
             return []
         if i not in coordinates.categories:
@@ -143,7 +170,9 @@ def _acceptance(compiled_model: CompiledModel, margin: float) -> tuple[float, fl
 def _raw_score(
     compiled_model: CompiledModel, device: Any
 ) -> Callable[[torch.Tensor], torch.Tensor]:
-    estimator, activation = compiled_model.scorer.model.parts.estimator, torch.relu
+    """The estimator on torch: from its inputs, (points, inputs), to each point's raw score."""
+    estimator = compiled_model.scorer.model.parts.estimator
+    activation = torch.relu
     if compiled_model.network is not None:
         layers = list(compiled_model.network.layers)
     elif isinstance(estimator, TorchModel):
@@ -160,13 +189,17 @@ def _raw_score(
     def raw(values: torch.Tensor) -> torch.Tensor:
         for weights, bias in tensors[:-1]:
             values = activation(torch.addmm(bias, values, weights))
-        return torch.addmm(tensors[-1][1], values, tensors[-1][0])[:, 0]
+        weights, bias = tensors[-1]
+        return torch.addmm(bias, values, weights)[:, 0]
 
     return raw
 
 
 def _module_logit(model: TorchModel, inputs: torch.Tensor) -> torch.Tensor:
-    """The module stays on its own device. One that leaves torch inside gives no gradient."""
+    """The second class's logit by the user's module, which stays on its own device.
+
+    A module that calls NumPy raises while gradients are tracked, and is then run without them.
+    """
     like = next(model.module.parameters(), torch.zeros(()))
     handed = inputs.to(like.device, like.dtype)
     with model.evaluating():

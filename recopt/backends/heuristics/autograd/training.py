@@ -25,13 +25,15 @@ class Stack(torch.nn.Module):
         def drawn(fan_in: int, *shape: int) -> torch.Tensor:
             return (2 * torch.rand(count, *shape, generator=generator) - 1) / fan_in**0.5
 
-        self.weights = torch.nn.ParameterList(drawn(a, a, b) for a, b in pairwise(sizes))
-        self.biases = torch.nn.ParameterList(drawn(a, 1, b) for a, b in pairwise(sizes))
+        layers = list(pairwise(sizes))
+        self.weights = torch.nn.ParameterList(drawn(ins, ins, outs) for ins, outs in layers)
+        self.biases = torch.nn.ParameterList(drawn(ins, 1, outs) for ins, outs in layers)
 
     def forward(self, values: torch.Tensor, which: slice | torch.Tensor) -> torch.Tensor:
-        """Networks by rows by inputs, for the networks `which`."""
+        """The outputs of the networks `which`, for `values` that are (networks, rows, inputs)."""
         for k, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = torch.nn.functional.silu(values) if k else values
+            if k > 0:
+                values = torch.nn.functional.silu(values)
             values = torch.baddbmm(bias[which], values, weights[which])
         return values
 
@@ -44,11 +46,14 @@ def train(
     rate: float,
     generator: torch.Generator,
 ) -> None:
-    """Adam with cosine decay. `loss_of` is given the numbers of a batch of rows."""
+    """Train `module` by Adam with cosine decay, and freeze it. Raises if the loss diverges.
+
+    `loss_of` is given the positions of a batch, drawn from `rows` rows.
+    """
     device = next(module.parameters()).device
     optimizer = torch.optim.Adam(module.parameters(), rate, fused=device.type in ("cpu", "cuda"))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    first = None
+    first_loss = None
     with torch.enable_grad(), _threads_for(module):
         for step in range(steps):
             loss = loss_of(torch.randint(rows, (_BATCH,), generator=generator).to(device))
@@ -56,10 +61,12 @@ def train(
             loss.backward()
             optimizer.step()
             schedule.step()
-            first = loss.item() if first is None else first
-            is_last = step == steps - 1
-            if is_last or step % _STEPS_A_CHECK == 0:
-                _require_sound(loss.item(), 100 * (first + 1) if is_last else float("inf"), rate)
+            if first_loss is None:
+                first_loss = loss.item()
+            if step == steps - 1:
+                _require_loss_below(loss.item(), 100 * (first_loss + 1), rate)
+            elif step % _STEPS_A_CHECK == 0:  # on the way it only has to be finite
+                _require_loss_below(loss.item(), float("inf"), rate)
     module.zero_grad()
     module.requires_grad_(False)
 
@@ -76,7 +83,7 @@ def _threads_for(module: torch.nn.Module) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _require_sound(loss: float, most: float, rate: float) -> None:
+def _require_loss_below(loss: float, most: float, rate: float) -> None:
     if not loss < most:
         raise DataError(
             f"Training the autoencoder diverged: its loss reached {loss:.3g}. Lower learning_rate "

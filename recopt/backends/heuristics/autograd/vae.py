@@ -6,7 +6,8 @@ import torch
 
 from recopt.backends.heuristics.autograd.surface import tensor
 from recopt.backends.heuristics.autograd.training import MOST_TRAINING_ROWS, Stack, train
-from recopt.backends.heuristics.coordinates import Coordinates, some_rows
+from recopt.backends.heuristics.coordinates import Coordinates
+from recopt.data.sampling import subsample
 from recopt.numerics import Floats
 from recopt.space.space import Space
 
@@ -21,8 +22,10 @@ class VAE(torch.nn.Module):
 
     def __init__(self, space: Space, latent: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.coordinates, self.movable = Coordinates.standard(space), space.movable
-        self.latent, width = latent, len(self.coordinates)
+        self.coordinates = Coordinates.standard(space)
+        self.movable = space.movable
+        self.latent = latent
+        width = len(self.coordinates)
         self.encoder = Stack(1, (width, *_HIDDEN, 2 * latent), generator)
         self.decoder = Stack(1, (latent + width, *_HIDDEN, width), generator)
         self.register_buffer("fixed", tensor(~space.movable[self.coordinates.owner], "cpu"))
@@ -35,16 +38,18 @@ class VAE(torch.nn.Module):
         return self.encoder(x[None], _ALL)[0].chunk(2, dim=1)
 
     def change(self, code: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-        """From the rows `x` to what `code` decodes to."""
+        """What `code` decodes to, less the rows `x`, in z-scores. It is 0 in fixed columns."""
         decoded = self.decoder(torch.cat([code, x * self.fixed], dim=1)[None], _ALL)[0]
         return (decoded - x) * (1 - self.fixed)
 
 
 def trained_vae(space: Space, latent: int, steps: int, rate: float, device: Any, seed: int) -> VAE:
+    """A `VAE` with `latent` code entries, trained on the reference rows."""
     generator = torch.Generator().manual_seed(seed % 2**63)
     vae = VAE(space, latent, generator).to(device)
-    rows = some_rows(space.data, MOST_TRAINING_ROWS, seed)
-    data, present = vae.vectors(space, rows), tensor(vae.coordinates.present(space, rows), device)
+    rows = subsample(space.data, MOST_TRAINING_ROWS, "random_in_order", seed)
+    data = vae.vectors(space, rows)
+    present = tensor(vae.coordinates.present(space, rows), device)
 
     def loss_of(batch: torch.Tensor) -> torch.Tensor:
         mean, log_variance = vae.encode(data[batch])

@@ -8,7 +8,7 @@ import numpy as np
 
 from recopt.backends.base import BackendResult, Task, unreadable
 from recopt.backends.heuristics.base import Heuristic
-from recopt.backends.heuristics.repair import repaired
+from recopt.backends.heuristics.repair import ordered_features, repaired
 from recopt.backends.heuristics.state import HeuristicState
 from recopt.backends.heuristics.tweak.leaves import Leaves, accepting_leaves
 from recopt.models.structures.forest import Forest
@@ -140,7 +140,7 @@ def _leaf_cells(
     priced = np.flatnonzero(np.isfinite(price))
     edges = np.searchsorted(priced, ensemble.forest.first_cell)
     lowest, highest = priced[edges[:-1]], priced[edges[1:] - 1]
-    is_ordered = np.array([feature.is_ordered for feature in state.space.schema.features])
+    is_ordered = ordered_features(state.space)
     count = leaf_points(ensemble.leaves, origin.copy(), lowest, highest, is_ordered, price, scratch)
     cells = scratch[:count]
     # Duplicates are found by a random hash, which may overflow: sorting whole lines is slower.
@@ -179,18 +179,23 @@ def _accepted(
 
 
 def _keeping_joint_rules(state: HeuristicState, old: Floats, points: Floats) -> Floats:
-    """A follower that a leaf moves is moved by its first source, if it has no action of its own."""
-    space, rows = state.space, np.broadcast_to(old, points.shape)
-    for follower in reversed(space.links.sources):
-        source, rate, table = space.links.into(follower)[0]
-        is_by_amount = table is None and follower not in space.links.follower_tables
-        if rate and is_by_amount and not space.domains[follower].acts:
-            need = np.nan_to_num(points[:, follower] - old[follower]) / rate
-            is_further = np.abs(need) > np.abs(points[:, source] - old[source])
-            domain, goal = space.value_domains[source], old[source] + need
-            goal = np.where(
-                need > 0, domain.ceil(old[source], goal), domain.floor(old[source], goal)
-            )
-            points[:, source] = np.where(is_further & np.isfinite(goal), goal, points[:, source])
-    own = np.where(points == old, 0.0, space.links.own_actions(rows, points))
+    """Allowed points near those of one row's leaves. Writes to `points`.
+
+    A leaf may move a follower that has no action of its own. Then its first source is moved far
+    enough to push it there.
+    """
+    space = state.space
+    for follower in reversed(space.followers):
+        source, rate, table = space.pushes(follower)[0]
+        is_by_amount = table is None and follower not in space.follower_columns
+        if not rate or not is_by_amount or space.domains[follower].acts:
+            continue
+        needed = np.nan_to_num(points[:, follower] - old[follower]) / rate
+        is_further = np.abs(needed) > np.abs(points[:, source] - old[source])
+        domain = space.value_domains[source]
+        goal = old[source] + needed
+        goal = np.where(needed > 0, domain.ceil(old[source], goal), domain.floor(old[source], goal))
+        points[:, source] = np.where(is_further & np.isfinite(goal), goal, points[:, source])
+    rows = np.broadcast_to(old, points.shape)
+    own = np.where(points == old, 0.0, space.own_actions(rows, points))
     return repaired(space, rows, space.follow(rows, points, own))

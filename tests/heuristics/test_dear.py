@@ -17,7 +17,7 @@ from recopt.problem.query import read_query
 torch = pytest.importorskip("torch")
 
 from formulations import dear as literal  # noqa: E402
-from recopt.backends.dear.gradient import Relaxation  # noqa: E402
+from recopt.backends.dear.gradient import SmoothMechanism  # noqa: E402
 from recopt.backends.heuristics.base import unlimited_task  # noqa: E402
 from recopt.backends.heuristics.state import HeuristicState  # noqa: E402
 
@@ -105,10 +105,10 @@ def small():
 
 
 def relaxation(problem, dear, X):
-    hunt = HeuristicState(
+    state = HeuristicState(
         unlimited_task(problem, read_query(problem.compiled, X), np.arange(len(X)))
     )
-    return Relaxation(hunt, dear._mechanism, np.zeros(len(X), dtype=int))
+    return SmoothMechanism(state, dear._mechanism, np.zeros(len(X), dtype=int))
 
 
 def test_proposition_1_against_autograd_and_a_real_step(small):

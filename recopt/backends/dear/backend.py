@@ -75,7 +75,8 @@ class DEAR(Learned):
         max_steps: int = 200,
         device: Any = "cpu",
     ) -> None:
-        self.direct, self.device = checked_direct(direct), device
+        self.direct = checked_direct(direct)
+        self.device = device
         if isinstance(support, bool) or (support and checked_amount(support, "support") > 1):
             raise SpecError(f"support is a share from 0 to 1, such as 0.8; not {support!r}.")
         self.support = support
@@ -89,7 +90,8 @@ class DEAR(Learned):
         self.max_steps = checked_count(max_steps, "max_steps", least=1)
 
     def obstacle(self, compiled: Compiled) -> str | None:
-        if (count := len(direct_sets(self.direct, compiled.space))) > MOST_SETS:
+        count = len(direct_sets(self.direct, compiled.space))
+        if count > MOST_SETS:
             return (
                 f"it would train {count:,} autoencoders, and the limit is {MOST_SETS}; name the "
                 "features to act on with DEAR(direct=...)"
@@ -97,16 +99,25 @@ class DEAR(Learned):
         return torch_obstacle(compiled)
 
     def learn(self, compiled: Compiled, random_state: int) -> None:
-        device, space = checked_device(self.device, self.name), compiled.space
+        device = checked_device(self.device, self.name)
         from recopt.backends.dear.mechanism import Mechanism
 
-        sizes = (self.encoder, self.decoder, self.latent)
-        training = Training(self.loss, *sizes, self.steps, self.learning_rate)
-        settings = (direct_sets(self.direct, space), training, device, random_state)
+        sets = direct_sets(self.direct, compiled.space)
+        if not sets:
+            self._mechanism = None
+            return
+        training = Training(
+            loss=self.loss,
+            encoder=self.encoder,
+            decoder=self.decoder,
+            latent=self.latent,
+            steps=self.steps,
+            learning_rate=self.learning_rate,
+        )
         # The problem keeps it too, so that backend="dear" does not train again at each call.
         self._mechanism = compiled.cached(
-            ("dear", *settings),
-            lambda: Mechanism.trained(space, *settings) if settings[0] else None,
+            ("dear", sets, training, device, random_state),
+            lambda: Mechanism.trained(compiled.space, sets, training, device, random_state),
         )
 
     def covers(self, space: Space) -> bool:
@@ -114,27 +125,38 @@ class DEAR(Learned):
         return set(direct_sets(self.direct, space)) <= set(learned)
 
     def search(self, state: HeuristicState) -> None:
-        from recopt.backends.dear.search import Search
+        from recopt.backends.dear.search import DirectSearch
 
-        if not (wanted := direct_sets(self.direct, state.space)):
+        wanted = direct_sets(self.direct, state.space)
+        if not wanted:
             return
         mechanism = self._fitted()
-        sets = [mechanism.sets.index(each) for each in wanted]
-        search = Search(mechanism, sets, self.direct is None, self.distance_weight, self.max_steps)
-        if (support := self.support) is None:
+        search = DirectSearch(
+            mechanism,
+            sets=[mechanism.sets.index(each) for each in wanted],
+            may_widen=self.direct is None,
+            distance_weight=self.distance_weight,
+            max_steps=self.max_steps,
+        )
+        if self.support is None:
             search(state)
             return
+
+        least_support = self.support - 1e-9  # a share such as 3 / 5 is rounded
         state.requirement = lambda points: (
-            accepted_neighbours(state.compiled, points) >= support - 1e-9
+            accepted_neighbours(state.compiled, points) >= least_support
         )
         search(state)
         state.requirement = None
-        if len(rows := state.unsolved) and not state.is_late:
-            search(branch := state.branch(rows))
+
+        # An action with less support is better than none.
+        rows = state.unsolved
+        if state.has_time_for(rows):
+            branch = state.branch(rows)
+            search(branch)
             state.adopt(rows, branch)
-            state.reason[
-                rows[np.isfinite(branch.cost) & (branch.cost <= state.task.cost_cutoff)]
-            ] = _UNSUPPORTED
+            is_solved = np.isfinite(branch.cost) & (branch.cost <= state.task.cost_cutoff)
+            state.reason[rows[is_solved]] = _UNSUPPORTED
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted DEAR to one safetensors file, with its settings as JSON."""
@@ -168,5 +190,6 @@ class DEAR(Learned):
             dear._features = list(header["features"])
         except (KeyError, TypeError, ValueError) as error:
             raise damaged(Path(path), error) from error
-        dear._mechanism, dear._is_pinned = mechanism, True
+        dear._mechanism = mechanism
+        dear._is_pinned = True
         return dear

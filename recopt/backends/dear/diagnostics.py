@@ -17,7 +17,7 @@ _REGRESSION_ROWS = 20_000
 
 def elasticities(mechanism: Mechanism, space: Space, rows: Floats, k: int, column: int) -> Floats:
     """Rows by columns: the derivative of g by one direct column, in the user's units."""
-    x, code, decode = _parts(mechanism, space, rows, k)
+    x, code, decode = _encoded(mechanism, space, rows, k)
     along = torch.zeros_like(x)
     along[..., column] = 1.0
     scale = mechanism.coordinates.scale
@@ -26,8 +26,9 @@ def elasticities(mechanism: Mechanism, space: Space, rows: Floats, k: int, colum
 
 def entanglement(mechanism: Mechanism, space: Space, rows: Floats, k: int) -> Floats:
     """For each row, the mean size of the decoder's mixed second derivatives, on z-scores."""
-    x, code, decode = _parts(mechanism, space, rows, k)
-    networks, sizes = mechanism.networks, []
+    x, code, decode = _encoded(mechanism, space, rows, k)
+    networks = mechanism.networks
+    sizes = []
     for column in networks.direct[k, 0].nonzero()[:, 0]:
         along_x = torch.zeros_like(x).index_fill(2, column, 1.0)
 
@@ -43,11 +44,11 @@ def entanglement(mechanism: Mechanism, space: Space, rows: Floats, k: int) -> Fl
 def jacobian_costs(
     mechanism: Mechanism, space: Space, old: Floats, acted: Floats, k: int
 ) -> dict[str, Floats]:
-    """Proposition 1, in squared min-max units.
+    """By row, the costs that `DEAR.cost_split` lists for the action from `old` to `acted` on set k.
 
-    Its dv/dx_S is how the code varies with x_S across the reference rows: a regression slope.
+    They are those of the paper's Proposition 1, in squared min-max units.
     """
-    x, code, decode = _parts(mechanism, space, old, k)
+    x, code, decode = _encoded(mechanism, space, old, k)
     action = mechanism.vectors(space, acted)[None] - x
     drift = action @ tensor(_code_slopes(mechanism, space, k), x.device)
     to_min_max = mechanism.coordinates.scale / Coordinates.min_max(space).scale
@@ -63,21 +64,26 @@ def jacobian_costs(
 
 
 def _code_slopes(mechanism: Mechanism, space: Space, k: int) -> Floats:
-    x, code, _ = _parts(
+    """Columns by code entries: dv/dx_S, as the slope of a regression on the reference rows."""
+    x, code, _ = _encoded(
         mechanism, space, subsample(space.data, _REGRESSION_ROWS, "random_in_order"), k
     )
     given = doubles((x * mechanism.networks.direct[k])[0])
     return np.linalg.lstsq(given - given.mean(axis=0), doubles(code[0]), rcond=1e-5)[0]
 
 
-def _parts(
+def _encoded(
     mechanism: Mechanism, space: Space, rows: Floats, k: int
 ) -> tuple[torch.Tensor, torch.Tensor, Callable[..., torch.Tensor]]:
-    networks, which, x = mechanism.networks, slice(k, k + 1), mechanism.vectors(space, rows)[None]
+    """The rows' z-scores and their codes, each (1, rows, columns), and the decoder of set k."""
+    networks = mechanism.networks
+    which = slice(k, k + 1)
+    x = mechanism.vectors(space, rows)[None]
     return x, networks.encode(x, which), lambda code, given: networks.decode(code, given, which)
 
 
 def _derivative(
     function: Callable[..., torch.Tensor], at: torch.Tensor, along: torch.Tensor
 ) -> torch.Tensor:
+    """The directional derivative of `function`, which can itself be differentiated."""
     return torch.autograd.functional.jvp(function, at, along, create_graph=True)[1]

@@ -25,7 +25,7 @@ from recopt.spec.arguments import Name
 if TYPE_CHECKING:
     from recopt.backends.dear.mechanism import Mechanism
 
-Action: TypeAlias = Mapping[Name, Any] | pd.DataFrame
+DirectAction: TypeAlias = Mapping[Name, Any] | pd.DataFrame
 
 
 class Learned(Learner):
@@ -34,11 +34,11 @@ class Learned(Learner):
     distance_weight: float
     _mechanism: Mechanism | None = None
 
-    def follow(self, problem: Problem, X: Any, action: Action) -> pd.DataFrame:
+    def follow(self, problem: Problem, X: Any, action: DirectAction) -> pd.DataFrame:
         """The rows after an action and all that follows from it, within the problem's rules."""
         mechanism, space, frame, old = self._read(problem, X)
         k, acted = _acted(mechanism, space, old, action)
-        new = mechanism.realised(space, old, acted, np.full(len(old), k))
+        new = mechanism.points(space, old, acted, np.full(len(old), k))
         return rewritten(space.schema, frame, old, new)
 
     def closed_form(self, problem: Problem, X: Any, direct: Any = None) -> pd.DataFrame:
@@ -50,23 +50,24 @@ class Learned(Learner):
         """
         mechanism, space, frame, old = self._read(problem, X)
         query = read_query(problem.compiled, frame)
-        if (why := gradient_obstacle(query.compiled)) is not None:
+        why = gradient_obstacle(query.compiled)
+        if why is not None:
             raise UnsupportedError(f"DEAR's closed form cannot be used: {why}. Use solve.")
         from recopt.backends.dear.gradient import proposition_2
 
         sets = checked_direct(direct) or ((),)
         if len(sets) > 1 or (direct is None and len(mechanism.sets) > 1):
             raise SpecError("closed_form acts on one set. Name it: direct='a' or ['a', 'b'].")
-        k, new = _set_holding(mechanism, space, sets[0], "direct"), old.copy()
-        if len(at := np.flatnonzero(query.refused)):
+        k = _smallest_set_with(mechanism, space, sets[0], "direct")
+        new = old.copy()
+        at = np.flatnonzero(query.refused)
+        if len(at):
             state = HeuristicState(unlimited_task(problem, query, at))
             new[at] = proposition_2(state, mechanism, k, self.distance_weight)
         columns = {}
         for i in mechanism.sets[k]:
-            feature, values = (
-                space.schema.features[i],
-                space.domains[i].project(old[:, i], new[:, i]),
-            )
+            feature = space.schema.features[i]
+            values = space.domains[i].project(old[:, i], new[:, i])
             columns[feature.name] = list(map(feature.label, values))
         return pd.DataFrame(columns, frame.index)
 
@@ -80,19 +81,16 @@ class Learned(Learner):
         mechanism, space, _, rows = self._read(problem, X)
         from recopt.backends.dear.diagnostics import elasticities
 
-        owner, level = mechanism.coordinates.owner, mechanism.coordinates.level
-        features = [space.schema.features[i] for i in owner]
-        names = [
-            f.name if c < 0 else f"{f.name}={f.label(c)}"
-            for f, c in zip(features, level, strict=True)
-        ]
-        lines = {
-            (_set_name(space, compiled_models), names[c]): elasticities(
-                mechanism, space, rows, k, c
-            ).mean(0)
-            for k, compiled_models in enumerate(mechanism.sets)
-            for c in np.flatnonzero(np.isin(owner, compiled_models)).tolist()
-        }
+        owner = mechanism.coordinates.owner
+        names = []
+        for i, level in zip(owner, mechanism.coordinates.level, strict=True):
+            feature = space.schema.features[i]
+            names.append(feature.name if level < 0 else f"{feature.name}={feature.label(level)}")
+        lines = {}
+        for k, direct_set in enumerate(mechanism.sets):
+            for column in np.flatnonzero(np.isin(owner, direct_set)).tolist():
+                by_row = elasticities(mechanism, space, rows, k, column)
+                lines[_set_name(space, direct_set), names[column]] = by_row.mean(axis=0)
         index = pd.MultiIndex.from_tuples(lines, names=["set", "direct"])
         table = pd.DataFrame(list(lines.values()), index, names)
         is_plain = len(mechanism.sets) == 1 or max(map(len, mechanism.sets)) == 1
@@ -106,11 +104,11 @@ class Learned(Learner):
         mechanism, space, frame, rows = self._read(problem, X)
         from recopt.backends.dear.diagnostics import entanglement
 
-        names = [_set_name(space, compiled_models) for compiled_models in mechanism.sets]
+        names = [_set_name(space, direct_set) for direct_set in mechanism.sets]
         sizes = {name: entanglement(mechanism, space, rows, k) for k, name in enumerate(names)}
         return pd.DataFrame(sizes, frame.index)
 
-    def cost_split(self, problem: Problem, X: Any, action: Action) -> pd.DataFrame:
+    def cost_split(self, problem: Problem, X: Any, action: DirectAction) -> pd.DataFrame:
         """Proposition 1's first-order costs of an action, as squares on min-max scaled features.
 
         `direct` and `indirect` are the proposition's two terms. `elasticity` is the indirect cost
@@ -149,7 +147,9 @@ class Learned(Learner):
         return self._mechanism
 
     def _read(self, problem: Problem, X: Any) -> tuple[Mechanism, Space, pd.DataFrame, Floats]:
-        mechanism, frame = self._fitted(), checked_problem(problem).compiled.frame(X)
+        """The fitted mechanism, the space for `X`, and `X` as a table and as encoded rows."""
+        mechanism = self._fitted()
+        frame = checked_problem(problem).compiled.frame(X)
         space = problem.compiled.widened(frame).space
         self._require_same_features(space)
         if len(frame) == 0:
@@ -157,14 +157,15 @@ class Learned(Learner):
         return mechanism, space, frame, space.schema.encode(frame)
 
 
-def _set_name(space: Space, compiled_models: tuple[int, ...]) -> Name:
-    names = [space.schema.features[i].name for i in compiled_models]
+def _set_name(space: Space, direct_set: tuple[int, ...]) -> Name:
+    names = [space.schema.features[i].name for i in direct_set]
     return names[0] if len(names) == 1 else " + ".join(map(str, names))
 
 
 def _acted(mechanism: Mechanism, space: Space, old: Floats, action: Any) -> tuple[int, Floats]:
-    """The smallest direct set that holds an action's features, and the rows with their values."""
-    action = dict(action.items()) if isinstance(action, pd.DataFrame) else action
+    """The smallest direct set that has an action's features, and the rows with the new values."""
+    if isinstance(action, pd.DataFrame):
+        action = dict(action.items())
     if not isinstance(action, Mapping) or not action:
         raise SpecError(f"action must be {{feature name: new values}}, not {action!r}.")
     acted = old.copy()
@@ -176,15 +177,13 @@ def _acted(mechanism: Mechanism, space: Space, old: Floats, action: Any) -> tupl
         feature = space.schema.features[i]
         new = np.array([np.nan if pd.isna(v) else feature.value_of(v, "action") for v in labels])
         acted[:, i] = np.where(np.isnan(new) | feature.is_stuck(old[:, i]), old[:, i], new)
-    return _set_holding(mechanism, space, list(action), "action"), acted
+    return _smallest_set_with(mechanism, space, list(action), "action"), acted
 
 
-def _set_holding(mechanism: Mechanism, space: Space, names: Sequence[Name], what: str) -> int:
+def _smallest_set_with(mechanism: Mechanism, space: Space, names: Sequence[Name], what: str) -> int:
     """The smallest direct set that has these features."""
     named = {space.schema.position(name, what) for name in names}
-    fitting = [
-        k for k, compiled_models in enumerate(mechanism.sets) if named <= set(compiled_models)
-    ]
+    fitting = [k for k, direct_set in enumerate(mechanism.sets) if named <= set(direct_set)]
     if not fitting:
         raise SpecError(f"No direct set holds {list(names)!r}. Fit DEAR(direct={list(names)!r}).")
     return min(fitting, key=lambda k: len(mechanism.sets[k]))

@@ -44,8 +44,10 @@ class Mechanism:
         generator: Any,
     ) -> "Mechanism":
         direct = torch.as_tensor(np.array([np.isin(coordinates.owner, each) for each in sets]))
-        sizes = (training.latent, training.encoder, training.decoder)
-        return cls(sets, coordinates, Autoencoders(direct, *sizes, generator).float(), training)
+        networks = Autoencoders(
+            direct, training.latent, training.encoder, training.decoder, generator
+        )
+        return cls(sets, coordinates, networks.float(), training)
 
     @classmethod
     def trained(
@@ -58,13 +60,17 @@ class Mechanism:
     ) -> "Mechanism":
         generator = torch.Generator().manual_seed(seed % 2**63)
         mechanism = cls.untrained(sets, Coordinates.standard(space), training, generator)
-        networks, rows = (
-            mechanism.networks.to(device),
-            subsample(space.data, MOST_TRAINING_ROWS, "random_in_order", seed),
+        networks = mechanism.networks.to(device)
+        rows = subsample(space.data, MOST_TRAINING_ROWS, "random_in_order", seed)
+        fit_autoencoders(
+            networks,
+            data=mechanism.vectors(space, rows),
+            present=tensor(mechanism.coordinates.present(space, rows), device),
+            as_printed=training.loss == "paper",
+            steps=training.steps,
+            rate=training.learning_rate,
+            generator=generator,
         )
-        data, present = mechanism.vectors(space, rows), mechanism.coordinates.present(space, rows)
-        schedule = (training.loss == "paper", training.steps, training.learning_rate)
-        fit_autoencoders(networks, data, tensor(present, device), *schedule, generator)
         return mechanism
 
     @property
@@ -72,70 +78,86 @@ class Mechanism:
         return self.networks.direct.device
 
     @cached_property
-    def compiled_models(self) -> Bools:
-        """Sets by features."""
+    def is_direct(self) -> Bools:
+        """Sets by features: whether the set has the feature."""
         features = np.arange(self.coordinates.owner[-1] + 1)
         return np.array([np.isin(features, each) for each in self.sets])
 
     def vectors(self, space: Space, rows: Floats) -> torch.Tensor:
         return tensor(self.coordinates.vectors(space, rows), self.device)
 
-    def realised(self, space: Space, old: Floats, proposals: Floats, which: Ints) -> Floats:
-        """The allowed points that follow from proposals for each row's direct set `which`."""
-        chosen = self.compiled_models[which]
-        points, rounded = self._realised(space, old, proposals, which)
+    def points(self, space: Space, old: Floats, proposals: Floats, which: Ints) -> Floats:
+        """The allowed points that follow when row r acts on the set `which[r]` as in `proposals[r]`."""
+        is_direct = self.is_direct[which]
+        acted = self._rounded(space, old, proposals, which)
+        points = self._with_followers(space, old, acted, which)
         if space.is_coupled or space.limits or space.requirements:
             # Where a joint rule cut the action short, the rest follows what is left of it.
-            left = np.where(chosen, old + space.own_actions(old, points), old)
-            at = np.flatnonzero(differs(left, rounded).any(axis=1))
-            points[at] = self._realised(space, old[at], left[at], which[at])[0]
-            idle = ~(chosen & differs(old, points)).any(axis=1)
-            points[idle] = old[idle]
+            left = np.where(is_direct, old + space.own_actions(old, points), old)
+            at = np.flatnonzero(differs(left, acted).any(axis=1))
+            shortened = self._rounded(space, old[at], left[at], which[at])
+            points[at] = self._with_followers(space, old[at], shortened, which[at])
+            has_no_action = ~(is_direct & differs(old, points)).any(axis=1)
+            points[has_no_action] = old[has_no_action]
         return points
 
-    def _realised(
-        self, space: Space, old: Floats, proposals: Floats, which: Ints
-    ) -> tuple[Floats, Floats]:
-        chosen, rounded = self.compiled_models[which], old.copy()
-        for i in np.flatnonzero(chosen.any(axis=0)).tolist():
-            at = np.flatnonzero(chosen[:, i])
+    def _rounded(self, space: Space, old: Floats, proposals: Floats, which: Ints) -> Floats:
+        """The rows with their direct features at the allowed values nearest to `proposals`."""
+        is_direct = self.is_direct[which]
+        rounded = old.copy()
+        for i in np.flatnonzero(is_direct.any(axis=0)).tolist():
+            at = np.flatnonzero(is_direct[:, i])
             rounded[at, i] = space.domains[i].project(old[at, i], proposals[at, i])
-        for bundle in space.bundles:
-            rounded[:, list(bundle.features)] = bundle.project(space.domains, old, rounded)
-        new = rounded.copy()
+        return space.project_joint_actions(old, rounded)
+
+    def _with_followers(self, space: Space, old: Floats, acted: Floats, which: Ints) -> Floats:
+        """The rows `acted` with all that follows, by the decoder and by links, within the rules."""
+        new = acted.copy()
         for k in np.unique(which).tolist():
-            at = np.flatnonzero((which == k) & differs(old, rounded).any(axis=1))
+            at = np.flatnonzero((which == k) & differs(old, acted).any(axis=1))
             if len(at):
-                new[at] = self.followed(space, old[at], rounded[at], k)
-        for compiled_models in (list(bundle.features) for bundle in space.bundles):
-            new[:, compiled_models] = rounded[:, compiled_models]  # these move only by an action
-        if linked := list(space.followers):
-            new[:, linked] = rounded[:, linked]  # a stated link replaces a learned one
+                new[at] = self.followed(space, old[at], acted[at], k)
+        new[:, space.in_joint_action] = acted[:, space.in_joint_action]  # these never follow
+        if space.followers:  # a stated link replaces a learned one
+            followers = list(space.followers)
+            new[:, followers] = acted[:, followers]
             new = space.follow(old, new, np.nan_to_num(new - old))
-        return repaired(space, old, new, chosen), rounded
+        return repaired(space, old, new, self.is_direct[which])
 
     def followed(self, space: Space, old: Floats, acted: Floats, k: int) -> Floats:
-        """``x + g(v, x_S + d) - g(v, x_S)``, before any rule. No action means no change."""
-        networks, which = self.networks, slice(k, k + 1)
-        # A search asks about each row many times in a run, and it is encoded once.
+        """The encoded rows ``x + g(v, x_S + d) - g(v, x_S)`` for the set k, before any rule.
+
+        x is `old`, and ``x_S + d`` is in `acted`. Taking the difference cancels the decoder's own
+        error, so that no action means no change.
+        """
+        networks = self.networks
+        which = slice(k, k + 1)
+        # A search asks about a row many times in succession, and it is encoded only once.
         is_first = np.append(True, differs(old[1:], old[:-1]).any(axis=1))
         row = np.cumsum(is_first) - 1
-        before, after = self.vectors(space, old[is_first])[None], self.vectors(space, acted)[None]
+        before = self.vectors(space, old[is_first])[None]
+        after = self.vectors(space, acted)[None]
         code = networks.encode(before, which)
         anchor = networks.decode(code, before, which)[:, row]
         change = networks.decode(code[:, row], after, which) - anchor
-        size = (after - before[:, row]).norm(dim=2, keepdim=True).clamp(max=1.0)
-        new = self.coordinates.moved(old, doubles((change * (change.abs() > _NOISE * size))[0]))
-        movers = [i for i in self.coordinates.categories if space.domains[i].acts]
-        if movers and self.training.loss != "paper":
-            chances = self._chances(before, which)[row], self._chances(after, which)
-            for i in movers:
-                columns = self.coordinates.categories[i]
-                new[:, i] = likeliest_level(old[:, i], *(each[:, columns] for each in chances))
-        return np.where(self.compiled_models[k], acted, new)
+        action_size = (after - before[:, row]).norm(dim=2, keepdim=True).clamp(max=1.0)
+        change = change * (change.abs() > _NOISE * action_size)
+        new = self.coordinates.moved(old, doubles(change[0]))
 
-    def _chances(self, x: torch.Tensor, which: slice) -> Floats:
-        """Training makes g(mean v, x_S) the mean of x given x_S: for a level, its share."""
+        categories = [i for i in self.coordinates.categories if space.domains[i].acts]
+        if categories and self.training.loss != "paper":  # that loss learns no probabilities
+            shares_before = self._level_shares(before, which)[row]
+            shares_after = self._level_shares(after, which)
+            for i in categories:
+                own = self.coordinates.categories[i]
+                new[:, i] = likeliest_level(old[:, i], shares_before[:, own], shares_after[:, own])
+        return np.where(self.is_direct[k], acted, new)
+
+    def _level_shares(self, x: torch.Tensor, which: slice) -> Floats:
+        """Rows by columns: each level's probability, given the direct features of `x`.
+
+        Training makes g(mean v, x_S) the mean of x given x_S, which for a level is its share.
+        """
         usual = self.networks.usual[which].expand(1, x.shape[1], -1)
         predicted = self.networks.decode(usual, x, which)
         values = doubles(predicted[0]) * self.coordinates.scale + self.coordinates.origin

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from recopt.backends.dear.gradient import Relaxation, algorithm_1
+from recopt.backends.dear.gradient import SmoothMechanism, algorithm_1
 from recopt.backends.dear.mechanism import Mechanism
 from recopt.backends.heuristics.autograd.searches import descend_on_inputs
 from recopt.backends.heuristics.needs import has_gradient
@@ -21,9 +22,22 @@ _SHARES = np.linspace(0.0, 1.0, 51) ** 1.5
 _SAMPLES = 200
 
 
+class _Brackets(NamedTuple):
+    """For row `rows[k]` acting on the set `which[k]`: a refused proposal and an accepted one."""
+
+    rows: Ints
+    which: Ints
+    refused: Floats
+    accepted: Floats
+
+
 @dataclass(frozen=True)
-class Search:
-    """`sets` are those of the mechanism to use. With `may_widen`, all features are a last one."""
+class DirectSearch:
+    """Call it with a state to search that state's rows.
+
+    `sets` are the mechanism's direct sets to try, by number. With `may_widen`, a row for which no
+    single feature is enough may act on all of them. Below, `which` has a set for each of `rows`.
+    """
 
     mechanism: Mechanism
     sets: list[int]
@@ -32,121 +46,146 @@ class Search:
     max_steps: int
 
     def __call__(self, state: HeuristicState) -> None:
-        compiled_models, is_smooth = self.mechanism.compiled_models, has_gradient(state.compiled)
-        singles = [k for k in self.sets if compiled_models[k].sum() == 1]
+        is_smooth = has_gradient(state.compiled)
+        singles = [k for k in self.sets if len(self.mechanism.sets[k]) == 1]
         if singles:
             self._act_on_one(state, singles, is_smooth)
-        for k in (k for k in self.sets if k not in singles):
-            if is_smooth and len(rows := state.improvable) and not state.is_late:
-                branch = self._descended(state, rows, which := np.full(len(rows), k))
-                tighten(branch)
-                self._adopt(state, rows, branch, which)
-            if len(rows := state.unsolved if is_smooth else state.improvable) and not state.is_late:
-                branch = self._branch(state, rows, which := np.full(len(rows), k))
-                grow(branch, compiled_models[k], _SAMPLES)
-                self._adopt(state, rows, branch, which)
+        for k in self.sets:
+            if k not in singles:
+                self._act_on_set(state, k, is_smooth)
         if self.may_widen and len(singles) > 1:
             self._act_on_all(state, is_smooth)
 
     def _act_on_one(self, state: HeuristicState, singles: list[int], is_smooth: bool) -> None:
-        """Descent on the most promising feature gives a cost that cuts the scans short."""
-        crossings = []
+        """Scan each of the one-feature sets, and then bisect wherever the verdict changed."""
+        brackets = []
         if is_smooth:
-            rows, which = np.arange(len(state.old)), self._most_promising(state, singles)
+            # Descent on the most promising feature gives a cost that cuts the scans short.
+            rows = np.arange(len(state.old))
+            which = self._most_promising(state, singles)
             branch = self._descended(state, rows, which)
             self._adopt(state, rows, branch, which)
             at = np.flatnonzero(np.isfinite(branch.cost))
-            crossings.append((at, which[at], branch.old[at], branch.proposals[at]))
-        crossings += [
-            self._scan(state, k) for k in singles if len(state.improvable) and not state.is_late
-        ]
-        if crossings:
-            self._close_in(state, *(np.concatenate(each) for each in zip(*crossings, strict=True)))
+            brackets.append(_Brackets(at, which[at], branch.old[at], branch.proposals[at]))
+        for k in singles:
+            if state.has_time_for(state.improvable):
+                brackets.append(self._scan(state, k))
+        if brackets:
+            self._bisect(state, _Brackets._make(map(np.concatenate, zip(*brackets, strict=True))))
+
+    def _act_on_set(self, state: HeuristicState, k: int, is_smooth: bool) -> None:
+        """Search a set of several features: by descent if possible, and by sampling if not."""
+        rows = state.improvable
+        if is_smooth:
+            if state.has_time_for(rows):
+                which = np.full(len(rows), k)
+                branch = self._descended(state, rows, which)
+                tighten(branch)
+                self._adopt(state, rows, branch, which)
+            rows = state.unsolved
+        if state.has_time_for(rows):
+            which = np.full(len(rows), k)
+            branch = self._branch(state, rows, which)
+            grow(branch, self.mechanism.is_direct[k], _SAMPLES)
+            self._adopt(state, rows, branch, which)
+
+    def _act_on_all(self, state: HeuristicState, is_smooth: bool) -> None:
+        """Search the unsolved rows with every feature direct, so that none is left to follow."""
+        rows = state.unsolved
+        if is_smooth and state.has_time_for(rows):
+            branch = state.branch(rows)
+            descend_on_inputs(branch, [self.distance_weight], self.max_steps, self.mechanism.device)
+            state.adopt(rows, branch)
+        rows = state.unsolved
+        if state.has_time_for(rows):
+            branch = state.branch(rows)
+            grow(branch, self.mechanism.is_direct[self.sets].any(axis=0), _SAMPLES)
+            state.adopt(rows, branch)
 
     def _branch(self, state: HeuristicState, rows: Ints, which: Ints) -> HeuristicState:
+        """A branch whose proposals are direct actions, which the other features follow."""
         branch = state.branch(rows)
-        branch.project = partial(_realised, self.mechanism, state, branch.old, which)
+        old = branch.old
+
+        def project(owner: Ints, proposals: Floats) -> Floats:
+            return self.mechanism.points(state.space, old[owner], proposals, which[owner])
+
+        branch.project = project
         return branch
 
     def _adopt(
         self, state: HeuristicState, rows: Ints, branch: HeuristicState, which: Ints
     ) -> None:
-        branch.followed[:] = (
-            differs(branch.old, branch.points) & ~self.mechanism.compiled_models[which]
-        )
+        """Take over what a branch found, and mark which features only followed."""
+        branch.followed[:] = differs(branch.old, branch.points) & ~self.mechanism.is_direct[which]
         state.adopt(rows, branch)
 
     def _most_promising(self, state: HeuristicState, singles: list[int]) -> Ints:
-        """Each row's best single feature, by Proposition 2."""
+        """Each row's best one-feature set, by Proposition 2."""
         count = len(state.old)
         if len(singles) == 1:
             return np.full(count, singles[0])
-        relaxed = (Relaxation(state, self.mechanism, np.full(count, k)) for k in singles)
-        guesses = [each.closed_form(self.distance_weight)[1] for each in relaxed]
+        guesses = []
+        for k in singles:
+            smooth = SmoothMechanism(state, self.mechanism, np.full(count, k))
+            guesses.append(smooth.closed_form(self.distance_weight)[1])
         return np.array(singles)[np.argmin(np.nan_to_num(guesses, nan=np.inf), axis=0)]
 
     def _descended(self, state: HeuristicState, rows: Ints, which: Ints) -> HeuristicState:
-        branch, compiled_models = (
-            self._branch(state, rows, which),
-            self.mechanism.compiled_models[which],
-        )
+        """A branch on which Algorithm 1 has run. Its proposals have only the direct actions."""
+        branch = self._branch(state, rows, which)
         algorithm_1(branch, self.mechanism, which, self.distance_weight, self.max_steps)
-        branch.proposals[:] = np.where(compiled_models, branch.proposals, branch.old)
+        is_direct = self.mechanism.is_direct[which]
+        branch.proposals[:] = np.where(is_direct, branch.proposals, branch.old)
         return branch
 
-    def _scan(self, state: HeuristicState, k: int) -> tuple[Ints, Ints, Floats, Floats]:
-        """Try one feature along its line, up to the best cost so far.
+    def _scan(self, state: HeuristicState, k: int) -> _Brackets:
+        """Try values of the one feature of set k, up to the best cost so far.
 
-        Returns rows, sets, and the proposals on either side of each first crossing.
+        Returns a bracket around the first accepted value on each side of each row. A category has
+        nothing between its levels, and gets none.
         """
-        rows, (i,) = state.improvable, self.mechanism.sets[k]
-        branch = self._branch(state, rows, which := np.full(len(rows), k))
-        old, domain = branch.old[:, i, None, None], state.space.domains[i]
-        if domain.feature.is_ordered:
-            ends = np.stack([state.low[rows, i], state.high[rows, i]], axis=1)[..., None]
-            values = old + _SHARES * (ends - old)
-            values = np.clip(values, branch.low[:, i, None, None], branch.high[:, i, None, None])
-            values = domain.project(old, values)
-        else:
-            cost_cutoff = np.minimum(state.cost[rows], state.task.cost_cutoff)
-            reachable = reachable_levels(state.space, i, branch.old, cost_cutoff)[..., None]
-            levels = np.arange(reachable.shape[1])[:, None]
-            values = np.where(reachable & [False, True], levels, old)
-        place, side, step = np.nonzero(differs(values[..., :-1], values[..., 1:]))
-        before, after = branch.old[place], branch.old[place]
-        before[:, i], after[:, i] = values[place, side, step], values[place, side, step + 1]
-        hits = np.flatnonzero(branch.attempt(place, after) & domain.feature.is_ordered)
-        self._adopt(state, rows, branch, which)
-        first = hits[np.unique(2 * place[hits] + side[hits], return_index=True)[1]]
-        return rows[place[first]], which[place[first]], before[first], after[first]
-
-    def _close_in(
-        self, state: HeuristicState, rows: Ints, which: Ints, before: Floats, after: Floats
-    ) -> None:
-        wanted = np.isin(rows, state.improvable)
-        rows, which, before, after = rows[wanted], which[wanted], before[wanted], after[wanted]
+        (i,) = self.mechanism.sets[k]
+        rows = state.improvable
+        which = np.full(len(rows), k)
         branch = self._branch(state, rows, which)
-        bisect(branch, np.arange(len(rows)), partial(partway, state.space, before, after))
+        values = _scan_values(state, rows, branch, i)
+        place, line, step = np.nonzero(differs(values[..., :-1], values[..., 1:]))
+        before = branch.old[place]
+        before[:, i] = values[place, line, step]
+        after = branch.old[place]
+        after[:, i] = values[place, line, step + 1]
+        is_accepted = branch.attempt(place, after)
+        self._adopt(state, rows, branch, which)
+        hits = np.flatnonzero(is_accepted & state.space.schema.features[i].is_ordered)
+        first = hits[np.unique(2 * place[hits] + line[hits], return_index=True)[1]]
+        return _Brackets(rows[place[first]], which[place[first]], before[first], after[first])
+
+    def _bisect(self, state: HeuristicState, brackets: _Brackets) -> None:
+        wanted = np.isin(brackets.rows, state.improvable)
+        rows = brackets.rows[wanted]
+        which = brackets.which[wanted]
+        branch = self._branch(state, rows, which)
+        between = partial(partway, state.space, brackets.refused[wanted], brackets.accepted[wanted])
+        bisect(branch, np.arange(len(rows)), between)
         self._adopt(state, rows, branch, which)
 
-    def _act_on_all(self, state: HeuristicState, is_smooth: bool) -> None:
-        """Where no single feature is enough, every feature is direct, so none is left to follow."""
-        if is_smooth and len(rows := state.unsolved) and not state.is_late:
-            branch = state.branch(rows)
-            descend_on_inputs(branch, [self.distance_weight], self.max_steps, self.mechanism.device)
-            state.adopt(rows, branch)
-        if len(rows := state.unsolved) and not state.is_late:
-            branch = state.branch(rows)
-            grow(branch, self.mechanism.compiled_models[self.sets].sum(axis=0) > 0, _SAMPLES)
-            state.adopt(rows, branch)
 
+def _scan_values(state: HeuristicState, rows: Ints, branch: HeuristicState, i: int) -> Floats:
+    """The values of feature i to try, as (rows, lines, steps). Each line starts at the old value.
 
-def _realised(
-    mechanism: Mechanism,
-    state: HeuristicState,
-    old: Floats,
-    which: Ints,
-    owner: Ints,
-    proposals: Floats,
-) -> Floats:
-    return mechanism.realised(state.space, old[owner], proposals, which[owner])
+    An ordered feature has a line down and a line up, which end at the box of `branch`. A category
+    has a line of one step to each level, which stays at the old value if that level is too dear.
+    """
+    old = branch.old[:, i, None, None]
+    domain = state.space.domains[i]
+    if domain.feature.is_ordered:
+        ends = np.stack([state.low[rows, i], state.high[rows, i]], axis=1)[..., None]
+        values = old + _SHARES * (ends - old)
+        values = np.clip(values, branch.low[:, i, None, None], branch.high[:, i, None, None])
+        return domain.project(old, values)
+    cost_cutoff = np.minimum(state.cost[rows], state.task.cost_cutoff)
+    is_reachable = reachable_levels(state.space, i, branch.old, cost_cutoff)[..., None]
+    levels = np.arange(is_reachable.shape[1])[:, None]
+    is_second_step = np.array([False, True])
+    return np.where(is_reachable & is_second_step, levels, old)

@@ -10,6 +10,7 @@ from recopt.spec.arguments import Name, checked_count, checked_name, checked_val
 from recopt.storage.pickling import stored
 
 MOST_SETS = 200
+_COLLECTIONS = (list, tuple, set, frozenset)
 
 
 @stored
@@ -26,19 +27,21 @@ class Training:
 
 
 def checked_direct(direct: Any) -> tuple[tuple[Name, ...], ...] | None:
-    """A name or a list of names is one set; a list of lists is several."""
+    """The sets that `direct` names: one for a name or a list, and several for a list of lists."""
     if direct is None:
         return None
     if isinstance(direct, str) or not isinstance(direct, Iterable):
         direct = [direct]
     entries = checked_values(direct, "direct")
-    if not any(isinstance(entry, list | tuple | set | frozenset) for entry in entries):
+    if not any(isinstance(entry, _COLLECTIONS) for entry in entries):
         entries = (entries,)
-    listed = (e if isinstance(e, list | tuple | set | frozenset) else [e] for e in entries)
-    sets = [[checked_name(name, "direct") for name in checked_values(e, "direct")] for e in listed]
+    sets = []
+    for entry in entries:
+        names = checked_values(entry if isinstance(entry, _COLLECTIONS) else [entry], "direct")
+        sets.append(tuple(checked_name(name, "direct") for name in names))
     if not all(sets):
         raise SpecError("direct has an empty set. Name features, or pass None to have them chosen.")
-    return tuple(map(tuple, sets))
+    return tuple(sets)
 
 
 def checked_sizes(sizes: Any, what: str) -> tuple[int, ...]:
@@ -51,16 +54,19 @@ def checked_sizes(sizes: Any, what: str) -> tuple[int, ...]:
 def direct_sets(
     direct: tuple[tuple[Name, ...], ...] | None, space: Space
 ) -> tuple[tuple[int, ...], ...]:
-    """The features of each set. By default, each own action is a set: a feature, or a bundle."""
+    """The features of each set. By default, each feature or joint action that can act is one."""
     if direct is None:
         actions: dict[int, list[int]] = {}
-        for i in (i for i, domain in enumerate(space.domains) if domain.acts):
-            actions.setdefault(space.leaders[i], []).append(i)
+        for i, domain in enumerate(space.domains):
+            if domain.acts:
+                actions.setdefault(space.leaders[i], []).append(i)
         return tuple(map(tuple, actions.values()))
     sets = [sorted({space.schema.position(name, "direct") for name in names}) for names in direct]
-    for i in (i for each in sets for i in each if not space.domains[i].acts):
+    fixed = [i for each in sets for i in each if not space.domains[i].acts]
+    if fixed:
+        name = space.schema.features[fixed[0]].name
         raise SpecError(
-            f"direct names {space.schema.features[i].name!r}, on which the rules allow no action. "
+            f"direct names {name!r}, on which the rules allow no action. "
             "Name another feature, or lift the rule."
         )
     return tuple(dict.fromkeys(map(tuple, sets)))

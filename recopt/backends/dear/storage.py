@@ -15,12 +15,13 @@ from recopt.backends.dear.settings import Training
 from recopt.backends.heuristics.coordinates import Coordinates
 from recopt.errors import DataError, UnsupportedError
 
-FORMAT, VERSION = "recopt.dear", 1
+FORMAT = "recopt.dear"
+VERSION = 1
 _COORDINATES = ("owner", "level", "origin", "scale")
 
 
 def write(path: Path, mechanism: Mechanism, header: dict[str, Any]) -> None:
-    """The file appears whole or not at all."""
+    """Save a mechanism with the entries of `header`. The file appears whole or not at all."""
     tensors = {
         name: each.cpu().contiguous() for name, each in mechanism.networks.state_dict().items()
     }
@@ -39,7 +40,8 @@ def write(path: Path, mechanism: Mechanism, header: dict[str, Any]) -> None:
 
 
 def read(path: Path, device: Any) -> tuple[Mechanism, dict[str, Any]]:
-    _safetensors()
+    """The mechanism in a file, on `device`, and the file's header."""
+    _safetensors()  # raises a clear error if it is not installed
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -75,9 +77,13 @@ def _mechanism(header: dict[str, Any], tensors: dict[str, torch.Tensor], device:
         tuple(tensors[f"{part}.weights.{k}"].shape[2] for k in range(len(stored[part])))
         for part in ("encoder", "decoder")
     )
-    latent = stored["latent"] and tensors["used"].shape[2]
     training = Training(
-        stored["loss"], encoder, decoder, latent, stored["steps"], stored["learning_rate"]
+        loss=stored["loss"],
+        encoder=encoder,
+        decoder=decoder,
+        latent=tensors["used"].shape[2] if stored["latent"] else stored["latent"],
+        steps=stored["steps"],
+        learning_rate=stored["learning_rate"],
     )
     sets = tuple(tuple(map(int, header["sets"][k])) for k in range(len(tensors["direct"])))
     mechanism = Mechanism.untrained(sets, coordinates, training, torch.Generator())

@@ -11,7 +11,7 @@ import pandas as pd
 
 from recopt.backends.base import TIME_LIMIT, Backend, BackendResult, Task
 from recopt.backends.heuristics.state import HeuristicState
-from recopt.backends.threads import ThreadPool
+from recopt.backends.options import Options
 from recopt.data.writeback import rewritten
 from recopt.errors import SpecError, UnsupportedError
 from recopt.numerics import Ints
@@ -139,20 +139,8 @@ class Learner(Heuristic):
 
 def unlimited_task(problem: Problem, query: Query, at: Ints, random_state: int = 0) -> Task:
     """The rows `at` of a query, with no budget, margin or time limit."""
-    return Task(
-        problem=problem,
-        compiled=query.compiled,
-        frame=query.frame.iloc[at],
-        rows=query.rows[at],
-        positions=at,
-        cost_cutoff=np.inf,
-        margin=0.0,
-        time_limit=np.inf,
-        first_witness=False,
-        random_state=random_state,
-        pool=ThreadPool(),
-        known=BackendResult.blank(query.rows[at]),
-    )
+    options = Options(time_limit=np.inf, random_state=random_state)
+    return Task.start(problem, query.compiled, query.frame.iloc[at], query.rows[at], at, options)
 
 
 def feature_descriptions(space: Space) -> list[list[Any]]:

@@ -113,7 +113,7 @@ class Face(Learner):
         return scipy.sparse.csr_array(entries, shape=(len(vectors), len(self._nodes)))
 
     def _distances(self, vectors: Floats) -> Floats:
-        """Rows by nodes: the length of the shortest path. No path goes through another query row."""
+        """Rows by nodes: the shortest path's length. No path goes through another query row."""
         from scipy.sparse.csgraph import dijkstra
 
         count = len(self._nodes)

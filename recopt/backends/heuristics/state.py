@@ -35,7 +35,7 @@ class HeuristicState:
     low, high
         By row, the box that holds every action worth trying.
     points, proposals, cost, followed
-        By row, the best point so far, the proposal behind it, its cost, and which of its features only
+        By row, the best point so far, the proposal behind it, its cost, and which features only
         followed. The cost is inf until there is a point. It may be over the budget.
     reason
         What to tell the user about a row, if anything.
@@ -182,7 +182,7 @@ class HeuristicState:
     def _ask_model(self, owner: Ints, points: Floats, margin: float) -> tuple[Floats, Bools]:
         """As `evaluate`, by the user's own model. A point on which it raises is refused."""
         model = self.compiled.models[0]
-        prediction = model.scorer.evaluate(
+        prediction = model.scorer.predict(
             self.task.verifier.shown(self._positions[owner], points),
             model.condition.margin + margin,
             on_error="record",

@@ -12,11 +12,11 @@ from recopt.models.structures.curve_sum import CurveSum, Structure
 from recopt.models.structures.forest import Forest
 from recopt.models.structures.network import Network
 from recopt.numerics import Bools, Floats, Ints
+from recopt.problem.classify import classify_condition
 from recopt.problem.compiled import Compiled, models_in
 from recopt.problem.query import Query
-from recopt.problem.target.criterion import Criterion, Joined
+from recopt.problem.target.criterion import Classification
 from recopt.problem.verifier import Verifier
-from recopt.solving.foresight import outlook
 from recopt.space.conditions import holds
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts, AllOf
@@ -27,7 +27,8 @@ class BaseRows:
     """The refused rows of a query, with what each model makes of them as they are."""
 
     def __init__(self, query: Query) -> None:
-        self.compiled, self.space = query.compiled, query.compiled.space
+        self.compiled = query.compiled
+        self.space = query.compiled.space
         self.verifier = Verifier(query.compiled, query.frame, query.rows)
         self.positions = np.flatnonzero(query.refused)
         self.rows = query.rows[self.positions]
@@ -35,9 +36,10 @@ class BaseRows:
         self._made: dict[int, Any] = {}
 
     def once(self, key: object, make: Callable[[Floats], Any]) -> Any:
-        """What `make` gives for the rows, kept under a part of a reading."""
+        """``make(rows)``, computed once for each `key`, which is a part of a reading."""
         if id(key) not in self._made:
-            self._made[id(key)] = make(self.rows), key  # so that its id stays taken
+            # The key is stored too, so that no other object can get its id.
+            self._made[id(key)] = make(self.rows), key
         return self._made[id(key)][0]
 
 
@@ -53,20 +55,29 @@ def _limits_and_goal(compiled: Compiled) -> tuple[list[Condition], Condition]:
     for condition in (each.condition for each in compiled.space.ensured):
         models = (each.model for each in models_in(condition, ()))
         asks_more = any(id(each) in own or isinstance(each, MeanOfFits) for each in models)
-        (goals if asks_more else limits).append(condition)
-    return limits, AllOf(*goals) if goals[1:] else compiled.policy
+        if asks_more:
+            goals.append(condition)
+        else:
+            limits.append(condition)
+    return limits, AllOf(*goals) if len(goals) > 1 else compiled.policy
 
 
 class Points:
-    """Row `owner[p]` of `origins`, with `values[p]` in the features `moved`."""
+    """Point p is row `owner[p]` of `base`, with `values[p]` in the features `moved`.
 
-    def __init__(self, origins: BaseRows, owner: Ints, moved: list[int], values: Floats) -> None:
-        self.origins, self.owner, self.moved, self.values = origins, owner, moved, values
+    Scores are found from those of the rows, by working out only what the moved features change.
+    """
+
+    def __init__(self, base: BaseRows, owner: Ints, moved: list[int], values: Floats) -> None:
+        self.base = base
+        self.owner = owner
+        self.moved = moved
+        self.values = values
         self._raw: dict[int, tuple[Floats, object]] = {}
 
     @cached_property
     def old(self) -> Floats:
-        return self.origins.rows[self.owner]
+        return self.base.rows[self.owner]
 
     @cached_property
     def new(self) -> Floats:
@@ -75,11 +86,16 @@ class Points:
         return new
 
     def inputs(self, network: Network) -> tuple[Floats, list[int], Floats]:
-        """What stays of the first layer's sums, and the places and values of the other inputs."""
-        maps, (weights, bias) = [network.inputs[i] for i in self.moved], network.layers[0]
+        """Split a network's first layer into what stays and what moves.
+
+        Returns that layer's sums without the moved features, (points, units); the positions of those
+        features' inputs; and the values of those inputs, (points, positions).
+        """
+        maps = [network.inputs[i] for i in self.moved]
+        weights, bias = network.layers[0]
         places = [place for each in maps for place in each.columns]
-        before = self.origins.once(network.inputs, network.columns)
-        sums = self.origins.once(weights, lambda _: before @ weights + bias)
+        before = self.base.once(network.inputs, network.columns)
+        sums = self.base.once(weights, lambda _: before @ weights + bias)
         own = before[self.owner[:, None], places]
         staying = sums.take(self.owner, axis=0) - own.dot(weights[places])
         columns = np.hstack([each(self.values[:, k]) for k, each in enumerate(maps)])
@@ -94,79 +110,84 @@ class Points:
         return sums
 
     def raw(self, part: Forest | Network) -> Floats:
+        """Each point's raw score by one forest or network."""
         if id(part) not in self._raw:
             if isinstance(part, Forest):
-                self._raw[id(part)] = self._leaves(part), part
+                scores = self._forest_scores(part)
             else:
-                self._raw[id(part)] = self.layer(part, len(part.layers))[:, 0], part
+                scores = self.layer(part, len(part.layers))[:, 0]
+            self._raw[id(part)] = scores, part  # with the part, so that its id stays taken
         return self._raw[id(part)][0]
 
-    def terms(self, structure: Structure, times: float) -> Floats:
-        """Points by the terms of a raw score, were a pool's off by so many `times` their errors."""
+    def terms(self, structure: Structure, errors: float) -> Floats:
+        """Points by terms of a raw score. Only a curve sum has more than one term.
+
+        The argument of each of its curves is shifted by `errors` times the bound on its error.
+        """
         if not isinstance(structure, CurveSum):
             return self.raw(structure)[:, None]
-        terms = structure.terms
-        gains = (t.sign * self.raw(t.structure) + times * t.structure.error for t in terms)
-        return np.column_stack([t.curve(gain) for t, gain in zip(terms, gains, strict=True)])
+        heights = [
+            term.curve(term.sign * self.raw(term.structure) + errors * term.structure.error)
+            for term in structure.terms
+        ]
+        return np.column_stack(heights)
 
     def verdicts(self, allowed: Bools) -> tuple[Bools, Bools]:
         """Which points are allowed, and which of those reach the goal, as `verify` would say.
 
-        The models are asked where their readings leave it open. Those `allowed` at first keep
-        every rule but `Ensure`.
+        `allowed` says which keep every rule but `Ensure`. The models are asked only where their
+        readings leave the answer open. A point on which a model raises is allowed, and refused.
         """
-        origins, count = self.origins, len(self.owner)
-        accepted, is_open = self._foreseen(origins.goal)
-        ensured = np.ones(count, dtype=bool)
-        for limit in origins.limits:
-            kept, is_unsure = self._foreseen(limit)
-            ensured, is_open = ensured & kept, is_open | is_unsure
-        raises = self._are_forbidden()
-        if len(at := np.flatnonzero(is_open & allowed & ~raises)):
-            evaluation = origins.verifier.evaluate(origins.positions[self.owner[at]], self.new[at])
-            accepted[at] = evaluation.holds(origins.goal)
-            ensured[at] = np.all([evaluation.holds(limit) for limit in origins.limits], axis=0)
+        base = self.base
+        possible, accepted = self._classify(base.goal)
+        is_open = possible & ~accepted
+        ensured = np.ones(len(self.owner), dtype=bool)
+        for limit in base.limits:
+            possible, sure = self._classify(limit)
+            ensured &= sure
+            is_open |= possible & ~sure
+        raises = ~self._are_scorable()
+        at = np.flatnonzero(is_open & allowed & ~raises)
+        if len(at):
+            evaluation = base.verifier.evaluate(base.positions[self.owner[at]], self.new[at])
+            accepted[at] = evaluation.holds(base.goal)
+            ensured[at] = np.all([evaluation.holds(limit) for limit in base.limits], axis=0)
             raises[at] = evaluation.failure.astype(bool)
         return allowed & (ensured | raises), allowed & ensured & accepted & ~raises
 
-    def _leaves(self, forest: Forest) -> Floats:
-        walker = walker_of(self.origins.compiled, forest)
-        old = self.origins.once(forest.cells, forest.locate)
+    def _forest_scores(self, forest: Forest) -> Floats:
+        walker = walker_of(self.base.compiled, forest)
+        old = self.base.once(forest.cells, forest.locate)
         new = [forest.cells[i].locate(self.values[:, k]) for k, i in enumerate(self.moved)]
         cells = np.column_stack(new) + forest.first_cell[self.moved]
         return forest.offset + walker.sums(walker.roots, old, self.owner, self.moved, cells)
 
-    def _foreseen(self, condition: Condition) -> tuple[Bools, Bools]:
-        """Where it is sure to hold, and where the readings cannot tell."""
-        compiled = self.origins.compiled
+    def _classify(self, condition: Condition) -> Classification:
+        """By the readings alone, at which points a condition may hold, and at which it is sure to."""
+        compiled = self.base.compiled
+        count = len(self.owner)
 
-        def meets(accepts: Accepts, _: bool, is_hopeful: bool) -> Bools:
-            compiled_model = compiled.model_of(accepts)
-            if compiled_model.reading.unread:  # the reading was only sampled, so the model is asked
-                return np.full(len(self.owner), is_hopeful)
-            return self._meets(compiled_model.criterion(), is_hopeful)
+        def classify_model(accepts: Accepts, _negated: bool) -> Classification:
+            model = compiled.model_of(accepts)
+            if model.reading.unread:  # the reading was only sampled, so the model must be asked
+                return Classification(possible=np.ones(count, bool), sure=np.zeros(count, bool))
+            return model.criterion().classify(self._raw_range)
 
-        def is_true(comparison: FeatureComparison) -> Bools:
+        def comparison_holds(comparison: FeatureComparison) -> Bools:
             return holds(compiled.space.schema, comparison, self.old, self.new)
 
-        possible, sure = outlook(compiled, condition, len(self.owner), is_true, meets)
-        return sure, possible & ~sure
+        return classify_condition(compiled, condition, count, comparison_holds, classify_model)
 
-    def _meets(self, criterion: Criterion, is_hopeful: bool) -> Bools:
-        if isinstance(criterion, Joined):
-            join = np.logical_and if criterion.needs_all else np.logical_or
-            return join.reduce([self._meets(part, is_hopeful) for part in criterion.parts])
-        threshold = criterion.threshold
-        terms = self.terms(criterion.structure, threshold.sign * (1 if is_hopeful else -1))
-        least = threshold.reject_below if is_hopeful else threshold.accept_from
-        return threshold.sign * terms.sum(axis=1) >= least
+    def _raw_range(self, structure: Structure) -> tuple[Floats, Floats]:
+        """The lowest and the highest raw score that each point may have."""
+        if not isinstance(structure, CurveSum):
+            return self.raw(structure), self.raw(structure)
+        return self.terms(structure, -1.0).sum(axis=1), self.terms(structure, 1.0).sum(axis=1)
 
-    def _are_forbidden(self) -> Bools:
-        """Where some model raises."""
-        forbidden = np.zeros(len(self.owner), dtype=bool)
-        for compiled_model in self.origins.compiled.models:
-            for cells in () if compiled_model.reading.unread else compiled_model.reading.cells:
-                for k, i in enumerate(self.moved):
-                    if cells[i].forbidden[:-1].any():
-                        forbidden |= cells[i].forbidden[cells[i].locate(self.values[:, k])]
-        return forbidden
+    def _are_scorable(self) -> Bools:
+        """The points on which no model is known to raise."""
+        is_scorable = np.ones(len(self.owner), dtype=bool)
+        for model in self.base.compiled.models:
+            if not model.reading.unread:
+                is_scorable &= model.is_scorable(self.values, self.moved)
+        return is_scorable

@@ -242,13 +242,7 @@ def _features_behind(space: Space, condition: Condition) -> list[int]:
     if any(isinstance(leaf, Accepts) for leaf in condition.leaves()):
         return list(range(len(space.schema)))
     read = {space.schema.position(name, condition) for name in condition.names}
-    for i, derivation in reversed(space.derived.items()):
-        if i in read:
-            read.update(derivation.operands)
-    for i, links in reversed(space.links.sources.items()):
-        if i in read:
-            read.update(source for source, _ in links)
-    return sorted(read)
+    return sorted(space.sources_of(read))
 
 
 def _shares(base: BaseRows, is_needed: Bools, estimates: list[str]) -> Floats:

@@ -13,30 +13,39 @@ KINDS = ("cut-off", "all")
 
 
 def reference_rows(problem: Problem, failure: Failure, side: int, kind: str) -> Floats:
-    """Those to which the failed model applies; for "cut-off", the tenth of the accepted ones that
-    is nearest to that `side` of its target, with ties."""
-    compiled, data = problem.compiled, problem.compiled.space.data
-    evaluation = compiled.cached((PolicyEvaluation, "data"), lambda: _heard(problem))
-    compiled_model = compiled.model_of(failure.accepts)
-    scorer, scores = compiled_model.scorer, evaluation.predictions[compiled_model].score
+    """The encoded rows of `data` to explain a failed model by.
+
+    For "all", they are the rows that the model applies to. For "cut-off", they are the tenth of the
+    accepted ones among those that is nearest to that `side` of the target, with ties.
+    """
+    compiled = problem.compiled
+    data = compiled.space.data
+    evaluation = compiled.cached((PolicyEvaluation, "data"), lambda: _evaluation_of_data(problem))
+    model = compiled.model_of(failure.accepts)
+    scores = evaluation.predictions[model].score
     among = ~np.isnan(scores)
     applies = np.logical_and.reduce([among, *map(evaluation.holds, failure.guards)])
-    among = applies if applies.any() else among
+    if applies.any():
+        among = applies
     if kind == "all":
         return data[among]
-    gains = scores * (scorer.sides[side].direction if scorer.sides else 1.0)
-    passes = among & evaluation.holds(compiled_model.condition)
+    sides = model.scorer.sides
+    signed = scores * (sides[side].direction if sides else 1.0)
+    passes = among & evaluation.holds(model.condition)
+    # If the policy accepts nobody, take those whom this model accepts; failing that, the best.
     for accepted in (passes & evaluation.accepted, passes):
         if accepted.any():
-            return data[accepted & (gains <= np.quantile(gains[accepted], 0.1, method="lower"))]
-    return data[among & (gains >= np.quantile(gains[among], 0.9, method="higher"))]
+            return data[accepted & (signed <= np.quantile(signed[accepted], 0.1, method="lower"))]
+    return data[among & (signed >= np.quantile(signed[among], 0.9, method="higher"))]
 
 
-def _heard(problem: Problem) -> PolicyEvaluation:
-    """The models of `Ensure` rules have no say."""
-    compiled, space = problem.compiled, problem.compiled.space
-    handed, compiled_models = as_handed(space.schema, problem.data), models_in(problem.policy, ())
-    predictions = {
-        each: each.scorer.evaluate_each(handed) for each in map(compiled.model_of, compiled_models)
-    }
-    return PolicyEvaluation(compiled, space.data, space.data, predictions)
+def _evaluation_of_data(problem: Problem) -> PolicyEvaluation:
+    """The policy on the reference rows. The models of `Ensure` rules are not asked."""
+    compiled = problem.compiled
+    data = compiled.space.data
+    handed = as_handed(compiled.space.schema, problem.data)
+    predictions = {}
+    for accepts in models_in(problem.policy, ()):
+        model = compiled.model_of(accepts)
+        predictions[model] = model.scorer.predict(handed, on_error="record")
+    return PolicyEvaluation(compiled, data, data, predictions)

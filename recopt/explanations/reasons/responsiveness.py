@@ -83,7 +83,7 @@ class _FeatureMoves:
 
     def tried(self, base: BaseRows, rows: Ints) -> Iterator[_TrialMoves]:
         """The moves to try for `rows`, in chunks that are small enough to score at once."""
-        if self.followers.bundle or self.followers.domain.is_listed:
+        if self.followers.joint_action or self.followers.domain.is_listed:
             yield from self._listed(base, rows)
             return
         breakpoints = self.breakpoints
@@ -115,13 +115,13 @@ class _FeatureMoves:
             yield _TrialMoves(owner, np.concatenate(own), np.ones(len(owner)), None)
 
     def _options(self, old: Floats) -> Floats:
-        """Moves by the features of the own action."""
-        followers, bundle = self.followers, self.followers.bundle
-        if bundle is None:
-            moves = followers.domain.listing(old[self.i], -np.inf, np.inf)[:, None]
+        """The allowed moves of one row that change feature i: moves by `followers.own`."""
+        action = self.followers.joint_action
+        if action is None:
+            moves = self.followers.domain.listing(old[self.i], -np.inf, np.inf)[:, None]
         else:
-            order = [bundle.features.index(i) for i in followers.own]
-            moves = bundle.destinations(self.space.domains, old)[:, order]
+            order = [action.features.index(i) for i in self.followers.own]
+            moves = action.destinations(self.space.domains, old)[:, order]
         return moves[differs(moves[:, 0], old[self.i])]
 
     def _pieces(self, base: BaseRows, rows: Ints) -> tuple[MovePieces, str | None]:

@@ -113,7 +113,7 @@ def _explainer(
         players = Players(space, reads)
 
         def score(rows: Floats) -> Floats:
-            return scorer.evaluate_each(space.schema.decode(rows)).score
+            return scorer.predict(space.schema.decode(rows), on_error="record").score
 
         game = Game(score, reference, players, is_exact=False, filler=reference[0])
         return Explainer(game, direction, f"{scorer.model.name} is a black box ({reading.reason})")

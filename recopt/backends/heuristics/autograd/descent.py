@@ -78,7 +78,7 @@ class Lagrangian:
         return change - self._is_own_level[at] * gained
 
     def terms(self, at: torch.Tensor, change: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """By row: how many logits the score is above the cut-off, and the change's priced length."""
+        """By row: the score in logits above the cut-off, and the priced length of the change."""
         whole = self.own_action(at, change)
         if self._links is not None:
             whole = whole @ self._links

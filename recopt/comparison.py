@@ -14,7 +14,7 @@ from recopt.backends.heuristics.neighbours import accepted_neighbours
 from recopt.backends.proposer import GivenPoints, Proposer, is_numbered, lined_up
 from recopt.data.writeback import rewritten
 from recopt.errors import DataError, SpecError, UnsupportedError
-from recopt.numerics import Floats, cost_cutoff_for, differs
+from recopt.numerics import Bools, Floats, cost_cutoff_for, differs
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.query import Query, read_query
 from recopt.problem.verify import verify
@@ -55,7 +55,7 @@ class Comparison:
         """Draw a box plot of each method's costs, and return the matplotlib Axes."""
         from recopt.report.methods import plot_costs
 
-        costs = {label: each.cost[_acted(each)] for label, each in self.solutions.items()}
+        costs = {label: each.cost[_has_action(each)] for label, each in self.solutions.items()}
         cost_name = repr(next(iter(self.solutions.values())).problem.cost)
         return plot_costs(costs, self.optimum.dropna().to_numpy(), cost_name, ax)
 
@@ -89,44 +89,69 @@ def compare(
 
     The other parameters are those of `solve`.
     """
-    options = Options(budget, margin, time_limit, n_jobs, random_state, "raise", progress)
+    options = Options(budget, margin, time_limit, n_jobs, random_state, progress=progress)
     query = read_query(checked_problem(problem).compiled, X)
     # Every entry is checked before the first one runs.
-    entries = {k: _entry(k, v, query, options) for k, v in _labelled(backends).items()}
+    entries = {
+        label: _checked_entry(label, backend, query, options)
+        for label, backend in _labelled(backends).items()
+    }
     solutions, candidates = {}, {}
     for label, entry in entries.items():
         solutions[label], candidates[label] = _run(problem, query, entry, options)
-    proofs = list(solutions.values())
-    is_known = any(isinstance(e, str) and e in ("auto", "exact") for e in entries.values())
-    if optimum and not is_known and not any(map(_is_all_proved, proofs)):
-        proofs += _exact(problem, query, options)
-    least = np.fmin.reduce([np.where(s.status == Status.OPTIMAL, s.cost, np.nan) for s in proofs])
-    lines = [_line(problem, query, solutions[k], candidates[k], least) for k in entries]
+    runs = list(solutions.values())
+    has_exact = any(
+        isinstance(each, str) and each in ("auto", "exact") for each in entries.values()
+    )
+    if optimum and not has_exact and not any(map(_is_all_proved, runs)):
+        runs += _exact(problem, query, options)
+    least = np.fmin.reduce(
+        [np.where(run.status == Status.OPTIMAL, run.cost, np.nan) for run in runs]
+    )
+    lines = [
+        _table_line(problem, query, solutions[label], candidates[label], least) for label in entries
+    ]
     table = pd.DataFrame(lines, index=pd.Index(list(entries), name="backend", tupleize_cols=False))
     return Comparison(table, solutions, candidates, pd.Series(least, query.frame.index))
 
 
 def _labelled(backends: Any) -> dict[Hashable, Any]:
+    """The argument `backends` as a mapping. In a list, each goes by its name."""
     if isinstance(backends, str | pd.DataFrame) or not isinstance(backends, Iterable):
         raise SpecError(
             "backends must be a list such as ['dear', 'wachter'], or a mapping such as "
             f"{{'mine': points}}; not a {type(backends).__name__}."
         )
-    labelled: dict[Hashable, Any] = dict(backends) if isinstance(backends, Mapping) else {}
-    for backend in () if isinstance(backends, Mapping) else backends:
-        if isinstance(backend, pd.DataFrame | np.ndarray):
-            raise SpecError("Points need a label. Pass a mapping, such as {'mine': points}.")
-        name = backend if isinstance(backend, str) else getattr(backend, "name", None)
-        label = name = str(name or type(backend).__name__)
-        for count in range(2, len(labelled) + 2):
-            label = f"{name} ({count})" if label in labelled else label
-        labelled[label] = backend
+    labelled: dict[Hashable, Any] = {}
+    if isinstance(backends, Mapping):
+        labelled.update(backends)
+    else:
+        for backend in backends:
+            labelled[_unused_label(backend, labelled)] = backend
     if not labelled:
         raise SpecError("backends is empty. Name at least one, such as 'growing_spheres'.")
     return labelled
 
 
-def _entry(label: Hashable, backend: Any, query: Query, options: Options) -> Any:
+def _unused_label(backend: Any, taken: Mapping[Hashable, Any]) -> str:
+    """A backend's name, followed by "(2)", "(3)" and so on if that is taken."""
+    if isinstance(backend, pd.DataFrame | np.ndarray):
+        raise SpecError("Points need a label. Pass a mapping, such as {'mine': points}.")
+    name = backend if isinstance(backend, str) else getattr(backend, "name", None)
+    name = str(name or type(backend).__name__)
+    label = name
+    count = 1
+    while label in taken:
+        count += 1
+        label = f"{name} ({count})"
+    return label
+
+
+def _checked_entry(label: Hashable, backend: Any, query: Query, options: Options) -> Any:
+    """The backend to run for one entry. Raises if it cannot be used on this problem.
+
+    Points, and the user's own methods, are wrapped so that their candidates are recorded.
+    """
     if isinstance(backend, pd.DataFrame | np.ndarray):
         return GivenPoints(_point_for_each_row(label, backend, query), str(label), [])
     if isinstance(backend, str) and backend == "auto":
@@ -138,12 +163,15 @@ def _entry(label: Hashable, backend: Any, query: Query, options: Options) -> Any
 
 
 def _point_for_each_row(label: Hashable, table: Any, query: Query) -> pd.DataFrame:
-    points, index = query.compiled.frame(table, f"The points {label!r}"), query.frame.index
+    """The given points under the index of `X`. A row that has none gets missing values."""
+    index = query.frame.index
+    points = query.compiled.frame(table, f"The points {label!r}")
     points = points[list(query.compiled.space.schema.columns)]
     if len(points) == len(index):
         return lined_up(points, index)
     at = np.flatnonzero(query.refused)
     is_labelled = index.is_unique and points.index.is_unique and points.index.isin(index).all()
+    # Points that are numbered from 0, one for each refused row, are not labelled by rows of X.
     if is_labelled and not (is_numbered(points) and len(points) == len(at)):
         at = index.get_indexer(points.index)
     elif len(points) != len(at):
@@ -157,11 +185,13 @@ def _point_for_each_row(label: Hashable, table: Any, query: Query) -> pd.DataFra
 def _run(
     problem: Problem, query: Query, entry: Any, options: Options
 ) -> tuple[Solutions, pd.DataFrame]:
-    schema, refused, points = query.compiled.space.schema, query.refused, query.rows.copy()
+    """One entry's answers, and its candidates before repair: the row itself where it has none."""
+    schema = query.compiled.space.schema
+    points = query.rows.copy()  # `solve_with` writes the backend's points here
     solutions = solve_with(problem, query.frame, entry, options, points)
     if not (isinstance(entry, Proposer) and entry.record):
         return solutions, rewritten(schema, query.frame, query.rows, points)
-    proposed = pd.concat(entry.record).set_axis(np.flatnonzero(refused))
+    proposed = pd.concat(entry.record).set_axis(np.flatnonzero(query.refused))
     proposed = proposed[proposed.notna().any(axis=1)]
     unchanged = schema.own_columns(query.frame).reset_index(drop=True).drop(proposed.index)
     parts = [part for part in (proposed, unchanged) if len(part)]
@@ -173,42 +203,47 @@ def _is_all_proved(solutions: Solutions) -> bool:
 
 
 def _exact(problem: Problem, query: Query, options: Options) -> list[Solutions]:
+    """The answers of the exact route, or nothing if the problem has none."""
     try:
         return [solve_with(problem, query.frame, "exact", options)]
     except UnsupportedError:
         return []
 
 
-def _acted(solutions: Solutions) -> Any:
+def _has_action(solutions: Solutions) -> Any:
     return (solutions.status == Status.OPTIMAL) | (solutions.status == Status.FEASIBLE)
 
 
-def _line(
+def _table_line(
     problem: Problem, query: Query, solutions: Solutions, candidates: pd.DataFrame, least: Floats
 ) -> dict[str, float]:
-    refused, acted = query.refused, _acted(solutions)
-    points, cost = (
-        query.compiled.space.schema.encode(solutions.points[acted]),
-        solutions.cost[acted],
-    )
-    changed = np.delete(differs(query.rows[acted], points), list(query.compiled.space.derived), 1)
-    allowed = np.zeros(0, dtype=bool)
-    if refused.any():
-        checked = verify(problem, query.frame[refused], candidates[refused])
-        # To have no candidate is a failure and no violation, although it may leave an Ensure unmet.
-        is_idle = (checked["cost"] == 0) & checked["broken"].map(_only_ensure)
-        allowed = (checked["allowed"] | is_idle).to_numpy()
+    """One entry's line of `Comparison.table`. `least` is each row's proved optimum, or NaN."""
+    space = query.compiled.space
+    has_action = _has_action(solutions)
+    points = space.schema.encode(solutions.points[has_action])
+    cost = solutions.cost[has_action]
+    is_changed = np.delete(differs(query.rows[has_action], points), list(space.derived), axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        gap = np.where(cost <= least[acted], 0.0, cost / least[acted] - 1)
+        gap = np.where(cost <= least[has_action], 0.0, cost / least[has_action] - 1)
     return {
-        "success": _summary(np.mean, acted[refused]),
-        "violations": _summary(np.mean, ~allowed),
+        "success": _summary(np.mean, has_action[query.refused]),
+        "violations": _summary(np.mean, _violations(problem, query, candidates)),
         "ynn": _summary(np.mean, accepted_neighbours(problem.compiled, points)),
         "median_cost": _summary(np.median, cost),
         "median_gap": _summary(np.median, gap[~np.isnan(gap)]),
-        "changes": _summary(np.mean, changed.sum(axis=1)),
+        "changes": _summary(np.mean, is_changed.sum(axis=1)),
         "seconds": float(solutions.seconds.sum()),
     }
+
+
+def _violations(problem: Problem, query: Query, candidates: pd.DataFrame) -> Bools:
+    """For each refused row, whether its candidate breaks a rule."""
+    if not query.refused.any():
+        return np.zeros(0, dtype=bool)
+    checked = verify(problem, query.frame[query.refused], candidates[query.refused])
+    # To have no candidate is a failure and no violation, although it may leave an Ensure unmet.
+    has_no_candidate = (checked["cost"] == 0) & checked["broken"].map(_only_ensure)
+    return ~(checked["allowed"] | has_no_candidate).to_numpy()
 
 
 def _only_ensure(broken: list[Any]) -> bool:

@@ -62,13 +62,15 @@ class Diagnosis:
             return notebook_html(*str(self).splitlines())
         table = pd.DataFrame(index=[repr(rule) for rule in self.blocking])
         opened = [self.relaxations.get(rule) for rule in self.blocking]
-        table["cost if lifted"] = [float("nan") if s is None else s.cost for s in opened]
-        table["action"] = ["" if s is None else s.summary for s in opened]
+        table["cost if lifted"] = [float("nan") if each is None else each.cost for each in opened]
+        table["action"] = ["" if each is None else each.summary for each in opened]
         words = (*self._refusal(), str(self.solution), self._finding())
         return notebook_html(*words, table, *self._caveats())
 
     def _refusal(self) -> list[str]:
-        return [f"Refused by: {'; '.join(self.failed)}."] * bool(self.failed)
+        if not self.failed:
+            return []
+        return [f"Refused by: {'; '.join(self.failed)}."]
 
     def _finding(self) -> str:
         if self.solution.status == Status.UNKNOWN:
@@ -87,9 +89,9 @@ class Diagnosis:
             return [
                 "Some tests were undecided: fewer rules may block, and more may be worth lifting."
             ]
-        return ["Lifting any one rule is not enough."] * bool(
-            self.blocking and not self.relaxations
-        )
+        if self.blocking and not self.relaxations:
+            return ["Lifting any one rule is not enough."]
+        return []
 
 
 def diagnose(
@@ -110,35 +112,58 @@ def diagnose(
     frame = one_row(problem, row, "diagnose")
     options = Options(budget, time_limit=time_limit, n_jobs=1, progress=False)
     query = read_query(problem.compiled, frame)
-    answer, fails = solve_query(problem, query, backend, options), failed_conditions(problem, query)
-    solution, failed = answer[0], () if fails is None else tuple(fails.columns[fails.iloc[0]])
+    solutions = solve_query(problem, query, backend, options)
+    solution = solutions[0]
+    fails = failed_conditions(problem, query)
+    failed = () if fails is None else tuple(fails.columns[fails.iloc[0]])
     if solution.status != Status.INFEASIBLE:
-        return Diagnosis(solution, [], solution.status != Status.UNKNOWN, {}, failed)
+        is_decided = solution.status != Status.UNKNOWN
+        return Diagnosis(solution, blocking=[], minimal=is_decided, relaxations={}, failed=failed)
 
-    lifter = Lifter(problem, answer.answers.old[0], backend)
-    lifted, decided = set[Rule](), True
+    lifter = Lifter(problem, solutions.answers.old[0], backend)
+    blocking, is_minimal = _blocking_rules(lifter, frame, backend, options)
+    # A rule whose lifting is enough belongs to every blocking list, so only these need a solve.
+    relaxations, is_complete = _relaxations(lifter, blocking, frame, backend, options)
+    return Diagnosis(solution, blocking, is_minimal and is_complete, relaxations, failed)
+
+
+def _blocking_rules(
+    lifter: Lifter, frame: pd.DataFrame, backend: Any, options: Options
+) -> tuple[list[Rule], bool]:
+    """A deletion filter: lift each rule for good, if the row still has no action without it.
+
+    Returns the rules that are left, and whether every solve was decided.
+    """
+    lifted: set[Rule] = set()
 
     def lift_if_needless(rules: Sequence[Rule]) -> bool:
-        """Returns whether the test was decided."""
+        """Returns whether the solve was decided."""
         opens, blocks = existence(lifter.without({*lifted, *rules}), frame, backend, options)
         if blocks[0]:
             lifted.update(rules)
         return bool(opens[0] or blocks[0])
 
+    is_decided = True
     for rule in lifter.rules:
-        decided &= lift_if_needless([rule])
-    if len(lifter.defaults) > 1:  # mostly none of them matters, and one test shows that
+        is_decided &= lift_if_needless([rule])
+    if len(lifter.defaults) > 1:  # mostly none of them matters, and one solve shows that
         lift_if_needless(lifter.defaults)
-    for rule in (bounds for bounds in lifter.defaults if bounds not in lifted):
-        decided &= lift_if_needless([rule])
-    blocking = [rule for rule in (*lifter.rules, *lifter.defaults) if rule not in lifted]
+    for bounds in lifter.defaults:
+        if bounds not in lifted:
+            is_decided &= lift_if_needless([bounds])
+    return [rule for rule in (*lifter.rules, *lifter.defaults) if rule not in lifted], is_decided
 
-    # A rule whose lifting is enough belongs to every blocking list, so only these need a test.
+
+def _relaxations(
+    lifter: Lifter, rules: list[Rule], frame: pd.DataFrame, backend: Any, options: Options
+) -> tuple[dict[Rule, Solution], bool]:
+    """The action that lifting each rule alone opens, cheapest first; and if all were decided."""
     opened = {}
-    for rule in blocking:
+    is_decided = True
+    for rule in rules:
         found = attempt(lifter.without({rule}), frame, backend, options)
-        decided &= found is not None and found.status[0] != Status.UNKNOWN
+        if found is None or found.status[0] == Status.UNKNOWN:
+            is_decided = False
         if found is not None and found[0].changes:
             opened[rule] = found[0]
-    cheapest_first = dict(sorted(opened.items(), key=lambda pair: pair[1].cost))
-    return Diagnosis(solution, blocking, decided, cheapest_first, failed)
+    return dict(sorted(opened.items(), key=lambda pair: pair[1].cost)), is_decided

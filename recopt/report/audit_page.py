@@ -148,7 +148,7 @@ def _features(audit: AuditedRows) -> list[dict[Any, Any]]:
     table = audit.features().head(_MOST_BARS)
     labels = audit.problem.labels
     # An action on several features at once is listed under the text of its rule.
-    joint_actions = joint_actions_in_words(audit.problem.rules, labels)
+    joint_actions = joint_actions_in_words(audit.problem.compiled.space.rules, labels)
     names = [joint_actions.get(name) or str(labels.get(name, name)) for name in table.index]
     return table.assign(name=names).to_dict("records")
 

@@ -68,7 +68,7 @@ class Phrasing:
         return _reason("requirement", None, "a requirement is not met", words)
 
     def steps(self, new: Floats, indirect: Bools) -> list[Entry]:
-        """What to do in one action, with waits first, and then what follows by itself."""
+        """What to do in one action, any waiting first, and then what follows by itself."""
         schema = self.space.schema
         changes = changes_between(schema, self.row, new)
         steps = []

@@ -57,8 +57,8 @@ class Autoencoders(torch.nn.Module):
     def loss(self, x: torch.Tensor, present: torch.Tensor, *, as_printed: bool) -> torch.Tensor:
         """The paper's equations 5 and 6 and, unless `as_printed`, two terms that keep x_S out of v.
 
-        `x` and `present` are a batch, rows by columns. Below, s is a row's x_S, and a prime marks the
-        previous row of the batch. The losses of all sets are added up.
+        `x` and `present` are a batch, rows by columns. Below, s is a row's x_S, and a prime marks
+        the previous row of the batch. The losses of all sets are added up.
         """
         has_all_direct = ((1 - present) * self.direct).sum(dim=2, keepdim=True) == 0
         counted = present * has_all_direct

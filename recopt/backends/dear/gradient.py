@@ -49,10 +49,11 @@ class SmoothMechanism:
         return self.lagrangian.boxed(at, action * self.direct[at])
 
     def closed_form(self, weight: float) -> tuple[torch.Tensor, Floats]:
-        """Equation 4, ``d = m w / (lambda + |w|^2)``, inside the box; and by row, a guess at its cost.
+        """Equation 4, ``d = m w / (lambda + |w|^2)``, inside the box; and a guess at its cost.
 
         Here m is the number of logits that a row lacks, w the gradient of its score, and lambda the
-        `weight`. The guess is the action's cost for each logit, divided by the share of m that it wins.
+        `weight`. The guess, by row, is the action's cost for each logit that it wins, divided by
+        the share of m that it wins.
         """
         at = torch.arange(len(self.x), device=self.x.device)
         nothing = torch.zeros_like(self.direct, requires_grad=True)

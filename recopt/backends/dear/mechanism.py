@@ -87,7 +87,7 @@ class Mechanism:
         return tensor(self.coordinates.vectors(space, rows), self.device)
 
     def points(self, space: Space, old: Floats, proposals: Floats, which: Ints) -> Floats:
-        """The allowed points that follow when row r acts on the set `which[r]` as in `proposals[r]`."""
+        """The allowed points that follow when each row acts on its set `which`, as proposed."""
         is_direct = self.is_direct[which]
         acted = self._rounded(space, old, proposals, which)
         points = self._with_followers(space, old, acted, which)

@@ -88,8 +88,8 @@ class Points:
     def inputs(self, network: Network) -> tuple[Floats, list[int], Floats]:
         """Split a network's first layer into what stays and what moves.
 
-        Returns that layer's sums without the moved features, (points, units); the positions of those
-        features' inputs; and the values of those inputs, (points, positions).
+        Returns that layer's sums without the moved features, (points, units); the positions of
+        those features' inputs; and the values of those inputs, (points, positions).
         """
         maps = [network.inputs[i] for i in self.moved]
         weights, bias = network.layers[0]
@@ -163,7 +163,7 @@ class Points:
         return forest.offset + walker.sums(walker.roots, old, self.owner, self.moved, cells)
 
     def _classify(self, condition: Condition) -> Classification:
-        """By the readings alone, at which points a condition may hold, and at which it is sure to."""
+        """By the readings alone, at which points a condition may hold, and at which it must."""
         compiled = self.base.compiled
         count = len(self.owner)
 

@@ -1,54 +1,85 @@
 """When a lower bound is near enough to the cost of a verified action to prove it cheapest."""
 
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from recopt.backends.base import Task, unreadable
+from recopt.backends.base import unreadable
+from recopt.ir.constraints import Constraint
 from recopt.ir.decision import decision_of
 from recopt.models.structures.network import Network
 from recopt.numerics import Bools, Floats, differs, is_closed
-from recopt.tolerances import OPTIMALITY_TOLERANCE
+from recopt.problem.compiled import Compiled
+from recopt.tolerances import FLOAT32_OPTIMALITY_TOLERANCE, OPTIMALITY_TOLERANCE
 
-# No bound on float32's rounding is as fine as the usual gap.
-_SINGLE_TOLERANCE = 1e-4
+
+class ProblemWithMargin(Protocol):
+    """A problem, and the margin that actions must pass it by. A `Task` is one."""
+
+    @property
+    def compiled(self) -> Compiled: ...
+
+    @property
+    def margin(self) -> float: ...
 
 
 def proves(
-    task: Task, old: Floats, new: Floats, cost: Floats, bound: Floats, stalled: Any = False
+    task: ProblemWithMargin,
+    old: Floats,
+    new: Floats,
+    cost: Floats,
+    bound: Floats,
+    stalled: Bools | bool = False,
 ) -> Bools:
-    """The gap is a share of the cost, plus at most 1e-6 for rounding where a real feature moves.
+    """For each row, whether `bound` proves that the action from `old` to `new` is cheapest.
 
-    Such an action must pass the model's rounding error, which takes the same share of its cost as
-    of its activity; a model that it leaves far from the cut-off excuses nothing. The same is
-    granted where the solver's own rounding has `stalled` the bound. A float32 model's rounding
-    may take up to 1e-4, or that share of a cost above 1.
+    Ordinarily the gap must be within a share of the cost. Where a real feature moves, rounding may
+    excuse a gap of up to 1e-6 whatever the cost; under a float32 model, up to 1e-4, or that share
+    of a cost above 1. It does so if the model's rounding explains the gap, or if the solver's own
+    rounding has `stalled` the bound.
     """
-    closed = is_closed(cost, bound)
+    compiled = task.compiled
+    is_proved = is_closed(cost, bound)
     with np.errstate(invalid="ignore"):
-        is_fine = cost - bound <= OPTIMALITY_TOLERANCE
-        near = ~closed & np.isfinite(cost)
-        near &= cost - bound <= _SINGLE_TOLERANCE * np.maximum(cost, 1.0)
-    if not near.any():
-        return closed
-    is_real = [not domain.is_discrete for domain in task.compiled.space.value_domains]
-    near &= differs(old, new)[:, is_real].any(axis=1)
-    parts = (part for member in task.compiled.models for part in member.reading.parts)
-    has_single = any(isinstance(part, Network) and part.is_single for part in parts)
-    closed |= near & stalled & (is_fine | has_single)
-    if near.any() and unreadable(task.compiled) is None:
-        for constraint in decision_of(task.compiled, task.margin).constraints:
-            if constraint.network is not None and constraint.threshold is not None:
-                before, after = (
-                    constraint.sign * constraint.network.raw(rows[near]) for rows in (old, new)
-                )
-                activity, floor, sure = (
-                    np.abs(after - before),
-                    constraint.threshold.reject_below,
-                    constraint.threshold.accept_from,
-                )
-                noise, gap = 4 * (sure - floor), cost[near] - bound[near]
-                is_at_stake = (floor <= after) & (after <= sure + noise + activity)
-                is_at_stake &= is_fine[near] | constraint.network.is_single
-                closed[near] |= is_at_stake & (gap * activity <= cost[near] * noise)
-    return closed
+        gap = cost - bound
+    is_near = ~is_proved & np.isfinite(cost)
+    is_near &= gap <= FLOAT32_OPTIMALITY_TOLERANCE * np.maximum(cost, 1.0)
+    if not is_near.any():
+        return is_proved
+    is_real = [not domain.is_discrete for domain in compiled.space.value_domains]
+    is_near &= differs(old, new)[:, is_real].any(axis=1)
+    is_very_near = gap <= OPTIMALITY_TOLERANCE
+    is_proved |= is_near & stalled & (is_very_near | _has_float32_network(compiled))
+    if not is_near.any() or unreadable(compiled) is not None:
+        return is_proved
+
+    near = np.flatnonzero(is_near)
+    for constraint in decision_of(compiled, task.margin).constraints:
+        if constraint.network is not None and constraint.threshold is not None:
+            is_excused = _rounding_explains(constraint, old[near], new[near], cost[near], gap[near])
+            is_proved[near] |= is_excused & (is_very_near[near] | constraint.network.is_single)
+    return is_proved
+
+
+def _has_float32_network(compiled: Compiled) -> bool:
+    parts = (part for model in compiled.models for part in model.reading.parts)
+    return any(isinstance(part, Network) and part.is_single for part in parts)
+
+
+def _rounding_explains(
+    constraint: Constraint, old: Floats, new: Floats, cost: Floats, gap: Floats
+) -> Bools:
+    """Whether the gap is no more than the cost of clearing one model's rounding error.
+
+    That takes the same share of an action's cost as the error is of its activity. A model that the
+    action leaves far beyond its threshold explains nothing.
+    """
+    network, threshold = constraint.network, constraint.threshold
+    assert network is not None and threshold is not None
+    score_before = constraint.sign * network.raw(old)
+    score = constraint.sign * network.raw(new)
+    activity = np.abs(score - score_before)
+    error = 4 * (threshold.accept_from - threshold.reject_below)
+    is_near_threshold = threshold.reject_below <= score
+    is_near_threshold &= score <= threshold.accept_from + error + activity
+    return is_near_threshold & (gap * activity <= cost * error)

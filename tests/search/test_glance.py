@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
 import recopt as ro
-from recopt.backends.search.coarse import CoarseHeuristic
+from recopt.backends.search.loop import SearchRun
 
 
 def test_an_audit_of_finely_cut_features_agrees_with_the_optima(monkeypatch):
@@ -15,8 +15,8 @@ def test_an_audit_of_finely_cut_features_agrees_with_the_optima(monkeypatch):
     X.loc[::9, "b"] = np.nan
     model = RandomForestClassifier(9, random_state=0).fit(X, y)
     problem = ro.Problem(model, X, target=True, rules=[ro.Increase("a"), ro.MaxChanges(2)])
-    glanced, solve = [], CoarseHeuristic.solve
-    monkeypatch.setattr(CoarseHeuristic, "solve", lambda *given: glanced.append(solve(*given)))
+    glanced, solve = [], SearchRun.search_locally
+    monkeypatch.setattr(SearchRun, "search_locally", lambda *given: glanced.append(solve(*given)))
     witnesses = ro.audit(problem, X[:90], budget=0.08).solutions
     optima = ro.solve(problem, X[:90], budget=0.08)
     assert glanced and {*optima.status} == {"accepted", "optimal", "infeasible"}

@@ -1,5 +1,7 @@
 """The `search` backend: batches rows into the compiled branch and bound."""
 
+from typing import Any
+
 import numpy as np
 
 from recopt.backends.base import Backend, BackendResult, Task, unreadable
@@ -7,9 +9,11 @@ from recopt.models.structures.network import Network
 from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
 from recopt.space.reach import reach
+from recopt.space.space import Space
 
-_MOST_SLOPED = 300  # its linear programs are dense
-_MOST_VARIABLES = 1_500  # likewise, for ReLU networks
+# The kernels' linear programs are dense, which limits their size.
+_MOST_AMOUNTS = 300
+_MOST_RELU_VARIABLES = 1_500
 
 
 class Search(Backend):
@@ -19,62 +23,110 @@ class Search(Backend):
     exact = True
 
     def obstacle(self, compiled: Compiled) -> str | None:
-        if (why := unreadable(compiled)) is not None:
+        why = unreadable(compiled)
+        if why is not None:
             return why
+        if _relu_networks(compiled):
+            why = _relu_obstacle(compiled)
+            if why is not None:
+                return f"it does not take a ReLU network {why}"
         space = compiled.space
-        networks = [p for m in compiled.models for p in m.reading.parts if isinstance(p, Network)]
-        if _deep(compiled) and (why := _beside_units(compiled)):
-            return f"it does not take a ReLU network {why}"
         if not space.cost.is_separable:
             return "it does not take Mahalanobis"
-        amounts = [
-            d.feature.is_numeric and len(s.values) > 2
-            for d, s in zip(space.domains, space.seen, strict=True)
-        ]
-        if networks and (space.movable & amounts).sum() > _MOST_SLOPED:
-            return f"it takes linear models and networks with up to {_MOST_SLOPED} movable amounts"
+        has_network = any(isinstance(part, Network) for part in _parts(compiled))
+        if has_network and _count_movable_amounts(space) > _MOST_AMOUNTS:
+            return f"it takes linear models and networks with up to {_MOST_AMOUNTS} movable amounts"
         return None
 
     def row_obstacle(self, compiled: Compiled, rows: Floats, cost_cutoff: float) -> str | None:
-        if _deep(compiled) and np.isinf(reach(compiled.space, rows, cost_cutoff)).any():
+        if _relu_networks(compiled) and np.isinf(reach(compiled.space, rows, cost_cutoff)).any():
             return "it does not take a ReLU network with an open bound; give Bounds or a budget"
         return None
 
     def run(self, task: Task) -> BackendResult:
-        from recopt.backends.search.rows import search_rows  # imports numba
+        # These import numba.
+        from recopt.backends.search.checkers import ActionChecker
+        from recopt.backends.search.coarse import search_coarsely
+        from recopt.backends.search.loop import SearchRequest, SearchRun
+        from recopt.backends.search.pack_trees import arrays_of
+        from recopt.backends.search.relaxers import RowRelaxer
 
-        return search_rows(task)
+        request = SearchRequest(
+            compiled=task.compiled,
+            rows=task.rows,
+            margin=task.margin,
+            cost_cutoff=task.cost_cutoff,
+            time_limit=task.time_limit,
+            first_witness=task.first_witness,
+            pool=task.pool,
+            seconds_before=task.known.seconds,
+        )
+        arrays = arrays_of(task.compiled, task.margin)
+        checker = ActionChecker(task.verifier, arrays.decision, task.cost_cutoff)
+        result = BackendResult.blank(task.rows)
+        for positions in arrays.decision.alike_rows(task.rows):  # groups with the same domains
+            relaxer = RowRelaxer.for_rows_like(
+                task.rows[positions[0]], arrays, task.cost_cutoff, task.first_witness
+            )
+            run = SearchRun(request, relaxer, checker, result)
+            known = positions[task.known.found[positions]]
+            run.keep(known, task.known.points[known])
+            if task.first_witness:
+                search_coarsely(request, relaxer, checker, result, positions)
+                positions = positions[~result.found[positions]]
+            run.solve(positions)
+        return result
 
 
 def region_obstacle(compiled: Compiled) -> str | None:
-    """Proofs about regions read a model's trees and terms, and a ReLU network has neither."""
-    why = "it proves nothing about a region under a ReLU network" if _deep(compiled) else None
-    return why or Search().obstacle(compiled)
+    """What keeps the search from proofs about regions, which need a model's trees or terms."""
+    if _relu_networks(compiled):
+        return "it proves nothing about a region under a ReLU network"
+    return Search().obstacle(compiled)
 
 
-def _deep(compiled: Compiled) -> list[Network]:
-    """One ReLU network for each model that is such. A model's raw scores share their units."""
-    parts = (part for compiled_model in compiled.models for part in compiled_model.reading.parts)
-    deep = (part for part in parts if isinstance(part, Network) and not part.is_linear)
-    return list({id(network.inputs): network for network in deep}.values())
+def _parts(compiled: Compiled) -> list[Any]:
+    """The forests and networks of all models."""
+    return [part for model in compiled.models for part in model.reading.parts]
 
 
-def _variables(network: Network, movable: Bools) -> int:
-    columns = sum(len(network.weights(i)) for i in network.features_read(movable))
-    return columns + sum(len(bias) for _, bias in network.layers[:-1])
+def _relu_networks(compiled: Compiled) -> list[Network]:
+    """One network for each model that has hidden units. Its raw scores share those units."""
+    by_inputs = {
+        id(part.inputs): part
+        for part in _parts(compiled)
+        if isinstance(part, Network) and not part.is_linear
+    }
+    return list(by_inputs.values())
 
 
-def _beside_units(compiled: Compiled) -> str | None:
-    """What the network kernels cannot take."""
-    space, parts = compiled.space, [p for m in compiled.models for p in m.reading.parts]
-    if not all(isinstance(part, Network) for part in parts):
+def _count_movable_amounts(space: Space) -> int:
+    """An amount is a numeric feature with more than two values in the data."""
+    is_amount = [
+        feature.is_numeric and len(seen.values) > 2
+        for feature, seen in zip(space.schema.features, space.seen, strict=True)
+    ]
+    return int((space.movable & is_amount).sum())
+
+
+def _count_variables(network: Network, movable: Bools) -> int:
+    """The inputs that can move, and the hidden units."""
+    inputs = sum(len(network.weights(i)) for i in network.features_read(movable))
+    return inputs + sum(len(bias) for _, bias in network.layers[:-1])
+
+
+def _relu_obstacle(compiled: Compiled) -> str | None:
+    """What the network kernels cannot take, as the end of a sentence; or None."""
+    space = compiled.space
+    if not all(isinstance(part, Network) for part in _parts(compiled)):
         return "beside trees"
-    if any(compiled_model.has_curve_sum for compiled_model in compiled.models):
+    if any(model.has_curve_sum for model in compiled.models):
         return "within a softmax, a calibrated mean or a vote"
     if any(space.movable[i] for i in space.derived):
         return "with Derived"
     if not space.cost.is_linear and len(space.cost.terms) > 1:
         return "under L2 plus another cost"
-    if sum(_variables(network, space.movable) for network in _deep(compiled)) > _MOST_VARIABLES:
-        return f"with more than {_MOST_VARIABLES:,} units and inputs that can move"
+    size = sum(_count_variables(network, space.movable) for network in _relu_networks(compiled))
+    if size > _MOST_RELU_VARIABLES:
+        return f"with more than {_MOST_RELU_VARIABLES:,} units and inputs that can move"
     return None

@@ -1,9 +1,10 @@
-"""Trips into the kernels, on the pool's threads."""
+"""Run the compiled kernels on some rows of a relaxation, in blocks on the pool's threads."""
 
+import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,54 +12,67 @@ from recopt.backends.search.kernels import common
 from recopt.backends.search.kernels.common import Array, Request, Results
 from recopt.backends.search.kernels.relu.driver import solve_network_rows
 from recopt.backends.search.kernels.trees.driver import solve_rows
-from recopt.backends.search.kernels.trees.layout import Goals, Numbering
+from recopt.backends.search.kernels.trees.joint import Joint
+from recopt.backends.search.kernels.trees.layout import Goals, Moves, Numbering
 from recopt.backends.search.network_rows import NetworkRows
+from recopt.backends.search.refine import RowNoGoods
 from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.threads import ThreadPool
 from recopt.compiling import prepare
 from recopt.numerics import Bools, Floats, Ints, differs
+from recopt.tolerances import JOINT_SEARCH_GAP, TREE_SEARCH_GAP
 
 _BLOCKS_A_THREAD = 32
 _LEAST_BLOCK = 10  # with one thread, where there is no load to balance: a call costs a quick row
-_GAP, _JOINT_GAP = 1e-9, 1e-7
-
-
-class Refusal(NamedTuple):
-    """A constraint that was in doubt at a point, and failed there.
-
-    It fails wherever its trees have these `leaves` and the variables that it reads these `values`.
-    """
-
-    constraint: int
-    leaves: tuple[int, ...]
-    values: dict[int, float]
+_LARGEST_TO_SQUARE = 1e150
+_NO_PIECE = -1  # in a no-good, this matches no point
 
 
 @dataclass(frozen=True)
 class KernelInput:
-    """About some `rows` of a relaxation. Cost cutoffs, seconds and refusals are by row.
+    """A question about some `rows` of a relaxation. The other arrays have an entry for each.
 
-    With a `margin`, constraints must hold beyond doubt and by that share more. That finds
-    actions which survive rounding, and proves nothing. With `pieces`, only those are open.
+    Attributes
+    ----------
+    tightening
+        If given, constraints must hold beyond doubt, and by this share more. That finds actions
+        which survive rounding, and proves nothing.
+    pieces
+        If given, rows by variables: the only pieces that may be used.
     """
 
     rows: Ints
     cost_cutoffs: Floats
     seconds: Floats
-    refusals: Sequence[Sequence[Refusal]]
+    no_goods: Sequence[RowNoGoods]
     first_witness: bool
-    margin: float | None = None
+    tightening: float | None = None
     pieces: Ints | None = None
 
 
 @dataclass(frozen=True)
 class KernelOutput:
-    """By row of the question. `cost` and `bound` are those of the relaxation."""
+    """The relaxation's best point for each row of the question.
+
+    Attributes
+    ----------
+    cost, bound
+        In the relaxation. The cost is inf if no point was found.
+    pieces, offsets, values
+        Rows by variables: the point's piece, how far along that it lies, and its value. There are
+        no offsets if every piece is a single value.
+    leaves
+        Rows by trees.
+    doubtful
+        Rows by constraints: those that the point needs, and that only the model can confirm.
+    summary
+        A `common.RESULT` for each row.
+    """
 
     cost: Floats
     bound: Floats
     pieces: Ints
-    positions: Floats | None
+    offsets: Floats | None
     values: Floats
     leaves: Ints
     doubtful: Bools
@@ -67,120 +81,186 @@ class KernelOutput:
 
 
 def run_kernels(
-    relaxation: Relaxation, kernel_input: KernelInput, pool: ThreadPool, advance: bool
+    relaxation: Relaxation, kernel_input: KernelInput, pool: ThreadPool, advance: bool = False
 ) -> KernelOutput:
-    arrays, count = relaxation.arrays, len(kernel_input.rows)
-    if relaxation.is_squared:
-        kernel_input = replace(
-            kernel_input, cost_cutoffs=np.minimum(kernel_input.cost_cutoffs, 1e150) ** 2
-        )
-    results = Results(
-        summary=np.zeros(count, common.RESULT),
-        points=relaxation.moves.origin[kernel_input.rows],
-        leaves=np.zeros((count, len(arrays.trees.roots)), dtype=np.int64),
-        verdicts=np.full((count, len(arrays.constraints)), common.NONE, dtype=np.int8),
-    )
-    results.summary["cost"], seconds = np.inf, np.zeros(count)
-    networks = None if arrays.networks is None else NetworkRows(relaxation)
-    positions = np.zeros(results.points.shape) if arrays.is_joint else None
+    """Answer a question. With `advance`, its rows count toward the progress bar."""
+    call = _KernelCall(relaxation, kernel_input, pool.clock)
+    kernel: Any = solve_rows
+    if relaxation.arrays.networks is not None:
+        kernel, name = solve_network_rows, "the network search"
+    elif relaxation.arrays.is_joint:
+        name = "the search across features"
+    else:
+        name = "the tree search"
+    started = time.perf_counter()
+    prepare(kernel, f"{name} (about a minute)", lambda: call.arguments(slice(0)))
+    pool.compiling += time.perf_counter() - started
 
-    def arguments(block: slice) -> tuple[Any, ...]:
-        own = Results(*(part[block] for part in results))
-        given: Any = *_arguments(relaxation, kernel_input, block, positions, pool.clock), own
-        return (
-            given if networks is None else networks.arguments(kernel_input.rows[block], *given[3:])
-        )
+    seconds = np.zeros(len(kernel_input.rows))
 
     def solve_block(block: slice) -> None:
         started = time.perf_counter()
-        entry(*arguments(block))
-        work = results.summary["work"][block] + 1
+        kernel(*call.arguments(block))
+        # The kernels cannot read the time, so the rows share the block's by their work.
+        work = call.results.summary["work"][block] + 1
         seconds[block] = (time.perf_counter() - started) * work / work.sum()
-        pool.advance(len(work) * advance)
+        if advance:
+            pool.advance(len(work))
 
-    entry, what = solve_rows, "the search across features" if arrays.is_joint else "the tree search"
-    if networks is not None:
-        entry, what = solve_network_rows, "the network search"
-    started = time.perf_counter()
-    prepare(entry, f"{what} (about a minute)", lambda: arguments(slice(0)))
-    pool.compiling += time.perf_counter() - started
-    size = max(-(-count // (_BLOCKS_A_THREAD * pool.threads)), _LEAST_BLOCK * (pool.threads == 1))
-    pool.map(solve_block, [slice(first, first + size) for first in range(0, count, size)])
-    cost, bound = results.summary["cost"], results.summary["bound"]
-    bound = bound * (1 - _JOINT_GAP * arrays.is_joint)
-    cost, bound = (np.sqrt(each) if relaxation.is_squared else each for each in (cost, bound))
-    values = relaxation.values_at(kernel_input.rows, results.points, positions)
-    doubtful = (results.verdicts == common.DOUBTFUL) | (
-        arrays.is_curve_sum & (results.verdicts > 0)
-    )
-    found = results.points, positions, values, results.leaves
-    return KernelOutput(cost, bound, *found, doubtful, results.summary, seconds)
+    pool.map(solve_block, _blocks(len(kernel_input.rows), pool.threads))
+    return call.output(seconds)
 
 
-def _arguments(
-    relaxation: Relaxation, kernel_input: KernelInput, block: slice, positions: Any, clock: Floats
-) -> tuple[Any, ...]:
-    arrays, rows, moves, joint = relaxation.arrays, kernel_input.rows[block], relaxation.moves, None
-    trees, whole, scratch = arrays.scratch(int(relaxation.first[-1]))
-    runs, cells = arrays.trees.predicates.runs, int(arrays.first_cell[-1])
-    numbering = Numbering(relaxation.first, relaxation.cell[rows], runs, cells)
-    moves = moves._replace(charges=moves.charges[rows], origin=moves.origin[rows])
-    if kernel_input.pieces is not None:
-        at = np.arange(len(rows))[:, None], kernel_input.pieces[block]
-        kept = moves.charges[at]
-        moves.charges[:] = np.inf
-        moves.charges[at] = kept
-    if (all_rows := relaxation.joint) is not None:
-        shared, by_row = (
-            (part.copy() for part in all_rows[:4]),
-            (part[rows] for part in all_rows[4:7]),
+def _blocks(count: int, threads: int) -> list[slice]:
+    size = math.ceil(count / (_BLOCKS_A_THREAD * threads))
+    if threads == 1:
+        size = max(size, _LEAST_BLOCK)
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+class _KernelCall:
+    """The kernels' arguments for one question, and the arrays that they write the answer to.
+
+    A block is a slice of the question's rows. It gets its own copy of all scratch space, so that
+    blocks can run at the same time.
+    """
+
+    def __init__(self, relaxation: Relaxation, kernel_input: KernelInput, clock: Floats) -> None:
+        arrays = relaxation.arrays
+        self.relaxation = relaxation
+        self.arrays = arrays
+        self.input = kernel_input
+        self.clock = clock
+        self.cost_cutoffs = kernel_input.cost_cutoffs
+        if relaxation.is_squared:
+            self.cost_cutoffs = np.minimum(self.cost_cutoffs, _LARGEST_TO_SQUARE) ** 2
+        count = len(kernel_input.rows)
+        self.results = Results(
+            summary=np.zeros(count, common.RESULT),
+            points=relaxation.moves.origin[kernel_input.rows],
+            leaves=np.zeros((count, len(arrays.trees.roots)), dtype=np.int64),
+            verdicts=np.full((count, len(arrays.constraints)), common.NONE, dtype=np.int8),
         )
-        joint = type(all_rows)(*shared, *by_row, positions[block])  # type: ignore[call-arg]
-    limits = kernel_input.cost_cutoffs[block].copy(), kernel_input.seconds[block].copy()
-    gap, inset = _JOINT_GAP if arrays.is_joint else _GAP, kernel_input.margin or 0.0
-    request = Request(*limits, gap, inset, kernel_input.first_witness, clock)
-    return (
-        trees,
-        whole,
-        numbering,
-        _goals(relaxation, kernel_input, block),
-        moves,
-        joint,
-        request,
-        scratch,
-    )
+        self.results.summary["cost"] = np.inf
+        self.offsets = np.zeros(self.results.points.shape) if arrays.is_joint else None
+        self.networks = None if arrays.networks is None else NetworkRows(relaxation)
 
+    def arguments(self, block: slice) -> tuple[Any, ...]:
+        """For `solve_rows`, or for `solve_network_rows` if there is a ReLU network."""
+        relaxation, arrays = self.relaxation, self.arrays
+        rows = self.input.rows[block]
+        goals = self._goals(block)
+        moves = self._moves(block)
+        joint = self._joint(block)
+        request = Request(
+            cost_cutoff=self.cost_cutoffs[block].copy(),
+            seconds=self.input.seconds[block].copy(),
+            gap=JOINT_SEARCH_GAP if arrays.is_joint else TREE_SEARCH_GAP,
+            tightening=self.input.tightening or 0.0,
+            first_witness=self.input.first_witness,
+            clock=self.clock,
+        )
+        results = Results._make(array[block] for array in self.results)
+        if self.networks is not None:
+            assert joint is not None
+            return self.networks.arguments(rows, goals, moves, joint, request, None, results)
+        trees, whole, scratch = arrays.scratch(int(relaxation.first[-1]))
+        numbering = Numbering(
+            first_piece=relaxation.first,
+            cell=relaxation.cell[rows],
+            runs=arrays.trees.predicates.runs,
+            cells=int(arrays.first_cell[-1]),
+        )
+        return trees, whole, numbering, goals, moves, joint, request, scratch, results
 
-def _goals(relaxation: Relaxation, kernel_input: KernelInput, block: slice) -> Goals:
-    arrays, rows = relaxation.arrays, kernel_input.rows[block]
-    rhs, refusals = relaxation.rhs[rows], kernel_input.refusals[block]
-    for t, constraint in enumerate(arrays.constraints if kernel_input.margin is not None else ()):
-        reject_below, accept_from = rhs["reject_below"][:, t], rhs["accept_from"][:, t]
-        if constraint.forest is None and constraint.ask is not None:
-            size = np.abs(accept_from) + (accept_from - reject_below)
-            reject_below[:] = accept_from[:] = accept_from + np.where(
-                reject_below < accept_from, kernel_input.margin * size, 0.0
-            )
-        elif kernel_input.pieces is None:
-            reject_below[:] = accept_from
-    lines = [
-        (each.constraint, *each.leaves, *_pieces_of(relaxation, row, each.values))
-        for row, own in zip(rows, refusals, strict=True)
-        for each in own
-    ]
-    width = 1 + len(arrays.trees.roots) + len(relaxation.pieces)
-    term = np.array(lines, dtype=np.int64).reshape(-1, width)
-    first = np.cumsum([0, *map(len, refusals)])
-    return Goals(arrays.records.copy(), rhs, term[:, 0].copy(), term[:, 1:].copy(), first)
+    def output(self, seconds: Floats) -> KernelOutput:
+        results = self.results
+        cost, bound = results.summary["cost"], results.summary["bound"]
+        if self.arrays.is_joint:
+            bound = bound * (1 - JOINT_SEARCH_GAP)
+        if self.relaxation.is_squared:
+            cost, bound = np.sqrt(cost), np.sqrt(bound)
+        # The kernels know a curve sum only by lines above it, so they are never sure of one.
+        seems_to_hold = results.verdicts > common.REJECTED
+        doubtful = results.verdicts == common.DOUBTFUL
+        doubtful |= seems_to_hold & self.arrays.is_curve_sum
+        return KernelOutput(
+            cost=cost,
+            bound=bound,
+            pieces=results.points,
+            offsets=self.offsets,
+            values=self.relaxation.values_at(self.input.rows, results.points, self.offsets),
+            leaves=results.leaves,
+            doubtful=doubtful,
+            summary=results.summary,
+            seconds=seconds,
+        )
 
+    def _moves(self, block: slice) -> Moves:
+        moves, rows = self.relaxation.moves, self.input.rows[block]
+        charges = moves.charges[rows]
+        if self.input.pieces is not None:
+            allowed = np.arange(len(rows))[:, None], self.input.pieces[block]
+            kept = charges[allowed]
+            charges[:] = np.inf
+            charges[allowed] = kept
+        return moves._replace(charges=charges, origin=moves.origin[rows])
 
-def _pieces_of(relaxation: Relaxation, row: int, values: dict[int, float]) -> list[int]:
-    """On each variable of `values`, the piece that stands for just that value; -1 if there is
-    none."""
-    found = [common.ANYTHING] * len(relaxation.pieces)
-    for i, value in values.items():
-        pieces = relaxation.pieces[i]
-        matches = ~differs(pieces.value[row], value) & ~differs(pieces.last[row], value)
-        matches &= pieces.is_open[row]
-        found[i] = relaxation.first[i] + np.argmax(matches) if matches.any() else -1
-    return found
+    def _joint(self, block: slice) -> Joint | None:
+        joint, rows = self.relaxation.joint, self.input.rows[block]
+        if joint is None or self.offsets is None:
+            return None
+        return Joint(
+            variables=joint.variables.copy(),
+            terms=joint.terms.copy(),
+            clauses=joint.clauses.copy(),
+            definitions=joint.definitions.copy(),
+            pieces=joint.pieces[rows],
+            entries=joint.entries[rows],
+            rates=joint.rates[rows],
+            best_position=self.offsets[block],
+        )
+
+    def _goals(self, block: slice) -> Goals:
+        rows = self.input.rows[block]
+        rhs = self.relaxation.rhs[rows]
+        if self.input.tightening is not None:
+            self._tighten(rhs, self.input.tightening)
+        owners, lines, first_no_good = [], [], [0]
+        for row, by_constraint in zip(rows, self.input.no_goods[block], strict=True):
+            for t, no_goods in by_constraint.items():
+                for no_good in no_goods:
+                    owners.append(t)
+                    lines.append([*no_good.leaves, *self._pieces_at(row, no_good.values)])
+            first_no_good.append(len(lines))
+        width = len(self.arrays.trees.roots) + len(self.relaxation.pieces)
+        return Goals(
+            constraints=self.arrays.records.copy(),
+            rhs=rhs,
+            no_good_owners=np.array(owners, dtype=np.int64),
+            no_goods=np.array(lines, dtype=np.int64).reshape(-1, width),
+            first_no_good=np.array(first_no_good, dtype=np.int64),
+        )
+
+    def _tighten(self, rhs: Array, tightening: float) -> None:
+        """Raise `rhs`, rows by constraints, so that nothing in doubt counts as holding."""
+        for t, constraint in enumerate(self.arrays.constraints):
+            reject_below, accept_from = rhs["reject_below"][:, t], rhs["accept_from"][:, t]
+            if constraint.forest is None and constraint.ask is not None:
+                # An optimum sits right on such a constraint, where rounding may push it over.
+                size = np.abs(accept_from) + (accept_from - reject_below)
+                accept_from += np.where(reject_below < accept_from, tightening * size, 0.0)
+                reject_below[:] = accept_from
+            elif self.input.pieces is None:  # on given pieces, the trees' scores cannot change
+                reject_below[:] = accept_from
+
+    def _pieces_at(self, row: int, values: dict[int, float]) -> list[int]:
+        """By variable, the piece that has just its entry of `values`; ANYTHING for the others."""
+        relaxation = self.relaxation
+        found = [common.ANYTHING] * len(relaxation.pieces)
+        for i, value in values.items():
+            pieces = relaxation.pieces[i]
+            matches = ~differs(pieces.value[row], value) & ~differs(pieces.last[row], value)
+            matches &= pieces.is_open[row]
+            found[i] = relaxation.first[i] + np.argmax(matches) if matches.any() else _NO_PIECE
+        return found

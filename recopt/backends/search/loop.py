@@ -1,301 +1,358 @@
-"""Solve, verify, refine: some rows' way from relaxations to proofs.
+"""Solve, verify, refine: the loop that takes rows from relaxations to proofs.
 
 Nearly always the first optimum of the kernels is the answer. Otherwise it is a lower bound, and the
-rows go round again, with the refused point cut off or the bent pieces cut finer.
+row goes round again, with the refused point cut off or the bent pieces cut finer.
 """
 
 import time
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, BackendResult, Task, model_failed
+from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, BackendResult, model_failed
 from recopt.backends.closing import proves
-from recopt.backends.search.calls import KernelInput, KernelOutput, Refusal, run_kernels
-from recopt.backends.search.kernels.trees.layout import ANYTHING
-from recopt.backends.search.pack_trees import DecisionArrays
-from recopt.backends.search.pieces import fixed_cuts
-from recopt.backends.search.refine import finer_cuts, isolating_cuts
+from recopt.backends.no_good import NoGood
+from recopt.backends.search.calls import KernelInput, KernelOutput, run_kernels
+from recopt.backends.search.checkers import Checker
+from recopt.backends.search.kernels.common import ANYTHING
+from recopt.backends.search.refine import SearchRefinements, finer_cuts, isolating_cuts
 from recopt.backends.search.relaxation import Relaxation
-from recopt.ir.decision import decision_of
+from recopt.backends.search.relaxers import Relaxer
+from recopt.backends.threads import ThreadPool
 from recopt.ir.terms import Shape
-from recopt.numerics import Bools, Floats, Ints, in_fewer_digits, optimality_gap
+from recopt.numerics import Bools, Floats, Ints, optimality_gap
 from recopt.problem.compiled import Compiled
 from recopt.results.stats import SolveLimit
-from recopt.space.curves import Slopes
-from recopt.space.domains import Domain
-from recopt.space.reach import reach
+from recopt.tolerances import CURVE_TIGHTENINGS, LEAST_SEARCH_TIGHTENING, SEARCH_TIGHTENINGS
 
-_TABLE_PIECES = 4_000_000
-_FEW_VALUES, _FEW_UNDER_A_BENT_COST = 12, 256
-_QUANTILES, _FINE_QUANTILES = 8, 64
-_LEAST_MARGIN, _MARGINS, _BOLD_MARGIN = 1e-12, (1e-10, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2), 0.05
+_PIECES_A_PORTION = 4_000_000  # over all rows that are relaxed at once; this limits the memory
+_JOINT_PIECE_SIZE = 8  # a piece with terms takes about this many times the memory of a plain one
 _MOST_REFINEMENTS = 200
-_CURVE_MARGINS = (1e-8, 1e-6, 1e-4)
+_BOLD_TIGHTENING = 0.05
 
 
-def arrays_of(compiled: Compiled, margin: float = 0.0) -> DecisionArrays:
-    decision = decision_of(compiled, margin)
-    return compiled.cached(("search", margin), lambda: DecisionArrays(decision))
+@dataclass(frozen=True)
+class SearchRequest:
+    """What the search is asked about some encoded `rows`.
+
+    Attributes
+    ----------
+    margin, cost_cutoff, time_limit, first_witness
+        As in a `Task`.
+    seconds_before
+        By row, the part of the time limit that other backends have used.
+    tightens_when_late
+        Whether a row that is out of time may still try tightened constraints, to get an action.
+    """
+
+    compiled: Compiled
+    rows: Floats
+    margin: float
+    cost_cutoff: float
+    time_limit: float
+    first_witness: bool
+    pool: ThreadPool
+    seconds_before: Floats
+    tightens_when_late: bool = True
 
 
 class SearchRun:
-    """For rows that have the same domains as `like`. `result` is by row of the task."""
+    """Searches the relaxations that `relaxer` builds for points that `checker` passes.
+
+    It writes to `result`, which has an entry for each row of the request, and adds what it learns
+    to `refinements`. In the methods, `positions` index the request's rows, and a relaxation is
+    always that of the rows at `positions`.
+
+    Attributes
+    ----------
+    cost
+        By row, that of the best solution so far; inf if there is none.
+    last_tried
+        The latest candidate, whether it passed or not. Meant for a request of one row.
+    """
 
     def __init__(
-        self, task: Task, arrays: DecisionArrays, result: BackendResult, like: Floats
+        self,
+        request: SearchRequest,
+        relaxer: Relaxer,
+        checker: Checker,
+        result: BackendResult,
+        refinements: SearchRefinements | None = None,
     ) -> None:
-        self.task, self.arrays, self.result = task, arrays, result
-        self.decision, self.space = arrays.decision, arrays.decision.space
-        self.domains = self._domains(like)
-        self.cuts = [self._fixed_cuts(i) for i in range(len(self.domains))]
-        self.cost, known = np.full(len(task.rows), np.inf), np.flatnonzero(task.known.found)
-        self._keep(known, task.known.points[known])
-        self.own_cuts: dict[int, dict[int, Floats]] = {}
-        self.refusals: dict[int, list[Refusal]] = {}
-
-    def solve(self, rows: Ints) -> None:
-        """In portions whose terms fit in memory."""
-        portion = max(
-            1, _TABLE_PIECES // (self.count_pieces() * (8 if self.arrays.is_joint else 1))
-        )
-        for start in range(0, len(rows), portion):
-            left, rounds = rows[start : start + portion], 0
-            while len(left) and not self.task.pool.is_stopped:
-                started, before = self._clock(), self.result.seconds[left].sum()
-                going_on = self._round(left, rounds)
-                searching = (self.result.seconds[left].sum() - before) / self.task.pool.threads
-                overhead = max(self._clock() - started - searching, 0.0)
-                self.result.seconds[left] += overhead / len(left)
-                left, rounds = left[going_on], rounds + 1
-
-    def count_pieces(self) -> int:
-        """A piece counts again for each of a network's inputs that it has a line for."""
-        networks = self.arrays.networks
-        return sum(
-            (len(variable.cells) + len(self.cuts[i]))
-            * (1 + (networks.columns(i) if networks else 0))
-            for i, variable in enumerate(self.decision.variables)
+        self.request = request
+        self.relaxer = relaxer
+        self.checker = checker
+        self.result = result
+        self.refinements = refinements or SearchRefinements()
+        self.arrays = relaxer.arrays
+        self.space = self.arrays.decision.space
+        self.cost = np.full(len(request.rows), np.inf)
+        self.last_tried: Floats | None = None
+        self._is_curved = np.array(
+            [variable.shape is Shape.CURVED for variable in self.arrays.decision.variables]
         )
 
-    def _clock(self) -> float:
-        return time.perf_counter() - self.task.pool.compiling
+    def solve(self, positions: Ints) -> None:
+        """Go round until each of these rows is proved, out of time, or beyond refining."""
+        for open_rows in self._portions(positions):
+            number = 0
+            while len(open_rows) and not self.request.pool.is_stopped:
+                with self._sharing_overhead(open_rows):
+                    needs_another = self._round(open_rows, number)
+                open_rows = open_rows[needs_another]
+                number += 1
 
-    def _domains(self, like: Floats) -> list[Domain]:
-        return self.decision.domains(like)
+    def search_locally(self, positions: Ints) -> None:
+        """Keep what the kernels' local search finds beyond doubt. The bounds are left alone."""
+        pool = self.request.pool
+        for portion in self._portions(positions):
+            if pool.is_stopped:
+                return
+            with self._sharing_overhead(portion):
+                relaxation = self._relaxation(portion)
+                kernel_input = self._kernel_input(portion, np.arange(len(portion)))
+                without_time_to_branch = replace(kernel_input, seconds=np.zeros(len(portion)))
+                output = run_kernels(relaxation, without_time_to_branch, pool)
+                self._count_effort(portion, output)
+                self._keep_sure(relaxation, portion, output)
+                pool.advance(int(self.result.found[portion].sum()))
 
-    def _fixed_cuts(self, i: int) -> Floats:
-        """A bent cost is worth a piece for each value, unless it only sets the reach.
+    def keep(self, positions: Ints, points: Floats) -> None:
+        """Store those of some solutions that are within the cutoff and beat their rows' best."""
+        if len(positions) == 0:
+            return
+        cost = self.space.cost(self.request.rows[positions], points)
+        is_better = (cost < self.cost[positions]) & (cost <= self.request.cost_cutoff)
+        improved = positions[is_better]
+        self.result.points[improved] = points[is_better]
+        self.result.found[improved] = True
+        self.cost[improved] = cost[is_better]
 
-        For a network, each further round is a whole search, so what is bent starts finely cut.
-        """
-        cost, variable = self.space.cost, self.decision.variables[i]
-        is_bent = i < len(cost.lower_curves) and not isinstance(cost.lower_curves[i], Slopes)
-        is_moot = self.task.first_witness and (cost.is_max or np.isinf(self.task.cost_cutoff))
-        is_bent = is_bent and not is_moot
-        is_fine = self.arrays.networks is not None and (is_bent or variable.shape is Shape.CURVED)
-        few = _FEW_UNDER_A_BENT_COST if is_bent or is_fine else _FEW_VALUES
-        quantiles = _FINE_QUANTILES if is_fine else _QUANTILES
-        return fixed_cuts(self.space, variable, self.domains[i], i, few, quantiles)
+    def _portions(self, positions: Ints) -> list[Ints]:
+        """Groups of rows whose relaxation fits in memory."""
+        size_of_row = self.relaxer.count_pieces()
+        if self.arrays.is_joint:
+            size_of_row *= _JOINT_PIECE_SIZE
+        size = max(1, _PIECES_A_PORTION // size_of_row)
+        return [positions[start : start + size] for start in range(0, len(positions), size)]
 
-    def _round(self, rows: Ints, number: int) -> Bools:
-        """Returns which rows need another."""
-        result, relaxation = self.result, self._relaxation(rows)
-        everyone = np.arange(len(rows))
-        kernel_input = self._kernel_input(rows, everyone)
-        output = self._ask(relaxation, rows, kernel_input, advance=number == 0)
-        is_everything = np.isinf(output.bound) & np.isinf(self.cost[rows])
-        bound = np.where(is_everything, np.inf, np.minimum(output.bound, kernel_input.cost_cutoffs))
-        result.bound[rows] = np.maximum(result.bound[rows], bound)
-        is_found, is_sure = np.isfinite(output.cost), self._keep_sure(relaxation, rows, output)
-        passed = is_sure.copy()
-        if (unsure := np.flatnonzero(is_found & ~is_sure)).size:
-            passed[unsure] = self._offer(rows[unsure], output.values[unsure])
-            failed = everyone[is_found & ~passed & self._is_open(rows)]
-            passed[failed] = self._tighten(
-                relaxation, rows, failed, _LEAST_MARGIN, output.pieces[failed]
-            )
-            if any(variable.shape is Shape.CURVED for variable in self.decision.variables):
-                # A curve lies below its line, so a point may need more room than rounding takes.
-                short = failed[~passed[failed]]
-                for margin in _CURVE_MARGINS:
-                    pieces = output.pieces[short]
-                    short = short[~self._tighten(relaxation, rows, short, margin, pieces)]
-        is_open, going_on = self._is_open(rows), np.zeros(len(rows), dtype=bool)
-        is_late = output.summary["is_late"] | (result.seconds[rows] >= self.task.time_limit)
-        for k in np.flatnonzero(is_open & is_found & ~is_late).tolist():
-            going_on[k] = self._cut_off(relaxation, output, k, int(rows[k]))
+    @contextmanager
+    def _sharing_overhead(self, positions: Ints) -> Iterator[None]:
+        """Charge these rows equally for the time that a block spends outside the kernels."""
+        pool, seconds = self.request.pool, self.result.seconds
+        started = time.perf_counter() - pool.compiling
+        charged_before = seconds[positions].sum()
+        yield
+        elapsed = time.perf_counter() - pool.compiling - started
+        in_kernels = (seconds[positions].sum() - charged_before) / pool.threads
+        seconds[positions] += max(elapsed - in_kernels, 0.0) / len(positions)
+
+    def _round(self, positions: Ints, number: int) -> Bools:
+        """Solve the relaxation, verify its optima, and refine it. Returns which rows go on."""
+        relaxation = self._relaxation(positions)
+        kernel_input = self._kernel_input(positions, np.arange(len(positions)))
+        is_first = number == 0  # a row counts toward the progress bar once
+        output = run_kernels(relaxation, kernel_input, self.request.pool, is_first)
+        self._count_effort(positions, output)
+        self._raise_bounds(positions, output.bound, kernel_input.cost_cutoffs)
+        passed = self._verify_optima(relaxation, positions, output)
+        is_open = self._is_open(positions)
+        if not is_open.any():
+            return is_open
+
+        is_out_of_time = self.result.seconds[positions] >= self.request.time_limit
+        is_late = output.summary["is_late"] | is_out_of_time
+        is_refined = np.zeros(len(positions), dtype=bool)
+        for k in np.flatnonzero(is_open & np.isfinite(output.cost) & ~is_late).tolist():
+            position = int(positions[k])
+            is_refined[k] = self._add_no_goods(relaxation, output, k, position)
             if number < _MOST_REFINEMENTS:
                 cuts = finer_cuts(relaxation, k, output.pieces[k], output.values[k])
-                going_on[k] |= self._add_cuts(int(rows[k]), cuts)
-        if number == 1:  # refining may take long, so have an action in hand
-            self._tighten(
-                relaxation, rows, everyone[going_on & np.isinf(self.cost[rows])], _BOLD_MARGIN
-            )
-        if any(
-            constraint.network is not None and constraint.network.is_single
-            for constraint in self.arrays.constraints
-        ):
-            # Under float32's wide allowance, the cheapest action may lie in other pieces.
-            unproved = everyone[is_open & ~going_on & passed & ~is_late]
-            self._tighten(relaxation, rows, unproved, _LEAST_MARGIN)
-        stalled = everyone[is_open & ~going_on & ~passed]
-        for margin in _MARGINS if len(stalled) else ():
-            stalled = stalled[~self._tighten(relaxation, rows, stalled, margin)]
-        is_left = self._is_open(rows) if is_open.any() else is_open
-        going_on &= is_left
-        self._give_up(rows[is_left & ~going_on & ~is_late], ROUNDING_DECIDES, SolveLimit.ROUNDING)
-        self._give_up(rows[is_left & is_late], TIME_LIMIT, SolveLimit.TIME)
-        return going_on
+                is_refined[k] |= self.refinements.add_cuts(position, cuts)
 
-    def _keep_sure(self, relaxation: Relaxation, rows: Ints, output: KernelOutput) -> Bools:
-        """Keep the points that need no asking. Returns which those are."""
+        if number == 1:  # refining may take long, so get some action first
+            lacks_action = is_refined & np.isinf(self.cost[positions])
+            self._tighten(relaxation, positions, np.flatnonzero(lacks_action), _BOLD_TIGHTENING)
+        is_stalled = is_open & ~is_refined
+        if self._has_float32_network:
+            # Under float32's wide allowance, a cheaper action may lie in other pieces.
+            unproved = np.flatnonzero(is_stalled & passed & ~is_late)
+            self._tighten(relaxation, positions, unproved, LEAST_SEARCH_TIGHTENING)
+        refused = np.flatnonzero(is_stalled & ~passed)
+        for tightening in SEARCH_TIGHTENINGS:
+            refused = refused[~self._tighten(relaxation, positions, refused, tightening)]
+
+        is_open = self._is_open(positions)
+        is_beyond_refining = is_open & ~is_refined & ~is_late
+        self._give_up(positions[is_beyond_refining], ROUNDING_DECIDES, SolveLimit.ROUNDING)
+        self._give_up(positions[is_open & is_late], TIME_LIMIT, SolveLimit.TIME)
+        return is_open & is_refined
+
+    @property
+    def _has_float32_network(self) -> bool:
+        networks = (constraint.network for constraint in self.arrays.constraints)
+        return any(network is not None and network.is_single for network in networks)
+
+    def _relaxation(self, positions: Ints) -> Relaxation:
+        cost_cutoffs = np.minimum(self.request.cost_cutoff, self.cost[positions])
+        own_cuts = self.refinements.cuts_by_variable(positions)
+        return self.relaxer.relax(self.request.rows[positions], cost_cutoffs, own_cuts)
+
+    def _kernel_input(self, positions: Ints, among: Ints) -> KernelInput:
+        """The question about the rows `among` of a relaxation."""
+        request = self.request
+        asked = positions[among]
+        # A point that saves less than half the optimality gap is not worth finding.
+        best = self.cost[asked]
+        worth_finding = best - optimality_gap(np.nan_to_num(best, posinf=0)) / 2
+        return KernelInput(
+            rows=among,
+            cost_cutoffs=np.minimum(request.cost_cutoff, worth_finding),
+            seconds=request.time_limit - request.seconds_before[asked] - self.result.seconds[asked],
+            no_goods=[self.refinements.no_goods.get(position, {}) for position in asked.tolist()],
+            first_witness=request.first_witness,
+        )
+
+    def _count_effort(self, positions: Ints, output: KernelOutput) -> None:
+        self.result.seconds[positions] += output.seconds
+        self.result.nodes[positions] += output.summary["nodes"]
+        self.result.work[positions] += output.summary["work"]
+
+    def _raise_bounds(self, positions: Ints, bound: Floats, cost_cutoffs: Floats) -> None:
+        """A bound holds only up to its cutoff; unless that was the request's, and none is met."""
+        is_infeasible = np.isinf(bound) & np.isinf(self.cost[positions])
+        proved = np.where(is_infeasible, np.inf, np.minimum(bound, cost_cutoffs))
+        self.result.bound[positions] = np.maximum(self.result.bound[positions], proved)
+
+    def _is_open(self, positions: Ints) -> Bools:
+        """Which rows have neither an answer nor a reason to give up."""
+        request, result = self.request, self.result
+        old, new, bound = request.rows[positions], result.points[positions], result.bound[positions]
+        is_done = proves(request, old, new, self.cost[positions], bound) | np.isinf(bound)
+        if request.first_witness:
+            is_done |= result.found[positions]
+        return ~is_done & ~result.reason[positions].astype(bool)
+
+    def _give_up(self, positions: Ints, reason: str, limit: SolveLimit) -> None:
+        self.result.reason[positions] = reason
+        self.result.limit[positions] = [limit]  # in a list, or NumPy would store its plain string
+
+    def _verify_optima(
+        self, relaxation: Relaxation, positions: Ints, output: KernelOutput
+    ) -> Bools:
+        """Keep each optimum that is a solution, or else a point just beside it. Returns which."""
+        passed = self._keep_sure(relaxation, positions, output)
+        is_found = np.isfinite(output.cost)
+        unsure = np.flatnonzero(is_found & ~passed)
+        if len(unsure) == 0:
+            return passed
+        passed[unsure] = self._check(positions[unsure], output.values[unsure])
+
+        # A refused optimum has usually missed by rounding alone, so try again on the same pieces.
+        failed = np.flatnonzero(is_found & ~passed & self._is_open(positions))
+        passed[failed] = self._tighten(
+            relaxation, positions, failed, LEAST_SEARCH_TIGHTENING, output.pieces[failed]
+        )
+        if self._is_curved.any():
+            # These points may be far from optimal, so their rows do not count as passed.
+            failed = failed[~passed[failed]]
+            for tightening in CURVE_TIGHTENINGS:
+                pieces = output.pieces[failed]
+                failed = failed[~self._tighten(relaxation, positions, failed, tightening, pieces)]
+        return passed
+
+    def _keep_sure(self, relaxation: Relaxation, positions: Ints, output: KernelOutput) -> Bools:
+        """Keep the points that hold beyond doubt, without asking a model. Returns which."""
         is_sure = np.isfinite(output.cost) & ~output.doubtful.any(axis=1)
         is_sure &= ~self._is_inexact(relaxation, output)
-        self._keep(rows[is_sure], self._points(rows[is_sure], output.values[is_sure]))
+        if is_sure.any():
+            points = self.checker.points(positions[is_sure], output.values[is_sure])
+            self.last_tried = points[0]
+            self.keep(positions[is_sure], points)
         return is_sure
 
-    def _give_up(self, rows: Ints, reason: str, limit: SolveLimit) -> None:
-        self.result.reason[rows], self.result.limit[rows] = reason, [limit]
+    def _is_inexact(self, relaxation: Relaxation, output: KernelOutput) -> Bools:
+        """Which points have a value at which a line only approximates a term, or a sum rounds."""
+        if relaxation.joint is None or output.offsets is None:
+            return np.zeros(len(output.cost), dtype=bool)
+        is_wide = np.take_along_axis(relaxation.joint.pieces["length"], output.pieces, axis=1) > 0
+        is_inner_fraction = (output.offsets > 0) & (output.values % 1 != 0)
+        return (is_wide & (self._is_curved | is_inner_fraction)).any(axis=1)
 
-    def _relaxation(self, rows: Ints) -> Relaxation:
-        old, own = self.task.rows[rows], [self.own_cuts.get(row, {}) for row in rows.tolist()]
-        own_cuts = {}
-        for i in {i for cuts in own for i in cuts}:
-            own_cuts[i] = np.full((len(rows), max(len(cuts.get(i, ())) for cuts in own)), np.inf)
-            for line, cuts in zip(own_cuts[i], own, strict=True):
-                line[: len(cuts.get(i, ()))] = cuts.get(i, ())
-        return self._lay_out(old, np.minimum(self.task.cost_cutoff, self.cost[rows]), own_cuts)
-
-    def _lay_out(
-        self, old: Floats, cost_cutoffs: Floats, own_cuts: Mapping[int, Floats]
-    ) -> Relaxation:
-        ends = self.decision.auxiliary.extended(old, *reach(self.space, old, cost_cutoffs))
-        return Relaxation(self.arrays, self.domains, ends, self.cuts, own_cuts)
-
-    def _kernel_input(self, rows: Ints, at: Ints) -> KernelInput:
-        task, rows = self.task, rows[at]
-        worth_having = (
-            self.cost[rows] - optimality_gap(np.nan_to_num(self.cost[rows], posinf=0)) / 2
-        )
-        seconds = task.time_limit - task.known.seconds[rows] - self.result.seconds[rows]
-        refusals = [self.refusals.get(row, ()) for row in rows.tolist()]
-        return KernelInput(
-            at, np.minimum(task.cost_cutoff, worth_having), seconds, refusals, task.first_witness
-        )
-
-    def _ask(
-        self, relaxation: Relaxation, rows: Ints, kernel_input: KernelInput, advance: bool = False
-    ) -> KernelOutput:
-        output, rows = (
-            run_kernels(relaxation, kernel_input, self.task.pool, advance),
-            rows[kernel_input.rows],
-        )
-        self.result.seconds[rows] += output.seconds
-        self.result.nodes[rows] += output.summary["nodes"]
-        self.result.work[rows] += output.summary["work"]
-        return output
+    def _check(self, positions: Ints, values: Floats) -> Bools:
+        """Put candidates to the checker, and keep those that pass. Returns which did."""
+        if len(positions) == 0:
+            return np.zeros(0, dtype=bool)
+        points = self.checker.points(positions, values)
+        self.last_tried = points[0]
+        checked = self.checker.check(positions, points)
+        for k in np.flatnonzero(checked.failure.astype(bool)).tolist():
+            self._give_up(positions[[k]], model_failed(checked.failure[k]), SolveLimit.ERROR)
+        self.keep(positions[checked.passed], checked.points[checked.passed])
+        return checked.passed
 
     def _tighten(
         self,
         relaxation: Relaxation,
-        rows: Ints,
-        at: Ints,
-        margin: float,
+        positions: Ints,
+        among: Ints,
+        tightening: float,
         pieces: Ints | None = None,
     ) -> Bools:
-        """Look for actions with room to spare. Returns which of the rows `at` got one."""
-        passed = np.zeros(len(at), dtype=bool)
-        if len(at):
-            kernel_input = replace(self._kernel_input(rows, at), margin=margin, pieces=pieces)
-            output = self._ask(relaxation, rows, kernel_input)
-            found = np.isfinite(output.cost)
-            passed[found] = self._offer(rows[at[found]], output.values[found])
+        """Solve the rows `among` under tightened constraints. Returns which got a solution.
+
+        With `pieces`, each row may use only its own line of those.
+        """
+        request = self.request
+        asked = positions[among]
+        passed = np.zeros(len(asked), dtype=bool)
+        if len(asked) == 0:
+            return passed
+        are_all_late = (self.result.seconds[asked] >= request.time_limit).all()
+        if are_all_late and not request.tightens_when_late:
+            return passed
+        kernel_input = self._kernel_input(positions, among)
+        kernel_input = replace(kernel_input, tightening=tightening, pieces=pieces)
+        output = run_kernels(relaxation, kernel_input, request.pool)
+        self._count_effort(asked, output)
+        is_found = np.isfinite(output.cost)
+        passed[is_found] = self._check(asked[is_found], output.values[is_found])
         return passed
 
-    def _is_inexact(self, relaxation: Relaxation, output: KernelOutput) -> Bools:
-        """Which points have a value that a term or a sum may only approximate."""
-        if relaxation.joint is None:
-            return np.zeros(len(output.cost), dtype=bool)
-        is_wide = np.take_along_axis(relaxation.joint.pieces["length"], output.pieces, axis=1) > 0
-        is_curved = np.array(
-            [variable.shape is Shape.CURVED for variable in self.decision.variables]
-        )
-        is_loose = (output.positions > 0) & (output.values % 1 != 0)  # type: ignore[operator]
-        return (is_wide & (is_curved | is_loose)).any(axis=1)
+    def _add_no_goods(
+        self, relaxation: Relaxation, output: KernelOutput, k: int, position: int
+    ) -> bool:
+        """Cut off the point of the relaxation's row k from each doubtful constraint that it fails.
 
-    def _points(self, rows: Ints, values: Floats) -> Floats:
-        return self.space.derive(self.task.rows[rows], values[:, : len(self.space.schema)])
-
-    def _offer(self, rows: Ints, values: Floats) -> Bools:
-        """Put candidates to the verifier, each also in fewer digits. Returns which passed."""
-        task, points = self.task, self._points(rows, values)
-        shorter = self._points(rows, in_fewer_digits(task.rows[rows], points))
-        differ = np.flatnonzero((shorter != points).any(axis=1, where=~np.isnan(points)))
-        at, trials = (
-            np.concatenate([differ, np.arange(len(rows))]),
-            np.vstack([shorter[differ], points]),
-        )
-        verdict = task.verifier.inspect(rows[at], trials)
-        passes = verdict.passes(task.cost_cutoff)
-        passes[passes] = self.decision.are_firm(task.verifier, rows[at[passes]], trials[passes])
-        for k in np.flatnonzero(verdict.failure[len(differ) :].astype(bool)).tolist():
-            words = model_failed(verdict.failure[len(differ) + k])
-            self._give_up(rows[[k]], words, SolveLimit.ERROR)
-        passed, first = np.unique(at[passes], return_index=True)
-        self._keep(rows[passed], trials[passes][first])
-        return np.isin(np.arange(len(rows)), passed)
-
-    def _keep(self, rows: Ints, points: Floats) -> None:
-        if len(rows) == 0:
-            return
-        cost = self.space.cost(self.task.rows[rows], points)
-        is_better = (cost < self.cost[rows]) & (cost <= self.task.cost_cutoff)
-        rows = rows[is_better]
-        self.result.points[rows], self.result.found[rows] = points[is_better], True
-        self.cost[rows] = cost[is_better]
-
-    def _is_open(self, rows: Ints) -> Bools:
-        result = self.result
-        old, new, bound = self.task.rows[rows], result.points[rows], result.bound[rows]
-        is_done = proves(self.task, old, new, self.cost[rows], bound) | np.isinf(bound)
-        is_done |= result.found[rows] & self.task.first_witness
-        return ~is_done & ~result.reason[rows].astype(bool)
-
-    def _cut_off(self, relaxation: Relaxation, output: KernelOutput, k: int, row: int) -> bool:
-        """Exclude a point from each doubtful constraint that it fails, if that excludes no
-        other."""
-        refusals = self.refusals.setdefault(row, [])
-        point, count = self._points(np.array([row]), output.values[[k]])[0], len(refusals)
+        Returns whether any no-good is new.
+        """
+        point = self.checker.points(np.array([position]), output.values[[k]])[0]
         values = np.append(point, output.values[k, len(point) :])
+        is_any_new = False
         for t in np.flatnonzero(output.doubtful[k]).tolist():
-            constraint, (trees, variables) = self.arrays.constraints[t], self.arrays.read_by(t)
+            constraint = self.arrays.constraints[t]
+            reads_tree, variables = self.arrays.read_by(t)
             wide = [i for i in variables if relaxation.is_wide(k, output.pieces[k, i])]
-            leaves = tuple(np.where(trees, output.leaves[k], ANYTHING).tolist())
-            refusal = Refusal(
-                t, leaves, {i: np.nan if np.isnan(values[i]) else values[i] for i in variables}
-            )
-            if (
-                constraint.ask is None
-                or refusal in refusals
-                or not all(map(self._is_discrete, wide))
-            ):
+            # Among real numbers, the next point would fail too, and so on without end.
+            if constraint.ask is None or not all(map(self._is_discrete, wide)):
                 continue
-            if not constraint.ask(self.task.verifier, row, point):
-                refusals.append(refusal)
-                self._add_cuts(row, isolating_cuts(values, wide))
-        return len(refusals) > count
+            no_good = NoGood(
+                constraint,
+                values={i: np.nan if np.isnan(values[i]) else values[i] for i in variables},
+                leaves=tuple(np.where(reads_tree, output.leaves[k], ANYTHING).tolist()),
+            )
+            known = self.refinements.no_goods.setdefault(position, {}).setdefault(t, [])
+            if no_good not in known and not constraint.ask(self.checker.verifier, position, point):
+                known.append(no_good)
+                # The kernels can exclude only whole pieces.
+                self.refinements.add_cuts(position, isolating_cuts(values, wide))
+                is_any_new = True
+        return is_any_new
 
     def _is_discrete(self, i: int) -> bool:
-        if (derivation := self.space.derived.get(i)) is None:
-            return self.domains[i].is_discrete
+        derivation = self.space.derived.get(i)
+        if derivation is None:
+            return self.relaxer.domains[i].is_discrete
         return all(self._is_discrete(j) for j in derivation.operands if self.space.movable[j])
-
-    def _add_cuts(self, row: int, cuts: dict[int, Floats]) -> bool:
-        known, is_new = self.own_cuts.setdefault(row, {}), False
-        for i, more in cuts.items():
-            before = known.get(i, np.empty(0))
-            known[i] = np.union1d(before, more)
-            is_new |= len(known[i]) > len(before)
-        return is_new

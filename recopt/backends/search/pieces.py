@@ -1,117 +1,199 @@
 """Cut each variable, for each row, into the pieces that the kernels choose among."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from recopt.data.sampling import subsample
 from recopt.ir.terms import Shape
 from recopt.ir.variables import Variable
 from recopt.models.structures.cells import Cells
 from recopt.numerics import LARGEST_VALUE, Bools, Floats, Ints, above, below
-from recopt.space.domains import Domain
+from recopt.space.domains import Domain, stacked
 from recopt.space.nearest import nearest_in
 from recopt.space.space import Space
 
-_BETWEEN_STEPS = 0.4987  # no grid that people write falls on this
+MISSING_PIECE = -2  # a variable's last two pieces: the missing value, and one that is always closed
+_BETWEEN_STEPS = 0.4987  # of a step; no grid that people write falls on this
+_FEW_ROWS = 32  # for more, it pays to cut each variable alone, and once for each old value
 
 
-class Pieces(NamedTuple):
-    """Rows by pieces of one variable, in order. Then comes "missing", and one that is always
-    closed.
+@dataclass(frozen=True)
+class VariableRanges:
+    """Rows by variables: the old values, and the lowest and highest that can be reached."""
+
+    old: Floats
+    low: Floats
+    high: Floats
+
+    @cached_property
+    def can_move(self) -> Any:
+        """By variable, whether it can change in any row."""
+        can_be_filled = np.isnan(self.old) & ~np.isnan(self.low)
+        return ((self.low < self.high) | can_be_filled).any(axis=0)
+
+
+class VariablePieces(NamedTuple):
+    """The pieces of one variable in rising order. The first five arrays are rows by pieces.
 
     A piece runs from `value`, its end nearest to the old value, to `last`. Only a variable along
-    which some term slopes has pieces of more than one value; any other needs just the nearest
+    which some term slopes has pieces of more than one value; a flat one needs just the nearest
     value of each cell.
     """
 
-    start: Floats
+    start: Floats  # where it was cut off; unlike `value`, an empty piece has this too
     value: Floats
     last: Floats
-    is_open: Bools
+    is_open: Bools  # whether the row may go there
     cell: Ints
-    origin: Ints
-    firsts: Ints  # rows with the same old value have the same pieces: these are the distinct ones
-    inverse: Ints
+    origin: Ints  # by row: the piece of the old value
+    distinct_rows: Ints  # rows with the same old value have the same pieces; this lists one of each
+    inverse: Ints  # by row: its place in `distinct_rows`
 
     def length(self, domain: Domain) -> Floats:
+        """Rows by pieces: the width, counted in steps if the domain is discrete."""
         width = np.where(self.is_open, np.nan_to_num(np.abs(self.last - self.value)), 0.0)
         return np.rint(width / domain.spacing) if domain.spacing else width
 
 
-def fixed_pieces(variables: Sequence[Variable], old: Floats) -> list[Pieces]:
-    """For variables that cannot move; `old` is rows by those."""
-    value, cell = np.repeat(old.T[..., None], 2, axis=2), np.empty((*old.T.shape, 2), np.int64)
-    for variable, values, own in zip(variables, old.T, cell, strict=True):
-        own[:, 0], own[:, 1] = variable.cells.locate(values), len(variable.cells) - 1
-    is_open, zeros = np.tile([True, False], (len(old), 1)), np.zeros(len(old), dtype=np.int64)
-    pairs = zip(value, cell, strict=True)
-    return [Pieces(v, v, v, is_open, c, zeros, zeros[:1], zeros) for v, c in pairs]
+def cut_variables(
+    variables: Sequence[Variable],
+    domains: Sequence[Domain],
+    ranges: VariableRanges,
+    cuts: Sequence[Floats],
+    own_cuts: Mapping[int, Floats],
+    most_cells: int | None = None,
+) -> list[VariablePieces]:
+    """The pieces of every variable. See `sloped_pieces` for the cuts.
+
+    A flat variable with more than `most_cells` cells gets only a sample of them.
+    """
+    old, low, high = ranges.old, ranges.low, ranges.high
+    fixed = np.flatnonzero(~ranges.can_move).tolist()
+    found = fixed_pieces([variables[i] for i in fixed], old[:, fixed])
+    pieces = dict(zip(fixed, found, strict=True))
+    flat = []
+    for i in np.flatnonzero(ranges.can_move).tolist():
+        variable, domain = variables[i], domains[i]
+        if variable.shape is not Shape.FLAT:
+            reach = low[:, i], high[:, i]
+            pieces[i] = sloped_pieces(variable, domain, old[:, i], reach, cuts[i], own_cuts.get(i))
+        elif most_cells is not None and len(variable.cells) > most_cells:
+            reach = low[:, [i]], high[:, [i]]
+            pieces[i] = sampled_pieces(variable, domain, old[:, [i]], reach, most_cells)
+        else:
+            flat.append(i)
+    groups = [flat] if len(old) <= _FEW_ROWS else [[i] for i in flat]
+    for group in groups:
+        for stack, domain in stacked(domains, group):
+            reach = low[:, stack], high[:, stack]
+            found = flat_pieces([variables[i] for i in stack], domain, old[:, stack], reach)
+            pieces.update(zip(stack.tolist(), found, strict=True))
+    return [pieces[i] for i in range(len(variables))]
+
+
+def fixed_pieces(variables: Sequence[Variable], old: Floats) -> list[VariablePieces]:
+    """For variables that cannot move: the old value and the closed piece. `old` is rows by them."""
+    values = np.repeat(old.T[..., None], 2, axis=2)  # variables by rows by the two pieces
+    cells = np.empty(values.shape, np.int64)
+    is_open = np.tile([True, False], (len(old), 1))
+    zeros = np.zeros(len(old), dtype=np.int64)
+    found = []
+    for variable, value, cell in zip(variables, values, cells, strict=True):
+        cell[:, 0] = variable.cells.locate(value[:, 0])
+        cell[:, 1] = len(variable.cells) - 1
+        found.append(
+            VariablePieces(
+                start=value,
+                value=value,
+                last=value,
+                is_open=is_open,
+                cell=cell,
+                origin=zeros,
+                distinct_rows=zeros[:1],  # nothing is computed by row for such a variable
+                inverse=zeros,
+            )
+        )
+    return found
 
 
 def flat_pieces(
     variables: Sequence[Variable], domain: Domain, old: Floats, reach: tuple[Floats, Floats]
-) -> list[Pieces]:
-    """A piece a cell, for flat variables whose domains are `stacked`. The arrays are rows by
-    those."""
+) -> list[VariablePieces]:
+    """For flat variables: a piece for each cell within reach, at its value nearest to the old one.
+
+    `domain` is the variables' domains, `stacked`. `old` and both ends of `reach` are rows by them.
+    The pieces of all the variables are computed side by side, and then cut apart.
+    """
     low, high = (np.clip(end, -LARGEST_VALUE, LARGEST_VALUE) for end in reach)
     extremes = np.column_stack([np.fmin.reduce(low), np.fmax.reduce(high)])
-    cells, terms = [], []
+    cells, intervals, forbidden = [], [], []
     for variable, ends in zip(variables, extremes, strict=True):
-        first, last = variable.cells.starts.searchsorted(ends, side="right").tolist()
-        cells.append(np.arange(first - 1, last + 2))
-        cells[-1][-2:] = len(variable.cells) - 1
-        terms.append(variable.intervals.take(cells[-1], axis=1))
-    start, end = np.concatenate(terms, axis=1)
-    cell, sizes = np.concatenate(cells), [len(each) for each in cells]
-    edges = np.cumsum([0, *sizes])
-    firsts = inverse = np.arange(len(old))
+        after_first, stop = variable.cells.starts.searchsorted(ends, side="right").tolist()
+        reached = np.arange(after_first - 1, stop + 2)
+        reached[MISSING_PIECE:] = len(variable.cells) - 1
+        cells.append(reached)
+        intervals.append(variable.intervals.take(reached, axis=1))
+        forbidden.append(variable.cells.forbidden[reached])
+    start, end = np.concatenate(intervals, axis=1)
+    sizes = [len(each) for each in cells]
+    first_piece = np.cumsum([0, *sizes])
+
     if len(variables) > 1:
-        ends = {name: np.repeat(getattr(domain, name), sizes) for name in ("low", "high")}
-        domain = replace(domain, **ends)
-        olds, low, high = (np.repeat(each, sizes, axis=1) for each in (old, low, high))
-        value = nearest_in(domain, olds, start, end)
-    else:
-        firsts, inverse = np.unique(olds := old, return_index=True, return_inverse=True)[1:]
-        inverse = inverse.ravel()
-        value = nearest_in(domain, old[firsts], start, end)[inverse]
-    forbidden = np.concatenate(
-        [a.cells.forbidden[c] for a, c in zip(variables, cells, strict=True)]
-    )
-    is_open = ~forbidden & (low <= value) & (value <= high)
-    rows, places = np.nonzero(value == olds)
-    origin = np.where(np.isnan(old), edges[1:] - 2, edges[:-1])
-    origin[rows, edges.searchsorted(places, side="right") - 1] = places
-    is_open[np.arange(len(old))[:, None], origin] = True
-    origin -= edges[:-1]
-    start, cell = (np.broadcast_to(each, value.shape) for each in (start, cell))
-    return [
-        Pieces(
-            start[:, a:b],
-            value[:, a:b],
-            value[:, a:b],
-            is_open[:, a:b],
-            cell[:, a:b],
-            own,
-            firsts,
-            inverse,
+        distinct_rows = inverse = np.arange(len(old))
+        by_piece = replace(
+            domain, low=np.repeat(domain.low, sizes), high=np.repeat(domain.high, sizes)
         )
-        for (a, b), own in zip(pairwise(edges.tolist()), origin.T, strict=True)
-    ]
+        old_by_piece, low, high = (np.repeat(each, sizes, axis=1) for each in (old, low, high))
+        value = nearest_in(by_piece, old_by_piece, start, end)
+    else:
+        old_by_piece = old
+        _, distinct_rows, inverse = np.unique(old[:, 0], return_index=True, return_inverse=True)
+        value = nearest_in(domain, old[distinct_rows], start, end)[inverse]
+    is_open = ~np.concatenate(forbidden) & (low <= value) & (value <= high)
+
+    # A row may always keep its old value.
+    origin = np.where(np.isnan(old), first_piece[1:] + MISSING_PIECE, first_piece[:-1])
+    rows, at_old = np.nonzero(value == old_by_piece)
+    origin[rows, first_piece.searchsorted(at_old, side="right") - 1] = at_old
+    is_open[np.arange(len(old))[:, None], origin] = True
+    origin -= first_piece[:-1]
+
+    start = np.broadcast_to(start, value.shape)
+    cell = np.broadcast_to(np.concatenate(cells), value.shape)
+    found = []
+    edges = first_piece.tolist()
+    for k in range(len(variables)):
+        own = np.s_[:, edges[k] : edges[k + 1]]
+        found.append(
+            VariablePieces(
+                start=start[own],
+                value=value[own],
+                last=value[own],
+                is_open=is_open[own],
+                cell=cell[own],
+                origin=origin[:, k],
+                distinct_rows=distinct_rows,
+                inverse=inverse,
+            )
+        )
+    return found
 
 
 def sampled_pieces(
     variable: Variable, domain: Domain, old: Floats, reach: tuple[Floats, Floats], count: int
-) -> Pieces:
+) -> VariablePieces:
     """About `count` pieces of one flat variable: the nearest values of as many groups of cells."""
     cells = variable.cells
-    starts = cells.starts[:: -(-len(cells) // count)]
+    starts = cells.starts[:: math.ceil(len(cells) / count)]
     groups = Cells(starts, np.append(starts, np.nan), np.zeros(len(starts) + 1, dtype=bool))
     [pieces] = flat_pieces([replace(variable, cells=groups)], domain, old, reach)
     cell = cells.locate(np.where(pieces.is_open, pieces.value, pieces.start))
-    cell[:, -2:] = len(cells) - 1
+    cell[:, MISSING_PIECE:] = len(cells) - 1
     is_open = pieces.is_open & ~cells.forbidden[cell]
     is_open[np.arange(len(old)), pieces.origin] = True
     return pieces._replace(is_open=is_open, cell=cell)
@@ -124,67 +206,91 @@ def sloped_pieces(
     reach: tuple[Floats, Floats],
     cuts: Floats,
     own_cuts: Floats | None,
-) -> Pieces:
-    """Pieces start at the cells' edges, at `cuts`, and at each row's `own_cuts`."""
+) -> VariablePieces:
+    """Pieces that start at the cells' edges, at `cuts`, and at each row's line of `own_cuts`.
+
+    The old value gets a piece of its own. `old` and both ends of `reach` have an entry a row.
+    """
     low, high = (np.clip(end, -LARGEST_VALUE, LARGEST_VALUE) for end in reach)
-    starts = np.union1d(variable.cells.starts, cuts) if len(cuts) else variable.cells.starts
-    first, last = np.searchsorted(starts, [np.nanmin(low), np.nanmax(high)], side="right")
-    starts, stop = starts[first - 1 : last], starts[last] if last < len(starts) else np.inf
-    firsts, inverse = np.unique(old, return_index=True, return_inverse=True)[1:]
+    edges = np.union1d(variable.cells.starts, cuts) if len(cuts) else variable.cells.starts
+    after_first, stop = np.searchsorted(edges, [np.nanmin(low), np.nanmax(high)], side="right")
+    beyond = edges[stop] if stop < len(edges) else np.inf  # where the last piece has ended
+    edges = edges[after_first - 1 : stop]
+
+    # First for the distinct rows only.
+    if own_cuts is None:
+        _, distinct_rows, inverse = np.unique(old, return_index=True, return_inverse=True)
+    else:
+        distinct_rows = inverse = np.arange(len(old))
+    distinct_old = old[distinct_rows, None]
+    centre = np.nan_to_num(distinct_old)  # a ratio that is missing may become a number
+    columns = [np.broadcast_to(edges, (len(centre), len(edges))), centre, above(centre)]
     if own_cuts is not None:
-        firsts = inverse = np.arange(len(old))
-    olds = old[firsts, None]
-    centre = np.nan_to_num(olds)  # a ratio that is missing may become a number
-    extra = [centre, above(centre)] + ([] if own_cuts is None else [own_cuts])
-    start = np.column_stack([np.broadcast_to(starts, (len(olds), len(starts))), *extra])
-    start = np.sort(np.clip(start, starts[0], stop), axis=1)
-    value, far = _ends(domain, olds, start, stop)
+        columns.append(own_cuts)
+    start = np.sort(np.clip(np.column_stack(columns), edges[0], beyond), axis=1)
+    value, last = _allowed_ends(domain, distinct_old, start, beyond)
     cell = variable.cells.locate(start)
     is_open = ~np.isnan(value) & ~variable.cells.forbidden[cell]
-    start, value, far = (_closed_off(part, np.inf)[inverse] for part in (start, value, far))
-    is_open, cell = _closed_off(is_open, False), _closed_off(cell, len(variable.cells) - 1)
-    value[:, -2:] = far[:, -2:] = np.nan
-    is_open = is_open[inverse] & (low[:, None] <= value) & (value <= high[:, None])
-    far = np.clip(far, domain.ceil(old, low)[:, None], domain.floor(old, high)[:, None])
-    origin = np.where(np.isnan(old), value.shape[1] - 2, np.argmax(value == old[:, None], axis=1))
+
+    # Then for every row, within its own reach.
+    start = _with_last_two(start, np.inf)[inverse]
+    value = _with_last_two(value, np.nan)[inverse]
+    last = _with_last_two(last, np.nan)[inverse]
+    cell = _with_last_two(cell, len(variable.cells) - 1)[inverse]
+    is_open = _with_last_two(is_open, False)[inverse]
+    is_open &= (low[:, None] <= value) & (value <= high[:, None])
+    last = np.clip(last, domain.ceil(old, low)[:, None], domain.floor(old, high)[:, None])
+    at_old = np.argmax(value == old[:, None], axis=1)
+    origin = np.where(np.isnan(old), value.shape[1] + MISSING_PIECE, at_old)
     is_open[np.arange(len(old)), origin] = True
-    return Pieces(start, value, far, is_open, cell[inverse], origin, firsts, inverse)
+    return VariablePieces(start, value, last, is_open, cell, origin, distinct_rows, inverse)
 
 
-def _ends(domain: Domain, old: Floats, start: Floats, stop: float) -> tuple[Floats, Floats]:
+def _allowed_ends(
+    domain: Domain, old: Floats, start: Floats, beyond: float
+) -> tuple[Floats, Floats]:
     """Each piece's allowed end that is nearest to `old`, and its other one; NaN if it is empty."""
-    end = below(np.column_stack([start[:, 1:], np.full(len(start), stop)]))
+    end = below(np.column_stack([start[:, 1:], np.full(len(start), beyond)]))
     lowest = domain.ceil(old, np.maximum(start, -LARGEST_VALUE))
     highest = domain.floor(old, np.minimum(end, LARGEST_VALUE))
-    lowest = np.where(lowest <= highest, lowest, np.nan)
-    highest = np.where(lowest <= highest, highest, np.nan)
+    has_values = lowest <= highest
+    lowest = np.where(has_values, lowest, np.nan)
+    highest = np.where(has_values, highest, np.nan)
     is_above = start > np.nan_to_num(old)
     return np.where(is_above, lowest, highest), np.where(is_above, highest, lowest)
 
 
-def _closed_off(part: Any, fill: float) -> Any:
-    return np.hstack([part, np.full((len(part), 2), fill, dtype=part.dtype)])
+def _with_last_two(array: Any, fill: float) -> Any:
+    """Add columns for the missing piece and the closed one."""
+    return np.hstack([array, np.full((len(array), 2), fill, dtype=array.dtype)])
 
 
 def fixed_cuts(
-    space: Space, variable: Variable, domain: Domain, i: int, most_values: int, quantiles: int
+    space: Space, variable: Variable, domain: Domain, i: int, few_values: int, quantiles: int
 ) -> Floats:
-    """Where to cut a variable for every row, besides at its cells' edges.
+    """Where to cut variable i for every row, besides at its cells' edges.
 
-    Few values get a piece each. Otherwise some quantiles give local search places to go, and keep
-    a bent cost near its chords.
+    Up to `few_values` get a piece each. Otherwise some `quantiles` give local search places to go,
+    and keep a bent cost near its chords.
     """
     if variable.shape is Shape.FLAT:
         return np.empty(0)
-    alone = [domain.feature.special_codes]
+    special_codes = domain.feature.special_codes
     if domain.is_listed:
-        moves = (domain.moves or {}).values()
-        return np.concatenate([*alone, *moves, *[domain.values] * (domain.values is not None)])
+        listed = [special_codes]
+        if domain.moves is not None:
+            listed += domain.moves.values()
+        if domain.values is not None:
+            listed.append(domain.values)
+        return np.concatenate(listed)
+
+    cuts = [special_codes, above(special_codes)]
     seen = space.seen[i].values if i < len(space.seen) else np.empty(0)
     ends = np.array([domain.low, domain.high, *seen[:1], *seen[-1:]])
     ends = ends[np.isfinite(ends)]
-    cuts = [*alone, above(alone[0])]
-    if len(ends) and np.ptp(ends) <= most_values * domain.spacing > 0:
+    if domain.spacing > 0 and len(ends) and np.ptp(ends) <= few_values * domain.spacing:
         steps = np.arange(np.ptp(ends) / domain.spacing + 2) - _BETWEEN_STEPS
-        return np.concatenate([*cuts, ends.min() + steps * domain.spacing])
-    return np.concatenate([*cuts, seen[:: len(seen) // quantiles + 1], seen[-1:], above(seen[:1])])
+        cuts.append(ends.min() + steps * domain.spacing)
+    else:
+        cuts += [subsample(seen, quantiles), seen[-1:], above(seen[:1])]
+    return np.concatenate(cuts)

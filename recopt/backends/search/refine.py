@@ -1,63 +1,126 @@
-"""Where to cut the pieces finer, once a relaxation's optimum has turned out too good."""
+"""What rows learn between rounds: where to cut their pieces finer, and which points to exclude."""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
+from recopt.backends.no_good import NoGood
 from recopt.backends.search.relaxation import Relaxation
 from recopt.ir.terms import Shape
 from recopt.numerics import Floats, Ints, above
+from recopt.tolerances import NARROWEST_SEARCH_PIECE
 
-_EVEN = np.arange(9) / 8
-_NEARER = np.outer([-1, 1], 8.0 ** -np.arange(2, 4)).ravel()
+# As shares of a piece's width: cuts spread over all of it, and cuts on both sides of the optimum.
+_EVEN_SHARES = np.arange(9) / 8
+_NEAR_SHARES = np.outer([-1, 1], 8.0 ** -np.arange(2, 4)).ravel()
 _KNOTS_A_SIDE = 24
-_NARROWEST = 1e-11  # of the value
+_OPEN_WIDTH = 1e6  # a piece that is this many times wider than its value runs to an open bound
+_POWERS_OF_TEN = np.outer([-1, 1], 10.0 ** np.arange(31)).ravel()
+
+# One row's no-goods, by their constraint's index in `DecisionArrays.constraints`.
+RowNoGoods: TypeAlias = dict[int, list[NoGood]]
+
+
+@dataclass
+class SearchRefinements:
+    """By the row's position: its own `cuts` on each variable, and its `no_goods`."""
+
+    cuts: dict[int, dict[int, Floats]] = field(default_factory=dict)
+    no_goods: dict[int, RowNoGoods] = field(default_factory=dict)
+
+    def add_cuts(self, position: int, cuts: dict[int, Floats]) -> bool:
+        """Add some cuts, by variable, for one row. Returns whether any is new."""
+        known = self.cuts.setdefault(position, {})
+        is_any_new = False
+        for i, more in cuts.items():
+            before = known.get(i, np.empty(0))
+            known[i] = np.union1d(before, more)
+            is_any_new |= len(known[i]) > len(before)
+        return is_any_new
+
+    def cuts_by_variable(self, positions: Ints) -> dict[int, Floats]:
+        """For each variable that any of these rows has cut: rows by cuts, padded with inf."""
+        by_row = [self.cuts.get(position, {}) for position in positions.tolist()]
+        padded = {}
+        for i in {i for cuts in by_row for i in cuts}:
+            lines = [cuts.get(i, ()) for cuts in by_row]
+            padded[i] = np.full((len(lines), max(map(len, lines))), np.inf)
+            for k, line in enumerate(lines):
+                padded[i][k, : len(line)] = line
+        return padded
 
 
 def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -> dict[int, Floats]:
-    """Cuts in each chosen piece on which the cost or a term is bent."""
-    decision, joint, cuts = relaxation.arrays.decision, relaxation.joint, {}
+    """By variable, cuts in the optimum's piece if the cost or a term is bent there.
+
+    `pieces` and `values` are the optimum of one `row` of the relaxation.
+    """
+    joint = relaxation.joint
     if joint is None:
         return {}
-    is_lined = relaxation.arrays.networks is None  # the network kernels take squares as they are
+    cuts = {}
     for i in np.flatnonzero(joint.pieces["length"][row, pieces]).tolist():
-        piece, value = joint.pieces[row, pieces[i]], values[i]
+        piece = joint.pieces[row, pieces[i]]
         low, high = sorted((piece["value"], piece["last"]))
-        terms = [term for term in decision.space.cost.terms if i in term.curves]
-        knots = [None if t.combine == "root" and is_lined else t.curves[i].knots for t in terms]
-        inner = np.unique(
-            np.concatenate([[], *(k[(low < k) & (k < high)] for k in knots if k is not None)])
-        )
-        is_curved = decision.variables[i].shape is Shape.CURVED
-        if is_curved and is_lined:
-            is_curved = not _is_level(relaxation, row, i, low, high)
-        is_curved = is_curved or any(k is None for k in knots)
-        if not (is_curved or len(inner)) or high - low <= _NARROWEST * abs(value):
+        knots, is_cost_curved = _bends_of_cost(relaxation, i, low, high)
+        is_curved = is_cost_curved or _has_curved_term(relaxation, row, i, low, high)
+        is_narrow = high - low <= NARROWEST_SEARCH_PIECE * abs(values[i])
+        if is_narrow or not (is_curved or len(knots)):
             continue
-        at = int(np.searchsorted(inner, value))
+        nearest = int(np.searchsorted(knots, values[i]))
         found = [
-            inner[max(at - _KNOTS_A_SIDE, 0) : at + _KNOTS_A_SIDE],
             np.array([low, above(high)]),
+            knots[max(nearest - _KNOTS_A_SIDE, 0) : nearest + _KNOTS_A_SIDE],
         ]
-        if is_curved or len(inner) > _KNOTS_A_SIDE:
-            found += [low + (high - low) * _EVEN, value + (high - low) * _NEARER]
-        if high - low > 1e6 * (abs(piece["value"]) + 1):  # an open bound
-            found.append(piece["value"] + np.outer([-1, 1], 10.0 ** np.arange(31)).ravel())
-        together = np.concatenate(found)
-        cuts[i] = together[(low <= together) & (together <= above(high))]
+        if is_curved or len(knots) > _KNOTS_A_SIDE:
+            found.append(low + (high - low) * _EVEN_SHARES)
+            found.append(values[i] + (high - low) * _NEAR_SHARES)
+        if high - low > _OPEN_WIDTH * (abs(piece["value"]) + 1):
+            found.append(piece["value"] + _POWERS_OF_TEN)
+        candidates = np.concatenate(found)
+        cuts[i] = candidates[(low <= candidates) & (candidates <= above(high))]
     return cuts
 
 
-def _is_level(relaxation: Relaxation, row: int, i: int, low: float, high: float) -> bool:
-    """Whether a variable's curved terms are constant on a piece, as a vote is beside its step.
+def _bends_of_cost(relaxation: Relaxation, i: int, low: float, high: float) -> tuple[Floats, bool]:
+    """The knots of variable i's charges inside a piece, and whether one is curved between them."""
+    arrays = relaxation.arrays
+    inner_knots = [np.empty(0)]
+    is_curved = False
+    for term in arrays.decision.space.cost.terms:
+        if i not in term.curves:
+            continue
+        # The charges of a root are squared. Only the network kernels take squares as they are.
+        if term.combine == "root" and arrays.networks is None:
+            is_curved = True
+            continue
+        knots = term.curves[i].knots
+        if knots is None:
+            is_curved = True
+        else:
+            inner_knots.append(knots[(low < knots) & (knots < high)])
+    return np.unique(np.concatenate(inner_knots)), is_curved
 
-    Cuts there would activity nothing, and leave pieces too short to keep an action clear of the
-    step.
+
+def _has_curved_term(relaxation: Relaxation, row: int, i: int, low: float, high: float) -> bool:
+    """Whether a curved term of variable i changes along a piece.
+
+    A vote is constant beside its step. Cuts there would gain nothing, and would leave pieces too
+    short to keep an action clear of the step.
     """
+    arrays = relaxation.arrays
+    if arrays.decision.variables[i].shape is not Shape.CURVED:
+        return False
+    if arrays.networks is not None:  # a network's curved inputs are not among the terms
+        return True
     ends, old = np.array([[low, high]]), relaxation.old[[row]]
-    curved = (t for t in relaxation.arrays.terms if t.variable == i and t.shape is Shape.CURVED)
-    return not any(np.ptp(term.parts(old, ends), axis=1).any() for term in curved)
+    curved = (term for term in arrays.terms if term.variable == i and term.shape is Shape.CURVED)
+    return any(np.ptp(term.parts(old, ends), axis=1).any() for term in curved)
 
 
 def isolating_cuts(values: Floats, variables: list[int]) -> dict[int, Floats]:
+    """Cuts that give each of these variables' values a piece of its own."""
     return {
         i: np.array([values[i], above(values[i])]) for i in variables if not np.isnan(values[i])
     }

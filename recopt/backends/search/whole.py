@@ -1,4 +1,8 @@
-"""All trees as the parent of each row's first node, with their ties in order."""
+"""The trees before any pruning: the parent of each row's root node, with its linking constraints.
+
+A tree has one linking constraint for each distinct predicate that it splits on. See
+`kernels.trees.layout` for the records.
+"""
 
 import numpy as np
 
@@ -16,29 +20,62 @@ from recopt.numerics import Floats, Ints
 
 
 def whole_trees(
-    trees: Trees, owners: Ints, value: Floats, weights: Floats, first_cell: Ints
+    trees: Trees, owners: Ints, weighted_value: Floats, weights: Floats, first_cell: Ints
 ) -> LiveTrees:
-    """`owners` are the trees' constraints, and `value` has the weighted leaves."""
+    """`owners` has each tree's constraint, and `weights` each constraint's weight.
+
+    `weighted_value` is by edge. Splits and linking constraints are numbered from 1.
+    """
     order = _nesting_order(trees.predicates, first_cell)
-    tree = np.searchsorted(trees.roots, np.arange(1, len(trees.predicate)), side="right") - 1
-    keys = tree * len(order) + np.argsort(order)[trees.predicate[1:]]
-    keys, tie = np.unique(keys, return_inverse=True)
-    live, splits = np.zeros(len(trees.roots), TREE), np.zeros(len(trees.predicate), SPLIT)
-    ends = 1 + np.searchsorted(keys, np.arange(len(live) + 1) * len(order))
-    live["root"], live["constraint"] = trees.roots, owners
-    live["first_linking"], live["stop_linking"] = ends[:-1], ends[1:]
-    splits["predicate"], splits["linking"][1:] = trees.predicate, tie + 1
-    edges, records = np.zeros(len(value), EDGE), np.zeros(len(keys) + 1, LINKING)
-    edges["value"], edges["child"], edges["is_exact"] = value, trees.child, trees.exact
-    records["predicate"][1:] = order[keys % max(len(order), 1)]
-    blank = np.zeros(2 * len(records))
-    ties = LinkingConstraints(records, blank, blank, blank, blank, blank)
-    return LiveTrees(live, splits, edges, np.zeros(len(splits)), ties, weights, weights * 0)
+    rank = np.argsort(order)
+    split_count, tree_count = len(trees.predicate), len(trees.roots)
+    tree_of_split = np.searchsorted(trees.roots, np.arange(1, split_count), side="right") - 1
+    # One key for each pair of a tree and a predicate, which sorts by tree and then by rank.
+    split_keys = tree_of_split * len(order) + rank[trees.predicate[1:]]
+    keys, key_of_split = np.unique(split_keys, return_inverse=True)
+    first_linking = 1 + np.searchsorted(keys, np.arange(tree_count + 1) * len(order))
+
+    live = np.zeros(tree_count, TREE)
+    live["root"] = trees.roots
+    live["constraint"] = owners
+    live["first_linking"] = first_linking[:-1]
+    live["stop_linking"] = first_linking[1:]
+
+    splits = np.zeros(split_count, SPLIT)
+    splits["predicate"] = trees.predicate
+    splits["linking"][1:] = 1 + key_of_split
+
+    edges = np.zeros(len(weighted_value), EDGE)
+    edges["value"] = weighted_value
+    edges["child"] = trees.child
+    edges["is_exact"] = trees.exact
+
+    records = np.zeros(len(keys) + 1, LINKING)
+    if len(keys):
+        records["predicate"][1:] = order[keys % len(order)]
+    zeros = np.zeros(2 * len(records))  # the kernels only read these, so one array serves all
+    linkings = LinkingConstraints(
+        records, multiplier=zeros, direction=zeros, total=zeros, passes=zeros, marks=zeros
+    )
+    return LiveTrees(
+        trees=live,
+        splits=splits,
+        edges=edges,
+        best=np.zeros(split_count),
+        linkings=linkings,
+        weights=weights,
+        surplus=np.zeros(len(weights)),
+    )
 
 
 def _nesting_order(predicates: Predicates, first_cell: Ints) -> Ints:
-    """The predicates by variable, and by how many cells they send left, besides "missing"."""
-    variable, first, runs = predicates
-    owner = np.repeat(np.arange(len(variable)), np.diff(first))
-    sizes = np.minimum(runs[:, 1], first_cell[variable[owner] + 1] - 1) - runs[:, 0]
-    return np.lexsort((np.bincount(owner, sizes, len(variable)), variable))
+    """The predicates sorted by variable, and then by how many cells they send left.
+
+    The missing value's cell does not count. Of two thresholds, the lower one comes first.
+    """
+    variable, runs = predicates.variable, predicates.runs
+    predicate_of_run = np.repeat(np.arange(len(variable)), np.diff(predicates.first))
+    missing_cell = first_cell[variable[predicate_of_run] + 1] - 1
+    cells_in_run = np.minimum(runs[:, 1], missing_cell) - runs[:, 0]
+    cells_sent_left = np.bincount(predicate_of_run, cells_in_run, len(variable))
+    return np.lexsort((cells_sent_left, variable))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -12,14 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recopt.data.features import Feature
+from recopt.data.intervals import Interval
 from recopt.errors import SpecError
-from recopt.numerics import Bools, Floats, above, below, differs
+from recopt.numerics import Bools, Floats, differs
 from recopt.spec.arguments import Name
-from recopt.spec.expressions import OPERATIONS, Expression
+from recopt.spec.expressions import OPERATIONS, Expression, Term
 from recopt.spec.rules import Derived
 from recopt.storage.pickling import stored
 
-_GAPS = ("", "inf", "-inf", "nan")
+_FAILURES = ("", "inf", "-inf", "nan")
+# Arithmetic in which a division by 0 gives NaN, so that no later step can hide it.
 _STRICT = OPERATIONS | {"/": lambda a, b: np.where(b == 0, np.nan, np.divide(a, b))}
 
 
@@ -69,19 +70,28 @@ class Derivation:
         return stuck
 
     def gaps(self, rows: Floats) -> NDArray[np.str_]:
-        """What plain floating point makes of the formula where it fails; elsewhere, nothing."""
+        """For each row, what plain floating point gives where the formula has no value.
+
+        That is "inf", "-inf", "nan", or "finite" as for ``1 / (1 / 0)``. It is "" where the
+        formula has a value.
+        """
         values = self.evaluated(rows)
         kinds = [np.isfinite(self.computed(rows)), values == np.inf, values == -np.inf]
-        return np.select([*kinds, np.isnan(values)], _GAPS, "finite")
+        return np.select([*kinds, np.isnan(values)], _FAILURES, "finite")
 
     def lacks_value(self, old: Floats) -> Bools:
-        """Where it is missing already, or a column holds a stand-in for a formula that fails."""
+        """Where the feature is missing, or its formula has no value, whatever its column holds."""
         return np.isnan(old[..., self.position]) | ~np.isfinite(self.computed(old))
 
     def is_due(self, old: Floats, new: Floats) -> Bools:
-        """Where it is computed again. One that lacks a value rests until the formula gives one."""
+        """Where the move from `old` to `new` makes the feature be computed again.
+
+        That takes a moved operand. A feature that lacks a value keeps what it has until the
+        formula gives one.
+        """
         is_due = self._operands_move(old, new)
-        if (lacks := self.lacks_value(old)).any():
+        lacks = self.lacks_value(old)
+        if lacks.any():
             is_due = is_due & (~lacks | np.isfinite(self.computed(new)))
         return is_due
 
@@ -90,26 +100,31 @@ class Derivation:
         return differs(old[..., operands], new[..., operands]).any(axis=-1) & ~self.stays(old)
 
     def value(self, old: Floats, new: Floats) -> Floats:
-        """Its value after an action, whose operands are in place."""
+        """The feature's value after an action. The operands in `new` must be final."""
         return np.where(self.is_due(old, new), self.computed(new), old[..., self.position])
 
     def holds(self, old: Floats, new: Floats) -> Bools:
+        """Where `new` has the right `value`, which must be finite if it was computed again."""
         value = new[..., self.position]
         is_usable = np.isfinite(value) | ~self.is_due(old, new)
         return is_usable & ~differs(value, self.value(old, new))
 
     def enclosure(self, old: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        """Ends that it cannot pass while its operands keep to theirs; NaN if it stays missing."""
+        """Bounds on the feature while its operands lie between `low` and `high`.
+
+        The old value is always inside. Both are NaN where the feature stays missing.
+        """
+
+        def interval_of(term: Term) -> Interval:
+            i = self.places[term.name]
+            return Interval(low[..., i], high[..., i])
+
         with np.errstate(all="ignore"):
-            ends = self.expression.evaluate(
-                lambda term: Interval(*(end[..., self.places[term.name]] for end in (low, high)))
-            )
+            computed = self.expression.evaluate(interval_of)
         start = old[..., self.position]
-        moves = self._operands_move(old, low) | self._operands_move(old, high)
-        return (
-            np.where(moves, np.fmin(ends.low, start), start),
-            np.where(moves, np.fmax(ends.high, start), start),
-        )
+        may_move = self._operands_move(old, low) | self._operands_move(old, high)
+        bounds = computed.including(start).where(may_move, Interval(start, start))
+        return bounds.low, bounds.high
 
 
 def derivations(
@@ -128,7 +143,8 @@ def derivations(
         raise SpecError(f"The Derived rules form a cycle: {cycle}. Drop one of them.") from None
     found: dict[int, Derivation] = {}
     for i in order:
-        if (rule := features[i].formula) is not None:
+        rule = features[i].formula
+        if rule is not None:
             for name, j in places[i].items():
                 _require_amount(rule, name, features[j])
             parents = {j: found[j] for j in places[i].values() if j in found}
@@ -147,53 +163,3 @@ def _require_amount(rule: Derived, name: Name, operand: Feature) -> None:
             f"{rule!r} computes with {name!r}, which is categorical. To count it by rank, state "
             f"Ordinal({name!r}, levels)."
         )
-
-
-@dataclass(frozen=True)
-class Interval:
-    """Arithmetic on intervals, rounded outward."""
-
-    low: Any
-    high: Any
-
-    def __add__(self, other: Any) -> Interval:
-        other = _interval(other)
-        return _outward(self.low + other.low, self.high + other.high)
-
-    def __sub__(self, other: Any) -> Interval:
-        other = _interval(other)
-        return _outward(self.low - other.high, self.high - other.low)
-
-    def __mul__(self, other: Any) -> Interval:
-        return self._corners(operator.mul, _interval(other))
-
-    def __truediv__(self, other: Any) -> Interval:
-        other = _interval(other)
-        ends, has_pole = self._corners(np.divide, other), (other.low <= 0) & (other.high >= 0)
-        return Interval(
-            np.where(has_pole, -np.inf, ends.low), np.where(has_pole, np.inf, ends.high)
-        )
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __rsub__(self, other: float) -> Interval:
-        return _interval(other) - self
-
-    def __rtruediv__(self, other: float) -> Interval:
-        return _interval(other) / self
-
-    def _corners(self, operation: Any, other: Interval) -> Interval:
-        """An infinite end stands for large values, so 0 times it is 0; so is inf / inf at least."""
-        pairs = ((a, b) for a in (self.low, self.high) for b in (other.low, other.high))
-        corners = np.array([operation(a, b) for a, b in pairs])
-        corners = np.where(np.isnan(corners), 0.0, corners)
-        return _outward(corners.min(axis=0), corners.max(axis=0))
-
-
-def _interval(value: Any) -> Interval:
-    return value if isinstance(value, Interval) else Interval(float(value), float(value))
-
-
-def _outward(low: Floats, high: Floats) -> Interval:
-    low, high = np.where(low == 0, 0.0, below(low)), np.where(high == 0, 0.0, above(high))
-    return Interval(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))

@@ -1,4 +1,4 @@
-"""Derived variables, and the constraints that tie them to the others."""
+"""Auxiliary variables, which come after the features, and the constraints that define them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from recopt.data.derived import Interval
 from recopt.data.features import Feature, Kind
+from recopt.data.intervals import Interval
 from recopt.ir.constraints import (
     Constraint,
     Formula,
@@ -24,20 +24,28 @@ from recopt.space.domains import Domain
 from recopt.space.joint import Limit
 from recopt.space.space import Space
 from recopt.spec.expressions import OPERATIONS
-from recopt.tolerances import WHOLE_ACTIVITY_SLACK
+from recopt.tolerances import AUXILIARY_BOUND_SHARE, WHOLE_ACTIVITY_SLACK
 
 Operation: TypeAlias = Literal["linear", "+", "-", "*", "/"]
+# Functions from old rows to one number, or one flag, for each row.
 ByRow: TypeAlias = Callable[[Floats], Floats]
 RowMask: TypeAlias = Callable[[Floats], Bools]
 
 
 @dataclass(frozen=True)
 class Definition:
-    """How a derived variable follows. The formula has constraints to the same effect, `equations`.
+    """How a derived variable is computed from others.
 
-    Under ``"linear"``, the variable has the factor -1 in the first of those, and takes the value
-    that makes it exactly hold. Otherwise it is `left` and `right` under the operation. While
-    `trigger` fails, the variable rests.
+    Attributes
+    ----------
+    operation, left, right
+        Under ``"linear"``, the variable has the factor -1 in the first of `equations`, and takes
+        the value that makes it hold exactly. Otherwise it is the operation on the variables `left`
+        and `right`.
+    equations
+        Constraints that say the same. They are part of the decision's formula too.
+    trigger
+        While this fails, the variable keeps its old value.
     """
 
     variable: int
@@ -49,72 +57,93 @@ class Definition:
 
 
 class AuxiliaryVariables:
-    """Adds variables after the features. Each starts at rest, and has no cost.
+    """Collects the variables that a decision needs besides the features. They have no cost.
 
     Attributes
     ----------
     value_domains
-        Of all variables.
-    formulas, definitions
-        What must hold; and the derived variables, each after those that it reads.
+        The domain of each variable: the features first, then the added ones.
+    formulas
+        What must hold between the variables.
+    definitions
+        The derived variables, each after those that it reads.
     """
 
     def __init__(self, space: Space) -> None:
-        self.space, self.value_domains = space, list(space.value_domains)
+        self.space = space
+        self.value_domains = list(space.value_domains)
         self.formulas: list[Formula] = []
         self.definitions: list[Definition] = []
         self._at_rest: list[ByRow] = []
+        # For each limit on the number of changes, the variables whose moves it counts.
         self._counted = [set(np.flatnonzero(limit.among).tolist()) for limit in space.limits]
 
     @property
     def limits(self) -> list[Limit]:
-        """Over all variables, so that just the moves of those `among` count."""
+        """The limits on the number of changes, in which each variable that moves counts once."""
         variables = np.arange(len(self.value_domains))
-        pairs = zip(self.space.limits, self._counted, strict=True)
         return [
-            Limit(each.rule, np.isin(variables, list(among)), each.most) for each, among in pairs
+            Limit(limit.rule, np.isin(variables, list(counted)), limit.most)
+            for limit, counted in zip(self.space.limits, self._counted, strict=True)
         ]
 
     def domains(self, old: Floats) -> list[Domain]:
+        """The domain of each variable for the one row `old`."""
         count = len(self.space.schema)
         return [*self.space.row_domains(old[:count]), *self.value_domains[count:]]
 
     def extended(self, old: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
-        """Rows of features and their reach, with the added variables."""
+        """Old values and reach, each rows by features, with a column for each added variable."""
         if not self._at_rest:
             return old, low, high
-        count, blank = old.shape[1], np.zeros((len(old), len(self._at_rest)))
+        count = old.shape[1]
+        blank = np.zeros((len(old), len(self._at_rest)))
         old, low, high = (np.hstack([each, blank]) for each in (old, low, high))
         for i, at_rest in enumerate(self._at_rest, count):
-            old[:, i], domain = at_rest(old), self.value_domains[i]
+            domain = self.value_domains[i]
+            old[:, i] = at_rest(old)
             low[:, i], high[:, i] = domain.ceil(old[:, i], -np.inf), domain.floor(old[:, i], np.inf)
-        for definition in (each for each in self.definitions if each.variable >= count):
-            if not all(isinstance(term, Change) for term in definition.equations[0].terms):
-                continue
-            domain, start = self.value_domains[definition.variable], old[:, definition.variable]
-            ends = _enclosure(definition, old, low, high)
-            rests = definition.trigger.rhs(old, ()).reject_below == np.inf
-            least, most = np.fmin(ends.low, start), np.fmax(ends.high, start)
-            low[:, definition.variable] = np.where(rests, start, domain.ceil(start, least))
-            high[:, definition.variable] = np.where(rests, start, domain.floor(start, most))
+        for definition in self.definitions:
+            if definition.variable >= count:
+                self._narrow(definition, old, low, high)
         return old, low, high
 
+    def _narrow(self, definition: Definition, old: Floats, low: Floats, high: Floats) -> None:
+        """Write to `low` and `high` what a derived variable can reach, given its inputs."""
+        if not all(isinstance(term, Change) for term in definition.equations[0].terms):
+            return  # other terms need not be at their extremes at the ends of an interval
+        i = definition.variable
+        domain, start = self.value_domains[i], old[:, i]
+        bounds = _enclosure(definition, old, low, high).including(start)
+        never_triggered = definition.trigger.rhs(old, ()).reject_below == np.inf
+        low[:, i] = np.where(never_triggered, start, domain.ceil(start, bounds.low))
+        high[:, i] = np.where(never_triggered, start, domain.floor(start, bounds.high))
+
     def add_variable(self, domain: Domain, at_rest: ByRow = lambda old: np.zeros(len(old))) -> int:
+        """Add a variable and return its index. `at_rest` gives its value before any action."""
         self.value_domains.append(domain)
         self._at_rest.append(at_rest)
         return len(self.value_domains) - 1
 
     def count_as(self, features: Sequence[int], variable: int | None) -> None:
-        """These features move by one action, that of `variable`; or, with None, by none."""
-        for among in self._counted:
-            named = [i for i in features if i in among]
-            among.difference_update(named)
-            if variable is not None and named:
-                among.add(variable if len(named) == len(features) else self._any_moved(named))
+        """Make the limits count the moves of `features` as one move of `variable`.
+
+        With None, those moves do not count at all.
+        """
+        for counted in self._counted:
+            named = [i for i in features if i in counted]
+            counted.difference_update(named)
+            if variable is None or not named:
+                continue
+            if len(named) == len(features):
+                counted.add(variable)
+            else:  # the action may move only features that this limit does not name
+                counted.add(self._any_moved(named))
 
     def define_linear(
         self, variable: int, terms: Sequence[Scaled], applies: RowMask, slack: ByRow
     ) -> None:
+        """Derive `variable` from ``sum(terms) == 0``, in the rows where it `applies`."""
         equations = tuple(
             replace(constraint, is_implied=True) for constraint in self.zero(terms, applies, slack)
         )
@@ -124,7 +153,11 @@ class AuxiliaryVariables:
     def zero(
         self, terms: Sequence[Scaled], applies: RowMask, slack: ByRow
     ) -> tuple[Constraint, Constraint]:
-        """The terms add up to 0 wherever that `applies`. Only grids may use the `slack`."""
+        """Two inequalities which say that the terms add up to 0, in the rows where that `applies`.
+
+        If all features in them are discrete, the sum may be off by `slack`. Otherwise it may be off
+        only by its last bit, since a real feature would be moved to use any more.
+        """
         count = len(self.space.schema)
 
         def rhs(old: Floats, domains: Sequence[Domain]) -> RightHandSide:
@@ -137,6 +170,7 @@ class AuxiliaryVariables:
         return Constraint(rhs, tuple(terms)), Constraint(rhs, negated(terms))
 
     def _any_moved(self, features: Sequence[int]) -> int:
+        """Add a 0/1 variable that must be 1 if any of `features` moves."""
         flag = self.add_variable(plain_domain(Kind.INTEGER, 0, 1))
         moves = (Moved(i, -1.0) for i in features)
         self.formulas.append(at_least(0, Moved(flag, len(features)), *moves))
@@ -148,20 +182,25 @@ def negated(terms: Sequence[Scaled]) -> tuple[Scaled, ...]:
 
 
 def plain_domain(kind: Kind = Kind.REAL, low: float = -np.inf, high: float = np.inf) -> Domain:
+    """The domain of an added variable, which has bounds and no other rule."""
     return Domain(Feature("", kind, (), (np.dtype(np.float64),)), low, high, widens=False)
 
 
 def _enclosure(definition: Definition, old: Floats, low: Floats, high: Floats) -> Interval:
-    """What the variables that a definition reads can make of an added one."""
+    """Bounds on an added variable, by row, from the reach of the variables that it reads."""
     if definition.operation != "linear":
         left, right = (Interval(low[:, i], high[:, i]) for i in (definition.left, definition.right))
         with np.errstate(all="ignore"):
             return OPERATIONS[definition.operation](left, right)
-    least = most = np.zeros(len(old))
-    for term in (t for t in definition.equations[0].terms if t.variable != definition.variable):
-        ends = np.column_stack([low[:, term.variable], high[:, term.variable]])
-        if (by_level := getattr(term, "by_level", None)) is not None:
-            ends = np.tile(np.arange(len(by_level), dtype=np.float64), (len(old), 1))
-        activities = term.activity(old, np.clip(ends, -LARGEST_VALUE, LARGEST_VALUE))
-        least, most = least + activities.min(axis=1), most + activities.max(axis=1)
-    return Interval(least - 1e-6 * np.abs(least), most + 1e-6 * np.abs(most))
+    parts = []
+    for term in definition.equations[0].terms:
+        if term.variable == definition.variable:
+            continue
+        assert isinstance(term, Change)
+        if term.by_level is None:
+            values = np.column_stack([low[:, term.variable], high[:, term.variable]])
+        else:
+            values = np.tile(np.arange(len(term.by_level), dtype=np.float64), (len(old), 1))
+        activities = term.activity(old, np.clip(values, -LARGEST_VALUE, LARGEST_VALUE))
+        parts.append(Interval(activities.min(axis=1), activities.max(axis=1)))
+    return Interval.total(parts).widened(AUXILIARY_BOUND_SHARE)

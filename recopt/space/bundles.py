@@ -14,8 +14,8 @@ from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.numerics import Bools, Floats, differs, step_tolerance
 from recopt.space.domains import Domain
-from recopt.space.joint import Links
 from recopt.space.joint_action import JointAction, row_keys
+from recopt.space.links import Links
 from recopt.spec.base import Rule
 from recopt.spec.rules import Together, Wait
 from recopt.tolerances import RULE_TOLERANCE
@@ -37,8 +37,8 @@ class Waiting(JointAction):
 
     def length(self, old: Floats, new: Floats) -> Floats:
         """How long each row waits."""
-        members = list(self.features)
-        return np.rint(np.nan_to_num(new[..., members] - old[..., members]).max(axis=-1))
+        features = list(self.features)
+        return np.rint(np.nan_to_num(new[..., features] - old[..., features]).max(axis=-1))
 
     def holds(self, old: Floats, new: Floats) -> Bools:
         length = self.length(old, new)
@@ -51,17 +51,21 @@ class Waiting(JointAction):
 
     def destinations(self, domains: Sequence[Domain], old: Floats) -> Floats:
         rising = [i for i in self.features if not self.schema.features[i].is_stuck(old[i])]
-        lengths = np.arange(1.0, self.at_most + 1 if rising else 0)
-        moves, is_open = np.tile(old[list(self.features)], (len(lengths), 1)), lengths > 0
+        if not rising:
+            return np.empty((0, len(self.features)))
+        lengths = np.arange(1.0, self.at_most + 1)
+        moves = np.tile(old[list(self.features)], (len(lengths), 1))
+        is_open = np.ones(len(lengths), dtype=bool)
         for k, i in enumerate(self.features):
             if i in rising:
                 moves[:, k] = domains[i].project(old[i], old[i] + lengths)
                 is_open &= _has_risen(old[i], moves[:, k], lengths)
         return moves[is_open]
 
-    def _distances(self, start: Floats, wishes: Floats, options: Floats) -> Floats:
-        wished, offered = (np.nan_to_num(each - start).max(axis=1) for each in (wishes, options))
-        return np.abs(wished[:, None] - offered)
+    def _distances(self, start: Floats, targets: Floats, options: Floats) -> Floats:
+        wanted = np.nan_to_num(targets - start).max(axis=1)
+        offered = np.nan_to_num(options - start).max(axis=1)
+        return np.abs(wanted[:, None] - offered)
 
 
 @dataclass(frozen=True)
@@ -83,12 +87,13 @@ class Combined(JointAction):
             is_open &= ~changed | (domains[i].ceil(old[i], values) == values)
         return self.combinations[is_open]
 
-    def _distances(self, start: Floats, wishes: Floats, options: Floats) -> Floats:
-        """A member that was to move counts for more than one that was to stay."""
-        gaps = np.nan_to_num(np.abs(wishes[:, None] - options)) / self._spreads
+    def _distances(self, start: Floats, targets: Floats, options: Floats) -> Floats:
+        """One feature that was to move weighs more than all that were to stay."""
+        scaled = np.nan_to_num(np.abs(targets[:, None] - options)) / self._spreads
         is_ordered = [self.schema.features[i].is_ordered for i in self.features]
-        weights = np.where(differs(start, wishes), len(self.features) + 1, 1)
-        return (np.where(is_ordered, gaps, gaps > 0) * weights[:, None]).sum(axis=-1)
+        distances = np.where(is_ordered, scaled, scaled > 0)
+        weights = np.where(differs(start, targets), len(self.features) + 1, 1)
+        return (distances * weights[:, None]).sum(axis=-1)
 
     @cached_property
     def _spreads(self) -> Floats:
@@ -102,7 +107,7 @@ class Combined(JointAction):
 
 def compile_waits(schema: Schema, rules: Sequence[Rule]) -> tuple[Waiting, ...]:
     waits = (rule for rule in dict.fromkeys(rules) if isinstance(rule, Wait))
-    return tuple(Waiting(rule, schema, _members(schema, rule), None) for rule in waits)
+    return tuple(Waiting(rule, schema, _positions(schema, rule), None) for rule in waits)
 
 
 def drifts(schema: Schema, waits: Sequence[Waiting], links: Links) -> list[tuple[float, float]]:
@@ -111,33 +116,35 @@ def drifts(schema: Schema, waits: Sequence[Waiting], links: Links) -> list[tuple
     for wait in waits:
         for i in wait.features:
             found[i] = 0.0, float(wait.at_most)
-    for follower in links.sources:
-        pushes = [
-            sorted(rate * end for end in found[source]) for source, rate, _ in links.into(follower)
-        ]
+    for follower, into in links.pushes.items():
+        pushes = [sorted(rate * end for end in found[source]) for source, rate, _ in into]
         down, up = np.sum(pushes, axis=0) * (1 + RULE_TOLERANCE)
         found[follower] = float(down), float(up)
     return found
 
 
 def compile_together(schema: Schema, rules: Sequence[Rule], data: Floats) -> tuple[Combined, ...]:
+    """Each `Together`, with the distinct combinations that the reference rows `data` have."""
     found = []
-    for rule in (rule for rule in dict.fromkeys(rules) if isinstance(rule, Together)):
-        members = _members(schema, rule)
-        distinct = pd.DataFrame(data[:, list(members)] + 0.0).drop_duplicates().to_numpy()
+    for rule in dict.fromkeys(rules):
+        if not isinstance(rule, Together):
+            continue
+        features = _positions(schema, rule)
+        distinct = pd.DataFrame(data[:, list(features)] + 0.0).drop_duplicates().to_numpy()
         if len(distinct) > MOST_COMBINATIONS:
             raise SpecError(
                 f"{rule!r}: `data` has {len(distinct):,} combinations of these, and the limit is "
                 f"{MOST_COMBINATIONS:,}. Name fewer features, or tie amounts with comparisons."
             )
-        found.append(Combined(rule, schema, members, distinct[np.lexsort(distinct.T[::-1])]))
+        found.append(Combined(rule, schema, features, distinct[np.lexsort(distinct.T[::-1])]))
     return tuple(found)
 
 
-def _members(schema: Schema, rule: Rule) -> tuple[int, ...]:
+def _positions(schema: Schema, rule: Rule) -> tuple[int, ...]:
     return tuple(dict.fromkeys(schema.position(name, rule) for name in rule.names))
 
 
 def _has_risen(old: Any, new: Any, length: Any) -> Bools:
+    """Where `new` is `old` plus `length`, to rounding."""
     with np.errstate(invalid="ignore"):
         return np.abs(new - old - length) <= step_tolerance(1.0, old, new)

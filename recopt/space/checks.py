@@ -12,8 +12,9 @@ from recopt.numerics import Bools, Floats, as_written, differs, is_multiple, ste
 from recopt.space.compile_domains import encoded, encoded_bounds, encoded_moves, named
 from recopt.space.conditions import Requirement
 from recopt.space.domains import Domain, action_limit
-from recopt.space.joint import GuardedRow, Limit, Links
+from recopt.space.joint import GuardedRow, Limit
 from recopt.space.joint_action import JointAction
+from recopt.space.links import Links
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
@@ -45,8 +46,9 @@ def breaches(space: FittedRules, old: Floats, new: Floats) -> Iterator[tuple[Rul
     for i in sorted(moving):
         # A follower's own action is a difference of sums, so it has the tolerance of its link.
         slack = np.zeros(len(new))
-        if i in space.links.sources:
-            slack = space.links.tolerance(i, old, new) * (space.links.push(i, old, new)[0] != 0)
+        if i in space.links.pushes:
+            pushed, _ = space.links.push(i, old, new)
+            slack = space.links.tolerance(i, old, new) * (pushed != 0)
         for rule in space.rules_about[i]:
             broken = _breach(rule, schema.features[i], old[:, i], new[:, i], own[:, i], slack)
             if broken is not None:
@@ -56,23 +58,29 @@ def breaches(space: FittedRules, old: Floats, new: Floats) -> Iterator[tuple[Rul
     yield from _actionable_breaches(space, changed)
     for guarded in space.guarded_rows:
         yield guarded.rule, ~guarded.holds(schema, old, new)
-    for requirement in (each for each in space.requirements if each.is_waivable):
-        yield requirement.rule, ~requirement.is_kept(old, new)
+    for requirement in space.requirements:
+        if requirement.is_waivable:  # the verifier checks `Ensure`, which may name a model
+            yield requirement.rule, ~requirement.is_kept(old, new)
     for derivation in space.derived.values():
         yield derivation.rule, ~derivation.holds(old, new)
     for action in space.joint_actions:
         yield action.rule, ~action.holds(old, new)
     for limit in space.limits:
         yield limit.rule, ~limit.holds(own)
-    for rule in (rule for rule in space.rules if isinstance(rule, spec.Link)):
-        follower = schema.position(rule.follower, rule)
-        if not space.domains[follower].acts:
-            yield rule, own[:, follower] != 0
+    for rule in space.rules:
+        if isinstance(rule, spec.Link):
+            follower = schema.position(rule.follower, rule)
+            if not space.domains[follower].acts:
+                yield rule, own[:, follower] != 0
 
 
 def _breach(
     rule: Rule, feature: Feature, old: Floats, new: Floats, own: Floats, slack: Floats
 ) -> Bools | None:
+    """The rows in which one feature breaks `rule`; None if it is not a per-feature rule.
+
+    The arrays have one entry a row. `own` is the own action, and `slack` its tolerance.
+    """
     changed = differs(old, new)
     match rule:
         case spec.Immutable():
@@ -86,6 +94,7 @@ def _breach(
         case spec.ActionBox():
             low = -np.inf if rule.low is None else rule.low
             high = np.inf if rule.high is None else rule.high
+            # Unless a link pushed it, `new - old` may round past a limit that `new` itself keeps.
             in_box = (action_limit(old, low) <= new) & (new <= action_limit(old, high))
             return ((own < low - slack) | (own > high + slack)) & ((slack > 0) | ~in_box)
         case spec.Step():
@@ -112,6 +121,7 @@ def _breach(
 def _default_breaches(
     space: FittedRules, i: int, old: Floats, new: Floats
 ) -> Iterator[tuple[Rule, Bools]]:
+    """What feature `i` is held to without a rule. The rows count only where it changed."""
     feature, default = space.schema.features[i], space.defaults[i]
     if feature.formula:
         return
@@ -133,10 +143,10 @@ def _default_breaches(
 
 
 def _actionable_breaches(space: FittedRules, changed: Bools) -> Iterator[tuple[Rule, Bools]]:
+    """Each `Actionable` rule, with the rows that change a feature which none of them allows."""
     schema, rules = space.schema, space.rules
-    for rule in (rule for rule in rules if isinstance(rule, spec.Actionable)):
-        free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)
-        yield (
-            rule,
-            np.count_nonzero(np.delete(changed, [*free, *space.derived], axis=1), axis=1) > 0,
-        )
+    for rule in rules:
+        if isinstance(rule, spec.Actionable):
+            free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)
+            others_changed = np.delete(changed, [*free, *space.derived], axis=1)
+            yield rule, others_changed.any(axis=1)

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,14 @@ import numpy as np
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.numerics import Bools, Floats
-from recopt.space.compile_joint import is_tolerant, lone_level_term, numeric_term, unordered
-from recopt.spec.arguments import checked_number
+from recopt.space.comparisons import numeric_term, resolve
+from recopt.space.compile_joint import is_tolerant
+from recopt.space.joint import RowTerm
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, AnyOf, Ensure
 from recopt.spec.expressions import Expression, FeatureComparison, If, Term
 
-_TESTS: dict[str, Callable[[Any, Any], Any]] = {
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le,
     ">=": operator.ge,
     "<": operator.lt,
@@ -27,13 +27,12 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "!=": operator.ne,
     "in": np.isin,
 }
-_NEED_ORDER = ("<=", ">=", "<", ">")
 
 
 def holds(schema: Schema, comparison: FeatureComparison, old: Floats, new: Floats) -> Bools:
     """The comparison in float64, with no tolerance. A missing value makes it false."""
     left, right = sides(schema, comparison, old, new)
-    met = _TESTS[comparison.sense](left, right) & ~np.isnan(left)
+    met = _OPERATORS[comparison.sense](left, right) & ~np.isnan(left)
     if comparison.sense != "in":
         met = met & ~np.isnan(right)
     return met & np.ones(np.broadcast_shapes(old.shape, new.shape)[:-1], dtype=bool)
@@ -44,18 +43,20 @@ def combined(
 ) -> Bools:
     """Whether `condition` holds, given `leaf(each, negated)` for its comparisons and `Accepts`.
 
-    A leaf is `negated` where the whole gains by its failing, as the guard of an `If` does.
+    `leaf` says whether the leaf itself holds. `negated` tells it that the whole is helped by its
+    failing, as by that of the guard of an `If`.
     """
-    if isinstance(condition, If):
-        guard = combined(condition.condition, leaf, not negated)
-        return ~guard | combined(condition.then, leaf, negated)
-    if isinstance(condition, AllOf | AnyOf):
-        join = operator.and_ if isinstance(condition, AllOf) else operator.or_
-        return reduce(join, (combined(part, leaf, negated) for part in condition.parts))
-    return leaf(condition, negated)
+
+    def literal(each: Any, is_negated: bool) -> Bools:
+        return ~leaf(each, is_negated) if is_negated else leaf(each, is_negated)
+
+    all_of, any_of = partial(reduce, operator.and_), partial(reduce, operator.or_)
+    folded: Bools = condition.fold(literal, all_of, any_of, negated)
+    return ~folded if negated else folded
 
 
 def comparisons(condition: Condition) -> tuple[FeatureComparison, ...]:
+    """The comparisons in `condition`, in the order in which they were written."""
     return tuple(leaf for leaf in condition.leaves() if isinstance(leaf, FeatureComparison))
 
 
@@ -79,18 +80,19 @@ class Requirement:
         return not isinstance(self.rule, Ensure)
 
     def waived(self, old: Floats) -> Bools:
+        """The rows that are free of a bare rule: it reads a stuck value, or fails already."""
         if not self.is_waivable:
             return np.zeros(old.shape[:-1], dtype=bool)
-        return self._is_unreadable(old) | ~self._is_met(old, old)
+        return self._is_unreadable(old) | ~self.is_met(old, old)
 
     def is_broken_before(self, old: Floats) -> Bools:
         return self.waived(old) & ~self._is_unreadable(old)
 
     def is_kept(self, old: Floats, new: Floats) -> Bools:
-        """For a requirement that names no model."""
-        return self.waived(old) | self._is_met(old, new)
+        """Which moves keep a requirement that names no model."""
+        return self.waived(old) | self.is_met(old, new)
 
-    def _is_met(self, old: Floats, new: Floats) -> Bools:
+    def is_met(self, old: Floats, new: Floats) -> Bools:
         return combined(self.condition, lambda leaf, _: holds(self.schema, leaf, old, new))
 
     def _is_unreadable(self, old: Floats) -> Bools:
@@ -100,22 +102,29 @@ class Requirement:
 
 
 def compile_requirements(schema: Schema, rules: Sequence[Rule]) -> tuple[Requirement, ...]:
-    found, rest = [], np.zeros(len(schema))
+    """The `Ensure` rules, and the bare conditions that are not linear rows with a tolerance."""
+    found = []
     for rule in rules:
         if isinstance(rule, Ensure):
-            found.append(Requirement(rule, rule.condition, schema))
             require_meaningful(schema, rule.condition)
+            found.append(Requirement(rule, rule.condition, schema))
         elif isinstance(rule, FeatureComparison | If) and not is_tolerant(rule):
-            found.append(Requirement(rule, rule, schema))
             require_meaningful(schema, rule)
-            if all(term.when == "delta" for term in terms(rule)) and not found[-1]._is_met(
-                rest, rest
-            ):
-                raise SpecError(
-                    f"{rule!r} excludes a change of 0, but doing nothing is always allowed. "
-                    f"To demand it of every action, write Ensure({rule!r})."
-                )
+            requirement = Requirement(rule, rule, schema)
+            _require_rest_allowed(requirement)
+            found.append(requirement)
     return tuple(found)
+
+
+def _require_rest_allowed(requirement: Requirement) -> None:
+    """A rule that reads only changes must hold when there are none."""
+    rule, any_row = requirement.rule, np.zeros(len(requirement.schema))
+    only_deltas = all(term.when == "delta" for term in terms(requirement.condition))
+    if only_deltas and not requirement.is_met(any_row, any_row):
+        raise SpecError(
+            f"{rule!r} excludes a change of 0, but doing nothing is always allowed. "
+            f"To demand it of every action, write Ensure({rule!r})."
+        )
 
 
 def require_meaningful(schema: Schema, condition: Condition) -> None:
@@ -126,73 +135,49 @@ def require_meaningful(schema: Schema, condition: Condition) -> None:
 
 
 def require_no_bare_condition(rule: object) -> None:
-    is_junction = isinstance(rule, AllOf | AnyOf)
-    if isinstance(rule, Condition) and (
-        is_junction or any(isinstance(leaf, Accepts) for leaf in rule.leaves())
-    ):
+    """Refuse a condition that can be a rule only inside `Ensure`: a junction, or one on a model."""
+    if not isinstance(rule, Condition):
+        return
+    if isinstance(rule, AllOf | AnyOf) or any(isinstance(leaf, Accepts) for leaf in rule.leaves()):
         raise SpecError(
             f"{rule!r} is a condition, not a rule. To demand it of every action, write "
             "Ensure(...) around it; to refuse the rows that fail it, make it part of the policy."
         )
 
 
-def sides(schema: Schema, rule: FeatureComparison, old: Floats, new: Floats) -> tuple[Any, Any]:
-    """Both sides as numbers. Those of `isin` on the right are a list."""
-    if (wording := rule.wording) is not None:
+def sides(
+    schema: Schema, comparison: FeatureComparison, old: Floats, new: Floats
+) -> tuple[Any, Any]:
+    """The values of both sides, NaN where missing. Under `isin`, the right is the whole list."""
+    wording = comparison.wording
+    if wording is not None:  # it shares the arithmetic of another comparison on its boundary
         left, right = sides(schema, wording.comparison, old, new)
         return (left, right) if wording.sign > 0 else (right, left)
-    listed = list(rule.right) if rule.sense == "in" else [rule.right]
-    read = partial(_read, schema, rule, old, new)
-    lone = lone_level_term(schema, rule.left, rule)
-    if lone is not None:
-        i = schema.position(lone.name, rule)
-        feature, codes = schema.features[i], (new if lone.when == "new" else old)[..., i]
-        is_column = lone.name in feature.columns and feature.encoding != "plain"
-        if isinstance(rule.right, Expression):
-            if not feature.is_ordered:
-                return _as_labels(schema, rule, lone, old, new)
-        elif is_column and all(value in (0, 1) for value in listed):
-            column = feature.patterns[:, feature.columns.index(lone.name)]
-            return _looked_up(column, codes), np.array(rule.right, dtype=np.float64)
-        elif rule.sense in _NEED_ORDER and not feature.is_ordered:
-            raise unordered(rule, feature)
-        else:
-            wanted = [feature.value_of(value, rule) for value in listed]
-            return codes, wanted if rule.sense == "in" else wanted[0]
+
+    def read(term: Term) -> Floats:
+        return _read(numeric_term(schema, term, comparison), old, new)
+
+    def value_of(side: Expression | RowTerm | list[float]) -> Any:
+        if isinstance(side, Expression):
+            return side.evaluate(read)
+        if isinstance(side, RowTerm):
+            return _read(side, old, new)
+        return np.array(side if comparison.sense == "in" else side[0], dtype=np.float64)
+
+    resolved = resolve(schema, comparison)
     with np.errstate(over="ignore", invalid="ignore"):
-        if isinstance(rule.right, Expression):
-            return rule.left.evaluate(read), rule.right.evaluate(read)
-        for value in listed:
-            if not isinstance(value, Real):
-                raise SpecError(f"{rule!r} compares a number with {value!r}. Give a number.")
-            checked_number(value, f"Each value in {rule!r}")
-        return rule.left.evaluate(read), np.array(rule.right, dtype=np.float64)
+        return value_of(resolved.left), value_of(resolved.right)
 
 
-def _read(schema: Schema, rule: FeatureComparison, old: Floats, new: Floats, term: Term) -> Floats:
-    where = numeric_term(schema, term, rule, 1.0)
-    before, after = (_looked_up(where.table, rows[..., where.feature]) for rows in (old, new))
-    return after if term.when == "new" else before if term.when == "old" else after - before
+def _read(term: RowTerm, old: Floats, new: Floats) -> Floats:
+    """What a term refers to, without its coefficient; NaN where the feature is missing."""
 
+    def at(rows: Floats) -> Floats:
+        values = rows[..., term.feature]
+        if term.table is None:
+            return values
+        return np.append(term.table, np.nan)[np.nan_to_num(values, nan=-1).astype(np.int64)]
 
-def _as_labels(
-    schema: Schema, rule: FeatureComparison, left: Term, old: Floats, new: Floats
-) -> tuple[Floats, Floats]:
-    """Two categories, numbered so that equal labels have equal numbers."""
-    right = lone_level_term(schema, rule.right, rule)
-    if right is None or rule.sense in _NEED_ORDER:
-        raise unordered(rule, schema.features[schema.position(left.name, rule)])
-    numbering: dict[object, int] = {}
-    numbered = []
-    for term in (left, right):
-        i = schema.position(term.name, rule)
-        table = [numbering.setdefault(level, len(numbering)) for level in schema.features[i].levels]
-        codes = (new if term.when == "new" else old)[..., i]
-        numbered.append(_looked_up(np.array(table, dtype=np.float64), codes))
-    return numbered[0], numbered[1]
-
-
-def _looked_up(table: Floats | None, values: Floats) -> Floats:
-    if table is None:
-        return values
-    return np.append(table, np.nan)[np.nan_to_num(values, nan=-1).astype(np.int64)]
+    if term.when == "delta":
+        return at(new) - at(old)
+    return at(new if term.when == "new" else old)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from recopt.data.features import Feature
 from recopt.errors import SpecError
-from recopt.space.joint import Links
+from recopt.space.links import Links
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
 from recopt.spec.features import Special
@@ -19,32 +19,47 @@ _ABOUT_ACTIONS = (
     spec.Transitions,
     spec.Round,
     spec.Step,
-    spec.Wait,
-    spec.Together,
+    spec.JointActionRule,
 )
 
 
 def require_clear_meaning(links: Links, rules_about: Sequence[Sequence[Rule]]) -> None:
+    """Raise `SpecError` at the first feature whose rules, `rules_about[i]`, conflict."""
     for i, (feature, rules) in enumerate(zip(links.schema.features, rules_about, strict=True)):
-        bundles = [rule for rule in rules if isinstance(rule, spec.Wait | spec.Together)]
-        for rule in rules if feature.formula else ():
-            _require_fit_for_derived(feature, rule)
-        for other in (rule for rule in bundles if rule != bundles[0]):
+        if feature.formula:
+            for rule in rules:
+                _require_fit_for_derived(feature, rule)
+        _require_one_mover(feature, rules, is_follower=i in links.pushes)
+        if i in links.columns:
+            _require_no_ranks(feature, rules)
+
+
+def _require_one_mover(feature: Feature, rules: Sequence[Rule], is_follower: bool) -> None:
+    """A feature in a joint action can be neither in a second one, nor the follower of a link."""
+    joint = [rule for rule in rules if isinstance(rule, spec.JointActionRule)]
+    if not joint:
+        return
+    first = joint[0]
+    for other in joint:
+        if other != first:
             raise SpecError(
-                f"{bundles[0]!r} and {other!r} both move {feature.name!r}. Name it in only one, "
+                f"{first!r} and {other!r} both move {feature.name!r}. Name it in only one, "
                 "or join the two."
             )
-        if bundles and i in links.sources:
+    if is_follower:
+        raise SpecError(
+            f"{first!r} moves {feature.name!r}, and so does a Link. Drop the link, or "
+            f"leave {feature.name!r} out of the {type(first).__name__}."
+        )
+
+
+def _require_no_ranks(group: Feature, rules: Sequence[Rule]) -> None:
+    for rule in rules:
+        if isinstance(rule, spec.Step | spec.ActionBox):
             raise SpecError(
-                f"{bundles[0]!r} moves {feature.name!r}, and so does a Link. Drop the link, or "
-                f"leave {feature.name!r} out of the {type(bundles[0]).__name__}."
+                f"{rule!r} counts ranks, but a Link moves one column of {group.name!r}. "
+                "Link the whole group by its name, or use Allowed or Transitions."
             )
-        for rule in rules if i in links.follower_tables else ():
-            if isinstance(rule, spec.Step | spec.ActionBox):
-                raise SpecError(
-                    f"{rule!r} counts ranks, but a Link moves one column of {feature.name!r}. "
-                    "Link the whole group by its name, or use Allowed or Transitions."
-                )
 
 
 def _require_fit_for_derived(feature: Feature, rule: Rule) -> None:

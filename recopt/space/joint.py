@@ -1,129 +1,25 @@
-"""The primitives that tie features together: links, guarded linear rows, cardinality limits."""
+"""Two primitives over several features: guarded linear rows, and limits on the number of changes.
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+Here a "row" is a linear constraint, as in a linear program. The methods take applicants' encoded
+values, with the features along the last axis.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
-from recopt.data.features import Kind
 from recopt.data.schema import Schema
-from recopt.numerics import Bools, Floats, Ints, are_whole, tidy, tolerance
+from recopt.numerics import Bools, Floats, Ints, are_whole, tolerance
 from recopt.spec.base import Rule
-
-
-class Push(NamedTuple):
-    """One link into a follower: it adds `rate` times the change of `source`.
-
-    If the source is one column of a group, `table` holds that column's 0 or 1 at each level.
-    """
-
-    source: int
-    rate: float
-    table: Floats | None
-
-
-@dataclass(frozen=True)
-class Links:
-    """A sparse link matrix: for each follower, sources first, its (source, rate) pairs.
-
-    An ordinal counts by rank. An end that is one column of a group has that column's 0 or 1 at
-    each level: a source in `source_tables`, which runs parallel to `sources` and has None for
-    other ends, and a follower in `follower_tables`.
-    """
-
-    schema: Schema
-    sources: dict[int, tuple[tuple[int, float], ...]]
-    source_tables: dict[int, tuple[Floats | None, ...]] = field(default_factory=dict)
-    follower_tables: dict[int, Floats] = field(default_factory=dict)
-
-    @cached_property
-    def features(self) -> frozenset[int]:
-        leaders = (source for pairs in self.sources.values() for source, _ in pairs)
-        return frozenset((*self.sources, *leaders))
-
-    def into(self, follower: int) -> list[Push]:
-        """The source, the rate and the source's table of each link to a follower."""
-        pairs = zip(self.sources[follower], self.source_tables[follower], strict=True)
-        return [Push(source, rate, table) for (source, rate), table in pairs]
-
-    def push(self, follower: int, old: Floats, new: Floats) -> tuple[Floats, Floats]:
-        """What the links add to a follower, and the largest term in that sum."""
-        total = largest = np.zeros(new.shape[:-1])
-        for source, rate, table in self.into(follower):
-            start, end = amounts(old[..., source], table), amounts(new[..., source], table)
-            total = total + rate * np.nan_to_num(end - start)
-            largest = np.fmax(largest, abs(rate) * np.fmax(np.abs(end), np.abs(start)))
-        stuck = self.schema.features[follower].is_stuck(old[..., follower])
-        return np.where(stuck, 0.0, total), largest
-
-    def tolerance(self, follower: int, old: Floats, new: Floats) -> Floats:
-        """How far a follower may be from where its links put it. Whole numbers may not be."""
-        sources, rates = zip(*self.sources[follower], strict=True)
-        features, tied = self.schema.features, (follower, *sources)
-        ends = (old[..., follower], new[..., follower], self.push(follower, old, new)[1])
-        slack = tolerance(*ends, scale=features[follower].scale)
-        if any(features[i].kind is Kind.REAL for i in tied):
-            return slack
-        return np.where(are_whole(*rates, *(old[..., i] for i in tied)), 0.0, slack)
-
-    def own_actions(self, old: Floats, new: Floats) -> Floats:
-        """Each feature's change less what links added; exactly 0 where they explain it all.
-
-        A derived feature has none. A group whose column follows has that column's, or else, if
-        the column is unchanged, its change of level.
-        """
-        own = new - old
-        own = own if np.isfinite(own).all() else np.nan_to_num(own)
-        own[..., list(self.schema.derived)] = 0.0
-        for follower in self.sources:
-            pushed, table = self.push(follower, old, new)[0], self.follower_tables.get(follower)
-            start, end = amounts(old[..., follower], table), amounts(new[..., follower], table)
-            change = np.nan_to_num(end - start)
-            noise = self.tolerance(follower, old, new) * (pushed != 0)
-            explained = np.where(change == 0, own[..., follower], 0.0)
-            own[..., follower] = np.where(
-                np.abs(change - pushed) <= noise, explained, change - pushed
-            )
-        return own
-
-    def follow(self, old: Floats, new: Floats, own: Floats, held: Bools | None = None) -> Floats:
-        """A copy of `new` with each follower at its `landing`, except in the cells `held`."""
-        new = new.copy()
-        for follower in self.sources:
-            landed = self.landing(follower, old, new, own[..., follower])
-            if held is not None:
-                landed = np.where(held[..., follower], new[..., follower], landed)
-            new[..., follower] = landed
-        return new
-
-    def landing(self, follower: int, old: Floats, new: Floats, own: Any) -> Floats:
-        """A follower's old value plus its own action plus its links; the nearest level there is.
-
-        If a column of a group follows, the group keeps its level in `new` where it has an own
-        action, or where that level gives the column the value that it is pushed to.
-        """
-        (pushed, largest), start = self.push(follower, old, new), old[..., follower]
-        if (table := self.follower_tables.get(follower)) is not None:
-            chosen, target = new[..., follower], np.rint(amounts(start, table) + pushed)
-            distance = np.abs(np.arange(len(table)) - np.expand_dims(start, -1))
-            fits = table == np.expand_dims(target, -1)
-            nearest = np.where(fits, distance, np.inf).argmin(axis=-1)
-            is_pushed = fits.any(axis=-1) & (target != amounts(start, table))
-            is_kept = (own != 0) | (is_pushed & (amounts(chosen, table) == target))
-            return np.where(is_kept, chosen, np.where(is_pushed, nearest, start))
-        feature, change = self.schema.features[follower], own + pushed
-        moved = tidy(start + change, np.fmax(largest, np.abs(start)))
-        if not feature.is_numeric:
-            moved = np.clip(np.rint(moved), 0, feature.known - 1)
-        return np.where(change == 0, start, moved)
 
 
 @dataclass(frozen=True)
 class RowTerm:
     """`coefficient` times a feature's value, or times `table` at its level.
 
-    `scale` is the feature's, if it is a real one.
+    `when` says whether that is taken after the action, before it, or as the difference. `scale` is
+    the feature's scale if it is real, and None if its values are whole.
     """
 
     feature: int
@@ -133,12 +29,16 @@ class RowTerm:
     scale: float | None = None
 
     def at(self, values: Any) -> Floats:
+        """The term at these values of its feature, whatever `when` is."""
         if self.table is None:
             return self.coefficient * values
         return self.coefficient * self.table[np.nan_to_num(values).astype(np.int64)]
 
     def value(self, old: Floats, new: Floats) -> Floats:
-        before = 0.0 if self.when == "new" else self.at(old[..., self.feature])
+        """The term for the move from `old` to `new`."""
+        if self.when == "new":
+            return self.at(new[..., self.feature])
+        before = self.at(old[..., self.feature])
         if self.when == "old":
             return before + np.zeros(new.shape[:-1])
         return self.at(new[..., self.feature]) - before
@@ -148,7 +48,7 @@ class RowTerm:
 class LinearRow:
     """``sum(terms) + constant <= 0``, or ``== 0``.
 
-    A row over categories holds or does not: it cannot be broken by more or by less.
+    A row that `is_categorical` only holds or fails: it cannot be broken by more or by less.
     """
 
     terms: tuple[RowTerm, ...]
@@ -161,11 +61,16 @@ class LinearRow:
         """The features whose new value the row reads."""
         return tuple(dict.fromkeys(term.feature for term in self.terms if term.when != "old"))
 
+    @property
+    def signs(self) -> tuple[float, ...]:
+        """The row holds if the left side times each of these is at most 0."""
+        return (1.0, -1.0) if self.is_equality else (1.0,)
+
     def tolerance(self, old: Floats) -> Floats:
         """By how much the left side may miss 0, for each old row and any action.
 
-        It is 0 on whole numbers. Otherwise it is 1e-9 of the largest coefficient times its
-        feature's scale, plus the last bits of the constant and of the terms at `old`.
+        It is 0 on whole numbers. Otherwise it is RULE_TOLERANCE of the largest coefficient times
+        its feature's scale, plus the last bits of the constant and of the terms at `old`.
         """
         at_rest = [term.at(old[..., term.feature]) for term in self.terms]
         size = sum(map(np.abs, at_rest), np.full(old.shape[:-1], abs(self.constant)))
@@ -182,6 +87,7 @@ class LinearRow:
         return sum(values, np.full((), self.constant)), self.tolerance(old)
 
     def excess(self, old: Floats, new: Floats) -> tuple[Floats, Floats]:
+        """By how much the row is broken (0 or less if it is not), and its tolerance."""
         value, slack = self.value(old, new)
         return (np.abs(value) if self.is_equality else value), slack
 
@@ -190,6 +96,7 @@ class LinearRow:
         return excess <= slack
 
     def unreadable(self, schema: Schema, old: Floats) -> Bools:
+        """Where one of its features is missing or special."""
         stuck = [schema.features[t.feature].is_stuck(old[..., t.feature]) for t in self.terms]
         return np.logical_or.reduce(stuck)
 
@@ -207,11 +114,16 @@ class GuardedRow:
         return self.row.moving + (self.guard.moving if self.guard else ())
 
     def is_broken_before(self, schema: Schema, old: Floats) -> Bools:
+        """Which applicants break the rule before any action."""
         broken = ~self.row.holds(old, old) & ~self._unreadable(schema, old)
         return broken & self.guard.holds(old, old) if self.guard else broken
 
     def allowance(self, schema: Schema, old: Floats) -> Floats:
-        """By how much each row may break this: by what it already does, or inf if waived."""
+        """By how much each applicant may break the row after acting.
+
+        It is 0 for one who keeps it, and for one who breaks it, by how much they do. It is inf if
+        the row reads a stuck value, or is broken already and is guarded or categorical.
+        """
         broken = self.is_broken_before(schema, old)
         waivable = self.guard is not None or self.row.is_categorical
         already = np.where(broken, np.inf if waivable else self.row.excess(old, old)[0], 0.0)
@@ -245,19 +157,13 @@ class Limit:
         return self.groups
 
     def count(self, own: Floats) -> Ints:
+        """How many of each applicant's own actions count against the limit."""
         acts = (own != 0) & self.among
         count = np.count_nonzero(acts, axis=-1)
-        for members in self.groups:
-            count = count - np.maximum(np.count_nonzero(acts[..., list(members)], axis=-1) - 1, 0)
+        for group in self.groups:
+            in_group = np.count_nonzero(acts[..., list(group)], axis=-1)
+            count = count - np.maximum(in_group - 1, 0)
         return count
 
     def holds(self, own: Floats) -> Bools:
         return self.count(own) <= self.most
-
-
-def amounts(values: Floats, table: Floats | None) -> Floats:
-    """What an end of a link counts as: its values, or `table` at its levels."""
-    if table is None:
-        return values
-    levels = np.rint(np.clip(np.nan_to_num(values), 0, len(table) - 1)).astype(np.int64)
-    return np.where(np.isnan(values), np.nan, table[levels])

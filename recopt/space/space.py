@@ -31,8 +31,8 @@ from recopt.space.conditions import (
 from recopt.space.conflicts import require_clear_meaning
 from recopt.space.costs import compile_cost
 from recopt.space.domains import Domain, stacked
-from recopt.space.joint import Push
 from recopt.space.joint_action import JointAction
+from recopt.space.links import Push, compile_links
 from recopt.space.promises import with_promises
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
@@ -48,20 +48,27 @@ class Space:
     ----------
     schema, data, seen
         The features, the encoded reference rows, and each feature's distribution in them.
-    domains, links, rows, limits
+    rules_about
+        For each feature, the rules and the policy's comparisons that name it.
+    domains, links, guarded_rows, limits
         The four primitives that rules compile to.
+    defaults
+        Each feature's domain before its rules narrow it.
+    followers, linked, follower_columns
+        The features that links move, each after its sources; those at either end of a link; and,
+        for a group of which a link moves one column, that column's 0 or 1 at each level.
     requirements
         The rules that are held to a condition exactly. `allows` leaves `Ensure` to the verifier.
     compared
         The policy's comparisons. Their features keep every digit, as those of a rule do.
     boundaries
-        Which comparisons of the policy and the rules have the same one.
+        Which comparisons of the policy and the rules have the same boundary.
     derived
         How each derived feature is computed, by position, operands first.
     fillable
         The features that may be missing at one end of a move only: the derived ones.
-    waits, together, bundles
-        The features that move as one action: by `Wait`, by `Together`, and both.
+    joint_actions, waits, together
+        The sets of features that move as one action: all, those of `Wait`, and of `Together`.
     drifts
         How far down and up waiting can carry each feature. Default bounds make room for that.
     cost
@@ -77,43 +84,38 @@ class Space:
         cost: Cost,
         compared: tuple[FeatureComparison, ...] = (),
     ) -> None:
-        self.schema, self.data, self.seen = schema, data, seen
-        self.rules, self.written_cost, self.compared = rules, cost, compared
-        self.rules_about: list[list[Rule]] = [[] for _ in schema.features]
-        for rule in (*_restricting(rules), *compared):
-            for i in dict.fromkeys(schema.position(name, rule) for name in rule.names):
-                self.rules_about[i].append(rule)
+        self.schema = schema
+        self.data = data
+        self.seen = seen
+        self.rules = rules
+        self.written_cost = cost
+        self.compared = compared
+        self.rules_about = _rules_by_feature(schema, (*_restricting(rules), *compared))
         immutable = compile_domains.immutable_features(schema, rules)
         immutable |= {i for i, feature in enumerate(schema.features) if feature.is_ignored}
-        self.links = compile_joint.compile_links(schema, rules, immutable)
-        self.followers = tuple(self.links.sources)
-        self.follower_columns = self.links.follower_tables
+
+        self.links = compile_links(schema, rules, immutable)
+        self.followers = tuple(self.links.pushes)
+        self.follower_columns = self.links.columns
         self.linked = self.links.features
-        self.guarded_rows = compile_joint.compile_rows(schema, rules)
-        requirements = compile_requirements(schema, rules)
-        for comparison in compared:
-            require_meaningful(schema, comparison)
-        required = [leaf for each in requirements for leaf in comparisons(each.condition)]
-        guards = [comparisons(row.rule)[0] for row in self.guarded_rows if isinstance(row.rule, If)]
-        self.boundaries = Boundaries(schema, [*compared, *required], guards)
-        self.requirements = tuple(
-            replace(each, condition=self.boundaries.aligned(each.condition))
-            for each in requirements
-        )
-        require_clear_meaning(self.links, self.rules_about)
         self.derived = schema.derived
         self.fillable = frozenset(self.derived)
+
+        self.guarded_rows = compile_joint.compile_rows(schema, rules)
+        self.boundaries, self.requirements = self._compile_conditions()
+        require_clear_meaning(self.links, self.rules_about)
+
         self.waits = compile_waits(schema, rules)
         self.together = compile_together(schema, rules, data)
         self.joint_actions: tuple[JointAction, ...] = self.waits + self.together
         self.bundles = self.joint_actions
-        members = tuple(bundle.features for bundle in self.bundles)
-        self.limits = compile_joint.compile_limits(schema, rules, members)
+        groups = tuple(action.features for action in self.joint_actions)
+        self.limits = compile_joint.compile_limits(schema, rules, groups)
+
         self.drifts = drifts(schema, self.waits, self.links)
         self.defaults = tuple(
-            map(
-                compile_domains.default_domain, schema.features, seen, self.rules_about, self.drifts
-            )
+            compile_domains.default_domain(feature, seen[i], self.rules_about[i], self.drifts[i])
+            for i, feature in enumerate(schema.features)
         )
         self.domains = tuple(self._domain(i, i in immutable) for i in range(len(schema)))
         self.cost = compile_cost(cost, schema, seen, data)
@@ -156,10 +158,10 @@ class Space:
 
     @cached_property
     def coupled(self) -> frozenset[int]:
-        """The features that a rule ties to something else."""
-        return self.links.features.union(
+        """The features that a link, a linear row, a joint action or a formula involves."""
+        return self.linked.union(
             *(guarded.moving for guarded in self.guarded_rows),
-            *(bundle.features for bundle in self.bundles),
+            *self.action_groups,
             *((i, *derivation.operands) for i, derivation in self.derived.items()),
         )
 
@@ -170,23 +172,24 @@ class Space:
     @cached_property
     def movable(self) -> Bools:
         """Which features can change at all, by an action or by following."""
-        movable = np.array([d.acts or i in self.links.sources for i, d in enumerate(self.domains)])
+        movable = np.array([domain.acts for domain in self.domains])
+        movable[list(self.followers)] = True
         for i, derivation in self.derived.items():
             movable[i] = movable[list(derivation.operands)].any()
         return movable
 
     @cached_property
     def leaders(self) -> Ints:
-        """For each feature, the first of those that it makes one action with; mostly itself."""
+        """For each feature, the first feature of its joint action, or else itself."""
         leaders = np.arange(len(self.schema))
-        for bundle in self.bundles:
-            leaders[list(bundle.features)] = bundle.features[0]
+        for group in self.action_groups:
+            leaders[group] = group[0]
         return leaders
 
     @cached_property
     def value_domains(self) -> tuple[Domain, ...]:
         """Where each feature may land, by its own action or by following."""
-        followers = {*self.links.sources, *self.derived}
+        followers = {*self.followers, *self.derived}
         return tuple(d.landing() if i in followers else d for i, d in enumerate(self.domains))
 
     @cached_property
@@ -195,26 +198,24 @@ class Space:
         return stacked(self.value_domains, np.flatnonzero(self.movable).tolist())
 
     def row_domains(self, old: Floats) -> list[Domain]:
-        """`value_domains` for one row, in which a real follower of grids is on a grid too."""
+        """`value_domains` for the one row `old`, with the steps that links force.
+
+        A real follower whose sources and own action all move in steps moves in steps too.
+        """
         domains = list(self.value_domains)
-
-        def grid(i: int) -> float:
-            """What each change of a feature is a multiple of; 0 if nothing, NaN if it is stuck."""
-            domain = domains[i]
-            if not self.movable[i] or domain.feature.is_stuck(old[i]):
-                return np.nan
-            return domain.stride(float(old[i]))
-
-        for follower in self.links.sources:
-            own = [self.domains[follower].step] if self.domains[follower].acts else []
-            parts = own + [
-                abs(rate) * (grid(source) if table is None else 1.0)
-                for source, rate, table in self.links.into(follower)
-                if rate
-            ]
-            parts = [part for part in parts if not np.isnan(part)]
-            if not domains[follower].is_discrete and all(parts):
-                domains[follower] = replace(domains[follower], step=common_unit(parts))
+        for follower in self.followers:
+            strides = []  # one for each part of its change; 0 for a part that is continuous
+            if self.domains[follower].acts:
+                strides.append(self.domains[follower].step)
+            for source, rate, table in self.pushes(follower):
+                if not rate:
+                    continue
+                if table is not None:
+                    strides.append(abs(rate))
+                elif self.movable[source] and not domains[source].feature.is_stuck(old[source]):
+                    strides.append(abs(rate) * domains[source].stride(float(old[source])))
+            if not domains[follower].is_discrete and all(strides):
+                domains[follower] = replace(domains[follower], step=common_unit(strides))
         return domains
 
     def allows(self, old: Floats, new: Floats) -> Bools:
@@ -225,9 +226,9 @@ class Space:
         return allowed
 
     def actions(self, old: Floats, new: Floats) -> Bools:
-        """Rows by features: one mark for each own action, at its leader."""
-        acted = self.links.own_actions(old, new) != 0
-        for first, *others in (bundle.features for bundle in self.bundles):
+        """Rows by features: which have an own action. A joint action is marked at its leader."""
+        acted = self.own_actions(old, new) != 0
+        for first, *others in self.action_groups:
             acted[..., first] |= acted[..., others].any(axis=-1)
             acted[..., others] = False
         return acted
@@ -265,7 +266,7 @@ class Space:
 
     def pushes(self, follower: int) -> list[Push]:
         """The links into one of `followers`."""
-        return self.links.into(follower)
+        return self.links.pushes[follower]
 
     def sources_of(self, features: Iterable[int]) -> set[int]:
         """These features, and all that they follow by formulas and links, however indirectly."""
@@ -328,54 +329,93 @@ class Space:
 
     def derive(self, old: Floats, new: Floats) -> Floats:
         """`new`, with derived features computed. One that is not finite breaks its rule."""
-        new = new.copy() if self.derived else new
+        if not self.derived:
+            return new
+        new = new.copy()
         for i, derivation in self.derived.items():
             new[..., i] = derivation.value(old, new)
         return new
 
     def project(self, old: Floats, new: Floats) -> Floats:
-        """Move each point to the nearest that keeps the per-feature rules, links and bundles."""
+        """The nearest points to `new` that keep the domains, the links and the joint actions.
+
+        Linear rows, limits and requirements may still be broken.
+        """
         old = np.broadcast_to(old, new.shape)
-        own = self.links.own_actions(old, new)
+        own = self.own_actions(old, new)
         projected = old.copy()
         for i in np.flatnonzero(self.movable).tolist():
-            domain = self.domains[i]
-            if i not in self.links.sources:
-                projected[..., i] = domain.project(old[..., i], new[..., i])
+            if i not in self.links.pushes:
+                projected[..., i] = self.domains[i].project(old[..., i], new[..., i])
                 continue
-            action = np.clip(own[..., i], domain.action_low, domain.action_high)
-            if i in self.links.follower_tables:
+            if i in self.follower_columns:
                 projected[..., i] = self.value_domains[i].project(old[..., i], new[..., i])
-            elif grid := replace(domain, grid=0.0).spacing:
-                action = np.trunc(np.round(action / grid, 7)) * grid
-            own[..., i] = np.where(domain.feature.is_stuck(old[..., i]), 0.0, action)
-        for bundle in self.bundles:
-            moves = bundle.project(self.domains, *(a.reshape(-1, a.shape[-1]) for a in (old, new)))
-            projected[..., list(bundle.features)] = moves.reshape(
-                *new.shape[:-1], len(bundle.features)
-            )
-        for i in self.links.sources:
-            landed, domain = self.links.landing(i, old, projected, own[..., i]), self.domains[i]
+            own[..., i] = self._allowed_own_action(i, old[..., i], own[..., i])
+        width = new.shape[-1]
+        for action in self.joint_actions:
+            features = list(action.features)
+            moves = action.project(self.domains, old.reshape(-1, width), new.reshape(-1, width))
+            projected[..., features] = moves.reshape(*new.shape[:-1], len(features))
+        for i in self.followers:
+            domain = self.domains[i]
+            landed = self.links.landing(i, old, projected, own[..., i])
             if domain.grid and domain.acts and not domain.step:  # its own action makes it round
                 landed = self.value_domains[i].project(old[..., i], landed)
             projected[..., i] = landed
         return self.derive(old, projected)
 
     def without(self, old: Floats, new: Floats, undone: Bools) -> Floats:
-        """`new` with the own actions marked in `undone` taken back, and what followed them too."""
-        if self.bundles:
+        """`new` with the own actions marked in `undone` taken back, and what followed them too.
+
+        A mark on one feature of a joint action takes back all of it.
+        """
+        if self.joint_actions:
             undone = np.array(np.broadcast_to(undone, new.shape))
-        for members in (list(bundle.features) for bundle in self.bundles):
-            undone[..., members] = undone[..., members].any(axis=-1, keepdims=True)
-        own = np.where(undone, 0.0, self.links.own_actions(old, new))
+            for group in self.action_groups:
+                undone[..., group] = undone[..., group].any(axis=-1, keepdims=True)
+        own = np.where(undone, 0.0, self.own_actions(old, new))
         return self.follow(old, np.where(undone, old, new), own)
 
-    def _domain(self, i: int, immutable: bool) -> Domain:
-        rules = self.rules_about[i] + ([Immutable()] if immutable or i in self.derived else [])
+    def _allowed_own_action(self, follower: int, start: Floats, own: Floats) -> Floats:
+        """A follower's own action, clipped to its limits and shortened to whole steps."""
+        domain = self.domains[follower]
+        own = np.clip(own, domain.action_low, domain.action_high)
+        if follower not in self.follower_columns:
+            spacing = replace(domain, grid=0.0).spacing
+            if spacing:  # rounding first keeps 2.9999999999 steps from becoming 2
+                own = np.trunc(np.round(own / spacing, 7)) * spacing
+        return np.where(domain.feature.is_stuck(start), 0.0, own)
+
+    def _compile_conditions(self) -> tuple[Boundaries, tuple[Requirement, ...]]:
+        """The boundaries of all comparisons, and the requirements as those boundaries word them."""
+        requirements = compile_requirements(self.schema, self.rules)
+        for comparison in self.compared:
+            require_meaningful(self.schema, comparison)
+        required = [leaf for each in requirements for leaf in comparisons(each.condition)]
+        guards = [comparisons(row.rule)[0] for row in self.guarded_rows if isinstance(row.rule, If)]
+        boundaries = Boundaries(self.schema, exact=[*self.compared, *required], tolerant=guards)
+        aligned = (
+            replace(each, condition=boundaries.aligned(each.condition)) for each in requirements
+        )
+        return boundaries, tuple(aligned)
+
+    def _domain(self, i: int, is_immutable: bool) -> Domain:
+        """The default domain of feature `i`, narrowed by each of its rules."""
+        rules = list(self.rules_about[i])
+        if is_immutable or i in self.derived:
+            rules.append(Immutable())
         domain = reduce(compile_domains.narrowed, rules, self.defaults[i])
-        if any(i in bundle.features for bundle in self.together):
+        if any(i in action.features for action in self.together):
             domain = compile_domains.listed(domain, self.seen[i].values)
         return domain
+
+
+def _rules_by_feature(schema: Schema, rules: Iterable[Rule]) -> list[list[Rule]]:
+    found: list[list[Rule]] = [[] for _ in schema.features]
+    for rule in rules:
+        for i in dict.fromkeys(schema.position(name, rule) for name in rule.names):
+            found[i].append(rule)
+    return found
 
 
 def _restricting(rules: tuple[Rule, ...]) -> list[Rule]:
@@ -384,8 +424,11 @@ def _restricting(rules: tuple[Rule, ...]) -> list[Rule]:
 
 
 def checked_rules(rules: Any) -> tuple[Rule, ...]:
-    if rules is None or isinstance(rules, Rule | Condition):
-        rules = () if rules is None else (rules,)
+    """The user's `rules` argument, which is None, one rule or several, as a tuple of rules."""
+    if rules is None:
+        return ()
+    if isinstance(rules, Rule | Condition):
+        rules = (rules,)
     if isinstance(rules, str) or not isinstance(rules, Iterable):
         raise SpecError(f"rules must be a list of rules, not {rules!r}.")
     rules = tuple(rules)

@@ -58,8 +58,10 @@ class Audit(AuditedRows):
         write_audit_page(self, path, title, explain)
 
     def to_json(self, path: Destination) -> None:
-        """Write `record` and each row's status. It has the values of each row that is accepted
-        or has a witness, in the columns that the problem reads.
+        """Write `record` and each row's status as JSON.
+
+        The file also has the values of each row that is accepted or has a witness, in the columns
+        that the problem reads.
         """
         write_audit(self, path)
 
@@ -107,7 +109,15 @@ def audit(
 
     The other parameters are those of `solve`.
     """
-    options = Options(budget, 0.0, time_limit, n_jobs, random_state, on_error, progress, not costs)
+    options = Options(
+        budget=budget,
+        time_limit=time_limit,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        on_error=on_error,
+        progress=progress,
+        first_witness=not costs,
+    )
     return audit_with(
         problem,
         X,
@@ -131,11 +141,13 @@ def audit_with(
     confidence: float = 0.95,
     held_out: bool | None = None,
 ) -> Audit:
+    """`audit`, with the solving arguments already gathered in `options`."""
     if not 0 < checked_number(confidence, "confidence") < 1:
         raise SpecError(f"confidence must be between 0 and 1, such as 0.95, not {confidence!r}.")
     checked_choice(held_out, (None, True, False), "held_out")
     frame = checked_problem(problem).compiled.frame(X)
-    by, weights = checked_grouping(frame, by), checked_weights(frame, weights)
+    by = checked_grouping(frame, by)
+    weights = checked_weights(frame, weights)
     query = read_query(problem.compiled, frame, strict=options.on_error == "raise")
     solutions = solve_query(problem, query, backend, options)
     return Audit(

@@ -1,4 +1,4 @@
-"""An audit's rows, and what can be asked of them. The report and the record are made of this."""
+"""The rows of an audit, and the figures, record and explanations that follow from them."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,6 +12,7 @@ from recopt.audits import causes, provenance
 from recopt.audits.digests import table_digest, types_digest
 from recopt.audits.figures import Figures, Outcomes
 from recopt.audits.grouping import Grouping, columns_of
+from recopt.data.sampling import subsample
 from recopt.numerics import Bools, Ints
 from recopt.problem.confirming import assumed
 from recopt.problem.problem import Problem, with_rules
@@ -21,13 +22,17 @@ from recopt.solving.options import Options
 from recopt.spec.arguments import checked_count
 
 # Explaining takes a solve for each rule and row, so it is done on a sample.
-_ROWS_EXPLAINED_BY_SEARCH, _ROWS_EXPLAINED_OTHERWISE = 500, 50
-_SECONDS_A_TEST = 1.0
+_ROWS_EXPLAINED_BY_SEARCH = 500
+_ROWS_EXPLAINED_OTHERWISE = 50
+_SECONDS_PER_EXPLAINING_SOLVE = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AuditedRows(Figures):
-    """An `Audit` without its outputs, so that those can depend on it."""
+    """The base of `Audit`: all but the methods that write files and plots.
+
+    The modules that write those import this class, and `Audit` imports them.
+    """
 
     problem: Problem
     X: pd.DataFrame
@@ -46,17 +51,24 @@ class AuditedRows(Figures):
         return self.__dict__ | {"assumed": self.problem.assumed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The answers hold under the rules that were assumed then."""
-        rules, problem = state.pop("assumed"), state["problem"]
-        if rules != problem.assumed:
-            state["problem"] = with_rules(problem, problem.rules, rules)
+        # An unpickled problem may assume other rules. The answers hold under those assumed then.
+        assumed_then = state.pop("assumed")
+        problem = state["problem"]
+        if assumed_then != problem.assumed:
+            state["problem"] = with_rules(problem, problem.rules, assumed_then)
         self.__dict__.update(state)
 
     @cached_property
     def outcomes(self) -> Outcomes:
-        found, space = self.solutions, self.problem.compiled.widened(self.X).space
-        stuck = causes.immovable_rows(space, found.answers.old, found.status == Status.INFEASIBLE)
-        return Outcomes(found.status, found.cost, found.lower_bound, stuck)
+        solutions = self.solutions
+        space = self.problem.compiled.widened(self.X).space
+        is_infeasible = solutions.status == Status.INFEASIBLE
+        return Outcomes(
+            status=solutions.status,
+            cost=solutions.cost,
+            lower_bound=solutions.lower_bound,
+            immovable=causes.immovable_rows(space, solutions.answers.old, is_infeasible),
+        )
 
     @property
     def has_costs(self) -> bool:
@@ -67,8 +79,12 @@ class AuditedRows(Figures):
         """How many of the audited rows are also in the problem's reference data."""
         space = self.problem.compiled.space
         shared = set(self.X.columns) & set(self.problem.data.columns)
-        given = [not shared.isdisjoint(feature.columns[:1]) for feature in space.schema.features]
-        return provenance.repeats(self.solutions.answers.old[:, given], space.data[:, given])
+        is_compared = [
+            bool(feature.columns) and feature.columns[0] in shared
+            for feature in space.schema.features
+        ]
+        audited = self.solutions.answers.old
+        return provenance.count_repeated(audited[:, is_compared], space.data[:, is_compared])
 
     @property
     def scope(self) -> str:
@@ -76,7 +92,9 @@ class AuditedRows(Figures):
 
         Unless `held_out` says, rows count as held out if most are not in the reference data.
         """
-        held_out = 2 * self.overlap < len(self.X) if self.held_out is None else self.held_out
+        held_out = self.held_out
+        if held_out is None:
+            held_out = 2 * self.overlap < len(self.X)
         return "population" if held_out else "sample"
 
     @property
@@ -95,13 +113,15 @@ class AuditedRows(Figures):
     @cached_property
     def record(self) -> dict[str, Any]:
         """What was audited and how: rules and cost as text, digests, versions and the seed."""
-        probed = {"probed_steps": list(self.probed_steps)} if self.probed_steps else {}
-        if probed and self.promises is not None:
-            probed["promises"] = list(self.promises)
-        by = [column.name for column in columns_of(self.by)]
-        return self.description | {
-            **probed,
-            **({} if self.failed is None else {"conditions": list(self.failed.columns)}),
+        # The JSON file has the entries in this order.
+        record = dict(self.description)
+        if self.probed_steps:
+            record["probed_steps"] = list(self.probed_steps)
+            if self.promises is not None:
+                record["promises"] = list(self.promises)
+        if self.failed is not None:
+            record["conditions"] = list(self.failed.columns)
+        record |= {
             "columns": [str(name) for name in self.X.columns],
             "rows_digest": table_digest(self.X),
             "rows_types_digest": types_digest(self.X),
@@ -109,9 +129,17 @@ class AuditedRows(Figures):
             "budget": self.budget,
             "confidence": self.confidence,
             "grouped": self.by is not None,
-            **({"by_columns": len(by)} if len(by) > 1 else {}),
-            "by": by if len(by) > 1 else next(iter(by), None),
-            **({} if self.weights is None else {"weighted": True, "weights": self.weights.name}),
+        }
+        by_names = [column.name for column in columns_of(self.by)]
+        if len(by_names) > 1:
+            record["by_columns"] = len(by_names)
+            record["by"] = by_names
+        else:
+            record["by"] = by_names[0] if by_names else None
+        if self.weights is not None:
+            record["weighted"] = True
+            record["weights"] = self.weights.name
+        return record | {
             "costs": self.has_costs,
             "backend": self.backend if isinstance(self.backend, str) else repr(self.backend),
             "time_limit": self.options.time_limit,
@@ -126,8 +154,10 @@ class AuditedRows(Figures):
         Of the `tested` rows without recourse, `freed` gain it if that rule alone is lifted. At most
         `max_rows` are tested, drawn at random: by default 500, or 50 where a solver is needed.
         """
-        at = self._sample(self.solutions.status == Status.INFEASIBLE, max_rows)
-        return causes.blocker_table(self.problem, self.X.iloc[at], self._prover, self._for_tests)
+        tested = self._sample(self.solutions.status == Status.INFEASIBLE, max_rows)
+        return causes.blocker_table(
+            self.problem, self.X.iloc[tested], self._exact_backend, self._explaining_options
+        )
 
     def features(self, max_rows: int | None = None) -> pd.DataFrame:
         """Which features people must change.
@@ -135,24 +165,38 @@ class AuditedRows(Figures):
         `changed` counts the actions found that act on a feature. Of the `tested` refused rows with
         recourse, `needed` are proved to have none without it. `max_rows` is as in `blockers`.
         """
-        found = self.solutions
-        at = self._sample(np.isfinite(found.cost) & (found.status != Status.ACCEPTED), max_rows)
+        solutions = self.solutions
+        has_recourse = np.isfinite(solutions.cost) & (solutions.status != Status.ACCEPTED)
+        tested = self._sample(has_recourse, max_rows)
         return causes.feature_table(
-            self.problem, self.X, found.answers, at, self._prover, self._for_tests
+            self.problem,
+            self.X,
+            solutions.answers,
+            tested,
+            self._exact_backend,
+            self._explaining_options,
         )
 
     @property
-    def _prover(self) -> Any:
+    def _exact_backend(self) -> Any:
         """The audit's own backend if it is a configured exact one; a heuristic proves nothing."""
         return self.backend if getattr(self.backend, "exact", False) is True else "exact"
 
     @property
-    def _for_tests(self) -> Options:
-        seconds, threads = min(self.options.time_limit, _SECONDS_A_TEST), self.options.n_jobs or 1
-        return replace(self.options, time_limit=seconds, n_jobs=threads, progress=False)
+    def _explaining_options(self) -> Options:
+        """The options for the many short solves behind `blockers` and `features`."""
+        return replace(
+            self.options,
+            time_limit=min(self.options.time_limit, _SECONDS_PER_EXPLAINING_SOLVE),
+            n_jobs=self.options.n_jobs or 1,
+            progress=False,
+        )
 
-    def _sample(self, rows: Bools, most: int | None) -> Ints:
-        if most is None:
-            searched = (self.solutions.answers.backend[rows] == "search").all()
-            most = _ROWS_EXPLAINED_BY_SEARCH if searched else _ROWS_EXPLAINED_OTHERWISE
-        return causes.sample(rows, checked_count(most, "max_rows"), self.options.random_state)
+    def _sample(self, is_candidate: Bools, max_rows: int | None) -> Ints:
+        """The positions of up to `max_rows` candidates, drawn at random, in ascending order."""
+        if max_rows is None:
+            were_searched = (self.solutions.answers.backend[is_candidate] == "search").all()
+            max_rows = _ROWS_EXPLAINED_BY_SEARCH if were_searched else _ROWS_EXPLAINED_OTHERWISE
+        most = checked_count(max_rows, "max_rows")
+        seed = self.options.random_state
+        return subsample(np.flatnonzero(is_candidate), most, "random_in_order", seed)

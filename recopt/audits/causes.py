@@ -22,16 +22,19 @@ _CHUNK_ROWS = 50_000
 
 
 def immovable_rows(space: Space, rows: Floats, among: Bools) -> Bools:
-    """Which of the rows `among` can change no feature, whatever it costs."""
-    free = np.ones(rows.shape[1], dtype=bool)
-    free[list(space.derived)] = False
+    """Which encoded `rows` can change no feature at any cost. Those not `among` get False."""
+    may_change = np.ones(rows.shape[1], dtype=bool)
+    may_change[list(space.derived)] = False
     for limit in space.limits:
-        free &= ~limit.among | (limit.most > 0)
-    stuck, at = among.copy(), np.flatnonzero(among)
-    for start in range(0, len(at), _CHUNK_ROWS):
-        part = at[start : start + _CHUNK_ROWS]
-        stuck[part] = ~(differs(*reach(space, rows[part])) & free).any(axis=1)
-    return stuck
+        if limit.most <= 0:
+            may_change &= ~limit.among
+    immovable = among.copy()
+    positions = np.flatnonzero(among)
+    for start in range(0, len(positions), _CHUNK_ROWS):
+        chunk = positions[start : start + _CHUNK_ROWS]
+        lowest, highest = reach(space, rows[chunk])
+        immovable[chunk] = ~(differs(lowest, highest) & may_change).any(axis=1)
+    return immovable
 
 
 def failed_conditions(problem: Problem, query: Query) -> pd.DataFrame | None:
@@ -41,83 +44,83 @@ def failed_conditions(problem: Problem, query: Query) -> pd.DataFrame | None:
     return ~query.checks() & query.refused[:, None]
 
 
-def sample(rows: Bools, most: int, random_state: int) -> Ints:
-    at = np.flatnonzero(rows)
-    if len(at) <= most:
-        return at
-    return np.sort(np.random.default_rng(random_state).choice(at, most, replace=False))
-
-
 def blocker_table(
     problem: Problem, X: pd.DataFrame, backend: Any, options: Options
 ) -> pd.DataFrame:
-    """Lift each rule in turn for the rows `X`, which have no recourse."""
-    lines = {}
+    """Lift each rule in turn, and count the rows of `X` that gain recourse. None has it now."""
+    outcomes: dict[str, tuple[Bools, Bools]] = {}  # by rule: who is freed, and who stays blocked
     if len(X):
         lifter = Lifter(problem, backend=backend)
         for rule in lifter.rules:
-            lines[repr(rule)] = existence(lifter.without({rule}), X, backend, options)
-        lines |= _default_bound_lines(lifter, X, backend, options)
+            outcomes[repr(rule)] = existence(lifter.without({rule}), X, backend, options)
+        outcomes |= _lift_default_bounds(lifter, X, backend, options)
         if options.budget is not None:
-            lines[BUDGET] = existence(problem, X, backend, replace(options, budget=None))
+            outcomes[BUDGET] = existence(problem, X, backend, replace(options, budget=None))
     table = pd.DataFrame(
-        [(len(X), opens.sum(), (~opens & ~blocks).sum()) for opens, blocks in lines.values()],
-        index=pd.Index(list(lines), name="rule"),
+        [(len(X), freed.sum(), (~freed & ~blocked).sum()) for freed, blocked in outcomes.values()],
+        index=pd.Index(list(outcomes), name="rule"),
         columns=["tested", "freed", "undecided"],
         dtype=np.int64,
     )
     return table.sort_values("freed", ascending=False, kind="stable")
 
 
-def _default_bound_lines(
+def _lift_default_bounds(
     lifter: Lifter, X: pd.DataFrame, backend: Any, options: Options
 ) -> dict[str, tuple[Bools, Bools]]:
-    """Only default bounds that free someone get a line. One test of them all finds whom to ask."""
+    """For each default bound that frees someone: who is freed, and who stays blocked.
+
+    All bounds are first lifted at once. Only the rows that this frees can be freed by a single
+    bound, so only they are solved again. If some row is neither proved blocked nor freed by a
+    single bound, there is also an entry for all bounds together.
+    """
     if not lifter.defaults:
         return {}
-    freed, blocked = existence(lifter.without(lifter.defaults), X, backend, options)
-    lines, explained = {}, blocked.copy()
-    for bounds in lifter.defaults:
-        if not freed.any():
-            break
-        opens, blocks = np.zeros(len(X), dtype=bool), blocked.copy()
-        opens[freed], blocks[freed] = existence(
-            lifter.without({bounds}), X[freed], backend, options
-        )
-        if opens.any():
-            lines[repr(bounds)] = opens, blocks
-            explained |= opens
+    freed_by_all, always_blocked = existence(lifter.without(lifter.defaults), X, backend, options)
+    outcomes = {}
+    explained = always_blocked.copy()
+    if freed_by_all.any():
+        for bounds in lifter.defaults:
+            freed = np.zeros(len(X), dtype=bool)
+            blocked = always_blocked.copy()
+            freed[freed_by_all], blocked[freed_by_all] = existence(
+                lifter.without({bounds}), X[freed_by_all], backend, options
+            )
+            if freed.any():
+                outcomes[repr(bounds)] = freed, blocked
+                explained |= freed
     if not explained.all():
-        lines[ALL_DEFAULT_BOUNDS] = freed, blocked
-    return lines
+        outcomes[ALL_DEFAULT_BOUNDS] = freed_by_all, always_blocked
+    return outcomes
 
 
 def feature_table(
-    problem: Problem, X: pd.DataFrame, answers: Answers, at: Ints, backend: Any, options: Options
+    problem: Problem,
+    X: pd.DataFrame,
+    answers: Answers,
+    tested: Ints,
+    backend: Any,
+    options: Options,
 ) -> pd.DataFrame:
-    """Count the actions on each feature, and forbid it in turn to the rows `at`.
+    """Count the actions on each feature, and the rows that have no recourse without it.
 
-    A `Wait` or a `Together` is one line, under the rule as it was written.
+    The second count is among the rows at the positions `tested`. Features that move as one action
+    share a line, which is named by their rule.
     """
     space = problem.compiled.space
-    changed = np.zeros(len(space.schema), dtype=np.int64)
-    solved = np.flatnonzero(np.isfinite(answers.cost))
-    for start in range(0, len(solved), _CHUNK_ROWS):
-        part = solved[start : start + _CHUNK_ROWS]
-        changed += space.actions(answers.old[part], answers.new[part]).sum(axis=0)
-    acted = space.actions(answers.old[at], answers.new[at])
-    bundles = {bundle.features[0]: repr(bundle.rule) for bundle in space.bundles}
+    action_counts = _action_counts(space, answers)
+    acts_on = space.actions(answers.old[tested], answers.new[tested])
+    rule_names = {joint.features[0]: repr(joint.rule) for joint in space.joint_actions}
     lines = {}
-    for i in np.flatnonzero(changed).tolist():
+    for i in np.flatnonzero(action_counts).tolist():
         names = [space.schema.features[j].name for j in np.flatnonzero(space.leaders == i)]
-        variant = problem.replace(rules=[*problem.rules, MaxChanges(0, among=names)])
-        opens, blocks = existence(variant, X.iloc[at[acted[:, i]]], backend, options)
-        lines[bundles.get(i, names[0])] = (
-            changed[i],
-            len(at),
-            blocks.sum(),
-            (~opens & ~blocks).sum(),
-        )
+        forbidding = problem.replace(rules=[*problem.rules, MaxChanges(0, among=names)])
+        # A row whose known action leaves this feature alone plainly does not need it.
+        users = X.iloc[tested[acts_on[:, i]]]
+        has_action, has_none = existence(forbidding, users, backend, options)
+        undecided = ~has_action & ~has_none
+        label = rule_names.get(i, names[0])
+        lines[label] = (action_counts[i], len(tested), has_none.sum(), undecided.sum())
     table = pd.DataFrame(
         list(lines.values()),
         index=pd.Index(list(lines), name="feature", tupleize_cols=False),
@@ -125,3 +128,13 @@ def feature_table(
         dtype=np.int64,
     )
     return table.sort_values(["needed", "changed"], ascending=False, kind="stable")
+
+
+def _action_counts(space: Space, answers: Answers) -> Ints:
+    """For each feature, how many of the actions found act on it."""
+    counts = np.zeros(len(space.schema), dtype=np.int64)
+    solved = np.flatnonzero(np.isfinite(answers.cost))
+    for start in range(0, len(solved), _CHUNK_ROWS):
+        chunk = solved[start : start + _CHUNK_ROWS]
+        counts += space.actions(answers.old[chunk], answers.new[chunk]).sum(axis=0)
+    return counts

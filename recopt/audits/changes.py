@@ -20,7 +20,10 @@ from recopt.results.answers import Status
 class Standing(IntEnum):
     """A row's status, without regard to whether its action is the cheapest."""
 
-    ACCEPTED, RECOURSE, NONE, UNDECIDED = range(4)
+    ACCEPTED = 0
+    RECOURSE = 1
+    NONE = 2
+    UNDECIDED = 3
 
 
 _STANDINGS = {
@@ -33,12 +36,18 @@ _STANDINGS = {
 
 
 def standings(audit: AuditedRows) -> Ints:
+    """Each row's `Standing`, as an array of integers."""
     return np.fromiter(map(_STANDINGS.get, audit.solutions.status), np.int64, len(audit.X))
 
 
+def _has_way(standing: Ints) -> Bools:
+    """Which rows are known to have a way to be accepted."""
+    return (standing == Standing.ACCEPTED) | (standing == Standing.RECOURSE)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Changes:
-    """A `Diff` without its outputs, so that those can depend on it."""
+class ComparedAudits:
+    """The base of `Diff`, which documents the attributes: all but the methods that write files."""
 
     old: AuditedRows
     new: AuditedRows
@@ -47,11 +56,11 @@ class Changes:
 
     @property
     def gained(self) -> Bools:
-        return (self._before == Standing.NONE) & (self._after <= Standing.RECOURSE)
+        return (self._before == Standing.NONE) & _has_way(self._after)
 
     @property
     def lost(self) -> Bools:
-        return (self._before <= Standing.RECOURSE) & (self._after == Standing.NONE)
+        return _has_way(self._before) & (self._after == Standing.NONE)
 
     @property
     def undecided(self) -> Bools:
@@ -59,7 +68,7 @@ class Changes:
 
     @property
     def may_have_lost(self) -> Bools:
-        return self.undecided & (self._before != Standing.NONE) & (self._after > Standing.RECOURSE)
+        return self.undecided & (self._before != Standing.NONE) & ~_has_way(self._after)
 
     @property
     def advised(self) -> Bools:
@@ -67,12 +76,14 @@ class Changes:
 
     @property
     def actions_held(self) -> float:
-        return float(shares(self.held.sum(), 0, self.advised.sum())[0])
+        share, _ = shares(self.held.sum(), 0, self.advised.sum())
+        return float(share)
 
     @cached_property
     def differences(self) -> list[str]:
         found = differing(self.old.description, self.new.description)
-        before, after = code_ids(self.old.problem), code_ids(self.new.problem)
+        before = code_ids(self.old.problem)
+        after = code_ids(self.new.problem)
         # One object that serves both problems is the same, though its code cannot be identified.
         shared = [uncompared(part) for part in before if before[part] == after[part]]
         return [each for each in found if each not in shared]
@@ -89,7 +100,8 @@ class Changes:
 
     @property
     def transitions(self) -> pd.DataFrame:
-        names, size = [each.name.lower() for each in Standing], len(Standing)
+        names = [each.name.lower() for each in Standing]
+        size = len(Standing)
         counts = np.bincount(self._before * size + self._after, minlength=size**2)
         return pd.DataFrame(
             counts.reshape(size, size), pd.Index(names, name="old"), pd.Index(names, name="new")
@@ -102,7 +114,10 @@ class Changes:
         for name in ("gained", "lost", "undecided", "advised"):
             columns[name] = groups.total(getattr(self, name))
         columns["actions_held"] = shares(groups.total(self.held), 0, columns["advised"])[0]
-        for name in ["ratio_low", "ratio_high"] + ["median_cost"] * self.new.has_costs:
+        compared = ["ratio_low", "ratio_high"]
+        if self.new.has_costs:
+            compared.append("median_cost")
+        for name in compared:
             columns[f"old_{name}"] = self.old.groups[name].to_numpy()
             columns[f"new_{name}"] = self.new.groups[name].to_numpy()
         return pd.DataFrame(columns, index=groups.index)
@@ -116,7 +131,10 @@ class Changes:
             "old_status": old.status.astype(str),
             "new_status": new.status.astype(str),
             "old_cost": old.cost,
-            **({"new_cost": new.cost} if self.new.has_costs else {}),
+        }
+        if self.new.has_costs:
+            columns["new_cost"] = new.cost
+        columns |= {
             "old_action": old.to_frame()["changes"].to_numpy(),
             "action_held": pd.arrays.BooleanArray(self.held.copy(), ~self.advised),
             "action_allowed": pd.arrays.BooleanArray(self.allowed.copy(), ~self.advised),
@@ -125,11 +143,13 @@ class Changes:
 
     def __repr__(self) -> str:
         within = "" if self.old.budget is None else f" within a budget of {self.old.budget:g}"
-        doubt = f" ({self.may_have_lost.sum():,} of those may have lost it)"
+        doubt = ""
+        if self.undecided.any():
+            doubt = f" ({self.may_have_lost.sum():,} of those may have lost it)"
         lines = [
             f"Of {len(self.held):,} rows, {self.lost.sum():,} lost their way to be accepted"
             f"{within}, {self.gained.sum():,} gained one, and {self.undecided.sum():,} are "
-            f"undecided{doubt if self.undecided.any() else ''}."
+            f"undecided{doubt}."
         ]
         if len(self.held):
             ratios = f"{percent(self.old.ratio)} before, {percent(self.new.ratio)} now"

@@ -9,10 +9,9 @@ from recopt.audits.figures import Figures
 from recopt.numerics import Bools, cost_cutoff_for, optimality_gap
 from recopt.results.answers import Status
 from recopt.results.plain_json import jsonable
-from recopt.tolerances import OPTIMALITY_TOLERANCE
+from recopt.tolerances import OPTIMALITY_TOLERANCE, SAVED_FIGURE_TOLERANCE
 
 _RANGES = ("ratio", "ratio_refused", "interval", "gap", "gap_interval")
-_PRECISION = 1e-6  # another version of SciPy may round an interval otherwise
 
 
 def summary_of(audit: Figures) -> dict[str, Any]:
@@ -28,6 +27,7 @@ def summary_of(audit: Figures) -> dict[str, Any]:
 
 
 def summary_contradiction(stated: dict[str, Any], audit: Figures) -> str | None:
+    """In words, the first `stated` figure that a recount of the rows does not give; else None."""
     recounted = summary_of(audit)
     for name in dict.fromkeys(["counts", "ratio", *stated]):
         if not _agree(stated[name], recounted.get(name)):
@@ -39,12 +39,14 @@ def row_contradiction(
     rows: pd.DataFrame, budget: float | None, failed: pd.DataFrame | None
 ) -> str | None:
     """In words, the first row whose status does not go with its cost, bound or witness."""
-    status, cost, bound = (rows[name].to_numpy() for name in ("status", "cost", "lower_bound"))
-    accepted, optimal, feasible, infeasible = (
-        np.asarray(status == each, dtype=bool)
-        for each in (Status.ACCEPTED, Status.OPTIMAL, Status.FEASIBLE, Status.INFEASIBLE)
-    )
-    acts, has_witness = optimal | feasible, rows["witness"].notna().to_numpy()
+    status = rows["status"].to_numpy()
+    cost = rows["cost"].to_numpy()
+    bound = rows["lower_bound"].to_numpy()
+    has_witness = rows["witness"].notna().to_numpy()
+    accepted = status == Status.ACCEPTED
+    optimal = status == Status.OPTIMAL
+    infeasible = status == Status.INFEASIBLE
+    acts = optimal | (status == Status.FEASIBLE)
     widest_gap = 2 * np.maximum(optimality_gap(cost), OPTIMALITY_TOLERANCE)
     with np.errstate(invalid="ignore"):
         faults: dict[str, Bools] = {
@@ -64,8 +66,9 @@ def row_contradiction(
         faults["fails a condition"] = accepted & failed.to_numpy().any(axis=1)
     for words, is_at_fault in faults.items():
         if is_at_fault.any():
-            at = int(is_at_fault.argmax())
-            return f"row {rows.index[at : at + 1].tolist()[0]!r} is {status[at]} but {words}"
+            position = int(is_at_fault.argmax())
+            label = rows.index.tolist()[position]
+            return f"row {label!r} is {status[position]} but {words}"
     return None
 
 
@@ -74,5 +77,5 @@ def _agree(stated: Any, recounted: Any) -> bool:
         has_same_keys = stated.keys() == recounted.keys()
         return has_same_keys and all(_agree(stated[key], recounted[key]) for key in stated)
     if isinstance(stated, float) and isinstance(recounted, float):
-        return abs(stated - recounted) <= _PRECISION
+        return abs(stated - recounted) <= SAVED_FIGURE_TOLERANCE
     return bool(stated == recounted)

@@ -17,10 +17,14 @@ class DefaultBounds(Bounds):
 
 
 def default_bounds(space: Space) -> list[DefaultBounds]:
-    """Those of the numbers that can move. A column of 0 and 1 is a flag, and has no other value."""
+    """The default bounds of each number that can move, and that wider bounds would help."""
     found = []
-    for domain, seen, moves in zip(space.domains, space.seen, space.movable, strict=True):
-        feature, is_flag = domain.feature, seen.values[:3].tolist() == [0, 1]
-        if moves and domain.widens and seen.size and not (is_flag or domain.is_listed):
-            found.append(DefaultBounds(feature.name, *map(feature.label, (seen.low, seen.high))))
+    for domain, seen, can_move in zip(space.domains, space.seen, space.movable, strict=True):
+        if not (can_move and domain.widens and seen.size):
+            continue
+        is_flag = seen.values[:3].tolist() == [0, 1]  # it has no other value to move to
+        if is_flag or domain.is_listed:
+            continue
+        feature = domain.feature
+        found.append(DefaultBounds(feature.name, feature.label(seen.low), feature.label(seen.high)))
     return found

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from recopt.audits.audit import Audit, audit_with
-from recopt.audits.changes import Changes, Standing, standings
+from recopt.audits.changes import ComparedAudits, Standing, standings
 from recopt.audits.grouping import checked_grouping
 from recopt.data.features import Feature
 from recopt.data.frames import is_labelled
@@ -25,7 +25,7 @@ _MOST_NAMED = 8
 
 @stored
 @dataclass(frozen=True, eq=False, repr=False)
-class Diff(Changes):
+class Diff(ComparedAudits):
     """The result of `diff`. The arrays are booleans, with one entry for each row of `X`.
 
     Attributes
@@ -87,7 +87,14 @@ def diff(
 
     The other parameters are those of `audit`, and hold for both problems.
     """
-    options = Options(budget, 0.0, time_limit, n_jobs, random_state, on_error, progress)
+    options = Options(
+        budget=budget,
+        time_limit=time_limit,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        on_error=on_error,
+        progress=progress,
+    )
     require_same_features(old, new)
     if not is_labelled(X) and list(old.data.columns) != list(new.data.columns):
         raise DataError(
@@ -104,20 +111,25 @@ def diff(
 
 
 def compared(old: Audit, new: Audit) -> Diff:
-    """Put the actions of one audit to the problem of another audit of the same rows."""
-    held, allowed = np.zeros((2, len(old.X)), dtype=bool)
-    asked = standings(old) == Standing.RECOURSE
-    rows = new.X[asked]
-    asked[asked] = ~new.problem.compiled.widened(rows).space.schema.read(rows)[1].mask
-    if asked.any():
+    """The diff of two audits of the same rows. It verifies the old actions under `new`."""
+    held = np.zeros(len(old.X), dtype=bool)
+    allowed = np.zeros(len(old.X), dtype=bool)
+    is_checked = standings(old) == Standing.RECOURSE
+    advised_rows = new.X[is_checked]
+    _, faults = new.problem.compiled.widened(advised_rows).space.schema.read(advised_rows)
+    is_checked[is_checked] = ~faults.mask  # a row that `new` cannot read keeps no action
+    if is_checked.any():
+        rows = new.X[is_checked]
         # The command reads a table for each problem, so `new` may have columns that `old` skipped.
-        rows, points = new.X[asked], new.X[asked].copy()
-        for name, column in old.solutions[asked].points.items():
-            if name in points and not column.equals(old.X[name][asked]):
+        # So start from the new rows, and take over only the columns that the old actions change.
+        points = rows.copy()
+        for name, column in old.solutions[is_checked].points.items():
+            if name in points and not column.equals(old.X[name][is_checked]):
                 points[name] = column.array
-        verdicts = verify(new.problem, rows, points)
-        held[asked], allowed[asked] = verdicts["accepted"], verdicts["allowed"]
-    return Diff(old, new, held, allowed)
+        verified = verify(new.problem, rows, points)
+        held[is_checked] = verified["accepted"]
+        allowed[is_checked] = verified["allowed"]
+    return Diff(old=old, new=new, held=held, allowed=allowed)
 
 
 @contextmanager
@@ -136,40 +148,45 @@ def require_same_features(old: Problem, new: Problem) -> None:
             raise SpecError(
                 f"diff compares two Problems, but `{name}` is {type(problem).__name__}."
             )
-    before, after = _features(old), _features(new)
-    faults = [
-        f"only the {name} one has {_some(names)}"
-        for name, own, other in (("old", before, after), ("new", after, before))
-        if (names := [column for column in own if column not in other])
-    ]
+    before = _features_by_column(old)
+    after = _features_by_column(new)
+    faults = []
+    for name, own, other in (("old", before, after), ("new", after, before)):
+        unshared = [column for column in own if column not in other]
+        if unshared:
+            faults.append(f"only the {name} one has {_first_names(unshared)}")
     if faults:
         raise SpecError(
             f"The two problems have different features: {', and '.join(faults)}. Give both the "
             "same columns in `data`. A model that was fitted on a DataFrame takes only its own."
         )
     for column, feature in before.items():
-        kinds = _holds(feature), _holds(after[column])
-        if None not in kinds and kinds[0] != kinds[1]:
+        old_kind = _contents(feature)
+        new_kind = _contents(after[column])
+        if old_kind and new_kind and old_kind != new_kind:
             raise SpecError(
-                f"The two problems have different features: {column!r} holds {kinds[0]} in the old "
-                f"one and {kinds[1]} in the new. Give both the same `data`, and do the encoding "
+                f"The two problems have different features: {column!r} holds {old_kind} in the old "
+                f"one and {new_kind} in the new. Give both the same `data`, and do the encoding "
                 "in a Pipeline."
             )
 
 
-def _features(problem: Problem) -> dict[Any, Feature]:
+def _features_by_column(problem: Problem) -> dict[Any, Feature]:
     schema = problem.compiled.space.schema
     return {column: schema.features[schema.positions[column]] for column in schema.columns}
 
 
-def _holds(feature: Feature) -> str | None:
-    """Rules may make a number a category, so only text tells two kinds of column apart."""
+def _contents(feature: Feature) -> str | None:
+    """Whether a column has "text" or "numbers"; None if it is ignored.
+
+    A rule may make a number a category, so the feature's own kind would tell too much apart.
+    """
     if feature.is_ignored:
         return None
     levels = feature.levels if feature.encoding == "plain" else ()
     return "text" if any(isinstance(level, str) for level in levels) else "numbers"
 
 
-def _some(names: list[Any]) -> str:
+def _first_names(names: list[Any]) -> str:
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(map(repr, names[:_MOST_NAMED])) + more

@@ -16,13 +16,14 @@ def uncompared(part: str) -> str:
 
 
 def differing(first: Description, second: Description) -> list[str]:
-    """The parts that are not known to be the same in two descriptions."""
+    """The parts that are not known to be the same in two results of `describe`."""
     changed = _changed(first, second)
     doubtful = {*first["unidentified"], *second["unidentified"]}
     if first["model_digest_version"] != second["model_digest_version"]:
         changed.discard("model")
         doubtful.add("model")
-    elif not changed & {"data", "target", "rules"}:  # else the scores are of other questions
+    elif not changed & {"data", "target", "rules"}:
+        # Only then were both models asked for the same score of the same rows.
         scores = [each.get("model_scores_digest") for each in (first, second)]
         if None not in scores and scores[0] != scores[1]:
             changed.add("model")
@@ -30,35 +31,39 @@ def differing(first: Description, second: Description) -> list[str]:
 
 
 def differing_from_record(record: Description, problem: Problem) -> list[str]:
-    """As `differing`, for a record of any release."""
+    """As `differing`, between a problem and the record of any release."""
     now = describe(problem)
     if "model_digest_version" in record:
         return differing(record, now)
-    changed, doubtful = _changed(record, now) - {"model"}, set(now["unidentified"])
-    compiled_models = compiled_models_in_order(problem)
-    read_as = record["model_read_as"].split("; ")
-    unread = [
-        compiled_model
-        for compiled_model, kind in zip(problem.compiled.models, read_as, strict=False)
-        if kind == BLACK_BOX
-    ]
-    were_unread = [compiled_model in unread for compiled_model in compiled_models]
-    is_same = early_digest(problem.compiled, compiled_models, were_unread) == record["model_digest"]
-    was_read_whole = not unread and not record.get("probed_steps")
-    # Under another name, it may have lost a step whose effect no reference row showed.
-    is_proved = (
-        was_read_whole and record["model"] == now["model"] and all(map(is_settled, compiled_models))
-    )
-    # That digest also moved with the cut-off, the reference rows and the grouping of columns.
-    if not is_same and not changed & {"data", "target"} and not problem.assumed:
-        changed.add("model")
-    elif not is_same or not is_proved:
+    return _differing_from_early_record(record, now, problem)
+
+
+def _differing_from_early_record(
+    record: Description, now: Description, problem: Problem
+) -> list[str]:
+    """For a record of 0.1.0 or 0.2.0, whose model is compared by `early_digest`."""
+    changed = _changed(record, now) - {"model"}
+    doubtful = set(now["unidentified"])
+    models = compiled_models_in_order(problem)
+    read_as = zip(problem.compiled.models, record["model_read_as"].split("; "), strict=False)
+    black_boxes = [model for model, kind in read_as if kind == BLACK_BOX]
+    were_unread = [model in black_boxes for model in models]
+    if early_digest(problem.compiled, models, were_unread) == record["model_digest"]:
+        was_read_whole = not black_boxes and not record.get("probed_steps")
+        # Under another name, it may have lost a step whose effect no reference row showed.
+        has_same_name = record["model"] == now["model"]
+        if not (was_read_whole and has_same_name and all(map(is_settled, models))):
+            doubtful.add("model")
+    elif changed & {"data", "target"} or problem.assumed:
+        # That digest also moved with the cut-off, the reference rows and the grouping of columns.
         doubtful.add("model")
+    else:
+        changed.add("model")
     return _listed(changed, doubtful)
 
 
 def _changed(first: Description, second: Description) -> set[str]:
-    """An early record lacks some entries, and is compared by those that it has."""
+    """The parts whose entries differ. An early record is compared by the entries that it has."""
     return {
         part
         for part, keys in PARTS.items()

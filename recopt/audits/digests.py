@@ -14,6 +14,7 @@ from recopt.spec.arguments import plain
 
 
 def hashed(*parts: bytes) -> bytes:
+    """SHA-256 of the parts, each after its length, so that no two lists of parts run together."""
     total = hashlib.sha256()
     for part in parts:
         total.update(len(part).to_bytes(8, "little"))
@@ -33,11 +34,11 @@ def number_bytes(array: Any) -> bytes:
 
 def table_digest(frame: pd.DataFrame) -> str:
     """A digest of names and values, whatever their dtypes and the order of the columns."""
-    return digest(
-        part
-        for name in sorted(frame.columns, key=str)
-        for part in (str(name).encode(errors="replace"), *_values(frame[name]))
-    )
+    parts = []
+    for name in sorted(frame.columns, key=str):
+        parts.append(str(name).encode(errors="replace"))
+        parts += _values(frame[name])
+    return digest(parts)
 
 
 def types_digest(frame: pd.DataFrame, *, with_levels: bool = False) -> str:
@@ -55,10 +56,11 @@ def types_digest(frame: pd.DataFrame, *, with_levels: bool = False) -> str:
 
 
 def _unboxed(column: pd.Series) -> pd.Series:
+    """A column of objects or categories in the dtype of its cells, so that numbers are numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype == object:
         cells = column.to_numpy(dtype=object, copy=True)
-        for at in np.flatnonzero(are_no_levels(column)):  # such a row is never answered
-            cells[at] = in_brief(cells[at])
+        for position in np.flatnonzero(are_no_levels(column)):  # such a row is never answered
+            cells[position] = in_brief(cells[position])
         return pd.Series(cells, dtype=object).infer_objects()
     return column
 
@@ -76,9 +78,9 @@ def _types(column: pd.Series) -> list[bytes]:
     storage = numpy_type(unboxed.dtype)
     if storage.kind in "biuf":
         return [storage.name.encode() if is_narrow(storage) else b"number"]
-    gaps = [missing_marker_name(cell) for cell in column[column.isna()].astype(object)]
+    missing_markers = [missing_marker_name(cell) for cell in column[column.isna()].astype(object)]
     kinds = [type(plain(value)).__name__ for value in pd.factorize(unboxed)[1]]
-    return [json.dumps([gaps, kinds]).encode()]
+    return [json.dumps([missing_markers, kinds]).encode()]
 
 
 def _levels(column: pd.Series) -> str:

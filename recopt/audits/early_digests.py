@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import logit
 
 from recopt.audits.digests import digest, number_bytes
+from recopt.data.sampling import subsample
 from recopt.models.calling.wrappers import is_kind, steps_within, unwrap
 from recopt.models.read import Reading
 from recopt.models.structures.curve_sum import CurveSum
@@ -31,7 +32,10 @@ _SETTLED_BY_A_SAMPLE = ("StandardScaler", "RobustScaler", "OneHotEncoder", "Poly
 def early_digest(
     compiled: Compiled, compiled_models: list[CompiledModel], were_unread: list[bool]
 ) -> str:
-    """`compiled_models` are in the policy's order. Some that are read now `were_unread` then."""
+    """The digest that 0.2.0 would have given these models, which are in the policy's order.
+
+    `were_unread` marks those that it took for black boxes, even if they are read now.
+    """
     digests = [
         digest(map(number_bytes, _inputs(compiled_model, compiled.space, was_unread)))
         for compiled_model, was_unread in zip(compiled_models, were_unread, strict=True)
@@ -44,8 +48,8 @@ def is_settled(compiled_model: CompiledModel) -> bool:
     reading = compiled_model.reading
     if not isinstance(reading, Reading) or reading.probed or reading.unread:
         return False
-    pools = [each for each in reading.structures if isinstance(each, CurveSum)]
-    if any(term.knots is not None for pool in pools for term in pool.terms):
+    curve_sums = [each for each in reading.structures if isinstance(each, CurveSum)]
+    if any(term.knots is not None for curve_sum in curve_sums for term in curve_sum.terms):
         return False  # an isotonic curve may bend between the rows of the sample
     if all(isinstance(part, Forest) for part in reading.parts):
         return True
@@ -59,7 +63,9 @@ def _is_settled_by_a_sample(step: Any) -> bool:
 
 
 def _inputs(compiled_model: CompiledModel, space: Space, was_unread: bool) -> Iterator[Any]:
-    reading, sample = compiled_model.reading, _sample(space.data)
+    """The arrays that went into one model's digest, in their order."""
+    reading = compiled_model.reading
+    sample = _sample(space.data)
     if was_unread or not isinstance(reading, Reading):
         yield compiled_model.scorer.score(space.schema.decode(sample))
         return
@@ -82,13 +88,17 @@ def _arrays(part: Forest | Network, sample: Floats, offsets: dict[float, float])
 
 
 def _sample(data: Floats) -> Floats:
-    chosen = np.random.default_rng(0).choice(len(data), min(len(data), _SAMPLE_ROWS), replace=False)
+    """The reference rows that those releases probed a model on."""
+    chosen = subsample(np.arange(len(data)), _SAMPLE_ROWS, "random")
     extremes = [pick(data, axis=0) for pick in (np.argmin, np.argmax)]
     return data[np.union1d(chosen, np.concatenate(extremes))]
 
 
 def _stated_offsets(model: Any) -> dict[float, float]:
-    """XGBoost rounds its first log-odds to float32, and the digest took them before that."""
+    """For each XGBoost fit, a map from the offset that is read now to the one that was digested.
+
+    XGBoost rounds its first log-odds to float32, and the digest took them before that.
+    """
     offsets = {}
     for fit in _fits(model):
         booster = unwrap(fit).estimator
@@ -109,7 +119,7 @@ def _fits(model: Any) -> Iterator[Any]:
     """A model, and at any depth those that it blends."""
     yield model
     estimator = unwrap(model).estimator
-    compiled_models = [fold.estimator for fold in getattr(estimator, "calibrated_classifiers_", ())]
-    compiled_models += [*getattr(estimator, "estimators_", ()), *getattr(estimator, "models", ())]
-    for compiled_model in compiled_models:
-        yield from _fits(compiled_model)
+    members = [fold.estimator for fold in getattr(estimator, "calibrated_classifiers_", ())]
+    members += [*getattr(estimator, "estimators_", ()), *getattr(estimator, "models", ())]
+    for member in members:
+        yield from _fits(member)

@@ -76,17 +76,19 @@ class Figures:
     @cached_property
     def groups(self) -> pd.DataFrame:
         """The counts, ratios and interval for each value of `by`, and with costs their median."""
-        groups, known, everyone = self._groups, self.outcomes, np.ones(len(self._status), bool)
+        groups = self._groups
+        outcomes = self.outcomes
+        everyone = np.ones(len(self._status), dtype=bool)
         columns = {"rows": groups.total(everyone)}
         columns |= {str(each): groups.total(self._status == each) for each in Status}
-        columns["immovable"] = groups.total(known.immovable)
+        columns["immovable"] = groups.total(outcomes.immovable)
         if self.weights is not None:
             columns["weight"] = groups.total(everyone, self.weights.to_numpy())
         for name, (low, high) in self._ranges(groups, self.confidence).items():
             columns |= {f"{name}_low": low, f"{name}_high": high}
         if self.has_costs:
             acts = self._status.isin([Status.OPTIMAL, Status.FEASIBLE])
-            columns["median_cost"] = groups.median(known.cost, acts, self._scaled_weights)
+            columns["median_cost"] = groups.median(outcomes.cost, acts, self._scaled_weights)
         return pd.DataFrame(columns, index=groups.index)
 
     @property
@@ -96,9 +98,9 @@ class Figures:
         It counts the rows that are `refused` and fail the condition, those that fail it `alone`,
         and those that fail it and have `no_recourse`.
         """
-        failed = (
-            pd.DataFrame(index=range(len(self._status))) if self.failed is None else self.failed
-        )
+        failed = self.failed
+        if failed is None:
+            failed = pd.DataFrame(index=range(len(self._status)))
         fails = failed.to_numpy(dtype=bool)
         columns = {
             "refused": fails.sum(axis=0),
@@ -116,8 +118,8 @@ class Figures:
     def gap_interval(self) -> Range:
         """The population's gap. The groups' intervals are widened to hold all at once."""
         counted = self.groups["ratio_low"].notna().to_numpy()
-        each = 1 - (1 - self.confidence) / max(1, counted.sum())
-        low, high = self._ranges(self._groups, each)["interval"]
+        bonferroni_confidence = 1 - (1 - self.confidence) / max(1, counted.sum())
+        low, high = self._ranges(self._groups, bonferroni_confidence)["interval"]
         return spread(low[counted], high[counted])
 
     def curve(self, budgets: Any = None) -> pd.DataFrame:
@@ -126,20 +128,23 @@ class Figures:
         The band between them holds the rows whose cheapest cost is not known to be on either side
         of that budget. It is wide unless the audit was run with ``costs=True``.
         """
-        known = self.outcomes
-        at = usual_budgets(self.budget, known.cost) if budgets is None else checked_budgets(budgets)
-        if (weights := self._scaled_weights) is None:
-            weights = np.ones(len(known.cost))
-        is_out = self._status == Status.INFEASIBLE
-        floors = np.where(self._status == Status.OPTIMAL, known.cost, known.lower_bound)
-        # A proof of no recourse says nothing of larger budgets than the audit's.
-        reopens = is_out & ~known.immovable
-        is_beyond = at > (np.inf if self.budget is None else self.budget)
-        proved = weight_within(known.cost, weights, at)
-        possible = weight_within(floors[~is_out], weights[~is_out], at)
-        possible += np.where(is_beyond, weights[reopens].sum(), 0)
+        outcomes = self.outcomes
+        if budgets is None:
+            budgets = usual_budgets(self.budget, outcomes.cost)
+        else:
+            budgets = checked_budgets(budgets)
+        weights = self._scaled_weights
+        if weights is None:
+            weights = np.ones(len(outcomes.cost))
+        infeasible = self._status == Status.INFEASIBLE
+        least_cost = np.where(self._status == Status.OPTIMAL, outcomes.cost, outcomes.lower_bound)
+        proved = weight_within(outcomes.cost, weights, budgets)
+        possible = weight_within(least_cost[~infeasible], weights[~infeasible], budgets)
+        if self.budget is not None:
+            # A proof of no recourse says nothing of larger budgets than the audit's.
+            possible[budgets > self.budget] += weights[infeasible & ~outcomes.immovable].sum()
         low, high = np.minimum(shares(proved, possible - proved, weights.sum()), 1)
-        return pd.DataFrame({"low": low, "high": high}, index=pd.Index(at, name="budget"))
+        return pd.DataFrame({"low": low, "high": high}, index=pd.Index(budgets, name="budget"))
 
     def __repr__(self) -> str:
         proved, undecided, rows = _tally(self.counts)
@@ -152,8 +157,8 @@ class Figures:
             "are undecided."
         ]
         if rows:
-            of = "these rows" if self.weights is None else "these rows' weight"
-            lines.append(f"Accepted or with recourse: {percent(self.ratio)} of {of}.")
+            whole = "these rows" if self.weights is None else "these rows' weight"
+            lines.append(f"Accepted or with recourse: {percent(self.ratio)} of {whole}.")
             lines.append(self._about_the_population())
         for name, refused, alone, without in self.refusals.itertuples():
             lines.append(
@@ -164,7 +169,7 @@ class Figures:
 
     @property
     def _about_steps(self) -> list[str]:
-        """What the proofs take on trust about the steps whose code is not read."""
+        """Sentences on what the proofs assume about the steps whose code is not read."""
         steps = ", ".join(self.probed_steps)
         named = f"the step{'s' if len(self.probed_steps) > 1 else ''} {steps}"
         if self.promises is None and steps:
@@ -194,6 +199,7 @@ class Figures:
 
     @property
     def scope(self) -> str:
+        """``"population"`` if the rows are held out, and otherwise ``"sample"``."""
         raise NotImplementedError
 
     def _about_the_population(self) -> str:
@@ -224,18 +230,23 @@ class Figures:
         return {name: Range(low.item(), high.item()) for name, (low, high) in ranges.items()}
 
     def _ranges(self, groups: Groups, confidence: float) -> dict[str, tuple[Floats, Floats]]:
+        """The low and high ends of `ratio`, `ratio_refused` and `interval`, for each group."""
+
         def by_status(weights: Floats | None) -> dict[Status, Any]:
             return {each: groups.total(self._status == each, weights) for each in Status}
 
-        sums = by_status(weights := self._scaled_weights)
+        weights = self._scaled_weights
+        sums = by_status(weights)
         if weights is None:
             interval = intervals(*_tally(sums), confidence)
         else:
-            squares, heaviest = _tally(by_status(weights**2)), groups.largest(weights)
-            interval = weighted_intervals(_tally(sums), squares, heaviest, confidence)
+            squares = by_status(weights**2)
+            heaviest = groups.largest(weights)
+            interval = weighted_intervals(_tally(sums), _tally(squares), heaviest, confidence)
+        refused_sums = sums | {Status.ACCEPTED: 0}
         return {
             "ratio": shares(*_tally(sums)),
-            "ratio_refused": shares(*_tally(sums | {Status.ACCEPTED: 0})),
+            "ratio_refused": shares(*_tally(refused_sums)),
             "interval": interval,
         }
 
@@ -245,7 +256,8 @@ class Figures:
         if self.weights is None:
             return None
         weights = self.weights.to_numpy()
-        return np.ldexp(weights, -np.frexp(weights.max(initial=0.0))[1])
+        _, exponent = np.frexp(weights.max(initial=0.0))
+        return np.ldexp(weights, -exponent)
 
 
 def _tally(counts: dict[Status, Any]) -> tuple[Any, Any, Any]:

@@ -1,4 +1,4 @@
-"""What a library's object answers by, without the reports, timings and seeds that a fit leaves.
+"""The state that decides a library object's answers, without the reports, timings and seeds.
 
 This goes into `model_digest`, so a change here needs a new version there.
 """
@@ -42,6 +42,7 @@ def fitted_state(thing: Any) -> Any:
 
 
 def _attributes(thing: Any) -> Any:
+    """An object's attributes and slots, without those that only fitting uses."""
     if isinstance(thing, partial):
         return thing.func, thing.args, thing.keywords
     if not hasattr(thing, "__dict__"):
@@ -59,15 +60,23 @@ def _attributes(thing: Any) -> Any:
 def _pickled(thing: Any) -> Any:
     """A compiled class, such as scikit-learn's `Tree`, shows its state only to pickle."""
     try:
-        return thing.__reduce_ex__(4)[1:3]
+        return thing.__reduce_ex__(4)[1:3]  # the constructor's arguments, and the state
     except Exception:
         return None
 
 
 def _trees(model: TreeModel) -> Any:
     trees = [
-        (t.left, t.right, t.column, t.edge, t.missing_left, t.value, dict(t.left_codes))
-        for t in model.trees
+        (
+            tree.left,
+            tree.right,
+            tree.column,
+            tree.edge,
+            tree.missing_left,
+            tree.value,
+            dict(tree.left_codes),
+        )
+        for tree in model.trees
     ]
     return trees, model.offset, model.categories
 

@@ -11,10 +11,9 @@ from recopt.errors import DataError
 from recopt.numerics import Bools, Floats, Ints
 from recopt.spec.arguments import plain, suggestion
 from recopt.storage.pickling import stored
+from recopt.tolerances import WEIGHTED_MEDIAN_TOLERANCE
 
 Grouping: TypeAlias = pd.Series | pd.DataFrame  # a DataFrame for several columns
-
-_HALF_TOLERANCE = 1e-12
 
 
 @stored
@@ -27,18 +26,24 @@ class Groups:
 
     @classmethod
     def of(cls, by: Grouping | None, rows: int) -> "Groups":
-        """A missing value is a group. Without `by`, all rows are one."""
+        """Each combination of values in `by` is a group, a missing value included.
+
+        Without `by`, all of the `rows` form one group.
+        """
+        codes = np.zeros(rows, dtype=np.int64)
         if by is None:
-            return cls(pd.Index(["all"]), np.zeros(rows, dtype=np.int64))
-        codes, columns = np.zeros(rows, dtype=np.int64), []
+            return cls(pd.Index(["all"]), codes)
+        factorized = []
         for column in columns_of(by):
-            own, values = pd.factorize(column, sort=True, use_na_sentinel=False)
-            columns.append((own, pd.Index(values, name=column.name)))
-            _, firsts, codes = np.unique(
-                codes * len(values) + own, return_index=True, return_inverse=True
+            column_codes, values = pd.factorize(column, sort=True, use_na_sentinel=False)
+            factorized.append((column_codes, pd.Index(values, name=column.name)))
+            # Numbering the combinations afresh after each column keeps the codes from overflowing.
+            _, first_rows, codes = np.unique(
+                codes * len(values) + column_codes, return_index=True, return_inverse=True
             )
-        levels = [values.take(own[firsts]) for own, values in columns]
-        return cls(levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels), codes)
+        levels = [values.take(column_codes[first_rows]) for column_codes, values in factorized]
+        index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+        return cls(index, codes)
 
     def total(self, rows: Bools, weights: Floats | None = None) -> Any:
         """How many of `rows` each group has, or how much they weigh."""
@@ -46,6 +51,7 @@ class Groups:
         return np.bincount(self.codes[rows], weights, minlength=len(self.index))
 
     def largest(self, weights: Floats) -> Floats:
+        """The largest weight in each group."""
         largest = np.zeros(len(self.index))
         np.maximum.at(largest, self.codes, weights)
         return largest
@@ -55,12 +61,15 @@ class Groups:
         weights = np.ones(len(values)) if weights is None else weights
         table = pd.DataFrame({"group": self.codes, "value": values, "weight": weights})
         table = table[rows & (weights > 0)].sort_values("value")
-        own = table.groupby("group")["weight"]
-        reached = own.cumsum() / own.transform("sum")
-        lower, upper = (
-            table[reached >= 0.5 + slack].groupby("group")["value"].first()
-            for slack in (-_HALF_TOLERANCE, _HALF_TOLERANCE)
-        )
+        group_weights = table.groupby("group")["weight"]
+        cumulative_share = group_weights.cumsum() / group_weights.transform("sum")
+
+        def first_value_at(share: float) -> pd.Series:
+            return table[cumulative_share >= share].groupby("group")["value"].first()
+
+        # These differ where exactly half of the weight lies on either side.
+        lower = first_value_at(0.5 - WEIGHTED_MEDIAN_TOLERANCE)
+        upper = first_value_at(0.5 + WEIGHTED_MEDIAN_TOLERANCE)
         return ((lower + upper) / 2).reindex(range(len(self.index))).to_numpy()
 
 
@@ -71,21 +80,28 @@ def columns_of(by: Grouping | None) -> list[pd.Series]:
 
 
 def joined(columns: list[pd.Series]) -> Grouping | None:
-    """Columns with one index, as a grouping. Among several, one without a name gets its place."""
-    if len(columns) < 2:
-        return columns[0].copy() if columns else None
-    names = [f"group {k}" if c.name is None else c.name for k, c in enumerate(columns, 1)]
-    if repeated := [name for k, name in enumerate(names) if name in names[:k]]:
-        raise DataError(f"by has two columns named {repeated[0]!r}. Drop or rename one.")
-    cells = {name: column.array for name, column in zip(names, columns, strict=True)}
-    return pd.DataFrame(cells, index=columns[0].index, copy=True)
+    """Columns that share an index, as a grouping. Among several, unnamed ones are numbered."""
+    if not columns:
+        return None
+    if len(columns) == 1:
+        return columns[0].copy()
+    arrays = {}
+    for number, column in enumerate(columns, start=1):
+        name = f"group {number}" if column.name is None else column.name
+        if name in arrays:
+            raise DataError(f"by has two columns named {name!r}. Drop or rename one.")
+        arrays[name] = column.array
+    return pd.DataFrame(arrays, index=columns[0].index, copy=True)
 
 
 def checked_grouping(frame: pd.DataFrame, by: Any) -> Grouping | None:
+    """The argument `by`, in any of its forms, as columns with the index of `frame`."""
     if by is None or isinstance(by, pd.DataFrame):
         parts = columns_of(by)
+    elif _lists_columns(frame, by):
+        parts = list(by)
     else:
-        parts = list(by) if _lists_columns(frame, by) else [by]
+        parts = [by]
     return joined([_column(frame, part, "by") for part in parts])
 
 
@@ -93,12 +109,14 @@ def checked_weights(frame: pd.DataFrame, weights: Any) -> pd.Series | None:
     if weights is None:
         return None
     column = _column(frame, weights, "weights")
-    values = read_numbers(column)[0]
-    if len(wrong := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
-        row, cell = plain(frame.index[wrong[0]]), plain(column.iloc[wrong[0]])
+    values, _ = read_numbers(column)
+    wrong = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
+    if len(wrong):
+        row = plain(frame.index[wrong[0]])
+        cell = plain(column.iloc[wrong[0]])
+        shown = "missing" if pd.isna(cell) is True else repr(cell)  # of a list, isna is an array
         raise DataError(
-            f"In X, row {row!r}: the weight is {'missing' if pd.isna(cell) is True else repr(cell)}"
-            ". Give each row a finite number of 0 or more."
+            f"In X, row {row!r}: the weight is {shown}. Give each row a finite number of 0 or more."
         )
     if len(values) and not values.any():
         raise DataError("All weights are 0. Give at least one row a weight above 0.")
@@ -107,17 +125,16 @@ def checked_weights(frame: pd.DataFrame, weights: Any) -> pd.Series | None:
 
 def _lists_columns(frame: pd.DataFrame, by: Any) -> bool:
     """Whether `by` is several columns. A list may also be one column, with a value for each row."""
-    if not isinstance(by, list | tuple | pd.Index) or (isinstance(by, tuple) and by in frame):
+    if not isinstance(by, list | tuple | pd.Index):
         return False
-    if len(by) != len(frame):
-        return len(by) <= frame.shape[1] or not _are_names(by)
-    if not _are_names(by):
+    if isinstance(by, tuple) and by in frame:  # the name of one column
+        return False
+    if not all(map(pd.api.types.is_hashable, by)):  # some entry is itself a Series or an array
         return True
-    return len(set(by)) == len(by) > 0 and all(name in frame for name in by)
-
-
-def _are_names(parts: Any) -> bool:
-    return all(map(pd.api.types.is_hashable, parts))
+    if len(by) != len(frame):
+        return len(by) <= frame.shape[1]
+    # It is as long as a column, so it lists columns only if it has nothing but distinct names.
+    return len(by) > 0 and len(set(by)) == len(by) and all(name in frame for name in by)
 
 
 def _column(frame: pd.DataFrame, given: Any, what: str) -> pd.Series:

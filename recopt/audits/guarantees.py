@@ -10,12 +10,18 @@ from recopt.storage.pickling import stored
 
 @stored
 class Range(NamedTuple):
+    """A share that lies between `low` and `high`."""
+
     low: float
     high: float
 
 
 def shares(proved: Any, undecided: Any, rows: Any) -> tuple[Floats, Floats]:
-    """Undecided rows count in the high end only. Of no rows, no share is known."""
+    """The lowest and highest share of `rows` with recourse; NaN where there are no rows.
+
+    The arguments are counts or sums of weights, as numbers or as arrays with an entry per group.
+    Undecided rows count in the high end only.
+    """
     with np.errstate(invalid="ignore"):
         return np.divide(proved, rows), np.divide(proved + undecided, rows)
 
@@ -24,9 +30,11 @@ def intervals(proved: Any, undecided: Any, rows: Any, confidence: float) -> tupl
     """Clopper-Pearson: exact for the population's share, with half of the risk in each tail."""
     from scipy.special import betaincinv
 
-    tail, possible = (1 - confidence) / 2, proved + undecided
+    tail = (1 - confidence) / 2
+    possible = proved + undecided
     low = np.where(proved > 0, betaincinv(proved, rows - proved + 1, tail), 0.0)
-    return low, np.where(possible < rows, betaincinv(possible + 1, rows - possible, 1 - tail), 1.0)
+    high = np.where(possible < rows, betaincinv(possible + 1, rows - possible, 1 - tail), 1.0)
+    return low, high
 
 
 def weighted_intervals(
@@ -45,16 +53,22 @@ def weighted_intervals(
     """
     from scipy.special import betaincinv
 
-    def least(own: Any, own_squares: Any) -> Floats:
-        rest, rest_squares = total - own + heaviest, all_squares - own_squares + heaviest**2
-        with np.errstate(invalid="ignore", divide="ignore"):
-            scale, rest_scale = np.divide(own_squares, own), np.divide(rest_squares, rest)
-            part = betaincinv(own / scale, rest / rest_scale, (1 - confidence) / 2)
-            return np.nan_to_num(scale * part / (scale * part + rest_scale * (1 - part)))
+    proved, undecided, total = sums
+    proved_squares, undecided_squares, all_squares = squares
 
-    (proved, undecided, total), (proved_squares, undecided_squares, all_squares) = sums, squares
-    without = total - (proved + undecided), all_squares - (proved_squares + undecided_squares)
-    return least(proved, proved_squares), 1 - least(*without)
+    def low_end(mean_g: Any, variance_g: Any) -> Floats:
+        mean_h = total - mean_g + heaviest
+        variance_h = all_squares - variance_g + heaviest**2
+        with np.errstate(invalid="ignore", divide="ignore"):
+            # A gamma variable has scale = variance / mean, and shape = mean / scale.
+            scale_g = np.divide(variance_g, mean_g)
+            scale_h = np.divide(variance_h, mean_h)
+            beta = betaincinv(mean_g / scale_g, mean_h / scale_h, (1 - confidence) / 2)
+            return np.nan_to_num(scale_g * beta / (scale_g * beta + scale_h * (1 - beta)))
+
+    without = total - (proved + undecided)
+    without_squares = all_squares - (proved_squares + undecided_squares)
+    return low_end(proved, proved_squares), 1 - low_end(without, without_squares)
 
 
 def spread(low: Floats, high: Floats) -> Range:
@@ -62,12 +76,16 @@ def spread(low: Floats, high: Floats) -> Range:
 
     Each value lies between its `low` and its `high`. Fewer than two values have no spread.
     """
-    low, high = low[~np.isnan(low)], high[~np.isnan(low)]
+    is_known = ~np.isnan(low)
+    low, high = low[is_known], high[is_known]
     if len(low) < 2:
         return Range(np.nan, np.nan)
+    # A value cannot be at both of its ends, so each high end is set against the others' low ends.
     lowest, second = np.argsort(low, kind="stable")[:2]
     lowest_other = np.where(np.arange(len(low)) == lowest, low[second], low[lowest])
-    return Range(float(max(0.0, low.max() - high.min())), float((high - lowest_other).max()))
+    least = max(0.0, low.max() - high.min())
+    most = (high - lowest_other).max()
+    return Range(float(least), float(most))
 
 
 def percent(value: Range | float) -> str:
@@ -76,5 +94,7 @@ def percent(value: Range | float) -> str:
         return " to ".join(dict.fromkeys(map(percent, value)))
     if np.isnan(value):
         return "n/a"
-    digits = next((d for d in range(1, 9) if 0 < round(100 * value, d) < 100), 0)
-    return f"{value:.{digits}%}"
+    for digits in range(1, 9):
+        if 0 < round(100 * value, digits) < 100:
+            return f"{value:.{digits}%}"
+    return f"{value:.0%}"

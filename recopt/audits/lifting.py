@@ -25,6 +25,7 @@ from recopt.spec import rules as spec
 from recopt.spec.arguments import Name
 from recopt.spec.base import ManyFeatureRule, Rule
 
+# Rules that say what the features are, and not what a person may do. They are never lifted.
 _FACTS = (
     declared.Integer,
     declared.Real,
@@ -39,46 +40,64 @@ _FACTS = (
 
 
 class Lifter:
-    """Lifting never takes an action away, so that fewer rules always allow at least as much.
+    """Builds the problem without some of its rules.
+
+    Lifting never takes an action away, so that fewer rules always allow at least as much. That
+    takes care, since some rules also widen a default: `Bounds` replace the range of the data,
+    for one.
+
+    Parameters
+    ----------
+    row
+        The one encoded row that the lifted problems are for, if there is only one.
 
     Attributes
     ----------
     rules
-        The rules that can be lifted. `Actionable` appears as `Immutable` for what it leaves out.
-        `Wait` and `Together` come last: once lifted, their features count as a change each, so
-        under `MaxChanges` they are the exception to the above.
+        The rules that can be lifted, split by feature. `Actionable` appears as `Immutable` for what
+        it leaves out. The rules of joint actions come last: once lifted, their features count as a
+        change each, so under `MaxChanges` they are the exception to the above.
     defaults
         The default bounds that can be lifted.
     """
 
     def __init__(self, problem: Problem, row: Floats | None = None, backend: Any = None) -> None:
         self._enumerates = backend == "enumerate" or isinstance(backend, Enumerate)
-        self.problem, self._space, self._row = problem, problem.compiled.space, row
+        self.problem = problem
+        self._space = problem.compiled.space
+        self._row = row
         self.rules = list(dict.fromkeys(self._split()))
-        self.rules.sort(key=lambda rule: isinstance(rule, spec.Wait | spec.Together))
+        self.rules.sort(key=lambda rule: isinstance(rule, spec.JointActionRule))
         self.defaults = default_bounds(self._space)
 
     def without(self, lifted: Collection[Rule]) -> Problem:
+        """The problem without `lifted`, which are among `rules` and `defaults`."""
         rules: list[Rule] = [rule for rule in self.problem.rules if isinstance(rule, _FACTS)]
         for rule in self.rules:
-            rules += self._remainder(rule) if rule in lifted else [rule]
-        rules += [self._opened(bounds) for bounds in self.defaults if bounds in lifted]
-        if any(isinstance(rule, spec.Wait) for rule in lifted):
-            rules += self._room_for_waiting(rules)
+            if rule in lifted:
+                rules += self._remainder(rule)
+            else:
+                rules.append(rule)
+        rules += [self._widened(bounds) for bounds in self.defaults if bounds in lifted]
+        if any(rule.drifts for rule in lifted):
+            rules += self._bounds_with_drift(rules)
         return with_rules(self.problem, rules, self.problem.assumed)
 
-    def _opened(self, bounds: DefaultBounds) -> Rule:
-        """No bounds, except that an amount that is never negative stays so.
+    def _widened(self, bounds: DefaultBounds) -> Rule:
+        """The rule that lifts default bounds. An amount that is never negative stays so.
 
-        Where each value is tried in turn, as for a black box, they widen by one range on each side.
+        Where each value is tried in turn, as for a black box, the values must stay finite. The
+        bounds then widen by their own width on each side.
         """
         low, high = self._default_range(self._space.schema.positions[bounds.name])
-        is_listed = self._enumerates or unreadable(self.problem.compiled)
-        room = (high - low or 1.0) if is_listed else np.inf
-        return _bounds(bounds.name, max(low - room, 0.0) if low >= 0 else low - room, high + room)
+        room = np.inf
+        if self._enumerates or unreadable(self.problem.compiled):
+            room = high - low or 1.0
+        widened_low = max(low - room, 0.0) if low >= 0 else low - room
+        return _bounds(bounds.name, widened_low, high + room)
 
-    def _room_for_waiting(self, rules: list[Rule]) -> list[Rule]:
-        """The bounds that keep what a `Wait` had added to default ones."""
+    def _bounds_with_drift(self, rules: list[Rule]) -> list[Rule]:
+        """`Bounds` that keep the room which a lifted rule's drift had added to default bounds."""
         schema = self._space.schema
         bounded = named(schema, rules, spec.Bounds) | named(schema, rules, spec.Indirect)
         return [
@@ -89,7 +108,8 @@ class Lifter:
 
     def _default_range(self, i: int) -> tuple[float, float]:
         """Where a number could land without any `Bounds`."""
-        feature, seen = self._space.schema.features[i], self._space.seen[i]
+        feature = self._space.schema.features[i]
+        seen = self._space.seen[i]
         domain = Domain(feature, seen.low, seen.high, widens=True, drift=self._space.drifts[i])
         if self._row is None or feature.is_stuck(self._row[i]):
             low, high = domain.bounds(seen.low if seen.size else 0.0)
@@ -100,6 +120,8 @@ class Lifter:
         return float(low), float(high)
 
     def _split(self) -> Iterator[Rule]:
+        """The problem's rules other than facts, with one feature to a rule where that is
+        possible."""
         schema = self._space.schema
         for rule in self.problem.rules:
             if isinstance(rule, spec.Actionable):
@@ -114,29 +136,41 @@ class Lifter:
                 yield rule
 
     def _remainder(self, rule: Rule) -> list[Rule]:
-        """What stays of a rule that widened a default as well as narrowing it."""
+        """The rules that keep what `rule` allowed beyond the defaults, once it is lifted."""
         if not isinstance(rule, spec.Bounds | spec.Indirect | spec.Allowed | spec.Transitions):
             return []
         i = self._space.schema.position(rule.names[0], rule)
-        feature, seen = self._space.schema.features[i], self._space.seen[i]
         if isinstance(rule, spec.Allowed | spec.Transitions):
-            if feature.kind is not Kind.CATEGORICAL:
-                return []
-            listed = rule.values if isinstance(rule, spec.Allowed) else _destinations(rule)
-            levels = dict.fromkeys([*map(feature.label, seen.values), *listed])
-            return [spec.Allowed(rule.name, list(levels))]
+            return self._remaining_levels(rule, i)
+        return self._remaining_bounds(rule, i)
+
+    def _remaining_levels(self, rule: spec.Allowed | spec.Transitions, i: int) -> list[Rule]:
+        """The rule may have allowed a category that the data lacks."""
+        feature = self._space.schema.features[i]
+        if feature.kind is not Kind.CATEGORICAL:
+            return []
+        listed = rule.values if isinstance(rule, spec.Allowed) else _destinations(rule)
+        levels = dict.fromkeys([*map(feature.label, self._space.seen[i].values), *listed])
+        return [spec.Allowed(rule.name, list(levels))]
+
+    def _remaining_bounds(self, rule: spec.Bounds | spec.Indirect, i: int) -> list[Rule]:
+        """The rule may have allowed numbers outside the range of the data."""
+        feature = self._space.schema.features[i]
         if feature.formula or not feature.is_numeric:
             return []
-        if not isinstance(rule, spec.Bounds) or spec.Indirect(feature.name) in self.rules:
-            return [spec.Bounds(feature.name, None, None)]
+        if isinstance(rule, spec.Indirect) or spec.Indirect(feature.name) in self.rules:
+            return [spec.Bounds(feature.name, None, None)]  # an indirect one has no default bounds
+        seen = self._space.seen[i]
         low, high = encoded_bounds(feature, rule)
         if seen.low <= low and high <= seen.high and self._is_only_bounds(rule, i):
-            return []
-        lowest, highest = self._default_range(i)
-        return [_bounds(feature.name, min(low, lowest), max(high, highest))]
+            return []  # the default bounds return, and they are wider
+        default_low, default_high = self._default_range(i)
+        return [_bounds(feature.name, min(low, default_low), max(high, default_high))]
 
     def _is_only_bounds(self, rule: Rule, i: int) -> bool:
-        return all(r == rule for r in self._space.rules_about[i] if isinstance(r, spec.Bounds))
+        return all(
+            other == rule for other in self._space.rules_about[i] if isinstance(other, spec.Bounds)
+        )
 
 
 def attempt(problem: Problem, X: pd.DataFrame, backend: Any, options: Options) -> Solutions | None:
@@ -158,7 +192,10 @@ def existence(
 
 
 def _bounds(name: Name, low: float, high: float) -> Rule:
-    return spec.Bounds(name, *(float(end) if np.isfinite(end) else None for end in (low, high)))
+    """`Bounds`, with None for an infinite end."""
+    return spec.Bounds(
+        name, float(low) if np.isfinite(low) else None, float(high) if np.isfinite(high) else None
+    )
 
 
 def _destinations(rule: spec.Transitions) -> list[Any]:

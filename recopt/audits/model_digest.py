@@ -49,7 +49,10 @@ def identify(model: Any) -> Identity:
 
 
 class _Walk:
-    """Each object's digest is made of those of its parts, so it ignores which parts are shared."""
+    """Digests an object from the digests of its parts, and lists what it cannot identify.
+
+    Two equal parts give the same digest whether or not they are one object.
+    """
 
     def __init__(self) -> None:
         self.unidentified: list[str] = []
@@ -63,6 +66,7 @@ class _Walk:
         if isinstance(thing, bytes):
             return hashed(b"bytes", thing)
         if id(thing) not in self._known:
+            # A part that leads back to `thing` finds this entry, which ends the recursion.
             self._known[id(thing)] = thing, hashed(b"cycle")
             self._known[id(thing)] = thing, self._compound(thing)
         return self._known[id(thing)][1]
@@ -71,6 +75,7 @@ class _Walk:
         return hashed(kind.encode(), *[self.digest(part) for part in parts])
 
     def _compound(self, thing: Any) -> bytes:
+        """The digest of a container, an array, code or an object, by its type."""
         if isinstance(thing, list | tuple | range):
             return self._joined("list", thing)
         if isinstance(thing, set | frozenset):
@@ -123,8 +128,10 @@ class _Walk:
         """A function or a class that no library offers by name."""
         is_function = isinstance(code, FunctionType)
         if is_function and _package(code.__globals__.get("__name__")) in _LIBRARIES:
-            held = [cell.cell_contents for cell in code.__closure__ or ()]
-            parts = [code.__qualname__, code.__defaults__, code.__kwdefaults__, held]
+            # A library's inner function is settled by its name and the values that it captured.
+            closure = code.__closure__ or ()
+            captured = [cell.cell_contents for cell in closure]
+            parts = [code.__qualname__, code.__defaults__, code.__kwdefaults__, captured]
             return self._joined("function", parts)
         return self._unknown(f"the code of {code.__name__} is not read")
 
@@ -141,7 +148,10 @@ class _Walk:
 
 
 def _library_class(thing: Any) -> type | None:
-    """The class whose code answers. A subclass that adds no code counts as its library's class."""
+    """The library class whose code `thing` runs; None if it runs code of the user's.
+
+    A subclass that adds no code counts as its library's class.
+    """
     for kind in type(thing).__mro__[:-1]:
         if _package(kind.__module__) in _LIBRARIES:
             return kind
@@ -158,10 +168,12 @@ def _library_name(thing: Any) -> str | None:
     if isinstance(thing, ModuleType):
         return thing.__name__ if _package(thing.__name__) in _LIBRARIES else None
     if isinstance(thing, np.ufunc):
-        modules, path = ["numpy", "scipy.special"], thing.__name__
+        modules = ["numpy", "scipy.special"]
+        path = thing.__name__
     elif callable(thing):
         owner = getattr(thing, "__objclass__", thing)  # for a method of a built-in type
-        modules, path = [getattr(owner, "__module__", "")], getattr(thing, "__qualname__", "")
+        modules = [getattr(owner, "__module__", "")]
+        path = getattr(thing, "__qualname__", "")
     else:
         return None
     for module in modules:

@@ -12,6 +12,7 @@ import pandas as pd
 from recopt.audits import model_digest
 from recopt.audits.digests import digest, number_bytes, table_digest, types_digest
 from recopt.audits.model_digest import Identity
+from recopt.data.sampling import subsample
 from recopt.models.read import Reading
 from recopt.models.structures.curve_sum import CurveSum
 from recopt.models.structures.network import Network
@@ -23,8 +24,8 @@ from recopt.spec.costs import Separable
 from recopt.spec.expressions import Expression, FeatureComparison
 from recopt.spec.rules import Derived
 
-_ALWAYS = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
-_IF_USED = ("xgboost", "lightgbm", "catboost", "torch", "pulp", "cvxpy")
+_ALWAYS_VERSIONED = ("recopt", "numpy", "pandas", "scikit-learn", "numba", "ortools")
+_VERSIONED_IF_IMPORTED = ("xgboost", "lightgbm", "catboost", "torch", "pulp", "cvxpy")
 _SCORED_ROWS = 200
 BLACK_BOX = "black box"
 
@@ -43,9 +44,7 @@ def describe(problem: Problem) -> dict[str, Any]:
     compiled_models = problem.compiled.models
     identities = _identities(compiled_models)
     # Two models may print alike, so the digest says which stands at each place.
-    digests = [
-        identities[compiled_model].digest for compiled_model in compiled_models_in_order(problem)
-    ]
+    digests = [identities[model].digest for model in compiled_models_in_order(problem)]
     unidentified = {
         "model": [why for each in identities.values() for why in each.unidentified],
         "cost": [f"the code of {_name(fn)} is not read" for fn in _cost_functions(problem)],
@@ -79,11 +78,11 @@ def compiled_models_in_order(problem: Problem) -> list[CompiledModel]:
 
 
 def code_ids(problem: Problem) -> dict[str, list[int]]:
-    """Which objects stand for the parts that may be the user's own code."""
-    models = [
-        compiled_model.condition.model for compiled_model in compiled_models_in_order(problem)
-    ]
-    return {"model": list(map(id, models)), "cost": list(map(id, _cost_functions(problem)))}
+    """The `id` of each model and cost function, which may be the user's own code."""
+    return {
+        "model": [id(compiled.condition.model) for compiled in compiled_models_in_order(problem)],
+        "cost": [id(function) for function in _cost_functions(problem)],
+    }
 
 
 def _cost_functions(problem: Problem) -> list[Any]:
@@ -91,6 +90,7 @@ def _cost_functions(problem: Problem) -> list[Any]:
 
 
 def _identities(compiled_models: Iterable[CompiledModel]) -> dict[CompiledModel, Identity]:
+    """The identity of each model. A model that serves several conditions is digested once."""
     by_model: dict[int, Identity] = {}
     found = {}
     for compiled_model in compiled_models:
@@ -108,28 +108,35 @@ def _identities(compiled_models: Iterable[CompiledModel]) -> dict[CompiledModel,
 
 
 def _scores_digest(problem: Problem) -> str:
-    """Scores on a sample can show that two models differ, but never that they are the same."""
+    """A digest of the scores of some reference rows.
+
+    It can show that two models differ, but never that they are the same.
+    """
     space = problem.compiled.space
-    sample = space.schema.decode(space.data[:: len(space.data) // _SCORED_ROWS + 1])
-    scores = (
-        compiled_model.scorer.score(sample) for compiled_model in compiled_models_in_order(problem)
-    )
+    sample = space.schema.decode(subsample(space.data, _SCORED_ROWS))
     with np.errstate(over="ignore"):
-        return digest(number_bytes(each.astype(np.float32)) for each in scores)
+        return digest(
+            number_bytes(model.scorer.score(sample).astype(np.float32))
+            for model in compiled_models_in_order(problem)
+        )
 
 
 def _arithmetic_digest(stated: Iterable[Any]) -> str:
-    """The text leaves out brackets that only rounding can tell: a * (b * c) prints as a * b * c."""
-    bracketing = {sign: f"({{}} {sign} {{}})".format for sign in "+-*/"}
-    expressions = (each for part in stated for each in _expressions(part))
-    texts = (
-        each.evaluate(lambda term: f"{term.when}({term.name!a})", bracketing)
-        for each in expressions
-    )
-    return digest(str(text).encode() for text in texts)
+    """A digest of the expressions in some rules or conditions, with every bracket written out.
+
+    Their printed form is not enough: a * (b * c) prints as a * b * c, but rounds otherwise.
+    """
+    bracketing = {sign: f"({{}} {sign} {{}})".format for sign in "+-*/"}  # such as "({} + {})"
+    texts = []
+    for part in stated:
+        for expression in _expressions(part):
+            text = expression.evaluate(lambda term: f"{term.when}({term.name!a})", bracketing)
+            texts.append(str(text).encode())
+    return digest(texts)
 
 
 def _expressions(part: Any) -> Iterator[Expression]:
+    """The expressions in a rule or a condition."""
     if isinstance(part, Derived):
         yield part.expression
     elif isinstance(part, Ensure):
@@ -147,11 +154,15 @@ def _name(thing: Any) -> str:
 
 
 def _model_name(compiled_model: CompiledModel) -> str:
-    model, estimator = compiled_model.condition.model, compiled_model.reader.model.parts.estimator
-    return _name(model) if estimator is model else f"{_name(model)} with {type(estimator).__name__}"
+    model = compiled_model.condition.model
+    estimator = compiled_model.reader.model.parts.estimator
+    if estimator is model:
+        return _name(model)
+    return f"{_name(model)} with {type(estimator).__name__}"
 
 
 def _read_as(compiled_model: CompiledModel) -> str:
+    """What kind of structure the model was read as, in the words that records keep."""
     if not isinstance(compiled_model.reading, Reading):
         return BLACK_BOX
     first = compiled_model.reading.structures[0]
@@ -163,8 +174,11 @@ def _read_as(compiled_model: CompiledModel) -> str:
 
 
 def versions() -> dict[str, str]:
+    """The versions of Python and of the libraries that may bear on an answer."""
     found = {"python": platform.python_version()}
-    for name in _ALWAYS + tuple(name for name in _IF_USED if name in sys.modules):
+    for name in _ALWAYS_VERSIONED + tuple(
+        name for name in _VERSIONED_IF_IMPORTED if name in sys.modules
+    ):
         try:
             found[name] = getattr(sys.modules.get(name), "__version__", None) or version(name)
         except PackageNotFoundError:
@@ -172,10 +186,10 @@ def versions() -> dict[str, str]:
     return {name: str(text) for name, text in found.items()}
 
 
-def repeats(rows: Any, reference: Any) -> int:
-    """How many encoded `rows` are also reference rows."""
-    ours, theirs = (
-        pd.util.hash_pandas_object(pd.DataFrame(each, copy=False), index=False)
-        for each in (rows, reference)
-    )
-    return int(ours.isin(theirs).sum())
+def count_repeated(rows: Any, reference: Any) -> int:
+    """How many encoded `rows` are also `reference` rows."""
+
+    def hashes(table: Any) -> pd.Series:
+        return pd.util.hash_pandas_object(pd.DataFrame(table, copy=False), index=False)
+
+    return int(hashes(rows).isin(hashes(reference)).sum())

@@ -29,7 +29,8 @@ from recopt.storage.pickling import stored
 
 # Version 2 added weights and several columns of groups. Version 3 has another digest of the model,
 # and keeps the values of accepted rows.
-FORMAT, VERSIONS = "recopt-audit", (1, 2, 3)
+VERSIONS = (1, 2, 3)
+FORMAT = "recopt-audit"
 _CHUNK_ROWS = 20_000
 
 
@@ -57,8 +58,12 @@ class SavedAudit(Figures):
 
     @cached_property
     def outcomes(self) -> Outcomes:
-        names = ("status", "cost", "lower_bound", "immovable")
-        return Outcomes(*(self.rows[name].to_numpy() for name in names))
+        return Outcomes(
+            status=self.rows["status"].to_numpy(),
+            cost=self.rows["cost"].to_numpy(),
+            lower_bound=self.rows["lower_bound"].to_numpy(),
+            immovable=self.rows["immovable"].to_numpy(),
+        )
 
     @property
     def has_costs(self) -> bool:
@@ -92,7 +97,7 @@ class SavedAudit(Figures):
         return changed
 
     def verify(self, problem: Problem, X: Any = None) -> pd.DataFrame:
-        """Put every accepted row and every witness to `problem`.
+        """Check every accepted row and every witness against `problem`.
 
         Proofs of no recourse are not checked; they stand as long as `differences` is empty.
 
@@ -114,48 +119,54 @@ class SavedAudit(Figures):
         acted = np.flatnonzero(self.rows["witness"].notna())
         accepted = np.flatnonzero(self.rows["status"] == Status.ACCEPTED)
         tables = [self._verified_witnesses(problem, acted, given)]
-        if len(accepted) and (rows := self._accepted_rows(problem, accepted, given)) is not None:
-            table = verify(problem, rows, rows).set_axis(accepted)
-            tables.append(table.assign(checked="row", holds=table["accepted"]))
+        if len(accepted):
+            rows = self._accepted_rows(problem, accepted, given)
+            if rows is not None:
+                table = verify(problem, rows, rows).set_axis(accepted)
+                tables.append(table.assign(checked="row", holds=table["accepted"]))
+        # So far the tables are indexed by position, since labels may repeat.
         table = pd.concat(tables).sort_index()
         return table.set_axis(self.rows.index[table.index])
 
     def _verified_witnesses(
-        self, problem: Problem, at: Ints, given: pd.DataFrame | None
+        self, problem: Problem, positions: Ints, given: pd.DataFrame | None
     ) -> pd.DataFrame:
-        witnesses = self.rows["witness"].iloc[at].tolist()
-        X, points = (
-            restored(problem, self._kept_columns, witnesses, acting=acting).set_axis(at)
-            for acting in (False, True)
-        )
+        """The lines of `verify` for the witnesses at `positions`, indexed by those."""
+        witnesses = self.rows["witness"].iloc[positions].tolist()
+        X = restored(problem, self._kept_columns, witnesses).set_axis(positions)
+        points = restored(problem, self._kept_columns, witnesses, acting=True).set_axis(positions)
         if given is not None:
-            lacking = given.iloc[at].drop(columns=X.columns, errors="ignore").set_axis(at)
-            X, points = X.join(lacking), points.join(lacking)
-        table = verify(problem, X, points).set_axis(at)
-        cost, recorded = table["cost"].to_numpy(), self.rows["cost"].to_numpy()[at]
-        is_as_recorded = np.abs(cost - recorded) <= cost_tolerance(recorded)
-        holds = (
-            table["accepted"]
-            & table["allowed"]
-            & is_as_recorded
-            & (cost <= cost_cutoff_for(self.budget))
-        )
+            lacking = (
+                given.iloc[positions].drop(columns=X.columns, errors="ignore").set_axis(positions)
+            )
+            X = X.join(lacking)
+            points = points.join(lacking)
+        table = verify(problem, X, points).set_axis(positions)
+        cost = table["cost"].to_numpy()
+        recorded_cost = self.rows["cost"].to_numpy()[positions]
+        is_as_recorded = np.abs(cost - recorded_cost) <= cost_tolerance(recorded_cost)
+        is_within_budget = cost <= cost_cutoff_for(self.budget)
+        holds = table["accepted"] & table["allowed"] & is_as_recorded & is_within_budget
         return table.assign(checked="witness", holds=holds)
 
     def _accepted_rows(
-        self, problem: Problem, at: Ints, given: pd.DataFrame | None
+        self, problem: Problem, positions: Ints, given: pd.DataFrame | None
     ) -> pd.DataFrame | None:
+        """The values of the accepted rows, or None with a warning if nobody has them."""
         if given is not None:
-            return given.iloc[at]
+            return given.iloc[positions]
         if "kept_columns" in self.record:
-            return restored(problem, self._kept_columns, self.rows["values"].iloc[at].tolist())
+            return restored(
+                problem, self._kept_columns, self.rows["values"].iloc[positions].tolist()
+            )
         warn(
-            f"The {len(at):,} accepted rows were not checked, since a record of 0.2.0 or earlier "
-            "does not hold their values. Pass the audited rows: verify(problem, X)."
+            f"The {len(positions):,} accepted rows were not checked, since a record of 0.2.0 or "
+            "earlier does not hold their values. Pass the audited rows: verify(problem, X)."
         )
         return None
 
     def _audited_rows(self, problem: Problem, X: Any) -> pd.DataFrame:
+        """`X` as a DataFrame, after checking that it is the table that was audited."""
         frame = problem.compiled.frame(X)
         audited = [name for name in frame.columns if str(name) in self.record["columns"]]
         if not self._was_made_of(frame[audited]):
@@ -186,13 +197,17 @@ def write_audit(audit: AuditedRows, path: Destination) -> None:
         "summary": summary_of(audit),
     }
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        # The head is left open and the rows follow one by one, so that memory stays small.
         file.write(json.dumps(jsonable(head), indent=1).removesuffix("\n}") + ',\n "rows": [')
-        for position, line in enumerate(_lines(audit, columns)):
-            file.write(("," if position else "") + "\n  " + json.dumps(line, allow_nan=False))
+        separator = ""
+        for line in _lines(audit, columns):
+            file.write(f"{separator}\n  {json.dumps(line, allow_nan=False)}")
+            separator = ","
         file.write("\n ]\n}\n")
 
 
 def read_audit(path: Destination) -> SavedAudit:
+    """Read what `write_audit` wrote, in any release. A damaged or inconsistent file is refused."""
     try:
         document = json.loads(Path(path).expanduser().read_bytes())
     except (ValueError, RecursionError) as error:
@@ -201,7 +216,8 @@ def read_audit(path: Destination) -> SavedAudit:
         ) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DataError(f"{path} is not an audit. Pass a file that Audit.to_json wrote.")
-    if (found := document.get("format_version")) not in VERSIONS:
+    found = document.get("format_version")
+    if found not in VERSIONS:
         raise DataError(
             f"{path} has format version {found!r}, not one of {VERSIONS}. Upgrade recopt."
         )
@@ -220,76 +236,108 @@ def read_audit(path: Destination) -> SavedAudit:
 
 
 def _lines(audit: AuditedRows, kept: list[Any]) -> Iterator[dict[str, Any]]:
-    schema = audit.problem.compiled.space.schema
+    """Each row's JSON object. Values are written for the columns `kept` only."""
     for start in range(0, len(audit.X), _CHUNK_ROWS):
-        part = slice(start, start + _CHUNK_ROWS)
-        solutions, X = audit.solutions[part], audit.X.iloc[part]
-        works = np.isfinite(solutions.cost)
-        entries = kept_rows(schema, X[works][kept], solutions[works].points[kept])
-        columns = {"index": X.index, "status": solutions.status, "cost": solutions.cost}
-        columns["lower_bound"] = solutions.lower_bound
-        if audit.by is not None:
-            by = audit.by.iloc[part]
-            columns["group"] = by if isinstance(by, pd.Series) else pd.Series(list(cells(by)))
-        if audit.weights is not None:
-            columns["weight"] = audit.weights.iloc[part]
-        immovable, reasons = audit.outcomes.immovable[part], solutions.answers.reason
-        failed = None if audit.failed is None else audit.failed.iloc[part].to_numpy()
-        for k, values in enumerate(zip(*(c.tolist() for c in columns.values()), strict=True)):
-            line = dict(zip(columns, map(jsonable, values), strict=True))
-            line |= {"immovable": True} if immovable[k] else {}
-            line |= {"reason": reasons[k]} if reasons[k] else {}
-            if failed is not None and failed[k].any():
-                line["failed"] = np.flatnonzero(failed[k]).tolist()
-            line["witness"] = None
-            if line["status"] == Status.ACCEPTED:
-                line["values"] = {
-                    key: each for key, each in next(entries).items() if key != "changes"
-                }
-            elif works[k]:
-                line["witness"] = next(entries)
-            yield line
+        yield from _chunk_lines(audit, kept, slice(start, start + _CHUNK_ROWS))
+
+
+def _chunk_lines(audit: AuditedRows, kept: list[Any], chunk: slice) -> Iterator[dict[str, Any]]:
+    solutions = audit.solutions[chunk]
+    has_point = np.isfinite(solutions.cost)  # accepted as it is, or with an action
+    schema = audit.problem.compiled.space.schema
+    rows = audit.X.iloc[chunk][has_point][kept]
+    entries = kept_rows(schema, rows, solutions[has_point].points[kept])
+    immovable = audit.outcomes.immovable[chunk]
+    reasons = solutions.answers.reason
+    failed = None if audit.failed is None else audit.failed.iloc[chunk].to_numpy()
+    for k, line in enumerate(_common_entries(audit, chunk)):
+        if immovable[k]:
+            line["immovable"] = True
+        if reasons[k]:
+            line["reason"] = reasons[k]
+        if failed is not None and failed[k].any():
+            line["failed"] = np.flatnonzero(failed[k]).tolist()
+        line["witness"] = None
+        if line["status"] == Status.ACCEPTED:
+            line["values"] = next(entries)
+            del line["values"]["changes"]
+        elif has_point[k]:
+            line["witness"] = next(entries)
+        yield line
+
+
+def _common_entries(audit: AuditedRows, chunk: slice) -> Iterator[dict[str, Any]]:
+    """For each row of `chunk`, the entries that every row of this audit has."""
+    columns = {
+        "index": audit.X.index[chunk],
+        "status": audit.solutions.status[chunk],
+        "cost": audit.solutions.cost[chunk],
+        "lower_bound": audit.solutions.lower_bound[chunk],
+    }
+    if audit.by is not None:
+        by = audit.by.iloc[chunk]
+        columns["group"] = by if isinstance(by, pd.Series) else pd.Series(list(cells(by)))
+    if audit.weights is not None:
+        columns["weight"] = audit.weights.iloc[chunk]
+    for values in zip(*(column.tolist() for column in columns.values()), strict=True):
+        yield dict(zip(columns, map(jsonable, values), strict=True))
 
 
 def _saved(document: dict[str, Any]) -> SavedAudit:
+    """The audit in a parsed file. It takes "rows" out of `document`; the rest is the record."""
     lines = document.pop("rows")
-    for key in _required(document):
-        document[key]  # a missing entry should fail here, not on first use
+    for key in _required_keys(document):
+        if key not in document:  # this should fail here, not on first use
+            raise KeyError(key)
+    rows = _row_table(lines)
+    index = rows.index
+    _require_whole_values(document, lines)
+    by = _grouping(document, lines, index) if document["grouped"] else None
+    weights = None
+    if document.get("weighted"):
+        values = [line["weight"] for line in lines]
+        weights = pd.Series(values, index, name=_hashable(document["weights"]))
+        weights = checked_weights(rows, weights)
+    failed = _failed(document["conditions"], lines, index) if "conditions" in document else None
+    return SavedAudit(
+        record=document,
+        rows=rows,
+        budget=document["budget"],
+        confidence=float(document["confidence"]),
+        by=by,
+        failed=failed,
+        weights=weights,
+    )
+
+
+def _row_table(lines: list[dict[str, Any]]) -> pd.DataFrame:
     index = pd.Index([_hashable(line["index"]) for line in lines])
     status = pd.Series([Status(line["status"]) for line in lines], index, dtype=object)
     rows = status.to_frame("status")
     for name in ("cost", "lower_bound"):
+        # Null stands for infinity in a row without recourse, and otherwise for unknown.
         values = np.array([line[name] for line in lines], dtype=np.float64)
         rows[name] = np.where(np.isnan(values) & (status == Status.INFEASIBLE), np.inf, values)
     rows["immovable"] = np.array([line.get("immovable", False) for line in lines], dtype=bool)
     for name in ("reason", "witness", "values"):
         rows[name] = pd.Series([line.get(name) for line in lines], dtype=object).to_numpy()
-    _require_whole_values(document, lines)
-    by = _grouping(document, lines, index) if document["grouped"] else None
-    weights = None
-    if document.get("weighted"):
-        weights = pd.Series(
-            [line["weight"] for line in lines], index, name=_hashable(document["weights"])
-        )
-        weights = checked_weights(rows, weights)
-    failed = _failed(document["conditions"], lines, index) if "conditions" in document else None
-    budget, confidence = document["budget"], float(document["confidence"])
-    return SavedAudit(document, rows, budget, confidence, by, failed, weights)
+    return rows
 
 
-def _required(document: dict[str, Any]) -> list[str]:
+def _required_keys(document: dict[str, Any]) -> list[str]:
     keys = ["model", "model_read_as", "costs", "rows_digest", "columns", "scope"]
     if document["format_version"] >= 3:
         keys.append("kept_columns")
-    if "model_digest_version" not in document:
-        return [*keys, *(first for first, *_ in PARTS.values())]
+    if "model_digest_version" not in document:  # an early record has one entry for each part
+        return [*keys, *(part[0] for part in PARTS.values())]
     return [*keys, "unidentified", *(key for part in PARTS.values() for key in part)]
 
 
 def _require_whole_values(document: dict[str, Any], lines: list[dict[str, Any]]) -> None:
     columns = document.get("kept_columns", document["columns"])
     for line in lines:
-        witness, values = line["witness"], line.get("values")
+        witness = line["witness"]
+        values = line.get("values")
         if witness is not None and not (witness["changes"] and len(witness["row"]) == len(columns)):
             raise ValueError(f"row {line['index']!r} lacks a part of its witness")
         needs_values = line["status"] == Status.ACCEPTED and "kept_columns" in document
@@ -300,10 +348,14 @@ def _require_whole_values(document: dict[str, Any], lines: list[dict[str, Any]])
 def _grouping(
     document: dict[str, Any], lines: list[dict[str, Any]], index: pd.Index
 ) -> Grouping | None:
-    names, groups = _hashable(document["by"]), [_hashable(line["group"]) for line in lines]
+    names = _hashable(document["by"])
+    groups = [_hashable(line["group"]) for line in lines]
     if "by_columns" not in document:  # one column's name may be a tuple, and so a list too
         return pd.Series(groups, index, name=names)
-    return joined([pd.Series([g[k] for g in groups], index, name=n) for k, n in enumerate(names)])
+    columns = [
+        pd.Series([group[k] for group in groups], index, name=name) for k, name in enumerate(names)
+    ]
+    return joined(columns)
 
 
 def _failed(names: list[str], lines: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
@@ -314,4 +366,5 @@ def _failed(names: list[str], lines: list[dict[str, Any]], index: pd.Index) -> p
 
 
 def _hashable(value: Any) -> Any:
+    """JSON turns a label that is a tuple into a list. This turns it back."""
     return tuple(map(_hashable, value)) if isinstance(value, list) else value

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.audits.audited import AuditedRows
-from recopt.audits.changes import Changes
+from recopt.audits.changes import ComparedAudits
 from recopt.audits.grouping import Groups
 from recopt.audits.guarantees import Range
 from recopt.files import Destination, checked_destination
@@ -19,7 +19,7 @@ _MOST_ROWS_NAMED = 50
 _MOST_REASONS = 5
 
 
-def write_diff_page(diff: Changes, path: Destination, title: str) -> None:
+def write_diff_page(diff: ComparedAudits, path: Destination, title: str) -> None:
     """Write to `path` who loses and who gains recourse, and what changed in the problem."""
     checked_destination(path)
     old, new = diff.old, diff.new
@@ -68,7 +68,7 @@ def _finding(tally: dict[str, int], within: str) -> str:
     return f"Nobody among {people} loses their way to be accepted{within}."
 
 
-def _groups(diff: Changes) -> list[dict[str, Any]]:
+def _groups(diff: ComparedAudits) -> list[dict[str, Any]]:
     """A line for each of the groups that lose the most rows."""
     table = diff.groups
     # The second term is below 1, so a group's size only decides between equal losses.
@@ -80,7 +80,7 @@ def _groups(diff: Changes) -> list[dict[str, Any]]:
     return lines
 
 
-def _losers(diff: Changes) -> list[dict[str, Any]]:
+def _losers(diff: ComparedAudits) -> list[dict[str, Any]]:
     """The first rows that lose recourse, with their old cost and the conditions they now fail."""
     positions = np.flatnonzero(diff.lost)[:_MOST_ROWS_NAMED]
     old = diff.old
@@ -111,7 +111,7 @@ def _rules_only_in(audit: AuditedRows, other: AuditedRows) -> list[str]:
     return [rule_in_words(rule, problem.labels) for rule in rules if repr(rule) not in others]
 
 
-def _undecided_reasons(diff: Changes) -> list[tuple[Any, int]]:
+def _undecided_reasons(diff: ComparedAudits) -> list[tuple[Any, int]]:
     """The commonest reasons why rows are undecided in either version, with their counts."""
     old, new = diff.old.solutions, diff.new.solutions
     reasons = np.where(new.status == Status.UNKNOWN, new.answers.reason, old.answers.reason)

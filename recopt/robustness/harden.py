@@ -4,24 +4,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from recopt.audits.causes import sample
+from recopt.data.sampling import subsample
 from recopt.errors import DataError, SpecError, warn
 from recopt.models.calling.user_model import UserModel
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
 from recopt.results.advice import notebook_html
-from recopt.robustness.rule import Lasting
+from recopt.robustness.rule import HardeningRule
 from recopt.robustness.survival import checked_fits
-from recopt.robustness.trials import Trials
+from recopt.robustness.trials import MarginSearch
 from recopt.solving.arguments import first_compiled_model
 from recopt.solving.options import Options
 from recopt.spec.arguments import checked_count, checked_number
 from recopt.storage.pickling import stored
 
 _LOW_COVERAGE = 0.5
-_ROWS_SEARCHED, _SECONDS = 100, 1.0
+_DEFAULT_MAX_ROWS = 100
+_DEFAULT_TIME_LIMIT = 1.0
 
 
 @stored
@@ -44,7 +46,7 @@ class Hardened:
     curve
         `survival`, `coverage` and `cost_ratio` at each margin that was tried.
     averaged, tuned, measured
-        The places in `models` of those that joined the problem's own model in the mean, that
+        The positions in `models` of those that joined the problem's own model in the mean, that
         chose the margin, and that did neither.
     """
 
@@ -115,48 +117,66 @@ def harden(
     """
     if not 0 < checked_number(survival, "survival") <= 1:
         raise SpecError(f"survival is a share of the refits, such as 0.9, not {survival!r}.")
-    seconds = _SECONDS if time_limit is None else time_limit
-    options = Options(budget, 0.0, seconds, n_jobs, random_state, progress=False)
-    most = _ROWS_SEARCHED if max_rows is None else checked_count(max_rows, "max_rows", least=1)
-    deployed, fits = (
-        first_compiled_model(problem, "harden").condition.model,
-        checked_fits(problem, models),
+    options = Options(
+        budget=budget,
+        time_limit=_DEFAULT_TIME_LIMIT if time_limit is None else time_limit,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=False,
     )
-    places = _distinct(fits, deployed)
+    most = _DEFAULT_MAX_ROWS if max_rows is None else checked_count(max_rows, "max_rows", least=1)
+    deployed = first_compiled_model(problem, "harden").condition.model
+    fits = checked_fits(problem, models)
+    distinct = _distinct_positions(fits, deployed)
     query = read_query(problem.compiled, X)
     if not query.refused.any():
         raise DataError("X has no refused row to choose a margin on. Pass rows that need advice.")
-    lasting = Lasting(problem, [fits[k] for k in places[: len(places) // 3]])
-    averaged = [places[k] for k in lasting.averaged]
-    rest = [k for k in places if k not in averaged]
-    tuned, measured = rest[::2], rest[1::2]
 
-    rows = query.frame.iloc[sample(query.refused, most, random_state)]
-    trials = Trials(problem, lasting, [fits[k] for k in tuned + measured], len(tuned), options)
-    trials.begin(rows, may_cut_rows=max_rows is None, may_cut_time=time_limit is None)
-    margin = None if trials.before.promised >= survival else trials.least_margin(survival)
-    chosen = trials.before if margin is None else trials.at(margin)
+    # Each model has one role, so that survival is measured on fits that chose nothing.
+    rule = HardeningRule(problem, [fits[k] for k in distinct[: len(distinct) // 3]])
+    averaged = [distinct[k] for k in rule.averaged]
+    rest = [k for k in distinct if k not in averaged]
+    tuned = rest[::2]
+    measured = rest[1::2]
+
+    sampled = subsample(np.flatnonzero(query.refused), most, "random_in_order", random_state)
+    search = MarginSearch(
+        problem,
+        rule,
+        query.frame.iloc[sampled],
+        tuning_fits=[fits[k] for k in tuned],
+        measuring_fits=[fits[k] for k in measured],
+        options=options,
+        may_cut_rows=max_rows is None,
+        may_cut_time=time_limit is None,
+    )
+    if search.before.supported_survival >= survival:
+        margin = None
+        chosen = search.before
+    else:
+        margin = search.least_margin(survival)
+        chosen = search.trial(margin)
     if chosen.coverage < _LOW_COVERAGE:
         warn(
             f"At a survival of {survival:g}, only {chosen.coverage:.0%} of the rows that had an "
             "action keep one. See .curve for what a lower survival would leave."
         )
     return Hardened(
-        problem=problem if margin is None else lasting.problem(margin),
+        problem=problem if margin is None else rule.problem(margin),
         survival=chosen.survival,
-        survival_before=trials.before.survival,
+        survival_before=search.before.survival,
         coverage=chosen.coverage,
         cost_ratio=chosen.cost_ratio,
         margin=margin,
-        curve=trials.curve(),
+        curve=search.curve(),
         averaged=tuple(averaged),
         tuned=tuple(tuned),
         measured=tuple(measured),
     )
 
 
-def _distinct(fits: Sequence[UserModel], deployed: Any) -> list[int]:
-    """The places of the models, without repeats: one that chooses must not also measure."""
+def _distinct_positions(fits: Sequence[UserModel], deployed: Any) -> list[int]:
+    """The positions of the distinct fits. One that chooses the margin must not also measure it."""
     first: dict[int, int] = {}
     for k, fit in enumerate(fits):
         if fit.model is not deployed:

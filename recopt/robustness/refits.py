@@ -28,8 +28,8 @@ def refit(
 ) -> list[Any]:
     """`n` clones of `model`, each fitted on a bootstrap sample of the rows with its own seed.
 
-    A sample that lacks a class gets one row of it. So it does for a category, if the fit would
-    otherwise fail on some row of `X`. `model` itself is left as it is.
+    A sample that lacks a class gets one row of it. It also gets a row of each category that it
+    lacks, if the fit would otherwise fail on some row of `X`. `model` itself is left as it is.
 
     Parameters
     ----------
@@ -61,36 +61,51 @@ def refit(
 def _one_refit(model: Any, X: Any, y: Any, fit_params: dict[str, Any], seed: Any) -> Any:
     from sklearn.base import is_regressor
 
-    random, frame = np.random.default_rng(seed), as_frame(X, "X")
-    drawn, own_seed = random.integers(len(frame), size=len(frame)), int(random.integers(2**31 - 1))
+    random = np.random.default_rng(seed)
+    frame = as_frame(X, "X")
+    drawn = random.integers(len(frame), size=len(frame))
+    model_seed = int(random.integers(2**31 - 1))
     labels = pd.DataFrame(np.asarray(y))
-    drawn = drawn if is_regressor(model) else _with_every_level(drawn, labels, random)
+    if not is_regressor(model):
+        drawn = _with_every_level(drawn, labels, random)
     try:
-        fitted = _fitted(model, X, y, fit_params, drawn, own_seed)
+        fitted = _fitted(model, X, y, fit_params, drawn, model_seed)
         fitted.predict(_rows(X, np.arange(len(frame))))
     except Exception:  # an encoder may refuse a category that it was not fitted on
-        if len(completed := _with_every_level(drawn, frame, random)) == len(drawn):
+        completed = _with_every_level(drawn, frame, random)
+        if len(completed) == len(drawn):  # no category was lacking, so the cause is another
             raise
-        fitted = _fitted(model, X, y, fit_params, completed, own_seed)
+        fitted = _fitted(model, X, y, fit_params, completed, model_seed)
     return fitted
 
 
-def _fitted(model: Any, X: Any, y: Any, fit_params: dict[str, Any], at: Ints, seed: int) -> Any:
-    fresh = _unfitted(model)
-    parameters = fresh.get_params(deep=True)
-    seeded = [key for key in parameters if key.rpartition("__")[2] in _SEEDS]
-    for key, part in {"": fresh, **parameters}.items():  # CatBoost lists only what was given
+def _fitted(
+    model: Any, X: Any, y: Any, fit_params: dict[str, Any], positions: Ints, seed: int
+) -> Any:
+    """A clone of `model`, fitted on the rows at `positions`."""
+    clone = _unfitted(model)
+    clone.set_params(**dict.fromkeys(_seed_parameters(clone), seed))
+    own_params = {
+        key: _rows(value, positions) if _is_weight(key, value) else value
+        for key, value in fit_params.items()
+    }
+    clone.fit(_rows(X, positions), _rows(y, positions), **own_params)
+    return clone
+
+
+def _seed_parameters(model: Any) -> list[str]:
+    """The names of all seeds in `model`, at any depth, as `set_params` takes them."""
+    parameters = model.get_params(deep=True)
+    names = [key for key in parameters if key.rpartition("__")[2] in _SEEDS]
+    for key, part in {"": model, **parameters}.items():  # CatBoost lists only what was given
         is_catboost = type(part).__module__.startswith("catboost.")
         if is_catboost and part.get_params().keys().isdisjoint(_SEEDS):
-            seeded.append(f"{key}__random_seed".removeprefix("__"))
-    fresh.set_params(**dict.fromkeys(seeded, seed))
-    own = {key: _rows(v, at) if _is_weight(key, v) else v for key, v in fit_params.items()}
-    fresh.fit(_rows(X, at), _rows(y, at), **own)
-    return fresh
+            names.append(f"{key}__random_seed".removeprefix("__"))
+    return names
 
 
 def _unfitted(thing: Any) -> Any:
-    """scikit-learn's `clone`, which refuses CatBoost for copying its `cat_features`."""
+    """An unfitted copy. scikit-learn's `clone` alone refuses a CatBoost with `cat_features`."""
     from sklearn.base import clone
 
     try:
@@ -98,7 +113,8 @@ def _unfitted(thing: Any) -> Any:
     except RuntimeError:
         if isinstance(thing, list | tuple):
             return type(thing)(map(_unfitted, thing))
-        return type(thing)(**{k: _unfitted(v) for k, v in thing.get_params(deep=False).items()})
+        parameters = thing.get_params(deep=False)
+        return type(thing)(**{name: _unfitted(value) for name, value in parameters.items()})
 
 
 def _with_every_level(drawn: Ints, table: pd.DataFrame, random: np.random.Generator) -> Ints:
@@ -107,8 +123,10 @@ def _with_every_level(drawn: Ints, table: pd.DataFrame, random: np.random.Genera
     for _, column in table.items():
         codes, levels = pd.factorize(column, use_na_sentinel=False)
         if len(levels) <= _MOST_CODES or not pd.api.types.is_numeric_dtype(column):
-            examples = order[np.unique(codes[order], return_index=True)[1]]
-            drawn = np.append(drawn, examples[~np.isin(codes[examples], codes[drawn])])
+            _, first_of_level = np.unique(codes[order], return_index=True)
+            examples = order[first_of_level]  # a random row of each level
+            is_lacking = ~np.isin(codes[examples], codes[drawn])
+            drawn = np.append(drawn, examples[is_lacking])
     return drawn
 
 
@@ -116,8 +134,8 @@ def _is_weight(key: str, value: Any) -> bool:
     return key.endswith("sample_weight") and value is not None
 
 
-def _rows(table: Any, at: Ints) -> Any:
+def _rows(table: Any, positions: Ints) -> Any:
     """Some rows, of the same type. pandas gets a new index, since repeated labels break joins."""
     if hasattr(table, "iloc"):
-        return table.iloc[at].reset_index(drop=True)
-    return [table[k] for k in at] if isinstance(table, list | tuple) else table[at]
+        return table.iloc[positions].reset_index(drop=True)
+    return [table[k] for k in positions] if isinstance(table, list | tuple) else table[positions]

@@ -1,10 +1,11 @@
-"""The rule that makes advice last: the mean of several fits accepts, with a margin to spare."""
+"""The rule that `harden` adds: the mean of several fits accepts the action, by a margin."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from recopt.data.sampling import subsample
 from recopt.errors import UnsupportedError
 from recopt.models.calling.user_model import UserModel
 from recopt.models.mean import SCALES, MeanOfFits, core, straight_scale
@@ -20,131 +21,160 @@ from recopt.spec.conditions import Accepts, AllOf, Ensure
 from recopt.spec.target import Probability, Score, Side
 
 # Beyond these sizes of the mean, too few proofs end within the default time limit.
-_MOST_FITS, _MOST_SPLITS, _MOST_HIDDEN_UNITS = 10, 32_000, 32
+_MOST_FITS = 10
+_MOST_SPLITS = 32_000
+_MOST_HIDDEN_UNITS = 32
 _MATCHED_ROWS = 5_000
 
 
-class Lasting:
+class HardeningRule:
     """Makes the hardened problem for any margin. The mean is read once.
 
-    The mean is of the problem's own model and as many of `candidates` as the search can bear.
+    The mean is of the problem's own model and as many of `candidates` as keep the search quick.
     Where no mean can be read, the problem's own model stands for it.
 
     Attributes
     ----------
     averaged
-        The places in `candidates` of the fits in the mean.
-    judge
-        That of the mean, on whose scale the margin is.
+        The positions in `candidates` of the fits in the mean.
+    scorer
+        The mean's scorer. Margins are on its scale.
     """
 
     def __init__(self, problem: Problem, candidates: Sequence[UserModel]) -> None:
-        self._problem, self._first = problem, first_compiled_model(problem, "harden")
+        self._problem = problem
+        self._first = first_compiled_model(problem, "harden")
         own = self._first.scorer
         if own.scale == "decision" and not own.model.has_decision and not own.is_contest:
             raise UnsupportedError(
                 f"harden needs a score to put a margin on, and the {own.model.name} gives labels "
                 "only. Use a model with predict_proba or decision_function, such as a soft vote."
             )
-        scale, bearable = self._scale_and_size()
+        scale, most_fits = self._scale_and_size()
         alike = [k for k, fit in enumerate(candidates) if _kind(fit) == _kind(own.model)]
-        self.averaged = alike[: bearable - 1] if scale else []
-        self._use(scale, [candidates[k].model for k in self.averaged])
-        if self.averaged and not isinstance(self._compiled_model.reading, Reading):
+        self.averaged = alike[: most_fits - 1] if scale else []
+        self._compile_mean(scale, [candidates[k].model for k in self.averaged])
+        if self.averaged and not isinstance(self._compiled_mean.reading, Reading):
             self.averaged = []
-            self._use(None, [])
-        self.scorer = self._compiled_model.scorer
+            self._compile_mean(None, [])
+        self.scorer = self._compiled_mean.scorer
 
     def problem(self, margin: float) -> Problem:
+        """The given problem with the rule added. Deriving it from `_at_zero` reuses the reading."""
         return self._at_zero.replace(rules=[*self._problem.rules, self._rule(margin)])
 
     @property
-    def room(self) -> float:
-        """The margin beyond which no score passes."""
-        scorer, spare = self.scorer, np.inf
-        if len(scorer.sides) > 1:
-            spare = (scorer.sides[1].cutoff - scorer.cutoff) / 2
+    def largest_margin(self) -> float:
+        """The margin beyond which no score passes; infinite for an unbounded score."""
+        scorer = self.scorer
+        if len(scorer.sides) > 1:  # a band narrows from both sides
+            room = (scorer.sides[1].cutoff - scorer.cutoff) / 2
         elif scorer.scale == "probability":
-            spare = 1 - scorer.cutoff if scorer.direction > 0 else scorer.cutoff
-        return float(max(spare - self._first.condition.margin, 0.0))
+            room = 1 - scorer.cutoff if scorer.direction > 0 else scorer.cutoff
+        else:
+            room = np.inf
+        return float(max(room - self._first.condition.margin, 0.0))
 
-    def _use(self, scale: str | None, others: list[Any]) -> None:
-        problem, deployed = self._problem, self._first.reader.model
+    def _compile_mean(self, scale: str | None, others: list[Any]) -> None:
+        """Average the problem's model with `others`, and compile the rule at a margin of 0."""
+        problem = self._problem
+        deployed = self._first.reader.model
         self._mean = None
-        self._standing_in: dict[Condition, Accepts] = {}
         if scale and others:
             models = [deployed.model, *others]
             self._mean = MeanOfFits(
                 models, scale, problem.data, deployed.data_is_labelled, deployed.polars
             )
-        for compiled_model in problem.compiled.models:
-            is_alike = compiled_model.reader is self._first.reader
-            if is_alike and compiled_model.scorer.scale == self._first.scorer.scale:
-                self._standing_in[compiled_model.condition] = self._on_mean(
-                    compiled_model.condition, compiled_model.scorer
-                )
+        # For each `Accepts` of the problem's model, the same demand of the mean.
+        self._substitutes: dict[Condition, Accepts] = {}
+        for each in problem.compiled.models:
+            if each.reader is self._first.reader and each.scorer.scale == self._first.scorer.scale:
+                self._substitutes[each.condition] = self._on_mean(each.condition, each.scorer)
         self._at_zero = problem.replace(rules=[*problem.rules, self._rule(0.0)])
-        self._compiled_model = self._at_zero.compiled.model_of(
-            self._standing_in[self._first.condition]
-        )
+        first_substitute = self._substitutes[self._first.condition]
+        self._compiled_mean = self._at_zero.compiled.model_of(first_substitute)
 
     def _rule(self, margin: float) -> Ensure:
         """The parts of the policy that ask the model, with the mean in its place."""
 
-        def harder(leaf: Condition, negated: bool) -> Condition:
-            if (mean := self._standing_in.get(leaf)) is None:
+        def substituted(leaf: Condition, negated: bool) -> Condition:
+            on_mean = self._substitutes.get(leaf)
+            if on_mean is None:
                 return leaf
-            spare = mean.margin if negated else mean.margin + margin
-            return Accepts(mean.model, mean.target, margin=spare)
+            # On the guard of an If, a larger margin would loosen the policy.
+            total_margin = on_mean.margin if negated else on_mean.margin + margin
+            return Accepts(on_mean.model, on_mean.target, margin=total_margin)
 
         parts = [
-            part.mapped(harder)
+            part.mapped(substituted)
             for part in self._problem.policy.conjuncts()
-            if any(leaf in self._standing_in for leaf in part.leaves())
+            if any(leaf in self._substitutes for leaf in part.leaves())
         ]
         return Ensure(parts[0] if len(parts) == 1 else AllOf(*parts))
 
     def _scale_and_size(self) -> tuple[str | None, int]:
-        """The scale on which fits add up, and how many of this size the mean may have."""
-        first, space = self._first, self._problem.compiled.space
-        inner, of_score = core(first.reader.model), first.scorer.scale == "number"
-        reading = first.reading
-        if inner is not first.reader.model and isinstance(reading, Reading):
+        """The scale on which fits can be averaged, or None; and how many the mean may have."""
+        space = self._problem.compiled.space
+        deployed = self._first.reader.model
+        inner = core(deployed)
+        of_score = self._first.scorer.scale == "number"
+        reading = self._first.reading
+        if inner is not deployed and isinstance(reading, Reading):
             reading = ModelReader(inner).read(space, of_score=of_score)
-        if not isinstance(reading, Reading) or isinstance(part := reading.structures[0], CurveSum):
+        if not isinstance(reading, Reading):
             return None, 1
-        if isinstance(part, Forest):
-            share = int(np.count_nonzero(part.condition >= 0)) / _MOST_SPLITS
+        structure = reading.structures[0]
+        if isinstance(structure, CurveSum):
+            return None, 1
+        # The share of the largest mean that one fit takes up.
+        if isinstance(structure, Forest):
+            share = int(np.count_nonzero(structure.condition >= 0)) / _MOST_SPLITS
         else:
-            share = sum(len(bias) for _, bias in part.layers[:-1]) / _MOST_HIDDEN_UNITS
-        scale = straight_scale(inner, reading.response, part.raw(sample_rows(space.data)), of_score)
+            share = sum(len(bias) for _, bias in structure.layers[:-1]) / _MOST_HIDDEN_UNITS
+        raw_scores = structure.raw(sample_rows(space.data))
+        scale = straight_scale(inner, reading.response, raw_scores, of_score)
         return scale, max(int(1 / max(share, 1 / _MOST_FITS)), 1)
 
     def _on_mean(self, accepts: Accepts, scorer: TargetScorer) -> Accepts:
-        """The same demand of the mean. On another scale, it passes as many reference rows."""
-        mean, deployed = self._mean, scorer.model
+        """The demand that `accepts` makes of the problem's model, made of the mean."""
+        mean = self._mean
         if mean is None:
             return Accepts(accepts.model, accepts.target, margin=accepts.margin)
+        deployed = scorer.model
         output = SCALES[mean.scale].output
-        if output == scorer.scale != "decision" and core(deployed) is deployed:
-            target = accepts.target
-            if deployed.parts.cutoff is not None and not scorer.sides:
-                target = Probability(target, at_least=scorer.cutoff)
-            return Accepts(mean, target, margin=accepts.margin)
+        has_same_scale = output == scorer.scale and output != "decision"
+        if not has_same_scale or core(deployed) is not deployed:
+            return Accepts(mean, self._matching_target(mean, accepts, scorer))
+        target = accepts.target
+        if deployed.parts.cutoff is not None and not scorer.sides:
+            target = Probability(target, at_least=scorer.cutoff)  # the mean has no own threshold
+        return Accepts(mean, target, margin=accepts.margin)
+
+    def _matching_target(
+        self, mean: MeanOfFits, accepts: Accepts, scorer: TargetScorer
+    ) -> Probability | Score:
+        """A target on the mean's scale that as many reference rows pass as pass `accepts`."""
         space = self._problem.compiled.space
-        rows = space.schema.decode(space.data[:: len(space.data) // _MATCHED_ROWS + 1])
-        scores, means = scorer.score(rows), mean.answer(rows)
-        is_flipped = output == "decision" and scorer.index == 0
-        means = 1 - means if output == "probability" and scorer.index == 0 else means
+        output = SCALES[mean.scale].output
+        rows = space.schema.decode(subsample(space.data, _MATCHED_ROWS))
+        scores = scorer.score(rows)
+        means = mean.answer(rows)
+        # The mean answers for the second class, so its answer is mirrored for the first.
+        is_mirrored = output == "decision" and scorer.index == 0
+        if output == "probability" and scorer.index == 0:
+            means = 1 - means
+        sides = scorer.sides or (Side("at_least", scorer.cutoff),)
         limits = {}
-        for side in scorer.sides or (Side("at_least", scorer.cutoff),):
-            refused = 1 - side.passes(scores, accepts.margin).mean()
-            is_lower = (side.direction > 0) != is_flipped
-            limit = np.quantile(means, refused if is_lower else 1 - refused)
-            limits["at_least" if is_lower else "at_most"] = float(limit)
+        for side in sides:
+            refused_share = 1 - side.passes(scores, accepts.margin).mean()
+            is_lower_limit = (side.direction > 0) != is_mirrored
+            if is_lower_limit:
+                limits["at_least"] = float(np.quantile(means, refused_share))
+            else:
+                limits["at_most"] = float(np.quantile(means, 1 - refused_share))
         if output == "probability":
-            return Accepts(mean, Probability(deployed.classes[scorer.index], **limits))
-        return Accepts(mean, Score(**limits))
+            return Probability(scorer.model.classes[scorer.index], **limits)
+        return Score(**limits)
 
 
 def _kind(fit: UserModel) -> type:

@@ -1,7 +1,7 @@
 """Which other fits of a problem's model accept a point."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,99 +27,112 @@ def survival(problem: Problem, points: Any, models: Iterable[Any]) -> Floats:
     Each model takes the place of that of the policy's first `Accepts`, wherever that stands. The
     policy's other conditions must hold as they are. Rules play no part.
     """
-    return RefitEvaluation(problem, points, checked_fits(problem, models)).verdicts().mean(axis=1)
+    return RefitEvaluation(problem, points, checked_fits(problem, models)).accepted().mean(axis=1)
 
 
 def checked_fits(problem: Problem, models: Iterable[Any]) -> list[UserModel]:
-    """`models`, if each can stand in for the problem's first."""
+    """Wrap `models`, checking that each can take the place of the problem's first model."""
     first = first_compiled_model(problem, "survival")
-    is_one = hasattr(models, "predict") or isinstance(models, str | Mapping | Condition)
-    if is_one or not isinstance(models, Iterable) or not (models := list(models)):
+    is_single = hasattr(models, "predict") or isinstance(models, str | Mapping | Condition)
+    listed = list(models) if isinstance(models, Iterable) and not is_single else []
+    if not listed:
         raise SpecError("models must be a list of fitted models, such as refit(model, X, y) gives.")
-    deployed, fits = first.reader.model, []
-    for k, model in enumerate(models):
+    deployed = first.reader.model
+    fits = []
+    for k, model in enumerate(listed):
         try:
-            fits.append(
-                UserModel(
-                    model,
-                    problem.data,
-                    data_is_labelled=deployed.data_is_labelled,
-                    polars=deployed.polars,
-                )
+            fit = UserModel(
+                model,
+                problem.data,
+                data_is_labelled=deployed.data_is_labelled,
+                polars=deployed.polars,
             )
-            _require_alike(fits[-1], deployed)
-            TargetScorer(fits[-1], first.condition.target)
+            _require_alike(fit, deployed)
+            TargetScorer(fit, first.condition.target)  # raises if the fit cannot have this target
         except RecoptError as error:
             error.args = (f"models[{k}] cannot take the place of the problem's model. {error}",)
             raise
+        fits.append(fit)
     return fits
 
 
+class _FitOutputs(NamedTuple):
+    """For one `Accepts`, points by fits. `slack` is by how much the score passes its limit."""
+
+    accepted: Bools
+    slack: Floats
+
+
 class RefitEvaluation:
-    """What some fits say of some points, each in the place of the problem's first model."""
+    """The policy at some points, with each of `fits` in the place of the problem's first model."""
 
     def __init__(self, problem: Problem, points: Any, fits: Sequence[UserModel]) -> None:
         query = read_query(problem.compiled, points, "`points`", for_actions=False)
         deployed = first_compiled_model(problem, "survival").condition.model
-        self._policy, self._evaluation = problem.policy, query.evaluation
-        self._predictions = {
-            each: np.stack(
-                [_predictions(each, query.handed, fit, k) for k, fit in enumerate(fits)], -1
-            )
-            for each in models_in(problem.policy, ())
-            if each.model is deployed
+        self._policy = problem.policy
+        self._evaluation = query.evaluation
+        self._outputs = {
+            accepts: _fit_outputs(accepts, query.handed, fits)
+            for accepts in models_in(problem.policy, ())
+            if accepts.model is deployed
         }
 
-    def verdicts(self) -> Bools:
+    def accepted(self) -> Bools:
         """Points by fits: whether the policy holds."""
-        return self._holds(
-            {each: accepted > 0 for each, (accepted, _) in self._predictions.items()}
-        )
+        return self._holds({accepts: each.accepted for accepts, each in self._outputs.items()})
 
     def forecast(self, count: int) -> Floats:
-        """Each point's chance under one more fit, if the first `count` have normal scores.
+        """Each point's chance of being accepted by one more fit, judged by the first `count`.
 
-        That is Student's prediction interval, taken at evenly spaced quantiles.
+        If a point's scores are normal across fits, the next one follows Student's prediction
+        distribution. The chance is the share of its evenly spaced quantiles that pass.
         """
         from scipy.special import stdtrit
 
-        draws = stdtrit(count - 1, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-        drawn = {}
-        for each, predictions in self._predictions.items():
-            accepted, spare = predictions[..., :count]
-            spread = spare.std(axis=1, ddof=1, keepdims=True) * np.sqrt(1 + 1 / count)
-            passes = spare.mean(axis=1, keepdims=True) + spread * draws > 0
-            drawn[each] = np.where(spread > 0, passes, accepted[:, :1] > 0)
-        return self._holds(drawn).mean(axis=1)
+        quantiles = stdtrit(count - 1, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+        simulated = {}  # by `Accepts`: points by quantiles
+        for accepts, outputs in self._outputs.items():
+            slack = outputs.slack[:, :count]
+            spread = slack.std(axis=1, ddof=1, keepdims=True) * np.sqrt(1 + 1 / count)
+            passes = slack.mean(axis=1, keepdims=True) + spread * quantiles > 0
+            # Where all fits give one score, the first fit's answer is that of the next too.
+            simulated[accepts] = np.where(spread > 0, passes, outputs.accepted[:, :1])
+        return self._holds(simulated).mean(axis=1)
 
     def _holds(self, answers: Mapping[Any, Bools]) -> Bools:
+        """The policy, with a column of `answers` at a time in the place of the model's own."""
+
         def holds(leaf: Condition, _: bool) -> Bools:
             return answers[leaf] if leaf in answers else self._evaluation.holds(leaf)[:, None]
 
         return combined(self._policy, holds)
 
 
-def _predictions(accepts: Accepts, points: pd.DataFrame, fit: UserModel, place: int) -> Floats:
-    """Whether the fit accepts each point, and below that how much it has to spare."""
-    scorer = TargetScorer(fit, accepts.target)
-    try:
-        scores, accepted = scorer.evaluate(points, accepts.margin)
-    except Exception as error:
-        raise DataError(
-            f"models[{place}] cannot score these rows ({complaint(error)}). Fit it on the same "
-            "columns as the problem's model, and on all of their categories."
-        ) from error
-    return np.array([accepted, scorer.spare(scores) - accepts.margin])
+def _fit_outputs(accepts: Accepts, points: pd.DataFrame, fits: Sequence[UserModel]) -> _FitOutputs:
+    accepted = np.empty((len(points), len(fits)), dtype=bool)
+    slack = np.empty((len(points), len(fits)))
+    for k, fit in enumerate(fits):
+        scorer = TargetScorer(fit, accepts.target)
+        try:
+            scores, accepted[:, k] = scorer.evaluate(points, accepts.margin)
+        except Exception as error:
+            raise DataError(
+                f"models[{k}] cannot score these rows ({complaint(error)}). Fit it on the same "
+                "columns as the problem's model, and on all of their categories."
+            ) from error
+        slack[:, k] = scorer.spare(scores) - accepts.margin
+    return _FitOutputs(accepted, slack)
 
 
 def _require_alike(fit: UserModel, deployed: UserModel) -> None:
     if fit.is_function or deployed.is_function:  # a function states neither
         return
-    differences = [
-        f"{verb} {', '.join(map(repr, names[:8]))}"
-        for verb, one, other in (("lacks", deployed, fit), ("also takes", fit, deployed))
-        if (names := [c for c in one.columns if c not in one.unused and c not in other.columns])
-    ]
+    differences = []
+    for verb, one, other in (("lacks", deployed, fit), ("also takes", fit, deployed)):
+        used = [column for column in one.columns if column not in one.unused]
+        unshared = [column for column in used if column not in other.columns]
+        if unshared:
+            differences.append(f"{verb} {', '.join(map(repr, unshared[:8]))}")
     if differences:
         raise SpecError(
             f"It was fitted on other features: it {' and '.join(differences)}. Fit it on the "

@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 import recopt as ro
-from recopt.robustness.rule import Lasting
+from recopt.robustness.rule import HardeningRule
 from recopt.robustness.survival import checked_fits
 
 GRID = pd.DataFrame(itertools.product(range(10), range(10), range(4)), columns=list("abc"))
@@ -91,7 +91,7 @@ def test_the_cheapest_action_that_the_mean_accepts_equals_brute_force(loans, nam
     model.fit(X, y)
     problem = ro.Problem(model, X, target=target, rules=loans.problem.rules, cost=ro.L1(scale=None))
     refits = ro.refit(model, X, y, 2)
-    harder = Lasting(problem, checked_fits(problem, refits)).problem(0.043)
+    harder = HardeningRule(problem, checked_fits(problem, refits)).problem(0.043)
     asked, means = harder.rules[-1].condition, mean_of([model, *refits])
     limits = ro.Probability(1, above=0.5) if asked.target == 1 else asked.target
     lasts = np.all([side.passes(means, 0.043) for side in limits.sides], axis=0)

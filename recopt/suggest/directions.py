@@ -1,47 +1,53 @@
-"""`Increase` and `Decrease` where the model's effect has a clear direction."""
+"""`Increase` and `Decrease` where the model's effect has a clear direction.
+
+A direction is 1 for a rise and -1 for a fall.
+"""
 
 from recopt.audits.guarantees import percent
 from recopt.problem.problem import Problem
 from recopt.space.space import Space
 from recopt.spec.arguments import Name
 from recopt.spec.rules import Decrease, Increase, Transitions
-from recopt.suggest.effects import Effect, Trials
+from recopt.suggest.effects import EffectSampler, FeatureEffect
 from recopt.suggest.evidence import Finding, has_rule
 
 _CLEAR_SHARE = 0.9  # of the whole effect, the part that must go one way
 _CORRELATED = 0.25
 # Effects that the noise of a fit can make, in standard deviations of the score: one that outweighs
 # the effect in the other direction, and one that does not.
-_FAINT, _SMALL = 0.04, 0.1
+_FAINT = 0.04
+_SMALL = 0.1
 _STEADY = 0.9  # an effect in this share of the trials is no noise, however faint
 
 
 def directions(problem: Problem, space: Space) -> tuple[list[Finding], dict[Name, str]]:
-    """The rules, and for each feature whose effect goes both ways, what was seen."""
-    positions = [i for i in range(len(space.schema)) if _is_open(space, i)]
+    """The rules; and for each feature whose effect goes both ways, what was seen, in words."""
+    positions = [i for i in range(len(space.schema)) if _may_go_both_ways(space, i)]
     if not positions:
         return [], {}
-    trials, found, two_way = Trials(problem, space, positions), [], {}
-    for i, effects in trials.effects().items():
+    sampler = EffectSampler(problem, space, positions)
+    found = []
+    two_way = {}
+    for i, effects in sampler.effects().items():
         if not effects:
             continue
         name = space.schema.features[i].name
-        effects.sort(key=lambda effect: -(effect.gain + effect.loss))
-        way = _way(effects[0])
-        toward = [effect if way > 0 else effect.turned() for effect in effects]
-        if not way:
-            two_way[name] = _doubt(effects[0])
-        elif any(_way(other) != 1 and other.loss > _FAINT for other in toward[1:]):
+        strongest, *others = sorted(effects, key=lambda effect: -(effect.gain + effect.loss))
+        direction = _clear_direction(strongest)
+        if direction == 0:
+            two_way[name] = _why_unclear(strongest)
+        elif any(_opposes(other.toward(direction)) for other in others):
             two_way[name] = "What helps with one model or limit harms with another."
-        elif -way in trials.needs(i):
-            two_way[name] = f"{_rise_or_fall(way)} helps, but a condition may need the opposite."
+        elif -direction in sampler.directions_needed(i):
+            move = _rise_or_fall(direction)
+            two_way[name] = f"{move} helps, but a condition may need the opposite."
         else:
-            rule = Increase(name) if way > 0 else Decrease(name)
-            found.append(Finding(rule, _evidence(toward[0], way)))
+            rule = Increase(name) if direction > 0 else Decrease(name)
+            found.append(Finding(rule, _evidence(strongest.toward(direction), direction)))
     return found, two_way
 
 
-def _is_open(space: Space, i: int) -> bool:
+def _may_go_both_ways(space: Space, i: int) -> bool:
     domain = space.domains[i]
     return (
         domain.feature.is_ordered
@@ -51,51 +57,65 @@ def _is_open(space: Space, i: int) -> bool:
     )
 
 
-def _way(effect: Effect) -> int:
-    """1 if the model clearly favours a rise, -1 if a fall, and 0 if neither is clear.
+def _clear_direction(effect: FeatureEffect) -> int:
+    """The direction that the model clearly favours, or 0 if there is none.
 
     A fit spreads one cause over related columns, and leaves noise on some. So a faint effect of
     the feature alone is settled by how the model scores the rows that have more of it.
     """
-    for way, toward in ((1, effect), (-1, effect.turned())):
-        is_noise = toward.loss <= max(_FAINT, min(_SMALL, toward.gain)) and toward.harmed < _STEADY
-        if toward.correlation >= _CORRELATED and is_noise:
-            return way
-    for way, toward in ((1, effect), (-1, effect.turned())):
-        if _share(toward) >= _CLEAR_SHARE and toward.correlation > -_CORRELATED:
-            return way if toward.gain > _FAINT or toward.helped >= _STEADY else 0
+    for direction in (1, -1):
+        move = effect.toward(direction)
+        harm_is_noise = move.loss <= max(_FAINT, min(_SMALL, move.gain)) and move.harmed < _STEADY
+        if move.correlation >= _CORRELATED and harm_is_noise:
+            return direction
+    for direction in (1, -1):
+        move = effect.toward(direction)
+        if _helpful_share(move) >= _CLEAR_SHARE and move.correlation > -_CORRELATED:
+            help_is_real = move.gain > _FAINT or move.helped >= _STEADY
+            return direction if help_is_real else 0
     return 0
 
 
-def _share(effect: Effect) -> float:
+def _opposes(move: FeatureEffect) -> bool:
+    """Whether a move does more than faint harm, and is not clearly favoured all the same."""
+    return _clear_direction(move) != 1 and move.loss > _FAINT
+
+
+def _helpful_share(effect: FeatureEffect) -> float:
+    """The share of a move's whole effect that helps."""
     return effect.gain / (effect.gain + effect.loss)
 
 
-def _rise_or_fall(way: int) -> str:
-    return "A rise" if way > 0 else "A fall"
+def _rise_or_fall(direction: int) -> str:
+    return "A rise" if direction > 0 else "A fall"
 
 
-def _evidence(toward: Effect, way: int) -> str:
-    if _share(toward) >= _CLEAR_SHARE:
-        return f"{_whole(_share(toward))} of its effect favours {_rise_or_fall(way).lower()}."
+def _evidence(move: FeatureEffect, direction: int) -> str:
+    share = _helpful_share(move)
+    if share >= _CLEAR_SHARE:
+        return f"{_percent(share)} of its effect favours {_rise_or_fall(direction).lower()}."
     return (
-        f"Rows with {'more' if way > 0 else 'less'} score better (rank correlation "
-        f"{toward.correlation:.2f}), and {_rise_or_fall(-way).lower()} alone gains little."
+        f"Rows with {'more' if direction > 0 else 'less'} score better (rank correlation "
+        f"{move.correlation:.2f}), and {_rise_or_fall(-direction).lower()} alone gains little."
     )
 
 
-def _doubt(effect: Effect) -> str:
-    way, toward = (1, effect) if _share(effect) >= 0.5 else (-1, effect.turned())
-    if _share(toward) < _CLEAR_SHARE:
-        return f"{_whole(_share(effect))} of its effect favours a rise, and the rest a fall."
-    if toward.correlation <= -_CORRELATED:
+def _why_unclear(effect: FeatureEffect) -> str:
+    direction = 1 if _helpful_share(effect) >= 0.5 else -1
+    move = effect.toward(direction)
+    if _helpful_share(move) < _CLEAR_SHARE:
         return (
-            f"{_rise_or_fall(way)} alone helps, yet rows with "
-            f"{'less' if way > 0 else 'more'} score better "
-            f"(rank correlation {-toward.correlation:.2f})."
+            f"{_percent(_helpful_share(effect))} of its effect favours a rise, and the rest a fall."
+        )
+    if move.correlation <= -_CORRELATED:
+        return (
+            f"{_rise_or_fall(direction)} alone helps, yet rows with "
+            f"{'less' if direction > 0 else 'more'} score better "
+            f"(rank correlation {-move.correlation:.2f})."
         )
     return "Its effect is too faint to show a direction."
 
 
-def _whole(share: float) -> str:
+def _percent(share: float) -> str:
+    """A share in whole percent, with a decimal where that would read as 0% or 100%."""
     return f"{share:.0%}" if 0.01 <= share <= 0.99 else percent(round(share, 3))

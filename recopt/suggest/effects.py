@@ -6,25 +6,25 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from recopt.data.reference import Distribution
 from recopt.data.writeback import OwnCells, as_handed
 from recopt.numerics import Floats, Ints
 from recopt.problem.problem import Problem
 from recopt.problem.target.scorer import TargetScorer
-from recopt.space.conditions import combined, comparisons, sides
+from recopt.space.conditions import sides
 from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
 from recopt.spec.expressions import FeatureComparison
 from recopt.suggest.evidence import SAMPLED_ROWS, amounts, sampled
+from recopt.tolerances import EFFECT_NOISE, EFFECT_PROBABILITY_CLIP
 
 _FEWEST_TRIALS = 200
 _MOST_CELLS = 10**8  # shown to each model in all; a wide table gets fewer trials for each feature
 _CELLS_AT_ONCE = 2**21
-_LEAST_PROBABILITY = 1e-4
-_NOISE = 1e-6  # of the spread of the scores; a batch's shape may change a score's last bits
 
 
-class Effect(NamedTuple):
+class FeatureEffect(NamedTuple):
     """What a rise of one feature does to one model's score, turned so that higher is better.
 
     `gain` and `loss` are the mean of the helpful and of the harmful part over all trials, in
@@ -38,26 +38,38 @@ class Effect(NamedTuple):
     harmed: float
     correlation: float
 
-    def turned(self) -> "Effect":
-        """The effect of a fall."""
-        return Effect(self.loss, self.gain, self.harmed, self.helped, -self.correlation)
+    def toward(self, direction: int) -> "FeatureEffect":
+        """The effect of a rise if `direction` is positive, and otherwise that of a fall."""
+        if direction > 0:
+            return self
+        return FeatureEffect(
+            gain=self.loss,
+            loss=self.gain,
+            helped=self.harmed,
+            harmed=self.helped,
+            correlation=-self.correlation,
+        )
 
 
-class Trials:
-    """Reference rows, in each of which one feature at a time takes another row's value."""
+class EffectSampler:
+    """Measures effects by trials: in a reference row, one feature takes another row's value.
+
+    `positions` are the features to measure.
+    """
 
     def __init__(self, problem: Problem, space: Space, positions: list[int]) -> None:
-        self.problem, self.space = problem, space
-        affordable = _MOST_CELLS // (len(space.schema.columns) * len(positions))
-        self.at = sampled(space, min(SAMPLED_ROWS, max(_FEWEST_TRIALS, affordable)))
-        self.rows = space.data[self.at]
-        handed = as_handed(space.schema, problem.data.iloc[self.at])
-        self.cells = OwnCells(space.schema, handed, self.rows)
+        self.problem = problem
+        self.space = space
         self.positions = positions
+        affordable = _MOST_CELLS // (len(space.schema.columns) * len(positions))
+        self.sampled = sampled(space, min(SAMPLED_ROWS, max(_FEWEST_TRIALS, affordable)))
+        self.rows = space.data[self.sampled]
+        handed = as_handed(space.schema, problem.data.iloc[self.sampled])
+        self.cells = OwnCells(space.schema, handed, self.rows)
 
-    def effects(self) -> dict[int, list[Effect]]:
-        """For each feature, its effect on each limit of each model that answers to it."""
-        found: dict[int, list[Effect]] = {i: [] for i in self.positions}
+    def effects(self) -> dict[int, list[FeatureEffect]]:
+        """For each feature, its effect on each limit of each model that responds to it."""
+        found: dict[int, list[FeatureEffect]] = {i: [] for i in self.positions}
         for leaf, sign in _signed_leaves(self.problem.policy):
             if isinstance(leaf, Accepts):
                 scorer = self.problem.compiled.model_of(leaf).scorer
@@ -65,105 +77,143 @@ class Trials:
                     found[i].append(effect)
         return found
 
-    def needs(self, i: int) -> set[int]:
-        """The ways (1 or -1) in which a knock-out or an `Ensure` may need a feature to move."""
+    def directions_needed(self, i: int) -> set[int]:
+        """The directions in which a comparison in the policy or an `Ensure` may need `i` to go."""
         conditions = [self.problem.policy, *(each.condition for each in self.space.ensured)]
-        owners, moved = self._moved(i, to_extremes=False)
-        old, schema, ways = self.rows[owners], self.space.schema, set()
-        rises = np.sign(moved[:, i] - old[:, i])
-        for condition in (each for each in conditions if comparisons(each)):
+        owners, moved = self._trials(i, to_extremes=False)
+        old = self.rows[owners]
+        move_signs = np.sign(moved[:, i] - old[:, i])
+        needed = set()
+        for condition in conditions:
             for leaf, sign in _signed_leaves(condition):
                 if not isinstance(leaf, FeatureComparison):
                     continue
-                before, after = (sides(schema, leaf, old, rows) for rows in (old, moved))
-                if leaf.sense == "in":
-                    before, after = (before[0], 0), (after[0], 0)
-                change = np.nan_to_num(np.subtract(*after) - np.subtract(*before)) * rises
+                change = self._excess(leaf, old, moved) - self._excess(leaf, old, old)
+                change_per_rise = np.nan_to_num(change) * move_signs
                 if leaf.sense in ("==", "!=", "in"):
-                    ways |= {1, -1} if change.any() else set()
+                    if change_per_rise.any():  # the wanted value may lie on either side
+                        needed |= {1, -1}
                 else:
-                    better = sign if leaf.sense in (">", ">=") else -sign
-                    ways |= set(np.sign(better * change).astype(int).tolist()) - {0}
-        return ways
+                    helpful = change_per_rise * (sign if leaf.sense in (">", ">=") else -sign)
+                    if (helpful > 0).any():
+                        needed.add(1)
+                    if (helpful < 0).any():
+                        needed.add(-1)
+        return needed
 
-    def _effects_on(self, scorer: TargetScorer, sign: int) -> Iterator[tuple[int, Effect]]:
+    def _excess(self, comparison: FeatureComparison, old: Floats, new: Floats) -> Floats:
+        """A comparison's left side less its right; for "in", the left side alone."""
+        left, right = sides(self.space.schema, comparison, old, new)
+        return np.subtract(left, 0 if comparison.sense == "in" else right)
+
+    def _effects_on(self, scorer: TargetScorer, sign: int) -> Iterator[tuple[int, FeatureEffect]]:
+        """Each feature's effect on one model. `sign` is -1 if the policy wants it to refuse."""
         scores = scorer.evaluate_each(self.cells.after(np.arange(len(self.rows)), self.rows)).score
         # In a band, rows below it need a rise of the score and rows above it a fall.
         failed = [side.direction for side in scorer.sides if not side.passes(scores).all()]
-        ways = failed if len(scorer.sides) > 1 and failed else [scorer.direction]
+        score_directions = failed if len(scorer.sides) > 1 and failed else [scorer.direction]
         scores = _unsquashed(scorer, scores)
-        ranks, spread = pd.Series(scores).rank(), float(pd.Series(scores).std(ddof=0)) or 1.0
-        waiting = self.positions
+        ranks = pd.Series(scores).rank()
+        spread = float(pd.Series(scores).std(ddof=0)) or 1.0
+        pending = self.positions
         # A feature that no ordinary move shows may still count at its extremes.
         for to_extremes in (False, True):
-            silent = []
-            for i, changes in self._changes(scorer, scores, waiting, to_extremes):
-                changes = np.where(np.abs(changes) > _NOISE * spread, changes / spread, 0.0)
+            without_effect = []
+            for i, changes in self._changes(scorer, scores, pending, to_extremes):
+                changes = np.where(np.abs(changes) > EFFECT_NOISE * spread, changes / spread, 0.0)
                 if not changes.any():
-                    silent.append(i)
+                    without_effect.append(i)
                     continue
-                parts = (changes.clip(min=0), -changes.clip(max=0), changes > 0, changes < 0)
-                correlation = _correlation(amounts(self.space, [i], self.at)[:, 0], ranks)
-                effect = Effect(*(float(part.mean()) for part in parts), correlation)  # type: ignore[call-arg]
-                yield from ((i, effect if way * sign > 0 else effect.turned()) for way in ways)
-            waiting = silent
+                effect = FeatureEffect(
+                    gain=float(changes.clip(min=0).mean()),
+                    loss=float((-changes.clip(max=0)).mean()),
+                    helped=float((changes > 0).mean()),
+                    harmed=float((changes < 0).mean()),
+                    correlation=_correlation(amounts(self.space, [i], self.sampled)[:, 0], ranks),
+                )
+                for direction in score_directions:
+                    yield i, effect.toward(direction * sign)
+            pending = without_effect
 
     def _changes(
         self, scorer: TargetScorer, scores: Floats, positions: list[int], to_extremes: bool
     ) -> Iterator[tuple[int, Floats]]:
         """For each feature, the score at the higher value less that at the lower, in each trial."""
-        size = max(1, _CELLS_AT_ONCE // self.rows.size)
-        for start in range(0, len(positions), size):
-            batch = positions[start : start + size]
-            trials = [self._moved(i, to_extremes) for i in batch]
-            frame = self.cells.after(*map(np.concatenate, zip(*trials, strict=True)))
-            after = _unsquashed(scorer, scorer.evaluate_each(frame).score)
-            ends = np.cumsum([len(owners) for owners, _ in trials])
-            for i, (owners, moved), own in zip(batch, trials, np.split(after, ends), strict=False):
-                changes = (own - scores[owners]) * np.sign(moved[:, i] - self.rows[owners, i])
+        batch_size = max(1, _CELLS_AT_ONCE // self.rows.size)
+        for start in range(0, len(positions), batch_size):
+            batch = positions[start : start + batch_size]
+            trials = [self._trials(i, to_extremes) for i in batch]
+            frame = self.cells.after(
+                np.concatenate([owners for owners, _ in trials]),
+                np.concatenate([moved for _, moved in trials]),
+            )
+            all_scores = _unsquashed(scorer, scorer.evaluate_each(frame).score)
+            first = 0
+            for i, (owners, moved) in zip(batch, trials, strict=True):
+                new_scores = all_scores[first : first + len(owners)]
+                first += len(owners)
+                move_signs = np.sign(moved[:, i] - self.rows[owners, i])
+                changes = (new_scores - scores[owners]) * move_signs
                 yield i, changes[np.isfinite(changes)]
 
-    def _moved(self, i: int, to_extremes: bool) -> tuple[Ints, Floats]:
-        """Which rows move, and where to. Links and formulas follow."""
-        seen, rng = self.space.seen[i], np.random.default_rng(i)
+    def _trials(self, i: int, to_extremes: bool) -> tuple[Ints, Floats]:
+        """The positions of the rows in which feature `i` can move, and those rows after a move.
+
+        Features that follow it by a link or a formula move too.
+        """
+        seen = self.space.seen[i]
+        rng = np.random.default_rng(i)
         owners = np.flatnonzero(~self.space.schema.features[i].is_stuck(self.rows[:, i]))
         old = self.rows[owners]
-        if to_extremes:
-            is_up = (rng.random(len(old)) < 0.5) | (old[:, i] == seen.low)
-            values = np.where(is_up & (old[:, i] < seen.high), seen.high, seen.low)
-        else:  # the value of any row that has another
-            own, ends = np.searchsorted(seen.values, old[:, i]), np.cumsum(seen.counts)
-            draws = rng.integers(seen.size - seen.counts[own])
-            draws += seen.counts[own] * (draws >= ends[own] - seen.counts[own])
-            values = seen.values[np.searchsorted(ends, draws, side="right")]
         moved = old.copy()
-        moved[:, i] = values
-        if self.space.links.sources or self.space.derived:
+        if to_extremes:
+            moved[:, i] = _other_extremes(seen, old[:, i], rng)
+        else:
+            moved[:, i] = _other_values(seen, old[:, i], rng)
+        if self.space.followers or self.space.derived:
             moved = self.space.follow(old, moved, np.nan_to_num(moved - old))
         is_usable = (np.isfinite(moved) | np.isnan(old)).all(axis=1) & ~np.isinf(moved).any(axis=1)
         return owners[is_usable], moved[is_usable]
 
 
+def _other_extremes(seen: Distribution, values: Floats, rng: np.random.Generator) -> Floats:
+    """For each value, the lowest or the highest one seen, at random but never the value itself."""
+    goes_up = (rng.random(len(values)) < 0.5) | (values == seen.low)
+    return np.where(goes_up & (values < seen.high), seen.high, seen.low)
+
+
+def _other_values(seen: Distribution, values: Floats, rng: np.random.Generator) -> Floats:
+    """For each value, that of a random reference row among those that have another."""
+    # With the rows sorted by value, draw a rank among the others, and skip the value's own run.
+    run_ends = np.cumsum(seen.counts)
+    own_run = np.searchsorted(seen.values, values)
+    own_count = seen.counts[own_run]
+    ranks = rng.integers(seen.size - own_count)
+    ranks = np.where(ranks >= run_ends[own_run] - own_count, ranks + own_count, ranks)
+    return seen.values[np.searchsorted(run_ends, ranks, side="right")]
+
+
 def _signed_leaves(condition: Condition) -> list[tuple[Condition, int]]:
-    """Each comparison and `Accepts`, with -1 where the whole gains by its failing, or else 1."""
-    leaves = []
+    """Each comparison and `Accepts`, with 1 if the whole wants it to hold, and -1 if to fail."""
 
-    def note(leaf: Condition, negated: bool) -> np.ndarray:
-        leaves.append((leaf, -1 if negated else 1))
-        return np.ones(0, dtype=bool)
+    def signed(leaf: Condition, negated: bool) -> list[tuple[Condition, int]]:
+        return [(leaf, -1 if negated else 1)]
 
-    combined(condition, note)
-    return leaves
+    def joined(lists: list[list[tuple[Condition, int]]]) -> list[tuple[Condition, int]]:
+        return [pair for each in lists for pair in each]
+
+    return condition.fold(signed, joined, joined)
 
 
 def _unsquashed(scorer: TargetScorer, scores: Floats) -> Floats:
     """Probabilities as log odds, on which an effect does not fade toward 0 and 1."""
     if scorer.scale != "probability":
         return np.where(np.isfinite(scores), scores, np.nan)
-    inside = scores * (1 - 2 * _LEAST_PROBABILITY) + _LEAST_PROBABILITY
+    inside = scores * (1 - 2 * EFFECT_PROBABILITY_CLIP) + EFFECT_PROBABILITY_CLIP
     return np.log(inside / (1 - inside))
 
 
 def _correlation(values: Floats, ranks: pd.Series) -> float:
+    """Spearman's correlation over the rows that have both; 0 where it is undefined."""
     both = pd.DataFrame({"values": values, "scores": ranks}).dropna()
     return float(np.nan_to_num(both.corr("spearman").iloc[0, 1]))

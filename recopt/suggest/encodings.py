@@ -1,7 +1,6 @@
 """0/1 columns that spell one category (`OneHot`) or one ordinal (`Thermometer`)."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -19,105 +18,163 @@ from recopt.suggest.evidence import Finding, kept_by, names_at
 _FIT_FOR_GROUPS = (Actionable, Immutable, Integer, Special, MaxChanges, FeatureComparison)
 _CELLS_AT_ONCE = 2**22
 
-Group = tuple[type[ColumnGroup], list[int]]
+CandidateGroup = tuple[type[ColumnGroup], list[int]]  # the rule's class, and the features
 
 
 def encodings(space: Space) -> list[Finding]:
-    flags, found = _flags(space), []
+    """A finding for each group of flags. No flag is in two groups."""
+    found = []
     taken: set[int] = set()
     names: list[Name] = []
-    for kind, members in _candidates(space, flags, taken):
-        if taken.isdisjoint(members):
-            taken.update(members)
-            names.append(group_name(names_at(space, members), space.schema.positions, names))
-            found += _findings(space, kind, members, names[-1])
+    for kind, positions in _candidates(space, _flags(space), taken):
+        if taken.isdisjoint(positions):
+            taken.update(positions)
+            name = group_name(names_at(space, positions), space.schema.positions, names)
+            names.append(name)
+            found += _findings(space, kind, positions, name)
     return found
 
 
 def _flags(space: Space) -> dict[int, Bools]:
-    """Where each 0/1 column is set, of those that no rule ties to another feature."""
+    """For each 0/1 column that no rule couples to another feature, the rows in which it is 1."""
     return {i: space.data[:, i] == 1 for i in range(len(space.schema)) if _is_flag(space, i)}
 
 
 def _is_flag(space: Space, i: int) -> bool:
-    feature, seen = space.schema.features[i], space.seen[i]
+    feature = space.schema.features[i]
+    seen = space.seen[i]
     if feature.encoding != "plain" or feature.is_ignored or i in space.coupled:
         return False
     is_binary = set(seen.values[:3].tolist()) <= {0, 1} and seen.size == len(space.data)
     return is_binary and (feature.is_numeric or feature.levels == (0, 1))
 
 
-def _candidates(space: Space, flags: dict[int, Bools], taken: set[int]) -> Iterator[Group]:
-    """Groups that may overlap, the surest first. The caller adds those it keeps to `taken`."""
+def _candidates(space: Space, flags: dict[int, Bools], taken: set[int]) -> Iterator[CandidateGroup]:
+    """Groups that may overlap, the surest first.
+
+    The caller adds each group that it keeps to `taken`, before it asks for the next.
+    """
     if len(flags) < 2:
         return
-    place = {i: k for k, i in enumerate(flags)}
-    meetings = _meetings(list(flags.values()))
-    counts, total = meetings.diagonal(), len(space.data)
-    # within[a, b]: a is set only where b is, which independent flags would often break.
-    by_chance = np.outer(counts, total - counts) / total
-    within = (meetings == counts[:, None]) & (counts[:, None] < counts)
-    within &= by_chance >= MISSED_MEETINGS
+    pairs = _FlagPairs(flags)
+    named_alike = likely_groups([feature.name for feature in space.schema.features], flags)
+    for positions in named_alike:
+        if sum(map(pairs.count, positions)) == len(space.data):  # each row has one of them set
+            yield OneHot, positions
+    for is_nested in (pairs.contains, pairs.contains.T):
+        for positions in pairs.adjacent_runs(is_nested, taken):
+            yield Thermometer, pairs.commonest_first(positions)
+    for positions in named_alike:
+        yield OneHot, positions
 
-    likely = likely_groups([feature.name for feature in space.schema.features], flags)
-    for members in likely:
-        if counts[[place[i] for i in members]].sum() == total:
-            yield OneHot, members
-    for nested in (within.T, within):
-        free = (i for i in flags if i not in taken and i + 1 in flags and i + 1 not in taken)
-        links = [i for i in free if nested[place[i], place[i + 1]]]
-        for _, run in groupby(enumerate(links), key=lambda pair: pair[1] - pair[0]):
-            members = [i for _, i in run]
-            members.append(members[-1] + 1)
-            yield Thermometer, sorted(members, key=lambda i: -counts[place[i]])
-    yield from ((OneHot, members) for members in likely)
-
-    # Columns that stand apart and are not named alike. A nested pair is left to a comparison.
-    by_size = sorted(flags, key=lambda i: -counts[place[i]])
-    for kind, fits in ((OneHot, (meetings == 0) & (counts > 0)), (Thermometer, within.T)):
-        for first in (i for i in by_size if i not in taken and counts[place[i]]):
-            members, joins = [first], fits[place[first]]
-            for i in by_size if joins.any() else ():
-                if joins[place[i]] and i not in taken:
-                    members, joins = [*members, i], joins & fits[place[i]]
-            if kind is OneHot and is_group([flags[i] for i in members]):
-                yield kind, sorted(members)
-            elif kind is Thermometer and len(members) > 2:
-                yield kind, members
+    # Columns that stand apart and are not named alike.
+    for positions in pairs.cliques(pairs.excludes, taken):
+        if is_group([flags[i] for i in positions]):
+            yield OneHot, sorted(positions)
+    for positions in pairs.cliques(pairs.contains, taken):
+        if len(positions) > 2:  # a nested pair is left to a comparison
+            yield Thermometer, positions
 
 
-def _meetings(flags: list[Bools]) -> Floats:
-    """In how many rows each two flags are both set."""
-    meetings, size = np.zeros((len(flags), len(flags))), _CELLS_AT_ONCE // len(flags)
-    for start in range(0, len(flags[0]), size):
-        part = np.array([flag[start : start + size] for flag in flags], dtype=np.float32)
-        meetings += part @ part.T
-    return meetings
+class _FlagPairs:
+    """How each two flags relate. The matrices are flags by flags, in the order of `flags`.
+
+    Attributes
+    ----------
+    excludes
+        [a, b]: b is set in some row, but in none together with a.
+    contains
+        [a, b]: b is set only where a is, which independent flags would often break.
+    """
+
+    def __init__(self, flags: dict[int, Bools]) -> None:
+        self._index = {i: k for k, i in enumerate(flags)}
+        columns = list(flags.values())
+        rows = len(columns[0])
+        both_set = _both_set(columns)
+        counts = self._counts = both_set.diagonal()
+        self.excludes = (both_set == 0) & (counts > 0)
+        breaks_by_chance = np.outer(rows - counts, counts) / rows
+        self.contains = (both_set == counts) & (counts < counts[:, None])
+        self.contains &= breaks_by_chance >= MISSED_MEETINGS
+
+    def count(self, i: int) -> float:
+        """In how many rows feature `i` is set."""
+        return self._counts[self._index[i]]
+
+    def commonest_first(self, positions: Iterable[int]) -> list[int]:
+        return sorted(positions, key=lambda i: -self.count(i))
+
+    def adjacent_runs(self, related: Bools, taken: set[int]) -> list[list[int]]:
+        """Runs of neighbouring flags, outside `taken`, in which each is `related` to the next."""
+        index = self._index
+        free = index.keys() - taken
+        runs: list[list[int]] = []
+        for i in sorted(free):
+            if i + 1 in free and related[index[i], index[i + 1]]:
+                if runs and runs[-1][-1] == i:
+                    runs[-1].append(i + 1)
+                else:
+                    runs.append([i, i + 1])
+        return runs
+
+    def cliques(self, related: Bools, taken: set[int]) -> Iterator[list[int]]:
+        """From each flag outside `taken`, a greedy group: each is `related` to all after it."""
+        by_count = self.commonest_first(self._index)
+        for first in by_count:
+            if first in taken or self.count(first) == 0:
+                continue
+            clique = [first]
+            may_join = related[self._index[first]]
+            if may_join.any():
+                for i in by_count:
+                    if may_join[self._index[i]] and i not in taken:
+                        clique.append(i)
+                        may_join = may_join & related[self._index[i]]
+            yield clique
+
+
+def _both_set(flags: list[Bools]) -> Floats:
+    """Flags by flags: in how many rows both are set."""
+    counts = np.zeros((len(flags), len(flags)))
+    chunk_rows = _CELLS_AT_ONCE // len(flags)
+    for start in range(0, len(flags[0]), chunk_rows):
+        chunk = np.array([flag[start : start + chunk_rows] for flag in flags], dtype=np.float32)
+        counts += chunk @ chunk.T
+    return counts
 
 
 def _findings(
-    space: Space, kind: type[ColumnGroup], members: list[int], name: Name
+    space: Space, kind: type[ColumnGroup], positions: list[int], name: Name
 ) -> list[Finding]:
-    columns, rows = names_at(space, members), kept_by(len(space.data), len(space.data))
-    first = space.rules_about[members[0]]
-    is_alike = all(
-        isinstance(rule, _FIT_FOR_GROUPS) for i in members for rule in space.rules_about[i]
-    ) and all(
-        space.movable[i] == space.movable[members[0]]
-        and _limits(space.rules_about[i]) == _limits(first)
-        for i in members
-    )
-    if kind is Thermometer:  # otherwise the search for orders states each step
+    """The finding for one group, if any. A group with unlike rules cannot become one feature."""
+    columns = names_at(space, positions)
+    rows = kept_by(len(space.data), len(space.data))
+    is_alike = _have_alike_rules(space, positions)
+    if kind is Thermometer:
+        if not is_alike:
+            return []  # the search for orders states each step
         evidence = f"In {rows}, each of these is set only if those before it are."
-        return [Finding(kind(*columns, name=name), evidence)] if is_alike else []
-    is_complete = bool(space.data[:, members].any(axis=1).all())
+        return [Finding(kind(*columns, name=name), evidence)]
+    is_complete = bool(space.data[:, positions].any(axis=1).all())
     evidence = f"In {rows}, {'exactly' if is_complete else 'at most'} one of these is set."
     count = as_expression(sum(map(new, columns)))
     limit = count == 1 if is_complete else count <= 1
     if is_alike:
-        return [Finding(kind(*columns, name=name), evidence, limit)]
+        return [Finding(kind(*columns, name=name), evidence, fallback=limit)]
     return [Finding(limit, f"{evidence} They have rules of their own, so this is no OneHot.")]
 
 
-def _limits(rules: list[Rule]) -> list[MaxChanges]:
-    return [rule for rule in rules if isinstance(rule, MaxChanges)]
+def _have_alike_rules(space: Space, positions: list[int]) -> bool:
+    """Whether the rules about these columns would mean the same about one feature made of them."""
+
+    def change_limits(i: int) -> list[Rule]:
+        return [rule for rule in space.rules_about[i] if isinstance(rule, MaxChanges)]
+
+    first = positions[0]
+    return all(
+        all(isinstance(rule, _FIT_FOR_GROUPS) for rule in space.rules_about[i])
+        and space.movable[i] == space.movable[first]
+        and change_limits(i) == change_limits(first)
+        for i in positions
+    )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recopt.audits.guarantees import percent
+from recopt.data.sampling import subsample
 from recopt.numerics import Floats, Ints
 from recopt.space.space import Space
 from recopt.spec.arguments import Name
@@ -31,8 +32,7 @@ class Finding(NamedTuple):
 
 def sampled(space: Space, count: int = SAMPLED_ROWS) -> Ints:
     """The positions of up to `count` reference rows, in a fixed random order."""
-    total = len(space.data)
-    return np.random.default_rng(0).choice(total, min(total, count), replace=False)
+    return subsample(np.arange(len(space.data)), count, "random")
 
 
 def amounts(space: Space, positions: list[int], rows: Ints | slice = slice(None)) -> Floats:
@@ -44,7 +44,7 @@ def amounts(space: Space, positions: list[int], rows: Ints | slice = slice(None)
 
 
 def numbers(space: Space) -> list[int]:
-    """The numeric columns that the problem uses and that vary."""
+    """The positions of the numeric columns that the problem uses and that vary."""
     return [
         i
         for i, feature in enumerate(space.schema.features)
@@ -60,12 +60,15 @@ def names_at(space: Space, positions: Iterable[int]) -> list[Name]:
 
 
 def has_rule(space: Space, i: int, *kinds: type[Rule]) -> bool:
+    """Whether a rule of one of these `kinds` names feature `i`."""
     return any(isinstance(rule, kinds) for rule in space.rules_about[i])
 
 
 def kept_by(kept: int, total: int) -> str:
-    """ "all 8,000 rows", or "99.8% of 8,000 rows"."""
-    return f"{'all' if kept == total else f'{percent(kept / total)} of'} {total:,} rows"
+    """How many rows keep a rule, in words: "all 8,000 rows", or "99.8% of 8,000 rows"."""
+    if kept == total:
+        return f"all {total:,} rows"
+    return f"{percent(kept / total)} of {total:,} rows"
 
 
 def written(number: float, digits: int = 12) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from recopt.space.space import Space
 from recopt.spec.expressions import FeatureComparison, new
-from recopt.spec.rules import Derived, Link, Together, Wait
+from recopt.spec.rules import Derived, JointActionRule, Link
 from recopt.suggest.evidence import FEWEST_ROWS, MOST_BROKEN, Finding, kept_by, names_at, numbers
 from recopt.suggest.fit import Fit
 from recopt.suggest.products import products
@@ -12,6 +12,7 @@ from recopt.suggest.sums import sums
 
 
 def formulas(space: Space) -> list[Finding]:
+    """A finding for each column that is a sum of others, or else a product or a quotient."""
     free = [i for i in numbers(space) if i not in space.derived]
     if len(free) < 2 or len(space.data) < FEWEST_ROWS:
         return []
@@ -23,20 +24,26 @@ def formulas(space: Space) -> list[Finding]:
 
 
 def _is_stated(space: Space, fit: Fit) -> bool:
-    """Whether a rule of the problem ties these features already."""
-    tied = set(names_at(space, (fit.target, *fit.operands)))
+    """Whether a rule of the problem links these features already."""
+    involved = set(names_at(space, (fit.target, *fit.operands)))
     return any(
-        tied <= set(rule.names)
+        involved <= set(rule.names)
         for rule in space.rules_about[fit.target]
-        if isinstance(rule, Derived | Link | Together | Wait)
+        if isinstance(rule, Derived | Link | JointActionRule)
         or (isinstance(rule, FeatureComparison) and rule.sense == "==")
     )
 
 
 def _finding(space: Space, fit: Fit) -> Finding:
-    """`Derived` must hold in every row and takes no rule on actions. An equation is lenient."""
+    """`Derived` if the formula holds in every row; else an equation if it can be one; else a
+    remark.
+
+    An equation tolerates a few rows that break it and allows rules on the column's own actions, so
+    it is also the fallback for `Derived`. But it must be linear, and hold without rounding.
+    """
     name = space.schema.features[fit.target].name
-    rule, rows = Derived(name, fit.expression), kept_by(fit.rows - fit.misses, fit.rows)
+    rule = Derived(name, fit.expression)
+    rows = kept_by(fit.rows - fit.misses, fit.rows)
     is_exact = fit.expression.is_linear and fit.inexact <= MOST_BROKEN * fit.rows
     is_needed = np.any(space.movable[[fit.target, *fit.operands]])
     equation = new(name) == fit.expression if is_exact and is_needed else None

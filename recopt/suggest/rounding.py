@@ -9,7 +9,7 @@ from recopt.data.reference import Distribution
 from recopt.space.space import Space
 from recopt.spec.conditions import Ensure
 from recopt.spec.expressions import FeatureComparison
-from recopt.spec.rules import Allowed, Round, Step, Together, Transitions, Wait
+from recopt.spec.rules import Allowed, JointActionRule, Round, Step, Transitions
 from recopt.suggest.evidence import Finding, has_rule, numbers, written
 
 _FEWEST_STEPS = 10  # across the middle half of the values, and across what the rules allow
@@ -17,34 +17,40 @@ _MOST_DECIMALS = 6
 
 
 def roundings(space: Space) -> list[Finding]:
+    """A `Round` for each amount that can be acted on, and whose values no rule restricts yet."""
     exact = _held_to_exact_values(space)
-    return [
-        finding
-        for i in numbers(space)
-        if space.domains[i].acts
-        and i not in exact
-        and not has_rule(space, i, Round, Step, Allowed, Transitions, Together, Wait)
-        and (finding := _rounding(space, i))
-    ]
+    found = []
+    for i in numbers(space):
+        is_restricted = has_rule(space, i, Round, Step, Allowed, Transitions, JointActionRule)
+        if space.domains[i].acts and i not in exact and not is_restricted:
+            finding = _rounding(space, i)
+            if finding is not None:
+                found.append(finding)
+    return found
 
 
 def _held_to_exact_values(space: Space) -> set[int]:
     """The features that a link or an equation may need at a value that is not round."""
-    stated = (rule.condition if isinstance(rule, Ensure) else rule for rule in space.rules)
-    leaves = [leaf for each in stated if hasattr(each, "leaves") for leaf in each.leaves()]
-    equations = (
-        each
-        for each in (*leaves, *space.compared)
-        if isinstance(each, FeatureComparison) and each.sense in ("==", "in")
-    )
-    named = {space.schema.positions[name] for each in equations for name in each.names}
-    for i in reversed(space.derived):
-        named.update(space.derived[i].operands if i in named else ())
-    return named | set(space.links.sources)
+    leaves = list(space.compared)
+    for rule in space.rules:
+        stated = rule.condition if isinstance(rule, Ensure) else rule
+        if hasattr(stated, "leaves"):
+            leaves += stated.leaves()
+    exact = set()
+    for leaf in leaves:
+        if isinstance(leaf, FeatureComparison) and leaf.sense in ("==", "in"):
+            exact.update(space.schema.positions[name] for name in leaf.names)
+    for i in reversed(space.derived):  # results before their operands, so that chains are followed
+        if i in exact:
+            exact.update(space.derived[i].operands)
+    return exact | set(space.followers)
 
 
 def _rounding(space: Space, i: int) -> Finding | None:
-    feature, seen, domain = space.schema.features[i], space.seen[i], space.domains[i]
+    """Round to the largest power of ten that leaves enough steps, or to the values' own unit."""
+    feature = space.schema.features[i]
+    seen = space.seen[i]
+    domain = space.domains[i]
     low, high = _middle_half(seen)
     room = min(high - low, domain.high - domain.low, domain.action_high - domain.action_low)
     if not room > 0:
@@ -54,8 +60,11 @@ def _rounding(space: Space, i: int) -> Finding | None:
         f"The middle half of its values lies between {written(low, 4)} and {written(high, 4)}."
     )
     unit = _unit(seen)
-    if unit and (unit >= size or abs(math.remainder(size / unit, 1)) > 1e-9):
-        size, evidence = unit, "Each of its values is a multiple of this."
+    if unit:
+        is_multiple = abs(math.remainder(size / unit, 1)) <= 1e-9
+        if unit >= size or not is_multiple:
+            size = unit
+            evidence = "Each of its values is a multiple of this."
     if feature.kind is Kind.INTEGER and size <= 1:
         return None
     return Finding(Round(feature.name, size), evidence)
@@ -74,11 +83,12 @@ def _middle_half(seen: Distribution) -> tuple[float, float]:
 def _unit(seen: Distribution) -> float:
     """The largest decimal of which every value is a multiple; 0 if there is none."""
     is_single = (seen.values.astype(np.float32) == seen.values).all()
+    relative_error = 1e-7 if is_single else 1e-14
     for decimals in range(_MOST_DECIMALS + 1):
-        counts = seen.values * 10**decimals
-        noise = np.abs(counts) * (1e-7 if is_single else 1e-14)
-        if np.abs(counts).max() > 2**53:
+        shifted = seen.values * 10**decimals
+        if np.abs(shifted).max() > 2**53:  # every such double is whole
             break
-        if (np.abs(counts - np.rint(counts)) <= np.fmin(noise, 0.1)).all():
-            return written(np.gcd.reduce(np.rint(counts).astype(np.int64)) / 10**decimals)
+        whole = np.rint(shifted)
+        if (np.abs(shifted - whole) <= np.fmin(np.abs(shifted) * relative_error, 0.1)).all():
+            return written(np.gcd.reduce(whole.astype(np.int64)) / 10**decimals)
     return 0.0

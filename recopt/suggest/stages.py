@@ -33,6 +33,7 @@ def suggest_rules(problem: Problem) -> Suggestions:
             f"is {MOST_COLUMNS:,}. Encode categories inside a Pipeline, so that each is one column."
         )
     draft = _Draft(problem)
+    # The order matters: each `add` changes `draft.space`, which the next search sees.
     declared = draft.add(declared_codes(problem, draft.space))
     sections = {
         "Special codes": declared + draft.add(special_codes(draft.space)),
@@ -48,23 +49,29 @@ def suggest_rules(problem: Problem) -> Suggestions:
 
 
 class _Draft:
-    """The problem's rules and those suggested so far, compiled together.
+    """The problem's rules and those suggested so far, compiled together as `space`.
 
-    What the problem assumes is left out, so that it is suggested with its evidence. A group that
-    is in use under its name has to stay.
+    The rules that the problem only assumes are left out, so that they are suggested with their
+    evidence. The exception is an assumed `OneHot` whose name a rule or a cost uses.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.rules = problem, problem.rules
+        self.problem = problem
+        self.rules = problem.rules
         self.space: Space = problem.compiled.space
         if problem.assumed:
             named = {name for rule in (*problem.rules, *self.space.compared) for name in rule.names}
             named.update(name for _, part in problem.cost.parts for name in part.weights)
-            groups = (rule for rule in problem.assumed if isinstance(rule, OneHot))
-            self._compile((*(rule for rule in groups if rule.name in named), *problem.rules))
+            groups = [rule for rule in problem.assumed if isinstance(rule, OneHot)]
+            used_groups = [rule for rule in groups if rule.name in named]
+            self._compile((*used_groups, *problem.rules))
 
     def add(self, findings: list[Finding]) -> list[Finding]:
-        """The findings as they were taken: as they are, as their fallback, or as a remark."""
+        """Add the findings' rules, and return the findings as they were taken.
+
+        If the problem refuses them, halving finds those at fault. Each of those is replaced by its
+        fallback, or else by a remark.
+        """
         try:
             self._extend([finding.rule for finding in findings if finding.rule is not None])
         except RecoptError as error:

@@ -10,7 +10,8 @@ from recopt.spec.base import Rule
 from recopt.storage.pickling import stored
 from recopt.suggest.evidence import Finding
 
-_WIDTH, _INDENT = 100, "    "
+_WIDTH = 100
+_INDENT = "    "
 _TWO_WAY = (
     "For you to settle: the effect of these features goes both ways, so advice may say to raise "
     "or to lower them. State Increase, Decrease or Immutable for each where only one makes sense."
@@ -51,9 +52,12 @@ class Suggestions(Sequence[Rule]):
 
     def __repr__(self) -> str:
         modules = {"recopt as ro"}
-        body = [line for title in self._sections for line in self._section(title, modules)][1:]
+        body = [line for title in self._sections for line in self._section(title, modules)]
         lines = [f"import {module}" for module in sorted(modules)]
-        lines += ["", "suggested = [", *body, "]", ""] if body else ["", "suggested = []", ""]
+        if body:
+            lines += ["", "suggested = [", *body[1:], "]", ""]  # without the first empty line
+        else:
+            lines += ["", "suggested = []", ""]
         for remark in self.remarks:
             lines += [*_comment(remark), ""]
         if self.two_way:
@@ -64,11 +68,14 @@ class Suggestions(Sequence[Rule]):
         return "\n".join([*lines, *_comment(_IMMUTABLE)])
 
     def _section(self, title: str, modules: set[str]) -> Iterator[str]:
+        """A section's lines, starting with an empty one. The imports they need go into
+        `modules`."""
         if self._sections[title]:
             yield from ("", f"{_INDENT}# {title}")
         for rule, evidence, _ in self._sections[title]:
             code = f"{_INDENT}{_qualified(rule, modules)},"
-            if len(line := f"{code}  # {evidence}") <= _WIDTH:
+            line = f"{code}  # {evidence}"
+            if len(line) <= _WIDTH:
                 yield line
             else:
                 yield from _comment(evidence, f"{_INDENT}# ")
@@ -76,7 +83,10 @@ class Suggestions(Sequence[Rule]):
 
 
 def _qualified(rule: Rule | None, modules: set[str]) -> str:
-    """A rule's Python with the module before each name. A column may be called by a Timestamp."""
+    """A rule's Python, with the module before each name. Those modules are added to `modules`.
+
+    Any name that is not recopt's, NumPy's or datetime's is from pandas, such as a `Timestamp`.
+    """
     tree = ast.parse(repr(rule), mode="eval")
     for node in ast.walk(tree):
         if not isinstance(node, ast.Name):

@@ -9,11 +9,12 @@ from recopt.audits.guarantees import percent
 from recopt.data.features import Kind
 from recopt.numerics import Floats, Ints
 from recopt.space.space import Space
-from recopt.spec.rules import Round, Step, Together, Wait
+from recopt.spec.rules import JointActionRule, Round, Step, Together
 from recopt.suggest.evidence import Finding, amounts, has_rule, names_at, sampled
 
-_MOST_LEVELS, _MOST_NUMBERS = 1_000, 20  # the values of a category, and of a whole number
-_MOST_MEMBERS = 4
+_MOST_LEVELS = 1_000  # of a category
+_MOST_NUMBERS = 20  # distinct values of a whole number
+_MOST_FEATURES = 4  # in one rule
 _LEAST_ABSENT = 0.2  # of values paired at random, the share that no row has
 _FEWEST_MISSED = 20
 # The share of rows whose combination is unique estimates how often a new row has an unknown one
@@ -22,24 +23,32 @@ _MOST_UNIQUE = 0.01
 
 
 def combinations(space: Space) -> list[Finding]:
+    """A `Together` for each small group of features that lacks many combinations of values."""
     positions = [i for i in range(len(space.schema)) if _is_eligible(space, i)]
     if len(positions) < 2:
         return []
-    absent = {pair: _absent(amounts(space, list(pair))) for pair in _screened(space, positions)}
-    groups: dict[int, tuple[int, ...]] = {}
-    shares: dict[tuple[int, ...], float] = {}
-    for a, b in sorted((pair for pair in absent if absent[pair]), key=lambda pair: -absent[pair]):
-        members = tuple(sorted({*groups.get(a, (a,)), *groups.get(b, (b,))}))
-        if len(members) <= _MOST_MEMBERS and (share := _absent(amounts(space, list(members)))):
-            groups |= dict.fromkeys(members, members)
-            shares[members] = share
+    pair_shares = {
+        pair: _absent_share(amounts(space, list(pair))) for pair in _screened(space, positions)
+    }
+    pairs = [pair for pair, share in pair_shares.items() if share > 0]
+    # Merge the groups of each pair's features, the clearest pair first, while the evidence lasts.
+    group_of: dict[int, tuple[int, ...]] = {}
+    group_shares: dict[tuple[int, ...], float] = {}
+    for a, b in sorted(pairs, key=lambda pair: -pair_shares[pair]):
+        merged = tuple(sorted({*group_of.get(a, (a,)), *group_of.get(b, (b,))}))
+        if len(merged) > _MOST_FEATURES:
+            continue
+        share = _absent_share(amounts(space, list(merged)))
+        if share > 0:
+            group_of |= dict.fromkeys(merged, merged)
+            group_shares[merged] = share
     return [
         Finding(
-            Together(*names_at(space, members)),
-            f"Drawn one by one, {percent(shares[members])} of their values would make a "
+            Together(*names_at(space, group)),
+            f"Drawn one by one, {percent(group_shares[group])} of their values would make a "
             f"combination that none of the {len(space.data):,} rows has.",
         )
-        for members in sorted(set(groups.values()))
+        for group in sorted(set(group_of.values()))
     ]
 
 
@@ -50,44 +59,54 @@ def _is_eligible(space: Space, i: int) -> bool:
         feature.kind is not Kind.REAL
         and not feature.is_ignored
         and 1 < len(space.seen[i].values) <= most
-        and i not in space.links.features
-        and not has_rule(space, i, Together, Wait, Round, Step)
+        and i not in space.linked
+        and not has_rule(space, i, JointActionRule, Round, Step)
     )
 
 
 def _screened(space: Space, positions: list[int]) -> Iterator[tuple[int, int]]:
-    """Pairs that lack many combinations in a sample, which lacks all that the whole does."""
+    """The pairs that lack many combinations in a sample, and so are worth measuring on all rows.
+
+    No pair is missed, since a sample lacks every combination that the whole table lacks.
+    """
     table = amounts(space, positions, sampled(space))
-    codes = np.array([pd.factorize(column)[0] for column in table.T]) + 1  # 0 is a gap
+    codes = np.array([pd.factorize(column)[0] for column in table.T]) + 1  # 0 is a missing value
+    # Number the values of all features in one sequence: feature k has `sizes[k]` from `starts[k]`.
     sizes = codes.max(axis=1) + 1
     starts = np.cumsum(sizes) - sizes
-    cells, width = codes + starts[:, None], sizes.sum()
-    shares = np.bincount(cells.ravel(), minlength=width).astype(np.float64)
+    value_numbers = codes + starts[:, None]
+    value_count = sizes.sum()
+    # Each value's share among the rows in which its feature is not missing.
+    shares = np.bincount(value_numbers.ravel(), minlength=value_count).astype(np.float64)
     shares[starts] = 0
     shares /= np.repeat(np.fmax(np.add.reduceat(shares, starts), 1), sizes)
-    tied = [set(guarded.moving) for guarded in space.guarded_rows]
-    tied += [{i, *derivation.operands} for i, derivation in space.derived.items()]
-    # Two flags are left to encodings and comparisons.
-    for k in (k for k, i in enumerate(positions) if len(space.seen[i].values) > 2):
-        is_absent = np.ones((sizes[k], width), dtype=bool)
-        is_absent[codes[k], cells] = False
-        own = shares[starts[k] : starts[k] + sizes[k]]
-        absent = np.add.reduceat((own @ is_absent) * shares, starts)
-        for j in np.flatnonzero(absent >= _LEAST_ABSENT / 2).tolist():
+
+    in_one_rule = [set(guarded.moving) for guarded in space.guarded_rows]
+    in_one_rule += [{i, *derivation.operands} for i, derivation in space.derived.items()]
+    is_flag = [len(space.seen[i].values) <= 2 for i in positions]
+    for k in range(len(positions)):
+        if is_flag[k]:  # two flags are left to encodings and comparisons
+            continue
+        is_absent = np.ones((sizes[k], value_count), dtype=bool)  # own values by all values
+        is_absent[codes[k], value_numbers] = False
+        own_shares = shares[starts[k] : starts[k] + sizes[k]]
+        absent_with = np.add.reduceat((own_shares @ is_absent) * shares, starts)  # by feature
+        for j in np.flatnonzero(absent_with >= _LEAST_ABSENT / 2).tolist():
+            if j <= k and not is_flag[j]:  # this pair had its turn from the other side
+                continue
             pair = positions[min(j, k)], positions[max(j, k)]
-            is_first = j > k or len(space.seen[positions[j]].values) <= 2
-            is_free = not any(set(pair) <= each for each in tied)
-            if is_first and is_free and space.movable[list(pair)].any():
+            is_stated = any(set(pair) <= features for features in in_one_rule)
+            if not is_stated and space.movable[list(pair)].any():
                 yield pair
 
 
-def _absent(table: Floats) -> float:
+def _absent_share(table: Floats) -> float:
     """The share of independent draws whose combination no row has; 0 if that is no evidence."""
     table = table[~np.isnan(table).any(axis=1)]
     if len(table) < _FEWEST_MISSED:
         return 0.0
-    keys: Ints = np.zeros(len(table), dtype=np.int64)
-    chances = np.ones(len(table))
+    keys: Ints = np.zeros(len(table), dtype=np.int64)  # a number for each combination
+    chances = np.ones(len(table))  # of each row's combination, if the features were independent
     for column in table.T:
         codes, levels = pd.factorize(column)
         keys = keys * len(levels) + codes

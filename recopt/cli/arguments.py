@@ -16,6 +16,7 @@ _JOB = "recopt.job"
 
 
 def _keep(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+    """Store an argument's value where `current_job` finds it."""
     context.meta.setdefault(_JOB, {})[parameter.name] = value
 
 
@@ -25,6 +26,8 @@ def _shared(*names: str, help: str, **kind: Any) -> Callable[[Any], Any]:
 
 
 def _all(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """One decorator that does what these do when written above one another."""
+
     def decorate(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -93,6 +96,7 @@ class NotesRepeatedBy(click.Command):
 
 
 def current_job(spec: str = "spec", *, by: str | None = None, first_witness: bool = False) -> Job:
+    """The running command's `Job`. `spec` names the argument that has the spec file."""
     given = click.get_current_context().meta[_JOB]
     if given["encoding"] is not None:
         try:
@@ -127,5 +131,5 @@ def current_job(spec: str = "spec", *, by: str | None = None, first_witness: boo
         by=by,
         weights=given.get("weights"),
         resume=given.get("resume", False),
-        partial=".partial" if spec == "spec" else f".{spec}.partial",
+        journal_suffix=".partial" if spec == "spec" else f".{spec}.partial",
     )

@@ -10,7 +10,8 @@ from recopt.spec.label import Label
 from recopt.spec.rules import Decrease, MaxChanges, Round, Step
 
 _BUDGET = 0.2
-_NOTICE, _REPORT = "recopt-demo-notice.html", "recopt-demo.html"
+_NOTICE = "recopt-demo-notice.html"
+_REPORT = "recopt-demo.html"
 _UNITS = {
     "amount": Label("loan amount", unit="DM"),
     "duration": Label("loan term", unit="months"),
@@ -25,7 +26,7 @@ def run_demo() -> None:
     german = german_credit()
     X_train, X_test, y_train, y_test = train_test_split(german.X, german.y, random_state=0)
     # A lender may not decide by sex or origin. The audit still compares the sexes.
-    X_train, sex = X_train.drop(columns=["sex", "foreign_worker"]), X_test["sex"]
+    X_train = X_train.drop(columns=["sex", "foreign_worker"])
     model = HistGradientBoostingClassifier(max_depth=4, random_state=0).fit(X_train, y_train)
     accuracy = model.score(X_test[X_train.columns], y_test)
     click.echo(f"Data: {german.credit}")
@@ -40,7 +41,7 @@ def run_demo() -> None:
     click.echo(f"\nThe notice for applicant {applicant.name}, who is refused:\n\n{letter}")
     letter.to_html(_NOTICE, fields={"Applicant": applicant.name})
 
-    result = audit(problem, X_test, budget=_BUDGET, by=sex, costs=True)
+    result = audit(problem, X_test, budget=_BUDGET, by=X_test["sex"], costs=True)
     click.echo(f"\nAudit. {result}\n")
     click.echo(
         result.groups[["rows", "infeasible", "ratio_low", "ratio_high"]].round(3).to_string()

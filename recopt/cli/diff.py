@@ -11,9 +11,9 @@ import numpy as np
 
 from recopt.audits.diff import Diff, about, compared, require_same_features
 from recopt.cli.arguments import current_job, row_arguments, spec_argument, table_arguments
-from recopt.cli.guard import BELOW_THE_BAR, UNDECIDED
+from recopt.cli.guard import CHECK_FAILED, UNDECIDED
 from recopt.cli.job import Job
-from recopt.cli.spec_file import Neighbours
+from recopt.cli.spec_file import SiblingModules
 from recopt.cli.writing import group_table, write_tables
 from recopt.errors import DataError
 
@@ -21,21 +21,26 @@ _GROUP_COLUMNS = ["rows", "lost", "gained", "undecided", "actions_held"]
 
 
 @dataclass(frozen=True)
-class Allowance:
+class LossLimit:
     """A number of rows, or a percentage of all rows."""
 
     amount: Fraction
     is_percentage: bool
 
     def of(self, rows: int) -> int:
+        """How many of so many `rows` may lose their way to be accepted."""
         return int(self.amount * rows / 100 if self.is_percentage else self.amount)
 
 
-def _allowance(context: click.Context, parameter: click.Parameter, text: str) -> Allowance:
+def _parsed_limit(context: click.Context, parameter: click.Parameter, text: str) -> LossLimit:
     found = re.fullmatch(r"([0-9]+)|([0-9]*\.?[0-9]+) ?%", text.strip())
-    if not found or Fraction(found[2] or 0) > 100:
-        raise click.BadParameter("give a number of rows, like 5, or a percentage, like 0.5%.")
-    return Allowance(Fraction(found[1] or found[2]), found[2] is not None)
+    if found:
+        count, percentage = found.groups()
+        if count is not None:
+            return LossLimit(Fraction(count), is_percentage=False)
+        if Fraction(percentage) <= 100:
+            return LossLimit(Fraction(percentage), is_percentage=True)
+    raise click.BadParameter("give a number of rows, like 5, or a percentage, like 0.5%.")
 
 
 @click.command()
@@ -50,11 +55,11 @@ def _allowance(context: click.Context, parameter: click.Parameter, text: str) ->
     metavar="N|P%",
     default="0",
     show_default=True,
-    callback=_allowance,
+    callback=_parsed_limit,
     help="How many rows, or what percentage of all rows, may lose their way to be accepted.",
 )
 @row_arguments
-def diff(backend: str, by: tuple[str, ...], costs: bool, max_lost: Allowance) -> None:
+def diff(backend: str, by: tuple[str, ...], costs: bool, max_lost: LossLimit) -> None:
     """Find out who gains and who loses recourse from OLD.py to NEW.py.
 
     Exits with 0 if no more than --max-lost rows can have lost it, with 1 if more are proved to
@@ -63,30 +68,32 @@ def diff(backend: str, by: tuple[str, ...], costs: bool, max_lost: Allowance) ->
     columns = ",".join(by) or None
     old = replace(current_job("old", by=columns), scheduler=None)  # it runs in the other's client
     new = current_job("new", by=columns, first_witness=not costs)
-    neighbours = Neighbours(old.spec, new.spec)
-    _require_comparable(old, new, neighbours)
+    siblings = SiblingModules(old.spec, new.spec)
+    _require_comparable(old, new, siblings)
     with ExitStack() as running:  # both journals are kept until the outputs are written
         audits = {}
         for name, job in (("new", new), ("old", old)):
-            neighbours.turn_to(job.spec)
+            siblings.activate(job.spec)
             options = running.enter_context(job.running(backend))
             with about(name):
                 audits[name] = job.audit(backend, options)
-            _ = audits[name].record  # it may call the model, which needs its own neighbours
-        neighbours.turn_to(new.spec)
+            _ = audits[name].record  # it may call the model, which needs its own modules
+        siblings.activate(new.spec)
         result = compared(**audits)
         _write(old, result)
     click.echo(repr(result))
     if by:
-        shown = _GROUP_COLUMNS + ["old_median_cost", "new_median_cost"] * costs
+        shown = list(_GROUP_COLUMNS)
+        if costs:
+            shown += ["old_median_cost", "new_median_cost"]
         click.echo(result.groups[shown].round(3).to_string(max_rows=60))
-    _gate(result, max_lost.of(len(result.lost)))
+    _exit_if_too_many_lost(result, max_lost.of(len(result.lost)))
 
 
-def _require_comparable(old: Job, new: Job, neighbours: Neighbours) -> None:
+def _require_comparable(old: Job, new: Job, siblings: SiblingModules) -> None:
     problems = []
     for job in (old, new):
-        neighbours.turn_to(job.spec)
+        siblings.activate(job.spec)
         problems.append(job.problem)
     require_same_features(*problems)
     if not np.array_equal(old.table.lines, new.table.lines):
@@ -102,19 +109,19 @@ def _write(job: Job, result: Diff) -> None:
         if output.suffix.lower() == ".html":
             result.to_html(output)
             continue
-        tables = tables or {
-            "diff": job.labelled(result.to_frame().reset_index(drop=True)),
-            "groups": group_table(result.groups),
-        }
+        if not tables:
+            tables["diff"] = job.labelled(result.to_frame().reset_index(drop=True))
+            tables["groups"] = group_table(result.groups)
         write_tables(tables, output)
 
 
-def _gate(result: Diff, allowed: int) -> None:
+def _exit_if_too_many_lost(result: Diff, allowed: int) -> None:
     """Gains make up for no loss, and an undecided row is no evidence that nothing was lost."""
-    lost, doubtful = int(result.lost.sum()), int(result.may_have_lost.sum())
+    lost = int(result.lost.sum())
+    doubtful = int(result.may_have_lost.sum())
     if lost > allowed:
         click.echo(f"Failed: {lost:,} lost, and --max-lost allows {allowed:,}.", err=True)
-        click.get_current_context().exit(BELOW_THE_BAR)
+        click.get_current_context().exit(CHECK_FAILED)
     if lost + doubtful > allowed:
         click.echo(
             f"Undecided: between {lost:,} and {lost + doubtful:,} lost, and --max-lost allows "

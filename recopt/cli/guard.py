@@ -13,12 +13,18 @@ import click
 
 from recopt.errors import RecoptError
 
-BELOW_THE_BAR, BAD_INPUT, CRASHED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
+# Exit statuses.
+CHECK_FAILED = 1  # --fail-under or --max-lost
+BAD_INPUT = 2
+CRASHED = 3
+UNDECIDED = 4
+INTERRUPTED = 130  # 128 + SIGINT, as a shell reports it
+BROKEN_PIPE = 141  # 128 + SIGPIPE
 _MAKE_ROOM = "Make room on the disk, or write to another."
 
 
 class GuardedGroup(click.Group):
-    """Status 1 is kept for an audit or a diff that fails its bar, so no error may end with it."""
+    """Catches every error. Left alone, one would end with status 1, which means a failed check."""
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -33,7 +39,7 @@ class GuardedGroup(click.Group):
             raise
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             _drop_output()
-            ctx.exit(128 + 13)
+            ctx.exit(BROKEN_PIPE)
         except RecoptError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(BAD_INPUT)

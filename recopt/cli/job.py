@@ -14,7 +14,7 @@ from recopt.audits.audit import Audit, audit_with
 from recopt.audits.digests import table_digest, types_digest
 from recopt.audits.grouping import checked_weights, columns_of
 from recopt.audits.provenance import PARTS, describe, versions
-from recopt.cli.reading import Hints, Table, read_table
+from recopt.cli.reading import Hints, InputTable, read_table
 from recopt.cli.spec_file import load_problem
 from recopt.cli.writing import check_output
 from recopt.errors import DataError, SpecError
@@ -24,7 +24,7 @@ from recopt.solving.options import Options
 
 
 def note(message: str) -> None:
-    """Each note is given once a command, although `diff` reads its table twice."""
+    """Tell the user something on standard error, once a command. `diff` reads its table twice."""
     given = click.get_current_context().meta.setdefault("recopt.notes", set())
     if message not in given:
         given.add(message)
@@ -45,7 +45,7 @@ class Job:
     by: str | None = None
     weights: str | None = None
     resume: bool = False
-    partial: str = ".partial"  # ends the name of the journal
+    journal_suffix: str = ".partial"
 
     def __post_init__(self) -> None:
         if self.resume and not self.outputs:
@@ -60,7 +60,7 @@ class Job:
         return load_problem(self.spec)
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> InputTable:
         table = read_table(
             self.path,
             self.problem,
@@ -76,8 +76,13 @@ class Job:
 
     @contextmanager
     def running(self, backend: str | None) -> Iterator[Options]:
-        """The options to solve with. Given a `backend`, finished rows are kept until the end."""
-        table, journal = self.table, None
+        """Set up the journal and the cluster for a run, and yield the options to solve with.
+
+        Given a `backend` and an output, finished rows are kept in a journal, which is deleted if
+        the block ends well. An error about a row is reworded to name its line in the file.
+        """
+        table = self.table
+        journal = None
         if backend is not None and self.outputs:
             journal = self._journal(backend)
         try:
@@ -103,11 +108,14 @@ class Job:
         table = self.table
         if len(table.X) == 0:
             raise DataError(f"{self.path} has a header but no rows, so there is nothing to audit.")
-        parts = [table.X, table.by, checked_weights(table.X, table.weights)]
+        X = table.X
+        by = table.by
+        weights = checked_weights(X, table.weights)
         if self.ids:
             names = table.ids.iloc[:, 0].astype(object).map(str)
-            parts = [None if part is None else part.set_axis(names) for part in parts]
-        X, by, weights = parts
+            X = X.set_axis(names)
+            by = None if by is None else by.set_axis(names)
+            weights = None if weights is None else weights.set_axis(names)
         return audit_with(self.problem, X, backend, options, by=by, weights=weights, **settings)
 
     def labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -117,12 +125,15 @@ class Job:
         further = [*columns_of(table.by), *columns_of(table.weights)]
         given = dict(table.ids.items()) | {column.name: column for column in further}
         for name, values in given.items():
-            front[f"input_{name}" if name in front or name in frame else name] = values
+            is_taken = name in front or name in frame
+            front[f"input_{name}" if is_taken else name] = values
         return pd.concat([pd.DataFrame(front, frame.index), frame], axis=1)
 
     def _journal(self, backend: str) -> Journal:
-        path = self.outputs[0].with_name(f"{self.outputs[0].name}{self.partial}")
-        about, options = describe(self.problem), self.options
+        """The journal beside the first output. Its rows are reused only if `identity` matches."""
+        path = self.outputs[0].with_name(f"{self.outputs[0].name}{self.journal_suffix}")
+        about = describe(self.problem)
+        options = self.options
         parts = {part: [about[key] for key in keys] for part, keys in PARTS.items()}
         identity = {
             "the model": parts.pop("model"),

@@ -23,7 +23,7 @@ from recopt.cli.arguments import (
 )
 from recopt.cli.demo import run_demo
 from recopt.cli.diff import diff
-from recopt.cli.guard import BELOW_THE_BAR, GuardedGroup
+from recopt.cli.guard import CHECK_FAILED, GuardedGroup
 from recopt.cli.job import Job
 from recopt.cli.notices import write_notices
 from recopt.cli.spec_file import load_problem
@@ -100,11 +100,13 @@ def audit(
         _write_audit(job, result, explain)
     click.echo(repr(result))
     if by is not None:
-        shown = _GROUP_COLUMNS + ["median_cost"] * costs
+        shown = list(_GROUP_COLUMNS)
+        if costs:
+            shown.append("median_cost")
         click.echo(result.groups[shown].round(3).to_string(max_rows=60))
     if fail_under is not None and result.ratio.low < fail_under:
         click.echo(f"Failed: {percent(result.ratio.low)} is below {fail_under * 100:g}%.", err=True)
-        click.get_current_context().exit(BELOW_THE_BAR)
+        click.get_current_context().exit(CHECK_FAILED)
 
 
 @main.command()
@@ -189,7 +191,7 @@ def demo() -> None:
 
 @main.command()
 def warm() -> None:
-    """Compile ahead, as when building an image, so that no first request waits for it."""
+    """Compile ahead, as when building an image, so that no first request has to wait."""
     run_warm()
 
 

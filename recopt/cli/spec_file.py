@@ -11,12 +11,19 @@ from recopt.problem.problem import Problem
 
 
 def load_problem(path: Path) -> Problem:
-    """The file may import its neighbours. It is not run as ``__main__``."""
+    """Run the file, and return its `problem`.
+
+    The file may import modules from its own folder. It is not run as ``__main__``.
+    """
     sys.path.insert(0, str(path.resolve().parent))
     try:
         names = runpy.run_path(str(path), run_name="recopt_spec")
     except (Exception, SystemExit) as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        frames = [
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == str(path)
+        ]
         where = f"{path}, line {frames[-1].lineno}" if frames else str(path)
         raise SpecError(f"{where}: {type(error).__name__}: {error}") from error
     if not isinstance(names.get("problem"), Problem):
@@ -25,7 +32,7 @@ def load_problem(path: Path) -> Problem:
     return names["problem"]
 
 
-class Neighbours:
+class SiblingModules:
     """Keeps apart the modules of one name that two spec files import from their own folders.
 
     Python would hand the second file the first one's module, and so the first one's model.
@@ -36,19 +43,19 @@ class Neighbours:
         self._shared = {name.partition(".")[0] for name in sys.modules}
         self._aside: dict[Path, dict[str, ModuleType]] = {}
 
-    def turn_to(self, spec: Path) -> None:
-        """From now on, an import finds the neighbours of `spec`."""
+    def activate(self, spec: Path) -> None:
+        """Make imports find the modules beside `spec`, setting aside those of the other specs."""
         folder = spec.resolve().parent
         for other in self._folders - {folder}:
-            twins = self._twins(other, folder)
-            names = [name for name in sys.modules if name.partition(".")[0] in twins]
+            clashing = self._clashing_packages(other, folder)
+            names = [name for name in sys.modules if name.partition(".")[0] in clashing]
             self._aside.setdefault(other, {}).update(
                 {name: sys.modules.pop(name) for name in names}
             )
         sys.modules.update(self._aside.pop(folder, {}))
         sys.path.insert(0, str(folder))
 
-    def _twins(self, other: Path, folder: Path) -> set[str]:
+    def _clashing_packages(self, other: Path, folder: Path) -> set[str]:
         """The packages with a module from `other` that `folder` has too. Libraries are shared."""
         found = set()
         for name, module in list(sys.modules.items()):

@@ -25,7 +25,8 @@ def run_warm() -> None:
     X = X[X["a"] <= X["b"]]
     y = X["a"] + X["b"] > 6
     model = RandomForestClassifier(3, max_depth=3, random_state=0).fit(X, y)
-    problem, row = Problem(model, X, target=True), X.iloc[:1]
+    problem = Problem(model, X, target=True)
+    row = X.iloc[:1]
     coupled = problem.replace(rules=[new("a") <= new("b")])
     linear = Accepts(LogisticRegression().fit(X, y), True)
     policy = problem.replace(policy=AllOf(Accepts(model, True), linear, new("b") < 5))

@@ -17,14 +17,15 @@ from recopt.files import checked_destination, replacing
 from recopt.results.plain_json import jsonable
 
 FORMATS = (".csv", ".parquet", ".xlsx", ".json", ".html")
-_MOST_SHEET_ROWS, _LONGEST_SHEET_CELL = 1_048_575, 32_767
+_MOST_SHEET_ROWS = 1_048_575
+_LONGEST_SHEET_CELL = 32_767
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def check_output(path: Path, rows: int = 0) -> None:
-    """Refuse before the work what could not be written after it."""
+    """Raise now, before any solving, if a table of so many `rows` cannot be written to `path`."""
     if path.suffix.lower() not in FORMATS:
         raise SpecError(f"Cannot tell the format of {path}. End it in {', '.join(FORMATS)}.")
     probe = checked_destination(path).with_name(f".{path.name}.probe")
@@ -38,7 +39,8 @@ def check_output(path: Path, rows: int = 0) -> None:
 
 def write_tables(tables: Mapping[str, pd.DataFrame], path: Path) -> None:
     """A workbook gets a sheet for each table; any other format gets the first."""
-    (kind, table), suffix = next(iter(tables.items())), path.suffix.lower()
+    kind, table = next(iter(tables.items()))
+    suffix = path.suffix.lower()
     if suffix == ".html":
         from recopt.report.pages import write_table_page
 
@@ -100,13 +102,14 @@ def _write_workbook(tables: Mapping[str, pd.DataFrame], path: Path) -> None:
     book = Workbook(write_only=True)
 
     def cell(sheet: Any, value: Any) -> Any:
-        is_too_large = isinstance(value, int) and abs(value) >= 10**15
+        is_too_large = isinstance(value, int) and abs(value) >= 10**15  # a sheet keeps 15 digits
         if is_too_large or (isinstance(value, float) and np.isinf(value)):
             value = str(value)
-        if not isinstance(value := jsonable(value), str):
+        value = jsonable(value)
+        if not isinstance(value, str):
             return value
         text = WriteOnlyCell(sheet, _NOT_IN_XML.sub("\ufffd", value)[:_LONGEST_SHEET_CELL])
-        text.data_type = "s"
+        text.data_type = "s"  # text, even if it starts like a formula
         return text if value else None
 
     for title, table in tables.items():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from recopt.cli.reading.header import Header, Row, width
+from recopt.cli.reading.header import FileRow, Header, width
 from recopt.cli.reading.names import cleaned, folded
 from recopt.cli.reading.numbers import MISSING, TRUTHS
 from recopt.errors import DataError
@@ -20,7 +20,7 @@ class Body:
     """Drops empty rows, repeats of the header, units, totals and footnotes. Refuses ragged rows.
 
     `features` are the places of the problem's own columns, `numeric` those that hold numbers, and
-    `words` its folded levels. `missing` are the user's words for a gap.
+    `words` its folded levels. `missing` are the user's words for a missing value.
     """
 
     def __init__(
@@ -33,26 +33,35 @@ class Body:
         source: str,
         note: Callable[[str], None],
     ) -> None:
-        self._header, self._features, self._words = header, features, words
-        self._numeric, self._source, self._note = numeric, source, note
+        self._header = header
+        self._features = features
+        self._numeric = numeric
+        self._words = words
+        self._source = source
+        self._note = note
         self._missing = set(map(folded, missing))
         self._width = width(header.cells)
 
-    def chunks(self, rows: Iterable[Row], places: Sequence[int]) -> Iterator[Chunk]:
-        data, size = self._data(rows), max(1, CHUNK_CELLS // len(self._header.cells))
+    def chunks(self, rows: Iterable[FileRow], places: Sequence[int]) -> Iterator[Chunk]:
+        """The data among `rows`, a chunk at a time, with the cells of the columns at `places`."""
+        data = self._data(rows)
+        size = max(1, CHUNK_CELLS // len(self._header.cells))
         while chunk := list(islice(data, size)):
             columns = {k: [cells[k] for _, cells in chunk] for k in places}
             yield [line for line, _ in chunk], columns
 
-    def _data(self, rows: Iterable[Row]) -> Iterator[Row]:
-        header, first, held = self._header, self._features[0], list[Row]()
+    def _data(self, rows: Iterable[FileRow]) -> Iterator[FileRow]:
+        """The rows that stand for people."""
+        header = self._header
+        remarks: list[FileRow] = []  # they are footnotes only if no data follows
         for line, cells in rows:
             if line <= header.line:
                 continue
-            if line - 1 == header.line > 0 and self._is_units(cells):
+            is_under_header = header.line > 0 and line == header.line + 1
+            if is_under_header and self._is_units(cells):
                 self._note(f"{self._source}, line {line}: a row of units was left out.")
                 continue
-            if len(cells) != len(header.cells) or not self._is_plain(cells, first):
+            if not self._is_plain(cells):
                 filled = [text for text in map(cleaned, cells) if text]
                 if not filled or list(cells) == list(header.cells):
                     continue
@@ -60,29 +69,37 @@ class Body:
                     self._note(f"{self._source}, line {line}: a row of totals was left out.")
                     continue
                 if self._is_remark(filled):
-                    held.append((line, cells))  # a footnote only if no data follows
+                    remarks.append((line, cells))
                     continue
-            yield from (self._checked(*row) for row in held)
-            held.clear()
+            for remark in remarks:
+                yield self._checked(*remark)
+            remarks.clear()
             yield self._checked(line, cells)
-        for line, _ in held:
+        for line, _ in remarks:
             self._note(f"{self._source}, line {line}: a note below the table was left out.")
 
-    def _is_plain(self, cells: Sequence[Any], first: int) -> bool:
-        """A quick test that most rows pass: nothing is empty, and this is not the header."""
-        if None in cells or "" in cells or cells[first] == self._header.cells[first]:
+    def _is_plain(self, cells: Sequence[Any]) -> bool:
+        """A quick test that most rows pass: it is full, and neither the header nor a total."""
+        header = self._header.cells
+        if len(cells) != len(header) or None in cells or "" in cells:
+            return False
+        first = self._features[0]
+        if cells[first] == header[first]:
             return False
         return not isinstance(cells[0], str) or not _TOTAL.fullmatch(cells[0].casefold())
 
     def _is_units(self, cells: Sequence[Any]) -> bool:
         """Words or signs under the numbers, and at most a dash in the problem's other columns."""
-        own = {k: text for k in self._features if k < len(cells) and (text := folded(cells[k]))}
-        values = (MISSING | TRUTHS.keys()) - {"-"} | self._missing
+        texts = {k: folded(cells[k]) for k in self._features if k < len(cells)}
+        own = {k: text for k, text in texts.items() if text}
+        values = ((MISSING | TRUTHS.keys()) - {"-"}) | self._missing
         has_value = any(text in values or re.search(r"^#|\d|inf", text) for text in own.values())
         others = {text for k, text in own.items() if k not in self._numeric}
-        return len(own) >= 2 and others <= {"-"} - self._words and not has_value
+        placeholders = {"-"} - self._words  # a dash may also be one of the problem's levels
+        return len(own) >= 2 and others <= placeholders and not has_value
 
     def _is_total(self, cells: Sequence[Any], filled: list[str]) -> bool:
+        """Whether the row starts with a word like "Total", and cannot be a person of that name."""
         label = folded(filled[0])
         if not _TOTAL.fullmatch(label) or label in self._words:
             return False
@@ -98,12 +115,13 @@ class Body:
         return [cell for cell in own if any(map(str.isalpha, cleaned(cell)))]
 
     def _is_remark(self, filled: list[str]) -> bool:
+        """Whether the row has a single cell, which is no level, identifier or number."""
         if len(filled) > 1 or self._width < 2 or folded(filled[0]) in self._words:
             return False
         is_identifier = re.search(r"\d", filled[0]) and not re.search(r"\s", filled[0])
-        return not is_identifier  # or a number
+        return not is_identifier
 
-    def _checked(self, line: int, cells: Sequence[Any]) -> Row:
+    def _checked(self, line: int, cells: Sequence[Any]) -> FileRow:
         most = len(self._header.cells)
         if len(cells) < self._width or (len(cells) > most and any(map(cleaned, cells[most:]))):
             cause = "Fill in the rest, or check that the file is whole."

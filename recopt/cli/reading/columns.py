@@ -13,15 +13,21 @@ from recopt.cli.reading.numbers import MISSING, TRUTHS, Amounts, amounts
 from recopt.cli.reading.percentages import Formatted, unsigned
 from recopt.data.features import Feature, Kind
 from recopt.data.reference import Distribution
-from recopt.numerics import Floats, Ints
+from recopt.numerics import Bools, Floats, Ints
 
 
 @dataclass
 class NumberColumn:
-    """`texts` keeps, by position, the cells that may have to be named in a message.
+    """Collects a column of numbers, under both decimal marks until one can be chosen.
 
-    `signed` are the positions of cells with a percent sign, and `formatted` of those that a
-    workbook shows with one.
+    Attributes
+    ----------
+    texts
+        By position, the cells that a message may have to quote.
+    signed, formatted
+        The positions of cells with a percent sign, and of those that a workbook shows with one.
+    first_dash
+        The position of the first cell that is only a dash.
     """
 
     feature: Feature
@@ -34,49 +40,76 @@ class NumberColumn:
     size: int = 0
 
     def add(self, cells: Sequence[Any]) -> None:
-        is_typed = isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"
-        part = Amounts(*[np.asarray(cells, np.float64)] * 2) if is_typed else self._read(cells)
-        wrong = np.isinf(part.point), np.isinf(part.comma)
-        firsts = [*part.doubtful[:1], *(k for each in wrong for k in np.flatnonzero(each)[:1])]
-        for k in [*firsts, *np.flatnonzero(wrong[0] & wrong[1])]:
-            self.texts[self.size + int(k)] = cells[k]
+        """Append a chunk of the column."""
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+            numbers = np.asarray(cells, np.float64)
+            part = Amounts(point=numbers, comma=numbers)
+        else:
+            part = self._read(cells)
+        fails_with_point = np.isinf(part.point)
+        fails_with_comma = np.isinf(part.comma)
+        # Keep every cell that is no number, and the first one with each lesser fault.
+        quoted = np.flatnonzero(fails_with_point & fails_with_comma).tolist()
+        for faulty in (
+            part.doubtful,
+            np.flatnonzero(fails_with_point),
+            np.flatnonzero(fails_with_comma),
+        ):
+            if len(faulty):
+                quoted.append(int(faulty[0]))
+        for k in quoted:
+            self.texts[self.size + k] = cells[k]
         self.parts.append(part)
         self.size += len(cells)
 
     def _read(self, cells: Sequence[Any]) -> Amounts:
+        """Read a chunk of text or objects, and note its percentages and its first dash."""
         part = amounts(cells)
         if Formatted in set(map(type, cells)):
-            self.formatted += [k for k, c in enumerate(cells, self.size) if type(c) is Formatted]
+            numbered = enumerate(cells, start=self.size)
+            self.formatted += [k for k, cell in numbered if type(cell) is Formatted]
         if self.first_dash is None:
-            gaps = np.flatnonzero(np.isnan(part.point)).tolist()
-            self.first_dash = next((self.size + k for k in gaps if cleaned(cells[k]) == "-"), None)
-        unread = np.flatnonzero(np.isinf(part.point) & np.isinf(part.comma)).tolist()
-        numbers = {k: text for k in unread if (text := unsigned(cells[k]))}
-        if numbers:
-            again, at = amounts(list(numbers.values())), list(numbers)
-            part.point[at], part.comma[at] = again.point, again.comma
-            self.signed += [self.size + k for k in at]
+            for k in np.flatnonzero(np.isnan(part.point)).tolist():
+                if cleaned(cells[k]) == "-":
+                    self.first_dash = self.size + k
+                    break
+        percentages = {}  # by position, without their signs
+        for k in np.flatnonzero(np.isinf(part.point) & np.isinf(part.comma)).tolist():
+            text = unsigned(cells[k])
+            if text:
+                percentages[k] = text
+        if percentages:
+            positions = list(percentages)
+            reread = amounts(list(percentages.values()))
+            part.point[positions] = reread.point
+            part.comma[positions] = reread.comma
+            self.signed += [self.size + k for k in positions]
         return part
 
     def whole(self) -> Amounts:
+        """All chunks so far, joined."""
         if len(self.parts) != 1:
             self.parts = [Amounts.joined(self.parts)]
         return self.parts[0]
 
     def likelier_mark(self) -> str | None:
         """The one mark under which the doubtful cells look like the reference data, or None."""
-        both = self.whole()
-        at = both.doubtful
-        point, comma = (self._is_usual(values[at]) for values in (both.point, both.comma))
+        point, comma = self._usual_by_mark()
         if point.all() and not comma.any():
             return "."
         return "," if comma.all() and not point.any() else None
 
     def speaks_against(self, mark: str) -> bool:
         """Whether only the other mark makes all doubtful cells look like the reference data."""
+        point, comma = self._usual_by_mark()
+        own, other = (point, comma) if mark == "." else (comma, point)
+        return bool(other.all() and not own.all())
+
+    def _usual_by_mark(self) -> tuple[Bools, Bools]:
+        """Which doubtful cells look like the reference data with a point, and with a comma."""
         both = self.whole()
-        point, comma = (self._is_usual(v[both.doubtful]).all() for v in (both.point, both.comma))
-        return bool(point != comma and point == (mark == ","))
+        doubtful = both.doubtful
+        return self._is_usual(both.point[doubtful]), self._is_usual(both.comma[doubtful])
 
     def _is_usual(self, values: Floats) -> Any:
         """Within a factor of ten of the reference range, and whole if it must be."""
@@ -87,7 +120,10 @@ class NumberColumn:
 
 @dataclass
 class LevelColumn:
-    """A column of categories, or of identifiers. Each distinct cell is looked at once."""
+    """Collects a column of categories or identifiers, so that each distinct cell is read once.
+
+    `spellings` gives a code to each distinct cell, and `parts` has each chunk's codes.
+    """
 
     feature: Feature | None
     spellings: dict[tuple[type, Any], int] = field(default_factory=dict)
@@ -96,6 +132,7 @@ class LevelColumn:
     def add(self, cells: Sequence[Any]) -> None:
         known = self.spellings
         cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
+        # The type keeps 1, 1.0 and True apart. NaN differs from itself, so None stands for it.
         keys = ((type(cell), cell if cell == cell else None) for cell in cells)
         self.parts.append(np.array([known.setdefault(key, len(known)) for key in keys], np.int64))
 
@@ -113,7 +150,8 @@ class LevelColumn:
 
     def as_groups(self) -> pd.Series:
         """Spellings that differ only in case or spacing become the commonest of them."""
-        texts, uses = [cleaned(cell) for cell in self.cells], Counter[str]()
+        texts = [cleaned(cell) for cell in self.cells]
+        uses = Counter[str]()
         for text, count in zip(texts, np.bincount(self.codes).tolist(), strict=True):
             uses[text] += count
         commonest = {folded(text): text for text, _ in reversed(uses.most_common())}
@@ -134,12 +172,12 @@ class LevelFinder:
                 by_text.setdefault(spelling(level), []).append(level)
             self._spelled.append((spelling, by_text))
         # A spreadsheet turns the code "01" into the number 1.
-        codes = [v for v in feature.levels if isinstance(v, str) and v.isdecimal()]
+        codes = [level for level in feature.levels if isinstance(level, str) and level.isdecimal()]
         uses = Counter(map(float, codes))
         self._numbers |= {float(code): code for code in codes if uses[float(code)] == 1}
 
     def __call__(self, cell: Any) -> list[Any]:
-        """One level, several if the cell is ambiguous, NaN for a gap, or none if it is new."""
+        """One level, several if the cell is ambiguous, NaN if missing, or none if it is new."""
         if cell is None:
             return [np.nan]
         for spelling, by_text in self._spelled:

@@ -12,7 +12,8 @@ _CODE_PAGES = (
     *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
     *("gb18030", "cp950", "cp932", "cp949", "cp850", "cp866", "mac-roman"),
 )
-_LINES_COMPARED, _LONGEST_SAMPLE = 2000, 500_000
+_LINES_COMPARED = 2000
+_LONGEST_SAMPLE = 500_000  # bytes
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ def detect_encoding(path: Path, words: Iterable[object]) -> Encoding:
     """chardet tells Unicode from code pages. Among those, the problem's names and levels decide."""
     import chardet
 
-    data, era = path.read_bytes(), chardet.EncodingEra.MODERN_WEB
+    data = path.read_bytes()
+    era = chardet.EncodingEra.MODERN_WEB
     found = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=False)
     guess = (found["encoding"] or "utf-8").lower()
     if guess.startswith(("utf", "ascii")):
@@ -49,5 +51,5 @@ def detect_encoding(path: Path, words: Iterable[object]) -> Encoding:
         text = folded(sample.decode(name, "replace"))
         spelled[name] = sum(word in text for word in accented)
     most = max(spelled.values())
-    fitting = tuple(name for name, count in spelled.items() if count == most > 0)
+    fitting = tuple(name for name, count in spelled.items() if count == most and count > 0)
     return Encoding(fitting[0] if fitting else guess, is_guess=True, fitting=fitting)

@@ -13,12 +13,15 @@ from recopt.spec.arguments import Name, suggestion
 _ROWS_SEARCHED = 200
 _MOST_COLUMNS = 50_000
 
-Row = tuple[int, Sequence[Any]]  # the line number that an editor shows, and the cells
+FileRow = tuple[int, Sequence[Any]]  # the line number that an editor shows, and the cells
 
 
 @dataclass(frozen=True)
 class Header:
-    """The row that names the most of the wanted columns. Line 0 stands above the file."""
+    """The row that names the most of the wanted columns, and how many it has `named`.
+
+    A file without a header gets an assumed one at line 0.
+    """
 
     line: int
     cells: Sequence[Any]
@@ -26,17 +29,23 @@ class Header:
 
     @classmethod
     def best(
-        cls, rows: Iterable[Row], wanted: Sequence[Name], given: Sequence[Name] | None = None
+        cls, rows: Iterable[FileRow], wanted: Sequence[Name], given: Sequence[Name] | None = None
     ) -> "Header":
-        """`given` are the first columns of a file that has no header."""
-        names, best = [folded(name) for name in wanted], cls(0, (), -1)
+        """Find the header among the first `rows`.
+
+        For a file that has none, `given` names its first columns.
+        """
+        names = [folded(name) for name in wanted]
+        best = cls(line=0, cells=(), named=-1)
         is_numbered = all(name.isdecimal() for name in names)
         for line, cells in islice(rows, _ROWS_SEARCHED):
             present = set(map(folded, set(cells[:_MOST_COLUMNS]))) - {""}
-            if present and given is not None:
-                return cls._assumed(given, cells)
-            if present and (named := sum(name in present for name in names)) > best.named:
-                best = cls(line, cells, named)
+            if present:
+                if given is not None:
+                    return cls._assumed(given, cells)
+                named = sum(name in present for name in names)
+                if named > best.named:
+                    best = cls(line, cells, named)
             # Further down, a row of data could pass for a header of numbers.
             if best.named == len(wanted) or (is_numbered and width(cells) >= len(wanted) > 1):
                 break
@@ -67,25 +76,35 @@ class Header:
         find = matcher(self.cells)
         found = {name: find(name) for name in wanted}
         for name in wanted:  # pandas calls the second "age" of a file "age.1"
-            if not found[name] and (repeat := re.fullmatch(r"(.+)\.([1-9]\d*)", str(name))):
-                found[name] = find(repeat[1])[int(repeat[2]) :][:1]
-                if found[name] and repeat[1] in found:
-                    found[repeat[1]] = found[repeat[1]][:1]
-        taken = [at[0] for at in found.values() if at]
+            repeat = re.fullmatch(r"(.+)\.([1-9]\d*)", str(name))
+            if found[name] or not repeat:
+                continue
+            stem, number = repeat[1], int(repeat[2])
+            copies = find(stem)
+            if number < len(copies):
+                found[name] = [copies[number]]
+                if stem in found:
+                    found[stem] = found[stem][:1]
+        taken = [positions[0] for positions in found.values() if positions]
         spelled = set(map(cleaned, self.cells))
+        # Of two names that match one cell, only the one that is spelled like it is there.
         missing = [
             name
-            for name, at in found.items()
-            if not at or (taken.count(at[0]) > 1 and cleaned(name) not in spelled)
+            for name, positions in found.items()
+            if not positions or (taken.count(positions[0]) > 1 and cleaned(name) not in spelled)
         ]
         if missing:
             spare = [cleaned(cell) for k, cell in enumerate(self.cells) if k not in taken]
-            raise DataError(f"{source} {self._lack(missing, spare, len(wanted))}{doubt}")
+            raise DataError(f"{source} {self._why_missing(missing, spare, len(wanted))}{doubt}")
         return found
 
-    def _lack(self, missing: list[Name], spare: list[str], wanted: int) -> str:
-        names = f"{', '.join(map(repr, missing[:8]))}{', ...' * (len(missing) > 8)}"
-        lacks = f"lacks the column{'s' * (len(missing) > 1)} {names}."
+    def _why_missing(self, missing: list[Name], spare: list[str], wanted: int) -> str:
+        """The message for `missing` columns, with the likeliest cause. `spare` are unused cells."""
+        names = ", ".join(map(repr, missing[:8]))
+        if len(missing) > 8:
+            names += ", ..."
+        noun = "columns" if len(missing) > 1 else "column"
+        lacks = f"lacks the {noun} {names}."
         hint = suggestion(missing[0], [cell[:200] for cell in spare]) if spare else ""
         if self.line == 0:
             return f"{lacks} With --no-header, name a further column by its place, from 0."

@@ -9,7 +9,8 @@ from recopt.cli.reading.names import cleaned
 from recopt.data.reference import Distribution
 from recopt.numerics import Floats
 
-POINTS, SHARES = "points", "shares"
+POINTS = "points"  # the reference data writes 83.7% as 83.7
+SHARES = "shares"  # as 0.837
 _SIGNED = re.compile(r"([^%\uff05]+)[%\uff05](\)?)|[%\uff05]([^%\uff05]+)")
 _LARGEST_USUAL_SHARE = 1.5
 _FAR_BEYOND = 3.0
@@ -28,7 +29,8 @@ def unsigned(cell: Any) -> str | None:
 def scale_of(written: Floats, seen: Distribution) -> str | None:
     """The scale of the reference data, if the percentages `written` fit it; else None."""
     sizes = np.abs(written[np.isfinite(written) & (written != 0)])
-    reference = np.abs(np.repeat(seen.values, seen.counts * (seen.values != 0)))
+    is_nonzero = seen.values != 0
+    reference = np.abs(np.repeat(seen.values[is_nonzero], seen.counts[is_nonzero]))
     if not len(sizes) or not len(reference):
         return None
     usual, large = np.quantile(reference, [0.5, 0.99])

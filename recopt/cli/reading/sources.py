@@ -9,7 +9,7 @@ from typing import Any
 
 from recopt.cli.reading.body import CHUNK_CELLS, Body, Chunk
 from recopt.cli.reading.encoding import Encoding, detect_encoding
-from recopt.cli.reading.header import Header, Row, width
+from recopt.cli.reading.header import FileRow, Header, width
 from recopt.cli.reading.names import folded
 from recopt.cli.reading.sheets import sheet_rows
 from recopt.cli.reading.text import detect_separator, text_rows
@@ -39,6 +39,8 @@ class Hints:
 
 @dataclass(frozen=True)
 class Source:
+    """An open file: the `places` of each wanted column, and its data in `chunks`."""
+
     name: str
     places: dict[Name, list[int]]
     chunks: Iterator[Chunk]
@@ -50,7 +52,11 @@ class Source:
 def columns_to_read(problem: Problem) -> list[Name]:
     """The columns of `data`, but for ignored ones that have no encoding, such as dates."""
     features = problem.compiled.space.schema.features
-    skipped = {f.name for f in features if f.is_ignored and not (f.is_numeric or f.levels)}
+    skipped = {
+        feature.name
+        for feature in features
+        if feature.is_ignored and not (feature.is_numeric or feature.levels)
+    }
     return [plain(name) for name in problem.data.columns if name not in skipped]
 
 
@@ -58,6 +64,7 @@ def columns_to_read(problem: Problem) -> list[Name]:
 def open_source(
     path: Path, problem: Problem, wanted: Sequence[Name], hints: Hints, note: Callable[[str], None]
 ) -> Iterator[Source]:
+    """Open a parquet file, a workbook or delimited text, to read the columns `wanted`."""
     if not path.is_file():
         raise DataError(f"{path} is not an ordinary file. Save the table to one first.")
     features = problem.compiled.space.schema.features
@@ -66,16 +73,16 @@ def open_source(
     own = list(map(plain, problem.data.columns))
     given = None if hints.has_header else own
 
-    def source(header: Header, rows: Iterator[Row], encoding: Encoding = _UNICODE) -> Source:
+    def source(header: Header, rows: Iterator[FileRow], encoding: Encoding = _UNICODE) -> Source:
         doubt = f" If the file is not {encoding.name}, pass --encoding."
         places = header.places(wanted, path.name, doubt if encoding.is_guess else "")
         numeric = frozenset(
-            places[f.name][0] for f in features if f.is_numeric and f.name in places
+            places[feature.name][0]
+            for feature in features
+            if feature.is_numeric and feature.name in places
         )
-        used, words = (
-            [places[name][0] for name in own if name in places],
-            frozenset(map(folded, levels)),
-        )
+        used = [places[name][0] for name in own if name in places]
+        words = frozenset(map(folded, levels))
         body = Body(header, used, numeric, words, hints.missing, path.name, note)
         chunks = body.chunks(rows, [*chain(*places.values())])
         spare = max(width(header.cells) - len(own), 0) if given else 0
@@ -110,12 +117,15 @@ def _parquet(path: Path, wanted: Sequence[Name]) -> Iterator[Source]:
     import pyarrow.parquet
 
     def chunks(file: Any, used: list[int]) -> Iterator[Chunk]:
-        done, size = 0, max(1, CHUNK_CELLS // len(used))
+        done = 0
+        size = max(1, CHUNK_CELLS // len(used))
         for batch in file.iter_batches(size, columns=[*dict.fromkeys(names[k] for k in used)]):
             cells = {}
             for k in used:
+                # A name may repeat in the file, and the batch then has each of those columns.
                 copies = batch.schema.get_all_field_indices(names[k])
-                cells[k] = _cells(batch[copies[names[:k].count(names[k])]], names[k])
+                earlier_copies = names[:k].count(names[k])
+                cells[k] = _cells(batch[copies[earlier_copies]], names[k])
             yield range(done + 1, done + len(batch) + 1), cells
             done += len(batch)
 

@@ -15,7 +15,7 @@ from recopt.cli.reading.finishing import Finisher
 from recopt.cli.reading.names import cleaned, matches
 from recopt.cli.reading.numbers import without
 from recopt.cli.reading.sources import Hints, Source, columns_to_read, open_source
-from recopt.data.dtypes import GAPS
+from recopt.data.dtypes import MISSING_MARKERS
 from recopt.data.features import Feature, Kind
 from recopt.data.reference import Distribution
 from recopt.errors import DataError
@@ -25,8 +25,11 @@ from recopt.spec.arguments import Name, plain
 
 
 @dataclass(frozen=True)
-class Table:
-    """The problem's columns as `X`, indexed from 0, and each row's line in the file."""
+class InputTable:
+    """A table as read from the file `source`.
+
+    `X` has the problem's columns, indexed from 0, and `lines` each row's line in the file.
+    """
 
     X: pd.DataFrame
     ids: pd.DataFrame
@@ -36,10 +39,12 @@ class Table:
     source: str
 
     def located(self, message: str) -> str:
-        """A message about a row of `X`, told by the row's line instead."""
-        return re.sub(
-            r"^In X, row (\d+)", lambda m: f"{self.source}, line {self.lines[int(m[1])]}", message
-        )
+        """A message about a row of `X`, reworded to name the row's line in the file."""
+
+        def line_of(row: re.Match[str]) -> str:
+            return f"{self.source}, line {self.lines[int(row[1])]}"
+
+        return re.sub(r"^In X, row (\d+)", line_of, message)
 
 
 def read_table(
@@ -51,72 +56,110 @@ def read_table(
     ids: Sequence[str] = (),
     by: str | None = None,
     weights: str | None = None,
-) -> Table:
-    """`ids`, `by` and `weights` name further columns. `note` is told of all that was assumed."""
-    grouped = [] if by is None else _names_in(by, path, problem, hints)
-    space, own = problem.compiled.space, columns_to_read(problem)
+) -> InputTable:
+    """Read the problem's columns from a file, and those that `ids`, `by` and `weights` name.
+
+    `note` is told of all that was assumed or left out.
+    """
+    own = columns_to_read(problem)
+    id_names = [_own_name(text, own) for text in ids]
+    by_names = []
+    if by is not None:
+        by_names = [_own_name(text, own) for text in _names_in(by, path, problem, hints)]
+    columns = _feature_columns(problem, own)
+    for name in [*id_names, *by_names]:
+        columns.setdefault(name, LevelColumn(None))
+    # The weights are collected apart, since their column may be read as a feature too.
+    weight_columns = {} if weights is None else {_own_name(weights, own): _amounts(weights)}
+
+    with open_source(path, problem, list(columns | weight_columns), hints, note) as source:
+        lines = _collect(source, [*columns.items(), *weight_columns.items()], hints)
+    for name, places in source.places.items():
+        if len(places) > 1:
+            note(f"{path.name} has {name!r} {_twice(places)}, with equal cells.")
+
+    finisher = Finisher(source, lines, hints, note, columns.values())
+    X = _feature_table(problem, {name: columns.pop(name) for name in own}, finisher)
+    people = slice(len(X) - 1 if finisher.ends_in_sums(X, problem) else len(X))
+    finisher.note_missing(X.iloc[people], problem)
+    finisher.note_unusual(X.iloc[people], problem)
+
+    def further(name: Name, is_group: bool) -> pd.Series:
+        column = columns.get(name)
+        if not isinstance(column, LevelColumn):  # one of the problem's own
+            return X[name]
+        finisher.require_values(name, column)
+        texts = column.as_groups() if is_group else column.expanded(_identifiers(column.cells))
+        return texts.set_axis(X.index).rename(name)
+
+    id_table = pd.DataFrame({name: further(name, is_group=False) for name in id_names}, X.index)
+    groups = joined([further(name, is_group=True).iloc[people] for name in by_names])
+    weight_values = None
+    if weight_columns:
+        name, column = weight_columns.popitem()
+        weight_values = finisher.values(name, column).rename(name).iloc[people]
+    return InputTable(
+        X=X.iloc[people],
+        ids=id_table.iloc[people],
+        by=groups,
+        weights=weight_values,
+        lines=lines[people],
+        source=path.name,
+    )
+
+
+def _feature_columns(problem: Problem, own: list[Name]) -> dict[Name, NumberColumn | LevelColumn]:
+    """An empty collector for each of the problem's `own` columns."""
+    space = problem.compiled.space
     wanted = set(own)
     columns: dict[Name, NumberColumn | LevelColumn] = {}
     for feature, seen in zip(space.schema.features, space.seen, strict=True):
-        is_level = feature.encoding == "plain" and not feature.is_numeric
-        for name in (name for name in map(plain, feature.columns) if name in wanted):
-            columns[name] = LevelColumn(feature) if is_level else NumberColumn(feature, seen)
-    asked = {text: _own_name(text, own) for text in [*ids, *grouped]}
-    columns |= {name: LevelColumn(None) for name in asked.values() if name not in columns}
-    lines: list[Any] = [np.empty(0, np.int64)]
-    weighing = [] if weights is None else [(_own_name(weights, own), _amounts(weights))]
-    names = list(columns | dict(weighing))
-    with open_source(path, problem, names, hints, note) as source:
-        for numbers, cells in source.chunks:
-            lines.append(np.asarray(numbers, np.int64))
-            for name, column in [*columns.items(), *weighing]:
-                column.add(_agreed(name, numbers, cells, source, hints.missing))
-    for name, at in source.places.items():
-        if len(at) > 1:
-            note(f"{path.name} has {name!r} {_twice(at)}, with equal cells.")
-    finisher = Finisher(source, np.concatenate(lines), hints, note, columns.values())
-    for name in own:
-        if isinstance(column := columns[name], NumberColumn) and not problem.data[name].hasnans:
+        has_levels = feature.encoding == "plain" and not feature.is_numeric
+        for name in map(plain, feature.columns):
+            if name in wanted:
+                columns[name] = LevelColumn(feature) if has_levels else NumberColumn(feature, seen)
+    return columns
+
+
+def _collect(
+    source: Source, columns: Sequence[tuple[Name, NumberColumn | LevelColumn]], hints: Hints
+) -> Ints:
+    """Add all of the file's cells to `columns`. Returns each row's line number."""
+    lines = [np.empty(0, np.int64)]
+    for chunk_lines, cells in source.chunks:
+        lines.append(np.asarray(chunk_lines, np.int64))
+        for name, column in columns:
+            column.add(_agreed(name, chunk_lines, cells, source, hints.missing))
+    return np.concatenate(lines)
+
+
+def _feature_table(
+    problem: Problem, columns: dict[Name, NumberColumn | LevelColumn], finisher: Finisher
+) -> pd.DataFrame:
+    """The problem's columns, written as its reference data is. Empties `columns` to save memory."""
+    for name, column in columns.items():
+        if isinstance(column, NumberColumn) and not problem.data[name].hasnans:
             finisher.require_no_dash(name, column)
-    X = pd.DataFrame({name: finisher.values(name, columns.pop(name)) for name in own}, copy=False)
+    values = {name: finisher.values(name, columns.pop(name)) for name in list(columns)}
+    X = pd.DataFrame(values, copy=False)
     finisher.require_aligned(X, problem)
+    features = [each for each in problem.compiled.space.schema.features if each.name in values]
     if problem.compiled.polars is not None:  # as Polars reads a file under the schema of `data`
-        singles = (f.name for f in space.schema.features if f.storage == np.float32)
-        X = X.astype({c: np.float32 for c in singles if c in wanted and X[c].dtype == np.float64})
-    for feature in (f for f in space.schema.features if f.gap != "NaN" and f.name in wanted):
-        cells = X[feature.name].to_numpy(dtype=object, copy=True)
-        cells[pd.isna(cells)] = GAPS[feature.gap]  # an empty cell is what `data` has for one
-        X[feature.name] = pd.Series(cells, dtype=object)
-
-    def further(name: Name, grouping: bool) -> pd.Series:
-        column = columns.get(name)
-        if not isinstance(column, LevelColumn):
-            return X[name]
-        finisher.require_values(name, column)
-        texts = column.as_groups() if grouping else column.expanded(_identifiers(column.cells))
-        return texts.set_axis(X.index).rename(name)
-
-    keep = slice(len(X) - finisher.ends_in_sums(X, problem))
-    for name in own:
-        gaps = np.flatnonzero(X[name].iloc[keep].isna())
-        if len(gaps) and not problem.data[name].hasnans:
-            note(
-                f"{path.name}, line {finisher.lines[gaps[0]]}: column {name!r} has no value "
-                f"({len(gaps):,} in all), though the reference data always has one."
-            )
-    finisher.note_unusual(X.iloc[keep], problem)
-    named = pd.DataFrame({asked[text]: further(asked[text], False) for text in ids}, X.index)
-    groups = joined([further(asked[text], True).iloc[keep] for text in grouped])
-    weighed = (finisher.values(name, column).rename(name).iloc[keep] for name, column in weighing)
-    return Table(
-        X.iloc[keep], named.iloc[keep], groups, next(weighed, None), finisher.lines[keep], path.name
-    )
+        singles = [feature.name for feature in features if feature.storage == np.float32]
+        X = X.astype({name: np.float32 for name in singles if X[name].dtype == np.float64})
+    for feature in features:
+        if feature.gap != "NaN":  # an empty cell gets the marker that `data` has for one
+            cells = X[feature.name].to_numpy(dtype=object, copy=True)
+            cells[pd.isna(cells)] = MISSING_MARKERS[feature.gap]
+            X[feature.name] = pd.Series(cells, dtype=object)
+    return X
 
 
 def _names_in(text: str, path: Path, problem: Problem, hints: Hints) -> list[str]:
     """Commas separate the names, unless the table has a column called by the whole `text`."""
     if "," in text:
-        wanted = list(dict.fromkeys([*(own := columns_to_read(problem)), _own_name(text, own)]))
+        own = columns_to_read(problem)
+        wanted = list(dict.fromkeys([*own, _own_name(text, own)]))
         try:
             with open_source(path, problem, wanted, hints, lambda message: None):
                 pass
@@ -135,28 +178,31 @@ def _agreed(
     name: Name, lines: Sequence[int], cells: Any, source: Source, missing: Sequence[str]
 ) -> Sequence[Any]:
     """A column's cells, which every copy of the column must share."""
-    at = source.places[name]
-    first, *copies = (without(cells[k], missing) for k in at)
+    places = source.places[name]
+    first, *copies = (without(cells[k], missing) for k in places)
     for copy in copies:
         for line, one, other in zip(lines, first, copy, strict=True):
             if cleaned(one) != cleaned(other):
                 raise DataError(
-                    f"{source.name} has {name!r} {_twice(at)}, and they differ in line {line}. "
+                    f"{source.name} has {name!r} {_twice(places)}, and they differ in line {line}. "
                     "Rename or drop one."
                 )
     return first
 
 
-def _twice(at: list[int]) -> str:
-    times = "twice" if len(at) == 2 else f"{len(at)} times"
-    return f"{times}, in columns {' and '.join(str(k + 1) for k in at)}"
+def _twice(places: list[int]) -> str:
+    times = "twice" if len(places) == 2 else f"{len(places)} times"
+    return f"{times}, in columns {' and '.join(str(k + 1) for k in places)}"
 
 
 def _own_name(text: str, own: Sequence[Name]) -> Name:
-    return next((own[k] for k in matches(text, own)), text)
+    """The problem's own name for the column that the user typed; else `text` itself."""
+    found = matches(text, own)
+    return own[found[0]] if found else text
 
 
 def _identifiers(cells: Iterable[Any]) -> list[Any]:
+    """Identifiers as whole numbers if all are, and otherwise all as text."""
     cells = list(cells)
     if all(type(cell) is int for cell in cells):
         return cells

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from recopt.cli.reading.header import Header, Row
+from recopt.cli.reading.header import FileRow, Header
 from recopt.errors import DataError
 from recopt.spec.arguments import Name
 
@@ -16,7 +16,10 @@ _LONGEST_CELL = 16 << 20
 def detect_separator(
     path: Path, encoding: str, wanted: Sequence[Name], given: Sequence[Name] | None
 ) -> tuple[str, Header]:
-    """The one that reveals most columns. Cells hold spaces and commas too, so those lose ties."""
+    """The separator under which the header names the most columns, and that header.
+
+    Spaces and commas also occur within cells, so another separator that does as well is preferred.
+    """
     headers = {}
     for separator in _SEPARATORS:
         with suppress(csv.Error):
@@ -33,7 +36,7 @@ def detect_separator(
     return best, headers[best]
 
 
-def text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
+def text_rows(path: Path, encoding: str, separator: str) -> Iterator[FileRow]:
     line = 0
     try:
         for line, cells in _rows(path, encoding, separator):
@@ -45,16 +48,20 @@ def text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
 
 
 def _holds_rows(cell: str, separator: str, width: int) -> bool:
-    """A stray quote in the last column swallows the rows below, and leaves the count right."""
+    """Whether a cell's further lines look like rows.
+
+    A stray quote in the last column takes in the rows below, and leaves the count of cells right.
+    """
     lines = [line for line in cell.splitlines()[1:] if line]
     return bool(lines) and all(line.count(separator) >= max(1, width - 1) for line in lines)
 
 
-def _rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
+def _rows(path: Path, encoding: str, separator: str) -> Iterator[FileRow]:
     csv.field_size_limit(_LONGEST_CELL)
     try:
         with path.open(encoding=encoding, newline="") as file:
-            reader, line = csv.reader(file, delimiter=separator, skipinitialspace=True), 1
+            reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+            line = 1  # where the next row starts; a quoted cell may span lines
             for cells in reader:
                 yield line, cells
                 line = reader.line_num + 1

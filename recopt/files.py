@@ -13,6 +13,7 @@ Destination = str | os.PathLike[str]
 
 
 def checked_destination(path: Destination) -> Path:
+    """`path` with ~ expanded, if it names a file in a folder that exists."""
     target = Path(path).expanduser()
     if target.is_dir():
         raise SpecError(f"{target} is a folder. Name a file in it.")

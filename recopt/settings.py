@@ -25,6 +25,7 @@ class Settings:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
+        """Put these settings in force in the current thread, for the length of the block."""
         from sklearn import config_context
 
         with config_context(**dict(self.sklearn)), np.errstate(**dict(self.numpy)):

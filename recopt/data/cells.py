@@ -1,4 +1,4 @@
-"""What one cell of a column of Python objects holds. It may be anything."""
+"""Read and describe single cells of a column of Python objects, which may be anything."""
 
 import reprlib
 import sys
@@ -17,7 +17,7 @@ _BRIEF.maxstring = _BRIEF.maxother = 200
 
 
 def as_double(cell: Any) -> float | None:
-    """None if the cell is no number. A finite one beyond the doubles becomes the largest."""
+    """The cell as a float; None if it is no number. One too large becomes the largest double."""
     if type(cell) is float:
         return cell
     is_array = getattr(cell, "ndim", 0) > 0

@@ -10,14 +10,14 @@ import pandas as pd
 from recopt.data.dtypes import is_object, is_plain_number
 from recopt.spec.arguments import Name
 
-_FEW_CELLS = 100_000  # beyond them, a copy takes longer than pandas does
+_FEW_CELLS = 100_000  # in a larger table, copying into one array takes longer than pandas does
 
-
+# A cache with one entry. The pair is replaced as a whole, so threads may share it.
 _LAST_LISTED: list[tuple[pd.Index, tuple[Name, ...]]] = [(pd.Index([]), ())]
 
 
 def names_of(frame: pd.DataFrame) -> tuple[Name, ...]:
-    """The tables of one query share their column labels, and pandas is slow to list those."""
+    """The column names. The tables of one query share them, so the last ones listed are kept."""
     labels, names = _LAST_LISTED[0]
     if not frame.columns.is_(labels):
         names = tuple(frame.columns.tolist())
@@ -32,7 +32,11 @@ def dtypes_of(frame: pd.DataFrame) -> dict[Name, Any]:
 def arrays_of(frame: pd.DataFrame) -> dict[Name, Any]:
     """Each column's cells, in its own dtype. They must not be written to."""
     dtypes = dtypes_of(frame)
-    if frame.size <= _FEW_CELLS and len(dtypes) == frame.shape[1] and _are_one(dtypes.values()):
+    if (
+        frame.size <= _FEW_CELLS
+        and len(dtypes) == frame.shape[1]
+        and _share_numeric_dtype(dtypes.values())
+    ):
         return dict(zip(dtypes, frame.to_numpy().T, strict=True))
     return {
         name: column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
@@ -41,9 +45,15 @@ def arrays_of(frame: pd.DataFrame) -> dict[Name, Any]:
 
 
 def frame_of(columns: Mapping[Name, Any]) -> pd.DataFrame:
-    """Left to itself, pandas would take objects for text, and turn None into NaN."""
+    """A DataFrame of these arrays, each in its own dtype.
+
+    Left to itself, pandas would take a column of objects for text, and turn None into NaN.
+    """
     arrays = list(columns.values())
-    if _are_one(each.dtype for each in arrays) and len(arrays) * len(arrays[0]) <= _FEW_CELLS:
+    if (
+        _share_numeric_dtype(each.dtype for each in arrays)
+        and len(arrays) * len(arrays[0]) <= _FEW_CELLS
+    ):
         return pd.DataFrame(np.array(arrays).T, columns=_labels(*columns).view(), copy=False)
     kept = {
         name: pd.Series(cells, dtype=object, copy=False) if is_object(cells.dtype) else cells
@@ -53,12 +63,14 @@ def frame_of(columns: Mapping[Name, Any]) -> pd.DataFrame:
 
 
 def rows_at(frame: pd.DataFrame, at: Any) -> pd.DataFrame:
-    """``frame.iloc[at]``, which must not be written to."""
-    is_whole = isinstance(at, np.ndarray) and at.dtype != bool and len(at) == len(frame)
-    return frame if is_whole and (at == np.arange(len(at))).all() else frame.iloc[at]
+    """``frame.iloc[at]``. If that is every row, it is `frame` itself, so do not write to it."""
+    is_as_long = isinstance(at, np.ndarray) and at.dtype != bool and len(at) == len(frame)
+    if is_as_long and (at == np.arange(len(at))).all():
+        return frame
+    return frame.iloc[at]
 
 
-def _are_one(dtypes: Iterable[Any]) -> bool:
+def _share_numeric_dtype(dtypes: Iterable[Any]) -> bool:
     """Whether columns of these dtypes make one array of numbers."""
     distinct = set(dtypes)
     return len(distinct) == 1 and is_plain_number(*distinct)

@@ -1,4 +1,4 @@
-"""What a column's dtype can hold, and the ways in which a cell can be missing."""
+"""What a column's dtype can store, and the ways in which a cell can be missing."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,12 +8,16 @@ import pandas as pd
 
 from recopt.numerics import Floats, differs
 
-# An encoder takes each of these for a category of its own.
-GAPS: dict[str, Any] = {"NaN": np.nan, "None": None, "NA": pd.NA, "NaT": pd.NaT}
+# The ways to write a missing value, by name. An encoder takes each for a category of its own.
+MISSING_MARKERS: dict[str, Any] = {"NaN": np.nan, "None": None, "NA": pd.NA, "NaT": pd.NaT}
 
 
 def missing_marker_name(cell: Any) -> str:
-    return next((name for name, gap in GAPS.items() if cell is gap), "NaN")
+    """The name of the marker that a missing cell has. Any float's is "NaN"."""
+    for name, marker in MISSING_MARKERS.items():
+        if cell is marker:
+            return name
+    return "NaN"
 
 
 def numpy_type(dtype: Any) -> np.dtype[Any]:
@@ -32,17 +36,23 @@ def is_plain_number(dtype: Any) -> bool:
 
 
 def is_narrow(dtype: Any) -> bool:
-    """Whether a table of this and float32 columns is computed in float32."""
+    """Whether NumPy keeps float32 when it combines this dtype with float32."""
     storage = numpy_type(dtype)
-    return storage.kind in "biuf" and storage.itemsize <= (4 if storage.kind == "f" else 2)
+    if storage.kind == "f":
+        return storage.itemsize <= 4
+    return storage.kind in "biu" and storage.itemsize <= 2
 
 
 def may_lower_precision(dtypes: Iterable[Any]) -> bool:
-    """Whether a narrow column matters here. NumPy takes even an int8's logarithm in float16."""
+    """Whether any of these dtypes may make a model compute in less than double precision.
+
+    A narrow integer counts too: NumPy takes the logarithm of an int8 in float16.
+    """
     return any(is_narrow(dtype) and numpy_type(dtype).kind != "b" for dtype in set(dtypes))
 
 
 def holds(storage: np.dtype[Any], values: Floats) -> bool:
+    """Whether the NumPy type `storage` can store each of `values` exactly."""
     with np.errstate(invalid="ignore", over="ignore"):
         return not differs(values.astype(storage).astype(np.float64), values).any()
 
@@ -51,5 +61,8 @@ def with_categories(dtype: Any, values: Any) -> Any:
     """`dtype`, extended by whichever of `values` it lacks if it is a pandas category."""
     if not isinstance(dtype, pd.CategoricalDtype):
         return dtype
-    fresh = [v for v in pd.unique(values) if not pd.isna(v) and v not in dtype.categories]
-    return pd.CategoricalDtype([*dtype.categories, *fresh], dtype.ordered) if fresh else dtype
+    present = [value for value in pd.unique(values) if not pd.isna(value)]
+    lacking = [value for value in present if value not in dtype.categories]
+    if not lacking:
+        return dtype
+    return pd.CategoricalDtype([*dtype.categories, *lacking], dtype.ordered)

@@ -31,13 +31,32 @@ class Kind(StrEnum):
 class Feature:
     """A column, or a group of 0/1 columns, that is acted on and charged as one.
 
-    `dtypes` are those handed to the model. The first `known` levels come from the reference data
-    or a rule; later ones were met in a query, and nobody may move to them. `scale` is the size of
-    an ordinary change, which tolerances follow. `gap` names how a column of objects writes a
-    missing value. An ignored column is one that neither the model nor a rule reads: it never moves,
-    may hold anything, and may be left out of a query. A feature with a `formula` is derived, and
-    may have no column; then `gap` names how the formula fails, in the rows that a reading is for.
-    A feature `is_declared` if an `AssumeMonotone` rule names it, and has that rule's `edges`.
+    In an encoded row, a number is itself, a level is its position in `levels`, and a missing value
+    is NaN.
+
+    Attributes
+    ----------
+    columns, dtypes
+        The columns that it is written in, and the dtypes in which the model is handed them.
+    levels, known
+        The values of a category or an ordinal. The first `known` come from the reference data or a
+        rule. Later ones were met in a query, and nobody may move to them.
+    encoding
+        "plain" for a single column; otherwise how the 0/1 columns spell a level.
+    special
+        The codes, such as -9 for "no record", that stand for no amount and never move.
+    scale
+        The size of an ordinary change. Tolerances follow it.
+    gap
+        How a column of objects writes a missing value: "NaN", "None", "NA" or "NaT". For a derived
+        feature without a column, how its formula fails in the rows that a reading is for.
+    is_ignored
+        Whether neither the model nor a rule reads the column. It then never moves, may hold
+        anything, and may be left out of a query.
+    formula
+        The rule that derives the feature from others. Such a feature may have no column.
+    is_declared, edges
+        Whether an `AssumeMonotone` rule names the feature, and that rule's edges.
     """
 
     name: Name
@@ -71,27 +90,32 @@ class Feature:
     @cached_property
     def storage(self) -> np.dtype[Any]:
         """The NumPy type that holds a numeric feature's values on their way to the model."""
-        is_boxed = self.is_numeric and is_object(self.dtypes[0])
-        return np.dtype(np.float64) if is_boxed else numpy_type(self.dtypes[0])
+        has_number_objects = self.is_numeric and is_object(self.dtypes[0])
+        return np.dtype(np.float64) if has_number_objects else numpy_type(self.dtypes[0])
 
     @cached_property
     def patterns(self) -> Floats:
-        """A group's 0/1 columns at each of its levels."""
-        place = {column: i for i, column in enumerate(self.columns)}
-        last_set = np.array([place.get(level, -1) for level in self.levels])[:, None]
+        """Levels by columns: the zeros and ones with which a group writes each of its levels."""
+        # A level is named by the last column that it sets, and NO_COLUMN_SET gets -1.
+        position_of = {column: i for i, column in enumerate(self.columns)}
+        last_set = np.array([position_of.get(level, -1) for level in self.levels])[:, None]
         positions = np.arange(len(self.columns))
         is_set = positions == last_set if self.encoding == "one_hot" else positions <= last_set
         return is_set.astype(np.float64)
 
     @cached_property
     def codes(self) -> dict[Any, int]:
+        """The encoded value of each level."""
         return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
     def special_codes(self) -> Floats:
+        """The encoded values of `special`, in ascending order."""
         if self.is_numeric:
             return np.sort(np.array(self.special, dtype=np.float64))
-        return np.array(sorted(self.codes[c] for c in self.special if c in self.codes), float)
+        return np.array(
+            sorted(self.codes[level] for level in self.special if level in self.codes), float
+        )
 
     def is_stuck(self, values: Floats) -> Bools:
         """Which values are missing or special, and so never move."""

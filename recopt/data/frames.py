@@ -33,19 +33,25 @@ def as_frame(table: Any, what: str, columns: Sequence[Name] | None = None) -> pd
     The columns of an array are `columns`, or x0, x1, ... if none are given.
     """
     if isinstance(table, dict) and table and all(map(_is_ordinary_number, table.values())):
+        # A single row of numbers is what a service asks about, and pandas is slow to build it.
         return frame_of({name: np.array([value]) for name, value in table.items()})
     frame = _labelled(table, what) if is_labelled(table) else _unlabelled(table, what, columns)
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()]
-        repeated = repeated if columns is None else repeated[repeated.isin(columns)]
+        if columns is not None:  # a repeated column that the problem does not read does no harm
+            repeated = repeated[repeated.isin(columns)]
         if len(repeated):
             raise DataError(f"{what} has two columns named {repeated[0]!r}. Rename or drop one.")
-    sparse = {c: d.subtype for c, d in dtypes_of(frame).items() if isinstance(d, pd.SparseDtype)}
-    return frame.astype(sparse) if sparse else frame
+    dense_dtypes = {
+        name: dtype.subtype
+        for name, dtype in dtypes_of(frame).items()
+        if isinstance(dtype, pd.SparseDtype)
+    }
+    return frame.astype(dense_dtypes) if dense_dtypes else frame
 
 
 def reference_frame(data: Any) -> pd.DataFrame:
-    """A copy of `data` as a DataFrame. A dict of ranges is a common slip."""
+    """A copy of `data` as a DataFrame. It refuses a dict of ranges, which is a common slip."""
     values = list(data.values()) if isinstance(data, Mapping) else []
     lengths = {len(value) for value in values if pd.api.types.is_list_like(value)}
     if len(lengths) > 1 or any(isinstance(value, Set | Mapping) for value in values):
@@ -64,7 +70,8 @@ def require_columns(frame: pd.DataFrame, columns: Sequence[Name], what: str) -> 
     if missing:
         spare = [column for column in frame.columns if column not in set(columns)]
         hint = suggestion(missing[0], spare) if spare else ""
-        hint = hint if hint.startswith("Did") else "Pass every column that `data` has."
+        if not hint.startswith("Did"):  # no spare column has a similar name
+            hint = "Pass every column that `data` has."
         noun = "column" if len(missing) == 1 else "columns"
         raise DataError(f"{what} lacks the {noun} {', '.join(map(repr, missing[:8]))}. {hint}")
 
@@ -75,7 +82,9 @@ def _labelled(table: Any, what: str) -> pd.DataFrame:
     if isinstance(table, pd.Series):
         return _inferred(table.to_frame().T)
     if isinstance(table, Mapping):
-        columns = [v for v in table.values() if isinstance(v, list | tuple) or np.ndim(v)]
+        columns = [
+            value for value in table.values() if isinstance(value, list | tuple) or np.ndim(value)
+        ]
         if len(set(map(len, columns))) > 1:
             raise DataError(f"The columns of {what} have different lengths. Even them out.")
         return _typed(dict(table) if columns else [dict(table)])
@@ -92,23 +101,32 @@ def _is_ordinary_number(value: Any) -> bool:
 
 
 def _typed(cells: Any, columns: Sequence[Name] | None = None) -> pd.DataFrame:
-    """A table of Python objects. pandas would turn a None among text into NaN."""
+    """A DataFrame of Python objects, with each column in the dtype of its cells.
+
+    Text with missing values stays a column of objects, since pandas would turn None into NaN.
+    """
     try:
         frame = pd.DataFrame(cells, columns=columns)
     except OverflowError:
         return _inferred(pd.DataFrame(cells, columns=columns, dtype=object))
-    frame = frame if columns is None else _inferred(frame)
-    dtypes = frame.dtypes if len(frame) > 1 else ()
-    texts = [j for j, dtype in enumerate(dtypes) if isinstance(dtype, pd.StringDtype)]
-    if gappy := [j for j in texts if frame.iloc[:, j].hasnans]:
+    if columns is not None:  # the cells are an array, whose columns all have its one dtype
+        frame = _inferred(frame)
+    if len(frame) <= 1:  # a single cell is not both text and missing
+        return frame
+    incomplete_text = [
+        j
+        for j, dtype in enumerate(frame.dtypes)
+        if isinstance(dtype, pd.StringDtype) and frame.iloc[:, j].hasnans
+    ]
+    if incomplete_text:
         objects = pd.DataFrame(cells, columns=columns, dtype=object)
-        for j in gappy:
+        for j in incomplete_text:
             frame.isetitem(j, objects.iloc[:, j])
     return frame
 
 
 def _inferred(frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame` in the dtypes of its cells. One beyond the doubles is reported when it is read."""
+    """`frame` in the dtypes of its cells. A number too large for a double is reported later."""
     try:
         return frame.infer_objects()
     except OverflowError:

@@ -24,15 +24,14 @@ from recopt.spec.expressions import FeatureComparison, If
 MOST_FEATURES = 10_000
 MOST_LEVELS = 100_000
 
-# These lead to values that a float32 may not hold.
+# These lead to values that a float32 may not be able to store.
 _NEED_DOUBLES = (
     spec.Step,
     spec.Round,
     spec.Allowed,
     spec.Transitions,
     spec.Link,
-    spec.Wait,
-    spec.Together,
+    spec.JointActionRule,
     spec.Derived,
     FeatureComparison,
     If,
@@ -50,7 +49,10 @@ _STATED_KINDS = {
 def infer_schema(
     data: pd.DataFrame, rules: Sequence[Rule], unused: Set[Name] = frozenset()
 ) -> Schema:
-    """`unused` are the columns that the model never looks at."""
+    """The features of `data` under `rules`. `unused` are the columns that the model never reads.
+
+    Features keep the order of their columns. Derived ones without a column come last.
+    """
     if data.empty:
         raise DataError("`data` is empty. Pass reference rows, such as the training table.")
     if data.shape[1] > MOST_FEATURES:
@@ -61,25 +63,22 @@ def infer_schema(
     features = []
     for column in data.columns:
         group = group_of.get(column)
-        if (
-            group is None
-            and column in unused
-            and all(isinstance(r, spec.Immutable) for r in about[column])
-        ):
+        if group is not None:
+            if column == group.columns[0]:
+                features.append(_group_feature(data, group, about[group.name]))
+        elif column in unused and all(isinstance(rule, spec.Immutable) for rule in about[column]):
             features.append(_ignored_feature(data[column]))
         elif column in formulas:
             features.append(_derived_column(data[column], about[column], formulas[column]))
-        elif group is None:
+        else:
             features.append(_plain_feature(data[column], about[column]))
-        elif column == group.columns[0]:
-            features.append(_group_feature(data, group, about[group.name]))
     computed = [
         Feature(name, Kind.REAL, (), (np.dtype(np.float64),), gap="", formula=rule)
         for name, rule in formulas.items()
         if name not in about
     ]
-    if computed:
-        rows = Schema((*features, *computed), tuple(data.columns)).read(data)[0]
+    if computed:  # their scales come from their values, which take a schema to compute
+        rows, _ = Schema((*features, *computed), tuple(data.columns)).read(data)
         for feature, values in zip(computed, rows.T[len(features) :], strict=True):
             features.append(replace(feature, scale=_spread(values[~np.isnan(values)])))
     return Schema(tuple(features), tuple(data.columns))
@@ -88,19 +87,26 @@ def infer_schema(
 def _formulas(
     rules: Sequence[Rule], group_of: dict[Name, declared.ColumnGroup]
 ) -> dict[Name, spec.Derived]:
+    """The `Derived` rules by name, after checking that no other rule contradicts them."""
     formulas: dict[Name, spec.Derived] = {}
     groups = group_of | {group.name: group for group in group_of.values()}
-    for rule in (rule for rule in rules if isinstance(rule, spec.Derived)):
-        if formulas.setdefault(rule.name, rule) != rule:
-            raise SpecError(f"{formulas[rule.name]!r} and {rule!r} give two formulas. Drop one.")
+    for rule in rules:
+        if not isinstance(rule, spec.Derived):
+            continue
+        first = formulas.setdefault(rule.name, rule)
+        if first != rule:
+            raise SpecError(f"{first!r} and {rule!r} give two formulas. Drop one.")
         if rule.name in groups:
             raise SpecError(f"{rule!r} names a part of {groups[rule.name]!r}. Drop one of them.")
-    for stated in (rule for rule in rules if _STATED_KINDS.get(type(rule), Kind.REAL) != Kind.REAL):
-        for name in (name for name in stated.names if name in formulas):
-            raise SpecError(
-                f"{stated!r} conflicts with {formulas[name]!r}, whose value may be any number. "
-                f"State no kind for {name!r}."
-            )
+    for rule in rules:
+        if _STATED_KINDS.get(type(rule)) in (None, Kind.REAL):
+            continue
+        for name in rule.names:
+            if name in formulas:
+                raise SpecError(
+                    f"{rule!r} conflicts with {formulas[name]!r}, whose value may be any number. "
+                    f"State no kind for {name!r}."
+                )
     return formulas
 
 
@@ -114,9 +120,11 @@ def _derived_column(column: pd.Series, rules: list[Rule], formula: spec.Derived)
 
 
 def _groups(data: pd.DataFrame, rules: Sequence[Rule]) -> dict[Name, declared.ColumnGroup]:
+    """The `OneHot` or `Thermometer` of each column that is in one."""
     group_of: dict[Name, declared.ColumnGroup] = {}
     taken = set(data.columns)
-    for rule in dict.fromkeys(r for r in rules if isinstance(r, declared.ColumnGroup)):
+    groups = dict.fromkeys(rule for rule in rules if isinstance(rule, declared.ColumnGroup))
+    for rule in groups:
         for column in rule.columns:
             if column not in data.columns:
                 hint = suggestion(column, data.columns)
@@ -158,9 +166,11 @@ def _group_feature(data: pd.DataFrame, group: declared.ColumnGroup, rules: list[
 
 
 def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
-    special = tuple(sorted({c for r in rules if isinstance(r, declared.Special) for c in r.codes}))
-    if numpy_type(column.dtype) == np.float32:
-        special = tuple(sorted({form for code in special for form in both_precisions(code)}))
+    """The feature of a single column, given the rules that name it."""
+    codes = {code for rule in rules if isinstance(rule, declared.Special) for code in rule.codes}
+    if numpy_type(column.dtype) == np.float32:  # a query may bring a code in either precision
+        codes = {form for code in sorted(codes) for form in both_precisions(code)}
+    special = tuple(sorted(codes))
     stated = _stated_kind(column.name, rules)
     kind = _inferred_kind(column, special) if stated is None else _STATED_KINDS[type(stated)]
     feature = Feature(column.name, kind, (column.name,), (column.dtype,), special=special)
@@ -185,6 +195,7 @@ def _ignored_feature(column: pd.Series) -> Feature:
 
 
 def _stated_kind(name: Name, rules: list[Rule]) -> Rule | None:
+    """The rule that states the feature's kind, if any. Several must agree."""
     stated = [rule for rule in rules if type(rule) in _STATED_KINDS]
     for other in stated[1:]:
         two_orders = isinstance(other, declared.Ordinal) and other != stated[0]
@@ -219,11 +230,15 @@ def _amounts(column: pd.Series, special: tuple[float, ...]) -> Floats:
 
 
 def _spread(amounts: Floats) -> float:
-    """The range of the values, but no more than the bulk of them bears out: 999999999 is common."""
+    """The range of the values, capped at ten times their median deviation.
+
+    The cap keeps a stray code such as 999999999 from setting the scale.
+    """
     values = np.unique(amounts)
     if len(values) < 2:
         return float(np.abs(values).sum()) or 1.0
-    return float(min(np.ptp(values), 10 * np.median(np.abs(values - np.median(values)))))
+    median_deviation = np.median(np.abs(values - np.median(values)))
+    return float(min(np.ptp(values), 10 * median_deviation))
 
 
 def _mostly_numbers(column: pd.Series) -> bool:
@@ -232,13 +247,13 @@ def _mostly_numbers(column: pd.Series) -> bool:
 
 
 def _needs_doubles(rule: Rule) -> bool:
-    if isinstance(rule, spec.Allowed) and all(isinstance(v, Real) for v in rule.values):
+    if isinstance(rule, spec.Allowed) and all(isinstance(value, Real) for value in rule.values):
         return not holds(np.dtype(np.float32), np.array(rule.values, dtype=np.float64))
     return isinstance(rule, _NEED_DOUBLES)
 
 
 def numeric_dtype(feature: Feature, rules: list[Rule]) -> Any:
-    """The column's own dtype, unless it cannot hold the values that the rules allow."""
+    """The column's own dtype, unless it cannot store the values that the rules allow."""
     storage = feature.storage
     needs_digits = any(map(_needs_doubles, rules))
     if storage == np.float64 or (storage == np.float32 and not needs_digits):
@@ -250,13 +265,18 @@ def numeric_dtype(feature: Feature, rules: list[Rule]) -> Any:
 
 
 def _may_outgrow(storage: np.dtype[Any], rule: Rule) -> bool:
+    """Whether `rule` allows values beyond those that the integer type `storage` can store."""
+    if isinstance(rule, spec.Indirect):  # such a feature has no default bounds
+        return True
     if not isinstance(rule, spec.Bounds):
-        return isinstance(rule, spec.Indirect)
-    limits, ends = np.iinfo(storage), (rule.low, rule.high)
+        return False
+    limits = np.iinfo(storage)
+    ends = (rule.low, rule.high)
     return not all(isinstance(end, Real) and limits.min <= float(end) <= limits.max for end in ends)
 
 
 def _levels(column: pd.Series, stated: Rule | None, special: tuple[float, ...]) -> tuple[Any, ...]:
+    """A column's levels: in the stated order, else in its pandas category's, else sorted."""
     faults = Faults(column.index)
     faults.add(are_no_levels(column), column, "which is no single value. Give each row one level.")
     faults.raise_first("`data`")
@@ -274,6 +294,6 @@ def _levels(column: pd.Series, stated: Rule | None, special: tuple[float, ...]) 
         return stated.levels + tuple(unlisted)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return tuple(plain(value) for value in column.dtype.categories)
-    if numpy_type(column.dtype).kind == "b" or all(isinstance(v, bool) for v in observed):
+    if numpy_type(column.dtype).kind == "b" or all(isinstance(value, bool) for value in observed):
         return (False, True) if observed else ()
     return tuple(sorted(observed, key=lambda value: (isinstance(value, str), value)))

@@ -13,7 +13,9 @@ from recopt.data.dtypes import holds, is_object, is_plain_number
 from recopt.spec.arguments import Name
 from recopt.storage.pickling import stored
 
-_NULL, _NAN = "null", "NaN"
+# Polars has two kinds of missing float.
+_NULL = "null"
+_NAN = "NaN"
 
 
 def is_polars(table: Any, kind: str = "DataFrame") -> bool:
@@ -62,47 +64,62 @@ class PolarsForm:
     ----------
     dtypes
         Those of its columns, in Polars.
-    gaps
+    missing_markers
         For each column of floats, which of null and NaN it has; null if neither. A missing value
         in a pandas column of floats stands for that. In a column of objects, None is a null and
         NaN is a NaN.
     """
 
     dtypes: dict[Name, Any]
-    gaps: dict[Name, frozenset[str]]
+    missing_markers: dict[Name, frozenset[str]]
 
     @classmethod
     def of(cls, data: Any) -> "PolarsForm | None":
+        """The form of a Polars DataFrame; None for any other table."""
         if not is_polars(data):
             return None
-        floats = (column for column in data if column.dtype.is_float())
-        gaps = {column.name: _gaps_in(column) or frozenset([_NULL]) for column in floats}
-        return cls(dict(data.schema), gaps)
+        markers = {
+            column.name: _missing_markers_in(column) or frozenset([_NULL])
+            for column in data
+            if column.dtype.is_float()
+        }
+        return cls(dict(data.schema), markers)
 
     def with_cells_of(self, table: Any, frame: pd.DataFrame) -> pd.DataFrame:
-        """`frame`, which was made from `table`, in columns that `shown` turns into its cells."""
+        """`frame`, with what it lost when it was made from the user's `table` put back.
+
+        `shown` then gives the model the very cells of `table`.
+        """
         if isinstance(table, pd.DataFrame):
             return frame
         frame = frame.copy()
         for name, dtype in self.dtypes.items():
-            if dtype.is_temporal() and name in frame.columns and _holds_dates(frame[name]):
+            if dtype.is_temporal() and name in frame.columns and _has_dates(frame[name]):
                 frame[name] = pd.to_datetime(frame[name])  # as those of `data` were
-        for name in (name for name in self.gaps if name in frame.columns):
-            if is_polars(table):
-                if (found := _gaps_in(table[name])) and len(found | self.gaps[name]) > 1:
-                    frame[name] = pd.Series(table[name].to_list(), frame.index, dtype=object)
-            elif _NAN in self.gaps[name] and (cells := _cells_with_none(table, name)):
+        for name in self.missing_markers:
+            if name not in frame.columns:
+                continue
+            cells = self._cells_floats_would_alter(table, name)
+            if cells:
                 frame[name] = pd.Series(cells, frame.index, dtype=object)
-            elif self._fits_single(name, frame[name]):
+            elif not is_polars(table) and self._fits_single(name, frame[name]):
                 frame[name] = frame[name].astype(np.float32)  # a dict states no precision
         return frame
 
+    def _cells_floats_would_alter(self, table: Any, name: Name) -> list[Any]:
+        """The cells of a column, if pandas floats would confuse its nulls and NaNs; else none."""
+        usual = self.missing_markers[name]
+        if is_polars(table):
+            found = _missing_markers_in(table[name])
+            return table[name].to_list() if found and len(found | usual) > 1 else []
+        return _cells_with_none(table, name) if _NAN in usual else []
+
     def has_other_gap(self, name: Name, cells: pd.Series) -> bool:
-        """Whether `cells` have a gap that a pandas column of floats would not stand for."""
-        if name not in self.gaps or not is_object(cells.dtype):
+        """Whether `cells` are missing in a way, null or NaN, that this column of `data` is not."""
+        if name not in self.missing_markers or not is_object(cells.dtype):
             return False
         found = {_NAN if isinstance(cell, float) else _NULL for cell in cells[cells.isna()]}
-        return not found <= self.gaps[name]
+        return not found <= self.missing_markers[name]
 
     def shown(self, frame: pd.DataFrame) -> Any:
         """`frame` in Polars. A column has the dtype of `data`, unless that would alter a cell."""
@@ -116,7 +133,9 @@ class PolarsForm:
         import polars as pl
 
         text = pd.Series([""]).dtype
-        return frame.astype({c: text for c in frame.columns if self.dtypes.get(c) == pl.String})
+        return frame.astype(
+            {name: text for name in frame.columns if self.dtypes.get(name) == pl.String}
+        )
 
     def _fits_single(self, name: Name, cells: pd.Series) -> bool:
         import polars as pl
@@ -126,12 +145,13 @@ class PolarsForm:
         return holds(np.dtype(np.float32), cells.to_numpy(np.float64))
 
     def _series(self, name: Name, cells: Any) -> Any:
+        """One column as a Polars Series."""
         import polars as pl
 
         dtype = self.dtypes.get(name, pl.Null)
         if is_plain_number(cells.dtype):
-            gap_is_null = self.gaps.get(name) != {_NAN}
-            series = pl.Series(np.ascontiguousarray(cells), nan_to_null=gap_is_null)
+            nan_is_null = self.missing_markers.get(name) != {_NAN}
+            series = pl.Series(np.ascontiguousarray(cells), nan_to_null=nan_is_null)
             if cells.dtype.kind == "f" and dtype.is_float():
                 return series  # the schema has settled its precision
             if cells.dtype.kind in "iu" and dtype.is_integer():
@@ -149,7 +169,7 @@ class PolarsForm:
         return _cast(pl.Series(list(objects), strict=False), dtype)
 
 
-def _holds_dates(column: pd.Series) -> bool:
+def _has_dates(column: pd.Series) -> bool:
     return is_object(column.dtype) and pd.api.types.infer_dtype(column) == "date"
 
 
@@ -167,9 +187,13 @@ def _cells_with_none(table: Any, name: Name) -> list[Any]:
     return cells if any(cell is None for cell in cells) else []
 
 
-def _gaps_in(column: Any) -> frozenset[str]:
-    has = {_NULL: column.has_nulls(), _NAN: column.dtype.is_float() and column.is_nan().any()}
-    return frozenset(gap for gap, is_there in has.items() if is_there)
+def _missing_markers_in(column: Any) -> frozenset[str]:
+    found = set()
+    if column.has_nulls():
+        found.add(_NULL)
+    if column.dtype.is_float() and column.is_nan().any():
+        found.add(_NAN)
+    return frozenset(found)
 
 
 def _amounts(objects: Any, dtype: Any) -> Any:
@@ -189,7 +213,7 @@ def _moment(cell: Any) -> Any:
 
 
 def _cast(series: Any, dtype: Any) -> Any:
-    """`series` in `dtype`, or as it is if that cannot hold its cells."""
+    """`series` in `dtype`, or as it is if that cannot store its cells."""
     import polars as pl
 
     if series.null_count() == len(series):

@@ -12,7 +12,14 @@ import pandas as pd
 from recopt.data.cells import are_no_levels, as_double, in_brief
 from recopt.data.columns import arrays_of, names_of
 from recopt.data.derived import Derivation, derivations
-from recopt.data.dtypes import GAPS, holds, is_object, is_plain_number, numpy_type, with_categories
+from recopt.data.dtypes import (
+    MISSING_MARKERS,
+    holds,
+    is_object,
+    is_plain_number,
+    numpy_type,
+    with_categories,
+)
 from recopt.data.features import NO_COLUMN_SET, Feature
 from recopt.data.frames import require_columns
 from recopt.errors import DataError, SpecError
@@ -29,6 +36,7 @@ class Faults:
     reasons: dict[int, str] = field(default_factory=dict)
 
     def add(self, bad: Bools, column: pd.Series, complaint: str) -> None:
+        """Note the rows that are `bad`, quoting their cell in `column` before the `complaint`."""
         for position in np.flatnonzero(bad).tolist():
             if position not in self.reasons:
                 value = in_brief(column.iloc[position])
@@ -64,13 +72,19 @@ class Schema:
     @cached_property
     def positions(self) -> dict[Name, int]:
         """The feature behind each feature name and each column name."""
-        by_column = {c: i for i, feature in enumerate(self.features) for c in feature.columns}
+        by_column = {
+            column: i for i, feature in enumerate(self.features) for column in feature.columns
+        }
         return by_column | {feature.name: i for i, feature in enumerate(self.features)}
 
     @cached_property
     def required(self) -> tuple[Name, ...]:
         """The columns that every query must have."""
-        return tuple(c for c in self.columns if not self.features[self.positions[c]].is_ignored)
+        return tuple(
+            column
+            for column in self.columns
+            if not self.features[self.positions[column]].is_ignored
+        )
 
     @cached_property
     def derived(self) -> dict[int, Derivation]:
@@ -84,14 +98,17 @@ class Schema:
     @cached_property
     def _dtypes(self) -> list[tuple[Name, Any]]:
         used = (feature for feature in self.features if not feature.is_ignored)
-        return [pair for f in used for pair in zip(f.columns, f.dtypes, strict=False)]
+        return [
+            pair for feature in used for pair in zip(feature.columns, feature.dtypes, strict=False)
+        ]
 
     def own_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """`frame` without the columns that are no part of the problem."""
-        places = {column: j for j, column in enumerate(names_of(frame))}
-        own = [places[column] for column in self.columns if column in places]
-        is_all = len(frame) == 1 and own == list(range(frame.shape[1]))
-        return frame.copy() if is_all else frame.take(own, axis=1)
+        """A copy of `frame` with only the problem's columns, in their order."""
+        position_of = {column: j for j, column in enumerate(names_of(frame))}
+        own = [position_of[column] for column in self.columns if column in position_of]
+        if len(frame) == 1 and own == list(range(frame.shape[1])):
+            return frame.copy()  # quicker than `take` for a single row
+        return frame.take(own, axis=1)
 
     def position(self, name: Name, where: object) -> int:
         """Where the feature `name` is. A column of a group stands for the group."""
@@ -101,7 +118,10 @@ class Schema:
         return self.positions[name]
 
     def read(self, frame: pd.DataFrame, what: str = "X") -> tuple[Floats, Faults]:
-        """Encode `frame`, listing the rows that cannot be read instead of raising."""
+        """Encode `frame` as rows by features, and list the rows that cannot be read.
+
+        Only a lacking column raises an error, which calls the table `what`.
+        """
         require_columns(frame, self.required, what)
         rows = np.zeros((len(frame), len(self)))
         faults = Faults(frame.index)
@@ -120,17 +140,25 @@ class Schema:
         return self.completed(rows), faults
 
     def _read_plain_numbers(self, frame: pd.DataFrame, rows: Floats) -> list[bool]:
-        """Copy the amounts that need no translation. Returns which features that left faultless."""
-        arrays, is_read = arrays_of(frame), np.zeros(len(self), dtype=bool)
+        """Copy the columns of NumPy numbers into `rows`, which is the quick and usual case.
+
+        Returns which features are done. One with a huge or infinite value is not, so that the
+        general path reports it.
+        """
+        arrays = arrays_of(frame)
+        is_copied = np.zeros(len(self), dtype=bool)
         for i, feature in enumerate(self.features):
-            cells = arrays.get(feature.name) if feature.is_numeric and feature.columns else None
-            if cells is not None and is_plain_number(cells.dtype):
-                rows[:, i], is_read[i] = cells, True
-        low, high = (extreme.reduce(rows, axis=0, initial=0.0) for extreme in (np.fmin, np.fmax))
-        return (is_read & (np.fmax(-low, high) < LARGEST_INTEGER)).tolist()
+            if feature.is_numeric and feature.columns:
+                cells = arrays.get(feature.name)
+                if cells is not None and is_plain_number(cells.dtype):
+                    rows[:, i] = cells
+                    is_copied[i] = True
+        low = np.fmin.reduce(rows, axis=0, initial=0.0)
+        high = np.fmax.reduce(rows, axis=0, initial=0.0)
+        return (is_copied & (np.fmax(-low, high) < LARGEST_INTEGER)).tolist()
 
     def completed(self, rows: Floats) -> Floats:
-        """`rows`, in which the features without columns have been computed, in place."""
+        """Compute the derived features that have no column, writing into `rows`. Returns `rows`."""
         for i, derivation in self.derived.items():
             if not self.features[i].columns:
                 values = derivation.computed(rows)
@@ -138,12 +166,16 @@ class Schema:
         return rows
 
     def encode(self, frame: pd.DataFrame, what: str = "X") -> Floats:
+        """As `read`, but a row that cannot be read raises an error."""
         rows, faults = self.read(frame, what)
         faults.raise_first(what)
         return rows
 
     def decode(self, rows: Floats) -> pd.DataFrame:
-        """Encoded rows as a table, for reading a model. The verifier shows the user's own cells."""
+        """Encoded rows as a table, for reading a model.
+
+        The verifier does not use this. It shows the model the user's own cells; see `writeback`.
+        """
         columns = {}
         for i, feature in enumerate(self.features):
             for k, column in enumerate(feature.columns):
@@ -187,16 +219,23 @@ def _read_amounts(column: pd.Series, faults: Faults) -> Floats:
 
 
 def _read_levels(feature: Feature, column: pd.Series, faults: Faults) -> Floats:
-    if (is_odd := are_no_levels(column)).any():
-        faults.add(is_odd, column, "which is no single value. Give each row one level.")
-        column = column.mask(is_odd)
-    positions, labels = pd.factorize(column)
-    codes = np.array([*(feature.codes.get(plain(v), np.inf) for v in labels), np.nan])[positions]
+    is_no_level = are_no_levels(column)
+    if is_no_level.any():
+        faults.add(is_no_level, column, "which is no single value. Give each row one level.")
+        column = column.mask(is_no_level)
+    codes = _level_codes(feature, column, if_unknown=np.inf)
     unknown = np.isinf(codes)
     if unknown.any():
         hint = suggestion(column.iloc[int(np.argmax(unknown))], feature.levels[: feature.known])
         faults.add(unknown, column, f"which is not one of its levels. {hint}")
     return np.where(unknown, np.nan, codes)
+
+
+def _level_codes(feature: Feature, column: pd.Series, if_unknown: float) -> Floats:
+    """Each cell's encoded level, and NaN for a missing one."""
+    positions, labels = pd.factorize(column)
+    codes = [feature.codes.get(plain(label), if_unknown) for label in labels]
+    return np.array([*codes, np.nan])[positions]  # a missing cell has the position -1
 
 
 def _read_ignored(feature: Feature, frame: pd.DataFrame) -> Floats | float:
@@ -207,22 +246,24 @@ def _read_ignored(feature: Feature, frame: pd.DataFrame) -> Floats | float:
         values = read_numbers(frame[feature.name])[0]
         return np.where(np.abs(values) < LARGEST_VALUE, values, np.nan)
     column = frame[feature.name]
-    if (is_odd := are_no_levels(column)).any():
-        column = column.mask(is_odd)
-    positions, labels = pd.factorize(column)
-    return np.array([*(feature.codes.get(plain(v), np.nan) for v in labels), np.nan])[positions]
+    is_no_level = are_no_levels(column)
+    if is_no_level.any():
+        column = column.mask(is_no_level)
+    return _level_codes(feature, column, if_unknown=np.nan)
 
 
 def _read_group(feature: Feature, frame: pd.DataFrame, faults: Faults) -> Floats:
+    """The level that a group's 0/1 columns spell in each row; NaN if all are missing."""
     values = np.column_stack([_read_amounts(frame[column], faults) for column in feature.columns])
     missing = np.isnan(values).all(axis=1)
+    # Take the level from the last column that is set, and then check the row against its pattern.
     last_set = np.where(values == 1, np.arange(values.shape[1]), -1).max(axis=1, initial=-1)
     labels = (*feature.columns, NO_COLUMN_SET)
     codes = np.array([feature.codes.get(label, 0) for label in labels])[last_set]
     invalid = ~missing & (feature.patterns[codes] != values).any(axis=1)
-    rule, shape = ("OneHot", "exactly one column set to 1")
-    if feature.encoding == "thermometer":
-        rule, shape = ("Thermometer", "ones followed by zeros")
+    is_one_hot = feature.encoding == "one_hot"
+    rule = "OneHot" if is_one_hot else "Thermometer"
+    shape = "exactly one column set to 1" if is_one_hot else "ones followed by zeros"
     for position in np.flatnonzero(invalid).tolist():
         cells = zip(feature.columns, values[position], strict=True)
         shown = ", ".join(f"{column}={value:g}" for column, value in cells if value != 0)
@@ -236,14 +277,17 @@ def _read_group(feature: Feature, frame: pd.DataFrame, faults: Faults) -> Floats
 
 
 def _decoded(feature: Feature, k: int, values: Floats) -> Any:
+    """Encoded values as the feature's k-th column, in the dtype that the model is handed."""
     dtype = feature.dtypes[k]
     if isinstance(dtype, pd.CategoricalDtype) and feature.levels == tuple(dtype.categories):
         codes = np.nan_to_num(values, nan=-1).astype(np.int64)
         return pd.Categorical.from_codes(codes, dtype=dtype)  # far quicker than through objects
     if is_object(dtype) and feature.encoding == "plain":
-        cells = [feature.label(v) for v in values] if feature.is_numeric else None
-        objects = _written(feature, k, values) if cells is None else np.array(cells, dtype=object)
-        objects[np.isnan(values)] = GAPS[feature.gap]
+        if feature.is_numeric:
+            objects = np.array([feature.label(value) for value in values], dtype=object)
+        else:
+            objects = _written(feature, k, values)
+        objects[np.isnan(values)] = MISSING_MARKERS[feature.gap]
         return pd.Series(objects, dtype=object)
     return _typed(_written(feature, k, values), dtype)
 
@@ -252,14 +296,14 @@ def _written(feature: Feature, k: int, values: Floats) -> Any:
     """Encoded values as the contents of the feature's k-th column."""
     if feature.is_numeric:
         return values
-    codes = np.where(np.isnan(values), -1, values).astype(np.int64)
+    codes = np.where(np.isnan(values), -1, values).astype(np.int64)  # -1 picks the added NaN
     if feature.encoding != "plain":
         return np.append(feature.patterns[:, k], np.nan)[codes]
     return pd.Series([*feature.levels, np.nan], dtype=object).to_numpy()[codes]
 
 
 def _typed(values: Any, dtype: Any) -> Any:
-    """`values` in `dtype`; as doubles if it is a whole or boolean type that cannot hold them."""
+    """`values` in `dtype`; as doubles if it is a whole or boolean type that cannot store them."""
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         numbers = values.astype(np.float64)
         return numbers.astype(dtype) if dtype.kind == "f" or holds(dtype, numbers) else numbers

@@ -1,4 +1,7 @@
-"""The user's own table with changes written into it. No other cell is encoded or decoded."""
+"""Write changed values into the user's own table.
+
+No other cell is encoded or decoded, so the verifier does not rest on `Schema.decode`.
+"""
 
 from typing import Any
 
@@ -18,13 +21,15 @@ from recopt.data.dtypes import (
 from recopt.data.features import Feature
 from recopt.data.schema import Schema, parse_digits, read_numbers
 from recopt.numerics import Floats, Ints, differs
+from recopt.spec.arguments import Name
 
 
 class OwnCells:
-    """`frame`, whose encoded rows are `rows`, ready to be changed many times."""
+    """The columns of `frame`, from which changed tables are made. `rows` is `frame` encoded."""
 
     def __init__(self, schema: Schema, frame: pd.DataFrame, rows: Floats) -> None:
-        self._schema, self._rows = schema, rows
+        self._schema = schema
+        self._rows = rows
         arrays = arrays_of(frame)
         self._columns = {name: arrays[name] for name in schema.columns if name in arrays}
         self._has_narrow = may_lower_precision(
@@ -32,27 +37,40 @@ class OwnCells:
         )
 
     def after(self, owner: Ints, new: Floats) -> pd.DataFrame:
-        """Row `owner[k]` moved to `new[k]`. Other cells keep their bits, columns their dtypes."""
+        """A table whose k-th row is row `owner[k]` moved to the encoded point `new[k]`.
+
+        Unchanged cells keep their bits, and a column keeps its dtype if that can store the changes.
+        """
         columns = {name: column.take(owner) for name, column in self._columns.items()}
         changed = differs(self._rows[owner], new)
-        moving = changed.any(axis=0)
-        for feature in self._schema.features if self._has_narrow and moving.any() else ():
-            # The precision of one row must not hang on which values the other rows moved to.
-            name, dtype = feature.name, feature.dtypes[0]
-            is_amount = feature.is_numeric and feature.columns and not feature.is_ignored
-            if is_amount and is_narrow(columns[name].dtype) and not is_narrow(dtype):
-                columns[name] = _cast(columns[name], dtype)
-        for i in np.flatnonzero(moving).tolist():
-            feature, moved = self._schema.features[i], np.flatnonzero(changed[:, i])
-            for k, name in enumerate(() if feature.is_ignored else feature.columns):
+        changed_features = np.flatnonzero(changed.any(axis=0)).tolist()
+        if self._has_narrow and changed_features:
+            self._widen(columns)
+        for i in changed_features:
+            feature = self._schema.features[i]
+            if feature.is_ignored:
+                continue
+            moved = np.flatnonzero(changed[:, i])
+            for k, name in enumerate(feature.columns):
                 columns[name] = _assigned(feature, k, columns[name], moved, new[moved, i])
         return frame_of(columns)
 
     def keeps_dtypes(self, after: pd.DataFrame) -> bool:
         """Whether a row without changes is, in a table from `after`, just as it was given."""
-        return all(
-            map(_is_same, (each.dtype for each in self._columns.values()), after.dtypes.tolist())
-        )
+        given = (column.dtype for column in self._columns.values())
+        return all(map(_is_same_dtype, given, after.dtypes.tolist()))
+
+    def _widen(self, columns: dict[Name, Any]) -> None:
+        """Cast the narrow `columns` whose features have a wide dtype, in place.
+
+        All are cast, even those that do not change. Otherwise the precision of one row would
+        depend on the values that other rows moved to.
+        """
+        for feature in self._schema.features:
+            if feature.is_numeric and feature.columns and not feature.is_ignored:
+                dtype = feature.dtypes[0]
+                if is_narrow(columns[feature.name].dtype) and not is_narrow(dtype):
+                    columns[feature.name] = _cast(columns[feature.name], dtype)
 
 
 def rewritten(schema: Schema, frame: pd.DataFrame, old: Floats, new: Floats) -> pd.DataFrame:
@@ -63,25 +81,40 @@ def rewritten(schema: Schema, frame: pd.DataFrame, old: Floats, new: Floats) -> 
 def as_handed(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
     """The same cells, at the same precision, in the kinds of column that the model knows.
 
-    A row given as a dict has lost its pandas categories, for one, and a booster needs them.
+    For example, a row given as a dict has lost its pandas categories, and a booster needs them.
+    An ignored column that `frame` lacks is filled with NaN.
     """
     given = dtypes_of(frame)
-    has_narrow, cast = may_lower_precision(given[name] for name in schema.required), {}
-    used = (each for each in schema.features if each.columns and not each.is_ignored)
-    for feature in () if schema.has_dtypes(given) else used:
-        for name, dtype in zip(feature.columns, feature.dtypes, strict=True):
-            sets_precision = has_narrow and is_narrow(given[name]) and not is_narrow(dtype)
-            if not (_is_same(given[name], dtype) or (feature.is_numeric and sets_precision)):
-                cast[name] = dtype
-    if not cast and tuple(given) == schema.columns:
+    casts = {} if schema.has_dtypes(given) else _needed_casts(schema, given)
+    if not casts and tuple(given) == schema.columns:
         return frame.reset_index(drop=True)
     arrays = arrays_of(frame)
-    arrays |= {name: _cast(arrays[name], dtype) for name, dtype in cast.items()}
+    arrays |= {name: _cast(arrays[name], dtype) for name, dtype in casts.items()}
     arrays |= {name: np.full(len(frame), np.nan) for name in schema.columns if name not in given}
     return frame_of({name: arrays[name] for name in schema.columns})
 
 
-def _is_same(first: Any, second: Any) -> bool:
+def _needed_casts(schema: Schema, given: dict[Name, Any]) -> dict[Name, Any]:
+    """The dtype that the model knows, for each column that is `given` in another.
+
+    A narrow number stays narrow, since the model may compute otherwise with it.
+    """
+    has_narrow = may_lower_precision(given[name] for name in schema.required)
+    casts = {}
+    for feature in schema.features:
+        if feature.is_ignored or not feature.columns:
+            continue
+        for name, dtype in zip(feature.columns, feature.dtypes, strict=True):
+            sets_precision = has_narrow and is_narrow(given[name]) and not is_narrow(dtype)
+            if feature.is_numeric and sets_precision:
+                continue
+            if not _is_same_dtype(given[name], dtype):
+                casts[name] = dtype
+    return casts
+
+
+def _is_same_dtype(first: Any, second: Any) -> bool:
+    """Whether two dtypes are equal. Unlike to pandas, the order of categories always counts."""
     if first is second:
         return True
     if isinstance(first, pd.CategoricalDtype) and isinstance(second, pd.CategoricalDtype):
@@ -91,25 +124,27 @@ def _is_same(first: Any, second: Any) -> bool:
 
 def _cast(cells: Any, dtype: Any) -> Any:
     """`cells` in `dtype`; as doubles or objects where that would alter one."""
-    if numpy_type(dtype).kind in "biuf":
+    storage = numpy_type(dtype)
+    if storage.kind in "biuf":
         numbers = _numbers(cells)
-        if not holds(numpy_type(dtype), numbers if isinstance(dtype, np.dtype) else _set(numbers)):
-            return numbers
-        return numbers.astype(dtype) if isinstance(dtype, np.dtype) else pd.array(numbers, dtype)
+        if isinstance(dtype, np.dtype):
+            return numbers.astype(dtype) if holds(storage, numbers) else numbers
+        present = numbers[~np.isnan(numbers)]  # a pandas dtype can store a missing value
+        return pd.array(numbers, dtype) if holds(storage, present) else numbers
     objects = np.asarray(cells.astype(object))
-    if (is_odd := are_no_levels(pd.Series(objects, dtype=object, copy=False))).any():
+    is_no_level = are_no_levels(pd.Series(objects, dtype=object, copy=False))
+    if is_no_level.any():
         objects = objects.copy()
-        objects[is_odd] = None  # such a row is shown to no model
+        objects[is_no_level] = None  # such a row is shown to no model
     if isinstance(dtype, pd.CategoricalDtype):
         return pd.Categorical(objects, dtype=with_categories(dtype, objects))
-    return objects if is_object(dtype) or pd.isna(objects).any() else pd.array(objects, dtype)
-
-
-def _set(numbers: Floats) -> Floats:
-    return numbers[~np.isnan(numbers)]
+    if is_object(dtype) or pd.isna(objects).any():  # pandas would turn None into its own marker
+        return objects
+    return pd.array(objects, dtype)
 
 
 def _numbers(cells: Any) -> Floats:
+    """`cells` as doubles. Text that spells a number is read, and other text becomes NaN."""
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         return cells.astype(np.float64)
     column = pd.Series(cells, dtype=cells.dtype)
@@ -120,22 +155,30 @@ def _numbers(cells: Any) -> Floats:
 
 
 def _assigned(feature: Feature, k: int, column: Any, positions: Ints, values: Floats) -> Any:
-    """The k-th column of a feature with `values` at `positions`, in a wider dtype if it must be."""
+    """A feature's k-th `column` with the encoded `values` at `positions`.
+
+    It writes into `column`, or into a copy in a wider dtype if that is needed to store them.
+    """
     cells = _cells(feature, k, values, is_object(column.dtype))
     dtype = with_categories(column.dtype, cells)
+    is_text = len(cells) > 0 and isinstance(cells[0], str)
     if isinstance(dtype, pd.CategoricalDtype):
         column = column.set_categories(dtype.categories).copy()
-    elif numpy_type(dtype).kind in "biuf" and not any(isinstance(c, str) for c in cells[:1]):
+    elif numpy_type(dtype).kind in "biuf" and not is_text:
         cells = _cast(cells, dtype)
-        column = column if _is_same(cells.dtype, dtype) else _numbers(column)
-    elif not is_object(dtype) and not _takes(dtype, cells):
+        if not _is_same_dtype(cells.dtype, dtype):  # `_cast` had to keep doubles
+            column = _numbers(column)
+    elif not is_object(dtype) and not _can_store_levels(dtype, cells):
         column = np.asarray(column.astype(object))
     column[positions] = cells
     return column
 
 
-def _takes(dtype: Any, cells: Any) -> bool:
-    """Whether a column of text or dates can hold `cells`. One of nothing but gaps is numbers."""
+def _can_store_levels(dtype: Any, cells: Any) -> bool:
+    """Whether a column of `dtype` can store `cells`: text goes into text, and nothing else does.
+
+    The column may even be one of numbers, if all of its own cells are missing.
+    """
     is_text = pd.api.types.infer_dtype(cells, skipna=True) in ("string", "empty")
     return is_text == pd.api.types.is_string_dtype(dtype)
 
@@ -144,9 +187,11 @@ def _cells(feature: Feature, k: int, values: Floats, as_objects: bool) -> Any:
     """Encoded values as the user writes them in the feature's k-th column."""
     if feature.is_numeric and not as_objects:
         return values
-    distinct, places = np.unique(values, return_inverse=True)
-    if feature.encoding == "plain":
-        cells = map(feature.label, distinct)
-    else:
-        cells = (np.nan if np.isnan(v) else int(feature.patterns[int(v), k]) for v in distinct)  # type: ignore[assignment]
-    return np.fromiter(cells, dtype=object, count=len(distinct))[places]
+
+    def cell(value: float) -> Any:
+        if feature.encoding == "plain":
+            return feature.label(value)
+        return np.nan if np.isnan(value) else int(feature.patterns[int(value), k])
+
+    distinct, inverse = np.unique(values, return_inverse=True)
+    return np.fromiter(map(cell, distinct), dtype=object, count=len(distinct))[inverse]

@@ -1,7 +1,8 @@
 """The one representation between the readers and the exact backends. The verifier never reads it.
 
-An *variable* is a feature, or a value derived from features. A *constraint* holds when its
-*activity*, a sum of terms by variable or a model's trees or network, reaches what the row needs. A
-*decision* is a formula of `All` and `Some` over constraints: the policy, the rules across
-features, and what ties derived variables.
+A *variable* is a feature, or an auxiliary value that is derived from features. A *constraint* holds
+when its *activity* reaches its right-hand side; the activity is a sum of terms in one variable
+each, or the raw score of a forest or a network. A *decision* is a formula of conjunctions and
+disjunctions over constraints. It states the policy, the rules across features, and the definitions
+of the auxiliary variables.
 """

@@ -1,6 +1,6 @@
 """Keep a relaxation from being on both sides of one boundary at once.
 
-A relaxation admits ties, so on the boundary ``a - b < c`` and ``a - b >= c`` both pass, and a
+A relaxation admits equality, so on the boundary ``a - b < c`` and ``a - b >= c`` both pass, and a
 policy with a cut-off for each segment would demand neither. Where a formula may need two such
 constraints together, a whole-number variable says which side the point is on, and both must agree
 with it.
@@ -8,13 +8,12 @@ with it.
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
 from recopt.data.features import Kind
 from recopt.ir.auxiliary import AuxiliaryVariables, plain_domain
-from recopt.ir.constraints import Conjunction, Constraint, Formula, Side, all_of, at_least
+from recopt.ir.constraints import BoundarySide, Conjunction, Constraint, Formula, all_of, at_least
 from recopt.ir.terms import Steps
 from recopt.models.structures.cells import Cells
 from recopt.numerics import Floats
@@ -27,34 +26,38 @@ _CELLS = Cells(np.array([-np.inf, 0.0, 1.0]), np.append(_SIGNS, np.nan), np.zero
 
 def on_one_side(auxiliary: AuxiliaryVariables, formula: Formula) -> Formula:
     """The same formula, in which constraints on one boundary cannot contradict each other."""
-    contested: dict[FeatureComparison, None] = {}
+    contested: dict[FeatureComparison, None] = {}  # a set that keeps its order
     _sides_in(formula, contested)
     variables = {boundary: _add_side_variable(auxiliary, boundary) for boundary in contested}
-    return _tied(formula, variables) if variables else formula
+    return _with_side_variables(formula, variables) if variables else formula
 
 
-def _sides_in(formula: Formula, contested: dict[FeatureComparison, None]) -> set[Side]:
-    """The sides that its constraints ask for. Notes the boundaries on which an `Conjunction` has a
-    conflict."""
+def _sides_in(formula: Formula, contested: dict[FeatureComparison, None]) -> set[BoundarySide]:
+    """The sides that the formula's constraints ask for.
+
+    Adds to `contested` each boundary on which two parts of a conjunction are in conflict.
+    """
     if isinstance(formula, Constraint):
         return set() if formula.side is None else {formula.side}
-    earlier: dict[FeatureComparison, set[Side]] = defaultdict(set)
+    earlier: dict[FeatureComparison, set[BoundarySide]] = defaultdict(set)
     for part in formula.parts:
         own = _sides_in(part, contested)
         if isinstance(formula, Conjunction):
-            pairs = (pair for side in own for pair in product([side], earlier[side.boundary]))
-            contested.update((a.boundary, None) for a, b in pairs if _is_conflict(a, b))
+            for side in own:
+                if any(_is_conflict(side, other) for other in earlier[side.boundary]):
+                    contested[side.boundary] = None
         for side in own:
             earlier[side.boundary].add(side)
     return set().union(*earlier.values())
 
 
-def _is_conflict(first: Side, second: Side) -> bool:
-    """Whether no point passes both, and yet the relaxation may let a tie do so."""
+def _is_conflict(first: BoundarySide, second: BoundarySide) -> bool:
+    """Whether no point passes both, though in a relaxation one on the boundary may."""
     return first.signs.isdisjoint(second.signs) and not (first.is_exact and second.is_exact)
 
 
 def _add_side_variable(auxiliary: AuxiliaryVariables, boundary: FeatureComparison) -> int:
+    """Add a variable for the sign of the boundary's left side less its right: -1, 0 or 1."""
     schema = auxiliary.space.schema
 
     def at_rest(old: Floats) -> Floats:
@@ -64,9 +67,10 @@ def _add_side_variable(auxiliary: AuxiliaryVariables, boundary: FeatureCompariso
     return auxiliary.add_variable(plain_domain(Kind.INTEGER, -1, 1), at_rest)
 
 
-def _tied(formula: Formula, variables: dict[FeatureComparison, int]) -> Formula:
+def _with_side_variables(formula: Formula, variables: dict[FeatureComparison, int]) -> Formula:
+    """`formula`, with each constraint on these boundaries also demanding its side's variable."""
     if not isinstance(formula, Constraint):
-        parts = tuple(_tied(part, variables) for part in formula.parts)
+        parts = tuple(_with_side_variables(part, variables) for part in formula.parts)
         return all_of(*parts) if isinstance(formula, Conjunction) else replace(formula, parts=parts)
     side = formula.side
     if side is None or side.boundary not in variables:

@@ -22,6 +22,8 @@ class Shape(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class UnivariateTerm(ABC):
+    """A function of one variable's new value, which may also depend on the old row."""
+
     variable: int
 
     @property
@@ -43,15 +45,17 @@ class UnivariateTerm(ABC):
 
     @abstractmethod
     def activity(self, old: Floats, values: Floats) -> Floats:
-        """Rows by values; `old` is rows by variables."""
+        """The term at each of `values`, rows by candidates. `old` is rows by variables."""
 
     def parts(self, old: Floats, values: Floats) -> Floats:
-        """Rows by values by the monotone parts that add up to the activity."""
+        """The activity split into monotone parts that add up to it: rows by values by parts."""
         return self.activity(old, values)[..., None]
 
 
 @dataclass(frozen=True, eq=False)
 class Scaled(UnivariateTerm):
+    """A term that is `factor` times something, and so is negated by negating `factor`."""
+
     factor: float
 
 
@@ -68,7 +72,8 @@ class Change(Scaled):
     def activity(self, old: Floats, values: Floats) -> Floats:
         before, after = np.nan_to_num(old[:, self.variable, None]), np.nan_to_num(values)
         if self.by_level is not None:
-            before, after = (self.by_level[each.astype(np.int64)] for each in (before, after))
+            before = self.by_level[before.astype(np.int64)]
+            after = self.by_level[after.astype(np.int64)]
         return self.factor * (after - before)
 
 
@@ -121,8 +126,5 @@ class Contribution(UnivariateTerm):
     def parts(self, old: Floats, values: Floats) -> Floats:
         both = np.column_stack([old[:, self.variable], values])
         columns = self.network.inputs[self.variable](both.ravel()).reshape(*both.shape, -1)
-        return (
-            self.sign
-            * (columns[:, 1:] - columns[:, :1])
-            * self.network.weights(self.variable)[:, 0]
-        )
+        changes = columns[:, 1:] - columns[:, :1]
+        return self.sign * changes * self.network.weights(self.variable)[:, 0]

@@ -1,4 +1,4 @@
-"""Variables: the features, and after them the values that ties add."""
+"""Variables: the features, and after them the auxiliary variables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Variable:
 
     @cached_property
     def intervals(self) -> Floats:
-        """Each cell's start, and below them the ends. The cell for "missing" is empty."""
+        """Two rows: each cell's least value, and its greatest. The cell for "missing" is empty."""
         ends = below(np.append(self.cells.starts[1:], np.inf))
         return np.array([np.append(self.cells.starts, np.inf), np.append(ends, -np.inf)])
 
@@ -34,11 +34,17 @@ class Variable:
 def make_variable(
     domain: Domain, read: Sequence[Cells], terms: Sequence[UnivariateTerm], is_derived: bool
 ) -> Variable:
-    """`read` has the variable's cells under each model."""
-    feature, edges = domain.feature, [term.edges for term in terms]
+    """A variable that is cut wherever a model or one of its `terms` has an edge.
+
+    `read` has the variable's cells under each model.
+    """
+    feature = domain.feature
+    edges = [term.edges for term in terms]
     shape = max((term.shape for term in terms), default=Shape.FLAT)
     if terms and not feature.is_numeric:
-        shape, edges = Shape.FLAT, [np.arange(1.0, len(feature.levels))]
+        # With a cell for each level, every term is constant on each cell.
+        shape = Shape.FLAT
+        edges = [np.arange(1.0, len(feature.levels))]
     elif is_derived:
         shape = max(shape, Shape.STRAIGHT)
     return Variable(domain, merged_cells(read, edges), shape, is_derived)

@@ -1,12 +1,20 @@
 """`Accepts` as constraints on its model's raw scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from recopt.ir.auxiliary import AuxiliaryVariables
-from recopt.ir.constraints import Constraint, Formula, RightHandSide, all_of, any_of, constant
+from recopt.ir.constraints import (
+    Constraint,
+    Formula,
+    RightHandSide,
+    TruthCheck,
+    all_of,
+    any_of,
+    constant,
+)
 from recopt.ir.from_models.curve_sums import curve_sum_formula
 from recopt.ir.terms import Contribution
 from recopt.models.structures.curve_sum import CurveSum
@@ -22,9 +30,6 @@ from recopt.spec.conditions import Accepts
 A_BATCH = 19  # rows enough for a matrix product to take another path
 
 
-Ask = Callable[[Verifier, int, Floats], bool]
-
-
 def acceptance_formula(
     compiled: Compiled,
     auxiliary: AuxiliaryVariables,
@@ -32,16 +37,14 @@ def acceptance_formula(
     margin: float,
     negated: bool,
 ) -> Formula:
-    compiled_model, margin = (
-        compiled.model_of(accepts),
-        compiled.margin_of(accepts, margin, negated),
-    )
-    sizes = (
-        (1, A_BATCH) if any(isinstance(p, Network) for p in compiled_model.reading.parts) else (1,)
-    )
+    """The formula that the model accepts with `margin`; or, if `negated`, that it does not."""
+    compiled_model = compiled.model_of(accepts)
+    margin = compiled.margin_of(accepts, margin, negated)
+    has_network = any(isinstance(part, Network) for part in compiled_model.reading.parts)
+    sizes = (1, A_BATCH) if has_network else (1,)
 
     def ask(cut: Cut, verifier: Verifier, owner: int, point: Floats) -> bool:
-        """A matrix product's last bits depend on the batch, and an action must not hang on them."""
+        """Ask the user's model. Its last bits may depend on the batch, so all sizes must agree."""
         batches = (np.tile(point, (size, 1)) for size in sizes)
         if cut.ask is not None:
             return all(verifier.asks(accepts, cut.ask, owner, each).all() for each in batches)
@@ -58,8 +61,10 @@ def acceptance_formula(
     return formula(compiled_model.criterion(margin, negated=negated))
 
 
-def _cut_formula(auxiliary: AuxiliaryVariables, cut: Cut, ask: Ask) -> Formula:
-    structure, threshold, space = cut.structure, cut.threshold, auxiliary.space
+def _cut_formula(auxiliary: AuxiliaryVariables, cut: Cut, ask: TruthCheck) -> Formula:
+    """The formula that one structure's raw score passes its threshold."""
+    space = auxiliary.space
+    structure, threshold = cut.structure, cut.threshold
     if threshold.accept_from == -np.inf or threshold.reject_below == np.inf:
         return constant(threshold.reject_below < 0)
     if isinstance(structure, CurveSum):
@@ -81,8 +86,8 @@ def _cut_formula(auxiliary: AuxiliaryVariables, cut: Cut, ask: Ask) -> Formula:
             threshold.nominal - at_rest,
         )
 
-    tables: tuple[Contribution, ...] = ()
+    contributions: tuple[Contribution, ...] = ()
     if network is not None and is_linear:
         read = network.features_read(space.movable)
-        tables = tuple(Contribution(i, network, threshold.sign) for i in read)
-    return Constraint(rhs, tables, forest, network, threshold.sign, ask, threshold)
+        contributions = tuple(Contribution(i, network, threshold.sign) for i in read)
+    return Constraint(rhs, contributions, forest, network, threshold.sign, ask, threshold)

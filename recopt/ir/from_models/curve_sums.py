@@ -1,26 +1,26 @@
 """A cut-off on a sum of curves of several raw scores: a softmax, a calibrated mean, a vote.
 
-Each score becomes a variable, which a constraint ties to its model, and the cut-off a constraint on
-terms.
+Each score becomes a variable, which a constraint binds to its model. The cut-off is then a
+constraint on a sum of terms in those variables.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from recopt.ir.auxiliary import AuxiliaryVariables, Definition, plain_domain
-from recopt.ir.constraints import Constraint, Formula, RightHandSide, all_of, fact
+from recopt.ir.constraints import Constraint, Formula, RightHandSide, TruthCheck, all_of, constant
 from recopt.ir.terms import Change, Contribution, Shape, UnivariateTerm
 from recopt.models.structures.curve_sum import CurveTerm
 from recopt.models.structures.forest import Forest
 from recopt.models.structures.network import Network
 from recopt.numerics import Floats, above, last_where
-from recopt.problem.verifier import Verifier
 from recopt.space.domains import Domain
 
-_WIDEST = 1e15
-_HEIGHTS = np.concatenate(
+_WIDEST = 1e15  # raw scores are clipped to this, where every curve is flat
+# The shares of a curve's range at which its variable is cut: evenly, and more finely near the ends.
+_HEIGHT_SHARES = np.concatenate(
     [np.arange(1, 40) / 40, 0.5 ** np.arange(6, 12), 1 - 0.5 ** np.arange(6, 12)]
 )
 _MOST_KNOTS = 100
@@ -28,7 +28,7 @@ _MOST_KNOTS = 100
 
 @dataclass(frozen=True, eq=False)
 class _Height(UnivariateTerm):
-    """A term's curve at its score, were that as high as rounding can make it."""
+    """The curve of `term`, at its score plus the most that rounding can add to that."""
 
     term: CurveTerm
 
@@ -42,12 +42,17 @@ class _Height(UnivariateTerm):
 
     @property
     def edges(self) -> Floats:
-        """A step must fall on an edge to the last bit: no line over it is near the curve."""
+        """The scores at which the curve reaches each of `_HEIGHT_SHARES`, and some of its knots.
+
+        They are found to the last bit. A jump of the curve must fall on an edge, since no line
+        over a cell with a jump is near the curve.
+        """
         lowest, highest = self._at(np.array([-_WIDEST, _WIDEST]))
-        heights, knots = lowest + (highest - lowest) * _HEIGHTS, self.term.knots
+        heights = lowest + (highest - lowest) * _HEIGHT_SHARES
         passed = last_where(
             lambda raw: self._at(raw) < heights, np.full(len(heights), -_WIDEST), _WIDEST
         )
+        knots = self.term.knots
         knots = np.empty(0) if knots is None else knots[:: len(knots) // _MOST_KNOTS + 1]
         return np.concatenate([above(passed), knots - self.term.structure.error])
 
@@ -64,18 +69,20 @@ def curve_sum_formula(
     terms: Sequence[CurveTerm],
     reject_below: float,
     accept_from: float,
-    ask: Callable[[Verifier, int, Floats], bool],
+    ask: TruthCheck,
 ) -> Formula:
-    """The model refuses every sum of `terms` below `reject_below`, and accepts from
-    `accept_from` on."""
+    """The formula that the sum of `terms` is accepted.
+
+    The model refuses every sum below `reject_below`, and accepts every one from `accept_from` on.
+    """
     members: list[Constraint] = []
     heights = []
     for term in terms:
         if isinstance(term.structure, Network):
-            members += _linear_member(auxiliary, term.structure, term.sign)
+            members += _network_score(auxiliary, term.structure, term.sign)
         elif (term.structure.condition >= 0).any():
-            members.append(_tree_member(auxiliary, term.structure, term.sign))
-        else:
+            members.append(_forest_score(auxiliary, term.structure, term.sign))
+        else:  # a forest without a split is a constant
             raw = term.sign * (term.structure.offset + term.structure.value.sum())
             height = float(term.height(np.array([raw + term.structure.error]), 1.0)[0])
             reject_below, accept_from = reject_below - height, accept_from - height
@@ -93,18 +100,22 @@ def _at_zero(old: Floats, _: Sequence[Domain]) -> RightHandSide:
     return RightHandSide(*np.zeros((3, len(old))))
 
 
-def _tree_member(auxiliary: AuxiliaryVariables, forest: Forest, sign: float) -> Constraint:
+def _forest_score(auxiliary: AuxiliaryVariables, forest: Forest, sign: float) -> Constraint:
+    """Add a variable for a score, and return the constraint that the forest reaches it."""
     value = np.where(forest.condition < 0, sign * forest.value, np.nan)
-    ends = (extreme.reduceat(value, forest.roots).sum() for extreme in (np.fmin, np.fmax))
-    low, high = (sign * forest.offset + end for end in ends)
+    low = sign * forest.offset + np.fmin.reduceat(value, forest.roots).sum()
+    high = sign * forest.offset + np.fmax.reduceat(value, forest.roots).sum()
     score = auxiliary.add_variable(plain_domain(low=low - 1, high=high + 1))
     return Constraint(_at_zero, (Change(score, -1.0),), forest, sign=sign, is_implied=True)
 
 
-def _linear_member(
+def _network_score(
     auxiliary: AuxiliaryVariables, network: Network, sign: float
 ) -> list[Constraint]:
-    """A ReLU network stands as it is, for the backends to decline."""
+    """Add a variable for a score, and return the constraints that make it the network's.
+
+    A linear model gives an equation. A ReLU network is kept whole, for the backends to decline.
+    """
     space = auxiliary.space
     score = auxiliary.add_variable(
         plain_domain(), lambda old: sign * network.raw(old[:, : len(space.schema)])
@@ -113,11 +124,13 @@ def _linear_member(
         return [Constraint(_at_zero, (Change(score, -1.0),), network=network, sign=sign)]
     read = network.features_read(space.movable)
 
-    def side(way: float) -> Constraint:
-        terms = (Change(score, -way), *(Contribution(i, network, way * sign) for i in read))
+    def side(direction: float) -> Constraint:
+        terms = (
+            Change(score, -direction),
+            *(Contribution(i, network, direction * sign) for i in read),
+        )
         return Constraint(_at_zero, terms, is_implied=True)
 
     equations = (side(1.0), side(-1.0))
-    always = fact(lambda old: np.ones(len(old), dtype=bool))
-    auxiliary.definitions.append(Definition(score, "linear", equations, always))
+    auxiliary.definitions.append(Definition(score, "linear", equations, trigger=constant(True)))
     return list(equations)

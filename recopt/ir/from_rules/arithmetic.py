@@ -1,12 +1,14 @@
-"""`Derived` as ties: one variable for each operation, so that each rounds as the user's own
-does."""
+"""`Derived` as constraints.
+
+Each operation of a formula gets a variable, so that it rounds as the user's own arithmetic does.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,18 +20,26 @@ from recopt.ir.terms import Change, Moved, Scaled
 from recopt.numerics import Bools, Floats, above
 from recopt.space.domains import Domain
 from recopt.spec.expressions import OPERATIONS
-from recopt.tolerances import ROUNDING
-
-_AGREES = 4 * ROUNDING
+from recopt.tolerances import OPERATION_ROUNDING, ROUNDING
 
 
 @dataclass(frozen=True)
-class _Step:
-    """One operation on variables, by number, or on constants and other steps."""
+class _Reference:
+    """A leaf of a formula's tree that stands for a variable."""
+
+    variable: int
+
+
+@dataclass(frozen=True)
+class _Node:
+    """One operation in a formula's tree."""
 
     operation: Operation
-    left: Any
-    right: Any
+    left: _Operand
+    right: _Operand
+
+
+_Operand: TypeAlias = _Node | _Reference | float
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,34 +64,47 @@ class _Undefined(Scaled):
 
 
 def add_arithmetic(auxiliary: AuxiliaryVariables, untied: Collection[int] = ()) -> None:
+    """Define each derived feature that can move. Those in `untied` are left free."""
     for i, derivation in auxiliary.space.derived.items():
         if auxiliary.space.movable[i] and i not in untied:
-            top = _steps_of(derivation)
-            _Formula(
-                auxiliary, derivation, top if isinstance(top, _Step) else _Step("+", top, 0)
-            ).add(i)
+            _Encoder(auxiliary, derivation, _tree_of(derivation)).add(i)
 
 
-def _steps_of(derivation: Derivation) -> Any:
-    """The formula's last step. A feature stands in it as a tuple of its position."""
-    steps = {symbol: partial(_Step, symbol) for symbol in OPERATIONS}  # type: ignore[arg-type]
-    return derivation.expression.evaluate(lambda term: (derivation.places[term.name],), steps)
+def _tree_of(derivation: Derivation) -> _Node:
+    """The root of the formula's tree. A formula that is just one feature is read as ``x + 0``."""
+    nodes = {symbol: partial(_Node, symbol) for symbol in OPERATIONS}  # type: ignore[arg-type]
+    root = derivation.expression.evaluate(
+        lambda term: _Reference(derivation.places[term.name]), nodes
+    )
+    return root if isinstance(root, _Node) else _Node("+", root, 0)
 
 
-class _Formula:
-    """While no operand moves, a derived feature keeps its stored value, which may be rounded.
+class _Encoder:
+    """Turns the tree of one formula, or of one of its divisors, into variables and constraints.
 
-    Where that value is the formula's own, the equations hold at rest too, and nothing is left to
-    choose between. Otherwise either everything rests, or an operand moves and they hold.
-    A feature that lacks a value also rests while a divisor is 0 or an operand is missing. So that
-    this can be told, each divisor is computed first, as a formula by itself.
+    While no operand moves, a derived feature keeps its stored value, which may be rounded. Where
+    that value is exactly the formula's, the equations hold at rest too. Elsewhere there are two
+    cases: everything rests, or an operand moves and the equations hold.
+
+    A feature that lacks a value also rests while a divisor is 0 or an operand is missing. To tell
+    when that is, each divisor is encoded first, as a formula by itself.
+
+    Attributes
+    ----------
+    divisors, parents
+        The variables that are divided by, and the derived features that are read.
+    results
+        The variable of each operation.
+    moves
+        Terms whose sum is at least 1 exactly if the formula is computed again.
     """
 
-    def __init__(self, auxiliary: AuxiliaryVariables, derivation: Derivation, top: _Step) -> None:
-        self.auxiliary, self.derivation = auxiliary, derivation
+    def __init__(self, auxiliary: AuxiliaryVariables, derivation: Derivation, root: _Node) -> None:
+        self.auxiliary = auxiliary
+        self.derivation = derivation
         self.divisors: list[int] = []
         self.parents: list[int] = []
-        self.top = self._with_divisors_computed(top)
+        self.root = self._with_divisors_encoded(root)
         self.equations: list[Constraint] = []
         self.results: list[int] = []
         moves = [Moved(i, 1.0) for i in derivation.operands if auxiliary.space.movable[i]]
@@ -94,109 +117,126 @@ class _Formula:
         self.trigger = _implied(self._unless_it_stays(at_least(1, *self.moves), np.inf))
 
     def add(self, variable: int | None = None) -> int:
-        """Returns the variable of the result, which is a new one unless it is given."""
-        variable = self._define(self.top, variable)
-        still = self._unless_it_stays(at_least(0, *negated(self.moves)), -np.inf)
-        pinned = at_least(0, *(Moved(i, -1.0) for i in self.results))
-        resting = map(_implied, (fact(lambda old: ~self._agrees(old)), still, pinned))
-        present = (_implied(is_present(i)) for i in (*self.results, *self.parents))
+        """Add the constraints, and return the result's variable: `variable`, or else a new one."""
+        variable = self._define(self.root, variable)
+
+        is_rounded = fact(lambda old: ~self._agrees(old))
+        not_triggered = self._unless_it_stays(at_least(0, *negated(self.moves)), -np.inf)
+        results_stay = at_least(0, *(Moved(i, -1.0) for i in self.results))
+        resting = all_of(_implied(is_rounded), _implied(not_triggered), _implied(results_stay))
+
         is_due = any_of(self.trigger, _implied(fact(self._agrees)))
+        present = [_implied(is_present(i)) for i in (*self.results, *self.parents)]
         computed = all_of(is_due, *present, *self.equations)
-        self.auxiliary.formulas.append(any_of(all_of(*resting), computed, is_decisive=True))
+
+        self.auxiliary.formulas.append(any_of(resting, computed, is_decisive=True))
         return variable
 
-    def _with_divisors_computed(self, operand: Any) -> Any:
-        """With a variable for each divisor. Notes those, and the derived features that are read."""
-        if isinstance(operand, tuple) and operand[0] in self.derivation.parents:
-            self.parents.append(operand[0])
-        if not isinstance(operand, _Step):
+    def _with_divisors_encoded(self, operand: _Operand) -> Any:
+        """The tree with a variable in place of each divisor. Fills `divisors` and `parents`."""
+        if isinstance(operand, _Reference) and operand.variable in self.derivation.parents:
+            self.parents.append(operand.variable)
+        if not isinstance(operand, _Node):
             return operand
-        left = self._with_divisors_computed(operand.left)
-        if operand.operation == "/" and isinstance(operand.right, _Step):
-            inner = _Formula(self.auxiliary, self.derivation, operand.right)
-            right = (inner.add(),)
-            self.divisors += inner.divisors
-            self.parents += inner.parents
+        left = self._with_divisors_encoded(operand.left)
+        if operand.operation == "/" and isinstance(operand.right, _Node):
+            divisor = _Encoder(self.auxiliary, self.derivation, operand.right)
+            right = _Reference(divisor.add())
+            self.divisors += divisor.divisors
+            self.parents += divisor.parents
         else:
-            right = self._with_divisors_computed(operand.right)
-        if operand.operation == "/" and isinstance(right, tuple):
-            self.divisors.append(right[0])
-        return _Step(operand.operation, left, right)
+            right = self._with_divisors_encoded(operand.right)
+        if operand.operation == "/" and isinstance(right, _Reference):
+            self.divisors.append(right.variable)
+        return _Node(operand.operation, left, right)
 
     def _agrees(self, old: Floats) -> Bools:
+        """The rows in which the feature can move, and has the formula's value to the last bits."""
         stored = old[:, self.derivation.position]
         is_near = np.abs(self.derivation.computed(old) - stored) <= ROUNDING * np.abs(stored)
         return is_near & ~self.derivation.stays(old)
 
-    def _unless_it_stays(self, constraint: Constraint, need: float) -> Constraint:
+    def _unless_it_stays(self, constraint: Constraint, value: float) -> Constraint:
+        """`constraint`, with the right-hand side `value` in rows where the feature never moves."""
+
         def rhs(old: Floats, domains: Sequence[Domain]) -> RightHandSide:
-            return constraint.rhs(old, domains).unless(self.derivation.stays(old), need)
+            return constraint.rhs(old, domains).unless(self.derivation.stays(old), value)
 
         return replace(constraint, rhs=rhs)
 
-    def _variable(self, operand: Any) -> int:
-        if isinstance(operand, _Step):
+    def _variable(self, operand: _Operand) -> int:
+        """The variable of an operand. A constant gets one that cannot move."""
+        if isinstance(operand, _Node):
             return self._define(operand, None)
-        if isinstance(operand, tuple):
-            return operand[0]
+        if isinstance(operand, _Reference):
+            return operand.variable
         fixed = replace(plain_domain(), action_low=0.0, action_high=0.0)
         return self.auxiliary.add_variable(fixed, lambda old: np.full(len(old), float(operand)))
 
-    def _define(self, step: _Step, variable: int | None) -> int:
-        left, right = self._variable(step.left), self._variable(step.right)
+    def _define(self, node: _Node, variable: int | None) -> int:
+        """Define `variable`, or else a new one, as the value of `node`; and return it."""
+        left = self._variable(node.left)
+        right = self._variable(node.right)
 
         def at_rest(old: Floats) -> Floats:
             with np.errstate(all="ignore"):
-                value = OPERATIONS[step.operation](old[:, left], old[:, right])
+                value = OPERATIONS[node.operation](old[:, left], old[:, right])
             return np.where(np.isfinite(value), value, np.nan)
 
         if variable is None:
             domain = plain_domain()
+            # Having a formula lets it go from missing to a value.
             feature = replace(domain.feature, formula=self.derivation.rule)
             variable = self.auxiliary.add_variable(replace(domain, feature=feature), at_rest)
-        equations = _equations(step, variable, left, right)
+        equations = _equations(node, variable, left, right)
         self.equations += equations
         self.results.append(variable)
-        definition = Definition(variable, step.operation, equations, self.trigger, left, right)
+        definition = Definition(variable, node.operation, equations, self.trigger, left, right)
         self.auxiliary.definitions.append(definition)
         return variable
 
 
-def _equations(step: _Step, variable: int, left: int, right: int) -> tuple[Constraint, ...]:
-    is_constant = [not isinstance(side, _Step | tuple) for side in (step.left, step.right)]
-    if step.operation in "+-":
-        factors = [(left, 1.0), (right, 1.0 if step.operation == "+" else -1.0)]
-    elif is_constant[1]:
-        factors = [(left, OPERATIONS[step.operation](1, step.right))]
-    elif is_constant[0] and step.operation == "*":
-        factors = [(right, step.left)]
-    else:
-        return (
-            _product(
-                *((variable, left, right) if step.operation == "*" else (left, variable, right))
-            ),
-        )
-    tables = (Change(variable, -1.0), *(Change(i, float(factor)) for i, factor in factors))
+def _equations(node: _Node, variable: int, left: int, right: int) -> tuple[Constraint, ...]:
+    """The constraints that make `variable` the node's operation on `left` and `right`."""
+    if node.operation == "+":
+        return _linear(variable, Change(left, 1.0), Change(right, 1.0))
+    if node.operation == "-":
+        return _linear(variable, Change(left, 1.0), Change(right, -1.0))
+    if not isinstance(node.right, _Node | _Reference):
+        return _linear(variable, Change(left, float(OPERATIONS[node.operation](1, node.right))))
+    if node.operation == "/":
+        return (_product(left, variable, right),)
+    if not isinstance(node.left, _Node | _Reference):
+        return _linear(variable, Change(right, float(node.left)))
+    return (_product(variable, left, right),)
+
+
+def _linear(variable: int, *summands: Change) -> tuple[Constraint, Constraint]:
+    """Two inequalities that make `variable` the sum of each summand's factor times its variable."""
+    terms = (Change(variable, -1.0), *summands)
 
     def rhs(sign: float, old: Floats, _: Sequence[Domain]) -> RightHandSide:
-        terms = np.array([term.factor * np.nan_to_num(old[:, term.variable]) for term in tables])
-        exact = -sign * terms.sum(axis=0)  # the terms count from the old row
-        floor = exact - _AGREES * np.abs(terms).sum(axis=0)
-        return RightHandSide(floor, floor, exact)
+        at_rest = np.array([term.factor * np.nan_to_num(old[:, term.variable]) for term in terms])
+        nominal = -sign * at_rest.sum(axis=0)  # the terms count from the old row
+        least = nominal - OPERATION_ROUNDING * np.abs(at_rest).sum(axis=0)
+        return RightHandSide(least, least, nominal)
 
-    sides = ((1.0, tables), (-1.0, negated(tables)))
-    return tuple(Constraint(partial(rhs, sign), own, is_implied=True) for sign, own in sides)
+    return (
+        Constraint(partial(rhs, 1.0), terms, is_implied=True),
+        Constraint(partial(rhs, -1.0), negated(terms), is_implied=True),
+    )
 
 
 def _product(p: int, a: int, b: int) -> Constraint:
-    def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
-        off = np.abs(old[:, p] - old[:, a] * old[:, b])
-        floor = np.where(off <= _AGREES * np.abs(old[:, p]), -2 * off, 0.0)
-        return RightHandSide(floor, floor, np.zeros(len(old)))
+    """The constraint p = a * b. It leaves room for the rounding error of the old row."""
 
-    return Constraint(
-        rhs, tuple(Change(i, 0.0) for i in (p, a, b)), is_implied=True, is_product=True
-    )
+    def rhs(old: Floats, _: Sequence[Domain]) -> RightHandSide:
+        error = np.abs(old[:, p] - old[:, a] * old[:, b])
+        least = np.where(error <= OPERATION_ROUNDING * np.abs(old[:, p]), -2 * error, 0.0)
+        return RightHandSide(least, least, np.zeros(len(old)))
+
+    terms = tuple(Change(i, 0.0) for i in (p, a, b))  # they only name the variables
+    return Constraint(rhs, terms, is_implied=True, is_product=True)
 
 
 def _implied(constraint: Constraint) -> Constraint:

@@ -8,17 +8,21 @@ import numpy as np
 
 from recopt.backends.base import TIME_LIMIT, Backend, BackendResult, Task
 from recopt.backends.listing import Listing, combinations, exact_counts, rough_counts
-from recopt.backends.mip.deadline import Deadline, OutOfTime
+from recopt.deadline import OutOfTime
 from recopt.errors import DataError
-from recopt.numerics import Bools, Floats, cost_cutoff_for, differs
+from recopt.numerics import Bools, Floats, Ints, cost_cutoff_for, differs
 from recopt.problem.compiled import Compiled
 from recopt.problem.confirming import unread_steps
 from recopt.space.reach import reach
 from recopt.spec.arguments import checked_count
 
-_FIRST_BATCH, _LARGEST_BATCH = 64, 8192  # rows in one call of the model
-_FIRST_BAND, _WIDEST_BAND = 1024, 2**17  # the least number of actions that a band adds
-_WAITING_CELLS = 2**19
+# Rows in one call of the model.
+_FIRST_BATCH = 64
+_LARGEST_BATCH = 8192
+# How many actions a band is meant to add.
+_FIRST_BAND = 1024
+_WIDEST_BAND = 2**17
+_QUEUED_CELLS = 2**19  # limits the memory of the points that are listed but not yet asked about
 
 
 class Enumerate(Backend):
@@ -40,34 +44,35 @@ class Enumerate(Backend):
     def obstacle(self, compiled: Compiled) -> str | None:
         return None
 
-    def row_obstacle(self, compiled: Compiled, rows: Floats, cost_cutoff_for: float) -> str | None:
+    def row_obstacle(self, compiled: Compiled, rows: Floats, cost_cutoff: float) -> str | None:
         space = compiled.space
-        for old, low, high in zip(rows, *reach(space, rows, cost_cutoff_for), strict=True):
+        for old, low, high in zip(rows, *reach(space, rows, cost_cutoff), strict=True):
             counts = rough_counts(space, old, low, high)
             if np.isinf(counts).any():
                 name = space.schema.features[int(np.argmax(counts))].name
                 return f"{name!r} has endlessly many values (give it a Step and finite Bounds)"
-            if combinations(space, counts) <= self.max_actions:
-                continue
-            if counts.max() <= 2 * self.max_actions + 2:  # few enough to list
-                counts = exact_counts(space, old, low, high)
-            if (total := combinations(space, counts)) > self.max_actions:
+            total = combinations(space, counts)
+            can_count_exactly = counts.max() <= 2 * self.max_actions + 2
+            if total > self.max_actions and can_count_exactly:
+                total = combinations(space, exact_counts(space, old, low, high))
+            if total > self.max_actions:
                 shown = f"{total:,.0f}" if total < 2 * self.max_actions else f"about {total:.3g}"
                 return f"a row has {shown} actions, and the cap is {self.max_actions:,}"
         return None
 
     def run(self, task: Task) -> BackendResult:
+        space = task.compiled.space
         result = BackendResult.blank(task.rows)
-        low, high = reach(task.compiled.space, task.rows, task.cost_cutoff)
+        low, high = reach(space, task.rows, task.cost_cutoff)
 
-        def solve_row(r: int) -> None:
+        def solve_row(position: int) -> None:
             started = time.perf_counter()
-            scan = _Scan(task, result, r, task.cost_cutoff, task.time_limit)
+            scan = _RowScan(task, result, position, task.cost_cutoff, task.time_limit)
             try:
-                scan.run(Listing(task.compiled.space, task.rows[r], low[r], high[r]))
+                scan.run(Listing(space, task.rows[position], low[position], high[position]))
             except OutOfTime:
-                result.reason[r] = TIME_LIMIT
-            result.seconds[r] = time.perf_counter() - started
+                result.reason[position] = TIME_LIMIT
+            result.seconds[position] = time.perf_counter() - started
             task.pool.advance(1)
 
         task.pool.map(solve_row, range(len(task.rows)))
@@ -85,15 +90,17 @@ class EnumerateWhereFew(Enumerate):
         result = replace(BackendResult.blank(task.rows), reason=known.reason, limit=known.limit)
         costs = np.where(known.found, space.cost(task.rows, known.points), np.inf)
 
-        def solve_row(r: int) -> None:
-            started, old = time.perf_counter(), task.rows[[r]]
-            most = min(task.cost_cutoff, cost_cutoff_for(float(costs[r])))
-            if self.row_obstacle(task.compiled, old, most) is None:
-                left = task.time_limit - known.seconds[r]
-                (low,), (high,) = reach(space, old, most)
+        def solve_row(position: int) -> None:
+            started = time.perf_counter()
+            old = task.rows[[position]]
+            cost_cutoff = min(task.cost_cutoff, cost_cutoff_for(float(costs[position])))
+            if self.row_obstacle(task.compiled, old, cost_cutoff) is None:
+                seconds = task.time_limit - known.seconds[position]
+                low, high = reach(space, old, cost_cutoff)
+                scan = _RowScan(task, result, position, cost_cutoff, seconds)
                 with suppress(OutOfTime, DataError):  # the row then stays without a proof
-                    _Scan(task, result, r, most, left).run(Listing(space, old[0], low, high))
-            result.seconds[r] = time.perf_counter() - started
+                    scan.run(Listing(space, old[0], low[0], high[0]))
+            result.seconds[position] = time.perf_counter() - started
 
         task.pool.map(solve_row, range(len(task.rows)))
         # What lies above a row's own cost cutoff was not listed.
@@ -101,95 +108,129 @@ class EnumerateWhereFew(Enumerate):
         return result
 
 
-class _Scan:
-    """One row's actions, in bands of rising floors. Nothing below a finished band is left out."""
+class _RowScan:
+    """Tries the actions of the row at `position`, and writes its best and its bound to `result`.
+
+    The actions are taken in bands of rising lower bounds (see `Listing`). Once a band is finished,
+    every untried action costs at least the lowest bound beyond it.
+    """
 
     def __init__(
-        self, task: Task, result: BackendResult, r: int, most: float, seconds: float
+        self, task: Task, result: BackendResult, position: int, cost_cutoff: float, seconds: float
     ) -> None:
-        self.task, self.result, self.r, self.old = task, result, r, task.rows[r]
-        self.cost_cutoff, self.deadline = most, Deadline(seconds, task.pool.now)
-        self.best, self.batch = (np.inf, 0), _FIRST_BATCH  # the best cost, and its changes
-        self.most_waiting = int(np.clip(_WAITING_CELLS // len(self.old), 1, _LARGEST_BATCH))
+        self.task = task
+        self.result = result
+        self.position = position
+        self.old = task.rows[position]
+        self.cost_cutoff = cost_cutoff
+        self.deadline = task.pool.deadline(seconds)
+        self.best_cost = np.inf
+        self.best_changes = 0  # of equally cheap actions, the one with fewest changes is kept
+        self.batch_size = _FIRST_BATCH
+        self.most_queued = int(np.clip(_QUEUED_CELLS // len(self.old), 1, _LARGEST_BATCH))
 
     def run(self, listing: Listing) -> None:
-        done, top, listed = -1.0, 0.0, 0
+        bottom, top = -1.0, 0.0
+        listed = 0
         while True:
-            aim = max(2 * listed, _FIRST_BAND)
-            top = np.inf if 2 * aim >= listing.size else top
-            listed, beyond = self._band(listing, done, top, min(aim, _WIDEST_BAND))
-            least = beyond.min(initial=np.inf)
-            self.result.bound[self.r] = min(least, self.best[0])
-            if len(beyond) == 0 or least > self._worth_asking:
+            # Each band lists the earlier ones again, so the bands must grow geometrically.
+            wanted = max(2 * listed, _FIRST_BAND)
+            if 2 * wanted >= listing.size:
+                top = np.inf
+            listed, next_bounds = self._try_band(listing, bottom, top, min(wanted, _WIDEST_BAND))
+            lowest_untried = next_bounds.min(initial=np.inf)
+            self.result.bound[self.position] = min(lowest_untried, self.best_cost)
+            if lowest_untried > self._highest_useful_cost:
                 return
-            done, top = top, beyond.max()
+            bottom, top = top, next_bounds.max()
 
     @property
-    def _worth_asking(self) -> float:
-        return min(self.best[0], self.cost_cutoff, np.finfo(np.float64).max)
+    def _highest_useful_cost(self) -> float:
+        """It is finite, because an action of infinite cost is forbidden."""
+        return min(self.best_cost, self.cost_cutoff, np.finfo(np.float64).max)
 
-    def _band(self, listing: Listing, done: float, top: float, keep: int) -> tuple[int, Floats]:
-        """Try floors in (done, top]. Returns how many are up to `top`, and the next `keep`."""
-        top = min(top, self._worth_asking)
-        listed, beyond, waiting = 0, np.empty(0), np.empty((0, len(listing.features)))
-        for choices, floors in self.deadline.during(listing.up_to(top)):
-            listed += int(np.count_nonzero(floors <= top))
-            beyond = np.append(beyond, floors[(top < floors) & (floors <= self._worth_asking)])
-            if len(beyond) > 2 * keep:
-                beyond = np.partition(beyond, keep)[:keep]
-            is_due = (done < floors) & (floors <= min(top, self._worth_asking))
-            waiting = np.vstack([waiting, choices[is_due]])
-            while len(waiting) > self.most_waiting:
-                self._ask(listing.points(waiting[: self.most_waiting]))
-                waiting = waiting[self.most_waiting :]
-        self._ask(listing.points(waiting))
-        return listed, np.sort(beyond)[:keep]
+    def _try_band(
+        self, listing: Listing, bottom: float, top: float, count: int
+    ) -> tuple[int, Floats]:
+        """Try the actions whose bound lies in (bottom, top].
 
-    def _ask(self, points: Floats) -> None:
+        Returns how many have a bound up to `top`, and the lowest `count` bounds seen beyond it.
+        """
+        top = min(top, self._highest_useful_cost)
+        listed = 0
+        beyond = np.empty(0)
+        queue = np.empty((0, len(listing.features)))
+        for choices, bounds in self.deadline.during(listing.up_to(top)):
+            is_useful = bounds <= self._highest_useful_cost
+            listed += int(np.count_nonzero(bounds <= top))
+            beyond = np.append(beyond, bounds[is_useful & (top < bounds)])
+            if len(beyond) > 2 * count:
+                beyond = np.partition(beyond, count)[:count]
+            queue = np.vstack([queue, choices[is_useful & (bottom < bounds) & (bounds <= top)]])
+            while len(queue) > self.most_queued:
+                self._try_points(listing.points(queue[: self.most_queued]))
+                queue = queue[self.most_queued :]
+        self._try_points(listing.points(queue))
+        return listed, np.sort(beyond)[:count]
+
+    def _try_points(self, points: Floats) -> None:
         """Keep the cheapest of `points` that is allowed and accepted, if it beats the best."""
-        compiled, old, verifier = self.task.compiled, self.old, self.task.verifier
         if len(points) == 0:
             return
-        points = points[~np.isinf(points).any(axis=1)]  # a denominator is 0
-        costs, changes = compiled.space.cost(old, points), differs(old, points).sum(axis=1)
-        usable = (costs <= self._worth_asking) & ((costs < self.best[0]) | (changes < self.best[1]))
-        usable &= (changes > 0) & compiled.space.allows(old, points)
-        usable[usable] = self._may_pass(points[usable])
-        order = np.lexsort((changes, costs))
-        order = order[usable[order]]
-        while len(order):
-            left, (batch, order) = self.deadline.left(), np.split(order, [self.batch])
-            self.result.work[self.r] += len(batch)
-            for hit in batch[verifier.accepts(self.r, points[batch])]:
+        space, verifier = self.task.compiled.space, self.task.verifier
+        points = points[~np.isinf(points).any(axis=1)]  # a formula has divided by 0 there
+        costs = space.cost(self.old, points)
+        changes = differs(self.old, points).sum(axis=1)
+        is_worth_asking = (costs <= self._highest_useful_cost) & (changes > 0)
+        is_worth_asking &= (costs < self.best_cost) | (changes < self.best_changes)
+        is_worth_asking &= space.allows(self.old, points)
+        is_worth_asking[is_worth_asking] = self._may_pass(points[is_worth_asking])
+        cheapest_first = np.lexsort((changes, costs))
+        queue = cheapest_first[is_worth_asking[cheapest_first]]
+        while len(queue):
+            seconds_before = self.deadline.left()
+            batch, queue = queue[: self.batch_size], queue[self.batch_size :]
+            self.result.work[self.position] += len(batch)
+            for k in batch[verifier.accepts(self.position, points[batch])]:
                 # Batch size changes a score's last bits, so an action must also pass alone.
-                if verifier.accepts(self.r, points[[hit]])[0]:
-                    self.result.points[self.r], self.result.found[self.r] = points[hit], True
-                    self.best = float(costs[hit]), int(changes[hit])
+                if verifier.accepts(self.position, points[[k]])[0]:
+                    self.result.points[self.position] = points[k]
+                    self.result.found[self.position] = True
+                    self.best_cost = float(costs[k])
+                    self.best_changes = int(changes[k])
                     return
-            self._pace(len(batch), left)
+            self._resize_batch(len(batch), seconds_before)
 
     def _may_pass(self, points: Floats) -> Bools:
-        """Leave out the points on which a model raises. Behind an unread step, it is asked."""
+        """Rule out the points on which a model raises.
+
+        Behind a step that could not be read, the reading may be wrong, so the model is asked.
+        """
         compiled = self.task.compiled
-        unread = {i for each in unread_steps(compiled) for i in each.features}
-        may_pass, is_unsure = np.ones(len(points), dtype=bool), np.zeros(len(points), dtype=bool)
-        for each in (
-            each for compiled_model in compiled.models for each in compiled_model.reading.cells
-        ):
-            for i, cells in enumerate(each):
-                is_forbidden = cells.forbidden[cells.locate(points[:, i])]
-                if i in unread:
-                    is_unsure |= is_forbidden
-                else:
-                    may_pass &= ~is_forbidden
-        at = np.flatnonzero(may_pass & is_unsure)
-        for start in self.deadline.during(range(0, len(at), _FIRST_BATCH)):
-            part = at[start : start + _FIRST_BATCH]
-            may_pass[part] = self.task.verifier.inspect(self.r, points[part]).passes()
+        is_unread = np.zeros(points.shape[1], dtype=bool)
+        for step in unread_steps(compiled):
+            is_unread[list(step.features)] = True
+        may_pass = self._is_scorable(points, np.flatnonzero(~is_unread))
+        seems_scorable = self._is_scorable(points, np.flatnonzero(is_unread))
+        unsure = np.flatnonzero(may_pass & ~seems_scorable)
+        for start in self.deadline.during(range(0, len(unsure), _FIRST_BATCH)):
+            batch = unsure[start : start + _FIRST_BATCH]
+            may_pass[batch] = self.task.verifier.inspect(self.position, points[batch]).passes()
         return may_pass
 
-    def _pace(self, asked: int, left: float) -> None:
+    def _is_scorable(self, points: Floats, features: Ints) -> Bools:
+        """Whether every model's reading takes the points' values of these features."""
+        columns = points[:, features]
+        is_scorable = np.ones(len(points), dtype=bool)
+        for model in self.task.compiled.models:
+            is_scorable &= model.is_scorable(columns, features, check_missing=True)
+        return is_scorable
+
+    def _resize_batch(self, asked: int, seconds_before: float) -> None:
         """A call of the model cannot be cut short, so the next must fit into the time left."""
-        now_left = self.deadline.left()
-        fitting = asked * now_left / max(left - now_left, 1e-9) if left < np.inf else np.inf
-        self.batch = int(np.clip(min(fitting, 8 * self.batch), _FIRST_BATCH, _LARGEST_BATCH))
+        seconds_left = self.deadline.left()
+        size = 8.0 * self.batch_size
+        if seconds_before < np.inf:
+            seconds_taken = max(seconds_before - seconds_left, 1e-9)
+            size = min(size, asked * seconds_left / seconds_taken)
+        self.batch_size = int(np.clip(size, _FIRST_BATCH, _LARGEST_BATCH))

@@ -11,13 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from recopt.backends.base import Backend, BackendResult, Task, unreadable
+from recopt.deadline import Deadline
 from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled
 from recopt.space.curves import Slopes
 from recopt.space.reach import reach
+from recopt.space.space import Space
+from recopt.tolerances import BISECTION_LEAST_COST, BISECTION_PRECISION
 
-_PRECISION = 1e-9
 _LEVELS_A_CALL = 256
+_FARTHEST = 1e30  # stands in for an open bound, so that scores stay finite
 
 
 class LinearShortcut(Backend):
@@ -37,169 +40,220 @@ class LinearShortcut(Backend):
         return None
 
     def run(self, task: Task) -> BackendResult:
-        started, result = time.perf_counter(), BackendResult.blank(task.rows)
-        scores, space = _Scores(task), task.compiled.space
-        rows = np.arange(len(task.rows))
-        corner = scores.corner(rows, np.full(len(rows), task.cost_cutoff))
+        started = time.perf_counter()
+        count, space = len(task.rows), task.compiled.space
+        deadline = Deadline(task.time_limit * count)
+        result = BackendResult.blank(task.rows)
+        scores = _LinearScores(task)
+
+        corner = scores.best_corner(np.arange(count), np.full(count, task.cost_cutoff))
         is_bounded = ~np.isinf(corner.points).any(axis=1)
         result.bound[is_bounded & scores.is_out_of_reach(corner)] = np.inf
-        possible = rows[is_bounded & (corner.total >= scores.threshold.accept_from)]
-        result.points[possible], result.found[possible] = scores.trimmed(corner)[possible], True
+        is_feasible = is_bounded & (corner.score >= scores.threshold.accept_from)
+        result.points[is_feasible] = scores.trimmed(corner)[is_feasible]
+        result.found[is_feasible] = True
+
         costs = space.cost(task.rows, result.points)
-        possible = possible[(costs[possible] > task.cost_cutoff) | (not task.first_witness)]
+        needs_cheaper = is_feasible
+        if task.first_witness:
+            needs_cheaper = is_feasible & (costs > task.cost_cutoff)
+        positions = np.flatnonzero(needs_cheaper)
         if space.cost.is_max:
-            deadline = started + task.time_limit * len(rows)
-            _bisect(scores, result, possible, costs[possible], deadline)
+            _bisect(scores, result, positions, costs[positions], deadline)
         elif not space.limits and [term.combine for term in space.cost.terms] == ["sum"]:
-            _fill_knapsack(scores, result, possible, corner)
+            _fill_knapsack(scores, result, corner.take(positions))
         result.bound[result.bound > task.cost_cutoff] = np.inf
-        result.seconds[:] = (time.perf_counter() - started) / len(rows)
+        result.seconds[:] = (time.perf_counter() - started) / count
         return result
 
 
 @dataclass(frozen=True)
 class _Corner:
-    """The best point of some rows' boxes, each feature's gain there, and the point's own gain."""
+    """The point with the highest score in the box of each of the rows at `positions`.
 
-    rows: Ints
+    `activities` is rows by features: what each feature's move adds to the score.
+    """
+
+    positions: Ints
     points: Floats
-    gains: Floats
-    total: Floats
+    activities: Floats
+    score: Floats
 
-    def take(self, at: Ints) -> "_Corner":
-        return _Corner(self.rows[at], self.points[at], self.gains[at], self.total[at])
+    def take(self, chosen: Ints) -> "_Corner":
+        return _Corner(
+            self.positions[chosen], self.points[chosen], self.activities[chosen], self.score[chosen]
+        )
 
 
-class _Scores:
+class _LinearScores:
+    """The raw scores of a task's linear model, signed so that higher is better."""
+
     def __init__(self, task: Task) -> None:
-        compiled_model = task.compiled.sole
-        assert compiled_model is not None and compiled_model.network is not None
-        self.task, self.network, self.space = task, compiled_model.network, task.compiled.space
-        self.threshold = compiled_model.threshold(task.margin)
+        model = task.compiled.sole
+        assert model is not None and model.network is not None
+        self.task = task
+        self.space = task.compiled.space
+        self.network = model.network
+        self.threshold = model.threshold(task.margin)
         self.at_rest = self.threshold.sign * self.network.raw(task.rows)
 
-    def corner(self, rows: Ints, levels: Floats) -> _Corner:
-        old = self.task.rows[rows]
+    def best_corner(self, positions: Ints, levels: Floats) -> _Corner:
+        """For each row, the best point at which no feature alone costs more than its level."""
+        old = self.task.rows[positions]
         low, high = reach(self.space, old, levels)
-        points, gains = old.copy(), np.zeros(old.shape)
+        points, activities = old.copy(), np.zeros(old.shape)
         for i in np.flatnonzero((low < high).any(axis=0)).tolist():
             options = self._options(i, old[:, i, None], low[:, i, None], high[:, i, None], levels)
-            effects = self._effect(i, np.clip(options, -1e30, 1e30))
-            best = effects.argmax(axis=1)[:, None]
-            points[:, i] = np.take_along_axis(options, best, axis=1)[:, 0]
-            gains[:, i] = effects.max(axis=1) - effects[:, 0]
-        for limit in self.space.limits:
-            rank = np.argsort(np.argsort(-np.where(limit.among, gains, -1), kind="stable"))
-            dropped = limit.among & (rank >= limit.most)
-            points, gains = np.where(dropped, old, points), np.where(dropped, 0.0, gains)
-        return _Corner(rows, points, gains, self.at_rest[rows] + gains.sum(axis=1))
+            effects = self._effect(i, np.clip(options, -_FARTHEST, _FARTHEST))
+            points[:, i] = options[np.arange(len(old)), effects.argmax(axis=1)]
+            activities[:, i] = effects.max(axis=1) - effects[:, 0]
+        for limit in self.space.limits:  # keep only the moves that add the most
+            order = np.argsort(-np.where(limit.among, activities, -1), kind="stable")
+            is_dropped = limit.among & (np.argsort(order) >= limit.most)
+            points = np.where(is_dropped, old, points)
+            activities = np.where(is_dropped, 0.0, activities)
+        score = self.at_rest[positions] + activities.sum(axis=1)
+        return _Corner(positions, points, activities, score)
 
     def is_out_of_reach(self, corner: _Corner) -> Bools:
-        short = corner.total < self.threshold.reject_below
-        unclear = np.flatnonzero(~short & (corner.total < self.threshold.accept_from))
-        if len(unclear) and not self.space.limits:
+        """For which rows the best corner proves that every point of the box is refused."""
+        is_refused = corner.score < self.threshold.reject_below
+        doubtful = np.flatnonzero(~is_refused & (corner.score < self.threshold.accept_from))
+        if len(doubtful) and not self.space.limits:
             # Rounded sums and products are monotone too: if the best corner fails, all points do.
-            short[unclear] = ~self.task.verifier.accepts(
-                corner.rows[unclear], corner.points[unclear]
-            )
-        return short
+            positions, points = corner.positions[doubtful], corner.points[doubtful]
+            is_refused[doubtful] = ~self.task.verifier.accepts(positions, points)
+        return is_refused
 
     def trimmed(self, corner: _Corner) -> Floats:
-        """The corner without as many of its smallest gains as it can spare."""
-        order = np.argsort(corner.gains, axis=1, kind="stable")
-        lost = np.cumsum(np.take_along_axis(corner.gains, order, axis=1), axis=1)
-        undone = np.zeros(order.shape, dtype=bool)
-        np.put_along_axis(
-            undone, order, corner.total[:, None] - lost > self.threshold.accept_from, axis=1
-        )
-        return np.where(undone, self.task.rows[corner.rows], corner.points)
+        """The corner's points, without as many of the least useful moves as each can spare."""
+        order = np.argsort(corner.activities, axis=1, kind="stable")
+        lost = np.cumsum(np.take_along_axis(corner.activities, order, axis=1), axis=1)
+        can_spare = corner.score[:, None] - lost > self.threshold.accept_from
+        is_undone = np.zeros(order.shape, dtype=bool)
+        np.put_along_axis(is_undone, order, can_spare, axis=1)
+        return np.where(is_undone, self.task.rows[corner.positions], corner.points)
 
     def _options(self, i: int, old: Floats, low: Floats, high: Floats, levels: Floats) -> Floats:
-        """Rows by candidates: the old value, then the allowed ends of each cell."""
+        """Rows by values that may be feature i's best: the old one, and the ends of each cell.
+
+        The old value also stands in for each end that is not allowed.
+        """
         domain, cells = self.space.domains[i], self.network.cells[i]
         usable = ~cells.forbidden[:-1]
         ends = [domain.ceil(old, np.maximum(cells.starts[usable], low))]
         if domain.feature.is_numeric:
             ends.append(domain.floor(old, np.minimum(cells.ends[usable], high)))
         options = np.hstack(ends)
-        is_in = (low <= options) & (options <= high) & ~cells.forbidden[cells.locate(options)]
-        if not domain.feature.is_ordered:
-            is_in &= self.space.cost.lower_curves[i](old, options) <= levels[:, None]
-        return np.hstack([old, np.where(is_in, options, old)])
+        is_allowed = (low <= options) & (options <= high) & ~cells.forbidden[cells.locate(options)]
+        if not domain.feature.is_ordered:  # `low` and `high` say nothing about such levels' costs
+            is_allowed &= self.space.cost.lower_curves[i](old, options) <= levels[:, None]
+        return np.hstack([old, np.where(is_allowed, options, old)])
 
     def _effect(self, i: int, values: Floats) -> Floats:
-        return self.threshold.sign * self.network.contribution(i, values.ravel()).reshape(
-            values.shape
-        )
+        contributions = self.network.contribution(i, values.ravel())
+        return self.threshold.sign * contributions.reshape(values.shape)
 
 
 def _bisect(
-    scores: _Scores, result: BackendResult, rows: Ints, high: Floats, deadline: float
+    scores: _LinearScores, result: BackendResult, positions: Ints, high: Floats, deadline: Deadline
 ) -> None:
-    """A call's overhead outweighs a few rows' work, so each call serves several halvings.
+    """Bisect on a max-type cost between 0 and `high`, writing actions and bounds to `result`.
 
-    It tries every level that they might come to, which leaves the answer that of plain bisection.
+    A call's overhead outweighs a few rows' work, so each call serves several halvings. It tries
+    every level that they might come to, which leaves the answer that of plain bisection.
     """
-    low = np.zeros(len(rows))
-    while len(rows) and not scores.task.pool.is_stopped and time.perf_counter() < deadline:
-        depth = max(1, (_LEVELS_A_CALL // len(rows)).bit_length() - 1)
-        levels = np.column_stack([low, high])
-        for _ in range(depth):
-            middles = (levels[:, :-1] + levels[:, 1:]) / 2
-            levels = np.insert(levels, np.arange(1, levels.shape[1]), middles, axis=1)
-        levels = levels[:, 1:-1]
-        corner = scores.corner(np.repeat(rows, levels.shape[1]), levels.ravel())
-        at = np.arange(len(rows)) * levels.shape[1] + levels.shape[1] // 2
-        for stride in 2 ** np.arange(depth)[::-1] // 2:
-            middle, total = levels.ravel()[at], corner.total[at]
-            enough, short = (
-                total >= scores.threshold.accept_from,
-                total < scores.threshold.reject_below,
-            )
-            result.points[rows[enough]] = scores.trimmed(corner.take(at[enough]))
-            result.bound[rows[short]] = middle[short]
-            low, high = np.where(short, middle, low), np.where(enough, middle, high)
-            going = (enough | short) & (high - low > _PRECISION * np.maximum(high, 1e-3))
-            at = np.where(short, at + stride, at - stride)
-            rows, low, high, at = rows[going], low[going], high[going], at[going]
+    threshold = scores.threshold
+    low = np.zeros(len(positions))
+    while len(positions) and not scores.task.pool.is_stopped and not deadline.has_passed:
+        halvings = max(1, (_LEVELS_A_CALL // len(positions)).bit_length() - 1)
+        levels = _inner_levels(low, high, halvings)
+        width = levels.shape[1]
+        levels = levels.ravel()
+        corner = scores.best_corner(np.repeat(positions, width), levels)
+
+        current = np.arange(len(positions)) * width + width // 2  # each row's place in `levels`
+        stride = (width + 1) // 4
+        for _ in range(halvings):
+            middle = levels[current]
+            is_enough = corner.score[current] >= threshold.accept_from
+            is_short = corner.score[current] < threshold.reject_below
+            result.points[positions[is_enough]] = scores.trimmed(corner.take(current[is_enough]))
+            result.bound[positions[is_short]] = middle[is_short]
+            low = np.where(is_short, middle, low)
+            high = np.where(is_enough, middle, high)
+            current = np.where(is_short, current + stride, current - stride)
+            stride //= 2
+
+            # A row is done once its interval is narrow, or where rounding decides.
+            is_wide = high - low > BISECTION_PRECISION * np.maximum(high, BISECTION_LEAST_COST)
+            goes_on = (is_enough | is_short) & is_wide
+            positions, current = positions[goes_on], current[goes_on]
+            low, high = low[goes_on], high[goes_on]
 
 
-def _fill_knapsack(scores: _Scores, findings: BackendResult, rows: Ints, corner: _Corner) -> None:
-    """Buy gain where it is cheapest. On a grid that is a bound; rounded out, it is an action."""
-    space, old = scores.space, scores.task.rows[rows]
-    ends, gains = corner.points[rows], corner.gains[rows]
-    prices, is_straight = np.zeros(old.shape), np.ones(len(rows), dtype=bool)
-    for i in np.flatnonzero((gains > 0).any(axis=0)).tolist():
-        curve, inputs = space.cost.lower_curves[i], scores.network.inputs[i]
-        prices[:, i] = curve(old[:, i], ends[:, i])
-        is_simple = (
-            isinstance(curve, Slopes) and curve.jump == 0 and space.schema.features[i].is_numeric
-        )
-        is_straight &= (gains[:, i] == 0) | (
-            is_simple and len(inputs.cells) == 2 and not inputs.curved.any()
-        )
+def _inner_levels(low: Floats, high: Floats, halvings: int) -> Floats:
+    """Rows by the ``2**halvings - 1`` midpoints that so many halvings may come to, in order."""
+    levels = np.column_stack([low, high])
+    for _ in range(halvings):
+        middles = (levels[:, :-1] + levels[:, 1:]) / 2
+        levels = np.insert(levels, np.arange(1, levels.shape[1]), middles, axis=1)
+    return levels[:, 1:-1]
+
+
+def _fill_knapsack(scores: _LinearScores, result: BackendResult, corner: _Corner) -> None:
+    """Buy activity where it is cheapest, and write the outcome to `result`.
+
+    The fractional optimum is a bound; rounded outward to allowed values, it is an action. That
+    holds for the rows whose costs and activities are straight along every useful move.
+    """
+    space, threshold, positions = scores.space, scores.threshold, corner.positions
+    old, activities = scores.task.rows[positions], corner.activities
+    prices = np.zeros(old.shape)  # of each feature's whole move
+    is_straight = np.ones(len(old), dtype=bool)
+    for i in np.flatnonzero((activities > 0).any(axis=0)).tolist():
+        prices[:, i] = space.cost.lower_curves[i](old[:, i], corner.points[:, i])
+        if not _is_straight(scores, i):
+            is_straight &= activities[:, i] == 0
     with np.errstate(divide="ignore", invalid="ignore"):
-        order = np.argsort(np.where(gains > 0, prices / gains, np.inf), axis=1, kind="stable")
+        unit_prices = np.where(activities > 0, prices / activities, np.inf)
+    order = np.argsort(unit_prices, axis=1, kind="stable")
+    cheapest_first = np.take_along_axis(activities, order, axis=1)
+    bought_before = np.cumsum(cheapest_first, axis=1) - cheapest_first
 
-    def shares(goal: float) -> Floats:
-        ordered = np.take_along_axis(gains, order, axis=1)
-        wanted = (goal - scores.at_rest[rows])[:, None] - (np.cumsum(ordered, axis=1) - ordered)
-        result = np.zeros(old.shape)
-        np.put_along_axis(
-            result, order, np.clip(wanted / np.where(ordered > 0, ordered, np.inf), 0, 1), 1
-        )
-        return result
+    def shares_to_reach(score: float) -> Floats:
+        """Rows by features: the share of each move that is made."""
+        still_needed = (score - scores.at_rest[positions])[:, None] - bought_before
+        in_order = still_needed / np.where(cheapest_first > 0, cheapest_first, np.inf)
+        shares = np.zeros(old.shape)
+        np.put_along_axis(shares, order, np.clip(in_order, 0, 1), axis=1)
+        return shares
 
-    findings.bound[rows[is_straight]] = (shares(scores.threshold.reject_below) * prices).sum(
-        axis=1
-    )[is_straight]
-    share, points = shares(scores.threshold.accept_from + scores.network.error * 1e-3), old.copy()
-    for i in np.flatnonzero((share > 0).any(axis=0)).tolist():
-        domain, wanted = space.domains[i], old[:, i] + share[:, i] * (ends[:, i] - old[:, i])
-        wanted = np.where(share[:, i] > 0, np.nextafter(wanted, ends[:, i]), old[:, i])
-        up = domain.ceil(old[:, i], np.minimum(wanted, ends[:, i]))
-        down = domain.floor(old[:, i], np.maximum(wanted, ends[:, i]))
-        points[:, i] = np.where(
-            share[:, i] > 0, np.where(ends[:, i] > old[:, i], up, down), old[:, i]
-        )
-    findings.points[rows[is_straight]] = points[is_straight]
+    bound = (shares_to_reach(threshold.reject_below) * prices).sum(axis=1)
+    result.bound[positions[is_straight]] = bound[is_straight]
+    # Aim a little past the threshold, for the rounding in the sums above.
+    shares = shares_to_reach(threshold.accept_from + scores.network.error * 1e-3)
+    points = _rounded_outward(space, old, corner.points, shares)
+    result.points[positions[is_straight]] = points[is_straight]
+
+
+def _is_straight(scores: _LinearScores, i: int) -> bool:
+    """Whether both the cost and the score are proportional to feature i's change."""
+    curve, inputs = scores.space.cost.lower_curves[i], scores.network.inputs[i]
+    is_cost_straight = isinstance(curve, Slopes) and curve.jump == 0
+    has_one_interval = len(inputs.cells) == 2  # the other cell is the missing value's
+    is_score_straight = has_one_interval and not inputs.curved.any()
+    return scores.space.schema.features[i].is_numeric and is_cost_straight and is_score_straight
+
+
+def _rounded_outward(space: Space, old: Floats, ends: Floats, shares: Floats) -> Floats:
+    """The first allowed values beyond these shares of the way from `old` to `ends`."""
+    points = old.copy()
+    for i in np.flatnonzero((shares > 0).any(axis=0)).tolist():
+        start, end, domain = old[:, i], ends[:, i], space.domains[i]
+        moves = shares[:, i] > 0
+        wanted = np.where(moves, np.nextafter(start + shares[:, i] * (end - start), end), start)
+        upward = domain.ceil(start, np.minimum(wanted, end))
+        downward = domain.floor(start, np.maximum(wanted, end))
+        points[:, i] = np.where(moves, np.where(end > start, upward, downward), start)
+    return points

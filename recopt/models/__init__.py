@@ -1,5 +1,7 @@
 """Read a fitted model as a tree ensemble, a linear model or a ReLU network in the user's columns.
 
-`readers/` holds one parser a library, each in the estimator's own input columns. `steps` and
-`probe` carry that back through a Pipeline. What cannot be read stays a black box.
+`calling/` calls the model as it was fitted. `readers/` has a parser for each library, which works
+in the estimator's own input columns. `pipeline/` carries the result back through a Pipeline's
+steps to the user's features, as one of the `structures/`. `read` runs these in turn and checks the
+outcome against the model. What cannot be read stays a black box.
 """

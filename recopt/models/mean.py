@@ -10,40 +10,47 @@ import scipy.special
 
 from recopt.data.polars_frames import PolarsForm
 from recopt.models.calling.user_model import UserModel
-from recopt.models.readers.parsed import BlendMember, Output, Sum
+from recopt.models.readers.parsed import BlendMember, Output, SumOfFits
 from recopt.models.readers.registry import Calls, register_reader
 from recopt.models.structures import responses
 from recopt.models.structures.responses import DOUBLE_EPSILON, MORE_LIKELY, Multiclass, Response
 from recopt.models.structures.sums import line_through
 from recopt.numerics import Floats
 from recopt.storage.pickling import stored
+from recopt.tolerances import SMALLEST_LOGGED_OUTPUT
 
 _KEPT_ROWS = 8  # enough for `UserModel` to know the columns and their dtypes
-_LEAST, _MOST = 1e-300, 1 - DOUBLE_EPSILON / 2
+_LARGEST_PROBABILITY = 1 - DOUBLE_EPSILON / 2  # the last double below 1
 
 
-class Scale(NamedTuple):
-    """`straighten` takes an output to the scale that it is averaged on; `bend` takes it back."""
+class AveragingScale(NamedTuple):
+    """`link` takes an output to the scale that it is averaged on, and `inverse` takes it back."""
 
     output: Output
-    straighten: Callable[[Floats], Floats] = np.asarray
-    bend: Callable[[Floats], Floats] = np.asarray
+    link: Callable[[Floats], Floats] = np.asarray
+    inverse: Callable[[Floats], Floats] = np.asarray
+
+
+def _log_odds(probability: Floats) -> Floats:
+    return scipy.special.logit(probability.clip(SMALLEST_LOGGED_OUTPUT, _LARGEST_PROBABILITY))
+
+
+def _probit(probability: Floats) -> Floats:
+    return scipy.special.ndtri(probability.clip(SMALLEST_LOGGED_OUTPUT, _LARGEST_PROBABILITY))
+
+
+def _logarithm(values: Floats) -> Floats:
+    return np.log(values.clip(SMALLEST_LOGGED_OUTPUT))
 
 
 SCALES = {
-    "log-odds": Scale(
-        "probability", lambda p: scipy.special.logit(p.clip(_LEAST, _MOST)), scipy.special.expit
-    ),
-    "probit": Scale(
-        "probability", lambda p: scipy.special.ndtri(p.clip(_LEAST, _MOST)), scipy.special.ndtr
-    ),
-    "probability": Scale("probability"),
-    "decision": Scale("decision"),
-    "number": Scale("number"),
-    "logarithm": Scale("number", lambda number: np.log(number.clip(_LEAST)), np.exp),
-    "softmax": Scale(
-        "probability", lambda p: np.log(p.clip(_LEAST)), partial(scipy.special.softmax, axis=1)
-    ),
+    "log-odds": AveragingScale("probability", _log_odds, scipy.special.expit),
+    "probit": AveragingScale("probability", _probit, scipy.special.ndtr),
+    "probability": AveragingScale("probability"),
+    "decision": AveragingScale("decision"),
+    "number": AveragingScale("number"),
+    "logarithm": AveragingScale("number", _logarithm, np.exp),
+    "softmax": AveragingScale("probability", _logarithm, partial(scipy.special.softmax, axis=1)),
 }
 
 
@@ -52,16 +59,23 @@ def straight_scale(
 ) -> str | None:
     """The first scale on which an output of the model is a straight line over the scores `raw`."""
     if isinstance(response, Multiclass):
-        link = response.link if model.has_probability else None
-        return {"softmax": "softmax", "vote": "probability"}.get(str(link))
-    has = {
+        if not model.has_probability or response.link is None:
+            return None
+        return {"softmax": "softmax", "vote": "probability"}.get(response.link)
+    is_given = {
         "probability": model.has_probability and not of_score,
         "decision": model.has_decision and not of_score,
         "number": of_score,
     }
     for name, scale in SCALES.items():
-        is_usable = name != "softmax" and has[scale.output] and getattr(response, scale.output)
-        if is_usable and line_through(response, scale.output, scale.straighten, raw):
+        if name == "softmax":  # that is for more than two classes
+            continue
+        is_read = getattr(response, scale.output) is not None
+        if (
+            is_given[scale.output]
+            and is_read
+            and line_through(response, scale.output, scale.link, raw)
+        ):
             return name
     return None
 
@@ -115,9 +129,9 @@ class MeanOfFits:
 
     def answer(self, frame: pd.DataFrame) -> Floats:
         """A number a row; or with more than two classes, a probability for each."""
-        output, straighten, bend = SCALES[self.scale]
-        total = sum(straighten(_output(fit, output, frame)) for fit in self.fits)
-        return bend(np.asarray(total) / len(self.fits))
+        output, link, inverse = SCALES[self.scale]
+        total = sum(link(_output(fit, output, frame)) for fit in self.fits)
+        return inverse(np.asarray(total) / len(self.fits))
 
 
 def _output(fit: UserModel, output: Output, frame: pd.DataFrame) -> Floats:
@@ -130,26 +144,28 @@ def _output(fit: UserModel, output: Output, frame: pd.DataFrame) -> Floats:
 
 def _calls(mean: MeanOfFits) -> Calls:
     first = mean.fits[0]
-    columns = [name for name in first.columns if any(name not in f.unused for f in mean.fits)]
+    unused = frozenset.intersection(*(fit.unused for fit in mean.fits))
+    columns = [name for name in first.columns if name not in unused]
     if SCALES[mean.scale].output == "probability":
         return Calls(columns, first.classes, probabilities=mean.answer)
     return Calls(columns, (), score=mean.answer)
 
 
-def _read(mean: MeanOfFits, _: Any) -> Sum:
-    output, straighten, bend = SCALES[mean.scale]
+def _read(mean: MeanOfFits, _: Any) -> SumOfFits:
+    output, link, inverse = SCALES[mean.scale]
 
     def probability(raw: Floats, index: int) -> Floats:
-        return bend(raw) if index else 1 - bend(raw)
+        return inverse(raw) if index else 1 - inverse(raw)
 
     response: Response | Multiclass = Response(MORE_LIKELY, probability, noise=4 * DOUBLE_EPSILON)
     if output != "probability":
-        response = responses.number(bend)
+        response = responses.number(inverse)
     elif len(mean.fits[0].classes) > 2:
-        link: Any = "softmax" if mean.scale == "softmax" else "vote"
-        response = Multiclass(link, noise=4 * DOUBLE_EPSILON)
+        response = Multiclass(
+            "softmax" if mean.scale == "softmax" else "vote", noise=4 * DOUBLE_EPSILON
+        )
     members = [BlendMember(fit, output, 1 / len(mean.fits)) for fit in mean.fits]
-    return Sum(members, response, straighten=straighten)
+    return SumOfFits(members, response, link=link)
 
 
 register_reader(MeanOfFits, _read, calls=_calls)

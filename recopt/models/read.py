@@ -30,7 +30,7 @@ from recopt.models.readers.parsed import (
     BlendMember,
     DenseModel,
     Parsed,
-    Sum,
+    SumOfFits,
     TreeModel,
     UnreadableError,
 )
@@ -254,7 +254,7 @@ def _single_reading(parsed: TreeModel | DenseModel, probe: Probe) -> Reading:
 
 def _blend_reading(blend: Blend, probe: Probe, extra: Floats | None) -> Reading:
     members = [_member_reading(member, probe, extra) for member in blend.members]
-    if isinstance(blend, Sum):
+    if isinstance(blend, SumOfFits):
         all_scores = [(member.structures, member.response) for member in members]
         structures = summed(blend, all_scores, probe.sample)
     else:

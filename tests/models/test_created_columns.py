@@ -4,7 +4,7 @@ import pytest
 from feature_engine.creation import MathFeatures, RelativeFeatures
 from feature_engine.outliers import ArbitraryOutlierCapper
 from feature_engine.scaling import MeanNormalizationScaler
-from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.ensemble import GradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -66,3 +66,11 @@ def test_a_ratio_that_is_more_than_its_formula_needs_a_rule(steps):
     model = make_pipeline(*steps, trees()).fit(DATA, Y)
     with pytest.raises(ro.UnsupportedError, match="add the rule Derived"):
         ro.solve(ro.Problem(model, DATA, target=1), DATA[:1], backend="search")
+
+
+def test_a_member_of_an_ensemble_is_read_by_the_rule_of_its_ratio():
+    members = [("ratio", make_pipeline(ratio(), trees())), ("plain", trees())]
+    model = VotingClassifier(members, voting="soft").fit(DATA, Y)
+    problem = ro.Problem(model, DATA, target=1, rules=[RATIO], cost=ro.L1())
+    assert reading_of(problem).probed == ("RelativeFeatures",)
+    assert_cheapest(problem, lambda points: model.predict(points) == 1)

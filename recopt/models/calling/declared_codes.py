@@ -27,7 +27,8 @@ def declared_codes(model: UserModel) -> Codes:
 
 def _in_model(model: Any, names: list[Any], found: Codes) -> None:
     parts = unwrap(model)
-    names, estimator = _through_steps(parts.steps, names, found), parts.estimator
+    names = _through_steps(parts.steps, names, found)
+    estimator = parts.estimator
     if is_kind(estimator, "Scorecard", library="optbinning"):
         _in_bins(estimator.binning_process_, names, found)
     elif is_kind(estimator, "XGBModel", library="xgboost"):
@@ -54,6 +55,7 @@ def _through_steps(steps: list[Any], names: list[Any], found: Codes) -> list[Any
 
 
 def _through(step: Any, names: list[Any], found: Codes) -> list[Any]:
+    """As `_through_steps`, for one step. It is empty if no output holds the user's values."""
     if isinstance(step, str):
         return names if step == "passthrough" else []
     if is_kind(step, "FunctionTransformer") and step.func is None:
@@ -104,7 +106,8 @@ def _in_bins(process: Any, names: list[Any], found: Codes) -> None:
     for variable in process.get_support(names=True).tolist():
         name = variable if goes_by_name else by_position.get(variable, _COMPUTED)
         codes = process.get_binned_variable(variable).special_codes
-        for group in codes.values() if isinstance(codes, dict) else [codes]:
+        groups = codes.values() if isinstance(codes, dict) else [codes]
+        for group in groups:
             values = map(plain, np.ravel(np.array(group, dtype=object)))
             usable = (value for value in values if isinstance(value, str) or _is_finite(value))
             found.setdefault(name, set()).update(usable)
@@ -112,7 +115,8 @@ def _in_bins(process: Any, names: list[Any], found: Codes) -> None:
 
 def _add_marker(marker: Any, names: list[Any], found: Codes) -> None:
     """A marker of 0 is no code: it is how sparse tables are written, and 0 is still an amount."""
-    if _is_finite(marker := plain(marker)) and marker != 0:
+    marker = plain(marker)
+    if _is_finite(marker) and marker != 0:
         for name in names:
             found.setdefault(name, set()).add(marker)
 

@@ -34,6 +34,7 @@ def matched_columns(
     data_is_labelled: bool,
     dropped: set[int],
 ) -> list[Name]:
+    """The columns of `data` in the model's order. Those at `dropped` positions may be absent."""
     if names is not None and data_is_labelled:
         # Libraries store names as text, and LightGBM writes spaces as underscores.
         spelled = {str(c).replace(" ", "_"): c for c in data.columns}

@@ -66,7 +66,7 @@ class Snapshot:
 
     def excuse_changes(self) -> None:
         """Stop watching what has changed so far: the counters and caches that scoring keeps."""
-        self._watches = [watch for watch in self._watches if watch.outlasts_excuse()]
+        self._watches = [watch for watch in self._watches if watch.excuse_changes()]
 
     def _watch(self, name: str, thing: Any) -> Iterable[tuple[str, Any]]:
         """Watch `thing` itself, and return what it holds."""
@@ -96,8 +96,11 @@ class Snapshot:
         return self._object(thing)
 
     def _object(self, thing: Any) -> list[tuple[str, Any]]:
-        attributes, skipped, hooks = getattr(thing, "__dict__", {}), idle_attributes(thing), []
-        if "_forward_hooks" in attributes:
+        """Watch an object's attributes, and return those that hold more."""
+        attributes = getattr(thing, "__dict__", {})
+        skipped = idle_attributes(thing)
+        hooks = []
+        if "_forward_hooks" in attributes:  # a torch module
             skipped.add("training")
             hooks = [("torch's hooks", each) for each in global_torch_hooks()]
         entries = _Entries(type(thing).__name__, attributes, skipped, _is_fitted_or_method)
@@ -110,8 +113,10 @@ class Snapshot:
             return []
         used = sorted(set(_globals_in(function.__code__)))
 
+        closure = function.__closure__ or ()
+
         def variables() -> list[Any]:
-            cells = [_held(cell) for cell in function.__closure__ or ()]
+            cells = [_held(cell) for cell in closure]
             return [function.__defaults__, function.__kwdefaults__, *cells, *map(around.get, used)]
 
         self._watches.append(_Contents(f"a variable of {name}", variables, _are_same))
@@ -158,9 +163,10 @@ class _Entries:
             return None
         return next((f"{self.name}.{key}" for key in self._changed()), None)
 
-    def outlasts_excuse(self) -> bool:
+    def excuse_changes(self) -> bool:
+        """Stop watching the entries that have changed. Returns whether to keep this watch."""
         changed = set(self._changed()) if self.change() else set()
-        if not changed <= self.saved.keys():
+        if not changed <= self.saved.keys():  # scoring adds entries, so only new code counts
             self.counts = lambda key, value: callable(value)
         self.skipped = self.skipped | changed
         return True
@@ -185,7 +191,8 @@ class _Contents:
     def change(self) -> str | None:
         return None if self.same(self.saved, self.look()) else self.name
 
-    def outlasts_excuse(self) -> bool:
+    def excuse_changes(self) -> bool:
+        """Returns whether to keep this watch: not if scoring itself changes the contents."""
         return self.change() is None
 
 

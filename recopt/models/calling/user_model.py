@@ -35,10 +35,22 @@ _PANDAS_ONLY = ("recopt.models.mean", "statsmodels", "optbinning")
 class UserModel:
     """Checks a model once, then hands it DataFrames of the problem's columns in its own form.
 
-    `columns` are those that the model takes, in its order. It never looks at the `unused` ones,
-    of these and of `data`. `singles` are float32 there. `classes` is empty if it is no
-    classifier. `polars` is given if the
-    user's `data` was a Polars frame.
+    Attributes
+    ----------
+    parts
+        The estimator, with the steps before it and the wrappers around it.
+    columns
+        Those that the model takes, in its order.
+    unused
+        The columns, of those and of `data`, that it never looks at.
+    singles
+        The columns that are float32 in `data`.
+    classes
+        Its labels; empty if it is no classifier.
+    goes_by_position
+        Whether it knows no column names, so that the order of the columns matters.
+    polars
+        Given if the user's `data` was a Polars frame.
     """
 
     def __init__(
@@ -49,39 +61,41 @@ class UserModel:
         data_is_labelled: bool,
         polars: PolarsForm | None = None,
     ) -> None:
-        self.model, self.data_is_labelled, self.polars = model, data_is_labelled, polars
+        self.model = model
+        self.data_is_labelled = data_is_labelled
+        self.polars = polars
         self.parts = parts = unwrap(model)
         require_recent_library(parts.estimator)
         reader = reader_of(parts.estimator)
         self.is_function = not hasattr(model, "predict") and not (reader and reader.calls)
         require_model(model, self.is_function)
         require_fitted(parts.estimator)
-        told = reader.calls(parts.estimator) if reader and reader.calls else Calls()
-        self._told = Calls() if parts.outputs else told  # such a wrapper has its own answers
+        calls = reader.calls(parts.estimator) if reader and reader.calls else Calls()
+        self._told = Calls() if parts.outputs else calls  # such a wrapper has its own answers
+
+        # The columns
         first = parts.steps[0] if parts.steps else parts.estimator
-        self._names, width = fitted_columns(first, None if parts.steps else told.columns)
+        self._names, width = fitted_columns(first, None if parts.steps else calls.columns)
         dropped = set(dropped_positions(first) if data_is_labelled else ())
         self.columns = matched_columns(width, self._names, data, data_is_labelled, dropped)
         used = {column for j, column in enumerate(self.columns) if j not in dropped}
         self.unused = frozenset({*data.columns, *self.columns} - used)
         self.singles = {name for name, own in data.dtypes.items() if numpy_type(own) == np.float32}
+
+        # The form of table that it is handed
         fitted_on_array = self._names is None and width is not None
         is_bare_module = isinstance(first, TorchModel)
         self.goes_by_position = (fitted_on_array or is_bare_module) and not self.is_function
-        self._takes_array = not self.is_function and self._names is None
-        self._takes_array &= fitted_on_array or not data_is_labelled
-        self._renames = self._names is not None and not data_is_labelled
         has_categories = any(isinstance(dtype, pd.CategoricalDtype) for dtype in data.dtypes)
-        if has_categories:
-            self._takes_array &= not type(first).__module__.startswith(("lightgbm", "xgboost"))
-        # In an array of numbers, integer categories would become floats, which CatBoost refuses.
-        inner = first.get_params().values() if is_kind(first, "MetaEstimatorMixin") else ()
-        self._takes_array &= not any(hasattr(m, "get_cat_feature_indices") for m in (first, *inner))
-        self.classes = [0, 1] if self.is_function else _classes(self, told)
+        knows_no_names = self._names is None and (fitted_on_array or not data_is_labelled)
+        self._takes_array = (
+            knows_no_names and not self.is_function and not _needs_dtypes(first, has_categories)
+        )
+        self._renames = self._names is not None and not data_is_labelled
         self._takes_polars = False
-        # LightGBM takes no Polars categories, and may end the process over them.
-        pandas_only = (*_PANDAS_ONLY, "lightgbm") if has_categories else _PANDAS_ONLY
-        if polars is not None and not type(first).__module__.startswith(pandas_only):
+
+        self.classes = [0, 1] if self.is_function else _classes(self, calls)
+        if polars is not None and _may_take_polars(first, has_categories):
             self._choose_library(data)
         if self.classes and (self.is_function or isinstance(model, TorchModel)):
             self.classes = self._tried_classes(data)
@@ -110,13 +124,19 @@ class UserModel:
         """The same columns and steps, before another estimator."""
         from sklearn.pipeline import Pipeline
 
-        other, steps = copy.copy(self), [*self.parts.steps, member]
-        other.model = Pipeline([(str(k), s) for k, s in enumerate(steps)]) if steps[1:] else member
-        other.parts, other._told = unwrap(other.model), Calls()
+        other = copy.copy(self)
+        if self.parts.steps:
+            steps = [*self.parts.steps, member]
+            other.model = Pipeline([(str(k), step) for k, step in enumerate(steps)])
+        else:
+            other.model = member
+        other.parts = unwrap(other.model)
+        other._told = Calls()
         other.classes = _classes(other, other._told)
         return other
 
     def prepared(self, frame: pd.DataFrame) -> Any:
+        """The table as the model takes it: its own columns, in a DataFrame or an array."""
         if list(names_of(frame)) != self.columns:
             frame = frame[self.columns]
         if self._renames:
@@ -132,7 +152,9 @@ class UserModel:
     def transformed(self, frame: pd.DataFrame, route: Sequence[Any] | None = None) -> Any:
         """What the steps hand to the estimator, or what the functions in `route` give."""
         table = self.prepared(frame)
-        for function in [step.transform for step in self.parts.steps] if route is None else route:
+        if route is None:
+            return self._after_steps(table)
+        for function in route:
             table = function(table)
         return table
 
@@ -173,6 +195,7 @@ class UserModel:
 
     @property
     def answers_at_once(self) -> bool:
+        """Whether one table can serve for both probabilities and labels."""
         is_told = self._told.predict or self._told.probabilities
         return not is_told and leaves_input_alone(self.model)
 
@@ -224,10 +247,16 @@ class UserModel:
 
     @locally()
     def _answers(self, data: pd.DataFrame) -> bool:
-        ask = self.number if self.has_number else self.predict
+        """Whether the model takes some rows of `data` without an error."""
+        if self.is_function:
+            ask = self.model
+        elif self.has_number:
+            ask = self.number
+        else:
+            ask = self.predict
         rows = data.iloc[:_TRIED_ROWS].reindex(columns=self.columns)
         try:
-            (self.model if self.is_function else ask)(self.prepared(rows))
+            ask(self.prepared(rows))
         except Exception:
             return False
         return True
@@ -240,7 +269,24 @@ class UserModel:
             shape = np.shape(call(self.prepared(data.iloc[:_TRIED_ROWS].copy())))
         except Exception:  # that is reported when `data` is scored
             shape = ()
-        return list(range(max((*shape[1:2], 2))))
+        count = shape[1] if len(shape) > 1 else 1
+        return list(range(max(count, 2)))
+
+
+def _needs_dtypes(first: Any, has_categories: bool) -> bool:
+    """Whether a model that knows no column names must be handed a DataFrame all the same."""
+    if has_categories and type(first).__module__.startswith(("lightgbm", "xgboost")):
+        return True
+    # In an array of numbers, integer categories would become floats, which CatBoost refuses.
+    inner = first.get_params().values() if is_kind(first, "MetaEstimatorMixin") else ()
+    return any(hasattr(each, "get_cat_feature_indices") for each in (first, *inner))
+
+
+def _may_take_polars(first: Any, has_categories: bool) -> bool:
+    module = type(first).__module__
+    if has_categories and module.startswith("lightgbm"):
+        return False  # it takes no Polars categories, and may end the process over them
+    return not module.startswith(_PANDAS_ONLY)
 
 
 def _function_probabilities(function: Any, inputs: Any) -> Floats:

@@ -34,6 +34,7 @@ class Unwrapped:
         return _threshold_of(self.outputs[-1]) if is_kind(self.outputs[-1], *_THRESHOLDS) else None
 
     def response(self, inner: Response | Multiclass) -> Response | Multiclass:
+        """The response of the whole model, given the estimator's own."""
         for wrapper in self.outputs:
             if isinstance(inner, Multiclass):
                 raise UnreadableError(
@@ -62,6 +63,7 @@ def is_kind(thing: Any, *names: str, library: str = "sklearn") -> bool:
 
 
 def unwrap(model: Any) -> Unwrapped:
+    """Take wrappers off a model, from the outside in, until a plain estimator is left."""
     if is_kind(model, "CVBooster", library="lightgbm"):  # which claims to have any attribute
         raise SpecError(
             "A CVBooster holds a model for each fold, and has no one answer for a row. Pass one of "
@@ -119,7 +121,12 @@ def steps_within(steps: Sequence[Any]) -> Iterator[Any]:
         elif held is None:
             yield from steps_within([step.estimator])
         else:
-            parts = [p[:2] for p in getattr(step, held) if len(p) == 2 or np.size(p[2])]
+            # A ColumnTransformer lists each branch's columns too, and never runs one with none.
+            parts = [
+                (name, inner)
+                for name, inner, *columns in getattr(step, held)
+                if not columns or np.size(columns[0])
+            ]
             yield from steps_within(active_steps(parts))
 
 

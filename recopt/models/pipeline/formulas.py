@@ -15,7 +15,7 @@ from recopt.data.polars_frames import as_pandas, copied
 from recopt.data.schema import Schema
 from recopt.models.pipeline.computed import ComputedColumn, amounts_in
 from recopt.models.pipeline.separable import inputs_of
-from recopt.models.pipeline.trace import Walk, step_name
+from recopt.models.pipeline.trace import PipelineWalk, step_name
 from recopt.numerics import Floats
 from recopt.spec.arguments import Name
 from recopt.spec.expressions import Expression, new
@@ -27,7 +27,9 @@ _MOST_INPUTS = 200
 _MOST_SHOWN = 6
 
 
-def about_mixed(step: Any, sample: Any, features: list[int], mixed: list[int], walk: Walk) -> str:
+def about_mixed(
+    step: Any, sample: Any, features: list[int], mixed: list[int], walk: PipelineWalk
+) -> str:
     """A remedy for the outputs `mixed` of a step, whose inputs in `sample` follow `features`."""
     output = as_pandas(step.transform(copied(sample)))
     inputs: list[set[int]] = [set()] * output.shape[1]
@@ -64,7 +66,9 @@ def _about_column(
     )
 
 
-def _require_no_wrong_formula(step: Any, walk: Walk, inputs: set[int], given: Floats) -> None:
+def _require_no_wrong_formula(
+    step: Any, walk: PipelineWalk, inputs: set[int], given: Floats
+) -> None:
     """Raise a `SpecError` if a `Derived` rule was meant for a mixed column, and does not match it.
 
     A rule is taken to be meant for it if it has the same `inputs`, and nothing else uses it.
@@ -80,7 +84,7 @@ def _require_no_wrong_formula(step: Any, walk: Walk, inputs: set[int], given: Fl
             column.matches(space.schema, walk.rows, given, must=True)
 
 
-def _formula_over(walk: Walk, inputs: set[int], given: Floats) -> Expression | None:
+def _formula_over(walk: PipelineWalk, inputs: set[int], given: Floats) -> Expression | None:
     features = walk.space.schema.features
     if not all(_is_operand(features[i]) for i in inputs):
         return None
@@ -119,7 +123,7 @@ def _candidates(values: Mapping[Name, Floats], output: Floats) -> Iterator[Expre
     total = reduce(operator.add, map(new, names))
     yield from (total, total / len(names))
     row = int(np.argmax(np.count_nonzero([output, *values.values()], axis=0)))  # the fewest zeros
-    features = [(values[name][row], new(name)) for name in names]
+    features: list[tuple[Any, Any]] = [(values[name][row], new(name)) for name in names]
     usual_constants = (1, 100, 12, 2, 1000, 1e-6, 1e-9)
     with_a_constant = [[*features, (np.float64(each), each)] for each in usual_constants]
     for leaves in (features, *with_a_constant):

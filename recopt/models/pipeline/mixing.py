@@ -46,6 +46,7 @@ class Mixing:
         return cls(title, weights, bias, (np.abs(weights), np.abs(bias)), len(weights) + 8)
 
     def then(self, other: "Mixing") -> "Mixing":
+        """This map, and `other` after it."""
         weights, bias = composed((self.weights, self.bias), (other.weights, other.bias))
         sizes = composed(self.sizes, other.sizes)
         return Mixing(self.title, weights, bias, sizes, self.additions + other.additions)
@@ -97,6 +98,7 @@ def _is_affine(step: Any) -> bool:
 
 
 def _split(step: Any, sample: Any) -> tuple[list[Any], Mixing | None]:
+    """As `unmixed`, for one step. A container with branches is split branch by branch."""
     if not any(map(_mixes, steps_within([step]))):
         return [step], None
     if _mixes(step):
@@ -113,12 +115,15 @@ def _split(step: Any, sample: Any) -> tuple[list[Any], Mixing | None]:
         if mixing is None:
             width = SideBySide(branches[-1:]).transform(sample).shape[1]
             mixing = Mixing.of("", _identity(step, width), np.zeros(width))
-        weight, width = (step.transformer_weights or {}).get(name, 1.0), len(mixing.bias)
+        weight = (step.transformer_weights or {}).get(name, 1.0)
+        width = len(mixing.bias)
         parts.append(mixing.then(Mixing.of("", weight * np.eye(width), np.zeros(width))))
     return [SideBySide(branches)], _beside(parts)
 
 
 def _beside(parts: list[Mixing]) -> Mixing:
+    """The maps of several branches as one. It has the title and the rounding of the longest."""
+
     def joined(layers: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
         weights, biases = zip(*layers, strict=True)
         return scipy.linalg.block_diag(*weights), np.concatenate(biases)
@@ -145,7 +150,7 @@ def _require_room(step: Any, weights: int) -> None:
 
 
 def _measured(step: Any, sample: Any) -> Mixing:
-    """The map of a step that is affine by its class, from what it makes of 0 and of each axis."""
+    """The map of a step that is affine by its class, from its outputs at 0 and along each axis."""
     width = sample.shape[1]
 
     def outputs(rows: Floats) -> Floats:
@@ -156,7 +161,8 @@ def _measured(step: Any, sample: Any) -> Mixing:
         table = table.toarray() if scipy.sparse.issparse(table) else table
         return np.array(table, np.float64).reshape(len(rows), -1)
 
-    bias, count = outputs(np.zeros((1, width)))[0], _CELLS_A_CALL // width + 1
+    bias = outputs(np.zeros((1, width)))[0]
+    count = _CELLS_A_CALL // width + 1  # so many rows of the identity matrix go into one call
     _require_room(step, width * len(bias))
     axes = (np.eye(min(count, width - k), width, k) for k in range(0, width, count))
     weights = np.vstack([(outputs(_LARGE * rows) - bias) / _LARGE for rows in axes])

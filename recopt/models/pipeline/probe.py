@@ -24,7 +24,7 @@ from recopt.models.pipeline.computed import ComputedColumns, Route
 from recopt.models.pipeline.known.created import creates_columns
 from recopt.models.pipeline.mixing import Mixing, unmixed
 from recopt.models.pipeline.steps import follow
-from recopt.models.pipeline.trace import Path, Stage, Trace, Walk
+from recopt.models.pipeline.trace import Path, PipelineWalk, Stage, Trace
 from recopt.models.readers.registry import reader_of
 from recopt.numerics import (
     LARGEST_INTEGER,
@@ -246,7 +246,7 @@ def probe_of(model: UserModel, space: Space, extra: Floats | None = None) -> Pro
     """Follow each column through the model's steps. `extra` are rows to read besides `data`."""
     sample = _first_sample(space)
     steps, route, mixing = _steps_of(model, space.schema, sample)
-    walk = Walk(space, sample)
+    walk = PipelineWalk(space, sample)
     inputs, traces = _follow_route(model, route, walk)
     if walk.columns:
         # Now it is known which rows the reading covers, so the walk is made again on those.
@@ -254,7 +254,7 @@ def probe_of(model: UserModel, space: Space, extra: Floats | None = None) -> Pro
         rows = sample if extra is None else np.vstack([sample, extra])
         sample = rows[computed.covers(rows)]
         computed = computed.with_fills(space, sample, partial(_run, model, space.schema))
-        walk = Walk(space, sample, known=computed)
+        walk = PipelineWalk(space, sample, known=computed)
         inputs, traces = _follow_route(model, route, walk)
     return Probe(
         model=model,
@@ -280,7 +280,7 @@ def unstated_rules(model: UserModel, space: Space) -> list[Implied]:
     computes = any(is_kind(step, "PolynomialFeatures") or creates_columns(step) for step in steps)
     if not (computes or (reader and reader.steps)):
         return []
-    walk = Walk(space, _first_sample(space), gathers_rules=True)
+    walk = PipelineWalk(space, _first_sample(space), gathers_rules=True)
     try:
         _, route, _ = _steps_of(model, space.schema, walk.rows)
         _follow_route(model, route, walk)
@@ -336,7 +336,7 @@ def _steps_of(
     return steps, tuple(route), mixing
 
 
-def _follow_route(model: UserModel, route: Route, walk: Walk) -> tuple[Any, list[Trace]]:
+def _follow_route(model: UserModel, route: Route, walk: PipelineWalk) -> tuple[Any, list[Trace]]:
     """What `route` gives for the walk's rows, and the trace of each column."""
     schema = walk.space.schema
     positions = [schema.positions[column] for column in model.columns]

@@ -14,7 +14,7 @@ from recopt.models.pipeline.probe import Probe, numbers_in
 from recopt.models.pipeline.trace import column_of
 from recopt.models.readers.parsed import Lookup, Tree, TreeModel, UnreadableError, is_dyadic
 from recopt.models.structures.cells import Cells
-from recopt.models.structures.forest import Forest
+from recopt.models.structures.forest import Forest, Indices
 from recopt.numerics import Bools, Floats, Ints, differs
 from recopt.spec.arguments import plain
 
@@ -29,19 +29,8 @@ def read_forests(model: TreeModel, probe: Probe) -> tuple[tuple[Forest, ...], Re
     splits = _ColumnSplits(model, nodes, probe)
     cells, reversals = find_cells(probe, splits.view, splits.seeds())
     table = probe.outputs(safe_samples(probe, cells))
-    first_cell = np.concatenate([[0], np.cumsum([len(each) for each in cells])])
-    condition = np.full(len(nodes.left), -1, dtype=np.int32)
-    features: list[int] = []
-    runs = [np.empty((0, 3), dtype=np.int64)]
-    for j, at in splits.nodes_of.items():
-        i = probe.traces[j].feature
-        seen = splits.seen(table, j, len(cells[i]))
-        splits.require_all_found(j, seen)
-        distinct, column_runs = _conditions(nodes, at, seen)
-        condition[at] = len(features) + distinct
-        runs.append(column_runs + np.array([len(features), first_cell[i], first_cell[i]]))
-        features += [i] * (distinct.max() + 1)
-    owner, start, stop = np.concatenate(runs).T.astype(np.int32, order="C")
+    condition, feature, runs = _all_conditions(splits, nodes, cells, table)
+    run_condition, run_start, run_stop = runs.T.astype(np.int32, order="C")
     assert nodes.exact is not None
     offsets = np.broadcast_to(model.offset, nodes.value.shape[1]).tolist()
     shape = Forest(
@@ -52,10 +41,10 @@ def read_forests(model: TreeModel, probe: Probe) -> tuple[tuple[Forest, ...], Re
         right=nodes.right.astype(np.int32),
         value=nodes.value,
         exact=nodes.exact & is_dyadic(np.array(offsets)).all(),
-        feature=np.array(features, dtype=np.int32),
-        first_run=np.searchsorted(owner, np.arange(len(features) + 1)).astype(np.int32),
-        run_start=start,
-        run_stop=stop,
+        feature=feature,
+        first_run=np.searchsorted(run_condition, np.arange(len(feature) + 1)).astype(np.int32),
+        run_start=run_start,
+        run_stop=run_stop,
         offset=0.0,
         error=0.0,
     )
@@ -67,10 +56,11 @@ def read_forests(model: TreeModel, probe: Probe) -> tuple[tuple[Forest, ...], Re
 
 
 class SplitInputs:
-    """Holds the `cells` of a forest to what the steps really give; see `unread.ReadInputs`."""
+    """Checks the `cells` of a forest against what the steps really give, as a `ReadInputs`."""
 
     def __init__(self, model: TreeModel, probe: Probe, cells: list[Cells]) -> None:
-        self.cells, self._splits = cells, _ColumnSplits(model, _joined(model)[0], probe)
+        self.cells = cells
+        self._splits = _ColumnSplits(model, _joined(model)[0], probe)
         samples = safe_samples(probe, cells)
         table = probe.outputs(samples)
         self._views = {i: self._splits.view(table, i, len(own)) for i, own in samples.items()}
@@ -92,40 +82,49 @@ class SplitInputs:
 
 
 def _joined(model: TreeModel) -> tuple[Tree, Ints]:
-    """All trees in one set of arrays, with a column of values for each raw score.
+    """All trees in one set of arrays, with a column of values for each raw score; and the roots.
 
     Nodes that pruning left unreachable become empty leaves.
     """
     trees = model.trees
-    roots = np.cumsum([0] + [len(tree.left) for tree in trees])[:-1]
-    shift = np.repeat(roots, [len(tree.left) for tree in trees])
+    sizes = [len(tree.left) for tree in trees]
+    roots = np.cumsum([0, *sizes])[:-1]
+    shift = np.repeat(roots, sizes)
 
     def join(name: str) -> Any:
         return np.concatenate([getattr(tree, name) for tree in trees])
 
-    is_split, left, right = join("left") >= 0, join("left") + shift, join("right") + shift
-    reached, frontier = np.zeros(len(left), dtype=bool), roots
+    is_split = join("left") >= 0
+    left, right = join("left") + shift, join("right") + shift
+    is_reached = np.zeros(len(left), dtype=bool)
+    frontier = roots
     while len(frontier):
-        reached[frontier] = True
+        is_reached[frontier] = True
         frontier = frontier[is_split[frontier]]
         frontier = np.concatenate([left[frontier], right[frontier]])
-    exact = [np.zeros(len(t.left), dtype=bool) if t.exact is None else t.exact for t in trees]
-    starts = zip(roots.tolist(), trees, strict=True)
-    codes = {root + node: each for root, tree in starts for node, each in tree.left_codes.items()}
-    count = max(tree.value.shape[1] if tree.value.ndim > 1 else tree.output + 1 for tree in trees)
-    value = np.zeros((len(left), max(count, np.size(model.offset))))
-    for root, tree in zip(roots, trees, strict=True):
-        outputs = slice(None) if tree.value.ndim > 1 else tree.output
-        value[root : root + len(tree.left), outputs] = tree.value
+
+    scores = max(tree.value.shape[1] if tree.value.ndim > 1 else tree.output + 1 for tree in trees)
+    value = np.zeros((len(left), max(scores, np.size(model.offset))))
+    exact = np.zeros(len(left), dtype=bool)
+    left_codes = {}
+    for root, tree in zip(roots.tolist(), trees, strict=True):
+        own = slice(root, root + len(tree.left))
+        if tree.value.ndim > 1:
+            value[own] = tree.value
+        else:
+            value[own, tree.output] = tree.value
+        if tree.exact is not None:
+            exact[own] = tree.exact
+        left_codes.update({root + node: codes for node, codes in tree.left_codes.items()})
     nodes = Tree(
-        left=np.where(is_split & reached, left, -1),
+        left=np.where(is_split & is_reached, left, -1),
         right=right,
         column=join("column"),
         edge=join("edge"),
         missing_left=join("missing_left"),
-        value=np.where((~is_split & reached)[:, None], value, 0.0),
-        left_codes=codes,
-        exact=np.concatenate(exact),
+        value=np.where((~is_split & is_reached)[:, None], value, 0.0),
+        left_codes=left_codes,
+        exact=exact,
     )
     return nodes, roots
 
@@ -137,7 +136,12 @@ def _rounding_error(model: TreeModel, value: Floats, offset: float, roots: Ints)
 
 
 class _ColumnSplits:
-    """What the splits can tell apart in each of the estimator's input columns."""
+    """What the splits can tell apart in each of the estimator's input columns.
+
+    By column, `nodes_of` has the nodes that split on it. Their sorted thresholds are in `edges`,
+    or, if they test for categories, the codes that they list are in `codes`. Around the `pivots`,
+    the library may treat a number as missing.
+    """
 
     def __init__(self, model: TreeModel, nodes: Tree, probe: Probe) -> None:
         self.model, self.probe = model, probe
@@ -155,14 +159,9 @@ class _ColumnSplits:
                 self.edges[j] = np.unique(nodes.edge[at])
 
     def seen(self, table: Any, j: int, size: int) -> Floats:
-        """Column j as the splits compare it."""
+        """The first `size` entries of column j, as the splits compare them."""
         if j in self.model.categories:
-            cells, known = column_of(table, j)[:size], self.model.categories[j]
-            positions, labels = pd.factorize(cells)
-            codes = _codes(known, [plain(label) for label in labels])
-            values = np.array([*codes, np.nan])[positions]
-            if not isinstance(known, Lookup) and None in known:  # a level, unlike NaN
-                values[np.array([cell is None for cell in cells], dtype=bool)] = known[None]
+            values = _codes_of(self.model.categories[j], column_of(table, j)[:size])
             if j not in self.edges:  # else the codes are compared as any numbers are
                 return values
         else:
@@ -177,7 +176,8 @@ class _ColumnSplits:
             if self.probe.traces[j].is_stepwise:
                 parts.append(values)
             elif j in self.codes:
-                parts.append(np.where(np.isin(values, self.codes[j]), values, values * 0 - 1))
+                unlisted = np.where(np.isfinite(values), -1.0, np.nan)  # all go the same way
+                parts.append(np.where(np.isin(values, self.codes[j]), values, unlisted))
             else:
                 rank = np.searchsorted(self.edges.get(j, []), values, side="right")
                 parts += [np.where(np.isnan(values), np.nan, rank), self._refused(values)]
@@ -203,13 +203,15 @@ class _ColumnSplits:
         return {i: np.concatenate(found).astype(np.float64) for i, found in seeds.items()}
 
     def require_all_found(self, j: int, seen: Floats) -> None:
-        """A single value that is looked up could hide between the values that were tried."""
+        """Refuse a number that is looked up as a category, unless each known code was met.
+
+        A single value with a code of its own could hide between the values that were tried.
+        """
         lookup, trace = self.model.categories.get(j), self.probe.traces[j]
         if not isinstance(lookup, Lookup) or not trace.is_numeric or trace.is_stepwise:
             return
-        if self.probe.listed_values(trace.feature) is None and set(
-            range(1, lookup.known + 1)
-        ) - set(seen):
+        has_unmet_codes = not set(range(1, lookup.known + 1)) <= set(seen)
+        if has_unmet_codes and self.probe.listed_values(trace.feature) is None:
             name = self.probe.schema.features[trace.feature].name
             raise UnreadableError(
                 f"the model takes the number {name!r} as a category, and knows values of it that "
@@ -217,6 +219,7 @@ class _ColumnSplits:
             )
 
     def with_refusals(self, table: Any, i: int, cells: Cells) -> Cells:
+        """The cells, with those forbidden whose sample in `table` the estimator refuses."""
         return replace(cells, forbidden=cells.forbidden | self.refuses(table, i, len(cells)))
 
     def refuses(self, table: Any, i: int, size: int) -> Bools:
@@ -235,12 +238,20 @@ class _ColumnSplits:
         return refused if self.model.accepts_missing else refused | np.isnan(values)
 
 
-def _codes(known: Mapping[Any, float] | Lookup, labels: list[Any]) -> Any:
-    return known.codes(labels) if isinstance(known, Lookup) else [_code(known, v) for v in labels]
+def _codes_of(known: Mapping[Any, float] | Lookup, entries: Any) -> Floats:
+    """The code of each entry of a categorical column; NaN for a missing or unknown one."""
+    positions, distinct = pd.factorize(entries)  # a missing entry gets the position -1
+    labels = [plain(label) for label in distinct]
+    if isinstance(known, Lookup):
+        return np.array([*known.codes(labels), np.nan])[positions]
+    values = np.array([*(_code(known, label) for label in labels), np.nan])[positions]
+    if None in known:  # a level, unlike NaN
+        values[np.array([entry is None for entry in entries], dtype=bool)] = known[None]
+    return values
 
 
 def _code(codes: Any, label: Any) -> float:
-    try:
+    try:  # not `get`, which would pass over a mapping's own answer for an unknown label
         return codes[label]
     except KeyError:
         return np.nan
@@ -253,39 +264,84 @@ def _code_lists(nodes: Tree, at: Ints) -> tuple[list[Floats], Ints]:
     return [lists[k] for k in firsts], which
 
 
-def _conditions(nodes: Tree, at: Ints, values: Floats) -> tuple[Ints, Ints]:
-    """Number one column's distinct splits, and list their (split, start, stop) runs of cells."""
-    if at[0] in nodes.left_codes:
-        lists, which = _code_lists(nodes, at)
-        kinds, which = np.unique(2 * which + nodes.missing_left[at], return_inverse=True)
-        tests = [np.isin(values, lists[kind // 2]) for kind in kinds]
-        masks = np.where(np.isnan(values), kinds[:, None] % 2 == 1, tests)
-        masks, distinct = np.unique(masks, axis=0, return_inverse=True)
-        steps = np.diff(masks.astype(np.int8), prepend=0, append=0)
-        owner, start = np.nonzero(steps > 0)
-        return distinct[which], np.column_stack([owner, start, np.nonzero(steps < 0)[1]])
-    pairs = np.minimum(nodes.edge[at], np.finfo(np.float64).max) + 1j * nodes.missing_left[at]
-    pairs, distinct = np.unique(pairs, return_inverse=True)
-    spans = [_left_run(values, *s, pairs.real, pairs.imag > 0) for s in _monotone_stretches(values)]
-    start, stop = (np.column_stack(part).ravel() for part in zip(*spans, strict=True))
-    runs = np.column_stack([np.repeat(np.arange(len(pairs)), len(spans)), start, stop])
-    return distinct, _merged(runs[start < stop])
+def _all_conditions(
+    splits: _ColumnSplits, nodes: Tree, cells: list[Cells], table: Any
+) -> tuple[Indices, Indices, Ints]:
+    """Turn splits on columns into conditions on cells. `table` has a sample of each cell.
+
+    Returns each node's condition, each condition's feature, and a row of condition, start and stop
+    for each run of cells that goes left.
+    """
+    first_cell = np.concatenate([[0], np.cumsum([len(each) for each in cells])])
+    condition = np.full(len(nodes.left), -1, dtype=np.int32)
+    features: list[int] = []
+    runs = [np.empty((0, 3), dtype=np.int64)]
+    for j, own_nodes in splits.nodes_of.items():
+        i = splits.probe.traces[j].feature
+        values = splits.seen(table, j, len(cells[i]))
+        splits.require_all_found(j, values)
+        if j in splits.codes:
+            numbers, own_runs = _conditions_on_codes(nodes, own_nodes, values)
+        else:
+            numbers, own_runs = _conditions_on_edges(nodes, own_nodes, values)
+        condition[own_nodes] = len(features) + numbers
+        runs.append(own_runs + np.array([len(features), first_cell[i], first_cell[i]]))
+        features += [i] * (numbers.max() + 1)
+    return condition, np.array(features, dtype=np.int32), np.concatenate(runs)
+
+
+def _conditions_on_codes(nodes: Tree, own_nodes: Ints, values: Floats) -> tuple[Ints, Ints]:
+    """Number the distinct splits of a categorical column, which has `values` in the cells.
+
+    Returns the number of each node's split, and the runs as in `_all_conditions`.
+    """
+    lists, list_of_node = _code_lists(nodes, own_nodes)
+    # A split is a list of codes and the way of a missing value, packed into one number.
+    packed = 2 * list_of_node + nodes.missing_left[own_nodes]
+    packed, split_of_node = np.unique(packed, return_inverse=True)
+    list_of_split, missing_left = np.divmod(packed, 2)
+    is_listed = [np.isin(values, lists[k]) for k in list_of_split]
+    goes_left = np.where(np.isnan(values), missing_left[:, None] == 1, is_listed)
+    goes_left, numbers = np.unique(goes_left, axis=0, return_inverse=True)
+    changes = np.diff(goes_left.astype(np.int8), prepend=0, append=0)
+    condition, start = np.nonzero(changes > 0)
+    _, stop = np.nonzero(changes < 0)
+    return numbers[split_of_node], np.column_stack([condition, start, stop])
+
+
+def _conditions_on_edges(nodes: Tree, own_nodes: Ints, values: Floats) -> tuple[Ints, Ints]:
+    """As `_conditions_on_codes`, for a column that is compared with thresholds."""
+    # A threshold and the way of a missing value are packed into one complex number, since NumPy
+    # finds the distinct ones of those much faster than distinct rows.
+    edges = np.minimum(nodes.edge[own_nodes], np.finfo(np.float64).max)
+    packed, numbers = np.unique(edges + 1j * nodes.missing_left[own_nodes], return_inverse=True)
+    starts, stops = [], []
+    for first, end in _monotone_stretches(values):
+        start, stop = _left_run(values, first, end, packed.real, packed.imag > 0)
+        starts.append(start)
+        stops.append(stop)
+    condition = np.repeat(np.arange(len(packed)), len(starts))
+    start, stop = np.column_stack(starts).ravel(), np.column_stack(stops).ravel()
+    return numbers, _merged(np.column_stack([condition, start, stop])[start < stop])
 
 
 def _monotone_stretches(values: Floats) -> list[tuple[int, int]]:
-    """Split the cells into stretches that only rise, only fall or are all missing."""
+    """Split the cells into stretches ``[start, stop)`` that only rise, only fall or are missing."""
     with np.errstate(invalid="ignore"):
         direction = np.nan_to_num(np.sign(np.diff(values)))
     moves = np.flatnonzero(direction)
     turns = moves[1:][direction[moves[1:]] != direction[moves[:-1]]]
-    gaps = np.flatnonzero(np.diff(np.isnan(values)))
-    return list(pairwise([0, *(np.union1d(turns, gaps) + 1).tolist(), len(values)]))
+    borders_of_missing = np.flatnonzero(np.diff(np.isnan(values)))
+    starts = np.union1d(turns, borders_of_missing) + 1
+    return list(pairwise([0, *starts.tolist(), len(values)]))
 
 
 def _left_run(
     values: Floats, start: int, stop: int, edges: Floats, missing_left: Bools
 ) -> tuple[Ints, Ints]:
-    stretch, starts = values[start:stop], np.full(len(edges), start)
+    """For each split, the start and the stop of the cells of one stretch that go left."""
+    stretch = values[start:stop]
+    starts = np.full(len(edges), start)
     if np.isnan(stretch[0]):
         return starts, np.where(missing_left, stop, start)
     if stretch[0] <= stretch[-1]:
@@ -294,9 +350,10 @@ def _left_run(
 
 
 def _merged(runs: Ints) -> Ints:
+    """Join each run to the one before it, if it is of the same condition and starts at its stop."""
     if len(runs) == 0:
         return runs
-    continues = (runs[1:, 0] == runs[:-1, 0]) & (runs[1:, 1] == runs[:-1, 2])
-    return np.column_stack(
-        [runs[np.append(True, ~continues), :2], runs[np.append(~continues, True), 2]]
-    )
+    condition, start, stop = runs.T
+    continues = (condition[1:] == condition[:-1]) & (start[1:] == stop[:-1])
+    is_first, is_last = np.append(True, ~continues), np.append(~continues, True)
+    return np.column_stack([condition[is_first], start[is_first], stop[is_last]])

@@ -25,16 +25,20 @@ def sources(transform: Callable[[Any], Any], table: Any, features: Sequence[int]
     order = np.random.default_rng(0).permutation(table.shape[0])
     before = _comparable(transform(copied(table)))
     reordered = before.iloc[order] if isinstance(before, pd.DataFrame) else before[order]
-    spelled, mixed = np.zeros(before.shape[1], np.int64), np.zeros(before.shape[1], dtype=bool)
-    for digit in 1 << np.arange(len(distinct).bit_length()):
+    spelled = np.zeros(before.shape[1], np.int64)  # by output, the code of its feature so far
+    is_mixed = np.zeros(before.shape[1], dtype=bool)
+    for place in range(len(distinct).bit_length()):
+        digit = 1 << place
         after = _comparable(transform(_shuffled(table, np.flatnonzero(codes & digit), order)))
         if after.shape != before.shape:
             return np.full(len(spelled), MIXED)
         stays, follows = _same_columns(after, before), _same_columns(after, reordered)
-        spelled += digit * ~stays
-        mixed |= ~stays & ~follows
-    mixed |= spelled > len(distinct)
-    return np.where(mixed, MIXED, np.append(CONSTANT, distinct)[np.where(mixed, 0, spelled)])
+        spelled[~stays] += digit
+        is_mixed |= ~stays & ~follows
+    is_mixed |= spelled > len(distinct)
+    found = np.full(len(spelled), MIXED)
+    found[~is_mixed] = np.append(CONSTANT, distinct)[spelled[~is_mixed]]  # the code 0 never moved
+    return found
 
 
 def inputs_of(
@@ -57,6 +61,7 @@ def is_same_table(first: Any, second: Any) -> bool:
 
 
 def _shuffled(table: Any, columns: Ints, order: Ints) -> Any:
+    """A copy of the table, in which the rows of `columns` are in the given `order`."""
     if is_polars(table):
         return table.with_columns(table.to_series(j)[order] for j in columns.tolist())
     result = table.copy()
@@ -79,7 +84,7 @@ def _same_columns(first: Any, second: Any) -> Bools:
     if scipy.sparse.issparse(first):
         first, second = first.copy(), second.copy()
         for each in (first, second):
-            each.data = np.nan_to_num(each.data, nan=np.pi)  # so that a gap equals a gap
+            each.data = np.nan_to_num(each.data, nan=np.pi)  # so that two missing values are equal
         return np.asarray((first != second).sum(axis=0)).ravel() == 0
     pairs = zip(_columns(first), _columns(second), strict=True)
     return np.array([_is_same(a, b) for a, b in pairs], dtype=bool)

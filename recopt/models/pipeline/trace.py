@@ -87,7 +87,7 @@ class Stage:
 
 
 @dataclass
-class Walk:
+class PipelineWalk:
     """One pass through a Pipeline's steps, and what it has met so far.
 
     Attributes
@@ -121,7 +121,7 @@ class Walk:
 class Path:
     """Where a `walk` is: the `route` from the model's input to the step at hand."""
 
-    walk: Walk
+    walk: PipelineWalk
     route: Route = ()
 
     def then(self, step: Any) -> "Path":
@@ -137,6 +137,8 @@ def column_of(table: Any, j: int) -> Any:
 
 def step_name(step: Any) -> str:
     """How messages name a step: by its class, and its function if it has one."""
+    if hasattr(step, "name_in_messages"):  # a step that a reader has made
+        return step.name_in_messages
     function = getattr(getattr(step, "func", step), "__name__", None)
     return type(step).__name__ + (f"({function})" if function else "")
 

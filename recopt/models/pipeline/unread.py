@@ -118,7 +118,7 @@ class Unread:
         return np.any([self.inputs.refuses(table, i, len(rows)) for i in self.features], axis=0)
 
 
-class _Group(NamedTuple):
+class _UnreadGroup(NamedTuple):
     """The first three fields of an `Unread`, while groups are still being merged."""
 
     steps: list[str]
@@ -135,16 +135,16 @@ def unread_in(
     there is a set.
     """
     schema = probe.schema
-    groups: list[_Group] = []
+    groups: list[_UnreadGroup] = []
     for stage in probe.unread:
         handed = {trace.feature for trace in stage.traces}
         features = {i for i in handed if not _is_promised(schema, reversals, i)}
         if not features:
             continue
-        merged = _Group([step_name(stage.step)], features, _sources(schema, features))
+        merged = _UnreadGroup([step_name(stage.step)], features, _sources(schema, features))
         for other in [group for group in groups if group.sources & merged.sources]:
             groups.remove(other)
-            merged = _Group(
+            merged = _UnreadGroup(
                 steps=other.steps + merged.steps,
                 features=other.features | merged.features,
                 sources=other.sources | merged.sources,

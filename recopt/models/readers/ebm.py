@@ -11,7 +11,7 @@ from interpret import glassbox, privacy
 from recopt.models.readers.columns import holds_text, positions_of
 from recopt.models.readers.parsed import Lookup, TreeModel, UnreadableError
 from recopt.models.readers.registry import Calls, register_reader
-from recopt.models.readers.slots import Axis, Scale, looking_up
+from recopt.models.readers.tables import SlotEdges, TableAxis, looking_up
 from recopt.models.structures.responses import (
     POSITIVE,
     Multiclass,
@@ -35,9 +35,11 @@ def read_ebm(model: Any, inputs: Any) -> TreeModel:
     if model.link_ not in _LINKS:
         raise UnreadableError(f"the EBM's link {model.link_!r} is not known")
     columns = positions_of(model.feature_names_in_, inputs)
-    scales: dict[int, Scale] = {}
+    slot_edges: dict[int, SlotEdges] = {}
     categories: dict[int, Lookup] = {}
-    axes: dict[int, list[Axis]] = {}  # by feature: for its main effect, for its pairs, and so on
+    axes: dict[
+        int, list[TableAxis]
+    ] = {}  # by feature: for its main effect, for its pairs, and so on
     for feature in sorted({feature for term in model.term_features_ for feature in term}):
         j, levels = columns[feature], model.bins_[feature]
         if isinstance(levels[0], dict):
@@ -46,16 +48,18 @@ def read_ebm(model: Any, inputs: Any) -> TreeModel:
             edges = np.unique(np.concatenate([[-np.inf], *levels]))
             places = [np.append(0, 1 + np.searchsorted(cuts, edges, "right")) for cuts in levels]
             if holds_text(inputs, j):
-                categories[j], places = _parsing(edges), [np.append(each, -1) for each in places]
+                categories[j] = _parsing(edges)
+                places = [np.append(each, -1) for each in places]
             else:
-                scales[j] = Scale(edges)
-        axes[feature] = [Axis(j, each, j in scales) for each in places]
+                slot_edges[j] = SlotEdges(edges)
+        axes[feature] = [TableAxis(j, each, j in slot_edges) for each in places]
     trees = []
     for term, scores in zip(model.term_features_, model.term_scores_, strict=True):
-        own = [axes[feature][: len(term)][-1] for feature in term]
+        # A feature with no bins for a term of this order uses its last ones.
+        own = [axes[feature][min(len(term), len(axes[feature])) - 1] for feature in term]
         # The last bin is for what the model has not seen, and a number is never that.
         scores = scores[tuple(slice(-1 if axis.is_ordered else None) for axis in own)]
-        trees.append(looking_up(scores, own, scales))
+        trees.append(looking_up(scores, own, slot_edges))
     response, offset = _LINKS[model.link_], np.ravel(model.intercept_).astype(np.float64)
     return TreeModel(trees, response, offset, accepts_infinity=True, categories=categories)
 

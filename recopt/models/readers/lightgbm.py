@@ -16,7 +16,6 @@ from recopt.models.readers.registry import Calls, register_reader
 from recopt.models.structures.responses import Multiclass, Response, logistic, number, softmax
 from recopt.numerics import Floats, above
 
-_ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small in a dense table as 0
 _LINKS: dict[str, Callable[[Floats], Floats]] = {
     **dict.fromkeys(["poisson", "gamma", "tweedie"], np.exp),
     "sqrt": lambda raw: raw * np.abs(raw),
@@ -35,11 +34,14 @@ def read_lightgbm(model: Any, inputs: Any) -> TreeModel:
         for k, info in enumerate(dump["tree_info"])
     ]
     casts = isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iu"
+    largest_zero = float(np.float32(1e-35))  # in a dense table, LightGBM reads less as 0
 
     def adjust(column: int, values: Floats) -> Floats:
-        values = values.astype(np.float32).astype(np.float64) if casts else values
-        is_zero = np.abs(values) <= _ZERO
-        values = values if scipy.sparse.issparse(inputs) else np.where(is_zero, 0.0, values)
+        if casts:  # an array of integers is converted to float32
+            values = values.astype(np.float32).astype(np.float64)
+        is_zero = np.abs(values) <= largest_zero
+        if not scipy.sparse.issparse(inputs):
+            values = np.where(is_zero, 0.0, values)
         match missing_types.get(column):
             case "None":
                 return np.where(np.isnan(values), 0.0, values)
@@ -93,6 +95,7 @@ def _response(dump: dict[str, Any]) -> Response | Multiclass:
 
 
 def _tree(root: dict[str, Any], missing_types: dict[int, str]) -> Tree:
+    """A nested tree in flat arrays. It notes each column's kind in `missing_types`."""
     nodes, left_codes = [root], {}
     fields: dict[str, list[Any]] = defaultdict(list)
     for position, node in enumerate(nodes):  # grows while it is walked

@@ -38,7 +38,8 @@ def read_probability(card: Any, inputs: Any) -> TreeModel:
     model = _tables(card, inputs, metrics, lambda k, evidence: weights[k, 0] * evidence)
     size = abs(bias[0]) + sum(np.abs(tree.value).max() for tree in model.trees)
     error = linear.error
-    for factors in linear.factors or ():  # a longer way to the same sum, as libsvm takes
+    if linear.factors:  # a longer way to the same sum, as libsvm takes
+        [factors] = linear.factors
         sizes = np.abs(np.asarray(binned, dtype=np.float64)).max(axis=0)
         for factor, _ in factors:
             sizes = sizes @ np.abs(factor)

@@ -117,10 +117,10 @@ class Blend:
 
 
 @dataclass(frozen=True)
-class Sum(Blend):
-    """A blend of `UserModel`s, whose outputs `straighten` makes linear in their raw scores."""
+class SumOfFits(Blend):
+    """A blend of `UserModel`s, whose outputs `link` makes linear in their raw scores."""
 
-    straighten: Callable[[Floats], Floats] = np.asarray
+    link: Callable[[Floats], Floats] = np.asarray
 
 
 Parsed: TypeAlias = TreeModel | DenseModel | Blend

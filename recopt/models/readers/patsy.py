@@ -20,11 +20,12 @@ _HIGHEST_POWER = 8
 _LARGEST_WHOLE_PRODUCT = 2.0**53
 
 
-class Term:
-    """A step that gives the columns of one term, and keeps rows with gaps."""
+class PatsyTerm:
+    """A step that gives the columns of one term, and keeps rows with missing values."""
 
     def __init__(self, design: Any, term: Any) -> None:
-        self.design, self.__name__ = design.subset([term]), term.name()
+        self.design = design.subset([term])
+        self.name_in_messages = f"Term({term.name()})"
 
     def transform(self, table: pd.DataFrame) -> pd.DataFrame:
         from patsy import NAAction, build_design_matrices
@@ -34,32 +35,46 @@ class Term:
 
 
 def design_steps(design: Any, table: Any) -> list[Any]:
+    """Steps that give the columns of all terms but the intercept, side by side."""
     if not hasattr(design, "factor_infos"):
         raise UnreadableError("the formula was built by formulaic, and only patsy's are read")
     branches = []
-    for term in (term for term in design.terms if term.factors):
-        names, factors = _multiplied(design, term), term.factors
-        steps: list[Any] = []
-        if (name := _encoded(design, term)) is not None:
-            levels = pd.Series(design.factor_infos[factors[0]].categories).sort_values()
-            encoder = OneHotEncoder(categories=[levels.to_numpy()], sparse_output=False)
-            names, steps = [name], [encoder.fit(levels.to_frame(name))]
-        elif (applied := _applied(design, term)) and applied[1] in table.columns:
-            names = [applied[1]]
-            steps = [FunctionTransformer(applied[0]), SideBySide([([0], [])])]
-        elif not names or not set(names) <= set(table.columns) or _may_stray(term, table[names]):
-            read = {name for factor in factors for name in names_in(factor.code)}
-            names, steps = [name for name in table.columns if name in read], [Term(design, term)]
-        elif (count := len(names)) > 1:
-            product = PolynomialFeatures((count, count), interaction_only=True, include_bias=False)
-            as_doubles = SideBySide([(list(range(count)), [])])
-            steps = [as_doubles, product.fit(np.ones((1, count)))]
+    for term in design.terms:
+        if not term.factors:  # the intercept
+            continue
+        names, steps = _steps_of_term(design, term, table)
         if not names or not set(names) <= set(table.columns):
             raise UnreadableError(f"the term {term.name()} reads no column of the table")
         branches.append((table.columns.get_indexer(names).tolist(), steps))
     if not branches:
         raise UnreadableError("the formula has no term but the intercept")
     return [SideBySide(branches)]
+
+
+def _steps_of_term(design: Any, term: Any, table: Any) -> tuple[list[str], list[Any]]:
+    """The columns that a term reads, and the steps that make its own columns of those."""
+    if (name := _encoded(design, term)) is not None:
+        levels = pd.Series(design.factor_infos[term.factors[0]].categories).sort_values()
+        encoder = OneHotEncoder(categories=[levels.to_numpy()], sparse_output=False)
+        return [name], [encoder.fit(levels.to_frame(name))]
+    if applied := _applied(design, term):
+        function, name = applied
+        if name in table.columns:
+            return [name], [FunctionTransformer(function), _as_doubles(1)]
+    names = _multiplied(design, term)
+    if not names or not set(names) <= set(table.columns) or _may_stray(term, table[names]):
+        read = {name for factor in term.factors for name in names_in(factor.code)}
+        return [name for name in table.columns if name in read], [PatsyTerm(design, term)]
+    count = len(names)
+    if count == 1:
+        return names, []
+    product = PolynomialFeatures((count, count), interaction_only=True, include_bias=False)
+    return names, [_as_doubles(count), product.fit(np.ones((1, count)))]
+
+
+def _as_doubles(width: int) -> SideBySide:
+    """A step that only turns its columns into an array of float64."""
+    return SideBySide([(list(range(width)), [])])
 
 
 def design_weights(design: Any, params: Floats) -> tuple[Floats, float]:
@@ -132,7 +147,13 @@ def _factors(node: ast.expr) -> list[str] | None:
 
 
 def _joined(parts: list[list[str] | None]) -> list[str] | None:
-    return None if None in parts else [name for part in parts for name in part or ()]
+    """All the names in `parts`; None if any part is."""
+    names = []
+    for part in parts:
+        if part is None:
+            return None
+        names += part
+    return names
 
 
 def _column(node: ast.AST) -> str | None:

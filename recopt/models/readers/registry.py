@@ -93,17 +93,21 @@ def register_reader(
         ``steps(model, inputs)`` returns the fitted transformers that the model itself applies
         first. They are read as a Pipeline's are, and `read` speaks of their output.
     """
-    kinds, given = kind if isinstance(kind, tuple) else (kind,), (read, read_score, calls, steps)
+    kinds = kind if isinstance(kind, tuple) else (kind,)
+    given = (read, read_score, calls, steps)
     if not all(isinstance(each, type) for each in kinds):
         raise SpecError(f"register_reader takes a class, such as type(model), not {kind!r}.")
-    if not any(given[:3]) or not all(each is None or callable(each) for each in given):
+    if not (read or read_score or calls) or not all(
+        each is None or callable(each) for each in given
+    ):
         raise SpecError("register_reader needs a function for read, read_score or calls.")
     for each in kinds:
         _load_built_in(each)
-        _readers[each] = Reader(each, *given)
+        _readers[each] = Reader(each, read, read_score, calls, steps)
 
 
 def reader_of(model: Any) -> Reader | None:
+    """The reader of the model's nearest class that has one."""
     for kind in type(model).__mro__:
         if kind not in _readers:
             _load_built_in(kind)

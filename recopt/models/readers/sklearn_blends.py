@@ -51,9 +51,8 @@ def read_voting(model: Any, _: Any) -> Blend:
     if is_classifier(model):
         output = "probability" if model.voting == "soft" else "vote"
     shares = np.divide(weights, sum(weights)).tolist()
-    return Blend(
-        [BlendMember(m, output, w) for m, w in zip(model.estimators_, shares, strict=True)], MEAN
-    )
+    pairs = zip(model.estimators_, shares, strict=True)
+    return Blend([BlendMember(member, output, share) for member, share in pairs], MEAN)
 
 
 def read_stacking(model: Any, _: Any) -> Blend:
@@ -64,21 +63,23 @@ def read_stacking(model: Any, _: Any) -> Blend:
         raise UnreadableError(f"{name} hands the features to its final step too (passthrough=True)")
     members = [each for each in model.estimators_ if each != "drop"]
     methods = [each for each in model.stack_method_ if each != "drop"]
-    before, reader = affine_map(top.steps, len(members)), reader_of(final)
-    parsed = reader and reader.read and not reader.steps and reader.read(final, before.bias[None])
+    before = affine_map(top.steps, len(members))
+    reader = reader_of(final)
+    parsed = None
+    if reader and reader.read and not reader.steps:
+        parsed = reader.read(final, before.bias[None])  # any one row will do as a sample
     if not isinstance(parsed, DenseModel) or len(parsed.layers) > 1 or hasattr(final, "kernel"):
         raise UnreadableError(f"{name}'s final step, {type(final).__name__}, is not linear")
     for part in (*top.peeled, final):
         if found := own_code_within(part):
             raise UnreadableError(found)
     weights, bias = composed((before.weights, before.bias), parsed.layers[0])
-    voices = [
-        BlendMember(
-            member, _OUTPUTS.get(method, "vote" if is_classifier(model) else "number"), weight
-        )
+    default: Output = "vote" if is_classifier(model) else "number"
+    weighted = [
+        BlendMember(member, _OUTPUTS.get(method, default), weight)
         for member, method, weight in zip(members, methods, weights[:, 0].tolist(), strict=True)
     ]
-    return Blend(voices, top.response(parsed.response), float(bias[0]))
+    return Blend(weighted, top.response(parsed.response), float(bias[0]))
 
 
 def read_bagging(model: Any, inputs: Any) -> Parsed:
@@ -90,12 +91,12 @@ def read_bagging(model: Any, inputs: Any) -> Parsed:
     if is_classifier(model):
         output = "probability" if hasattr(members[0], "predict_proba") else "vote"
     # Bagging makes one array of all columns before it picks, which settles their common dtype.
-    everything, voices = np.arange(inputs.shape[1]), []
+    everything, weighted = np.arange(inputs.shape[1]), []
     matrix = picking(everything, inputs).transform(inputs)
     for member, columns in zip(members, model.estimators_features_, strict=True):
         picked = make_pipeline(picking(everything, inputs), picking(columns, matrix), member)
-        voices.append(BlendMember(picked, output, 1 / len(members)))
-    return Blend(voices, MEAN)
+        weighted.append(BlendMember(picked, output, 1 / len(members)))
+    return Blend(weighted, MEAN)
 
 
 def picking(columns: Ints, table: Any) -> Any:

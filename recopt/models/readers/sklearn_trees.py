@@ -27,7 +27,8 @@ from recopt.spec.arguments import plain
 
 def read_averaged(model: Any, _: Any) -> TreeModel:
     """A single tree, a forest or bagged trees: the mean of the leaves' class shares or numbers."""
-    members, classes = getattr(model, "estimators_", [model]), _count_classes(model)
+    members = getattr(model, "estimators_", [model])
+    classes = _count_classes(model)
     subsets = getattr(model, "estimators_features_", [None] * len(members))
     trees, count = [], len(members)
     for member, columns in zip(members, subsets, strict=True):
@@ -50,7 +51,8 @@ def read_averaged(model: Any, _: Any) -> TreeModel:
 
 def read_isolation_forest(model: Any, _: Any) -> TreeModel:
     """The raw score is the sum of the depths, each with the mean depth of what its leaf holds."""
-    is_subsampled, trees = model._max_features != model.n_features_in_, []
+    is_subsampled = model._max_features != model.n_features_in_
+    trees = []
     for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
         tree = member.tree_
         depths = tree.compute_node_depths() + _mean_depth(tree.n_node_samples) - 1.0
@@ -77,7 +79,8 @@ def read_adaboost(model: Any, _: Any) -> TreeModel:
     """A weighted hard vote. After an early stop, the unused weights are 0."""
     if (classes := _count_classes(model)) == 0:
         raise UnreadableError("AdaBoostRegressor takes a median of its members, which is no sum")
-    total, trees = model.estimator_weights_.sum(), []
+    total = model.estimator_weights_.sum()
+    trees = []
     for member, weight in zip(model.estimators_, model.estimator_weights_, strict=False):
         if not isinstance(member, DecisionTreeClassifier):
             raise UnreadableError(f"AdaBoost over {type(member).__name__} is not a tree ensemble")
@@ -89,11 +92,9 @@ def read_adaboost(model: Any, _: Any) -> TreeModel:
 
 
 def read_gradient_boosting(model: Any, _: Any) -> TreeModel:
-    slope, classes, start = (
-        2.0 if model.loss == "exponential" else 1.0,
-        _count_classes(model),
-        model.init_,
-    )
+    slope = 2.0 if model.loss == "exponential" else 1.0
+    classes = _count_classes(model)
+    start = model.init_
     offset: Any
     if isinstance(start, str):
         offset = 0.0
@@ -131,7 +132,8 @@ def read_histogram_boosting(model: Any, _: Any) -> TreeModel:
         for stage in model._predictors
         for k, predictor in enumerate(stage)
     ]
-    offset, response = np.ravel(model._baseline_prediction), _boosted(_count_classes(model))
+    offset = np.ravel(model._baseline_prediction)
+    response = _boosted(_count_classes(model))
     if model.loss in ("poisson", "gamma"):
         response = number(np.exp)
     return TreeModel(trees, response, offset, accepts_infinity=True, categories=categories)

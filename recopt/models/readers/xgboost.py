@@ -31,12 +31,11 @@ from recopt.models.structures.responses import (
 from recopt.numerics import Floats
 from recopt.spec.arguments import plain
 
-_LEAST_SHARE = np.float32(1e-6)
 LOGISTIC = ("binary:logistic", "reg:logistic")
 _EXPONENTIAL = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:aft", "survival:cox")
 
 
-class _Codes(dict[Any, float]):
+class _NextKnownCodes(dict[Any, float]):
     """Where XGBoost accepts an unseen category, it takes it for the next known one in order."""
 
     def __missing__(self, label: Any) -> float:
@@ -55,7 +54,7 @@ def read_xgboost(model: Any, inputs: Any) -> TreeModel:
         raise UnreadableError("XGBoost's gblinear booster has no trees; use LogisticRegression")
     body = booster.get("gbtree", booster)["model"]
     count = len(body["trees"])
-    if any(int(tree["tree_param"].get("size_leaf_vector", 1)) > 1 for tree in body["trees"][:1]):
+    if count and int(body["trees"][0]["tree_param"].get("size_leaf_vector", 1)) > 1:
         raise UnreadableError("XGBoost's multi_output_tree is not read; use one_output_per_tree")
     if "best_iteration" in learner["attributes"] and not is_bare:  # only the wrapper stops there
         count = body["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
@@ -109,7 +108,10 @@ def booster_calls(booster: Booster) -> Calls:
 
 
 def _check_for_lost_missing(trees: list[Tree], inputs: Any) -> None:
-    """A column's missing values go both ways only if the training rows had some."""
+    """Warn or refuse if a bare Booster was fitted with missing values that `data` does not have.
+
+    A column's missing values go both ways only if the training rows had some.
+    """
     ways: dict[int, set[bool]] = defaultdict(set)
     for tree in trees:
         for node in np.flatnonzero(tree.left >= 0).tolist():
@@ -138,7 +140,9 @@ def _check_for_lost_missing(trees: list[Tree], inputs: Any) -> None:
 def _code_in(values: Floats) -> float | None:
     """An extreme value that looks like a code for a missing one, such as -1 or 9999."""
     distinct = np.unique(values)
-    for code, next_value in (distinct[:2], distinct[:-3:-1]) if len(distinct) > 1 else ():
+    if len(distinct) < 2:
+        return None
+    for code, next_value in ((distinct[0], distinct[1]), (distinct[-1], distinct[-2])):
         is_only_negative = code < 0 <= next_value
         is_nines = abs(code) >= 99 and set(f"{abs(code):.0f}") == {"9"}
         looks_like_code = is_only_negative or (is_nines and abs(next_value) < abs(code) / 2)
@@ -169,7 +173,8 @@ def _response(objective: str, bases: list[float]) -> tuple[Response | Multiclass
 
 def single_logit(share: float) -> float:
     """In float32, as XGBoost does it. Near a share of 1, the subtraction loses most digits."""
-    clipped = np.clip(np.float32(share), _LEAST_SHARE, np.float32(1) - _LEAST_SHARE)
+    least = np.float32(1e-6)  # XGBoost's own limit
+    clipped = np.clip(np.float32(share), least, np.float32(1) - least)
     return -math.log(np.float32(1) / clipped - np.float32(1))
 
 
@@ -205,7 +210,9 @@ def _categories(body: dict[str, Any], inputs: Any, missing: float) -> dict[int, 
             labels = _stored_labels(entry) or list(dtype.categories)
             if any("\ufffd" in str(label) for label in labels) or _is_cut(labels, dtype):
                 labels = list(dtype.categories)
-            categories[column] = _Codes({plain(v): float(code) for code, v in enumerate(labels)})
+            categories[column] = _NextKnownCodes(
+                {plain(v): float(code) for code, v in enumerate(labels)}
+            )
             # `missing` is compared with pandas' own codes, before they are recoded.
             if missing.is_integer() and 0 <= missing < len(dtype.categories):
                 categories[column][plain(dtype.categories[int(missing)])] = np.nan

@@ -12,10 +12,11 @@ from recopt.numerics import Floats
 
 
 class CurveTerm(NamedTuple):
-    """``curve(sign * raw)``. The curve rises, and is straight or flat between `knots`, if given.
+    """``curve(activity)``, where the activity is `sign` times the structure's raw score.
 
-    If the curve magnifies a rounding of its input, `blurred(gain, nudge)` is the curve were that
-    input off by `nudge` times its noise, upward for a positive `nudge`.
+    The curve rises. If `knots` are given, it is straight or flat between them. If it magnifies a
+    rounding of its input, `blurred(activity, nudge)` is the curve with that input moved by `nudge`
+    times its rounding error, in the direction that raises the curve for a positive `nudge`.
     """
 
     structure: Forest | Network
@@ -24,24 +25,26 @@ class CurveTerm(NamedTuple):
     knots: Floats | None = None
     blurred: Callable[[Floats, float], Floats] | None = None
 
-    def height(self, gain: Floats, nudge: float) -> Floats:
-        return self.curve(gain) if self.blurred is None else self.blurred(gain, nudge)
+    def height(self, activity: Floats, nudge: float) -> Floats:
+        """The curve, `blurred` by `nudge` if it magnifies rounding."""
+        return self.curve(activity) if self.blurred is None else self.blurred(activity, nudge)
 
     def mapped(self, change: Callable[[Floats], Floats]) -> "CurveTerm":
         """With a rising function applied to its curve."""
         return self._replace(
-            curve=lambda gain: change(self.curve(gain)),
-            blurred=lambda gain, nudge: change(self.height(gain, nudge)),
+            curve=lambda activity: change(self.curve(activity)),
+            blurred=lambda activity, nudge: change(self.height(activity, nudge)),
         )
 
     def negated(self) -> "CurveTerm":
+        """Minus this term, written with the opposite sign so that its curve still rises."""
         knots = None if self.knots is None else -self.knots[::-1]
         return CurveTerm(
             self.structure,
             -self.sign,
-            lambda gain: -self.curve(-gain),
+            lambda activity: -self.curve(-activity),
             knots,
-            lambda gain, nudge: -self.height(-gain, -nudge),
+            lambda activity, nudge: -self.height(-activity, -nudge),
         )
 
 
@@ -56,16 +59,17 @@ class CurveSum:
         return self.span(rows, 0.0)[0]
 
     def span(self, rows: Floats, times: float = 1.0, at_worst: bool = False) -> Floats:
-        """The least and the most that it is, were each structure off by `times` its usual error.
+        """2 by rows: the least and the most that the sum is, given the errors of its structures.
 
-        With `at_worst`, each may also be off by the bound on its error.
+        Each may be off by `times` its usual error, and with `at_worst` by the bound on its error.
         """
         ends = np.zeros((2, len(rows)))
         for term in self.terms:
-            gain, slack = term.sign * term.structure.raw(rows), times * usual_error(term.structure)
+            activity = term.sign * term.structure.raw(rows)
+            slack = times * usual_error(term.structure)
             if at_worst:
                 slack = max(slack, term.structure.error)
-            ends += [term.height(gain - slack, -times), term.height(gain + slack, times)]
+            ends += [term.height(activity - slack, -times), term.height(activity + slack, times)]
         return ends
 
 
@@ -73,9 +77,10 @@ Structure = Forest | Network | CurveSum
 
 
 def parts_of(structure: Structure) -> list[Forest | Network]:
-    return (
-        [t.structure for t in structure.terms] if isinstance(structure, CurveSum) else [structure]
-    )
+    """The forests and networks in a structure."""
+    if isinstance(structure, CurveSum):
+        return [term.structure for term in structure.terms]
+    return [structure]
 
 
 def usual_error(structure: Structure) -> float:
@@ -84,6 +89,7 @@ def usual_error(structure: Structure) -> float:
 
 
 def with_more_error(structure: Forest | Network, more: float) -> Forest | Network:
+    """The same structure, with `more` added to its errors."""
     if isinstance(structure, Network):
         structure = replace(structure, usual_error=structure.usual_error + more)
     return replace(structure, error=structure.error + more)
@@ -92,11 +98,12 @@ def with_more_error(structure: Forest | Network, more: float) -> Forest | Networ
 def enclosure(
     structure: Structure, rows: Floats, times: float = 1.0, at_worst: bool = False
 ) -> Floats:
-    """Two ends around the model's own raw score, at `times` the structure's usual error.
+    """2 by rows: ends around the model's own raw score, at `times` the structure's usual error.
 
     With `at_worst`, they are no nearer than the bound on its error.
     """
-    sides, slack = np.array([[-1.0], [1.0]]), np.full(1, times * usual_error(structure))
+    sides = np.array([[-1.0], [1.0]])
+    slack = np.full(1, times * usual_error(structure))
     if isinstance(structure, CurveSum):
         return structure.span(rows, 8 * times, at_worst) + sides * slack
     raw = structure.raw(rows)

@@ -46,6 +46,7 @@ class Forest:
 
     @cached_property
     def first_cell(self) -> Ints:
+        """The number of each feature's first cell, and then the number of cells."""
         return np.concatenate([[0], np.cumsum([len(each) for each in self.cells])])
 
     @cached_property
@@ -70,17 +71,21 @@ class Forest:
 
     @cached_property
     def _run_keys(self) -> Ints:
+        """A rising key for each run, by its condition and then its start, to be searched in."""
         owners = np.repeat(np.arange(len(self.feature)), np.diff(self.first_run))
         return owners * self.first_cell[-1] + self.run_start
 
     def locate(self, rows: Floats) -> Ints:
-        """The cell of each value."""
+        """Rows by features: the cell of each value."""
         after = np.empty((len(rows), len(self.cells)), dtype=np.int64)
-        for i, each in enumerate(self.cells):  # NaN sorts last
+        for i, each in enumerate(self.cells):
             after[:, i] = each.starts.searchsorted(rows[:, i], side="right")
-        return after + np.isnan(rows[:, : len(self.cells)]) + (self.first_cell[:-1] - 1)
+        # NaN sorts into the last interval, and its own cell is the one after that.
+        after[np.isnan(rows[:, : len(self.cells)])] += 1
+        return after + (self.first_cell[:-1] - 1)
 
     def goes_left(self, conditions: Ints, cells: Ints) -> Bools:
+        """Whether each cell is in its condition's set. The two arrays are broadcast."""
         if len(self.run_start) == 0:
             return np.zeros(np.broadcast_shapes(np.shape(conditions), np.shape(cells)), dtype=bool)
         keys = np.asarray(conditions, dtype=np.int64) * self.first_cell[-1] + cells
@@ -92,17 +97,20 @@ class Forest:
         nodes = np.tile(self.roots.astype(np.int64), (len(cells), 1))
         rows, trees = np.nonzero(self.condition[nodes] >= 0)
         while len(rows):
-            at = nodes[rows, trees]
-            conditions = self.condition[at].astype(np.int64)
-            left = self.goes_left(conditions, cells[rows, self.feature[conditions]])
-            nodes[rows, trees] = at = np.where(left, self.left[at], self.right[at])
-            rows, trees = rows[self.condition[at] >= 0], trees[self.condition[at] >= 0]
+            splits = nodes[rows, trees]
+            conditions = self.condition[splits].astype(np.int64)
+            goes_left = self.goes_left(conditions, cells[rows, self.feature[conditions]])
+            children = np.where(goes_left, self.left[splits], self.right[splits])
+            nodes[rows, trees] = children
+            goes_on = self.condition[children] >= 0
+            rows, trees = rows[goes_on], trees[goes_on]
         return nodes
 
     def raw(self, rows: Floats) -> Floats:
         return self.raw_in(self.locate(rows))
 
     def raw_in(self, cells: Ints) -> Floats:
+        """The raw score of each row of cells."""
         return self.offset + self.value[self.leaves(cells)].sum(axis=1)
 
 
@@ -111,20 +119,23 @@ def weighted_forest(forests: Sequence[Forest], weights: Sequence[float]) -> Fore
     first, pairs = forests[0], list(zip(forests, weights, strict=True))
     value = np.sum([weight * forest.value for forest, weight in pairs], axis=0)
     is_kept = np.maximum.reduceat(np.abs(value), first.roots) > 0
-    is_kept[0] |= not is_kept.any()
-    kept = np.repeat(is_kept, np.diff(first.roots, append=len(value)))
-    place = (np.cumsum(kept) - 1).astype(np.int32)
+    if not is_kept.any():  # a forest needs a tree
+        is_kept[0] = True
+    kept = np.repeat(is_kept, np.diff(first.roots, append=len(value)))  # by node
+    place = (np.cumsum(kept) - 1).astype(np.int32)  # the new number of each node that is kept
     is_split = first.condition[kept] >= 0
-    left, right = (
-        np.where(is_split, place[np.where(is_split, side[kept], 0)], np.int32(-1))
-        for side in (first.left, first.right)
-    )
+
+    def renumbered(children: Indices) -> Indices:
+        result = np.full(len(is_split), -1, dtype=np.int32)
+        result[is_split] = place[children[kept][is_split]]
+        return result
+
     return replace(
         first,
         roots=place[first.roots[is_kept]],
         condition=first.condition[kept],
-        left=left,
-        right=right,
+        left=renumbered(first.left),
+        right=renumbered(first.right),
         value=value[kept],
         exact=first.exact[kept] & all(abs(weight) == 1 for weight in weights),
         offset=sum(weight * forest.offset for forest, weight in pairs),

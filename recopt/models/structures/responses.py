@@ -34,7 +34,7 @@ class Response:
     `probability(raw, index)` is that of one class, known to within `noise`; `decision(raw)` is
     the decision function; `number(raw)` is what a `Score` speaks of, to within `noise` of its size.
     A calibrator magnifies the rounding of the probabilities that it is fed: `blurred(raw, index,
-    nudge)` is then the probability, were those off by `nudge` times their noise in its favour.
+    nudge)` is then the probability with those moved by `nudge` times their noise in its favour.
     """
 
     cutoff: Cutoff = POSITIVE
@@ -46,7 +46,7 @@ class Response:
     voters: int = 1  # the raw score is a sum over so many trees, of which the model takes the mean
 
     def nudged_probability(self, raw: Floats, index: int, nudge: float) -> Floats:
-        """Were it too high by `nudge` times what rounding may do to it."""
+        """The probability, raised by `nudge` times the most that rounding may move it."""
         assert self.probability is not None
         if self.blurred is not None and nudge:
             return self.blurred(raw, index, nudge) + nudge * self.noise

@@ -7,7 +7,7 @@ import pandas as pd
 from recopt.models.pipeline.known.effects import (
     SAME,
     TEXT,
-    Effect,
+    ColumnEffect,
     Nested,
     Outputs,
     class_in,
@@ -32,7 +32,10 @@ def describe_category_encoders(step: Any, sample: Any) -> Outputs | Nested | Non
         return Nested([(list(range(sample.shape[1])), [step.feature_encoder])])
     if kind == "SummaryEncoder":
         encoder = step.encoder_list[0]
-        made = {c: [step._get_col_name(c, q) for q in step.quantiles] for c in encoder.cols}
+        made = {
+            name: [step._get_col_name(name, quantile) for quantile in step.quantiles]
+            for name in encoder.cols
+        }
     elif kind == "HashingEncoder" and len(step.cols) == 1:  # it adds several columns together
         encoder, made = step, {step.cols[0]: [f"col_{k}" for k in range(step.n_components)]}
     elif kind in _ENCODERS:
@@ -42,7 +45,7 @@ def describe_category_encoders(step: Any, sample: Any) -> Outputs | Nested | Non
     has_own_policy = callable(encoder.handle_unknown) or callable(encoder.handle_missing)
     if has_own_policy or getattr(encoder, "composite_members_", None):
         return None
-    by_name: dict[Any, tuple[int, Effect]] = {}
+    by_name: dict[Any, tuple[int, ColumnEffect]] = {}
     for j, name in enumerate(names_in(sample, encoder)):
         effect = _effect(encoder, name) if name in encoder.cols else SAME
         for output in made.get(name, [name]):
@@ -58,7 +61,11 @@ def describe_category_encoders(step: Any, sample: Any) -> Outputs | Nested | Non
 
 def _tables(mapping: Any) -> dict[Any, Any]:
     """An encoder keeps its tables by column, or in a list with the column beside each."""
-    return mapping if isinstance(mapping, dict) else {t["col"]: t["mapping"] for t in mapping or ()}
+    if isinstance(mapping, dict):
+        return mapping
+    if mapping is None:
+        return {}
+    return {entry["col"]: entry["mapping"] for entry in mapping}
 
 
 def _made_columns(encoder: Any) -> dict[Any, list[Any]]:
@@ -69,7 +76,7 @@ def _made_columns(encoder: Any) -> dict[Any, list[Any]]:
     return {name: list(table.columns) for name, table in tables if isinstance(table, pd.DataFrame)}
 
 
-def _effect(encoder: Any, name: Any) -> Effect:
+def _effect(encoder: Any, name: Any) -> ColumnEffect:
     """On numbers, each value that was seen in fitting is a level of its own."""
     first = getattr(encoder, "ordinal_encoder", None) or encoder
     if (table := _tables(first.mapping).get(name)) is None:

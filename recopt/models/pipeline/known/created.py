@@ -7,7 +7,13 @@ import numpy as np
 from recopt.data.polars_frames import copied
 from recopt.models.calling.custom_code import own_code
 from recopt.models.pipeline.computed import amounts_in
-from recopt.models.pipeline.known.effects import SAME, Effect, class_in, names_in, through_effects
+from recopt.models.pipeline.known.effects import (
+    SAME,
+    ColumnEffect,
+    class_in,
+    names_in,
+    through_effects,
+)
 from recopt.models.pipeline.known.products import MOST_PRODUCTS, StepFormulas, checked_columns
 from recopt.models.pipeline.opaque_steps import through_opaque
 from recopt.models.pipeline.trace import Path, Trace
@@ -80,7 +86,7 @@ def through_created(
         amounts = np.column_stack([amounts_in(output, k) for k in range(output.shape[1])])
         walk.columns += checked_columns(step, path, amounts, features)
     # The step raises an error on a denominator of 0, so that value gets a piece of its own.
-    at_zero = Effect("flat", np.zeros(1))
+    at_zero = ColumnEffect("flat", np.zeros(1))
     denominators = [(each.operands[1], at_zero) for each in created if each.symbol == "/"]
     passed = through_effects(step, [(j, SAME) for j in kept] + denominators, traces, path)
     return passed[: len(kept)] + [Trace(i, is_numeric=True) for i in features.values()]

@@ -12,7 +12,7 @@ from recopt.numerics import Floats, above
 
 
 @dataclass(frozen=True)
-class Effect:
+class ColumnEffect:
     """What a step does to a number. The levels of a category are all tried, so they need none.
 
     Attributes
@@ -27,7 +27,7 @@ class Effect:
         Values of the step's input. Each starts a piece, or is the last value of one.
     is_strict
         A lookup raises an error on all other values.
-    leaves_gaps
+    may_give_missing
         Some numbers may become missing or infinite, which a later step may refuse.
     gives_singles
         The result is rounded to float32.
@@ -39,15 +39,15 @@ class Effect:
     breaks: Floats = field(default_factory=lambda: np.empty(0))
     arithmetic: Arithmetic = ()
     is_strict: bool = False
-    leaves_gaps: bool = False
+    may_give_missing: bool = False
     gives_singles: bool = False
     function: Callable[[Any], Any] | None = None
 
 
-SAME, TEXT = Effect("same"), Effect("text")
+SAME, TEXT = ColumnEffect("same"), ColumnEffect("text")
 _TURNING = ("straight", "curved", "recode")
 
-Outputs = list[tuple[int, Effect]]  # for each output column, its input column and the effect
+Outputs = list[tuple[int, ColumnEffect]]  # for each output column, its input column and the effect
 
 
 @dataclass(frozen=True)
@@ -62,23 +62,26 @@ class Nested:
 
 
 def finite_numbers(values: Iterable[Any]) -> Floats:
+    """Those of `values` that are finite numbers, sorted and distinct."""
     numbers = np.array(
         [each for each in values if isinstance(each, Real | np.bool_)], dtype=np.float64
     )
     return np.unique(numbers[np.isfinite(numbers)])
 
 
-def lookup(known: Iterable[Any], *, is_strict: bool = False) -> Effect:
-    return Effect("lookup", finite_numbers(known), is_strict=is_strict, leaves_gaps=True)
+def lookup(known: Iterable[Any], *, is_strict: bool = False) -> ColumnEffect:
+    """The effect of an encoder that has a table of the `known` values."""
+    return ColumnEffect("lookup", finite_numbers(known), is_strict=is_strict, may_give_missing=True)
 
 
 def needs_probing(outputs: Outputs, traces: Sequence[Trace]) -> bool:
+    """Whether the step reads the digits of a number that was not put in bins before."""
     sources = (traces[j] for j, effect in outputs if effect.shape == "text")
     return any(trace.is_numeric and not trace.is_stepwise for trace in sources)
 
 
 def through_effects(step: Any, outputs: Outputs, traces: list[Trace], path: Path) -> list[Trace]:
-    """The traces of a step's outputs. Its breaks join the `path`, to be carried to the features."""
+    """The traces of a step's outputs. Its breaks join the walk, to be carried to the features."""
     breaks = {j: np.empty(0) for j, trace in enumerate(traces) if _may_be_refused(trace)}
     turning = set()
     for j, effect in outputs:
@@ -99,18 +102,19 @@ def through_effects(step: Any, outputs: Outputs, traces: list[Trace], path: Path
 
 
 def _may_be_refused(trace: Trace) -> bool:
-    """The user's own code may give an infinity too, as a logarithm does."""
+    """Whether a column may be missing or infinite, as after a logarithm or the user's own code."""
     return trace.is_numeric and (
         trace.may_be_missing or (bool(trace.opaque) and not trace.is_stepwise)
     )
 
 
-def _gives_points(effect: Effect, trace: Trace) -> bool:
-    """Single values of a feature that arrives as it is need no carrying back."""
+def _gives_points(effect: ColumnEffect, trace: Trace) -> bool:
+    """Whether the breaks are single values of the feature itself, and need no carrying back."""
     return effect.shape in ("lookup", "recode") and trace.is_numeric and trace.is_raw
 
 
-def _after(effect: Effect, trace: Trace) -> Trace:
+def _after(effect: ColumnEffect, trace: Trace) -> Trace:
+    """The trace of an output, from that of its input."""
     if effect.shape == "same" or (effect.shape == "recode" and not trace.is_numeric):
         return trace
     earlier, function = trace.functions, effect.function
@@ -118,7 +122,7 @@ def _after(effect: Effect, trace: Trace) -> Trace:
     return replace(_reshaped(effect, trace), functions=functions)
 
 
-def _reshaped(effect: Effect, trace: Trace) -> Trace:
+def _reshaped(effect: ColumnEffect, trace: Trace) -> Trace:
     if effect.shape == "affine":
         return trace.scaled(effect.arithmetic)
     if _gives_points(effect, trace):
@@ -126,7 +130,9 @@ def _reshaped(effect: Effect, trace: Trace) -> Trace:
         trace = replace(trace, points=points, only=points if effect.is_strict else trace.only)
         if effect.shape == "recode":
             return trace
-    trace = replace(trace, is_raw=False, may_be_missing=trace.may_be_missing or effect.leaves_gaps)
+    trace = replace(
+        trace, is_raw=False, may_be_missing=trace.may_be_missing or effect.may_give_missing
+    )
     if effect.gives_singles:
         trace = replace(trace, is_single=True)
     if effect.shape in ("straight", "recode"):

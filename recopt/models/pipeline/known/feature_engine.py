@@ -9,7 +9,7 @@ from recopt.models.calling.wrappers import is_kind
 from recopt.models.pipeline.known.effects import (
     SAME,
     TEXT,
-    Effect,
+    ColumnEffect,
     Nested,
     Outputs,
     class_in,
@@ -67,7 +67,7 @@ def describe_feature_engine(step: Any, sample: Any) -> Outputs | Nested | None:
     return [(position[name], effect) for name, effect in named]
 
 
-def _named_outputs(step: Any, kind: str, sample: Any) -> list[tuple[Any, Effect]] | None:
+def _named_outputs(step: Any, kind: str, sample: Any) -> list[tuple[Any, ColumnEffect]] | None:
     """Each output's input, by name. The steps put their inputs in the order of fitting."""
     names = list(step.feature_names_in_)
     if is_kind(step, "BaseSelector", library="feature_engine"):
@@ -76,7 +76,7 @@ def _named_outputs(step: Any, kind: str, sample: Any) -> list[tuple[Any, Effect]
         return [(name, SAME) for name in names] if _only_reorders(step, sample) else None
     chosen = list(getattr(step, "variables_", ()))
     if kind == "AddMissingIndicator":
-        return [(name, SAME) for name in names] + [(name, Effect("flat")) for name in chosen]
+        return [(name, SAME) for name in names] + [(name, ColumnEffect("flat")) for name in chosen]
     if kind in ("OneHotEncoder", "StringSimilarityEncoder"):
         outputs = [(name, SAME) for name in names if name not in chosen]
         for name in chosen:
@@ -89,12 +89,12 @@ def _named_outputs(step: Any, kind: str, sample: Any) -> list[tuple[Any, Effect]
     outputs = [(name, effects.get(name, SAME)) for name in names]
     if kind == "Winsorizer" and step.add_indicators:
         for name in chosen:
-            flag = Effect("flat", effects[name].breaks)
+            flag = ColumnEffect("flat", effects[name].breaks)
             outputs += [(name, flag)] * (2 if step.tail == "both" else 1)
     return outputs
 
 
-def _in_place(step: Any, kind: str, name: Any) -> Effect | None:
+def _in_place(step: Any, kind: str, name: Any) -> ColumnEffect | None:
     """The effect of a step that replaces the column `name`."""
     if kind in _IMPUTERS:
         return SAME
@@ -107,31 +107,33 @@ def _in_place(step: Any, kind: str, name: Any) -> Effect | None:
         return lookup(step.category_dict_[name], is_strict=step.missing_values == "raise")
     if kind in _CAPPERS:
         caps = step.left_tail_caps_.get(name), step.right_tail_caps_.get(name)
-        return Effect("straight", finite_numbers(caps))
+        return ColumnEffect("straight", finite_numbers(caps))
     if kind == "MeanNormalizationScaler":
         arithmetic = ("-", float(step.mean_[name])), ("/", float(step.range_[name]))
-        return Effect("affine", arithmetic=arithmetic)
+        return ColumnEffect("affine", arithmetic=arithmetic)
     if kind == "LogCpTransformer":
         shift = step.C_[name] if isinstance(step.C_, dict) else step.C_
-        return Effect("curved", finite_numbers([-shift]))
+        return ColumnEffect("curved", finite_numbers([-shift]))
     if kind in _CURVES:
-        return Effect("curved", finite_numbers(_CURVES[kind]), leaves_gaps=kind in _OVERFLOWING)
+        return ColumnEffect(
+            "curved", finite_numbers(_CURVES[kind]), may_give_missing=kind in _OVERFLOWING
+        )
     return None
 
 
-def _bins(binner: Any) -> Effect:
+def _bins(binner: Any) -> ColumnEffect:
     """`binner` is a list of edges, or a search over trees that predict from the column."""
     if not hasattr(binner, "best_estimator_"):
         is_open = binner[0] == -np.inf and binner[-1] == np.inf
         edges = finite_numbers(binner)
         # The first bin holds its lower edge too, so the value below that is the last one outside.
         breaks = edges if is_open else np.union1d(edges, below(edges[:1]))
-        return Effect("flat", breaks, leaves_gaps=not is_open)
+        return ColumnEffect("flat", breaks, may_give_missing=not is_open)
     # A tree rounds to float32, so each of its bins holds a float32 beside a threshold.
     tree = binner.best_estimator_.tree_
     thresholds = tree.threshold[tree.feature >= 0]
     singles = thresholds.astype(np.float32)
-    return Effect("flat", np.unique(np.concatenate([thresholds, singles, above(singles)])))
+    return ColumnEffect("flat", np.unique(np.concatenate([thresholds, singles, above(singles)])))
 
 
 def _only_reorders(step: Any, sample: Any) -> bool:

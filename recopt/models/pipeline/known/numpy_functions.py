@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 import scipy.special
 
-from recopt.models.pipeline.known.effects import SAME, Effect, Outputs, finite_numbers
+from recopt.models.pipeline.known.effects import SAME, ColumnEffect, Outputs, finite_numbers
 
 _AT_ZERO = np.zeros(1)
 _RISING = (np.cbrt, np.tanh, np.arctan, np.arcsinh, scipy.special.expit)
@@ -17,17 +17,17 @@ _ROUNDING = (np.floor, np.ceil, np.rint, np.trunc, np.round, np.around, pd.DataF
 _NOT_ALWAYS_FINITE = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.exp, np.exp2, np.expm1)
 _CONVERTING = (np.asarray, np.array, np.copy, np.positive, pd.DataFrame.to_numpy, pd.DataFrame.copy)
 
-_EFFECTS: dict[Any, Effect] = {
-    **dict.fromkeys((*_RISING, *_ROUNDING), Effect("curved")),
-    **dict.fromkeys((*_NOT_ALWAYS_FINITE, np.sinh), Effect("curved", leaves_gaps=True)),
+_EFFECTS: dict[Any, ColumnEffect] = {
+    **dict.fromkeys((*_RISING, *_ROUNDING), ColumnEffect("curved")),
+    **dict.fromkeys((*_NOT_ALWAYS_FINITE, np.sinh), ColumnEffect("curved", may_give_missing=True)),
     **dict.fromkeys((*_CONVERTING, np.nan_to_num), SAME),
-    **dict.fromkeys((np.isnan, np.isfinite, pd.isna, pd.notna), Effect("flat")),
-    np.sign: Effect("flat", _AT_ZERO),
-    np.negative: Effect("affine", arithmetic=(("*", -1.0),)),
-    np.abs: Effect("straight", _AT_ZERO),
-    np.fabs: Effect("straight", _AT_ZERO),
-    np.square: Effect("curved", _AT_ZERO, leaves_gaps=True),
-    np.reciprocal: Effect("curved", _AT_ZERO, leaves_gaps=True),
+    **dict.fromkeys((np.isnan, np.isfinite, pd.isna, pd.notna), ColumnEffect("flat")),
+    np.sign: ColumnEffect("flat", _AT_ZERO),
+    np.negative: ColumnEffect("affine", arithmetic=(("*", -1.0),)),
+    np.abs: ColumnEffect("straight", _AT_ZERO),
+    np.fabs: ColumnEffect("straight", _AT_ZERO),
+    np.square: ColumnEffect("curved", _AT_ZERO, may_give_missing=True),
+    np.reciprocal: ColumnEffect("curved", _AT_ZERO, may_give_missing=True),
 }
 # These keep a whole number's type, in which they wrap around or truncate.
 _SAFE_TYPES: dict[Any, tuple[str, ...]] = {
@@ -88,4 +88,4 @@ def _clipped(function: Any, keywords: dict[str, Any], sample: Any) -> Outputs | 
             limit = limit.reindex(sample.columns)
         limits.append(np.broadcast_to(np.asarray(limit, dtype=object), width))
     breaks = (finite_numbers(limit[j] for limit in limits) for j in range(width))
-    return [(j, Effect("straight", each)) for j, each in enumerate(breaks)]
+    return [(j, ColumnEffect("straight", each)) for j, each in enumerate(breaks)]

@@ -9,7 +9,7 @@ from recopt.models.pipeline.known.bins import bin_breaks, binned_columns, has_pl
 from recopt.models.pipeline.known.category_encoders import describe_category_encoders
 from recopt.models.pipeline.known.effects import (
     SAME,
-    Effect,
+    ColumnEffect,
     Nested,
     Outputs,
     class_in,
@@ -35,15 +35,15 @@ def describe(step: Any, sample: Any) -> Outputs | Nested | None:
             return described(step, sample)
     if has_plain_bins(step):
         binnings = binned_columns(step, sample).items()
-        return [(j, Effect("flat", bin_breaks(binning))) for j, binning in binnings]
+        return [(j, ColumnEffect("flat", bin_breaks(binning))) for j, binning in binnings]
     columns = range(sample.shape[1])
     if is_kind(step, "SelectorMixin"):
         return [(j, SAME) for j in step.get_support(indices=True).tolist()]
     if is_kind(step, *SCALERS):
         shape: Any = "curved" if getattr(step, "clip", False) else "affine"
-        return [(j, Effect(shape, arithmetic=_scaler_arithmetic(step, j))) for j in columns]
+        return [(j, ColumnEffect(shape, arithmetic=_scaler_arithmetic(step, j))) for j in columns]
     if is_kind(step, "PowerTransformer", "QuantileTransformer"):
-        return [(j, Effect("curved")) for j in columns]
+        return [(j, ColumnEffect("curved")) for j in columns]
     if is_kind(step, "SimpleImputer", "MissingIndicator"):
         return _imputed(step, len(columns))
     if is_kind(step, "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
@@ -51,7 +51,7 @@ def describe(step: Any, sample: Any) -> Outputs | Nested | None:
     if is_kind(step, "KBinsDiscretizer"):
         return [output for j in columns for output in _binned(step, j)]
     if is_kind(step, "Binarizer"):
-        return [(j, Effect("flat")) for j in columns]
+        return [(j, ColumnEffect("flat")) for j in columns]
     if is_kind(step, "SplineTransformer"):
         return describe_splines(step)
     return None
@@ -61,23 +61,23 @@ def _imputed(step: Any, width: int) -> Outputs:
     codes = finite_numbers([step.missing_values])
     indicator = step if is_kind(step, "MissingIndicator") else step.indicator_
     flagged = [] if indicator is None else indicator.features_.tolist()
-    flags: Outputs = [(j, Effect("lookup", codes)) for j in flagged]
+    flags: Outputs = [(j, ColumnEffect("lookup", codes)) for j in flagged]
     if indicator is step:
         return flags
     names = getattr(step, "feature_names_in_", [f"x{j}" for j in range(width)])
     position = {name: j for j, name in enumerate(names)}
     kept = list(step.get_feature_names_out())
-    effect = Effect("recode", codes) if len(codes) else SAME
+    effect = ColumnEffect("recode", codes) if len(codes) else SAME
     return [(position[name], effect) for name in kept[: len(kept) - len(flags)]] + flags
 
 
 def _encoded(step: Any, j: int) -> Outputs:
     categories, on_unknown = step.categories_[j], getattr(step, "handle_unknown", None)
-    effect = Effect(
+    effect = ColumnEffect(
         "lookup",
         finite_numbers(categories),
         is_strict=on_unknown == "error",
-        leaves_gaps=on_unknown == "use_encoded_value" and np.isnan(step.unknown_value),
+        may_give_missing=on_unknown == "use_encoded_value" and np.isnan(step.unknown_value),
     )
     if not is_kind(step, "OneHotEncoder"):
         return [(j, effect)]
@@ -93,7 +93,7 @@ def _encoded(step: Any, j: int) -> Outputs:
 def _binned(step: Any, j: int) -> Outputs:
     edges = np.asarray(step.bin_edges_[j][1:-1], dtype=np.float64)
     # With its middle too, a bin is found however the step rounds at its edges.
-    effect = Effect("flat", np.union1d(edges, edges[:-1] / 2 + edges[1:] / 2))
+    effect = ColumnEffect("flat", np.union1d(edges, edges[:-1] / 2 + edges[1:] / 2))
     return [(j, effect)] * (1 if step.encode == "ordinal" else step.n_bins_[j])
 
 

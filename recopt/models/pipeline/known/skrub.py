@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recopt.models.calling.custom_code import own_code
-from recopt.models.pipeline.known.effects import SAME, TEXT, Effect, Nested, Outputs, class_in
+from recopt.models.pipeline.known.effects import SAME, TEXT, ColumnEffect, Nested, Outputs, class_in
 
 # The attribute that holds the step which does the work.
 _DELEGATING = {
@@ -22,7 +22,7 @@ _ON_A_COLUMN = {
     **dict.fromkeys(("CatEncoder", "CleanCategories", "CleanNullStrings", "ToStr"), TEXT),
     **dict.fromkeys(("DatetimeEncoder", "DurationToFloat", "ToDatetime"), TEXT),
     **dict.fromkeys(("MinHashEncoder", "StringEncoder"), TEXT),
-    "ToFloat": Effect("straight", gives_singles=True, function=np.float32),
+    "ToFloat": ColumnEffect("straight", gives_singles=True, function=np.float32),
 }
 _SATURATED = 1e12  # so far out, SquashingScaler is flat, and its square has not overflowed yet
 
@@ -101,7 +101,7 @@ def _squashed(step: Any) -> Outputs:
         else:  # the column was constant, and becomes 0
             scaling, spread = (0.0, np.multiply, 0.0), 1.0
         far, function = _SATURATED * limit * spread, partial(_squash, scaling, limit)
-        outputs.append((j, Effect("curved", np.array([-far, far]), function=function)))
+        outputs.append((j, ColumnEffect("curved", np.array([-far, far]), function=function)))
     return outputs
 
 

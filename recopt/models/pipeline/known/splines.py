@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.pipeline.known.effects import Effect, Outputs
+from recopt.models.pipeline.known.effects import ColumnEffect, Outputs
 from recopt.models.pipeline.trace import unreadable_step
 from recopt.numerics import Floats
 from recopt.tolerances import PEAK_AT_A_KNOT
@@ -19,9 +19,9 @@ def describe_splines(step: Any) -> Outputs:
     for j, spline in enumerate(step.bsplines_):
         knots = np.unique(spline.t[spline.k : len(spline.t) - spline.k])
         if spline.k <= 1:
-            effect = Effect("straight", knots)
+            effect = ColumnEffect("straight", knots)
         else:
-            effect = Effect("curved", np.union1d(knots, _peaks(spline, knots)))
+            effect = ColumnEffect("curved", np.union1d(knots, _peaks(spline, knots)))
         outputs += [(j, effect)] * (step.n_features_out_ // step.n_features_in_)
     return outputs
 

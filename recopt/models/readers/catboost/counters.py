@@ -40,11 +40,11 @@ class Counts:
         keys = self._keys(self._choices(hashes))
         lines = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         lines[self.keys[lines] != keys] = -1
-        return np.pad(
-            lines, [(int(k in self.categories), 0) for k in range(keys.ndim)], constant_values=-1
-        )
+        padding = [(1, 0) if k in self.categories else (0, 0) for k in range(keys.ndim)]
+        return np.pad(lines, padding, constant_values=-1)
 
     def unexplained(self, hashes: dict[int, Ints]) -> Ints:
+        """The keys that no combination of the known `hashes` makes."""
         return self.keys[~np.isin(self.keys, self._keys(self._choices(hashes)))]
 
     def solved_for(self, k: int, keys: Ints, hashes: dict[int, Ints]) -> Ints:
@@ -93,6 +93,7 @@ class Counts:
         return pow(_MULTIPLIER, len(self.elements) - k + 1, _MODULUS)
 
     def _keys(self, choices: Sequence[Ints]) -> Any:
+        """The key of every combination of `choices`, with an axis for each element."""
         if (size := math.prod(map(len, choices))) > _MOST_COMBINATIONS:
             raise UnreadableError(f"CatBoost splits on {size:,} combinations of levels; {REMEDY}")
         return sum(each * _signed(self._factor(k)) for k, each in enumerate(np.ix_(*choices)))
@@ -114,7 +115,8 @@ def known_hashes(tables: Sequence[Counts], listed: dict[int, Ints]) -> dict[int,
                     found = table.solved_for(k, keys, hashes)
                     hashes[category] = np.union1d(hashes[category], found)
                     keys = table.unexplained(hashes)
-            unsolved += [table] * bool(len(keys))
+            if len(keys):
+                unsolved.append(table)
         if unsolved and sum(map(len, hashes.values())) == before:
             raise UnreadableError(f"CatBoost combines levels that it does not list; {REMEDY}")
         waiting = unsolved

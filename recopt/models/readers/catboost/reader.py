@@ -10,11 +10,11 @@ from recopt.errors import SpecError
 from recopt.models.calling.wrappers import own_threshold
 from recopt.models.readers.catboost.counters import REMEDY
 from recopt.models.readers.catboost.export import exported
-from recopt.models.readers.catboost.splits import Splits
+from recopt.models.readers.catboost.splits import CatBoostSplits
 from recopt.models.readers.columns import positions_of
 from recopt.models.readers.parsed import TreeModel, UnreadableError
 from recopt.models.readers.registry import Calls, register_reader
-from recopt.models.readers.slots import Node, flattened, numbered
+from recopt.models.readers.tables import SlotNode, flattened, numbered
 from recopt.models.structures.responses import (
     POSITIVE,
     Multiclass,
@@ -35,12 +35,17 @@ def read_catboost(model: Any, inputs: Any) -> TreeModel:
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise UnreadableError("CatBoost computes features of its own from text or embeddings")
     dump = exported(model)
-    splits = Splits(dump, positions_of(model.feature_names_, inputs))
+    splits = CatBoostSplits(dump, positions_of(model.feature_names_, inputs))
     scale, bias = dump["scale_and_bias"]
     parsed = [_symmetric(tree, splits) for tree in dump.get("oblivious_trees", ())]
     parsed += [_nested(tree, splits) for tree in dump.get("trees", ())]
-    writer = _Writer(splits.slots(), _MOST_ADDED_SPLITS + sum(len(values) for _, values in parsed))
-    trees = [flattened(writer.written(root), scale * v, splits.scales) for root, v in parsed]
+    expander = _TreeExpander(
+        splits.slots(), _MOST_ADDED_SPLITS + sum(len(values) for _, values in parsed)
+    )
+    trees = [
+        flattened(expander.expanded(root), scale * values, splits.slot_edges)
+        for root, values in parsed
+    ]
     response = _response(model, parsed[0][1].shape[1] if parsed else 1)
     return TreeModel(trees, response, bias, accepts_infinity=True, categories=splits.lookups())
 
@@ -66,9 +71,10 @@ def _response(model: Any, outputs: int) -> Response | Multiclass:
     return replace(softmax(), link="sigmoid") if is_separate else softmax()
 
 
-def _symmetric(tree: dict[str, Any], splits: Splits) -> tuple[Branch, Floats]:
+def _symmetric(tree: dict[str, Any], splits: CatBoostSplits) -> tuple[Branch, Floats]:
     """The root, and the values of its leaves. The first split is the lowest bit of a leaf."""
-    tests = [splits.tree(split) for split in tree["splits"] or ()]
+    levels = tree["splits"] or []  # a tree of one leaf has None
+    tests = [splits.tree(split) for split in levels]
     values, leaves = numbered(np.array(tree["leaf_values"], float).reshape(2 ** len(tests), -1))
     # The order of the levels is free. Plain splits on top decide parts of the combinations below.
     order = sorted(range(len(tests)), key=lambda level: _size(tests[level]))
@@ -79,7 +85,7 @@ def _symmetric(tree: dict[str, Any], splits: Splits) -> tuple[Branch, Floats]:
     return branches[0], values
 
 
-def _nested(tree: dict[str, Any], splits: Splits) -> tuple[Branch, Floats]:
+def _nested(tree: dict[str, Any], splits: CatBoostSplits) -> tuple[Branch, Floats]:
     values = []
 
     def branch(node: dict[str, Any]) -> Branch:
@@ -91,21 +97,27 @@ def _nested(tree: dict[str, Any], splits: Splits) -> tuple[Branch, Floats]:
     return branch(tree), np.array(values, dtype=np.float64).reshape(len(values), -1)
 
 
-def _size(node: Node) -> int:
+def _size(node: SlotNode) -> int:
+    """The number of splits in a tree."""
     return 1 + _size(node[2]) + _size(node[3]) if type(node) is tuple else 0
 
 
-class _Writer:
-    """Puts each split's own tree in its place, less the tests that the path above has decided."""
+class _TreeExpander:
+    """Puts each split's own tree in its place, less the tests that the path above has decided.
+
+    `_open` has, by column, the slots that the path to the current node leaves possible. `_room` is
+    the number of splits that may still be written.
+    """
 
     def __init__(self, slots: dict[int, int], room: int) -> None:
         self._open = {column: (1 << count) - 1 for column, count in slots.items()}
         self._room = room
 
-    def written(self, branch: Branch) -> Node:
+    def expanded(self, branch: Branch) -> SlotNode:
         return self._within(*branch) if type(branch) is tuple else branch
 
-    def _within(self, test: Node, no: Branch, yes: Branch) -> Node:
+    def _within(self, test: SlotNode, no: Branch, yes: Branch) -> SlotNode:
+        """The tree of `test`, with `no` in place of its leaves 0 and `yes` of its leaves 1."""
         while type(test) is tuple:
             column, slots, if_in, if_out = test
             possible = self._open[column]
@@ -125,7 +137,7 @@ class _Writer:
             right = self._within(if_out, no, yes)
             self._open[column] = possible
             return left if left == right else (column, slots, left, right)
-        return self.written(yes if test else no)
+        return self.expanded(yes if test else no)
 
 
 register_reader(CatBoost, read_catboost, calls=_calls)

@@ -8,15 +8,18 @@ import numpy as np
 from recopt.models.readers.catboost.counters import Counts, known_hashes
 from recopt.models.readers.catboost.export import Hashes
 from recopt.models.readers.parsed import Lookup, UnreadableError, single_edge
-from recopt.models.readers.slots import Axis, Node, Scale, tree_of_table
+from recopt.models.readers.tables import SlotEdges, SlotNode, TableAxis, tree_of_table
 from recopt.numerics import Floats, Ints, above
 
 _OVERFLOW = 2.0**128 - 2.0**103  # the first double that becomes infinite as a float32
 _LIKELY_CODES = range(-1_000, 3_000)
 
 
-class Splits:
-    """A category's slots are: unseen, and then its known hashes in order."""
+class CatBoostSplits:
+    """The splits of an exported model. `columns` has the input column of each of its features.
+
+    A category's slots are: unseen, and then its known hashes in order.
+    """
 
     def __init__(self, dump: dict[str, Any], columns: Sequence[int]) -> None:
         info = dump["features_info"]
@@ -27,8 +30,8 @@ class Splits:
         self._borders = {
             k: np.array(each.get("borders") or [], np.float32) for k, each in numbers.items()
         }
-        self.scales = {
-            self._number_at[k]: _scale(self._borders[k], each) for k, each in numbers.items()
+        self.slot_edges = {
+            self._number_at[k]: _slot_edges(self._borders[k], each) for k, each in numbers.items()
         }
         ctrs = info.get("ctrs", ())
         _require_one_table_each(ctrs)
@@ -41,12 +44,12 @@ class Splits:
         }
         self._hashes = known_hashes(list(self._tables.values()), listed)
         self._lines: dict[str, Ints] = {}
-        self._trees: dict[int, Node] = {}
+        self._trees: dict[int, SlotNode] = {}
         # Splits are numbered through the borders of numbers, the one-hot values, and then these.
         first = sum(map(len, self._borders.values())) + sum(map(len, listed.values()))
         self._ctr_of = dict(enumerate((ctr for ctr in ctrs for _ in ctr["borders"]), first))
 
-    def tree(self, split: dict[str, Any]) -> Node:
+    def tree(self, split: dict[str, Any]) -> SlotNode:
         index = split["split_index"]
         if index not in self._trees:
             if split["split_type"] == "OnlineCtr":
@@ -57,14 +60,15 @@ class Splits:
 
     def slots(self) -> dict[int, int]:
         """How many slots each column has."""
-        numbers = {j: len(scale.edges) + 1 for j, scale in self.scales.items()}
+        numbers = {j: len(scale.edges) + 1 for j, scale in self.slot_edges.items()}
         return numbers | {j: len(self._hashes[k]) + 1 for k, j in self._category_at.items()}
 
     def lookups(self) -> dict[int, Lookup]:
         hashes = Hashes()
         return {j: _lookup(self._hashes[k], hashes) for k, j in self._category_at.items()}
 
-    def _of_ctr(self, ctr: dict[str, Any], border: float) -> Node:
+    def _of_ctr(self, ctr: dict[str, Any], border: float) -> SlotNode:
+        """The tree that tells whether a CTR is above a border."""
         name, table = ctr["identifier"], self._tables[ctr["identifier"]]
         if name not in self._lines:
             self._lines[name] = table.lines(self._hashes)
@@ -72,20 +76,23 @@ class Splits:
             self._levels(table.categories[k]) if k in table.categories else self._bit(element)
             for k, element in enumerate(table.elements)
         ]
-        return tree_of_table((table.values(ctr) > np.float32(border))[self._lines[name]] * 1, axes)
+        is_above = table.values(ctr) > np.float32(border)
+        return tree_of_table(is_above[self._lines[name]].astype(np.int64), axes)
 
-    def _levels(self, k: int) -> Axis:
-        return Axis(self._category_at[k], np.arange(len(self._hashes[k]) + 1), is_ordered=False)
+    def _levels(self, k: int) -> TableAxis:
+        return TableAxis(
+            self._category_at[k], np.arange(len(self._hashes[k]) + 1), is_ordered=False
+        )
 
-    def _bit(self, test: dict[str, Any]) -> Axis:
+    def _bit(self, test: dict[str, Any]) -> TableAxis:
         """Whether a number is above a border, or a category has one value."""
         if "border" in test:
             k = test["float_feature_index"]
             bits = np.append(False, self._borders[k] >= np.float32(test["border"]))
-            return Axis(self._number_at[k], bits * 1, is_ordered=True)
+            return TableAxis(self._number_at[k], bits.astype(np.int64), is_ordered=True)
         k = test["cat_feature_index"]
         bits = np.append(False, self._hashes[k] == test["value"])
-        return Axis(self._category_at[k], bits * 1, is_ordered=False)
+        return TableAxis(self._category_at[k], bits.astype(np.int64), is_ordered=False)
 
 
 def _require_one_table_each(ctrs: Sequence[dict[str, Any]]) -> None:
@@ -98,11 +105,11 @@ def _require_one_table_each(ctrs: Sequence[dict[str, Any]]) -> None:
         )
 
 
-def _scale(borders: Any, feature: dict[str, Any]) -> Scale:
+def _slot_edges(borders: Any, feature: dict[str, Any]) -> SlotEdges:
     """A value is cast to float32, and goes right if it is above the border."""
     with np.errstate(over="ignore"):
         edges = np.minimum(single_edge(above(borders)), _OVERFLOW)
-    return Scale(edges, not feature["has_nans"] or feature["nan_value_treatment"] != "AsTrue")
+    return SlotEdges(edges, not feature["has_nans"] or feature["nan_value_treatment"] != "AsTrue")
 
 
 def _lookup(known: Ints, hashes: Hashes) -> Lookup:

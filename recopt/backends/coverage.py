@@ -3,7 +3,7 @@
 import numpy as np
 
 from recopt.backends.base import Task
-from recopt.models.structures.allowance import Allowance
+from recopt.models.structures.allowance import RoundingAllowance
 from recopt.models.structures.network import Network
 from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
@@ -42,13 +42,13 @@ def are_covered(compiled: Compiled, old: Floats, low: Floats, high: Floats) -> B
     return covered
 
 
-def _allowances(compiled: Compiled) -> list[Allowance]:
-    def listed() -> list[Allowance]:
+def _allowances(compiled: Compiled) -> list[RoundingAllowance]:
+    def listed() -> list[RoundingAllowance]:
         parts = (part for member in compiled.models for part in member.reading.parts)
         found = (each for part in parts if isinstance(part, Network) for each in part.allowances)
         return list({id(each): each for each in found}.values())
 
-    return compiled.cached(Allowance, listed)
+    return compiled.cached(RoundingAllowance, listed)
 
 
 def _keeps_to_data(space: Space) -> bool:

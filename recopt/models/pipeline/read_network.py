@@ -7,7 +7,7 @@ from recopt.models.pipeline.probe import Probe
 from recopt.models.pipeline.read_inputs import input_maps
 from recopt.models.pipeline.read_rounding import read_rounding
 from recopt.models.readers.parsed import DenseModel, composed, is_dyadic
-from recopt.models.structures.allowance import Allowance
+from recopt.models.structures.allowance import RoundingAllowance
 from recopt.models.structures.inputs import input_table
 from recopt.models.structures.network import Network, forward
 from recopt.models.structures.responses import Multiclass
@@ -33,7 +33,7 @@ def read_networks(model: DenseModel, probe: Probe) -> tuple[tuple[Network, ...],
     usual = bounds
     if rounding.is_single:  # the worst case in float32 is far above what happens
         usual = np.minimum(bounds, _measured_errors(model, raw, probe))
-    allowances = (Allowance(rounding, errors),)
+    allowances = (RoundingAllowance(rounding, errors),)
 
     steps_are_exact = all(trace.is_raw or trace.is_stepwise for trace in probe.traces)
     may_be_exact = steps_are_exact and model.error == 0 and probe.mixing is None

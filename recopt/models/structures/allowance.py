@@ -185,7 +185,7 @@ class Rounding:
 
 
 @dataclass(frozen=True)
-class Allowance:
+class RoundingAllowance:
     """The `errors` that a reading allows for, by raw score. They have room beyond `data`."""
 
     rounding: Rounding

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.models.structures.allowance import Allowance
+from recopt.models.structures.allowance import RoundingAllowance
 from recopt.models.structures.cells import Cells
 from recopt.models.structures.inputs import InputMap, input_table
 from recopt.numerics import Bools, Floats
@@ -27,7 +27,7 @@ class Network:
     error: float
     is_exact: bool
     usual_error: float
-    allowances: tuple[Allowance, ...]
+    allowances: tuple[RoundingAllowance, ...]
 
     @property
     def is_linear(self) -> bool:

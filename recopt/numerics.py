@@ -92,10 +92,15 @@ def tidy(values: Floats, magnitude: Any) -> Floats:
 
 
 def in_fewer_digits(old: Floats, points: Floats) -> Floats:
-    """Changed values to 12 digits, which is all that a linear program gives."""
+    """Changed values to 12 digits, which is all that a linear program gives.
+
+    A float32 value stays. Rounding it would turn its whole column into doubles, and so change how
+    the model computes for every row.
+    """
     with np.errstate(all="ignore"):
         unit = 10.0 ** np.clip(11 - np.floor(np.log10(np.abs(points))), 0, 22)
-        return np.where(points == old, points, np.rint(points * unit) / unit)
+        stays = (points == old) | (points == points.astype(np.float32))
+        return np.where(stays, points, np.rint(points * unit) / unit)
 
 
 def both_precisions(value: float) -> set[float]:

@@ -5,7 +5,11 @@ narrow bins, and dummies and codes that no rule states. RECOPT_APPLICANTS takes 
 """
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import recopt as ro
 from tests.support.applicants.lender import Lender
@@ -65,3 +69,14 @@ def test_a_drawn_lender_is_answered_with_true_proofs(seed):
 
 def test_rounding_in_float32_is_not_taken_for_a_changed_model():
     check(Lender(107))
+
+
+def test_one_rows_action_does_not_widen_a_float32_column_for_all():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(1e5, 1, (300, 2)), columns=["a", "b"], dtype=np.float32)
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, X.a > X.b)
+    rows = X[~model.predict(X)][:20]
+    points = ro.solve(
+        ro.Problem(model, X, target=True, cost=ro.L1()), rows, backend="search"
+    ).points
+    assert (points.dtypes == np.float32).all() and model.predict(points).all()

@@ -120,7 +120,9 @@ class Lender:
         olds = [take(self.rows, r) for r in range(len(self.rows["debt"]))]
         grids = [self._grid(old) for old in olds]
         ends = np.cumsum([len(grid["debt"]) for grid in grids])
-        accepted = np.split(self.accepts(joined(grids)), ends[:-1])
+        # By the manual, the operands of a `Derived` value are doubles in an action.
+        dtypes = {"debt": np.float64} if self.has_ratio else None
+        accepted = np.split(self.accepts(joined(grids), dtypes), ends[:-1])
         found = zip(olds, grids, accepted, strict=True)
         return [self.charge(old, grid)[ok].min(initial=np.inf) for old, grid, ok in found]
 

@@ -286,6 +286,8 @@ DEPENDENT_COLUMN_VARIANCE = 1e-11
 # The least slack that a plan's action is asked to have, as a share of a constraint's span. It
 # keeps an exact comparison of real numbers clear of rounding.
 LEAST_PLAN_SLACK = 1e-9
+# The next slacks that are tried, below a hundredth of the span.
+SMALL_PLAN_SLACKS = (1e-7, 1e-5, 1e-4, 1e-3, 3e-3)
 # A distance that exceeds a whole number of steps by less than this share of a step is charged as
 # that number, so that rounding never raises a lower bound on the cost.
 REGION_STEP_NOISE = 0.01

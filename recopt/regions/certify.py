@@ -10,6 +10,7 @@ import pandas as pd
 
 from recopt.backends.base import TIME_LIMIT
 from recopt.backends.threads import ThreadPool
+from recopt.deadline import Deadline
 from recopt.errors import SpecError, UnsupportedError
 from recopt.models.pipeline.unread import remedy
 from recopt.problem.confirming import assumed, unread_steps
@@ -105,13 +106,18 @@ def certify(
             "each feature, or audit a sample of rows."
         )
     pool = ThreadPool()
-    started = time.perf_counter()
+
+    def clock() -> float:
+        """It stands still while the search is being compiled."""
+        return time.perf_counter() - pool.compiling
+
+    started = clock()
     context = ProofContext(
         problem=problem,
         compiled=applicants.compiled,
         budget=None if budget == np.inf else budget,
         pool=pool,
-        deadline=started + time_limit,
+        deadline=Deadline(time_limit, clock),
     )
     proof = Proof(context, applicants)
     unread = unread_steps(applicants.compiled)
@@ -134,7 +140,7 @@ def certify(
         budget=budget,
         reason=_reason(proof, verdict),
         boxes=proof.boxes,
-        seconds=time.perf_counter() - pool.compiling - started,
+        seconds=clock() - started,
     )
 
 

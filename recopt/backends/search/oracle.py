@@ -5,7 +5,6 @@ a box at which a decision holds; no row stands behind that question.
 """
 
 import copy
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +23,7 @@ from recopt.backends.search.refine import SearchRefinements
 from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.search.relaxers import Relaxer, RowRelaxer
 from recopt.backends.threads import ThreadPool
+from recopt.deadline import Deadline
 from recopt.ir.constraints import Constraint
 from recopt.ir.terms import Shape
 from recopt.numerics import Floats
@@ -35,30 +35,27 @@ from recopt.space.curves import Slopes
 from recopt.space.space import Space
 from recopt.space.values import Box
 from recopt.spec.costs import L0
-from recopt.tolerances import LEAST_PLAN_SLACK
+from recopt.tolerances import LEAST_PLAN_SLACK, SMALL_PLAN_SLACKS
 
 # Shares of the span of a model's scores. Bisection finds the highest that can be had.
-_SLACKS = np.array([LEAST_PLAN_SLACK, 1e-7, 1e-5, 1e-4, 1e-3, 3e-3, *np.geomspace(0.01, 2, 25)])
+_SLACKS = np.array([LEAST_PLAN_SLACK, *SMALL_PLAN_SLACKS, *np.geomspace(0.01, 2, 25)])
 _SECONDS_A_SLACK = 0.002
 _SECONDS_A_SLACK_IF_SLOPED = 0.052  # it may then take several rounds to find a point
 
 
 @dataclass(frozen=True)
 class ProofContext:
-    """What the questions of one proof share.
-
-    `deadline` is a reading of `time.perf_counter`, which is put off by any time spent compiling.
-    """
+    """What the questions of one proof share."""
 
     problem: Problem
     compiled: Compiled
     budget: float | None
     pool: ThreadPool
-    deadline: float
+    deadline: Deadline
 
     @property
     def seconds_left(self) -> float:
-        return self.deadline - (time.perf_counter() - self.pool.compiling)
+        return self.deadline.remaining
 
 
 def free_space(compiled: Compiled, cost: CompiledCost | None = None) -> Space:

@@ -14,29 +14,28 @@ from recopt.data.schema import Schema
 from recopt.numerics import Bools, Floats, differs
 from recopt.problem.verifier import Verifier
 from recopt.results.numerals import abridged, shown, value_in_words
-from recopt.results.ranges import AcceptedRange, leeways
+from recopt.results.ranges import AcceptedRange, AcceptedRanges, accepted_ranges
 from recopt.results.rounding import NEARLY_EXACT, rounded
 from recopt.space.bundles import Waiting
 from recopt.spec.arguments import Name
 from recopt.spec.label import Label, Labels, label_of
 from recopt.storage.pickling import stored
 
-Leeways = dict[Name, AcceptedRange]
-Changes = dict[Name, tuple[Any, Any]]
+ChangedValues = dict[Name, tuple[Any, Any]]  # by feature, its old and its new value
 
 
 @stored
 class Printed(NamedTuple):
     """An action in the values that are printed, with what holds for those very values."""
 
-    changes: Changes
+    changes: ChangedValues
     cost: float
     score: float
-    leeways: Leeways
+    ranges: AcceptedRanges
 
 
-class Outcome(Protocol):
-    """What advice reads of an answer."""
+class SolutionFields(Protocol):
+    """What advice reads of a `Solution`."""
 
     @property
     def status(self) -> str: ...
@@ -45,7 +44,7 @@ class Outcome(Protocol):
     @property
     def lower_bound(self) -> float: ...
     @property
-    def changes(self) -> Changes: ...
+    def changes(self) -> ChangedValues: ...
     @property
     def indirect(self) -> tuple[Name, ...]: ...
     @property
@@ -56,7 +55,9 @@ class Outcome(Protocol):
     def reason(self) -> str | None: ...
 
 
-class Step(NamedTuple):
+class _AdviceLine(NamedTuple):
+    """One change, or one wait, as it is printed."""
+
     words: str
     old: str = ""
     new: str = ""
@@ -86,77 +87,89 @@ def waited(waits: Sequence[Waiting], old: Floats, new: Floats) -> tuple[Waited, 
     return tuple(found)
 
 
-def changes_between(schema: Schema, old: Floats, new: Floats) -> Changes:
-    moved = ((schema.features[i], i) for i in np.flatnonzero(differs(old, new)))
-    return {f.name: (f.label(old[i]), f.label(new[i])) for f, i in moved if not f.is_hidden}
+def changes_between(schema: Schema, old: Floats, new: Floats) -> ChangedValues:
+    """The changes from one encoded row to another, in the user's own values."""
+    changes = {}
+    for i in np.flatnonzero(differs(old, new)):
+        feature = schema.features[i]
+        if not feature.is_hidden:
+            changes[feature.name] = (feature.label(old[i]), feature.label(new[i]))
+    return changes
 
 
 def in_round_values(
     verifier: Verifier, new: Floats, cost_cutoff: float, has_ranges: bool
 ) -> Printed | None:
-    """The action `new` for the verifier's one row in fewer digits; None if it has none to lose."""
+    """The action `new` for the verifier's one row in fewer digits; None if it cannot lose any."""
     (point,), (cost,), (score,) = rounded(verifier, new[None], NEARLY_EXACT, cost_cutoff)
     if np.isnan(cost):
         return None
     changes = changes_between(verifier.compiled.space.schema, verifier.rows[0], point)
-    return Printed(
-        changes, float(cost), float(score), leeways(verifier, point) if has_ranges else {}
-    )
+    ranges = accepted_ranges(verifier, point) if has_ranges else {}
+    return Printed(changes, float(cost), float(score), ranges)
 
 
 @stored
-class Wording:
-    """What advice needs besides the numbers: ranges, and the action in round values.
+class AdviceDetails:
+    """What advice needs besides a solution's fields: labels, waits, ranges and round values.
 
-    The model is asked for those only on demand. A pickle holds them and leaves the model behind.
+    Ranges and round values take calls of the model, so they may be given as functions, which are
+    called on first use. A pickle holds their results, and leaves the model behind.
     """
 
     def __init__(
         self,
         labels: Labels,
-        find: Callable[[], Leeways] | Leeways,
+        ranges: Callable[[], AcceptedRanges] | AcceptedRanges,
         waits: tuple[Waited, ...] = (),
-        round_off: Callable[[], Printed | None] | Printed | None = None,
+        printed: Callable[[], Printed | None] | Printed | None = None,
     ) -> None:
-        self.labels, self._find, self.waits, self._round_off = labels, find, waits, round_off
+        self.labels = labels
+        self.waits = waits
+        self._ranges = ranges
+        self._printed = printed
 
     @cached_property
-    def leeways(self) -> Leeways:
-        return self._find() if callable(self._find) else self._find
+    def ranges(self) -> AcceptedRanges:
+        """The ranges around the exact action."""
+        return self._ranges() if callable(self._ranges) else self._ranges
 
     @cached_property
-    def rounded(self) -> Printed | None:
-        return self._round_off() if callable(self._round_off) else self._round_off
+    def printed(self) -> Printed | None:
+        """The action in round values; None if the exact one is printed."""
+        return self._printed() if callable(self._printed) else self._printed
 
     def __getstate__(self) -> dict[str, Any]:
         return {
             "labels": dict(self.labels),
-            "find": self.leeways,
+            "ranges": self.ranges,
             "waits": self.waits,
-            "round_off": self.rounded,
+            "printed": self.printed,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Wording.__init__(self, **state)
+        AdviceDetails.__init__(self, **state)
 
-    def __deepcopy__(self, memo: Any) -> Wording:
+    def __deepcopy__(self, memo: Any) -> AdviceDetails:
         return self
 
 
-def advice(solution: Outcome, wording: Wording) -> str:
-    lines = [*_steps(solution, wording), *_closing(solution, wording)]
+def advice(solution: SolutionFields, details: AdviceDetails) -> str:
+    lines = [*_change_lines(solution, details), *_closing_lines(solution, details)]
     return "\n".join([_headline(solution), *(f"  {line}" for line in lines)])
 
 
-def advice_on_one_line(solution: Outcome, wording: Wording) -> str:
+def advice_on_one_line(solution: SolutionFields, details: AdviceDetails) -> str:
     """The changes alone, without their ranges."""
-    return "; ".join(map(str, _steps(solution, wording, with_ranges=False)))
+    return "; ".join(map(str, _change_lines(solution, details, with_ranges=False)))
 
 
-def advice_html(solution: Outcome, wording: Wording) -> str:
-    steps = pd.DataFrame(_steps(solution, wording), columns=["change", "from", "to", ""])
-    table = [steps.set_index("change").rename_axis(None)] if len(steps) else []
-    return notebook_html(_headline(solution), *table, *_closing(solution, wording))
+def advice_html(solution: SolutionFields, details: AdviceDetails) -> str:
+    parts: list[str | pd.DataFrame] = [_headline(solution)]
+    if lines := _change_lines(solution, details):
+        table = pd.DataFrame(lines, columns=["change", "from", "to", ""])
+        parts.append(table.set_index("change").rename_axis(None))
+    return notebook_html(*parts, *_closing_lines(solution, details))
 
 
 def notebook_html(*parts: str | pd.DataFrame) -> str:
@@ -176,65 +189,84 @@ def change_summary(
 ) -> list[str]:
     """Each row's changes on one line."""
     parts: list[list[str]] = [[] for _ in range(len(old))]
-    for row in range(len(old)) if waits else ():
-        parts[row] += [wait.words for wait in waited(waits, old[row], new[row])]
+    if waits:
+        for row in range(len(old)):
+            parts[row] += [wait.words for wait in waited(waits, old[row], new[row])]
     for i, feature in enumerate(schema.features):
         if feature.is_hidden:
             continue
         for row in np.flatnonzero(differs(old[:, i], new[:, i])).tolist():
-            start, end = (feature.label(values[row, i]) for values in (old, new))
-            short = abridged(end, start) if feature.formula else end  # nobody types a derived value
-            before = shown(abridged(start, short) if feature.formula else start)
-            after = shown(end) if short is end else f"about {shown(short)}"
+            start, end = feature.label(old[row, i]), feature.label(new[row, i])
+            if feature.formula:  # nobody types a derived value, so it needs fewer digits
+                short = abridged(end, start)
+                before = shown(abridged(start, short))
+                after = shown(end) if short is end else f"about {shown(short)}"
+            else:
+                before, after = shown(start), shown(end)
             follows = " (follows)" if indirect[row, i] else ""
             parts[row].append(f"{feature.name}: {before} -> {after}{follows}")
     return ["; ".join(changes) for changes in parts]
 
 
-def _steps(solution: Outcome, wording: Wording, with_ranges: bool = True) -> list[Step]:
+def _change_lines(
+    solution: SolutionFields, details: AdviceDetails, with_ranges: bool = True
+) -> list[_AdviceLine]:
     """Waits come first. A value to move to is exact; one that only follows may be "about"."""
-    changes = (wording.rounded or solution).changes
+    printed = details.printed
+    changes = printed.changes if printed else solution.changes
 
-    def step(name: Name, remark: str, is_chosen: bool) -> Step:
-        label, (old, new) = label_of(wording.labels, name), changes[name]
+    def line(name: Name, remark: str, *, is_chosen: bool) -> _AdviceLine:
+        label = label_of(details.labels, name)
+        old, new = changes[name]
         short = new if is_chosen else abridged(new, old)
-        before, after = (value_in_words(label, each) for each in (abridged(old, short), short))
-        return Step(label.text, before, after if short is new else f"about {after}", remark)
+        before = value_in_words(label, abridged(old, short))
+        after = value_in_words(label, short)
+        return _AdviceLine(label.text, before, after if short is new else f"about {after}", remark)
 
-    steps = []
-    for wait in wording.waits:
-        steps += [Step(wait.words), *(step(name, "by waiting", False) for name in wait.names)]
-    passing = {name for wait in wording.waits for name in wait.names}
-    for name in (name for name in changes if name not in passing):
+    def range_remark(name: Name) -> str:
+        ranges = printed.ranges if printed else details.ranges
+        if name not in ranges:
+            return ""
+        return _range_in_words(label_of(details.labels, name), ranges[name])
+
+    lines = []
+    for wait in details.waits:
+        lines.append(_AdviceLine(wait.words))
+        lines += [line(name, "by waiting", is_chosen=False) for name in wait.names]
+    moved_by_waiting = {name for wait in details.waits for name in wait.names}
+    for name in changes:
+        if name in moved_by_waiting:
+            continue
         if name in solution.indirect:
-            steps.append(step(name, "follows", False))
-        elif with_ranges and (leeway := (wording.rounded or wording).leeways.get(name)):
-            steps.append(step(name, _range(label_of(wording.labels, name), leeway), True))
+            lines.append(line(name, "follows", is_chosen=False))
         else:
-            steps.append(step(name, "", True))
-    return steps
+            lines.append(line(name, range_remark(name) if with_ranges else "", is_chosen=True))
+    return lines
 
 
-def _range(label: Label, leeway: AcceptedRange) -> str:
+def _range_in_words(label: Label, accepted: AcceptedRange) -> str:
     def end(value: Any) -> str:
         is_text = isinstance(value, str) or label.words_for(value) is not None
         return f'"{value_in_words(label, value)}"' if is_text else value_in_words(label, value)
 
-    steps = f", in steps of {label.with_unit(shown(leeway.step))}" if leeway.step else ""
-    return f"or to between {end(leeway.low)} and {end(leeway.high)}{steps}"
+    steps = f", in steps of {label.with_unit(shown(accepted.step))}" if accepted.step else ""
+    return f"or to between {end(accepted.low)} and {end(accepted.high)}{steps}"
 
 
-def _closing(solution: Outcome, wording: Wording) -> list[str]:
-    lines, printed = [], wording.rounded
+def _closing_lines(solution: SolutionFields, details: AdviceDetails) -> list[str]:
+    printed = details.printed
+    lines = []
     if solution.changes and not np.isnan(solution.score_before):
         after = printed.score if printed else solution.score_after
         lines.append(f"Score: {solution.score_before:.4g} -> {after:.4g}")
     if printed and f"{printed.cost:.4g}" != f"{solution.cost:.4g}":
         lines.append(f"In these rounded values, it costs {printed.cost:.4g}.")
-    return lines + [f"Note: {solution.reason}"] * bool(solution.reason)
+    if solution.reason:
+        lines.append(f"Note: {solution.reason}")
+    return lines
 
 
-def _headline(solution: Outcome) -> str:
+def _headline(solution: SolutionFields) -> str:
     cost, bound = solution.cost, solution.lower_bound
     match solution.status:
         case "accepted" if np.isnan(solution.score_before):
@@ -244,10 +276,10 @@ def _headline(solution: Outcome) -> str:
         case "optimal":
             return f"Cheapest action (cost {cost:.4g}, proved optimal):"
         case "feasible":
-            floor = f"; none costs less than {bound:.4g}" if bound > 0 else ""
-            return f"An action that works (cost {cost:.4g}, not proved cheapest{floor}):"
+            at_least = f"; none costs less than {bound:.4g}" if bound > 0 else ""
+            return f"An action that works (cost {cost:.4g}, not proved cheapest{at_least}):"
         case "infeasible":
             within = f" within the budget of {bound:.4g}" if np.isfinite(bound) else ""
             return f"No recourse: it is proved that no allowed action{within} will do."
-    floor = f" None costs less than {bound:.4g}." if bound > 0 else ""
-    return f"Undecided: no action was found, and none is ruled out.{floor}"
+    at_least = f" None costs less than {bound:.4g}." if bound > 0 else ""
+    return f"Undecided: no action was found, and none is ruled out.{at_least}"

@@ -28,7 +28,11 @@ class Status(StrEnum):
 @stored
 @dataclass(frozen=True)
 class Answers:
-    """One array for each thing known about the rows. `new` is `old` where there is no action."""
+    """The fields of `Solution` and `SolveStats` for many rows, with one array for each.
+
+    `old`, `new` and `indirect` are rows by features: the encoded rows, the points after their
+    actions, and the changes that only follow. `new` is `old` where there is no action.
+    """
 
     old: Floats
     new: Floats
@@ -46,7 +50,7 @@ class Answers:
     limit: NDArray[np.object_]
 
     def take(self, positions: Any) -> Answers:
-        return Answers(*(getattr(self, each.name)[positions] for each in fields(self)))
+        return Answers(**{each.name: getattr(self, each.name)[positions] for each in fields(self)})
 
     def put(self, positions: Any, other: Answers) -> None:
         for each in fields(self):
@@ -54,6 +58,5 @@ class Answers:
 
     @classmethod
     def joined(cls, parts: Sequence[Answers]) -> Answers:
-        return cls(
-            *(np.concatenate([getattr(p, each.name) for p in parts]) for each in fields(cls))
-        )
+        names = [each.name for each in fields(cls)]
+        return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})

@@ -16,15 +16,20 @@ def shown(value: Any) -> str:
 
 
 def is_amount(value: Any) -> bool:
+    """Whether a value is a number, other than a Boolean or NaN."""
     return isinstance(value, Real) and not isinstance(value, bool) and value == value
 
 
 def abridged(value: Any, *others: Any) -> Any:
-    """A long number in four digits, or in as many as keep it on its side of each of `others`."""
+    """A long number rounded to four digits, or to as many as keep its order with each of `others`.
+
+    Any other value is returned as the same object.
+    """
     if not isinstance(value, float) or not abs(value) < 1e15 or is_short(value):
         return value
     apart = [other for other in others if is_amount(other) and other != value]
-    for decimals in range(max(_DIGITS - 1 - Decimal(value).adjusted(), 0), 18):
+    fewest_decimals = max(_DIGITS - 1 - Decimal(value).adjusted(), 0)
+    for decimals in range(fewest_decimals, 18):
         short = round(value, decimals)
         if all((short - other) * (value - other) > 0 for other in apart):
             return short

@@ -7,27 +7,27 @@ verifier, and keeps the roundest that passes; the exact value is the last resort
 
 from collections.abc import Iterator
 from decimal import Decimal
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from recopt.data.features import Kind
+from recopt.deadline import Deadline
 from recopt.numerics import Floats
 from recopt.problem.verifier import Verifier
 from recopt.space.domains import Domain
 from recopt.space.space import Space
 from recopt.tolerances import PRINTED_VALUE_SLACK
 
-_RUNGS = 18  # two a digit
+_UNITS = 18  # how many are tried; there are two for each digit
 _SHARE_OF_SPREAD = 0.1  # a small change may be stretched as far as one of this share of the spread
-_SHORT = 7  # digits
+_SHORT_DIGITS = 7
 _MOST_SINGLY = 24  # rounding features one by one takes time that is cubic in their number
 _BLOCKS = 4  # more features are rounded in so many blocks
 
 
 class Roundness(NamedTuple):
-    """A value may move by the share `slack` of its change. Some keep values with few digits."""
+    """A value may move by the share `slack` of its change. One that `is_short` may be kept."""
 
     slack: float
     keeps_short: bool
@@ -45,18 +45,20 @@ class Rounded(NamedTuple):
     score: Floats
 
 
-class _Candidate(NamedTuple):
-    rung: int  # 0 is the roundest
+class _RoundValue(NamedTuple):
+    fineness: int  # the number of the unit that it is a multiple of; 0 is the largest
     value: float
 
 
-Choice = dict[int, _Candidate]  # by feature
+# By feature: the value chosen for it; and all its candidates, from the roundest to the exact one.
+_Rounding = dict[int, _RoundValue]
+_RoundValues = dict[int, list[_RoundValue]]
 
 
 def is_short(value: float) -> bool:
     """Whether a number is written in a few digits, or is an amount with cents."""
     text = repr(float(value)).lstrip("-")
-    return "e" not in text and (len(text) <= _SHORT + 1 or len(text.partition(".")[2]) <= 2)
+    return "e" not in text and (len(text) <= _SHORT_DIGITS + 1 or len(text.partition(".")[2]) <= 2)
 
 
 def rounded(
@@ -66,106 +68,131 @@ def rounded(
     cost_cutoff: float = np.inf,
     time_limit: float = np.inf,
 ) -> Rounded:
-    """`points` are actions for the verifier's one row. None comes to cost more than `cost_cutoff`.
+    """`points`, which are encoded actions for the verifier's one row, in rounder values.
 
-    After `time_limit` seconds, the search ends with the round that it is in.
+    None comes to cost more than `cost_cutoff`. After `time_limit` seconds, the search ends with
+    the round that it is in.
     """
-    deadline = perf_counter() + time_limit
-    space, old = verifier.compiled.space, verifier.rows[0]
+    deadline = Deadline(time_limit)
+    space = verifier.compiled.space
+    old = verifier.rows[0]
     result = Rounded(points.copy(), np.full(len(points), np.nan), np.full(len(points), np.nan))
-    ladders = [_ladders(space, old, point, roundness) for point in points]
-    chosen = {k: {i: each[-1] for i, each in own.items()} for k, own in enumerate(ladders)}
-    moves = [_moves(own, old) for own in ladders]
-    while trials := [(k, choice) for k in chosen for choice in _rounder(moves[k], chosen[k])]:
-        owners = np.array([k for k, _ in trials])
-        moved = _moved(space, old, points[owners], [choice for _, choice in trials])
-        with verifier.compiled.settings.applied():  # advice is rounded when it is first read
-            verdict = verifier.inspect(0, moved)
-        order = np.lexsort((verdict.cost, np.array([_length(choice) for _, choice in trials])))
-        order = order[verdict.passes(cost_cutoff)[order]]
-        improved, first = np.unique(owners[order], return_index=True)
+    moves = []
+    current: dict[int, _Rounding] = {}  # for each action that may still become rounder
+    for k, point in enumerate(points):
+        candidates = _candidates_by_feature(space, old, point, roundness)
+        moves.append(_moves(candidates, old))
+        current[k] = {i: values[-1] for i, values in candidates.items()}
+    while True:
+        trials = [(k, each) for k in current for each in _rounder(moves[k], current[k])]
+        if not trials:
+            return result
+        actions = np.array([k for k, _ in trials])
+        roundings = [rounding for _, rounding in trials]
+        moved = _moved(space, old, points[actions], roundings)
+        with verifier.compiled.settings.applied():  # this may run long after `solve`
+            verification = verifier.inspect(0, moved)
+        # Each action takes its roundest trial that passes, and of those the cheapest.
+        order = np.lexsort((verification.cost, np.array([_penalty(each) for each in roundings])))
+        order = order[verification.passes(cost_cutoff)[order]]
+        improved, first = np.unique(actions[order], return_index=True)
         best = order[first]
         result.points[improved] = moved[best]
-        result.cost[improved], result.score[improved] = verdict.cost[best], verdict.score[best]
-        chosen = dict(trials[at] for at in best)
-        if perf_counter() > deadline:
-            break
-    return result
+        result.cost[improved] = verification.cost[best]
+        result.score[improved] = verification.score[best]
+        current = dict(trials[at] for at in best)
+        if deadline.has_passed:
+            return result
 
 
-def _ladders(
+def _candidates_by_feature(
     space: Space, old: Floats, new: Floats, roundness: Roundness
-) -> dict[int, list[_Candidate]]:
+) -> _RoundValues:
     """The candidates of each feature that may be rounded. A rule's own steps and lists stand."""
-    bundled = {i for bundle in space.bundles for i in bundle.features}
-    ladders = {}
-    for i in np.flatnonzero(space.links.own_actions(old, new)).tolist():
+    candidates = {}
+    for i in np.flatnonzero(space.own_actions(old, new)).tolist():
         domain = space.value_domains[i]
-        is_free = not (domain.is_listed or domain.grid or space.domains[i].step or i in bundled)
-        is_kept = new[i] == old[i] or (roundness.keeps_short and is_short(new[i]))
-        if domain.feature.is_numeric and is_free and not is_kept:
-            ladders[i] = list(_ladder(domain, float(old[i]), float(new[i]), roundness.slack))
-    return ladders
+        has_set_values = domain.is_listed or domain.grid or space.domains[i].step
+        if not domain.feature.is_numeric or has_set_values or space.in_joint_action[i]:
+            continue
+        if new[i] == old[i] or (roundness.keeps_short and is_short(new[i])):
+            continue
+        candidates[i] = list(_candidates(domain, float(old[i]), float(new[i]), roundness.slack))
+    return candidates
 
 
-def _ladder(domain: Domain, old: float, new: float, slack: float) -> Iterator[_Candidate]:
-    """Values near `new`, from two significant digits on. The last is `new` itself."""
-    reach = slack * max(abs(new - old), _SHARE_OF_SPREAD * domain.feature.scale)
-    exact, seen = Decimal(repr(new)), set()
-    unit = Decimal(10) ** (Decimal(max(abs(new), reach / 10)).adjusted() - 1)
+def _candidates(domain: Domain, old: float, new: float, slack: float) -> Iterator[_RoundValue]:
+    """Allowed values near `new`, from two significant digits on. The last is `new` itself."""
+    farthest = slack * max(abs(new - old), _SHARE_OF_SPREAD * domain.feature.scale)
     low, high = float(domain.ceil(old, -np.inf)), float(domain.floor(old, np.inf))
-    rung = 0
-    while rung < _RUNGS and exact % unit:
+    exact = Decimal(repr(new))
+    unit = Decimal(10) ** (Decimal(max(abs(new), farthest / 10)).adjusted() - 1)
+    seen = set()
+    for fineness in range(_UNITS):
+        if exact % unit == 0:
+            yield _RoundValue(fineness, new)
+            return
         below = (exact / unit).to_integral_value("ROUND_FLOOR") * unit
-        for value in (float(below) + 0.0, float(below + unit) + 0.0):
-            is_near = abs(value - new) <= reach and (value - old) * (new - old) > 0
-            is_kind = domain.feature.kind is Kind.REAL or value % 1 == 0
-            if is_near and is_kind and low <= value <= high and value not in seen:
+        for multiple in (below, below + unit):
+            value = float(multiple) + 0.0  # never -0.0
+            is_near = abs(value - new) <= farthest and (value - old) * (new - old) > 0
+            suits_kind = domain.feature.kind is Kind.REAL or value % 1 == 0
+            if is_near and suits_kind and low <= value <= high and value not in seen:
                 seen.add(value)
-                yield _Candidate(rung, value)
-        rung, unit = rung + 1, unit / (5 if rung % 2 else 2)
-    yield _Candidate(rung if rung < _RUNGS else 2 * _RUNGS, new)
+                yield _RoundValue(fineness, value)
+        unit /= 2 if fineness % 2 == 0 else 5  # 100, 50, 10, 5, ...
+    yield _RoundValue(2 * _UNITS, new)  # it has many digits, so any of the others is far better
 
 
-def _moves(ladders: dict[int, list[_Candidate]], old: Floats) -> list[Choice]:
+def _moves(candidates: _RoundValues, old: Floats) -> list[_Rounding]:
     """What the local search may change at once: one feature or one block of them, or all."""
-    features = list(ladders)
-    rungs = range(0, _RUNGS, 2) if len(features) > 1 else ()
-    whole = [{i: _onward(ladders[i], rung, old[i]) for i in features} for rung in rungs]
+    features = list(candidates)
+    of_all = []
+    if len(features) > 1:
+        of_all = [
+            {i: _safest_candidate(candidates[i], fineness, old[i]) for i in features}
+            for fineness in range(0, _UNITS, 2)
+        ]
     if len(features) <= _MOST_SINGLY:
-        parts = [{i: each} for i in features for each in ladders[i]]
+        of_some = [{i: each} for i in features for each in candidates[i]]
     else:
         blocks = [features[first::_BLOCKS] for first in range(_BLOCKS)]
-        parts = [{i: choice[i] for i in block} for block in blocks for choice in whole]
-    return parts + whole
+        of_some = [{i: move[i] for i in block} for block in blocks for move in of_all]
+    return of_some + of_all
 
 
-def _rounder(moves: list[Choice], now: Choice) -> Iterator[Choice]:
-    """The choices that are one move from `now`, and rounder."""
-    length = _length(now)
-    return (choice for move in moves if _length(choice := now | move) < length)
+def _rounder(moves: list[_Rounding], current: _Rounding) -> list[_Rounding]:
+    """The roundings that are one move from `current`, and rounder."""
+    penalty = _penalty(current)
+    neighbours = (current | move for move in moves)
+    return [each for each in neighbours if _penalty(each) < penalty]
 
 
-def _onward(ladder: list[_Candidate], rung: int, old: float) -> _Candidate:
-    """The first candidate from `rung` on, of those that lengthen the change if there are any."""
-    *near, exact = ladder
-    near = [each for each in near if each.rung >= rung] or near[-1:]
-    longer = [each for each in near if abs(each.value - old) > abs(exact.value - old)]
-    return (longer or ([] if exact.rung < _RUNGS else near) or [exact])[0]
+def _safest_candidate(candidates: list[_RoundValue], fineness: int, old: float) -> _RoundValue:
+    """The roundest candidate of at least this fineness that is likely to stay accepted.
+
+    That is one which lengthens the change, or else the exact value if it has few digits.
+    """
+    *inexact, exact = candidates
+    if not inexact:
+        return exact
+    fine_enough = [each for each in inexact if each.fineness >= fineness] or [inexact[-1]]
+    for each in fine_enough:
+        if abs(each.value - old) > abs(exact.value - old):
+            return each
+    return exact if exact.fineness < _UNITS else fine_enough[0]
 
 
-def _length(choice: Choice) -> int:
-    """Squares prefer two values of three digits to one of two and one of four."""
-    return sum(each.rung**2 for each in choice.values())
+def _penalty(rounding: _Rounding) -> int:
+    """Lower is rounder. Squares prefer two values of three digits to one of two and one of four."""
+    return sum(each.fineness**2 for each in rounding.values())
 
 
-def _moved(space: Space, old: Floats, points: Floats, choices: list[Choice]) -> Floats:
-    """`points` with the chosen values, and with whatever only follows them in its place."""
+def _moved(space: Space, old: Floats, points: Floats, roundings: list[_Rounding]) -> Floats:
+    """`points` with the rounded values. A feature that only followed others goes on following."""
     before = np.broadcast_to(old, points.shape)
-    follows, points = space.links.own_actions(before, points) == 0, points.copy()
-    for point, choice in zip(points, choices, strict=True):
-        point[list(choice)] = [each.value for each in choice.values()]
-    for i in space.links.sources:
-        landed = space.links.landing(i, before, points, np.zeros(len(points)))
-        points[:, i] = np.where(follows[:, i], landed, points[:, i])
-    return space.derive(before, points)
+    is_chosen = space.own_actions(before, points) != 0
+    points = points.copy()
+    for point, rounding in zip(points, roundings, strict=True):
+        point[list(rounding)] = [each.value for each in rounding.values()]
+    return space.follow(before, points, np.zeros_like(points), held=is_chosen)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from recopt.results.advice import Wording, advice, advice_html, advice_on_one_line
+from recopt.results.advice import AdviceDetails, advice, advice_html, advice_on_one_line
 from recopt.results.answers import Status
 from recopt.results.plain_json import jsonable
 from recopt.results.stats import SolveStats
@@ -43,7 +43,7 @@ class Solution:
     seconds: float = field(compare=False)
     reason: str | None
 
-    _wording = Wording({}, {})  # not a field, so that `asdict` sees plain data only
+    _details = AdviceDetails({}, {})  # not a field, so that `asdict` sees plain data only
     _stats = SolveStats()
 
     @property
@@ -54,8 +54,11 @@ class Solution:
     @property
     def ranges(self) -> dict[Name, tuple[Any, Any]]:
         """``{name: (low, high)}``: where a feature may land instead, with the others held."""
-        found = self._wording.leeways.items()
-        return {name: (each.low, each.high) for name, each in found if name not in self.indirect}
+        return {
+            name: (each.low, each.high)
+            for name, each in self._details.ranges.items()
+            if name not in self.indirect
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """The fields and `stats` as plain JSON. A number that is infinite or unknown is None."""
@@ -65,10 +68,10 @@ class Solution:
     @property
     def summary(self) -> str:
         """The changes on one line, as they are printed."""
-        return advice_on_one_line(self, self._wording)
+        return advice_on_one_line(self, self._details)
 
     def __str__(self) -> str:
-        return advice(self, self._wording)
+        return advice(self, self._details)
 
     def _repr_html_(self) -> str:
-        return advice_html(self, self._wording)
+        return advice_html(self, self._details)

@@ -19,9 +19,8 @@ from recopt.problem.labels import feature_label
 from recopt.problem.problem import Problem
 from recopt.problem.verifier import Verifier
 from recopt.results.advice import (
-    Leeways,
+    AdviceDetails,
     Printed,
-    Wording,
     change_summary,
     changes_between,
     in_round_values,
@@ -29,7 +28,7 @@ from recopt.results.advice import (
     waited,
 )
 from recopt.results.answers import Answers, Status
-from recopt.results.ranges import leeways
+from recopt.results.ranges import AcceptedRanges, accepted_ranges
 from recopt.results.solution import Solution
 from recopt.results.stats import SolveStats
 from recopt.space.bundles import Waiting
@@ -47,7 +46,7 @@ class Solutions(Sequence[Solution]):
     """
 
     _waits: tuple[Waiting, ...] = ()
-    _printed: Mapping[int, Printed | None] = MappingProxyType({})
+    _stored_printed: Mapping[int, Printed | None] = MappingProxyType({})
 
     def __init__(
         self,
@@ -58,13 +57,19 @@ class Solutions(Sequence[Solution]):
         budget: float | None = None,
         margin: float = 0.0,
     ) -> None:
-        self.problem, self._budget, self._margin = problem, budget, margin
-        self._compiled: Compiled | None = compiled
-        self._schema, self._frame, self._answers = compiled.space.schema, frame, answers
-        self._labels, self._waits = dict(problem.labels), compiled.space.waits
-        self._places = np.arange(len(frame))  # the keys of `_leeways`; a slice keeps its own
-        self._leeways: dict[int, Leeways] = {}
-        self._parts = _split_costs(compiled, answers)
+        self.problem = problem
+        self._compiled: Compiled | None = compiled  # None after unpickling
+        self._frame = frame
+        self._answers = answers
+        self._budget = budget
+        self._margin = margin
+        self._schema = compiled.space.schema
+        self._labels = dict(problem.labels)
+        self._waits = compiled.space.waits
+        self._cost_parts = _split_costs(compiled, answers)
+        # What a pickle stored for a row is found under the row's key, which slicing keeps.
+        self._keys = np.arange(len(frame))
+        self._stored_ranges: dict[int, AcceptedRanges] = {}
         self._freeze()
 
     @property
@@ -100,7 +105,7 @@ class Solutions(Sequence[Solution]):
     def to_frame(self) -> pd.DataFrame:
         """One line a row: status, cost, bound, scores and the changes in words."""
         answers = self._answers
-        direct_cost, indirect_cost = self._parts.T
+        direct_cost, indirect_cost = self._cost_parts.T
         columns = {
             "status": answers.status.astype(str),
             "cost": answers.cost,
@@ -132,26 +137,30 @@ class Solutions(Sequence[Solution]):
 
     def __getitem__(self, position: Any) -> Solution | Solutions:
         if isinstance(position, int | np.integer):
-            return self._solution(range(len(self))[position])
+            return self._solution(range(len(self))[position])  # counts from the end, or raises
         position = position if isinstance(position, slice) else np.asarray(position)
         part = object.__new__(Solutions)
         part.__dict__.update(self.__dict__, _frame=self._frame.iloc[position])
         part.__dict__.pop("_points", None)
         part._answers = self._answers.take(position)
-        part._places, part._parts = self._places[position], self._parts[position]
+        part._keys = self._keys[position]
+        part._cost_parts = self._cost_parts[position]
         part._freeze()
         return part
 
     def __repr__(self) -> str:
-        counts = (f"{n:,} {s}" for s in Status if (n := np.count_nonzero(self.status == s)))
-        return f"Solutions({', '.join(counts)})"
+        counts = {status: np.count_nonzero(self.status == status) for status in Status}
+        listed = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
+        return f"Solutions({listed})"
 
     def _repr_html_(self) -> str:
         columns = ["status", "cost", "changes", "score_before", "score_after", "reason"]
         first = self[:_NOTEBOOK_ROWS].to_frame()[columns].fillna({"reason": ""})
         first["changes"] = [solution.summary for solution in self[:_NOTEBOOK_ROWS]]
-        more = [f"The first {len(first)} of {len(self):,} rows; to_frame() has all."]
-        return notebook_html(repr(self), first, *more * (len(first) < len(self)))
+        if len(first) == len(self):
+            return notebook_html(repr(self), first)
+        note = f"The first {len(first)} of {len(self):,} rows; to_frame() has all."
+        return notebook_html(repr(self), first, note)
 
     def __copy__(self) -> Solutions:
         return self
@@ -163,9 +172,10 @@ class Solutions(Sequence[Solution]):
         acted = np.flatnonzero((self.status == Status.OPTIMAL) | (self.status == Status.FEASIBLE))
         kept = acted.tolist() if len(acted) <= _MOST_PICKLED_RANGES else []
         state = self.__dict__ | {"problem": None, "_compiled": None}
-        for key, find in (("_leeways", self._leeway), ("_printed", self._rounded)):
-            state[key] = {int(self._places[position]): find(position) for position in kept}
-        return {key: value for key, value in state.items() if key != "_points"}
+        state["_stored_ranges"] = {int(self._keys[k]): self._ranges(k) for k in kept}
+        state["_stored_printed"] = {int(self._keys[k]): self._printed(k) for k in kept}
+        state.pop("_points", None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -175,36 +185,40 @@ class Solutions(Sequence[Solution]):
         for each in fields(self._answers):
             getattr(self._answers, each.name).flags.writeable = False
 
-    def _leeway(self, position: int) -> Leeways:
+    def _ranges(self, position: int) -> AcceptedRanges:
         if self._compiled is None:
-            return self._leeways.get(int(self._places[position]), {})
+            return self._stored_ranges.get(int(self._keys[position]), {})
         if not self._has_ranges(self._compiled, position):
             return {}
-        return leeways(self._verifier(self._compiled, position), self._answers.new[position])
+        return accepted_ranges(
+            self._verifier(self._compiled, position), self._answers.new[position]
+        )
 
-    def _rounded(self, position: int) -> Printed | None:
+    def _printed(self, position: int) -> Printed | None:
         if self._compiled is None:
-            return self._printed.get(int(self._places[position]))
+            return self._stored_printed.get(int(self._keys[position]))
         if self.status[position] not in (Status.OPTIMAL, Status.FEASIBLE):
             return None
-        verifier, new = self._verifier(self._compiled, position), self._answers.new[position]
+        verifier = self._verifier(self._compiled, position)
+        new = self._answers.new[position]
         has_ranges = self._has_ranges(self._compiled, position)
         return in_round_values(verifier, new, cost_cutoff_for(self._budget), has_ranges)
 
     def _has_ranges(self, compiled: Compiled, position: int) -> bool:
-        """Learned followers cannot be held while their source moves."""
+        """False if a learned mechanism moved a feature: that cannot be held as another varies."""
         one = self._answers.take(position)
-        return not compiled.space.links.own_actions(one.old, one.new)[one.indirect].any()
+        return not compiled.space.own_actions(one.old, one.new)[one.indirect].any()
 
     def _verifier(self, compiled: Compiled, position: int) -> Verifier:
         row = self._frame.iloc[[position]]
         return Verifier(compiled, row, self._answers.old[[position]], self._margin)
 
     def _solution(self, position: int) -> Solution:
-        one, schema = self._answers.take([position]), self._schema
+        one = self._answers.take([position])
+        schema = self._schema
         old, new = one.old[0], one.new[0]
         changes = changes_between(schema, old, new)
-        direct_cost, indirect_cost = self._parts[position]
+        direct_cost, indirect_cost = self._cost_parts[position]
         solution = Solution(
             status=one.status[0],
             cost=float(one.cost[0]),
@@ -219,14 +233,17 @@ class Solutions(Sequence[Solution]):
             seconds=float(one.seconds[0]),
             reason=one.reason[0],
         )
-        moved = (schema.features[schema.positions[name]] for name in changes if self._labels)
-        wording = Wording(
-            {feature.name: feature_label(self._labels, feature) for feature in moved},
-            partial(self._leeway, position),
-            waited(self._waits, old, new),
-            partial(self._rounded, position),
+        labels = {}
+        if self._labels:
+            for name in changes:
+                labels[name] = feature_label(self._labels, schema.features[schema.positions[name]])
+        details = AdviceDetails(
+            labels,
+            ranges=partial(self._ranges, position),
+            waits=waited(self._waits, old, new),
+            printed=partial(self._printed, position),
         )
-        object.__setattr__(solution, "_wording", wording)
+        object.__setattr__(solution, "_details", details)
         stats = SolveStats(int(one.nodes[0]), float(one.work[0]), one.limit[0])
         object.__setattr__(solution, "_stats", stats)
         return solution
@@ -234,6 +251,7 @@ class Solutions(Sequence[Solution]):
 
 def _split_costs(compiled: Compiled, answers: Answers) -> Floats:
     """Rows by two: the cost of the chosen changes alone, and of those that followed."""
+    # Where nothing followed, the second is 0; without an action, it is inf or NaN like the first.
     parts = np.column_stack([answers.cost, np.where(np.isfinite(answers.cost), 0, answers.cost)])
     mixed = answers.indirect.any(axis=1)
     if mixed.any():

@@ -45,4 +45,5 @@ class SolveStats:
 
 def blank_stats(count: int) -> tuple[Ints, Floats, NDArray[np.object_]]:
     """The nodes, the work and the limit of rows on which nothing was done."""
-    return np.zeros(count, np.int64), np.zeros(count), np.array([SolveLimit.NONE] * count, object)
+    limit = np.array([SolveLimit.NONE] * count, dtype=object)
+    return np.zeros(count, np.int64), np.zeros(count), limit

@@ -64,11 +64,19 @@ _RELEASED = {
 _STORED_AS_CALLS = {
     "Problem": ("model", "data", "data_is_labelled", "target", "rules", "cost", "labels"),
     "mean of fits": ("models", "scale", "data", "data_is_labelled"),
-    "wording": ("labels", "find", "waits", "round_off"),
+    "wording": ("labels", "ranges", "waits", "printed"),
 }
 
 # By lasting name: each field's name in 0.1.0 or 0.2.0, and its name now.
-_RENAMED_FIELDS: dict[str, dict[str, str]] = {}
+_RENAMED_FIELDS: dict[str, dict[str, str]] = {
+    "Solution": {"_wording": "_details"},
+    "Solutions": {
+        "_leeways": "_stored_ranges",
+        "_parts": "_cost_parts",
+        "_places": "_keys",
+        "_printed": "_stored_printed",
+    },
+}
 
 
 def upgraded(kind: type, version: int, fields: State) -> State:

@@ -38,7 +38,7 @@ INTERNAL = {
     "wait": "recopt.results.advice.Waited",
     "wait rule": "recopt.space.bundles.Waiting",
     "weighted cost": "recopt.spec.costs.WeightedCost",
-    "wording": "recopt.results.advice.Wording",
+    "wording": "recopt.results.advice.AdviceDetails",
 }
 
 

@@ -23,6 +23,7 @@ _MOST_ROWS = 20_000  # from which the precision is taken
 
 
 def require_agreement(schema: Schema, data: Floats, index: pd.Index) -> None:
+    """Raise `SpecError` if a derived column of `data` disagrees with its formula."""
     for derivation, differing in disagreements(schema, data, data):
         at = int(np.argmax(differing))
         raise SpecError(
@@ -61,18 +62,21 @@ def disagreements(schema: Schema, rows: Floats, data: Floats) -> Iterator[tuple[
     unrounded = rows.copy() if schema.derived else rows
     for i, derivation in schema.derived.items():
         feature, stored = derivation.feature, rows[:, i]
-        values = derivation.computed(rows), derivation.computed(unrounded)
-        is_known = np.isfinite(values[0]) & ~feature.is_stuck(stored)
-        unrounded[:, i] = np.where(is_known, values[1], stored)
-        if feature.columns and (is_known & (values[0] != stored)).any():
+        # An operand that is derived itself may have been rounded before it was used, or not.
+        from_stored, from_unrounded = derivation.computed(rows), derivation.computed(unrounded)
+        is_known = np.isfinite(from_stored) & ~feature.is_stuck(stored)
+        unrounded[:, i] = np.where(is_known, from_unrounded, stored)
+        if feature.columns and (is_known & (from_stored != stored)).any():
             column = data[:: len(data) // _MOST_ROWS + 1, i]
             slack = precision(stored, column[~feature.is_stuck(column)], feature.scale)
-            differing = is_known & (np.fmin(*(np.abs(each - stored) for each in values)) > slack)
+            error = np.fmin(np.abs(from_stored - stored), np.abs(from_unrounded - stored))
+            differing = is_known & (error > slack)
             if differing.any():
                 yield derivation, differing
 
 
 def example(schema: Schema, derivation: Derivation, row: Floats) -> str:
+    """In words, what the formula gives for one row."""
     operands = ((name, schema.features[i].label(row[i])) for name, i in derivation.places.items())
     given = " and ".join(f"{name} = {value!r}" for name, value in operands)
     return f"the formula makes {float(derivation.computed(row))!r} of {given}"
@@ -88,14 +92,15 @@ def precision(values: Floats, column: Floats, scale: float) -> Floats:
         return bool((np.abs(np.rint(column / unit) * unit - column) <= noise).all())
 
     def first_digit(numbers: Floats) -> Floats:
-        return 10.0 ** np.floor(np.log10(np.fmax(np.abs(numbers), 1e-290)))
+        return 10.0 ** np.least(np.log10(np.fmax(np.abs(numbers), 1e-290)))
 
+    # The column may be rounded to a number of decimals (`unit`), or of leading digits (`share`).
     decimals = (10.0**-k for k in range(_MOST_DECIMALS + 1))
     shares = (10.0 ** (1 - k) for k in range(_FEWEST_DIGITS, _MOST_DIGITS + 1))
     unit = next(filter(is_unit, decimals), 0.0)
     share = next((share for share in shares if is_unit(share * first_digit(column))), 0.0)
-    floor = scale * (FLOAT32_FORMULA_NOISE if is_single else RULE_TOLERANCE)
+    least = scale * (FLOAT32_FORMULA_NOISE if is_single else RULE_TOLERANCE)
     # A column of short numbers is not thereby rounded to its leading digits.
     by_digits = share * first_digit(values) if unit < 1 else 0.0
     noise = FLOAT32_FORMULA_NOISE * np.abs(values) * (unit < 1)
-    return np.maximum(unit, by_digits) / 2 + noise + floor
+    return np.maximum(unit, by_digits) / 2 + noise + least

@@ -10,6 +10,7 @@ from recopt.errors import SpecError
 from recopt.space.space import Space
 from recopt.spec.features import Categorical
 
+# Its groups are a currency sign, the digits, and a unit.
 _AMOUNT = re.compile(r"\s*[-+(]?([$€£¥₹]?)\s*[-+]?([.,]?\d(?:[\d.,' ]*\d)?)\)?\s*(\D{0,10})")
 _MOST_TEXTS = 1_000
 _FEW_LEVELS = 10  # "36 months" and "60 months" make a fair category
@@ -17,7 +18,10 @@ _LONG_CODE = 5  # digits, as in a postal code
 
 
 def require_no_moving_text(space: Space, before: Space | None = None) -> None:
-    """A column that could move `before` was refused then, or comes from an earlier release."""
+    """Raise `SpecError` if a movable category looks like amounts that were kept as text.
+
+    Columns that could move in the space `before` are not checked again.
+    """
     for feature, rules, moves in zip(
         space.schema.features, space.rules_about, space.movable, strict=True
     ):
@@ -50,7 +54,8 @@ def amount_among_levels(feature: Feature) -> str | None:
     unit, count = Counter(m[1] + m[3] for m in found).most_common(1)[0]
     if count < 0.8 * len(levels) or (not unit and _are_codes([m[2] for m in found])):
         return None
-    is_marked, are_many = unit in tuple("%$€£¥₹"), count > _FEW_LEVELS
+    is_marked = unit in tuple("%$€£¥₹")
+    are_many = count > _FEW_LEVELS
     if isinstance(feature.dtypes[0], pd.CategoricalDtype):
         is_amount = is_marked and are_many  # the dtype itself speaks for categories
     else:

@@ -60,17 +60,17 @@ def assumed_rules(
     }
     found: list[Rule] = []
     taken = {rule.name for rule in rules if isinstance(rule, declared.ColumnGroup | spec.Derived)}
-    for members in _dummy_groups(data, columns, about):
-        name = group_name(members, data.columns, taken)
+    for dummies in _dummy_groups(data, columns, about):
+        name = group_name(dummies, data.columns, taken)
         taken.add(name)
-        found += _group_rules(data, members, name, about, cost, keeps_columns)
-        for member in members:
-            del columns[member]
+        found += _group_rules(data, dummies, name, about, cost, keeps_columns)
+        for dummy in dummies:
+            del columns[dummy]
     return (*found, *_code_rules(columns, about, declared_codes or {}))
 
 
 def announce(assumed: Iterable[Rule]) -> None:
-    """One warning for them all."""
+    """Give one warning that lists the assumed rules, if there are any."""
     texts = [repr(rule) for rule in assumed]
     if not texts:
         return
@@ -103,23 +103,26 @@ def _has(rules: Iterable[Rule], kinds: Any) -> bool:
 def _dummy_groups(
     data: pd.DataFrame, columns: Mapping[Name, pd.Series], about: Mentions
 ) -> Iterator[list[Name]]:
-    """Dummies may be missing, but only all at once. So flags are sorted by where they are."""
+    """The groups of 0/1 columns that seem to encode one category.
+
+    A group may be missing only as a whole, so columns are first sorted by their missing rows.
+    """
     names = list(data.columns)
-    by_missing_markers: dict[bytes, dict[int, Bools]] = defaultdict(dict)
+    by_missing_rows: dict[bytes, dict[int, Bools]] = defaultdict(dict)
     for i, name in enumerate(names):
         if name not in columns or _has(about[name], _KINDS) or _is_derived(name, about):
             continue
-        if (values := _as_flag(columns[name])) is not None:
-            gaps = np.isnan(values)
-            by_missing_markers[np.packbits(gaps).tobytes()][i] = values[~gaps] == 1
-    groups = [
-        group for flags in by_missing_markers.values() for group in likely_groups(names, flags)
-    ]
+        values = _as_flag(columns[name])
+        if values is not None:
+            missing = np.isnan(values)
+            by_missing_rows[np.packbits(missing).tobytes()][i] = values[~missing] == 1
+    groups = [group for flags in by_missing_rows.values() for group in likely_groups(names, flags)]
     for group in sorted(groups):
         yield [names[i] for i in group]
 
 
 def _is_derived(name: Name, about: Mentions) -> bool:
+    """Whether a `Derived` rule computes this column."""
     return any(isinstance(rule, spec.Derived) and rule.name == name for rule in about[name])
 
 
@@ -129,10 +132,10 @@ def _as_flag(column: pd.Series) -> Floats | None:
         return None
     for cells in (column.iloc[:_GLANCED_ROWS], column):  # most columns fail at a glance
         values, is_text = read_numbers(cells)
-        gaps = np.isnan(values)
-        if is_text.any() or not ((values == 0) | (values == 1) | gaps).all():
+        missing = np.isnan(values)
+        if is_text.any() or not ((values == 0) | (values == 1) | missing).all():
             return None
-    return None if gaps.all() else values
+    return None if missing.all() else values
 
 
 def _holds_numbers(column: pd.Series) -> bool:
@@ -143,7 +146,7 @@ def _holds_numbers(column: pd.Series) -> bool:
 
 def _group_rules(
     data: pd.DataFrame,
-    members: list[Name],
+    dummies: list[Name],
     name: str,
     about: Mentions,
     cost: Any,
@@ -156,52 +159,54 @@ def _group_rules(
     """
     parts = [part for _, part in cost.parts] if isinstance(cost, costs.Cost) else []
     is_named = bool(about[name]) or any(name in part.weights for part in parts)
-    stated = [rule for member in members for rule in about[member]]
-    count = _count_rule(data, members) if _has(stated, FeatureComparison) else None
-    if not is_named and (count in stated or _are_together(members, stated)):
+    stated = [rule for dummy in dummies for rule in about[dummy]]
+    count = _count_rule(data, dummies) if _has(stated, FeatureComparison) else None
+    if not is_named and (count in stated or _are_together(dummies, stated)):
         return []
-    are_alike = _are_ruled_alike(members, about) and all(_charges_alike(p, members) for p in parts)
+    are_alike = _are_ruled_alike(dummies, about) and all(_charges_alike(p, dummies) for p in parts)
     if is_named or (are_alike and not keeps_columns):
-        return [declared.OneHot(*members, name=name)]
-    follows = any(isinstance(rule, spec.Link) and rule.follower in members for rule in stated)
-    if follows or _has(stated, spec.Together | spec.Wait):  # a Together cannot take such a column
-        return [_count_rule(data, members)]
-    return [spec.Together(*members)]
+        return [declared.OneHot(*dummies, name=name)]
+    follows = any(isinstance(rule, spec.Link) and rule.follower in dummies for rule in stated)
+    if follows or _has(stated, spec.JointActionRule):  # these would conflict with a Together
+        return [_count_rule(data, dummies)]
+    return [spec.Together(*dummies)]
 
 
-def _count_rule(data: pd.DataFrame, members: list[Name]) -> Rule:
-    count = as_expression(sum(map(new, members)))
-    set_in_rows = np.sum([read_numbers(data[member])[0] for member in members], axis=0)
+def _count_rule(data: pd.DataFrame, dummies: list[Name]) -> Rule:
+    """The rule that exactly one dummy is set; or at most one, if some row of `data` sets none."""
+    count = as_expression(sum(map(new, dummies)))
+    set_in_rows = np.sum([read_numbers(data[dummy])[0] for dummy in dummies], axis=0)
     return count <= 1 if (set_in_rows == 0).any() else count == 1
 
 
-def _are_together(members: list[Name], stated: list[Rule]) -> bool:
-    return any(isinstance(r, spec.Together) and set(r.names) >= set(members) for r in set(stated))
+def _are_together(dummies: list[Name], stated: list[Rule]) -> bool:
+    return any(isinstance(r, spec.Together) and set(r.names) >= set(dummies) for r in set(stated))
 
 
-def _are_ruled_alike(members: list[Name], about: Mentions) -> bool:
+def _are_ruled_alike(dummies: list[Name], about: Mentions) -> bool:
     """Whether the rules say of each column only what they could as well say of the group."""
-    predictions = set()
-    for member in members:
+    treatments = set()
+    for dummy in dummies:
         own: set[Any] = set()
-        for rule in about[member]:
+        for rule in about[dummy]:
             if isinstance(rule, spec.Immutable | spec.Actionable):
                 own.add(type(rule))
             elif isinstance(rule, spec.MaxChanges):
                 own.add(id(rule))
             elif not isinstance(rule, _SAME_FOR_A_GROUP):
                 return False
-        predictions.add(frozenset(own))
-    return len(predictions) == 1
+        treatments.add(frozenset(own))
+    return len(treatments) == 1
 
 
-def _charges_alike(part: costs.WeightedCost, members: list[Name]) -> bool:
+def _charges_alike(part: costs.WeightedCost, dummies: list[Name]) -> bool:
+    """Whether a cost treats all the dummies alike, so that it could as well charge the group."""
     if isinstance(part, costs.Separable):
         return False  # its function expects the names and values of the columns
-    if isinstance(part, costs.Hinge) and part.name in members:
+    if isinstance(part, costs.Hinge) and part.name in dummies:
         return False
     weights = part.weights
-    return len({weights.get(member, 1) for member in members}) == 1
+    return len({weights.get(dummy, 1) for dummy in dummies}) == 1
 
 
 # Special codes
@@ -210,6 +215,7 @@ def _charges_alike(part: costs.WeightedCost, members: list[Name]) -> bool:
 def _code_rules(
     columns: Mapping[Name, pd.Series], about: Mentions, declared_codes: Mapping[Name, Set[Any]]
 ) -> list[Rule]:
+    """`Special` for the codes that are found or declared, and rules that keep moves off them."""
     open_columns = {n: c for n, c in columns.items() if not _has(about[n], declared.Special)}
     tallies = {
         name: tally
@@ -230,15 +236,16 @@ def _code_rules(
             if any(isinstance(code, str) for code in codes):  # Special takes only numbers
                 limits.append(spec.Allowed(name, [each for each in levels if each not in codes]))
         numbers = sorted(int(c) if c % 1 == 0 else c for c in codes if not isinstance(c, str))
-        if numbers:
-            sharing[tuple(numbers)].append(name)
-        if numbers and name in tallies and _may_fall_into_gap(about[name], tallies[name], numbers):
+        if not numbers:
+            continue
+        sharing[tuple(numbers)].append(name)
+        if name in tallies and _may_turn_negative(about[name], tallies[name], numbers):
             limits.append(spec.Bounds(name, 0, None))
     return [*(declared.Special(*names, codes=codes) for codes, names in sharing.items()), *limits]
 
 
 def _tally(column: pd.Series) -> Tally | None:
-    """None unless the column holds amounts."""
+    """The distinct finite values of a column and their counts; None unless it holds numbers."""
     if not _holds_numbers(column):
         return None
     values = read_numbers(column)[0]
@@ -256,12 +263,12 @@ def _destinations(rules: list[Rule]) -> set[Any]:
     return {value for value in values if isinstance(value, Real | str)}
 
 
-def _may_fall_into_gap(rules: list[Rule], tally: Tally, codes: list[Any]) -> bool:
+def _may_turn_negative(rules: list[Rule], tally: Tally, codes: list[Any]) -> bool:
     """Whether all negative values are codes, and the rules have taken the lower bound away."""
     negatives = tally.values[tally.values < 0]
     if not len(negatives) or not np.isin(negatives, codes).all():
         return False
-    has_floor = any(
+    has_lower_bound = any(
         isinstance(rule, spec.Bounds) and rule.low not in (None, -np.inf) for rule in rules
     )
-    return _has(rules, spec.Bounds | spec.Indirect) and not has_floor
+    return _has(rules, spec.Bounds | spec.Indirect) and not has_lower_bound

@@ -18,7 +18,11 @@ from recopt.tolerances import BOUNDARY_SCALING_ERROR
 
 
 class _Plane(NamedTuple):
-    """``left - right`` is `factor` times the sum of `numbers` times `terms`; the last term is 1."""
+    """A comparison's ``left - right`` in a normal form, in which the first coefficient is 1.
+
+    `numbers` has a coefficient for each of `terms`, and then the constant. Times `factor`, they
+    are the comparison's own.
+    """
 
     terms: tuple[tuple[int, str, str], ...]
     numbers: tuple[float, ...]
@@ -26,17 +30,18 @@ class _Plane(NamedTuple):
 
     @property
     def key(self) -> tuple[object, ...]:
+        """Equal for planes that may be the same: their numbers agree to ten digits."""
         return self.terms, tuple(f"{number + 0.0:.9e}" for number in self.numbers)
 
     def is_same(self, other: "_Plane") -> bool:
-        """Limits that are written on one scale may differ by a last bit on purpose."""
+        """Whether both are one boundary. On one scale, even a last bit sets them apart."""
         error = 0.0 if abs(self.factor) == abs(other.factor) else BOUNDARY_SCALING_ERROR
         pairs = zip(self.numbers, other.numbers, strict=True)
         return all(math.isclose(ours, theirs, rel_tol=error) for ours, theirs in pairs)
 
 
 class Boundaries:
-    """Those of the `exact` comparisons, and of the `tolerant` guards of rules.
+    """The boundaries of the `exact` comparisons, and of the `tolerant` guards of rules.
 
     `wordings` has, for each comparison that reads a number, the one that stands for its boundary.
     """
@@ -52,15 +57,17 @@ class Boundaries:
         # The arithmetic that rounds least stands for the rest.
         ranked = sorted(exact, key=lambda c: (not is_knock_out(c), not is_written_whole(c)))
         for comparison in (*ranked, *tolerant):
-            if (plane := _plane(schema, comparison)) is None:
+            plane = _plane(schema, comparison)
+            if plane is None:
                 continue
             alike = known[plane.key]
             same = next((pair for pair in alike if plane.is_same(pair[1])), None)
             if same is None:
                 same = comparison, plane
                 alike.append(same)
-            sign = math.copysign(1.0, plane.factor * same[1].factor)
-            self.wordings[comparison] = Wording(same[0], sign)
+            first, first_plane = same
+            sign = math.copysign(1.0, plane.factor * first_plane.factor)
+            self.wordings[comparison] = Wording(first, sign)
 
     def aligned(self, condition: Condition) -> Condition:
         """An equal condition, whose comparisons are computed by their boundary's arithmetic."""
@@ -95,9 +102,9 @@ def is_written_whole(comparison: FeatureComparison) -> bool:
 
 
 def _plane(schema: Schema, comparison: FeatureComparison) -> _Plane | None:
-    """None for a comparison of levels, for `isin`, and where terms cancel.
+    """The comparison in normal form. None for levels, for `isin`, and where terms cancel.
 
-    A term that cancels may still be missing, or round the sum.
+    A term that cancels cannot be dropped: it may still be missing, or round the sum.
     """
     read = [schema.position(name, comparison) for name in comparison.names]
     is_numeric = any(schema.features[i].is_numeric for i in read)

@@ -26,7 +26,10 @@ def named(schema: Schema, rules: Sequence[Rule], kind: type[Rule]) -> set[int]:
 
 
 def immutable_features(schema: Schema, rules: Sequence[Rule]) -> set[int]:
-    """Several `Actionable` rules add up: a feature named by any of them may be acted on."""
+    """The features that never change: the `Immutable` ones, and those that `Actionable` omits.
+
+    Several `Actionable` rules add up: a feature named by any of them may be acted on.
+    """
     immutable = named(schema, rules, spec.Immutable)
     if any(isinstance(rule, spec.Actionable) for rule in rules):
         free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)
@@ -43,10 +46,10 @@ def default_domain(
             return Domain(feature, -np.inf, np.inf, widens=False)
         return Domain(feature, seen.low, seen.high, widens=True, drift=drift)
     codes = np.arange(feature.known, dtype=np.float64)
-    if feature.kind is Kind.CATEGORICAL:
-        # A category that a dtype lists but no row has is a destination only if a rule names it.
-        listed = any(isinstance(rule, spec.Allowed | spec.Transitions) for rule in rules)
-        codes = codes if listed else seen.values
+    # A category that a dtype lists but no row has is a destination only if a rule names it.
+    has_list = any(isinstance(rule, spec.Allowed | spec.Transitions) for rule in rules)
+    if feature.kind is Kind.CATEGORICAL and not has_list:
+        codes = seen.values
     return Domain(feature, -np.inf, np.inf, widens=False, values=codes)
 
 
@@ -94,16 +97,19 @@ def listed(domain: Domain, values: Floats) -> Domain:
 
 
 def encoded(feature: Feature, labels: Sequence[object], rule: Rule) -> Floats:
+    """The encoded values of `labels`, sorted and distinct."""
     return np.unique(np.array([feature.value_of(label, rule) for label in labels], np.float64))
 
 
 def encoded_bounds(feature: Feature, rule: spec.Bounds) -> tuple[float, float]:
+    """The rule's limits as encoded values; an open side is infinite."""
     low = -np.inf if rule.low is None else feature.value_of(rule.low, rule)
     high = np.inf if rule.high is None else feature.value_of(rule.high, rule)
     return low, high
 
 
 def encoded_moves(feature: Feature, rule: spec.Transitions) -> dict[float, Floats]:
+    """The encoded destinations of each old value, also as a float32 column would hold it."""
     return {
         start: encoded(feature, new, rule)
         for old, new in rule.moves
@@ -112,6 +118,7 @@ def encoded_moves(feature: Feature, rule: spec.Transitions) -> dict[float, Float
 
 
 def _boxed(domain: Domain, low: float | None, high: float | None) -> Domain:
+    """`domain` with its own action limited to [low, high] too. None leaves a side as it is."""
     return replace(
         domain,
         action_low=domain.action_low if low is None else max(domain.action_low, float(low)),
@@ -120,6 +127,7 @@ def _boxed(domain: Domain, low: float | None, high: float | None) -> Domain:
 
 
 def _bounded(domain: Domain, rule: spec.Bounds) -> Domain:
+    """`domain` with its destinations limited to the rule's interval too."""
     low, high = encoded_bounds(domain.feature, rule)
     low, high = max(low, domain.low), min(high, domain.high)
     if low > high:
@@ -128,6 +136,7 @@ def _bounded(domain: Domain, rule: spec.Bounds) -> Domain:
 
 
 def _spaced(domain: Domain, rule: Rule, step: float = 0.0, grid: float = 0.0) -> Domain:
+    """`domain` with one more `step` or `grid`. Two of a kind give their least common multiple."""
     step, grid = _common_multiple(domain.step, step), _common_multiple(domain.grid, grid)
     if step and grid:
         ratio = as_written(step) / as_written(grid)
@@ -140,10 +149,14 @@ def _spaced(domain: Domain, rule: Rule, step: float = 0.0, grid: float = 0.0) ->
 
 
 def _common_multiple(a: float, b: float) -> float:
-    return float(least_multiple(as_written(a), as_written(b)) if a and b else a or b)
+    """The least common multiple of two sizes, of which 0 means none."""
+    if a and b:
+        return float(least_multiple(as_written(a), as_written(b)))
+    return float(a or b)
 
 
 def _common_moves(domain: Domain, rule: spec.Transitions) -> dict[float, Floats]:
+    """The moves that both `rule` and the domain's earlier `Transitions` allow."""
     moves = encoded_moves(domain.feature, rule)
     if domain.moves is None:
         return moves

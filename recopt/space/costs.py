@@ -33,13 +33,17 @@ class CostTerm:
 
     def slopes(self, features: Ints) -> Slopes | None:
         """If all curves are `Slopes`: those of `features` as one, whose numbers are arrays."""
-        if (table := self._slope_table) is None:
+        table = self._slope_table
+        if table is None:
             return None
         return Slopes(*table.take(features, axis=1, mode="clip"))
 
     @cached_property
     def _slope_table(self) -> Floats | None:
-        """Its last column is for all further features, which are free."""
+        """Up, down and jump by feature; None unless all curves are `Slopes`.
+
+        The last column stands for all further features, which are free.
+        """
         table = np.zeros((3, max(self.curves, default=-1) + 2))
         for i, curve in self.curves.items():
             if not isinstance(curve, Slopes):
@@ -50,8 +54,10 @@ class CostTerm:
     def __call__(self, old: Floats, new: Floats) -> Floats:
         total = np.zeros(np.broadcast_shapes(old.shape, new.shape)[:-1])
         is_moved: Any = differs(old, new).reshape(-1, new.shape[-1]).any(axis=0)
-        for i in (i for i in self.curves if is_moved[i]):
-            charge = self.curves[i](old[..., i], new[..., i])
+        for i, curve in self.curves.items():
+            if not is_moved[i]:
+                continue
+            charge = curve(old[..., i], new[..., i])
             if self.combine == "max":
                 total = np.maximum(total, charge)
             else:
@@ -76,7 +82,7 @@ class CompiledCost:
 
     @property
     def is_max(self) -> bool:
-        """Whether a budget is a box."""
+        """Whether it is one maximum, so that the actions within a budget form a box."""
         return [term.combine for term in self.terms] == ["max"]
 
     @property
@@ -93,19 +99,14 @@ class CompiledCost:
 def compile_cost(
     cost: Any, schema: Schema, seen: Sequence[Distribution], rows: Floats
 ) -> CompiledCost:
+    """Fit the user's `cost` to the reference `rows`, whose distributions are `seen`."""
     if not isinstance(cost, spec.Cost):
         hint = "Add () to make one." if isinstance(cost, type) else "Wrap a function in Separable."
         raise SpecError(f"cost must be a cost such as L1(), not {cost!r}. {hint}")
     summed: dict[int, Curve] = {}
     terms = []
     for factor, part in cost.parts:
-        weights = np.full(len(schema), float(factor))
-        for name, weight in part.weights.items():
-            weights[_charged(schema, name, part) if weight else schema.position(name, part)] = (
-                factor * weight
-            )
-        weights[list(schema.derived)] = 0.0
-        term = _term(part, weights, schema, seen, rows)
+        term = _term(part, _weights(schema, factor, part), schema, seen, rows)
         if term.combine == "sum":
             _add_curves(summed, term.curves)
         elif factor > 0:
@@ -120,7 +121,18 @@ def compile_cost(
     )
 
 
-def _charged(schema: Schema, name: Name, part: spec.WeightedCost) -> int:
+def _weights(schema: Schema, factor: float, part: spec.WeightedCost) -> Floats:
+    """Each feature's weight in `part`, times `factor`. A derived feature has none."""
+    weights = np.full(len(schema), float(factor))
+    for name, weight in part.weights.items():
+        i = _charged_position(schema, name, part) if weight else schema.position(name, part)
+        weights[i] = factor * weight
+    weights[list(schema.derived)] = 0.0
+    return weights
+
+
+def _charged_position(schema: Schema, name: Name, part: spec.WeightedCost) -> int:
+    """The position of a feature that `part` charges for. It must not be derived."""
     i = schema.position(name, part)
     if i in schema.derived:
         raise SpecError(f"{part!r}: {name!r} is Derived and has no cost. Charge its operands.")
@@ -128,6 +140,7 @@ def _charged(schema: Schema, name: Name, part: spec.WeightedCost) -> int:
 
 
 def _add_curves(total: dict[int, Curve], more: dict[int, Curve]) -> None:
+    """Add the curves of `more` to `total`, in place."""
     for i, curve in more.items():
         total[i] = added(total[i], curve) if i in total else curve
 
@@ -139,9 +152,15 @@ def _term(
     seen: Sequence[Distribution],
     rows: Floats,
 ) -> CostTerm:
+    """Compile one basic cost, with a weight for each feature."""
+
     def each(make: Callable[[float, Feature, Distribution], Curve]) -> dict[int, Curve]:
-        triples = zip(weights.tolist(), schema.features, seen, strict=True)
-        return {i: make(*triple) for i, triple in enumerate(triples) if triple[0] > 0}
+        """A curve for each feature that has a weight."""
+        return {
+            i: make(weight, schema.features[i], seen[i])
+            for i, weight in enumerate(weights.tolist())
+            if weight > 0
+        }
 
     match part:
         case spec.Norm():
@@ -157,12 +176,14 @@ def _term(
             return CostTerm(part.combine, each(lambda w, feature, _: Custom(w, feature, part.fn)))
         case spec.Hinge():
             return _hinge(part, weights, schema, seen)
+    # Mahalanobis: a quadratic form over the numbers, and a curve for each other feature.
     curves = each(partial(_distance, scale="std"))
     levels = {i: curve for i, curve in curves.items() if not schema.features[i].is_numeric}
     return CostTerm("root", levels, _whitening(schema, rows) * weights)
 
 
 def _distance(weight: float, feature: Feature, seen: Distribution, scale: str | None) -> Curve:
+    """The curve of a norm. Any change of category counts as a distance of 1."""
     if not feature.is_ordered:
         return Slopes(jump=weight)
     return Slopes(weight / seen.scale(scale), weight / seen.scale(scale))
@@ -171,6 +192,7 @@ def _distance(weight: float, feature: Feature, seen: Distribution, scale: str | 
 def _shift(
     weight: float, feature: Feature, seen: Distribution, *, smooth: bool, logarithmic: bool
 ) -> Curve:
+    """The curve of a percentile cost. A category is charged by its share of the rows."""
     if not feature.is_ordered:
         return Switch(weight * seen.shares(max(len(feature.levels), 1)))
     shrink = seen.size / (seen.size + 1) if logarithmic else None
@@ -181,7 +203,7 @@ def _shift(
 def _hinge(
     part: spec.Hinge, weights: Floats, schema: Schema, seen: Sequence[Distribution]
 ) -> CostTerm:
-    i = _charged(schema, part.name, part)
+    i = _charged_position(schema, part.name, part)
     if not schema.features[i].is_ordered:
         raise SpecError(f"{part!r} needs an order, but {part.name!r} is categorical. Use Ordinal.")
     slope = weights[i] * part.weight / seen[i].scale("range")
@@ -210,7 +232,7 @@ def _whitening(schema: Schema, rows: Floats) -> Floats:
 
 
 def _mixing_lower_curves(mixing: Floats | None) -> dict[int, Curve]:
-    """The least that a quadratic form charges for one feature, if the others follow at best."""
+    """The least that a quadratic form charges for each feature's move, whatever the others do."""
     if mixing is None:
         return {}
     used = np.flatnonzero(np.abs(mixing).sum(axis=0))

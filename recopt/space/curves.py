@@ -14,6 +14,8 @@ from recopt.numerics import Floats, below, differs, last_where
 
 
 class Curve(ABC):
+    """The cost of moving one feature from an old value to a new one."""
+
     @abstractmethod
     def charge(self, old: Any, new: Any) -> Floats:
         """The cost of a change, broadcast; may be anything where nothing changes."""
@@ -32,9 +34,9 @@ class Curve(ABC):
         with np.errstate(invalid="ignore", over="ignore"):
             return np.where(differs(old, new), self.charge(old, new), 0.0)
 
-    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
-        """How far from `old` toward `limit` the cost stays within `level`, to rounding."""
-        return last_where(lambda value: self(old, value) <= level, old, limit)
+    def reach(self, old: Floats, cost_cutoff: Any, limit: Floats) -> Floats:
+        """How far from `old` toward `limit` the cost stays within the cutoff, to rounding."""
+        return last_where(lambda value: self(old, value) <= cost_cutoff, old, limit)
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,11 @@ class Slopes(Curve):
     def knots(self) -> Floats:
         return np.empty(0)
 
-    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
+    def reach(self, old: Floats, cost_cutoff: Any, limit: Floats) -> Floats:
         slope = np.where(limit > old, self.up, self.down)
         with np.errstate(divide="ignore", invalid="ignore"):
-            distance = np.where(slope > 0, (level - self.jump) / slope, np.inf)
-            distance = np.where(level < self.jump, 0.0, distance)
+            distance = np.where(slope > 0, (cost_cutoff - self.jump) / slope, np.inf)
+            distance = np.where(cost_cutoff < self.jump, 0.0, distance)
         return np.clip(limit, old - distance, old + distance)
 
 
@@ -66,6 +68,7 @@ class Shift(Curve):
     """`weight` times the change in the percentile Q, or in ``-log(1 - shrink * Q)``.
 
     Q is flat outside the reference data, from `low` to `high`. There, each `unit` moved adds 1.
+    Inside, it runs straight between the `percentiles` at `values`, and is `leftmost` below those.
     """
 
     weight: float
@@ -78,6 +81,7 @@ class Shift(Curve):
     unit: float
 
     def height(self, value: Any) -> Floats:
+        """Q, or its logarithmic form, at `value`."""
         percentile = np.interp(value, self.values, self.percentiles, left=self.leftmost)
         return percentile if self.shrink is None else -np.log1p(-self.shrink * percentile)
 
@@ -98,10 +102,12 @@ class Shift(Curve):
     def _bends(self) -> Floats:
         return np.union1d(self.values, [self.low, below(self.values[0]), self.high])
 
-    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
+    def reach(self, old: Floats, cost_cutoff: Any, limit: Floats) -> Floats:
         if self.leftmost != self.percentiles[0] or self.shrink is not None:
-            return super().reach(old, level, limit)
-        start, shift = self.height(old) + self.excess(old) / self.unit, level / self.weight
+            return super().reach(old, cost_cutoff, limit)
+        # Q is continuous here, so it can be inverted.
+        start = self.height(old) + self.excess(old) / self.unit
+        shift = cost_cutoff / self.weight
         low, high = self._value_at(start - shift), self._value_at(start + shift)
         return np.clip(limit, np.minimum(low, old), np.maximum(high, old))
 
@@ -138,18 +144,20 @@ class Custom(Curve):
     def charge(self, old: Any, new: Any) -> Floats:
         old, new = np.broadcast_arrays(old, new)
         asked = (old != new) & np.isfinite(old) & np.isfinite(new)
+        # Each pair is packed into a complex number, so that it is asked about only once.
         pairs, inverse = np.unique(old[asked] + 1j * new[asked], return_inverse=True)
         charges = np.full(old.shape, np.inf)
         charges[asked] = np.array([self._ask(p.real, p.imag) for p in pairs.tolist()])[inverse]
         return self.weight * charges
 
-    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
+    def reach(self, old: Floats, cost_cutoff: Any, limit: Floats) -> Floats:
         if self.feature.is_numeric:
-            return super().reach(old, level, limit)
+            return super().reach(old, cost_cutoff, limit)
         # Ranks are asked about only at whole values.
-        return last_where(lambda value: self(old, np.rint(value)) <= level, old, limit)
+        return last_where(lambda value: self(old, np.rint(value)) <= cost_cutoff, old, limit)
 
     def _ask(self, old: float, new: float) -> float:
+        """The user's cost of one change, checked."""
         arguments = (self.feature.name, self.feature.label(old), self.feature.label(new))
         try:
             value = self.fn(*arguments)
@@ -162,6 +170,8 @@ class Custom(Curve):
 
 @dataclass(frozen=True)
 class Total(Curve):
+    """The sum of several curves of one feature."""
+
     parts: tuple[Curve, ...]
 
     @property
@@ -176,15 +186,16 @@ class Total(Curve):
         knots = [part.knots for part in self.parts if part.knots is not None]
         return np.unique(np.concatenate(knots)) if len(knots) == len(self.parts) else None
 
-    def reach(self, old: Floats, level: Any, limit: Floats) -> Floats:
+    def reach(self, old: Floats, cost_cutoff: Any, limit: Floats) -> Floats:
         for part in self.parts:
-            limit = part.reach(old, level, limit)
+            limit = part.reach(old, cost_cutoff, limit)
         if any(isinstance(part, Custom) and not part.feature.is_numeric for part in self.parts):
-            return last_where(lambda value: self(old, np.rint(value)) <= level, old, limit)
-        return super().reach(old, level, limit)
+            return last_where(lambda value: self(old, np.rint(value)) <= cost_cutoff, old, limit)
+        return super().reach(old, cost_cutoff, limit)
 
 
 def added(first: Curve, second: Curve) -> Curve:
+    """The sum of two curves, as `Slopes` if both are."""
     if isinstance(first, Slopes) and isinstance(second, Slopes):
         return Slopes(first.up + second.up, first.down + second.down, first.jump + second.jump)
     return Total((first, second))

@@ -22,6 +22,9 @@ from recopt.numerics import (
     tidy,
 )
 
+_MOST_BITS_BACK = 5
+_MOST_WHOLE_ORIGINS = 1000
+
 
 @dataclass(frozen=True)
 class Domain:
@@ -40,7 +43,7 @@ class Domain:
     grid
         If not 0, a changed value is a multiple of it.
     drift
-        With `widens`: how much further down and up a `Wait` may carry the value.
+        With `widens`: how much further down and up waiting may carry the value.
     """
 
     feature: Feature
@@ -62,6 +65,7 @@ class Domain:
 
     @property
     def acts(self) -> bool:
+        """Whether the feature can have an own action."""
         return self.action_low < 0 or self.action_high > 0
 
     @property
@@ -70,11 +74,12 @@ class Domain:
 
     @cached_property
     def spacing(self) -> float:
-        """The distance between neighbouring destinations off a list; 0 on a continuum."""
+        """The distance between neighbouring destinations, ignoring any list; 0 if continuous."""
         if self.grid:
             return float(self._period)
         if self.feature.kind is Kind.REAL:
             return self.step
+        # A whole feature with a step of p/q lands on whole numbers only every q steps, p apart.
         return float(Fraction(self.step).limit_denominator(10**6).numerator or 1)
 
     @cached_property
@@ -87,7 +92,7 @@ class Domain:
         return stuck & ~np.isnan(old) if self.feature.formula else stuck
 
     def stride(self, old: float) -> float:
-        """What each change from `old` is a multiple of; 0 if nothing."""
+        """A number of which every change from `old` is a multiple; 0 if there is none."""
         if self.grid and not self.step:
             return common_unit([self.spacing, old])
         if self.grid and not is_multiple(old, self._unit):
@@ -115,8 +120,10 @@ class Domain:
         return np.where(usable, nearest, old)
 
     def inside_box(self, old: Floats, new: Floats) -> Floats:
-        """`new`, a last bit nearer wherever ``new - old`` would round to beyond the action box."""
-        for _ in range(0 if self.is_discrete or self.single else 5):
+        """`new`, a few last bits nearer wherever ``new - old`` rounds to beyond the action box."""
+        if self.is_discrete or self.single:
+            return new
+        for _ in range(_MOST_BITS_BACK):
             is_beyond = (new - old < self.action_low) | (new - old > self.action_high)
             if not is_beyond.any():
                 break
@@ -132,27 +139,31 @@ class Domain:
             return len(self.listing(old, low, high))
         start, end = self.span(np.float64(old))
         width = min(last, end) - max(first, start)
-        if width <= 0:
+        if width <= 0:  # the old value, and at most one destination
             return 2
         return np.floor(width / self.spacing + 0.5) + 2 if self.spacing else np.inf
 
     def listing(self, old: float, low: float, high: float) -> Floats:
         """Every allowed value in [low, high], in order. `count` must be finite."""
-        if self.is_listed:
-            guesses = self._listed(old)
-        else:
-            start, end = self.span(np.float64(old))
-            first = float(self.ceil(old, max(low, start)))
-            last = float(self.floor(old, min(high, end)))
-            if first <= last:  # either may be the old value, which may be off the grid
-                first = float(self._snap(np.array(old), first, 1.0))
-                last = float(self._snap(np.array(old), last, -1.0))
-            steps = np.rint((last - first) / (self.spacing or 1)) if first <= last else -1
-            guesses = self.project(old, first + self.spacing * np.arange(steps + 1))
+        guesses = self._listed(old) if self.is_listed else self._evenly_spaced(old, low, high)
         values = np.unique(np.append(guesses, old))
         return values[(low <= values) & (values <= high)]
 
+    def _evenly_spaced(self, old: float, low: float, high: float) -> Floats:
+        """The destinations in [low, high] of a feature that has no list of them."""
+        start, end = self.span(np.float64(old))
+        first = float(self.ceil(old, max(low, start)))
+        last = float(self.floor(old, min(high, end)))
+        if first <= last:  # either may be the old value, which may be off the grid
+            first = float(self._snap(np.array(old), first, 1.0))
+            last = float(self._snap(np.array(old), last, -1.0))
+        if not first <= last:
+            return np.empty(0)
+        steps = np.rint((last - first) / (self.spacing or 1))
+        return self.project(old, first + self.spacing * np.arange(steps + 1))
+
     def on_step(self, old: Any, new: Any) -> Bools:
+        """Where `new` is a whole number of steps from `old`, to rounding."""
         steps = np.rint((new - old) / self.step)
         return np.abs(new - old - steps * self.step) <= step_tolerance(self.step, old, new)
 
@@ -164,6 +175,7 @@ class Domain:
 
     @cached_property
     def _period(self) -> Fraction:
+        """The distance between values that are both on the grid and whole steps apart."""
         return least_multiple(self._unit, as_written(self.step)) if self.step else self._unit
 
     def bounds(self, old: Any) -> tuple[Any, Any]:
@@ -195,11 +207,13 @@ class Domain:
                 low, high = self.span(old)
                 start = np.maximum(value, low) if sign > 0 else np.minimum(value, high)
                 moved = self._snap(old, start, sign)
+                # Step past special codes, in the order in which they are met.
                 for code in self.feature.special_codes[:: int(sign)]:
                     past = self._snap(old, np.nextafter(code, sign * np.inf), sign)
                     moved = np.where(moved == code, past, moved)
                 moved = np.where((low <= moved) & (moved <= high), moved, sign * np.inf)
             moved = np.where(self.is_stuck(old) | (not self.acts), sign * np.inf, moved)
+            # The old value is always allowed, and wins if it comes first.
             stays = (sign * old >= sign * value) & (sign * old <= sign * moved)
         return np.where(stays, old, moved)
 
@@ -218,9 +232,9 @@ class Domain:
         return np.where(sign * rounded < sign * value, further, rounded).astype(np.float64)
 
     def _snap_to_step(self, old: Floats, value: Any, sign: float) -> Floats:
-        spacing, origin = self.spacing, old
-        if self.feature.kind is not Kind.REAL:
-            origin = self._whole_origin(old)
+        """`value` rounded up or down to a whole number of steps from `old`."""
+        spacing = self.spacing
+        origin = old if self.feature.kind is Kind.REAL else self._whole_origin(old)
         steps = np.rint((value - origin) / spacing)
         nearest = tidy(origin + steps * spacing, np.abs(origin))
         further = tidy(origin + (steps + sign) * spacing, np.abs(origin))
@@ -229,18 +243,25 @@ class Domain:
         return np.where(sign * nearest < sign * value, further, nearest)
 
     def _snap_to_grid(self, old: Floats, value: Any, sign: float) -> Floats:
-        origin, period = self._grid_origin(old), float(self._period / self._unit)
+        """`value` rounded up or down to a multiple of `grid` that any `step` leads to."""
+        origin = self._grid_origin(old)  # this, `period` and `count` are in units of the grid
+        period = float(self._period / self._unit)
         count = origin + np.rint((value / float(self._unit) - origin) / period) * period
         nearest, further = (multiples(k, self._unit) for k in (count, count + sign * period))
         return np.where(sign * nearest < sign * value, further, nearest)
 
     def _grid_origin(self, old: Floats) -> Any:
-        """How many units make a value that steps lead to from `old`; NaN if none is on the grid."""
+        """A value on the grid that steps lead to from `old`, in units; NaN if there is none.
+
+        Let a step be p/q units, and `old` be m/q units. Then n units are whole steps away if
+        n q = m (mod p), which the inverse of q modulo p solves.
+        """
         if not self.step:
             return 0.0
-        ratio = as_written(self.step) / self._unit  # a step is `numerator` parts of a unit
+        ratio = as_written(self.step) / self._unit
         parts = np.rint(old / float(self._unit / ratio.denominator)) % ratio.numerator
         origin = parts * pow(ratio.denominator, -1, ratio.numerator) % ratio.numerator
+        # Take the solution that is near `old`, where rounding is least.
         origin = origin + np.rint(old / float(self._period)) * ratio.numerator
         return np.where(self.on_step(old, multiples(origin, self._unit)), origin, np.nan)
 
@@ -248,7 +269,7 @@ class Domain:
         """A whole number that steps lead to from `old`, which may be a fraction; else NaN."""
         origin = np.where(old % 1 == 0, old, np.nan)
         if np.isnan(origin).any():
-            for offset in range(min(int(self.spacing), 1000)):
+            for offset in range(min(int(self.spacing), _MOST_WHOLE_ORIGINS)):
                 whole = np.ceil(old) + offset
                 origin = np.where(np.isnan(origin) & self.on_step(old, whole), whole, origin)
         return origin
@@ -267,11 +288,15 @@ class Domain:
             keep &= values % 1 == 0
         if self.grid:
             keep &= is_multiple(values, self._unit)
-        return values[keep & self.on_step(old, values) if self.step else keep]
+        if self.step:
+            keep &= self.on_step(old, values)
+        return values[keep]
 
     def _next_listed(self, old: Floats, value: Floats, sign: float) -> Floats:
+        """The first listed destination from `value` on, in the direction `sign`."""
         shape = np.broadcast_shapes(old.shape, value.shape)
-        result, value = np.full(shape, sign * np.inf), np.broadcast_to(value, shape)
+        result = np.full(shape, sign * np.inf)
+        value = np.broadcast_to(value, shape)
         for start in np.unique(old[~np.isnan(old)]):
             rows = np.broadcast_to(old == start, shape)
             options = np.append(np.sort(sign * self._listed(float(start))), np.inf)
@@ -287,21 +312,33 @@ def stacked(domains: Sequence[Domain], among: Iterable[int]) -> list[tuple[Ints,
     """
     groups: dict[Any, list[int]] = {}
     for i in among:
-        each, feature = domains[i], domains[i].feature
-        rules = each.widens, each.drift, each.action_low, each.action_high, each.step, each.grid
-        kind = feature.kind, each.single, tuple(feature.special_codes), bool(feature.formula)
-        groups.setdefault(i if each.is_listed else (rules, kind), []).append(i)
+        domain = domains[i]
+        # A domain with a list of values is a group by itself.
+        groups.setdefault(i if domain.is_listed else _all_but_ends(domain), []).append(i)
     stacks = []
-    for members in groups.values():
-        first = domains[members[0]]
-        ends: Any = np.array([(domains[i].low, domains[i].high) for i in members]).T
-        stack = replace(first, low=ends[0], high=ends[1]) if members[1:] else first
-        stacks.append((np.array(members), stack))
+    for features in groups.values():
+        stack = domains[features[0]]
+        if len(features) > 1:
+            ends: Any = np.array([(domains[i].low, domains[i].high) for i in features]).T
+            stack = replace(stack, low=ends[0], high=ends[1])
+        stacks.append((np.array(features), stack))
     return stacks
 
 
+def _all_but_ends(domain: Domain) -> tuple[Any, ...]:
+    """All that `ceil` and `floor` read of a domain without a list, except `low` and `high`."""
+    feature = domain.feature
+    action = domain.action_low, domain.action_high, domain.step
+    landing = domain.widens, domain.drift, domain.grid
+    kind = feature.kind, domain.single, tuple(feature.special_codes), bool(feature.formula)
+    return action, landing, kind
+
+
 def action_limit(old: Any, limit: float) -> Any:
-    """The end of an action box: ``old + limit`` in floating point or in decimals, if further."""
+    """The end of an action box: ``old + limit`` in floating point or in decimals, the further one.
+
+    So from 0.7 with a limit of 0.1, both 0.7999999999999999 and 0.8 are allowed.
+    """
     if limit == 0 or np.isinf(limit):
         return old + limit
     further = np.maximum if limit > 0 else np.minimum

@@ -22,36 +22,44 @@ def likely_groups(names: Sequence[Name], flags: dict[int, Bools]) -> list[list[i
     """Groups of flags that are named alike or are neighbours, and are never set together.
 
     `flags` says where each 0/1 column is set, by its position in `names`. Complete groups, in
-    which every row sets a column, are surer than the others and have the first pick.
+    which every row sets a column, are surer than the others and are chosen first.
     """
-    left, found = dict(flags), []
+    left = dict(flags)
+    found = []
     alike = _by_prefix(names, flags)
     for must_be_complete in (True, False):
         for are_alike in (True, False):
-            for members in alike if are_alike else list(_runs(left)):
-                if len(members) < 2 or not all(i in left for i in members):
+            candidates = alike if are_alike else list(_runs(left))
+            for group in candidates:
+                if len(group) < 2 or not all(i in left for i in group):
                     continue
-                columns = [left[i] for i in members]
+                columns = [left[i] for i in group]
                 if must_be_complete and not np.any(columns, axis=0).all():
                     continue
                 if is_group(columns, are_alike=are_alike):
-                    found.append(members)
-                    for i in members:
+                    found.append(group)
+                    for i in group:
                         del left[i]
     return sorted(found)
 
 
 def is_group(flags: list[Bools], *, are_alike: bool = False) -> bool:
     """Whether no two of the flags are set in one row, and that is no accident."""
-    if len(flags) < 2 or (counts := np.sum(flags, axis=0)).max() > 1:
+    if len(flags) < 2:
+        return False
+    counts = np.sum(flags, axis=0)
+    if counts.max() > 1:
         return False
     shares = np.mean(flags, axis=1)
-    meetings = len(counts) * (shares.sum() ** 2 - (shares**2).sum()) / 2
+    # How often two of them would be set in one row, if they were independent.
+    expected_overlaps = len(counts) * (shares.sum() ** 2 - (shares**2).sum()) / 2
     if are_alike:
-        is_complete = counts.all() and len(counts) >= _FEWEST_ROWS_IF_ALIKE and meetings > 0
-        return bool(is_complete or meetings >= _MISSED_MEETINGS_IF_ALIKE)
-    is_complete = counts.all() and len(counts) >= _FEWEST_ROWS and meetings > 1
-    return bool(is_complete or meetings >= MISSED_MEETINGS)
+        is_complete = (
+            counts.all() and len(counts) >= _FEWEST_ROWS_IF_ALIKE and expected_overlaps > 0
+        )
+        return bool(is_complete or expected_overlaps >= _MISSED_MEETINGS_IF_ALIKE)
+    is_complete = counts.all() and len(counts) >= _FEWEST_ROWS and expected_overlaps > 1
+    return bool(is_complete or expected_overlaps >= MISSED_MEETINGS)
 
 
 def group_name(columns: Sequence[Name], features: Container[Name], groups: Collection[Name]) -> str:
@@ -62,7 +70,8 @@ def group_name(columns: Sequence[Name], features: Container[Name], groups: Colle
     stem = _LAST_SEPARATOR.sub("", common)
     if not stem or stem in groups:
         stem = " / ".join(texts) if len(texts) <= 3 else f"{texts[0]} / ... / {texts[-1]}"
-    name, count = stem, 0
+    name = stem
+    count = 0
     while name in groups or name in features:
         count += 1
         name = f"{stem}_{count}"

@@ -45,11 +45,13 @@ def remark(space: Space, i: int, value: float) -> str:
 
 
 def lacked_level(feature: Feature, level: object) -> str:
+    """The end of a sentence about an unknown level, with the nearest known one."""
     hint = suggestion(str(level)[:_MOST_LETTERS], feature.levels[: feature.known])
     return f"a category that the reference data lacks. {hint}"
 
 
 def _usual_range(space: Space, i: int) -> tuple[float, float]:
+    """The least and the greatest encoded value of feature `i` that need no remark."""
     feature, seen, domain = space.schema.features[i], space.seen[i], space.domains[i]
     if feature.is_ignored or not feature.columns or not seen.size:
         return -np.inf, np.inf

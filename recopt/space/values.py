@@ -17,10 +17,11 @@ MOST_LISTED = 64
 
 @dataclass(frozen=True)
 class Values:
-    """What a feature can hold within some intervals, which are in order and apart.
+    """A set of one feature's values: those in the intervals from `lows` to `highs`.
 
-    That is whole numbers, positions of levels, or floats of its precision. With `has_missing`, the
-    set has the missing value too.
+    The intervals are sorted and do not touch. Only values that the feature can take count: whole
+    numbers, positions of levels, or floats of its precision. With `has_missing`, the set has the
+    missing value too.
     """
 
     feature: Feature
@@ -32,13 +33,13 @@ class Values:
     def of(
         cls, feature: Feature, lows: Any, highs: Any = None, has_missing: bool = False
     ) -> Values:
-        """From any intervals; without `highs`, from single values. NaN is the missing one."""
+        """The union of any intervals; without `highs`, of single values. NaN means missing."""
         lows, highs = np.ravel(lows), np.ravel(lows if highs is None else highs)
         has_missing = has_missing or bool(np.isnan(lows).any())
         lows = _snapped(feature, np.maximum(lows, -LARGEST_VALUE), 1.0)
         highs = _snapped(feature, np.minimum(highs, LARGEST_VALUE), -1.0)
         lows, highs = lows[lows <= highs], highs[lows <= highs]
-        if len(lows) > 1:
+        if len(lows) > 1:  # merge the intervals that overlap or touch
             order = np.argsort(lows)
             lows, highs = lows[order], np.maximum.accumulate(highs[order])
             is_apart = lows[1:] > _snapped(feature, above(highs[:-1]), 1.0)
@@ -63,6 +64,7 @@ class Values:
         return self & Values.of(self.feature, *ends, not other.has_missing)
 
     def between(self, low: float, high: float) -> Values:
+        """The numbers of the set that lie in [low, high]."""
         return Values.of(self.feature, np.maximum(self.lows, low), np.minimum(self.highs, high))
 
     @cached_property
@@ -82,14 +84,17 @@ class Values:
     @cached_property
     def listed(self) -> Floats:
         """Every value in order, and the missing one last."""
-        found, values, highs = [np.empty(0)], self.lows, self.highs
-        if self.feature.kind is not Kind.REAL:
-            found += map(np.arange, values, highs + 1)
-        while self.feature.kind is Kind.REAL and len(values):
-            found.append(values)
-            values = _snapped(self.feature, above(values), 1.0)
-            values, highs = values[values <= highs], highs[values <= highs]
-        return np.append(np.sort(np.concatenate(found)), [np.nan] * self.has_missing)
+        found = [np.empty(0)]
+        if self.feature.kind is Kind.REAL:
+            values, highs = self.lows, self.highs
+            while len(values):  # walk all intervals at once, one float at a time
+                found.append(values)
+                values = _snapped(self.feature, above(values), 1.0)
+                values, highs = values[values <= highs], highs[values <= highs]
+        else:
+            found += map(np.arange, self.lows, self.highs + 1)
+        numbers = np.sort(np.concatenate(found))
+        return np.append(numbers, np.nan) if self.has_missing else numbers
 
     @cached_property
     def stuck(self) -> Values:
@@ -99,14 +104,18 @@ class Values:
 
     @cached_property
     def free(self) -> Values:
+        """The values that are neither missing nor special."""
         return self - self.stuck if len(self.stuck.lows) else replace(self, has_missing=False)
 
     def segments(self) -> tuple[Floats, Floats]:
         """The ends of intervals that make up the numbers: of single values, if those are few."""
-        points = self.listed[~np.isnan(self.listed)] if self.is_few else None
-        return (self.lows, self.highs) if points is None else (points, points)
+        if not self.is_few:
+            return self.lows, self.highs
+        points = self.listed[~np.isnan(self.listed)]
+        return points, points
 
     def has(self, values: Any) -> Bools:
+        """Which of `values` are in the set."""
         return np.where(np.isnan(values), self.has_missing, self.ceil(values) == values)
 
     def ceil(self, values: Any) -> Floats:
@@ -115,12 +124,16 @@ class Values:
         return np.maximum(np.append(self.lows, np.inf)[self.highs.searchsorted(values)], values)
 
     def floor(self, values: Any) -> Floats:
+        """The greatest number of the set at or below each value; -inf if there is none."""
         values = _snapped(self.feature, values, -1.0)
         highs = np.append(-np.inf, self.highs)[self.lows.searchsorted(values, side="right")]
         return np.minimum(highs, values)
 
     def nearest(self, values: Any) -> Floats:
-        """The missing value is nearest only to itself, or if there is no other."""
+        """The nearest value of the set to each of `values`.
+
+        It is the missing value only for a missing value, or if the set has no numbers.
+        """
         if len(self.lows) == 0:
             return np.full(np.shape(values), np.nan)
         numbers = np.nan_to_num(values)
@@ -151,7 +164,7 @@ def _is_single(feature: Feature) -> bool:
 
 
 def _snapped(feature: Feature, values: Any, sign: float) -> Floats:
-    """Up (sign 1) or down (sign -1) to what the feature can hold."""
+    """`values` rounded up (sign 1) or down (sign -1) to values that the feature can take."""
     values = np.asarray(values, dtype=np.float64)
     if feature.kind is not Kind.REAL:
         return sign * np.ceil(sign * values) + 0.0

@@ -31,10 +31,10 @@ if TYPE_CHECKING:
 
 
 def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
-    """`schema`, with the precision of `frame` and room for its levels, gaps and fractions."""
+    """`schema`, with the precision of `frame` and room for its levels and fractions."""
     given = dtypes_of(frame)
     used = {i: f for i, f in enumerate(schema.features) if f.columns and not f.is_ignored}
-    if schema.has_dtypes(given):
+    if schema.has_dtypes(given):  # then a column of plain numbers needs nothing
         used = {i: f for i, f in used.items() if not (f.is_numeric and f.storage is f.dtypes[0])}
     has_narrow = may_lower_precision(
         d for f in used.values() for d in (f.dtypes[0], given[f.columns[0]])
@@ -54,7 +54,10 @@ def widened(space: Space, schema: Schema, frame: pd.DataFrame) -> Schema:
 
 
 def with_own_missing_markers(schema: Schema, frame: pd.DataFrame) -> Schema:
-    """`schema` with objects for each category or flag whose gaps in `frame` it would make NaN."""
+    """`schema` with objects for each category or flag that would lose its missing markers.
+
+    Such a dtype would turn None or NA in `frame` into NaN, which a model may treat otherwise.
+    """
     features = list(schema.features)
     for i, feature in enumerate(features):
         is_plain = feature.encoding == "plain" and not feature.is_ignored
@@ -70,7 +73,7 @@ def with_own_missing_markers(schema: Schema, frame: pd.DataFrame) -> Schema:
 
 
 def with_null_and_nan(schema: Schema, frame: pd.DataFrame, polars: PolarsForm) -> Schema:
-    """`schema` with objects for each Polars float that has other gaps in `frame` than in `data`."""
+    """`schema` with objects for each Polars float whose nulls and NaNs differ from `data`'s."""
     features = list(schema.features)
     for i, feature in enumerate(features):
         is_unboxed = feature.is_numeric and feature.columns and not is_object(feature.dtypes[0])
@@ -84,22 +87,24 @@ def by_missing_markers(
     schema: Schema, handed: pd.DataFrame, rows: Floats, among: Bools
 ) -> Iterator[tuple[Schema, Bools]]:
     """Groups of rows that write each column's missing values in one way, each with its schema."""
-    gaps, left = np.isnan(rows) & among[:, None], among.copy()
-    names = {}
-    for i in np.flatnonzero(gaps.any(axis=0)).tolist():
+    missing = np.isnan(rows) & among[:, None]
+    left = among.copy()
+    names = {}  # for each column of objects, the name of each row's missing marker
+    for i in np.flatnonzero(missing.any(axis=0)).tolist():
         feature = schema.features[i]
         is_read = feature.encoding == "plain" and feature.columns and not feature.is_ignored
         if is_read and is_object(handed[feature.name].dtype):
             names[i] = np.full(len(rows), "", dtype=object)
-            names[i][gaps[:, i]] = list(
-                map(missing_marker_name, handed[feature.name].to_numpy()[gaps[:, i]])
+            names[i][missing[:, i]] = list(
+                map(missing_marker_name, handed[feature.name].to_numpy()[missing[:, i]])
             )
     while left.any():
-        group, features = left.copy(), list(schema.features)
+        group = left.copy()
+        features = list(schema.features)
         for i, written in names.items():
-            if (group & gaps[:, i]).any():
-                name = written[np.argmax(group & gaps[:, i])]
-                group &= ~gaps[:, i] | (written == name)
+            if (group & missing[:, i]).any():
+                name = written[np.argmax(group & missing[:, i])]
+                group &= ~missing[:, i] | (written == name)
                 if name != features[i].gap:
                     features[i] = replace(features[i], dtypes=(np.dtype(object),), gap=name)
         yield _changed(schema, features), group
@@ -113,22 +118,26 @@ def by_failures(
     if not computed:
         yield schema, among
         return
-    gaps = np.column_stack([schema.derived[i].gaps(rows) for i in computed])
-    for names in np.unique(gaps[among], axis=0):
+    failures = np.column_stack([schema.derived[i].gaps(rows) for i in computed])
+    for names in np.unique(failures[among], axis=0):
         features = list(schema.features)
         for i, name in zip(computed, names.tolist(), strict=True):
-            features[i] = replace(features[i], gap=name) if name else features[i]
-        yield _changed(schema, features), among & (gaps == names).all(axis=1)
+            if name:
+                features[i] = replace(features[i], gap=name)
+        yield _changed(schema, features), among & (failures == names).all(axis=1)
 
 
 def _changed(schema: Schema, features: list[Feature]) -> Schema:
+    """A schema with these features; `schema` itself if they are its own."""
     unchanged = all(a is b for a, b in zip(features, schema.features, strict=True))
     return schema if unchanged else Schema(tuple(features), schema.columns)
 
 
 def _in_precision(space: Space, i: int, feature: Feature, given: Any) -> Feature:
+    """The feature in the precision of the dtype `given`, if its values and rules allow that."""
     storage = numpy_type(given)
-    if is_narrow(given) and feature.kind is not Kind.REAL and (seen := space.seen[i]).size:
+    seen = space.seen[i]
+    if is_narrow(given) and feature.kind is not Kind.REAL and seen.size:
         ends = np.array([seen.low, seen.low + 1, seen.high - 1, seen.high])
         if not holds(storage, ends):
             return feature
@@ -139,6 +148,7 @@ def _in_precision(space: Space, i: int, feature: Feature, given: Any) -> Feature
 
 
 def _with_fractions(feature: Feature, frame: pd.DataFrame, given: Any) -> Feature:
+    """The feature with a float dtype, if its own cannot store the numbers in `frame`."""
     storage = feature.storage
     is_roomy = storage.kind == "f" or (isinstance(given, np.dtype) and given == storage)
     if is_roomy or holds(storage, read_numbers(frame[feature.name])[0]):
@@ -148,6 +158,7 @@ def _with_fractions(feature: Feature, frame: pd.DataFrame, given: Any) -> Featur
 
 
 def _with_empty_group(feature: Feature, frame: pd.DataFrame) -> Feature:
+    """A one-hot feature with a level for rows that set no column, if `frame` has any."""
     if feature.encoding != "one_hot" or NO_COLUMN_SET in feature.codes:
         return feature
     values = np.column_stack([read_numbers(frame[column])[0] for column in feature.columns])
@@ -156,14 +167,17 @@ def _with_empty_group(feature: Feature, frame: pd.DataFrame) -> Feature:
 
 
 def _with_levels(feature: Feature, column: pd.Series) -> Feature:
-    if (is_odd := are_no_levels(column)).any():  # reading reports these rows
+    """The feature with the unseen levels of `column`, and a dtype that can store them."""
+    is_odd = are_no_levels(column)
+    if is_odd.any():  # reading reports these rows
         column = column[~is_odd]
     unseen = [plain(v) for v in column.dropna().unique() if plain(v) not in feature.codes]
     if feature.is_ordered:  # an unknown level has no rank, but a special code needs none
         unseen = [value for value in unseen if value in feature.special]
     if not unseen:
         return feature
-    dtype, levels = feature.dtypes[0], pd.Series([*feature.levels, *unseen])
+    dtype = feature.dtypes[0]
+    levels = pd.Series([*feature.levels, *unseen])
     if levels.dtype == object and not isinstance(dtype, pd.CategoricalDtype):
         dtype = np.dtype(object)
     elif feature.storage.kind in "biuf" and not holds(feature.storage, read_numbers(levels)[0]):

@@ -49,7 +49,8 @@ def checked_amount(value: object, what: str, *, finite: bool = True) -> float:
 
 
 def checked_share(value: object, what: str) -> float:
-    if not 0 < (number := checked_number(value, what)) < 1:
+    number = checked_number(value, what)
+    if not 0 < number < 1:
         raise SpecError(f"{what} must be above 0 and below 1, not {value!r}.")
     return float(number)
 

@@ -34,6 +34,8 @@ class Accepts(Condition):
 
 
 class Junction(Condition):
+    """Several conditions joined by "and" or by "or": the base of `AllOf` and `AnyOf`."""
+
     conditions: tuple[Condition, ...]
 
     def __init__(self, *conditions: Condition) -> None:
@@ -108,8 +110,10 @@ class Ensure(Rule):
 def top_level(policy: Condition) -> dict[str, Condition]:
     """The conditions directly inside an `AllOf` or `AnyOf`, or else the policy, by their names."""
     found: dict[str, Condition] = {}
-    for part in policy.parts if isinstance(policy, Junction) else (policy,):
-        name, count = part.title, 1
+    parts = policy.parts if isinstance(policy, Junction) else (policy,)
+    for part in parts:
+        name = part.title
+        count = 1
         while name in found:  # two models may print alike
             count += 1
             name = f"{part.title} #{count}"

@@ -22,6 +22,8 @@ OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": oper
 
 @stored
 class Term(NamedTuple):
+    """`coefficient` times the new value, the old value or the change of the feature `name`."""
+
     coefficient: float
     when: Literal["new", "old", "delta"]
     name: Name
@@ -119,11 +121,18 @@ class Expression:
 
     @property
     def _tokens(self) -> tuple[Token, ...]:
-        """A number, a lone term and a pickle of version 1 have no `postfix`."""
-        products = ((term, term.coefficient, "*", "+") for term in self.terms)
+        """The arithmetic in postfix order.
+
+        A number, a lone term and a pickle of version 1 have no `postfix`; theirs is built here.
+        """
+        if self.postfix:
+            return self.postfix
         if len(self.terms) == 1 and self.terms[0].coefficient == 1 and self.constant == 0:
-            return self.postfix or self.terms
-        return self.postfix or (self.constant, *(token for each in products for token in each))
+            return self.terms
+        tokens: list[Token] = [self.constant]
+        for term in self.terms:
+            tokens += [term, term.coefficient, "*", "+"]
+        return tuple(tokens)
 
     @property
     def _bracketed(self) -> str:
@@ -135,28 +144,35 @@ class Expression:
         return as_expression(other)
 
     def _product(self, symbol: str, other: Expression) -> Expression:
+        """This times, or divided by, `other`. It stays linear if the factor is a constant."""
         is_inverted = symbol == "/" and len(other._tokens) > 1
         right = f"({other.text})" if is_inverted else other._bracketed
-        text, postfix = f"{self._bracketed} {symbol} {right}", self._postfix(symbol, other)
+        text = f"{self._bracketed} {symbol} {right}"
+        postfix = self._postfix(symbol, other)
         if not other.terms:
             return self._scaled(OPERATIONS[symbol](1, other.constant), text, postfix)
         if not self.terms and symbol == "*":
             return other._scaled(self.constant, text, postfix)
-        return Expression(self.terms + other.terms, math.nan, text, False, False, postfix)
+        return Expression(
+            self.terms + other.terms, math.nan, text, is_linear=False, postfix=postfix
+        )
 
     def _scaled(self, factor: float, text: str, postfix: tuple[Token, ...]) -> Expression:
         terms = tuple(term._replace(coefficient=term.coefficient * factor) for term in self.terms)
-        return Expression(terms, self.constant * factor, text, False, self.is_linear, postfix)
+        return Expression(
+            terms, self.constant * factor, text, is_linear=self.is_linear, postfix=postfix
+        )
 
     def _joined(self, symbol: str, other: Expression) -> Expression:
+        """This plus, or minus, `other`."""
         added, right = (other, other.text) if symbol == "+" else (-other, other._bracketed)
         return Expression(
             self.terms + added.terms,
             self.constant + added.constant,
             f"{self.text} {symbol} {right}",
-            True,
-            self.is_linear and other.is_linear,
-            self._postfix(symbol, other),
+            is_sum=True,
+            is_linear=self.is_linear and other.is_linear,
+            postfix=self._postfix(symbol, other),
         )
 
     def _postfix(self, symbol: str, other: Expression) -> tuple[Token, ...]:
@@ -191,7 +207,10 @@ def delta(name: Name) -> Expression:
 
 
 class Wording(NamedTuple):
-    """``left - right`` has `sign` times the sign that it has in `comparison`."""
+    """Another `comparison` on the same boundary, whose arithmetic a comparison uses for its own.
+
+    `sign` is 1 if ``left - right`` has the same sign in both, and -1 if the opposite.
+    """
 
     comparison: FeatureComparison
     sign: float
@@ -214,11 +233,12 @@ class FeatureComparison(Condition, Rule):
         if isinstance(right, Real):
             checked_number(right, f"The right side of {left.text} {sense}")
         sides = [side for side in (left, right) if isinstance(side, Expression)]
-        for side in (side for side in sides if not side.is_linear):
-            raise SpecError(
-                f"Comparisons are linear, and {side.text} is not. Give it a name with the rule "
-                f"Derived('name', {side.text}), and compare new('name')."
-            )
+        for side in sides:
+            if not side.is_linear:
+                raise SpecError(
+                    f"Comparisons are linear, and {side.text} is not. Give it a name with the rule "
+                    f"Derived('name', {side.text}), and compare new('name')."
+                )
         names = tuple(dict.fromkeys(term.name for side in sides for term in side.terms))
         self._set(left=left, sense=sense, right=right, names=names)
 
@@ -252,7 +272,8 @@ class If(Condition, Rule):
         return self.condition, self.then
 
     def mapped(self, change: Callable[[Any, bool], Condition], negated: bool = False) -> Condition:
-        changed, guard = copy.copy(self), self.condition.mapped(change, not negated)
+        guard = self.condition.mapped(change, not negated)
+        changed = copy.copy(self)
         changed._set(condition=guard, then=self.then.mapped(change, negated))
         return changed
 

@@ -38,12 +38,13 @@ class Label(Written):
             raise SpecError(f"Label takes the words for a feature as text, not {text!r}.")
         if not isinstance(values, Mapping | None):
             raise SpecError(f"Label({text!r}): values must be {{code: words}}, not {values!r}.")
-        for code, words in (values or {}).items():
+        values = values or {}
+        for code, words in values.items():
             if not isinstance(words, str):
                 raise SpecError(f"Label({text!r}): give text for the code {code!r}, not {words!r}.")
         if not isinstance(unit, str | None):
             raise SpecError(f"Label({text!r}): unit must be text such as 'months', not {unit!r}.")
-        codes = {_code(code): str(words) for code, words in (values or {}).items()}
+        codes = {_code(code): str(words) for code, words in values.items()}
         self._set(text=str(text), values=codes, unit=(unit or "").strip() or None)
 
     def words_for(self, value: Any) -> str | None:
@@ -52,10 +53,12 @@ class Label(Written):
 
     def with_unit(self, number: str) -> str:
         """A written number as "3 months", "1 month", "40%" or "-$50"."""
-        if (unit := self.unit) is None:
+        unit = self.unit
+        if unit is None:
             return number
-        if category(unit[-1]) == "Sc":
-            return f"{'-' * number.startswith('-')}{unit}{number.removeprefix('-')}"
+        if category(unit[-1]) == "Sc":  # a currency sign
+            sign = "-" if number.startswith("-") else ""
+            return f"{sign}{unit}{number.removeprefix('-')}"
         if number == "1" and _PLURAL.fullmatch(unit):
             unit = re.sub("(?<=ch|sh|ss)es$|s$", "", re.sub("ies$", "y", unit))
         return number + unit if unit.startswith("%") else f"{number} {unit}"

@@ -25,6 +25,7 @@ class Side(NamedTuple):
 
     @property
     def direction(self) -> float:
+        """1 for a lower limit, -1 for an upper one."""
         return 1.0 if self.relation in ("at_least", "above") else -1.0
 
     def passes(self, score: Any, margin: float = 0.0) -> Any:
@@ -42,9 +43,11 @@ class Limited(Written):
     _upper: tuple[tuple[str, float], ...] = ()
 
     def _limit(self, **given: float | None) -> None:
+        """Check and store the limits that are not None."""
         kind = type(self).__name__
         sides = [Side(r, checked_number(given[r], r)) for r in _TESTS if given[r] is not None]
-        if [side.direction for side in sides] not in ([1], [-1], [1, -1]):
+        directions = [side.direction for side in sides]
+        if directions not in ([1], [-1], [1, -1]):  # a lower limit, an upper one, or a band
             raise SpecError(
                 f"{kind} takes exactly one of at_least, at_most, above and below; or, for a band, "
                 "a lower and an upper limit."

@@ -15,7 +15,7 @@ from recopt.backends.search import calls
 from recopt.backends.search.kernels.relu import (
     cuts,
     driver,
-    hulls,
+    envelopes,
     layout,
     points,
     relax,
@@ -34,17 +34,17 @@ COSTS = [ro.L1(), ro.L2(), ro.TotalLogPercentileShift(), ro.L1() + 0.1 * ro.L0()
 
 
 def solved_by_cuts(A, b, c, lower, upper):
-    """The bound after handing in the most broken constraint until none is."""
+    """The bound after handing in the most violated constraint until none is."""
     n = len(c)
     A, b = np.vstack([A, np.eye(n), -np.eye(n)]), np.concatenate([b, lower, -upper])
     basis = np.zeros((layout.CONSTRAINTS + 2 * n, n))
     simplex.restart(basis, n, c, lower, upper)
-    while (broken := b - A @ basis[layout.VALUES]).max() > 1e-11:
-        basis[layout.CUT], side = A[broken.argmax()], b[broken.argmax()]
-        if not simplex.admit(basis, n, side, -1):
-            assert simplex.is_refuted(basis, n, side, lower, upper)
+    while (violated := b - A @ basis[layout.VALUES]).max() > 1e-11:
+        basis[layout.CUT], side = A[violated.argmax()], b[violated.argmax()]
+        if not simplex.pivot(basis, n, side, -1):
+            assert simplex.proves_infeasible(basis, n, side, lower, upper)
             return np.inf, basis
-    return simplex.proved(basis, n, c, basis[layout.DUALS], lower, upper), basis
+    return simplex.proved_bound(basis, n, c, basis[layout.DUALS], lower, upper), basis
 
 
 @pytest.mark.parametrize("decimals", [0, 9])  # whole numbers make degenerate corners
@@ -59,7 +59,9 @@ def test_the_simplex_method_equals_linprog_and_no_duals_prove_more(decimals):
         outcomes.add(expected.status)
         assert bound == (pytest.approx(expected.fun, abs=1e-9) if expected.success else np.inf)
         if expected.success:
-            assert simplex.proved(basis, n, c, rng.normal(size=n), lower, upper) <= expected.fun
+            assert (
+                simplex.proved_bound(basis, n, c, rng.normal(size=n), lower, upper) <= expected.fun
+            )
     assert outcomes == {0, 2}
 
 
@@ -69,12 +71,14 @@ def test_the_next_allowed_value_is_that_of_a_list():
     own[["low", "high", "step"]] = spans
     listed = np.concatenate([np.arange(low, high + 0.01, step or 1) for low, high, step in spans])
     for value in np.arange(-8, 3, 0.125):
-        below, above = (segments.allowed_from(own, 0, 3, value, way) for way in (-1.0, 1.0))
+        below, above = (
+            segments.allowed_from(own, 0, 3, value, direction) for direction in (-1.0, 1.0)
+        )
         assert below == listed[listed <= value].max(initial=-np.inf)
         assert above == listed[listed >= value].min(initial=np.inf)
-    gaps = list(itertools.pairwise([-np.inf, *listed, np.inf]))
-    assert [segments.boundary_beside(own, 0, 3, value, 1.0) for value in listed] == gaps[1:]
-    assert [segments.boundary_beside(own, 0, 3, value, -1.0) for value in listed] == gaps[:-1]
+    neighbours = list(itertools.pairwise([-np.inf, *listed, np.inf]))
+    assert [segments.boundary_beside(own, 0, 3, value, 1.0) for value in listed] == neighbours[1:]
+    assert [segments.boundary_beside(own, 0, 3, value, -1.0) for value in listed] == neighbours[:-1]
 
 
 @cache
@@ -108,33 +112,33 @@ def placed(row, values):
     point = np.zeros(len(values), layout.PLACE)
     for variable, place, value in zip(row.variables, point, values, strict=True):
         place.value = value
-        place.segment = segments.locate(
+        place.segment = segments.segment_at(
             row.segments, variable.first_segment, variable.stop_segment, value
         )
     return point
 
 
-def true_lp_variables(row, model, values):
-    """What the relaxation's variables are at a point."""
-    size, point = model.size, placed(row, values)
-    v = np.zeros(size.lp_variables)
+def true_columns(row, lp, values):
+    """What the relaxation's columns are at a point."""
+    state, point = lp.state, placed(row, values)
+    v = np.zeros(state.column_count)
     for variable, value in zip(row.variables, values, strict=True):
         for k in range(variable.first_coordinate, variable.stop_coordinate):
-            v[k] = (value - model.coordinates[k].origin) / model.coordinates[k].scale
-    for envelope in model.envelopes[: size.envelopes]:
+            v[k] = (value - lp.coordinates[k].origin) / lp.coordinates[k].scale
+    for envelope in lp.envelopes[: state.envelope_count]:
         curve = row.curves[envelope.curve]
         segment = row.segments[point[curve.variable].segment]
         height = segments.curve_at(row.entries, curve, segment, values[curve.variable])
-        v[envelope.lp_variable] = height / envelope.scale
+        v[envelope.column] = height / envelope.scale
     for line, form in zip(
-        model.lines[: size.lines], model.forms[:, : size.lp_variables], strict=False
+        lp.lines[: state.line_count], lp.forms[:, : state.column_count], strict=False
     ):
         if line.output >= 0:
             v[line.output] = max(form @ v + line.constant, 0)
-    if row.terms > 1:  # the maximum's variable is the only one that its lines count against
-        points.judge(row, point, False)
-        v[np.flatnonzero(model.objective[: size.lp_variables] > 1)[-1]] = (
-            row.totals[1] / size.cost_unit
+    if row.term_count > 1:  # the maximum's column is the only one that its lines count against
+        points.evaluate(row, point, False)
+        v[np.flatnonzero(lp.objective[: state.column_count] > 1)[-1]] = (
+            row.totals[1] / state.cost_unit
         )
     return v
 
@@ -145,53 +149,53 @@ def test_descent_and_branching_reach_the_listed_optimum(scene):
     assert solution.cost == pytest.approx(verdicts.cost[verdicts.accepted].min())
 
 
-def test_points_are_judged_as_by_the_model(scene):
+def test_points_are_evaluated_as_by_the_model(scene):
     row, _, _, verdicts, _ = scene
     segments.open_segments(row, 1e9)
     costs, shortfalls = np.array(
-        [points.judge(row, placed(row, x), False) for x in X.values[::3]]
+        [points.evaluate(row, placed(row, x), False) for x in X.values[::3]]
     ).T
     assert list(shortfalls == 0) == list(verdicts.accepted[::3])
     assert costs == pytest.approx(verdicts.cost[::3] ** (1 + row.is_squared))
 
 
-def test_no_accepted_point_within_the_ceiling_is_cut_off(scene):
+def test_no_accepted_point_within_the_cost_cutoff_is_cut_off(scene):
     """By the units' bounds, the ball cuts, the envelopes or the narrowing."""
-    row, model, memory, verdicts, solution = scene
-    size, root, basis = model.size, memory.nodes[0], memory.bases[0]
-    cost_cutoff, size.by_margin = (1.8 * solution.cost) ** (1 + row.is_squared), False
-    assert segments.open_segments(row, cost_cutoff) and relax.relax(row, model, memory, cost_cutoff)
-    assert model.lines["is_capped"][: size.lines].any() != row.is_squared
-    tighten.propagate(row, model, root)
-    simplex.restart(basis, size.lp_variables, model.objective, model.lower, model.upper)
-    cap = (cost_cutoff - size.cost_base) / size.cost_unit
-    bound = cuts.minimise(row.segments, model, root, basis, model.objective, cap)
-    assert bound * size.cost_unit + size.cost_base <= solution.cost ** (1 + row.is_squared)
-    tighten.narrow(row, model, root, basis, cap)
-    assert tighten.propagate(row, model, root)
+    row, lp, scratch, verdicts, solution = scene
+    state, root, basis = lp.state, scratch.nodes[0], scratch.bases[0]
+    cost_cutoff, state.maximises_slack = (1.8 * solution.cost) ** (1 + row.is_squared), False
+    assert segments.open_segments(row, cost_cutoff) and relax.relax(row, lp, scratch, cost_cutoff)
+    assert lp.lines["has_ball_cut"][: state.line_count].any() != row.is_squared
+    tighten.propagate(row, lp, root)
+    simplex.restart(basis, state.column_count, lp.objective, lp.lower, lp.upper)
+    cutoff = (cost_cutoff - state.cost_base) / state.cost_unit
+    bound = cuts.minimise(row.segments, lp, root, basis, lp.objective, cutoff)
+    assert bound * state.cost_unit + state.cost_base <= solution.cost ** (1 + row.is_squared)
+    tighten.reduced_cost_fixing(row, lp, root, basis, cutoff)
+    assert tighten.propagate(row, lp, root)
     within = X[verdicts.accepted & (verdicts.cost < 1.8 * solution.cost)].to_numpy(float)
     assert len(within) > 2
-    size.sag = 0.0
+    state.cut_tolerance = 0.0
     for values in within:
-        v = true_lp_variables(row, model, values)
-        assert cuts._most_broken(row.segments, model, root, v, np.zeros(len(v)))[0] == -np.inf
+        v = true_columns(row, lp, values)
+        assert cuts._most_violated(row.segments, lp, root, v, np.zeros(len(v)))[0] == -np.inf
 
 
 def test_an_envelope_is_the_least_mixture_of_allowed_values(scene):
-    row, model, memory, *_ = scene
-    model.size.by_margin = False
-    assert segments.open_segments(row, 50.0) and relax.relax(row, model, memory, 50.0)
-    envelope = model.envelopes[0]
-    own, curve = model.coordinates[envelope.coordinate], row.curves[envelope.curve]
+    row, lp, scratch, *_ = scene
+    lp.state.maximises_slack = False
+    assert segments.open_segments(row, 50.0) and relax.relax(row, lp, scratch, 50.0)
+    envelope = lp.envelopes[0]
+    own, curve = lp.coordinates[envelope.coordinate], row.curves[envelope.curve]
     values = np.arange(1.0, 13)
-    hulls.envelop(row, envelope, own, model.facets, values[0], values[-1])
+    envelopes.make_facets(row, envelope, own, lp.facets, values[0], values[-1])
     places = (row.segments[placed(row, [v, 0, 0])[0].segment] for v in values)
     heights = [
         segments.curve_at(row.entries, curve, *at) for at in zip(places, values, strict=True)
     ]
     for value in (1.0, 2.5, 3.0, 7.3):
         x = (value - own.origin) / own.scale
-        facet = hulls.facet_at(row.segments, model, envelope, x)
+        facet = envelopes.facet_at(row.segments, lp, envelope, x)
         least = linprog(heights, A_eq=[values, values**0], b_eq=[value, 1]).fun
         assert (facet.height + facet.slope * x) * envelope.scale == pytest.approx(least, abs=1e-9)
 

@@ -13,22 +13,22 @@ from recopt.models.structures.inputs import InputMap
 from recopt.numerics import Floats
 
 
-class Curve(NamedTuple):
+class TabulatedCurve(NamedTuple):
     """`base` and `slope` are rows by the variable's pieces. For the rest, see `layout.CURVE`."""
 
     variable: int
     total: int
     base: Floats
     slope: Floats
-    above: bool = True
-    below: bool = True
+    needs_lower_envelope: bool = True
+    needs_upper_envelope: bool = True
     is_max: bool = False
     is_squared: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class _Column(Scaled):
-    """`factor` times one of the input columns that a feature becomes."""
+class _InputTerm(Scaled):
+    """`factor` times one of the network's inputs that a feature becomes."""
 
     inputs: InputMap
     column: int
@@ -46,66 +46,109 @@ class _Column(Scaled):
         return self.factor * self.inputs(distinct)[inverse.reshape(values.shape), self.column]
 
 
-def cost_curves(relaxation: Relaxation) -> Iterator[Curve]:
-    """The relaxation has a sum of squares only by lines below it, and the kernels take it whole."""
+def cost_curves(relaxation: Relaxation) -> Iterator[TabulatedCurve]:
+    """A curve for each cost term and each movable feature that it charges for."""
     space, moves, joint = relaxation.arrays.decision.space, relaxation.moves, relaxation.joint
     assert joint is not None
-    for k, term in enumerate(space.cost.terms):
-        for i in (i for i in term.curves if space.movable[i]):
-            lines = moves.charges[:, relaxation.of(i), k], joint.rates[:, relaxation.of(i), k]
+    for total, term in enumerate(space.cost.terms):
+        for i, curve in term.curves.items():
+            if not space.movable[i]:
+                continue
             if relaxation.is_squared:
-                lines = _chords(
-                    relaxation, i, term.curves[i](relaxation.old[:, i, None], _ends(relaxation, i))
-                )
-            yield Curve(i, k, *lines, True, False, moves.kinds[k] == MAX, relaxation.is_squared)
-
-
-def term_curves(relaxation: Relaxation, first_limit: int) -> Iterator[Curve]:
-    """The constraints' terms; and for each limit on changes, -1 for a move that it counts."""
-    arrays, moves, joint = relaxation.arrays, relaxation.moves, relaxation.joint
-    assert joint is not None
-    for t, record in enumerate(arrays.records, len(moves.kinds)):
-        for term in joint.terms[record["first_term"] : record["stop_term"]]:
-            start, stop = term["offset"] + relaxation.first[term["variable"] :][:2]
-            entries = joint.entries[:, start:stop]
-            yield Curve(term["variable"], t, entries["base"], entries["slope"], above=False)
-    for t, among in enumerate(moves.among, len(moves.kinds) + first_limit):
-        for i in np.flatnonzero(among).tolist():
-            moved = np.arange(*relaxation.first[i : i + 2]) != moves.origin[:, i, None]
-            yield Curve(i, t, -1.0 * moved, 0.0 * moved, above=False)
-
-
-def column_curves(
-    relaxation: Relaxation, inputs: InputMap, totals: range
-) -> Iterator[tuple[Curve, Curve | None]]:
-    """The change in each column that a feature becomes. If it is curved, that is a line below it on
-    each piece, and a second curve says how far above that line it may be."""
-    i = inputs.feature
-    at_rest = inputs(relaxation.old[:, i])
-    if inputs.curved.any():
-        for k, total in enumerate(totals):
-            over, under = np.zeros((2, 2, *relaxation.pieces[i].value.shape))
-            relaxation.tabulate(_Column(i, 1.0, inputs, k), *over)
-            relaxation.tabulate(_Column(i, -1.0, inputs, k), *under)
-            yield (
-                Curve(i, total, -under[0] - at_rest[:, [k]], -under[1]),
-                Curve(i, total, *over + under),
+                # The relaxation has only lines below the squares. These kernels take the distance
+                # itself, and square it exactly.
+                distances = curve(relaxation.old[:, i, None], _ends(relaxation, i))
+                base, slope = _chords(relaxation, i, distances)
+            else:
+                base = moves.charges[:, relaxation.of(i), total]
+                slope = joint.rates[:, relaxation.of(i), total]
+            yield TabulatedCurve(
+                i,
+                total,
+                base,
+                slope,
+                needs_upper_envelope=False,
+                is_max=moves.kinds[total] == MAX,
+                is_squared=relaxation.is_squared,
             )
-        return
+
+
+def term_curves(relaxation: Relaxation, first_total: int) -> Iterator[TabulatedCurve]:
+    """A curve for each term of each constraint. The constraints' totals start at `first_total`."""
+    joint = relaxation.joint
+    assert joint is not None
+    for total, constraint in enumerate(relaxation.arrays.records, start=first_total):
+        for term in joint.terms[constraint["first_term"] : constraint["stop_term"]]:
+            i, offset = term["variable"], term["offset"]
+            entries = joint.entries[
+                :, offset + relaxation.first[i] : offset + relaxation.first[i + 1]
+            ]
+            yield TabulatedCurve(
+                i, total, entries["base"], entries["slope"], needs_lower_envelope=False
+            )
+
+
+def limit_curves(relaxation: Relaxation, first_total: int) -> Iterator[TabulatedCurve]:
+    """For each limit on changes and each variable that it counts: -1 wherever that has moved."""
+    moves = relaxation.moves
+    for total, among in enumerate(moves.among, start=first_total):
+        for i in np.flatnonzero(among).tolist():
+            pieces = np.arange(relaxation.first[i], relaxation.first[i + 1])
+            is_moved = pieces != moves.origin[:, i, None]
+            base, slope = -1.0 * is_moved, np.zeros(is_moved.shape)
+            yield TabulatedCurve(i, total, base, slope, needs_lower_envelope=False)
+
+
+def straight_input_curves(
+    relaxation: Relaxation, inputs: InputMap, totals: range
+) -> Iterator[TabulatedCurve]:
+    """The change in each input that a feature becomes, if all are straight on each piece."""
+    i = inputs.feature
     ends = _ends(relaxation, i)
-    columns = inputs(ends.ravel()).reshape(*ends.shape, len(totals)) - at_rest[:, None]
+    at_ends = inputs(ends.ravel()).reshape(*ends.shape, len(totals))
+    changes = at_ends - inputs(relaxation.old[:, i])[:, None]
     for k, total in enumerate(totals):
-        yield Curve(i, total, *_chords(relaxation, i, columns[..., k])), None
+        base, slope = _chords(relaxation, i, changes[..., k])
+        yield TabulatedCurve(i, total, base, slope)
+
+
+def input_bands(
+    relaxation: Relaxation, inputs: InputMap, totals: range
+) -> Iterator[tuple[TabulatedCurve, TabulatedCurve]]:
+    """For each input that a curved feature becomes, a band around its change on each piece.
+
+    Yields the band's lower edge and its width.
+    """
+    i = inputs.feature
+    at_old = inputs(relaxation.old[:, i])
+    for k, total in enumerate(totals):
+        upper_base, upper_slope = _line_above(relaxation, _InputTerm(i, 1.0, inputs, k))
+        negated_base, negated_slope = _line_above(relaxation, _InputTerm(i, -1.0, inputs, k))
+        lower_edge = TabulatedCurve(i, total, -negated_base - at_old[:, [k]], -negated_slope)
+        width = TabulatedCurve(i, total, upper_base + negated_base, upper_slope + negated_slope)
+        yield lower_edge, width
+
+
+def _line_above(relaxation: Relaxation, term: _InputTerm) -> tuple[Floats, Floats]:
+    """Rows by pieces: the base and the slope of a line that the term does not exceed."""
+    shape = relaxation.pieces[term.variable].value.shape
+    base, slope = np.zeros(shape), np.zeros(shape)
+    relaxation.tabulate(term, base, slope)
+    return base, slope
 
 
 def _ends(relaxation: Relaxation, i: int) -> Floats:
-    """The near and the far ends, rows by pieces. A closed piece has the old value for both."""
+    """The near and the far ends, each rows by pieces. A closed piece has the old value for both."""
     assert relaxation.joint is not None
-    pieces, old = relaxation.joint.pieces[:, relaxation.of(i)], relaxation.old[:, i, None]
+    pieces = relaxation.joint.pieces[:, relaxation.of(i)]
+    old = relaxation.old[:, i, None]
     return np.where(relaxation.pieces[i].is_open, (pieces["value"], pieces["last"]), old)
 
 
 def _chords(relaxation: Relaxation, i: int, at_ends: Floats) -> tuple[Floats, Floats]:
+    """The base and the slope of the line through a function's values at the `_ends`."""
     assert relaxation.joint is not None
-    (near, far), length = at_ends, relaxation.joint.pieces["length"][:, relaxation.of(i)]
-    return near, (far - near) / np.where(length > 0, length, np.inf)
+    near, far = at_ends
+    length = relaxation.joint.pieces["length"][:, relaxation.of(i)]
+    divisor = np.where(length > 0, length, np.inf)  # a single value has the slope 0
+    return near, (far - near) / divisor

@@ -1,128 +1,185 @@
 """Depth-first branch and bound under one cost cutoff. Each node starts from its parent's basis."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from recopt.backends.search.kernels.common import NO, NONE, YES
 from recopt.backends.search.kernels.relu.branching import (
-    Division,
-    divide,
-    divide_anywhere,
-    round_off,
+    NO_SPLIT,
+    RangeSplit,
+    any_split,
+    choose_split,
+    round_optimum,
 )
 from recopt.backends.search.kernels.relu.cuts import minimise
-from recopt.backends.search.kernels.relu.layout import VALUES, Best, Memory, Model, Row
+from recopt.backends.search.kernels.relu.layout import (
+    VALUES,
+    LinearRelaxation,
+    NetworkIncumbent,
+    NetworkRow,
+    NetworkScratch,
+)
 from recopt.backends.search.kernels.relu.local_search import offer
-from recopt.backends.search.kernels.relu.points import moves_a_real, worth_having
+from recopt.backends.search.kernels.relu.points import cutoff_to_improve, moves_a_real
 from recopt.backends.search.kernels.relu.relax import relax
 from recopt.backends.search.kernels.relu.segments import open_segments
 from recopt.backends.search.kernels.relu.simplex import copy_basis, restart
-from recopt.backends.search.kernels.relu.tighten import narrow, propagate
-from recopt.backends.search.kernels.trees.layout import NO, NONE, YES
+from recopt.backends.search.kernels.relu.tighten import propagate, reduced_cost_fixing
 from recopt.compiling import lean_kernel
+from recopt.tolerances import LEAST_PARABOLA_TOLERANCE
 
+# How a search ends: every node is done; an action is cheap enough; or it ran out of time or nodes.
 FINISHED, IMPROVED, CUT_SHORT = 0, 1, 2
 
-_NARROWINGS = 2  # at a node; the second only if the first took off `_MUCH` in all
-_MUCH = 0.5
-_SAG, _LEAST_SAG = 1e-2, 1e-9  # the first is a share of what a node may yet save
+_ROOT_DEPTH: Any = np.int64(0)  # a plain 0 would make Numba compile each callee twice
+_FIXING_ROUNDS = 2  # the most rounds of reduced-cost fixing at a node
+_WORTH_ANOTHER_ROUND = 0.5  # the sum of the ranges' shares that a round must have removed
+_CUT_TOLERANCE_SHARE = 1e-2  # of what a node may yet save
 
 
-class Aim(NamedTuple):
-    """The cheapest action within `cost_cutoff`; but stop at one that costs at most `enough`."""
-
+class SearchLimits(NamedTuple):
     cost_cutoff: float
-    enough: float
+    good_enough: float  # stop at an action that costs at most this
     most_nodes: float
 
 
 @lean_kernel
-def search(row: Row, model: Model, memory: Memory, best: Best, aim: Aim) -> int:
-    """``bounds[0]`` must be a bound on the cost. ``bases[0]`` is the one in use."""
-    size, nodes, basis, result = model.size, memory.nodes, memory.bases[0], best.result
-    if model.clock[0] >= size.deadline:
+def branch_and_bound(
+    row: NetworkRow,
+    lp: LinearRelaxation,
+    scratch: NetworkScratch,
+    incumbent: NetworkIncumbent,
+    limits: SearchLimits,
+) -> int:
+    """Look for the cheapest action within the limits. Returns FINISHED, IMPROVED or CUT_SHORT.
+
+    ``scratch.bounds[0]`` must be a lower bound on the cost. Writes to `incumbent`.
+    """
+    state, nodes, result = lp.state, scratch.nodes, incumbent.result
+    if lp.clock[0] >= state.deadline:
         return CUT_SHORT
-    if not (open_segments(row, aim.cost_cutoff) and relax(row, model, memory, aim.cost_cutoff)):
+    if not (open_segments(row, limits.cost_cutoff) and relax(row, lp, scratch, limits.cost_cutoff)):
         return FINISHED
-    restart(basis, size.lp_variables, model.objective, model.lower, model.upper)
-    depth, last_node = NONE + 1, result.nodes + aim.most_nodes
+    restart(scratch.bases[0], state.column_count, lp.objective, lp.lower, lp.upper)
+    node_limit = result.nodes + limits.most_nodes
+    depth = _ROOT_DEPTH
     while depth >= 0:
-        if result.nodes >= last_node:
+        if result.nodes >= node_limit:
             return CUT_SHORT
         result.nodes += 1
-        at, below, above, is_upper_first = _visit(row, model, memory, best, aim, depth)
-        if result.cost <= aim.enough:
+        split = _process_node(row, lp, scratch, incumbent, limits, depth)
+        if result.cost <= limits.good_enough:
             return IMPROVED
-        if model.clock[0] >= size.deadline:
+        if lp.clock[0] >= state.deadline:
             return CUT_SHORT
-        if at != NONE and depth + 1 == len(nodes):
-            at, result.unproved = NONE, min(result.unproved, memory.bounds[depth])
-        if at == NONE:
-            depth -= 1
-            _recall(row, model, memory, depth)
+        if split.at != NONE and depth + 1 < len(nodes):
+            _push_children(lp, scratch, depth, split)
+            depth += 1
             continue
-        _duplicate(model, memory, depth)
-        nodes[depth + is_upper_first, at].low = above
-        nodes[depth + 1 - is_upper_first, at].high = below
-        depth += 1
+        if split.at != NONE:  # the stack is full, so this node is given up
+            result.unproved = min(result.unproved, scratch.bounds[depth])
+        depth -= 1
+        if depth >= 0:
+            _restore_basis(row, lp, scratch, depth)
     return FINISHED
 
 
 @lean_kernel
-def _duplicate(model: Model, memory: Memory, depth: int) -> None:
-    """Copy the node one deeper, and keep the basis for when its turn comes."""
-    slot, node, copy = depth % len(memory.kept), memory.nodes[depth], memory.nodes[depth + 1]
-    copy_basis(memory.bases[1 + slot], memory.bases[0], model.size.lp_variables)
-    memory.kept[slot], memory.bounds[depth + 1] = depth, memory.bounds[depth]
-    for k in range(len(node)):
-        copy[k].low, copy[k].high = node[k].low, node[k].high
+def _push_children(
+    lp: LinearRelaxation, scratch: NetworkScratch, depth: int, split: RangeSplit
+) -> None:
+    """Replace the node at `depth` by its second child, and put its first child one deeper.
+
+    The current basis is saved for the second child.
+    """
+    slot = depth % len(scratch.saved_depths)
+    copy_basis(scratch.bases[1 + slot], scratch.bases[0], lp.state.column_count)
+    scratch.saved_depths[slot] = depth
+    scratch.bounds[depth + 1] = scratch.bounds[depth]
+    second, first = scratch.nodes[depth], scratch.nodes[depth + 1]
+    for k in range(len(second)):
+        first[k].low, first[k].high = second[k].low, second[k].high
+    if split.is_upper_first:
+        first[split.at].low = split.above
+        second[split.at].high = split.below
+    else:
+        first[split.at].high = split.below
+        second[split.at].low = split.above
 
 
 @lean_kernel
-def _recall(row: Row, model: Model, memory: Memory, depth: int) -> None:
-    """The basis for the node that waits at `depth`; a fresh one if that has been written over."""
-    slot, n = depth % len(memory.kept), model.size.lp_variables
-    if depth >= 0 and memory.kept[slot] == depth:
-        copy_basis(memory.bases[0], memory.bases[1 + slot], n)
-    elif depth >= 0 and propagate(row, model, memory.nodes[depth]):
-        restart(memory.bases[0], n, model.objective, model.lower, model.upper)
+def _restore_basis(
+    row: NetworkRow, lp: LinearRelaxation, scratch: NetworkScratch, depth: int
+) -> None:
+    """Take up the basis saved for the node at `depth`, or a fresh one if that was written over."""
+    slot = depth % len(scratch.saved_depths)
+    n = lp.state.column_count
+    if scratch.saved_depths[slot] == depth:
+        copy_basis(scratch.bases[0], scratch.bases[1 + slot], n)
+    elif propagate(row, lp, scratch.nodes[depth]):
+        restart(scratch.bases[0], n, lp.objective, lp.lower, lp.upper)
 
 
 @lean_kernel
-def _visit(row: Row, model: Model, memory: Memory, best: Best, aim: Aim, depth: int) -> Division:
-    """Bound and narrow the node, and try its optimum. The range is NONE if nothing is left."""
-    size, node, basis = model.size, memory.nodes[depth], memory.bases[0]
-    nothing, narrowings = (NONE, 0.0, 0.0, NO), _NARROWINGS
-    at_stake = min(aim.cost_cutoff, worth_having(best)) - memory.bounds[depth]
-    size.sag = max(_SAG * at_stake / size.cost_unit, _LEAST_SAG)
-    while best.result.cost > aim.enough and model.clock[0] < size.deadline:
-        worth, before = min(aim.cost_cutoff, worth_having(best)), best.result.cost
-        if memory.bounds[depth] > worth or not propagate(row, model, node):
+def _process_node(
+    row: NetworkRow,
+    lp: LinearRelaxation,
+    scratch: NetworkScratch,
+    incumbent: NetworkIncumbent,
+    limits: SearchLimits,
+    depth: int,
+) -> RangeSplit:
+    """Bound the node, offer its rounded optimum, and tighten it, until nothing more comes of that.
+
+    Returns how to split it, or NO_SPLIT if nothing is left to do in it.
+    """
+    state, result = lp.state, incumbent.result
+    node, basis, point = scratch.nodes[depth], scratch.bases[0], scratch.points[0]
+    fixing_rounds = _FIXING_ROUNDS
+    possible_saving = min(limits.cost_cutoff, cutoff_to_improve(incumbent)) - scratch.bounds[depth]
+    state.cut_tolerance = max(
+        _CUT_TOLERANCE_SHARE * possible_saving / state.cost_unit, LEAST_PARABOLA_TOLERANCE
+    )
+    while result.cost > limits.good_enough and lp.clock[0] < state.deadline:
+        cost_cutoff = min(limits.cost_cutoff, cutoff_to_improve(incumbent))
+        if scratch.bounds[depth] > cost_cutoff or not propagate(row, lp, node):
             break
-        cap = 0.0 if size.by_margin else (worth - size.cost_base) / size.cost_unit
-        bound = minimise(row.segments, model, node, basis, model.objective, cap)
+        if state.maximises_slack:
+            objective_cutoff = 0.0
+        else:
+            objective_cutoff = (cost_cutoff - state.cost_base) / state.cost_unit
+        bound = minimise(row.segments, lp, node, basis, lp.objective, objective_cutoff)
         if bound == math.inf:
             break
-        if not size.by_margin:
-            bound = bound * size.cost_unit + size.cost_base
-            memory.bounds[depth] = max(memory.bounds[depth], bound)
+        if not state.maximises_slack:
+            least_cost = bound * state.cost_unit + state.cost_base
+            scratch.bounds[depth] = max(scratch.bounds[depth], least_cost)
+
+        # The nearest point comes last, since `choose_split` reads its shortfalls.
+        cost_before = result.cost
         is_accepted = NO
         for is_outward in (YES, NO):
-            round_off(row, model, node, basis[VALUES], memory.points[0], is_outward)
-            is_accepted = offer(row, memory.points, best, aim.cost_cutoff)
-        if best.result.cost < before:
+            round_optimum(row, lp, node, basis[VALUES], point, is_outward)
+            is_accepted = offer(row, scratch.points, incumbent, limits.cost_cutoff)
+        if result.cost < cost_before:
             continue
-        taken = narrow(row, model, node, basis, cap) if narrowings > 0 else 0.0
-        if taken > 0:
-            narrowings = narrowings - 1 if taken > _MUCH else 0
-            continue
-        division = divide(row, model, node, basis)
-        if division[0] != NONE:
-            return division
-        if row.is_squared and size.sag > _LEAST_SAG:
-            size.sag = _LEAST_SAG
-        elif is_accepted or moves_a_real(row, memory.points[0]):  # only rounding keeps it open
-            best.result.unproved = min(best.result.unproved, memory.bounds[depth])
+
+        if fixing_rounds > 0:
+            removed = reduced_cost_fixing(row, lp, node, basis, objective_cutoff)
+            if removed > 0:
+                fixing_rounds = fixing_rounds - 1 if removed > _WORTH_ANOTHER_ROUND else 0
+                continue
+
+        split = choose_split(row, lp, node, basis)
+        if split.at != NONE:
+            return split
+        if row.is_squared and state.cut_tolerance > LEAST_PARABOLA_TOLERANCE:
+            state.cut_tolerance = LEAST_PARABOLA_TOLERANCE  # only the parabolas are still loose
+        elif is_accepted or moves_a_real(row, point):  # only rounding keeps the node open
+            result.unproved = min(result.unproved, scratch.bounds[depth])
             break
-        else:
-            return divide_anywhere(row, model, node, basis[VALUES])
-    return nothing
+        else:  # a discrete point is refused narrowly or by a no-good, so separate it from the rest
+            return any_split(row, lp, node, basis[VALUES])
+    return NO_SPLIT

@@ -1,181 +1,248 @@
-"""From a relaxation's optimum to a point, and to a division of the node that cuts it off.
+"""From a relaxation's optimum to a point, and to a split of the node that cuts the optimum off.
 
-A division is a range of the node, the end of its lower part, the start of its upper part, and
-whether to try the upper part first.
+Throughout, `values` has the optimum's value for each column.
 """
 
 import math
+from typing import NamedTuple
 
-from recopt.backends.search.kernels.relu.hulls import facet_at
+from recopt.backends.search.kernels.common import ANY, NO, NONE, REQUIRED, Array, Record
+from recopt.backends.search.kernels.relu.envelopes import facet_at
 from recopt.backends.search.kernels.relu.layout import (
-    ANY,
     CONSTRAINTS,
     DUALS,
     FACTORS,
     OWNERS,
-    TOLERANCE,
     VALUES,
-    Model,
-    Row,
+    LinearRelaxation,
+    NetworkRow,
 )
 from recopt.backends.search.kernels.relu.segments import (
     allowed_from,
     boundary_beside,
     curve_at,
-    locate,
     nearest_allowed,
+    segment_at,
 )
-from recopt.backends.search.kernels.relu.simplex import clear
-from recopt.backends.search.kernels.trees.layout import NO, NONE, Array, Record
+from recopt.backends.search.kernels.relu.vectors import clear
 from recopt.compiling import lean_kernel
+from recopt.tolerances import LP_FEASIBILITY, LP_LEAST_BRANCHING_WEIGHT
 
-Division = tuple[int, float, float, bool]
+# Besides the current basis, a unit's score counts its weights and the height of its triangle.
+_INFLUENCE_WEIGHT = 0.01
+_HEIGHT_WEIGHT = 0.5
+_BALL_CUT_DISCOUNT = 0.3  # such a unit is bounded well already
 
-# A unit's score also looks past the basis in hand: at its weights, and at its whole triangle.
-_BY_INFLUENCE, _BY_HEIGHT, _IF_CAPPED = 0.01, 0.5, 0.3
-_LEAST_PRESSURE = 1e-6
+
+class RangeSplit(NamedTuple):
+    """One child's range ends at `below`, and the other's starts at `above`."""
+
+    at: int  # which of the node's ranges is split
+    below: float
+    above: float
+    is_upper_first: bool
+
+
+NO_SPLIT = RangeSplit(NONE, 0.0, 0.0, NO)
 
 
 @lean_kernel
-def round_off(
-    row: Row, model: Model, node: Array, values: Array, point: Array, is_outward: bool
+def round_optimum(
+    row: NetworkRow,
+    lp: LinearRelaxation,
+    node: Array,
+    values: Array,
+    point: Array,
+    is_outward: bool,
 ) -> None:
-    """The nearest allowed point; or, if it `is_outward`, the next one away from the old row."""
-    for a in range(len(point)):
-        variable, place = row.variables[a], point[a]
-        place.segment, place.value = variable.nearest, row.segments[variable.nearest].anchor
-        most = 1e-6 if is_outward else 0.5
-        for k in range(variable.first_coordinate, variable.stop_coordinate):
-            own = model.coordinates[k]
-            if not variable.is_flat:
-                place.value = _rounded(row, own, node[k], values[k], is_outward)
-                place.segment = locate(row.segments, own.first, own.stop, place.value)
-            elif values[k] > most:
-                most, place.segment = values[k], own.chooses
-                place.value = row.segments[own.chooses].anchor
+    """Write to `point` the allowed point nearest to the optimum.
 
-
-@lean_kernel
-def _rounded(row: Row, own: Record, within: Record, x: float, is_outward: bool) -> float:
-    value = own.origin + own.scale * x * (abs(x) > TOLERANCE)
-    value = min(max(value, within.low), within.high)
-    if is_outward:
-        value = allowed_from(row.segments, own.first, own.stop, value, 1.0 if x > 0 else -1.0)
-    else:
-        value = nearest_allowed(row.segments, own.first, own.stop, value)
-    return min(max(value, within.low), within.high)
-
-
-@lean_kernel
-def divide(row: Row, model: Model, node: Array, basis: Array) -> Division:
-    """An alternative that fails; else the unit or bend whose relaxation activities most by being
-    wrong; else a value that is not allowed. The range is NONE if the relaxation is right.
-
-    The point that was judged last must be the optimum, rounded off.
+    If it `is_outward`, each variable is rounded away from its old value instead.
     """
-    size, values, pressure = model.size, basis[VALUES], basis[FACTORS]
+    for i in range(len(point)):
+        variable, place = row.variables[i], point[i]
+        place.segment = variable.nearest
+        place.value = row.segments[variable.nearest].anchor
+        largest = 1e-6 if is_outward else 0.5  # what a binary coordinate must exceed to be chosen
+        for k in range(variable.first_coordinate, variable.stop_coordinate):
+            coordinate = lp.coordinates[k]
+            if not variable.is_flat:
+                place.value = _rounded(row, coordinate, node[k], values[k], is_outward)
+                place.segment = segment_at(
+                    row.segments, coordinate.first, coordinate.stop, place.value
+                )
+            elif values[k] > largest:
+                largest = values[k]
+                place.segment = coordinate.chooses
+                place.value = row.segments[coordinate.chooses].anchor
+
+
+@lean_kernel
+def _rounded(
+    row: NetworkRow, coordinate: Record, limits: Record, x: float, is_outward: bool
+) -> float:
+    """The allowed value within `limits` that the coordinate `x` rounds to."""
+    is_noise = abs(x) <= LP_FEASIBILITY
+    value = coordinate.origin if is_noise else coordinate.origin + coordinate.scale * x
+    value = min(max(value, limits.low), limits.high)
+    if is_outward:
+        direction = 1.0 if x > 0 else -1.0
+        value = allowed_from(row.segments, coordinate.first, coordinate.stop, value, direction)
+    else:
+        value = nearest_allowed(row.segments, coordinate.first, coordinate.stop, value)
+    return min(max(value, limits.low), limits.high)
+
+
+@lean_kernel
+def choose_split(row: NetworkRow, lp: LinearRelaxation, node: Array, basis: Array) -> RangeSplit:
+    """What to branch on; NO_SPLIT if the relaxation is exact at its optimum.
+
+    First comes a required disjunction that fails; then the unit or the bent curve whose relaxation
+    helps the objective most; then a value that is not allowed. The point that was evaluated last
+    must be the rounded optimum.
+    """
     for c in range(len(row.clauses)):
-        clause, at = row.clauses[c], len(model.coordinates) + len(model.lines) + c
-        is_open = clause.kind == ANY and node[at].low < node[at].high
-        if is_open and clause.is_required and clause.shortfall > 0:
-            return at, node[at].low, node[at].low + 1, NO
-    clear(pressure, size.lp_variables)
-    for j in range(size.lp_variables):
+        clause = row.clauses[c]
+        at = len(lp.coordinates) + len(lp.lines) + c
+        is_undecided = clause.kind == ANY and node[at].low < node[at].high
+        if is_undecided and clause.status == REQUIRED and clause.shortfall > 0:
+            return RangeSplit(
+                at, node[at].low, node[at].low + 1, NO
+            )  # its first child, or the rest
+
+    # By column, the duals of the constraints that relax it: how much its error may be worth.
+    n = lp.state.column_count
+    values, dual_weights = basis[VALUES], basis[FACTORS]
+    clear(dual_weights, n)
+    for j in range(n):
         owner = int(basis[OWNERS, j])
         if owner != NONE:
-            pressure[owner] += basis[DUALS, j] * abs(basis[CONSTRAINTS + j, owner])
-    unit_score, at_unit = _at_unit(model, node, values, pressure)
-    bend_score, at_bend = _at_bend(row, model, node, values, pressure)
+            dual_weights[owner] += basis[DUALS, j] * abs(basis[CONSTRAINTS + j, owner])
+
+    unit_score, unit_split = _best_unit(lp, node, values, dual_weights)
+    bend_score, bend_split = _best_bend(row, lp, node, values, dual_weights)
     if unit_score > 0 or bend_score > 0:
-        return at_unit if unit_score > bend_score else at_bend
-    return _at_fraction(row, model, node, values)
+        return unit_split if unit_score > bend_score else bend_split
+    return _most_fractional(row, lp, node, values)
 
 
 @lean_kernel
-def _at_unit(model: Model, node: Array, values: Array, pressure: Array) -> tuple[float, Division]:
-    """`pressure` is, by LP variable, what the objective pays for the constraints that relax it."""
-    most, division = 0.0, (NONE, 0.0, 0.0, NO)
-    for k in range(model.size.lines):
-        at = len(model.coordinates) + k
-        line, own, z = model.lines[k], node[at], model.levels[k]
-        if line.output != NONE and own.low < 0 < own.high:
-            excess = values[line.output] - max(z, 0.0)
-            height = own.high * own.low / (own.low - own.high)
-            score = pressure[line.output] + _BY_INFLUENCE * line.influence + _LEAST_PRESSURE
-            score *= (excess + _BY_HEIGHT * height) * (_IF_CAPPED if line.is_capped else 1.0)
-            if excess > TOLERANCE and score > most:
-                most, division = score, (at, 0.0, 0.0, z > 0)
-    return most, division
+def _best_unit(
+    lp: LinearRelaxation, node: Array, values: Array, dual_weights: Array
+) -> tuple[float, RangeSplit]:
+    """Of the units whose output is too high, the best score, and that unit's split at 0."""
+    best_score, best_split = 0.0, NO_SPLIT
+    for k in range(lp.state.line_count):
+        at = len(lp.coordinates) + k
+        line, limits, unit_input = lp.lines[k], node[at], lp.line_values[k]
+        if line.output != NONE and limits.low < 0 < limits.high:
+            excess = values[line.output] - max(unit_input, 0.0)
+            triangle_height = limits.high * limits.low / (limits.low - limits.high)
+            error = excess + _HEIGHT_WEIGHT * triangle_height
+            if line.has_ball_cut:
+                error *= _BALL_CUT_DISCOUNT
+            weight = dual_weights[line.output] + _INFLUENCE_WEIGHT * line.influence
+            score = (weight + LP_LEAST_BRANCHING_WEIGHT) * error
+            if excess > LP_FEASIBILITY and score > best_score:
+                best_score = score
+                best_split = RangeSplit(at, 0.0, 0.0, unit_input > 0)
+    return best_score, best_split
 
 
 @lean_kernel
-def _at_bend(
-    row: Row, model: Model, node: Array, values: Array, pressure: Array
-) -> tuple[float, Division]:
-    most, division = 0.0, (NONE, 0.0, 0.0, NO)
-    for envelope in model.envelopes[: model.size.envelopes]:
-        k, own = envelope.coordinate, model.coordinates[envelope.coordinate]
-        value = _rounded(row, own, node[k], values[k], NO)
-        excess = _height(row, envelope, own, value) - envelope.sign * values[envelope.lp_variable]
-        score = (pressure[envelope.lp_variable] + _LEAST_PRESSURE) * excess
-        if excess > 10 * TOLERANCE and score > most and envelope.lean == 0:
-            below, above = _deepest_bend(row, model, envelope, values[k], value)
+def _best_bend(
+    row: NetworkRow, lp: LinearRelaxation, node: Array, values: Array, dual_weights: Array
+) -> tuple[float, RangeSplit]:
+    """Of the curves that lie off their envelopes, the best score, and that coordinate's split."""
+    best_score, best_split = 0.0, NO_SPLIT
+    for e in range(lp.state.envelope_count):
+        envelope = lp.envelopes[e]
+        k = envelope.coordinate
+        coordinate = lp.coordinates[k]
+        value = _rounded(row, coordinate, node[k], values[k], NO)
+        error = (
+            _true_height(row, envelope, coordinate, value) - envelope.sign * values[envelope.column]
+        )
+        score = (dual_weights[envelope.column] + LP_LEAST_BRANCHING_WEIGHT) * error
+        is_parabola = envelope.curvature_root != 0  # convex, so branching gains nothing
+        if error > 10 * LP_FEASIBILITY and score > best_score and not is_parabola:
+            below, above = _deepest_bend(row, lp, envelope, values[k], value)
             if node[k].low <= below < above <= node[k].high:
-                most, division = score, (k, below, above, value >= above)
-    return most, division
+                best_score = score
+                best_split = RangeSplit(k, below, above, value >= above)
+    return best_score, best_split
 
 
 @lean_kernel
-def _at_fraction(row: Row, model: Model, node: Array, values: Array) -> Division:
-    """The coordinate that is farthest from an allowed value, which favours coarse grids."""
-    most, division = TOLERANCE, (NONE, 0.0, 0.0, NO)
-    for k in range(model.size.coordinates):
-        own = model.coordinates[k]
-        value = _rounded(row, own, node[k], values[k], NO)
-        off = values[k] - (value - own.origin) / own.scale
-        if abs(off) > most:
-            way = 1.0 if off > 0 else -1.0
-            below, above = boundary_beside(row.segments, own.first, own.stop, value, way)
-            if node[k].low <= below and above <= node[k].high:
-                most, division = abs(off), (k, below, above, off < 0)
-    return division
-
-
-@lean_kernel
-def _height(row: Row, envelope: Record, own: Record, value: float) -> float:
-    segment = row.segments[locate(row.segments, own.first, own.stop, value)]
+def _true_height(row: NetworkRow, envelope: Record, coordinate: Record, value: float) -> float:
+    """The curve at an allowed value, in the sign and the scale of its envelope."""
+    segment = row.segments[segment_at(row.segments, coordinate.first, coordinate.stop, value)]
     height = curve_at(row.entries, row.curves[envelope.curve], segment, value)
     return envelope.sign * height / envelope.scale
 
 
 @lean_kernel
 def _deepest_bend(
-    row: Row, model: Model, envelope: Record, x: float, value: float
+    row: NetworkRow, lp: LinearRelaxation, envelope: Record, x: float, value: float
 ) -> tuple[float, float]:
-    """The gap between two segments at which the curve is farthest from the facet under `x`."""
-    own, facet = model.coordinates[envelope.coordinate], facet_at(row.segments, model, envelope, x)
-    deepest, found = 0.0, (math.inf, math.inf)
-    for s in range(own.first, own.stop - 1):
+    """The boundary between two segments at which the curve is farthest from the facet at `x`.
+
+    `value` is `x` rounded. Returns the values on either side; inf if there is no such boundary.
+    """
+    coordinate = lp.coordinates[envelope.coordinate]
+    facet = facet_at(row.segments, lp, envelope, x)
+    deepest = 0.0
+    boundary = (math.inf, math.inf)
+    for s in range(coordinate.first, coordinate.stop - 1):
         below, above = row.segments[s].high, row.segments[s + 1].low
-        start, end = (below - own.origin) / own.scale, (above - own.origin) / own.scale
+        start = (below - coordinate.origin) / coordinate.scale
+        end = (above - coordinate.origin) / coordinate.scale
         is_near = (facet.start <= start and end <= facet.end) or below <= value <= above
         if is_near and envelope.low <= below and above <= envelope.high:
-            before = _height(row, envelope, own, below) - facet.height - facet.slope * start
-            after = _height(row, envelope, own, above) - facet.height - facet.slope * end
-            depth = max(abs(before), abs(after)) + abs(after - before)
+            before = (
+                _true_height(row, envelope, coordinate, below) - facet.height - facet.slope * start
+            )
+            after = (
+                _true_height(row, envelope, coordinate, above) - facet.height - facet.slope * end
+            )
+            depth = max(abs(before), abs(after)) + abs(after - before)  # a jump counts twice
             if depth > deepest:
-                deepest, found = depth, (below, above)
-    return found
+                deepest = depth
+                boundary = (below, above)
+    return boundary
 
 
 @lean_kernel
-def divide_anywhere(row: Row, model: Model, node: Array, values: Array) -> Division:
-    """Beside the optimum, on the first coordinate that has another step or segment."""
-    for k in range(model.size.coordinates):
-        own = model.coordinates[k]
-        value = _rounded(row, own, node[k], values[k], NO)
-        for way in (1.0, -1.0):
-            below, above = boundary_beside(row.segments, own.first, own.stop, value, way)
+def _most_fractional(
+    row: NetworkRow, lp: LinearRelaxation, node: Array, values: Array
+) -> RangeSplit:
+    """Split the coordinate that is farthest from an allowed value, which favours coarse grids."""
+    farthest, best_split = LP_FEASIBILITY, NO_SPLIT
+    for k in range(lp.state.coordinate_count):
+        coordinate = lp.coordinates[k]
+        value = _rounded(row, coordinate, node[k], values[k], NO)
+        fraction = values[k] - (value - coordinate.origin) / coordinate.scale
+        if abs(fraction) > farthest:
+            direction = 1.0 if fraction > 0 else -1.0
+            below, above = boundary_beside(
+                row.segments, coordinate.first, coordinate.stop, value, direction
+            )
             if node[k].low <= below and above <= node[k].high:
-                return k, below, above, way < 0
-    return NONE, 0.0, 0.0, NO
+                farthest = abs(fraction)
+                best_split = RangeSplit(k, below, above, fraction < 0)
+    return best_split
+
+
+@lean_kernel
+def any_split(row: NetworkRow, lp: LinearRelaxation, node: Array, values: Array) -> RangeSplit:
+    """Split beside the optimum, on the first coordinate that has another step or segment."""
+    for k in range(lp.state.coordinate_count):
+        coordinate = lp.coordinates[k]
+        value = _rounded(row, coordinate, node[k], values[k], NO)
+        for direction in (1.0, -1.0):
+            below, above = boundary_beside(
+                row.segments, coordinate.first, coordinate.stop, value, direction
+            )
+            if node[k].low <= below and above <= node[k].high:
+                return RangeSplit(k, below, above, direction < 0)
+    return NO_SPLIT

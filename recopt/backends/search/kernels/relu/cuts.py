@@ -1,126 +1,161 @@
-"""The relaxation's constraints at a node, each made when the basis's point breaks it most.
+"""Solve the relaxation at a node. A constraint is made only when the point violates it most.
 
-LP variables and lines keep to their ranges, and envelopes to their facets. A unit with the input
-z in [l, u] and the output h keeps to the triangle (Ehlers, 2017), which is exact if l >= 0 or u
-<= 0:
+Columns and lines keep to their ranges, and envelopes to their facets. A unit with the input z in
+[l, u] and the output h keeps to the triangle (Ehlers, 2017)
 
-    h >= 0,   h >= z,   h <= u (z - l) / (u - l).
+    h >= 0,   h >= z,   h <= u (z - l) / (u - l),
+
+which is exact if l >= 0 or u <= 0.
 """
 
 import math
 
-from recopt.backends.search.kernels.relu.hulls import facet_at
-from recopt.backends.search.kernels.relu.layout import (
-    CUT,
-    DUALS,
-    LAST_BIT,
-    TOLERANCE,
-    VALUES,
-    Model,
-)
+from recopt.backends.search.kernels.common import NONE, Array
+from recopt.backends.search.kernels.relu.envelopes import facet_at
+from recopt.backends.search.kernels.relu.layout import CUT, DUALS, VALUES, LinearRelaxation
 from recopt.backends.search.kernels.relu.simplex import (
-    add_multiple,
-    admit,
-    clear,
-    dot,
-    is_refuted,
-    proved,
+    pivot,
+    proved_bound,
+    proves_infeasible,
     restart,
-    set_multiple,
 )
-from recopt.backends.search.kernels.trees.layout import NONE, Array
+from recopt.backends.search.kernels.relu.vectors import add_multiple, clear, dot, set_multiple
 from recopt.compiling import lean_kernel
+from recopt.tolerances import LP_FEASIBILITY, ROUNDING_ERROR
 
-_PIVOTS_A_LP_VARIABLE = 20
+_PIVOTS_PER_COLUMN = 20
 
 
 @lean_kernel
 def minimise(
-    segments: Array, model: Model, node: Array, basis: Array, objective: Array, cap: float
+    segments: Array,
+    lp: LinearRelaxation,
+    node: Array,
+    basis: Array,
+    objective: Array,
+    cutoff: float,
 ) -> float:
-    """A lower bound on ``objective v`` at the node; inf if it is proved to exceed `cap`.
+    """A proved lower bound on ``objective v`` at the node; inf if it is proved to exceed `cutoff`.
 
-    The basis must be one for this objective. If it goes astray, it is started afresh, once.
+    `basis` must be dual feasible for this objective, and is pivoted to the optimum. If rounding has
+    spoilt it, it is started afresh, once.
     """
-    size, n, lower, upper = model.size, model.size.lp_variables, model.lower, model.upper
+    state, lower, upper = lp.state, lp.lower, lp.upper
+    n = state.column_count
     for attempt in range(2):
-        if attempt:
+        if attempt > 0:
             restart(basis, n, objective, lower, upper)
-        for _ in range(_PIVOTS_A_LP_VARIABLE * (n + 5)):
-            size.work += n
+        for _ in range(_PIVOTS_PER_COLUMN * (n + 5)):
+            state.work += n
             value = dot(objective, basis[VALUES], n)
-            if value > cap and proved(basis, n, objective, basis[DUALS], lower, upper) > cap:
+            if (
+                value > cutoff
+                and proved_bound(basis, n, objective, basis[DUALS], lower, upper) > cutoff
+            ):
                 return math.inf
-            side, owner = _most_broken(segments, model, node, basis[VALUES], basis[CUT])
-            if side == -math.inf or model.clock[0] >= size.deadline:
-                bound = proved(basis, n, objective, basis[DUALS], lower, upper)
-                if attempt or value - bound < 1e3 * TOLERANCE:
+            side, owner = _most_violated(segments, lp, node, basis[VALUES], basis[CUT])
+            if side == -math.inf or lp.clock[0] >= state.deadline:
+                bound = proved_bound(basis, n, objective, basis[DUALS], lower, upper)
+                is_accurate = value - bound < 1e3 * LP_FEASIBILITY
+                if is_accurate or attempt > 0:
                     return bound
                 break
-            if not admit(basis, n, side, owner):
-                if is_refuted(basis, n, side, lower, upper):
+            if not pivot(basis, n, side, owner):
+                if proves_infeasible(basis, n, side, lower, upper):
                     return math.inf
                 break
-    return proved(basis, n, objective, basis[DUALS], lower, upper)
+    return proved_bound(basis, n, objective, basis[DUALS], lower, upper)
 
 
 @lean_kernel
-def _most_broken(
-    segments: Array, model: Model, node: Array, values: Array, cut: Array
+def _most_violated(
+    segments: Array, lp: LinearRelaxation, node: Array, values: Array, cut: Array
 ) -> tuple[float, int]:
-    """Write the constraint to `cut`. Returns its right side, or -inf if none is broken, and the
-    LP variable whose relaxation it is, if any.
+    """Find the constraint ``cut v >= side`` that the point `values` violates most.
 
-    The constraint is ``of_line * line + of_lp_variable * lp_variable + of_other * other >= side``.
+    Writes to `cut` and ``lp.line_values``. Returns the side, or -inf if nothing is violated; and
+    the column whose relaxation the constraint belongs to, or NONE.
+
+    This is the innermost loop, so the form is written only at the end. Until then it is kept as
+
+        line_factor * line + column_factor * column + coordinate_factor * coordinate.
     """
-    size, levels, ranges = model.size, model.levels, node[len(model.coordinates) :]
-    worst, side, owner = TOLERANCE, -math.inf, NONE
-    line, of_line, lp_variable, of_lp_variable, other, of_other = NONE, 0.0, NONE, 0.0, NONE, 0.0
-    clear(levels, size.lines)
-    for i in range(size.lp_variables):
-        if values[i] != 0:
-            add_multiple(levels, values[i], model.transposed[i], size.lines)
-        if model.lower[i] - values[i] > worst:
-            worst, side = model.lower[i] - values[i], model.lower[i]
-            lp_variable, of_lp_variable, owner = i, 1.0, NONE
-        elif values[i] - model.upper[i] > worst:
-            worst, side = values[i] - model.upper[i], -model.upper[i]
-            lp_variable, of_lp_variable, owner = i, -1.0, i
-    for e in range(size.envelopes):
-        envelope = model.envelopes[e]
+    state, line_values = lp.state, lp.line_values
+    worst = LP_FEASIBILITY
+    side = -math.inf
+    owner = NONE
+    line, line_factor = NONE, 0.0
+    column, column_factor = NONE, 0.0
+    coordinate, coordinate_factor = NONE, 0.0
+
+    # The columns' bounds. The same pass adds up the lines' forms.
+    clear(line_values, state.line_count)
+    for j in range(state.column_count):
+        if values[j] != 0:
+            add_multiple(line_values, values[j], lp.transposed[j], state.line_count)
+        if lp.lower[j] - values[j] > worst:
+            worst = lp.lower[j] - values[j]
+            column, column_factor, side = j, 1.0, lp.lower[j]
+            owner = NONE
+        elif values[j] - lp.upper[j] > worst:
+            worst = values[j] - lp.upper[j]
+            column, column_factor, side = j, -1.0, -lp.upper[j]
+            owner = j
+
+    # The envelopes' facets.
+    for e in range(state.envelope_count):
+        envelope = lp.envelopes[e]
         x = values[envelope.coordinate]
-        facet = facet_at(segments, model, envelope, x)
-        broken = facet.height + facet.slope * x - envelope.sign * values[envelope.lp_variable]
-        if broken > worst * (1 + abs(facet.slope)) and (envelope.lean == 0 or broken > size.sag):
-            worst, side, owner = broken / (1 + abs(facet.slope)), facet.height, envelope.lp_variable
-            lp_variable, of_lp_variable = envelope.lp_variable, envelope.sign
-            other, of_other = envelope.coordinate, -facet.slope
-    for k in range(size.lines):
-        own, low, high = model.lines[k], ranges[k].low, ranges[k].high
-        levels[k] += own.constant
-        z, h = levels[k], values[own.output] if own.output != NONE else 0.0
-        factor, through, need, broken = 1.0, 0.0, low, (low - z) * own.weight
+        facet = facet_at(segments, lp, envelope, x)
+        violation = facet.height + facet.slope * x - envelope.sign * values[envelope.column]
+        norm = 1 + abs(facet.slope)
+        if violation > worst * norm and (
+            envelope.curvature_root == 0 or violation > state.cut_tolerance
+        ):
+            worst = violation / norm
+            column, column_factor, side = envelope.column, envelope.sign, facet.height
+            coordinate, coordinate_factor = envelope.coordinate, -facet.slope
+            owner = envelope.column
+
+    # The lines' ranges and the units' triangles, each as ``of_z * z + of_h * h >= rhs``.
+    line_ranges = node[len(lp.coordinates) :]
+    for k in range(state.line_count):
+        current = lp.lines[k]
+        low, high = line_ranges[k].low, line_ranges[k].high
+        line_values[k] += current.constant
+        z = line_values[k]
+        of_z, of_h, rhs = 1.0, 0.0, low
+        violation = (low - z) * current.weight
         if z > high:
-            factor, need, broken = -1.0, -high, (z - high) * own.weight
-        if own.output != NONE and high > 0:
+            of_z, rhs = -1.0, -high
+            violation = (z - high) * current.weight
+        if current.output != NONE and high > 0:
+            h = values[current.output]
             slope = high / (high - low) if low < 0 else 1.0
             height = -slope * min(low, 0.0)
-            if (z - h) * own.weight > broken:
-                factor, through, need, broken = -1.0, 1.0, 0.0, (z - h) * own.weight
-            if (h - slope * z - height) * own.weight > broken:
-                factor, through, need = slope, -1.0, -height
-                broken = (h - slope * z - height) * own.weight
-        if broken > worst:
-            shift = factor * own.constant
-            worst, side = broken, need - shift - 8 * LAST_BIT * (abs(need) + abs(shift))
-            line, of_line, lp_variable, of_lp_variable = k, factor, own.output, through
-            other, owner = NONE, own.output if through < 0 else own.owner
+            below_triangle = (z - h) * current.weight
+            if below_triangle > violation:
+                of_z, of_h, rhs = -1.0, 1.0, 0.0
+                violation = below_triangle
+            above_triangle = (h - slope * z - height) * current.weight
+            if above_triangle > violation:
+                of_z, of_h, rhs = slope, -1.0, -height
+                violation = above_triangle
+        if violation > worst:
+            worst = violation
+            shift = of_z * current.constant
+            side = rhs - shift - 8 * ROUNDING_ERROR * (abs(rhs) + abs(shift))
+            line, line_factor = k, of_z
+            column, column_factor = current.output, of_h
+            coordinate = NONE
+            owner = current.output if of_h < 0 else current.owner
+
     if line == NONE:
-        clear(cut, size.lp_variables)
+        clear(cut, state.column_count)
     else:
-        set_multiple(cut, of_line, model.forms[line], size.lp_variables)
-    if lp_variable != NONE:
-        cut[lp_variable] += of_lp_variable
-    if other != NONE:
-        cut[other] += of_other
+        set_multiple(cut, line_factor, lp.forms[line], state.column_count)
+    if column != NONE:
+        cut[column] += column_factor
+    if coordinate != NONE:
+        cut[coordinate] += coordinate_factor
     return side, owner

@@ -1,99 +1,143 @@
-"""Solve a block of rows: a first action by descent, then searches under cost cutoffs."""
+"""Solve a block of rows: a first action by descent, then branch and bound under cost cutoffs."""
 
 import math
 
-from recopt.backends.search.kernels.relu.branch import FINISHED, IMPROVED, Aim, search
-from recopt.backends.search.kernels.relu.layout import Best, Memory, Model, Row
+from recopt.backends.search.kernels.common import Array, Request, Results
+from recopt.backends.search.kernels.relu.branch import (
+    FINISHED,
+    IMPROVED,
+    SearchLimits,
+    branch_and_bound,
+)
+from recopt.backends.search.kernels.relu.layout import (
+    LinearRelaxation,
+    NetworkIncumbent,
+    NetworkRow,
+    NetworkScratch,
+)
 from recopt.backends.search.kernels.relu.local_search import descend
-from recopt.backends.search.kernels.relu.points import worth_having
+from recopt.backends.search.kernels.relu.points import cutoff_to_improve
 from recopt.backends.search.kernels.relu.segments import open_segments
-from recopt.backends.search.kernels.trees.layout import Array, Request, Results
 from recopt.compiling import entry_kernel, lean_kernel
+from recopt.tolerances import HIGHEST_COST_FACTOR
 
-_SHARE_FOR_PROOF = 0.85  # of a row's time; if that fails, a lower bound is raised
+_SHARE_FOR_PROOF = 0.85  # of a row's time; after that, only the lower bound is raised
 _SHARE_FOR_SEARCH = 0.95  # the rest is for moving an action clear of rounding
-_NODES_AT_FIRST = 5_000.0
-_WORTH_A_RESTART = 0.7  # of the cost cutoff that the relaxation was made for
-_LARGEST = 1e300
+_NODES_AT_FIRST = 5_000.0  # for going straight for the proof
+_WORTH_A_RESTART = 0.7  # an action this share of the cutoff is worth a new, tighter relaxation
+_LARGEST_COST = 1e300
 
 
 @entry_kernel
 def solve_network_rows(
-    block: Row,
-    first_refusal: Array,
-    model: Model,
-    memory: Memory,
+    block: NetworkRow,
+    first_no_good: Array,
+    lp: LinearRelaxation,
+    scratch: NetworkScratch,
     request: Request,
     results: Results,
     positions: Array,
 ) -> None:
-    """In `block`, the pieces, entries, totals at rest and constraints have one more variable in
-    front."""
+    """Solve each row, and write to `results` and to `positions` (rows by variables).
+
+    In `block`, the pieces, entries, constants and constraints have a first dimension for the rows.
+    The no-goods of row r are ``first_no_good[r]:first_no_good[r + 1]``.
+    """
     for r in range(len(positions)):
-        if model.clock[0] == math.inf:
+        if lp.clock[0] == math.inf:  # interrupted
             return
-        first, stop = first_refusal[r], first_refusal[r + 1]
-        row = Row(
-            block.terms,
-            block.is_box,
-            block.is_squared,
-            block.cost_step,
-            block.first_limit,
-            block.variables,
-            block.pieces[r],
-            block.curves,
-            block.entries[r],
-            block.layers,
-            block.weights,
-            block.rest[r],
-            block.constraints[r],
-            block.clauses,
-            block.refused_by[first:stop],
-            block.refused[first:stop],
-            block.segments,
-            block.totals,
+        first, stop = first_no_good[r], first_no_good[r + 1]
+        row = NetworkRow(
+            term_count=block.term_count,
+            is_max=block.is_max,
+            is_squared=block.is_squared,
+            cost_step=block.cost_step,
+            first_limit=block.first_limit,
+            variables=block.variables,
+            pieces=block.pieces[r],
+            curves=block.curves,
+            entries=block.entries[r],
+            layers=block.layers,
+            weights=block.weights,
+            constants=block.constants[r],
+            constraints=block.constraints[r],
+            clauses=block.clauses,
+            no_good_owners=block.no_good_owners[first:stop],
+            no_goods=block.no_goods[first:stop],
+            segments=block.segments,
+            totals=block.totals,
         )
-        cost_cutoff, result = min(request.cost_cutoff[r], _LARGEST), results.summary[r]
-        found = results.points[r], positions[r], results.verdicts[r]
-        best = Best(result, found[0], found[1], found[2], cost_cutoff, request.gap, row.cost_step)
+        result = results.summary[r]
         result.cost = result.bound = result.unproved = math.inf
-        model.size.work = 0.0
-        if open_segments(row, cost_cutoff):
-            _solve_row(row, model, memory, best, request.seconds[r], request.first_witness)
-        result.work = model.size.work
+        incumbent = NetworkIncumbent(
+            result=result,
+            pieces=results.points[r],
+            positions=positions[r],
+            verdicts=results.verdicts[r],
+            cost_cutoff=min(request.cost_cutoff[r], _LARGEST_COST),
+            gap=request.gap,
+            cost_step=row.cost_step,
+        )
+        lp.state.work = 0.0
+        if open_segments(row, incumbent.cost_cutoff):
+            _solve_row(row, lp, scratch, incumbent, request.seconds[r], request.first_witness)
+        result.work = lp.state.work
 
 
 @lean_kernel
 def _solve_row(
-    row: Row, model: Model, memory: Memory, best: Best, seconds: float, first_witness: bool
+    row: NetworkRow,
+    lp: LinearRelaxation,
+    scratch: NetworkScratch,
+    incumbent: NetworkIncumbent,
+    seconds: float,
+    first_witness: bool,
 ) -> None:
-    """Go for the proof at once. If that is hard, prove lower levels out of reach first.
+    """Search under cost cutoffs until the lower bound meets the incumbent, or time runs out.
 
-    Their bounds on the units are tighter, so a cheaper action is sooner found there, and a row
-    that runs out of time has a bound. Under a maximum, levels also end a run of small activities.
+    Each cutoff lies a `share` of the way from the bound to the incumbent. The first search goes
+    all the way. If that is hard, lower cutoffs come first: they give tighter bounds on the units,
+    so a cheaper action is sooner found, and a row that runs out of time still has a bound.
     """
-    size, result, started = model.size, best.result, model.clock[0]
-    descend(row, memory.points, best, model.clock, started + seconds)
-    dearest, is_late = _dearest(row), False
-    bound, share, most_nodes, improvements = 0.0, 1.0, _NODES_AT_FIRST, 0
-    size.deadline = started + _SHARE_FOR_PROOF * seconds
-    while bound < result.cost and not (first_witness and result.cost < math.inf):
-        top = min(worth_having(best), dearest)
-        level = bound + share * (top - bound) if share < 1 else top
-        size.by_margin = row.is_box or (level == dearest and result.cost == math.inf)
-        enough = level if size.by_margin or first_witness else _WORTH_A_RESTART * level
-        memory.bounds[0] = bound
-        outcome = search(row, model, memory, best, Aim(level, enough, most_nodes))
-        improvements = improvements + 1 if outcome == IMPROVED else 0
+    state, result = lp.state, incumbent.result
+    started = lp.clock[0]
+    descend(row, scratch.points, incumbent, lp.clock, started + seconds)
+    highest_cost = _highest_cost(row)
+    state.deadline = started + _SHARE_FOR_PROOF * seconds
+    bound = 0.0
+    share = 1.0
+    most_nodes = _NODES_AT_FIRST
+    improvements_in_a_run = 0
+    has_given_up_proof = False
+    while bound < result.cost:
+        if first_witness and result.cost < math.inf:
+            break
+        top = min(cutoff_to_improve(incumbent), highest_cost)
+        cutoff = bound + share * (top - bound) if share < 1 else top
+        cost_limits_nothing = cutoff == highest_cost and result.cost == math.inf
+        state.maximises_slack = row.is_max or cost_limits_nothing
+        any_will_do = state.maximises_slack or first_witness
+        good_enough = cutoff if any_will_do else _WORTH_A_RESTART * cutoff
+        scratch.bounds[0] = bound
+        limits = SearchLimits(cutoff, good_enough, most_nodes)
+        outcome = branch_and_bound(row, lp, scratch, incumbent, limits)
+
+        improvements_in_a_run = improvements_in_a_run + 1 if outcome == IMPROVED else 0
         if outcome == FINISHED:
-            bound = result.cost if level == top or result.cost <= level else level
-            share = share if is_late else share + 0.25
+            is_proved = cutoff == top or result.cost <= cutoff
+            bound = result.cost if is_proved else cutoff
+            if not has_given_up_proof:
+                share += 0.25
         elif outcome == IMPROVED:
-            share = min(share, 0.5) if row.is_box and improvements > 3 else share
-        elif model.clock[0] < size.deadline:
-            share, most_nodes = 0.5, math.inf
-        elif not is_late:
-            is_late, share, size.deadline = True, 1 / 3, started + _SHARE_FOR_SEARCH * seconds
+            if row.is_max and improvements_in_a_run > 3:  # they may be tiny, so bisect instead
+                share = min(share, 0.5)
+        elif lp.clock[0] < state.deadline:  # it ran out of nodes
+            share = 0.5
+            most_nodes = math.inf
+        elif not has_given_up_proof:
+            has_given_up_proof = True
+            share = 1 / 3
+            state.deadline = started + _SHARE_FOR_SEARCH * seconds
         else:
             result.is_late = True
             break
@@ -101,14 +145,14 @@ def _solve_row(
 
 
 @lean_kernel
-def _dearest(row: Row) -> float:
-    """A cost that no action exceeds."""
+def _highest_cost(row: NetworkRow) -> float:
+    """A cost that no action exceeds: the sum of each variable's highest charge."""
     total = 0.0
     for variable in row.variables:
-        most = 0.0
+        highest = 0.0
         for p in range(variable.first_piece, variable.stop_piece):
             piece = row.pieces[p]
             if piece.charge < math.inf:
-                most = max(most, piece.charge + piece.rate * piece.length)
-        total += most**2 if row.is_squared else most
-    return min(total * (1 + 1e-9), _LARGEST)
+                highest = max(highest, piece.charge + piece.rate * piece.length)
+        total += highest**2 if row.is_squared else highest
+    return min(total * HIGHEST_COST_FACTOR, _LARGEST_COST)

@@ -1,29 +1,43 @@
-"""Adding a LP variable or a line to the model."""
+"""Adding a column or a line to the linear relaxation."""
 
 import math
 
-from recopt.backends.search.kernels.relu.layout import FAR, Model
-from recopt.backends.search.kernels.relu.simplex import dot
-from recopt.backends.search.kernels.trees.layout import NONE, Array
-from recopt.compiling import lean_kernel
+from recopt.backends.search.kernels.common import NONE, Array, Record
+from recopt.backends.search.kernels.relu.layout import FAR, LinearRelaxation
+from recopt.backends.search.kernels.relu.vectors import dot
+from recopt.compiling import inner_kernel, lean_kernel
 
 
 @lean_kernel
-def add_lp_variable(model: Model, low: float, high: float) -> int:
-    i = model.size.lp_variables
-    model.lower[i], model.upper[i], model.size.lp_variables = low, high, i + 1
-    return i
+def add_column(lp: LinearRelaxation, low: float, high: float) -> int:
+    """Returns the new column's index."""
+    j = lp.state.column_count
+    lp.state.column_count = j + 1
+    lp.lower[j], lp.upper[j] = low, high
+    return j
 
 
 @lean_kernel
-def add_line(model: Model, root: Array, form: Array, constant: float, scale: float) -> int:
-    """The form and the constant, divided by `scale`, with no limits yet."""
-    k, room = model.size.lines, model.forms.shape[1]
-    model.size.lines, line, own = k + 1, model.lines[k], root[len(model.coordinates) + k]
-    for i in range(room):
-        model.forms[k, i] = model.transposed[i, k] = form[i] / scale
-    line.constant, line.output, line.influence = constant / scale, NONE, 0.0
-    line.owner, line.is_capped = NONE, False
-    line.weight = 1 / max(math.sqrt(dot(model.forms[k], model.forms[k], room)), 0.1)
-    own.low, own.high = -FAR, FAR
+def add_line(lp: LinearRelaxation, root: Array, form: Array, constant: float, scale: float) -> int:
+    """Add ``(form v + constant) / scale``, with an open range at the `root`. Returns its index."""
+    k = lp.state.line_count
+    lp.state.line_count = k + 1
+    width = lp.forms.shape[1]
+    for j in range(width):
+        lp.forms[k, j] = lp.transposed[j, k] = form[j] / scale
+    line = lp.lines[k]
+    line.constant = constant / scale
+    line.weight = 1 / max(math.sqrt(dot(lp.forms[k], lp.forms[k], width)), 0.1)
+    line.output = NONE
+    line.has_ball_cut = False
+    line.influence = 0.0
+    line.owner = NONE
+    limits = line_range(lp, root, k)
+    limits.low, limits.high = -FAR, FAR
     return k
+
+
+@inner_kernel
+def line_range(lp: LinearRelaxation, node: Array, k: int) -> Record:
+    """The RANGE of line k at a node. Writing to it changes the node."""
+    return node[len(lp.coordinates) + k]

@@ -1,33 +1,36 @@
 """The arrays that the network kernels share.
 
 A row's problem is a list of *totals*: the cost terms, then the constraints' activities, then the
-networks' input columns and hidden units. Each starts from its value at rest. A *curve* adds one
-variable's part to one total, and is straight along each piece. A *layer* adds weighted totals to
+networks' inputs and hidden units. Each starts from a constant. A *curve* adds one variable's part
+to one total, and is straight along each of the variable's pieces. A *layer* adds weighted totals to
 later ones.
+
+In the linear relaxation, a *form* is a coefficient for each column, and a *line* is a form plus a
+constant, with a range that it must keep to.
+
+Throughout the kernels, the index i is a variable, s a segment, t a total or a constraint, j a
+column, and k a coordinate or a line.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from recopt.backends.search.kernels.trees.layout import Array, Record, record
+from recopt.backends.search.kernels.common import Array, Record, record
 
-LAST_BIT = 2.3e-16
-TOLERANCE = 1e-11  # by how much a point may break a constraint of unit size
-FAR = 1e30
-LEAF, ALL, ANY = 0, 1, 2
+FAR = 1e30  # stands in for infinity, where arithmetic must stay finite
 
-# The pieces of a flat variable are single values, which are their own numbers. The other fields are
-# about the cost cutoff in hand: `nearest` is the cheapest segment, and the old value's if that is
-# open.
+# ---- The problem ----
+
 VARIABLE = record(
     first_piece=np.int64,
     stop_piece=np.int64,
-    is_flat=bool,
-    is_whole=bool,
+    is_flat=bool,  # each of its pieces is one value, and the piece's index stands for that value
+    is_whole=bool,  # it is on a grid, so positions along its pieces are whole numbers
+    # About the current cost cutoff:
     first_segment=np.int64,
     stop_segment=np.int64,
-    nearest=np.int64,
+    nearest=np.int64,  # the old value's segment if that is allowed, and else the cheapest
     first_coordinate=np.int64,
     stop_coordinate=np.int64,
 )
@@ -36,207 +39,196 @@ VARIABLE = record(
 # together charge ``charge + rate * position``, or its square. A closed piece's charge is inf.
 PIECE = record(value=float, last=float, length=float, charge=float, rate=float, is_origin=bool)
 
-# The part of a piece that is within the cost cutoff: the values from `low` to `high`, `step` apart
-# (0 on a continuum). A value's position is ``(value - anchor) * pace``.
-SEGMENT = record(piece=np.int64, low=float, high=float, step=float, anchor=float, pace=float)
+# The part of a piece that is within the cost cutoff.
+SEGMENT = record(
+    piece=np.int64,
+    low=float,
+    high=float,
+    step=float,  # between its values; 0 on a continuum
+    anchor=float,  # the piece's value at position 0, which is its cheapest
+    position_scale=float,  # a value's position is ``(value - anchor) * position_scale``
+)
 
-# Its entry for a piece is ``entries[offset + piece]``. The relaxation must stay `above` a cost,
-# `below` an activity, and both for a network's input. With `is_max`, its total is the largest
-# curve. One that `is_squared` is the square of its entries, which are then a distance from the old
-# value.
 CURVE = record(
     variable=np.int64,
     total=np.int64,
-    offset=np.int64,
-    above=bool,
-    below=bool,
-    is_max=bool,
-    is_squared=bool,
+    offset=np.int64,  # its ENTRY for a piece is ``entries[offset + piece]``
+    # A relaxation bounds a cost from below, an activity from above, and an input both ways.
+    needs_lower_envelope=bool,
+    needs_upper_envelope=bool,
+    is_max=bool,  # its total is the largest of its curves, not their sum
+    is_squared=bool,  # it is the square of its entries, which are distances from the old value
 )
-ENTRY = record(base=float, slope=float)
 
-# `weights[offset:]` has a line of `outputs` weights for each input. Units pass through a ReLU.
 LAYER = record(
-    first_input=np.int64,
-    inputs=np.int64,
-    first_output=np.int64,
-    outputs=np.int64,
-    offset=np.int64,
-    reads_units=bool,
-    makes_units=bool,
+    first_input=np.int64,  # a total
+    input_count=np.int64,
+    first_output=np.int64,  # a total
+    output_count=np.int64,
+    offset=np.int64,  # ``weights[offset:]`` starts with its matrix, inputs by outputs
+    reads_units=bool,  # its inputs pass through a ReLU first
+    makes_units=bool,  # its outputs are hidden units, not a constraint's activity
 )
 
-# An activity below `reject_below` fails, and one from `accept_from` on holds. A constraint that
-# `is_inset` must hold without any tolerance. The rest is about the relaxation in hand: its line,
-# the rounding `noise` in the activity, and how far short of `reject_below` a linear program's point
-# may fall.
 CONSTRAINT = record(
-    reject_below=float,
-    accept_from=float,
-    scale=float,
-    is_inset=bool,
+    reject_below=float,  # a lower activity fails
+    accept_from=float,  # an activity from here on holds; in between, rounding decides
+    scale=float,  # multiplies its shortfall, so that constraints can be compared
+    is_tightened=bool,  # it must hold without any tolerance
     has_network=bool,
+    # About the current relaxation:
     line=np.int64,
-    noise=float,
-    tolerance=float,
+    noise=float,  # the most that rounding changes its activity by
+    tolerance=float,  # how far short of `reject_below` a linear program's point may fall
 )
 
-# The formula, root first. A LEAF names a constraint; the others have the children first:stop.
-CLAUSE = record(
-    kind=np.int64,
-    constraint=np.int64,
-    first=np.int64,
-    stop=np.int64,
-    is_required=bool,
-    shortfall=float,
-)
-
-PLACE = record(segment=np.int64, value=float)  # of a point, on one variable
+# A point is an array of these, one for each variable. `piece` is scratch space.
+PLACE = record(segment=np.int64, value=float, piece=np.int64)
 
 
-class Row(NamedTuple):
-    """One row's problem, and scratch space for its points.
+class NetworkRow(NamedTuple):
+    """One row's problem, and scratch space for evaluating its points."""
 
-    The cost `is_box` if it is one maximum, and `is_squared` if it is a sum of squares. It is a
-    multiple of `cost_step`, which may be 0. The constraints from `first_limit` on are
-    `MaxChanges`, which the formula does not name. Line k of `refused` has the pieces at which
-    the constraint ``refused_by[k]`` was asked about and failed.
-    """
-
-    terms: int
-    is_box: bool
-    is_squared: bool
-    cost_step: float
-    first_limit: int
+    term_count: int  # of the cost; these are the first totals
+    is_max: bool  # the cost is one maximum, so the points within a cutoff form a box
+    is_squared: bool  # the cost is a sum of squares
+    cost_step: float  # every cost is a multiple of this; 0 if there is no such number
+    first_limit: int  # the constraints from here on limit the changes, and are not in the formula
     variables: Array
     pieces: Array
     curves: Array
     entries: Array
     layers: Array
     weights: Array
-    rest: Array
+    constants: Array  # by total
     constraints: Array
     clauses: Array
-    refused_by: Array
-    refused: Array
-    segments: Array
-    totals: Array
+    no_good_owners: Array  # see `matches_no_good`
+    no_goods: Array
+    segments: Array  # scratch space: the segments within the current cost cutoff
+    totals: Array  # scratch space: the totals at the last point evaluated
 
 
-class Best(NamedTuple):
-    """The cheapest point so far: a RESULT, and its pieces, positions and constraints' verdicts.
+class NetworkIncumbent(NamedTuple):
+    """The cheapest accepted point so far, and what a better one must do."""
 
-    The next must cost at most `cost_cutoff`, and save the share `gap`. Costs are multiples of
-    `step`.
-    """
-
-    result: Record
-    pieces: Array
-    positions: Array
-    verdicts: Array
-    cost_cutoff: float
-    gap: float
-    step: float
+    result: Record  # a RESULT, which has its cost
+    pieces: Array  # by variable
+    positions: Array  # by variable
+    verdicts: Array  # by constraint
+    cost_cutoff: float  # no point may cost more
+    gap: float  # a better point must save this share of the cost
+    cost_step: float
 
 
-# The relaxation's LP variables all lie within [-1, 1]. The first are *coordinates*, each of which
-# is ``(value - origin) / scale`` for a value in the segments first:stop. A variable has one; a flat
-# variable has instead a 0 or 1 for each segment but its nearest, which it `chooses`. If its summed
-# cost is bent, `charge` is the envelope of that.
+# ---- The linear relaxation ----
+
+# All columns lie within [-1, 1]. The first ones are *coordinates*, which say where the point is. A
+# variable has one, which is ``(value - origin) / scale``. A flat variable has instead a binary one
+# for each of its segments except the nearest.
 COORDINATE = record(
-    first=np.int64, stop=np.int64, origin=float, scale=float, chooses=np.int64, charge=np.int64
+    first=np.int64,  # its values are those of the segments first:stop
+    stop=np.int64,
+    origin=float,
+    scale=float,
+    chooses=np.int64,  # of a binary one, the segment that 1 stands for; else NONE
+    cost_envelope=np.int64,  # the envelope of its summed cost, if that is bent; else NONE
 )
 
-# ``sign * lp_variable`` is at least each of the facets first:stop: the lower hull of ``sign * curve
-# / scale``, for the coordinate's values from `low` to `high`. Where `lean` is not 0, the curve is
-# the parabola ``(offset + lean * coordinate) ** 2`` instead, and its one facet is made as needed.
+# A bent curve gets a column for ``curve / scale``. ``sign * column`` must be at least each of the
+# facets first:stop, which are the lower convex hull of ``sign * curve / scale`` over the
+# coordinate's values from `low` to `high`. If `curvature_root` is not 0, the curve is the parabola
+# ``(offset + curvature_root * coordinate) ** 2``, and its one facet is made anew for each point.
 ENVELOPE = record(
     curve=np.int64,
     coordinate=np.int64,
-    lp_variable=np.int64,
+    column=np.int64,
     sign=float,
     scale=float,
     offset=float,
-    lean=float,
+    curvature_root=float,
     low=float,
     high=float,
     first=np.int64,
     stop=np.int64,
 )
+
+# ``height + slope * x``, which touches the hull for a coordinate x from `start` to `end`.
 FACET = record(start=float, end=float, slope=float, height=float)
 
-# A line is `constant` plus a form in the LP variables, and its breaches count by `weight`. If it is
-# a unit's input, that unit's output is the LP variable `output`, and `is_capped` if it has a ball
-# cut. The line of that cut has the same LP variable as its `owner`. A required constraint's must
-# reach `need`.
 LINE = record(
     constant=float,
-    weight=float,
-    output=np.int64,
-    is_capped=bool,
-    influence=float,
-    owner=np.int64,
-    need=float,
+    weight=float,  # multiplies its violation, so that lines can be compared
+    output=np.int64,  # if it is a unit's input, the column of that unit's output; else NONE
+    has_ball_cut=bool,  # of a unit's input
+    influence=float,  # of a unit's input: the most that the output can do to the constraints
+    owner=np.int64,  # if it is a ball cut, the column that it bounds; else NONE
+    rhs=float,  # if it is a constraint's activity, what it must reach where that is required
 )
 
 # A total is `constant` plus a form, to within `error`. A unit's lies between `low` and `high`.
-SUM = record(constant=float, error=float, low=float, high=float)
+TOTAL = record(constant=float, error=float, low=float, high=float)
 
-# How many of each there are. The cost is at least ``cost_unit * objective + cost_base``. A
-# point may lie `sag` below a parabola.
-SIZE = record(
-    coordinates=np.int64,
-    lp_variables=np.int64,
-    envelopes=np.int64,
-    lines=np.int64,
-    cost_line=np.int64,
-    cost_unit=float,
+LP_STATE = record(
+    coordinate_count=np.int64,
+    column_count=np.int64,
+    envelope_count=np.int64,
+    line_count=np.int64,
+    cost_line=np.int64,  # the line that keeps the cost within its cutoff
+    cost_unit=float,  # the cost is at least ``cost_unit * objective + cost_base``
     cost_base=float,
-    by_margin=bool,
-    sag=float,
+    maximises_slack=bool,  # the objective is the networks' slack instead of the cost
+    cut_tolerance=float,  # how far a point may lie below a parabola before it is cut off
     work=float,
     deadline=float,
 )
 
 
-class Model(NamedTuple):
-    """The relaxation. `forms` is lines by LP variables, and `transposed` the same the other way.
+class LinearRelaxation(NamedTuple):
+    """The arrays have room for the largest relaxation; `state` says how much is in use."""
 
-    `lower` and `upper` bound the LP variables at the node in hand, and `levels` are the lines'
-    values at the point in hand. `clock` holds the time.
-    """
-
-    size: Record
+    state: Record  # an LP_STATE
     coordinates: Array
     envelopes: Array
     facets: Array
     lines: Array
-    forms: Array
-    transposed: Array
-    levels: Array
-    lower: Array
+    forms: Array  # lines by columns
+    transposed: Array  # the same, columns by lines
+    line_values: Array  # at the last point that was checked for violations
+    lower: Array  # bounds on the columns at the current node
     upper: Array
     objective: Array
-    clock: Array
+    clock: Array  # entry 0 is the time
 
 
-# A node is a range for each coordinate's value, then for each line, then for the children of each
-# clause, of which one must hold. Each part has room for as many as the model has.
+# ---- The branch and bound ----
+
+# A node is an array of these, in three parts: a range for each coordinate's value, one for each
+# line, and for each clause the range of children of which one must hold. The parts are as long as
+# the arrays `coordinates`, `lines` and `clauses`.
 RANGE = record(low=float, high=float)
 
-# A basis is one term, so that it is easily kept: these lines, then the constraints, then their
-# inverse. The lines from CUT on are scratch space.
-SIDES, SIZES, OWNERS, DUALS, VALUES, CUT, RATES, FORM, FACTORS, RESIDUAL, CONSTRAINTS = range(11)
+# A basis of n constraints ``A v >= b`` is one matrix, so that it is easily copied. Its rows are:
+SIDES = 0  # b
+SIZES = 1  # the sum of each constraint's absolute numbers, for bounding rounding errors
+OWNERS = 2  # for each constraint, the column whose relaxation it belongs to, or NONE
+DUALS = 3
+VALUES = 4  # the point v
+CUT = 5  # scratch space: a constraint that is about to enter
+RATES = 6  # scratch space: see `compute_rates`
+FORM = 7  # scratch space: a form that is being bounded
+FACTORS = 8  # scratch space: multipliers for the constraints
+RESIDUAL = 9  # scratch space: see `proved_bound`
+CONSTRAINTS = 10  # A starts here. Its inverse starts as many rows later as the matrix is wide.
 
 
-class Memory(NamedTuple):
-    """Scratch space: the stack of `nodes` with their parents' `bounds`, and `bases` kept for the
-    depths in `kept`; the totals' `sums` and their `forms`; and two `points`."""
+class NetworkScratch(NamedTuple):
+    """Scratch space for building a relaxation and searching it."""
 
-    nodes: Array
-    bounds: Array
-    bases: Array
-    kept: Array
-    sums: Array
-    forms: Array
-    points: Array
+    nodes: Array  # the depth-first stack: depths by ranges
+    bounds: Array  # by depth, a lower bound on the node's cost
+    bases: Array  # the basis in use, and then the saved ones
+    saved_depths: Array  # for each saved basis, the depth of the node that it is for
+    totals: Array  # a TOTAL for each total, and one spare
+    forms: Array  # the forms of these, totals by columns
+    points: Array  # two points

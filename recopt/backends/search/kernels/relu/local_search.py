@@ -1,133 +1,168 @@
-"""A first action by greedy descent, and taking the slack out of any action."""
+"""A first action by greedy descent, and shortening any action while it stays accepted."""
 
 import math
 
-from recopt.backends.search.kernels.relu.layout import Best, Row
-from recopt.backends.search.kernels.relu.points import judge, keep, worth_having
-from recopt.backends.search.kernels.relu.segments import allowed_from, locate
-from recopt.backends.search.kernels.trees.layout import NO, NONE, YES, Array
+from recopt.backends.search.kernels.common import NO, NONE, YES, Array, Record
+from recopt.backends.search.kernels.relu.layout import NetworkIncumbent, NetworkRow
+from recopt.backends.search.kernels.relu.points import cutoff_to_improve, evaluate, make_incumbent
+from recopt.backends.search.kernels.relu.segments import allowed_from, segment_at
 from recopt.compiling import lean_kernel
 
-_TRIALS_AN_VARIABLE = 12
-_HALVINGS = 36
+_TRIALS_PER_VARIABLE = 12  # about how many of a variable's segments one greedy step tries
+_BISECTIONS = 36
 
 
 @lean_kernel
-def descend(row: Row, points: Array, best: Best, clock: Array, deadline: float) -> None:
-    """Move one variable at a time, to where the shortfall falls most for what it costs."""
+def descend(
+    row: NetworkRow, points: Array, incumbent: NetworkIncumbent, clock: Array, deadline: float
+) -> None:
+    """Take greedy steps from the old row, and offer the first point that is accepted."""
     point = points[0]
-    for a in range(len(point)):
-        point[a].segment = row.variables[a].nearest
-        point[a].value = row.segments[point[a].segment].anchor
+    for i in range(len(point)):
+        point[i].segment = row.variables[i].nearest
+        point[i].value = row.segments[point[i].segment].anchor
     for _ in range(3 * len(point) + 10):
-        cost, shortfall = judge(row, point, NO)
+        cost, shortfall = evaluate(row, point, NO)
         if shortfall == 0:
-            offer(row, points, best, best.cost_cutoff)
-        if shortfall == 0 or clock[0] >= deadline:
+            offer(row, points, incumbent, incumbent.cost_cutoff)
             return
-        if not _step(row, point, cost, shortfall, best.cost_cutoff):
+        if clock[0] >= deadline:
+            return
+        if not _greedy_step(row, point, cost, shortfall, incumbent.cost_cutoff):
             return
 
 
 @lean_kernel
-def _step(row: Row, point: Array, cost: float, shortfall: float, cost_cutoff: float) -> bool:
-    most, chosen, chosen_segment, chosen_value = 0.0, NONE, NONE, 0.0
-    for a in range(len(point)):
-        variable, place = row.variables[a], point[a]
-        was_segment, was_value = place.segment, place.value
+def _greedy_step(
+    row: NetworkRow, point: Array, cost: float, shortfall: float, cost_cutoff: float
+) -> bool:
+    """Move the one variable of `point` that lowers the shortfall most for what it costs.
+
+    The moves tried are to the far ends of segments. Returns False if none of them helps.
+    """
+    best_merit = 0.0
+    best_variable, best_segment, best_value = NONE, NONE, 0.0
+    for i in range(len(point)):
+        variable, place = row.variables[i], point[i]
+        segment_before, value_before = place.segment, place.value
         count = variable.stop_segment - variable.first_segment
-        stride = 1 if variable.is_flat else 1 + count // _TRIALS_AN_VARIABLE
-        for k in range(0, count + stride - 1, stride):
+        stride = 1 if variable.is_flat else 1 + count // _TRIALS_PER_VARIABLE
+        for k in range(0, count + stride - 1, stride):  # overshoots, so as to end on the last one
             place.segment = variable.first_segment + min(k, count - 1)
             segment = row.segments[place.segment]
-            place.value = segment.high if segment.pace > 0 else segment.low
-            if place.value == was_value:
+            place.value = segment.high if segment.position_scale > 0 else segment.low
+            if place.value == value_before:
                 continue
-            charged, short = judge(row, point, NO)
-            merit = (shortfall - short) / (max(charged - cost, 0.0) + 1e-3 * charged + 1e-12)
-            if merit > most and charged <= cost_cutoff:
-                most, chosen, chosen_segment, chosen_value = merit, a, place.segment, place.value
-        place.segment, place.value = was_segment, was_value
-    if chosen != NONE:
-        point[chosen].segment, point[chosen].value = chosen_segment, chosen_value
-    return chosen != NONE
-
-
-@lean_kernel
-def offer(row: Row, points: Array, best: Best, cost_cutoff: float) -> bool:
-    """Keep ``points[0]``, shortened, if it is accepted and better. Says whether it is accepted.
-
-    `cost_cutoff` is that of the segments. A maximum exceeds it only by rounding.
-    """
-    point = points[0]
-    cost, shortfall = judge(row, point, YES)
-    cost = min(cost, cost_cutoff) if row.is_box else cost
-    if shortfall > 0 or cost > worth_having(best):
-        return shortfall == 0
-    keep(row, point, cost, best)
-    if row.is_box:
-        _lower_level(row, points, cost, best)
-    else:
-        for a in range(len(point)):
-            _shorten(row, point, a, best)
+            new_cost, new_shortfall = evaluate(row, point, NO)
+            # The small terms rank the moves that add no cost, and keep the divisor positive.
+            added_cost = max(new_cost - cost, 0.0) + 1e-3 * new_cost + 1e-12
+            merit = (shortfall - new_shortfall) / added_cost
+            if merit > best_merit and new_cost <= cost_cutoff:
+                best_merit = merit
+                best_variable, best_segment, best_value = i, place.segment, place.value
+        place.segment, place.value = segment_before, value_before
+    if best_variable == NONE:
+        return False
+    point[best_variable].segment = best_segment
+    point[best_variable].value = best_value
     return True
 
 
 @lean_kernel
-def _holds(row: Row, point: Array, best: Best) -> bool:
-    """Whether the point is accepted and no dearer than the best, whose place it then takes."""
-    cost, shortfall = judge(row, point, NO)
-    if shortfall == 0 and cost < best.result.cost:
-        keep(row, point, cost, best)
-    return shortfall == 0 and cost <= best.result.cost
+def offer(row: NetworkRow, points: Array, incumbent: NetworkIncumbent, cost_cutoff: float) -> bool:
+    """Make ``points[0]`` the incumbent, and shorten it, if it is accepted and better.
+
+    `cost_cutoff` is the one that the segments were trimmed to. Returns whether it is accepted.
+    """
+    point = points[0]
+    cost, shortfall = evaluate(row, point, YES)
+    if row.is_max:  # within the segments, a maximum exceeds the cutoff only by rounding
+        cost = min(cost, cost_cutoff)
+    if shortfall > 0 or cost > cutoff_to_improve(incumbent):
+        return shortfall == 0
+    make_incumbent(row, point, cost, incumbent)
+    if row.is_max:
+        _shorten_together(row, points, cost, incumbent)
+    else:
+        for i in range(len(point)):
+            _shorten_variable(row, point, i, incumbent)
+    return True
 
 
 @lean_kernel
-def _shorten(row: Row, point: Array, a: int, best: Best) -> None:
-    """Bisect between the variable's value and its nearest one."""
-    variable, place = row.variables[a], point[a]
+def _try_point(row: NetworkRow, point: Array, incumbent: NetworkIncumbent) -> bool:
+    """Whether the point is accepted and no dearer than the incumbent. A cheaper one replaces it."""
+    cost, shortfall = evaluate(row, point, NO)
+    if shortfall == 0 and cost < incumbent.result.cost:
+        make_incumbent(row, point, cost, incumbent)
+    return shortfall == 0 and cost <= incumbent.result.cost
+
+
+@lean_kernel
+def _shorten_variable(row: NetworkRow, point: Array, i: int, incumbent: NetworkIncumbent) -> None:
+    """Move variable i of `point` back toward its cheapest value, by bisection."""
+    variable, place, segments = row.variables[i], point[i], row.segments
     first, stop = variable.first_segment, variable.stop_segment
-    good, bad = place.value, row.segments[variable.nearest].anchor
-    for k in range(_HALVINGS if good != bad else 0):
-        way = 1.0 if bad > good else -1.0
-        place.value = allowed_from(row.segments, first, stop, (good + bad) / 2 if k else bad, way)
-        if k and place.value == bad:
-            place.value = allowed_from(row.segments, first, stop, (good + bad) / 2, -way)
-        if place.value == good:
+    accepted = place.value
+    refused = segments[variable.nearest].anchor  # not known yet, so it is tried first
+    for bisection in range(_BISECTIONS):
+        if accepted == refused:
             break
-        place.segment = locate(row.segments, first, stop, place.value)
-        if _holds(row, point, best):
-            good = place.value
+        back = 1.0 if refused > accepted else -1.0
+        if bisection == 0:
+            place.value = allowed_from(segments, first, stop, refused, back)
         else:
-            bad = place.value
-    place.segment, place.value = locate(row.segments, first, stop, good), good
+            middle = (accepted + refused) / 2
+            place.value = allowed_from(segments, first, stop, middle, back)
+            if place.value == refused:
+                place.value = allowed_from(segments, first, stop, middle, -back)
+        if place.value == accepted:  # no allowed value is left in between
+            break
+        place.segment = segment_at(segments, first, stop, place.value)
+        if _try_point(row, point, incumbent):
+            accepted = place.value
+        else:
+            refused = place.value
+    place.segment = segment_at(segments, first, stop, accepted)
+    place.value = accepted
 
 
 @lean_kernel
-def _lower_level(row: Row, points: Array, cost: float, best: Best) -> None:
-    """Under a maximum, bisect on a level to which all variables are drawn back together."""
-    good, bad = cost, 0.0
-    for _ in range(_HALVINGS):
-        level = (good + bad) / 2
-        for a in range(points.shape[1]):
-            points[1, a].segment, points[1, a].value = _within(row, a, points[0, a], level)
-        if _holds(row, points[1], best):
-            good = level
+def _shorten_together(
+    row: NetworkRow, points: Array, cost: float, incumbent: NetworkIncumbent
+) -> None:
+    """Under a maximum, bisect on a charge to which all variables of ``points[0]`` are drawn back.
+
+    The trial points are written to ``points[1]``.
+    """
+    point, trial = points[0], points[1]
+    accepted, refused = cost, 0.0
+    for _ in range(_BISECTIONS):
+        level = (accepted + refused) / 2
+        for i in range(len(point)):
+            trial[i].segment, trial[i].value = _drawn_back(row, i, point[i], level)
+        if _try_point(row, trial, incumbent):
+            accepted = level
         else:
-            bad = level
+            refused = level
 
 
 @lean_kernel
-def _within(row: Row, a: int, place: Array, level: float) -> tuple[int, float]:
-    """The first place from `place` toward the variable's nearest that is charged at most
-    `level`."""
-    variable, s = row.variables[a], place.segment
-    while s != variable.nearest and row.pieces[row.segments[s].piece].charge > level:
-        s += 1 if s < variable.nearest else -1
+def _drawn_back(row: NetworkRow, i: int, place: Record, level: float) -> tuple[int, float]:
+    """Move from `place` toward variable i's cheapest value until the charge is at most `level`.
+
+    Returns the segment and the value.
+    """
+    nearest = row.variables[i].nearest
+    s = place.segment
+    while s != nearest and row.pieces[row.segments[s].piece].charge > level:
+        s += 1 if s < nearest else -1
     segment = row.segments[s]
-    piece, value = row.pieces[segment.piece], min(max(place.value, segment.low), segment.high)
-    reach = max(level - piece.charge, 0.0) / piece.rate if piece.rate > 0 else math.inf
-    if reach < (value - segment.anchor) * segment.pace:
-        way = -1.0 if segment.pace > 0 else 1.0
-        value = allowed_from(row.segments, s, s + 1, segment.anchor + reach / segment.pace, way)
+    piece = row.pieces[segment.piece]
+    value = min(max(place.value, segment.low), segment.high)
+    last_position = max(level - piece.charge, 0.0) / piece.rate if piece.rate > 0 else math.inf
+    if last_position < (value - segment.anchor) * segment.position_scale:
+        back = -1.0 if segment.position_scale > 0 else 1.0
+        last_value = segment.anchor + last_position / segment.position_scale
+        value = allowed_from(row.segments, s, s + 1, last_value, back)
     return s, value

@@ -1,111 +1,131 @@
-"""One point: its cost, how far it is from being accepted, and keeping it if it is the best."""
+"""One point: its cost, how far it is from being accepted, and making it the incumbent."""
 
 import math
 
 import numpy as np
 
-from recopt.backends.search.kernels.relu.layout import ALL, FAR, LEAF, Best, Row
+from recopt.backends.search.kernels.common import (
+    ALL,
+    DOUBTFUL,
+    LEAF,
+    NONE,
+    SURE,
+    Array,
+    matches_no_good,
+)
+from recopt.backends.search.kernels.relu.layout import FAR, NetworkIncumbent, NetworkRow
 from recopt.backends.search.kernels.relu.segments import curve_at
-from recopt.backends.search.kernels.relu.simplex import add_multiple, set_multiple
-from recopt.backends.search.kernels.trees.layout import ANYTHING, DOUBTFUL, NONE, SURE, Array
-from recopt.compiling import lean_kernel
-
-_A_HAIR = 1e-200
+from recopt.backends.search.kernels.relu.vectors import add_multiple, set_multiple
+from recopt.compiling import inner_kernel, lean_kernel
+from recopt.tolerances import NO_GOOD_VIOLATION
 
 
 @lean_kernel
-def judge(row: Row, point: Array, is_lenient: bool) -> tuple[float, float]:
-    """The point's cost, and its shortfall, which is 0 just if it is accepted.
+def evaluate(row: NetworkRow, point: Array, is_lenient: bool) -> tuple[float, float]:
+    """The point's cost, and its shortfall, which is 0 exactly if it is accepted.
 
-    A linear program's point is judged leniently: it may be off by that program's tolerance.
+    If it `is_lenient`, the point comes from a linear program, and may be off by that program's
+    tolerance. Writes to ``row.totals`` and to the clauses' shortfalls.
     """
-    totals, cost = row.totals, 0.0
-    _add_up(row, point)
-    for k in range(row.terms):
-        cost += totals[k]
-    is_real = is_lenient and moves_a_real(row, point)
-    for c in range(len(row.clauses) - 1, -1, -1):
+    _add_up_totals(row, point)
+    cost = 0.0
+    for t in range(row.term_count):
+        cost += row.totals[t]
+    is_inexact = is_lenient and moves_a_real(row, point)
+    for c in range(len(row.clauses) - 1, -1, -1):  # children before their parents
         clause = row.clauses[c]
         if clause.kind == LEAF:
-            constraint = row.constraints[clause.constraint]
-            leeway = constraint.tolerance if is_real else constraint.noise
-            need = constraint.reject_below - leeway * (is_lenient and not constraint.is_inset)
-            short = max(need - totals[row.terms + clause.constraint], 0.0) * constraint.scale
-            if short == 0 and _was_refused(row, point, clause.constraint):
-                short = _A_HAIR
-        else:
-            short = 0.0 if clause.kind == ALL else FAR
+            shortfall = _shortfall(row, point, clause.constraint, is_lenient, is_inexact)
+        elif clause.kind == ALL:
+            shortfall = 0.0
             for child in range(clause.first, clause.stop):
-                own = row.clauses[child].shortfall
-                short = short + own if clause.kind == ALL else min(short, own)
-        clause.shortfall = short
+                shortfall += row.clauses[child].shortfall
+        else:
+            shortfall = FAR
+            for child in range(clause.first, clause.stop):
+                shortfall = min(shortfall, row.clauses[child].shortfall)
+        clause.shortfall = shortfall
     for t in range(row.first_limit, len(row.constraints)):
-        if totals[row.terms + t] < row.constraints[t].reject_below:
+        if row.totals[row.term_count + t] < row.constraints[t].reject_below:
             return cost, math.inf
     return cost, row.clauses[0].shortfall
 
 
+@inner_kernel
+def _shortfall(row: NetworkRow, point: Array, t: int, is_lenient: bool, is_inexact: bool) -> float:
+    """How far constraint t is from holding, given the point's totals."""
+    constraint = row.constraints[t]
+    rhs = constraint.reject_below
+    if is_lenient and not constraint.is_tightened:
+        rhs -= constraint.tolerance if is_inexact else constraint.noise
+    shortfall = max(rhs - row.totals[row.term_count + t], 0.0) * constraint.scale
+    if shortfall == 0 and len(row.no_good_owners) > 0:
+        for place in point:
+            place.piece = row.segments[place.segment].piece
+        pieces = point["piece"]
+        no_leaves = pieces[:0]
+        if matches_no_good(row.no_good_owners, row.no_goods, t, no_leaves, pieces):
+            return NO_GOOD_VIOLATION
+    return shortfall
+
+
 @lean_kernel
-def _add_up(row: Row, point: Array) -> None:
+def _add_up_totals(row: NetworkRow, point: Array) -> None:
+    """Write to ``row.totals`` the costs, the activities and the networks' forward pass."""
     totals = row.totals
-    set_multiple(totals, 1.0, row.rest, len(totals))
+    set_multiple(totals, 1.0, row.constants, len(totals))
     for curve in row.curves:
         place = point[curve.variable]
-        part = curve_at(row.entries, curve, row.segments[place.segment], place.value)
-        so_far = totals[curve.total]
-        totals[curve.total] = max(so_far, part) if curve.is_max else so_far + part
+        height = curve_at(row.entries, curve, row.segments[place.segment], place.value)
+        if curve.is_max:
+            totals[curve.total] = max(totals[curve.total], height)
+        else:
+            totals[curve.total] += height
     for layer in row.layers:
         outputs = totals[layer.first_output :]
-        for i in range(layer.inputs):
-            value = totals[layer.first_input + i]
-            if value > 0 or (value < 0 and not layer.reads_units):
-                weights = row.weights[layer.offset + i * layer.outputs :]
-                add_multiple(outputs, value, weights, layer.outputs)
+        for k in range(layer.input_count):
+            value = totals[layer.first_input + k]
+            if value > 0 or (value < 0 and not layer.reads_units):  # a negative unit gives 0
+                weights = row.weights[layer.offset + k * layer.output_count :]
+                add_multiple(outputs, value, weights, layer.output_count)
 
 
 @lean_kernel
-def moves_a_real(row: Row, point: Array) -> bool:
-    for a in range(len(point)):
-        if not row.variables[a].is_whole and row.segments[point[a].segment].pace != 0:
+def moves_a_real(row: NetworkRow, point: Array) -> bool:
+    """Whether some variable is in a continuum, where a linear program's value is not exact."""
+    for i in range(len(point)):
+        if not row.variables[i].is_whole and row.segments[point[i].segment].position_scale != 0:
             return True
     return False
 
 
 @lean_kernel
-def _was_refused(row: Row, point: Array, constraint: int) -> bool:
-    for k in range(len(row.refused_by)):
-        is_same = row.refused_by[k] == constraint
-        for a in range(row.refused.shape[1]):
-            piece = row.refused[k, a]
-            is_same &= piece == ANYTHING or piece == row.segments[point[a].segment].piece
-        if is_same:
-            return True
-    return False
+def cutoff_to_improve(incumbent: NetworkIncumbent) -> float:
+    """The most that a better point may cost. It is negative if the incumbent is free."""
+    cost = incumbent.result.cost
+    if cost > 0:
+        by_gap = cost * (1 - incumbent.gap)
+        by_step = cost - 0.99 * incumbent.cost_step  # a little less than a step, for rounding
+        return min(incumbent.cost_cutoff, by_gap, by_step)
+    return -1.0
 
 
 @lean_kernel
-def worth_having(best: Best) -> float:
-    """The most that a better point may cost. Nothing is better than a free one."""
-    cost = best.result.cost
-    return (
-        min(best.cost_cutoff, cost * (1 - best.gap), cost - 0.99 * best.step) if cost > 0 else -1.0
-    )
-
-
-@lean_kernel
-def keep(row: Row, point: Array, cost: float, best: Best) -> None:
-    """Make the accepted point that was judged last the best."""
-    best.result.cost = cost
-    for a in range(len(best.pieces)):
-        segment = row.segments[point[a].segment]
-        position = abs((point[a].value - segment.anchor) * segment.pace)
-        best.pieces[a] = segment.piece
-        best.positions[a] = np.rint(position) if row.variables[a].is_whole else position
-    for t in range(len(best.verdicts)):
-        best.verdicts[t] = NONE
+def make_incumbent(row: NetworkRow, point: Array, cost: float, incumbent: NetworkIncumbent) -> None:
+    """Write an accepted point to `incumbent`. It must be the one that was evaluated last."""
+    incumbent.result.cost = cost
+    for i in range(len(incumbent.pieces)):
+        segment = row.segments[point[i].segment]
+        position = abs((point[i].value - segment.anchor) * segment.position_scale)
+        incumbent.pieces[i] = segment.piece
+        incumbent.positions[i] = np.rint(position) if row.variables[i].is_whole else position
+    verdicts = incumbent.verdicts  # only the decision's own constraints have one
+    for t in range(len(verdicts)):
+        verdicts[t] = NONE
     for clause in row.clauses:
-        if clause.kind == LEAF and clause.shortfall == 0 and clause.constraint < len(best.verdicts):
-            constraint = row.constraints[clause.constraint]
-            spare = row.totals[row.terms + clause.constraint] - constraint.accept_from
-            is_sure = spare >= constraint.noise * constraint.has_network
-            best.verdicts[clause.constraint] = SURE if is_sure else DOUBTFUL
+        t = clause.constraint
+        if clause.kind == LEAF and clause.shortfall == 0 and t < len(verdicts):
+            constraint = row.constraints[t]
+            slack = row.totals[row.term_count + t] - constraint.accept_from
+            least_slack = constraint.noise if constraint.has_network else 0.0
+            verdicts[t] = SURE if slack >= least_slack else DOUBTFUL

@@ -1,203 +1,292 @@
 """A row's linear relaxation under one cost cutoff.
 
 Each total becomes a linear form. A curve that is straight over the variable's segments is a
-multiple of its coordinate, and a bent one gets a LP variable within its envelopes. The units
-follow, layer by layer. Each total carries the most that rounding may have put it off, which a
-constraint is let off.
+multiple of its coordinate, and a bent one gets a column between its envelopes. The units follow,
+layer by layer. Each total carries a bound on its rounding error, by which its constraint is
+loosened.
 
-The objective is the cost. Where the cost cutoff is only a box, the cost says little, and the
-objective is instead the margin by which the networks accept: `by_margin`.
+The objective is the cost. But where the cost cutoff is only a box, the cost guides the search
+poorly, and the relaxation instead maximises the slack with which the networks accept.
 """
 
 import math
 
-from recopt.backends.search.kernels.relu.grow import add_line, add_lp_variable
-from recopt.backends.search.kernels.relu.layout import FAR, LAST_BIT, TOLERANCE, Memory, Model, Row
+from recopt.backends.search.kernels.common import NO, NONE, YES, Array, Record
+from recopt.backends.search.kernels.relu.grow import add_column, add_line, line_range
+from recopt.backends.search.kernels.relu.layout import (
+    FAR,
+    LinearRelaxation,
+    NetworkRow,
+    NetworkScratch,
+)
 from recopt.backends.search.kernels.relu.segments import curve_at
-from recopt.backends.search.kernels.relu.simplex import add_multiple, clear, magnitude
 from recopt.backends.search.kernels.relu.tighten import propagate
-from recopt.backends.search.kernels.relu.units import add_layer, weigh_units
-from recopt.backends.search.kernels.trees.layout import NO, NONE, YES, Array, Record
+from recopt.backends.search.kernels.relu.units import add_layer, compute_influences
+from recopt.backends.search.kernels.relu.vectors import add_multiple, clear, l1_norm
 from recopt.compiling import lean_kernel
+from recopt.tolerances import (
+    LP_FEASIBILITY,
+    LP_LEAST_COST_UNIT,
+    ROUNDING_ERROR,
+    STRAIGHT_CURVE_SHARE,
+)
 
-_STRAIGHT = 1e-12  # of a curve's size
-_LEAST_UNIT = 1e-100  # a step to the neighbour of 0 costs less, and dividing by that overflows
-_SAG = 1e-2  # bounds on units need not follow a parabola closely
+_CUT_TOLERANCE_FOR_UNITS = 1e-2  # bounds on units need not follow a parabola closely
+_OUT_OF_REACH = 3.0  # a constraint's line is scaled to stay within [-2, 2]
 
 
 @lean_kernel
-def relax(row: Row, model: Model, memory: Memory, cost_cutoff: float) -> bool:
-    """Make the model, and its root in ``nodes[0]``. False if there is clearly no action."""
-    size, root, sums, forms = model.size, memory.nodes[0], memory.sums, memory.forms
-    size.coordinates = size.lp_variables = size.envelopes = size.lines = 0
-    size.sag = _SAG
-    for t in range(len(sums)):
-        sums[t].constant, sums[t].error = row.rest[t] if t < len(row.rest) else 0.0, 0.0
-        clear(forms[t], forms.shape[1])
+def relax(
+    row: NetworkRow, lp: LinearRelaxation, scratch: NetworkScratch, cost_cutoff: float
+) -> bool:
+    """Build `lp` from the open segments, with its root node in ``scratch.nodes[0]``.
+
+    Returns False if it turns out on the way that there is no action.
+    """
+    state, root = lp.state, scratch.nodes[0]
+    state.coordinate_count = state.column_count = state.envelope_count = state.line_count = 0
+    state.cut_tolerance = _CUT_TOLERANCE_FOR_UNITS
+    state.cost_unit = max(cost_cutoff, LP_LEAST_COST_UNIT) if cost_cutoff > 0 else 1.0
+    for t in range(len(scratch.totals)):
+        is_spare = t == len(row.constants)
+        scratch.totals[t].constant = 0.0 if is_spare else row.constants[t]
+        scratch.totals[t].error = 0.0
+        clear(scratch.forms[t], scratch.forms.shape[1])
     for c in range(len(row.clauses)):
-        choice = root[len(model.coordinates) + len(model.lines) + c]
-        choice.low, choice.high = row.clauses[c].first, row.clauses[c].stop - 1
-    _add_coordinates(row, model, root, forms[len(sums) - 1])
-    size.cost_unit = max(cost_cutoff, _LEAST_UNIT) if cost_cutoff > 0 else 1.0
+        children = root[len(lp.coordinates) + len(lp.lines) + c]
+        children.low, children.high = row.clauses[c].first, row.clauses[c].stop - 1
+
+    _add_coordinates(row, lp, root, scratch.forms[-1])
     for c in range(len(row.curves)):
-        if not (size.by_margin and row.curves[c].total < row.terms):
-            _add_curve(row, model, memory, c)
-    _add_cost(row, model, memory, cost_cutoff)
-    _add_constraints(row, model, memory, NO)
+        curve = row.curves[c]
+        is_cost = curve.total < row.term_count
+        if is_cost and state.maximises_slack:
+            continue
+        if curve.is_max:
+            _add_to_maximum(row, lp, scratch, c)
+        else:
+            _add_curve(row, lp, c, scratch.totals[curve.total], scratch.forms[curve.total])
+    _add_cost(row, lp, scratch, cost_cutoff)
+    _add_constraints(row, lp, scratch, NO)  # before the layers, so that they help to bound units
     for layer in row.layers:
-        if not propagate(row, model, root):
+        if not propagate(row, lp, root):
             return False
-        add_layer(row, model, memory, layer)
-    _add_constraints(row, model, memory, YES)
-    weigh_units(row, model)
+        add_layer(row, lp, scratch, layer)
+    _add_constraints(row, lp, scratch, YES)
+    compute_influences(row, lp)
     return True
 
 
 @lean_kernel
-def _add_coordinates(row: Row, model: Model, root: Array, form: Array) -> None:
+def _add_coordinates(row: NetworkRow, lp: LinearRelaxation, root: Array, spare_form: Array) -> None:
+    """Add the coordinates of each variable that has more than one value."""
+    state = lp.state
     for variable in row.variables:
-        variable.first_coordinate = model.size.lp_variables
+        variable.first_coordinate = state.column_count
         first, stop = variable.first_segment, variable.stop_segment
         low, high = row.segments[first].low, row.segments[stop - 1].high
-        for s in range(first, stop if variable.is_flat else first + (low < high)):
-            if variable.is_flat and s == variable.nearest:
-                continue
-            k = add_lp_variable(model, 0.0, 1.0)
-            own = model.coordinates[k]
-            own.charge = NONE
-            own.first, own.stop, own.origin, own.scale, own.chooses = 0, 1, 0.0, 1.0, s
-            root[k].low, root[k].high, form[k] = 0.0, 1.0, 1.0
-            if not variable.is_flat:
-                own.first, own.stop, own.origin = first, stop, row.segments[variable.nearest].anchor
-                own.scale, own.chooses = max(high - own.origin, own.origin - low), NONE
-                root[k].low, root[k].high = low, high
-        variable.stop_coordinate = model.size.coordinates = model.size.lp_variables
-        if variable.stop_coordinate - variable.first_coordinate > 1:
-            root[len(model.coordinates) + add_line(model, root, form, 0.0, 1.0)].high = 1.0
-        clear(form, model.size.lp_variables)
+        if variable.is_flat:
+            for s in range(first, stop):
+                if s != variable.nearest:
+                    k = add_column(lp, 0.0, 1.0)
+                    binary = lp.coordinates[k]
+                    binary.first, binary.stop = 0, 1  # segment 0 has the values 0 and 1
+                    binary.origin, binary.scale = 0.0, 1.0
+                    binary.chooses = s
+                    binary.cost_envelope = NONE
+                    root[k].low, root[k].high = 0.0, 1.0
+                    spare_form[k] = 1.0
+        elif low < high:
+            k = add_column(lp, 0.0, 1.0)  # `propagate` sets its bounds
+            coordinate = lp.coordinates[k]
+            coordinate.first, coordinate.stop = first, stop
+            coordinate.origin = row.segments[variable.nearest].anchor
+            coordinate.scale = max(high - coordinate.origin, coordinate.origin - low)
+            coordinate.chooses = NONE
+            coordinate.cost_envelope = NONE
+            root[k].low, root[k].high = low, high
+        variable.stop_coordinate = state.coordinate_count = state.column_count
+        if variable.stop_coordinate - variable.first_coordinate > 1:  # at most one binary is 1
+            line = add_line(lp, root, spare_form, 0.0, 1.0)
+            line_range(lp, root, line).high = 1.0
+        clear(spare_form, state.column_count)
 
 
 @lean_kernel
-def _add_curve(row: Row, model: Model, memory: Memory, c: int) -> None:
-    """Add a curve to its total. That of a maximum is one LP variable, which no curve may exceed."""
-    curve, spare, size = row.curves[c], len(memory.sums) - 1, model.size
-    t = spare if curve.is_max else curve.total
-    _express(row, model, c, memory.sums[t], memory.forms[t])
-    if curve.is_max:
-        own, form, term = memory.sums[spare], memory.forms[spare], memory.forms[curve.total]
-        if magnitude(term, size.lp_variables) == 0:
-            term[add_lp_variable(model, 0.0, 1.0)] = size.cost_unit * (1 + TOLERANCE)
-        add_multiple(form, -1.0, term, size.lp_variables)
-        k = add_line(model, memory.nodes[0], form, own.constant - own.error, size.cost_unit)
-        memory.nodes[0, len(model.coordinates) + k].high = own.constant = own.error = 0.0
-        clear(form, size.lp_variables)
+def _add_to_maximum(row: NetworkRow, lp: LinearRelaxation, scratch: NetworkScratch, c: int) -> None:
+    """A cost term that is a maximum is one column. Require curve c not to exceed it."""
+    state, root = lp.state, scratch.nodes[0]
+    spare, spare_form = scratch.totals[-1], scratch.forms[-1]
+    _add_curve(row, lp, c, spare, spare_form)
+    maximum = scratch.forms[row.curves[c].total]
+    if l1_norm(maximum, state.column_count) == 0:  # this is the term's first curve
+        column = add_column(lp, 0.0, 1.0)
+        maximum[column] = state.cost_unit * (1 + LP_FEASIBILITY)
+    add_multiple(spare_form, -1.0, maximum, state.column_count)
+    line = add_line(lp, root, spare_form, spare.constant - spare.error, state.cost_unit)
+    line_range(lp, root, line).high = 0.0
+    spare.constant = spare.error = 0.0
+    clear(spare_form, state.column_count)
 
 
 @lean_kernel
-def _express(row: Row, model: Model, c: int, total: Record, form: Array) -> None:
-    """Add curve c to a total and its form, with a LP variable of its own if it is bent."""
+def _add_curve(row: NetworkRow, lp: LinearRelaxation, c: int, total: Record, form: Array) -> None:
+    """Add curve c to a total and its form, with a column of its own if it is bent."""
     curve = row.curves[c]
-    variable, k = row.variables[curve.variable], row.variables[curve.variable].first_coordinate
+    variable = row.variables[curve.variable]
     nearest = row.segments[variable.nearest]
-    start = curve_at(row.entries, curve, nearest, nearest.anchor)
-    total.error += 4 * LAST_BIT * (abs(start) + abs(total.constant))
-    if variable.is_flat or k == variable.stop_coordinate:
-        total.constant += start
-        for i in range(k, variable.stop_coordinate):
-            segment = row.segments[model.coordinates[i].chooses]
-            form[i] += curve_at(row.entries, curve, segment, segment.anchor) - start
+    at_origin = curve_at(row.entries, curve, nearest, nearest.anchor)
+    total.error += 4 * ROUNDING_ERROR * (abs(at_origin) + abs(total.constant))
+    if variable.is_flat or variable.first_coordinate == variable.stop_coordinate:
+        total.constant += at_origin
+        for binary in range(variable.first_coordinate, variable.stop_coordinate):
+            segment = row.segments[lp.coordinates[binary].chooses]
+            form[binary] += curve_at(row.entries, curve, segment, segment.anchor) - at_origin
         return
-    own = model.coordinates[k]
-    segment = row.segments[own.stop - 1]
-    far = segment.high
-    if far - own.origin < own.scale:
-        segment = row.segments[own.first]
-        far = segment.low
-    slope = (curve_at(row.entries, curve, segment, far) - start) / (far - own.origin)
-    least, most, off, offset, lean = start, start, 0.0, 0.0, 0.0
-    for end in range(2 * own.first, 2 * own.stop):
-        segment = row.segments[end >> 1]
-        value = segment.high if end & 1 else segment.low
-        height = curve_at(row.entries, curve, segment, value)
-        least, most = min(least, height), max(most, height)
-        off = max(off, abs(height - start - slope * (value - own.origin)))
-        if curve.is_squared and segment.low < segment.high:
-            entry = row.entries[curve.offset + segment.piece]
-            lean = entry.slope * segment.pace
-            offset = entry.base + lean * (own.origin - segment.anchor)
+
+    k = variable.first_coordinate
+    coordinate = lp.coordinates[k]
+    slope, deviation, least, most = _fit_chord(
+        row.entries, row.segments, curve, coordinate, at_origin
+    )
+    offset, curvature_root = _parabola(row.entries, row.segments, curve, coordinate)
     scale = max(most, -least)
-    if off <= _STRAIGHT * scale and lean == 0:
-        total.constant += start
-        total.error += off + 8 * LAST_BIT * scale
-        form[k] += slope * own.scale
+    if deviation <= STRAIGHT_CURVE_SHARE * scale and curvature_root == 0:
+        total.constant += at_origin
+        total.error += deviation + 8 * ROUNDING_ERROR * scale
+        form[k] += slope * coordinate.scale
         return
-    lp_variable = add_lp_variable(model, least / scale, most / scale)
-    form[lp_variable] = scale
-    if curve.total < row.terms and not curve.is_max:
-        own.charge = model.size.envelopes
+
+    column = add_column(lp, least / scale, most / scale)
+    form[column] = scale
+    if curve.total < row.term_count and not curve.is_max:
+        coordinate.cost_envelope = lp.state.envelope_count
     for sign in (1.0, -1.0):
-        if curve.above if sign > 0 else curve.below:
-            envelope = _add_envelope(model, c, k, lp_variable, sign, scale)
+        is_needed = curve.needs_lower_envelope if sign > 0 else curve.needs_upper_envelope
+        if is_needed:
+            envelope = _add_envelope(lp, c, k, column, sign, scale)
             envelope.offset = offset / math.sqrt(scale)
-            envelope.lean = lean * own.scale / math.sqrt(scale)
+            envelope.curvature_root = curvature_root * coordinate.scale / math.sqrt(scale)
+
+
+@lean_kernel
+def _fit_chord(
+    entries: Array, segments: Array, curve: Record, coordinate: Record, at_origin: float
+) -> tuple[float, float, float, float]:
+    """Compare a curve with its chord from the coordinate's origin to the farther end.
+
+    Returns the chord's slope, the curve's largest deviation from it, and the curve's least and
+    greatest height.
+    """
+    far_segment = segments[coordinate.stop - 1]
+    far_end = far_segment.high
+    if far_end - coordinate.origin < coordinate.scale:
+        far_segment = segments[coordinate.first]
+        far_end = far_segment.low
+    rise = curve_at(entries, curve, far_segment, far_end) - at_origin
+    slope = rise / (far_end - coordinate.origin)
+    deviation = 0.0
+    least = most = at_origin
+    for s in range(coordinate.first, coordinate.stop):
+        segment = segments[s]
+        for value in (segment.low, segment.high):
+            height = curve_at(entries, curve, segment, value)
+            least = min(least, height)
+            most = max(most, height)
+            off_chord = height - at_origin - slope * (value - coordinate.origin)
+            deviation = max(deviation, abs(off_chord))
+    return slope, deviation, least, most
+
+
+@lean_kernel
+def _parabola(
+    entries: Array, segments: Array, curve: Record, coordinate: Record
+) -> tuple[float, float]:
+    """The a and b for which a squared curve is ``(a + b * (value - origin)) ** 2``.
+
+    Both are 0 if the curve is not squared, or has only single values.
+    """
+    offset = curvature_root = 0.0
+    if curve.is_squared:
+        for s in range(coordinate.first, coordinate.stop):  # any wide segment has the same one
+            segment = segments[s]
+            if segment.low < segment.high:
+                entry = entries[curve.offset + segment.piece]
+                curvature_root = entry.slope * segment.position_scale
+                offset = entry.base + curvature_root * (coordinate.origin - segment.anchor)
+    return offset, curvature_root
 
 
 @lean_kernel
 def _add_envelope(
-    model: Model, c: int, k: int, lp_variable: int, sign: float, scale: float
+    lp: LinearRelaxation, curve: int, coordinate: int, column: int, sign: float, scale: float
 ) -> Record:
-    e = model.size.envelopes
-    own, model.size.envelopes = model.envelopes[e], e + 1
-    own.curve, own.coordinate, own.lp_variable, own.sign, own.scale = c, k, lp_variable, sign, scale
-    own.low, own.first = math.nan, 0
-    if e:
-        before = model.coordinates[model.envelopes[e - 1].coordinate]
-        own.first = model.envelopes[e - 1].first + 2 * (before.stop - before.first)
-    return own
+    e = lp.state.envelope_count
+    lp.state.envelope_count = e + 1
+    envelope = lp.envelopes[e]
+    envelope.curve = curve
+    envelope.coordinate = coordinate
+    envelope.column = column
+    envelope.sign = sign
+    envelope.scale = scale
+    envelope.low = math.nan  # equals no node's range, so `propagate` will make its facets
+    envelope.first = 0
+    if e > 0:  # the one before needs room for two corners for each of its segments
+        before = lp.envelopes[e - 1]
+        its_coordinate = lp.coordinates[before.coordinate]
+        envelope.first = before.first + 2 * (its_coordinate.stop - its_coordinate.first)
+    return envelope
 
 
 @lean_kernel
-def _add_cost(row: Row, model: Model, memory: Memory, cost_cutoff: float) -> None:
-    size, objective, root = model.size, model.objective, memory.nodes[0]
+def _add_cost(
+    row: NetworkRow, lp: LinearRelaxation, scratch: NetworkScratch, cost_cutoff: float
+) -> None:
+    """Make the sum of the cost terms the objective, and add a line that keeps it to the cutoff."""
+    state, objective, root = lp.state, lp.objective, scratch.nodes[0]
+    n = state.column_count
     clear(objective, len(objective))
-    size.cost_base = 0.0
-    for t in range(row.terms):
-        add_multiple(objective, 1 / size.cost_unit, memory.forms[t], size.lp_variables)
-        size.cost_base += memory.sums[t].constant - memory.sums[t].error
-    size.cost_base -= 4 * LAST_BIT * size.cost_unit * (1 + magnitude(objective, size.lp_variables))
-    size.cost_line = add_line(model, root, objective, 0.0, 1.0)
-    root[len(model.coordinates) + size.cost_line].high = (
-        cost_cutoff - size.cost_base
-    ) / size.cost_unit
+    state.cost_base = 0.0
+    for t in range(row.term_count):
+        add_multiple(objective, 1 / state.cost_unit, scratch.forms[t], n)
+        state.cost_base += scratch.totals[t].constant - scratch.totals[t].error
+    state.cost_base -= 4 * ROUNDING_ERROR * state.cost_unit * (1 + l1_norm(objective, n))
+    state.cost_line = add_line(lp, root, objective, 0.0, 1.0)
+    line_range(lp, root, state.cost_line).high = (cost_cutoff - state.cost_base) / state.cost_unit
 
 
 @lean_kernel
-def _add_constraints(row: Row, model: Model, memory: Memory, have_networks: bool) -> None:
-    size, root, margin = model.size, memory.nodes[0], NONE
-    if have_networks and size.by_margin:
-        margin = add_lp_variable(model, 0.0, 1.0)
-        model.objective[margin] = -1.0
+def _add_constraints(
+    row: NetworkRow, lp: LinearRelaxation, scratch: NetworkScratch, with_networks: bool
+) -> None:
+    """Add a line for each constraint that has a network, or for each that has none.
+
+    A limit on changes always holds. The others get their ranges when a node requires them.
+    """
+    state, root = lp.state, scratch.nodes[0]
+    slack = NONE
+    if with_networks and state.maximises_slack:
+        slack = add_column(lp, 0.0, 1.0)
+        lp.objective[slack] = -1.0
     for t in range(len(row.constraints)):
-        constraint, total, form = (
-            row.constraints[t],
-            memory.sums[row.terms + t],
-            memory.forms[row.terms + t],
-        )
-        if constraint.has_network != have_networks:
-            constraint.line = constraint.line if have_networks else NONE
+        constraint = row.constraints[t]
+        if constraint.has_network != with_networks:
+            if constraint.has_network:  # its line comes later
+                constraint.line = NONE
             continue
-        scale = magnitude(form, size.lp_variables)
-        constraint.noise = total.error + 4 * LAST_BIT * (scale + abs(total.constant))
-        constraint.tolerance = 2 * constraint.noise + 10 * TOLERANCE * scale
-        scale = scale if scale > 0 else max(abs(total.constant), 1.0)
-        if margin != NONE:
-            form[margin] = -scale
-        need = (
-            constraint.reject_below
-            + (constraint.tolerance if constraint.is_inset else -constraint.noise)
-            - total.constant
-        )
-        constraint.line = add_line(model, root, form, 0.0, scale)
-        model.lines[constraint.line].need = min(max(need / scale, -FAR), 3.0)
+        total, form = scratch.totals[row.term_count + t], scratch.forms[row.term_count + t]
+        size = l1_norm(form, state.column_count)
+        constraint.noise = total.error + 4 * ROUNDING_ERROR * (size + abs(total.constant))
+        constraint.tolerance = 2 * constraint.noise + 10 * LP_FEASIBILITY * size
+        scale = size if size > 0 else max(abs(total.constant), 1.0)
+        if slack != NONE:
+            form[slack] = -scale
+        if constraint.is_tightened:
+            least_activity = constraint.reject_below + constraint.tolerance
+        else:
+            least_activity = constraint.reject_below - constraint.noise
+        rhs = min(max((least_activity - total.constant) / scale, -FAR), _OUT_OF_REACH)
+        constraint.line = add_line(lp, root, form, 0.0, scale)
+        lp.lines[constraint.line].rhs = rhs
         if t >= row.first_limit:
-            root[len(model.coordinates) + constraint.line].low = model.lines[constraint.line].need
+            line_range(lp, root, constraint.line).low = rhs

@@ -3,49 +3,66 @@
 import numpy as np
 
 from recopt.backends.search.kernels.relu import layout
-from recopt.backends.search.kernels.relu.layout import Memory, Model, Row
+from recopt.backends.search.kernels.relu.layout import LinearRelaxation, NetworkRow, NetworkScratch
 from recopt.numerics import Floats
 
-_KEPT_BYTES = 2**26  # for the bases of the nodes that wait
-_MOST_KEPT = 64
-_SPARE_DEPTH = 400
+_SAVED_BASES_BYTES = 2**26
+_MOST_SAVED_BASES = 64
+_SPARE_DEPTH = 400  # a coordinate can be split many times
 
 
-def scratch_for(row: Row, units: int, clock: Floats) -> tuple[Model, Memory]:
-    """Room for the largest model that any of the rows may have."""
-    is_open = np.isfinite(row.pieces["charge"])
-    counts = np.add.reduceat(is_open, row.variables["first_piece"], axis=1).max(axis=0, initial=1)
-    coordinates = int(np.where(row.variables["is_flat"], counts - 1, 1).sum())
-    sloped = row.curves[~row.variables["is_flat"][row.curves["variable"]]]
-    n = coordinates + len(sloped) + row.terms + units + 1
-    lines = (
-        len(row.variables) + row.curves["is_max"].sum() + row.constraints.shape[1] + 2 * units + 1
-    )
-    model = Model(
-        size=np.zeros(1, layout.SIZE)[0],
-        coordinates=np.zeros(coordinates, layout.COORDINATE),
-        envelopes=np.zeros(2 * len(sloped), layout.ENVELOPE),
-        facets=np.empty(4 * counts[sloped["variable"]].sum(), layout.FACET),
-        lines=np.zeros(lines, layout.LINE),
-        forms=np.empty((lines, n)),
-        transposed=np.empty((n, lines)),
-        levels=np.empty(lines),
-        lower=np.empty(n),
-        upper=np.empty(n),
-        objective=np.empty(n),
-        clock=clock,
-    )
-    ranges, basis = coordinates + lines + len(row.clauses), (layout.CONSTRAINTS + 2 * n, n)
-    depth, kept = (
-        2 * ranges + _SPARE_DEPTH,
-        int(np.clip(_KEPT_BYTES // (8 * np.prod(basis)), 1, _MOST_KEPT)),
-    )
-    return model, Memory(
+def scratch_for(
+    block: NetworkRow, units: int, clock: Floats
+) -> tuple[LinearRelaxation, NetworkScratch]:
+    """Room for the largest relaxation that any row of the block may have, and for its search."""
+    lp = _empty_relaxation(block, units, clock)
+    columns = len(lp.objective)
+    ranges = len(lp.coordinates) + len(lp.lines) + len(block.clauses)
+    depth = 2 * ranges + _SPARE_DEPTH
+    basis_shape = (layout.CONSTRAINTS + 2 * columns, columns)
+    basis_bytes = 8 * np.prod(basis_shape)
+    saved_bases = int(np.clip(_SAVED_BASES_BYTES // basis_bytes, 1, _MOST_SAVED_BASES))
+    totals = len(block.totals) + 1
+    scratch = NetworkScratch(
         nodes=np.empty((depth, ranges), layout.RANGE),
         bounds=np.empty(depth),
-        bases=np.empty((1 + kept, *basis)),
-        kept=np.empty(kept, np.int64),
-        sums=np.zeros(len(row.totals) + 1, layout.SUM),
-        forms=np.empty((len(row.totals) + 1, n)),
-        points=np.zeros((2, len(row.variables)), layout.PLACE),
+        bases=np.empty((1 + saved_bases, *basis_shape)),
+        saved_depths=np.empty(saved_bases, np.int64),
+        totals=np.zeros(totals, layout.TOTAL),
+        forms=np.empty((totals, columns)),
+        points=np.zeros((2, len(block.variables)), layout.PLACE),
+    )
+    return lp, scratch
+
+
+def _empty_relaxation(block: NetworkRow, units: int, clock: Floats) -> LinearRelaxation:
+    variables, curves = block.variables, block.curves
+    is_open = np.isfinite(block.pieces["charge"])
+    open_pieces = np.add.reduceat(is_open, variables["first_piece"], axis=1)  # rows by variables
+    segments = open_pieces.max(axis=0, initial=1)
+    coordinates = int(np.where(variables["is_flat"], segments - 1, 1).sum())
+    may_bend = curves[~variables["is_flat"][curves["variable"]]]
+
+    # One more column for each bent curve, each maximum and each unit, and one for the slack.
+    columns = coordinates + len(may_bend) + block.term_count + units + 1
+    lines = (
+        len(variables)  # at most one of a flat variable's binaries is 1
+        + curves["is_max"].sum()
+        + block.constraints.shape[1]
+        + 2 * units  # an input and a ball cut
+        + 1  # the cost
+    )
+    return LinearRelaxation(
+        state=np.zeros(1, layout.LP_STATE)[0],
+        coordinates=np.zeros(coordinates, layout.COORDINATE),
+        envelopes=np.zeros(2 * len(may_bend), layout.ENVELOPE),
+        facets=np.empty(4 * segments[may_bend["variable"]].sum(), layout.FACET),
+        lines=np.zeros(lines, layout.LINE),
+        forms=np.empty((lines, columns)),
+        transposed=np.empty((columns, lines)),
+        line_values=np.empty(lines),
+        lower=np.empty(columns),
+        upper=np.empty(columns),
+        objective=np.empty(columns),
+        clock=clock,
     )

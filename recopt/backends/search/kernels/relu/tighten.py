@@ -1,178 +1,211 @@
 """Tighter ranges at a node: from its own ranges, and from its linear program.
 
 At an optimal basis, let the constraints have the slacks s >= 0. The objective rises by y s, and any
-form g by t s, where t is its `rates_of`. Within the cap, y s <= cap - c v, so g falls by at most
+form g by t s, where t are its rates (see `compute_rates`). Within the objective's cutoff,
+y s <= cutoff - c v, so g falls by at most
 
-    (cap - c v) max_j (-t_j / y_j).
+    (cutoff - c v) max_j (-t_j / y_j).
 
-That is reduced-cost fixing for forms instead of LP variables. It decides many units and whole
-numbers without a pivot. Each new range is `proved` before it is used.
+That is reduced-cost fixing for forms instead of columns. It decides many units and whole numbers
+without a pivot. Each new range is proved by `proved_bound` before it is used.
 """
 
 import math
 
-from recopt.backends.search.kernels.relu.hulls import envelop
+from recopt.backends.search.kernels.common import ALL, ANY, LEAF, NONE, OPEN, REQUIRED, Array
+from recopt.backends.search.kernels.relu.envelopes import make_facets
+from recopt.backends.search.kernels.relu.grow import line_range
 from recopt.backends.search.kernels.relu.layout import (
-    ALL,
     CUT,
     DUALS,
     FACTORS,
     FORM,
-    LAST_BIT,
-    LEAF,
     RATES,
     VALUES,
-    Model,
-    Row,
+    LinearRelaxation,
+    NetworkRow,
 )
 from recopt.backends.search.kernels.relu.segments import allowed_from
-from recopt.backends.search.kernels.relu.simplex import (
-    add_multiple,
-    clear,
-    dot,
-    proved,
-    rates_of,
-    set_multiple,
-)
-from recopt.backends.search.kernels.trees.layout import NONE, Array
+from recopt.backends.search.kernels.relu.simplex import compute_rates, proved_bound
+from recopt.backends.search.kernels.relu.vectors import add_multiple, clear, dot, set_multiple
 from recopt.compiling import lean_kernel
+from recopt.tolerances import LP_ZERO_RATE, ROUNDING_ERROR
 
-_NO_RATE = 1e-10
-_WORTHWHILE = 0.1  # of a range
+_WORTHWHILE = 0.1  # the share of a range that must come off, for a proof to be worth its time
 
 
 @lean_kernel
-def propagate(row: Row, model: Model, node: Array) -> bool:
-    """Bring the LP variables' bounds and the envelopes in line with the node. False if it is
-    empty."""
-    size, ranges = model.size, node[len(model.coordinates) :]
-    for k in range(size.coordinates):
-        coordinate = model.coordinates[k]
+def propagate(row: NetworkRow, lp: LinearRelaxation, node: Array) -> bool:
+    """Make the columns' bounds and the envelopes those of the node. False if the node is empty.
+
+    Also narrows the node's ranges of undecided units, and of the constraints that must hold.
+    """
+    state = lp.state
+    for k in range(state.coordinate_count):
+        coordinate = lp.coordinates[k]
         if node[k].low > node[k].high:
             return False
-        model.lower[k] = (node[k].low - coordinate.origin) / coordinate.scale
-        model.upper[k] = (node[k].high - coordinate.origin) / coordinate.scale
-    for e in range(size.envelopes):
-        envelope = model.envelopes[e]
+        lp.lower[k] = (node[k].low - coordinate.origin) / coordinate.scale
+        lp.upper[k] = (node[k].high - coordinate.origin) / coordinate.scale
+    for e in range(state.envelope_count):
+        envelope = lp.envelopes[e]
         k = envelope.coordinate
         if envelope.low != node[k].low or envelope.high != node[k].high:
-            envelop(row, envelope, model.coordinates[k], model.facets, node[k].low, node[k].high)
-    for k in range(size.lines):
-        line, own = model.lines[k], ranges[k]
+            make_facets(row, envelope, lp.coordinates[k], lp.facets, node[k].low, node[k].high)
+    for k in range(state.line_count):  # in the order of the layers
+        line, limits = lp.lines[k], line_range(lp, node, k)
         if line.output != NONE:
-            if own.low < 0 < own.high:
-                low, high = interval(model, model.forms[k], line.constant)
-                own.low, own.high = max(own.low, low), min(own.high, high)
-            model.lower[line.output] = max(own.low, 0.0)
-            model.upper[line.output] = max(own.high, 0.0)
-        if own.low > own.high:
+            if limits.low < 0 < limits.high:
+                low, high = interval_bounds(lp, lp.forms[k], line.constant)
+                limits.low = max(limits.low, low)
+                limits.high = min(limits.high, high)
+            lp.lower[line.output] = max(limits.low, 0.0)
+            lp.upper[line.output] = max(limits.high, 0.0)
+        if limits.low > limits.high:
             return False
-    return _require(row, model, node)
+    return _require_constraints(row, lp, node)
 
 
 @lean_kernel
-def interval(model: Model, form: Array, constant: float) -> tuple[float, float]:
-    low, high, size, n = constant, constant, abs(constant), model.size.lp_variables
-    for i in range(n):
-        one, other = form[i] * model.lower[i], form[i] * model.upper[i]
-        low, high, size = low + min(one, other), high + max(one, other), size + abs(form[i])
-    noise = (n + 4) * LAST_BIT * size
+def interval_bounds(lp: LinearRelaxation, form: Array, constant: float) -> tuple[float, float]:
+    """The range of ``form v + constant`` within the columns' bounds, rounded outward."""
+    n = lp.state.column_count
+    low = high = constant
+    size = abs(constant)
+    for j in range(n):
+        at_lower, at_upper = form[j] * lp.lower[j], form[j] * lp.upper[j]
+        low += min(at_lower, at_upper)
+        high += max(at_lower, at_upper)
+        size += abs(form[j])
+    noise = (n + 4) * ROUNDING_ERROR * size
     return low - noise, high + noise
 
 
 @lean_kernel
-def _require(row: Row, model: Model, node: Array) -> bool:
-    """Put each constraint that must hold at the node into its line's range."""
-    ranges = node[len(model.coordinates) :]
-    choices = ranges[len(model.lines) :]
-    row.clauses[0].is_required = True
-    for c in range(len(row.clauses)):
-        clause, own = row.clauses[c], choices[c]
-        if clause.kind != LEAF:
-            if clause.is_required and clause.kind != ALL and own.low > own.high:
-                return False
-            for child in range(clause.first, clause.stop):
-                is_due = clause.kind == ALL or own.low == child == own.high
-                row.clauses[child].is_required = clause.is_required and is_due
-        elif clause.is_required and row.constraints[clause.constraint].line != NONE:
+def _require_constraints(row: NetworkRow, lp: LinearRelaxation, node: Array) -> bool:
+    """Mark the clauses that must hold at the node, and put their constraints into the ranges.
+
+    Returns False if a required ANY has no child left.
+    """
+    child_ranges = node[len(lp.coordinates) + len(lp.lines) :]
+    row.clauses[0].status = REQUIRED
+    for c in range(len(row.clauses)):  # parents before their children
+        clause, children = row.clauses[c], child_ranges[c]
+        is_required = clause.status == REQUIRED
+        if clause.kind == LEAF:
             k = row.constraints[clause.constraint].line
-            ranges[k].low = model.lines[k].need
+            if is_required and k != NONE:
+                line_range(lp, node, k).low = lp.lines[k].rhs
+            continue
+        if is_required and clause.kind == ANY and children.low > children.high:
+            return False
+        for child in range(clause.first, clause.stop):
+            is_only_one_left = children.low == child == children.high
+            if is_required and (clause.kind == ALL or is_only_one_left):
+                row.clauses[child].status = REQUIRED
+            else:
+                row.clauses[child].status = OPEN
     return True
 
 
 @lean_kernel
-def narrow(row: Row, model: Model, node: Array, basis: Array, cap: float) -> float:
-    """Narrow the coordinates and the undecided units. Returns the sum of the shares taken off."""
-    size, n, form, taken = model.size, model.size.lp_variables, basis[FORM], 0.0
-    room = max(cap - dot(model.objective, basis[VALUES], n), 0.0)
-    for k in range(size.coordinates + size.lines):
-        low, high, constant = _undecided(model, node, k, form)
+def reduced_cost_fixing(
+    row: NetworkRow, lp: LinearRelaxation, node: Array, basis: Array, cutoff: float
+) -> float:
+    """Narrow the node's ranges of the coordinates and the undecided units, from an optimal basis.
+
+    Returns the sum, over those ranges, of the share that came off.
+    """
+    state, form = lp.state, basis[FORM]
+    n = state.column_count
+    room = max(cutoff - dot(lp.objective, basis[VALUES], n), 0.0)
+    removed = 0.0
+    for item in range(state.coordinate_count + state.line_count):
+        low, high, constant = _load_form(lp, node, item, form)
         if not low < high:
             continue
-        rates_of(basis, n, form)
-        now, size.work = dot(form, basis[VALUES], n) + constant, size.work + n / 2
-        for way in (1.0, -1.0):
-            price, end = _price(basis[RATES], basis[DUALS], way, n), low if way > 0 else high
-            activity = way * (now - end) - price * room
-            if activity > _WORTHWHILE * (high - low):
-                bound = _priced_bound(model, basis, way, price, cap) + way * constant
-                _raise(row, model, node, k, way, bound)
-                taken, size.work = taken + activity / (high - low), size.work + n / 2
-    return taken
+        compute_rates(basis, n, form)
+        at_optimum = dot(form, basis[VALUES], n) + constant
+        state.work += n / 2
+        for sign in (1.0, -1.0):  # a lower bound on the form, and then on its negative
+            ratio = _largest_ratio(basis[RATES], basis[DUALS], sign, n)
+            end = low if sign > 0 else high
+            narrowing = sign * (at_optimum - end) - ratio * room
+            if narrowing > _WORTHWHILE * (high - low):
+                bound = _bound_within_cutoff(lp, basis, sign, ratio, cutoff) + sign * constant
+                _apply_bound(row, lp, node, item, sign, bound)
+                removed += narrowing / (high - low)
+                state.work += n / 2
+    return removed
 
 
 @lean_kernel
-def _undecided(model: Model, node: Array, k: int, form: Array) -> tuple[float, float, float]:
-    """The range, constant and `form` of coordinate k, or of the line that many further on.
+def _load_form(
+    lp: LinearRelaxation, node: Array, item: int, form: Array
+) -> tuple[float, float, float]:
+    """Write an item's form to `form`, and return its low end, its high end and its constant.
 
-    The range is empty if nothing is gained by narrowing it.
+    The items are the coordinates and then the lines. A line that is not an undecided unit's input
+    is not worth narrowing, and gets an empty range.
     """
-    n, at = model.size.lp_variables, k - model.size.coordinates
-    if at < 0:
-        clear(form, n)
-        form[k] = 1.0
-        return model.lower[k], model.upper[k], 0.0
-    own = node[len(model.coordinates) + at]
-    if model.lines[at].output == NONE or not own.low < 0 < own.high:
+    state = lp.state
+    if item < state.coordinate_count:
+        clear(form, state.column_count)
+        form[item] = 1.0
+        return lp.lower[item], lp.upper[item], 0.0
+    k = item - state.coordinate_count
+    limits = line_range(lp, node, k)
+    if lp.lines[k].output == NONE or not limits.low < 0 < limits.high:
         return 0.0, 0.0, 0.0
-    set_multiple(form, 1.0, model.forms[at], n)
-    return own.low, own.high, model.lines[at].constant
+    set_multiple(form, 1.0, lp.forms[k], state.column_count)
+    return limits.low, limits.high, lp.lines[k].constant
 
 
 @lean_kernel
-def _price(rates: Array, duals: Array, way: float, n: int) -> float:
-    """The most that `way` times the form can fall for a unit of the objective."""
-    price = 0.0
+def _largest_ratio(rates: Array, duals: Array, sign: float, n: int) -> float:
+    """The most that `sign` times the form can fall while the objective rises by 1."""
+    ratio = 0.0
     for j in range(n):
-        if -way * rates[j] > price * duals[j] + _NO_RATE:
-            price = -way * rates[j] / duals[j]
-            if price == math.inf:
+        if -sign * rates[j] > ratio * duals[j] + LP_ZERO_RATE:
+            ratio = -sign * rates[j] / duals[j]
+            if ratio == math.inf:
                 break
-    return price
+    return ratio
 
 
 @lean_kernel
-def _priced_bound(model: Model, basis: Array, way: float, price: float, cap: float) -> float:
-    n, mixed, factors = model.size.lp_variables, basis[CUT], basis[FACTORS]
-    set_multiple(mixed, way, basis[FORM], n)
-    add_multiple(mixed, price, model.objective, n)
-    set_multiple(factors, way, basis[RATES], n)
-    add_multiple(factors, price, basis[DUALS], n)
-    noise = 8 * LAST_BIT * n * (1 + price * (1 + abs(cap)))
-    return proved(basis, n, mixed, factors, model.lower, model.upper) - price * cap - noise
+def _bound_within_cutoff(
+    lp: LinearRelaxation, basis: Array, sign: float, ratio: float, cutoff: float
+) -> float:
+    """A proved lower bound on ``sign * FORM``, wherever the objective is at most `cutoff`.
+
+    The basis is dual feasible for ``sign * FORM + ratio * objective``, so it bounds that sum.
+    """
+    n = lp.state.column_count
+    combined, factors = basis[CUT], basis[FACTORS]
+    set_multiple(combined, sign, basis[FORM], n)
+    add_multiple(combined, ratio, lp.objective, n)
+    set_multiple(factors, sign, basis[RATES], n)
+    add_multiple(factors, ratio, basis[DUALS], n)
+    noise = 8 * ROUNDING_ERROR * n * (1 + ratio * (1 + abs(cutoff)))
+    return proved_bound(basis, n, combined, factors, lp.lower, lp.upper) - ratio * cutoff - noise
 
 
 @lean_kernel
-def _raise(row: Row, model: Model, node: Array, k: int, way: float, bound: float) -> None:
-    """Note that `way` times what `_undecided` numbers k is at least `bound`."""
-    end, at = way * bound, k - model.size.coordinates
-    if at < 0:
-        coordinate = model.coordinates[k]
+def _apply_bound(
+    row: NetworkRow, lp: LinearRelaxation, node: Array, item: int, sign: float, bound: float
+) -> None:
+    """Narrow the node, given that `sign` times the item (see `_load_form`) is at least `bound`."""
+    end = sign * bound
+    if item < lp.state.coordinate_count:  # its range is in the variable's own values
+        coordinate = lp.coordinates[item]
         end = coordinate.origin + coordinate.scale * end
-        end -= way * 2 * LAST_BIT * (abs(end) + coordinate.scale)
-        end = allowed_from(row.segments, coordinate.first, coordinate.stop, end, way)
-    own = node[k if at < 0 else len(model.coordinates) + at]
-    if way > 0:
-        own.low = max(own.low, end)
+        end -= sign * 2 * ROUNDING_ERROR * (abs(end) + coordinate.scale)
+        end = allowed_from(row.segments, coordinate.first, coordinate.stop, end, sign)
+        limits = node[item]
     else:
-        own.high = min(own.high, end)
+        limits = line_range(lp, node, item - lp.state.coordinate_count)
+    if sign > 0:
+        limits.low = max(limits.low, end)
+    else:
+        limits.high = min(limits.high, end)

@@ -92,7 +92,7 @@ def precision(values: Floats, column: Floats, scale: float) -> Floats:
         return bool((np.abs(np.rint(column / unit) * unit - column) <= noise).all())
 
     def first_digit(numbers: Floats) -> Floats:
-        return 10.0 ** np.least(np.log10(np.fmax(np.abs(numbers), 1e-290)))
+        return 10.0 ** np.floor(np.log10(np.fmax(np.abs(numbers), 1e-290)))
 
     # The column may be rounded to a number of decimals (`unit`), or of leading digits (`share`).
     decimals = (10.0**-k for k in range(_MOST_DECIMALS + 1))

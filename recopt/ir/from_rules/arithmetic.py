@@ -31,7 +31,7 @@ class _Reference:
 
 
 @dataclass(frozen=True)
-class _Node:
+class _Subtree:
     """One operation in a formula's tree."""
 
     operation: Operation
@@ -39,7 +39,7 @@ class _Node:
     right: _Operand
 
 
-_Operand: TypeAlias = _Node | _Reference | float
+_Operand: TypeAlias = _Subtree | _Reference | float
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +70,13 @@ def add_arithmetic(auxiliary: AuxiliaryVariables, untied: Collection[int] = ()) 
             _Encoder(auxiliary, derivation, _tree_of(derivation)).add(i)
 
 
-def _tree_of(derivation: Derivation) -> _Node:
+def _tree_of(derivation: Derivation) -> _Subtree:
     """The root of the formula's tree. A formula that is just one feature is read as ``x + 0``."""
-    nodes = {symbol: partial(_Node, symbol) for symbol in OPERATIONS}  # type: ignore[arg-type]
+    nodes = {symbol: partial(_Subtree, symbol) for symbol in OPERATIONS}  # type: ignore[arg-type]
     root = derivation.expression.evaluate(
         lambda term: _Reference(derivation.places[term.name]), nodes
     )
-    return root if isinstance(root, _Node) else _Node("+", root, 0)
+    return root if isinstance(root, _Subtree) else _Subtree("+", root, 0)
 
 
 class _Encoder:
@@ -99,7 +99,9 @@ class _Encoder:
         Terms whose sum is at least 1 exactly if the formula is computed again.
     """
 
-    def __init__(self, auxiliary: AuxiliaryVariables, derivation: Derivation, root: _Node) -> None:
+    def __init__(
+        self, auxiliary: AuxiliaryVariables, derivation: Derivation, root: _Subtree
+    ) -> None:
         self.auxiliary = auxiliary
         self.derivation = derivation
         self.divisors: list[int] = []
@@ -136,10 +138,10 @@ class _Encoder:
         """The tree with a variable in place of each divisor. Fills `divisors` and `parents`."""
         if isinstance(operand, _Reference) and operand.variable in self.derivation.parents:
             self.parents.append(operand.variable)
-        if not isinstance(operand, _Node):
+        if not isinstance(operand, _Subtree):
             return operand
         left = self._with_divisors_encoded(operand.left)
-        if operand.operation == "/" and isinstance(operand.right, _Node):
+        if operand.operation == "/" and isinstance(operand.right, _Subtree):
             divisor = _Encoder(self.auxiliary, self.derivation, operand.right)
             right = _Reference(divisor.add())
             self.divisors += divisor.divisors
@@ -148,7 +150,7 @@ class _Encoder:
             right = self._with_divisors_encoded(operand.right)
         if operand.operation == "/" and isinstance(right, _Reference):
             self.divisors.append(right.variable)
-        return _Node(operand.operation, left, right)
+        return _Subtree(operand.operation, left, right)
 
     def _agrees(self, old: Floats) -> Bools:
         """The rows in which the feature can move, and has the formula's value to the last bits."""
@@ -166,14 +168,14 @@ class _Encoder:
 
     def _variable(self, operand: _Operand) -> int:
         """The variable of an operand. A constant gets one that cannot move."""
-        if isinstance(operand, _Node):
+        if isinstance(operand, _Subtree):
             return self._define(operand, None)
         if isinstance(operand, _Reference):
             return operand.variable
         fixed = replace(plain_domain(), action_low=0.0, action_high=0.0)
         return self.auxiliary.add_variable(fixed, lambda old: np.full(len(old), float(operand)))
 
-    def _define(self, node: _Node, variable: int | None) -> int:
+    def _define(self, node: _Subtree, variable: int | None) -> int:
         """Define `variable`, or else a new one, as the value of `node`; and return it."""
         left = self._variable(node.left)
         right = self._variable(node.right)
@@ -196,17 +198,17 @@ class _Encoder:
         return variable
 
 
-def _equations(node: _Node, variable: int, left: int, right: int) -> tuple[Constraint, ...]:
+def _equations(node: _Subtree, variable: int, left: int, right: int) -> tuple[Constraint, ...]:
     """The constraints that make `variable` the node's operation on `left` and `right`."""
     if node.operation == "+":
         return _linear(variable, Change(left, 1.0), Change(right, 1.0))
     if node.operation == "-":
         return _linear(variable, Change(left, 1.0), Change(right, -1.0))
-    if not isinstance(node.right, _Node | _Reference):
+    if not isinstance(node.right, _Subtree | _Reference):
         return _linear(variable, Change(left, float(OPERATIONS[node.operation](1, node.right))))
     if node.operation == "/":
         return (_product(left, variable, right),)
-    if not isinstance(node.left, _Node | _Reference):
+    if not isinstance(node.left, _Subtree | _Reference):
         return _linear(variable, Change(right, float(node.left)))
     return (_product(variable, left, right),)
 

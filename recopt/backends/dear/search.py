@@ -22,7 +22,7 @@ _SHARES = np.linspace(0.0, 1.0, 51) ** 1.5
 _SAMPLES = 200
 
 
-class _Brackets(NamedTuple):
+class _VerdictChanges(NamedTuple):
     """For row `rows[k]` acting on the set `which[k]`: a refused proposal and an accepted one."""
 
     rows: Ints
@@ -58,7 +58,7 @@ class DirectSearch:
 
     def _act_on_one(self, state: HeuristicState, singles: list[int], is_smooth: bool) -> None:
         """Scan each of the one-feature sets, and then bisect wherever the verdict changed."""
-        brackets = []
+        changes = []
         if is_smooth:
             # Descent on the most promising feature gives a cost that cuts the scans short.
             rows = np.arange(len(state.old))
@@ -66,12 +66,14 @@ class DirectSearch:
             branch = self._descended(state, rows, which)
             self._adopt(state, rows, branch, which)
             at = np.flatnonzero(np.isfinite(branch.cost))
-            brackets.append(_Brackets(at, which[at], branch.old[at], branch.proposals[at]))
+            changes.append(_VerdictChanges(at, which[at], branch.old[at], branch.proposals[at]))
         for k in singles:
             if state.has_time_for(state.improvable):
-                brackets.append(self._scan(state, k))
-        if brackets:
-            self._bisect(state, _Brackets._make(map(np.concatenate, zip(*brackets, strict=True))))
+                changes.append(self._scan(state, k))
+        if changes:
+            self._bisect(
+                state, _VerdictChanges._make(map(np.concatenate, zip(*changes, strict=True)))
+            )
 
     def _act_on_set(self, state: HeuristicState, k: int, is_smooth: bool) -> None:
         """Search a set of several features: by descent if possible, and by sampling if not."""
@@ -139,11 +141,11 @@ class DirectSearch:
         branch.proposals[:] = np.where(is_direct, branch.proposals, branch.old)
         return branch
 
-    def _scan(self, state: HeuristicState, k: int) -> _Brackets:
+    def _scan(self, state: HeuristicState, k: int) -> _VerdictChanges:
         """Try values of the one feature of set k, up to the best cost so far.
 
-        Returns a bracket around the first accepted value on each side of each row. A category has
-        nothing between its levels, and gets none.
+        Returns where the verdict first changes on each side of each row. A category has nothing
+        between its levels, so nothing is returned for it.
         """
         (i,) = self.mechanism.sets[k]
         rows = state.improvable
@@ -159,14 +161,14 @@ class DirectSearch:
         self._adopt(state, rows, branch, which)
         hits = np.flatnonzero(is_accepted & state.space.schema.features[i].is_ordered)
         first = hits[np.unique(2 * place[hits] + line[hits], return_index=True)[1]]
-        return _Brackets(rows[place[first]], which[place[first]], before[first], after[first])
+        return _VerdictChanges(rows[place[first]], which[place[first]], before[first], after[first])
 
-    def _bisect(self, state: HeuristicState, brackets: _Brackets) -> None:
-        wanted = np.isin(brackets.rows, state.improvable)
-        rows = brackets.rows[wanted]
-        which = brackets.which[wanted]
+    def _bisect(self, state: HeuristicState, changes: _VerdictChanges) -> None:
+        wanted = np.isin(changes.rows, state.improvable)
+        rows = changes.rows[wanted]
+        which = changes.which[wanted]
         branch = self._branch(state, rows, which)
-        between = partial(partway, state.space, brackets.refused[wanted], brackets.accepted[wanted])
+        between = partial(partway, state.space, changes.refused[wanted], changes.accepted[wanted])
         bisect(branch, np.arange(len(rows)), between)
         self._adopt(state, rows, branch, which)
 

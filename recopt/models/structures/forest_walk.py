@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recopt.compiling import entry_kernel, inner_kernel
+from recopt.compiling import entry_kernel, inner_kernel, lean_kernel
 from recopt.models.structures.forest import Forest, Indices
 from recopt.numerics import Floats, Ints
 
@@ -53,14 +53,13 @@ def forest_arrays(forest: Forest) -> ForestArrays:
     )
 
 
-@inner_kernel
+@lean_kernel
 def child(arrays: ForestArrays, node: int, cell: int) -> int:
     """The child of a split that a point goes to, if the split's feature is in `cell`."""
-    goes_left = False
-    # No early exit and no `and`: which way a point goes is too hard for the processor to predict.
     for run in range(arrays.first_run[node], arrays.last_run[node]):
-        goes_left |= (arrays.run_start[run] <= cell) & (cell < arrays.run_stop[run])
-    return arrays.left[node] if goes_left else arrays.right[node]
+        if arrays.run_start[run] <= cell < arrays.run_stop[run]:
+            return arrays.left[node]
+    return arrays.right[node]
 
 
 @inner_kernel

@@ -11,6 +11,7 @@ import pandas as pd
 
 from recopt.backends.base import Backend
 from recopt.backends.heuristics.neighbours import accepted_neighbours
+from recopt.backends.options import Options
 from recopt.backends.proposer import GivenPoints, Proposer, is_numbered, lined_up
 from recopt.data.writeback import rewritten
 from recopt.errors import DataError, SpecError, UnsupportedError
@@ -20,7 +21,6 @@ from recopt.problem.query import Query, read_query
 from recopt.problem.verify import verify
 from recopt.results.answers import Status
 from recopt.results.solutions import Solutions
-from recopt.solving.options import Options
 from recopt.solving.routes import choose_route
 from recopt.solving.solve import solve_with
 from recopt.spec.conditions import Ensure

@@ -8,12 +8,12 @@ from recopt.audits import causes
 from recopt.audits.audited import AuditedRows
 from recopt.audits.grouping import checked_grouping, checked_weights
 from recopt.audits.record import SavedAudit, read_audit, write_audit
+from recopt.backends.options import Options
 from recopt.errors import SpecError
 from recopt.files import Destination
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.query import read_query
 from recopt.results.advice import notebook_html
-from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
 from recopt.spec.arguments import checked_choice, checked_number
 from recopt.storage.pickling import stored

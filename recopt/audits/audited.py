@@ -12,13 +12,13 @@ from recopt.audits import causes, provenance
 from recopt.audits.digests import table_digest, types_digest
 from recopt.audits.figures import Figures, Outcomes
 from recopt.audits.grouping import Grouping, columns_of
+from recopt.backends.options import Options
 from recopt.data.sampling import subsample
 from recopt.numerics import Bools, Ints
 from recopt.problem.confirming import assumed
 from recopt.problem.problem import Problem, with_rules
 from recopt.results.answers import Status
 from recopt.results.solutions import Solutions
-from recopt.solving.options import Options
 from recopt.spec.arguments import checked_count
 
 # Explaining takes a solve for each rule and row, so it is done on a sample.

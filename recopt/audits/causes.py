@@ -8,11 +8,11 @@ import pandas as pd
 
 from recopt.audits.default_bounds import ALL_DEFAULT_BOUNDS
 from recopt.audits.lifting import Lifter, existence
+from recopt.backends.options import Options
 from recopt.numerics import Bools, Floats, Ints, differs
 from recopt.problem.problem import Problem
 from recopt.problem.query import Query
 from recopt.results.answers import Answers
-from recopt.solving.options import Options
 from recopt.space.reach import reach
 from recopt.space.space import Space
 from recopt.spec.rules import MaxChanges

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.backends.options import Options
 from recopt.errors import DataError, SpecError, UnsupportedError, warn
 from recopt.numerics import Bools, Floats, Ints, above, below, last_where
 from recopt.problem.compiled_model import CompiledModel
@@ -23,7 +24,6 @@ from recopt.results.answers import Status
 from recopt.results.solutions import Solutions
 from recopt.results.stats import SolveLimit
 from recopt.solving.arguments import first_compiled_model
-from recopt.solving.options import Options
 from recopt.solving.solve import solve_with
 from recopt.spec.arguments import checked_share
 from recopt.spec.base import Condition

@@ -10,6 +10,7 @@ import numpy as np
 from recopt.audits.audit import Audit, audit_with
 from recopt.audits.changes import ComparedAudits, Standing, standings
 from recopt.audits.grouping import checked_grouping
+from recopt.backends.options import Options
 from recopt.data.features import Feature
 from recopt.data.frames import is_labelled
 from recopt.errors import DataError, SpecError, UnsupportedError
@@ -17,7 +18,6 @@ from recopt.files import Destination
 from recopt.problem.problem import Problem
 from recopt.problem.verify import verify
 from recopt.results.advice import notebook_html
-from recopt.solving.options import Options
 from recopt.storage.pickling import stored
 
 _MOST_NAMED = 8

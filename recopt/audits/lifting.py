@@ -10,13 +10,13 @@ import pandas as pd
 from recopt.audits.default_bounds import DefaultBounds, default_bounds
 from recopt.backends.base import unreadable
 from recopt.backends.enumerate import Enumerate
+from recopt.backends.options import Options
 from recopt.data.features import Kind
 from recopt.errors import UnsupportedError
 from recopt.numerics import Bools, Floats
 from recopt.problem.problem import Problem, with_rules
 from recopt.results.answers import Status
 from recopt.results.solutions import Solutions
-from recopt.solving.options import Options
 from recopt.solving.solve import solve_with
 from recopt.space.compile_domains import encoded_bounds, immutable_features, named
 from recopt.space.domains import Domain

@@ -134,11 +134,7 @@ class Task:
     frame: pd.DataFrame
     rows: Floats
     positions: Ints
-    cost_cutoff: float  # FLAT
-    margin: float  # FLAT
-    time_limit: float  # FLAT
-    first_witness: bool  # FLAT
-    random_state: int  # FLAT
+    options: Options
     pool: ThreadPool
     known: Incumbents
 
@@ -155,14 +151,30 @@ class Task:
     ) -> Task:
         """A task about which nothing is known yet."""
         pool = pool or ThreadPool()
-        flat = (
-            cost_cutoff_for(options.budget),
-            options.margin,
-            options.time_limit,
-            options.first_witness,
-            options.random_state,
-        )
-        return cls(problem, compiled, frame, rows, positions, *flat, pool, Incumbents.blank(rows))
+        return cls(problem, compiled, frame, rows, positions, options, pool, Incumbents.blank(rows))
+
+    @cached_property
+    def cost_cutoff(self) -> float:
+        """The highest cost that is of interest: the budget, with its tolerance."""
+        return cost_cutoff_for(self.options.budget)
+
+    @property
+    def margin(self) -> float:
+        return self.options.margin
+
+    @property
+    def time_limit(self) -> float:
+        """In seconds a row."""
+        return self.options.time_limit
+
+    @property
+    def first_witness(self) -> bool:
+        """Whether any action within the cost cutoff will do."""
+        return self.options.first_witness
+
+    @property
+    def random_state(self) -> int:
+        return self.options.random_state
 
     @cached_property
     def verifier(self) -> Verifier:

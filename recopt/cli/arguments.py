@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from recopt.backends.options import Options
 from recopt.cli.job import Job, note
 from recopt.cli.reading import Hints
-from recopt.solving.options import Options
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _JOB = "recopt.job"

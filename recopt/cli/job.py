@@ -14,13 +14,13 @@ from recopt.audits.audit import Audit, audit_with
 from recopt.audits.digests import table_digest, types_digest
 from recopt.audits.grouping import checked_weights, columns_of
 from recopt.audits.provenance import PARTS, describe, versions
+from recopt.backends.options import Options
 from recopt.cli.reading import Hints, InputTable, read_table
 from recopt.cli.spec_file import load_problem
 from recopt.cli.writing import check_output
 from recopt.errors import DataError, SpecError
 from recopt.problem.problem import Problem
-from recopt.solving.journal import Journal
-from recopt.solving.options import Options
+from recopt.results.journal import Journal
 
 
 def note(message: str) -> None:

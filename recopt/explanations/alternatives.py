@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from recopt.backends.options import Options
 from recopt.numerics import Bools, is_closed
 from recopt.problem.problem import Problem
 from recopt.problem.verifier import Verifier
@@ -13,7 +14,6 @@ from recopt.results.answers import Answers, Status
 from recopt.results.solutions import Solutions
 from recopt.results.stats import SolveLimit
 from recopt.solving.arguments import one_row
-from recopt.solving.options import Options
 from recopt.solving.restate import in_memorable_values
 from recopt.solving.solve import solve_with
 from recopt.space.space import Space

@@ -8,13 +8,13 @@ import pandas as pd
 
 from recopt.audits.causes import failed_conditions
 from recopt.audits.lifting import Lifter, attempt, existence
+from recopt.backends.options import Options
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
 from recopt.results.advice import notebook_html
 from recopt.results.answers import Status
 from recopt.results.solution import Solution
 from recopt.solving.arguments import one_row
-from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
 from recopt.spec.base import Rule
 from recopt.storage.pickling import stored

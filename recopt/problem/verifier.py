@@ -137,13 +137,6 @@ class Verifier:
                 answers[batch] = question(shown)
         return answers
 
-    asks = ask  # OLD
-
-    def holds(self, accepts: Accepts, owner: Owner, new: Floats, margin: float) -> Bools:  # OLD
-        scorer = self.compiled.model_of(accepts).scorer
-        question = partial(scorer.accepts, margin=accepts.margin + margin)
-        return self.ask(accepts, question, owner, new)
-
     @contextmanager
     def _explaining_errors(self, accepts: Accepts) -> Iterator[None]:
         try:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recopt.backends.options import Options
 from recopt.backends.search.backend import region_obstacle
 from recopt.backends.search.oracle import ProofContext, row_oracle
 from recopt.numerics import Floats, cost_cutoff_for, differs
@@ -26,7 +27,6 @@ from recopt.regions.plans import planned, read_as_changes
 from recopt.regions.refute import refute
 from recopt.regions.region import Region, Undecided, combinations, has_few_cases
 from recopt.results.answers import Status
-from recopt.solving.options import Options
 from recopt.solving.solve import solve_query
 from recopt.space.values import Box, Values
 from recopt.space.widening import by_failures

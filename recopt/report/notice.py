@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from recopt.backends.options import Options
 from recopt.errors import SpecError
 from recopt.explanations.alternatives import ways_out
 from recopt.explanations.reasons import Ranking, ranked, tabulated
@@ -21,7 +22,6 @@ from recopt.results.answers import Status
 from recopt.results.plain_json import jsonable
 from recopt.results.solutions import Solutions
 from recopt.solving.arguments import one_row
-from recopt.solving.options import Options
 from recopt.spec.arguments import checked_count
 from recopt.storage.pickling import stored
 

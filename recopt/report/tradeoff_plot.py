@@ -30,7 +30,7 @@ def draw_tradeoff(table: pd.DataFrame, baseline: pd.DataFrame | None, measure: s
     )
     if baseline is not None:
         label = "plain, with lower cut-offs"
-        ax.plot(baseline["recourse"], baseline[measure], "spot--", color="#8a8a8a", label=label)
+        ax.plot(baseline["recourse"], baseline[measure], "s--", color="#8a8a8a", label=label)
         ax.legend(frameon=False, fontsize=9)
     for (recourse, height), weights in _spots(table[["recourse", measure]].dropna(), ax).items():
         text = "λ = " + ", ".join(f"{weight:g}" for weight in weights)

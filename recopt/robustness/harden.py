@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.backends.options import Options
 from recopt.data.sampling import subsample
 from recopt.errors import DataError, SpecError, warn
 from recopt.models.calling.user_model import UserModel
@@ -17,7 +18,6 @@ from recopt.robustness.rule import HardeningRule
 from recopt.robustness.survival import checked_fits
 from recopt.robustness.trials import MarginSearch
 from recopt.solving.arguments import first_compiled_model
-from recopt.solving.options import Options
 from recopt.spec.arguments import checked_count, checked_number
 from recopt.storage.pickling import stored
 

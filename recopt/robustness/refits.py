@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from recopt.backends.options import Options
 from recopt.data.frames import as_frame
 from recopt.errors import DataError, UnsupportedError
 from recopt.numerics import Ints
-from recopt.solving.options import Options
 from recopt.spec.arguments import checked_count
 
 _SEEDS = ("random_state", "random_seed", "seed")

@@ -45,7 +45,7 @@ class HardeningRule:
         self._problem = problem
         self._first = first_compiled_model(problem, "harden")
         own = self._first.scorer
-        if own.scale == "decision" and not own.model.has_decision and not own.is_contest:
+        if own.scale == "decision" and not own.model.has_decision and not own.is_multiclass_label:
             raise UnsupportedError(
                 f"harden needs a score to put a margin on, and the {own.model.name} gives labels "
                 "only. Use a model with predict_proba or decision_function, such as a soft vote."

@@ -12,7 +12,8 @@ from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import models_in
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
-from recopt.problem.target.scorer import TargetScorer, complaint
+from recopt.problem.target.failures import complaint
+from recopt.problem.target.scorer import TargetScorer
 from recopt.solving.arguments import first_compiled_model
 from recopt.space.conditions import combined
 from recopt.spec.base import Condition
@@ -114,7 +115,7 @@ def _fit_outputs(accepts: Accepts, points: pd.DataFrame, fits: Sequence[UserMode
     for k, fit in enumerate(fits):
         scorer = TargetScorer(fit, accepts.target)
         try:
-            scores, accepted[:, k] = scorer.evaluate(points, accepts.margin)
+            scores, accepted[:, k], _ = scorer.predict(points, accepts.margin)
         except Exception as error:
             raise DataError(
                 f"models[{k}] cannot score these rows ({complaint(error)}). Fit it on the same "

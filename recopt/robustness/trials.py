@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from recopt.backends.options import Options
 from recopt.data.sampling import subsample
 from recopt.errors import DataError, SpecError
 from recopt.models.calling.user_model import UserModel
@@ -17,7 +18,6 @@ from recopt.problem.problem import Problem
 from recopt.results.answers import Status
 from recopt.robustness.rule import HardeningRule
 from recopt.robustness.survival import RefitEvaluation
-from recopt.solving.options import Options
 from recopt.solving.solve import solve_with
 
 _STEPS = (0, 0.75, 1.5, 2.25, 3, 4, 5.5, 8, 12, 20, 40)  # the margins tried, in units of margin

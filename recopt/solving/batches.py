@@ -76,7 +76,7 @@ def _run_locally(
         progress.begin_batch(len(at))
         frame = rows_at(query.frame, at)
         task = Task.start(problem, query.compiled, frame, query.rows[at], at, options, pool)
-        answers = run_route(route, task, query.scores[at], options.budget)
+        answers = run_route(route, task, query.scores[at])
         if is_paced:
             elapsed = time.perf_counter() - started
             size = max(_paced_size(size, elapsed, answers.seconds.sum() / threads), threads)
@@ -150,5 +150,5 @@ class _Worker:
         """The answers for one batch, and the backends' unrepaired points."""
         task = Task.start(self.problem, self.compiled, frame, rows, positions, self.options)
         with self.compiled.settings.applied():
-            answers = run_route(self.route, task, scores, self.options.budget)
+            answers = run_route(self.route, task, scores)
         return answers, task.known.candidates

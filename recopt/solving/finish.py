@@ -14,7 +14,7 @@ from recopt.solving.sampled_bounds import withdraw_sampled_bounds
 from recopt.solving.statuses import final_answers
 
 
-def run_route(route: list[Backend], task: Task, scores: Floats, budget: float | None) -> Answers:
+def run_route(route: list[Backend], task: Task, scores: Floats) -> Answers:
     """The answers for a task's rows, whose scores before any action are `scores`.
 
     Each backend gets the rows that those before it left open. All results go into `task.known`.
@@ -34,7 +34,7 @@ def run_route(route: list[Backend], task: Task, scores: Floats, budget: float | 
         polish(task)
     move_inside_boxes(task)
     withdraw_uncovered(task)
-    return final_answers(task, is_exact, scores, budget)
+    return final_answers(task, is_exact, scores)
 
 
 def _open_positions(task: Task) -> Ints:

@@ -11,7 +11,7 @@ from recopt.results.answers import Answers, Status
 from recopt.results.stats import SolveLimit
 
 
-def final_answers(task: Task, is_exact: bool, scores: Floats, budget: float | None) -> Answers:
+def final_answers(task: Task, is_exact: bool, scores: Floats) -> Answers:
     """The answers that `task.known` supports. `scores` are those before any action."""
     known = task.known
     found, cost, reason = known.found, known.cost, known.reason
@@ -34,6 +34,7 @@ def final_answers(task: Task, is_exact: bool, scores: Floats, budget: float | No
     reason[is_proved] = _caveats(task)
     reason[~found & ~is_infeasible & ~reason.astype(bool)] = "no action was found"
     # Under a budget, "infeasible" says nothing about dearer actions.
+    budget = task.options.budget
     infeasible_bound = np.inf if budget is None else budget
     return Answers(
         old=task.rows,

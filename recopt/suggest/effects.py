@@ -108,7 +108,9 @@ class EffectSampler:
 
     def _effects_on(self, scorer: TargetScorer, sign: int) -> Iterator[tuple[int, FeatureEffect]]:
         """Each feature's effect on one model. `sign` is -1 if the policy wants it to refuse."""
-        scores = scorer.evaluate_each(self.cells.after(np.arange(len(self.rows)), self.rows)).score
+        scores = scorer.predict(
+            self.cells.after(np.arange(len(self.rows)), self.rows), on_error="record"
+        ).score
         # In a band, rows below it need a rise of the score and rows above it a fall.
         failed = [side.direction for side in scorer.sides if not side.passes(scores).all()]
         score_directions = failed if len(scorer.sides) > 1 and failed else [scorer.direction]
@@ -147,7 +149,7 @@ class EffectSampler:
                 np.concatenate([owners for owners, _ in trials]),
                 np.concatenate([moved for _, moved in trials]),
             )
-            all_scores = _unsquashed(scorer, scorer.evaluate_each(frame).score)
+            all_scores = _unsquashed(scorer, scorer.predict(frame, on_error="record").score)
             first = 0
             for i, (owners, moved) in zip(batch, trials, strict=True):
                 new_scores = all_scores[first : first + len(owners)]

@@ -20,7 +20,7 @@ import itertools, os
 import pandas as pd
 import recopt as ro
 from sklearn.tree import DecisionTreeClassifier
-from recopt.solving.journal import Journal
+from recopt.results.journal import Journal
 
 def save_and_stop(journal, *batch, save=Journal.save):
     save(journal, *batch)

@@ -10,10 +10,10 @@ from sklearn.ensemble import RandomForestClassifier
 
 import recopt as ro
 from recopt.backends.mip import program as programs
-from recopt.backends.mip.deadline import Deadline
 from recopt.backends.mip.solvers import cp_sat, pulp, scip
 from recopt.backends.mip.solvers.base import solve_program
 from recopt.backends.threads import ThreadPool
+from recopt.deadline import Deadline
 
 
 class Opaque:

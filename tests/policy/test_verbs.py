@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression
 
 import recopt as ro
 from recopt import new
+from recopt.backends.options import Options
 from recopt.cli import main
-from recopt.solving.journal import Journal
-from recopt.solving.options import Options
+from recopt.results.journal import Journal
 from recopt.solving.solve import solve_with
 
 

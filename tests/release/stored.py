@@ -16,7 +16,7 @@ import pytest
 from click.testing import CliRunner
 
 from recopt.cli import main
-from recopt.solving.journal import Journal
+from recopt.results.journal import Journal
 from tests.release import scene, surface
 
 JOURNAL = "out.csv.partial"

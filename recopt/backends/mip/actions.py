@@ -4,12 +4,12 @@ import numpy as np
 
 from recopt.backends.mip.activities import Activities
 from recopt.backends.mip.box import ReachableBox
-from recopt.backends.mip.deadline import Deadline
 from recopt.backends.mip.formula import FormulaConstraints
 from recopt.backends.mip.objective import Objective
 from recopt.backends.mip.program import ONE, Linear, Program, total
 from recopt.backends.mip.row import DerivedValue, RowDecision
 from recopt.backends.no_good import NoGood
+from recopt.deadline import Deadline
 from recopt.ir.constraints import Constraint
 from recopt.ir.terms import Change
 from recopt.numerics import Floats, optimality_gap, tidy

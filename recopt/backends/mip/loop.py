@@ -13,9 +13,9 @@ from recopt.backends.mip.actions import ActionProgram
 from recopt.backends.mip.candidates import nearby_points
 from recopt.backends.mip.cost_cutoffs import rising_cost_cutoffs
 from recopt.backends.mip.cuts import cut_finer, cut_off_failures, cut_off_point, pin_derived
-from recopt.backends.mip.deadline import Deadline, OutOfTime
 from recopt.backends.mip.row import RowDecision
 from recopt.backends.mip.solvers.base import Solver, SolverResult, solve_program
+from recopt.deadline import Deadline, OutOfTime
 from recopt.ir.constraints import Constraint
 from recopt.ir.decision import decision_of
 from recopt.numerics import Floats, optimality_gap

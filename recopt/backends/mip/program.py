@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recopt.backends.mip.deadline import Deadline
+from recopt.deadline import Deadline
 from recopt.numerics import Floats
 from recopt.tolerances import (
     NEGLIGIBLE_COEFFICIENT,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from recopt.ir.auxiliary import AuxiliaryVariables
 from recopt.ir.constraints import (
@@ -20,7 +21,7 @@ from recopt.ir.terms import Contribution
 from recopt.models.structures.curve_sum import CurveSum
 from recopt.models.structures.forest import Forest
 from recopt.models.structures.network import Network
-from recopt.numerics import Floats
+from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
 from recopt.problem.target.criterion import Criterion, Cut
 from recopt.problem.verifier import Verifier
@@ -43,14 +44,14 @@ def acceptance_formula(
     has_network = any(isinstance(part, Network) for part in compiled_model.reading.parts)
     sizes = (1, A_BATCH) if has_network else (1,)
 
+    def meets_whole_target(frame: pd.DataFrame) -> Bools:
+        return compiled_model.scorer.accepts(frame, accepts.margin + margin) != negated
+
     def ask(cut: Cut, verifier: Verifier, owner: int, point: Floats) -> bool:
         """Ask the user's model. Its last bits may depend on the batch, so all sizes must agree."""
+        question = cut.ask or meets_whole_target
         batches = (np.tile(point, (size, 1)) for size in sizes)
-        if cut.ask is not None:
-            return all(verifier.asks(accepts, cut.ask, owner, each).all() for each in batches)
-        return all(
-            (verifier.holds(accepts, owner, each, margin) != negated).all() for each in batches
-        )
+        return all(verifier.ask(accepts, question, owner, each).all() for each in batches)
 
     def formula(part: Criterion) -> Formula:
         if isinstance(part, Cut):

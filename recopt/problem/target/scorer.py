@@ -11,7 +11,6 @@ from recopt.errors import SpecError, UnsupportedError
 from recopt.models.calling.usable import hidden_model
 from recopt.models.calling.user_model import UserModel
 from recopt.numerics import Bools, Floats, Ints
-from recopt.problem.target.failures import complaint as complaint
 from recopt.problem.target.failures import isolate_failures
 from recopt.spec.target import Limited, Probability, Score, Side
 
@@ -65,7 +64,6 @@ class TargetScorer:
         self.index = self.indices[0] if self.indices else 1
         self.others = [k for k in range(len(model.classes)) if k not in self.indices]
         self.is_multiclass_label = len(model.classes) > 2 and not self.sides
-        self.is_contest = self.is_multiclass_label  # OLD
         self.scale, self.cutoff = self._scale_and_cutoff()
         self.direction = self.sides[0].direction if self.sides else 1.0
 
@@ -108,12 +106,6 @@ class TargetScorer:
         for positions, message in isolate_failures(attempt, np.ones(len(frame), bool), give_up):
             prediction.failure[positions] = message
         return prediction
-
-    def evaluate(self, frame: pd.DataFrame, margin: float = 0.0) -> tuple[Floats, Bools]:  # OLD
-        return self.predict(frame, margin)[:2]
-
-    def evaluate_each(self, frame: pd.DataFrame) -> Prediction:  # OLD
-        return self.predict(frame, on_error="record")
 
     def score(self, frame: pd.DataFrame) -> Floats:
         """The scores alone, which may save a call of the model."""

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from recopt.backends.mip.deadline import OutOfTime
 from recopt.backends.mip.program import Program
+from recopt.deadline import OutOfTime
 from recopt.errors import UnsupportedError
 from recopt.numerics import Floats
 

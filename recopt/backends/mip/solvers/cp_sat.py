@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recopt.backends.mip.deadline import Deadline
 from recopt.backends.mip.program import ColumnType, Program
 from recopt.backends.mip.solvers.base import SolverResult, Watch, infeasible, load
+from recopt.deadline import Deadline
 from recopt.errors import RecoptError
 from recopt.numerics import Floats
 

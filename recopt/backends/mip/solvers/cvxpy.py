@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from recopt.backends.mip.deadline import Deadline
 from recopt.backends.mip.program import ColumnType, LinearConstraint, Program
 from recopt.backends.mip.solvers.base import (
     HIGHS_HAS_SOLUTION,
@@ -17,6 +16,7 @@ from recopt.backends.mip.solvers.base import (
     infeasible,
     load,
 )
+from recopt.deadline import Deadline
 from recopt.errors import SpecError
 from recopt.spec.arguments import suggestion
 from recopt.tolerances import CLARABEL_REDUCED_ACCURACY, SOLVER_FEASIBILITY

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from recopt.backends.mip.deadline import Deadline
 from recopt.backends.mip.program import ColumnType, Program
 from recopt.backends.mip.solvers.base import SolverResult, Watch, infeasible, load
+from recopt.deadline import Deadline
 from recopt.tolerances import SCIP_CONE_GAP, SOLVER_FEASIBILITY
 
 

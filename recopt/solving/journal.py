@@ -1,3 +1,0 @@
-"""Moved."""
-
-from recopt.results.journal import Journal as Journal

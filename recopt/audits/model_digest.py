@@ -40,15 +40,15 @@ class Identity(NamedTuple):
 
 
 def identify(model: Any) -> Identity:
-    walk = _Walk()
+    digester = _Digester()
     try:
-        found = walk.digest(model)
+        found = digester.digest(model)
     except RecursionError:
         return Identity("sha256:", ("the model is nested too deeply",))
-    return Identity(f"sha256:{found.hex()}", tuple(dict.fromkeys(walk.unidentified)))
+    return Identity(f"sha256:{found.hex()}", tuple(dict.fromkeys(digester.unidentified)))
 
 
-class _Walk:
+class _Digester:
     """Digests an object from the digests of its parts, and lists what it cannot identify.
 
     Two equal parts give the same digest whether or not they are one object.

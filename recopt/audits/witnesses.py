@@ -13,7 +13,7 @@ import pandas as pd
 
 from recopt.data.dtypes import (
     MISSING_MARKERS,
-    holds,
+    can_store,
     is_narrow,
     is_plain_number,
     may_lower_precision,
@@ -74,7 +74,7 @@ def _dtype_notes(schema: Schema, points: pd.DataFrame) -> list[dict[str, dict[st
         if _keeps_missing_markers(feature):
             for k in np.flatnonzero(column.isna()).tolist():
                 marker = missing_marker_name(column.iloc[k])
-                if marker != feature.gap:
+                if marker != feature.missing_marker:
                     notes[k].setdefault("gaps", {})[name] = marker
     return notes
 
@@ -101,11 +101,13 @@ def restored(
         if _keeps_missing_markers(feature) and column.hasnans:
             objects = column.to_numpy(dtype=object, copy=True)
             for k in np.flatnonzero(column.isna()).tolist():
-                objects[k] = MISSING_MARKERS[kept[k].get("gaps", {}).get(name, feature.gap)]
+                objects[k] = MISSING_MARKERS[
+                    kept[k].get("gaps", {}).get(name, feature.missing_marker)
+                ]
             table[feature.name] = pd.Series(objects, table.index, dtype=object)
         elif feature.is_numeric and is_narrow(storage):
             values = column.to_numpy(np.float64, na_value=np.nan)
-            if storage.kind == "f" or holds(storage, values):
+            if storage.kind == "f" or can_store(storage, values):
                 table[feature.name] = values.astype(storage)
     return table
 

@@ -51,7 +51,7 @@ def may_lower_precision(dtypes: Iterable[Any]) -> bool:
     return any(is_narrow(dtype) and numpy_type(dtype).kind != "b" for dtype in set(dtypes))
 
 
-def holds(storage: np.dtype[Any], values: Floats) -> bool:
+def can_store(storage: np.dtype[Any], values: Floats) -> bool:
     """Whether the NumPy type `storage` can store each of `values` exactly."""
     with np.errstate(invalid="ignore", over="ignore"):
         return not differs(values.astype(storage).astype(np.float64), values).any()

@@ -47,7 +47,7 @@ class Feature:
         The codes, such as -9 for "no record", that stand for no amount and never move.
     scale
         The size of an ordinary change. Tolerances follow it.
-    gap
+    missing_marker
         How a column of objects writes a missing value: "NaN", "None", "NA" or "NaT". For a derived
         feature without a column, how its formula fails in the rows that a reading is for.
     is_ignored
@@ -68,7 +68,7 @@ class Feature:
     encoding: Literal["plain", "one_hot", "thermometer"] = "plain"
     special: tuple[float, ...] = ()
     scale: float = 1.0
-    gap: str = "NaN"
+    missing_marker: str = "NaN"
     is_ignored: bool = False
     formula: Derived | None = None
     is_declared: bool = False

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.data.cells import are_no_levels
-from recopt.data.dtypes import holds, is_object, missing_marker_name, numpy_type
+from recopt.data.dtypes import can_store, is_object, missing_marker_name, numpy_type
 from recopt.data.features import NO_COLUMN_SET, Feature, Kind
 from recopt.data.schema import Faults, Schema, read_numbers
 from recopt.errors import DataError, SpecError
@@ -73,7 +73,7 @@ def infer_schema(
         else:
             features.append(_plain_feature(data[column], about[column]))
     computed = [
-        Feature(name, Kind.REAL, (), (np.dtype(np.float64),), gap="", formula=rule)
+        Feature(name, Kind.REAL, (), (np.dtype(np.float64),), missing_marker="", formula=rule)
         for name, rule in formulas.items()
         if name not in about
     ]
@@ -175,9 +175,11 @@ def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
     kind = _inferred_kind(column, special) if stated is None else _STATED_KINDS[type(stated)]
     feature = Feature(column.name, kind, (column.name,), (column.dtype,), special=special)
     if isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
-        feature = replace(feature, gap=missing_marker_name(column.dtype.na_value))
+        feature = replace(feature, missing_marker=missing_marker_name(column.dtype.na_value))
     elif is_object(column.dtype) and column.hasnans:
-        feature = replace(feature, gap=missing_marker_name(column.iloc[column.isna().argmax()]))
+        feature = replace(
+            feature, missing_marker=missing_marker_name(column.iloc[column.isna().argmax()])
+        )
     if kind is Kind.REAL:
         feature = replace(feature, scale=_spread(_amounts(column, special)))
     if feature.is_numeric:
@@ -248,7 +250,7 @@ def _mostly_numbers(column: pd.Series) -> bool:
 
 def _needs_doubles(rule: Rule) -> bool:
     if isinstance(rule, spec.Allowed) and all(isinstance(value, Real) for value in rule.values):
-        return not holds(np.dtype(np.float32), np.array(rule.values, dtype=np.float64))
+        return not can_store(np.dtype(np.float32), np.array(rule.values, dtype=np.float64))
     return isinstance(rule, _NEED_DOUBLES)
 
 

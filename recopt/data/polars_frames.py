@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.data.columns import arrays_of
-from recopt.data.dtypes import holds, is_object, is_plain_number
+from recopt.data.dtypes import can_store, is_object, is_plain_number
 from recopt.spec.arguments import Name
 from recopt.storage.pickling import stored
 
@@ -114,7 +114,7 @@ class PolarsForm:
             return table[name].to_list() if found and len(found | usual) > 1 else []
         return _cells_with_none(table, name) if _NAN in usual else []
 
-    def has_other_gap(self, name: Name, cells: pd.Series) -> bool:
+    def has_other_missing_marker(self, name: Name, cells: pd.Series) -> bool:
         """Whether `cells` are missing in a way, null or NaN, that this column of `data` is not."""
         if name not in self.missing_markers or not is_object(cells.dtype):
             return False
@@ -142,7 +142,7 @@ class PolarsForm:
 
         if self.dtypes[name] != pl.Float32 or not is_plain_number(cells.dtype):
             return False
-        return holds(np.dtype(np.float32), cells.to_numpy(np.float64))
+        return can_store(np.dtype(np.float32), cells.to_numpy(np.float64))
 
     def _series(self, name: Name, cells: Any) -> Any:
         """One column as a Polars Series."""

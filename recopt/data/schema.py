@@ -14,7 +14,7 @@ from recopt.data.columns import arrays_of, names_of
 from recopt.data.derived import Derivation, derivations
 from recopt.data.dtypes import (
     MISSING_MARKERS,
-    holds,
+    can_store,
     is_object,
     is_plain_number,
     numpy_type,
@@ -287,7 +287,7 @@ def _decoded(feature: Feature, k: int, values: Floats) -> Any:
             objects = np.array([feature.label(value) for value in values], dtype=object)
         else:
             objects = _written(feature, k, values)
-        objects[np.isnan(values)] = MISSING_MARKERS[feature.gap]
+        objects[np.isnan(values)] = MISSING_MARKERS[feature.missing_marker]
         return pd.Series(objects, dtype=object)
     return _typed(_written(feature, k, values), dtype)
 
@@ -306,7 +306,7 @@ def _typed(values: Any, dtype: Any) -> Any:
     """`values` in `dtype`; as doubles if it is a whole or boolean type that cannot store them."""
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         numbers = values.astype(np.float64)
-        return numbers.astype(dtype) if dtype.kind == "f" or holds(dtype, numbers) else numbers
+        return numbers.astype(dtype) if dtype.kind == "f" or can_store(dtype, numbers) else numbers
     try:
         return pd.Series(values, dtype=values.dtype).astype(with_categories(dtype, values))
     except (TypeError, ValueError):

@@ -11,7 +11,7 @@ import pandas as pd
 from recopt.data.cells import are_no_levels
 from recopt.data.columns import arrays_of, dtypes_of, frame_of
 from recopt.data.dtypes import (
-    holds,
+    can_store,
     is_narrow,
     is_object,
     may_lower_precision,
@@ -128,9 +128,9 @@ def _cast(cells: Any, dtype: Any) -> Any:
     if storage.kind in "biuf":
         numbers = _numbers(cells)
         if isinstance(dtype, np.dtype):
-            return numbers.astype(dtype) if holds(storage, numbers) else numbers
+            return numbers.astype(dtype) if can_store(storage, numbers) else numbers
         present = numbers[~np.isnan(numbers)]  # a pandas dtype can store a missing value
-        return pd.array(numbers, dtype) if holds(storage, present) else numbers
+        return pd.array(numbers, dtype) if can_store(storage, present) else numbers
     objects = np.asarray(cells.astype(object))
     is_no_level = are_no_levels(pd.Series(objects, dtype=object, copy=False))
     if is_no_level.any():

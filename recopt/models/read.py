@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from recopt.data.sampling import subsample
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.models.agreement import require_agreement
@@ -292,7 +293,7 @@ def _rows_to_check(reading: Reading, probe: Probe, extra: Floats | None) -> Floa
     parts = [probe.sample] if extra is None else [probe.sample, extra]
     if probe.opaque:
         data = probe.space.data
-        parts.append(data[:: len(data) // _MOST_SCORED_ROWS + 1])
+        parts.append(subsample(data, _MOST_SCORED_ROWS))
     first = reading.structures[0]
     if isinstance(first, Forest) and _has_own_reader(probe.model):
         parts.append(rows_at_edges(probe, first.cells))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.data.derived import Derivation
-from recopt.data.dtypes import holds
+from recopt.data.dtypes import can_store
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.numerics import Bools, Floats
@@ -85,7 +85,7 @@ def example(schema: Schema, derivation: Derivation, row: Floats) -> str:
 def precision(values: Floats, column: Floats, scale: float) -> Floats:
     """Half of the last digit that `column` keeps, at each of `values`, and a little for noise."""
     column = np.unique(column)
-    is_single = holds(np.dtype(np.float32), column) and bool((column % 1).any())
+    is_single = can_store(np.dtype(np.float32), column) and bool((column % 1).any())
     noise = np.abs(column) * (FLOAT32_DECIMAL_NOISE if is_single else FLOAT64_DECIMAL_NOISE)
 
     def is_unit(unit: Floats | float) -> bool:

@@ -12,7 +12,7 @@ import pandas as pd
 from recopt.data.cells import are_no_levels
 from recopt.data.columns import dtypes_of
 from recopt.data.dtypes import (
-    holds,
+    can_store,
     is_narrow,
     is_object,
     may_lower_precision,
@@ -78,7 +78,7 @@ def with_null_and_nan(schema: Schema, frame: pd.DataFrame, polars: PolarsForm) -
     for i, feature in enumerate(features):
         is_unboxed = feature.is_numeric and feature.columns and not is_object(feature.dtypes[0])
         is_read = is_unboxed and not feature.is_ignored
-        if is_read and polars.has_other_gap(feature.name, frame[feature.name]):
+        if is_read and polars.has_other_missing_marker(feature.name, frame[feature.name]):
             features[i] = replace(feature, dtypes=(np.dtype(object),))
     return _changed(schema, features)
 
@@ -105,8 +105,10 @@ def by_missing_markers(
             if (group & missing[:, i]).any():
                 name = written[np.argmax(group & missing[:, i])]
                 group &= ~missing[:, i] | (written == name)
-                if name != features[i].gap:
-                    features[i] = replace(features[i], dtypes=(np.dtype(object),), gap=name)
+                if name != features[i].missing_marker:
+                    features[i] = replace(
+                        features[i], dtypes=(np.dtype(object),), missing_marker=name
+                    )
         yield _changed(schema, features), group
         left &= ~group
 
@@ -123,7 +125,7 @@ def by_failures(
         features = list(schema.features)
         for i, name in zip(computed, names.tolist(), strict=True):
             if name:
-                features[i] = replace(features[i], gap=name)
+                features[i] = replace(features[i], missing_marker=name)
         yield _changed(schema, features), among & (failures == names).all(axis=1)
 
 
@@ -139,7 +141,7 @@ def _in_precision(space: Space, i: int, feature: Feature, given: Any) -> Feature
     seen = space.seen[i]
     if is_narrow(given) and feature.kind is not Kind.REAL and seen.size:
         ends = np.array([seen.low, seen.low + 1, seen.high - 1, seen.high])
-        if not holds(storage, ends):
+        if not can_store(storage, ends):
             return feature
     own = replace(feature, dtypes=(np.dtype(np.float64) if is_object(storage) else given,))
     dtype = numeric_dtype(own, space.rules_about[i])
@@ -151,7 +153,7 @@ def _with_fractions(feature: Feature, frame: pd.DataFrame, given: Any) -> Featur
     """The feature with a float dtype, if its own cannot store the numbers in `frame`."""
     storage = feature.storage
     is_roomy = storage.kind == "f" or (isinstance(given, np.dtype) and given == storage)
-    if is_roomy or holds(storage, read_numbers(frame[feature.name])[0]):
+    if is_roomy or can_store(storage, read_numbers(frame[feature.name])[0]):
         return feature
     stays_single = numpy_type(given) == np.float32 and is_narrow(storage)
     return replace(feature, dtypes=(np.dtype(np.float32 if stays_single else np.float64),))
@@ -180,6 +182,6 @@ def _with_levels(feature: Feature, column: pd.Series) -> Feature:
     levels = pd.Series([*feature.levels, *unseen])
     if levels.dtype == object and not isinstance(dtype, pd.CategoricalDtype):
         dtype = np.dtype(object)
-    elif feature.storage.kind in "biuf" and not holds(feature.storage, read_numbers(levels)[0]):
+    elif feature.storage.kind in "biuf" and not can_store(feature.storage, read_numbers(levels)[0]):
         dtype = np.dtype(np.float64) if numpy_type(levels.dtype).kind in "iuf" else levels.dtype
     return replace(feature, levels=(*feature.levels, *unseen), dtypes=(dtype,))

@@ -69,6 +69,7 @@ _STORED_AS_CALLS = {
 
 # By lasting name: each field's name in 0.1.0 or 0.2.0, and its name now.
 _RENAMED_FIELDS: dict[str, dict[str, str]] = {
+    "feature": {"gap": "missing_marker"},
     "Solution": {"_wording": "_details"},
     "Solutions": {
         "_leeways": "_stored_ranges",

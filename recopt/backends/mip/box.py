@@ -6,6 +6,7 @@ from recopt.backends.mip.pieces import Intervals, allowed_intervals, nearest_poi
 from recopt.backends.mip.program import Linear, Program
 from recopt.backends.mip.row import RowDecision
 from recopt.backends.mip.variables import PieceChoice
+from recopt.data.sampling import subsample
 from recopt.ir.terms import Moved, Shape, UnivariateTerm
 from recopt.numerics import above
 from recopt.space.curves import Slopes
@@ -194,7 +195,7 @@ class ReachableBox:
             return [*cuts, *domain.listing(old, low, high)]
         if is_bent:
             seen = self.space.seen[i].values
-            octiles = seen[:: len(seen) // 8 + 1]
+            octiles = subsample(seen, 8)
             cuts += [*octiles, *seen[-1:]]
         return cuts
 

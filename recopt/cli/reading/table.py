@@ -148,9 +148,9 @@ def _feature_table(
         singles = [feature.name for feature in features if feature.storage == np.float32]
         X = X.astype({name: np.float32 for name in singles if X[name].dtype == np.float64})
     for feature in features:
-        if feature.gap != "NaN":  # an empty cell gets the marker that `data` has for one
+        if feature.missing_marker != "NaN":  # an empty cell gets the marker that `data` has for one
             cells = X[feature.name].to_numpy(dtype=object, copy=True)
-            cells[pd.isna(cells)] = MISSING_MARKERS[feature.gap]
+            cells[pd.isna(cells)] = MISSING_MARKERS[feature.missing_marker]
             X[feature.name] = pd.Series(cells, dtype=object)
     return X
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recopt.data.sampling import subsample
 from recopt.ir.auxiliary import AuxiliaryVariables, Definition, plain_domain
 from recopt.ir.constraints import Constraint, Formula, RightHandSide, TruthCheck, all_of, constant
 from recopt.ir.terms import Change, Contribution, Shape, UnivariateTerm
@@ -53,7 +54,7 @@ class _Height(UnivariateTerm):
             lambda raw: self._at(raw) < heights, np.full(len(heights), -_WIDEST), _WIDEST
         )
         knots = self.term.knots
-        knots = np.empty(0) if knots is None else knots[:: len(knots) // _MOST_KNOTS + 1]
+        knots = np.empty(0) if knots is None else subsample(knots, _MOST_KNOTS)
         return np.concatenate([above(passed), knots - self.term.structure.error])
 
     def activity(self, old: Floats, values: Floats) -> Floats:

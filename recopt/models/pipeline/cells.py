@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recopt.data.dtypes import is_narrow, is_plain_number
+from recopt.data.sampling import subsample
 from recopt.models.pipeline.jumps import backward_jumps, stairs
 from recopt.models.pipeline.probe import Probe
 from recopt.models.readers.parsed import UnreadableError
@@ -109,7 +110,7 @@ def probe_values(probe: Probe, i: int, seeds: Floats) -> Floats:
     ]
     is_opaque = any(trace.opaque for trace in traces)
     if is_opaque or any(trace.is_stepwise for trace in traces):
-        spaced = seen.values[:: len(seen.values) // _MOST_OBSERVED_SEEDS + 1]
+        spaced = subsample(seen.values, _MOST_OBSERVED_SEEDS)
         commonest = seen.values[np.argsort(-seen.counts, kind="stable")[:_MOST_OBSERVED_SEEDS]]
         points += [spaced, commonest]
     if is_opaque and seen.size:

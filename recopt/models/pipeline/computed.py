@@ -14,6 +14,7 @@ import pandas as pd
 
 from recopt.data.derived import Derivation
 from recopt.data.polars_frames import as_pandas, is_polars
+from recopt.data.sampling import subsample
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.models.calling.wrappers import HOLDERS, is_kind
@@ -121,7 +122,7 @@ class ComputedColumns:
         for column in self.columns:
             derivation = column.derivation
             is_missing = np.isnan(rows[:, column.position])
-            covered &= ~is_missing | (derivation.gaps(rows) == derivation.feature.gap)
+            covered &= ~is_missing | (derivation.gaps(rows) == derivation.feature.missing_marker)
         return covered
 
     def with_fills(self, space: Space, rows: Floats, run: RunRoute) -> "ComputedColumns":
@@ -222,7 +223,7 @@ def _tried(
 def _reachable_points(space: Space, rows: Floats) -> Floats:
     """Points at and between the ends of what rows can reach, where a step may clip or guard."""
     rng = np.random.default_rng(0)
-    some = rows[:: len(rows) // _VARIED_ROWS + 1]
+    some = subsample(rows, _VARIED_ROWS)
     shape = (_VARIATIONS, rows.shape[1])
     old = np.resize(some, shape)
     low, high = (np.resize(end, shape) for end in reach(space, some))

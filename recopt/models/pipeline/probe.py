@@ -16,6 +16,7 @@ import pandas as pd
 import scipy.sparse
 
 from recopt.data.polars_frames import as_pandas, cells_as_pandas
+from recopt.data.sampling import subsample
 from recopt.data.schema import Schema
 from recopt.models.calling.locally import locally
 from recopt.models.calling.user_model import UserModel
@@ -291,7 +292,7 @@ def unstated_rules(model: UserModel, space: Space) -> list[Implied]:
 
 def sample_rows(data: Floats) -> Floats:
     """A fixed sample of the reference rows, with those that hold each feature's extremes."""
-    chosen = np.random.default_rng(0).choice(len(data), min(len(data), _SAMPLE_ROWS), replace=False)
+    chosen = subsample(np.arange(len(data)), _SAMPLE_ROWS, "random")
     extremes = [pick(data, axis=0) for pick in (np.argmin, np.argmax)]  # a missing value wins both
     return data[np.union1d(chosen, np.concatenate(extremes))]
 

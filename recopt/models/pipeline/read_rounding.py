@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recopt.data.dtypes import holds, is_narrow
+from recopt.data.dtypes import can_store, is_narrow
 from recopt.models.pipeline.probe import Probe
 from recopt.models.pipeline.trace import Arithmetic
 from recopt.models.readers.parsed import DenseModel
@@ -75,7 +75,7 @@ def _computes_in_singles(model: DenseModel, probe: Probe) -> bool:
     if model.is_single:
         return True
     arrays = (array for layer in model.layers for array in layer)
-    return _has_singles(probe) and all(holds(np.dtype(np.float32), each) for each in arrays)
+    return _has_singles(probe) and all(can_store(np.dtype(np.float32), each) for each in arrays)
 
 
 def _rounded_layers(model: DenseModel, roundoff: float) -> list[RoundedLayer]:

@@ -91,7 +91,8 @@ class Unread:
             values = derivation.computed(rows)
             is_finite = np.isfinite(values)
             rows[:, i] = np.where(is_finite, values, np.nan)
-            if not derivation.feature.gap:  # a value may go missing only if it was missing before
+            # A value may go missing only if it was missing before.
+            if not derivation.feature.missing_marker:
                 is_covered &= is_finite
         return rows, is_covered
 

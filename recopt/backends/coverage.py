@@ -18,37 +18,53 @@ _OPEN_SIDE = 1e3  # a side is open if it ends this many times a feature's size a
 
 
 def withdraw_uncovered(task: Task) -> None:
-    """A bound speaks of the actions that cost less, so the allowances must cover all of those."""
+    """Set such rows' bounds in `task.known` to 0, and give the reason.
+
+    A bound speaks of all actions that cost less, so the allowances must cover all of those.
+    """
     compiled, known = task.compiled, task.known
-    if not _allowances(compiled) or not (rows := np.flatnonzero(known.bound > 0)).size:
+    positions = np.flatnonzero(known.bound > 0)
+    if len(positions) == 0 or not _allowances(compiled):
         return
-    low = high = old = task.rows[rows]
-    if not compiled.cached(_keeps_to_data, lambda: _keeps_to_data(compiled.space)):
-        low, high = reach(compiled.space, old, np.minimum(known.bound[rows], task.cost_cutoff))
-    uncovered = rows[~are_covered(compiled, old, low, high)]
-    known.bound[uncovered], known.reason[uncovered] = 0.0, BEYOND_ALLOWANCE
+    old = task.rows[positions]
+    if compiled.cached(_keeps_to_data, lambda: _keeps_to_data(compiled.space)):
+        low = high = old  # the range of `data` is covered, so only the row itself may not be
+    else:
+        low, high = reach(compiled.space, old, np.minimum(known.bound[positions], task.cost_cutoff))
+    uncovered = positions[~are_covered(compiled, old, low, high)]
+    known.bound[uncovered] = 0.0
+    known.reason[uncovered] = BEYOND_ALLOWANCE
 
 
 def are_covered(compiled: Compiled, old: Floats, low: Floats, high: Floats) -> Bools:
-    """Whether every allowance holds between each row's ends. An open side counts up to `old`."""
-    space, covered = compiled.space, np.ones(len(old), dtype=bool)
+    """For each row, whether every allowance holds from `low` to `high`. All are rows by features.
+
+    An open side counts only up to `old`.
+    """
+    space = compiled.space
     far = _OPEN_SIDE * (np.abs(old) + [seen.scale("range") for seen in space.seen])
-    ends = np.array([np.where(np.abs(end) > far, old, end) for end in (low, high)])
+    low = np.where(np.abs(low) > far, old, low)
+    high = np.where(np.abs(high) > far, old, high)
     for i, feature in enumerate(space.schema.features):
         if feature.special:  # the allowances count these codes apart
-            ends[:, np.isin(old[:, i], feature.special_codes), i] = np.nan
+            is_special = np.isin(old[:, i], feature.special_codes)
+            low[is_special, i] = high[is_special, i] = np.nan
+    covered = np.ones(len(old), dtype=bool)
     for allowance in _allowances(compiled):
-        covered &= allowance.covers(*ends)
+        covered &= allowance.covers(low, high)
     return covered
 
 
 def _allowances(compiled: Compiled) -> list[RoundingAllowance]:
-    def listed() -> list[RoundingAllowance]:
-        parts = (part for member in compiled.models for part in member.reading.parts)
-        found = (each for part in parts if isinstance(part, Network) for each in part.allowances)
-        return list({id(each): each for each in found}.values())
+    """Those of all linear models and networks, each once."""
 
-    return compiled.cached(RoundingAllowance, listed)
+    def gather() -> list[RoundingAllowance]:
+        parts = [part for model in compiled.models for part in model.reading.parts]
+        networks = [part for part in parts if isinstance(part, Network)]
+        by_identity = {id(each): each for network in networks for each in network.allowances}
+        return list(by_identity.values())
+
+    return compiled.cached(RoundingAllowance, gather)
 
 
 def _keeps_to_data(space: Space) -> bool:

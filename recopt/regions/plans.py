@@ -189,7 +189,7 @@ def _toward(
     is_allowed = ~is_wide | _allows_shorter_moves(domain)
     if is_shift and is_wide.any():
         new, is_allowed_at_ends = _shifted(domain, old, _change(domain, start, goal)[:, None])
-        is_allowed = is_allowed_at_ends.all(axis=1)
+        is_allowed = is_allowed_at_ends[:, 0] & is_allowed_at_ends[:, 1]
     elif is_wide.any():
         # Those who are past the goal already stay, so the segment is divided there.
         divide = np.clip(goal, old[:, 0], old[:, 1])

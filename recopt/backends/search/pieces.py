@@ -145,9 +145,9 @@ def flat_pieces(
 
     if len(variables) > 1:
         distinct_rows = inverse = np.arange(len(old))
-        by_piece = replace(
-            domain, low=np.repeat(domain.low, sizes), high=np.repeat(domain.high, sizes)
-        )
+        lows: Any = np.repeat(domain.low, sizes)  # a stacked domain has arrays for its ends
+        highs: Any = np.repeat(domain.high, sizes)
+        by_piece = replace(domain, low=lows, high=highs)
         old_by_piece, low, high = (np.repeat(each, sizes, axis=1) for each in (old, low, high))
         value = nearest_in(by_piece, old_by_piece, start, end)
     else:

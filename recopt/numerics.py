@@ -1,4 +1,4 @@
-"""Array types, tolerances, and exact walking along the doubles."""
+"""Array types, comparisons up to the tolerances, and exact walking along the doubles."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -42,6 +42,7 @@ def are_whole(*terms: Any) -> Bools:
 
 
 def step_tolerance(size: float, old: Any, new: Any) -> Floats:
+    """How far a change may be from a multiple of `size`; 0 if all numbers are whole."""
     return np.where(are_whole(size, old, new), 0.0, tolerance(old, new, scale=size))
 
 
@@ -75,10 +76,12 @@ def differs(old: Any, new: Any) -> Bools:
 
 
 def above(values: Any) -> Any:
+    """The next double up."""
     return np.nextafter(values, np.inf)
 
 
 def below(values: Any) -> Any:
+    """The next double down."""
     return np.nextafter(values, -np.inf)
 
 
@@ -92,7 +95,7 @@ def tidy(values: Floats, magnitude: Any) -> Floats:
 
 
 def in_fewer_digits(old: Floats, points: Floats) -> Floats:
-    """Changed values to 12 digits, which is all that a linear program gives.
+    """`points` with changed values rounded to 12 digits, all that a linear program gives.
 
     A float32 value stays. Rounding it would turn its whole column into doubles, and so change how
     the model computes for every row.
@@ -105,9 +108,9 @@ def in_fewer_digits(old: Floats, points: Floats) -> Floats:
 
 def both_precisions(value: float) -> set[float]:
     """A number from a rule as it was written, and as a float32 column holds it."""
-    return (
-        {value, float(np.float32(value))} if abs(value) < LARGEST_VALUE and value % 1 else {value}
-    )
+    if abs(value) < LARGEST_VALUE and value % 1:
+        return {value, float(np.float32(value))}
+    return {value}
 
 
 def common_unit(numbers: Iterable[float]) -> float:
@@ -128,6 +131,7 @@ def as_written(number: float) -> Fraction:
 
 
 def least_multiple(a: Fraction, b: Fraction) -> Fraction:
+    """The least common multiple of two fractions."""
     return Fraction(math.lcm(a.numerator, b.numerator), math.gcd(a.denominator, b.denominator))
 
 
@@ -137,6 +141,7 @@ def multiples(counts: Any, size: Fraction) -> Floats:
 
 
 def is_multiple(values: Any, size: Fraction) -> Bools:
+    """Which values are exactly one of the `multiples` of `size`."""
     return multiples(np.rint(values / float(size)), size) == values
 
 
@@ -149,7 +154,8 @@ def halfway(low: Any, high: Any) -> Floats:
     """The middle one of all doubles between two; 64 halvings end at neighbours."""
     a = _flip_negatives(np.asarray(low, dtype=np.float64).view(np.int64))
     b = _flip_negatives(np.asarray(high, dtype=np.float64).view(np.int64))
-    return _flip_negatives((a >> 1) + (b >> 1) + (a & b & 1)).view(np.float64)
+    middle = (a >> 1) + (b >> 1) + (a & b & 1)  # (a + b) // 2, without overflow
+    return _flip_negatives(middle).view(np.float64)
 
 
 def last_where(holds: Callable[[Floats], Any], inside: Any, outside: Any) -> Floats:
@@ -159,7 +165,7 @@ def last_where(holds: Callable[[Floats], Any], inside: Any, outside: Any) -> Flo
     """
     inside, outside = np.broadcast_arrays(np.atleast_1d(inside), np.atleast_1d(outside))
     inside = np.where(holds(outside), outside, inside).astype(np.float64)
-    for _ in range(65):
+    for _ in range(65):  # a double has 64 bits
         middle = halfway(inside, outside)
         if np.all((middle == inside) | (middle == outside) | np.isnan(inside)):
             break

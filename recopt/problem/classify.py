@@ -12,7 +12,7 @@ from recopt.problem.target.criterion import Classification
 from recopt.space.conditions import combined, holds
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 
 
 def classify_actions(compiled: Compiled, old: Floats, new: Floats, margin: float) -> Classification:
@@ -23,7 +23,7 @@ def classify_actions(compiled: Compiled, old: Floats, new: Floats, margin: float
             new, compiled.margin_of(accepts, margin, negated)
         )
 
-    def comparison_holds(comparison: Comparison) -> Bools:
+    def comparison_holds(comparison: FeatureComparison) -> Bools:
         return holds(compiled.space.schema, comparison, old, new)
 
     return classify_condition(
@@ -35,7 +35,7 @@ def classify_condition(
     compiled: Compiled,
     condition: Condition,
     count: int,
-    comparison_holds: Callable[[Comparison], Bools],
+    comparison_holds: Callable[[FeatureComparison], Bools],
     classify_model: Callable[[Accepts, bool], Classification],
 ) -> Classification:
     """For which of `count` points a condition may hold, and for which it is sure to.
@@ -51,8 +51,8 @@ def classify_condition(
         return Classification(possible=np.ones(count, bool), sure=np.zeros(count, bool))
 
     def holds_at(best: bool) -> Bools:
-        def leaf(each: Accepts | Comparison, negated: bool) -> Bools:
-            if isinstance(each, Comparison):
+        def leaf(each: Accepts | FeatureComparison, negated: bool) -> Bools:
+            if isinstance(each, FeatureComparison):
                 return comparison_holds(each)
             # Under a Not, the best case is that the model accepts as few points as it can.
             possible, sure = acceptance(each, negated)

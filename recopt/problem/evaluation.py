@@ -15,7 +15,7 @@ from recopt.problem.target.scorer import Prediction
 from recopt.space.conditions import combined, holds
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
-from recopt.spec.expressions import Comparison
+from recopt.spec.expressions import FeatureComparison
 
 
 @dataclass(eq=False)
@@ -79,8 +79,8 @@ class PolicyEvaluation:
                 met = met & ~np.isnan(self.predictions[self.compiled.model_of(leaf)].score)
         return met
 
-    def _leaf_holds(self, leaf: Accepts | Comparison, negated: bool) -> Bools:
-        if isinstance(leaf, Comparison):
+    def _leaf_holds(self, leaf: Accepts | FeatureComparison, negated: bool) -> Bools:
+        if isinstance(leaf, FeatureComparison):
             return holds(self.compiled.space.schema, leaf, self.old, self.new)
         model = self.compiled.model_of(leaf)
         prediction = self.predictions[model]

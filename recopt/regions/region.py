@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from recopt.data.derived import Derivation, Interval
+from recopt.data.derived import Derivation
+from recopt.data.intervals import Interval
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.models.structures.cells import Cells

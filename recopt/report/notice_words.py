@@ -16,7 +16,7 @@ from recopt.results.plain_json import jsonable
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Accepts
-from recopt.spec.expressions import Comparison, Expression, If
+from recopt.spec.expressions import Expression, FeatureComparison, If
 
 Entry = dict[str, Any]
 
@@ -58,7 +58,7 @@ class Phrasing:
         while isinstance(condition, If):  # it fails, so its guard holds
             condition = condition.then
             title = title or condition.label
-        if isinstance(condition, Comparison) and (limit := self._limit(condition, title)):
+        if isinstance(condition, FeatureComparison) and (limit := self._limit(condition, title)):
             return _reason("requirement", name, *limit)
         if title is not None:
             return _reason("requirement", name, title, "this requirement is not met")
@@ -114,7 +114,7 @@ class Phrasing:
             "text": f"{self._label(feature)}: {verb} from {before} to {after}{_CAUSES[kind]}",
         }
 
-    def _limit(self, comparison: Comparison, title: str | None) -> tuple[str, str] | None:
+    def _limit(self, comparison: FeatureComparison, title: str | None) -> tuple[str, str] | None:
         """For a limit on one feature: its name, and the applicant's value beside the limit."""
         name, right = lone_name(comparison.left), comparison.right
         if name is None or isinstance(right, Expression):

@@ -10,7 +10,7 @@ from recopt.spec import rules as spec
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf, Ensure
-from recopt.spec.expressions import Comparison, Expression, If
+from recopt.spec.expressions import Expression, FeatureComparison, If
 from recopt.spec.label import Label, Labels, label_of
 from recopt.spec.target import Limited, Probability
 
@@ -114,7 +114,7 @@ def condition_in_words(condition: Condition, labels: Labels) -> str:
         name = getattr(condition.model, "__name__", type(condition.model).__name__)
         spare = f", with {condition.margin:g} to spare" if condition.margin else ""
         return target_in_words(condition.target, name) + spare
-    if isinstance(condition, Comparison):
+    if isinstance(condition, FeatureComparison):
         return _comparison_in_words(condition, labels)
     if isinstance(condition, If):
         return f"if {parts[0]}, then {parts[1]}"
@@ -131,11 +131,11 @@ def _formula_in_words(expression: Expression, labels: Labels) -> str:
     return references.sub(lambda found: words.get(found[0], ""), expression.text)
 
 
-def _comparison_in_words(comparison: Comparison, labels: Labels) -> str:
+def _comparison_in_words(comparison: FeatureComparison, labels: Labels) -> str:
     return f"{_formula_in_words(comparison.left, labels)} {demand_in_words(comparison, labels)}"
 
 
-def demand_in_words(comparison: Comparison, labels: Labels) -> str:
+def demand_in_words(comparison: FeatureComparison, labels: Labels) -> str:
     """What is asked of the left side, such as "is at most 40%"."""
     sense = _SENSES[comparison.sense]
     right = comparison.right

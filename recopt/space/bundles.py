@@ -28,6 +28,7 @@ class Waiting(JointAction):
     """All of `features` that are not stuck rise by one whole number from 0 to `at_most`."""
 
     rule: Wait
+    combinations: None = None
 
     is_shift: ClassVar[bool] = True
 
@@ -107,7 +108,7 @@ class Combined(JointAction):
 
 def compile_waits(schema: Schema, rules: Sequence[Rule]) -> tuple[Waiting, ...]:
     waits = (rule for rule in dict.fromkeys(rules) if isinstance(rule, Wait))
-    return tuple(Waiting(rule, schema, _positions(schema, rule), None) for rule in waits)
+    return tuple(Waiting(rule, schema, _positions(schema, rule)) for rule in waits)
 
 
 def drifts(schema: Schema, waits: Sequence[Waiting], links: Links) -> list[tuple[float, float]]:

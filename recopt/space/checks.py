@@ -149,4 +149,4 @@ def _actionable_breaches(space: FittedRules, changed: Bools) -> Iterator[tuple[R
         if isinstance(rule, spec.Actionable):
             free = named(schema, rules, spec.Actionable) | named(schema, rules, spec.Indirect)
             others_changed = np.delete(changed, [*free, *space.derived], axis=1)
-            yield rule, others_changed.any(axis=1)
+            yield rule, np.count_nonzero(others_changed, axis=1) > 0

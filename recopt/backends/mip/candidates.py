@@ -24,7 +24,7 @@ def nearby_points(action: ActionProgram, solution: Floats, values: Floats, start
     if not (can_help or row.arithmetic):
         return np.empty((0, len(old)))
     points = np.vstack([*_nudged(action, solution, values, start), in_fewer_digits(old, start)])
-    own_actions = np.broadcast_to(space.links.own_actions(old, start), points.shape)
+    own_actions = np.broadcast_to(space.own_actions(old, start), points.shape)
     points = space.follow(old, points, own_actions)
     is_invalid = np.isinf(points) | (np.isnan(points) & ~np.isnan(old))
     return _accepted_by_networks(points[~is_invalid.any(axis=1)], constraints)
@@ -38,7 +38,7 @@ def _nudged(action: ActionProgram, solution: Floats, values: Floats, start: Floa
     all_outward = np.tile(start, (len(shares), 1))
     blocks = [all_outward]
     for i, choice in box.features.items():
-        is_dependent = row.decision.variables[i].is_derived or i in row.space.links.sources
+        is_dependent = row.decision.variables[i].is_derived or i in row.space.followers
         if is_dependent or values[i] == old[i] or choice.piece(solution) not in choice.along:
             continue
         domain = row.space.domains[i]

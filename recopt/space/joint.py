@@ -152,10 +152,6 @@ class Limit:
     most: int
     groups: tuple[tuple[int, ...], ...] = ()
 
-    @property
-    def bundles(self) -> tuple[tuple[int, ...], ...]:
-        return self.groups
-
     def count(self, own: Floats) -> Ints:
         """How many of each applicant's own actions count against the limit."""
         acts = (own != 0) & self.among

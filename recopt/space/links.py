@@ -124,18 +124,6 @@ class Links:
             moved = np.clip(np.rint(moved), 0, feature.known - 1)
         return np.where(change == 0, start, moved)
 
-    # TEMPORARY
-    @cached_property
-    def sources(self) -> dict[int, tuple[tuple[int, float], ...]]:
-        return {i: tuple(push[:2] for push in pushes) for i, pushes in self.pushes.items()}
-
-    @property
-    def follower_tables(self) -> dict[int, Floats]:
-        return self.columns
-
-    def into(self, follower: int) -> list[Push]:
-        return self.pushes[follower]
-
 
 def _group_landing(
     column: Floats, start: Floats, chosen: Floats, pushed: Floats, own: Any

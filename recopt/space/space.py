@@ -108,7 +108,6 @@ class Space:
         self.waits = compile_waits(schema, rules)
         self.together = compile_together(schema, rules, data)
         self.joint_actions: tuple[JointAction, ...] = self.waits + self.together
-        self.bundles = self.joint_actions
         groups = tuple(action.features for action in self.joint_actions)
         self.limits = compile_joint.compile_limits(schema, rules, groups)
 

@@ -299,6 +299,3 @@ class If(Condition, Rule):
 
     def _written(self) -> str:
         return self._call(self.condition, then=self.then)
-
-
-Comparison = FeatureComparison

@@ -51,7 +51,7 @@ class _RoundValue(NamedTuple):
 
 
 # By feature: the value chosen for it; and all its candidates, from the roundest to the exact one.
-_Rounding = dict[int, _RoundValue]
+_ChosenValues = dict[int, _RoundValue]
 _RoundValues = dict[int, list[_RoundValue]]
 
 
@@ -78,7 +78,7 @@ def rounded(
     old = verifier.rows[0]
     result = Rounded(points.copy(), np.full(len(points), np.nan), np.full(len(points), np.nan))
     moves = []
-    current: dict[int, _Rounding] = {}  # for each action that may still become rounder
+    current: dict[int, _ChosenValues] = {}  # for each action that may still become rounder
     for k, point in enumerate(points):
         candidates = _candidates_by_feature(space, old, point, roundness)
         moves.append(_moves(candidates, old))
@@ -144,7 +144,7 @@ def _candidates(domain: Domain, old: float, new: float, slack: float) -> Iterato
     yield _RoundValue(2 * _UNITS, new)  # it has many digits, so any of the others is far better
 
 
-def _moves(candidates: _RoundValues, old: Floats) -> list[_Rounding]:
+def _moves(candidates: _RoundValues, old: Floats) -> list[_ChosenValues]:
     """What the local search may change at once: one feature or one block of them, or all."""
     features = list(candidates)
     of_all = []
@@ -161,7 +161,7 @@ def _moves(candidates: _RoundValues, old: Floats) -> list[_Rounding]:
     return of_some + of_all
 
 
-def _rounder(moves: list[_Rounding], current: _Rounding) -> list[_Rounding]:
+def _rounder(moves: list[_ChosenValues], current: _ChosenValues) -> list[_ChosenValues]:
     """The roundings that are one move from `current`, and rounder."""
     penalty = _penalty(current)
     neighbours = (current | move for move in moves)
@@ -183,12 +183,12 @@ def _safest_candidate(candidates: list[_RoundValue], fineness: int, old: float) 
     return exact if exact.fineness < _UNITS else fine_enough[0]
 
 
-def _penalty(rounding: _Rounding) -> int:
+def _penalty(rounding: _ChosenValues) -> int:
     """Lower is rounder. Squares prefer two values of three digits to one of two and one of four."""
     return sum(each.fineness**2 for each in rounding.values())
 
 
-def _moved(space: Space, old: Floats, points: Floats, roundings: list[_Rounding]) -> Floats:
+def _moved(space: Space, old: Floats, points: Floats, roundings: list[_ChosenValues]) -> Floats:
     """`points` with the rounded values. A feature that only followed others goes on following."""
     before = np.broadcast_to(old, points.shape)
     is_chosen = space.own_actions(before, points) != 0

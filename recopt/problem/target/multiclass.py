@@ -12,6 +12,8 @@ from scipy.special import expit, logit
 
 from recopt.models.read import Reading
 from recopt.models.structures.curve_sum import CurveSum, CurveTerm, Structure
+from recopt.models.structures.forest import Forest
+from recopt.models.structures.network import Network
 from recopt.models.structures.responses import DOUBLE_EPSILON, Multiclass
 from recopt.numerics import Bools, Floats
 from recopt.problem.target.criterion import Criterion, Cut, ModelQuestion, cut_where, joined
@@ -159,7 +161,7 @@ class MulticlassTarget:
 
         return cut_where(structure, passes, is_noisy=True, ask=ask)
 
-    def _difference(self, k: int, j: int) -> Structure:
+    def _difference(self, k: int, j: int) -> Forest | Network:
         return self.reading.combined({k: 1, j: -1})
 
     def _weighted_sum(self, weights: dict[int, float]) -> tuple[Structure, float]:

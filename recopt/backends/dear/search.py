@@ -101,7 +101,7 @@ class DirectSearch:
         rows = state.unsolved
         if state.has_time_for(rows):
             branch = state.branch(rows)
-            grow(branch, self.mechanism.is_direct[self.sets].any(axis=0), _SAMPLES)
+            grow(branch, self.mechanism.is_direct[self.sets].sum(axis=0) > 0, _SAMPLES)
             state.adopt(rows, branch)
 
     def _branch(self, state: HeuristicState, rows: Ints, which: Ints) -> HeuristicState:

@@ -94,9 +94,7 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
 
         plain, trees = variables.prices @ [room, *variables.moves.most], iter(live.trees)
         for weight, constraint in zip(live.weights, constraints, strict=True):
-            plain += weight * constraint.mean_surplus + sum(
-                best(next(trees)) for _ in constraint.trees
-            )
+            plain += weight * constraint.surplus + sum(best(next(trees)) for _ in constraint.trees)
             profit |= {end: profit[end] + weight * entry for end, entry in constraint.table.items()}
         for f, each in enumerate(costs):
             fee = variables.prices[1:] @ [f in among for among, _ in limits]
@@ -110,7 +108,7 @@ def test_the_bound_is_its_definition_and_no_less_than_the_programs(scene):
 @pytest.mark.parametrize("name", ["one", "deep", "limit", "two"])
 @pytest.mark.parametrize("side", [-1, 1])
 def test_descent_comes_close_to_the_least_bound_and_never_passes_it(name, side):
-    """The tests are made harder, until the least bound lies just to one `side` of 0."""
+    """The constraints are made harder, until the least bound lies just to one `side` of 0."""
     scene = SCENES[name]()
     live, variables = scene.node(0.55 if name == "deep" else COST_CUTOFF)
     least = least_bound(*stated(scene, live, variables))
@@ -122,18 +120,18 @@ def test_descent_comes_close_to_the_least_bound_and_never_passes_it(name, side):
 
 
 def test_the_example_in_the_docstring():
-    """Axis 0 has the pieces 0 and 1, and axis 1 has 3 and 4. Splits 1 and 2 are the stumps."""
+    """The two variables have the pieces 0, 1 and 3, 4. Splits 1 and 2 are the stumps."""
     trees, splits = np.zeros(2, layout.TREE), np.zeros(3, layout.SPLIT)
     edges, records = np.zeros(6, layout.EDGE), np.zeros(4, layout.LINKING)
     trees[["root", "stop_linking"]], splits["linking"] = [(1, 2), (2, 3)], range(3)
     edges["value"][[3, 5]] = 1
     records[["variable", "start", "stop", "chain"]][1:3] = [(0, 0, 1, 1), (1, 3, 4, 2)]
-    ties, weighed = (
+    linkings, weighed = (
         layout.LinkingConstraints(records, *np.zeros((5, 6))),
         (np.ones(1), np.array([-1.5])),
     )
-    live = with_fields(layout.LiveTrees(trees, splits, edges, np.zeros(3), ties, *weighed))
-    within = layout.Box(np.array([0, 1, np.inf] * 2), np.array([0, 3]), np.array([2, 5]))
+    live = with_fields(layout.LiveTrees(trees, splits, edges, np.zeros(3), linkings, *weighed))
+    within = layout.PieceBox(np.array([0, 1, np.inf] * 2), np.array([0, 3]), np.array([2, 5]))
     moves = layout.Moves(None, None, np.array([0, 3]), None, np.empty(0))
     scratch = np.zeros(1), np.zeros(6), np.zeros(2, int), None
     variables = lagrangian.Subproblems(None, moves, within, 1.0, *scratch)
@@ -144,7 +142,7 @@ def test_the_example_in_the_docstring():
     assert least_bound([stumps], [{0: 0, 1: 1}, {3: 0, 4: 1}], 1, [0, 3]) == pytest.approx(-0.5)
 
 
-def test_weight_moves_to_the_test_that_falls_short_and_keeps_its_sum():
+def test_weight_moves_to_the_constraint_that_falls_short_and_keeps_its_sum():
     scene = FORESTS["two"]()
     live, variables = scene.node(COST_CUTOFF)
     scales, (before, *_) = scene.goals.rhs["scale"], stated(scene, live, variables)
@@ -162,7 +160,7 @@ def test_weight_moves_to_the_test_that_falls_short_and_keeps_its_sum():
 
 
 @pytest.mark.parametrize("name", FORESTS)
-def test_closing_and_dividing_never_lose_an_accepted_point(name):
+def test_fixing_and_branching_never_lose_an_accepted_point(name):
     scene = FORESTS[name]()
     checked = scene.verified(scene.values)
     is_action = checked.accepted & checked.allowed
@@ -173,13 +171,13 @@ def test_closing_and_dividing_never_lose_an_accepted_point(name):
     )
     bound, _ = subgradient.descend(live, variables, scene.goals, None)
     assert bound >= 0
-    branching.close_losers(live, variables, None, bound)
-    later = box.copied(variables.box)
-    branching.divide_on_split(live, variables, later)
+    branching.fix_by_reduced_cost(live, variables, None, bound)
+    later = box.copy_box(variables.box)
+    branching.branch_on_split(live, variables, later)
     assert (is_in(variables.box, actions) ^ is_in(later, actions)).all()
 
 
-def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
+def test_the_counts_are_the_best_paths_that_lie_wholly_on_a_side():
     scene = FORESTS["deep"]()
     live, variables = scene.node(COST_CUTOFF)
     live.linkings.multiplier[:] = (
@@ -187,8 +185,8 @@ def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
     )
     lagrangian.bound_at(live, variables, scene.goals, None)
     subgradient._follow_best_paths(live, scene.goals, 1.0)
-    stakes = np.zeros(2 * (len(variables.visits) + len(variables.predicates.variable)))
-    branching_score.gather_stakes(live, variables.box, stakes)
+    counts = np.zeros(2 * (len(variables.visits) + len(variables.predicates.variable)))
+    branching_score.count_paths(live, variables.box, counts)
     sides, paid = {}, []
     for tree in live.trees:
         sides |= scene.sides_of(live, tree, variables.box)
@@ -199,6 +197,6 @@ def test_the_stakes_count_the_best_paths_that_lie_wholly_on_a_side():
     assert sorted(np.concatenate(paid)) == list(np.flatnonzero(marked))
     for side, pieces in sides.items():
         place = (
-            branching_score.left_place(live.linkings.records[side // 2], variables.box) ^ side % 2
+            branching_score.left_slot(live.linkings.records[side // 2], variables.box) ^ side % 2
         )
-        assert stakes[place] == sum(any(sides[each] <= pieces for each in path) for path in paid)
+        assert counts[place] == sum(any(sides[each] <= pieces for each in path) for path in paid)

@@ -1,4 +1,4 @@
-"""The formula over the tests, against its truth table."""
+"""The formula over the constraints, against its truth table."""
 
 import itertools
 
@@ -16,7 +16,7 @@ OUTCOMES = list(itertools.product([False, True], repeat=CONSTRAINTS))
 
 
 def drawn(rng, constraints):
-    """A test's number, or `all` or `any` with its parts."""
+    """A constraint's number, or `all` or `any` with its parts."""
     if len(constraints) == 1:
         return int(constraints[0])
     parts = np.array_split(constraints, rng.integers(2, min(len(constraints), 3) + 1))
@@ -46,7 +46,7 @@ def laid_out(formula):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_point_holds_as_in_the_truth_table_and_its_needed_tests_suffice(seed):
+def test_a_point_holds_as_in_the_truth_table_and_its_needed_constraints_suffice(seed):
     formula = drawn(np.random.default_rng(seed), np.arange(CONSTRAINTS))
     clauses, goals = laid_out(formula)
     for passes in OUTCOMES:
@@ -58,7 +58,7 @@ def test_a_point_holds_as_in_the_truth_table_and_its_needed_tests_suffice(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_test_binds_exactly_if_every_way_left_needs_it(seed):
+def test_a_constraint_binds_exactly_if_every_possible_disjunct_needs_it(seed):
     formula = drawn(np.random.default_rng(seed), np.arange(CONSTRAINTS))
     for ranges in np.random.default_rng(seed).choice(
         [(-2, -1), (-1, 1), (1, 2)], (40, CONSTRAINTS)

@@ -22,35 +22,35 @@ def test_costs_limits_and_verdicts_are_those_of_verify(scene):
         assert pricing.cost_of(scene.moves, None, point) == pytest.approx(line.cost)
         is_within = line.allowed and line.cost <= COST_CUTOFF + 1e-9
         assert pricing.is_within(scene.moves, None, point, COST_CUTOFF + 1e-9) == is_within
-        accepted = verdicts.is_accepted(scene.walker, None, point)
+        accepted = verdicts.is_accepted(scene.state, None, point)
         assert accepted == line.accepted == (scene.goals.constraints["verdict"] != REJECTED).all()
 
 
-def test_a_sweep_equals_moving_each_axis_in_turn(scene):
-    walker, point = scene.walker, scene.points[len(scene.points) // 2]
+def test_a_sweep_equals_moving_each_variable_in_turn(scene):
+    state, point = scene.state, scene.points[len(scene.points) // 2]
     for t, constraint in enumerate(scene.goals.constraints):
-        evaluate.sweep(scene.trees, constraint, walker.box, point, walker.change, walker.stack)
-        here = evaluate.tree_activity(scene.trees, constraint, point, walker.leaves)
-        for f, pieces in enumerate(scene.open_pieces(walker.box)):
+        evaluate.sweep(scene.trees, constraint, state.box, point, state.change, state.stack)
+        here = evaluate.tree_activity(scene.trees, constraint, point, state.leaves)
+        for f, pieces in enumerate(scene.open_pieces(state.box)):
             moved = [scene.activity(t, [*point[:f], piece, *point[f + 1 :]]) for piece in pieces]
-            assert here + walker.change[pieces] == pytest.approx(moved)
+            assert here + state.change[pieces] == pytest.approx(moved)
 
 
-def test_a_retreat_is_the_largest_saving_that_leaves_no_test_lacking(scene):
-    point, charges, within = scene.points[-1], scene.moves.charges, scene.walker.box
-    relief = np.random.default_rng(0).choice([-1.0, 0.0], len(charges))
+def test_the_best_saving_move_saves_most_without_adding_violation(scene):
+    point, charges, within = scene.points[-1], scene.moves.charges, scene.state.box
+    decrease = np.random.default_rng(0).choice([-1.0, 0.0], len(charges))
     savings = [
         parts.sum()
         for f, pieces in enumerate(scene.open_pieces(within))
         for piece in pieces
-        if ((parts := charges[point[f]] - charges[piece]) >= 0).all() and relief[piece] == 0
+        if ((parts := charges[point[f]] - charges[piece]) >= 0).all() and decrease[piece] == 0
     ]
-    f, piece = local_search._best_retreat(scene.moves, within, point, relief)
+    f, piece = local_search._best_saving_move(scene.moves, within, point, decrease)
     assert (charges[point[f]] - charges[piece]).sum() == pytest.approx(max(savings))
 
 
 def test_narrowing_keeps_exactly_the_pieces_of_affordable_points(scene):
-    within, costs = scene.walker.box, scene.verified(scene.values).cost
+    within, costs = scene.state.box, scene.verified(scene.values).cost
     box.narrow(scene.moves, None, within, 0.41, scene.moves.origin.copy())
     assert {*np.flatnonzero(np.isfinite(within.extra))} == {*scene.points[costs <= 0.41].flat}
 
@@ -83,15 +83,15 @@ def test_equal_leaves_merge(plain):
 def test_scattered_points_are_affordable_and_differ(scene):
     points = np.tile(scene.moves.origin, (20, 1))
     for seed, point in enumerate(points):
-        local_search.scatter(scene.walker, None, point, COST_CUTOFF, seed)
+        local_search.scatter(scene.state, None, point, COST_CUTOFF, seed)
     checked = scene.verified(scene.relaxation.value[0][points])
     assert checked.allowed.all() and (checked.cost <= COST_CUTOFF + 1e-9).all()
     assert len(np.unique(points, axis=0)) > 10
 
 
-def test_a_hasty_walk_ends_at_an_action_with_no_needless_change(scene):
-    walker, origin = scene.walker._replace(first_feasible=True), scene.moves.origin
-    assert local_search.walk(walker, None, origin.copy(), 10.0, 1000.0, -1)
-    undone = np.where(np.eye(len(origin), dtype=bool), origin, walker.best)[walker.best != origin]
-    checked = scene.verified(scene.relaxation.value[0][np.vstack([walker.best, undone])])
+def test_a_first_feasible_walk_ends_at_an_action_with_no_needless_change(scene):
+    state, origin = scene.state._replace(first_feasible=True), scene.moves.origin
+    assert local_search.walk(state, None, origin.copy(), 10.0, 1000.0, -1)
+    undone = np.where(np.eye(len(origin), dtype=bool), origin, state.best)[state.best != origin]
+    checked = scene.verified(scene.relaxation.value[0][np.vstack([state.best, undone])])
     assert checked.accepted.tolist() == [True] + [False] * len(undone)

@@ -17,7 +17,7 @@ import recopt as ro
 from recopt.backends.search import calls, loop
 from recopt.backends.search.kernels import common, relu
 from recopt.backends.search.kernels import trees as kernels
-from recopt.backends.search.kernels.trees import box, driver, lagrangian, prune, state, weights
+from recopt.backends.search.kernels.trees import box, driver, lagrangian, prune, snapshot, weights
 from recopt.backends.search.kernels.trees import propagate as propagation
 
 X = pd.DataFrame(itertools.product(range(15), range(5), range(4)), columns=["a", "b", "c"])
@@ -94,16 +94,16 @@ class Scene:
             self.relaxation = relaxation
             return ask(relaxation, *rest)
 
-        def stopping(walker, joint, whole, sides, *_):
-            self.walker, self.joint, self.whole, self.sides = walker, joint, whole, sides
+        def stopping(state, joint, whole, sides, *_):
+            self.state, self.joint, self.whole, self.sides = state, joint, whole, sides
             raise _StoppedError
 
         with pytest.MonkeyPatch.context() as patch, pytest.raises(_StoppedError):
             patch.setattr(loop, "run_kernels", asking)
             patch.setattr(driver, "search", stopping)
             ro.solve(self.problem, ROW, backend="search", n_jobs=1)
-        self.trees, self.goals, self.moves = self.walker.trees, self.walker.goals, self.walker.moves
-        self.points = np.array(list(itertools.product(*self.open_pieces(self.walker.box))))
+        self.trees, self.goals, self.moves = self.state.trees, self.state.goals, self.state.moves
+        self.points = np.array(list(itertools.product(*self.open_pieces(self.state.box))))
         self.values = self.relaxation.value[0][self.points]
 
     @staticmethod
@@ -112,19 +112,19 @@ class Scene:
         return [[p for p in range(*span) if within.extra[p] < np.inf] for span in spans]
 
     def node(self, cost_cutoff):
-        """The root, narrowed and pruned: its trees, and its axes' side of the bound."""
-        within, moves = box.copied(self.walker.box), self.moves
+        """The root, narrowed and pruned: its trees, and its variables' side of the bound."""
+        within, moves = box.copy_box(self.state.box), self.moves
         nearest, constraints = moves.origin.copy(), self.goals.constraints
         if self.joint is None:
             room = box.narrow(moves, None, within, cost_cutoff, nearest)
         else:
-            state.starting_state(self.joint, within, moves.origin, 0.0)
+            snapshot.root_snapshot(self.joint, within, moves.origin, 0.0)
             moves = moves._replace(charges=moves.charges.copy())
             given = self.joint, self.goals, self.moves.charges, moves, within, cost_cutoff, nearest
             room = propagation.propagate(*given)
         assert room >= 0
         predicates = self.trees.predicates
-        live = prune.prune(predicates, self.whole, self.goals, within, (room, np.inf), self.sides)
+        live = prune.prune(predicates, self.whole, self.goals, within, room, np.inf, self.sides)
         assert weights.retire_decided_constraints(live, constraints)
         prices, (profit, visits) = np.zeros(1 + len(moves.most)), np.zeros((2, len(within.extra)))
         given = predicates, moves, within, room, prices, profit, nearest, visits
@@ -145,12 +145,12 @@ class Scene:
         return edges
 
     def sides_of(self, live, tree, within):
-        """The open pieces on each side of a live tree's ties."""
+        """The open pieces on each side of a live tree's linkings."""
         sides = {}
         for k in range(tree.first_linking, tree.stop_linking):
-            tie = live.linkings.records[k]
-            pieces = set(self.open_pieces(within)[tie.variable])
-            sides[2 * k] = {piece for piece in pieces if self.goes_left(tie.predicate, piece)}
+            linking = live.linkings.records[k]
+            pieces = set(self.open_pieces(within)[linking.variable])
+            sides[2 * k] = {piece for piece in pieces if self.goes_left(linking.predicate, piece)}
             sides[2 * k + 1] = pieces - sides[2 * k]
         return sides
 
@@ -160,10 +160,14 @@ class Scene:
 
         def follow(node, paid):
             for edge in (2 * node, 2 * node + 1):
-                tie, side = live.splits[node].linking, edge % 2
-                ties = [k for k in np.flatnonzero(chain == chain[tie]) if k < tree.stop_linking]
-                implied = {2 * k + side for k in ties if (k <= tie if side else k >= tie)}
-                assert all(sides[2 * tie + side] <= sides[each] for each in implied)
+                linking, side = live.splits[node].linking, edge % 2
+                linkings = [
+                    k for k in np.flatnonzero(chain == chain[linking]) if k < tree.stop_linking
+                ]
+                implied = {
+                    2 * k + side for k in linkings if (k <= linking if side else k >= linking)
+                }
+                assert all(sides[2 * linking + side] <= sides[each] for each in implied)
                 if live.edges[edge].child:
                     follow(live.edges[edge].child, paid | implied)
                 else:

@@ -1,4 +1,9 @@
-"""Depth-first branch and bound under a cost cutoff."""
+"""Depth-first branch and bound under a cost cutoff.
+
+Each node asks whether its box has an accepted point within the cost cutoff. Whenever such a point
+is found, the cutoff drops to just below its cost. So once no node is left, the last point found is
+the cheapest.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -7,19 +12,19 @@ import numpy as np
 
 from recopt.backends.search.kernels.common import NO, NONE, YES, Array, Request
 from recopt.backends.search.kernels.trees.arrays import copy_into, copy_of, zeros
-from recopt.backends.search.kernels.trees.box import copied, keep_span, narrow
+from recopt.backends.search.kernels.trees.box import copy_box, keep_span, narrow
 from recopt.backends.search.kernels.trees.branching import (
-    close_losers,
-    divide_by_cost,
-    divide_on_split,
-    divide_on_term,
+    branch_on_cost,
+    branch_on_split,
+    branch_on_term,
     favoured_point,
+    fix_by_reduced_cost,
 )
-from recopt.backends.search.kernels.trees.curve_sums import confine_scores, loosest_score
+from recopt.backends.search.kernels.trees.curve_sums import confine_scores, score_to_branch_on
 from recopt.backends.search.kernels.trees.evaluate import may_pass
 from recopt.backends.search.kernels.trees.joint import Joint
 from recopt.backends.search.kernels.trees.lagrangian import Subproblems
-from recopt.backends.search.kernels.trees.layout import Box, LiveTrees, Moves, SearchState
+from recopt.backends.search.kernels.trees.layout import LiveTrees, Moves, PieceBox, SearchState
 from recopt.backends.search.kernels.trees.leaf_lp import (
     cheapest_positions,
     round_positions,
@@ -27,108 +32,135 @@ from recopt.backends.search.kernels.trees.leaf_lp import (
 )
 from recopt.backends.search.kernels.trees.local_search import DAMPING, improve, scatter, walk
 from recopt.backends.search.kernels.trees.logic import disjunct_to_try
-from recopt.backends.search.kernels.trees.pricing import below, cost_of
+from recopt.backends.search.kernels.trees.pricing import cost_of, cutoff_below
 from recopt.backends.search.kernels.trees.propagate import propagate
 from recopt.backends.search.kernels.trees.prune import prune
 from recopt.backends.search.kernels.trees.sides import Sides
-from recopt.backends.search.kernels.trees.state import (
-    parted_at,
-    parted_on_disjunct,
-    restore,
-    saved,
-    starting_state,
+from recopt.backends.search.kernels.trees.snapshot import (
+    branch_on_disjunct,
+    branch_on_position,
+    restore_snapshot,
+    root_snapshot,
+    take_snapshot,
 )
 from recopt.backends.search.kernels.trees.subgradient import descend
+from recopt.backends.search.kernels.trees.tuning import NEGLIGIBLE
 from recopt.backends.search.kernels.trees.verdicts import is_accepted
 from recopt.backends.search.kernels.trees.weights import retire_decided_constraints
 from recopt.compiling import kernel, lean_kernel
+from recopt.tolerances import LEAST_SHORTFALL
 
-_CLIMB_EVERY, _CLIMBS, _RESTARTS = 12, 2.0, 1.5
+# How often local search runs; see `_is_due`.
+_NODES_PER_CLIMB = 12
+_CLIMB_RATE = 2.0
+_RESTART_RATE = 1.5
 
 
-class Node(NamedTuple):
-    """A box and a joint `state` to search, with its parent's trees, prices and bound."""
+class SearchNode(NamedTuple):
+    """A part of the problem that is still to be searched."""
 
-    box: Box
-    state: Array
-    above: LiveTrees
+    box: PieceBox
+    snapshot: Array  # its part of the `Joint`; empty if there is none
+    # What the latest bound over this box, or over a larger one, left behind:
+    live: LiveTrees
     prices: Array
     bound: float
 
 
 @kernel
 def search(
-    walker: SearchState,
+    state: SearchState,
     joint: Any,
     whole: LiveTrees,
     sides: Sides,
     request: Request,
+    highest_cost: float,
     deadline: float,
 ) -> bool:
-    """Find the cheapest accepted point within the cost cutoff. False if the search was cut
-    short."""
-    predicates, moves, result = walker.trees.predicates, walker.moves, walker.result
-    nearest, choice, point = copy_of(moves.origin), copy_of(moves.origin), copy_of(moves.origin)
-    profit, state, visited = zeros(len(moves.charges)), zeros(NONE + 1), 0
-    box = copied(walker.box)
+    """Find the cheapest accepted point that costs at most `highest_cost`, and keep it in `state`.
+
+    Returns True if the search finished, which proves that there is no cheaper one.
+    """
+    predicates, goals = state.trees.predicates, state.goals
+    moves, result, gap = state.moves, state.result, request.gap
+    nearest = copy_of(moves.origin)
+    choice = copy_of(moves.origin)
+    point = copy_of(moves.origin)
+    profit = zeros(len(moves.charges))
+    box = copy_box(state.box)
+    snapshot = np.empty(0, np.float64)
     if joint is not None:
+        # The charges depend on the node's near ends, so `propagate` writes them into a copy.
         charges = np.empty(moves.charges.shape, np.float64)
         moves = Moves(moves.kinds, charges, moves.origin, moves.among, moves.most)
-        state = starting_state(joint, box, moves.origin, request.tightening)
-    stack = [Node(box, state, whole, zeros(1 + len(moves.most)), math.inf)]
+        snapshot = root_snapshot(joint, box, moves.origin, request.tightening)
+    stack = [SearchNode(box, snapshot, whole, zeros(1 + len(moves.most)), math.inf)]
+    visited = 0
     while len(stack):
         if request.clock[0] >= deadline:
             result.is_late = True
             return False
         if request.first_witness and result.cost < math.inf:
             return False
-        node, cost_cutoff = stack.pop(), min(request.cost_cutoff, below(result.cost, request.gap))
+        node = stack.pop()
+        cost_cutoff = min(highest_cost, cutoff_below(result.cost, gap))
         result.nodes += 1
+
+        # Close the pieces that are out of reach.
         if joint is not None:
-            restore(joint, node.state)
+            restore_snapshot(joint, node.snapshot)
             room = propagate(
-                joint, walker.goals, walker.moves.charges, moves, node.box, cost_cutoff, nearest
+                joint, goals, state.moves.charges, moves, node.box, cost_cutoff, nearest
             )
-            if room >= 0 and _decide_first(walker, joint, node, nearest, stack):
+            if room >= 0 and _branch_on_decisive_any(state, joint, node, nearest, stack):
                 continue
         else:
             room = narrow(moves, joint, node.box, cost_cutoff, nearest)
         if room < 0:
             continue
-        constraints, limits = walker.goals.constraints, (room, node.bound)
-        live = prune(predicates, node.above, walker.goals, node.box, limits, sides)
-        if not retire_decided_constraints(live, constraints):
+
+        # Drop the leaves that are out of reach.
+        live = prune(predicates, node.live, goals, node.box, room, node.bound, sides)
+        if not retire_decided_constraints(live, goals.constraints):
             continue
         if joint is not None:
-            confine_scores(live, joint, constraints, node.box)
-        prices, visits = copy_of(node.prices), zeros(len(profit))
-        variables = Subproblems(predicates, moves, node.box, room, prices, profit, choice, visits)
-        bound, steps = descend(live, variables, walker.goals, joint)
+            confine_scores(live, joint, goals.constraints, node.box)
+
+        # A negative bound proves that the node has no accepted point within the cost cutoff.
+        subproblems = Subproblems(
+            predicates=predicates,
+            moves=moves,
+            box=node.box,
+            room=room,
+            prices=copy_of(node.prices),
+            profit=profit,
+            choice=choice,
+            visits=zeros(len(profit)),
+        )
+        bound, steps = descend(live, subproblems, goals, joint)
         result.work += (2 * steps + 10) * (len(live.best) + 50)
         if bound < 0:
             continue
-        favoured_point(variables, nearest, cost_cutoff, point)
-        is_found = _look_around(
-            walker, joint, live, nearest, point, cost_cutoff, visited, request.gap
-        )
+
+        # Try some points, and branch unless one of them is accepted.
+        favoured_point(subproblems, nearest, cost_cutoff, point)
+        is_found = _try_points(state, joint, live, nearest, point, cost_cutoff, visited, gap)
         visited += 1
-        node = Node(node.box, node.state, live, prices, bound)
+        node = SearchNode(node.box, node.snapshot, live, subproblems.prices, bound)
         if is_found:
-            stack.append(node)
+            stack.append(node)  # to be visited again, under the new cost cutoff
         elif joint is not None:
-            _branch_jointly(
-                walker, joint, node, variables, nearest, cost_cutoff, request.gap, stack
-            )
-        elif len(live.trees) or cost_of(moves, joint, nearest) > cost_cutoff:
-            # Otherwise all points here fall in the same leaves, and the cheapest was just refused.
-            close_losers(live, variables, joint, bound)
-            _divide(node, variables, stack)
+            _branch_jointly(state, joint, node, subproblems, nearest, cost_cutoff, gap, stack)
+        elif len(live.trees) > 0 or cost_of(moves, joint, nearest) > cost_cutoff:
+            # Otherwise all points here fall in the same leaves, and the cheapest was just rejected.
+            fix_by_reduced_cost(live, subproblems, joint, bound)
+            _branch_on_pieces(node, subproblems, stack)
     return True
 
 
 @kernel
-def _look_around(
-    walker: SearchState,
+def _try_points(
+    state: SearchState,
     joint: Any,
     live: LiveTrees,
     nearest: Array,
@@ -137,122 +169,151 @@ def _look_around(
     visited: int,
     gap: float,
 ) -> bool:
-    """Try the node's favoured `point`, now and then climbing from it, and its cheapest one.
+    """Try the node's favoured `point`, and then its cheapest. Returns whether the best improved.
 
-    Where any action will do, also climb from a random point: the one good corner may lie far from
-    where a depth-first search begins.
+    Now and then, local search climbs from the favoured point. If any accepted point will do, it
+    also climbs from a random one, since the only accepted points may lie far from where a
+    depth-first search begins. `visited` counts the earlier calls.
     """
-    damping = DAMPING * min(cost_cutoff, 1e6) + 1e-12
-    if walker.first_feasible and _is_due(visited, _RESTARTS):
+    damping = DAMPING * min(cost_cutoff, 1e6) + NEGLIGIBLE
+    if state.first_feasible and _is_due(visited, _RESTART_RATE):
         start = copy_of(nearest)
-        scatter(walker, joint, start, cost_cutoff, visited)
-        if walk(walker, joint, start, cost_cutoff, 1000 * damping, NONE):
+        scatter(state, joint, start, cost_cutoff, visited)
+        if walk(state, joint, start, cost_cutoff, 1000 * damping, NONE):
             return True
-    damping *= visited % _CLIMB_EVERY == 0 and _is_due(visited // _CLIMB_EVERY, _CLIMBS)
-    for attempt in range(2):
+    climbs = visited % _NODES_PER_CLIMB == 0 and _is_due(visited // _NODES_PER_CLIMB, _CLIMB_RATE)
+    for is_favoured in (True, False):
+        if not is_favoured:
+            copy_into(point, nearest)
+            climbs = False
         if joint is not None:
-            if attempt and len(live.trees):
+            if not is_favoured and len(live.trees) > 0:
                 break
-            cheapest_positions(joint, walker.goals, walker.moves, point)
+            cheapest_positions(joint, state.goals, state.moves, point)
             round_positions(joint, point)
-        is_hopeful = joint is not None or damping > 0
-        is_hopeful = is_hopeful or may_pass(live, walker.trees.predicates, point)
-        if is_hopeful and walk(walker, joint, point, cost_cutoff, damping, NONE):
-            if not walker.first_feasible:
-                improve(walker, joint, point, gap)
+        elif not climbs and not may_pass(live, state.trees.predicates, point):
+            continue
+        if walk(state, joint, point, cost_cutoff, damping if climbs else 0.0, NONE):
+            if not state.first_feasible:
+                improve(state, joint, point, gap)
             return True
-        copy_into(point, nearest)
-        damping = 0.0
     return False
 
 
 @lean_kernel
 def _is_due(turn: int, rate: float) -> bool:
-    """Ever more rarely: at ``rate * sqrt(n)`` of the first n turns."""
+    """True at ``rate * sqrt(n)`` of the first n turns, so ever more rarely."""
     return int(rate * math.sqrt(turn + 1)) > int(rate * math.sqrt(turn))
 
 
 @kernel
-def _divide(node: Node, variables: Subproblems, stack: list[Node]) -> bool:
-    later = copied(node.box)
-    if len(node.above.trees):
-        divide_on_split(node.above, variables, later)
-    elif not divide_by_cost(node.box, variables.moves.charges, later):
+def _branch_on_pieces(node: SearchNode, subproblems: Subproblems, stack: list[SearchNode]) -> bool:
+    """Push two children that share one variable's pieces between them.
+
+    Returns False, and pushes nothing, if no tree is left and one point is the cheapest under every
+    cost term.
+    """
+    later = copy_box(node.box)
+    if len(node.live.trees) > 0:
+        branch_on_split(node.live, subproblems, later)
+    elif not branch_on_cost(node.box, subproblems.moves.charges, later):
         return False
-    _push(node, later, node.state, node.state, stack)
+    _push_children(node, later, node.snapshot, node.snapshot, stack)
     return True
 
 
 @kernel
-def _push(
-    node: Node, later: Box, first_state: Array, later_state: Array, stack: list[Node]
+def _push_children(
+    node: SearchNode,
+    later: PieceBox,
+    first_snapshot: Array,
+    later_snapshot: Array,
+    stack: list[SearchNode],
 ) -> None:
-    stack.append(Node(later, later_state, node.above, node.prices, node.bound))
-    stack.append(Node(node.box, first_state, node.above, node.prices, node.bound))
+    """The child that is searched first takes over the node's box. The other gets `later`."""
+    stack.append(SearchNode(later, later_snapshot, node.live, node.prices, node.bound))
+    stack.append(SearchNode(node.box, first_snapshot, node.live, node.prices, node.bound))
 
 
 @kernel
-def _decide_first(
-    walker: SearchState, joint: Joint, node: Node, nearest: Array, stack: list[Node]
+def _branch_on_decisive_any(
+    state: SearchState, joint: Joint, node: SearchNode, nearest: Array, stack: list[SearchNode]
 ) -> bool:
-    """Branch on a decisive ANY first. One with trees always is, so the trees to bound are known."""
+    """Branch on an open ANY that is decisive, and return whether there was one.
+
+    Every ANY with trees in it is decisive. So by the time that a node is pruned and bounded, it is
+    known which trees bind.
+    """
     if disjunct_to_try(joint.clauses, 0.0, YES) == NONE:
         return False
-    _judge_near_ends(walker, joint, nearest)
-    first, later = parted_on_disjunct(joint, disjunct_to_try(joint.clauses, 0.0, YES))
-    _push(node, copied(node.box), first, later, stack)
+    _evaluate_near_ends(state, joint, nearest)
+    first, later = branch_on_disjunct(joint, disjunct_to_try(joint.clauses, 0.0, YES))
+    _push_children(node, copy_box(node.box), first, later, stack)
     return True
 
 
 @kernel
-def _judge_near_ends(walker: SearchState, joint: Joint, point: Array) -> None:
+def _evaluate_near_ends(state: SearchState, joint: Joint, point: Array) -> None:
+    """Give the clauses their shortfalls at the near ends of the point's pieces."""
     for f in range(len(point)):
         joint.variables[f].position = joint.pieces[point[f]].near
-    is_accepted(walker, joint, point)
+    is_accepted(state, joint, point)
 
 
 @kernel
 def _branch_jointly(
-    walker: SearchState,
+    state: SearchState,
     joint: Joint,
-    node: Node,
-    variables: Subproblems,
+    node: SearchNode,
+    subproblems: Subproblems,
     nearest: Array,
     cost_cutoff: float,
     gap: float,
-    stack: list[Node],
+    stack: list[SearchNode],
 ) -> None:
-    """Branch on a score, an ANY that the favoured point misses, a split, a piece, or within one."""
-    live, goals, point = node.above, walker.goals, copy_of(nearest)
+    """Branch on the first of these that applies:
+
+    1. a score whose curve lies too far below its envelope;
+    2. an ANY that the favoured point fails;
+    3. with no tree left, a variable of a binding term, or else any open ANY;
+    4. a tree's split, or pieces that the cost terms rank differently;
+    5. a position within a piece, unless a linear program finishes the node.
+    """
+    live, goals = node.live, state.goals
+    point = copy_of(nearest)
     if disjunct_to_try(joint.clauses, 0.0, NO) != NONE:
-        favoured_point(variables, nearest, cost_cutoff, point)
-        _judge_near_ends(walker, joint, point)
-    score, cut = loosest_score(joint, goals, walker.box, node.box, live.weights, node.bound)
-    close_losers(live, variables, joint, node.bound)
-    disjunct, later = disjunct_to_try(joint.clauses, 1e-30, NO), copied(node.box)
-    state = saved(joint)
+        favoured_point(subproblems, nearest, cost_cutoff, point)
+        _evaluate_near_ends(state, joint, point)
+    score, cut = score_to_branch_on(joint, goals, state.box, node.box, live.weights, node.bound)
+    fix_by_reduced_cost(live, subproblems, joint, node.bound)
+    disjunct = disjunct_to_try(joint.clauses, LEAST_SHORTFALL, NO)
+    later = copy_box(node.box)
+    snapshot = take_snapshot(joint)
+
     if score != NONE:
         keep_span(node.box, score, cut, node.box.high[score])
         keep_span(later, score, later.low[score], cut)
-        _push(node, later, state, state, stack)
+        _push_children(node, later, snapshot, snapshot, stack)
         return
     if disjunct == NONE and len(live.trees) == 0:
+        if branch_on_term(joint, goals.constraints, live.weights, subproblems, later):
+            _push_children(node, later, snapshot, snapshot, stack)
+            return
         disjunct = disjunct_to_try(joint.clauses, 0.0, NO)
-        if divide_on_term(joint, goals.constraints, live.weights, variables, later):
-            _push(node, later, state, state, stack)
-            return
     if disjunct != NONE:
-        first, second = parted_on_disjunct(joint, disjunct)
-        _push(node, later, first, second, stack)
-    elif not _divide(Node(node.box, state, live, node.prices, node.bound), variables, stack):
-        if (
-            propagate(
-                joint, goals, walker.moves.charges, variables.moves, node.box, cost_cutoff, point
-            )
-            < 0
-        ):
-            return
-        f, at = solve_leaf(walker, joint, point, cost_cutoff, gap)
-        if f != NONE:
-            first, second = parted_at(joint, f, point[f], at)
-            _push(node, copied(node.box), first, second, stack)
+        first, second = branch_on_disjunct(joint, disjunct)
+        _push_children(node, later, first, second, stack)
+        return
+    if _branch_on_pieces(
+        SearchNode(node.box, snapshot, live, node.prices, node.bound), subproblems, stack
+    ):
+        return
+
+    # Only the choice of positions is left. `propagate` puts the remaining pieces in `point`.
+    charges = state.moves.charges
+    if propagate(joint, goals, charges, subproblems.moves, node.box, cost_cutoff, point) < 0:
+        return
+    f, position = solve_leaf(state, joint, point, cost_cutoff, gap)
+    if f != NONE:
+        first, second = branch_on_position(joint, f, point[f], position)
+        _push_children(node, copy_box(node.box), first, second, stack)

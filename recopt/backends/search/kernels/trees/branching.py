@@ -1,4 +1,8 @@
-"""What a node's bound says about where to look: pieces to close, a point to try, a split."""
+"""What a node's bound says about where to look: a point to try, pieces to close, and a branch.
+
+Each ``branch_on_...`` function shares one variable's open pieces between the node's own box, which
+is searched first, and `later`, which comes as a copy of it.
+"""
 
 import math
 from typing import Any
@@ -6,133 +10,170 @@ from typing import Any
 from recopt.backends.search.kernels.common import NONE, Array
 from recopt.backends.search.kernels.trees.arrays import zeros
 from recopt.backends.search.kernels.trees.box import keep_side, keep_span
-from recopt.backends.search.kernels.trees.branching_score import gather_stakes, most_disputed
-from recopt.backends.search.kernels.trees.joint import NOISE, Joint
+from recopt.backends.search.kernels.trees.branching_score import best_scoring, count_paths
+from recopt.backends.search.kernels.trees.joint import Joint
 from recopt.backends.search.kernels.trees.lagrangian import Subproblems
-from recopt.backends.search.kernels.trees.layout import CLOSED, Box, LiveTrees
+from recopt.backends.search.kernels.trees.layout import CLOSED, LiveTrees, PieceBox
 from recopt.backends.search.kernels.trees.pricing import is_within
 from recopt.backends.search.kernels.trees.prune import reduced_cost
-from recopt.backends.search.kernels.trees.terms import keep_at_least, span_of_constraint
+from recopt.backends.search.kernels.trees.terms import activity_range, keep_at_least
+from recopt.backends.search.kernels.trees.tuning import LEAST_WEIGHT_SHARE
 from recopt.compiling import kernel, lean_kernel
+from recopt.tolerances import TERM_SUM_NOISE
 
 
 @lean_kernel
 def favoured_point(
-    variables: Subproblems, nearest: Array, cost_cutoff: float, point: Array
+    subproblems: Subproblems, nearest: Array, cost_cutoff: float, point: Array
 ) -> None:
-    """Each variable's median choice, with the least settled ones undone until it is affordable."""
+    """Write to `point` each variable's median choice over the subgradient steps.
+
+    While that is not affordable, the variable whose median was chosen least often goes back to its
+    `nearest` piece.
+    """
+    visits = subproblems.visits
     for f in range(len(point)):
-        point[f] = _median_choice(variables.visits, variables.box, f, nearest[f])
-    while not is_within(variables.moves, None, point, cost_cutoff):
-        mover, least = NONE, math.inf
+        point[f] = _median_choice(visits, subproblems.box, f, nearest[f])
+    while not is_within(subproblems.moves, None, point, cost_cutoff):
+        undone, fewest = NONE, math.inf
         for f in range(len(point)):
-            if point[f] != nearest[f] and variables.visits[point[f]] < least:
-                mover, least = f, variables.visits[point[f]]
-        if mover == NONE:
+            if point[f] != nearest[f] and visits[point[f]] < fewest:
+                undone, fewest = f, visits[point[f]]
+        if undone == NONE:
             return
-        point[mover] = nearest[mover]
+        point[undone] = nearest[undone]
 
 
 @lean_kernel
-def _median_choice(visits: Array, box: Box, f: int, median: int) -> int:
-    total, seen = 0.0, 0.0
+def _median_choice(visits: Array, box: PieceBox, f: int, default: int) -> int:
+    """The median of variable f's pieces, weighted by their visits; `default` if there are none."""
+    total = 0.0
     for piece in range(box.low[f], box.high[f]):
         total += visits[piece]
+    seen = 0.0
     for piece in range(box.low[f], box.high[f]):
         if seen < total / 2 <= seen + visits[piece]:
-            median = piece
+            return piece
         seen += visits[piece]
-    return median
+    return default
 
 
 @lean_kernel
-def close_losers(live: LiveTrees, variables: Subproblems, joint: Any, bound: float) -> None:
-    """Reduced-cost fixing: drop what gives up more than the bound, on a variable or at a root."""
-    box, profit = variables.box, variables.profit
-    for f in range(len(variables.choice)):
+def fix_by_reduced_cost(
+    live: LiveTrees, subproblems: Subproblems, joint: Any, bound: float
+) -> None:
+    """Close the pieces, positions and sides of roots whose choice would make the bound negative."""
+    box, profit = subproblems.box, subproblems.profit
+    for f in range(len(subproblems.choice)):
+        chosen_profit = profit[subproblems.choice[f]]
         # Taking a huge profit off the bound loses the rest of it, so that is rounded upward.
-        others = (
-            bound - profit[variables.choice[f]] + NOISE * (bound + abs(profit[variables.choice[f]]))
-        )
+        others = bound - chosen_profit + TERM_SUM_NOISE * (bound + abs(chosen_profit))
         for p in range(box.low[f], box.high[f]):
-            spare = others + profit[p]
-            if spare < 0:
+            bound_with_piece = others + profit[p]
+            if bound_with_piece < 0:
                 box.extra[p] = CLOSED
             elif joint is not None:
+                # That bound is for the piece's better end, and falls along the reduced slope.
                 piece = joint.pieces[p]
-                best = piece.reduced_slope * (piece.far if piece.reduced_slope > 0 else piece.near)
-                keep_at_least(
-                    piece, joint.variables[f].is_whole, -best, piece.reduced_slope, -spare
-                )
+                slope = piece.reduced_slope
+                at_better_end = slope * (piece.far if slope > 0 else piece.near)
+                is_whole = joint.variables[f].is_whole
+                keep_at_least(piece, is_whole, -at_better_end, slope, -bound_with_piece)
     for tree in range(len(live.trees)):
         root = live.trees[tree].root
         for side in range(2):
             if reduced_cost(live, 2 * root + side) > bound:
-                keep_side(variables.predicates, box, live.splits[root].predicate, 1 - side)
+                keep_side(subproblems.predicates, box, live.splits[root].predicate, 1 - side)
 
 
 @kernel
-def divide_on_split(live: LiveTrees, variables: Subproblems, later: Box) -> None:
-    """Share the pieces between the node's own box, searched first, and its copy `later`."""
-    stakes = zeros(2 * (len(variables.visits) + len(variables.predicates.variable)))
-    gather_stakes(live, variables.box, stakes)
-    tie, first = most_disputed(live, variables, stakes)
-    if not _divide_on_moving(variables, live.linkings.records[tie].variable, later):
-        keep_side(variables.predicates, variables.box, live.linkings.records[tie].predicate, first)
-        keep_side(variables.predicates, later, live.linkings.records[tie].predicate, 1 - first)
+def branch_on_split(live: LiveTrees, subproblems: Subproblems, later: PieceBox) -> None:
+    """Branch on the predicate with the best score, or on whether its variable moves at all."""
+    predicates = subproblems.predicates
+    counts = zeros(2 * (len(subproblems.visits) + len(predicates.variable)))
+    count_paths(live, subproblems.box, counts)
+    k, first_side = best_scoring(live, subproblems, counts)
+    linking = live.linkings.records[k]
+    if not _branch_on_moving(subproblems, linking.variable, later):
+        keep_side(predicates, subproblems.box, linking.predicate, first_side)
+        keep_side(predicates, later, linking.predicate, 1 - first_side)
 
 
 @lean_kernel
-def _divide_on_moving(variables: Subproblems, f: int, later: Box) -> bool:
-    """If it is still open whether a variable moves at all, and a limit makes that matter, ask
-    that."""
-    moves, origin = variables.moves, variables.moves.origin[f]
-    for limit in range(len(moves.most) if variables.box.extra[origin] < CLOSED else 0):
-        if moves.among[limit, f] and variables.prices[1 + limit] > 0:
+def _branch_on_moving(subproblems: Subproblems, f: int, later: PieceBox) -> bool:
+    """Branch on whether variable f moves, if it may stay and a limit on it has a price.
+
+    Returns whether it branched.
+    """
+    moves, box = subproblems.moves, subproblems.box
+    origin = moves.origin[f]
+    if box.extra[origin] == CLOSED:
+        return False
+    for limit in range(len(moves.most)):
+        if moves.among[limit, f] and subproblems.prices[1 + limit] > 0:
             keep_span(later, f, origin, origin + 1)
-            variables.box.extra[origin] = CLOSED
+            box.extra[origin] = CLOSED
             return True
     return False
 
 
 @lean_kernel
-def divide_on_term(
-    joint: Joint, constraints: Array, weights: Array, variables: Subproblems, later: Box
+def branch_on_term(
+    joint: Joint, constraints: Array, weights: Array, subproblems: Subproblems, later: PieceBox
 ) -> bool:
-    """Part the pieces of the variable that the binding terms hang on most, beside its median."""
-    box, chosen, most = variables.box, NONE, 0.0
+    """Branch on a variable of the binding terms. Returns False if none has two open pieces.
+
+    A variable scores by the weighted range of its terms, and by how often its choice changed.
+    """
+    box, visits = subproblems.box, subproblems.visits
     for f in range(len(box.low)):
         joint.variables[f].branching_score = 0.0
     for t in range(len(constraints)):
-        weight = weights[t] + 1e-3 / span_of_constraint(constraints[t])
-        for k in range(
-            constraints[t].first_term, constraints[t].stop_term if constraints[t].is_binding else 0
-        ):
+        constraint = constraints[t]
+        if not constraint.is_binding:
+            continue
+        weight = weights[t] + LEAST_WEIGHT_SHARE / activity_range(constraint)
+        for k in range(constraint.first_term, constraint.stop_term):
             term = joint.terms[k]
+            # The tiny addend keeps the score positive, so that a constant term also qualifies.
             joint.variables[term.variable].branching_score += (
                 weight * (term.most - term.least) + 1e-30
             )
+    chosen, highest = NONE, 0.0
     for f in range(len(box.low)):
-        count, total, top = 0, 1e-9, 0.0
+        open_pieces = 0
+        all_visits, most_visits = 1e-9, 0.0
         for piece in range(box.low[f], box.high[f]):
-            count += box.extra[piece] < CLOSED
-            total, top = total + variables.visits[piece], max(top, variables.visits[piece])
-        merit = joint.variables[f].branching_score * (1.01 - top / total) * (count > 1)
-        if merit > most:
-            chosen, most = f, merit
-    if chosen != NONE and not _divide_on_moving(variables, chosen, later):
-        _divide_beside(variables, chosen, later)
-    return chosen != NONE
+            if box.extra[piece] < CLOSED:
+                open_pieces += 1
+            all_visits += visits[piece]
+            most_visits = max(most_visits, visits[piece])
+        score = joint.variables[f].branching_score * (1.01 - most_visits / all_visits)
+        if open_pieces > 1 and score > highest:
+            chosen, highest = f, score
+    if chosen == NONE:
+        return False
+    if not _branch_on_moving(subproblems, chosen, later):
+        _branch_beside_median(subproblems, chosen, later)
+    return True
 
 
 @lean_kernel
-def _divide_beside(variables: Subproblems, f: int, later: Box) -> None:
-    box, low, high = variables.box, variables.box.low[f], variables.box.high[f]
-    median, before, after = _median_choice(variables.visits, box, f, variables.choice[f]), 0.0, 0.0
-    median = median if box.extra[median] < CLOSED else variables.choice[f]
+def _branch_beside_median(subproblems: Subproblems, f: int, later: PieceBox) -> None:
+    """Cut next to variable f's median choice. The side with more visits goes to `later`."""
+    box, visits = subproblems.box, subproblems.visits
+    low, high = box.low[f], box.high[f]
+    median = _median_choice(visits, box, f, subproblems.choice[f])
+    if box.extra[median] == CLOSED:
+        median = subproblems.choice[f]
+    before, after = 0.0, 0.0
     for piece in range(low, high):
-        share = (variables.visits[piece] + 1e-6) * (box.extra[piece] < CLOSED)
-        before, after = before + share * (piece < median), after + share * (piece > median)
+        if box.extra[piece] < CLOSED:
+            # Each open piece counts a little, so that `later` never ends up without one.
+            if piece < median:
+                before += visits[piece] + 1e-6
+            elif piece > median:
+                after += visits[piece] + 1e-6
     if before > after:
         keep_span(box, f, median, high)
         keep_span(later, f, low, median)
@@ -142,20 +183,25 @@ def _divide_beside(variables: Subproblems, f: int, later: Box) -> None:
 
 
 @lean_kernel
-def divide_by_cost(box: Box, charges: Array, later: Box) -> bool:
-    """With the constraints decided, only cost terms that favour different pieces need a branch."""
+def branch_on_cost(box: PieceBox, charges: Array, later: PieceBox) -> bool:
+    """Branch on a variable's cheapest piece, if another piece charges less under some cost term.
+
+    Returns False if there is no such variable. The cheapest pieces are then the cheapest point.
+    """
     for f in range(len(box.low)):
         cheapest, least = NONE, math.inf
         for piece in range(box.low[f], box.high[f]):
-            total = 0.0 if box.extra[piece] < CLOSED else math.inf
-            for k in range(charges.shape[1]):
-                total += charges[piece, k]
-            if total < least:
-                cheapest, least = piece, total
+            if box.extra[piece] < CLOSED:
+                total = 0.0
+                for k in range(charges.shape[1]):
+                    total += charges[piece, k]
+                if total < least:
+                    cheapest, least = piece, total
         for piece in range(box.low[f], box.high[f]):
-            for k in range(charges.shape[1] if box.extra[piece] < CLOSED else 0):
-                if charges[piece, k] < charges[cheapest, k]:
-                    keep_span(box, f, cheapest, cheapest + 1)
-                    later.extra[cheapest] = CLOSED
-                    return True
+            if box.extra[piece] < CLOSED:
+                for k in range(charges.shape[1]):
+                    if charges[piece, k] < charges[cheapest, k]:
+                        keep_span(box, f, cheapest, cheapest + 1)
+                        later.extra[cheapest] = CLOSED
+                        return True
     return False

@@ -1,15 +1,14 @@
-"""Variables that follow others: their values at a point, and the rows that enclose a product."""
+"""Derived variables: their values at a point, and the constraints that enclose a product."""
 
 import math
 
-from recopt.backends.search.kernels.common import NO, Array, Record
-from recopt.backends.search.kernels.trees.joint import ADD, LINEAR, MULTIPLY, NOISE, SUBTRACT, Joint
-from recopt.backends.search.kernels.trees.layout import CLOSED, Box, Goals, Moves
+from recopt.backends.search.kernels.common import NO, Array, Record, locate
+from recopt.backends.search.kernels.trees.joint import ADD, LINEAR, MULTIPLY, SUBTRACT, Joint
+from recopt.backends.search.kernels.trees.layout import CLOSED, Goals, Moves, PieceBox
 from recopt.backends.search.kernels.trees.pricing import is_within
 from recopt.backends.search.kernels.trees.terms import term_activity
 from recopt.compiling import lean_kernel
-
-_LAST_BITS = 5e-16
+from recopt.tolerances import DERIVED_VALUE_ROUNDING, TERM_SUM_NOISE
 
 
 @lean_kernel
@@ -20,14 +19,17 @@ def stride_of(piece: Record) -> float:
 
 @lean_kernel
 def follow(
-    joint: Joint, goals: Goals, origin: Array, box: Box, point: Array, stays_put: bool
+    joint: Joint, goals: Goals, origin: Array, box: PieceBox, point: Array, prefers_present: bool
 ) -> bool:
-    """Put each derived variable where its definition says. False if that is no allowed value.
+    """Give each derived variable the piece and the position that its definition says.
 
-    Where rounding leaves a choice of pieces, the origin wins; with `stays_put`, the present piece.
+    Returns False if one of those values is not allowed. Where rounding leaves a choice of pieces,
+    the origin is taken; with `prefers_present`, the piece that `point` has.
     """
-    is_exact = True
-    for f in range(len(point) if len(joint.definitions) else 0):
+    if len(joint.definitions) == 0:
+        return True
+    is_exact = True  # whether all operands are free of rounding
+    for f in range(len(point)):
         variable, piece = joint.variables[f], joint.pieces[point[f]]
         if variable.feeds and not variable.is_derived:
             variable.value = piece.value + stride_of(piece) * variable.position
@@ -35,122 +37,127 @@ def follow(
     for d in range(len(joint.definitions)):
         definition = joint.definitions[d]
         f, variable = definition.variable, joint.variables[definition.variable]
-        point_was, point[f], variable.position = point[f], origin[f], 0.0
+        present = point[f]
+
+        # Start from the old value, which the variable keeps while its trigger fails.
+        point[f] = origin[f]
+        variable.position = 0.0
         variable.value = joint.pieces[origin[f]].value
-        trigger = definition.trigger
-        if (
-            term_activity(joint, goals.constraints[trigger], point)[0]
-            < goals.rhs[trigger].reject_below
-        ):
+        trigger_activity = term_activity(joint, goals.constraints[definition.trigger], point)[0]
+        if trigger_activity < goals.rhs[definition.trigger].reject_below:
             if box.extra[origin[f]] == CLOSED:
                 return False
             continue
-        variable.value, slack = _computed(joint, goals, definition, point, is_exact)
-        point[f] = point_was if stays_put else origin[f]
-        for attempt in range(4):
-            if _fits(joint.pieces[point[f]], variable, slack) and box.extra[point[f]] < CLOSED:
+
+        variable.value, error = _defined_value(joint, goals, definition, point, is_exact)
+        if prefers_present:
+            point[f] = present
+        if _place_in(joint.pieces[point[f]], variable, error) and box.extra[point[f]] < CLOSED:
+            continue
+        # Try the value's own piece, and then those that it may lie in through rounding.
+        is_placed = False
+        for sign in (0.0, 1.0, -1.0):
+            value = variable.value + error * sign
+            point[f] = locate(joint.pieces["start"], box.low[f], box.high[f], value)
+            if _place_in(joint.pieces[point[f]], variable, error) and box.extra[point[f]] < CLOSED:
+                is_placed = True
                 break
-            if attempt == 3:
-                return False
-            near_value = variable.value + slack * ((attempt + 1) % 3 - 1)
-            point[f] = locate(joint.pieces, box.low[f], box.high[f], near_value)
+        if not is_placed:
+            return False
     return True
 
 
 @lean_kernel
-def _computed(
+def _defined_value(
     joint: Joint, goals: Goals, definition: Record, point: Array, is_exact: bool
 ) -> tuple[float, float]:
-    """A derived value, and how far it may be off. From exact operands it is the user's own."""
+    """A derived variable's value, and how far rounding may have moved it from the user's own.
+
+    The variable must be at its old value. From exact operands, one operation has no such error.
+    """
     if definition.operation == LINEAR:
         activity, noise = term_activity(joint, goals.constraints[definition.constraint], point)
-        need, rest = goals.rhs[definition.constraint], joint.variables[definition.variable].value
-        return (
-            rest + activity - need.nominal,
-            need.nominal - need.reject_below + noise + _LAST_BITS * abs(rest),
-        )
+        rhs, old = goals.rhs[definition.constraint], joint.variables[definition.variable].value
+        error = rhs.nominal - rhs.reject_below + noise + DERIVED_VALUE_ROUNDING * abs(old)
+        return old + activity - rhs.nominal, error
     left, right = joint.variables[definition.left].value, joint.variables[definition.right].value
     if definition.operation == ADD or definition.operation == SUBTRACT:
-        value, size = left + right if definition.operation == ADD else left - right, abs(left)
+        value = left + right if definition.operation == ADD else left - right
+        size = abs(left) + abs(value)  # the operands may cancel
     else:
-        value, size = left * right if definition.operation == MULTIPLY else left / right, 0.0
-    return value, 0.0 if is_exact else 10 * NOISE * (size + abs(value))
+        value = left * right if definition.operation == MULTIPLY else left / right
+        size = abs(value)
+    return value, 0.0 if is_exact else 10 * TERM_SUM_NOISE * size
 
 
 @lean_kernel
-def _fits(piece: Record, variable: Record, slack: float) -> bool:
-    """Whether the variable's value lies in the piece; if so, the variable gets its position
-    there."""
-    low, high, stride = min(piece.value, piece.last), max(piece.value, piece.last), stride_of(piece)
-    if not (low - slack <= variable.value <= high + slack and slack < math.inf):
+def _place_in(piece: Record, variable: Record, error: float) -> bool:
+    """If the piece has the variable's value, within `error`, set its position and return True."""
+    low, high = min(piece.value, piece.last), max(piece.value, piece.last)
+    if not (low - error <= variable.value <= high + error and error < math.inf):
         return False
-    position = (
-        min(max((variable.value - piece.value) / stride, 0.0), piece.length) if stride else 0.0
-    )
-    if variable.is_whole and stride:
-        position = position + 0.5 - (position + 0.5) % 1
-        off = abs(piece.value + stride * position - variable.value)
-        if off > slack + _LAST_BITS * abs(variable.value):
-            return False
+    stride = stride_of(piece)
+    position = 0.0
+    if stride != 0:
+        position = min(max((variable.value - piece.value) / stride, 0.0), piece.length)
+        if variable.is_whole:
+            position = position + 0.5 - (position + 0.5) % 1  # the nearest whole number
+            distance = abs(piece.value + stride * position - variable.value)
+            if distance > error + DERIVED_VALUE_ROUNDING * abs(variable.value):
+                return False
     variable.position = position
     return True
 
 
 @lean_kernel
-def locate(pieces: Array, low: int, high: int, value: float) -> int:
-    """The last piece that starts at or before `value`, or else the first."""
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if pieces[middle].start <= value else (low, middle)
-    return low
-
-
-@lean_kernel
-def add_followers_relief(
+def rate_moves_for_derived(
     joint: Joint,
     goals: Goals,
     moves: Moves,
-    box: Box,
+    box: PieceBox,
     point: Array,
     cost_cutoff: float,
-    relief: Array,
+    decrease: Array,
 ) -> None:
-    """Credit each move with the derived variables that it moves, and rule out moving those
-    alone."""
+    """Add to each move's `decrease` in violation that of the derived variables which move with it.
+
+    A move gets -inf if it is then not allowed or not affordable, and so does any move of a derived
+    variable itself. The point and its positions are left as they were.
+    """
     variables = joint.variables
     for f in range(len(point)):
         variables[f].kept_piece, variables[f].kept_position = point[f], variables[f].position
     for f in range(len(point)):
-        for p in range(
-            box.low[f], box.high[f] if variables[f].feeds and not variables[f].is_derived else 0
-        ):
-            point[f], variables[f].position = p, 0.0
-            is_possible = box.extra[p] < CLOSED and follow(
-                joint, goals, moves.origin, box, point, NO
-            )
-            if not (is_possible and is_within(moves, joint, point, cost_cutoff)):
-                relief[p] = -math.inf
-            for d in range(len(joint.definitions) if is_possible else 0):
-                derived = joint.definitions[d].variable
-                relief[p] += relief[point[derived]] * (
-                    point[derived] != variables[derived].kept_piece
-                )
+        if variables[f].feeds and not variables[f].is_derived:
+            for p in range(box.low[f], box.high[f]):
+                point[f], variables[f].position = p, 0.0
+                if box.extra[p] == CLOSED or not follow(joint, goals, moves.origin, box, point, NO):
+                    decrease[p] = -math.inf
+                    continue
+                if not is_within(moves, joint, point, cost_cutoff):
+                    decrease[p] = -math.inf
+                for d in range(len(joint.definitions)):
+                    derived = joint.definitions[d].variable
+                    if point[derived] != variables[derived].kept_piece:
+                        decrease[p] += decrease[point[derived]]
         point[f], variables[f].position = variables[f].kept_piece, variables[f].kept_position
     for f in range(len(point)):
         point[f], variables[f].position = variables[f].kept_piece, variables[f].kept_position
-        for p in range(box.low[f], box.high[f] if variables[f].is_derived else 0):
-            relief[p] = -math.inf
+        if variables[f].is_derived:
+            for p in range(box.low[f], box.high[f]):
+                decrease[p] = -math.inf
 
 
 @lean_kernel
-def enclose_products(joint: Joint, constraints: Array, box: Box) -> None:
-    """Write McCormick's (1976) rows for each p = a b, from the node's ranges of a and b.
+def enclose_products(joint: Joint, constraints: Array, box: PieceBox) -> None:
+    """Write McCormick's (1976) constraints for each p = a b, from the node's ranges of a and b.
 
     At each corner (A, B) of those ranges, (a - A)(b - B) has a known sign s, so
 
         s (p - A B) - s B (a - A) - s A (b - B) >= 0.
 
-    A quotient z = x / y is the product x = z y. If either range is one value, the rows are exact.
+    Each constraint has these three terms, in this order. A quotient z = x / y is the product
+    x = z y. If either range is one value, the constraints are exact.
     """
     for d in range(len(joint.definitions)):
         definition = joint.definitions[d]
@@ -163,13 +170,14 @@ def enclose_products(joint: Joint, constraints: Array, box: Box) -> None:
             a, b = a_ends[corner % 2], b_ends[corner // 2]
             sign = 1.0 if corner % 2 == corner // 2 else -1.0
             first = constraints[definition.constraint + corner].first_term
-            _write_line(joint, box, joint.terms[first], sign, a * b)
-            _write_line(joint, box, joint.terms[first + 1], -sign * b, a)
-            _write_line(joint, box, joint.terms[first + 2], -sign * a, b)
+            _write_linear_term(joint, box, joint.terms[first], sign, a * b)
+            _write_linear_term(joint, box, joint.terms[first + 1], -sign * b, a)
+            _write_linear_term(joint, box, joint.terms[first + 2], -sign * a, b)
 
 
 @lean_kernel
-def _value_range(pieces: Array, box: Box, f: int) -> tuple[float, float]:
+def _value_range(pieces: Array, box: PieceBox, f: int) -> tuple[float, float]:
+    """Variable f's least and greatest value within the node; 0 and 0 if it can only be missing."""
     low, high = math.inf, -math.inf
     for p in range(box.low[f], box.high[f]):
         piece = pieces[p]
@@ -181,10 +189,13 @@ def _value_range(pieces: Array, box: Box, f: int) -> tuple[float, float]:
 
 
 @lean_kernel
-def _write_line(joint: Joint, box: Box, term: Record, factor: float, centre: float) -> None:
-    """The term ``factor * (value - centre)``, raised by what its last bits may hide."""
+def _write_linear_term(
+    joint: Joint, box: PieceBox, term: Record, factor: float, centre: float
+) -> None:
+    """Make the term ``factor * (value - centre)``, rounded up. It is 0 for a missing value."""
     for p in range(box.low[term.variable], box.high[term.variable]):
         piece, entry = joint.pieces[p], joint.entries[term.offset + p]
         value = centre if math.isnan(piece.value) else piece.value
-        hidden = _LAST_BITS * abs(factor) * (abs(value) + abs(centre))
-        entry.base, entry.slope = factor * (value - centre) + hidden, factor * stride_of(piece)
+        rounding = DERIVED_VALUE_ROUNDING * abs(factor) * (abs(value) + abs(centre))
+        entry.base = factor * (value - centre) + rounding
+        entry.slope = factor * stride_of(piece)

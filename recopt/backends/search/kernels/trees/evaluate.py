@@ -1,33 +1,32 @@
-"""Send points down the whole trees."""
+"""Send points down the trees."""
 
 from recopt.backends.search.kernels.common import Array, Record, record
-from recopt.backends.search.kernels.trees.layout import Box, LiveTrees, Predicates, Trees
+from recopt.backends.search.kernels.trees.layout import LiveTrees, PieceBox, Predicates, Trees
 from recopt.compiling import inner_kernel, lean_kernel
 
-# A subtree and the pieces start:stop that have still to go down it. Line f also has the last tree
-# that variable f was met in.
+# The scratch space of `sweep`. As a stack, it has subtrees and the pieces start:stop that are yet
+# to go down them. Apart from that, element f has the last tree in which variable f was met.
 PENDING = record(node="i8", start="i8", stop="i8", last_tree="i8")
 
 
 @inner_kernel
 def side_of(first: Array, runs: Array, predicate: int, piece: int) -> int:
-    """0 if the piece goes left, 1 if it goes right.
-
-    One run or two are equally common, so those take no branch that could be guessed wrong.
-    """
-    start, last = first[predicate], first[predicate + 1] - 1
-    if last < start:
+    """0 if the predicate sends the piece left, 1 if it sends it right."""
+    first_run, last_run = first[predicate], first[predicate + 1] - 1
+    if last_run < first_run:
         return 1
-    inside = (runs[start, 0] <= piece) & (piece < runs[start, 1])
-    inside |= (runs[last, 0] <= piece) & (piece < runs[last, 1])
-    for run in range(start + 1, last):
+    # Free of branches on purpose: one run and two are equally common, so a branch on their number
+    # would be mispredicted. A single run is just checked twice.
+    inside = (runs[first_run, 0] <= piece) & (piece < runs[first_run, 1])
+    inside |= (runs[last_run, 0] <= piece) & (piece < runs[last_run, 1])
+    for run in range(first_run + 1, last_run):
         inside |= (runs[run, 0] <= piece) & (piece < runs[run, 1])
     return 1 - inside
 
 
 @lean_kernel
 def tree_activity(trees: Trees, constraint: Record, point: Array, leaves: Array) -> float:
-    """The point's activity in a constraint's trees; `leaves` gets its last edge in each."""
+    """A constraint's constant plus the point's leaves in its trees, which go into `leaves`."""
     variable, first, runs = trees.predicates
     activity = constraint.constant
     for tree in range(constraint.first_tree, constraint.stop_tree):
@@ -43,33 +42,36 @@ def tree_activity(trees: Trees, constraint: Record, point: Array, leaves: Array)
 
 @lean_kernel
 def may_pass(live: LiveTrees, predicates: Predicates, point: Array) -> bool:
-    """Whether a point of a node's box passes the constraints in its trees, which are the
-    shorter."""
-    made = 0.0
+    """Whether a point in a node's box passes the constraints of the node's pruned trees.
+
+    This is a quick check before `is_accepted`, which goes down the whole trees.
+    """
+    first, runs = predicates.first, predicates.runs
+    leaf_sum = 0.0
     for tree in range(len(live.trees)):
-        node, t, edge = live.trees[tree].root, live.trees[tree].constraint, 0
+        t = live.trees[tree].constraint
+        node, edge = live.trees[tree].root, 0
         while node:
             split = live.splits[node]
-            side = side_of(
-                predicates.first, predicates.runs, split.predicate, point[split.variable]
-            )
-            edge = 2 * node + side
+            edge = 2 * node + side_of(first, runs, split.predicate, point[split.variable])
             node = live.edges[edge].child
-        made += live.edges[edge].value
-        if tree + 1 == len(live.trees) or live.trees[tree + 1].constraint != t:
-            if made + live.surplus[t] < 0:
+        leaf_sum += live.edges[edge].value
+        is_last_of_constraint = tree + 1 == len(live.trees) or live.trees[tree + 1].constraint != t
+        if is_last_of_constraint:
+            if leaf_sum + live.surplus[t] < 0:
                 return False
-            made = 0.0
+            leaf_sum = 0.0
     return True
 
 
 @lean_kernel
 def sweep(
-    trees: Trees, constraint: Record, box: Box, point: Array, change: Array, stack: Array
+    trees: Trees, constraint: Record, box: PieceBox, point: Array, change: Array, stack: Array
 ) -> int:
-    """For every piece, how a constraint's activity would change if only its variable moved there.
+    """Write to `change` how a constraint's sum of leaves would change by a move to each piece.
 
-    Returns the work done. `stack` is scratch space, with a line for each split and variable.
+    Only a variable on the point's own path can change a tree's leaf, and only below its first split
+    on that path. Returns the work done. `stack` has a PENDING for each split and variable.
     """
     variable, first, runs = trees.predicates
     low, high = box.low, box.high
@@ -85,8 +87,9 @@ def sweep(
             f = variable[predicate]
             if stack[f].last_tree != tree and high[f] - low[f] > 1:
                 stack[f].last_tree = tree
-                work += _spread(trees, point, node, f, low[f], high[f], change, stack)
+                work += _add_subtree(trees, point, node, f, low[f], high[f], change, stack)
             node = trees.child[2 * node + side_of(first, runs, predicate, point[f])]
+    # Add up the increments, and measure from the point's own piece.
     for f in range(len(point)):
         for piece in range(low[f] + 1, high[f]):
             change[piece] += change[piece - 1]
@@ -97,27 +100,40 @@ def sweep(
 
 
 @inner_kernel
-def _spread(
-    trees: Trees, point: Array, node: int, f: int, start: int, high: int, steps: Array, stack: Array
+def _add_subtree(
+    trees: Trees,
+    point: Array,
+    node: int,
+    f: int,
+    low: int,
+    high: int,
+    increments: Array,
+    stack: Array,
 ) -> int:
-    """Add a subtree's value along variable f to `steps`, as differences between adjacent pieces."""
+    """Add the subtree's leaf for each move of variable f to one of the pieces low:high.
+
+    They are added as increments from one piece to the next. Returns the number of edges taken.
+    """
     variable, first, runs = trees.predicates
-    stop, size, work = high, 0, 0
+    start, stop = low, high  # the pieces that are going down together
+    size, work = 0, 0
     while True:
         predicate = trees.predicate[node]
         if variable[predicate] != f:
             edge = 2 * node + side_of(first, runs, predicate, point[variable[predicate]])
         else:
             edge = 2 * node + side_of(first, runs, predicate, start)
-            end = _next_turn(trees.predicates, predicate, start, stop)
+            end = _next_change_of_side(trees.predicates, predicate, start, stop)
             if end < stop:  # the pieces from `end` on come back to this split later
                 stack[size].node, stack[size].start, stack[size].stop = node, end, stop
-                size, stop = size + 1, end
-        node, work = trees.child[edge], work + 1
+                size += 1
+                stop = end
+        node = trees.child[edge]
+        work += 1
         if node == 0:
-            steps[start] += trees.value[edge]
+            increments[start] += trees.value[edge]
             if stop < high:
-                steps[stop] -= trees.value[edge]
+                increments[stop] -= trees.value[edge]
             if size == 0:
                 return work
             size -= 1
@@ -125,7 +141,7 @@ def _spread(
 
 
 @inner_kernel
-def _next_turn(predicates: Predicates, predicate: int, piece: int, stop: int) -> int:
+def _next_change_of_side(predicates: Predicates, predicate: int, piece: int, stop: int) -> int:
     """The first piece after `piece` that may go the other way, or `stop`."""
     runs = predicates.runs
     for run in range(predicates.first[predicate], predicates.first[predicate + 1]):

@@ -12,8 +12,6 @@ import numpy as np
 from recopt.backends.search.kernels.common import Array, record
 from recopt.compiling import kernel
 
-NOISE = 1e-13
-
 # A clause's truth within a node. The order matters: an ALL takes the least, an ANY the greatest.
 NEVER, MAYBE, ALWAYS = 0, 1, 2
 

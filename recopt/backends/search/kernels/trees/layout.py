@@ -143,7 +143,7 @@ class Numbering(NamedTuple):
     cells: int
 
 
-class Box(NamedTuple):
+class PieceBox(NamedTuple):
     """The pieces still open at a node. Those of variable f lie in ``low[f]:high[f]``.
 
     `extra` is CLOSED for a closed piece. For an open one, it is what the piece adds to the first
@@ -201,7 +201,7 @@ class SearchState(NamedTuple):
     trees: Trees
     goals: Goals
     moves: Moves
-    box: Box  # all the pieces that the row may use
+    box: PieceBox  # all the pieces that the row may use
     best: Array  # by variable: the best point's piece
     result: Record  # a RESULT
     leaves: Array  # by tree: the leaf of the last point evaluated

@@ -1,9 +1,11 @@
-"""The ties between a node's trees and its variables: one for each predicate that a tree asks.
+"""The linking constraints between trees and variables: one for each predicate of each tree.
 
-A tree's ties on one variable form a *chain* where each sends left all that the one before it
-does, as rising thresholds do. A path that goes left at one then lies left of all later ones too,
-even if it never meets them, and it pays their multipliers; likewise to the right. So it need not
-pay again for what an *outer* tie of the chain, further up the path, has covered.
+Each has two sides, and says "if the tree's leaf lies on this side, so does the point".
+
+A tree's linking constraints on one variable form a *chain* where each sends left all that the one
+before it does, as rising thresholds do. A path that goes left at one then lies left of all later
+ones too, even if it never meets them, and it pays their multipliers; likewise to the right. It need
+not pay again for what an *outer* one of the chain, further up the path, has covered.
 
 For example, a tree asks a < 2, a < 5 and a < 8, in any places. Going left at 5 pays the left
 multipliers of 5 and 8. Going left at 2 after that pays only the one of 2.
@@ -14,82 +16,113 @@ from recopt.backends.search.kernels.trees.layout import LinkingConstraints, Live
 from recopt.backends.search.kernels.trees.sides import Sides
 from recopt.compiling import inner_kernel, lean_kernel
 
-IN_USE = -1
+IN_USE = -1  # in `Sides.renumbered`: the next copy has a split with this linking constraint
 
 
 @lean_kernel
-def copy_ties(
-    predicates: Predicates, above: LinkingConstraints, live: LiveTrees, sides: Sides
+def copy_linkings(
+    predicates: Predicates, parent: LinkingConstraints, live: LiveTrees, sides: Sides
 ) -> None:
-    """Take over the ties that `sides` marks as IN_USE, and leave their new numbers there."""
-    ties, records, count = live.linkings, live.linkings.records, 1
+    """Copy the parent's linking constraints that are IN_USE to `live`, and find their chains.
+
+    Their new numbers are left in `sides.renumbered`.
+    """
+    linkings, records = live.linkings, live.linkings.records
+    count = 1
     for tree in range(len(live.trees)):
-        own, first = live.trees[tree], count
+        own = live.trees[tree]
+        first = count
         for old in range(own.first_linking, own.stop_linking):
             if sides.renumbered[old] != IN_USE:
                 continue
-            tie, before = records[count], records[count - 1]
-            predicate = above.records[old].predicate
-            tie.predicate, tie.variable = predicate, predicates.variable[predicate]
-            tie.start, tie.stop = sides.left_runs[predicate].start, sides.left_runs[predicate].stop
-            is_nested = (tie.start >= 0) & (tie.start <= before.start) & (before.stop <= tie.stop)
-            tie.chain = before.chain if is_nested & (count > first) else count
+            new, before = records[count], records[count - 1]
+            predicate = parent.records[old].predicate
+            new.predicate, new.variable = predicate, predicates.variable[predicate]
+            new.start, new.stop = sides.left_runs[predicate].start, sides.left_runs[predicate].stop
+            # Free of branches on purpose. Pieces are numbered through all variables, so nested
+            # runs belong to the same one.
+            is_nested = (new.start >= 0) & (new.start <= before.start) & (before.stop <= new.stop)
+            new.chain = before.chain if is_nested & (count > first) else count
             for side in range(2):
-                ties.multiplier[2 * count + side] = above.multiplier[2 * old + side]
-                ties.direction[2 * count + side] = above.direction[2 * old + side]
-            sides.renumbered[old], count = count, count + 1
+                linkings.multiplier[2 * count + side] = parent.multiplier[2 * old + side]
+                linkings.direction[2 * count + side] = parent.direction[2 * old + side]
+            sides.renumbered[old] = count
+            count += 1
         own.first_linking, own.stop_linking = first, count
-    records[0].chain = records[count].chain = NONE
+    records[0].chain = records[count].chain = NONE  # so that no chain runs past either end
 
 
 @inner_kernel
-def count_ties(live: LiveTrees) -> int:
+def stop_of_linkings(live: LiveTrees) -> int:
+    """The linking constraints in use are ``1:stop_of_linkings(live)``."""
     return live.trees[-1].stop_linking if len(live.trees) else 1
 
 
 @lean_kernel
-def find_outer_ties(live: LiveTrees, sides: Sides) -> None:
-    """Give each edge the innermost tie of its chain whose same side the path has taken, or 0.
+def find_outer_linkings(live: LiveTrees, sides: Sides) -> None:
+    """Renumber each split's linking constraint k, and write `outer` and `far` of its two edges.
 
-    A left edge pays for the ties ``tie:far``, and a right one for ``far:tie + 1``.
+    `outer` is the nearest one to k in its chain whose same side the path has already taken, or 0.
+    If that one implies k's side, it is k itself. The left edge then pays for ``k:far``, and the
+    right edge for ``far:k + 1``.
     """
     splits, records = live.splits, live.linkings.records
     for node in range(1, len(live.best)):
-        tie = splits[node].linking = sides.renumbered[splits[node].linking]
-        chain, left, right = records[tie].chain, 0, 0
-        is_alone = (chain == tie) & (records[tie + 1].chain != chain)
-        edge = 0 if is_alone else splits[node].entry
-        while edge:
-            other = splits[edge >> 1].linking
-            if records[other].chain == chain:
-                if edge & 1:
-                    right = max(right, min(other, tie))
-                else:
-                    left = max(min(left or other, other), tie)
-            edge = splits[edge >> 1].entry
-        stop = left or tie + 1
-        while not left and records[stop].chain == chain:
-            stop += 1
-        live.edges[2 * node].outer, live.edges[2 * node].far = left, stop
-        live.edges[2 * node + 1].outer, live.edges[2 * node + 1].far = right, max(right + 1, chain)
+        k = sides.renumbered[splits[node].linking]
+        splits[node].linking = k
+        chain = records[k].chain
+        outer_left, outer_right = 0, 0
+        is_alone = (chain == k) & (records[k + 1].chain != chain)
+        if not is_alone:
+            edge = splits[node].entry
+            while edge:  # up to the root
+                other = splits[edge >> 1].linking
+                if records[other].chain == chain:
+                    if edge & 1:
+                        outer_right = max(outer_right, min(other, k))
+                    elif outer_left == 0:
+                        outer_left = max(other, k)
+                    else:
+                        outer_left = min(outer_left, max(other, k))
+                edge = splits[edge >> 1].entry
+        far_left = outer_left
+        if outer_left == 0:  # the left edge pays up to the end of the chain
+            far_left = k + 1
+            while records[far_left].chain == chain:
+                far_left += 1
+        left, right = live.edges[2 * node], live.edges[2 * node + 1]
+        left.outer, left.far = outer_left, far_left
+        right.outer, right.far = outer_right, max(outer_right + 1, chain)
 
 
 @lean_kernel
-def add_up_chains(ties: LinkingConstraints, count: int) -> None:
-    """What a path pays in all for each side of each tie."""
-    records, multiplier, left, right = ties.records, ties.multiplier, 0.0, 0.0
-    for k in range(1, count):
-        back = count - k
+def add_up_chains(linkings: LinkingConstraints, stop: int) -> None:
+    """Write each side's `total`: the sum of the multipliers that lying on that side implies.
+
+    Left sides add up from the end of their chain, and right sides from its start.
+    """
+    records, multiplier = linkings.records, linkings.multiplier
+    left, right = 0.0, 0.0
+    for k in range(1, stop):
+        back = stop - k
+        # Free of branches on purpose: multiplying by False restarts a sum at a new chain.
         left = multiplier[2 * back] + left * (records[back + 1].chain == records[back].chain)
         right = multiplier[2 * k + 1] + right * (records[k].chain != k)
-        ties.total[2 * back], ties.total[2 * k + 1] = left, right
+        linkings.total[2 * back] = left
+        linkings.total[2 * k + 1] = right
 
 
 @inner_kernel
-def mark_passage(live: LiveTrees, edge: int) -> None:
-    """A best path takes `edge`: count that, and mark the ends of the ties that it pays for."""
-    ties, side, tie = live.linkings, edge & 1, live.splits[edge >> 1].linking
-    ties.passes[2 * tie + side] += 1
-    ties.passes[2 * live.edges[edge].outer + side] -= 1
-    ties.marks[2 * (tie + side) + side] += 1 - 2 * side
-    ties.marks[2 * live.edges[edge].far + side] -= 1 - 2 * side
+def mark_edge(live: LiveTrees, edge: int) -> None:
+    """Record that a best path takes `edge`, in `passes` and in `marks`.
+
+    `marks` gets +1 at the first linking constraint that the edge pays for, and -1 after the last.
+    """
+    linkings = live.linkings
+    side, k = edge & 1, live.splits[edge >> 1].linking
+    linkings.passes[2 * k + side] += 1
+    linkings.passes[2 * live.edges[edge].outer + side] -= 1  # that is no longer the innermost
+    # Free of branches on purpose. On the left this marks k:far, and on the right far:k + 1.
+    sign = 1 - 2 * side
+    linkings.marks[2 * (k + side) + side] += sign
+    linkings.marks[2 * live.edges[edge].far + side] -= sign

@@ -1,125 +1,142 @@
-"""Local search: good actions, quickly, with no proof."""
+"""Local search: good points, quickly, with no proof.
+
+A *move* changes the piece of one variable. A constraint's *violation* is how far its activity is
+below its right-hand side, times its scale.
+"""
 
 import math
 from typing import Any
 
 from recopt.backends.search.kernels.common import NO, NONE, Array
 from recopt.backends.search.kernels.trees.arrays import copy_into
-from recopt.backends.search.kernels.trees.curve_sums import add_member_relief
-from recopt.backends.search.kernels.trees.derived import add_followers_relief, follow
+from recopt.backends.search.kernels.trees.curve_sums import rate_moves_for_score
+from recopt.backends.search.kernels.trees.derived import follow, rate_moves_for_derived
 from recopt.backends.search.kernels.trees.evaluate import sweep
-from recopt.backends.search.kernels.trees.layout import CLOSED, Box, Moves, SearchState
+from recopt.backends.search.kernels.trees.layout import CLOSED, Moves, PieceBox, SearchState
 from recopt.backends.search.kernels.trees.pricing import (
-    below,
     cost_of,
     cost_with,
+    cutoff_below,
     is_within,
     spare_changes,
     totals_without,
 )
-from recopt.backends.search.kernels.trees.terms import add_term_relief
+from recopt.backends.search.kernels.trees.terms import rate_moves_for_terms
+from recopt.backends.search.kernels.trees.tuning import NEGLIGIBLE
 from recopt.backends.search.kernels.trees.verdicts import is_accepted
 from recopt.compiling import lean_kernel
 
-DAMPING = 0.02  # of the cost cutoff
+DAMPING = 0.02  # the usual `damping` of `walk`, as a share of the cost cutoff
 _MOST_MOVES = 200
-_NOISE = 1e-12
 
 
 @lean_kernel
 def walk(
-    walker: SearchState, joint: Any, point: Array, cost_cutoff: float, damping: float, held: int
+    state: SearchState, joint: Any, point: Array, cost_cutoff: float, damping: float, held: int
 ) -> bool:
-    """Make `point` the best action if it is accepted, or can climb there within the cost cutoff.
+    """Move `point` until it is accepted, and then make it cheaper while it stays so.
 
-    It climbs one variable at a time, never `held`, and rates a move by how much less the
-    constraints then lack, over ``damping + its added cost``. With a damping of 0 it does not
-    climb. Once accepted, it takes back what it can.
+    The first phase, the *climb*, takes the move within the cost cutoff that has the greatest
+    ``decrease in violation / (damping + added cost)``. It never moves the variable `held`, and is
+    left out if `damping` is 0. Returns whether an accepted, affordable point was kept as the best.
     """
-    moves, box, has_arrived, last_mover = walker.moves, walker.box, False, NONE
+    moves, box = state.moves, state.box
+    is_found = False
+    last_moved = NONE
     for _ in range(_MOST_MOVES):
         if joint is not None:  # noqa: SIM102 (numba drops the branch only if it stands alone)
-            if not follow(joint, walker.goals, moves.origin, box, point, NO):
+            if not follow(joint, state.goals, moves.origin, box, point, NO):
                 break
-        accepted = is_accepted(walker, joint, point)
+        accepted = is_accepted(state, joint, point)
         if accepted and is_within(moves, joint, point, cost_cutoff):
-            has_arrived, cost_cutoff = True, keep_as_best(walker, joint, point)
-            if joint is None:  # noqa: SIM102
-                if walker.first_feasible:
-                    _undo_needless_changes(walker, point)
+            is_found = True
+            cost_cutoff = keep_as_best(state, joint, point)
+            if joint is None:  # noqa: SIM102 (as above)
+                if state.first_feasible:
+                    _undo_needless_changes(state, point)
                     break
-        elif has_arrived or accepted or damping == 0:
+        elif is_found or accepted or damping == 0:
             break
-        _rate_moves(walker, joint, point, cost_cutoff, has_arrived)
-        if has_arrived:
-            f, piece = _best_retreat(moves, box, point, walker.violation_decrease)
+        _rate_moves(state, joint, point, cost_cutoff, is_found)
+        if is_found:
+            f, piece = _best_saving_move(moves, box, point, state.violation_decrease)
         else:
-            f, piece = _best_advance(walker, point, cost_cutoff, damping, held, last_mover)
+            f, piece = _best_climbing_move(state, point, cost_cutoff, damping, held, last_moved)
         if f == NONE:
             break
         point[f] = piece
-        if joint is not None:  # there the rating is an estimate, and might go back and forth
-            joint.variables[f].position, last_mover = 0.0, f
-        elif not has_arrived:
-            _press_on(walker, point, cost_cutoff, damping, held, f)
-    return has_arrived
+        if joint is not None:
+            joint.variables[f].position = 0.0
+            last_moved = f  # here the ratings are estimates, so f might go back and forth
+        elif not is_found:
+            _climb_by_old_ratings(state, point, cost_cutoff, damping, held, f)
+    return is_found
 
 
 @lean_kernel
-def _press_on(
-    walker: SearchState, point: Array, cost_cutoff: float, damping: float, held: int, f: int
+def _climb_by_old_ratings(
+    state: SearchState, point: Array, cost_cutoff: float, damping: float, held: int, f: int
 ) -> None:
-    """After a move of variable f, try the other variables' best moves by the same rating.
+    """After a move of variable f, try each other variable's best move, and keep those that help.
 
-    Rating all moves costs as much as judging ten points.
+    The moves are not rated again, since that costs as much as evaluating ten points.
     """
-    lack = _lack(walker, point)
-    while lack > 0:
-        for piece in range(walker.box.low[f], walker.box.high[f]):
-            walker.violation_decrease[piece] = 0.0
-        f, piece = _best_advance(walker, point, cost_cutoff, damping, held, NONE)
+    violation = _violation(state, point)
+    while violation > 0:
+        for piece in range(state.box.low[f], state.box.high[f]):
+            state.violation_decrease[piece] = 0.0  # so that f is not chosen again
+        f, piece = _best_climbing_move(state, point, cost_cutoff, damping, held, NONE)
         if f == NONE:
             return
-        piece, point[f] = point[f], piece
-        after = _lack(walker, point)
-        if after < lack:
-            lack = after
+        previous = point[f]
+        point[f] = piece
+        after = _violation(state, point)
+        if after < violation:
+            violation = after
         else:
-            point[f] = piece
+            point[f] = previous
 
 
 @lean_kernel
-def _lack(walker: SearchState, point: Array) -> float:
-    constraints, rhs, lack = walker.goals.constraints, walker.goals.rhs, 0.0
-    for t in range(0 if is_accepted(walker, None, point) else len(constraints)):
-        lack += rhs[t].scale * max(rhs[t].accept_from - constraints[t].activity, _NOISE)
-    return lack
+def _violation(state: SearchState, point: Array) -> float:
+    """The sum of the constraints' violations. It is 0 exactly if the point is accepted."""
+    if is_accepted(state, None, point):
+        return 0.0
+    constraints, rhs = state.goals.constraints, state.goals.rhs
+    total = 0.0
+    for t in range(len(constraints)):
+        total += rhs[t].scale * max(rhs[t].accept_from - constraints[t].activity, NEGLIGIBLE)
+    return total
 
 
 @lean_kernel
-def _undo_needless_changes(walker: SearchState, point: Array) -> None:
-    origin = walker.moves.origin
+def _undo_needless_changes(state: SearchState, point: Array) -> None:
+    """Put each variable back to its origin if the point then stays accepted."""
+    origin = state.moves.origin
     for f in range(len(point)):
-        if point[f] != origin[f] and walker.box.extra[origin[f]] < CLOSED:
-            piece, point[f] = point[f], origin[f]
-            if is_accepted(walker, None, point):
-                keep_as_best(walker, None, point)
+        if point[f] != origin[f] and state.box.extra[origin[f]] < CLOSED:
+            previous = point[f]
+            point[f] = origin[f]
+            if is_accepted(state, None, point):
+                keep_as_best(state, None, point)
             else:
-                point[f] = piece
+                point[f] = previous
 
 
 @lean_kernel
-def keep_as_best(walker: SearchState, joint: Any, point: Array) -> float:
-    walker.result.cost = cost_of(walker.moves, joint, point)
-    copy_into(walker.best, point)
+def keep_as_best(state: SearchState, joint: Any, point: Array) -> float:
+    """Make the point, with the variables' positions, the best so far. Returns its cost."""
+    state.result.cost = cost_of(state.moves, joint, point)
+    copy_into(state.best, point)
     if joint is not None:
         for f in range(len(point)):
             joint.best_position[f] = joint.variables[f].position
-    return walker.result.cost
+    return state.result.cost
 
 
 @lean_kernel
 def recall_best(best: Array, joint: Any, point: Array) -> None:
+    """Set `point` and the variables' positions to those of the best point."""
     copy_into(point, best)
     if joint is not None:
         for f in range(len(point)):
@@ -127,103 +144,116 @@ def recall_best(best: Array, joint: Any, point: Array) -> None:
 
 
 @lean_kernel
-def improve(walker: SearchState, joint: Any, point: Array, gap: float) -> None:
-    """Undo one change of the best action and make up for it otherwise, while that pays."""
-    origin, result = walker.moves.origin, walker.result
-    f, untried = len(origin), len(origin)
-    while untried:
-        f, untried = (f + 1) % len(origin), untried - 1
-        if walker.best[f] == origin[f] or walker.box.extra[origin[f]] == CLOSED:
+def improve(state: SearchState, joint: Any, point: Array, gap: float) -> None:
+    """Undo one change of the best point and climb with the other variables, while that saves cost.
+
+    `point` is scratch space.
+    """
+    origin, result = state.moves.origin, state.result
+    f = len(origin)
+    untried = len(origin)  # variables since the last improvement
+    while untried > 0:
+        f = (f + 1) % len(origin)
+        untried -= 1
+        if state.best[f] == origin[f] or state.box.extra[origin[f]] == CLOSED:
             continue
-        recall_best(walker.best, joint, point)
+        recall_best(state.best, joint, point)
         point[f] = origin[f]
         if joint is not None:
             joint.variables[f].position = 0.0
-        if walk(walker, joint, point, below(result.cost, gap), DAMPING * result.cost + 1e-12, f):
+        damping = DAMPING * result.cost + NEGLIGIBLE
+        if walk(state, joint, point, cutoff_below(result.cost, gap), damping, f):
             untried = len(origin)
 
 
 @lean_kernel
-def scatter(walker: SearchState, joint: Any, point: Array, cost_cutoff: float, seed: int) -> None:
-    """Move the variables of an affordable point to pieces drawn at random, while it stays
-    affordable."""
-    box = walker.box
+def scatter(state: SearchState, joint: Any, point: Array, cost_cutoff: float, seed: int) -> None:
+    """Move each variable of an affordable point to a random piece, if it stays affordable."""
+    box = state.box
+    draw = seed
     for turn in range(seed, seed + len(point)):
-        f, seed = turn % len(point), (seed * 1103515245 + 12345) % 2**31
-        was, point[f] = point[f], box.low[f] + (seed >> 8) % (box.high[f] - box.low[f])
-        if box.extra[point[f]] == CLOSED or not is_within(walker.moves, None, point, cost_cutoff):
-            point[f] = was
+        f = turn % len(point)
+        draw = (draw * 1103515245 + 12345) % 2**31  # a linear congruential generator
+        previous = point[f]
+        point[f] = box.low[f] + (draw >> 8) % (box.high[f] - box.low[f])
+        if box.extra[point[f]] == CLOSED or not is_within(state.moves, None, point, cost_cutoff):
+            point[f] = previous
         if joint is not None:
             joint.variables[f].position = 0.0
 
 
 @lean_kernel
 def _rate_moves(
-    walker: SearchState, joint: Any, point: Array, cost_cutoff: float, has_arrived: bool
+    state: SearchState, joint: Any, point: Array, cost_cutoff: float, is_found: bool
 ) -> None:
-    """For each piece, `relief` is how much less the constraints would lack if its variable moved
-    there."""
-    box, goals, change, relief = walker.box, walker.goals, walker.change, walker.violation_decrease
-    for piece in range(len(relief)):
-        relief[piece] = 0.0
+    """Write to `violation_decrease` how much a move to each piece would lower the total violation.
+
+    The point must have just been evaluated. A climb aims at `accept_from`. Once a point `is_found`,
+    it is enough to stay above `reject_below`.
+    """
+    box, goals, change, decrease = state.box, state.goals, state.change, state.violation_decrease
+    for piece in range(len(decrease)):
+        decrease[piece] = 0.0
     for t in range(len(goals.constraints)):
-        constraint, need = goals.constraints[t], goals.rhs[t]
-        lack = (need.reject_below if has_arrived else need.accept_from) - constraint.activity
-        has_curve_sum = (
+        constraint, rhs = goals.constraints[t], goals.rhs[t]
+        deficit = (rhs.reject_below if is_found else rhs.accept_from) - constraint.activity
+        is_needed_score = (
             constraint.curve_sum != NONE and goals.constraints[constraint.curve_sum].is_needed
         )
-        if (constraint.is_needed or has_curve_sum) and constraint.first_tree < constraint.stop_tree:
-            walker.result.work += 4 * sweep(
-                walker.trees, constraint, box, point, change, walker.stack
-            )
-            for f in range(0 if has_curve_sum else len(point)):
-                for piece in range(box.low[f], box.high[f]):
-                    relief[piece] += need.scale * (max(lack, 0.0) - max(lack - change[piece], 0.0))
+        has_trees = constraint.first_tree < constraint.stop_tree
+        if has_trees and (constraint.is_needed or is_needed_score):
+            state.result.work += 4 * sweep(state.trees, constraint, box, point, change, state.stack)
+            if not is_needed_score:
+                for f in range(len(point)):
+                    for piece in range(box.low[f], box.high[f]):
+                        after = deficit - change[piece]
+                        decrease[piece] += rhs.scale * (max(deficit, 0.0) - max(after, 0.0))
         if joint is not None:
-            if has_curve_sum:
-                add_member_relief(joint, goals, box, t, has_arrived, change, relief)
+            if is_needed_score:
+                rate_moves_for_score(joint, goals, box, t, is_found, change, decrease)
             elif constraint.is_needed:
-                add_term_relief(joint, constraint, box, point, lack, need.scale, relief)
+                rate_moves_for_terms(joint, constraint, box, point, deficit, rhs.scale, decrease)
     if joint is not None:
-        add_followers_relief(joint, goals, walker.moves, box, point, cost_cutoff, relief)
+        rate_moves_for_derived(joint, goals, state.moves, box, point, cost_cutoff, decrease)
 
 
 @lean_kernel
-def _best_advance(
-    walker: SearchState,
-    point: Array,
-    cost_cutoff: float,
-    damping: float,
-    held: int,
-    last_mover: int,
+def _best_climbing_move(
+    state: SearchState, point: Array, cost_cutoff: float, damping: float, held: int, last_moved: int
 ) -> tuple[int, int]:
-    moves, box, relief, totals = walker.moves, walker.box, walker.violation_decrease, walker.totals
-    cost, merit, mover, target = cost_of(moves, None, point), 0.0, NONE, NONE
+    """The variable and piece of the best affordable move, as `walk` ranks them; or NONE."""
+    moves, box, decrease, totals = state.moves, state.box, state.violation_decrease, state.totals
+    cost = cost_of(moves, None, point)
+    best_ratio, best_variable, best_piece = 0.0, NONE, NONE
     for f in range(len(point)):
-        if f in (held, last_mover) or box.high[f] - box.low[f] < 2:
+        if f in (held, last_moved) or box.high[f] - box.low[f] < 2:
             continue
         if point[f] == moves.origin[f] and spare_changes(moves, point, f) <= 0:
             continue
         totals_without(moves, point, f, totals)
         for piece in range(box.low[f], box.high[f]):
-            if relief[piece] > _NOISE:
-                after = cost_with(moves.kinds, totals, moves.charges, piece)
-                worth = relief[piece] / (damping + max(after - cost, 0.0))
-                if after <= cost_cutoff and worth > merit:
-                    merit, mover, target = worth, f, piece
-    return mover, target
+            if decrease[piece] > NEGLIGIBLE:
+                cost_after = cost_with(moves.kinds, totals, moves.charges, piece)
+                ratio = decrease[piece] / (damping + max(cost_after - cost, 0.0))
+                if cost_after <= cost_cutoff and ratio > best_ratio:
+                    best_ratio, best_variable, best_piece = ratio, f, piece
+    return best_variable, best_piece
 
 
 @lean_kernel
-def _best_retreat(moves: Moves, box: Box, point: Array, relief: Array) -> tuple[int, int]:
-    """The move that saves most, raises no cost term, and leaves no constraint lacking."""
-    merit, mover, target = 0.0, NONE, NONE
+def _best_saving_move(
+    moves: Moves, box: PieceBox, point: Array, decrease: Array
+) -> tuple[int, int]:
+    """The move that saves most, raises no charge, and adds no violation; or NONE."""
+    most_saved, best_variable, best_piece = 0.0, NONE, NONE
     for f in range(len(point)):
-        for piece in range(box.low[f], box.high[f] if point[f] != moves.origin[f] else 0):
-            saved = _NOISE * (piece == moves.origin[f])
+        if point[f] == moves.origin[f]:
+            continue
+        for piece in range(box.low[f], box.high[f]):
+            saved = NEGLIGIBLE if piece == moves.origin[f] else 0.0  # undo free changes too
             for k in range(len(moves.kinds)):
                 part = moves.charges[point[f], k] - moves.charges[piece, k]
                 saved += part if part >= 0 else -math.inf
-            if relief[piece] >= 0 and saved > merit:
-                merit, mover, target = saved, f, piece
-    return mover, target
+            if decrease[piece] >= 0 and saved > most_saved:
+                most_saved, best_variable, best_piece = saved, f, piece
+    return best_variable, best_piece

@@ -12,107 +12,138 @@ from recopt.backends.search.kernels.trees.layout import (
     LINKING,
     SPLIT,
     TREE,
-    Box,
     Goals,
     LinkingConstraints,
     LiveTrees,
+    PieceBox,
     Predicates,
 )
-from recopt.backends.search.kernels.trees.linking import IN_USE, copy_ties, find_outer_ties
-from recopt.backends.search.kernels.trees.sides import Sides, begin_visit, work_out
+from recopt.backends.search.kernels.trees.linking import IN_USE, copy_linkings, find_outer_linkings
+from recopt.backends.search.kernels.trees.sides import Sides, begin_visit, work_out_sides
 from recopt.compiling import inner_kernel, kernel, lean_kernel
 
-# On the way to an edge: the extra cost, and the sum of the reduced costs.
+# On the path to an edge: the extra cost that is `spent`, and the sum of the reduced costs, which is
+# `lost` from the parent's bound.
 PATH = record(spent=float, lost=float)
 
 
 @kernel
 def prune(
     predicates: Predicates,
-    above: LiveTrees,
+    parent: LiveTrees,
     goals: Goals,
-    box: Box,
-    limits: tuple[float, float],
+    box: PieceBox,
+    room: float,
+    parent_bound: float,
     sides: Sides,
 ) -> LiveTrees:
-    """The trees `above` of the constraints that bind, less the splits that the box decides.
+    """The parent's trees of the binding constraints, less the splits that the box decides.
 
-    `limits` are the room left under the cost cutoff, and the parent's bound. An edge becomes a dead
-    leaf if getting there costs more than the first, or has reduced costs above the second.
+    An edge becomes a DEAD leaf if its path costs more than `room`, or if the path's reduced costs
+    exceed `parent_bound`, since taking it would then make that bound negative. A tree that is down
+    to one leaf is added to its constraint's surplus. The copy inherits the parent's multipliers.
     """
-    size, weights, surplus = len(above.best), copy_of(above.weights), copy_of(above.surplus)
-    trees, splits = np.empty(len(above.trees), TREE), np.empty(size, SPLIT)
-    edges, paths = np.empty(2 * size, EDGE), np.empty(2 * size, PATH)
-    live = LiveTrees(trees, splits, edges, above.best, above.linkings, weights, surplus)
-    count, kept = _copy_trees(predicates, above, live, goals, box, limits, sides, paths)
-    records, size = np.empty(count + 1, LINKING), 2 * count + 2
-    ties = LinkingConstraints(
-        records, zeros(size), zeros(size), zeros(size), zeros(size), zeros(size)
+    most_splits = len(parent.best)
+    trees = np.empty(len(parent.trees), TREE)
+    splits = np.empty(most_splits, SPLIT)
+    edges = np.empty(2 * most_splits, EDGE)
+    paths = np.empty(2 * most_splits, PATH)
+    weights, surplus = copy_of(parent.weights), copy_of(parent.surplus)
+    # The parent's `best` and `linkings` stand in until the copy's size is known.
+    live = LiveTrees(trees, splits, edges, parent.best, parent.linkings, weights, surplus)
+    count, kept = _copy_trees(
+        predicates, parent, live, goals, box, room, parent_bound, sides, paths
     )
-    live = LiveTrees(trees[:kept], splits, edges, zeros(count), ties, weights, surplus)
-    copy_ties(predicates, above.linkings, live, sides)
-    find_outer_ties(live, sides)
+    size = 2 * count + 2
+    linkings = LinkingConstraints(
+        records=np.empty(count + 1, LINKING),
+        multiplier=zeros(size),
+        direction=zeros(size),
+        total=zeros(size),
+        passes=zeros(size),
+        marks=zeros(size),
+    )
+    live = LiveTrees(trees[:kept], splits, edges, zeros(count), linkings, weights, surplus)
+    copy_linkings(predicates, parent.linkings, live, sides)
+    find_outer_linkings(live, sides)
     return live
 
 
 @lean_kernel
 def _copy_trees(
     predicates: Predicates,
-    above: LiveTrees,
+    parent: LiveTrees,
     live: LiveTrees,
     goals: Goals,
-    box: Box,
-    limits: tuple[float, float],
+    box: PieceBox,
+    room: float,
+    parent_bound: float,
     sides: Sides,
     paths: Array,
 ) -> tuple[int, int]:
-    """Depth first. Until an edge is followed, its `child` is the edge of `above` behind it.
+    """Fill in `live`'s trees, splits and edges. Returns the next split's number and the trees'.
 
-    Edge 0 is the way into a root. Returns the numbers of splits and of trees.
+    Each tree is copied depth first, without a stack: until a new edge is filled in, its `child`
+    holds the parent's edge that it copies. Edge 0 stands for the way into the current root.
     """
-    (room, slack), visit, need = limits, begin_visit(box, sides), sides.least_extra
-    count, kept, edges, may_merge = 1, 0, live.edges, len(goals.no_good_owners) == 0
-    for tree in range(len(above.trees)):
-        source = above.trees[tree]
+    visit = begin_visit(box, sides)
+    least_extra, edges = sides.least_extra, live.edges
+    may_merge = len(goals.no_good_owners) == 0  # a no-good tells equal leaves apart
+    count, kept = 1, 0
+    for tree in range(len(parent.trees)):
+        source = parent.trees[tree]
         if not goals.constraints[source.constraint].is_binding:
             continue
-        edge, first, node, last = 0, count, source.root, 0
+        root = count
+        edge = 0  # the new edge to fill in
+        old_edge, node = 0, source.root  # the parent's edge behind it, and the split it leads to
         paths[0].spent = paths[0].lost = 0.0
         while True:
+            # Go down past the splits at which the box leaves only one side open.
             spent, lost = paths[edge].spent, paths[edge].lost
-            while node and lost <= slack and spent <= room:
-                predicate = above.splits[node].predicate
+            while node and lost <= parent_bound and spent <= room:
+                predicate = parent.splits[node].predicate
                 if sides.left_runs[predicate].visit != visit:
-                    work_out(predicates, box, predicate, sides)
-                if max(need[2 * predicate], need[2 * predicate + 1]) < math.inf:
+                    work_out_sides(predicates, box, predicate, sides)
+                if max(least_extra[2 * predicate], least_extra[2 * predicate + 1]) < math.inf:
                     break
-                last = 2 * node + (need[2 * predicate] == math.inf)
-                node, lost = above.edges[last].child, lost + reduced_cost(above, last)
-            here, is_dead = edges[edge], lost > slack or spent > room
+                goes_right = least_extra[2 * predicate] == math.inf
+                old_edge = 2 * node + goes_right
+                node = parent.edges[old_edge].child
+                lost += reduced_cost(parent, old_edge)
+
+            here = edges[edge]
+            is_dead = lost > parent_bound or spent > room
             if node and not is_dead:
+                # Copy the split, and go on with its left edge.
                 here.child, here.value, here.is_exact = count, 0.0, False
-                split, old = live.splits[count], above.splits[node]
+                split, old = live.splits[count], parent.splits[node]
                 split.predicate, split.linking, split.entry = old.predicate, old.linking, edge
                 split.variable = predicates.variable[old.predicate]
                 for side in range(2):
                     new = 2 * count + side
                     edges[new].child = 2 * node + side
-                    paths[new].spent = spent + _added_cost(live.splits, need, new)
-                    paths[new].lost = lost + reduced_cost(above, 2 * node + side)
-                edge, count = 2 * count, count + 1
+                    paths[new].spent = spent + _added_cost(live.splits, least_extra, new)
+                    paths[new].lost = lost + reduced_cost(parent, 2 * node + side)
+                edge = 2 * count
+                count += 1
             else:
-                here.child, here.value = 0, DEAD if is_dead else above.edges[last].value
-                here.is_exact = is_dead or above.edges[last].is_exact
+                # Write a leaf, and go on with the nearest right edge that is not filled in.
+                here.child = 0
+                here.value = DEAD if is_dead else parent.edges[old_edge].value
+                here.is_exact = is_dead or parent.edges[old_edge].is_exact
                 edge, count = _finish_splits(live, sides, edge, count, may_merge)
                 if edge == 0:
                     break
                 edge += 1
-            last = edges[edge].child
-            node = above.edges[last].child
-        if count > first:
-            own, kept = live.trees[kept], kept + 1
-            own.root, own.constraint = first, source.constraint
-            own.first_linking, own.stop_linking = source.first_linking, source.stop_linking
+            old_edge = edges[edge].child
+            node = parent.edges[old_edge].child
+
+        if count > root:
+            copy = live.trees[kept]
+            copy.root, copy.constraint = root, source.constraint
+            copy.first_linking, copy.stop_linking = source.first_linking, source.stop_linking
+            kept += 1
         else:
             live.surplus[source.constraint] += edges[0].value
     return count, kept
@@ -122,16 +153,20 @@ def _copy_trees(
 def _finish_splits(
     live: LiveTrees, sides: Sides, edge: int, count: int, may_merge: bool
 ) -> tuple[int, int]:
-    """Go up while `edge` ends a split. Returns the edge reached, and the number of splits.
+    """Go up while `edge` is a right edge. Returns the edge reached, and the next split's number.
 
-    Two equal leaves become one, unless the model's rounding could tell them apart.
+    Each split on the way is complete. If it has two equal leaves that are exact, so that the
+    model's rounding cannot tell them apart, it becomes one leaf. Otherwise its linking constraint
+    is marked as in use.
     """
     while edge & 1:
         left, right, split = live.edges[edge - 1], live.edges[edge], live.splits[edge >> 1]
         edge = split.entry
+        # `&` in place of `and` makes this one branch instead of four unpredictable ones.
         if may_merge & left.is_exact & right.is_exact & (left.value == right.value):
-            here, count = live.edges[edge], count - 1
+            here = live.edges[edge]
             here.child, here.value, here.is_exact = 0, left.value, True
+            count -= 1
         else:
             sides.renumbered[split.linking] = IN_USE
     return edge, count
@@ -139,17 +174,20 @@ def _finish_splits(
 
 @inner_kernel
 def reduced_cost(live: LiveTrees, edge: int) -> float:
-    """How much less a tree makes by taking this edge than by the better of the two."""
+    """How much less a tree gives by taking this edge than by taking the better of the two."""
     return live.best[edge >> 1] - live.edges[edge].through
 
 
 @inner_kernel
-def _added_cost(splits: Array, need: Array, edge: int) -> float:
-    """What an edge costs beyond what the path to it has already paid for the same variable."""
-    added, f = need[2 * splits[edge >> 1].predicate + (edge & 1)], splits[edge >> 1].variable
-    paid, edge = 0.0, splits[edge >> 1].entry
-    while edge and paid < added:
-        if splits[edge >> 1].variable == f:
-            paid = max(paid, need[2 * splits[edge >> 1].predicate + (edge & 1)])
-        edge = splits[edge >> 1].entry
-    return max(added - paid, 0.0)
+def _added_cost(splits: Array, least_extra: Array, edge: int) -> float:
+    """What an edge costs beyond what the path to it has already spent on the same variable."""
+    split = splits[edge >> 1]
+    needed = least_extra[2 * split.predicate + (edge & 1)]
+    spent = 0.0
+    earlier = split.entry
+    while earlier and spent < needed:
+        above = splits[earlier >> 1]
+        if above.variable == split.variable:
+            spent = max(spent, least_extra[2 * above.predicate + (earlier & 1)])
+        earlier = above.entry
+    return max(needed - spent, 0.0)

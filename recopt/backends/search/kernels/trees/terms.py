@@ -3,81 +3,95 @@
 import math
 
 from recopt.backends.search.kernels.common import Array, Record
-from recopt.backends.search.kernels.trees.joint import NOISE, Joint
-from recopt.backends.search.kernels.trees.layout import SUM, Box, Goals
+from recopt.backends.search.kernels.trees.joint import Joint
+from recopt.backends.search.kernels.trees.layout import SUM, Goals, PieceBox
 from recopt.compiling import lean_kernel
+from recopt.tolerances import TERM_SUM_NOISE
 
+# What `keep_at_least` did to a piece. It counts as SHORTENED below this share of its length.
 KEPT, SHORTENED, EMPTIED = 0, 1, 2
-_WORTH_A_ROUND = 0.9  # of a piece's length
+_SHORTENED_BELOW = 0.9
 
 
 @lean_kernel
 def term_activity(joint: Joint, constraint: Record, point: Array) -> tuple[float, float]:
-    """The activity at the positions that the variables hold, and how far rounding may have moved
-    it."""
+    """The sum of a constraint's terms at the variables' positions, and a bound on its rounding."""
     activity, size = 0.0, 0.0
     for k in range(constraint.first_term, constraint.stop_term):
         term = joint.terms[k]
         entry = joint.entries[term.offset + point[term.variable]]
         rise = entry.slope * joint.variables[term.variable].position
-        activity, size = activity + entry.base + rise, size + abs(entry.base) + abs(rise)
-    return activity, NOISE * size
+        activity = activity + entry.base + rise
+        size = size + abs(entry.base) + abs(rise)
+    return activity, TERM_SUM_NOISE * size
 
 
 @lean_kernel
-def keep_at_least(piece: Record, is_whole: bool, base: float, slope: float, need: float) -> int:
-    """Keep the positions at which ``base + slope * position`` reaches `need`."""
-    need -= NOISE * (abs(need) + abs(base))
+def keep_at_least(piece: Record, is_whole: bool, base: float, slope: float, least: float) -> int:
+    """Narrow a piece's `near` and `far` to the positions with ``base + slope * position >= least``.
+
+    Rounding errs toward keeping positions. Returns KEPT, SHORTENED or EMPTIED. An EMPTIED piece is
+    left as it was, for the caller to close.
+    """
+    least -= TERM_SUM_NOISE * (abs(least) + abs(base))
     at_near, at_far = base + slope * piece.near, base + slope * piece.far
-    if not min(at_near, at_far) < need:
+    if not min(at_near, at_far) < least:  # written so that NaN keeps the piece
         return KEPT
-    if max(at_near, at_far) < need:
+    if max(at_near, at_far) < least:
         return EMPTIED
-    edge, length = (need - base) / slope, piece.far - piece.near
-    edge = min(max(edge, piece.near), piece.far)
+    old_length = piece.far - piece.near
+    crossing = min(max((least - base) / slope, piece.near), piece.far)
     if slope > 0:
-        piece.near = edge + (-edge % 1 if is_whole else 0.0)
+        piece.near = crossing + (-crossing % 1) if is_whole else crossing  # rounded up
     else:
-        piece.far = edge - (edge % 1 if is_whole else 0.0)
-    return SHORTENED if piece.far - piece.near < _WORTH_A_ROUND * length else KEPT
+        piece.far = crossing - crossing % 1 if is_whole else crossing  # rounded down
+    return SHORTENED if piece.far - piece.near < _SHORTENED_BELOW * old_length else KEPT
 
 
 @lean_kernel
 def price_terms(
-    joint: Joint, goals: Goals, box: Box, weights: Array, cost_price: float, kinds: Array
+    joint: Joint, goals: Goals, box: PieceBox, weights: Array, cost_price: float, kinds: Array
 ) -> float:
-    """Give each piece the most that the weighted terms add on it, net of the cost of its length.
+    """Write each piece's `reduced_slope` and `profit`, rounded up.
 
-    Returns the weighted floors. Everything is rounded upward.
+    The profit is the most that the weighted terms add at any allowed position, less the priced cost
+    of going there from the near end. Returns the weighted right-hand sides of the constraints
+    without trees, rounded down.
     """
-    pieces, floors = joint.pieces, 0.0
+    pieces = joint.pieces
+    is_summed = kinds[0] == SUM  # only then does the bound price the cost
     for f in range(len(box.low)):
         for p in range(box.low[f], box.high[f]):
             pieces[p].profit = 0.0
-            pieces[p].reduced_slope = -cost_price * joint.rates[p, 0] * (kinds[0] == SUM)
+            pieces[p].reduced_slope = -cost_price * joint.rates[p, 0] if is_summed else 0.0
+    weighted_rhs = 0.0
     for t in range(len(weights)):
         constraint, weight = goals.constraints[t], weights[t]
         if weight == 0:
             continue
         if constraint.first_tree == constraint.stop_tree:
-            floors += weight * (goals.rhs[t].reject_below - NOISE * abs(goals.rhs[t].reject_below))
+            rhs = goals.rhs[t].reject_below
+            weighted_rhs += weight * (rhs - TERM_SUM_NOISE * abs(rhs))
         for k in range(constraint.first_term, constraint.stop_term):
             f, offset = joint.terms[k].variable, joint.terms[k].offset
             for p in range(box.low[f], box.high[f]):
-                base, slope = joint.entries[offset + p].base, joint.entries[offset + p].slope
-                slope += NOISE * abs(slope)
-                pieces[p].profit += weight * (base + NOISE * abs(base) + slope * pieces[p].near)
+                entry = joint.entries[offset + p]
+                base = entry.base + TERM_SUM_NOISE * abs(entry.base)
+                slope = entry.slope + TERM_SUM_NOISE * abs(entry.slope)
+                pieces[p].profit += weight * (base + slope * pieces[p].near)
                 pieces[p].reduced_slope += weight * slope
     for f in range(len(box.low)):
         for p in range(box.low[f], box.high[f]):
             pieces[p].profit += max(pieces[p].reduced_slope, 0.0) * (pieces[p].far - pieces[p].near)
-    return floors
+    return weighted_rhs
 
 
 @lean_kernel
 def take_best_positions(joint: Joint, choice: Array) -> float:
-    """Put each variable at the better end of its chosen piece. Returns the first term's added
-    cost."""
+    """Put each variable at the end of its chosen piece that has the greater profit.
+
+    Returns what that adds to the first cost term, beyond the near ends.
+    """
     added = 0.0
     for f in range(len(choice)):
         piece = joint.pieces[choice[f]]
@@ -87,27 +101,30 @@ def take_best_positions(joint: Joint, choice: Array) -> float:
 
 
 @lean_kernel
-def add_term_relief(
+def rate_moves_for_terms(
     joint: Joint,
     constraint: Record,
-    box: Box,
+    box: PieceBox,
     point: Array,
-    lack: float,
+    deficit: float,
     scale: float,
-    relief: Array,
+    decrease: Array,
 ) -> None:
-    """By how much a move to the near end of each piece would lessen what the constraint lacks."""
+    """Add to `decrease` how much a move to each piece's position 0 lowers the violation.
+
+    `deficit` is the constraint's right-hand side less its activity at the point.
+    """
     for k in range(constraint.first_term, constraint.stop_term):
         f, offset = joint.terms[k].variable, joint.terms[k].offset
         entry = joint.entries[offset + point[f]]
         here = entry.base + entry.slope * joint.variables[f].position
         for p in range(box.low[f], box.high[f]):
-            after = lack - (joint.entries[offset + p].base - here)
-            relief[p] += scale * (max(lack, 0.0) - max(after, 0.0))
+            after = deficit - (joint.entries[offset + p].base - here)
+            decrease[p] += scale * (max(deficit, 0.0) - max(after, 0.0))
 
 
 @lean_kernel
-def span_of_constraint(constraint: Record) -> float:
-    """How much a term's activity varies within the node: a scale for its weight."""
-    span = constraint.most - constraint.least
-    return span if 0 < span < math.inf else 1.0
+def activity_range(constraint: Record) -> float:
+    """How much a constraint's activity varies in the node, as a scale; 1 if that is 0 or inf."""
+    width = constraint.most - constraint.least
+    return width if 0 < width < math.inf else 1.0

@@ -1,4 +1,4 @@
-"""Propagation, derived axes and the rows that enclose a product, against every point listed."""
+"""Propagation, derived variables and the enclosure of a product, against every point listed."""
 
 import numpy as np
 import pytest
@@ -18,14 +18,12 @@ FORMULAS = {
 
 
 def placed(scene, values):
-    """The pieces of these first axes' values, with each axis put at its position in its piece.
+    """The pieces of these first variables' values. Each variable is put at its position.
 
-    A value that is out of reach gets its axis's last piece, which is always closed.
+    A value that is out of reach gets its variable's last piece, which is always closed.
     """
     point, pieces = scene.moves.origin.copy(), scene.joint.pieces
-    for f, (value, own) in enumerate(
-        zip(values, scene.open_pieces(scene.walker.box), strict=False)
-    ):
+    for f, (value, own) in enumerate(zip(values, scene.open_pieces(scene.state.box), strict=False)):
         ends = np.sort([pieces["value"][own], pieces["last"][own]], axis=0)
         holding = np.compress((ends[0] <= value) & (value <= ends[1]), own)
         point[f] = [*holding, scene.relaxation.first[f + 1] - 1][0]
@@ -84,19 +82,19 @@ def test_the_cheapest_positions_bound_every_action_in_their_pieces(cost):
 
 
 @pytest.mark.parametrize("name", FORMULAS)
-def test_derived_axes_follow_their_formula_and_no_true_point_fails_their_rows(name):
+def test_derived_variables_follow_their_formula_and_no_true_point_fails_their_rows(name):
     formula = FORMULAS[name]
     scene = Scene(new("d") >= 9, [ro.Derived("d", formula(new))])
-    within, constraints, floors = (
+    within, constraints, rhs = (
         scene.node(100.0)[1].box,
         scene.goals.constraints,
         scene.goals.rhs["reject_below"],
     )
     derived.enclose_products(scene.joint, constraints, within)
-    given, slacks = (scene.joint, scene.goals, scene.moves.origin, scene.walker.box), []
+    given, slacks = (scene.joint, scene.goals, scene.moves.origin, scene.state.box), []
     for values, expected in zip(X.to_numpy(), formula(X.get), strict=True):
         point = placed(scene, values)
-        is_allowed = is_in(scene.walker.box, point[None, :3])[0] and derived.follow(
+        is_allowed = is_in(scene.state.box, point[None, :3])[0] and derived.follow(
             *given, point, False
         )
         assert is_allowed == (9 <= expected < np.inf)
@@ -106,9 +104,7 @@ def test_derived_axes_follow_their_formula_and_no_true_point_fails_their_rows(na
             activities = [
                 terms.term_activity(scene.joint, constraint, point)[0] for constraint in constraints
             ]
-            slacks.append(
-                (activities - floors)[constraints["is_implied"] & constraints["is_binding"]]
-            )
+            slacks.append((activities - rhs)[constraints["is_implied"] & constraints["is_binding"]])
     assert np.min(slacks) == pytest.approx(0, abs=1e-9)
 
 

@@ -1,4 +1,4 @@
-"""The scores of a pool and the envelopes of their curves, against every point listed."""
+"""The scores of a curve sum and the envelopes of their curves, against every point listed."""
 
 from functools import cache
 
@@ -27,7 +27,7 @@ def scene(plain):
     return Scene(ro.Accepts(calibrated(), ro.Probability(True, at_least=0.7)))
 
 
-def members(scene):
+def score_constraints(scene):
     return [
         (t, constraint)
         for t, constraint in enumerate(scene.goals.constraints)
@@ -35,9 +35,9 @@ def members(scene):
     ]
 
 
-def corners(scene, within, member):
+def corners(scene, within, score_constraint):
     """Score and height at both ends of each piece that the node leaves open."""
-    term = scene.joint.terms[member.curve_term]
+    term = scene.joint.terms[score_constraint.curve_term]
     for p in scene.open_pieces(within)[term.variable]:
         piece, entry = scene.joint.pieces[p], scene.joint.entries[term.offset + p]
         for position in (piece.near, piece.far):
@@ -55,8 +55,10 @@ def test_the_heights_add_up_to_just_over_the_models_probability(scene):
     values = pd.DataFrame(scene.relaxation.value[0][points[:, :3]], columns=X.columns)
     for point, chance in zip(points, calibrated().predict_proba(values)[:, 1], strict=True):
         total = sum(
-            curve_sums.height_at(scene.joint, scene.walker.box, member, scene.activity(t, point))
-            for t, member in members(scene)
+            curve_sums.height_at(
+                scene.joint, scene.state.box, score_constraint, scene.activity(t, point)
+            )
+            for t, score_constraint in score_constraints(scene)
         )
         assert chance <= total <= chance + 0.01
 
@@ -69,30 +71,32 @@ def test_confined_scores_keep_those_of_every_accepted_point(scene, room):
     live, variables = scene.node(cost_cutoff)
     curve_sums.confine_scores(live, scene.joint, scene.goals.constraints, variables.box)
     points = points[checked.accepted & (checked.cost <= cost_cutoff)]
-    for t, member in members(scene):
-        kept = [score for score, _ in corners(scene, variables.box, member)]
+    for t, score_constraint in score_constraints(scene):
+        kept = [score for score, _ in corners(scene, variables.box, score_constraint)]
         made = [scene.activity(t, point) for point in points]
         forest = scene.relaxation.arrays.constraints[t].forest
         assert min(kept) <= min(made) and max(made) <= max(kept) <= forest.extent[1] + 1e-4
 
 
 @pytest.mark.parametrize("slope", [0.0, 0.02, 0.1, 0.5])
-def test_the_touching_line_is_the_lowest_above_every_corner(scene, slope):
+def test_the_tangent_is_the_lowest_above_every_corner(scene, slope):
     within = scene.node(100.0)[1].box
-    for _, member in members(scene):
-        scores, heights = np.transpose(list(corners(scene, within, member)))
-        touching, line = curve_sums._touching(scene.joint, within, member, slope)
+    for _, score_constraint in score_constraints(scene):
+        scores, heights = np.transpose(list(corners(scene, within, score_constraint)))
+        touching, line = curve_sums._tangent(scene.joint, within, score_constraint, slope)
         assert line == pytest.approx(max(heights - slope * scores))
         assert touching == pytest.approx(scores[np.argmax(heights - slope * scores)])
 
 
 def test_the_envelopes_slope_is_that_of_the_convex_hull(scene):
     within = scene.node(100.0)[1].box
-    for _, member in members(scene):
-        ends = np.array(list(corners(scene, within, member)))
+    for _, score_constraint in score_constraints(scene):
+        ends = np.array(list(corners(scene, within, score_constraint)))
         across, up, offset = ConvexHull(ends).equations.T
         slopes, offsets = -across[up > 0] / up[up > 0], -offset[up > 0] / up[up > 0]
         for score in np.linspace(ends[:, 0].min(), ends[:, 0].max(), 6)[1:-1]:
             expected = slopes[np.argmin(slopes * score + offsets)]
-            found = curve_sums._envelope_slope(scene.joint, within, member, score, 3 * expected)
+            found = curve_sums._envelope_slope(
+                scene.joint, within, score_constraint, score, 3 * expected
+            )
             assert found == pytest.approx(expected, rel=0.01)

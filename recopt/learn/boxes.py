@@ -12,14 +12,13 @@ from recopt.numerics import Bools, Floats
 from recopt.space.space import Space
 from recopt.spec.base import Rule
 from recopt.spec.conditions import Ensure
-from recopt.spec.expressions import FeatureComparison, If
-from recopt.spec.rules import Derived, Link, MaxChanges, Together, Wait
+from recopt.spec.rules import JointActionRule
 
 
 def require_boxes(space: Space, who: str, assumed: Collection[Rule] = ()) -> None:
     """Refuse, by name, whatever makes one feature's reach depend on another's."""
     for rule in space.rules:
-        if isinstance(rule, Together) and rule in assumed:
+        if isinstance(rule, JointActionRule) and rule in assumed:
             raise UnsupportedError(
                 f"{who} cannot move the dummies {', '.join(map(repr, rule.names))} one by one, as "
                 "their rules or costs ask. State them as a OneHot, with Allowed or Transitions for "
@@ -30,7 +29,7 @@ def require_boxes(space: Space, who: str, assumed: Collection[Rule] = ()) -> Non
                 f"{who} does not take {rule!r}, since it counts on doing nothing being allowed. "
                 "Leave it out here, and audit the result under all the rules."
             )
-        if isinstance(rule, Link | MaxChanges | FeatureComparison | If | Derived | Together | Wait):
+        if rule.spans_features:
             raise UnsupportedError(
                 f"{who} takes only rules about single features, not the joint rule {rule!r}. "
                 "Leave it out here, and audit the result under all the rules."
@@ -43,15 +42,15 @@ def require_boxes(space: Space, who: str, assumed: Collection[Rule] = ()) -> Non
 
 
 @dataclass(frozen=True)
-class Side:
-    """One feature's side of the box. It may have holes. Methods broadcast their arguments."""
+class FeatureReach:
+    """What one feature can reach within the cost cutoff. Methods broadcast their arguments."""
 
     space: Space
     feature: int
     cost_cutoff: float
 
     def may_have_holes(self, values: Floats) -> bool:
-        """Whether a row with one of `values` might pass another of them, but not take it."""
+        """Whether a row with one of `values` may be unable to take a value that it can go past."""
         domain = self.space.domains[self.feature]
         has_fractions = domain.feature.kind is Kind.INTEGER and bool((values % 1 > 0).any())
         skips = bool(domain.step or domain.grid or domain.is_listed or domain.feature.special)

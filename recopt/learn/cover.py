@@ -14,10 +14,13 @@ from recopt.errors import SpecError
 from recopt.learn.cover_program import Cover, cover_program
 from recopt.numerics import Bools, is_closed
 from recopt.results.answers import Status
+from recopt.tolerances import COVER_BOUND_ERROR, COVER_BOUND_ERROR_SHARE
+
+_METHOD_NAMES = ("auto", "exact", "ortools", "pulp", "greedy")
 
 
 @dataclass(frozen=True)
-class Choice:
+class CoverChoice:
     """Sets that do cover enough, and a proved bound on the cost of any that do."""
 
     chosen: Bools
@@ -29,31 +32,28 @@ def cover_method(backend: Any, what: str) -> ORTools | PuLP | None:
     """The solver that the argument `what` names; None for the greedy method."""
     if isinstance(backend, ORTools | PuLP):
         return backend
-    if not isinstance(backend, str) or backend not in (
-        "auto",
-        "exact",
-        "ortools",
-        "pulp",
-        "greedy",
-    ):
+    if not isinstance(backend, str) or backend not in _METHOD_NAMES:
         raise SpecError(f"{what} must be 'auto', 'ortools', 'pulp' or 'greedy', not {backend!r}.")
-    return None if backend == "greedy" else PuLP() if backend == "pulp" else ORTools()
+    if backend == "greedy":
+        return None
+    return PuLP() if backend == "pulp" else ORTools()
 
 
 def solve_cover(
     cover: Cover, method: ORTools | PuLP | None, seconds: float, start: Bools | None = None
-) -> Choice:
+) -> CoverChoice:
     """The greedy choice, unless `method` finds a cheaper one in time.
 
     Greedy is also tried from the sets `start`, and that choice is preferred on a tie.
     """
-    gainful = cover.costs < 0
+    gainful = cover.costs < 0  # these are always chosen
     starts = [gainful | start, gainful] if start is not None and start.any() else [gainful]
     chosen = min((greedy_cover(cover, each) for each in starts), key=cover.costs.dot)
     least = float(cover.costs[gainful].sum())
     if method is None:
-        return Choice(chosen, least, Status.FEASIBLE)
-    extra, bound = cover.costs[chosen & ~gainful].sum(), 0.0
+        return CoverChoice(chosen, least, Status.FEASIBLE)
+    extra = cover.costs[chosen & ~gainful].sum()  # the cost beyond `least`
+    bound = 0.0  # on that
     if extra > 0:
         # A set that costs nothing cannot hurt, and one dearer than the greedy choice cannot help.
         taken = cover.costs <= 0
@@ -68,34 +68,43 @@ def solve_cover(
         if np.isfinite(outcome.bound):
             bound = min(max(outcome.bound, 0.0), extra)
             if (rest.costs % 1 == 0).all():
-                bound = np.ceil(bound - 1e-6 - 1e-8 * bound)
+                bound = np.ceil(bound - COVER_BOUND_ERROR - COVER_BOUND_ERROR_SHARE * bound)
     is_proved = is_closed(extra / _unit(cover), bound / _unit(cover))
-    return Choice(chosen, least + float(bound), Status.OPTIMAL if is_proved else Status.FEASIBLE)
+    return CoverChoice(
+        chosen, least + float(bound), Status.OPTIMAL if is_proved else Status.FEASIBLE
+    )
 
 
 def greedy_cover(cover: Cover, start: Bools) -> Bools:
     """Take the set that covers most of what is still needed for its cost, until nothing is."""
-    chosen, by_set = start.copy(), cover.members.T.tocsr()
+    chosen = start.copy()
+    by_set = cover.incidence.T.tocsr()
     is_open = cover.uncovered(chosen)
     while (needed := cover.weights[is_open].sum() - cover.spare) > 0:
         gains = np.minimum(by_set @ (cover.weights * is_open), needed)
-        free = np.where(cover.costs <= 0, gains, 0)
-        best = np.argmax(free if free.any() else gains / np.where(cover.costs > 0, cover.costs, 1))
+        free_gains = np.where(cover.costs <= 0, gains, 0)
+        if free_gains.any():
+            best = np.argmax(free_gains)
+        else:
+            best = np.argmax(gains / np.where(cover.costs > 0, cover.costs, 1))
         chosen[best] = True
         is_open[by_set.indices[by_set.indptr[best] : by_set.indptr[best + 1]]] = False
     return _without_needless(cover, chosen)
 
 
 def _without_needless(cover: Cover, chosen: Bools) -> Bools:
-    """Drop, dearest first, each set that the cover holds without. One that gains is kept."""
-    chosen, by_set = chosen.copy(), cover.members.T.tocsr()
-    holders = cover.members @ chosen.astype(np.float64)
+    """Drop, dearest first, each set that is not needed. One of negative cost is kept."""
+    chosen = chosen.copy()
+    by_set = cover.incidence.T.tocsr()
+    times_covered = cover.incidence @ chosen.astype(np.float64)
     droppable = np.flatnonzero(chosen & (cover.costs >= 0))
     for k in droppable[np.argsort(-cover.costs[droppable], kind="stable")]:
         elements = by_set.indices[by_set.indptr[k] : by_set.indptr[k + 1]]
-        holders[elements] -= 1
-        chosen[k] = cover.weights[holders == 0].sum() > cover.spare
-        holders[elements] += chosen[k]
+        times_covered[elements] -= 1
+        if cover.weights[times_covered == 0].sum() > cover.spare:
+            times_covered[elements] += 1  # it is needed after all
+        else:
+            chosen[k] = False
     return chosen
 
 

@@ -14,43 +14,43 @@ from recopt.numerics import Bools, Floats
 
 @dataclass(frozen=True)
 class Cover:
-    """`members` is a 0/1 matrix of elements by sets. A weight of `spare` may stay uncovered.
+    """`incidence` is a 0/1 matrix of elements by sets. A weight of `spare` may stay uncovered.
 
     Every element is in some set. A cost may be 0 or less.
     """
 
-    members: scipy.sparse.csr_array
+    incidence: scipy.sparse.csr_array
     weights: Floats
     costs: Floats
     spare: float
 
     @classmethod
     def of(
-        cls, members: scipy.sparse.csr_array, weights: Floats, costs: Floats, spare: float
+        cls, incidence: scipy.sparse.csr_array, weights: Floats, costs: Floats, spare: float
     ) -> Cover:
-        """The cover in which elements of the same sets are one."""
-        members = members.sorted_indices()
+        """The cover in which elements that lie in the same sets are merged, with their weights."""
+        incidence = incidence.sorted_indices()
         firsts: dict[bytes, int] = {}
-        lines = (members.indices[a:b].tobytes() for a, b in pairwise(members.indptr))
+        lines = (incidence.indices[a:b].tobytes() for a, b in pairwise(incidence.indptr))
         first = np.array([firsts.setdefault(line, k) for k, line in enumerate(lines)], np.int64)
         merged = np.bincount(first, weights, minlength=len(weights)).astype(np.float64)
         kept = np.flatnonzero(merged)
         is_whole = (weights % 1 == 0).all()
-        return cls(members[kept], merged[kept], costs, np.floor(spare) if is_whole else spare)
+        return cls(incidence[kept], merged[kept], costs, np.floor(spare) if is_whole else spare)
 
     def uncovered(self, chosen: Bools) -> Bools:
-        return self.members @ chosen.astype(np.float64) == 0
+        return self.incidence @ chosen.astype(np.float64) == 0
 
     def holds(self, chosen: Bools) -> bool:
         return bool(self.weights[self.uncovered(chosen)].sum() <= self.spare)
 
     def rest(self, taken: Bools, candidates: Bools) -> Cover:
         """What is left for the `candidates` to cover once the sets `taken` are chosen."""
-        members = self.members[:, np.flatnonzero(candidates)]
-        is_open, can_help = self.uncovered(taken), np.diff(members.indptr) > 0
+        incidence = self.incidence[:, np.flatnonzero(candidates)]
+        is_open, can_help = self.uncovered(taken), np.diff(incidence.indptr) > 0
         spare = self.spare - self.weights[is_open & ~can_help].sum()
         left = np.flatnonzero(is_open & can_help)
-        return Cover.of(members[left], self.weights[left], self.costs[candidates], spare)
+        return Cover.of(incidence[left], self.weights[left], self.costs[candidates], spare)
 
 
 def cover_program(cover: Cover) -> Program:
@@ -58,13 +58,14 @@ def cover_program(cover: Cover) -> Program:
     program = Program()
     sets = [program.add_column() for _ in cover.costs]
     elements = []
-    for start, stop in pairwise(cover.members.indptr):
-        holders = [sets[k] for k in cover.members.indices[start:stop]]
-        elements.append(
-            holders[0] if len(holders) == 1 else program.add_column(kind=ColumnType.IMPLIED)
-        )
-        if len(holders) > 1:
-            program.require(total(holders) - elements[-1], low=0)
+    for start, stop in pairwise(cover.incidence.indptr):
+        own_sets = [sets[k] for k in cover.incidence.indices[start:stop]]
+        if len(own_sets) == 1:
+            elements.append(own_sets[0])
+        else:
+            is_covered = program.add_column(kind=ColumnType.IMPLIED)
+            program.require(total(own_sets) - is_covered, low=0)
+            elements.append(is_covered)
     program.require(weighted(cover.weights, elements), low=cover.weights.sum() - cover.spare)
     program.objective = weighted(cover.costs, sets)
     return program

@@ -12,12 +12,12 @@ from recopt.spec.arguments import checked_count
 
 @dataclass(frozen=True)
 class TreeWords:
-    """`gaps` are the columns in which values were missing; only there is their side spelled out."""
+    """A tree as text. The side of missing values is named only for the `columns_with_missing`."""
 
     nodes: Nodes
     names: Sequence[str]
     levels: Mapping[int, tuple[Any, ...]]
-    gaps: frozenset[int]
+    columns_with_missing: frozenset[int]
     classes: Sequence[str]
     target_index: int
     flipped: frozenset[int]
@@ -32,7 +32,8 @@ class TreeWords:
                 outcome = f"{self.outcome(node)} ({self.tally(node)})"
                 lines.append(f"{indent}{condition}: {outcome}" if node else outcome)
                 continue
-            lines += [indent + condition] if node else []
+            if node != 0:
+                lines.append(indent + condition)
             pending.append((self.nodes.right[node], self.condition(node, left=False)))
             pending.append((self.nodes.left[node], self.condition(node, left=True)))
         return "\n".join(lines)
@@ -42,17 +43,21 @@ class TreeWords:
         column, threshold = int(self.nodes.column[node]), float(self.nodes.threshold[node])
         if threshold == -np.inf:
             return f"{self.names[column]} is {'missing' if left else 'not missing'}"
-        signs = ("!=", "==") if self.nodes.is_equality[node] else (">", "<=")
+        left_sign, right_sign = ("==", "!=") if self.nodes.is_equality[node] else ("<=", ">")
         value = repr(threshold).removesuffix(".0")
         if column in self.levels:
             value = repr(self.levels[column][int(threshold)])
-        takes_missing = column in self.gaps and self.nodes.missing_left[node] == left
-        return f"{self.names[column]} {signs[left]} {value}{' or missing' * bool(takes_missing)}"
+        takes_missing = (
+            column in self.columns_with_missing and self.nodes.missing_left[node] == left
+        )
+        text = f"{self.names[column]} {left_sign if left else right_sign} {value}"
+        return f"{text} or missing" if takes_missing else text
 
     def outcome(self, node: int) -> str:
         """A leaf's class, or how much of the tree lies below another node."""
         if self.nodes.left[node] < 0:
-            return self.classes[self.nodes.label[node]] + ", flipped" * (node in self.flipped)
+            name = self.classes[self.nodes.label[node]]
+            return f"{name}, flipped" if node in self.flipped else name
         leaves, below = 0, np.array([node])
         while len(below):
             splits = below[self.nodes.left[below] >= 0]

@@ -83,7 +83,8 @@ class RecourseForestClassifier(VotingLearner):
         bootstrap = checked_choice(self.bootstrap, (False, True), "bootstrap")
         threads = min(self._threads(self.n_jobs), count)
         frame, labels, weights = self._read(X, y, sample_weight)
-        space, draws = self._space(frame), rows_meant(weights)
+        space = self._space(frame)
+        draws = rows_meant(weights)
         row_weight = 1.0 if bootstrap else float(weights.sum()) / draws
         grower = self._grower(space, labels, weights, _LEAST_CHI_SQUARE * row_weight)
         shares = grower.sample.weight / grower.sample.weight.sum()
@@ -96,8 +97,11 @@ class RecourseForestClassifier(VotingLearner):
             return grower.grow(Sample(drawn.astype(np.float64), distinct), seed, merge=True)
 
         seeds = check_random_state(self.random_state).randint(1, LARGEST_SEED, count).tolist()
-        with ThreadPoolExecutor(threads) as pool:
-            self.trees_ = list((map if threads == 1 else pool.map)(grow, seeds))
+        if threads == 1:
+            self.trees_ = [grow(seed) for seed in seeds]
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                self.trees_ = list(pool.map(grow, seeds))
         self._marginals = Marginals.of(space)
 
     def apply(self, X: Any) -> Ints:

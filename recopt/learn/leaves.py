@@ -6,12 +6,13 @@ import numpy as np
 import scipy.sparse
 
 from recopt.errors import UnsupportedError
-from recopt.learn.boxes import Side
+from recopt.learn.boxes import FeatureReach
 from recopt.learn.cover_program import Cover
 from recopt.models.structures.cells import Cells
 from recopt.models.structures.forest import Forest
 from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled
+from recopt.tolerances import RISK_ROUNDING
 
 _BLOCK_CELLS = 2**20
 
@@ -39,7 +40,7 @@ class LeafReach:
 
     def cover(self, costs: Floats, weights: Floats, max_risk: float) -> Cover:
         """Relabeling as a set cover, given the cost of flipping each node."""
-        spare = max_risk * weights.sum() * (1 + 1e-12)  # 0.29 * 100 falls just short of 29
+        spare = max_risk * weights.sum() * (1 + RISK_ROUNDING)
         return Cover.of(self.reached, weights[self.stranded], costs[self.refusing], spare)
 
 
@@ -62,15 +63,17 @@ def reach_leaves(compiled: Compiled, accepts: Bools, rows: Floats, cost_cutoff: 
     forest = forest_of(compiled)
     covered = accepts[forest.leaves(forest.locate(rows))[:, 0]]
     features = [
-        _FeatureReach(Side(compiled.space, i, cost_cutoff), cells, rows[:, i])
+        _CellReach(FeatureReach(compiled.space, i, cost_cutoff), cells, rows[:, i])
         for i, cells in enumerate(forest.cells)
     ]
     refusing = np.flatnonzero((forest.condition < 0) & ~accepts)
     visitors = dict.fromkeys(refusing.tolist(), np.empty(0, dtype=np.int64))
+    # Each entry: a node, the rows that reach it, and by feature the cells that lead there.
     pending: list[tuple[int, Ints, dict[int, Bools]]] = [(0, np.flatnonzero(~covered), {})]
     while pending:
         node, here, regions = pending.pop()
-        here, condition = here[~covered[here]], forest.condition[node]
+        here = here[~covered[here]]
+        condition = forest.condition[node]
         if condition < 0 and accepts[node]:
             covered[here] = True
         elif condition < 0:
@@ -82,26 +85,34 @@ def reach_leaves(compiled: Compiled, accepts: Bools, rows: Floats, cost_cutoff: 
             for child, side in ((forest.left[node], is_left), (forest.right[node], ~is_left)):
                 region = regions.get(i, ~forest.cells[i].forbidden) & side
                 pending.append((child, features[i].reaching(here, region), regions | {i: region}))
-    position, columns = np.cumsum(~covered) - 1, [np.empty(0, dtype=np.int64)]
-    columns += [position[here[~covered[here]]] for here in visitors.values()]
-    indices, ends = np.concatenate(columns), np.cumsum([len(column) for column in columns])
-    shape = (np.count_nonzero(~covered), len(refusing))
-    reached = scipy.sparse.csc_array((np.ones(len(indices)), indices, ends), shape=shape)
-    return LeafReach(np.flatnonzero(~covered), refusing, reached.tocsr())
+    return LeafReach(np.flatnonzero(~covered), refusing, _reach_matrix(visitors, covered))
 
 
-class _FeatureReach:
-    def __init__(self, side: Side, cells: Cells, column: Floats) -> None:
-        self.side, self.starts, self.ends = side, cells.starts, cells.ends
+def _reach_matrix(visitors: dict[int, Ints], covered: Bools) -> scipy.sparse.csr_array:
+    """The rows that are not `covered` by the leaves of `visitors`: 1 where the row is listed."""
+    line_of_row = np.cumsum(~covered) - 1
+    columns = [line_of_row[rows[~covered[rows]]] for rows in visitors.values()]
+    indices = np.concatenate([np.empty(0, dtype=np.int64), *columns])
+    starts = np.cumsum([0, *map(len, columns)])
+    shape = (np.count_nonzero(~covered), len(visitors))
+    return scipy.sparse.csc_array((np.ones(len(indices)), indices, starts), shape=shape).tocsr()
+
+
+class _CellReach:
+    """Which of a tree's cells on one feature the rows can reach. Equal values are asked once."""
+
+    def __init__(self, reach: FeatureReach, cells: Cells, column: Floats) -> None:
+        self.reach = reach
+        self.starts, self.ends = cells.starts, cells.ends
         self.values, self.which = np.unique(column, return_inverse=True)
         self.own_cell = cells.locate(self.values)
-        self.feature = side.space.schema.features[side.feature]
+        self.feature = reach.space.schema.features[reach.feature]
 
     def reaching(self, rows: Ints, region: Bools) -> Ints:
         """Those of `rows` that reach one of the cells in `region`."""
         which = self.which[rows]
         reaches = region[self.own_cell[which]]
-        if self.side.space.movable[self.side.feature] and not reaches.all():
+        if self.reach.space.movable[self.reach.feature] and not reaches.all():
             asked, asker = np.unique(which[~reaches], return_inverse=True)
             reaches[~reaches] = self._enters(self.values[asked], region[:-1])[asker]
         return rows[reaches]
@@ -109,10 +120,11 @@ class _FeatureReach:
     def _enters(self, old: Floats, region: Bools) -> Bools:
         """Which of the values `old` can move into the region, asked a block at a time."""
         if self.feature.is_ordered:
+            # Each run of cells in the region is one interval.
             steps = np.diff(region.astype(np.int8), prepend=0, append=0)
             starts, ends = self.starts[steps[:-1] > 0], self.ends[steps[1:] < 0]
         else:
             levels = np.arange(len(self.feature.levels), dtype=np.float64)
             starts = ends = levels[region[np.searchsorted(self.starts, levels, side="right") - 1]]
         blocks = np.array_split(old[:, None], len(old) * len(starts) // _BLOCK_CELLS + 1)
-        return np.concatenate([self.side.meets(each, starts, ends).any(axis=1) for each in blocks])
+        return np.concatenate([self.reach.meets(each, starts, ends).any(axis=1) for each in blocks])

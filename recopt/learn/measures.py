@@ -40,9 +40,10 @@ class Fold:
         time_limit: float,
     ) -> None:
         self.estimator, self.train, self.test, self.time_limit = estimator, train, test, time_limit
-        unlimited = {"max_risk": None, "pac_confidence": None}
-        is_tree = isinstance(estimator, RecourseTreeClassifier)
-        self.plain = self._fitted(recourse_weight=0, **unlimited if is_tree else {})
+        if isinstance(estimator, RecourseTreeClassifier):
+            self.plain = self._fitted(recourse_weight=0, max_risk=None, pac_confidence=None)
+        else:
+            self.plain = self._fitted(recourse_weight=0)
         frame = as_frame(train[0], "X")
         referee = _boosting(frame, self.plain._levels) if referee is None else clone(referee)
         self.referee = referee.fit(frame, np.ravel(train[1]))
@@ -74,7 +75,8 @@ class Fold:
     def _measured(self, model: Any, problem: Problem) -> dict[str, float]:
         X, wanted = self.test[0], np.ravel(self.test[1]) == model.target_
         found = audit(problem, X, budget=model.budget, time_limit=self.time_limit, progress=False)
-        accepted, (low, high) = found.solutions.status == Status.ACCEPTED, found.ratio
+        accepted = found.solutions.status == Status.ACCEPTED
+        low, high = found.ratio
         chances = model.predict_proba(X)[:, model._target_index]
         return {
             "accuracy": float(np.mean(accepted == wanted)),
@@ -86,6 +88,7 @@ class Fold:
         }
 
     def _risk_after_acting(self, found: Audit) -> float:
+        """The referee's mean risk for a sample of refused rows after their cheapest actions."""
         witnesses = found.solutions
         able = np.flatnonzero(np.isfinite(witnesses.cost) & (witnesses.status != Status.ACCEPTED))
         if len(able) == 0:

@@ -11,7 +11,7 @@ from recopt.storage.pickling import stored
 
 
 @dataclass(frozen=True, eq=False)
-class Splits:
+class TreeSplits:
     """Flat arrays by node. Node 0 is the root, and a leaf has ``left == -1``.
 
     Attributes
@@ -33,10 +33,18 @@ class Splits:
         return self.left < 0
 
     def apply(self, values: Floats) -> Ints:
+        """The leaf of each row of `values`."""
         from recopt.learn.kernels.predict import leaves_of
 
-        tests = (self.column, self.threshold, self.is_equality, self.missing_left)
-        return leaves_of(values, self.left, self.right, *tests)
+        return leaves_of(
+            values,
+            self.left,
+            self.right,
+            self.column,
+            self.threshold,
+            self.is_equality,
+            self.missing_left,
+        )
 
     def sends_left(self, node: int, values: Floats) -> Bools:
         threshold = self.threshold[node]
@@ -48,13 +56,14 @@ class Splits:
             codes = np.arange(len(levels[self.column[node]]), dtype=np.float64)
             left_codes[node] = codes[self.sends_left(node, codes)]
         edge = np.where(np.isinf(self.threshold), self.threshold, above(self.threshold))
-        tests = (self.column, edge, self.missing_left)
-        return Tree(self.left, self.right, *tests, value, left_codes, exact)
+        return Tree(
+            self.left, self.right, self.column, edge, self.missing_left, value, left_codes, exact
+        )
 
 
 @stored
 @dataclass(frozen=True, eq=False)
-class Nodes(Splits):
+class Nodes(TreeSplits):
     """A tree that votes.
 
     Attributes
@@ -89,7 +98,7 @@ class Nodes(Splits):
 
 @stored
 @dataclass(frozen=True, eq=False)
-class ScoreTree(Splits):
+class ScoreTree(TreeSplits):
     """A boosted tree.
 
     Attributes

@@ -1,4 +1,4 @@
-"""The margin that carries a risk measured on held-out rows over to new rows.
+"""The correction that carries a risk measured on held-out rows over to new rows.
 
 By Hoeffding's inequality and a union bound over the 2**I labelings of a tree with I leaves, each
 labeling's true risk is at most its risk on N fresh rows plus sqrt((I ln 2 - ln alpha) / (2N)),

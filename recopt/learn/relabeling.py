@@ -61,8 +61,10 @@ class Relabeling:
     covers_any_flip: bool = False
 
     def __str__(self) -> str:
-        count, proof = len(self.flipped), "the least" + " possible" * self.covers_any_flip
-        if self.status is not Status.OPTIMAL:
+        count = len(self.flipped)
+        if self.status is Status.OPTIMAL:
+            proof = "the least possible" if self.covers_any_flip else "the least"
+        else:
             proof = f"at least {self.lower_bound:.1%} is unavoidable"
         if not self.covers_any_flip:
             proof += " while no accepting leaf flips; flip='any' may give less"
@@ -103,18 +105,21 @@ def relabel(
         With ``"refusing"``, nobody loses acceptance or recourse. With ``"any"``, as in RACT,
         accepting leaves may flip too, which can lower the error and raise the risk to `max_risk`.
     """
-    Options(budget=budget, time_limit=time_limit)
-    method, max_risk = cover_method(backend, "backend"), checked_risk(max_risk)
+    Options(budget=budget, time_limit=time_limit)  # checks both
+    method = cover_method(backend, "backend")
+    max_risk = checked_risk(max_risk)
     checked_choice(flip, ("refusing", "any"), "flip")
     labels = _leaf_labels(problem)
     require_boxes(problem.compiled.space, "relabel")
     query = read_query(problem.compiled, X)
-    compiled, rows, weights = query.compiled, query.rows, np.ones(len(query.rows))
+    compiled, rows = query.compiled, query.rows
+    weights = np.ones(len(rows))
     if len(rows) == 0:
         raise DataError("X is empty. Pass the rows to relabel the tree on.")
     index = compiled.models[0].scorer.index
     is_target = _is_target(y, len(rows), compiled.models[0].reader.model.classes, index)
-    forest, accepts = forest_of(compiled), labels == index
+    forest = forest_of(compiled)
+    accepts = labels == index
     _require_confirmed(compiled, rows, cost_cutoff_for(budget))
     if pac_confidence is not None:
         leaves = int(np.sum(forest.condition < 0))
@@ -123,26 +128,31 @@ def relabel(
     costs = flip_costs(forest.leaves(forest.locate(rows))[:, 0], is_target, weights, len(labels))
     # Only an accepting leaf that adds errors can be worth flipping. Such leaves are put up for
     # choice with the refusing ones, and flip unless they are chosen.
-    doubtful = accepts & (costs > 0)
-    closed = doubtful & (flip == "any")
-    reach = reach_leaves(compiled, accepts & ~closed, rows, cost_cutoff_for(budget))
-    cover, before = reach.cover(costs, weights, max_risk), closed[reach.refusing]
+    adds_errors = accepts & (costs > 0)
+    may_refuse = adds_errors if flip == "any" else np.zeros_like(accepts)
+    reach = reach_leaves(compiled, accepts & ~may_refuse, rows, cost_cutoff_for(budget))
+    cover = reach.cover(costs, weights, max_risk)
+    before = may_refuse[reach.refusing]  # the choice that leaves the tree as it is
     choice = solve_cover(cover, method, time_limit, before)
-    flipped, errors = reach.refusing[choice.chosen != before], np.sum(query.accepted != is_target)
-    risk, fewest = reach.risk(weights, reach.refusing[choice.chosen]), errors - costs[closed].sum()
+
+    flipped = reach.refusing[choice.chosen != before]
+    risk = reach.risk(weights, reach.refusing[choice.chosen])
+    errors = np.sum(query.accepted != is_target)
+    errors_if_none_chosen = errors - costs[may_refuse].sum()
     model = _flipped_copy(problem.model, flipped, 1 - labels[flipped])
-    if isinstance(tree := unwrap(model).estimator, RecourseTreeClassifier):
+    tree = unwrap(model).estimator
+    if isinstance(tree, RecourseTreeClassifier):
         tree.recourse_risk_, tree.relabel_status_ = risk, choice.status
     return Relabeling(
         model=model,
         flipped=tuple(flipped.tolist()),
-        error=float(fewest + cover.costs[choice.chosen].sum()) / len(rows),
+        error=float(errors_if_none_chosen + cover.costs[choice.chosen].sum()) / len(rows),
         risk=risk,
         status=choice.status,
-        lower_bound=float(fewest + choice.lower_bound) / len(rows),
+        lower_bound=float(errors_if_none_chosen + choice.lower_bound) / len(rows),
         error_before=float(errors) / len(rows),
         risk_before=reach.risk(weights, reach.refusing[before]),
-        covers_any_flip=flip == "any" or not doubtful.any(),
+        covers_any_flip=flip == "any" or not adds_errors.any(),
     )
 
 
@@ -187,16 +197,15 @@ def _is_target(y: Any, rows: int, classes: list[Any], index: int) -> Bools:
 def _require_confirmed(compiled: Compiled, rows: Floats, most: float) -> None:
     """The risk and the bound come from the reading alone, so it must not rest on sampling."""
     unread = unread_steps(compiled)
-    if doubtful := [
-        each for each in unread if not confirmed(compiled.space, each, rows, most).all()
-    ]:
+    doubtful = [each for each in unread if not confirmed(compiled.space, each, rows, most).all()]
+    if doubtful:
         raise UnsupportedError(
             f"relabel cannot tell which leaves a row reaches: {remedy(doubtful)}."
         )
 
 
 def _require_fresh_rows(problem: Problem, frame: pd.DataFrame, rows: Floats) -> None:
-    """Equal rows under equal index labels are most likely the same people."""
+    """Refuse rows of which most are in the problem's data, with equal values and index labels."""
     if problem.data.index.is_unique:
         places = problem.data.index.get_indexer(frame.index)
         is_same = (places >= 0) & ~differs(problem.compiled.space.data[places], rows).any(axis=1)
@@ -212,7 +221,8 @@ def _flipped_copy(model: Any, leaves: Ints, labels: Ints) -> Any:
     model = copy.deepcopy(model)
     tree = unwrap(model).estimator
     if isinstance(tree, RecourseTreeClassifier):
-        tree.tree_, tree.flipped_ = tree.tree_.flipped(leaves), np.setxor1d(tree.flipped_, leaves)
+        tree.tree_ = tree.tree_.flipped(leaves)
+        tree.flipped_ = np.setxor1d(tree.flipped_, leaves)
     else:
         tree.tree_.value[leaves, 0] = np.eye(2)[labels]
     return model

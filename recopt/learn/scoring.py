@@ -108,7 +108,8 @@ def recourse_scorer(
         data = estimator.data if data is None else data
         target = estimator.target if target is None else target
         rules = estimator.rules if rules is None else rules
-        cost, estimator = estimator.cost if cost is None else cost, None
+        cost = estimator.cost if cost is None else cost
+        estimator = None
     if (estimator is None) != (X is None):
         raise SpecError("Pass recourse_scorer both an estimator and X, or only keywords.")
     scorer = RecourseScorer(data, target, rules, cost, budget, backend, time_limit)

@@ -47,7 +47,9 @@ def encoded_columns(frame: pd.DataFrame, levels: Levels) -> Floats:
             values[:, j] = np.array([*codes, np.nan])[positions]
             continue
         values[:, j], is_text = read_numbers(column)
-        for position in np.flatnonzero(is_text | np.isinf(values[:, j]))[:1]:
+        is_unusable = is_text | np.isinf(values[:, j])
+        if is_unusable.any():
+            position = int(np.argmax(is_unusable))
             raise DataError(
                 f"In X, row {plain(frame.index[position])!r}: column {name!r} holds "
                 f"{plain(column.iloc[position])!r}. Use a finite number or a missing value."
@@ -106,7 +108,7 @@ def checked_weights(sample_weight: Any, rows: int) -> Floats:
 
 
 def rows_meant(weights: Floats) -> int:
-    """Small whole weights are repeats. Others, such as a survey's, do not add to the rows."""
+    """How many rows the weights stand for. Only small whole weights count as repeated rows."""
     rows = np.count_nonzero(weights)
     are_repeats = (weights % 1 == 0).all() and weights.sum() <= _MOST_REPEATS * rows
     return int(weights.sum() if are_repeats else rows)
@@ -130,9 +132,11 @@ class Marginals:
 
     def columns_with_missing(self) -> frozenset[int]:
         """The positions of the columns in which a value was missing."""
-        pairs = zip(self.schema.features, self.tallies, strict=True)
-        names = (c for feature, (seen, _) in pairs if np.isnan(seen[-1]) for c in feature.columns)
-        return frozenset(map(self.schema.columns.index, names))
+        positions: set[int] = set()
+        for feature, (seen, _) in zip(self.schema.features, self.tallies, strict=True):
+            if np.isnan(seen[-1]):  # NaN sorts last
+                positions.update(self.schema.columns.index(name) for name in feature.columns)
+        return frozenset(positions)
 
 
 def _has_text(array: Any) -> bool:

@@ -134,12 +134,15 @@ class RecourseTreeClassifier(VotingLearner):
 
     def _words(self, labels: Mapping[Any, str] | None) -> TreeWords:
         check_is_fitted(self)
-        schema, flipped = self._marginals.schema, frozenset(self.flipped_.tolist())
-        names = [str((labels or {}).get(column, column)) for column in schema.columns]
-        classes = [str(label) for label in self.classes_]
-        gaps = self._marginals.columns_with_missing()
+        columns = self._marginals.schema.columns
         return TreeWords(
-            self.tree_, names, self._levels, gaps, classes, self._target_index, flipped
+            nodes=self.tree_,
+            names=[str((labels or {}).get(column, column)) for column in columns],
+            levels=self._levels,
+            columns_with_missing=self._marginals.columns_with_missing(),
+            classes=[str(label) for label in self.classes_],
+            target_index=self._target_index,
+            flipped=frozenset(self.flipped_.tolist()),
         )
 
     def _trees(self) -> list[Nodes]:
@@ -155,18 +158,19 @@ class RecourseTreeClassifier(VotingLearner):
         whole = self._space(frame)
         space = self._space(frame.iloc[grown]) if len(held) else whole
         grower = self._grower(space, labels[grown], weights[grown])
-        # Twin leaves stay apart: the finer the leaves, the less a flip costs.
+        # Sibling leaves of one label stay apart: the finer the leaves, the less a flip costs.
         self.tree_ = grower.grow(grower.sample, random.randint(1, LARGEST_SEED), merge=False)
         self._marginals = Marginals.of(whole)
-        self.flipped_, self.relabel_status_ = np.empty(0, dtype=np.int64), None
+        self.flipped_ = np.empty(0, dtype=np.int64)
+        self.relabel_status_ = None
         reach = self._reach(whole, frame)
         if max_risk is not None:
             if self.pac_confidence is None:
                 cover = reach.cover(self._costs(frame, labels, weights), weights, max_risk)
             else:
                 remedy = "Fit on more rows, or raise validation_fraction"
-                sizes = self.get_n_leaves(), len(held)
-                max_risk = corrected_risk(max_risk, self.pac_confidence, *sizes, remedy)
+                leaves = self.get_n_leaves()
+                max_risk = corrected_risk(max_risk, self.pac_confidence, leaves, len(held), remedy)
                 # The bound covers every labeling, so all rows may have a say in which is cheapest.
                 costs = self._costs(frame, labels, weights)
                 cover = self._reach(space, frame.iloc[held]).cover(costs, weights[held], max_risk)
@@ -176,6 +180,7 @@ class RecourseTreeClassifier(VotingLearner):
         self.recourse_risk_ = reach.risk(weights, self.flipped_)
 
     def _held_out(self, weights: Floats, random: Any) -> Ints:
+        """The positions of the rows that are kept out of growing, for `pac_confidence`."""
         if self.pac_confidence is None:
             return np.empty(0, dtype=np.int64)
         checked_share(self.pac_confidence, "pac_confidence")

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from recopt.errors import SpecError
 from recopt.learn import tables
 from recopt.learn.base import RecourseLearner
-from recopt.learn.kernels.layout import Settings
+from recopt.learn.kernels.layout import GrowthSettings
 from recopt.learn.nodes import Nodes
 from recopt.models.readers.parsed import TreeModel
 from recopt.models.structures.responses import vote
@@ -82,9 +82,9 @@ class VotingLearner(RecourseLearner):
             features=features,
         )
 
-    def _settings(self, rows: int, features: int, least_chi_square: float) -> Settings:
+    def _settings(self, rows: int, features: int, least_chi_square: float) -> GrowthSettings:
         depth = _UNLIMITED if self.max_depth is None else self.max_depth
-        return Settings(
+        return GrowthSettings(
             recourse_weight=float(checked_amount(self.recourse_weight, "recourse_weight")),
             gini_weight=_GINI_WEIGHTS[checked_choice(self.criterion, _GINI_WEIGHTS, "criterion")],
             least_chi_square=least_chi_square,

@@ -120,7 +120,7 @@ def test_binned_reach_is_exact_between_many_values(rule):
             spans = [(v, v) for v in old + 0.37 * np.arange(-2, 3) if x.min() <= v <= x.max()]
         elif isinstance(rule, ro.Bounds):
             spans = [(old, old), (max(0.5, old - 0.8), min(0.6, old + 0.8))]
-        ends = [np.searchsorted(bins.tests, span) for span in spans if span[0] <= span[1]]
+        ends = [np.searchsorted(bins.split_values, span) for span in spans if span[0] <= span[1]]
         expected.append(sorted({b for low, high in ends for b in range(low, high + 1)}))
     found = [
         list(range(low, high + 1))

@@ -125,12 +125,11 @@ class RecourseBoostingClassifier(RecourseLearner):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         import_xgboost()
-        rounds, settings = (
-            checked_count(self.n_estimators, "n_estimators", least=1),
-            self._settings(),
-        )
+        rounds = checked_count(self.n_estimators, "n_estimators", least=1)
+        settings = self._settings()
         price = float(checked_amount(self.recourse_weight, "recourse_weight"))
-        rate, cost_cutoff = self.acceptance_rate, self._cost_cutoff()
+        cost_cutoff = self._cost_cutoff()
+        rate = self.acceptance_rate
         rate = None if rate is None else checked_share(rate, "acceptance_rate")
         if isinstance(self.target, Probability):
             raise SpecError(
@@ -138,24 +137,34 @@ class RecourseBoostingClassifier(RecourseLearner):
                 "with acceptance_rate."
             )
         frame, labels, weights = self._read(X, y, sample_weight)
-        space, used = self._space(frame), weights > 0
+        space = self._space(frame)
+        used = weights > 0
         weights = weights * (tables.rows_meant(weights) / weights.sum())
-        rows = space.data[used], labels[used] == self._target_index, weights[used]
-        all_bins, table, sample = bin_rows(space, *rows, cost_cutoff if price else None)
-        ordinary, points = ordinary_bins(space.schema, all_bins), table.bins
+        is_target = labels[used] == self._target_index
+        all_bins, table, sample = bin_rows(
+            space, space.data[used], is_target, weights[used], cost_cutoff if price else None
+        )
+
+        # The trainer sees the rows and, if recourse has a price, each one's best reachable point.
+        ordinary = ordinary_bins(space.schema, all_bins)
+        points = table.bins
         directions = _stated_directions(self.monotone, space.schema)
         if price:
             movable = np.flatnonzero(space.movable)
             shapes = fit_shapes(table, sample.weight, ordinary, movable, directions)
             directions |= {i: shape.direction for i, shape in shapes.items()}
             points = np.hstack([points, best_points(table, shapes)])
-        inputs, sign = Inputs.of(table, ordinary, directions), 2.0 * self._target_index - 1
+        inputs = Inputs.of(table, ordinary, directions)
         share = np.average(table.is_target, weights=sample.weight)
         offset = float(logit(np.clip(share, 1e-6, 1 - 1e-6)))
         loss = Loss(table.is_target, sample.weight, price, rate)
         trees, scores = train(inputs, points, loss, offset, rounds, settings)
+
+        # It gives the log-odds of the target, and the model keeps those of the second class.
+        sign = 1.0 if self._target_index == 1 else -1.0
         self.trees_ = written(trees, inputs, table, SplitWriter(space.schema, all_bins), sign)
-        self.offset_, self._levels = sign * offset, tables.labelled_columns(space.schema)
+        self.offset_ = sign * offset
+        self._levels = tables.labelled_columns(space.schema)
         self.monotone_ = {space.schema.features[i].name: d for i, d in directions.items() if d}
         self.cutoff_ = 0.5 if rate is None else _cutoff_at(rate, scores, sample)
         self._marginals = tables.Marginals.of(space)
@@ -164,7 +173,8 @@ class RecourseBoostingClassifier(RecourseLearner):
         if checked_count(self.max_depth, "max_depth", least=1) > _MOST_DEPTH:
             raise SpecError(f"max_depth must be at most {_MOST_DEPTH}, not {self.max_depth!r}.")
         for name in ("learning_rate", "subsample"):
-            if not 0 < checked_number(value := getattr(self, name), name) <= 1:
+            value = getattr(self, name)
+            if not 0 < checked_number(value, name) <= 1:
                 raise SpecError(f"{name} must be above 0 and at most 1, not {value!r}.")
         return {
             "max_depth": int(self.max_depth),
@@ -190,10 +200,13 @@ def _cutoff_at(rate: float, scores: Floats, sample: Sample) -> float:
 
 
 def _stated_directions(monotone: Any, schema: Schema) -> dict[int, int]:
-    if monotone is not None and not isinstance(monotone, Mapping):
+    """The argument `monotone`, checked and by the features' positions."""
+    if monotone is None:
+        return {}
+    if not isinstance(monotone, Mapping):
         raise SpecError(f"monotone must be {{feature name: 1, -1 or 0}}, not {monotone!r}.")
     directions = {}
-    for name, direction in (monotone or {}).items():
+    for name, direction in monotone.items():
         i = schema.position(name, "monotone")
         directions[i] = int(checked_choice(direction, (1, -1, 0), f"monotone[{name!r}]"))
         if direction and not schema.features[i].is_ordered:

@@ -5,14 +5,23 @@ So the best points do not shift the thresholds, and nothing is rounded to float3
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recopt.data.schema import Schema
 from recopt.learn.binning import Bins
-from recopt.learn.kernels.layout import BINS, MISSING, Table
+from recopt.learn.kernels.layout import BINS, MISSING, BinnedRows
 from recopt.numerics import Bools, Ints
+
+
+class _Input(NamedTuple):
+    """One entry of each of the arrays of `Inputs`."""
+
+    feature: int
+    values: Any
+    level: int = -1
+    direction: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,22 +47,34 @@ class Inputs:
     every_bin: Any
 
     @classmethod
-    def of(cls, table: Table, ordinary: Bools, directions: Mapping[int, int]) -> "Inputs":
-        bins, parts = np.arange(BINS), []
+    def of(cls, table: BinnedRows, ordinary: Bools, directions: Mapping[int, int]) -> "Inputs":
+        """One input for each ordered feature, and one for each level of a category."""
+        bins = np.arange(BINS)
+        inputs = []
         for i, size in enumerate(table.sizes.tolist()):
             if not table.is_ordered[i]:
-                levels = [*range(size - 1), *[MISSING] * bool((table.bins[i] == MISSING).any())]
-                parts += [(i, bins != level, level, 0) for level in levels]
+                levels = list(range(size - 1))
+                if (table.bins[i] == MISSING).any():
+                    levels.append(MISSING)
+                inputs += [_Input(i, bins != level, level=level) for level in levels]
                 continue
-            parts.append((i, bins, -1, directions.get(i, 0)))
-            first, last = np.flatnonzero(ordinary[i])[[0, -1]] if ordinary[i].any() else (0, size)
-            if directions.get(i) and (first > 0 or last < size - 1):
-                # Special codes beyond the ordinary values are no part of their order.
-                parts.append((i, np.where((first <= bins) & (bins <= last), first, bins), -1, 0))
-        constant = (0, np.zeros(BINS), -1, 0)  # the trainer needs some input
-        feature, values, level, direction = map(np.array, zip(*parts or [constant], strict=True))
-        every_bin = np.where(bins < table.sizes[:, None], bins, MISSING)
-        return cls(feature, values.astype(np.uint8), level, direction, every_bin)
+            inputs.append(_Input(i, bins, direction=directions.get(i, 0)))
+            if directions.get(i) and ordinary[i].any():
+                first, last = np.flatnonzero(ordinary[i])[[0, -1]]
+                if first > 0 or last < size - 1:
+                    # Special codes beyond the ordinary values are no part of their order, so they
+                    # get an input without a direction.
+                    is_ordinary = (first <= bins) & (bins <= last)
+                    inputs.append(_Input(i, np.where(is_ordinary, first, bins)))
+        if not inputs:
+            inputs.append(_Input(0, np.zeros(BINS)))  # the trainer needs one
+        return cls(
+            feature=np.array([each.feature for each in inputs]),
+            values=np.array([each.values for each in inputs]).astype(np.uint8),
+            level=np.array([each.level for each in inputs]),
+            direction=np.array([each.direction for each in inputs]),
+            every_bin=np.where(bins < table.sizes[:, None], bins, MISSING),
+        )
 
     def matrix(self, bins: Any) -> Any:
         """Rows by inputs, from features by rows. A missing value is `MISSING`."""

@@ -20,12 +20,12 @@ import numpy as np
 from recopt.numerics import Bools, Floats
 
 SOFTNESS = 0.25
-_GRADES = 1024
-_FAR = 40.0  # exp(-40) is as good as 0, and its products still fit a float32
+_SCORE_BINS = 1024
+_LARGEST_EXPONENT = 40.0  # exp(-40) is as good as 0, and its products still fit a float32
 
 
 class Loss:
-    """It works in float32, as the trainer does, since it runs in every round."""
+    """The loss above. It works in float32, as the trainer does, since it runs in every round."""
 
     def __init__(
         self,
@@ -38,17 +38,21 @@ class Loss:
         self.recourse_weight, self.acceptance_rate = recourse_weight, acceptance_rate
 
     def derivatives(self, scores: Any) -> tuple[Any, Any]:
-        """`scores` are those of the rows, then, if recourse has a price, of their best points."""
+        """The loss's slope and curvature for each score.
+
+        `scores` are those of the rows, then, if recourse has a price, of their best points.
+        """
         own, best = scores[: len(self.weights)], scores[len(self.weights) :]
-        odds = np.exp(np.clip(own, -_FAR, _FAR))
+        odds = np.exp(np.clip(own, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
         against = 1 / (1 + odds)
         slope = self.weights * (odds * against - self.is_target)
         curvature = self.weights * (odds * against * against)
         if not self.recourse_weight:
             return slope, curvature
         cut = self._cut(own)
-        lift = self.weights * _nearness(best - cut) * (self.recourse_weight / SOFTNESS)
-        near = self.weights * _nearness(own - cut)
+        # `lift` raises the best points. `push` lowers the rows near the cut by as much in all.
+        lift = self.weights * _sigmoid_slope(best - cut) * (self.recourse_weight / SOFTNESS)
+        near = self.weights * _sigmoid_slope(own - cut)
         push = near / near.sum() * lift.sum()
         # The count's own curvature changes sign. The size of its slope stands in, so that it asks
         # for no step above 1, even of a leaf that holds many points and few rows.
@@ -59,7 +63,7 @@ class Loss:
         if self.acceptance_rate is None:
             return 0.0
         top = float(own.max())
-        grade = (top - float(own.min())) / _GRADES + 1e-9
+        grade = (top - float(own.min())) / _SCORE_BINS + 1e-9
         above = np.bincount(((top - own) / grade).astype(np.intp), self.weights).cumsum()
         return top - grade * (int(np.searchsorted(above, self.acceptance_rate * above[-1])) + 0.5)
 
@@ -75,7 +79,7 @@ def cut_for(scores: Floats, weights: Floats, rate: float) -> float:
     return float(falling[k] + falling[k + 1]) / 2
 
 
-def _nearness(distance: Any) -> Any:
+def _sigmoid_slope(distance: Any) -> Any:
     """The slope of s at ``distance / T``; never quite 0."""
-    tail = np.exp(np.maximum(np.abs(distance) / -SOFTNESS, -_FAR))
+    tail = np.exp(np.maximum(np.abs(distance) / -SOFTNESS, -_LARGEST_EXPONENT))
     return tail / (1 + tail) ** 2

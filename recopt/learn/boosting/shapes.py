@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from recopt.learn.kernels.layout import BINS, Table
+from recopt.learn.kernels.layout import BINS, BinnedRows
 from recopt.numerics import Bools, Floats, Ints
 
 _MOST_CELLS = 10_000_000
 _RIDGE = 1.0  # strong, so that two features that say the same get the same direction
 _PRIOR_ROWS = 20.0  # a level's effect is shrunk as if it had this many more rows of no effect
 _GROUPS = 8
-_CHI_SQUARE_OF_A_BEND = 25.0  # chance alone seldom gives half as much
+_CHI_SQUARE_AGAINST_DIRECTION = 25.0  # chance alone seldom gives half as much
 
 
-class Shape(NamedTuple):
+class FeatureEffect(NamedTuple):
     """How much each bin of a feature helps. `direction` is 1 or -1 if that is monotone, else 0."""
 
     direction: int
@@ -30,15 +30,17 @@ class Shape(NamedTuple):
 
 
 def fit_shapes(
-    table: Table, weights: Floats, ordinary: Bools, wanted: Ints, stated: Mapping[int, int]
-) -> dict[int, Shape]:
+    table: BinnedRows, weights: Floats, ordinary: Bools, wanted: Ints, stated: Mapping[int, int]
+) -> dict[int, FeatureEffect]:
     """The shapes of the features `wanted`, with the directions `stated` where there are some.
 
     `ordinary` is features by bins: those that hold neither missing values nor special codes.
     """
-    kept = slice(None, None, table.bins.size // _MOST_CELLS + 1)
+    kept = slice(None, None, table.bins.size // _MOST_CELLS + 1)  # a sample of a large table
     bins, weights = table.bins[:, kept], weights[kept]
     outcome = table.is_target[kept] - np.average(table.is_target[kept], weights=weights)
+
+    # A ridge regression on the ranks of ordered features and the mean outcomes of categories.
     masses = np.array([np.bincount(each, weights, BINS) for each in bins])
     ranks = _ranks(masses * ordinary) * ordinary
     codings = ranks.copy()
@@ -50,24 +52,29 @@ def fit_shapes(
     slopes = np.linalg.solve(products + penalty, design @ (weights * outcome))
     residual = outcome - slopes @ design
     noise = np.average(residual**2, weights=weights)
+
+    # Each feature's effect on its partial residual, by level or by groups of ranks.
     shapes = {}
     for i in wanted.tolist():
         own = residual + slopes[i] * design[i]
         if not table.is_ordered[i]:
-            shapes[i] = Shape(0, _effects(bins[i], own, weights, BINS)[0])
+            shapes[i] = FeatureEffect(0, _effects(bins[i], own, weights, BINS)[0])
             continue
         group = np.where(ordinary[i], (ranks[i] + 0.5) * _GROUPS * (1 - 1e-9), _GROUPS).astype(int)
         effects, sizes = _effects(group[bins[i]], own, weights, _GROUPS + 1)
         direction = 1 if slopes[i] >= 0 else -1
-        if _bend(effects[:-1], sizes[:-1], direction) > _CHI_SQUARE_OF_A_BEND * noise:
+        if (
+            _error_of_direction(effects[:-1], sizes[:-1], direction)
+            > _CHI_SQUARE_AGAINST_DIRECTION * noise
+        ):
             direction = 0
         direction = stated.get(i, direction)
         merit = direction * np.arange(BINS, dtype=float) if direction else effects[group]
-        shapes[i] = Shape(direction, merit)
+        shapes[i] = FeatureEffect(direction, merit)
     return shapes
 
 
-def best_points(table: Table, shapes: Mapping[int, Shape]) -> Any:
+def best_points(table: BinnedRows, shapes: Mapping[int, FeatureEffect]) -> Any:
     """Features by rows: the reachable bin of the highest merit. On a tie, a row keeps its own."""
     points = table.bins.copy()
     for i, (direction, merit) in shapes.items():
@@ -92,7 +99,7 @@ def _effects(groups: Any, values: Floats, weights: Floats, count: int) -> tuple[
     return np.bincount(groups, weights * values, count) / (sizes + _PRIOR_ROWS), sizes
 
 
-def _bend(effects: Floats, sizes: Floats, direction: int) -> float:
+def _error_of_direction(effects: Floats, sizes: Floats, direction: int) -> float:
     """The squared error that is added by holding the groups' effects to a direction."""
     effects, sizes = effects[sizes > 0], sizes[sizes > 0]
     if len(sizes) < 3:
@@ -101,12 +108,13 @@ def _bend(effects: Floats, sizes: Floats, direction: int) -> float:
     return float(sizes @ (effects - held) ** 2)
 
 
-def _distinct_reaches(table: Table, feature: int) -> tuple[Bools, Ints]:
+def _distinct_reaches(table: BinnedRows, feature: int) -> tuple[Bools, Ints]:
     """The distinct sets of bins that rows reach, and which is each row's."""
     if table.slot[feature] >= 0:
         patterns, which = np.unique(table.pattern[table.slot[feature]], return_inverse=True)
         return np.unpackbits(table.bits[patterns], axis=1, bitorder="little") > 0, which
     spans = table.low[feature].astype(np.int64) * BINS + table.high[feature]
     distinct, which = np.unique(spans, return_inverse=True)
-    (low, high), bins = np.divmod(distinct[:, None], BINS), np.arange(BINS)
+    low, high = np.divmod(distinct[:, None], BINS)
+    bins = np.arange(BINS)
     return (low <= bins) & (bins <= high), which

@@ -9,7 +9,7 @@ import numpy as np
 from recopt.errors import UnsupportedError
 from recopt.learn.boosting.inputs import Inputs
 from recopt.learn.boosting.loss import Loss
-from recopt.learn.kernels.layout import BINS, MISSING, Table
+from recopt.learn.kernels.layout import BINS, MISSING, BinnedRows
 from recopt.learn.nodes import ScoreTree
 from recopt.learn.writing import SplitWriter
 from recopt.numerics import Floats
@@ -44,7 +44,7 @@ def train(
 
 
 def written(
-    trees: list[dict[str, Any]], inputs: Inputs, table: Table, writer: SplitWriter, sign: float
+    trees: list[dict[str, Any]], inputs: Inputs, table: BinnedRows, writer: SplitWriter, sign: float
 ) -> list[ScoreTree]:
     """XGBoost's trees in the user's columns, with their leaves times `sign`."""
 
@@ -52,23 +52,30 @@ def written(
         return np.fromiter(chain.from_iterable(tree[field] for tree in trees), dtype)
 
     left, right = joined("left_children", np.int64), joined("right_children", np.int64)
-    numbers, used = joined("split_conditions", np.float32), joined("split_indices", np.int64)
-    used = np.where(left < 0, 0, used)
+    numbers = joined("split_conditions", np.float32)  # a split's threshold, or a leaf's value
+    used = np.where(left < 0, 0, joined("split_indices", np.int64))  # each split's input
     feature, level = inputs.feature[used], inputs.level[used]
     # XGBoost sends left the values below its number.
-    tested = np.ceil(np.clip(numbers, 0, BINS)).astype(np.int64) - 1
+    split_bin = np.ceil(np.clip(numbers, 0, BINS)).astype(np.int64) - 1
     missing_left = joined("default_left", bool)
     # Where no missing value says otherwise, one follows the heavier child.
     ends = np.cumsum([0, *(len(tree["left_children"]) for tree in trees)])
-    roots, mass = np.repeat(ends[:-1], np.diff(ends)), joined("sum_hessian", np.float64)
-    has_gaps = (table.bins == MISSING).any(axis=1)[feature]
-    missing_left = np.where(has_gaps, missing_left, mass[roots + left] > mass[roots + right])
+    roots = np.repeat(ends[:-1], np.diff(ends))  # children are numbered from their tree's root
+    mass = joined("sum_hessian", np.float64)
+    has_missing = (table.bins == MISSING).any(axis=1)[feature]
+    missing_left = np.where(has_missing, missing_left, mass[roots + left] > mass[roots + right])
     missing_left = np.where(level < 0, missing_left, level == MISSING)
     # A split that sends every value left is written as one that sends the missing ones left.
-    swapped = (left >= 0) & (level < 0) & (tested >= table.sizes[feature] - 1)
-    tested = np.where(swapped | (level == MISSING), -1, np.where(level < 0, tested, level))
-    children = np.where(swapped, right, left), np.where(swapped, left, right)
-    fields = vars(writer.splits(*children, feature, tested, missing_left != swapped)) | {
+    swapped = (left >= 0) & (level < 0) & (split_bin >= table.sizes[feature] - 1)
+    split_bin = np.where(level < 0, split_bin, level)
+    splits = writer.splits(
+        left=np.where(swapped, right, left),
+        right=np.where(swapped, left, right),
+        feature=feature,
+        split_bin=np.where(swapped | (level == MISSING), -1, split_bin),
+        missing_left=missing_left != swapped,
+    )
+    fields = vars(splits) | {
         "value": np.where(left < 0, sign * numbers.astype(np.float64), 0.0),
         "gain": joined("loss_changes", np.float64),
     }

@@ -1,8 +1,9 @@
 """Grow one tree, depth first.
 
-Each open node has the rows that fall in it and the rows that reach it. `cover` counts the open
-accepting nodes that a row reaches. A row that reaches a finished accepting leaf has recourse for
-good, and is dropped from every later list.
+A node is *open* until it is split or made a leaf. It has its *own* rows, which fall in it, and the
+rows that *reach* it within the budget. A row is *exposed* at a node if it reaches no accepting node
+besides that one. A row that reaches a finished accepting leaf has recourse for good, and is dropped
+from every later list.
 """
 
 from typing import Any, NamedTuple
@@ -25,72 +26,77 @@ from recopt.learn.kernels.layout import (
     START,
     STOP,
     TARGET,
+    BinnedRows,
+    GrowthSettings,
     Sample,
-    Settings,
     Split,
-    Table,
     Totals,
 )
 from recopt.learn.kernels.reach import goes_left, mark_sides
 from recopt.learn.kernels.split import sweep, unsplit
 
-_SETTLED = -1
+_HAS_RECOURSE = -1  # in `cover`
 _MODULUS = 2**31 - 1
 
 
-class Work(NamedTuple):
-    """One tree's working memory. `own` starts as its rows; `cover` and `curve_sum_of` start as
-    zeros."""
+class GrowthScratch(NamedTuple):
+    """One tree's working memory. `own` starts as its rows; `cover` and `by_pattern` as zeros."""
 
-    nodes: Any
-    masses: Any  # nodes by OTHER and TARGET
-    pending: Any
-    own: Any
-    cover: Any
-    exposed: Any
-    spare: Any
-    sides: Any
+    nodes: Any  # nodes by NODE_FIELDS
+    masses: Any  # nodes by OTHER and TARGET: the weights of their own rows
+    pending: Any  # the stack of open nodes
+    own: Any  # the rows, ordered so that a node's own are those from its START to its STOP
+    cover: Any  # by row: how many open accepting nodes it reaches
+    exposed: Any  # the rows that are exposed at the current node
+    spare: Any  # holds one child's rows while a list is partitioned
+    sides: Any  # see `mark_sides`
     histogram: Any
-    region: Any
-    curve_sum_of: Any
-    features: Any
-    seed: Any
+    region: Any  # see `region_bins`
+    by_pattern: Any  # one number for each pattern of reached bins
+    features: Any  # those that may be split on
+    seed: Any  # one entry: the state of the random generator
 
 
 @entry_kernel
-def grow(table: Table, sample: Sample, settings: Settings, work: Work) -> int:
+def grow(table: BinnedRows, sample: Sample, settings: GrowthSettings, work: GrowthScratch) -> int:
     """Fill in `work.nodes` and `work.masses`, and return the number of nodes."""
     nodes, pending = work.nodes, work.pending
-    # The lists of reaching rows form a stack, on which the next node's list ends at `top`.
+    # The open nodes' lists of reaching rows form a stack too. The next node's list ends at `top`.
     top = len(work.own) if settings.recourse_weight > 0 else 0
     reaching = work.own[:top].copy()
-    _open(nodes, 0, -1, False, 0, len(work.own), 0)
-    pending[0], waiting, size = 0, 1, 1
-    while waiting:
-        waiting -= 1
-        node = pending[waiting]
+    _add_node(nodes, 0, -1, False, 0, len(work.own), 0)
+    size = 1
+    pending[0] = 0
+    open_nodes = 1
+    while open_nodes > 0:
+        open_nodes -= 1
+        node = pending[open_nodes]
         start = nodes[node, REACH_START]
         kept, exposed = _withdraw(reaching[start:top], nodes[node, ACCEPTS], work)
         split = _best_split(table, sample, settings, work, node, work.exposed[:exposed])
-        if split.feature < 0:
-            nodes[node, ACCEPTS], top = split.left_accepts, start
-            for k in range(start, start + kept * split.left_accepts):
-                work.cover[reaching[k]] = _SETTLED
+        if split.feature < 0:  # the node becomes a leaf
+            nodes[node, ACCEPTS] = split.left_accepts
+            if split.left_accepts:
+                for k in range(start, start + kept):
+                    work.cover[reaching[k]] = _HAS_RECOURSE
+            top = start
             continue
-        nodes[node, LEFT], nodes[node, FEATURE] = size, split.feature
+        left, right = size, size + 1
+        size += 2
+        nodes[node, LEFT], nodes[node, FEATURE] = left, split.feature
         nodes[node, BIN], nodes[node, MISSING_LEFT] = split.bin, split.missing_left
-        reaching = _with_room(reaching, start + 2 * kept)
-        middle = _part_own(table, work, node, split)
-        left_start, top = _part_reaching(table, work, node, split, reaching, start, kept)
-        _open(nodes, size, node, split.left_accepts, nodes[node, START], middle, left_start)
-        _open(nodes, size + 1, node, split.right_accepts, middle, nodes[node, STOP], start)
-        pending[waiting], pending[waiting + 1] = size + 1, size
-        waiting, size = waiting + 2, size + 2
+        reaching = _with_capacity(reaching, start + 2 * kept)  # a row may reach both children
+        middle = _partition_own(table, work, node, split)
+        left_start, top = _partition_reaching(table, work, node, split, reaching, start, kept)
+        _add_node(nodes, left, node, split.left_accepts, nodes[node, START], middle, left_start)
+        _add_node(nodes, right, node, split.right_accepts, middle, nodes[node, STOP], start)
+        pending[open_nodes], pending[open_nodes + 1] = right, left
+        open_nodes += 2
     return size
 
 
 @lean_kernel
-def _open(
+def _add_node(
     nodes: Any, node: int, parent: int, accepts: bool, start: int, stop: int, reach_start: int
 ) -> None:
     nodes[node, LEFT], nodes[node, PARENT], nodes[node, ACCEPTS] = -1, parent, accepts
@@ -100,23 +106,36 @@ def _open(
 
 
 @lean_kernel
-def _withdraw(rows: Any, accepts: int, work: Work) -> tuple[int, int]:
-    """Take a node out of its rows' cover; count the rows still unsettled, and those exposed."""
-    cover, exposed = work.cover, work.exposed
-    kept = bare = 0
+def _withdraw(rows: Any, accepts: int, work: GrowthScratch) -> tuple[int, int]:
+    """Take a node out of the `cover` of the `rows` that reach it.
+
+    Moves the rows that still lack recourse to the front of `rows`, and lists the exposed ones in
+    `work.exposed`. Returns the numbers of both.
+    """
+    cover = work.cover
+    kept = exposed = 0
     for k in range(len(rows)):
         row = rows[k]
-        if cover[row] != _SETTLED:
+        if cover[row] != _HAS_RECOURSE:
             cover[row] -= accepts
-            rows[kept], exposed[bare] = row, row
-            kept, bare = kept + 1, bare + (cover[row] == 0)
-    return kept, bare
+            rows[kept] = row
+            kept += 1
+            # Free of branches on purpose: the row is always written, but stays only if exposed.
+            work.exposed[exposed] = row
+            exposed += cover[row] == 0
+    return kept, exposed
 
 
 @lean_kernel
 def _best_split(
-    table: Table, sample: Sample, settings: Settings, work: Work, node: int, exposed: Any
+    table: BinnedRows,
+    sample: Sample,
+    settings: GrowthSettings,
+    work: GrowthScratch,
+    node: int,
+    exposed: Any,
 ) -> Split:
+    """The node's best split, or else its best label as a leaf. Also writes its `masses`."""
     nodes, histogram, features = work.nodes, work.histogram, work.features
     own = work.own[nodes[node, START] : nodes[node, STOP]]
     totals = _node_totals(table.is_target, sample, own, exposed)
@@ -147,25 +166,25 @@ def _best_split(
                 nodes,
                 node,
                 work.region,
-                work.curve_sum_of,
+                work.by_pattern,
                 histogram,
             )
         size, is_ordered = table.sizes[f], table.is_ordered[f]
-        best = sweep(best, f, size, is_ordered, table.can_test[f], histogram, totals, settings)
+        best = sweep(best, f, size, is_ordered, table.can_split[f], histogram, totals, settings)
     return best
 
 
 @lean_kernel
 def _node_totals(is_target: Any, sample: Sample, own: Any, exposed: Any) -> Totals:
     weight, count = sample.weight, sample.count
-    other = target = rows = bare = 0.0
+    other = target = rows = exposed_weight = 0.0
     for row in own:
         target += weight[row] * is_target[row]
         other += weight[row] * (1.0 - is_target[row])
         rows += count[row]
     for row in exposed:
-        bare += weight[row]
-    return Totals(other, target, rows, bare)
+        exposed_weight += weight[row]
+    return Totals(other, target, rows, exposed_weight)
 
 
 @lean_kernel
@@ -177,41 +196,55 @@ def _draw(features: Any, k: int, seed: Any) -> None:
 
 
 @lean_kernel
-def _part_own(table: Table, work: Work, node: int, split: Split) -> int:
+def _partition_own(table: BinnedRows, work: GrowthScratch, node: int, split: Split) -> int:
     """Put the left child's rows first, keeping their order, and return where the right's begin."""
     own, spare, bins = work.own, work.spare, table.bins[split.feature]
-    is_ordered, middle, moved = table.is_ordered[split.feature], work.nodes[node, START], 0
+    is_ordered = table.is_ordered[split.feature]
+    middle = work.nodes[node, START]
+    moved = 0
     for k in range(middle, work.nodes[node, STOP]):
         row = own[k]
         is_left = goes_left(int(bins[row]), split.bin, split.missing_left, is_ordered)
+        # Free of branches on purpose: the row is written to both lists, and only one advances.
         own[middle], spare[moved] = row, row
-        middle, moved = middle + is_left, moved + 1 - is_left
+        middle += is_left
+        moved += 1 - is_left
     for k in range(moved):
         own[middle + k] = spare[k]
     return middle
 
 
 @lean_kernel
-def _part_reaching(
-    table: Table, work: Work, node: int, split: Split, reaching: Any, start: int, kept: int
+def _partition_reaching(
+    table: BinnedRows,
+    work: GrowthScratch,
+    node: int,
+    split: Split,
+    reaching: Any,
+    start: int,
+    kept: int,
 ) -> tuple[int, int]:
     """Replace a node's list by its right child's, then its left's; return where the two end."""
     sides, spare, cover = work.sides, work.spare, work.cover
     rows = reaching[start : start + kept]
-    mark_sides(table, work.nodes, node, rows, work.region, work.curve_sum_of, sides)
+    mark_sides(table, work.nodes, node, rows, work.region, work.by_pattern, sides)
     lefts = rights = 0
     for k in range(kept):
-        row, left, right = rows[k], sides[k] & 1, sides[k] >> 1
+        row = rows[k]
+        left, right = sides[k] & 1, sides[k] >> 1  # each is 1 if the row reaches that child
+        # Free of branches on purpose, as in `_partition_own`.
         cover[row] += left * split.left_accepts + right * split.right_accepts
         spare[lefts], rows[rights] = row, row
-        lefts, rights = lefts + left, rights + right
+        lefts += left
+        rights += right
     for k in range(lefts):
         reaching[start + rights + k] = spare[k]
     return start + rights, start + rights + lefts
 
 
 @kernel
-def _with_room(rows: Any, size: int) -> Any:
+def _with_capacity(rows: Any, size: int) -> Any:
+    """`rows`, or a longer copy if it has fewer than `size` entries."""
     if size <= len(rows):
         return rows
     larger = np.empty(2 * size, dtype=rows.dtype)

@@ -3,12 +3,12 @@
 from typing import Any
 
 from recopt.compiling import lean_kernel
-from recopt.learn.kernels.layout import CLOSES, COUNT, MISSING, OPENS, Sample, Table
+from recopt.learn.kernels.layout import CLOSES, COUNT, MISSING, OPENS, BinnedRows, Sample
 from recopt.learn.kernels.reach import is_set, region_bins
 
 
 @lean_kernel
-def add_own(table: Table, sample: Sample, feature: int, own: Any, histogram: Any) -> None:
+def add_own(table: BinnedRows, sample: Sample, feature: int, own: Any, histogram: Any) -> None:
     """Start `histogram` afresh with the rows that fall in the node."""
     for column in range(CLOSES + 1):
         histogram[MISSING, column] = 0.0
@@ -23,7 +23,9 @@ def add_own(table: Table, sample: Sample, feature: int, own: Any, histogram: Any
 
 
 @lean_kernel
-def add_intervals(table: Table, weight: Any, feature: int, exposed: Any, histogram: Any) -> None:
+def add_intervals(
+    table: BinnedRows, weight: Any, feature: int, exposed: Any, histogram: Any
+) -> None:
     """Add the exposed rows, for a feature on which each reaches one run of bins."""
     low, high = table.low[feature], table.high[feature]
     for row in exposed:
@@ -33,35 +35,38 @@ def add_intervals(table: Table, weight: Any, feature: int, exposed: Any, histogr
 
 @lean_kernel
 def add_patterns(
-    table: Table,
+    table: BinnedRows,
     weight: Any,
     feature: int,
     exposed: Any,
     nodes: Any,
     node: int,
     region: Any,
-    curve_sum_of: Any,
+    by_pattern: Any,
     histogram: Any,
 ) -> None:
     """Add the exposed rows, for a feature with holes. Rows of one pattern are added together.
 
-    `curve_sum_of` has a 0 for each pattern, and is left that way.
+    `by_pattern` has a 0 for each pattern, and is left that way.
     """
     pattern, bits = table.pattern[table.slot[feature]], table.bits
     is_ordered = table.is_ordered[feature]
     size = region_bins(nodes, node, feature, is_ordered, region)
     for row in exposed:
-        curve_sum_of[pattern[row]] += weight[row]
+        by_pattern[pattern[row]] += weight[row]
     for row in exposed:
-        p, first, last = pattern[row], -1, -1
-        if curve_sum_of[p] == 0:
-            continue
+        p = pattern[row]
+        if by_pattern[p] == 0:
+            continue  # this pattern has been added
+        first = last = -1  # the bins that it reaches within the node's region
         for j in range(size):
             b = region[j]
             if is_set(bits[p, b >> 3], b):
                 if first < 0 or not is_ordered:
-                    histogram[b, OPENS] += curve_sum_of[p]
-                first, last = b if first < 0 else first, b
+                    histogram[b, OPENS] += by_pattern[p]
+                if first < 0:
+                    first = b
+                last = b
         if is_ordered or first == last:
-            histogram[last, CLOSES] += curve_sum_of[p]
-        curve_sum_of[p] = 0.0
+            histogram[last, CLOSES] += by_pattern[p]
+        by_pattern[p] = 0.0

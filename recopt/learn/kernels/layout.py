@@ -9,12 +9,13 @@ BINS = 256
 # whose reach begins and ends in a bin; for a category, that which reaches it, and only it.
 OTHER, TARGET, COUNT, OPENS, CLOSES = range(5)
 
-# The columns of the table of nodes. A leaf has LEFT -1; the right child is LEFT + 1.
+# The columns of the table of nodes. A leaf has LEFT -1; the right child is LEFT + 1. START:STOP are
+# the node's own rows, and the rows that reach it are listed from REACH_START on; see `grow`.
 LEFT, FEATURE, BIN, MISSING_LEFT, ACCEPTS, PARENT, DEPTH, START, STOP, REACH_START = range(10)
 NODE_FIELDS = 10
 
 
-class Table(NamedTuple):
+class BinnedRows(NamedTuple):
     """Binned rows, features by rows, and the bins that each row can reach within the budget.
 
     A row reaches the bins from `low` to `high`. Where a feature's reach has holes, it reaches only
@@ -30,7 +31,7 @@ class Table(NamedTuple):
     is_target: Any
     sizes: Any  # each feature's number of bins, besides MISSING
     is_ordered: Any
-    can_test: Any  # features by bins: whether a split may be made there
+    can_split: Any  # features by bins: whether a split may be made there
 
 
 class Sample(NamedTuple):
@@ -40,7 +41,7 @@ class Sample(NamedTuple):
     count: Any
 
 
-class Settings(NamedTuple):
+class GrowthSettings(NamedTuple):
     recourse_weight: float
     gini_weight: float
     least_chi_square: float  # of a split that leaves the objective as it is; inf for none

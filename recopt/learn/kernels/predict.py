@@ -17,6 +17,7 @@ def leaves_of(
     is_equality: Any,
     missing_left: Any,
 ) -> Any:
+    """The leaf of each row of `values`. The other arrays are those of `TreeSplits`."""
     leaves = np.empty(len(values), dtype=np.int64)
     for row in range(len(values)):
         node = 0
@@ -24,10 +25,10 @@ def leaves_of(
             value = values[row, column[node]]
             if np.isnan(value):
                 is_left = missing_left[node]
+            elif is_equality[node]:
+                is_left = value == threshold[node]
             else:
-                is_left = (
-                    value == threshold[node] if is_equality[node] else value <= threshold[node]
-                )
+                is_left = value <= threshold[node]
             node = left[node] if is_left else right[node]
         leaves[row] = node
     return leaves

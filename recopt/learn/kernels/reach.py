@@ -11,15 +11,16 @@ from recopt.learn.kernels.layout import (
     MISSING,
     MISSING_LEFT,
     PARENT,
-    Table,
+    BinnedRows,
 )
 
 
 @lean_kernel
-def goes_left(own: int, tested: int, missing_left: bool, is_ordered: bool) -> bool:
+def goes_left(own: int, split_bin: int, missing_left: bool, is_ordered: bool) -> bool:
+    """Whether a split at `split_bin` sends the bin `own` left."""
     if own == MISSING:
         return missing_left
-    return own <= tested if is_ordered else own == tested
+    return own <= split_bin if is_ordered else own == split_bin
 
 
 @lean_kernel
@@ -31,11 +32,13 @@ def region_bins(nodes: Any, node: int, feature: int, is_ordered: bool, region: A
     while nodes[node, PARENT] >= 0:
         parent = nodes[node, PARENT]
         if nodes[parent, FEATURE] == feature:
-            is_left, kept = nodes[parent, LEFT] == node, 0
-            tested, missing_left = nodes[parent, BIN], nodes[parent, MISSING_LEFT] == 1
+            is_left = nodes[parent, LEFT] == node
+            split_bin, missing_left = nodes[parent, BIN], nodes[parent, MISSING_LEFT] == 1
+            kept = 0
             for k in range(size):
-                region[kept] = region[k]
-                kept += goes_left(region[k], tested, missing_left, is_ordered) == is_left
+                if goes_left(region[k], split_bin, missing_left, is_ordered) == is_left:
+                    region[kept] = region[k]
+                    kept += 1
             size = kept
         node = parent
     return size
@@ -49,19 +52,19 @@ def is_set(byte: int, b: int) -> bool:
 
 @lean_kernel
 def mark_sides(
-    table: Table, nodes: Any, node: int, rows: Any, region: Any, known: Any, sides: Any
+    table: BinnedRows, nodes: Any, node: int, rows: Any, region: Any, known: Any, sides: Any
 ) -> None:
     """For each of `rows`, which reach `node`: 1 if it reaches the left child, plus 2 if the right.
 
     `known` has a 0 for each pattern, and is left that way.
     """
-    feature, tested = nodes[node, FEATURE], nodes[node, BIN]
+    feature, split_bin = nodes[node, FEATURE], nodes[node, BIN]
     missing_left, is_ordered = nodes[node, MISSING_LEFT] == 1, table.is_ordered[feature]
     if table.slot[feature] < 0:
         low, high = table.low[feature], table.high[feature]
         for k in range(len(rows)):
-            left = goes_left(int(low[rows[k]]), tested, missing_left, is_ordered)
-            right = not goes_left(int(high[rows[k]]), tested, missing_left, is_ordered)
+            left = goes_left(int(low[rows[k]]), split_bin, missing_left, is_ordered)
+            right = not goes_left(int(high[rows[k]]), split_bin, missing_left, is_ordered)
             sides[k] = left + 2 * right
         return
     size = region_bins(nodes, node, feature, is_ordered, region)
@@ -72,7 +75,7 @@ def mark_sides(
             reached = 0
             for j in range(size):
                 if is_set(bits[p, region[j] >> 3], region[j]):
-                    reached |= 1 if goes_left(region[j], tested, missing_left, is_ordered) else 2
+                    reached |= 1 if goes_left(region[j], split_bin, missing_left, is_ordered) else 2
             known[p] = reached
         sides[k] = known[p]
     for row in rows:

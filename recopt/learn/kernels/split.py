@@ -14,7 +14,7 @@ from recopt.learn.kernels.layout import (
     OPENS,
     OTHER,
     TARGET,
-    Settings,
+    GrowthSettings,
     Split,
     Totals,
 )
@@ -27,7 +27,7 @@ def impurity(other: float, target: float) -> float:
 
 
 @lean_kernel
-def noise(totals: Totals, settings: Settings) -> float:
+def noise(totals: Totals, settings: GrowthSettings) -> float:
     """Objectives this close are equal but for rounding."""
     return (
         1e-11 * (totals.other + totals.target) + 1e-15 * settings.recourse_weight * totals.exposed
@@ -35,7 +35,7 @@ def noise(totals: Totals, settings: Settings) -> float:
 
 
 @lean_kernel
-def unsplit(totals: Totals, settings: Settings) -> Split:
+def unsplit(totals: Totals, settings: GrowthSettings) -> Split:
     """The node as a leaf with its better label. Its Gini is what a split must undercut on a tie.
 
     A split lowers the impurity by the share chi-square / weight, with Pearson's statistic of its
@@ -58,20 +58,25 @@ def consider(
     left: Totals,
     reach_left: float,
     totals: Totals,
-    settings: Settings,
+    settings: GrowthSettings,
 ) -> Split:
-    """The better of `best` and one split. The `left.exposed` weight reaches only the left child."""
+    """The better of `best` and the split at bin `b`, with the best labels for its children.
+
+    Of the exposed weight, `reach_left` reaches the left child, and `left.exposed` only that child.
+    Equal objectives are ranked by their Gini impurity.
+    """
     if min(left.rows, totals.rows - left.rows) < settings.min_samples_leaf:
         return best
-    other, target = totals.other - left.other, totals.target - left.target
+    right_other, right_target = totals.other - left.other, totals.target - left.target
     rate, slack = settings.recourse_weight, noise(totals, settings)
-    only_left = left.other + target + rate * (totals.exposed - reach_left)
-    only_right = left.target + other + rate * left.exposed
+    # The objective by which children accept. If both do, it is `totals.other`.
+    only_left = left.other + right_target + rate * (totals.exposed - reach_left)
+    only_right = left.target + right_other + rate * left.exposed
     neither = totals.target + rate * totals.exposed
     least = min(min(totals.other, only_left), min(only_right, neither))
     if least > best.objective + slack:
         return best
-    gini = impurity(left.other, left.target) + impurity(other, target)
+    gini = impurity(left.other, left.target) + impurity(right_other, right_target)
     objective = least + settings.gini_weight * gini
     is_tied = objective <= best.objective + slack
     if not (objective < best.objective - slack or (is_tied and gini < best.gini - slack)):
@@ -88,32 +93,36 @@ def sweep(
     feature: int,
     size: int,
     is_ordered: bool,
-    can_test: Any,
+    can_split: Any,
     histogram: Any,
     totals: Totals,
-    settings: Settings,
+    settings: GrowthSettings,
 ) -> Split:
-    """The better of `best` and the splits on `feature` that part the node's own rows."""
-    gap = _totals(histogram, MISSING)
-    has_gaps = gap.rows > 0 or gap.exposed > 0
-    if gap.rows > 0:
-        best = consider(best, feature, -1, True, gap, gap.exposed, totals, settings)
+    """The better of `best` and the splits on `feature` that separate the node's own rows."""
+    missing = _totals(histogram, MISSING)
+    has_missing = missing.rows > 0 or missing.exposed > 0
+    if missing.rows > 0:
+        best = consider(best, feature, -1, True, missing, missing.exposed, totals, settings)
     left, reach_left = Totals(0.0, 0.0, 0.0, 0.0), 0.0
     for b in range(size):
         here, opens = _totals(histogram, b), histogram[b, OPENS]
         if here.rows == 0 and here.exposed == 0 and opens == 0:
             continue
-        left, reach_left = (_sum(left, here), reach_left + opens) if is_ordered else (here, opens)
-        if left.rows + gap.rows == totals.rows:
-            break
-        if left.rows == 0 or not can_test[b]:
+        if is_ordered:  # all bins up to this one go left
+            left = _sum(left, here)
+            reach_left += opens
+        else:  # this category alone goes left
+            left, reach_left = here, opens
+        if left.rows + missing.rows == totals.rows:
+            break  # no value is left for the right child
+        if left.rows == 0 or not can_split[b]:
             continue
         # Where no missing value says otherwise, one follows the heavier child.
         is_heavier = 2 * (left.other + left.target) > totals.other + totals.target
-        side = is_ordered and is_heavier and not has_gaps
-        best = consider(best, feature, b, side, left, reach_left, totals, settings)
-        if has_gaps:
-            wider, reach = _sum(left, gap), reach_left + gap.exposed
+        missing_left = is_ordered and is_heavier and not has_missing
+        best = consider(best, feature, b, missing_left, left, reach_left, totals, settings)
+        if has_missing:
+            wider, reach = _sum(left, missing), reach_left + missing.exposed
             best = consider(best, feature, b, True, wider, reach, totals, settings)
     return best
 

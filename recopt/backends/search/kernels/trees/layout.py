@@ -13,19 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recopt.backends.search.kernels.common import (  # noqa: F401
-    ANYTHING,
-    DOUBTFUL,
-    NO,
-    NONE,
-    SURE,
-    YES,
-    Array,
-    Record,
-    Request,
-    Results,
-    record,
-)
+from recopt.backends.search.kernels.common import Array, Record, record
 
 # How a cost term combines the variables' charges. The charges of a ROOT are stored squared.
 SUM, MAX, ROOT = 0, 1, 2

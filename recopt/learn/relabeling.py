@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
+from recopt.backends.options import Options
 from recopt.errors import DataError, SpecError, UnsupportedError
 from recopt.learn.boxes import require_boxes
 from recopt.learn.cover import cover_method, solve_cover
@@ -23,7 +24,6 @@ from recopt.problem.confirming import confirmed, unread_steps
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
 from recopt.results.answers import Status
-from recopt.solving.options import Options
 from recopt.spec.arguments import checked_choice, plain
 from recopt.spec.target import Probability
 from recopt.storage.pickling import stored

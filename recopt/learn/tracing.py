@@ -9,11 +9,11 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from recopt.backends.options import Options
 from recopt.errors import SpecError
 from recopt.learn.base import RecourseLearner
 from recopt.learn.measures import Fold
 from recopt.learn.pac import checked_share
-from recopt.solving.options import Options
 from recopt.spec.arguments import checked_amount, checked_choice, checked_values
 from recopt.storage.pickling import stored
 

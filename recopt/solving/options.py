@@ -1,3 +1,0 @@
-"""Moved."""
-
-from recopt.backends.options import Options as Options

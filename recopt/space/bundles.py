@@ -18,11 +18,13 @@ from recopt.space.joint_action import JointAction, row_keys
 from recopt.space.links import Links
 from recopt.spec.base import Rule
 from recopt.spec.rules import Together, Wait
+from recopt.storage.pickling import stored
 from recopt.tolerances import RULE_TOLERANCE
 
 MOST_COMBINATIONS = 100_000
 
 
+@stored
 @dataclass(frozen=True)
 class Waiting(JointAction):
     """All of `features` that are not stuck rise by one whole number from 0 to `at_most`."""

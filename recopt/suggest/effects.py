@@ -38,7 +38,7 @@ class FeatureEffect(NamedTuple):
     harmed: float
     correlation: float
 
-    def toward(self, direction: int) -> "FeatureEffect":
+    def toward(self, direction: float) -> "FeatureEffect":
         """The effect of a rise if `direction` is positive, and otherwise that of a fall."""
         if direction > 0:
             return self

@@ -7,6 +7,7 @@ import numpy as np
 from recopt.data.features import Kind
 from recopt.data.reference import Distribution
 from recopt.space.space import Space
+from recopt.spec.base import Condition
 from recopt.spec.conditions import Ensure
 from recopt.spec.expressions import FeatureComparison
 from recopt.spec.rules import Allowed, JointActionRule, Round, Step, Transitions
@@ -31,12 +32,12 @@ def roundings(space: Space) -> list[Finding]:
 
 def _held_to_exact_values(space: Space) -> set[int]:
     """The features that a link or an equation may need at a value that is not round."""
-    leaves = list(space.compared)
+    leaves: list[Condition] = list(space.compared)
     for rule in space.rules:
         stated = rule.condition if isinstance(rule, Ensure) else rule
         if hasattr(stated, "leaves"):
             leaves += stated.leaves()
-    exact = set()
+    exact: set[int] = set()
     for leaf in leaves:
         if isinstance(leaf, FeatureComparison) and leaf.sense in ("==", "in"):
             exact.update(space.schema.positions[name] for name in leaf.names)

@@ -22,7 +22,7 @@ _GROUPS = 8
 _CHI_SQUARE_AGAINST_DIRECTION = 25.0  # chance alone seldom gives half as much
 
 
-class FeatureEffect(NamedTuple):
+class FeatureShape(NamedTuple):
     """How much each bin of a feature helps. `direction` is 1 or -1 if that is monotone, else 0."""
 
     direction: int
@@ -31,7 +31,7 @@ class FeatureEffect(NamedTuple):
 
 def fit_shapes(
     table: BinnedRows, weights: Floats, ordinary: Bools, wanted: Ints, stated: Mapping[int, int]
-) -> dict[int, FeatureEffect]:
+) -> dict[int, FeatureShape]:
     """The shapes of the features `wanted`, with the directions `stated` where there are some.
 
     `ordinary` is features by bins: those that hold neither missing values nor special codes.
@@ -58,7 +58,7 @@ def fit_shapes(
     for i in wanted.tolist():
         own = residual + slopes[i] * design[i]
         if not table.is_ordered[i]:
-            shapes[i] = FeatureEffect(0, _effects(bins[i], own, weights, BINS)[0])
+            shapes[i] = FeatureShape(0, _effects(bins[i], own, weights, BINS)[0])
             continue
         group = np.where(ordinary[i], (ranks[i] + 0.5) * _GROUPS * (1 - 1e-9), _GROUPS).astype(int)
         effects, sizes = _effects(group[bins[i]], own, weights, _GROUPS + 1)
@@ -70,11 +70,11 @@ def fit_shapes(
             direction = 0
         direction = stated.get(i, direction)
         merit = direction * np.arange(BINS, dtype=float) if direction else effects[group]
-        shapes[i] = FeatureEffect(direction, merit)
+        shapes[i] = FeatureShape(direction, merit)
     return shapes
 
 
-def best_points(table: BinnedRows, shapes: Mapping[int, FeatureEffect]) -> Any:
+def best_points(table: BinnedRows, shapes: Mapping[int, FeatureShape]) -> Any:
     """Features by rows: the reachable bin of the highest merit. On a tie, a row keeps its own."""
     points = table.bins.copy()
     for i, (direction, merit) in shapes.items():

@@ -8,7 +8,7 @@ from recopt.problem.problem import Problem
 from recopt.space.space import Space
 from recopt.spec.arguments import Name
 from recopt.spec.rules import Decrease, Increase, Transitions
-from recopt.suggest.effects import EffectSampler, FeatureEffect
+from recopt.suggest.effects import EffectSampler, ScoreEffect
 from recopt.suggest.evidence import Finding, has_rule
 
 _CLEAR_SHARE = 0.9  # of the whole effect, the part that must go one way
@@ -57,7 +57,7 @@ def _may_go_both_ways(space: Space, i: int) -> bool:
     )
 
 
-def _clear_direction(effect: FeatureEffect) -> int:
+def _clear_direction(effect: ScoreEffect) -> int:
     """The direction that the model clearly favours, or 0 if there is none.
 
     A fit spreads one cause over related columns, and leaves noise on some. So a faint effect of
@@ -76,12 +76,12 @@ def _clear_direction(effect: FeatureEffect) -> int:
     return 0
 
 
-def _opposes(move: FeatureEffect) -> bool:
+def _opposes(move: ScoreEffect) -> bool:
     """Whether a move does more than faint harm, and is not clearly favoured all the same."""
     return _clear_direction(move) != 1 and move.loss > _FAINT
 
 
-def _helpful_share(effect: FeatureEffect) -> float:
+def _helpful_share(effect: ScoreEffect) -> float:
     """The share of a move's whole effect that helps."""
     return effect.gain / (effect.gain + effect.loss)
 
@@ -90,7 +90,7 @@ def _rise_or_fall(direction: int) -> str:
     return "A rise" if direction > 0 else "A fall"
 
 
-def _evidence(move: FeatureEffect, direction: int) -> str:
+def _evidence(move: ScoreEffect, direction: int) -> str:
     share = _helpful_share(move)
     if share >= _CLEAR_SHARE:
         return f"{_percent(share)} of its effect favours {_rise_or_fall(direction).lower()}."
@@ -100,7 +100,7 @@ def _evidence(move: FeatureEffect, direction: int) -> str:
     )
 
 
-def _why_unclear(effect: FeatureEffect) -> str:
+def _why_unclear(effect: ScoreEffect) -> str:
     direction = 1 if _helpful_share(effect) >= 0.5 else -1
     move = effect.toward(direction)
     if _helpful_share(move) < _CLEAR_SHARE:

@@ -24,7 +24,7 @@ _MOST_CELLS = 10**8  # shown to each model in all; a wide table gets fewer trial
 _CELLS_AT_ONCE = 2**21
 
 
-class FeatureEffect(NamedTuple):
+class ScoreEffect(NamedTuple):
     """What a rise of one feature does to one model's score, turned so that higher is better.
 
     `gain` and `loss` are the mean of the helpful and of the harmful part over all trials, in
@@ -38,11 +38,11 @@ class FeatureEffect(NamedTuple):
     harmed: float
     correlation: float
 
-    def toward(self, direction: float) -> "FeatureEffect":
+    def toward(self, direction: float) -> "ScoreEffect":
         """The effect of a rise if `direction` is positive, and otherwise that of a fall."""
         if direction > 0:
             return self
-        return FeatureEffect(
+        return ScoreEffect(
             gain=self.loss,
             loss=self.gain,
             helped=self.harmed,
@@ -67,9 +67,9 @@ class EffectSampler:
         handed = as_handed(space.schema, problem.data.iloc[self.sampled])
         self.cells = OwnCells(space.schema, handed, self.rows)
 
-    def effects(self) -> dict[int, list[FeatureEffect]]:
+    def effects(self) -> dict[int, list[ScoreEffect]]:
         """For each feature, its effect on each limit of each model that responds to it."""
-        found: dict[int, list[FeatureEffect]] = {i: [] for i in self.positions}
+        found: dict[int, list[ScoreEffect]] = {i: [] for i in self.positions}
         for leaf, sign in _signed_leaves(self.problem.policy):
             if isinstance(leaf, Accepts):
                 scorer = self.problem.compiled.model_of(leaf).scorer
@@ -106,7 +106,7 @@ class EffectSampler:
         left, right = sides(self.space.schema, comparison, old, new)
         return np.subtract(left, 0 if comparison.sense == "in" else right)
 
-    def _effects_on(self, scorer: TargetScorer, sign: int) -> Iterator[tuple[int, FeatureEffect]]:
+    def _effects_on(self, scorer: TargetScorer, sign: int) -> Iterator[tuple[int, ScoreEffect]]:
         """Each feature's effect on one model. `sign` is -1 if the policy wants it to refuse."""
         scores = scorer.predict(
             self.cells.after(np.arange(len(self.rows)), self.rows), on_error="record"
@@ -126,7 +126,7 @@ class EffectSampler:
                 if not changes.any():
                     without_effect.append(i)
                     continue
-                effect = FeatureEffect(
+                effect = ScoreEffect(
                     gain=float(changes.clip(min=0).mean()),
                     loss=float((-changes.clip(max=0)).mean()),
                     helped=float((changes > 0).mean()),

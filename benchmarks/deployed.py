@@ -3,14 +3,13 @@
 import argparse
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import recopt as ro
-from benchmarks import release, tasks, workloads
+from benchmarks import tasks, workloads
 from benchmarks.scorecard import scorecard
 
 
@@ -83,10 +82,10 @@ def load_task(data: str) -> tasks.Task:
     return tasks.Task(german.X, german.y, german.target, list(german.rules), [])
 
 
-def run(name: str, count: int, checkout: Path | None = None) -> None:
+def run(name: str, count: int) -> None:
     job = JOBS[name]
     if callable(job):
-        job(count, checkout)
+        job(count)
         return
     task = load_task(job.data)
     model = workloads.kept(name, lambda: job.fit(*task.train))
@@ -113,7 +112,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
     parser.add_argument("--rows", type=int, default=100)
-    release.add_option(parser)
     given = parser.parse_args()
     for name in given.jobs:
-        run(name, given.rows, given.release)
+        run(name, given.rows)

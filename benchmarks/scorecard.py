@@ -1,18 +1,15 @@
-"""A scorecard on heloc_raw under L1, beside the same bins in a Pipeline, now and in 0.1.0."""
+"""A scorecard on heloc_raw under L1, beside the same bins in a Pipeline."""
 
 import time
-from pathlib import Path
 
 import pandas as pd
 
 import recopt as ro
-from benchmarks import release, tasks
+from benchmarks import tasks
 from benchmarks.timing import REPEATS, refused
 
-RELEASE_ROWS = 12
 
-
-def scorecard(count: int, checkout: Path | None) -> None:
+def scorecard(count: int) -> None:
     from optbinning import BinningProcess, Scorecard
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
@@ -35,14 +32,6 @@ def scorecard(count: int, checkout: Path | None) -> None:
     for name, problem in problems.items():
         found, seconds = _timed(problem, refused(problem, task.test[0], count))
         print(f"{name}: {found}, {1000 * seconds:.2f} ms a row", flush=True)
-    if checkout:
-        rows = refused(problems["Pipeline"], task.test[0], RELEASE_ROWS)
-        before = release.there(checkout, "solve", problems["Pipeline"], rows)
-        now = release.here("solve", problems["Pipeline"], rows)
-        print(f"Pipeline on 0.1.0: {before}; {release.disputed(now, before)} rows disputed")
-        for name, problem in problems.items():
-            ratio = before.cpu / len(rows) / _timed(problem, rows)[1]
-            print(f"{name}, on those rows: {ratio:,.0f} times faster")
 
 
 def _timed(problem: ro.Problem, rows: pd.DataFrame) -> tuple[ro.Solutions, float]:

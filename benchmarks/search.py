@@ -1,4 +1,4 @@
-"""The tree search alone: hard workloads on three data sets, two threads, and start-up."""
+"""The search on two threads, and the time that a new process takes to its first answer."""
 
 import argparse
 import os
@@ -11,29 +11,14 @@ from typing import Any
 import numpy as np
 
 import recopt as ro
-from benchmarks import release, workloads
+from benchmarks import workloads
 
-ROWS, THREAD_ROWS = 100, 400
-OPTIMA_MODELS = ("xgb-100x4", "xgb-100x6", "forest-100x6", "xgb-300x6-free")
+THREAD_ROWS = 400
 
 
 def timed(verb: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
     started = time.perf_counter()
     return verb(*arguments, **options), time.perf_counter() - started
-
-
-def optima(data: str, given: argparse.Namespace) -> None:
-    for model in given.models or OPTIMA_MODELS:
-        work = workloads.load(data, model, ro.L1())
-        rows = work.refused[: given.rows or ROWS]
-        release.report(f"{data} {model}", given.release, "solve", work.problem, rows)
-
-
-def deep_audit(data: str, given: argparse.Namespace) -> None:
-    for model in given.models or ["forest-200x16"]:
-        work = workloads.load(data, model, ro.MaxPercentileShift())
-        rows = work.test[: given.rows]
-        release.report(f"{data} {model}", given.release, "audit", work.problem, rows, budget=0.3)
 
 
 def threads(data: str, given: argparse.Namespace) -> None:
@@ -64,15 +49,13 @@ def start_up(*_: object) -> None:
             print(f"a process that solves one row, {state}: {taken:.1f} s")
 
 
-PARTS = {"optima": optima, "audit": deep_audit, "threads": threads, "start-up": start_up}
+PARTS = {"threads": threads, "start-up": start_up}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
     parser.add_argument("data", nargs="*", default=["ract_fico"])
     parser.add_argument("--rows", type=int, help="take only the first so many")
-    parser.add_argument("--models", nargs="+", choices=workloads.MODELS, help="for optima, audit")
-    release.add_option(parser)
     given = parser.parse_args()
     for name in given.data:
         PARTS[given.part](name, given)

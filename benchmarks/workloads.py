@@ -22,7 +22,6 @@ MODELS = {
     "xgb-100x4": ("xgboost", 100, 4, 0.1),
     "xgb-100x6": ("xgboost", 100, 6, 0.1),
     "forest-100x6": ("forest", 100, 6, None),
-    "xgb-300x6-free": ("xgboost", 300, 6, 0.05),
     "forest-200x16": ("forest", 200, 16, None),
 }
 
@@ -44,7 +43,7 @@ def load(data: str, model: str, cost: Any) -> Workload:
     text = list(task.X.select_dtypes(exclude="number"))
     X = pd.get_dummies(task.X, columns=text, prefix_sep="=", dtype=int)
     groups = [ro.OneHot(*(c for c in X if c.startswith(f"{name}=")), name=name) for name in text]
-    rules = groups + ([] if model.endswith("free") else task.rules)
+    rules = groups + task.rules
     train = X[~task.is_test]
     fitted = kept(f"{data}-{model}", lambda: _estimator(*MODELS[model]).fit(train, task.train[1]))
     problem = ro.Problem(fitted, train, target=task.target, rules=rules, cost=cost)

@@ -53,7 +53,7 @@ class FeatureReach:
         """Whether a row with one of `values` may be unable to take a value that it can go past."""
         domain = self.space.domains[self.feature]
         has_fractions = domain.feature.kind is Kind.INTEGER and bool((values % 1 > 0).any())
-        skips = bool(domain.step or domain.grid or domain.is_listed or domain.feature.special)
+        skips = bool(domain.step or domain.skips_values or domain.feature.special)
         return domain.acts and (skips or has_fractions or not domain.widens)
 
     def rises_to(self, old: Floats, start: Any, end: Any = np.inf) -> Bools:

@@ -267,7 +267,7 @@ def _shifted(domain: Domain, old: Floats, change: Floats) -> tuple[Floats, Bools
     noise = ROUNDING * (np.abs(old) + np.abs(change)) if is_real else 0.0
     is_allowed = np.abs(new - wanted) <= noise
     # The ends speak for the values between them only if all of those may be landed on.
-    has_no_holes = not (domain.is_listed or domain.grid or domain.single)
+    has_no_holes = not (domain.skips_values or domain.single)
     codes = domain.feature.special_codes
     meets_code = ((new[:, :1] <= codes) & (codes <= new[:, 1:])).any(axis=1, keepdims=True)
     is_single_value = old[:, :1] == old[:, 1:]

@@ -89,7 +89,11 @@ def rule_in_words(rule: Rule, labels: Labels) -> str:
             return (
                 f"In {who}, a code of {_listed(rule.codes, 'or')} is kept, and is never moved to."
             )
-    return f"{'An implication' if isinstance(rule, If) else 'A comparison'} must hold: {rule!r}."
+        case If():
+            return f"An implication must hold: {rule!r}."
+        case FeatureComparison():
+            return f"A comparison must hold: {rule!r}."
+    raise NotImplementedError(f"There are no words for the rule {rule!r}.")
 
 
 def joint_actions_in_words(rules: Iterable[Rule], labels: Labels) -> dict[str, str]:

@@ -206,7 +206,7 @@ def _charges_alike(part: costs.WeightedCost, dummies: list[Name]) -> bool:
     if isinstance(part, costs.Hinge) and part.name in dummies:
         return False
     weights = part.weights
-    return len({weights.get(dummy, 1) for dummy in dummies}) == 1
+    return len({weights.get(dummy, part.default_weight) for dummy in dummies}) == 1
 
 
 # Special codes

@@ -9,7 +9,13 @@ from recopt.data.derived import Derivation
 from recopt.data.features import Feature, Kind
 from recopt.data.schema import Schema
 from recopt.numerics import Bools, Floats, as_written, differs, is_multiple, step_tolerance
-from recopt.space.compile_domains import encoded, encoded_bounds, encoded_moves, named
+from recopt.space.compile_domains import (
+    encoded,
+    encoded_bounds,
+    encoded_moves,
+    named,
+    require_handled_elsewhere,
+)
 from recopt.space.conditions import Requirement
 from recopt.space.domains import Domain, action_limit
 from recopt.space.joint import GuardedRow, Limit
@@ -115,6 +121,7 @@ def _breach(
         case declared.Special():
             codes = feature.special_codes
             return changed & (np.isin(old, codes) | np.isin(new, codes))
+    require_handled_elsewhere(rule)
     return None
 
 

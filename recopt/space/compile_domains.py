@@ -11,10 +11,21 @@ from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.numerics import Floats, as_written, both_precisions, least_multiple
 from recopt.space.domains import Domain
+from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
 
 _NEED_ORDER = (spec.Increase, spec.Decrease, spec.ActionBox, spec.Step, spec.Bounds)
+# These say what a feature is, or which features act at all.
+_NOT_ABOUT_ONE_MOVE = (
+    spec.Actionable,
+    declared.Integer,
+    declared.Real,
+    declared.Categorical,
+    declared.Ordinal,
+    declared.ColumnGroup,
+    declared.Special,
+)
 _MOST_GRID_PARTS = 10**6
 
 
@@ -87,7 +98,17 @@ def narrowed(domain: Domain, rule: Rule) -> Domain:
             return listed(domain, encoded(feature, rule.values, rule))
         case spec.Transitions():
             return replace(domain, moves=_common_moves(domain, rule))
+    require_handled_elsewhere(rule)
     return domain
+
+
+def require_handled_elsewhere(rule: Rule) -> None:
+    """A rule that nothing compiles or checks must never be passed over in silence."""
+    if not (rule.spans_features or isinstance(rule, _NOT_ABOUT_ONE_MOVE)):
+        raise SpecError(
+            f"recopt does not know the rule {type(rule).__name__}. State it with the rules in the "
+            "manual, such as Allowed or a comparison."
+        )
 
 
 def listed(domain: Domain, values: Floats) -> Domain:

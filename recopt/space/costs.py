@@ -123,7 +123,7 @@ def compile_cost(
 
 def _weights(schema: Schema, factor: float, part: spec.WeightedCost) -> Floats:
     """Each feature's weight in `part`, times `factor`. A derived feature has none."""
-    weights = np.full(len(schema), float(factor))
+    weights = np.full(len(schema), float(factor * part.default_weight))
     for name, weight in part.weights.items():
         i = _charged_position(schema, name, part) if weight else schema.position(name, part)
         weights[i] = factor * weight
@@ -176,10 +176,14 @@ def _term(
             return CostTerm(part.combine, each(lambda w, feature, _: Custom(w, feature, part.fn)))
         case spec.Hinge():
             return _hinge(part, weights, schema, seen)
-    # Mahalanobis: a quadratic form over the numbers, and a curve for each other feature.
-    curves = each(partial(_distance, scale="std"))
-    levels = {i: curve for i, curve in curves.items() if not schema.features[i].is_numeric}
-    return CostTerm("root", levels, _whitening(schema, rows) * weights)
+        case spec.Mahalanobis():
+            # A quadratic form over the numbers, and a curve for each other feature.
+            curves = each(partial(_distance, scale="std"))
+            levels = {i: curve for i, curve in curves.items() if not schema.features[i].is_numeric}
+            return CostTerm("root", levels, _whitening(schema, rows) * weights)
+    raise SpecError(
+        f"recopt does not know the cost {type(part).__name__}. Write your own with Separable."
+    )
 
 
 def _distance(weight: float, feature: Feature, seen: Distribution, scale: str | None) -> Curve:

@@ -30,7 +30,8 @@ _MOST_WHOLE_ORIGINS = 1000
 class Domain:
     """The values that a feature may take, given its old value, which is always one of them.
 
-    All methods broadcast `old` against their other argument.
+    All methods broadcast `old` against their other argument. A new field that `ceil` reads also
+    belongs in `_all_but_ends`, and in `skips_values` if it leaves values out.
 
     Attributes
     ----------
@@ -71,6 +72,14 @@ class Domain:
     @property
     def is_listed(self) -> bool:
         return self.values is not None or self.moves is not None
+
+    @property
+    def skips_values(self) -> bool:
+        """Whether a rule leaves out destinations between others, wherever a row starts.
+
+        Special codes, and steps counted from the old value, are not included.
+        """
+        return self.is_listed or self.grid > 0
 
     @cached_property
     def spacing(self) -> float:

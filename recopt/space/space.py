@@ -51,7 +51,7 @@ class Space:
     rules_about
         For each feature, the rules and the policy's comparisons that name it.
     domains, links, guarded_rows, limits
-        The four primitives that rules compile to.
+        What rules compile to, besides `requirements`, `derived` and `joint_actions`.
     defaults
         Each feature's domain before its rules narrow it.
     followers, linked, follower_columns

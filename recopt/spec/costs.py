@@ -58,8 +58,9 @@ class CostSum(Cost):
 
 
 class WeightedCost(Cost):
-    """A basic cost, with a weight for each feature (1 unless given)."""
+    """A basic cost, with a weight for each feature (`default_weight` unless given)."""
 
+    default_weight = 1.0
     _weights: tuple[tuple[Name, float], ...]
 
     def __init__(self, *, weights: Weights = None) -> None:

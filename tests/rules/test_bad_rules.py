@@ -7,6 +7,8 @@ import pytest
 import recopt as ro
 from recopt import Derived, Link, Round, Together, Wait, new
 from recopt.space.space import Space
+from recopt.spec.base import OneFeatureRule
+from recopt.spec.costs import WeightedCost
 from tests.support import joint
 
 X = joint.table(joint.reference()).assign(job=["clerk", "cook"] * 20)
@@ -106,3 +108,18 @@ def test_rules_that_hold_a_feature_still_get_a_warning(files):
 def test_a_query_whose_derived_column_is_stale_gets_a_warning(files):
     with pytest.warns(ro.RecoptWarning, match="disagrees with 10 of the 10 rows of X"):
         files.problem.replace(rules=[files.ratio]).accepts(files.refused.eval("debt = debt + 1"))
+
+
+def test_a_rule_or_cost_that_recopt_does_not_know_is_never_passed_over():
+    class Never(OneFeatureRule):
+        def __repr__(self):
+            return "Never()"
+
+    class Fee(WeightedCost):
+        pass
+
+    X = pd.DataFrame({"a": range(5)})
+    with pytest.raises(ro.SpecError, match="does not know the rule Never"):
+        ro.Problem(ro.new("a") >= 3, X, rules=[Never("a")])
+    with pytest.raises(ro.SpecError, match="does not know the cost Fee"):
+        ro.Problem(ro.new("a") >= 3, X, cost=Fee())

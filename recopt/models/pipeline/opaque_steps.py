@@ -22,6 +22,7 @@ def through_opaque(step: Any, sample: Any, traces: list[Trace], path: Path) -> l
         raise unreadable_step(step, "is known only by probing, and takes a sparse matrix")
     walk, features = path.walk, [trace.feature for trace in traces]
     if not _meets_only_bins(traces):
+        # A proof through this step must later be confirmed against the step itself.
         walk.unread.append(Stage(step, path.route, traces, {}))
     output = step.transform(copied(sample))
     try:
@@ -29,6 +30,7 @@ def through_opaque(step: Any, sample: Any, traces: list[Trace], path: Path) -> l
     except Exception as error:
         raise unreadable_step(step, f"fails on new combinations of values ({error})") from error
 
+    # An output that mixes features is allowed only if it is a derived feature.
     computed = walk.known.of(step)
     if not computed:
         computed = _stated_columns(step, path, as_pandas(output), found)
@@ -38,6 +40,7 @@ def through_opaque(step: Any, sample: Any, traces: list[Trace], path: Path) -> l
         remedy = about_mixed(step, sample, features, mixed, walk)
         raise unreadable_step(step, f"does not map each column by itself: {remedy}")
 
+    # Every other output follows one feature.
     by_feature: dict[int, list[Trace]] = {}
     for trace in traces:
         by_feature.setdefault(trace.feature, []).append(trace)

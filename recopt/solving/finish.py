@@ -10,6 +10,7 @@ from recopt.problem.verifier import Verification
 from recopt.results.answers import Answers
 from recopt.results.stats import SolveLimit
 from recopt.solving.polish import move_inside_boxes, polish
+from recopt.solving.quick import find_quickly, needs_action_first
 from recopt.solving.sampled_bounds import withdraw_sampled_bounds
 from recopt.solving.statuses import final_answers
 
@@ -18,11 +19,16 @@ def run_route(route: list[Backend], task: Task, scores: Floats) -> Answers:
     """The answers for a task's rows, whose scores before any action are `scores`.
 
     Each backend gets the rows that those before it left open. All results go into `task.known`.
+    An exact route takes the quick step once: before a backend that needs it, or else at the end.
     """
     is_exact = route[-1].exact
     task.known.backend[:] = route[0].name
     on_reading = [backend for backend in route if backend.trusts_reading]  # these come first
+    has_tried_quickly = False
     for backend in route:
+        if needs_action_first(backend, task.compiled):
+            _find_missing_actions(task)
+            has_tried_quickly = True
         at = _open_positions(task)
         if len(at):
             part = task if len(at) == len(task.rows) else task.take(at)
@@ -30,11 +36,20 @@ def run_route(route: list[Backend], task: Task, scores: Floats) -> Answers:
         if is_exact and on_reading and backend is on_reading[-1]:
             # This opens rows again for a backend that asks the models themselves.
             withdraw_sampled_bounds(task)
+    if is_exact and not has_tried_quickly:
+        _find_missing_actions(task)
     if is_exact and not task.first_witness:
         polish(task)
     move_inside_boxes(task)
     withdraw_uncovered(task)
     return final_answers(task, is_exact, scores)
+
+
+def _find_missing_actions(task: Task) -> None:
+    """Take the quick step for the rows that have neither an action nor a proof that none exists."""
+    at = np.flatnonzero(~task.known.found & np.isfinite(task.known.bound))
+    if len(at):
+        find_quickly(task, at)
 
 
 def _open_positions(task: Task) -> Ints:

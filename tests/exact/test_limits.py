@@ -93,10 +93,23 @@ def test_wide_rows_are_listed_in_chunks():
     assert peak < 7**6 * 100 * 8 / 2  # half of one copy of all the points
 
 
+def without_the_quick_step(monkeypatch):
+    monkeypatch.setattr("recopt.solving.finish.find_quickly", lambda task, at: None)
+
+
+@pytest.mark.parametrize("limit", [0.1, 3])
+def test_the_last_quick_try_fits_a_slow_model_into_its_share_of_the_time(monkeypatch, limit):
+    model, problem, row = grid(lambda x: x.sum(axis=1) - 99, 7, 6)
+    model.as_clock(monkeypatch)
+    ro.solve(problem, row, backend="enumerate", time_limit=limit)
+    assert 1000 * limit < model.asked <= 1250 * limit + 150
+
+
 @pytest.mark.parametrize("limit", [0.1, 3, 20])
 def test_enumerate_stops_in_time_with_a_true_bound(monkeypatch, limit):
     model, problem, row = grid(lambda x: x.sum(axis=1) - 29.5, 7, 6)
     model.as_clock(monkeypatch)
+    without_the_quick_step(monkeypatch)
     solution = ro.solve(problem, row, backend="enumerate", time_limit=limit)[0]
     assert (solution.status, solution.reason) == ("unknown", "the time limit was reached")
     assert model.asked <= 1000 * limit + 100
@@ -113,6 +126,7 @@ def test_a_program_is_not_built_past_the_limit(monkeypatch, backend):
     rows, require = [], programs.Program.require
     monkeypatch.setattr(programs.Program, "require", lambda *a, **k: rows.append(require(*a, **k)))
     monkeypatch.setattr(ThreadPool, "now", lambda pool: len(rows) / 1000)
+    without_the_quick_step(monkeypatch)
     solution = ro.solve(problem, row, backend=backend, time_limit=1)[0]
     assert (solution.status, solution.reason) == ("unknown", "the time limit was reached")
     assert len(rows) == pytest.approx(1000, abs=2)

@@ -39,8 +39,8 @@ class GrowingSpheres(Heuristic):
         random = np.random.default_rng([state.task.random_state, 1])
 
         def draw(rows: Ints) -> Floats:
-            steps, levels = _draw(random, state, acts, self.samples)
-            return _in_box(state, state.old[rows], state.low[rows], state.high[rows], steps, levels)
+            steps, levels = draw_steps(random, state, acts, self.samples)
+            return in_box(state, state.old[rows], state.low[rows], state.high[rows], steps, levels)
 
         for rows in climb(state, draw, random):
             branch = state.branch(rows)
@@ -57,7 +57,7 @@ def grow(state: HeuristicState, free: Bools, samples: int) -> None:
         if state.is_late:
             return
         # Drawn even if no row needs them, so that later draws do not depend on the other rows.
-        steps, levels = _draw(random, state, free, samples)
+        steps, levels = draw_steps(random, state, free, samples)
         rows = state.unsolved
         if len(rows) == 0:
             continue
@@ -65,7 +65,7 @@ def grow(state: HeuristicState, free: Bools, samples: int) -> None:
             low, high = state.box(radius * largest_cost[rows], rows)
         else:
             low, high = state.low[rows], state.high[rows]
-        _try(state, rows, _in_box(state, state.old[rows], low, high, steps, levels))
+        _try(state, rows, in_box(state, state.old[rows], low, high, steps, levels))
     _improve(state, free, samples, random)
 
 
@@ -74,7 +74,7 @@ def _improve(state: HeuristicState, free: Bools, samples: int, random: np.random
     for size in _PERTURBATIONS:
         if state.is_late:
             return
-        steps, levels = _draw(random, state, free, samples // 2 + 1)
+        steps, levels = draw_steps(random, state, free, samples // 2 + 1)
         kept = random.uniform(1 - 2 * size, 1.0, (len(steps), 1))
         rows = state.improvable_with_point
         if len(rows):
@@ -93,7 +93,7 @@ def _largest_move_cost(state: HeuristicState, free: Bools) -> Floats:
     return most
 
 
-def _draw(
+def draw_steps(
     random: np.random.Generator, state: HeuristicState, free: Bools, samples: int
 ) -> tuple[Floats, Floats]:
     """Random steps from -1 to 1, and random levels for categories. Both are (samples, features).
@@ -115,7 +115,7 @@ def _draw(
     return steps * moves, np.floor(random.random(shape) * level_counts)
 
 
-def _in_box(
+def in_box(
     state: HeuristicState, old: Floats, low: Floats, high: Floats, steps: Floats, levels: Floats
 ) -> Floats:
     """Proposals, (rows, samples, features), that go `steps` of the way to an end of each box.

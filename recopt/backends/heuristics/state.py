@@ -144,11 +144,9 @@ class HeuristicState:
         accepted[accepted] = self.accepts(owner[accepted], points[accepted])
         if self.requirement is not None:
             accepted[accepted] = self.requirement(points[accepted])
-        at = np.flatnonzero(accepted)
-        at = at[self._keep(owner[at], points[at], cost[at])]
         if proposals is None:
             proposals = points
-        self.proposals[owner[at]] = proposals[at]
+        self.keep(owner[accepted], points[accepted], proposals[accepted], cost[accepted])
         return accepted
 
     def accepts(self, owner: Ints, points: Floats) -> Bools:
@@ -201,15 +199,18 @@ class HeuristicState:
     def adopt(self, rows: Ints, branch: HeuristicState) -> None:
         """Take over what a branch found, where it is cheaper."""
         at = np.flatnonzero(branch.cost < self.cost[rows])
-        at = at[self._keep(rows[at], branch.points[at], branch.cost[at])]
-        self.proposals[rows[at]] = branch.proposals[at]
+        at = at[self.keep(rows[at], branch.points[at], branch.proposals[at], branch.cost[at])]
         self.followed[rows[at]] = branch.followed[at]
 
-    def _keep(self, owner: Ints, points: Floats, cost: Floats) -> Ints:
-        """Store each row's cheapest point, unless its best is cheaper. Returns their positions."""
+    def keep(self, owner: Ints, points: Floats, proposals: Floats, cost: Floats) -> Ints:
+        """Store each row's cheapest of some accepted points, unless its best is cheaper.
+
+        Returns the positions of those that were stored.
+        """
         order = np.argsort(cost, kind="stable")
         best = order[np.unique(owner[order], return_index=True)[1]]
         best = best[cost[best] <= self.cost[owner[best]]]
         self.points[owner[best]] = points[best]
+        self.proposals[owner[best]] = proposals[best]
         self.cost[owner[best]] = cost[best]
         return best

@@ -17,6 +17,7 @@ one variable takes several columns.
     formula        "and" and "or"
     activities     each constraint as a linear inequality
     trees, networks, products    the encodings of these
+    splits         the branches of a forest that are within the cost cutoff
     program        columns, linear constraints and cones
     solvers        one adapter for each solver library
 """

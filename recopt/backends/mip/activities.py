@@ -10,6 +10,7 @@ from recopt.backends.mip.networks import network_score
 from recopt.backends.mip.objective import Objective
 from recopt.backends.mip.pieces import Enclosure, enclose
 from recopt.backends.mip.program import Linear, Ranged, total
+from recopt.backends.mip.splits import AffordableSplits
 from recopt.backends.mip.trees import TreeLeaves
 from recopt.backends.mip.variables import PieceChoice
 from recopt.ir.constraints import Constraint
@@ -65,8 +66,7 @@ class Activities:
     def trees(self, forest: Forest) -> TreeLeaves:
         """The columns for a forest's leaves, which are added on first use."""
         if id(forest) not in self._trees:
-            self._trees[id(forest)] = TreeLeaves(
-                self.program,
+            splits = AffordableSplits(
                 forest,
                 old=self.row.features,
                 choices=self.box.features,
@@ -74,6 +74,7 @@ class Activities:
                 cost_cutoff=self.box.cost_cutoff,
                 limits=self.row.limits,
             )
+            self._trees[id(forest)] = TreeLeaves(self.program, splits)
         return self._trees[id(forest)]
 
     def enclosure(self, network: Network, i: int, piece: int) -> Enclosure:

@@ -72,8 +72,7 @@ class ORTools(ProgramBackend):
         return unprogrammable(compiled)
 
     def solve_program(self, program: Program, seconds: float, watch: Watch) -> SolverResult:
-        has_trees = ColumnType.IMPLIED in program.column_types
-        suits_cp_sat = has_trees and not program.has_real_features and not program.cones
+        suits_cp_sat = program.has_trees and not program.has_real_features and not program.cones
         if self.solver == "cp-sat" or (self.solver is None and suits_cp_sat):
             return cp_sat.solve(program, seconds, watch)
         return scip.solve(program, seconds, watch)

@@ -114,6 +114,8 @@ class Program:
         Whether a constraint was required that can never hold.
     has_real_features
         Whether some real columns are more than bookkeeping, which makes CP-SAT a poor choice.
+    has_trees
+        Whether some tree can reach more than one leaf. Solvers have settings of their own for that.
     """
 
     lower: list[float] = field(default_factory=list)
@@ -124,6 +126,7 @@ class Program:
     objective: Linear = field(default_factory=Linear)
     is_contradictory: bool = False
     has_real_features: bool = False
+    has_trees: bool = False
     deadline: Deadline = field(default_factory=lambda: Deadline(np.inf))
 
     def add_column(

@@ -94,7 +94,9 @@ class PieceChoice:
 
     def indicator(self, is_among: Bools) -> Linear:
         """1 if the chosen piece is one of those that `is_among` marks."""
-        return self.piecewise(is_among.astype(np.float64))
+        steps = np.diff(is_among.astype(np.float64), prepend=0.0)
+        edges = np.flatnonzero(steps)
+        return weighted(steps[edges], [self.from_on[p] for p in edges])
 
     def ranged(self, start: Floats, end: Floats | None = None) -> Ranged:
         """The function that runs straight from ``start[p]`` to ``end[p]`` on piece p."""

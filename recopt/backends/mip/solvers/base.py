@@ -13,8 +13,6 @@ from recopt.deadline import OutOfTime
 from recopt.errors import UnsupportedError
 from recopt.numerics import Floats
 
-HIGHS_HAS_SOLUTION = 2  # a value of HiGHS's `primal_solution_status`
-
 # Given a function that stops a solver, a context during which an interrupt calls it.
 Watch = Callable[[Callable[[], Any]], AbstractContextManager[Any]]
 
@@ -48,11 +46,6 @@ Solver = Callable[[Program, float, Watch], SolverResult]
 
 def infeasible(nodes: int = 0, iterations: int = 0) -> SolverResult:
     return SolverResult(None, np.inf, is_finished=True, nodes=nodes, iterations=iterations)
-
-
-def highs_effort(info: Any) -> tuple[int, int]:
-    """The nodes and the iterations. HiGHS counts -1 for what it did not use."""
-    return max(info.mip_node_count, 0), max(info.simplex_iteration_count, 0)
 
 
 def unwatched(stop: Callable[[], Any]) -> AbstractContextManager[None]:

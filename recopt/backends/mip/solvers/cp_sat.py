@@ -15,6 +15,7 @@ _REAL_STEPS = 2**26  # into which the range of a real column is divided
 _SUM_BITS = 40  # the least precision of a scaled sum
 _MOST_SUM_BITS = 58  # CP-SAT refuses a sum that may overflow 64 bits
 _WIDEST_SIDE = 2**61
+_ROOT_ITERATIONS = 100_000  # enough to solve the first relaxation before any branching
 
 
 class _WholeSum(NamedTuple):
@@ -64,7 +65,7 @@ def solve(program: Program, seconds: float, watch: Watch) -> SolverResult:
         model.minimize(expression(objective))
 
     solver = cp_model.CpSolver()
-    _configure(solver.parameters, deadline.left())
+    _configure(solver.parameters, program, deadline.left())
     with watch(solver.stop_search):
         status = solver.solve(model)
     if status == cp_model.MODEL_INVALID:
@@ -87,13 +88,19 @@ def solve(program: Program, seconds: float, watch: Watch) -> SolverResult:
     )
 
 
-def _configure(parameters: Any, seconds: float) -> None:
+def _configure(parameters: Any, program: Program, seconds: float) -> None:
     parameters.num_workers = 1
     parameters.max_time_in_seconds = seconds
     parameters.absolute_gap_limit = parameters.relative_gap_limit = 0.0
     parameters.catch_sigint_signal = False  # its handler replaces Python's, and aborts in threads
     parameters.linearization_level = 2
     parameters.cp_model_presolve = False  # with large coefficients it has cut off the optimum
+    if program.has_trees:  # their relaxation is tight, so branching is the quickest way on
+        parameters.cut_level = 0
+        parameters.cp_model_probing_level = 0
+        parameters.symmetry_level = 0
+        parameters.use_sat_inprocessing = False
+        parameters.root_lp_iterations = _ROOT_ITERATIONS
 
 
 class _ColumnGrid:

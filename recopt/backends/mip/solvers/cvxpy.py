@@ -8,14 +8,8 @@ import numpy as np
 import scipy.sparse
 
 from recopt.backends.mip.program import ColumnType, LinearConstraint, Program
-from recopt.backends.mip.solvers.base import (
-    HIGHS_HAS_SOLUTION,
-    SolverResult,
-    Watch,
-    highs_effort,
-    infeasible,
-    load,
-)
+from recopt.backends.mip.solvers import highs
+from recopt.backends.mip.solvers.base import SolverResult, Watch, infeasible, load
 from recopt.deadline import Deadline
 from recopt.errors import SpecError
 from recopt.spec.arguments import suggestion
@@ -44,7 +38,7 @@ def solve(
         objective = cvxpy.Minimize(shrink * costs @ columns)
         problem = cvxpy.Problem(objective, _constraints(cvxpy, program, columns))
         try:
-            problem.solve(solver=solver, **_options(solver, deadline.left()))
+            problem.solve(solver=solver, **_options(solver, program, deadline.left()))
         except cvxpy.SolverError as error:
             if "MIP" in str(error) or "cannot solve" in str(error):
                 raise SpecError(
@@ -58,7 +52,7 @@ def solve(
         return infeasible(nodes, iterations)
     solution = columns.value
     if solution is not None and solver == "HIGHS":
-        has_solution = stats.extra_stats.primal_solution_status == HIGHS_HAS_SOLUTION
+        has_solution = stats.extra_stats.primal_solution_status == highs.HAS_SOLUTION
         solution = solution if has_solution else None
     bound = -np.inf
     is_nearly_optimal = problem.status == cvxpy.OPTIMAL_INACCURATE and solver == "CLARABEL"
@@ -80,7 +74,7 @@ def checked_solver(name: str) -> str:
 def _effort(stats: Any) -> tuple[int, int]:
     """The nodes and the iterations."""
     if hasattr(stats.extra_stats, "mip_node_count"):
-        return highs_effort(stats.extra_stats)
+        return highs.effort(stats.extra_stats)
     return 0, stats.num_iters or 0
 
 
@@ -122,7 +116,7 @@ def _matrix(constraints: list[LinearConstraint], column_count: int) -> Any:
     return scipy.sparse.csr_array((coefficients, (constraint_indices, column_indices)), shape=shape)
 
 
-def _options(solver: str, seconds: float) -> dict[str, Any]:
+def _options(solver: str, program: Program, seconds: float) -> dict[str, Any]:
     conic_tolerance = SOLVER_FEASIBILITY / 10
     options: dict[str, dict[str, Any]] = {
         "CLARABEL": {
@@ -134,14 +128,7 @@ def _options(solver: str, seconds: float) -> dict[str, Any]:
             "reduced_tol_gap_rel": CLARABEL_REDUCED_ACCURACY,
             "reduced_tol_feas": CLARABEL_REDUCED_ACCURACY,
         },
-        "HIGHS": {
-            "time_limit": seconds,
-            "mip_rel_gap": 0,
-            "mip_abs_gap": 0,
-            "presolve": "off",
-            "mip_feasibility_tolerance": SOLVER_FEASIBILITY,
-            "primal_feasibility_tolerance": SOLVER_FEASIBILITY,
-        },
+        "HIGHS": highs.options(program, seconds),
         "SCS": {"time_limit_secs": seconds, "eps_abs": conic_tolerance, "eps_rel": conic_tolerance},
     }
     return options[solver]

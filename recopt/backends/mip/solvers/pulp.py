@@ -3,23 +3,18 @@
 import copy
 import time
 import warnings
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from recopt.backends.mip.program import ColumnType, Program
-from recopt.backends.mip.solvers.base import (
-    HIGHS_HAS_SOLUTION,
-    SolverResult,
-    Watch,
-    highs_effort,
-    infeasible,
-    load,
-)
+from recopt.backends.mip.solvers import highs
+from recopt.backends.mip.solvers.base import SolverResult, Watch, infeasible, load
 from recopt.deadline import Deadline
 from recopt.errors import SpecError
 from recopt.spec.arguments import suggestion
-from recopt.tolerances import SOLVER_FEASIBILITY, UNKNOWN_SOLVER_ERROR
+from recopt.tolerances import UNKNOWN_SOLVER_ERROR
 
 _OPTIMAL, _FEASIBLE, _INFEASIBLE = 1, 2, -1  # PuLP 3's status codes
 
@@ -40,11 +35,11 @@ def solve(program: Program, seconds: float, watch: Watch, solver: Any = None) ->
 
     started = time.perf_counter()
     seconds = deadline.left()
-    returned = problem.solve(_configured(pulp, solver, seconds))
+    returned = problem.solve(_configured(pulp, solver, program, seconds))
     is_highs = hasattr(getattr(problem, "solverModel", None), "getModelStatus")
     if is_highs:
         ending = _highs_ending(problem.solverModel, ColumnType.WHOLE in program.column_types)
-        nodes, iterations = highs_effort(problem.solverModel.getInfo())
+        nodes, iterations = highs.effort(problem.solverModel.getInfo())
     else:
         ending = _other_ending(problem, returned, in_time=time.perf_counter() - started < seconds)
         nodes, iterations = 0, 0
@@ -84,8 +79,12 @@ def _pulp_problem(
         low, high = program.lower[k], program.upper[k]
         columns.append(problem.add_variable(f"v{k:07}", low, high, category))
 
+    @cache  # PuLP multiplies slowly, and most terms recur
+    def term(k: int, coefficient: float) -> Any:
+        return coefficient * columns[k]
+
     def expression(terms: dict[int, float]) -> Any:
-        return pulp.lpSum([coefficient * columns[k] for k, coefficient in terms.items()])
+        return pulp.lpSum([term(k, coefficient) for k, coefficient in terms.items()])
 
     problem += expression(objective or {0: 0.0})
     for terms, low, high in deadline.during(program.scaled_constraints()):
@@ -98,18 +97,10 @@ def _pulp_problem(
     return problem, columns
 
 
-def _configured(pulp: Any, solver: Any, seconds: float) -> Any:
+def _configured(pulp: Any, solver: Any, program: Program, seconds: float) -> Any:
     """A copy of the solver with this call's time limit and no gap, whatever it was given."""
     if solver is None or isinstance(solver, pulp.HiGHS):
-        return pulp.HiGHS(
-            msg=False,
-            gapRel=0,
-            gapAbs=0,
-            presolve="off",  # at these tolerances it has cut off the optimum
-            timeLimit=seconds,
-            mip_feasibility_tolerance=SOLVER_FEASIBILITY,
-            primal_feasibility_tolerance=SOLVER_FEASIBILITY,
-        )
+        return pulp.HiGHS(msg=False, **highs.options(program, seconds))
     solver = copy.copy(solver)
     solver.timeLimit = seconds
     solver.mip = True
@@ -117,9 +108,9 @@ def _configured(pulp: Any, solver: Any, seconds: float) -> Any:
     return solver
 
 
-def _highs_ending(highs: Any, has_integers: bool) -> _PulpEnding:
+def _highs_ending(model: Any, has_integers: bool) -> _PulpEnding:
     """PuLP 3 calls a time limit "Optimal", so ask HiGHS itself."""
-    status, info = highs.getModelStatus().name, highs.getInfo()
+    status, info = model.getModelStatus().name, model.getInfo()
     if status in ("kInfeasible", "kUnboundedOrInfeasible"):
         return _PulpEnding("infeasible", False, np.inf)
     bound = -np.inf
@@ -127,7 +118,7 @@ def _highs_ending(highs: Any, has_integers: bool) -> _PulpEnding:
         bound = info.mip_dual_bound
     elif status == "kOptimal":
         bound = info.objective_function_value
-    has_solution = info.primal_solution_status == HIGHS_HAS_SOLUTION
+    has_solution = info.primal_solution_status == highs.HAS_SOLUTION
     return _PulpEnding("time limit" if status == "kTimeLimit" else "done", has_solution, bound)
 
 

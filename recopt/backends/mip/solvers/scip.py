@@ -10,6 +10,8 @@ from recopt.backends.mip.solvers.base import SolverResult, Watch, infeasible, lo
 from recopt.deadline import Deadline
 from recopt.tolerances import SCIP_CONE_GAP, SOLVER_FEASIBILITY
 
+_FIRST_PRIORITY = 100_000  # above that of every other branching rule
+
 
 def solve(program: Program, seconds: float, watch: Watch) -> SolverResult:
     mathopt = load("ortools.math_opt.python.mathopt")
@@ -53,6 +55,10 @@ def _parameters(mathopt: Any, program: Program, objective_factor: float, seconds
     else:  # on programs this small, rounds of cuts cost more than the nodes that they save
         parameters.gscip.int_params["separating/maxroundsroot"] = 2
         parameters.gscip.int_params["separating/maxrounds"] = 0
+        if program.has_trees:  # their relaxation is tight, so plain branching is quickest
+            parameters.gscip.int_params["separating/maxroundsroot"] = 0
+            parameters.gscip.int_params["branching/pscost/priority"] = _FIRST_PRIORITY
+            parameters.gscip.heuristics = parameters.gscip.OFF
     return parameters
 
 

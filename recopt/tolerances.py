@@ -217,6 +217,11 @@ SEGMENT_CUTOFF_FACTOR = 1 + 1e-14
 HIGHEST_COST_FACTOR = 1 + 1e-9
 # The violation of a point that only a no-good cut excludes: positive, and less than any other.
 NO_GOOD_VIOLATION = 1e-200
+# With both sets of kernels, an action is cheaper only if it saves this share. It is above
+# JOINT_SEARCH_GAP, so that a box's own bound rules the box out once its optimum is known.
+MIXED_SEARCH_GAP = 2e-7
+# Each part of a network's over-estimate is raised by this share of its size, for rounding.
+ESTIMATE_NOISE = 1e-11
 
 
 # Programs and solvers

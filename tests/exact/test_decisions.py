@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import recopt as ro
 from tests.support.decisions import random_joint_rules, random_policy
-from tests.support.models import NETWORKS, TREES
+from tests.support.models import NETWORKS
 from tests.support.seeds import seeds
 
 TIME_LIMIT = 600
@@ -28,9 +28,8 @@ def takes(backend, drawn):
     kinds = {type(part) for _, part in drawn.cost.parts}
     if backend == "search":
         has_network = bool({*drawn.families} & {*NETWORKS})
-        is_mixed = bool({*drawn.families} & {*TREES}) or (ro.L2 in kinds and len(kinds) > 1)
-        is_derived = "q" in drawn.table.data or bool(drawn.case.names)
-        return ro.Mahalanobis not in kinds and not (has_network and (is_mixed or is_derived))
+        is_l2_plus_another = ro.L2 in kinds and len(kinds) > 1
+        return ro.Mahalanobis not in kinds and not (has_network and is_l2_plus_another)
     if backend == "cvxpy":
         return kinds <= {ro.L1, ro.L2, ro.LInf, ro.Mahalanobis, ro.Hinge}
     return backend != "pulp" or not kinds & {ro.L2, ro.Mahalanobis}

@@ -10,7 +10,6 @@ from itertools import count, product
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -173,15 +172,10 @@ def test_a_row_that_runs_out_of_time_says_so_and_has_a_true_bound():
     [
         ({"cost": ro.L2() + ro.L1()}, "L2 plus another cost"),
         ({"rules": [ro.Bounds("a", 0, None)]}, "open bound"),
-        ({"rules": [ro.Derived("sum", ro.new("a") + ro.new("b"))]}, "Derived"),
-        ({"forest": True}, "beside trees"),
     ],
 )
 def test_what_the_search_declines_goes_to_a_solver(changes, words):
     policy, changes = ro.Accepts(on_grid("plain"), True), {"cost": ro.L1()} | changes
-    if changes.pop("forest", False):
-        forest = RandomForestClassifier(2, max_depth=2, random_state=0).fit(GRID, GRID.b > 1)
-        policy = ro.AllOf(policy, ro.Accepts(forest, True))
     problem = ro.Problem(policy, GRID, **changes)
     row = GRID[~problem.accepts(GRID)][:1]
     with pytest.raises(ro.UnsupportedError, match=f"{words}.*These would do: ortools"):

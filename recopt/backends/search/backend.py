@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from recopt.backends.base import Backend, BackendResult, Task, unreadable
+from recopt.backends.search.mixed.formula import count_cases
+from recopt.ir.decision import decision_of
 from recopt.models.structures.network import Network
 from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
@@ -14,6 +16,7 @@ from recopt.space.space import Space
 # The kernels' linear programs are dense, which limits their size.
 _MOST_AMOUNTS = 300
 _MOST_RELU_VARIABLES = 1_500
+_MOST_CASES = 1_000  # each is searched by itself
 
 
 class Search(Backend):
@@ -39,8 +42,19 @@ class Search(Backend):
         return None
 
     def row_obstacle(self, compiled: Compiled, rows: Floats, cost_cutoff: float) -> str | None:
-        if _relu_networks(compiled) and np.isinf(reach(compiled.space, rows, cost_cutoff)).any():
+        if not _relu_networks(compiled):
+            return None
+        low, high = reach(compiled.space, rows, cost_cutoff)
+        if np.isinf([low, high]).any():
             return "it does not take a ReLU network with an open bound; give Bounds or a budget"
+        auxiliary = decision_of(compiled).auxiliary
+        results = [each.variable for each in auxiliary.definitions if each.operation != "linear"]
+        old, low, high = (each[:, results] for each in auxiliary.extended(rows, low, high))
+        if np.isinf([low, high]).any() or (np.isnan(old) & ~np.isnan(low)).any():
+            return (
+                "it does not take a ReLU network with a Derived formula that is unbounded, "
+                "or that may go from missing to a value"
+            )
         return None
 
     def run(self, task: Task) -> BackendResult:
@@ -118,15 +132,13 @@ def _count_variables(network: Network, movable: Bools) -> int:
 def _relu_obstacle(compiled: Compiled) -> str | None:
     """What the network kernels cannot take, as the end of a sentence; or None."""
     space = compiled.space
-    if not all(isinstance(part, Network) for part in _parts(compiled)):
-        return "beside trees"
     if any(model.has_curve_sum for model in compiled.models):
-        return "within a softmax, a calibrated mean or a vote"
-    if any(space.movable[i] for i in space.derived):
-        return "with Derived"
+        return "within or beside a softmax, a calibrated mean or a vote"
     if not space.cost.is_linear and len(space.cost.terms) > 1:
         return "under L2 plus another cost"
     size = sum(_count_variables(network, space.movable) for network in _relu_networks(compiled))
     if size > _MOST_RELU_VARIABLES:
         return f"with more than {_MOST_RELU_VARIABLES:,} units and inputs that can move"
+    if count_cases(decision_of(compiled).formula) > _MOST_CASES:
+        return f"beside trees that can be chosen among in more than {_MOST_CASES:,} ways"
     return None

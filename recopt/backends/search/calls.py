@@ -84,23 +84,14 @@ def run_kernels(
     relaxation: Relaxation, kernel_input: KernelInput, pool: ThreadPool, advance: bool = False
 ) -> KernelOutput:
     """Answer a question. With `advance`, its rows count toward the progress bar."""
-    call = _KernelCall(relaxation, kernel_input, pool.clock)
-    kernel: Any = solve_rows
-    if relaxation.arrays.networks is not None:
-        kernel, name = solve_network_rows, "the network search"
-    elif relaxation.arrays.is_joint:
-        name = "the search across features"
-    else:
-        name = "the tree search"
-    started = time.perf_counter()
-    prepare(kernel, f"{name} (about a minute)", lambda: call.arguments(slice(0)))
-    pool.compiling += time.perf_counter() - started
-
+    networks = None if relaxation.arrays.networks is None else NetworkRows(relaxation)
+    call = KernelCall(relaxation, kernel_input, pool.clock, networks)
+    call.prepare(pool)
     seconds = np.zeros(len(kernel_input.rows))
 
     def solve_block(block: slice) -> None:
         started = time.perf_counter()
-        kernel(*call.arguments(block))
+        call.solve(block)
         # The kernels cannot read the time, so the rows share the block's by their work.
         work = call.results.summary["work"][block] + 1
         seconds[block] = (time.perf_counter() - started) * work / work.sum()
@@ -118,14 +109,20 @@ def _blocks(count: int, threads: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
-class _KernelCall:
+class KernelCall:
     """The kernels' arguments for one question, and the arrays that they write the answer to.
 
     A block is a slice of the question's rows. It gets its own copy of all scratch space, so that
-    blocks can run at the same time.
+    blocks can run at the same time. With `networks` the call is to the network kernels.
     """
 
-    def __init__(self, relaxation: Relaxation, kernel_input: KernelInput, clock: Floats) -> None:
+    def __init__(
+        self,
+        relaxation: Relaxation,
+        kernel_input: KernelInput,
+        clock: Floats,
+        networks: NetworkRows | None,
+    ) -> None:
         arrays = relaxation.arrays
         self.relaxation = relaxation
         self.arrays = arrays
@@ -143,7 +140,23 @@ class _KernelCall:
         )
         self.results.summary["cost"] = np.inf
         self.offsets = np.zeros(self.results.points.shape) if arrays.is_joint else None
-        self.networks = None if arrays.networks is None else NetworkRows(relaxation)
+        self.networks = networks
+        self.kernel: Any = solve_rows if networks is None else solve_network_rows
+
+    def prepare(self, pool: ThreadPool) -> None:
+        """Load or compile the kernels. No row is charged for that time."""
+        if self.networks is not None:
+            name = "the network search"
+        elif self.arrays.is_joint:
+            name = "the search across features"
+        else:
+            name = "the tree search"
+        started = time.perf_counter()
+        prepare(self.kernel, f"{name} (about a minute)", lambda: self.arguments(slice(0)))
+        pool.compiling += time.perf_counter() - started
+
+    def solve(self, block: slice) -> None:
+        self.kernel(*self.arguments(block))
 
     def arguments(self, block: slice) -> tuple[Any, ...]:
         """For `solve_rows`, or for `solve_network_rows` if there is a ReLU network."""
@@ -233,7 +246,8 @@ class _KernelCall:
                     owners.append(t)
                     lines.append([*no_good.leaves, *self._pieces_at(row, no_good.values)])
             first_no_good.append(len(lines))
-        width = len(self.arrays.trees.roots) + len(self.relaxation.pieces)
+        tree_count = len(self.arrays.trees.roots) if self.networks is None else 0
+        width = tree_count + len(self.relaxation.pieces)
         return Goals(
             constraints=self.arrays.records.copy(),
             rhs=rhs,

@@ -17,6 +17,7 @@ from recopt.backends.no_good import NoGood
 from recopt.backends.search.calls import KernelInput, KernelOutput, run_kernels
 from recopt.backends.search.checkers import Checker
 from recopt.backends.search.kernels.common import ANYTHING
+from recopt.backends.search.mixed.branch import run_mixed
 from recopt.backends.search.refine import SearchRefinements, finer_cuts, isolating_cuts
 from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.search.relaxers import Relaxer
@@ -90,7 +91,8 @@ class SearchRun:
         self.space = self.arrays.decision.space
         self.cost = np.full(len(request.rows), np.inf)
         self.last_tried: Floats | None = None
-        self._is_curved = np.array(
+        self._run_kernels = run_mixed if self.arrays.is_mixed else run_kernels
+        self._is_curved = self.arrays.is_factor | np.array(
             [variable.shape is Shape.CURVED for variable in self.arrays.decision.variables]
         )
 
@@ -114,7 +116,7 @@ class SearchRun:
                 relaxation = self._relaxation(portion)
                 kernel_input = self._kernel_input(portion, np.arange(len(portion)))
                 without_time_to_branch = replace(kernel_input, seconds=np.zeros(len(portion)))
-                output = run_kernels(relaxation, without_time_to_branch, pool)
+                output = self._run_kernels(relaxation, without_time_to_branch, pool)
                 self._count_effort(portion, output)
                 self._keep_sure(relaxation, portion, output)
                 pool.advance(int(self.result.found[portion].sum()))
@@ -154,7 +156,7 @@ class SearchRun:
         relaxation = self._relaxation(positions)
         kernel_input = self._kernel_input(positions, np.arange(len(positions)))
         is_first = number == 0  # a row counts toward the progress bar once
-        output = run_kernels(relaxation, kernel_input, self.request.pool, is_first)
+        output = self._run_kernels(relaxation, kernel_input, self.request.pool, is_first)
         self._count_effort(positions, output)
         self._raise_bounds(positions, output.bound, kernel_input.cost_cutoffs)
         passed = self._verify_optima(relaxation, positions, output)
@@ -277,6 +279,8 @@ class SearchRun:
         """Which points have a value at which a line only approximates a term, or a sum rounds."""
         if relaxation.joint is None or output.offsets is None:
             return np.zeros(len(output.cost), dtype=bool)
+        if self.arrays.has_arithmetic:  # the network kernels' derived values are not computed ones
+            return np.ones(len(output.cost), dtype=bool)
         is_wide = np.take_along_axis(relaxation.joint.pieces["length"], output.pieces, axis=1) > 0
         is_inner_fraction = (output.offsets > 0) & (output.values % 1 != 0)
         return (is_wide & (self._is_curved | is_inner_fraction)).any(axis=1)
@@ -315,7 +319,7 @@ class SearchRun:
             return passed
         kernel_input = self._kernel_input(positions, among)
         kernel_input = replace(kernel_input, tightening=tightening, pieces=pieces)
-        output = run_kernels(relaxation, kernel_input, request.pool)
+        output = self._run_kernels(relaxation, kernel_input, request.pool)
         self._count_effort(asked, output)
         is_found = np.isfinite(output.cost)
         passed[is_found] = self._check(asked[is_found], output.values[is_found])

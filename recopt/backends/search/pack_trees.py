@@ -11,6 +11,7 @@ from recopt.backends.search.kernels.trees import joint, layout
 from recopt.backends.search.kernels.trees.evaluate import PENDING
 from recopt.backends.search.kernels.trees.layout import LiveTrees, Predicates, Trees
 from recopt.backends.search.kernels.trees.sides import LEFT_RUN, RUNNING_MINIMUM, Sides
+from recopt.backends.search.mixed.formula import has_arithmetic, is_mixed, with_estimate_slots
 from recopt.backends.search.pack_networks import NetworkArrays
 from recopt.backends.search.whole import whole_trees
 from recopt.data.sampling import subsample
@@ -50,6 +51,10 @@ class DecisionArrays:
         terms in that order.
     is_joint
         Whether there is more to the decision than trees that must all accept.
+    is_mixed, has_arithmetic
+        Whether it takes both sets of kernels, and whether a `Derived` feature is a reason for that.
+    is_factor
+        By variable, whether it is a factor of a product that the network kernels only enclose.
     first_cell
         The cells of all variables are numbered through. Variable i's start at ``first_cell[i]``.
     spans, scales
@@ -65,6 +70,11 @@ class DecisionArrays:
         self.decision = decision
         definitions = decision.auxiliary.definitions
         self.filters, formula = _without_filters(decision)
+        self.is_mixed = is_mixed(decision)
+        self.has_arithmetic = self.is_mixed and has_arithmetic(decision)
+        if self.is_mixed:
+            formula = with_estimate_slots(decision, formula)
+        self.formula = formula
         self.is_joint = not all(
             isinstance(part, Constraint) and part.forest is not None for part in formula.parts
         )
@@ -86,6 +96,10 @@ class DecisionArrays:
         self.shifts = np.where(self._has_trees, 0.0, self.records["constant"])
         self.records["constant"] -= self.shifts
         self.definitions = _definitions(definitions, self.constraints)
+        self.is_factor = np.zeros(len(decision.variables), dtype=bool)
+        for constraint in self.constraints:
+            if constraint.is_product and self.is_mixed:
+                self.is_factor[[term.variable for term in constraint.terms[1:]]] = True
         self.networks = None
         if any(constraint.is_relu for constraint in self.constraints):
             self.networks = NetworkArrays(decision, self.constraints, self.clauses)

@@ -110,6 +110,8 @@ def _has_curved_term(relaxation: Relaxation, row: int, i: int, low: float, high:
     short to keep an action clear of the step.
     """
     arrays = relaxation.arrays
+    if arrays.is_factor[i]:
+        return True
     if arrays.decision.variables[i].shape is not Shape.CURVED:
         return False
     if arrays.networks is not None:  # a network's curved inputs are not among the terms

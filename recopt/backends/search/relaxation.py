@@ -27,7 +27,7 @@ from recopt.space.domains import Domain
 from recopt.tolerances import LATTICE_SCORE_ERROR
 
 _KINDS = {"sum": layout.SUM, "max": layout.MAX, "root": layout.ROOT}
-_OUT_OF_REACH = 1e200  # stands in for an infinite right-hand side
+OUT_OF_REACH = 1e200  # stands in for an infinite right-hand side
 _FEW_ROWS = 32  # for more, it pays to charge each variable alone, and once for each old value
 
 # A score is on the lattice if it is a moderate multiple of the unit, apart from our own rounding.
@@ -244,7 +244,7 @@ class Relaxation:
             if linear is not None and linear.is_exact and linear.usual_error < LATTICE_SCORE_ERROR:
                 stated = self._without_doubt_on_lattice(t, stated)
             for name, values in stated._asdict().items():
-                rhs[name][:, t] = np.clip(values - arrays.shifts[t], -_OUT_OF_REACH, _OUT_OF_REACH)
+                rhs[name][:, t] = np.clip(values - arrays.shifts[t], -OUT_OF_REACH, OUT_OF_REACH)
         return rhs
 
     def _without_doubt_on_lattice(self, t: int, rhs: RightHandSide) -> RightHandSide:

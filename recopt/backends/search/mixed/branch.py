@@ -1,0 +1,308 @@
+"""Best-first branch and bound over the boxes of one row's pieces.
+
+At a node, the tree kernels find the cheapest point that the trees and the networks' over-estimates
+accept, and the network kernels the cheapest that the networks accept. Both are bounds. If the trees
+accept the second point too, the node is finished. Otherwise the box is split between the two
+points, which ends at the latest when each variable has one piece left.
+"""
+
+import heapq
+import time
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from recopt.backends.search.calls import KernelCall, KernelInput, KernelOutput
+from recopt.backends.search.mixed.box import AffordableBox
+from recopt.backends.search.mixed.engines import Engines, RowEngines
+from recopt.backends.search.mixed.formula import cases
+from recopt.backends.search.mixed.products import loose_factors
+from recopt.backends.search.relaxation import Relaxation
+from recopt.backends.threads import ThreadPool
+from recopt.numerics import Bools, Floats, Ints
+from recopt.tolerances import MIXED_SEARCH_GAP
+
+_SHARE_FOR_A_CALL = 1 / 3  # of the time that is left, so that one hard box does not take it all
+_SHARE_FOR_SEARCH = 0.95  # the rest is for moving an action clear of rounding
+_DIVES_WITHOUT_ACTION = 4
+CUT_AT = 0.5
+
+
+def run_mixed(
+    relaxation: Relaxation, kernel_input: KernelInput, pool: ThreadPool, advance: bool = False
+) -> KernelOutput:
+    """What `run_kernels` does, for a decision that neither set of kernels takes alone."""
+    engines = Engines(relaxation, pool.clock)
+    answers = KernelCall(relaxation, kernel_input, pool.clock, networks=None)
+    answers.prepare(pool)
+    KernelCall(relaxation, kernel_input, pool.clock, engines.networks).prepare(pool)
+    output = answers.output(seconds=np.zeros(len(kernel_input.rows)))  # blank so far
+    arrays = relaxation.arrays
+    dropped_by_case = [
+        np.array([constraint in dropped for constraint in arrays.constraints])
+        for dropped in cases(arrays.formula)
+    ]
+
+    def solve_row(k: int) -> None:
+        started = time.perf_counter()
+        question = replace(
+            kernel_input,
+            rows=kernel_input.rows[[k]],
+            cost_cutoffs=kernel_input.cost_cutoffs[[k]],
+            seconds=kernel_input.seconds[[k]],
+            no_goods=[kernel_input.no_goods[k]],
+            pieces=None if kernel_input.pieces is None else kernel_input.pieces[[k]],
+        )
+        search = _RowSearch(RowEngines(engines, question), pool)
+        search.run(dropped_by_case)
+        search.write(output, k)
+        output.seconds[k] = time.perf_counter() - started
+        if advance:
+            pool.advance(1)
+
+    pool.map(solve_row, range(len(kernel_input.rows)))
+    return output
+
+
+@dataclass(order=True)
+class _Node:
+    """A `box` in one case of the formula, in which no accepted point costs less than `bound`.
+
+    Attributes
+    ----------
+    references
+        The tree kernels' points in the boxes around this one, as pieces and positions.
+    by_networks
+        The network kernels' answer for this box, if its parent's lies in it.
+    """
+
+    bound: float
+    box: Bools = field(compare=False)
+    dropped: Bools = field(compare=False)
+    references: tuple[tuple[Ints, Floats], ...] = field(default=(), compare=False)
+    by_networks: KernelOutput | None = field(default=None, compare=False)
+
+
+class _RowSearch:
+    """The search for one row.
+
+    Attributes
+    ----------
+    cost_cutoff
+        The question's, or just below the cost of the `best` point so far.
+    unproved
+        The least bound of the nodes that are neither open nor ruled out.
+    """
+
+    def __init__(self, engines: RowEngines, pool: ThreadPool) -> None:
+        self.engines = engines
+        self.pieces = engines.pieces
+        self.pool = pool
+        self.question = engines.question
+        self.deadline = pool.now() + _SHARE_FOR_SEARCH * self.question.seconds[0]
+        self.cost_cutoff = float(self.question.cost_cutoffs[0])
+        self.best: KernelOutput | None = None
+        self.unproved = np.inf
+        self.open_nodes: list[_Node] = []
+        self.is_late = False
+
+    def run(self, dropped_by_case: list[Bools]) -> None:
+        whole = np.isfinite(self.pieces.charge)
+        if self.question.pieces is not None:
+            whole &= self.pieces.only(self.question.pieces[0])
+        for dropped in dropped_by_case:  # even without time, the kernels' local search runs
+            if self._has_witness or self.pool.is_stopped:
+                self.unproved = 0.0
+                return
+            self._process(_Node(0.0, whole, dropped))
+        while self.open_nodes and not self._has_witness:
+            if self._is_ruled_out(self.open_nodes[0].bound):
+                return
+            if self.pool.now() >= self.deadline:
+                self.is_late = True
+                return
+            self._process(heapq.heappop(self.open_nodes))
+
+    def write(self, output: KernelOutput, k: int) -> None:
+        """Make the result row k of `output`."""
+        bounds = [self.unproved]
+        bounds += [node.bound for node in self.open_nodes if not self._is_ruled_out(node.bound)]
+        if self.best is not None:
+            bounds.append(max(self.cost_cutoff, 0.0))
+            for name in ("cost", "pieces", "offsets", "values", "leaves", "doubtful"):
+                getattr(output, name)[k] = getattr(self.best, name)[0]
+        output.bound[k] = 0.0 if self.pool.is_stopped else min(bounds)
+        output.summary["nodes"][k] = self.engines.nodes
+        output.summary["work"][k] = self.engines.work
+        output.summary["is_late"][k] = self.is_late
+
+    @property
+    def _has_witness(self) -> bool:
+        return self.question.first_witness and self.best is not None
+
+    @property
+    def _seconds(self) -> float:
+        """For one call of the kernels."""
+        return _SHARE_FOR_A_CALL * (self.deadline - self.pool.now())
+
+    def _is_ruled_out(self, bound: float) -> bool:
+        return bound == np.inf or bound > self.cost_cutoff
+
+    def _affordable(self, box: Bools) -> AffordableBox | None:
+        return None if self.cost_cutoff < 0 else self.pieces.affordable(box, self.cost_cutoff)
+
+    def _process(self, node: _Node) -> None:
+        """Bound the node and look for points in it. Open its children, unless that finishes it."""
+        box = self._affordable(node.box)
+        if box is None:
+            return
+        by_trees = self._solve_trees(node, box)
+        node.bound = max(node.bound, by_trees.bound[0])
+        if _has_point(by_trees):
+            assert by_trees.offsets is not None
+            node.references += ((by_trees.pieces[0], by_trees.offsets[0]),)
+            self._dive(node, by_trees.pieces[0])
+        box = self._affordable(node.box)
+        if box is None or self._is_ruled_out(node.bound):
+            return
+        if self._has_witness:
+            self.unproved = min(self.unproved, node.bound)
+            return
+
+        by_networks, is_accepted = node.by_networks, False
+        if by_networks is None:
+            by_networks = self.engines.solve_networks(
+                box, node.dropped, self.cost_cutoff, self._seconds
+            )
+            node.bound = max(node.bound, by_networks.bound[0])
+            is_accepted = self._offer(node, by_networks)
+        if self._is_ruled_out(node.bound):
+            return
+        is_late = bool(by_networks.summary["is_late"][0])
+        is_unfinished = is_late or (_has_point(by_networks) and not is_accepted)
+        if is_unfinished and self._branch(node, box, by_trees, by_networks):
+            return
+        if is_late:
+            heapq.heappush(self.open_nodes, node)
+        else:  # only rounding, or the wish for just any action, keeps its bound this low
+            self.unproved = min(self.unproved, node.bound)
+
+    def _solve_trees(self, node: _Node, box: AffordableBox) -> KernelOutput:
+        nearest = box.pieces[box.nearest], np.zeros(len(box.nearest))
+        references = [nearest, *node.references]
+        return self.engines.solve_trees(
+            box, node.dropped, self.cost_cutoff, self._seconds, references
+        )
+
+    def _dive(self, node: _Node, point: Ints) -> None:
+        """Go on from the trees' `point` until the networks accept. Often the trees still do.
+
+        While no action is known, the two take some more turns.
+        """
+        for _ in range(_DIVES_WITHOUT_ACTION):
+            box = self._affordable(node.box & self.pieces.beyond(point))
+            if box is None:
+                return
+            by_networks = self.engines.solve_networks(
+                box, node.dropped, self.cost_cutoff, _SHARE_FOR_A_CALL * self._seconds
+            )
+            self._offer(node, by_networks)
+            if self.best is not None or not _has_point(by_networks):
+                return
+            box = self._affordable(node.box & self.pieces.beyond(by_networks.pieces[0]))
+            if box is None:
+                return
+            by_trees = self._solve_trees(node, box)
+            if not _has_point(by_trees):
+                return
+            point = by_trees.pieces[0]
+
+    def _offer(self, node: _Node, by_networks: KernelOutput) -> bool:
+        """Make the networks' point the best one if the trees accept it. Returns whether they do.
+
+        A point with a wrong product counts only once its factors have one piece left. The caller
+        then cuts those finer.
+        """
+        if not _has_point(by_networks) or self._factors_to_split(node, by_networks):
+            return False
+        by_trees = self.engines.check_trees(by_networks.pieces[0], node.dropped)
+        if not _has_point(by_trees):
+            return False
+        of_trees = by_trees.doubtful & self._has_true_cells(by_networks)
+        doubtful = np.where(self.engines.engines.is_forest, of_trees, by_networks.doubtful)
+        self.best = replace(by_networks, leaves=by_trees.leaves, doubtful=doubtful)
+        cost = float(by_networks.cost[0])
+        self.cost_cutoff = cost * (1 - MIXED_SEARCH_GAP) if cost > 0 else -1.0
+        return True
+
+    def _has_true_cells(self, output: KernelOutput) -> bool:
+        """Whether each derived feature's computed value is in the cell of its relaxed one.
+
+        If not, the model's verdict on the point says nothing about the relaxed point's leaves.
+        """
+        decision = self.engines.arrays.decision
+        count = len(decision.space.schema)
+        old = self.engines.engines.relaxation.old[[self.engines.row], :count]
+        relaxed = output.values[:, :count]
+        computed = decision.space.derive(old, relaxed.copy())
+        cells = {i: decision.variables[i].cells for i in decision.space.derived}
+        return all(
+            own.locate(computed[0, i]) == own.locate(relaxed[0, i]) for i, own in cells.items()
+        )
+
+    def _factors_to_split(self, node: _Node, output: KernelOutput) -> list[int]:
+        """The factors of the products that a point has wrong, if they have several pieces."""
+        factors = loose_factors(self.engines.arrays, output.values[0])
+        return [i for i in factors if node.box[self.pieces.of(i)].sum() > 1]
+
+    def _branch(
+        self, node: _Node, box: AffordableBox, by_trees: KernelOutput, by_networks: KernelOutput
+    ) -> bool:
+        """Open two children of the node. Returns False if there is nothing to split."""
+        nearest = box.pieces[box.nearest]
+        of_trees = by_trees.pieces[0] if _has_point(by_trees) else nearest
+        of_networks = by_networks.pieces[0] if _has_point(by_networks) else nearest
+        factors = self._factors_to_split(node, by_networks) if _has_point(by_networks) else []
+        if factors:
+            cut = self._cut_of_factor(node, factors)
+        elif (of_trees != of_networks).any():
+            cut = self._cut_between(of_trees, of_networks)
+        elif by_trees.summary["is_late"][0]:
+            heapq.heappush(self.open_nodes, node)
+            return True
+        else:
+            return False
+
+        own = self.pieces.of(self.pieces.variable[cut])
+        for closed in (slice(own.start, cut), slice(cut, own.stop)):
+            child = replace(node, box=node.box.copy(), by_networks=None)
+            child.box[closed] = False
+            is_final = (
+                not by_networks.summary["is_late"][0] and not self.engines.arrays.has_arithmetic
+            )
+            if is_final and child.box[of_networks].all():
+                child.by_networks = by_networks
+            heapq.heappush(self.open_nodes, child)
+        return True
+
+    def _cut_of_factor(self, node: _Node, factors: list[int]) -> int:
+        """The middle piece of the factor that has the most."""
+        by_factor = [np.flatnonzero(node.box & (self.pieces.variable == i)) for i in factors]
+        pieces = max(by_factor, key=len)
+        return int(pieces[len(pieces) // 2])
+
+    def _cut_between(self, of_trees: Ints, of_networks: Ints) -> int:
+        """The first piece above a cut between two points, where their charges differ most."""
+        charge, cell = self.pieces.charge, self.pieces.cell
+        differs = cell[of_trees] != cell[of_networks]
+        if not differs.any():
+            differs = of_trees != of_networks
+        difference = np.abs(charge[of_trees] - charge[of_networks])
+        i = np.argmax(np.where(differs, difference, -1.0))
+        low, high = sorted((int(of_trees[i]), int(of_networks[i])))
+        middle = of_trees[i] + CUT_AT * (of_networks[i] - of_trees[i]) + 0.5
+        return int(np.clip(round(middle), low + 1, high))
+
+
+def _has_point(output: KernelOutput) -> bool:
+    return bool(np.isfinite(output.cost[0]))

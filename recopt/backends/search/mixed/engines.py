@@ -1,0 +1,164 @@
+"""One box of one row, put to the tree kernels or to the network kernels."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from recopt.backends.search.calls import KernelCall, KernelInput, KernelOutput
+from recopt.backends.search.kernels.common import Array
+from recopt.backends.search.mixed.box import AffordableBox, RowPieces
+from recopt.backends.search.mixed.estimates import NetworkEstimator, TermSums
+from recopt.backends.search.mixed.formula import ESTIMATES
+from recopt.backends.search.mixed.products import enclose_products
+from recopt.backends.search.network_rows import NetworkRows
+from recopt.backends.search.relaxation import OUT_OF_REACH, Relaxation
+from recopt.numerics import Bools, Floats, Ints
+
+_SIDES = ["reject_below", "accept_from", "nominal"]
+
+
+class Engines:
+    """Both sets of kernels for a `relaxation`.
+
+    Attributes
+    ----------
+    working
+        A copy of the relaxation, in which each row's charges, terms and right-hand sides are
+        written over for each box.
+    """
+
+    def __init__(self, relaxation: Relaxation, clock: Floats) -> None:
+        assert relaxation.joint is not None
+        self.relaxation = relaxation
+        self.clock = clock
+        self.networks = NetworkRows(relaxation)
+        self.working = copy(relaxation)
+        self.working.moves = relaxation.moves._replace(charges=relaxation.moves.charges.copy())
+        self.working.joint = relaxation.joint._replace(entries=relaxation.joint.entries.copy())
+        self.working.rhs = relaxation.rhs.copy()
+        constraints = relaxation.arrays.constraints
+        self.is_forest = np.array([each.forest is not None for each in constraints])
+        self.is_relu = np.array([each.is_relu for each in constraints])
+
+
+class RowEngines:
+    """Solves boxes for the one row of `question`. `dropped` marks the constraints that fail.
+
+    Attributes
+    ----------
+    nodes, work
+        Of all calls so far.
+    """
+
+    def __init__(self, engines: Engines, question: KernelInput) -> None:
+        self.engines = engines
+        self.question = question
+        self.row = int(question.rows[0])
+        self.arrays = engines.relaxation.arrays
+        self.pieces = RowPieces(engines.relaxation, self.row)
+        self.nodes = 0
+        self.work = 0.0
+        self._estimators = {
+            t: NetworkEstimator(engines.networks, self.arrays.constraints[t], self.row)
+            for t in np.flatnonzero(engines.is_relu).tolist()
+        }
+
+        # Each set of kernels gets the no-goods of the constraints that it decides.
+        [no_goods] = question.no_goods
+        self._tree_no_goods = {t: own for t, own in no_goods.items() if not engines.is_relu[t]}
+        self._network_no_goods = {
+            t: [no_good._replace(leaves=()) for no_good in own]
+            for t, own in no_goods.items()
+            if not engines.is_forest[t]
+        }
+
+    def solve_networks(
+        self, box: AffordableBox, dropped: Bools, cost_cutoff: float, seconds: float
+    ) -> KernelOutput:
+        """The optimum if the trees are taken to accept, and the products are only enclosed."""
+        self._write_box(box.pieces, dropped, waived=self.engines.is_forest)
+        if self.arrays.is_factor.any():
+            enclose_products(self.engines.networks, self.row, self.pieces, box)
+        return self._solve(self.engines.networks, cost_cutoff, seconds)
+
+    def solve_trees(
+        self,
+        box: AffordableBox,
+        dropped: Bools,
+        cost_cutoff: float,
+        seconds: float,
+        references: Sequence[tuple[Ints, Floats]],
+    ) -> KernelOutput:
+        """The optimum if over-estimates stand in for the networks.
+
+        There is one around each of the last `references`, which are pieces and positions.
+        """
+        rhs = self._write_box(box.pieces, dropped, waived=self.engines.is_relu)
+        for t, estimator in self._estimators.items():
+            if dropped[t]:
+                continue
+            needed = self.engines.relaxation.rhs["reject_below"][self.row, t]
+            for slot, reference in enumerate(references[-ESTIMATES:], start=t + 1):
+                estimate = estimator.estimate(box, *reference)
+                self._write_estimate(slot, box, estimate)
+                rhs[_SIDES][slot] = needed - estimate.constant[0]
+                spread = np.abs(estimate.table).max()
+                if spread > 0:
+                    rhs["scale"][slot] = SCALE / spread
+        return self._solve(None, cost_cutoff, seconds)
+
+    def check_trees(self, point: Ints, dropped: Bools) -> KernelOutput:
+        """A point in these pieces that passes all but the networks, if there is one."""
+        self._write_box(point, dropped, waived=self.engines.is_relu)
+        return self._solve(None, np.inf, np.inf, any_will_do=True)
+
+    def _write_box(self, pieces: Ints, dropped: Bools, waived: Bools) -> Array:
+        """Open only `pieces`, and take the `waived` constraints to hold. Returns the row's rhs."""
+        relaxation, working = self.engines.relaxation, self.engines.working
+        charges, rhs = working.moves.charges[self.row], working.rhs[self.row]
+        charges[:] = np.inf
+        charges[pieces] = relaxation.moves.charges[self.row, pieces]
+        rhs[:] = relaxation.rhs[self.row]
+        rhs[_SIDES][waived] = -OUT_OF_REACH
+        rhs[_SIDES][dropped] = OUT_OF_REACH
+        return rhs
+
+    def _write_estimate(self, slot: int, box: AffordableBox, estimate: TermSums) -> None:
+        joint, record = self.engines.working.joint, self.arrays.records[slot]
+        assert joint is not None
+        terms = joint.terms[record["first_term"] : record["stop_term"]]
+        has_term = np.isin(box.variable, terms["variable"])
+        offsets = np.zeros(len(box.first), dtype=np.int64)
+        offsets[terms["variable"]] = terms["offset"]
+        places = (offsets[box.variable] + box.pieces)[has_term]
+        near, far = estimate.table[:, has_term, 0]
+        length = box.length[has_term]
+        entries = joint.entries[self.row]
+        entries["base"][places] = near
+        entries["slope"][places] = (far - near) / np.where(length > 0, length, np.inf)
+
+    def _solve(
+        self,
+        networks: NetworkRows | None,
+        cost_cutoff: float,
+        seconds: float,
+        any_will_do: bool = False,
+    ) -> KernelOutput:
+        question = replace(
+            self.question,
+            cost_cutoffs=np.array([cost_cutoff]),
+            seconds=np.array([seconds]),
+            no_goods=[self._tree_no_goods if networks is None else self._network_no_goods],
+            first_witness=self.question.first_witness or any_will_do,
+        )
+        call = KernelCall(self.engines.working, question, self.engines.clock, networks)
+        call.solve(slice(1))
+        output = call.output(seconds=np.zeros(1))
+        self.nodes += int(output.summary["nodes"][0])
+        self.work += float(output.summary["work"][0])
+        return output
+
+
+SCALE = 1.0

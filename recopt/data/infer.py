@@ -45,14 +45,23 @@ _STATED_KINDS = {
     declared.Ordinal: Kind.ORDINAL,
 }
 
+# The feature of a single column, by its name and the rules that describe it.
+InferredFeatures = dict[tuple[Name, tuple[Rule, ...]], Feature]
+
 
 def infer_schema(
-    data: pd.DataFrame, rules: Sequence[Rule], unused: Set[Name] = frozenset()
+    data: pd.DataFrame,
+    rules: Sequence[Rule],
+    unused: Set[Name] = frozenset(),
+    inferred: InferredFeatures | None = None,
 ) -> Schema:
     """The features of `data` under `rules`. `unused` are the columns that the model never reads.
 
-    Features keep the order of their columns. Derived ones without a column come last.
+    Features keep the order of their columns. Derived ones without a column come last. `inferred`
+    has those of earlier calls on the same data, which are not read again; new ones are added to it.
     """
+    if inferred is None:
+        inferred = {}
     if data.empty:
         raise DataError("`data` is empty. Pass reference rows, such as the training table.")
     if data.shape[1] > MOST_FEATURES:
@@ -71,7 +80,10 @@ def infer_schema(
         elif column in formulas:
             features.append(_derived_column(data[column], about[column], formulas[column]))
         else:
-            features.append(_plain_feature(data[column], about[column]))
+            key = column, tuple(filter(_describes_column, about[column]))
+            if key not in inferred:
+                inferred[key] = _feature_as_stored(data[column], about[column])
+            features.append(_in_sufficient_dtype(inferred[key], about[column]))
     computed = [
         Feature(name, Kind.REAL, (), (np.dtype(np.float64),), missing_marker="", formula=rule)
         for name, rule in formulas.items()
@@ -167,6 +179,11 @@ def _group_feature(data: pd.DataFrame, group: declared.ColumnGroup, rules: list[
 
 def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
     """The feature of a single column, given the rules that name it."""
+    return _in_sufficient_dtype(_feature_as_stored(column, rules), rules)
+
+
+def _feature_as_stored(column: pd.Series, rules: list[Rule]) -> Feature:
+    """As `_plain_feature`, but in the column's own dtype."""
     codes = {code for rule in rules if isinstance(rule, declared.Special) for code in rule.codes}
     if numpy_type(column.dtype) == np.float32:  # a query may bring a code in either precision
         codes = {form for code in sorted(codes) for form in both_precisions(code)}
@@ -183,9 +200,20 @@ def _plain_feature(column: pd.Series, rules: list[Rule]) -> Feature:
     if kind is Kind.REAL:
         feature = replace(feature, scale=_spread(_amounts(column, special)))
     if feature.is_numeric:
-        return replace(feature, dtypes=(numeric_dtype(feature, rules),))
+        return feature
     levels = _levels(column, stated, special)
     return replace(feature, levels=levels, known=len(levels))
+
+
+def _describes_column(rule: Rule) -> bool:
+    """Whether `_feature_as_stored` reads this rule."""
+    return isinstance(rule, declared.Special) or type(rule) in _STATED_KINDS
+
+
+def _in_sufficient_dtype(feature: Feature, rules: list[Rule]) -> Feature:
+    if not feature.is_numeric:
+        return feature
+    return replace(feature, dtypes=(numeric_dtype(feature, rules),))
 
 
 def _ignored_feature(column: pd.Series) -> Feature:

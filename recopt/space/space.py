@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.data.features import Feature
-from recopt.data.infer import infer_schema
+from recopt.data.infer import InferredFeatures, infer_schema
 from recopt.data.reference import Distribution
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
@@ -83,7 +83,9 @@ class Space:
         rules: tuple[Rule, ...],
         cost: Cost,
         compared: tuple[FeatureComparison, ...] = (),
+        inferred: InferredFeatures | None = None,
     ) -> None:
+        self._inferred = inferred or {}  # so that a variant need not read the columns again
         self.schema = schema
         self.data = data
         self.seen = seen
@@ -131,13 +133,15 @@ class Space:
     ) -> Space:
         """Compile `rules` and `cost` on `data`, reusing the statistics of `like` if they fit."""
         rules = checked_rules(rules)
-        schema = with_promises(infer_schema(data, (*_restricting(rules), *compared), unused), rules)
+        inferred = {} if like is None else dict(like._inferred)
+        schema = infer_schema(data, (*_restricting(rules), *compared), unused, inferred)
+        schema = with_promises(schema, rules)
         if like is not None and like.schema == schema:
-            return cls(like.schema, like.data, like.seen, rules, cost, compared)
+            return cls(like.schema, like.data, like.seen, rules, cost, compared, inferred)
         rows = schema.encode(data, "`data`")
         require_agreement(schema, rows, data.index)
         seen = [Distribution(feature, rows[:, i]) for i, feature in enumerate(schema.features)]
-        return cls(schema, rows, seen, rules, cost, compared)
+        return cls(schema, rows, seen, rules, cost, compared, inferred)
 
     def with_schema(self, schema: Schema) -> Space:
         """The same space over a widened schema."""
@@ -148,7 +152,15 @@ class Space:
         if not limits:
             return self
         rules = (*self.rules, *limits)
-        return Space(self.schema, self.data, self.seen, rules, self.written_cost, self.compared)
+        return Space(
+            self.schema,
+            self.data,
+            self.seen,
+            rules,
+            self.written_cost,
+            self.compared,
+            self._inferred,
+        )
 
     @cached_property
     def ensured(self) -> tuple[Requirement, ...]:

@@ -92,19 +92,15 @@ class Points:
         those features' inputs; and the values of those inputs, (points, positions).
         """
         maps = [network.inputs[i] for i in self.moved]
-        weights, bias = network.layers[0]
         places = [place for each in maps for place in each.columns]
-        before = self.base.once(network.inputs, network.columns)
-        sums = self.base.once(weights, lambda _: before @ weights + bias)
-        own = before[self.owner[:, None], places]
-        staying = sums.take(self.owner, axis=0) - own.dot(weights[places])
         columns = np.hstack([each(self.values[:, k]) for k, each in enumerate(maps)])
-        return staying, places, columns
+        return self._staying(network), places, columns
 
     def layer(self, network: Network, depth: int) -> Floats:
         """Points by units: one layer's sums, before the ReLU."""
-        staying, places, columns = self.inputs(network)
-        sums = staying + columns.dot(network.layers[0][0][places])
+        sums = self._staying(network)
+        for k, i in enumerate(self.moved):
+            sums += self._contribution(network, i, self.values[:, k])
         for weights, bias in network.layers[1 : depth + 1]:
             sums = np.maximum(sums, 0) @ weights + bias
         return sums
@@ -154,6 +150,31 @@ class Points:
             ensured[at] = np.all([evaluation.holds(limit) for limit in base.limits], axis=0)
             raises[at] = evaluation.failure.astype(bool)
         return allowed & (ensured | raises), allowed & ensured & accepted & ~raises
+
+    def _staying(self, network: Network) -> Floats:
+        """Points by units: the first layer's sums without the moved features."""
+        weights, bias = network.layers[0]
+        before = self.base.once(network.inputs, network.columns)
+        sums = self.base.once(weights, lambda _: before @ weights + bias)
+        staying = sums.take(self.owner, axis=0)
+        for i in self.moved:
+            if network.inputs[i].is_flat:
+                staying -= self._contribution(network, i, self.base.rows[self.owner, i])
+            else:  # the rows' inputs are known, and a curved map would call the steps again
+                own = before[self.owner[:, None], network.inputs[i].columns]
+                staying -= own.dot(network.weights(i))
+        return staying
+
+    def _contribution(self, network: Network, i: int, values: Floats) -> Floats:
+        """Values by units: what feature i adds to the first layer."""
+        input_map = network.inputs[i]
+        if not input_map.is_flat:
+            return input_map(values).dot(network.weights(i))
+        # A category may have thousands of inputs, so they are weighted once for each level.
+        by_feature = self.base.once(network.layers[0], lambda _: {})
+        if i not in by_feature:
+            by_feature[i] = input_map.base @ network.weights(i)
+        return by_feature[i][input_map.cells.locate(values)]
 
     def _forest_scores(self, forest: Forest) -> Floats:
         walker = walker_of(self.base.compiled, forest)

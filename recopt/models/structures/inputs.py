@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,15 @@ class InputMap:
     curved: Bools
     ask: Callable[[Mapping[int, Floats]], dict[int, Floats]]
 
+    @cached_property
+    def is_sloped(self) -> bool:
+        return bool(self.slope.any())
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether the columns are constant within each cell."""
+        return not (self.is_sloped or self.curved.any())
+
     def __call__(self, values: Floats) -> Floats:
         """Values by columns."""
         return mapped([self], [values])[0]
@@ -35,7 +45,7 @@ class InputMap:
         """Values by columns as if no cell were curved, and which values lie in one that is."""
         cell = self.cells.locate(values)
         result = self.base[cell]
-        if self.slope.any():
+        if self.is_sloped:
             result = result + self.slope[cell] * np.nan_to_num(values - self.anchor[cell])[:, None]
         return result, self.curved[cell]
 

@@ -11,7 +11,7 @@ from recopt.audits.default_bounds import ALL_DEFAULT_BOUNDS
 from recopt.audits.guarantees import Range, percent
 from recopt.audits.lifting import Lifter
 from recopt.files import Destination, checked_destination
-from recopt.report.curve import curve_figure, svg
+from recopt.report.curve_drawing import curve_drawing
 from recopt.report.groups import group_lines, group_names, grouping_in_words
 from recopt.report.pages import write_page
 from recopt.report.words import (
@@ -56,7 +56,7 @@ def write_audit_page(audit: AuditedRows, path: Destination, title: str, explain:
         "within": within,
         "finding": _finding(tally, within, decider),
         "confidence": f"{audit.confidence * 100:g}%",
-        "curve": svg(curve_figure(audit)) if rows else "",
+        "curve": curve_drawing(audit.curve()) if rows else None,
         "by": grouping_in_words(audit.by, labels),
         "groups": _groups(audit) if audit.by is not None and rows else [],
         "gap": _gap_in_words(audit),

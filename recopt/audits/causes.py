@@ -7,18 +7,22 @@ import numpy as np
 import pandas as pd
 
 from recopt.audits.default_bounds import ALL_DEFAULT_BOUNDS
-from recopt.audits.lifting import Lifter, existence
+from recopt.audits.lifting import Lifter
+from recopt.audits.lifting_tests import LiftingTests
+from recopt.audits.variants import Existence, VariantSolver, rules_to_leave_alone
 from recopt.backends.options import Options
 from recopt.numerics import Bools, Floats, Ints, differs
-from recopt.problem.problem import Problem
+from recopt.problem.problem import Problem, with_rules
 from recopt.problem.query import Query
 from recopt.results.answers import Answers
 from recopt.space.reach import reach
 from recopt.space.space import Space
-from recopt.spec.rules import MaxChanges
+from recopt.spec.base import Rule
 
 BUDGET = "the budget"
 _CHUNK_ROWS = 50_000
+_FEWEST_IN_A_GROUP = 3  # a test of fewer rules or features at once cannot save much
+_RARE_SHARE = 0.5  # a feature is rare if it has at most this share of the commonest one's actions
 
 
 def immovable_rows(space: Space, rows: Floats, among: Bools) -> Bools:
@@ -47,17 +51,17 @@ def failed_conditions(problem: Problem, query: Query) -> pd.DataFrame | None:
 def blocker_table(
     problem: Problem, X: pd.DataFrame, backend: Any, options: Options
 ) -> pd.DataFrame:
-    """Lift each rule in turn, and count the rows of `X` that gain recourse. None has it now."""
-    outcomes: dict[str, tuple[Bools, Bools]] = {}  # by rule: who is freed, and who stays blocked
+    """Count the rows of `X` that gain recourse if one rule alone is lifted. None has it now."""
+    outcomes: dict[str, Existence] = {}
     if len(X):
-        lifter = Lifter(problem, backend=backend)
-        for rule in lifter.rules:
-            outcomes[repr(rule)] = existence(lifter.without({rule}), X, backend, options)
-        outcomes |= _lift_default_bounds(lifter, X, backend, options)
+        solver = VariantSolver.of(problem, X, backend, options)
+        tests = LiftingTests(Lifter(problem, backend=backend), solver)
+        outcomes = _lift_each_rule(tests) | _lift_default_bounds(tests)
         if options.budget is not None:
-            outcomes[BUDGET] = existence(problem, X, backend, replace(options, budget=None))
+            unlimited = VariantSolver(solver.query, backend, replace(options, budget=None))
+            outcomes[BUDGET] = unlimited.existence(problem, np.ones(len(X), dtype=bool))
     table = pd.DataFrame(
-        [(len(X), freed.sum(), (~freed & ~blocked).sum()) for freed, blocked in outcomes.values()],
+        [(len(X), each.has_action.sum(), each.is_undecided.sum()) for each in outcomes.values()],
         index=pd.Index(list(outcomes), name="rule"),
         columns=["tested", "freed", "undecided"],
         dtype=np.int64,
@@ -65,32 +69,54 @@ def blocker_table(
     return table.sort_values("freed", ascending=False, kind="stable")
 
 
-def _lift_default_bounds(
-    lifter: Lifter, X: pd.DataFrame, backend: Any, options: Options
-) -> dict[str, tuple[Bools, Bools]]:
-    """For each default bound that frees someone: who is freed, and who stays blocked.
+def _lift_each_rule(tests: LiftingTests) -> dict[str, Existence]:
+    """For each rule, who has an action without it.
+
+    All rules that are yet to be tested are lifted at once, which settles each of them for the rows
+    that stay blocked. The rule that the other rows' actions break most often is then tested alone.
+    Lifting the rest at once is tried again when half of those actions are no longer allowed.
+    """
+    lifter = tests.lifter
+    outcomes = {}
+    pending: list[Rule] = list(lifter.rules)
+    is_open = np.ones(len(tests.rows), dtype=bool)
+    is_outdated = is_open.copy()  # the rows with no known action once `pending` is lifted
+    is_broken = np.zeros((len(tests.rows), len(pending)), dtype=bool)
+    while pending:
+        if len(pending) >= _FEWEST_IN_A_GROUP and 2 * is_outdated.sum() >= is_open.sum() > 0:
+            found = tests.test([*pending, *lifter.defaults], is_open)
+            # An undecided row is left out of further groups, which could be as hard for it.
+            is_open &= found.has_action
+            is_outdated[:] = False
+            is_broken = tests.broken(pending) & is_open[:, None]
+        k = int(is_broken.sum(axis=0).argmax())
+        rule = pending.pop(k)
+        outcomes[rule] = tests.test([rule])
+        is_outdated |= is_broken[:, k]
+        is_broken = np.delete(is_broken, k, axis=1)
+    return {repr(rule): outcomes[rule] for rule in lifter.rules}
+
+
+def _lift_default_bounds(tests: LiftingTests) -> dict[str, Existence]:
+    """For each default bound that frees someone, who has an action without it.
 
     All bounds are first lifted at once. Only the rows that this frees can be freed by a single
     bound, so only they are solved again. If some row is neither proved blocked nor freed by a
     single bound, there is also an entry for all bounds together.
     """
-    if not lifter.defaults:
+    defaults = tests.lifter.defaults
+    if not defaults:
         return {}
-    freed_by_all, always_blocked = existence(lifter.without(lifter.defaults), X, backend, options)
+    together = tests.test(defaults)
     outcomes = {}
-    explained = always_blocked.copy()
-    if freed_by_all.any():
-        for bounds in lifter.defaults:
-            freed = np.zeros(len(X), dtype=bool)
-            blocked = always_blocked.copy()
-            freed[freed_by_all], blocked[freed_by_all] = existence(
-                lifter.without({bounds}), X[freed_by_all], backend, options
-            )
-            if freed.any():
-                outcomes[repr(bounds)] = freed, blocked
-                explained |= freed
-    if not explained.all():
-        outcomes[ALL_DEFAULT_BOUNDS] = freed_by_all, always_blocked
+    is_explained = together.has_none.copy()
+    for bounds in defaults:
+        found = tests.test([bounds], together.has_action)
+        if found.has_action.any():
+            outcomes[repr(bounds)] = found._replace(has_none=found.has_none | together.has_none)
+            is_explained |= found.has_action
+    if not is_explained.all():
+        outcomes[ALL_DEFAULT_BOUNDS] = together
     return outcomes
 
 
@@ -109,18 +135,17 @@ def feature_table(
     """
     space = problem.compiled.space
     action_counts = _action_counts(space, answers)
-    acts_on = space.actions(answers.old[tested], answers.new[tested])
+    is_needed = may_be_needed = space.actions(answers.old[tested], answers.new[tested])
+    if len(tested):
+        solver = VariantSolver.of(problem, X.iloc[tested], backend, options)
+        is_needed, may_be_needed = _needed_features(problem, solver, may_be_needed)
+    needed_counts = is_needed.sum(axis=0)
+    undecided_counts = may_be_needed.sum(axis=0) - needed_counts
     rule_names = {joint.features[0]: repr(joint.rule) for joint in space.joint_actions}
     lines = {}
     for i in np.flatnonzero(action_counts).tolist():
-        names = [space.schema.features[j].name for j in np.flatnonzero(space.leaders == i)]
-        forbidding = problem.replace(rules=[*problem.rules, MaxChanges(0, among=names)])
-        # A row whose known action leaves this feature alone plainly does not need it.
-        users = X.iloc[tested[acts_on[:, i]]]
-        has_action, has_none = existence(forbidding, users, backend, options)
-        undecided = ~has_action & ~has_none
-        label = rule_names.get(i, names[0])
-        lines[label] = (action_counts[i], len(tested), has_none.sum(), undecided.sum())
+        label = rule_names.get(i, space.schema.features[i].name)
+        lines[label] = (action_counts[i], len(tested), needed_counts[i], undecided_counts[i])
     table = pd.DataFrame(
         list(lines.values()),
         index=pd.Index(list(lines), name="feature", tupleize_cols=False),
@@ -128,6 +153,38 @@ def feature_table(
         dtype=np.int64,
     )
     return table.sort_values(["needed", "changed"], ascending=False, kind="stable")
+
+
+def _needed_features(
+    problem: Problem, solver: VariantSolver, acts_on: Bools
+) -> tuple[Bools, Bools]:
+    """Rows by features: which a row is proved to need, and which it may need.
+
+    `acts_on` marks the features of each row's known action. A row does not need a feature that any
+    of its actions leaves alone, so each action that is found settles all features but its own.
+    """
+    space = problem.compiled.space
+    may_be_needed = acts_on.copy()
+    is_needed = np.zeros(acts_on.shape, dtype=bool)
+
+    def blocked_without(leaders: Ints) -> Bools:
+        users = may_be_needed[:, leaders].any(axis=1)
+        if not users.any():
+            return users
+        features = np.flatnonzero(np.isin(space.leaders, leaders)).tolist()
+        rules = [*problem.rules, *rules_to_leave_alone(space, features)]
+        found = solver.existence(with_rules(problem, rules, problem.assumed), users)
+        at = np.flatnonzero(found.has_action)
+        may_be_needed[at] &= space.actions(solver.query.rows[at], found.points[at])
+        return found.has_none
+
+    user_counts = acts_on.sum(axis=0)
+    rare = np.flatnonzero((user_counts > 0) & (user_counts <= _RARE_SHARE * user_counts.max()))
+    if len(rare) >= _FEWEST_IN_A_GROUP:  # most rows can do without all of these together
+        blocked_without(rare)
+    for i in np.flatnonzero(user_counts):
+        is_needed[:, i] = blocked_without(np.array([i]))
+    return is_needed, may_be_needed
 
 
 def _action_counts(space: Space, answers: Answers) -> Ints:

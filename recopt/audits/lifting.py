@@ -1,23 +1,16 @@
 """A problem's rules, one feature at a time, and the problem with some of them lifted."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Set
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from recopt.audits.default_bounds import DefaultBounds, default_bounds
 from recopt.backends.base import unreadable
 from recopt.backends.enumerate import Enumerate
-from recopt.backends.options import Options
 from recopt.data.features import Kind
-from recopt.errors import UnsupportedError
 from recopt.numerics import Bools, Floats
 from recopt.problem.problem import Problem, with_rules
-from recopt.results.answers import Status
-from recopt.results.solutions import Solutions
-from recopt.solving.solve import solve_with
 from recopt.space.compile_domains import encoded_bounds, immutable_features, named
 from recopt.space.domains import Domain
 from recopt.spec import features as declared
@@ -53,6 +46,8 @@ class Lifter:
 
     Attributes
     ----------
+    facts
+        The rules that are never lifted.
     rules
         The rules that can be lifted, split by feature. `Actionable` appears as `Immutable` for what
         it leaves out. The rules of joint actions come last: once lifted, their features count as a
@@ -66,13 +61,14 @@ class Lifter:
         self.problem = problem
         self._space = problem.compiled.space
         self._row = row
+        self.facts = [rule for rule in problem.rules if isinstance(rule, _FACTS)]
         self.rules = list(dict.fromkeys(self._split()))
         self.rules.sort(key=lambda rule: isinstance(rule, spec.JointActionRule))
         self.defaults = default_bounds(self._space)
 
     def without(self, lifted: Collection[Rule]) -> Problem:
         """The problem without `lifted`, which are among `rules` and `defaults`."""
-        rules: list[Rule] = [rule for rule in self.problem.rules if isinstance(rule, _FACTS)]
+        rules: list[Rule] = list(self.facts)
         for rule in self.rules:
             if rule in lifted:
                 rules += self._remainder(rule)
@@ -82,6 +78,26 @@ class Lifter:
         if any(rule.drifts for rule in lifted):
             rules += self._bounds_with_drift(rules)
         return with_rules(self.problem, rules, self.problem.assumed)
+
+    def only_widens(self, fewer: Set[Rule], more: Set[Rule], rows: Floats) -> Bools:
+        """For which encoded rows lifting `more` rules allows all that lifting `fewer` does."""
+        further = more - fewer
+        lifts_joint_action = any(isinstance(rule, spec.JointActionRule) for rule in further)
+        keeps_limit = any(
+            isinstance(rule, spec.MaxChanges) and rule not in more for rule in self.rules
+        )
+        if lifts_joint_action and keeps_limit:
+            return np.zeros(len(rows), dtype=bool)
+        states_bounds = any(isinstance(rule, DefaultBounds) or rule.drifts for rule in further)
+        if self._row is not None or not states_bounds:
+            return np.ones(len(rows), dtype=bool)
+        # Default bounds stretch to a row that lies outside them, and stated ones may not.
+        is_inside = np.ones(len(rows), dtype=bool)
+        for i, feature in enumerate(self._space.schema.features):
+            if feature.is_numeric:
+                seen, values = self._space.seen[i], rows[:, i]
+                is_inside &= feature.is_stuck(values) | (seen.low <= values) & (values <= seen.high)
+        return is_inside
 
     def _widened(self, bounds: DefaultBounds) -> Rule:
         """The rule that lifts default bounds. An amount that is never negative stays so.
@@ -171,24 +187,6 @@ class Lifter:
         return all(
             other == rule for other in self._space.rules_about[i] if isinstance(other, spec.Bounds)
         )
-
-
-def attempt(problem: Problem, X: pd.DataFrame, backend: Any, options: Options) -> Solutions | None:
-    """Solve a variant; None if it has outgrown the backend."""
-    try:
-        return solve_with(problem, X, backend, options)
-    except UnsupportedError:
-        return None
-
-
-def existence(
-    problem: Problem, X: pd.DataFrame, backend: Any, options: Options
-) -> tuple[Bools, Bools]:
-    """Which refused rows have an action, and which are proved to have none."""
-    found = attempt(problem, X, backend, replace(options, first_witness=True))
-    if found is None:
-        return np.zeros(len(X), dtype=bool), np.zeros(len(X), dtype=bool)
-    return np.isfinite(found.cost), found.status == Status.INFEASIBLE
 
 
 def _bounds(name: Name, low: float, high: float) -> Rule:

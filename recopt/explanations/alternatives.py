@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from recopt.audits.variants import rules_to_leave_alone
 from recopt.backends.options import Options
 from recopt.numerics import Bools, is_closed
 from recopt.problem.problem import Problem
@@ -19,7 +20,7 @@ from recopt.solving.solve import solve_with
 from recopt.space.space import Space
 from recopt.spec.arguments import checked_count
 from recopt.spec.base import Rule
-from recopt.spec.rules import ActionBox, MaxChanges
+from recopt.spec.rules import MaxChanges
 
 _HAS_ACTION = (Status.OPTIMAL, Status.FEASIBLE)
 _SCOPE = "this is about actions that leave alone a feature of each earlier one"
@@ -192,6 +193,6 @@ def _rules_to_repeat_at_most(space: Space, acted: Bools, share: float) -> list[R
     features = [space.schema.features[i] for i in positions]
     count = len(set(space.leaders[positions]))  # a joint action counts once
     most = min(int(share * count), count - 1)
-    if most == 0 and space.coupled.isdisjoint(positions) and all(f.is_ordered for f in features):
-        return [ActionBox(f.name, 0, 0) for f in features]  # the same, and open to faster methods
+    if most == 0:
+        return rules_to_leave_alone(space, positions)
     return [MaxChanges(most, among=[f.name for f in features])]

@@ -1,13 +1,15 @@
 """Why a row has no recourse: the rules that block it, and what lifting each would give."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from recopt.audits.causes import failed_conditions
-from recopt.audits.lifting import Lifter, attempt, existence
+from recopt.audits.lifting import Lifter
+from recopt.audits.lifting_tests import LiftingTests
+from recopt.audits.variants import VariantSolver
 from recopt.backends.options import Options
 from recopt.problem.problem import Problem
 from recopt.problem.query import read_query
@@ -107,7 +109,7 @@ def diagnose(
     Kinds, encodings, `Special` and `Link` are facts, and are never lifted. Lifting `Bounds` gives
     its hull with the default range. Lifting default bounds opens both sides (for a black box, by
     one range each), but an amount that is never negative stays so.
-    `time_limit` holds for each test; there are at most two a rule.
+    `time_limit` holds for each test. Many rules are tested at once, so there are mostly few tests.
     """
     frame = one_row(problem, row, "diagnose")
     options = Options(budget, time_limit=time_limit, n_jobs=1, progress=False)
@@ -121,47 +123,59 @@ def diagnose(
         return Diagnosis(solution, blocking=[], minimal=is_decided, relaxations={}, failed=failed)
 
     lifter = Lifter(problem, solutions.answers.old[0], backend)
-    blocking, is_minimal = _blocking_rules(lifter, frame, backend, options)
+    tests = LiftingTests(lifter, VariantSolver(query, backend, options))
+    blocking, is_minimal = _blocking_rules(tests)
     # A rule whose lifting is enough belongs to every blocking list, so only these need a solve.
-    relaxations, is_complete = _relaxations(lifter, blocking, frame, backend, options)
+    relaxations, is_complete = _relaxations(tests, blocking)
     return Diagnosis(solution, blocking, is_minimal and is_complete, relaxations, failed)
 
 
-def _blocking_rules(
-    lifter: Lifter, frame: pd.DataFrame, backend: Any, options: Options
-) -> tuple[list[Rule], bool]:
+def _blocking_rules(tests: LiftingTests) -> tuple[list[Rule], bool]:
     """A deletion filter: lift each rule for good, if the row still has no action without it.
 
-    Returns the rules that are left, and whether every solve was decided.
+    Returns the rules that are left, and whether the test of each was decided. Most tests need no
+    solve, since a test of many rules at once has settled them.
     """
-    lifted: set[Rule] = set()
-
-    def lift_if_needless(rules: Sequence[Rule]) -> bool:
-        """Returns whether the solve was decided."""
-        opens, blocks = existence(lifter.without({*lifted, *rules}), frame, backend, options)
-        if blocks[0]:
-            lifted.update(rules)
-        return bool(opens[0] or blocks[0])
-
+    rules = [*tests.lifter.rules, *tests.lifter.defaults]
+    lifted: list[Rule] = []
+    blocking: list[Rule] = []
     is_decided = True
-    for rule in lifter.rules:
-        is_decided &= lift_if_needless([rule])
-    if len(lifter.defaults) > 1:  # mostly none of them matters, and one solve shows that
-        lift_if_needless(lifter.defaults)
-    for bounds in lifter.defaults:
-        if bounds not in lifted:
-            is_decided &= lift_if_needless([bounds])
-    return [rule for rule in (*lifter.rules, *lifter.defaults) if rule not in lifted], is_decided
+    is_worth_looking_ahead = True
+    for k, rule in enumerate(rules):
+        if is_worth_looking_ahead and not tests.known_blocked(frozenset([*lifted, rule]))[0]:
+            is_worth_looking_ahead = _look_ahead(tests, lifted, rules[k:])
+        found = tests.test([*lifted, rule])
+        if found.has_none[0]:
+            lifted.append(rule)
+        else:
+            blocking.append(rule)
+            is_decided &= bool(found.has_action[0])
+    return blocking, is_decided
 
 
-def _relaxations(
-    lifter: Lifter, rules: list[Rule], frame: pd.DataFrame, backend: Any, options: Options
-) -> tuple[dict[Rule, Solution], bool]:
+def _look_ahead(tests: LiftingTests, lifted: list[Rule], ahead: list[Rule]) -> bool:
+    """Test the longest run of the rules `ahead` that can be lifted too, and leave the row blocked.
+
+    An action shows that the run ends before the last rule which it breaks. Returns whether the
+    tests were decided.
+    """
+    while len(ahead) > 1:
+        found = tests.test([*lifted, *ahead])
+        if not found.has_action[0]:
+            return bool(found.has_none[0])
+        broken = np.flatnonzero(tests.broken(ahead)[0])
+        ahead = ahead[: broken.max(initial=0)]
+    return True
+
+
+def _relaxations(tests: LiftingTests, rules: list[Rule]) -> tuple[dict[Rule, Solution], bool]:
     """The action that lifting each rule alone opens, cheapest first; and if all were decided."""
     opened = {}
     is_decided = True
     for rule in rules:
-        found = attempt(lifter.without({rule}), frame, backend, options)
+        if tests.known_blocked(frozenset([rule]))[0]:
+            continue
+        found = tests.solver.cheapest(tests.lifter.without({rule}))
         if found is None or found.status[0] == Status.UNKNOWN:
             is_decided = False
         if found is not None and found[0].changes:

@@ -69,7 +69,7 @@ class Derivation:
             stuck = stuck | (np.isnan(old[..., i]) & is_lasting)
         return stuck
 
-    def gaps(self, rows: Floats) -> NDArray[np.str_]:
+    def failure_causes(self, rows: Floats) -> NDArray[np.str_]:
         """For each row, what plain floating point gives where the formula has no value.
 
         That is "inf", "-inf", "nan", or "finite" as for ``1 / (1 / 0)``. It is "" where the

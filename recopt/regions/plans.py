@@ -81,16 +81,15 @@ def planned(
 
 def read_as_changes(space: Space, applicant: Floats, point: Floats) -> set[int]:
     """The numeric features that the action moves, and whose old value or change a rule reads."""
-    conditions = [guarded.rule for guarded in space.guarded_rows]
-    conditions += [required.condition for required in space.requirements]  # type: ignore[misc]
+    read = set()
+    for guarded in space.guarded_rows:
+        for row in filter(None, (guarded.row, guarded.guard)):
+            read.update(term.feature for term in row.terms if term.when != "new")
+    for required in space.requirements:
+        names = [term.name for term in terms(required.condition) if term.when != "new"]
+        read.update(space.schema.positions[name] for name in names)
     moved = differs(applicant, point)
-    found = set()
-    for condition in conditions:
-        for term in terms(condition):  # type: ignore[arg-type]
-            i = space.schema.positions[term.name]
-            if term.when != "new" and moved[i] and space.schema.features[i].is_numeric:
-                found.add(i)
-    return found
+    return {i for i in read if moved[i] and space.schema.features[i].is_numeric}
 
 
 def _require_limits(space: Space, applicant: Floats, point: Floats) -> None:

@@ -295,6 +295,6 @@ def _fails_in_one_way(region: Region, box: Box, i: int) -> bool:
     if not is_listed and any(box[j].has_missing for j in derivation.operands):
         return False
     rows = combinations(box, derivation.operands, of_ends=not is_listed)
-    causes = set(derivation.gaps(rows))  # "" where the formula does not fail
+    causes = set(derivation.failure_causes(rows))  # "" where the formula does not fail
     # The ends speak for the values between them only if the formula is a single operation.
     return len(causes) == 1 and "" not in causes and (is_listed or derivation.is_one_operation)

@@ -14,10 +14,19 @@ from recopt.space.domains import Domain
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.base import Rule
+from recopt.spec.conditions import Ensure
+from recopt.spec.expressions import FeatureComparison, If
 
 _NEED_ORDER = (spec.Increase, spec.Decrease, spec.ActionBox, spec.Step, spec.Bounds)
-# These say what a feature is, or which features act at all.
-_NOT_ABOUT_ONE_MOVE = (
+# These span features, or say what a feature is. Other modules compile and check them.
+_HANDLED_ELSEWHERE = (
+    FeatureComparison,
+    If,
+    Ensure,
+    spec.MaxChanges,
+    spec.Link,
+    spec.Derived,
+    spec.JointActionRule,
     spec.Actionable,
     declared.Integer,
     declared.Real,
@@ -104,7 +113,7 @@ def narrowed(domain: Domain, rule: Rule) -> Domain:
 
 def require_handled_elsewhere(rule: Rule) -> None:
     """A rule that nothing compiles or checks must never be passed over in silence."""
-    if not (rule.spans_features or isinstance(rule, _NOT_ABOUT_ONE_MOVE)):
+    if not isinstance(rule, _HANDLED_ELSEWHERE):
         raise SpecError(
             f"recopt does not know the rule {type(rule).__name__}. State it with the rules in the "
             "manual, such as Allowed or a comparison."

@@ -120,7 +120,7 @@ def by_failures(
     if not computed:
         yield schema, among
         return
-    failures = np.column_stack([schema.derived[i].gaps(rows) for i in computed])
+    failures = np.column_stack([schema.derived[i].failure_causes(rows) for i in computed])
     for names in np.unique(failures[among], axis=0):
         features = list(schema.features)
         for i, name in zip(computed, names.tolist(), strict=True):

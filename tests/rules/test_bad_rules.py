@@ -112,6 +112,8 @@ def test_a_query_whose_derived_column_is_stale_gets_a_warning(files):
 
 def test_a_rule_or_cost_that_recopt_does_not_know_is_never_passed_over():
     class Never(OneFeatureRule):
+        spans_features = True
+
         def __repr__(self):
             return "Never()"
 

@@ -122,7 +122,9 @@ class ComputedColumns:
         for column in self.columns:
             derivation = column.derivation
             is_missing = np.isnan(rows[:, column.position])
-            covered &= ~is_missing | (derivation.gaps(rows) == derivation.feature.missing_marker)
+            covered &= ~is_missing | (
+                derivation.failure_causes(rows) == derivation.feature.missing_marker
+            )
         return covered
 
     def with_fills(self, space: Space, rows: Floats, run: RunRoute) -> "ComputedColumns":

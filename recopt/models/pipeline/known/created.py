@@ -79,7 +79,7 @@ def through_created(
             # No rules are added for an ensemble's member, but the user may have stated them.
             return through_opaque(step, sample, traces, path)
         walk.unstated += missing
-        return []
+        return []  # this walk ends; the problem adds those rules, and walks again
     features = {k: schema.positions[name] for k, name in names.items()}
     if not walk.known.of(step):
         output = step.transform(copied(sample))

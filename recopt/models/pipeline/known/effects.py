@@ -123,6 +123,7 @@ def _after(effect: ColumnEffect, trace: Trace) -> Trace:
 
 
 def _reshaped(effect: ColumnEffect, trace: Trace) -> Trace:
+    """The trace of a column after a step that has this `effect` on it."""
     if effect.shape == "affine":
         return trace.scaled(effect.arithmetic)
     if _gives_points(effect, trace):
@@ -139,7 +140,7 @@ def _reshaped(effect: ColumnEffect, trace: Trace) -> Trace:
         return replace(trace, has_turns=True)
     if effect.shape == "curved":
         return replace(trace.scaled(effect.arithmetic), is_curved=True)
-    return replace(trace, is_stepwise=True)
+    return replace(trace, is_stepwise=True)  # every other shape is constant between its breaks
 
 
 def names_in(sample: Any, step: Any) -> list[Any]:

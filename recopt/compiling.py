@@ -11,7 +11,11 @@ import numpy as np
 from numba.core import event
 from numba.core.dispatcher import Dispatcher
 
+from recopt.whole_program import CalleeCompiler, EntryCompiler
+
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_CALLEE = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": CalleeCompiler}
+_ENTRY = {**_OPTIONS, "pipeline_class": EntryCompiler}
 _PREPARED: set[str] = set()
 
 
@@ -20,24 +24,22 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     Calling it from Python crashes; tests call ``numba.njit(function.py_func)`` instead.
     """
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+    return numba.njit(**_CALLEE)(function)
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """A `kernel` that neither makes nor returns arrays, and so is spared counting references."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False)(function)
+    return numba.njit(**_CALLEE, _nrt=False)(function)
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A `lean_kernel` for inner loops, written into its callers: passing many arrays is slow."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)(function)
+    return numba.njit(**_CALLEE, _nrt=False, forceinline=True)(function)
 
 
 def vector_kernel(function: Callable[..., Any]) -> Any:
     """A `lean_kernel` that may add in any order, and so many at once. Not for use in a bound."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc"})(
-        function
-    )
+    return numba.njit(**_CALLEE, _nrt=False, fastmath={"reassoc"})(function)
 
 
 def entry_kernel(function: Callable[..., Any]) -> Any:
@@ -45,9 +47,9 @@ def entry_kernel(function: Callable[..., Any]) -> Any:
     # Numba watches only the function's own file, but compiles its callees and constants into it.
     function.__qualname__ += "_" + cache_key(function)
     try:
-        return numba.njit(**_OPTIONS, cache=True)(function)
+        return numba.njit(**_ENTRY, cache=True)(function)
     except RuntimeError:  # neither the package nor the home folder is writable
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_ENTRY)(function)
 
 
 def prepare(entry: Any, what: str, arguments: Callable[[], Sequence[Any]]) -> None:
@@ -80,7 +82,7 @@ def cache_key(function: Callable[..., Any]) -> str:
     of the constants, record types and named tuples that those modules import.
     """
     texts: dict[str, str] = {}
-    pending = [function.__module__, __name__]
+    pending = [function.__module__, __name__, EntryCompiler.__module__]
     while pending:
         name = pending.pop()
         if name in texts:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recopt.backends.base import Backend, BackendResult, Task, model_failed
+from recopt.backends.base import TIME_LIMIT, Backend, BackendResult, Task, model_failed
 from recopt.backends.closing import proves
 from recopt.backends.coverage import withdraw_uncovered
 from recopt.numerics import Floats, Ints
@@ -26,7 +26,7 @@ def run_route(route: list[Backend], task: Task, scores: Floats) -> Answers:
     on_reading = [backend for backend in route if backend.trusts_reading]  # these come first
     has_tried_quickly = False
     for backend in route:
-        if needs_action_first(backend, task.compiled):
+        if not has_tried_quickly and needs_action_first(backend, task.compiled):
             _find_missing_actions(task)
             has_tried_quickly = True
         at = _open_positions(task)
@@ -53,9 +53,10 @@ def _find_missing_actions(task: Task) -> None:
 
 
 def _open_positions(task: Task) -> Ints:
-    """The rows that have neither a proof nor, where that is enough, an action."""
+    """The rows that have time left, and neither a proof nor, where that is enough, an action."""
     known = task.known
     is_done = np.isinf(known.bound)
+    is_done |= (known.seconds >= task.time_limit) & (known.reason == TIME_LIMIT)
     if known.found.any():
         is_done |= proves(task, task.rows, known.points, known.cost, known.bound)
     if task.first_witness:

@@ -8,6 +8,7 @@ from recopt import backends
 from recopt.backends.base import Backend
 from recopt.backends.enumerate import EnumerateWhereFew
 from recopt.backends.linear import LinearShortcut
+from recopt.backends.mahalanobis.backend import MahalanobisSearch
 from recopt.backends.proposer import Proposer
 from recopt.errors import SpecError, UnsupportedError, warn
 from recopt.numerics import Floats
@@ -85,6 +86,8 @@ def _exact_route(compiled: Compiled, obstacle: _Obstacle) -> list[Backend]:
         route = [method]
         if obstacle(LinearShortcut()) is None:
             route.insert(0, LinearShortcut())
+        elif isinstance(method, backends.ORTools) and obstacle(MahalanobisSearch()) is None:
+            route.insert(0, MahalanobisSearch())
         if method.trusts_reading and unread_steps(compiled):
             route.append(EnumerateWhereFew())  # for rows on which the reading is not confirmed
         return route

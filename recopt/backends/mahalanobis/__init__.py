@@ -1,0 +1,1 @@
+"""`Mahalanobis` for the search, which takes only costs that are separable by feature."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from recopt.backends.base import Backend, BackendResult, Task, unreadable
 from recopt.deadline import Deadline
+from recopt.models.structures.network import Network
 from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled
 from recopt.space.curves import Slopes
@@ -96,13 +97,23 @@ class _LinearScores:
         self.network = model.network
         self.threshold = model.threshold(task.margin)
         self.at_rest = self.threshold.sign * self.network.raw(task.rows)
+        slopes = task.compiled.cached(
+            _straight_slopes, lambda: _straight_slopes(self.space, self.network)
+        )
+        self.is_straight = ~np.isnan(slopes)
+        self.slopes = self.threshold.sign * np.nan_to_num(slopes)
 
     def best_corner(self, positions: Ints, levels: Floats) -> _Corner:
         """For each row, the best point at which no feature alone costs more than its level."""
         old = self.task.rows[positions]
         low, high = reach(self.space, old, levels)
-        points, activities = old.copy(), np.zeros(old.shape)
-        for i in np.flatnonzero((low < high).any(axis=0)).tolist():
+        can_move = low < high
+        # Along a straight line the best value is an end of the reach, which is an allowed value.
+        points = np.where(can_move & (self.slopes > 0), high, old)
+        points = np.where(can_move & (self.slopes < 0), low, points)
+        changes = np.where(can_move, np.clip(points, -_FARTHEST, _FARTHEST) - old, 0.0)
+        activities = self.slopes * changes
+        for i in np.flatnonzero(can_move.any(axis=0) & ~self.is_straight).tolist():
             options = self._options(i, old[:, i, None], low[:, i, None], high[:, i, None], levels)
             effects = self._effect(i, np.clip(options, -_FARTHEST, _FARTHEST))
             points[:, i] = options[np.arange(len(old)), effects.argmax(axis=1)]
@@ -153,6 +164,17 @@ class _LinearScores:
     def _effect(self, i: int, values: Floats) -> Floats:
         contributions = self.network.contribution(i, values.ravel())
         return self.threshold.sign * contributions.reshape(values.shape)
+
+
+def _straight_slopes(space: Space, network: Network) -> Floats:
+    """By feature, the slope of the raw score if that is one straight line; otherwise NaN."""
+    slopes = np.full(len(network.inputs), np.nan)
+    for i, inputs in enumerate(network.inputs):
+        has_one_interval = len(inputs.cells) == 2  # the other cell is the missing value's
+        is_one_line = has_one_interval and not (inputs.curved.any() or inputs.cells.forbidden[0])
+        if is_one_line and space.schema.features[i].is_numeric:
+            slopes[i] = inputs.slope[0] @ network.weights(i)[:, 0]
+    return slopes
 
 
 def _bisect(
@@ -239,11 +261,9 @@ def _fill_knapsack(scores: _LinearScores, result: BackendResult, corner: _Corner
 
 def _is_straight(scores: _LinearScores, i: int) -> bool:
     """Whether both the cost and the score are proportional to feature i's change."""
-    curve, inputs = scores.space.cost.lower_curves[i], scores.network.inputs[i]
+    curve = scores.space.cost.lower_curves[i]
     is_cost_straight = isinstance(curve, Slopes) and curve.jump == 0
-    has_one_interval = len(inputs.cells) == 2  # the other cell is the missing value's
-    is_score_straight = has_one_interval and not inputs.curved.any()
-    return scores.space.schema.features[i].is_numeric and is_cost_straight and is_score_straight
+    return is_cost_straight and bool(scores.is_straight[i])
 
 
 def _rounded_outward(space: Space, old: Floats, ends: Floats, shares: Floats) -> Floats:

@@ -22,7 +22,7 @@ from recopt.spec.base import Rule
 BUDGET = "the budget"
 _CHUNK_ROWS = 50_000
 _FEWEST_IN_A_GROUP = 3  # a test of fewer rules or features at once cannot save much
-_RARE_SHARE = 0.5  # a feature is rare if it has at most this share of the commonest one's actions
+_RARE_SHARE = 0.2  # a feature is rare if it has at most this share of the commonest one's actions
 
 
 def immovable_rows(space: Space, rows: Floats, among: Bools) -> Bools:

@@ -35,6 +35,11 @@ class LiftingTests:
         self.witnesses = self.rows.copy()
         self._proofs: list[tuple[frozenset[Rule], Bools]] = []  # what was lifted, and for whom
 
+    @property
+    def count(self) -> int:
+        """How many tests have taken a variant of the problem."""
+        return len(self._proofs)
+
     def test(self, lifted: Collection[Rule], among: Bools | None = None) -> Existence:
         """Whether each row, or each of those `among`, has an action without the rules `lifted`."""
         lifted = frozenset(lifted)

@@ -9,6 +9,7 @@ import pandas as pd
 from recopt.backends.options import Options
 from recopt.errors import UnsupportedError
 from recopt.numerics import Bools, Floats, cost_cutoff_for, differs
+from recopt.problem.fidelity import require_faithful
 from recopt.problem.problem import Problem
 from recopt.problem.query import Query, read_query
 from recopt.problem.verifier import Verifier
@@ -36,7 +37,10 @@ class Existence(NamedTuple):
 
 
 class VariantSolver:
-    """Solves the rows of one query under other rules. They are read again only if need be."""
+    """Solves the rows of one query under other rules. They are read again only if need be.
+
+    The query must have been solved before or have come from `of`, which checks its readings.
+    """
 
     def __init__(self, query: Query, backend: Any, options: Options) -> None:
         self.query = query
@@ -48,6 +52,8 @@ class VariantSolver:
         cls, problem: Problem, X: pd.DataFrame, backend: Any, options: Options
     ) -> "VariantSolver":
         query = read_query(problem.compiled, X, strict=options.on_error == "raise")
+        for part in query.parts():
+            require_faithful(part)
         return cls(query, backend, options)
 
     def cheapest(self, variant: Problem) -> Solutions | None:
@@ -103,7 +109,7 @@ class VariantSolver:
         )
         # Whether a derived column is out of date depends on which features can move.
         if has_same_reading and not compiled.space.derived:
-            return replace(query, compiled=compiled)
+            return replace(query, compiled=compiled, is_checked=True)
         return read_query(compiled, query.frame, strict=self.options.on_error == "raise")
 
 

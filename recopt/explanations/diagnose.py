@@ -21,6 +21,8 @@ from recopt.solving.solve import solve_query
 from recopt.spec.base import Rule
 from recopt.storage.pickling import stored
 
+_FEWEST_SPARE_TESTS = 4
+
 
 @stored
 @dataclass(frozen=True)
@@ -137,30 +139,35 @@ def _blocking_rules(tests: LiftingTests) -> tuple[list[Rule], bool]:
     solve, since a test of many rules at once has settled them.
     """
     rules = [*tests.lifter.rules, *tests.lifter.defaults]
-    lifted: list[Rule] = []
+    lifted: frozenset[Rule] = frozenset()
     blocking: list[Rule] = []
     is_decided = True
-    is_worth_looking_ahead = True
+    may_look_ahead = True
+    # Where most rules block, looking ahead saves nothing, so it may add only this many tests.
+    spare_tests = max(len(rules) // 2, _FEWEST_SPARE_TESTS)
     for k, rule in enumerate(rules):
-        if is_worth_looking_ahead and not tests.known_blocked(frozenset([*lifted, rule]))[0]:
-            is_worth_looking_ahead = _look_ahead(tests, lifted, rules[k:])
-        found = tests.test([*lifted, rule])
+        with_this = lifted | {rule}
+        if may_look_ahead and not tests.known_blocked(with_this)[0]:
+            may_look_ahead = _look_ahead(tests, lifted, rules[k:], most_tests=k + spare_tests)
+        found = tests.test(with_this)
         if found.has_none[0]:
-            lifted.append(rule)
+            lifted = with_this
         else:
             blocking.append(rule)
             is_decided &= bool(found.has_action[0])
     return blocking, is_decided
 
 
-def _look_ahead(tests: LiftingTests, lifted: list[Rule], ahead: list[Rule]) -> bool:
+def _look_ahead(
+    tests: LiftingTests, lifted: frozenset[Rule], ahead: list[Rule], most_tests: int
+) -> bool:
     """Test the longest run of the rules `ahead` that can be lifted too, and leave the row blocked.
 
     An action shows that the run ends before the last rule which it breaks. Returns whether the
     tests were decided.
     """
-    while len(ahead) > 1:
-        found = tests.test([*lifted, *ahead])
+    while len(ahead) > 1 and tests.count < most_tests:
+        found = tests.test(lifted.union(ahead))
         if not found.has_action[0]:
             return bool(found.has_none[0])
         broken = np.flatnonzero(tests.broken(ahead)[0])

@@ -40,6 +40,8 @@ class Query:
         The rows that need an action.
     evaluation
         What each model says about the rows as they are.
+    is_checked
+        Whether the models' readings are already known to be faithful on these rows.
     """
 
     compiled: Compiled
@@ -51,6 +53,7 @@ class Query:
     faults: Faults
     refused: Bools
     evaluation: PolicyEvaluation
+    is_checked: bool = False
 
     def checks(self) -> pd.DataFrame:
         """Whether each row passes each top-level condition of the policy."""

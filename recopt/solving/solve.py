@@ -79,7 +79,7 @@ def solve_query(
     # With no row to solve, the backend is still checked, but no model is read again for that.
     parts = query.parts() or [replace(query, compiled=problem.compiled)]
     for part, route in _routed(parts, backend, cost_cutoff_for(options.budget)):
-        if route[-1].exact:
+        if route[-1].exact and not part.is_checked:
             require_faithful(part)
         if part.refused.any():
             for method in route:

@@ -7,6 +7,8 @@ once. This affects only functions that name one of the two compilers as their `p
 The classes override parts of Numba that are not public, so pyproject.toml caps its version.
 """
 
+import copy
+import functools
 from collections import Counter
 from typing import Any
 
@@ -17,6 +19,7 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
+from numba.core.utils import OPERATORS_TO_BUILTINS
 
 _MANGLED = "_ZN"  # how the names of compiled Python functions start, unlike those of the runtime
 
@@ -96,9 +99,19 @@ class _EntryLibrary(JITCodeLibrary):
         shrink.add_instruction_combine_pass()
         shrink.add_simplify_cfg_pass()
         shrink.add_refprune_pass()
-        shrink.run(module, self._codegen._pass_builder())
-        full, builder = self._codegen._module_pass_manager()
+        shrink.add_dead_arg_elimination_pass()
+        shrink.add_aggressive_dce_pass()
+        shrink.run(module, self._new_pass_builder())
+        builder = self._new_pass_builder()
+        full = builder.getModulePassManager()
+        full.add_refprune_pass()
         full.run(module, builder)
+
+    def _new_pass_builder(self) -> Any:
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = True
+        options.loop_unrolling = False  # it doubles the machine code, which then runs no faster
+        return llvm.create_pass_builder(self._codegen._tm, options)
 
 
 class _BorrowingLower(Lower):
@@ -157,11 +170,31 @@ class _BorrowingLowering(NativeLowering):
     lowering_class = _BorrowingLower
 
 
+def _remembering_operators(context: Any) -> Any:
+    """A copy of a typing context that finds each operator's signature once for given types."""
+
+    def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
+        # Not for other functions: resolving one also selects the code that the call will use.
+        if isinstance(function, types.Function) and function.typing_key in OPERATORS_TO_BUILTINS:
+            return _operator_signature(context, function, tuple(arguments))
+        return context.resolve_function_type(function, arguments, keywords)
+
+    remembering = copy.copy(context)
+    remembering.resolve_function_type = resolve
+    return remembering
+
+
+@functools.cache
+def _operator_signature(context: Any, operator: Any, arguments: tuple[Any, ...]) -> Any:
+    return context.resolve_function_type(operator, arguments, {})
+
+
 class _KernelCompiler(Compiler):
     library_class: Any
 
     def define_pipelines(self) -> list[Any]:
         state = self.state
+        state.typingctx = _remembering_operators(state.typingctx)
         state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         (pipeline,) = super().define_pipelines()

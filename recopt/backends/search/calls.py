@@ -152,7 +152,7 @@ class KernelCall:
         else:
             name = "the tree search"
         started = time.perf_counter()
-        prepare(self.kernel, f"{name} (about a minute)", lambda: self.arguments(slice(0)))
+        prepare(self.kernel, f"{name} (about half a minute)", lambda: self.arguments(slice(0)))
         pool.compiling += time.perf_counter() - started
 
     def solve(self, block: slice) -> None:

@@ -75,6 +75,10 @@ class BackendResult:
     def take(self, at: Any) -> Self:
         return type(self)(**{each.name: getattr(self, each.name)[at] for each in fields(self)})
 
+    def put(self, at: Any, other: Self) -> None:
+        for each in fields(self):
+            getattr(self, each.name)[at] = getattr(other, each.name)
+
 
 @dataclass(frozen=True)
 class Incumbents(BackendResult):

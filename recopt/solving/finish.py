@@ -27,7 +27,7 @@ def run_route(route: list[Backend], task: Task, scores: Floats) -> Answers:
     has_tried_quickly = False
     for backend in route:
         if not has_tried_quickly and needs_action_first(backend, task.compiled):
-            _find_missing_actions(task)
+            _take_quick_step(task)
             has_tried_quickly = True
         at = _open_positions(task)
         if len(at):
@@ -37,7 +37,7 @@ def run_route(route: list[Backend], task: Task, scores: Floats) -> Answers:
             # This opens rows again for a backend that asks the models themselves.
             withdraw_sampled_bounds(task)
     if is_exact and not has_tried_quickly:
-        _find_missing_actions(task)
+        _take_quick_step(task)
     if is_exact and not task.first_witness:
         polish(task)
     move_inside_boxes(task)
@@ -45,9 +45,13 @@ def run_route(route: list[Backend], task: Task, scores: Floats) -> Answers:
     return final_answers(task, is_exact, scores)
 
 
-def _find_missing_actions(task: Task) -> None:
-    """Take the quick step for the rows that have neither an action nor a proof that none exists."""
-    at = np.flatnonzero(~task.known.found & np.isfinite(task.known.bound))
+def _take_quick_step(task: Task) -> None:
+    """Take it for the open rows that have no action, or whose backend ran out of time."""
+    known = task.known
+    needs_action = ~known.found
+    if not task.first_witness:
+        needs_action |= known.reason == TIME_LIMIT
+    at = np.flatnonzero(needs_action & np.isfinite(known.bound))
     if len(at):
         find_quickly(task, at)
 

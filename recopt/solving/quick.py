@@ -37,7 +37,7 @@ def _has_large_models(compiled: Compiled) -> bool:
 
 
 def find_quickly(task: Task, at: Ints) -> None:
-    """Put into `task.known` the actions that local search finds for the rows `at`."""
+    """Put into `task.known` the actions that local search finds for the rows `at`, if cheaper."""
     known = task.known
     options = replace(task.options, time_limit=_TIME_SHARE * task.time_limit)
     hurried = replace(task, options=options)
@@ -62,7 +62,7 @@ def _adopt_verified(part: Task, task: Task, chunk: Ints, found: Ints, points: Fl
     `part` has the task's rows `chunk`.
     """
     verification = part.verifier.inspect(found, points)
-    passes = verification.passes(task.cost_cutoff)
+    passes = verification.passes(task.cost_cutoff) & (verification.cost < part.known.cost[found])
     if passes.any() and unreadable(task.compiled) is None:
         decision = decision_of(task.compiled, task.margin)
         passes[passes] = decision.are_firm(part.verifier, found[passes], points[passes])

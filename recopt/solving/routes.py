@@ -86,7 +86,8 @@ def _exact_route(compiled: Compiled, obstacle: _Obstacle) -> list[Backend]:
         route = [method]
         if obstacle(LinearShortcut()) is None:
             route.insert(0, LinearShortcut())
-        elif isinstance(method, backends.ORTools) and obstacle(MahalanobisSearch()) is None:
+        is_second_choice = isinstance(method, backends.ORTools) and not _is_conic(compiled)
+        if is_second_choice and obstacle(MahalanobisSearch()) is None:
             route.insert(0, MahalanobisSearch())
         if method.trusts_reading and unread_steps(compiled):
             route.append(EnumerateWhereFew())  # for rows on which the reading is not confirmed

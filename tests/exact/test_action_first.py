@@ -55,6 +55,22 @@ def test_a_backend_that_finds_nothing_leaves_an_action_and_no_bound(
     assert ro.verify(problem, rows, found.points)[["allowed", "accepted"]].all(axis=None)
 
 
+def test_a_dear_action_from_a_backend_that_ran_out_of_time_is_improved(monkeypatch, refused):
+    problem, rows = refused
+    optimum = ro.solve(problem, rows).cost
+    dear = ro.solve(problem, rows, margin=0.3)
+
+    def run(self, task):
+        result = BackendResult.blank(task.rows)
+        result.points[:], result.found[:], result.reason[:] = dear.points, True, TIME_LIMIT
+        return result
+
+    monkeypatch.setattr(ro.backends.Search, "run", run)
+    monkeypatch.setattr("recopt.solving.finish.polish", lambda task: None)
+    cost = ro.solve(problem, rows, time_limit=600).cost
+    assert np.all(optimum - 1e-9 <= cost) and np.all(cost < dear.cost)
+
+
 def test_the_quick_step_keeps_to_the_budget(monkeypatch, refused):
     problem, rows = refused
     budget = 0.99 * min(ro.solve(problem, rows).cost)

@@ -32,10 +32,10 @@ def drawn(seed, family="trees", is_whole=True):
     return X, model, X[~model.predict(X)][:3]
 
 
-def least_costs(X, model, rows, most_changes):
+def least_costs(X, model, rows, most_changes, ensured=True):
     """By brute force, where x0 may only rise."""
     inverse = np.linalg.inv(np.cov(X.T, ddof=0))
-    accepted = GRID[model.predict(GRID)].to_numpy()
+    accepted = GRID[model.predict(GRID) & ensured].to_numpy()
     for row in rows.to_numpy():
         change = accepted - row
         change = change[(change[:, 0] >= 0) & ((change != 0).sum(axis=1) <= most_changes)]
@@ -69,6 +69,17 @@ def test_trees_are_proved_without_a_solver_and_equal_brute_force(no_solver, seed
             assert solution.status == "infeasible"
         else:
             assert (solution.status, solution.cost) == ("optimal", pytest.approx(least))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_so_are_trees_beside_a_comparison_of_whole_numbers(no_solver, seed):
+    X, model, rows = drawn(seed)
+    problem = problem_of(X, model, 3)
+    problem = problem.replace(rules=[*problem.rules, ro.Ensure(ro.new("x1") + ro.new("x2") >= 9)])
+    found = ro.solve(problem, rows, time_limit=600)
+    assert set(found.status) <= {"optimal", "infeasible"}
+    least = least_costs(X, model, rows, 3, ensured=GRID["x1"] + GRID["x2"] >= 9)
+    assert list(found.cost) == pytest.approx(list(least))
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -14,11 +14,11 @@ from recopt.space.costs import CostTerm
 from recopt.space.curves import Slopes
 from recopt.space.space import Space
 
-_TIME_SHARE_FOR_A_BOUND = 0.5
+_TIME_SHARE_BEFORE_A_SOLVER = 0.5
 
 
 class MahalanobisSearch(Backend):
-    """Exact for trees under per-feature rules and `MaxChanges`, if the cost has no other term.
+    """Exact where `suits_boxes`: for trees, and for linear terms on discrete features.
 
     Any other problem is searched under a separable cost that is never higher. That gives a lower
     bound and an action, or proves that there is none.
@@ -36,17 +36,24 @@ class MahalanobisSearch(Backend):
         return Search().row_obstacle(_with_separable_cost(compiled), rows, cost_cutoff)
 
     def run(self, task: Task) -> BackendResult:
-        from recopt.backends.mahalanobis.boxes import BoxSearch, suits_boxes  # this imports numba
+        # These import numba.
+        from recopt.backends.mahalanobis.boxes import BoxSearch, suits_boxes
+        from recopt.backends.search.pack_trees import arrays_of
 
+        options = replace(task.options, time_limit=_TIME_SHARE_BEFORE_A_SOLVER * task.time_limit)
+        hurried = replace(task, options=options)
         is_cost_irrelevant = task.first_witness and np.isinf(task.cost_cutoff)
-        if is_cost_irrelevant or not suits_boxes(task):
-            options = replace(task.options, time_limit=_TIME_SHARE_FOR_A_BOUND * task.time_limit)
-            compiled = _with_separable_cost(task.compiled)
-            return Search().run(replace(task, compiled=compiled, options=options))
-
+        positions = np.arange(len(task.rows))
+        by_boxes = np.array([not is_cost_irrelevant and suits_boxes(task, k) for k in positions])
         result = BackendResult.blank(task.rows)
-        for position in range(len(task.rows)):  # the threads share the boxes of one row
-            search = BoxSearch(task, position)
+        if not by_boxes.all():
+            separable = replace(hurried, compiled=_with_separable_cost(task.compiled))
+            result.put(~by_boxes, Search().run(separable.take(positions[~by_boxes])))
+
+        # Where a linear term decides, a solver may be the faster. On trees alone it is not.
+        has_terms = arrays_of(task.compiled, task.margin).is_joint
+        for position in positions[by_boxes].tolist():  # the threads share the boxes of one row
+            search = BoxSearch(hurried if has_terms else task, position)
             if not search.run():
                 result.reason[position] = TIME_LIMIT
             if search.incumbent is not None:

@@ -1,4 +1,4 @@
-"""Branch and bound over boxes, for trees under `Mahalanobis`. The tree search bounds each box.
+"""Branch and bound over boxes under `Mahalanobis`. The tree search bounds each box.
 
 Let f be the squared cost, y its minimiser in a box, and D a diagonal below its matrix. Then
 
@@ -23,17 +23,35 @@ from recopt.backends.search.checkers import ActionChecker
 from recopt.backends.search.pack_trees import arrays_of
 from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.search.relaxers import RowRelaxer
+from recopt.ir.terms import Shape
 from recopt.numerics import LARGEST_VALUE, Floats, above, below, differs, optimality_gap
 from recopt.space.reach import reach
 
 _BOXES_A_ROUND = 64
+_MOST_VALUES = 1_000
 
 
-def suits_boxes(task: Task) -> bool:
-    """Whether the cost is one root, and the decision only trees that must all accept."""
-    arrays = arrays_of(task.compiled, task.margin)
-    has_auxiliaries = len(arrays.decision.variables) > task.rows.shape[1]
-    return len(task.compiled.space.cost.terms) == 1 and not (arrays.is_joint or has_auxiliaries)
+def suits_boxes(task: Task, position: int) -> bool:
+    """Whether the cost is one root, and each of a row's pieces can have a single value.
+
+    That is so where only trees read a feature, or where it has few values within reach.
+    """
+    space, arrays = task.compiled.space, arrays_of(task.compiled, task.margin)
+    variables = arrays.decision.variables
+    if len(space.cost.terms) > 1 or arrays.networks is not None:
+        return False
+    if len(variables) > len(space.schema) or space.followers or space.joint_actions:
+        return False
+    old = task.rows[position]
+    cost_cutoff = min(task.cost_cutoff, task.known.cost[position])
+    low, high = (end[0] for end in reach(space, old[None], cost_cutoff))
+    for i in np.flatnonzero(space.movable).tolist():
+        if variables[i].is_derived:
+            return False
+        is_sloped = low[i] < high[i] and variables[i].shape is not Shape.FLAT
+        if is_sloped and space.value_domains[i].count(old[i], low[i], high[i]) > _MOST_VALUES:
+            return False
+    return True
 
 
 class _BoundedBox(NamedTuple):
@@ -71,12 +89,20 @@ class BoxSearch:
 
         arrays = arrays_of(task.compiled, task.margin)
         self.checker = ActionChecker(task.verifier, arrays.decision, task.cost_cutoff)
-        relaxer = RowRelaxer.for_rows_like(self.old, arrays, task.cost_cutoff, False)
-        self.relaxation = relaxer.relax(self.old[None], np.array([self._cost_cutoff]), {})
         low, high = (end[0] for end in reach(self.space, self.old[None], self._cost_cutoff))
         self.moving = np.flatnonzero(low < high)
         self.mixed = np.flatnonzero((low < high) & self.term.mixing.any(axis=0))
         self.form = QuadraticForm(self.term.mixing[:, self.mixed])
+        relaxer = RowRelaxer.for_rows_like(self.old, arrays, task.cost_cutoff, first_witness=False)
+        at_each_value = {
+            i: relaxer.domains[i].listing(self.old[i], low[i], high[i])[None]
+            for i in self.moving.tolist()
+            if arrays.decision.variables[i].shape is not Shape.FLAT
+        }
+        cost_cutoffs = np.array([self._cost_cutoff])
+        self.relaxation = relaxer.relax(self.old[None], cost_cutoffs, at_each_value)
+        joint = self.relaxation.joint
+        assert joint is None or not joint.pieces["length"].any(), "a piece has several values"
 
         self._numbers = itertools.count()
         self._open: list[_BoundedBox] = []
@@ -185,13 +211,22 @@ class BoxSearch:
         relaxation.moves = whole.moves._replace(charges=charges, origin=origin)
         relaxation.cell = whole.cell.repeat(count, axis=0)
         relaxation.rhs = whole.rhs.repeat(count, axis=0)
+        if whole.joint is not None:
+            relaxation.joint = whole.joint._replace(
+                pieces=whole.joint.pieces.repeat(count, axis=0),
+                entries=whole.joint.entries.repeat(count, axis=0),
+                rates=whole.joint.rates.repeat(count, axis=0),
+            )
         return relaxation, constants
 
     def _nearest_values(self, i: int, aim: Floats, low: Floats, high: Floats) -> Floats:
         """Boxes by the pieces of feature i: the allowed value that is nearest to `aim`, or NaN."""
         domain, old = self.relaxation.domains[i], self.old[i]
         variable = self.relaxation.arrays.decision.variables[i]
-        start, end = variable.intervals[:, self.relaxation.pieces[i].cell[0]]
+        pieces = self.relaxation.pieces[i]
+        if variable.shape is not Shape.FLAT:  # each piece has one value
+            return np.where((low <= pieces.value) & (pieces.value <= high), pieces.value, np.nan)
+        start, end = variable.intervals[:, pieces.cell[0]]
         start = np.maximum(np.maximum(start, low), -LARGEST_VALUE)
         end = np.minimum(np.minimum(end, high), LARGEST_VALUE)
         inside = np.clip(np.clip(aim, start, end), -LARGEST_VALUE, LARGEST_VALUE)

@@ -1,9 +1,10 @@
 """Best-first branch and bound over the boxes of one row's pieces.
 
 At a node, the tree kernels find the cheapest point that the trees and the networks' over-estimates
-accept, and the network kernels the cheapest that the networks accept. Both are bounds. If the trees
-accept the second point too, the node is finished. Otherwise the box is split between the two
-points, which ends at the latest when each variable has one piece left.
+accept, and the network kernels a point that the networks accept. If either finds none within the
+cost cutoff, the node is ruled out. If the trees accept the second point too, the cutoff falls.
+Otherwise the box is split between the two points, which ends at the latest when each variable has
+one piece left.
 """
 
 import heapq
@@ -22,10 +23,11 @@ from recopt.backends.threads import ThreadPool
 from recopt.numerics import Bools, Floats, Ints
 from recopt.tolerances import MIXED_SEARCH_GAP
 
-_SHARE_FOR_A_CALL = 1 / 3  # of the time that is left, so that one hard box does not take it all
-_SHARE_FOR_SEARCH = 0.95  # the rest is for moving an action clear of rounding
-_DIVES_WITHOUT_ACTION = 4
-CUT_AT = 0.5
+_SHARE_FOR_SEARCH = 0.95  # of a row's time; the rest is for moving an action clear of rounding
+# Of the time that is left, one call of the kernels may take:
+_SHARE_FOR_A_BOX = 0.5
+_SHARE_FOR_THE_LAST_BOX = 0.8
+_TURNS_OF_A_LONG_DIVE = 5
 
 
 def run_mixed(
@@ -70,12 +72,16 @@ class _Node:
 
     Attributes
     ----------
+    is_hard
+        Whether a quick try of the network kernels did not decide it. Such nodes come last, when
+        the others have brought the cost cutoff down.
     references
         The tree kernels' points in the boxes around this one, as pieces and positions.
     by_networks
-        The network kernels' answer for this box, if its parent's lies in it.
+        The network kernels' point in the parent's box, if it lies in this one.
     """
 
+    is_hard: bool
     bound: float
     box: Bools = field(compare=False)
     dropped: Bools = field(compare=False)
@@ -105,6 +111,7 @@ class _RowSearch:
         self.unproved = np.inf
         self.open_nodes: list[_Node] = []
         self.is_late = False
+        self.dives = 0
 
     def run(self, dropped_by_case: list[Bools]) -> None:
         whole = np.isfinite(self.pieces.charge)
@@ -114,10 +121,8 @@ class _RowSearch:
             if self._has_witness or self.pool.is_stopped:
                 self.unproved = 0.0
                 return
-            self._process(_Node(0.0, whole, dropped))
+            self._process(_Node(False, 0.0, whole, dropped))
         while self.open_nodes and not self._has_witness:
-            if self._is_ruled_out(self.open_nodes[0].bound):
-                return
             if self.pool.now() >= self.deadline:
                 self.is_late = True
                 return
@@ -143,7 +148,8 @@ class _RowSearch:
     @property
     def _seconds(self) -> float:
         """For one call of the kernels."""
-        return _SHARE_FOR_A_CALL * (self.deadline - self.pool.now())
+        share = _SHARE_FOR_A_BOX if self.open_nodes else _SHARE_FOR_THE_LAST_BOX
+        return share * (self.deadline - self.pool.now())
 
     def _is_ruled_out(self, bound: float) -> bool:
         return bound == np.inf or bound > self.cost_cutoff
@@ -154,14 +160,16 @@ class _RowSearch:
     def _process(self, node: _Node) -> None:
         """Bound the node and look for points in it. Open its children, unless that finishes it."""
         box = self._affordable(node.box)
-        if box is None:
+        if box is None or self._is_ruled_out(node.bound):
             return
-        by_trees = self._solve_trees(node, box)
+        nearest = box.pieces[box.nearest], np.zeros(len(box.nearest))
+        by_trees = self.engines.solve_trees(
+            box, node.dropped, self.cost_cutoff, self._seconds, [nearest, *node.references]
+        )
         node.bound = max(node.bound, by_trees.bound[0])
-        if _has_point(by_trees):
-            assert by_trees.offsets is not None
-            node.references += ((by_trees.pieces[0], by_trees.offsets[0]),)
-            self._dive(node, by_trees.pieces[0])
+        if _has_point(by_trees) and not node.is_hard:
+            node.references += (_reference(by_trees),)
+            self._dive(node, by_trees)
         box = self._affordable(node.box)
         if box is None or self._is_ruled_out(node.bound):
             return
@@ -169,53 +177,63 @@ class _RowSearch:
             self.unproved = min(self.unproved, node.bound)
             return
 
-        by_networks, is_accepted = node.by_networks, False
-        if by_networks is None:
-            by_networks = self.engines.solve_networks(
-                box, node.dropped, self.cost_cutoff, self._seconds
-            )
-            node.bound = max(node.bound, by_networks.bound[0])
-            is_accepted = self._offer(node, by_networks)
+        by_networks, is_accepted = self._solve_networks(node, box)
         if self._is_ruled_out(node.bound):
             return
-        is_late = bool(by_networks.summary["is_late"][0])
-        is_unfinished = is_late or (_has_point(by_networks) and not is_accepted)
-        if is_unfinished and self._branch(node, box, by_trees, by_networks):
+        is_late = _is_late(by_networks)
+        is_refused = _has_point(by_networks) and not is_accepted
+        needs_split = is_refused or (is_late and node.is_hard)
+        if needs_split and self._branch(node, box, by_trees, by_networks):
             return
-        if is_late:
-            heapq.heappush(self.open_nodes, node)
+        if is_late or (is_refused and _is_late(by_trees)):
+            heapq.heappush(self.open_nodes, replace(node, is_hard=True))
         else:  # only rounding, or the wish for just any action, keeps its bound this low
             self.unproved = min(self.unproved, node.bound)
 
-    def _solve_trees(self, node: _Node, box: AffordableBox) -> KernelOutput:
-        nearest = box.pieces[box.nearest], np.zeros(len(box.nearest))
-        references = [nearest, *node.references]
-        return self.engines.solve_trees(
-            box, node.dropped, self.cost_cutoff, self._seconds, references
-        )
+    def _solve_networks(self, node: _Node, box: AffordableBox) -> tuple[KernelOutput, bool]:
+        """The network kernels' answer for a node, and whether the trees accept its point.
 
-    def _dive(self, node: _Node, point: Ints) -> None:
-        """Go on from the trees' `point` until the networks accept. Often the trees still do.
-
-        While no action is known, the two take some more turns.
+        Any point within the cutoff that the trees refuse is reason enough to split the box, and
+        is far easier to find than the optimum.
         """
-        for _ in range(_DIVES_WITHOUT_ACTION):
+        if node.by_networks is not None and node.by_networks.cost[0] <= self.cost_cutoff:
+            return node.by_networks, False
+        for any_will_do in (True, False):
+            seconds = self._seconds if node.is_hard else None
+            by_networks = self.engines.solve_networks(
+                box, node.dropped, self.cost_cutoff, seconds, any_will_do
+            )
+            node.bound = max(node.bound, by_networks.bound[0])
+            is_accepted = self._offer(node, by_networks)
+            if not is_accepted or self._has_witness or self.cost_cutoff < 0:
+                break
+        return by_networks, is_accepted
+
+    def _dive(self, node: _Node, by_trees: KernelOutput) -> None:
+        """Go on from the trees' point until the networks accept. Often the trees still do.
+
+        A long dive then solves the trees beside the networks' tangents there, and goes on from
+        that point, several times. Once an action is known, long dives become ever rarer.
+        """
+        self.dives += 1
+        is_long = self.best is None or self.dives.bit_count() == 1
+        references = []
+        for _ in range(_TURNS_OF_A_LONG_DIVE):
+            point = by_trees.pieces[0]
             box = self._affordable(node.box & self.pieces.beyond(point))
             if box is None:
                 return
-            by_networks = self.engines.solve_networks(
-                box, node.dropped, self.cost_cutoff, _SHARE_FOR_A_CALL * self._seconds
-            )
+            by_networks = self.engines.solve_networks(box, node.dropped, self.cost_cutoff, None)
             self._offer(node, by_networks)
-            if self.best is not None or not _has_point(by_networks):
+            box = self._affordable(node.box)
+            if box is None or self._has_witness or not is_long:
                 return
-            box = self._affordable(node.box & self.pieces.beyond(by_networks.pieces[0]))
-            if box is None:
+            references.append(_reference(by_networks if _has_point(by_networks) else by_trees))
+            by_trees = self.engines.solve_trees(
+                box, node.dropped, self.cost_cutoff, self._seconds, references, takes_tangents=True
+            )
+            if not _has_point(by_trees) or (by_trees.pieces[0] == point).all():
                 return
-            by_trees = self._solve_trees(node, box)
-            if not _has_point(by_trees):
-                return
-            point = by_trees.pieces[0]
 
     def _offer(self, node: _Node, by_networks: KernelOutput) -> bool:
         """Make the networks' point the best one if the trees accept it. Returns whether they do.
@@ -267,20 +285,16 @@ class _RowSearch:
             cut = self._cut_of_factor(node, factors)
         elif (of_trees != of_networks).any():
             cut = self._cut_between(of_trees, of_networks)
-        elif by_trees.summary["is_late"][0]:
-            heapq.heappush(self.open_nodes, node)
-            return True
         else:
             return False
 
+        # In a smaller box, the enclosure of a product may exclude the point.
+        is_inherited = _has_point(by_networks) and not self.engines.arrays.has_arithmetic
         own = self.pieces.of(self.pieces.variable[cut])
         for closed in (slice(own.start, cut), slice(cut, own.stop)):
-            child = replace(node, box=node.box.copy(), by_networks=None)
+            child = replace(node, is_hard=False, box=node.box.copy(), by_networks=None)
             child.box[closed] = False
-            is_final = (
-                not by_networks.summary["is_late"][0] and not self.engines.arrays.has_arithmetic
-            )
-            if is_final and child.box[of_networks].all():
+            if is_inherited and child.box[of_networks].all():
                 child.by_networks = by_networks
             heapq.heappush(self.open_nodes, child)
         return True
@@ -299,9 +313,16 @@ class _RowSearch:
             differs = of_trees != of_networks
         difference = np.abs(charge[of_trees] - charge[of_networks])
         i = np.argmax(np.where(differs, difference, -1.0))
-        low, high = sorted((int(of_trees[i]), int(of_networks[i])))
-        middle = of_trees[i] + CUT_AT * (of_networks[i] - of_trees[i]) + 0.5
-        return int(np.clip(round(middle), low + 1, high))
+        return int(of_trees[i] + of_networks[i] + 1) // 2
+
+
+def _reference(output: KernelOutput) -> tuple[Ints, Floats]:
+    assert output.offsets is not None
+    return output.pieces[0], output.offsets[0]
+
+
+def _is_late(output: KernelOutput) -> bool:
+    return bool(output.summary["is_late"][0])
 
 
 def _has_point(output: KernelOutput) -> bool:

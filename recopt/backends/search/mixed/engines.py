@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from recopt.backends.search.calls import KernelCall, KernelInput, KernelOutput
 from recopt.backends.search.kernels.common import Array
+from recopt.backends.search.kernels.relu.layout import LinearRelaxation
 from recopt.backends.search.mixed.box import AffordableBox, RowPieces
 from recopt.backends.search.mixed.estimates import NetworkEstimator, TermSums
 from recopt.backends.search.mixed.formula import ESTIMATES
@@ -17,6 +19,7 @@ from recopt.backends.search.relaxation import OUT_OF_REACH, Relaxation
 from recopt.numerics import Bools, Floats, Ints
 
 _SIDES = ["reject_below", "accept_from", "nominal"]
+_WORK_OF_A_TRY = 5e5  # some hundredths of a second
 
 
 class Engines:
@@ -75,13 +78,28 @@ class RowEngines:
         }
 
     def solve_networks(
-        self, box: AffordableBox, dropped: Bools, cost_cutoff: float, seconds: float
+        self,
+        box: AffordableBox,
+        dropped: Bools,
+        cost_cutoff: float,
+        seconds: float | None,
+        any_will_do: bool = False,
     ) -> KernelOutput:
-        """The optimum if the trees are taken to accept, and the products are only enclosed."""
+        """The optimum if the trees are taken to accept, and the products are only enclosed.
+
+        Without `seconds` it is a quick try. That ends after a fixed amount of work, so that the
+        course of a search does not depend on the machine.
+        """
+        networks = self.engines.networks
         self._write_box(box.pieces, dropped, waived=self.engines.is_forest)
         if self.arrays.is_factor.any():
-            enclose_products(self.engines.networks, self.row, self.pieces, box)
-        return self._solve(self.engines.networks, cost_cutoff, seconds)
+            enclose_products(networks, self.row, self.pieces, box)
+        limit = _WORK_OF_A_TRY if seconds is None else seconds
+        call = self._call(networks, cost_cutoff, limit, any_will_do)
+        arguments = call.arguments(slice(1))
+        if seconds is None:
+            arguments = tuple(map(_with_work_as_clock, arguments))
+        return self._output(call, arguments)
 
     def solve_trees(
         self,
@@ -90,29 +108,32 @@ class RowEngines:
         cost_cutoff: float,
         seconds: float,
         references: Sequence[tuple[Ints, Floats]],
+        takes_tangents: bool = False,
     ) -> KernelOutput:
         """The optimum if over-estimates stand in for the networks.
 
-        There is one around each of the last `references`, which are pieces and positions.
+        There is one around each of the last `references`, which are pieces and positions. If it
+        `takes_tangents` there instead, the result is no bound.
         """
         rhs = self._write_box(box.pieces, dropped, waived=self.engines.is_relu)
         for t, estimator in self._estimators.items():
             if dropped[t]:
                 continue
             needed = self.engines.relaxation.rhs["reject_below"][self.row, t]
+            stand_in = estimator.tangent if takes_tangents else estimator.estimate
             for slot, reference in enumerate(references[-ESTIMATES:], start=t + 1):
-                estimate = estimator.estimate(box, *reference)
+                estimate = stand_in(box, *reference)
                 self._write_estimate(slot, box, estimate)
                 rhs[_SIDES][slot] = needed - estimate.constant[0]
                 spread = np.abs(estimate.table).max()
                 if spread > 0:
-                    rhs["scale"][slot] = SCALE / spread
-        return self._solve(None, cost_cutoff, seconds)
+                    rhs["scale"][slot] = 1 / spread
+        return self._solve_trees(cost_cutoff, seconds, any_will_do=False)
 
     def check_trees(self, point: Ints, dropped: Bools) -> KernelOutput:
         """A point in these pieces that passes all but the networks, if there is one."""
         self._write_box(point, dropped, waived=self.engines.is_relu)
-        return self._solve(None, np.inf, np.inf, any_will_do=True)
+        return self._solve_trees(np.inf, np.inf, any_will_do=True)
 
     def _write_box(self, pieces: Ints, dropped: Bools, waived: Bools) -> Array:
         """Open only `pieces`, and take the `waived` constraints to hold. Returns the row's rhs."""
@@ -139,13 +160,13 @@ class RowEngines:
         entries["base"][places] = near
         entries["slope"][places] = (far - near) / np.where(length > 0, length, np.inf)
 
-    def _solve(
-        self,
-        networks: NetworkRows | None,
-        cost_cutoff: float,
-        seconds: float,
-        any_will_do: bool = False,
-    ) -> KernelOutput:
+    def _solve_trees(self, cost_cutoff: float, seconds: float, any_will_do: bool) -> KernelOutput:
+        call = self._call(None, cost_cutoff, seconds, any_will_do)
+        return self._output(call, call.arguments(slice(1)))
+
+    def _call(
+        self, networks: NetworkRows | None, cost_cutoff: float, seconds: float, any_will_do: bool
+    ) -> KernelCall:
         question = replace(
             self.question,
             cost_cutoffs=np.array([cost_cutoff]),
@@ -153,12 +174,18 @@ class RowEngines:
             no_goods=[self._tree_no_goods if networks is None else self._network_no_goods],
             first_witness=self.question.first_witness or any_will_do,
         )
-        call = KernelCall(self.engines.working, question, self.engines.clock, networks)
-        call.solve(slice(1))
+        return KernelCall(self.engines.working, question, self.engines.clock, networks)
+
+    def _output(self, call: KernelCall, arguments: tuple[Any, ...]) -> KernelOutput:
+        call.kernel(*arguments)
         output = call.output(seconds=np.zeros(1))
         self.nodes += int(output.summary["nodes"][0])
         self.work += float(output.summary["work"][0])
         return output
 
 
-SCALE = 1.0
+def _with_work_as_clock(argument: Any) -> Any:
+    """Make the network kernels read their own count of work where they read the time."""
+    if isinstance(argument, LinearRelaxation):
+        return argument._replace(clock=argument.state.base["work"])
+    return argument

@@ -60,8 +60,7 @@ class NetworkEstimator:
 
     def estimate(self, box: AffordableBox, pieces: Ints, positions: Floats) -> TermSums:
         """One sum, which is nearest to the activity around the point with these pieces."""
-        lines = self._lower_edge[pieces]
-        values = (lines["base"] + lines["slope"] * positions[:, None]).sum(axis=0)
+        values = self._inputs_at(pieces, positions)
         inputs = _table(self._lower_edge, box), _table(self._width, box)
         layers: list[_Layer] = []
         for weights, bias in self._hidden:
@@ -72,6 +71,21 @@ class NetworkEstimator:
             layers.append(_Layer(weights, bias, is_active, *_above_relu(box, arguments, pieces)))
             values = np.maximum(values, 0.0)
         return _above(inputs, layers, *self._output)
+
+    def tangent(self, box: AffordableBox, pieces: Ints, positions: Floats) -> TermSums:
+        """The same without remainders. It is exact around the point, and is no bound."""
+        values = self._inputs_at(pieces, positions)
+        inputs = _table(self._lower_edge, box), _table(self._width, box)
+        no_remainders = np.empty(0, np.int64), TermSums(np.empty(0), inputs[0][..., :0])
+        layers = []
+        for weights, bias in self._hidden:
+            values = np.maximum(values @ weights + bias, 0.0)
+            layers.append(_Layer(weights, bias, values > 0, *no_remainders))
+        return _above(inputs, layers, *self._output)
+
+    def _inputs_at(self, pieces: Ints, positions: Floats) -> Floats:
+        lines = self._lower_edge[pieces]
+        return (lines["base"] + lines["slope"] * positions[:, None]).sum(axis=0)
 
 
 def _input_lines(networks: NetworkRows, inputs: dict[int, range], row: int) -> tuple[Array, Array]:

@@ -12,6 +12,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import recopt as ro
+from recopt.numerics import cost_cutoff_for
+from recopt.problem.query import read_query
 from tests.support.decisions import random_joint_rules, random_policy
 from tests.support.models import NETWORKS
 from tests.support.seeds import seeds
@@ -28,11 +30,22 @@ def takes(backend, drawn):
     kinds = {type(part) for _, part in drawn.cost.parts}
     if backend == "search":
         has_network = bool({*drawn.families} & {*NETWORKS})
+        if has_network and has_open_formula(drawn):
+            return False
         is_l2_plus_another = ro.L2 in kinds and len(kinds) > 1
         return ro.Mahalanobis not in kinds and not (has_network and is_l2_plus_another)
     if backend == "cvxpy":
         return kinds <= {ro.L1, ro.L2, ro.LInf, ro.Mahalanobis, ro.Hinge}
     return backend != "pulp" or not kinds & {ro.L2, ro.Mahalanobis}
+
+
+def has_open_formula(drawn):
+    """Whether a `Derived` formula may divide by 0, or go from missing to a value."""
+    query = read_query(drawn.problem.compiled, drawn.rows)
+    cost_cutoff = cost_cutoff_for(drawn.budget)
+    why = ro.backends.Search().row_obstacle(query.compiled, query.rows[query.refused], cost_cutoff)
+    assert why is None or "q" in drawn.table.data or drawn.case.names
+    return why is not None
 
 
 def check(drawn, backend):

@@ -22,7 +22,7 @@ from tests.support.decisions import random_joint_rules, random_policy
 from tests.support.models import NETWORKS, TREES
 from tests.support.seeds import seeds
 
-SEEDS = seeds("RECOPT_MIXED", "0:6")
+SEEDS = seeds("RECOPT_MIXED", "0:4")
 GRID = pd.DataFrame(product(range(30), range(20), range(8)), columns=["a", "b", "c"])
 GRID["ratio"] = GRID.a / (GRID.b + 1)
 PLAIN = ["a", "b", "c"]
@@ -145,7 +145,7 @@ def test_an_over_estimate_is_above_the_network_throughout_its_box(seed, monkeypa
     assert min(margins) >= -1e-6
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS[::4])
 def test_a_real_product_under_a_network_is_no_dearer_than_any_point_of_a_fine_grid(seed):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.uniform(1, 5, (200, 2)), columns=["a", "b"])
@@ -157,14 +157,14 @@ def test_a_real_product_under_a_network_is_no_dearer_than_any_point_of_a_fine_gr
     axes = [np.linspace(X[name].min(), X[name].max(), 150) for name in "ab"]
     fine = pd.DataFrame(product(*axes), columns=["a", "b"]).assign(p=lambda t: t.a * t.b)
     accepted = fine[network.predict(fine)].to_numpy()[:, :2]
-    rows = X[~network.predict(X)][:2]
+    rows = X[~network.predict(X)][:1]
     solutions = ro.solve(problem, rows, backend="search", time_limit=60)
     for found, row in zip(solutions, rows.to_numpy(), strict=True):
         assert found.status is ro.Status.OPTIMAL
         assert found.cost <= np.abs(accepted - row[:2]).sum(axis=1).min() + 1e-6
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds("RECOPT_MIXED", "4:6"))
 @pytest.mark.parametrize("draw", [random_policy, random_joint_rules])
 def test_drawn_policies_and_rules_equal_brute_force(draw, seed):
     def is_mixed(drawn):

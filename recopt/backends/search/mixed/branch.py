@@ -182,7 +182,14 @@ class _RowSearch:
             return
         is_late = _is_late(by_networks)
         is_refused = _has_point(by_networks) and not is_accepted
-        needs_split = is_refused or (is_late and node.is_hard)
+        if is_late:
+            needs_split = is_refused or node.is_hard
+        else:
+            # A derived value is a real number to the network kernels, so they give up on a tie
+            # that the tree kernels decide in a smaller box.
+            needs_split = is_refused or (
+                self.engines.arrays.has_arithmetic and not self._has_witness
+            )
         if needs_split and self._branch(node, box, by_trees, by_networks):
             return
         if is_late or (is_refused and _is_late(by_trees)):
@@ -281,10 +288,14 @@ class _RowSearch:
         of_trees = by_trees.pieces[0] if _has_point(by_trees) else nearest
         of_networks = by_networks.pieces[0] if _has_point(by_networks) else nearest
         factors = self._factors_to_split(node, by_networks) if _has_point(by_networks) else []
+        counts = np.bincount(box.variable)
         if factors:
-            cut = self._cut_of_factor(node, factors)
+            cut = self._cut_of_factor(node.box, factors)
         elif (of_trees != of_networks).any():
             cut = self._cut_between(of_trees, of_networks)
+        elif counts.max() > 1:
+            widest = box.pieces[box.variable == counts.argmax()]
+            cut = int(widest[len(widest) // 2])
         else:
             return False
 
@@ -299,9 +310,9 @@ class _RowSearch:
             heapq.heappush(self.open_nodes, child)
         return True
 
-    def _cut_of_factor(self, node: _Node, factors: list[int]) -> int:
+    def _cut_of_factor(self, box: Bools, factors: list[int]) -> int:
         """The middle piece of the factor that has the most."""
-        by_factor = [np.flatnonzero(node.box & (self.pieces.variable == i)) for i in factors]
+        by_factor = [np.flatnonzero(box & (self.pieces.variable == i)) for i in factors]
         pieces = max(by_factor, key=len)
         return int(pieces[len(pieces) // 2])
 

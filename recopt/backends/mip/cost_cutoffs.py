@@ -11,6 +11,7 @@ from recopt.numerics import Floats
 from recopt.space.reach import reach
 
 _LARGE_FOREST = 500  # nodes
+_FACTOR = 2.5  # from one cutoff to the next
 
 
 def rising_cost_cutoffs(row: RowDecision, cost_cutoff: float) -> list[float]:
@@ -18,15 +19,15 @@ def rising_cost_cutoffs(row: RowDecision, cost_cutoff: float) -> list[float]:
     ends = np.vstack(reach(row.space, row.features[None], cost_cutoff))
     tree_nodes = sum(len(each.forest.value) for each in row.constraints if each.forest)
     if tree_nodes > _LARGE_FOREST:
-        factor, count = 1.6, 9
+        count = 5
     elif np.isinf(ends).any():
-        factor, count = 2.5, 8
+        count = 8
     elif any(each.is_relu or each.is_product for each in row.constraints):
-        factor, count = 2.5, 4
+        count = 4
     else:
         return []
     first = _typical_charge(row, ends) / 16
-    return [first * factor**k for k in range(count)]
+    return [first * _FACTOR**k for k in range(count)]
 
 
 def _typical_charge(row: RowDecision, ends: Floats) -> float:

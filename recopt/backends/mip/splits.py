@@ -3,6 +3,7 @@
 A set of one feature's pieces is a bit mask, in which bit p stands for piece p.
 """
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,14 +11,14 @@ import numpy as np
 
 from recopt.backends.mip.variables import PieceChoice
 from recopt.models.structures.forest import Forest
-from recopt.numerics import Bools, Floats
+from recopt.numerics import Floats
 from recopt.space.joint import Limit
 
 # By feature, the pieces that lead along a path. A feature that is left out may take any piece.
 PathPieces = dict[int, int]
 
 
-class Side(NamedTuple):
+class SplitSide(NamedTuple):
     """The pieces of a feature that a split sends left, or right."""
 
     feature: int
@@ -28,7 +29,7 @@ class Branch(NamedTuple):
     """The way from a split to its `child`. `path` leads there from the root."""
 
     child: int
-    side: Side
+    side: SplitSide
     path: PathPieces
 
 
@@ -55,14 +56,14 @@ class AffordableSplits:
         self.cost_cutoff = cost_cutoff
         self.limits = limits
         # A feature that cannot move has one piece, its old value.
-        self._cells_of_pieces = list(forest.locate(old[None]).T)
+        self._cells_of_pieces = forest.locate(old[None]).T.tolist()
         self._old_piece = [1] * len(self._cells_of_pieces)
         for i, choice in choices.items():
             cells = forest.cells[i].locate(choice.pieces.low)
-            self._cells_of_pieces[i] = cells + forest.first_cell[i]
+            self._cells_of_pieces[i] = (cells + forest.first_cell[i]).tolist()
             self._old_piece[i] = 1 << choice.pieces.locate(choice.old)
         self._all_pieces = [(1 << len(cells)) - 1 for cells in self._cells_of_pieces]
-        self._sides: dict[int, tuple[Side, Side]] = {}
+        self._sides: dict[int, tuple[SplitSide, SplitSide]] = {}
         self._charges: dict[tuple[int, int], float] = {}
 
     def branches(self, node: int, path: PathPieces) -> list[Branch]:
@@ -89,15 +90,9 @@ class AffordableSplits:
         """The pieces of feature i that lead along `path`."""
         return path.get(i, self._all_pieces[i])
 
-    def narrowed(self, path: PathPieces, side: Side) -> PathPieces:
+    def narrowed(self, path: PathPieces, side: SplitSide) -> PathPieces:
         """The part of `path` that lies on `side`."""
         return path | {side.feature: self.pieces_on(path, side.feature) & side.pieces}
-
-    def marks(self, i: int, pieces: int) -> Bools:
-        """For each piece of feature i, whether it is among `pieces`."""
-        count = len(self._cells_of_pieces[i])
-        packed = np.frombuffer(pieces.to_bytes(count // 8 + 1, "little"), dtype=np.uint8)
-        return np.unpackbits(packed, count=count, bitorder="little").astype(bool)
 
     def _is_affordable(self, path: PathPieces) -> bool:
         moved = [i for i, pieces in path.items() if not pieces & self._old_piece[i]]
@@ -108,16 +103,35 @@ class AffordableSplits:
 
     def _least_charge(self, i: int, pieces: int) -> float:
         if (i, pieces) not in self._charges:
-            self._charges[i, pieces] = float(self.least_charges[i][self.marks(i, pieces)].min())
+            charges = self.least_charges[i]
+            least = min(charges[start:stop].min() for start, stop in runs_of(pieces))
+            self._charges[i, pieces] = float(least)
         return self._charges[i, pieces]
 
-    def _sides_of(self, condition: int) -> tuple[Side, Side]:
+    def _sides_of(self, condition: int) -> tuple[SplitSide, SplitSide]:
         if condition not in self._sides:
-            i = self.forest.feature.item(condition)
-            goes_left = self.forest.goes_left(np.array([condition]), self._cells_of_pieces[i])
-            self._sides[condition] = Side(i, _as_mask(goes_left)), Side(i, _as_mask(~goes_left))
+            forest = self.forest
+            i = forest.feature.item(condition)
+            cells = self._cells_of_pieces[i]  # in rising order, as the pieces are
+            left = 0
+            for run in range(
+                forest.first_run.item(condition), forest.first_run.item(condition + 1)
+            ):
+                start = bisect_left(cells, forest.run_start.item(run))
+                stop = bisect_left(cells, forest.run_stop.item(run))
+                left |= (1 << stop) - (1 << start)
+            self._sides[condition] = SplitSide(i, left), SplitSide(i, self._all_pieces[i] & ~left)
         return self._sides[condition]
 
 
-def _as_mask(marks: Bools) -> int:
-    return int.from_bytes(np.packbits(marks, bitorder="little").tobytes(), "little")
+def runs_of(pieces: int) -> list[tuple[int, int]]:
+    """A set of pieces as runs ``[start, stop)`` of neighbours."""
+    edges = pieces ^ (pieces << 1)  # the bits at which a run starts or stops
+    runs = []
+    while edges:
+        stop = edges.bit_length() - 1
+        edges ^= 1 << stop
+        start = edges.bit_length() - 1
+        edges ^= 1 << start
+        runs.append((start, stop))
+    return runs

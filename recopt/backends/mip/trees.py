@@ -13,10 +13,10 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from recopt.backends.mip.program import ONE, ColumnType, Linear, Program, Ranged, weighted
-from recopt.backends.mip.splits import AffordableSplits, Branch, PathPieces, Side
+from recopt.backends.mip.splits import AffordableSplits, Branch, PathPieces, SplitSide, runs_of
 
 
-class _Node(NamedTuple):
+class _ReachableNode(NamedTuple):
     """`decisive` is the `path` without the splits that have only one affordable branch."""
 
     index: int
@@ -28,7 +28,7 @@ class _Node(NamedTuple):
 class _Narrowing(NamedTuple):
     """A branch that narrows its feature's pieces, from those `before` to those `after`."""
 
-    side: Side
+    side: SplitSide
     before: int
     after: int
     is_taken: Linear
@@ -68,7 +68,7 @@ class TreeLeaves:
         self.program.deadline.left()
         leaves = []
         narrowings: dict[int, list[_Narrowing]] = defaultdict(list)  # by feature
-        stack = [_Node(root, {}, {}, ONE)]
+        stack = [_ReachableNode(root, {}, {}, ONE)]
         while stack:
             node = stack.pop()
             branches = self.splits.branches(node.index, node.path)
@@ -88,17 +88,17 @@ class TreeLeaves:
             self._link(on_one_feature)
         return leaves
 
-    def _children(self, node: _Node, branches: list[Branch]) -> list[_Node]:
+    def _children(self, node: _ReachableNode, branches: list[Branch]) -> list[_ReachableNode]:
         if len(branches) == 1:
             (branch,) = branches
-            return [_Node(branch.child, branch.path, node.decisive, node.is_reached)]
+            return [_ReachableNode(branch.child, branch.path, node.decisive, node.is_reached)]
         self.program.has_trees = True
         decisive = [self.splits.narrowed(node.decisive, branch.side) for branch in branches]
         expressions = self._divide(node.is_reached, *map(self._known_expression, decisive))
         children = []
         for branch, path, is_reached in zip(branches, decisive, expressions, strict=True):
             self._is_reached[frozenset(path.items())] = is_reached
-            children.append(_Node(branch.child, branch.path, path, is_reached))
+            children.append(_ReachableNode(branch.child, branch.path, path, is_reached))
         return children
 
     def _divide(
@@ -135,8 +135,7 @@ class TreeLeaves:
 
     def _indicator(self, i: int, pieces: int) -> Linear:
         if (i, pieces) not in self._indicators:
-            marks = self.splits.marks(i, pieces)
-            self._indicators[i, pieces] = self.splits.choices[i].indicator(marks)
+            self._indicators[i, pieces] = self.splits.choices[i].within(runs_of(pieces))
         return self._indicators[i, pieces]
 
     def _require_nonnegative(self, expression: Linear) -> None:

@@ -94,9 +94,12 @@ class PieceChoice:
 
     def indicator(self, is_among: Bools) -> Linear:
         """1 if the chosen piece is one of those that `is_among` marks."""
-        steps = np.diff(is_among.astype(np.float64), prepend=0.0)
-        edges = np.flatnonzero(steps)
-        return weighted(steps[edges], [self.from_on[p] for p in edges])
+        return self.piecewise(is_among.astype(np.float64))
+
+    def within(self, runs: list[tuple[int, int]]) -> Linear:
+        """1 if the chosen piece is in one of these disjoint runs ``[start, stop)``."""
+        ends = [self.from_on[end] for run in runs for end in run]
+        return weighted([1.0, -1.0] * len(runs), ends)
 
     def ranged(self, start: Floats, end: Floats | None = None) -> Ranged:
         """The function that runs straight from ``start[p]`` to ``end[p]`` on piece p."""

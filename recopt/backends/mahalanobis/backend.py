@@ -44,7 +44,9 @@ class MahalanobisSearch(Backend):
         hurried = replace(task, options=options)
         is_cost_irrelevant = task.first_witness and np.isinf(task.cost_cutoff)
         positions = np.arange(len(task.rows))
-        by_boxes = np.array([not is_cost_irrelevant and suits_boxes(task, k) for k in positions])
+        by_boxes = np.array(
+            [not is_cost_irrelevant and suits_boxes(task, k) for k in positions.tolist()]
+        )
         result = BackendResult.blank(task.rows)
         if not by_boxes.all():
             separable = replace(hurried, compiled=_with_separable_cost(task.compiled))

@@ -55,7 +55,7 @@ def run_mixed(
             no_goods=[kernel_input.no_goods[k]],
             pieces=None if kernel_input.pieces is None else kernel_input.pieces[[k]],
         )
-        search = _RowSearch(RowEngines(engines, question), pool)
+        search = _MixedSearch(RowEngines(engines, question), pool)
         search.run(dropped_by_case)
         search.write(output, k)
         output.seconds[k] = time.perf_counter() - started
@@ -67,7 +67,7 @@ def run_mixed(
 
 
 @dataclass(order=True)
-class _Node:
+class _BoxNode:
     """A `box` in one case of the formula, in which no accepted point costs less than `bound`.
 
     Attributes
@@ -89,7 +89,7 @@ class _Node:
     by_networks: KernelOutput | None = field(default=None, compare=False)
 
 
-class _RowSearch:
+class _MixedSearch:
     """The search for one row.
 
     Attributes
@@ -109,7 +109,7 @@ class _RowSearch:
         self.cost_cutoff = float(self.question.cost_cutoffs[0])
         self.best: KernelOutput | None = None
         self.unproved = np.inf
-        self.open_nodes: list[_Node] = []
+        self.open_nodes: list[_BoxNode] = []
         self.is_late = False
         self.dives = 0
 
@@ -121,7 +121,7 @@ class _RowSearch:
             if self._has_witness or self.pool.is_stopped:
                 self.unproved = 0.0
                 return
-            self._process(_Node(False, 0.0, whole, dropped))
+            self._process(_BoxNode(False, 0.0, whole, dropped))
         while self.open_nodes and not self._has_witness:
             if self.pool.now() >= self.deadline:
                 self.is_late = True
@@ -157,7 +157,7 @@ class _RowSearch:
     def _affordable(self, box: Bools) -> AffordableBox | None:
         return None if self.cost_cutoff < 0 else self.pieces.affordable(box, self.cost_cutoff)
 
-    def _process(self, node: _Node) -> None:
+    def _process(self, node: _BoxNode) -> None:
         """Bound the node and look for points in it. Open its children, unless that finishes it."""
         box = self._affordable(node.box)
         if box is None or self._is_ruled_out(node.bound):
@@ -197,7 +197,7 @@ class _RowSearch:
         else:  # only rounding, or the wish for just any action, keeps its bound this low
             self.unproved = min(self.unproved, node.bound)
 
-    def _solve_networks(self, node: _Node, box: AffordableBox) -> tuple[KernelOutput, bool]:
+    def _solve_networks(self, node: _BoxNode, box: AffordableBox) -> tuple[KernelOutput, bool]:
         """The network kernels' answer for a node, and whether the trees accept its point.
 
         Any point within the cutoff that the trees refuse is reason enough to split the box, and
@@ -216,7 +216,7 @@ class _RowSearch:
                 break
         return by_networks, is_accepted
 
-    def _dive(self, node: _Node, by_trees: KernelOutput) -> None:
+    def _dive(self, node: _BoxNode, by_trees: KernelOutput) -> None:
         """Go on from the trees' point until the networks accept. Often the trees still do.
 
         A long dive then solves the trees beside the networks' tangents there, and goes on from
@@ -242,7 +242,7 @@ class _RowSearch:
             if not _has_point(by_trees) or (by_trees.pieces[0] == point).all():
                 return
 
-    def _offer(self, node: _Node, by_networks: KernelOutput) -> bool:
+    def _offer(self, node: _BoxNode, by_networks: KernelOutput) -> bool:
         """Make the networks' point the best one if the trees accept it. Returns whether they do.
 
         A point with a wrong product counts only once its factors have one piece left. The caller
@@ -275,13 +275,13 @@ class _RowSearch:
             own.locate(computed[0, i]) == own.locate(relaxed[0, i]) for i, own in cells.items()
         )
 
-    def _factors_to_split(self, node: _Node, output: KernelOutput) -> list[int]:
+    def _factors_to_split(self, node: _BoxNode, output: KernelOutput) -> list[int]:
         """The factors of the products that a point has wrong, if they have several pieces."""
         factors = loose_factors(self.engines.arrays, output.values[0])
         return [i for i in factors if node.box[self.pieces.of(i)].sum() > 1]
 
     def _branch(
-        self, node: _Node, box: AffordableBox, by_trees: KernelOutput, by_networks: KernelOutput
+        self, node: _BoxNode, box: AffordableBox, by_trees: KernelOutput, by_networks: KernelOutput
     ) -> bool:
         """Open two children of the node. Returns False if there is nothing to split."""
         nearest = box.pieces[box.nearest]

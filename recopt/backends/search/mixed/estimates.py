@@ -32,7 +32,7 @@ class TermSums(NamedTuple):
     table: Floats
 
 
-class _Layer(NamedTuple):
+class _RelaxedLayer(NamedTuple):
     """A hidden layer. `remainders` is for its `unstable` units, whose inputs may change sign."""
 
     weights: Floats
@@ -62,13 +62,15 @@ class NetworkEstimator:
         """One sum, which is nearest to the activity around the point with these pieces."""
         values = self._inputs_at(pieces, positions)
         inputs = _table(self._lower_edge, box), _table(self._width, box)
-        layers: list[_Layer] = []
+        layers: list[_RelaxedLayer] = []
         for weights, bias in self._hidden:
             values = values @ weights + bias
             is_active = values > 0
             sign = np.where(is_active, -1.0, 1.0)
             arguments = _above(inputs, layers, sign * weights, sign * bias)
-            layers.append(_Layer(weights, bias, is_active, *_above_relu(box, arguments, pieces)))
+            layers.append(
+                _RelaxedLayer(weights, bias, is_active, *_above_relu(box, arguments, pieces))
+            )
             values = np.maximum(values, 0.0)
         return _above(inputs, layers, *self._output)
 
@@ -80,7 +82,7 @@ class NetworkEstimator:
         layers = []
         for weights, bias in self._hidden:
             values = np.maximum(values @ weights + bias, 0.0)
-            layers.append(_Layer(weights, bias, values > 0, *no_remainders))
+            layers.append(_RelaxedLayer(weights, bias, values > 0, *no_remainders))
         return _above(inputs, layers, *self._output)
 
     def _inputs_at(self, pieces: Ints, positions: Floats) -> Floats:
@@ -113,7 +115,7 @@ def _table(lines: Array, box: AffordableBox) -> Floats:
 
 
 def _above(
-    inputs: tuple[Floats, Floats], layers: list[_Layer], weights: Floats, bias: Floats
+    inputs: tuple[Floats, Floats], layers: list[_RelaxedLayer], weights: Floats, bias: Floats
 ) -> TermSums:
     """Sums above ``outputs @ weights + bias``, for the outputs of the last of `layers`."""
     lower_edge, width = inputs
@@ -171,7 +173,7 @@ def _largest(box: AffordableBox, table: Floats) -> Floats:
     per_share = np.where(share > _LEAST_SHARE, 1 / np.maximum(share, _LEAST_SHARE), 0.0)
     highest_price = (table * per_share).max(axis=(0, 1), initial=0.0)
     largest = np.full(table.shape[2], np.inf)
-    for price_share in _PRICE_SHARES if box.share.any() else _PRICE_SHARES[:1]:
+    for price_share in _PRICE_SHARES:
         price = price_share * highest_price
         profit = (table - price * share).max(axis=0)
         largest = np.minimum(largest, price + np.maximum.reduceat(profit, box.first).sum(axis=0))

@@ -168,7 +168,7 @@ def _needed_features(
     is_needed = np.zeros(acts_on.shape, dtype=bool)
 
     def blocked_without(leaders: Ints) -> Bools:
-        users = may_be_needed[:, leaders].any(axis=1)
+        users: Bools = np.count_nonzero(may_be_needed[:, leaders], axis=1) > 0
         if not users.any():
             return users
         features = np.flatnonzero(np.isin(space.leaders, leaders)).tolist()

@@ -19,7 +19,7 @@ from recopt.backends.mip.splits import AffordableSplits, Branch, PathPieces, Spl
 class _ReachableNode(NamedTuple):
     """`decisive` is the `path` without the splits that have only one affordable branch."""
 
-    index: int
+    number: int
     path: PathPieces
     decisive: PathPieces
     is_reached: Linear
@@ -71,10 +71,10 @@ class TreeLeaves:
         stack = [_ReachableNode(root, {}, {}, ONE)]
         while stack:
             node = stack.pop()
-            branches = self.splits.branches(node.index, node.path)
+            branches = self.splits.branches(node.number, node.path)
             if not branches:
-                leaves.append(node.index)
-                self.leaves[node.index] = node.is_reached
+                leaves.append(node.number)
+                self.leaves[node.number] = node.is_reached
                 self._require_nonnegative(node.is_reached)
                 continue
             children = self._children(node, branches)

@@ -16,6 +16,7 @@ from recopt.backends.search.kernels.relu import (
     cuts,
     driver,
     envelopes,
+    hulls,
     layout,
     points,
     relax,
@@ -165,7 +166,9 @@ def test_no_accepted_point_within_the_cost_cutoff_is_cut_off(scene):
     state, root, basis = lp.state, scratch.nodes[0], scratch.bases[0]
     cost_cutoff, state.maximises_slack = (1.8 * solution.cost) ** (1 + row.is_squared), False
     assert segments.open_segments(row, cost_cutoff) and relax.relax(row, lp, scratch, cost_cutoff)
-    assert lp.lines["has_ball_cut"][: state.line_count].any() != row.is_squared
+    lines = lp.lines[: state.line_count]
+    has_ball_cuts = (lines["owner"] >= 0).sum() > (lines["hull_cut"] >= 0).sum()
+    assert has_ball_cuts == (state.has_bent_cost and not row.is_squared)
     tighten.propagate(row, lp, root)
     simplex.restart(basis, state.column_count, lp.objective, lp.lower, lp.upper)
     cutoff = (cost_cutoff - state.cost_base) / state.cost_unit
@@ -179,6 +182,41 @@ def test_no_accepted_point_within_the_cost_cutoff_is_cut_off(scene):
     for values in within:
         v = true_columns(row, lp, values)
         assert cuts._most_violated(row.segments, lp, root, v, np.zeros(len(v)))[0] == -np.inf
+
+
+def test_hull_cuts_keep_every_point_of_a_node_and_can_beat_the_triangle(scene):
+    row, lp, scratch, verdicts, solution = scene
+    state, rng, node = lp.state, np.random.default_rng(0), scratch.nodes[1]
+    cost_cutoff, state.maximises_slack = (2.5 * solution.cost) ** (1 + row.is_squared), False
+    assert segments.open_segments(row, cost_cutoff) and relax.relax(row, lp, scratch, cost_cutoff)
+    cutoff, n = (cost_cutoff - state.cost_base) / state.cost_unit, state.column_count
+    within = X[verdicts.cost < 2.49 * solution.cost].to_numpy(float)
+    columns = np.array([true_columns(row, lp, values) for values in within])
+    below_triangle = 0
+    for _ in range(12):
+        some = rng.integers(len(within), size=4)
+        low, high = within[some].min(axis=0), within[some].max(axis=0)
+        node[:] = scratch.nodes[0]
+        for i, variable in enumerate(row.variables):
+            node[variable.first_coordinate : variable.stop_coordinate] = (low[i], high[i])
+        scratch.bases[0, layout.VALUES, :n] = at = columns[some].mean(axis=0)
+        assert tighten.propagate(row, lp, node) and hulls.tighten_units(lp, scratch, node, cutoff)
+        inside = columns[((low <= within) & (within <= high)).all(axis=1)]
+        for k in np.flatnonzero(lp.lines["hull_cut"][: state.line_count] >= 0):
+            unit, cut = lp.lines[k], lp.lines[k].hull_cut
+            limits, cut_limits = node[len(lp.coordinates) + k], node[len(lp.coordinates) + cut]
+            z = inside @ lp.forms[k, :n] + unit.constant
+            assert limits.low - 1e-12 <= z.min() and z.max() <= limits.high + 1e-12
+            if cut_limits.low == 0:
+                assert (inside @ lp.forms[cut, :n] + lp.lines[cut].constant).min() >= 0
+                height = at @ lp.forms[cut, :n] + lp.lines[cut].constant + at[unit.output]
+                triangle = limits.high * (z_at(lp, k, at) - limits.low) / (limits.high - limits.low)
+                below_triangle += height < triangle - 1e-6
+    assert below_triangle > 0
+
+
+def z_at(lp, k, columns):
+    return columns @ lp.forms[k, : len(columns)] + lp.lines[k].constant
 
 
 def test_an_envelope_is_the_least_mixture_of_allowed_values(scene):

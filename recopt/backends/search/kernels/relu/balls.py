@@ -9,7 +9,8 @@ points z0 + w_k x_k / s_k, at which one coordinate spends it all. ReLU is convex
 Under L1 this is exact at the old row and at every corner of the cost's ball (Behl and others, 2021,
 have it for a simplex). Under any sum, each g_k is replaced by a plane above it in x_k and v_k, the
 column of the coordinate's bent cost (0 if it has none). g_k is convex along a segment, so only the
-segments' ends need be looked at.
+segments' ends need be looked at. Hull cuts see only a straight or V-shaped part of each cost, so
+these are added where some cost is bent in another way.
 """
 
 from recopt.backends.search.kernels.common import NONE, Array

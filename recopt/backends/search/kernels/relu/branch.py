@@ -13,8 +13,11 @@ from recopt.backends.search.kernels.relu.branching import (
     choose_split,
     round_optimum,
 )
+from recopt.backends.search.kernels.relu.climb import climb
 from recopt.backends.search.kernels.relu.cuts import minimise
+from recopt.backends.search.kernels.relu.hulls import tighten_units
 from recopt.backends.search.kernels.relu.layout import (
+    FORM,
     VALUES,
     LinearRelaxation,
     NetworkIncumbent,
@@ -34,8 +37,7 @@ from recopt.tolerances import LEAST_PARABOLA_TOLERANCE
 FINISHED, IMPROVED, CUT_SHORT = 0, 1, 2
 
 _ROOT_DEPTH: Any = np.int64(0)  # a plain 0 would make Numba compile each callee twice
-_FIXING_ROUNDS = 2  # the most rounds of reduced-cost fixing at a node
-_WORTH_ANOTHER_ROUND = 0.5  # the sum of the ranges' shares that a round must have removed
+_NODES_A_CLIMB = 4
 _CUT_TOLERANCE_SHARE = 1e-2  # of what a node may yet save
 
 
@@ -137,7 +139,7 @@ def _process_node(
     """
     state, result = lp.state, incumbent.result
     node, basis, point = scratch.nodes[depth], scratch.bases[0], scratch.points[0]
-    fixing_rounds = _FIXING_ROUNDS
+    may_narrow = YES
     possible_saving = min(limits.cost_cutoff, cutoff_to_improve(incumbent)) - scratch.bounds[depth]
     state.cut_tolerance = max(
         _CUT_TOLERANCE_SHARE * possible_saving / state.cost_unit, LEAST_PARABOLA_TOLERANCE
@@ -150,6 +152,8 @@ def _process_node(
             objective_cutoff = 0.0
         else:
             objective_cutoff = (cost_cutoff - state.cost_base) / state.cost_unit
+        if not tighten_units(lp, scratch, node, objective_cutoff):
+            break
         bound = minimise(row.segments, lp, node, basis, lp.objective, objective_cutoff)
         if bound == math.inf:
             break
@@ -159,6 +163,10 @@ def _process_node(
 
         # The nearest point comes last, since `choose_split` reads its shortfalls.
         cost_before = result.cost
+        if result.nodes % _NODES_A_CLIMB == 1:
+            climb(row, lp, scratch, node)
+            round_optimum(row, lp, node, basis[FORM], point, NO)
+            offer(row, scratch.points, incumbent, limits.cost_cutoff)
         is_accepted = NO
         for is_outward in (YES, NO):
             round_optimum(row, lp, node, basis[VALUES], point, is_outward)
@@ -166,15 +174,13 @@ def _process_node(
         if result.cost < cost_before:
             continue
 
-        if fixing_rounds > 0:
-            removed = reduced_cost_fixing(row, lp, node, basis, objective_cutoff)
-            if removed > 0:
-                fixing_rounds = fixing_rounds - 1 if removed > _WORTH_ANOTHER_ROUND else 0
-                continue
-
-        split = choose_split(row, lp, node, basis)
+        is_narrowed = may_narrow and reduced_cost_fixing(row, lp, node, basis, objective_cutoff)
+        split = choose_split(row, lp, scratch, node)
         if split.at != NONE:
             return split
+        if is_narrowed:  # the optimum may be outside the node now
+            may_narrow = NO
+            continue
         if row.is_squared and state.cut_tolerance > LEAST_PARABOLA_TOLERANCE:
             state.cut_tolerance = LEAST_PARABOLA_TOLERANCE  # only the parabolas are still loose
         elif is_accepted or moves_a_real(row, point):  # only rounding keeps the node open

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from recopt.backends.search.kernels.common import ANY, NO, NONE, REQUIRED, Array, Record
 from recopt.backends.search.kernels.relu.envelopes import facet_at
 from recopt.backends.search.kernels.relu.layout import (
+    BLAME,
     CONSTRAINTS,
     DUALS,
     FACTORS,
@@ -16,6 +17,7 @@ from recopt.backends.search.kernels.relu.layout import (
     VALUES,
     LinearRelaxation,
     NetworkRow,
+    NetworkScratch,
 )
 from recopt.backends.search.kernels.relu.segments import (
     allowed_from,
@@ -24,14 +26,18 @@ from recopt.backends.search.kernels.relu.segments import (
     nearest_allowed,
     segment_at,
 )
-from recopt.backends.search.kernels.relu.vectors import clear
+from recopt.backends.search.kernels.relu.vectors import add_multiple, clear
 from recopt.compiling import lean_kernel
 from recopt.tolerances import LP_FEASIBILITY, LP_LEAST_BRANCHING_WEIGHT
 
 # Besides the current basis, a unit's score counts its weights and the height of its triangle.
 _INFLUENCE_WEIGHT = 0.01
 _HEIGHT_WEIGHT = 0.5
-_BALL_CUT_DISCOUNT = 0.3  # such a unit is bounded well already
+_FIRST_LAYER_DISCOUNT = 0.3  # such a unit is bounded well already
+
+_MOVE_WEIGHT = 0.4  # of a move's score against a unit's
+_TOWARD_MIDDLE = 0.3  # a move is split this share of the way from its amount to its middle
+_SHORTEST_MOVE = 0.02  # of those that are split, so that a continuum is not split for ever
 
 
 class RangeSplit(NamedTuple):
@@ -94,12 +100,14 @@ def _rounded(
 
 
 @lean_kernel
-def choose_split(row: NetworkRow, lp: LinearRelaxation, node: Array, basis: Array) -> RangeSplit:
+def choose_split(
+    row: NetworkRow, lp: LinearRelaxation, scratch: NetworkScratch, node: Array
+) -> RangeSplit:
     """What to branch on; NO_SPLIT if the relaxation is exact at its optimum.
 
-    First comes a required disjunction that fails; then the unit or the bent curve whose relaxation
-    helps the objective most; then a value that is not allowed. The point that was evaluated last
-    must be the rounded optimum.
+    First comes a required disjunction that fails; then the unit, the move or the bent curve whose
+    relaxation helps the objective most; then a value that is not allowed. The point that was
+    evaluated last must be the rounded optimum.
     """
     for c in range(len(row.clauses)):
         clause = row.clauses[c]
@@ -111,7 +119,7 @@ def choose_split(row: NetworkRow, lp: LinearRelaxation, node: Array, basis: Arra
             )  # its first child, or the rest
 
     # By column, the duals of the constraints that relax it: how much its error may be worth.
-    n = lp.state.column_count
+    n, basis = lp.state.column_count, scratch.bases[0]
     values, dual_weights = basis[VALUES], basis[FACTORS]
     clear(dual_weights, n)
     for j in range(n):
@@ -120,6 +128,10 @@ def choose_split(row: NetworkRow, lp: LinearRelaxation, node: Array, basis: Arra
             dual_weights[owner] += basis[DUALS, j] * abs(basis[CONSTRAINTS + j, owner])
 
     unit_score, unit_split = _best_unit(lp, node, values, dual_weights)
+    if unit_score > 0 and not row.is_squared:  # moves know nothing of a parabola's cutoff
+        move_score, move_split = _best_move(row, lp, scratch, node, dual_weights)
+        if _MOVE_WEIGHT * move_score > unit_score:
+            unit_score, unit_split = _MOVE_WEIGHT * move_score, move_split
     bend_score, bend_split = _best_bend(row, lp, node, values, dual_weights)
     if unit_score > 0 or bend_score > 0:
         return unit_split if unit_score > bend_score else bend_split
@@ -139,14 +151,53 @@ def _best_unit(
             excess = values[line.output] - max(unit_input, 0.0)
             triangle_height = limits.high * limits.low / (limits.low - limits.high)
             error = excess + _HEIGHT_WEIGHT * triangle_height
-            if line.has_ball_cut:
-                error *= _BALL_CUT_DISCOUNT
+            if not line.reads_units:
+                error *= _FIRST_LAYER_DISCOUNT
             weight = dual_weights[line.output] + _INFLUENCE_WEIGHT * line.influence
             score = (weight + LP_LEAST_BRANCHING_WEIGHT) * error
             if excess > LP_FEASIBILITY and score > best_score:
                 best_score = score
                 best_split = RangeSplit(at, 0.0, 0.0, unit_input > 0)
     return best_score, best_split
+
+
+@lean_kernel
+def _best_move(
+    row: NetworkRow, lp: LinearRelaxation, scratch: NetworkScratch, node: Array, dual_weights: Array
+) -> tuple[float, RangeSplit]:
+    """The move that is most to blame for the units' excess: its score, and a split along it."""
+    m, scores = lp.state.move_count, scratch.estimates[-1, BLAME]
+    clear(scores, m)
+    for k in range(lp.state.line_count):
+        line, limits = lp.lines[k], node[len(lp.coordinates) + k]
+        if line.hull_cut != NONE and limits.low < 0 < limits.high:
+            blame = scratch.estimates[line.output, BLAME]
+            add_multiple(scores, dual_weights[line.output], blame, m)
+    best_score, best_split = 0.0, NO_SPLIT
+    for i in range(m):
+        move = scratch.moves[i]
+        if scores[i] > best_score and move.length > _SHORTEST_MOVE:
+            k = move.coordinate
+            coordinate = lp.coordinates[k]
+            amount = move.amount + _TOWARD_MIDDLE * (move.length / 2 - move.amount)
+            x = coordinate.start + move.direction * amount
+            below, above = _values_around(row, coordinate, x)
+            if node[k].low < above <= node[k].high and node[k].low <= below < node[k].high:
+                best_score = scores[i]
+                best_split = RangeSplit(k, below, above, scratch.bases[0, VALUES, k] > x)
+    return best_score, best_split
+
+
+@lean_kernel
+def _values_around(row: NetworkRow, coordinate: Record, x: float) -> tuple[float, float]:
+    """The allowed values on either side of the coordinate `x`. In a continuum they are equal."""
+    first, stop = coordinate.first, coordinate.stop
+    value = coordinate.origin + coordinate.scale * x
+    below = allowed_from(row.segments, first, stop, value, -1.0)
+    segment = row.segments[segment_at(row.segments, first, stop, below)]
+    if segment.step == 0 and below < segment.high:
+        return below, below
+    return boundary_beside(row.segments, first, stop, below, 1.0)
 
 
 @lean_kernel

@@ -24,6 +24,7 @@ from recopt.compiling import lean_kernel
 from recopt.tolerances import LP_FEASIBILITY, ROUNDING_ERROR
 
 _PIVOTS_PER_COLUMN = 20
+_LEAST_CUT_VIOLATION = 0.003  # a ball or hull cut that is violated less is not worth a pivot
 
 
 @lean_kernel
@@ -92,7 +93,8 @@ def _most_violated(
     clear(line_values, state.line_count)
     for j in range(state.column_count):
         if values[j] != 0:
-            add_multiple(line_values, values[j], lp.transposed[j], state.line_count)
+            first, stop = lp.spans[j].first, lp.spans[j].stop
+            add_multiple(line_values[first:], values[j], lp.transposed[j, first:], stop - first)
         if lp.lower[j] - values[j] > worst:
             worst = lp.lower[j] - values[j]
             column, column_factor, side = j, 1.0, lp.lower[j]
@@ -123,6 +125,10 @@ def _most_violated(
         current = lp.lines[k]
         low, high = line_ranges[k].low, line_ranges[k].high
         line_values[k] += current.constant
+        if current.owner != NONE:
+            line_values[k] -= values[current.owner]
+            if line_values[k] > -_LEAST_CUT_VIOLATION:
+                continue
         z = line_values[k]
         of_z, of_h, rhs = 1.0, 0.0, low
         violation = (low - z) * current.weight

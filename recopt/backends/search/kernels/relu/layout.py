@@ -133,6 +133,10 @@ COORDINATE = record(
     scale=float,
     chooses=np.int64,  # of a binary one, the segment that 1 stands for; else NONE
     cost_envelope=np.int64,  # the envelope of its summed cost, if that is bent; else NONE
+    is_v_shaped=bool,  # that cost's column is 0 at the origin, and straight to either side
+    slope_up=float,  # of the V; neither is negative
+    slope_down=float,
+    start=float,  # where its moves start from, at the current node
 )
 
 # A bent curve gets a column for ``curve / scale``. ``sign * column`` must be at least each of the
@@ -160,11 +164,15 @@ LINE = record(
     constant=float,
     weight=float,  # multiplies its violation, so that lines can be compared
     output=np.int64,  # if it is a unit's input, the column of that unit's output; else NONE
-    has_ball_cut=bool,  # of a unit's input
+    reads_units=bool,  # of a unit's input: it is not in the first layer
+    hull_cut=np.int64,  # of a unit's input: its hull cut's line; NONE if its output only harms
     influence=float,  # of a unit's input: the most that the output can do to the constraints
-    owner=np.int64,  # if it is a ball cut, the column that it bounds; else NONE
+    owner=np.int64,  # if it is a ball cut or a hull cut, the column that it bounds; else NONE
     rhs=float,  # if it is a constraint's activity, what it must reach where that is required
 )
+
+# A column's entries in `transposed` are 0 outside the lines first:stop.
+SPAN = record(first=np.int64, stop=np.int64)
 
 # A total is `constant` plus a form, to within `error`. A unit's lies between `low` and `high`.
 TOTAL = record(constant=float, error=float, low=float, high=float)
@@ -174,6 +182,12 @@ LP_STATE = record(
     column_count=np.int64,
     envelope_count=np.int64,
     line_count=np.int64,
+    first_unit_column=np.int64,
+    has_bent_cost=bool,  # some coordinate's cost is neither straight nor a V
+    move_count=np.int64,  # at the current node
+    room=float,  # what the moves may add to the objective
+    unspent=float,  # what their amounts leave of that
+    move_error=float,  # the most that an estimate is off by, as a share of its absolute numbers
     cost_line=np.int64,  # the line that keeps the cost within its cutoff
     cost_unit=float,  # the cost is at least ``cost_unit * objective + cost_base``
     cost_base=float,
@@ -193,7 +207,8 @@ class LinearRelaxation(NamedTuple):
     facets: Array
     lines: Array
     forms: Array  # lines by columns
-    transposed: Array  # the same, columns by lines
+    transposed: Array  # the same, columns by lines, but without a cut's -1 for its owner
+    spans: Array  # by column, a SPAN
     line_values: Array  # at the last point that was checked for violations
     lower: Array  # bounds on the columns at the current node
     upper: Array
@@ -208,6 +223,22 @@ class LinearRelaxation(NamedTuple):
 # the arrays `coordinates`, `lines` and `clauses`.
 RANGE = record(low=float, high=float)
 
+# A coordinate is its `start` plus ``direction * amount`` for each of its moves. In the columns, an
+# amount is ``of_coordinate * (coordinate - start) + of_cost * cost_column``.
+MOVE = record(
+    coordinate=np.int64,
+    direction=float,
+    length=float,
+    rate=float,  # what each unit of the amount adds to the objective, at least
+    amount=float,  # at the point that hull cuts are made for
+    of_coordinate=float,
+    cost_column=np.int64,
+    of_cost=float,
+)
+
+# Where a hull's slope in its share drops, if the move's gain has the sign of `signed_length`.
+BREAKPOINT = record(share=float, move=np.int64, signed_length=float)
+
 # A basis of n constraints ``A v >= b`` is one matrix, so that it is easily copied. Its rows are:
 SIDES = 0  # b
 SIZES = 1  # the sum of each constraint's absolute numbers, for bounding rounding errors
@@ -221,6 +252,12 @@ FACTORS = 8  # scratch space: multipliers for the constraints
 RESIDUAL = 9  # scratch space: see `proved_bound`
 CONSTRAINTS = 10  # A starts here. Its inverse starts as many rows later as the matrix is wide.
 
+# An estimate has a coefficient for each move, a constant, and the sum of those numbers' sizes.
+# A column has these:
+ABOVE = 0  # an estimate that it never exceeds
+NEGATED = 1  # one that its negative never exceeds
+BLAME = 2  # of a unit's output: for each move, its part in how far ABOVE is too high
+
 
 class NetworkScratch(NamedTuple):
     """Scratch space for building a relaxation and searching it."""
@@ -232,3 +269,6 @@ class NetworkScratch(NamedTuple):
     totals: Array  # a TOTAL for each total, and one spare
     forms: Array  # the forms of these, totals by columns
     points: Array  # two points
+    moves: Array  # of the current node
+    breakpoints: Array  # two for each move, in the order of their shares
+    estimates: Array  # by column, and one spare: ABOVE, NEGATED and BLAME

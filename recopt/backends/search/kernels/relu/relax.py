@@ -21,7 +21,7 @@ from recopt.backends.search.kernels.relu.layout import (
 )
 from recopt.backends.search.kernels.relu.segments import curve_at
 from recopt.backends.search.kernels.relu.tighten import propagate
-from recopt.backends.search.kernels.relu.units import add_layer, compute_influences
+from recopt.backends.search.kernels.relu.units import add_hull_cuts, add_layer, compute_influences
 from recopt.backends.search.kernels.relu.vectors import add_multiple, clear, l1_norm
 from recopt.compiling import lean_kernel
 from recopt.tolerances import (
@@ -45,6 +45,8 @@ def relax(
     """
     state, root = lp.state, scratch.nodes[0]
     state.coordinate_count = state.column_count = state.envelope_count = state.line_count = 0
+    state.move_error = 0.0
+    state.has_bent_cost = False
     state.cut_tolerance = _CUT_TOLERANCE_FOR_UNITS
     state.cost_unit = max(cost_cutoff, LP_LEAST_COST_UNIT) if cost_cutoff > 0 else 1.0
     for t in range(len(scratch.totals)):
@@ -68,12 +70,15 @@ def relax(
             _add_curve(row, lp, c, scratch.totals[curve.total], scratch.forms[curve.total])
     _add_cost(row, lp, scratch, cost_cutoff)
     _add_constraints(row, lp, scratch, NO)  # before the layers, so that they help to bound units
+    state.first_unit_column = state.column_count
     for layer in row.layers:
         if not propagate(row, lp, root):
             return False
         add_layer(row, lp, scratch, layer)
     _add_constraints(row, lp, scratch, YES)
     compute_influences(row, lp)
+    add_hull_cuts(lp, root, scratch.forms[-1])
+    state.move_error += 4 * ROUNDING_ERROR * (state.column_count + 8)
     return True
 
 
@@ -161,6 +166,12 @@ def _add_curve(row: NetworkRow, lp: LinearRelaxation, c: int, total: Record, for
     form[column] = scale
     if curve.total < row.term_count and not curve.is_max:
         coordinate.cost_envelope = lp.state.envelope_count
+        off_v = _fit_v(row.entries, row.segments, curve, coordinate, scale)
+        coordinate.is_v_shaped = off_v <= STRAIGHT_CURVE_SHARE and curvature_root == 0
+        if coordinate.is_v_shaped:
+            lp.state.move_error = max(lp.state.move_error, 4 * off_v)
+        else:
+            lp.state.has_bent_cost = True
     for sign in (1.0, -1.0):
         is_needed = curve.needs_lower_envelope if sign > 0 else curve.needs_upper_envelope
         if is_needed:
@@ -196,6 +207,31 @@ def _fit_chord(
             off_chord = height - at_origin - slope * (value - coordinate.origin)
             deviation = max(deviation, abs(off_chord))
     return slope, deviation, least, most
+
+
+@lean_kernel
+def _fit_v(
+    entries: Array, segments: Array, curve: Record, coordinate: Record, scale: float
+) -> float:
+    """Write the slopes of a V from the origin to the ends of ``curve / scale``, which is a cost.
+
+    Returns the largest deviation from that V; inf if the coordinate goes only one way.
+    """
+    first, last = segments[coordinate.first], segments[coordinate.stop - 1]
+    if not first.low < coordinate.origin < last.high:
+        return math.inf
+    rise = curve_at(entries, curve, last, last.high) / (last.high - coordinate.origin)
+    fall = curve_at(entries, curve, first, first.low) / (coordinate.origin - first.low)
+    coordinate.slope_up = rise * coordinate.scale / scale
+    coordinate.slope_down = fall * coordinate.scale / scale
+    deviation = 0.0
+    for s in range(coordinate.first, coordinate.stop):
+        segment = segments[s]
+        for value in (segment.low, segment.high):
+            change = value - coordinate.origin
+            on_v = max(rise * change, -fall * change)
+            deviation = max(deviation, abs(curve_at(entries, curve, segment, value) - on_v))
+    return deviation / scale
 
 
 @lean_kernel

@@ -23,6 +23,7 @@ def scratch_for(
     basis_bytes = 8 * np.prod(basis_shape)
     saved_bases = int(np.clip(_SAVED_BASES_BYTES // basis_bytes, 1, _MOST_SAVED_BASES))
     totals = len(block.totals) + 1
+    moves = 2 * len(lp.coordinates)
     scratch = NetworkScratch(
         nodes=np.empty((depth, ranges), layout.RANGE),
         bounds=np.empty(depth),
@@ -31,6 +32,9 @@ def scratch_for(
         totals=np.zeros(totals, layout.TOTAL),
         forms=np.empty((totals, columns)),
         points=np.zeros((2, len(block.variables)), layout.PLACE),
+        moves=np.zeros(moves, layout.MOVE),
+        breakpoints=np.zeros(2 * moves, layout.BREAKPOINT),
+        estimates=np.zeros((columns + 1, 3, moves + 2)),
     )
     return lp, scratch
 
@@ -49,7 +53,7 @@ def _empty_relaxation(block: NetworkRow, units: int, clock: Floats) -> LinearRel
         len(variables)  # at most one of a flat variable's binaries is 1
         + curves["is_max"].sum()
         + block.constraints.shape[1]
-        + 2 * units  # an input and a ball cut
+        + 3 * units  # an input, a ball cut and a hull cut
         + 1  # the cost
     )
     return LinearRelaxation(
@@ -60,6 +64,7 @@ def _empty_relaxation(block: NetworkRow, units: int, clock: Floats) -> LinearRel
         lines=np.zeros(lines, layout.LINE),
         forms=np.empty((lines, columns)),
         transposed=np.empty((columns, lines)),
+        spans=np.zeros(columns, layout.SPAN),
         line_values=np.empty(lines),
         lower=np.empty(columns),
         upper=np.empty(columns),

@@ -6,13 +6,22 @@ y s <= cutoff - c v, so g falls by at most
 
     (cutoff - c v) max_j (-t_j / y_j).
 
-That is reduced-cost fixing for forms instead of columns. It decides many units and whole numbers
-without a pivot. Each new range is proved by `proved_bound` before it is used.
+That is reduced-cost fixing, also for a coordinate that is not at a bound. It decides many whole
+numbers without a pivot. Each new range is proved by `proved_bound` before it is used.
 """
 
 import math
 
-from recopt.backends.search.kernels.common import ALL, ANY, LEAF, NONE, OPEN, REQUIRED, Array
+from recopt.backends.search.kernels.common import (
+    ALL,
+    ANY,
+    LEAF,
+    NONE,
+    OPEN,
+    REQUIRED,
+    Array,
+    Record,
+)
 from recopt.backends.search.kernels.relu.envelopes import make_facets
 from recopt.backends.search.kernels.relu.grow import line_range
 from recopt.backends.search.kernels.relu.layout import (
@@ -111,54 +120,30 @@ def _require_constraints(row: NetworkRow, lp: LinearRelaxation, node: Array) -> 
 @lean_kernel
 def reduced_cost_fixing(
     row: NetworkRow, lp: LinearRelaxation, node: Array, basis: Array, cutoff: float
-) -> float:
-    """Narrow the node's ranges of the coordinates and the undecided units, from an optimal basis.
-
-    Returns the sum, over those ranges, of the share that came off.
-    """
+) -> bool:
+    """Narrow the coordinates' ranges at the node, from an optimal basis. True if it did."""
     state, form = lp.state, basis[FORM]
     n = state.column_count
     room = max(cutoff - dot(lp.objective, basis[VALUES], n), 0.0)
-    removed = 0.0
-    for item in range(state.coordinate_count + state.line_count):
-        low, high, constant = _load_form(lp, node, item, form)
+    is_narrowed = False
+    for k in range(state.coordinate_count):
+        low, high = lp.lower[k], lp.upper[k]
         if not low < high:
             continue
+        clear(form, n)
+        form[k] = 1.0
         compute_rates(basis, n, form)
-        at_optimum = dot(form, basis[VALUES], n) + constant
         state.work += n / 2
-        for sign in (1.0, -1.0):  # a lower bound on the form, and then on its negative
+        for sign in (1.0, -1.0):  # a lower bound on the coordinate, and then on its negative
             ratio = _largest_ratio(basis[RATES], basis[DUALS], sign, n)
             end = low if sign > 0 else high
-            narrowing = sign * (at_optimum - end) - ratio * room
+            narrowing = sign * (basis[VALUES, k] - end) - ratio * room
             if narrowing > _WORTHWHILE * (high - low):
-                bound = _bound_within_cutoff(lp, basis, sign, ratio, cutoff) + sign * constant
-                _apply_bound(row, lp, node, item, sign, bound)
-                removed += narrowing / (high - low)
+                bound = _bound_within_cutoff(lp, basis, sign, ratio, cutoff)
+                _apply_bound(row, lp.coordinates[k], node[k], sign, bound)
+                is_narrowed = True
                 state.work += n / 2
-    return removed
-
-
-@lean_kernel
-def _load_form(
-    lp: LinearRelaxation, node: Array, item: int, form: Array
-) -> tuple[float, float, float]:
-    """Write an item's form to `form`, and return its low end, its high end and its constant.
-
-    The items are the coordinates and then the lines. A line that is not an undecided unit's input
-    is not worth narrowing, and gets an empty range.
-    """
-    state = lp.state
-    if item < state.coordinate_count:
-        clear(form, state.column_count)
-        form[item] = 1.0
-        return lp.lower[item], lp.upper[item], 0.0
-    k = item - state.coordinate_count
-    limits = line_range(lp, node, k)
-    if lp.lines[k].output == NONE or not limits.low < 0 < limits.high:
-        return 0.0, 0.0, 0.0
-    set_multiple(form, 1.0, lp.forms[k], state.column_count)
-    return limits.low, limits.high, lp.lines[k].constant
+    return is_narrowed
 
 
 @lean_kernel
@@ -193,18 +178,12 @@ def _bound_within_cutoff(
 
 @lean_kernel
 def _apply_bound(
-    row: NetworkRow, lp: LinearRelaxation, node: Array, item: int, sign: float, bound: float
+    row: NetworkRow, coordinate: Record, limits: Record, sign: float, bound: float
 ) -> None:
-    """Narrow the node, given that `sign` times the item (see `_load_form`) is at least `bound`."""
-    end = sign * bound
-    if item < lp.state.coordinate_count:  # its range is in the variable's own values
-        coordinate = lp.coordinates[item]
-        end = coordinate.origin + coordinate.scale * end
-        end -= sign * 2 * ROUNDING_ERROR * (abs(end) + coordinate.scale)
-        end = allowed_from(row.segments, coordinate.first, coordinate.stop, end, sign)
-        limits = node[item]
-    else:
-        limits = line_range(lp, node, item - lp.state.coordinate_count)
+    """Narrow `limits` on the variable's values, given that ``sign * coordinate >= bound``."""
+    end = coordinate.origin + coordinate.scale * sign * bound
+    end -= sign * 2 * ROUNDING_ERROR * (abs(end) + coordinate.scale)
+    end = allowed_from(row.segments, coordinate.first, coordinate.stop, end, sign)
     if sign > 0:
         limits.low = max(limits.low, end)
     else:

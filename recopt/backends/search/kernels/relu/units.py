@@ -9,7 +9,13 @@ output.
 from recopt.backends.search.kernels.common import NONE, Array, Record
 from recopt.backends.search.kernels.relu.balls import ball_cut
 from recopt.backends.search.kernels.relu.cuts import minimise
-from recopt.backends.search.kernels.relu.grow import add_column, add_line, line_range
+from recopt.backends.search.kernels.relu.grow import (
+    add_column,
+    add_cut,
+    add_line,
+    line_range,
+    widen_span,
+)
 from recopt.backends.search.kernels.relu.layout import (
     FORM,
     LinearRelaxation,
@@ -47,10 +53,13 @@ def add_layer(
     # All units are bounded before any is added, which keeps those linear programs small.
     for t in range(first, stop):
         _bound_unit(row, lp, scratch, totals[t], forms[t])
-    takes_ball_cuts = not (layer.reads_units or row.is_squared or lp.state.maximises_slack)
+    takes_ball_cuts = lp.state.has_bent_cost and not (layer.reads_units or row.is_squared)
     for t in range(first, stop):
         line = _add_unit(lp, scratch.nodes[0], totals[t], forms[t])
-        if line != NONE and takes_ball_cuts:
+        if line == NONE:
+            continue
+        lp.lines[line].reads_units = layer.reads_units
+        if takes_ball_cuts:
             _add_ball_cut(row, lp, scratch, line)
 
 
@@ -112,13 +121,28 @@ def _add_ball_cut(
     cutoff = line_range(lp, root, lp.state.cost_line).high
     constant = ball_cut(row, lp, line, cutoff, spare_form)
     if constant >= 0:
-        output = lp.lines[line].output
-        spare_form[output] = -1.0
-        k = add_line(lp, root, spare_form, constant, 1.0)
+        k = add_cut(lp, root, spare_form, constant, lp.lines[line].output)
         line_range(lp, root, k).low = 0.0
-        lp.lines[k].owner = output
-        lp.lines[line].has_ball_cut = True
     clear(spare_form, lp.state.column_count)
+
+
+@lean_kernel
+def add_hull_cuts(lp: LinearRelaxation, root: Array, zeros: Array) -> None:
+    """Add a line for `tighten_units` to fill, for each unit whose output may be of help."""
+    line_count = lp.state.line_count
+    for k in range(line_count):
+        output = lp.lines[k].output
+        if output == NONE:
+            continue
+        may_help = False
+        for later in range(k + 1, line_count):
+            weight = lp.forms[later, output]
+            if weight > 0 or (weight < 0 and lp.lines[later].output != NONE):
+                may_help = True
+        if may_help:
+            lp.lines[k].hull_cut = add_cut(lp, root, zeros, 0.0, output)
+            for j in range(lp.state.first_unit_column):
+                widen_span(lp.spans[j], lp.lines[k].hull_cut)
 
 
 @lean_kernel

@@ -1,7 +1,7 @@
 """Arithmetic on the first n entries of vectors, in place, since the kernels allocate nothing."""
 
 from recopt.backends.search.kernels.common import Array
-from recopt.compiling import lean_kernel
+from recopt.compiling import lean_kernel, vector_kernel
 
 
 @lean_kernel
@@ -22,7 +22,7 @@ def clear(target: Array, n: int) -> None:
         target[j] = 0.0
 
 
-@lean_kernel
+@vector_kernel
 def dot(left: Array, right: Array, n: int) -> float:
     total = 0.0
     for j in range(n):

@@ -42,8 +42,9 @@ def stated(scene, live, variables):
 
     def split(node, weight):
         at = live.splits[node]
-        left = {end for end in ends[at.variable] if scene.goes_left(at.predicate, end[0])}
-        return Split(at.variable, left, tree(2 * node, weight), tree(2 * node + 1, weight))
+        variable = live.linkings.records[at.linking].variable
+        left = {end for end in ends[variable] if scene.goes_left(at.predicate, end[0])}
+        return Split(variable, left, tree(2 * node, weight), tree(2 * node + 1, weight))
 
     constraints = []
     for t, (constraint, weight) in enumerate(
@@ -124,11 +125,11 @@ def test_the_example_in_the_docstring():
     trees, splits = np.zeros(2, layout.TREE), np.zeros(3, layout.SPLIT)
     edges, records = np.zeros(6, layout.EDGE), np.zeros(4, layout.LINKING)
     trees[["root", "stop_linking"]], splits["linking"] = [(1, 2), (2, 3)], range(3)
-    edges["value"][[3, 5]] = 1
+    edges["value"][[3, 5]], edges["far"][2:] = 1, [2, 1, 3, 2]
     records[["variable", "start", "stop", "chain"]][1:3] = [(0, 0, 1, 1), (1, 3, 4, 2)]
     linkings, weighed = (
-        layout.LinkingConstraints(records, *np.zeros((5, 6))),
-        (np.ones(1), np.array([-1.5])),
+        layout.LinkingConstraints(records, *np.zeros((5, 8))),
+        (np.ones(1), np.array([-1.5]), np.zeros(4, int)),
     )
     live = with_fields(layout.LiveTrees(trees, splits, edges, np.zeros(3), linkings, *weighed))
     within = layout.PieceBox(np.array([0, 1, np.inf] * 2), np.array([0, 3]), np.array([2, 5]))

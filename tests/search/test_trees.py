@@ -29,7 +29,7 @@ def test_costs_limits_and_verdicts_are_those_of_verify(scene):
 def test_a_sweep_equals_moving_each_variable_in_turn(scene):
     state, point = scene.state, scene.points[len(scene.points) // 2]
     for t, constraint in enumerate(scene.goals.constraints):
-        evaluate.sweep(scene.trees, constraint, state.box, point, state.change, state.stack)
+        evaluate.sweep(state, scene.whole, t, point)
         here = evaluate.tree_activity(scene.trees, constraint, point, state.leaves)
         for f, pieces in enumerate(scene.open_pieces(state.box)):
             moved = [scene.activity(t, [*point[:f], piece, *point[f + 1 :]]) for piece in pieces]
@@ -70,7 +70,7 @@ def test_pruned_trees_score_affordable_points_as_the_whole_ones_do(scene):
         is_open = scene.goals.constraints["is_leading"]  # the others have passed
         assert surplus[is_open] == pytest.approx(expected[is_open], abs=1e-9)
         assert (expected[~is_open] >= 0).all()
-        assert evaluate.may_pass(live, scene.trees.predicates, point) == (expected >= 0).all()
+        assert evaluate.may_pass(scene.state, live, point) == (expected >= 0).all()
 
 
 def test_equal_leaves_merge(plain):
@@ -91,7 +91,7 @@ def test_scattered_points_are_affordable_and_differ(scene):
 
 def test_a_first_feasible_walk_ends_at_an_action_with_no_needless_change(scene):
     state, origin = scene.state._replace(first_feasible=True), scene.moves.origin
-    assert local_search.walk(state, None, origin.copy(), 10.0, 1000.0, -1)
+    assert local_search.walk(state, None, scene.whole, origin.copy(), 10.0, 1000.0, -1)
     undone = np.where(np.eye(len(origin), dtype=bool), origin, state.best)[state.best != origin]
     checked = scene.verified(scene.relaxation.value[0][np.vstack([state.best, undone])])
     assert checked.accepted.tolist() == [True] + [False] * len(undone)

@@ -100,6 +100,7 @@ class Scene:
 
         with pytest.MonkeyPatch.context() as patch, pytest.raises(_StoppedError):
             patch.setattr(loop, "run_kernels", asking)
+            patch.setattr(driver, "improve", stopping)
             patch.setattr(driver, "search", stopping)
             ro.solve(self.problem, ROW, backend="search", n_jobs=1)
         self.trees, self.goals, self.moves = self.state.trees, self.state.goals, self.state.moves

@@ -91,6 +91,9 @@ class DecisionArrays:
         self.records = self._constraint_records()
         self._link_curve_sums()
         self.trees, self.whole = self._pack_forests()
+        # In a sweep, a split can start one range of pieces, and cut one at each end of its runs.
+        run_counts = np.diff(self.trees.predicates.first)[self.trees.predicate[1:]]
+        self._most_pending = int(np.sum(1 + 2 * run_counts))
 
         # The kernels add a constraint's constant only along with its trees.
         self.shifts = np.where(self._has_trees, 0.0, self.records["constant"])
@@ -109,15 +112,16 @@ class DecisionArrays:
         predicates = self.trees.predicates
         predicate_count = len(predicates.variable)
         trees = self.trees._replace(predicates=predicates._replace(runs=predicates.runs.copy()))
-        whole = self.whole._replace(surplus=self.whole.surplus.copy())
+        whole = self.whole._replace(
+            surplus=self.whole.surplus.copy(), queue=np.empty_like(self.whole.queue)
+        )
         sides = Sides(
             least_extra=np.empty(2 * predicate_count),
             left_runs=np.zeros(predicate_count + 1, LEFT_RUN),
             running=np.empty(pieces, RUNNING_MINIMUM),
             renumbered=np.zeros(len(whole.linkings.records), np.int32),
         )
-        stack = np.empty(len(trees.predicate) + len(self.first_cell), PENDING)
-        return trees, whole, (sides, stack)
+        return trees, whole, (sides, np.empty(self._most_pending + 1, PENDING))
 
     def variable_records(self, is_whole: Sequence[bool]) -> Array:
         """A `joint.VARIABLE` for each variable. `is_whole` marks those that move in steps."""

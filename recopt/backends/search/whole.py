@@ -44,6 +44,8 @@ def whole_trees(
     splits = np.zeros(split_count, SPLIT)
     splits["predicate"] = trees.predicate
     splits["linking"][1:] = 1 + key_of_split
+    splits["constraint"][1:] = owners[tree_of_split]
+    splits["above"][1:] = _edges_above(trees)
 
     edges = np.zeros(len(weighted_value), EDGE)
     edges["value"] = weighted_value
@@ -53,6 +55,8 @@ def whole_trees(
     records = np.zeros(len(keys) + 1, LINKING)
     if len(keys):
         records["predicate"][1:] = order[keys % len(order)]
+        records["variable"] = trees.predicates.variable[records["predicate"]]
+    records["start"] = -1  # the runs of pieces differ by row
     zeros = np.zeros(2 * len(records))  # the kernels only read these, so one array serves all
     linkings = LinkingConstraints(
         records, multiplier=zeros, direction=zeros, total=zeros, passes=zeros, marks=zeros
@@ -65,7 +69,23 @@ def whole_trees(
         linkings=linkings,
         weights=weights,
         surplus=np.zeros(len(weights)),
+        queue=np.empty(split_count + 1, np.uint32),
     )
+
+
+def _edges_above(trees: Trees) -> Ints:
+    """For each split from 1 on, the nearest edge on its path that tests the same variable, or 0."""
+    variable = np.append(-1, trees.predicates.variable[trees.predicate[1:]])  # by split
+    entry = np.zeros(len(variable), np.int64)  # by split: the edge that leads to it
+    inner_edges = np.flatnonzero(trees.child)
+    entry[trees.child[inner_edges]] = inner_edges
+    above = entry.copy()
+    climbing = np.flatnonzero(above)
+    while len(climbing):
+        climbing = climbing[variable[above[climbing] >> 1] != variable[climbing]]
+        above[climbing] = entry[above[climbing] >> 1]
+        climbing = climbing[above[climbing] != 0]
+    return above[1:]
 
 
 def _nesting_order(predicates: Predicates, first_cell: Ints) -> Ints:

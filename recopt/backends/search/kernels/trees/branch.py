@@ -71,7 +71,7 @@ class SearchNode(NamedTuple):
 def search(
     state: SearchState,
     joint: Any,
-    whole: LiveTrees,
+    row_trees: LiveTrees,
     sides: Sides,
     request: Request,
     highest_cost: float,
@@ -79,6 +79,7 @@ def search(
 ) -> bool:
     """Find the cheapest accepted point that costs at most `highest_cost`, and keep it in `state`.
 
+    `row_trees` are the whole trees, or what `improve` has left of them.
     Returns True if the search finished, which proves that there is no cheaper one.
     """
     predicates, goals = state.trees.predicates, state.goals
@@ -94,7 +95,7 @@ def search(
         charges = np.empty(moves.charges.shape, np.float64)
         moves = Moves(moves.kinds, charges, moves.origin, moves.among, moves.most)
         snapshot = root_snapshot(joint, box, moves.origin, request.tightening)
-    stack = [SearchNode(box, snapshot, whole, zeros(1 + len(moves.most)), math.inf)]
+    stack = [SearchNode(box, snapshot, row_trees, zeros(1 + len(moves.most)), math.inf)]
     visited = 0
     while len(stack):
         if request.clock[0] >= deadline:
@@ -144,10 +145,12 @@ def search(
 
         # Try some points, and branch unless one of them is accepted.
         favoured_point(subproblems, nearest, cost_cutoff, point)
-        is_found = _try_points(state, joint, live, nearest, point, cost_cutoff, visited, gap)
+        is_found = _try_points(state, joint, row_trees, live, nearest, point, cost_cutoff, visited)
         visited += 1
         node = SearchNode(node.box, node.snapshot, live, subproblems.prices, bound)
         if is_found:
+            if not state.first_feasible:
+                row_trees = improve(state, joint, row_trees, sides, point, gap)
             stack.append(node)  # to be visited again, under the new cost cutoff
         elif joint is not None:
             _branch_jointly(state, joint, node, subproblems, nearest, cost_cutoff, gap, stack)
@@ -162,12 +165,12 @@ def search(
 def _try_points(
     state: SearchState,
     joint: Any,
+    row_trees: LiveTrees,
     live: LiveTrees,
     nearest: Array,
     point: Array,
     cost_cutoff: float,
     visited: int,
-    gap: float,
 ) -> bool:
     """Try the node's favoured `point`, and then its cheapest. Returns whether the best improved.
 
@@ -179,7 +182,7 @@ def _try_points(
     if state.first_feasible and _is_due(visited, _RESTART_RATE):
         start = copy_of(nearest)
         scatter(state, joint, start, cost_cutoff, visited)
-        if walk(state, joint, start, cost_cutoff, 1000 * damping, NONE):
+        if walk(state, joint, row_trees, start, cost_cutoff, 1000 * damping, NONE):
             return True
     climbs = visited % _NODES_PER_CLIMB == 0 and _is_due(visited // _NODES_PER_CLIMB, _CLIMB_RATE)
     for is_favoured in (True, False):
@@ -191,11 +194,9 @@ def _try_points(
                 break
             cheapest_positions(joint, state.goals, state.moves, point)
             round_positions(joint, point)
-        elif not climbs and not may_pass(live, state.trees.predicates, point):
+        elif not climbs and not may_pass(state, live, point):
             continue
-        if walk(state, joint, point, cost_cutoff, damping if climbs else 0.0, NONE):
-            if not state.first_feasible:
-                improve(state, joint, point, gap)
+        if walk(state, joint, row_trees, point, cost_cutoff, damping if climbs else 0.0, NONE):
             return True
     return False
 

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from recopt.backends.search.kernels.common import NONE, Array
-from recopt.backends.search.kernels.trees.arrays import zeros
+from recopt.backends.search.kernels.trees.arrays import copy_of, zeros
 from recopt.backends.search.kernels.trees.box import keep_side, keep_span
 from recopt.backends.search.kernels.trees.branching_score import best_scoring, count_paths
 from recopt.backends.search.kernels.trees.joint import Joint
@@ -19,7 +19,7 @@ from recopt.backends.search.kernels.trees.prune import reduced_cost
 from recopt.backends.search.kernels.trees.terms import activity_range, keep_at_least
 from recopt.backends.search.kernels.trees.tuning import LEAST_WEIGHT_SHARE
 from recopt.compiling import kernel, lean_kernel
-from recopt.tolerances import TERM_SUM_NOISE
+from recopt.tolerances import LEAF_SUM_NOISE, TERM_SUM_NOISE
 
 
 @lean_kernel
@@ -58,18 +58,23 @@ def _median_choice(visits: Array, box: PieceBox, f: int, default: int) -> int:
     return default
 
 
-@lean_kernel
+@kernel
 def fix_by_reduced_cost(
     live: LiveTrees, subproblems: Subproblems, joint: Any, bound: float
 ) -> None:
     """Close the pieces, positions and sides of roots whose choice would make the bound negative."""
     box, profit = subproblems.box, subproblems.profit
+    losses = zeros(len(profit))
+    _add_losses(live, box, bound, copy_of(box.low), copy_of(box.high), losses)
     for f in range(len(subproblems.choice)):
         chosen_profit = profit[subproblems.choice[f]]
         # Taking a huge profit off the bound loses the rest of it, so that is rounded upward.
         others = bound - chosen_profit + TERM_SUM_NOISE * (bound + abs(chosen_profit))
+        others += LEAF_SUM_NOISE * bound * len(live.trees)  # the losses are rounded too
+        trees_lose = 0.0
         for p in range(box.low[f], box.high[f]):
-            bound_with_piece = others + profit[p]
+            trees_lose += losses[p]
+            bound_with_piece = others + profit[p] - trees_lose
             if bound_with_piece < 0:
                 box.extra[p] = CLOSED
             elif joint is not None:
@@ -84,6 +89,44 @@ def fix_by_reduced_cost(
         for side in range(2):
             if reduced_cost(live, 2 * root + side) > bound:
                 keep_side(subproblems.predicates, box, live.splits[root].predicate, 1 - side)
+
+
+@lean_kernel
+def _add_losses(
+    live: LiveTrees, box: PieceBox, bound: float, low: Array, high: Array, increments: Array
+) -> None:
+    """For each piece, add up how much less than their best the trees give at points that have it.
+
+    A piece that goes the other way at a split of a best path makes its tree leave that path there
+    or sooner. The tree then loses at least the least reduced cost of the edges that lead off the
+    path so far. The losses are added as increments from one piece to the next. `low` and `high` are
+    scratch space: by variable, a range of pieces that have not lost in this tree yet.
+    """
+    for tree in range(len(live.trees)):
+        loss = 2 * bound  # any more closes no more pieces, and a huge loss would round others away
+        node = live.trees[tree].root
+        while node:
+            goes_right = live.edges[2 * node].through < live.edges[2 * node + 1].through
+            loss = min(loss, reduced_cost(live, 2 * node + 1 - goes_right))
+            linking = live.linkings.records[live.splits[node].linking]
+            f = linking.variable
+            if live.splits[node].above == 0:
+                low[f], high[f] = box.low[f], box.high[f]
+            if linking.start >= 0:
+                # Within that range, the pieces start:stop go left.
+                start = min(max(linking.start, low[f]), high[f])
+                stop = min(max(linking.stop, start), high[f])
+                if goes_right:
+                    increments[start] += loss
+                    increments[stop] -= loss
+                    low[f], high[f] = (stop, high[f]) if start == low[f] else (low[f], start)
+                else:
+                    increments[low[f]] += loss
+                    increments[start] -= loss
+                    increments[stop] += loss
+                    increments[high[f]] -= loss
+                    low[f], high[f] = start, stop
+            node = live.edges[2 * node + goes_right].child
 
 
 @kernel

@@ -91,13 +91,19 @@ def confine_scores(live: LiveTrees, joint: Joint, constraints: Array, box: Piece
 
     Overwrites `live.best` and the constraints' `score`.
     """
+    has_scores = False
+    for t in range(len(constraints)):
+        has_scores |= constraints[t].curve_sum != NONE
+    if not has_scores:
+        return
     for sign in (1.0, -1.0):  # bound ``sign * score`` from above
         for t in range(len(constraints)):
             constraints[t].score = sign * live.surplus[t]
+        _find_greatest_leaves(live, sign)
         for tree in range(len(live.trees)):
             constraint = constraints[live.trees[tree].constraint]
             if constraint.curve_sum != NONE:
-                constraint.score += _greatest_leaf(live, tree, sign)
+                constraint.score += live.best[live.trees[tree].root]
         for t in range(len(constraints)):
             constraint = constraints[t]
             if constraint.curve_sum != NONE and constraint.is_binding:
@@ -106,19 +112,16 @@ def confine_scores(live: LiveTrees, joint: Joint, constraints: Array, box: Piece
                 _keep_below(joint.pieces, box, f, sign, most + SCORE_RANGE_NOISE * (1 + abs(most)))
 
 
-@inner_kernel
-def _greatest_leaf(live: LiveTrees, tree: int, sign: float) -> float:
-    """The greatest ``sign * leaf`` among a tree's leaves that are not DEAD."""
-    root = live.trees[tree].root
-    stop = live.trees[tree + 1].root if tree + 1 < len(live.trees) else len(live.best)
-    for node in range(stop - 1, root - 1, -1):
+@lean_kernel
+def _find_greatest_leaves(live: LiveTrees, sign: float) -> None:
+    """Write to `best` the greatest ``sign * leaf`` below each split, DEAD leaves aside."""
+    for node in range(1, len(live.best)):  # children before parents
         most = DEAD
         for side in range(2):
             edge = live.edges[2 * node + side]
             if edge.value > DEAD:
                 most = max(most, sign * edge.value + live.best[edge.child])
         live.best[node] = most
-    return live.best[root]
 
 
 @lean_kernel

@@ -47,9 +47,9 @@ def solve_rows(
 ) -> None:
     """Write each row's cheapest accepted point, its cost and a lower bound to `results`.
 
-    `whole` has all the trees, and serves as the parent of each row's root node.
+    `whole` has all the trees. Each row's root node prunes its own from them.
     """
-    sides, stack = scratch
+    sides, pending = scratch
     change = zeros(moves.charges.shape[1])
     violation_decrease = zeros(moves.charges.shape[1])
     totals = zeros(len(moves.kinds))
@@ -84,7 +84,7 @@ def solve_rows(
             leaves=results.leaves[r],
             change=change,
             violation_decrease=violation_decrease,
-            stack=stack,
+            pending=pending,
             totals=totals,
             first_feasible=request.first_witness,
         )
@@ -125,7 +125,11 @@ def _solve_row(
     started = request.clock[0]
     result, cost_cutoff = state.result, request.cost_cutoff
     _set_root_surplus(whole, state.goals)
-    dearest = _first_action(state, joint, nearest, copy_of(nearest), cost_cutoff, request)
+    point = copy_of(nearest)
+    dearest = _first_action(state, joint, whole, nearest, point, cost_cutoff, request)
+    row_trees = whole
+    if result.cost < math.inf and not request.first_witness:
+        row_trees = improve(state, joint, whole, sides, point, request.gap)
     bound = 0.0
     level = cost_cutoff
     time_share = _SHARE_FOR_PROOF
@@ -133,7 +137,7 @@ def _solve_row(
         if request.first_witness and result.cost < math.inf:
             break
         deadline = started + time_share * request.seconds
-        if search(state, joint, whole, sides, request, level, deadline):
+        if search(state, joint, row_trees, sides, request, level, deadline):
             bound = result.cost if level == cost_cutoff else min(level, result.cost)
         elif time_share == 1:
             break
@@ -188,6 +192,7 @@ def _root_box(first_piece: Array, moves: Moves, cost_cutoff: float) -> PieceBox:
 def _first_action(
     state: SearchState,
     joint: Any,
+    whole: LiveTrees,
     nearest: Array,
     point: Array,
     cost_cutoff: float,
@@ -215,8 +220,6 @@ def _first_action(
             for f in range(len(point)):
                 joint.variables[f].position = 0.0
         damping = dearest * (0.002 if minds_cost else 1000.0)
-        if walk(state, joint, point, cost_cutoff, damping, NONE):
-            if not request.first_witness:
-                improve(state, joint, point, request.gap)
+        if walk(state, joint, whole, point, cost_cutoff, damping, NONE):
             break
     return dearest

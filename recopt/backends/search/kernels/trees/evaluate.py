@@ -1,12 +1,25 @@
-"""Send points down the trees."""
+"""Send points down the trees.
+
+Going down one tree at a time is slow: each step waits for the last, and the end of a path cannot be
+predicted. So most kernels go down all of a constraint's trees together, through a queue of splits.
+"""
+
+import math
+
+import numpy as np
 
 from recopt.backends.search.kernels.common import Array, Record, record
-from recopt.backends.search.kernels.trees.layout import LiveTrees, PieceBox, Predicates, Trees
+from recopt.backends.search.kernels.trees.layout import (
+    LiveTrees,
+    PieceBox,
+    Predicates,
+    SearchState,
+    Trees,
+)
 from recopt.compiling import inner_kernel, lean_kernel
 
-# The scratch space of `sweep`. As a stack, it has subtrees and the pieces start:stop that are yet
-# to go down them. Apart from that, element f has the last tree in which variable f was met.
-PENDING = record(node="i8", start="i8", stop="i8", last_tree="i8")
+# In `sweep`, the moves of one variable to the pieces start:stop, which have come down to `node`.
+PENDING = record(node=np.uint32, variable=np.uint32, start=np.uint32, stop=np.uint32)
 
 
 @inner_kernel
@@ -22,6 +35,36 @@ def side_of(first: Array, runs: Array, predicate: int, piece: int) -> int:
     for run in range(first_run + 1, last_run):
         inside |= (runs[run, 0] <= piece) & (piece < runs[run, 1])
     return 1 - inside
+
+
+@inner_kernel
+def goes_left(linking: Record, predicates: Predicates, piece: int) -> bool:
+    """Whether a linking constraint's predicate sends left a piece of the node's box."""
+    if linking.start < 0:
+        return side_of(predicates.first, predicates.runs, linking.predicate, piece) == 0
+    # Free of branches on purpose: the side cannot be predicted.
+    return (linking.start <= piece) & (piece < linking.stop)
+
+
+@inner_kernel
+def queue_roots(live: LiveTrees, constraints: Array, t: int) -> int:
+    """Start `live.queue` with the roots of constraint t's trees, and return their number."""
+    if constraints[t].first_tree == constraints[t].stop_tree:
+        return 0
+    count = 0
+    for tree in range(len(live.trees)):
+        if live.trees[tree].constraint == t:
+            live.queue[count] = live.trees[tree].root
+            count += 1
+    return count
+
+
+@inner_kernel
+def queue_child(live: LiveTrees, count: int, edge: int) -> int:
+    """Append to `live.queue` the split that an edge leads to, if any. Returns the new length."""
+    child = live.edges[edge].child
+    live.queue[count] = child
+    return count + (child != 0)  # free of branches on purpose
 
 
 @lean_kernel
@@ -41,110 +84,138 @@ def tree_activity(trees: Trees, constraint: Record, point: Array, leaves: Array)
 
 
 @lean_kernel
-def may_pass(live: LiveTrees, predicates: Predicates, point: Array) -> bool:
-    """Whether a point in a node's box passes the constraints of the node's pruned trees.
+def may_pass(state: SearchState, live: LiveTrees, point: Array) -> bool:
+    """Whether an affordable point in the box of the pruned trees passes their constraints.
 
-    This is a quick check before `is_accepted`, which goes down the whole trees.
+    This is a quick check before `is_accepted`, which goes down the whole trees. It is for problems
+    with no `joint`, and writes each constraint's `activity`, up to rounding.
     """
-    first, runs = predicates.first, predicates.runs
-    leaf_sum = 0.0
-    for tree in range(len(live.trees)):
-        t = live.trees[tree].constraint
-        node, edge = live.trees[tree].root, 0
-        while node:
-            split = live.splits[node]
-            edge = 2 * node + side_of(first, runs, split.predicate, point[split.variable])
-            node = live.edges[edge].child
-        leaf_sum += live.edges[edge].value
-        is_last_of_constraint = tree + 1 == len(live.trees) or live.trees[tree + 1].constraint != t
-        if is_last_of_constraint:
-            if leaf_sum + live.surplus[t] < 0:
-                return False
-            leaf_sum = 0.0
-    return True
+    constraints, rhs = state.goals.constraints, state.goals.rhs
+    all_pass = True
+    for t in range(len(constraints)):
+        surplus = live.surplus[t]
+        count = queue_roots(live, constraints, t)
+        i = 0
+        while i < count:
+            edge = _edge_taken(live, state.trees.predicates, live.queue[i], point)
+            surplus += live.edges[edge].value
+            count = queue_child(live, count, edge)
+            i += 1
+        all_pass &= surplus >= 0
+        if math.isfinite(rhs[t].reject_below):
+            constraints[t].activity = rhs[t].reject_below + surplus / live.weights[t]
+        else:
+            constraints[t].activity = 0.0  # any activity has the same verdict
+    return all_pass
+
+
+@inner_kernel
+def _edge_taken(live: LiveTrees, predicates: Predicates, node: int, point: Array) -> int:
+    linking = live.linkings.records[live.splits[node].linking]
+    return 2 * node + 1 - goes_left(linking, predicates, point[linking.variable])
 
 
 @lean_kernel
-def sweep(
-    trees: Trees, constraint: Record, box: PieceBox, point: Array, change: Array, stack: Array
-) -> int:
-    """Write to `change` how a constraint's sum of leaves would change by a move to each piece.
+def sweep(state: SearchState, live: LiveTrees, t: int, point: Array) -> int:
+    """Write to `state.change` how a move to each piece would change constraint t's sum of leaves.
 
     Only a variable on the point's own path can change a tree's leaf, and only below its first split
-    on that path. Returns the work done. `stack` has a PENDING for each split and variable.
+    on that path. Returns the work done.
     """
-    variable, first, runs = trees.predicates
-    low, high = box.low, box.high
+    predicates, change, pending = state.trees.predicates, state.change, state.pending
+    low, high = state.box.low, state.box.high
+    count = queue_roots(live, state.goals.constraints, t)
+    i, first_splits = 0, 0
+    while i < count:
+        node = live.queue[i]
+        f = live.linkings.records[live.splits[node].linking].variable
+        moves = pending[first_splits]
+        moves.node, moves.variable, moves.start, moves.stop = node, f, low[f], high[f]
+        # Free of branches on purpose: the entry is overwritten unless it is counted.
+        first_splits += (live.splits[node].above == 0) & (high[f] - low[f] > 1)
+        count = queue_child(live, count, _edge_taken(live, predicates, node, point))
+        i += 1
+
     for f in range(len(point)):
-        stack[f].last_tree = -1
         for piece in range(low[f], high[f]):
             change[piece] = 0.0
-    work = constraint.stop_tree - constraint.first_tree
-    for tree in range(constraint.first_tree, constraint.stop_tree):
-        node = trees.roots[tree]
-        while node:
-            predicate = trees.predicate[node]
-            f = variable[predicate]
-            if stack[f].last_tree != tree and high[f] - low[f] > 1:
-                stack[f].last_tree = tree
-                work += _add_subtree(trees, point, node, f, low[f], high[f], change, stack)
-            node = trees.child[2 * node + side_of(first, runs, predicate, point[f])]
-    # Add up the increments, and measure from the point's own piece.
-    for f in range(len(point)):
-        for piece in range(low[f] + 1, high[f]):
-            change[piece] += change[piece - 1]
-        here = change[point[f]]
-        for piece in range(low[f], high[f]):
-            change[piece] -= here
+    work = count + _add_leaves(live, predicates, point, pending, first_splits, change)
+    _measure_from_point(state.box, point, 1 / live.weights[t], change)
+    return work
+
+
+@lean_kernel
+def _add_leaves(
+    live: LiveTrees,
+    predicates: Predicates,
+    point: Array,
+    pending: Array,
+    count: int,
+    increments: Array,
+) -> int:
+    """Take ``pending[:count]`` down to their leaves, and add those to the pieces moved to.
+
+    They are added as increments from one piece to the next. Each round takes all moves one split
+    further. The ranges of one tree and variable never overlap, which limits their number. Returns
+    the number of edges taken.
+    """
+    work = 0
+    while count > 0:
+        i, unfinished = 0, 0
+        while i < count:
+            node, f = pending[i].node, pending[i].variable
+            start, stop = pending[i].start, pending[i].stop
+            linking = live.linkings.records[live.splits[node].linking]
+            is_moved = linking.variable == f
+            own_piece = point[linking.variable]
+            piece = start if is_moved else own_piece
+            change_of_side = _next_change_of_side(linking, predicates, piece, stop)
+            end = change_of_side if is_moved else stop
+            edge = live.edges[2 * node + 1 - goes_left(linking, predicates, piece)]
+            increments[start] += edge.value
+            increments[end] -= edge.value
+
+            # Free of branches on purpose: an entry is overwritten unless it is counted.
+            rest = pending[count]  # the pieces from `end` on come back to this split
+            rest.node, rest.variable, rest.start, rest.stop = node, f, end, stop
+            count += end < stop
+            lower = pending[unfinished]
+            lower.node, lower.variable, lower.start, lower.stop = edge.child, f, start, end
+            unfinished += edge.child != 0
+            i += 1
+        work += count
+        count = unfinished
     return work
 
 
 @inner_kernel
-def _add_subtree(
-    trees: Trees,
-    point: Array,
-    node: int,
-    f: int,
-    low: int,
-    high: int,
-    increments: Array,
-    stack: Array,
-) -> int:
-    """Add the subtree's leaf for each move of variable f to one of the pieces low:high.
-
-    They are added as increments from one piece to the next. Returns the number of edges taken.
-    """
-    variable, first, runs = trees.predicates
-    start, stop = low, high  # the pieces that are going down together
-    size, work = 0, 0
-    while True:
-        predicate = trees.predicate[node]
-        if variable[predicate] != f:
-            edge = 2 * node + side_of(first, runs, predicate, point[variable[predicate]])
-        else:
-            edge = 2 * node + side_of(first, runs, predicate, start)
-            end = _next_change_of_side(trees.predicates, predicate, start, stop)
-            if end < stop:  # the pieces from `end` on come back to this split later
-                stack[size].node, stack[size].start, stack[size].stop = node, end, stop
-                size += 1
-                stop = end
-        node = trees.child[edge]
-        work += 1
-        if node == 0:
-            increments[start] += trees.value[edge]
-            if stop < high:
-                increments[stop] -= trees.value[edge]
-            if size == 0:
-                return work
-            size -= 1
-            node, start, stop = stack[size].node, stack[size].start, stack[size].stop
+def _next_change_of_side(linking: Record, predicates: Predicates, piece: int, stop: int) -> int:
+    """The first piece after `piece` that may go the other way, or `stop`."""
+    if linking.start >= 0:
+        return _next_end_of_run(linking.start, linking.stop, piece, stop)
+    first, runs = predicates.first, predicates.runs
+    end = stop
+    for run in range(first[linking.predicate], first[linking.predicate + 1]):
+        end = _next_end_of_run(runs[run, 0], runs[run, 1], piece, end)
+    return end
 
 
 @inner_kernel
-def _next_change_of_side(predicates: Predicates, predicate: int, piece: int, stop: int) -> int:
-    """The first piece after `piece` that may go the other way, or `stop`."""
-    runs = predicates.runs
-    for run in range(predicates.first[predicate], predicates.first[predicate + 1]):
-        if piece < runs[run, 1]:
-            return min(stop, runs[run, 1] if piece >= runs[run, 0] else runs[run, 0])
-    return stop
+def _next_end_of_run(run_start: int, run_stop: int, piece: int, stop: int) -> int:
+    """The first of a run's two ends that lies after `piece`, or `stop` if that comes sooner."""
+    end = run_stop if piece < run_stop else stop
+    end = run_start if piece < run_start else end
+    return min(end, stop)
+
+
+@lean_kernel
+def _measure_from_point(box: PieceBox, point: Array, factor: float, change: Array) -> None:
+    """Add up the increments in `change`, times `factor`, so that the point's own pieces have 0."""
+    for f in range(len(point)):
+        total = 0.0
+        for piece in range(box.low[f], box.high[f]):
+            total += change[piece]
+            change[piece] = total
+        here = change[point[f]]
+        for piece in range(box.low[f], box.high[f]):
+            change[piece] = factor * (change[piece] - here)

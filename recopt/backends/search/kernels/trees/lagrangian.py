@@ -33,6 +33,7 @@ a variable gains by moving, and the bound is -1.5 + 0 + 0 + 1 = -0.5.
 """
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 from recopt.backends.search.kernels.common import Array
@@ -44,10 +45,12 @@ from recopt.backends.search.kernels.trees.layout import (
     PieceBox,
     Predicates,
 )
-from recopt.backends.search.kernels.trees.linking import add_up_chains, stop_of_linkings
+from recopt.backends.search.kernels.trees.linking import stop_of_linkings
 from recopt.backends.search.kernels.trees.terms import price_terms
 from recopt.compiling import inner_kernel, lean_kernel
 from recopt.tolerances import MULTIPLIER_ROUNDING
+
+_EPSILON = sys.float_info.epsilon
 
 
 class Subproblems(NamedTuple):
@@ -66,7 +69,8 @@ class Subproblems(NamedTuple):
 @lean_kernel
 def bound_at(live: LiveTrees, subproblems: Subproblems, goals: Goals, joint: Any) -> float:
     """The bound at the present multipliers. Updates `best`, `through`, `profit` and `choice`."""
-    bound = _solve_trees(live) + _credit_multipliers(live, subproblems)
+    bound = _credit_multipliers(live, subproblems)
+    bound += _solve_trees(live)
     for t in range(len(live.surplus)):
         bound += live.surplus[t]
     if joint is not None:
@@ -79,16 +83,15 @@ def bound_at(live: LiveTrees, subproblems: Subproblems, goals: Goals, joint: Any
 def _solve_trees(live: LiveTrees) -> float:
     """The sum over the trees of the best leaf, net of the multipliers that its path pays."""
     edges, best, total = live.edges, live.best, live.linkings.total
-    add_up_chains(live.linkings, stop_of_linkings(live))
-    for node in range(len(best) - 1, 0, -1):  # children before parents
+    for node in range(1, len(best)):  # children before parents
         left, right = edges[2 * node], edges[2 * node + 1]
         k = live.splits[node].linking
-        # An edge pays for its side of the chain, less what the path has paid further up.
-        left_pays = total[2 * k] - total[2 * left.outer]
-        left.through = left.value - left_pays + best[left.child]
-        right_pays = total[2 * k + 1] - total[2 * right.outer + 1]
-        right.through = right.value - right_pays + best[right.child]
-        best[node] = max(left.through, right.through)
+        left_pays = total[2 * left.far] - total[2 * k]  # the left multipliers of k:far
+        right_pays = total[2 * k + 3] - total[2 * right.far + 1]  # the right ones of far:k + 1
+        through_left = left.value - left_pays + best[left.child]
+        through_right = right.value - right_pays + best[right.child]
+        left.through, right.through = through_left, through_right
+        best[node] = max(through_left, through_right)
     value = 0.0
     for tree in range(len(live.trees)):
         value += best[live.trees[tree].root]
@@ -97,7 +100,7 @@ def _solve_trees(live: LiveTrees) -> float:
 
 @lean_kernel
 def _credit_multipliers(live: LiveTrees, subproblems: Subproblems) -> float:
-    """Credit each piece with the multipliers of the sides that it lies on.
+    """Credit each piece with the multipliers of the sides that it lies on, and write `total`.
 
     Every piece is credited with all right multipliers; their sum is returned, rounded up. A piece
     on a left side also gets left less right. Those amounts go into `profit` as increments
@@ -108,17 +111,22 @@ def _credit_multipliers(live: LiveTrees, subproblems: Subproblems) -> float:
     for f in range(len(subproblems.choice)):
         for piece in range(box.low[f], box.high[f]):
             increments[piece] = 0.0
-    total = 0.0
-    for k in range(1, stop_of_linkings(live)):
+    stop = stop_of_linkings(live)
+    left_total, right_total = 0.0, 0.0
+    for k in range(1, stop):
         linking = live.linkings.records[k]
         left, right = multiplier[2 * k], multiplier[2 * k + 1]
-        total += right + MULTIPLIER_ROUNDING * (left + right)
+        left_total += left
+        right_total += right
+        live.linkings.total[2 * k + 2], live.linkings.total[2 * k + 3] = left_total, right_total
         if linking.start >= 0:
             increments[linking.start] += left - right
             increments[linking.stop] -= left - right
         else:
             _add_to_runs(predicates, box, linking.predicate, left - right, increments)
-    return total
+    # A path pays differences of the totals, and each addition to those may have been rounded.
+    rounding = MULTIPLIER_ROUNDING + stop * _EPSILON
+    return right_total + rounding * (left_total + right_total)
 
 
 @inner_kernel

@@ -51,25 +51,33 @@ CONSTRAINT = record(
 # then it holds from `nominal` on. Multiplying by `scale` makes the constraints comparable.
 RHS = record(reject_below=float, accept_from=float, nominal=float, scale=float)
 
-TREE = record(root=np.int32, constraint=np.int32, first_linking=np.int32, stop_linking=np.int32)
+# Indices are unsigned where they can be, which spares Numba a test for negative ones at each use.
+TREE = record(root=np.uint32, constraint=np.uint32, first_linking=np.uint32, stop_linking=np.uint32)
 
-# `linking` is the linking constraint of the split's predicate; `entry` the edge that leads here.
-SPLIT = record(predicate=np.int32, variable=np.int32, linking=np.int32, entry=np.int32)
+SPLIT = record(
+    predicate=np.uint32,
+    linking=np.uint32,  # the linking constraint of its predicate
+    above=np.uint32,  # the nearest edge on the path to it that tests the same variable, or 0
+    constraint=np.uint32,
+)
 
 EDGE = record(
     value=float,  # of the leaf; 0 if the edge leads to a split
     through=float,  # the most that the tree gives from this edge on, net of multipliers
-    child=np.int32,
-    outer=np.int32,  # for these two, see `linking.find_outer_linkings`
-    far=np.int32,
+    child=np.uint32,
+    outer=np.uint32,  # for these two, see `linking.find_outer_linkings`
+    far=np.uint32,
     is_exact=bool,  # it is a leaf, and adding its value causes no rounding
 )
 
-# The linking constraint of one predicate in one tree. Within the node's box, the predicate sends
-# the pieces start:stop left; `start` is -1 if those pieces are not one run. `chain` is the first
-# linking constraint of its chain.
+# The linking constraint of one predicate in one tree.
 LINKING = record(
-    predicate=np.int32, variable=np.int32, start=np.int32, stop=np.int32, chain=np.int32
+    predicate=np.uint32,
+    variable=np.uint32,
+    start=np.int32,  # within the node's box, it sends the pieces start:stop left; -1 if they are
+    stop=np.uint32,  # not known to be one run
+    chain=np.uint32,  # the first linking constraint of its chain
+    stop_of_chain=np.uint32,  # written for that first one only
 )
 
 
@@ -153,7 +161,7 @@ class LinkingConstraints(NamedTuple):
     multiplier, direction
         The Lagrange multiplier, and a running mean of its subgradients.
     total
-        The sum of the multipliers of this side and of the sides in its chain that contain it.
+        The sum of the multipliers of this same side of all earlier records.
     passes
         How many best paths at this node had this side as the innermost of its chain.
     marks
@@ -169,8 +177,9 @@ class LinkingConstraints(NamedTuple):
 
 
 class LiveTrees(NamedTuple):
-    """The part of the trees that a node can still reach, tree by tree, parents before children.
+    """The part of the trees that a node can still reach.
 
+    In a copy made by `prune`, each split comes after those below it, and the trees are interleaved.
     The leaves and `surplus` are stored multiplied by their constraint's weight.
     """
 
@@ -181,6 +190,7 @@ class LiveTrees(NamedTuple):
     linkings: LinkingConstraints
     weights: Array  # by constraint
     surplus: Array  # by constraint: its trees that are down to one leaf, less its right-hand side
+    queue: Array  # scratch space with room for all splits; see `evaluate.queue_roots`
 
 
 class SearchState(NamedTuple):
@@ -195,6 +205,6 @@ class SearchState(NamedTuple):
     leaves: Array  # by tree: the leaf of the last point evaluated
     change: Array  # by piece: what a move there does to one constraint's activity
     violation_decrease: Array  # by piece: what a move there does for all constraints
-    stack: Array  # for `evaluate.sweep`
+    pending: Array  # for `evaluate.sweep`
     totals: Array  # by cost term
     first_feasible: bool  # any accepted point will do

@@ -2,6 +2,8 @@
 
 A *move* changes the piece of one variable. A constraint's *violation* is how far its activity is
 below its right-hand side, times its scale.
+
+The argument `live` has the trees as far as they matter within the row's box and the best cost.
 """
 
 import math
@@ -9,10 +11,17 @@ from typing import Any
 
 from recopt.backends.search.kernels.common import NO, NONE, Array
 from recopt.backends.search.kernels.trees.arrays import copy_into
+from recopt.backends.search.kernels.trees.box import narrow
 from recopt.backends.search.kernels.trees.curve_sums import rate_moves_for_score
 from recopt.backends.search.kernels.trees.derived import follow, rate_moves_for_derived
-from recopt.backends.search.kernels.trees.evaluate import sweep
-from recopt.backends.search.kernels.trees.layout import CLOSED, Moves, PieceBox, SearchState
+from recopt.backends.search.kernels.trees.evaluate import may_pass, sweep
+from recopt.backends.search.kernels.trees.layout import (
+    CLOSED,
+    LiveTrees,
+    Moves,
+    PieceBox,
+    SearchState,
+)
 from recopt.backends.search.kernels.trees.pricing import (
     cost_of,
     cost_with,
@@ -21,18 +30,26 @@ from recopt.backends.search.kernels.trees.pricing import (
     spare_changes,
     totals_without,
 )
+from recopt.backends.search.kernels.trees.prune import prune
+from recopt.backends.search.kernels.trees.sides import Sides
 from recopt.backends.search.kernels.trees.terms import rate_moves_for_terms
 from recopt.backends.search.kernels.trees.tuning import NEGLIGIBLE
 from recopt.backends.search.kernels.trees.verdicts import is_accepted
-from recopt.compiling import lean_kernel
+from recopt.compiling import kernel, lean_kernel
 
-DAMPING = 0.02  # the usual `damping` of `walk`, as a share of the cost cutoff
+DAMPING = 0.08  # the usual `damping` of `walk`, as a share of the cost cutoff
 _MOST_MOVES = 200
 
 
 @lean_kernel
 def walk(
-    state: SearchState, joint: Any, point: Array, cost_cutoff: float, damping: float, held: int
+    state: SearchState,
+    joint: Any,
+    live: LiveTrees,
+    point: Array,
+    cost_cutoff: float,
+    damping: float,
+    held: int,
 ) -> bool:
     """Move `point` until it is accepted, and then make it cheaper while it stays so.
 
@@ -47,17 +64,17 @@ def walk(
         if joint is not None:  # noqa: SIM102 (numba drops the branch only if it stands alone)
             if not follow(joint, state.goals, moves.origin, box, point, NO):
                 break
-        accepted = is_accepted(state, joint, point)
+        accepted = _passes(state, joint, live, point)
         if accepted and is_within(moves, joint, point, cost_cutoff):
             is_found = True
             cost_cutoff = keep_as_best(state, joint, point)
             if joint is None:  # noqa: SIM102 (as above)
                 if state.first_feasible:
-                    _undo_needless_changes(state, point)
+                    _undo_needless_changes(state, live, point)
                     break
         elif is_found or accepted or damping == 0:
             break
-        _rate_moves(state, joint, point, cost_cutoff, is_found)
+        _rate_moves(state, joint, live, point, cost_cutoff, is_found)
         if is_found:
             f, piece = _best_saving_move(moves, box, point, state.violation_decrease)
         else:
@@ -69,19 +86,34 @@ def walk(
             joint.variables[f].position = 0.0
             last_moved = f  # here the ratings are estimates, so f might go back and forth
         elif not is_found:
-            _climb_by_old_ratings(state, point, cost_cutoff, damping, held, f)
+            _climb_by_old_ratings(state, live, point, cost_cutoff, damping, held, f)
     return is_found
 
 
 @lean_kernel
+def _passes(state: SearchState, joint: Any, live: LiveTrees, point: Array) -> bool:
+    """As `is_accepted`, but quicker for most points that are not. Writes each `activity`."""
+    if joint is None:  # noqa: SIM102 (numba drops the branch only if it stands alone)
+        if not may_pass(state, live, point):
+            return False
+    return is_accepted(state, joint, point)
+
+
+@lean_kernel
 def _climb_by_old_ratings(
-    state: SearchState, point: Array, cost_cutoff: float, damping: float, held: int, f: int
+    state: SearchState,
+    live: LiveTrees,
+    point: Array,
+    cost_cutoff: float,
+    damping: float,
+    held: int,
+    f: int,
 ) -> None:
     """After a move of variable f, try each other variable's best move, and keep those that help.
 
     The moves are not rated again, since that costs as much as evaluating ten points.
     """
-    violation = _violation(state, point)
+    violation = _violation(state, live, point)
     while violation > 0:
         for piece in range(state.box.low[f], state.box.high[f]):
             state.violation_decrease[piece] = 0.0  # so that f is not chosen again
@@ -90,7 +122,7 @@ def _climb_by_old_ratings(
             return
         previous = point[f]
         point[f] = piece
-        after = _violation(state, point)
+        after = _violation(state, live, point)
         if after < violation:
             violation = after
         else:
@@ -98,9 +130,9 @@ def _climb_by_old_ratings(
 
 
 @lean_kernel
-def _violation(state: SearchState, point: Array) -> float:
-    """The sum of the constraints' violations. It is 0 exactly if the point is accepted."""
-    if is_accepted(state, None, point):
+def _violation(state: SearchState, live: LiveTrees, point: Array) -> float:
+    """The sum of the constraints' violations. It is 0 if the point may be accepted."""
+    if may_pass(state, live, point):
         return 0.0
     constraints, rhs = state.goals.constraints, state.goals.rhs
     total = 0.0
@@ -110,14 +142,14 @@ def _violation(state: SearchState, point: Array) -> float:
 
 
 @lean_kernel
-def _undo_needless_changes(state: SearchState, point: Array) -> None:
+def _undo_needless_changes(state: SearchState, live: LiveTrees, point: Array) -> None:
     """Put each variable back to its origin if the point then stays accepted."""
     origin = state.moves.origin
     for f in range(len(point)):
         if point[f] != origin[f] and state.box.extra[origin[f]] < CLOSED:
             previous = point[f]
             point[f] = origin[f]
-            if is_accepted(state, None, point):
+            if _passes(state, None, live, point):
                 keep_as_best(state, None, point)
             else:
                 point[f] = previous
@@ -143,8 +175,28 @@ def recall_best(best: Array, joint: Any, point: Array) -> None:
             joint.variables[f].position = joint.best_position[f]
 
 
+@kernel
+def improve(
+    state: SearchState, joint: Any, live: LiveTrees, sides: Sides, point: Array, gap: float
+) -> LiveTrees:
+    """Look for cheaper points near a new best one. `point` is scratch space.
+
+    With no `joint`, this first narrows the row's box and prunes `live` to the best cost. Returns
+    the trees that it searched.
+    """
+    if joint is None:
+        room = narrow(state.moves, None, state.box, state.result.cost * (1 + gap), point)
+        if room < 0:  # only by rounding, and then no point is cheaper
+            return live
+        live = prune(state.trees.predicates, live, state.goals, state.box, room, math.inf, sides)
+    _exchange_changes(state, joint, live, point, gap)
+    return live
+
+
 @lean_kernel
-def improve(state: SearchState, joint: Any, point: Array, gap: float) -> None:
+def _exchange_changes(
+    state: SearchState, joint: Any, live: LiveTrees, point: Array, gap: float
+) -> None:
     """Undo one change of the best point and climb with the other variables, while that saves cost.
 
     `point` is scratch space.
@@ -162,7 +214,7 @@ def improve(state: SearchState, joint: Any, point: Array, gap: float) -> None:
         if joint is not None:
             joint.variables[f].position = 0.0
         damping = DAMPING * result.cost + NEGLIGIBLE
-        if walk(state, joint, point, cutoff_below(result.cost, gap), damping, f):
+        if walk(state, joint, live, point, cutoff_below(result.cost, gap), damping, f):
             untried = len(origin)
 
 
@@ -184,7 +236,12 @@ def scatter(state: SearchState, joint: Any, point: Array, cost_cutoff: float, se
 
 @lean_kernel
 def _rate_moves(
-    state: SearchState, joint: Any, point: Array, cost_cutoff: float, is_found: bool
+    state: SearchState,
+    joint: Any,
+    live: LiveTrees,
+    point: Array,
+    cost_cutoff: float,
+    is_found: bool,
 ) -> None:
     """Write to `violation_decrease` how much a move to each piece would lower the total violation.
 
@@ -202,7 +259,7 @@ def _rate_moves(
         )
         has_trees = constraint.first_tree < constraint.stop_tree
         if has_trees and (constraint.is_needed or is_needed_score):
-            state.result.work += 4 * sweep(state.trees, constraint, box, point, change, state.stack)
+            state.result.work += 4 * sweep(state, live, t, point)
             if not is_needed_score:
                 for f in range(len(point)):
                     for piece in range(box.low[f], box.high[f]):
@@ -232,7 +289,7 @@ def _best_climbing_move(
             continue
         totals_without(moves, point, f, totals)
         for piece in range(box.low[f], box.high[f]):
-            if decrease[piece] > NEGLIGIBLE:
+            if decrease[piece] > max(NEGLIGIBLE, best_ratio * damping):
                 cost_after = cost_with(moves.kinds, totals, moves.charges, piece)
                 ratio = decrease[piece] / (damping + max(cost_after - cost, 0.0))
                 if cost_after <= cost_cutoff and ratio > best_ratio:

@@ -9,7 +9,7 @@ from typing import Any
 
 from recopt.backends.search.kernels.common import NONE, Array
 from recopt.backends.search.kernels.trees.layout import MAX, ROOT, Moves
-from recopt.compiling import lean_kernel
+from recopt.compiling import inner_kernel, lean_kernel
 from recopt.tolerances import LEAST_SAVING
 
 
@@ -35,7 +35,7 @@ def totals_without(moves: Moves, point: Array, skipped: int, totals: Array) -> N
         totals[k] = total
 
 
-@lean_kernel
+@inner_kernel
 def cost_with(kinds: Array, totals: Array, charges: Array, piece: int) -> float:
     """The cost if one variable takes `piece`, and the others make up `totals`."""
     cost = 0.0

@@ -1,6 +1,12 @@
-"""Copy the part of the trees that a node's points can still reach."""
+"""Copy the part of the trees that a node's points can still reach.
 
-import math
+There are three passes over the splits that are reached: down to find them, up to decide which are
+kept, and down to write the copy. Their choices cannot be predicted, so all three are free of
+branches on purpose. A value is multiplied by a truth value, and an entry is written before it is
+known whether it counts.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +28,38 @@ from recopt.backends.search.kernels.trees.linking import IN_USE, copy_linkings, 
 from recopt.backends.search.kernels.trees.sides import Sides, begin_visit, work_out_sides
 from recopt.compiling import inner_kernel, kernel, lean_kernel
 
-# On the path to an edge: the extra cost that is `spent`, and the sum of the reduced costs, which is
-# `lost` from the parent's bound.
-PATH = record(spent=float, lost=float)
+REACHED = record(
+    node=np.uint32,  # the parent's split
+    entry=np.uint32,  # the path that leads to it
+    above=np.uint32,  # the path that ends in its edge `above`
+    number=np.uint32,  # in the copy; 0 if it is not kept
+)
+
+# A path from a root, down to and including one edge.
+PATH = record(
+    spent=float,  # the least extra cost of a point that takes it
+    on_variable=float,  # the part of that which is spent on the last edge's variable
+    lost=float,  # the sum of its reduced costs, which is lost from the parent's bound
+    is_affordable=bool,
+    # What it leads to in the copy, as in an EDGE:
+    is_exact=bool,
+    child=np.uint32,
+    value=float,
+    last_kept=np.uint32,  # its last edge on that same variable that is kept, in the copy; or 0
+)
+
+
+class Reach(NamedTuple):
+    """The parent's splits that are reached, from `first` on, each after those above it.
+
+    Entry i of `splits` has the paths 2i (left) and 2i + 1 (right). Path 0 stands for none, and path
+    1 + tree for the way into that tree's root.
+    """
+
+    splits: Array
+    paths: Array
+    place: Array  # by split of the parent: its entry in `splits`
+    first: int
 
 
 @kernel
@@ -37,157 +72,156 @@ def prune(
     parent_bound: float,
     sides: Sides,
 ) -> LiveTrees:
-    """The parent's trees of the binding constraints, less the splits that the box decides.
+    """The parent's trees of the binding constraints, as far as they matter within box and `room`.
 
-    An edge becomes a DEAD leaf if its path costs more than `room`, or if the path's reduced costs
-    exceed `parent_bound`, since taking it would then make that bound negative. A tree that is down
-    to one leaf is added to its constraint's surplus. The copy inherits the parent's multipliers.
+    A split is left out if the path to one of its edges costs more than `room`: all affordable
+    points take the other edge. An edge becomes a DEAD leaf if its path's reduced costs exceed
+    `parent_bound`, since taking it would then make that bound negative. A tree that is down to one
+    leaf is added to its constraint's surplus. The copy inherits the parent's multipliers.
     """
-    most_splits = len(parent.best)
-    trees = np.empty(len(parent.trees), TREE)
-    splits = np.empty(most_splits, SPLIT)
-    edges = np.empty(2 * most_splits, EDGE)
-    paths = np.empty(2 * most_splits, PATH)
-    weights, surplus = copy_of(parent.weights), copy_of(parent.surplus)
-    # The parent's `best` and `linkings` stand in until the copy's size is known.
-    live = LiveTrees(trees, splits, edges, parent.best, parent.linkings, weights, surplus)
-    count, kept = _copy_trees(
-        predicates, parent, live, goals, box, room, parent_bound, sides, paths
-    )
-    size = 2 * count + 2
+    first = 1 + len(parent.trees)
+    size = first + len(parent.best)
+    place = np.empty(len(parent.best), np.uint32)
+    reach = Reach(np.empty(size, REACHED), np.empty(2 * size, PATH), place, first)
+    stop = _find_reached(predicates, parent, goals, box, room, parent_bound, sides, reach)
+    may_merge = len(goals.no_good_owners) == 0  # a no-good tells equal leaves apart
+    count = _choose_kept(reach, stop, may_merge)
+
+    trees, surplus = np.empty(len(parent.trees), TREE), copy_of(parent.surplus)
+    tree_count = _copy_roots(parent, goals, reach, trees, surplus)
     linkings = LinkingConstraints(
-        records=np.empty(count + 1, LINKING),
-        multiplier=zeros(size),
-        direction=zeros(size),
-        total=zeros(size),
-        passes=zeros(size),
-        marks=zeros(size),
+        records=np.empty(count, LINKING),
+        multiplier=zeros(2 * count),
+        direction=zeros(2 * count),
+        total=zeros(2 * count + 2),
+        passes=zeros(2 * count),
+        marks=zeros(2 * count + 2),
     )
-    live = LiveTrees(trees[:kept], splits, edges, zeros(count), linkings, weights, surplus)
-    copy_linkings(predicates, parent.linkings, live, sides)
+    live = LiveTrees(
+        trees=trees[:tree_count],
+        splits=np.empty(count, SPLIT),
+        edges=np.empty(2 * count, EDGE),
+        best=zeros(count),
+        linkings=linkings,
+        weights=copy_of(parent.weights),
+        surplus=surplus,
+        queue=parent.queue,
+    )
+    _copy_splits(parent, reach, stop, live, sides)
+    copy_linkings(parent, live, sides)
     find_outer_linkings(live, sides)
     return live
 
 
 @lean_kernel
-def _copy_trees(
+def _find_reached(
     predicates: Predicates,
     parent: LiveTrees,
-    live: LiveTrees,
     goals: Goals,
     box: PieceBox,
     room: float,
     parent_bound: float,
     sides: Sides,
-    paths: Array,
-) -> tuple[int, int]:
-    """Fill in `live`'s trees, splits and edges. Returns the next split's number and the trees'.
-
-    Each tree is copied depth first, without a stack: until a new edge is filled in, its `child`
-    holds the parent's edge that it copies. Edge 0 stands for the way into the current root.
-    """
+    reach: Reach,
+) -> int:
+    """Go down all trees together, and fill in `reach`. Returns the stop of its splits."""
     visit = begin_visit(box, sides)
-    least_extra, edges = sides.least_extra, live.edges
-    may_merge = len(goals.no_good_owners) == 0  # a no-good tells equal leaves apart
-    count, kept = 1, 0
+    reached, paths, place = reach.splits, reach.paths, reach.place
+    place[0] = 0
+    paths[0].on_variable, paths[0].last_kept = 0.0, 0
+    stop = reach.first
     for tree in range(len(parent.trees)):
-        source = parent.trees[tree]
-        if not goals.constraints[source.constraint].is_binding:
-            continue
-        root = count
-        edge = 0  # the new edge to fill in
-        old_edge, node = 0, source.root  # the parent's edge behind it, and the split it leads to
-        paths[0].spent = paths[0].lost = 0.0
-        while True:
-            # Go down past the splits at which the box leaves only one side open.
-            spent, lost = paths[edge].spent, paths[edge].lost
-            while node and lost <= parent_bound and spent <= room:
-                predicate = parent.splits[node].predicate
-                if sides.left_runs[predicate].visit != visit:
-                    work_out_sides(predicates, box, predicate, sides)
-                if max(least_extra[2 * predicate], least_extra[2 * predicate + 1]) < math.inf:
-                    break
-                goes_right = least_extra[2 * predicate] == math.inf
-                old_edge = 2 * node + goes_right
-                node = parent.edges[old_edge].child
-                lost += reduced_cost(parent, old_edge)
-
-            here = edges[edge]
-            is_dead = lost > parent_bound or spent > room
-            if node and not is_dead:
-                # Copy the split, and go on with its left edge.
-                here.child, here.value, here.is_exact = count, 0.0, False
-                split, old = live.splits[count], parent.splits[node]
-                split.predicate, split.linking, split.entry = old.predicate, old.linking, edge
-                split.variable = predicates.variable[old.predicate]
-                for side in range(2):
-                    new = 2 * count + side
-                    edges[new].child = 2 * node + side
-                    paths[new].spent = spent + _added_cost(live.splits, least_extra, new)
-                    paths[new].lost = lost + reduced_cost(parent, 2 * node + side)
-                edge = 2 * count
-                count += 1
-            else:
-                # Write a leaf, and go on with the nearest right edge that is not filled in.
-                here.child = 0
-                here.value = DEAD if is_dead else parent.edges[old_edge].value
-                here.is_exact = is_dead or parent.edges[old_edge].is_exact
-                edge, count = _finish_splits(live, sides, edge, count, may_merge)
-                if edge == 0:
-                    break
-                edge += 1
-            old_edge = edges[edge].child
-            node = parent.edges[old_edge].child
-
-        if count > root:
-            copy = live.trees[kept]
-            copy.root, copy.constraint = root, source.constraint
-            copy.first_linking, copy.stop_linking = source.first_linking, source.stop_linking
-            kept += 1
-        else:
-            live.surplus[source.constraint] += edges[0].value
-    return count, kept
+        if goals.constraints[parent.trees[tree].constraint].is_binding:
+            reached[stop].node, reached[stop].entry = parent.trees[tree].root, 1 + tree
+            paths[1 + tree].spent = paths[1 + tree].lost = 0.0
+            stop += 1
+    i = reach.first
+    while i < stop:
+        node, entry = reached[i].node, paths[reached[i].entry]
+        predicate, old_above = parent.splits[node].predicate, parent.splits[node].above
+        if sides.left_runs[predicate].visit != visit:
+            work_out_sides(predicates, box, predicate, sides)
+        place[node] = i
+        reached[i].above = 2 * place[old_above >> 1] + (old_above & 1)
+        spent_on_variable = paths[reached[i].above].on_variable
+        for side in range(2):
+            old, path = parent.edges[2 * node + side], paths[2 * i + side]
+            on_variable = max(spent_on_variable, sides.least_extra[2 * predicate + side])
+            spent = entry.spent + (on_variable - spent_on_variable)
+            lost = entry.lost + reduced_cost(parent, 2 * node + side)
+            is_live = (spent <= room) & (lost <= parent_bound)
+            path.on_variable, path.spent, path.lost = on_variable, spent, lost
+            path.is_affordable = spent <= room
+            path.child = 0
+            path.value = old.value * is_live + DEAD * (1 - is_live)
+            path.is_exact = old.is_exact | (not is_live)
+            reached[stop].node, reached[stop].entry = old.child, 2 * i + side
+            stop += is_live & (old.child != 0)
+        i += 1
+    return stop
 
 
-@inner_kernel
-def _finish_splits(
-    live: LiveTrees, sides: Sides, edge: int, count: int, may_merge: bool
-) -> tuple[int, int]:
-    """Go up while `edge` is a right edge. Returns the edge reached, and the next split's number.
+@lean_kernel
+def _choose_kept(reach: Reach, stop: int, may_merge: bool) -> int:
+    """Number the splits that are kept, from the leaves up. Returns the next number.
 
-    Each split on the way is complete. If it has two equal leaves that are exact, so that the
-    model's rounding cannot tell them apart, it becomes one leaf. Otherwise its linking constraint
-    is marked as in use.
+    A split with one affordable edge gives way to what that edge leads to. So does one with two
+    equal leaves that are exact, so that the model's rounding cannot tell them apart.
     """
-    while edge & 1:
-        left, right, split = live.edges[edge - 1], live.edges[edge], live.splits[edge >> 1]
-        edge = split.entry
-        # `&` in place of `and` makes this one branch instead of four unpredictable ones.
-        if may_merge & left.is_exact & right.is_exact & (left.value == right.value):
-            here = live.edges[edge]
-            here.child, here.value, here.is_exact = 0, left.value, True
-            count -= 1
-        else:
-            sides.renumbered[split.linking] = IN_USE
-    return edge, count
+    paths = reach.paths
+    count = 1
+    for i in range(stop - 1, reach.first - 1, -1):
+        left, right = paths[2 * i], paths[2 * i + 1]
+        merges = may_merge & left.is_exact & right.is_exact & (left.value == right.value)
+        is_kept = left.is_affordable & right.is_affordable & (not merges)
+        taken = paths[2 * i + 1 - left.is_affordable]
+        entry = paths[reach.splits[i].entry]
+        entry.child = count * is_kept + taken.child * (1 - is_kept)
+        entry.value = taken.value * (1 - is_kept)
+        entry.is_exact = taken.is_exact & (not is_kept)
+        reach.splits[i].number = count * is_kept
+        count += is_kept
+    return count
+
+
+@lean_kernel
+def _copy_roots(parent: LiveTrees, goals: Goals, reach: Reach, trees: Array, surplus: Array) -> int:
+    """Write the `trees` that keep a split, and return their number. The others go to `surplus`."""
+    count = 0
+    for tree in range(len(parent.trees)):
+        old, entry = parent.trees[tree], reach.paths[1 + tree]
+        if goals.constraints[old.constraint].is_binding:
+            new = trees[count]
+            new.root, new.constraint = entry.child, old.constraint
+            new.first_linking, new.stop_linking = old.first_linking, old.stop_linking
+            count += entry.child != 0
+            surplus[old.constraint] += entry.value
+    return count
+
+
+@lean_kernel
+def _copy_splits(parent: LiveTrees, reach: Reach, stop: int, live: LiveTrees, sides: Sides) -> None:
+    """Write the kept splits and their edges, and mark their linking constraints as IN_USE.
+
+    The other splits are written to the unused split 0, and mark the unused linking constraint 0.
+    """
+    paths = reach.paths
+    for i in range(reach.first, stop):
+        number, old = reach.splits[i].number, parent.splits[reach.splits[i].node]
+        above = paths[reach.splits[i].above].last_kept
+        is_kept = number != 0
+        new = live.splits[number]
+        new.predicate, new.linking, new.constraint = old.predicate, old.linking, old.constraint
+        new.above = above
+        sides.renumbered[old.linking if is_kept else 0] = IN_USE
+        for side in range(2):
+            path, edge = paths[2 * i + side], live.edges[2 * number + side]
+            edge.child, edge.value, edge.is_exact = path.child, path.value, path.is_exact
+            edge.through = 0.0
+            path.last_kept = 2 * number + side if is_kept else above
 
 
 @inner_kernel
 def reduced_cost(live: LiveTrees, edge: int) -> float:
     """How much less a tree gives by taking this edge than by taking the better of the two."""
     return live.best[edge >> 1] - live.edges[edge].through
-
-
-@inner_kernel
-def _added_cost(splits: Array, least_extra: Array, edge: int) -> float:
-    """What an edge costs beyond what the path to it has already spent on the same variable."""
-    split = splits[edge >> 1]
-    needed = least_extra[2 * split.predicate + (edge & 1)]
-    spent = 0.0
-    earlier = split.entry
-    while earlier and spent < needed:
-        above = splits[earlier >> 1]
-        if above.variable == split.variable:
-            spent = max(spent, least_extra[2 * above.predicate + (earlier & 1)])
-        earlier = above.entry
-    return max(needed - spent, 0.0)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from recopt.backends.search.kernels.common import NONE, Array
 from recopt.backends.search.kernels.trees.arrays import copy_of, zeros
-from recopt.backends.search.kernels.trees.evaluate import side_of
+from recopt.backends.search.kernels.trees.evaluate import goes_left, queue_child, queue_roots
 from recopt.backends.search.kernels.trees.lagrangian import Subproblems, bound_at
 from recopt.backends.search.kernels.trees.layout import DEAD, SUM, Goals, LiveTrees
 from recopt.backends.search.kernels.trees.linking import mark_edge, stop_of_linkings
@@ -162,23 +162,25 @@ def _step(
 def _follow_best_paths(live: LiveTrees, goals: Goals, newest_share: float) -> None:
     """Mark the sides on which each tree's best leaf lies, and update each `mean_surplus`."""
     edges = live.edges
-    previous = NONE  # the constraint of the tree before
-    factor = 0.0  # turns a weighted leaf into its share of the mean
-    for tree in range(len(live.trees)):
-        node, edge = live.trees[tree].root, 0
-        while node:
+    for t in range(len(goals.constraints)):
+        count = queue_roots(live, goals.constraints, t)
+        if count == 0:
+            continue
+        surplus = live.surplus[t]
+        i = 0
+        while i < count:
+            node = live.queue[i]
             goes_right = edges[2 * node].through < edges[2 * node + 1].through
             edge = 2 * node + goes_right
             mark_edge(live, edge)
-            node = edges[edge].child
-        t = live.trees[tree].constraint
+            surplus += edges[edge].value
+            count = queue_child(live, count, edge)
+            i += 1
         constraint = goals.constraints[t]
-        if t != previous:
-            previous = t
-            factor = newest_share * goals.rhs[t].scale / live.weights[t]
-            older = (1 - newest_share) * constraint.mean_surplus
-            constraint.mean_surplus = older + factor * live.surplus[t]
-        constraint.mean_surplus += factor * edges[edge].value
+        newest = goals.rhs[t].scale * surplus / live.weights[t]
+        constraint.mean_surplus = (
+            1 - newest_share
+        ) * constraint.mean_surplus + newest_share * newest
 
 
 @lean_kernel
@@ -188,12 +190,7 @@ def _marks_to_subgradients(live: LiveTrees, subproblems: Subproblems) -> None:
     leaf_is_left, leaf_is_right = 0.0, 0.0  # the running sums of the marks: 0 or 1
     for k in range(1, stop_of_linkings(live)):
         linking = live.linkings.records[k]
-        piece = subproblems.choice[linking.variable]
-        # Free of branches on purpose: the side cannot be predicted.
-        is_left = (linking.start <= piece) & (piece < linking.stop)
-        if linking.start < 0:
-            predicates = subproblems.predicates
-            is_left = side_of(predicates.first, predicates.runs, linking.predicate, piece) == 0
+        is_left = goes_left(linking, subproblems.predicates, subproblems.choice[linking.variable])
         leaf_is_left += marks[2 * k]
         leaf_is_right += marks[2 * k + 1]
         marks[2 * k] = is_left - leaf_is_left

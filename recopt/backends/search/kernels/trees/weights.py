@@ -149,15 +149,15 @@ def _balance_curve_sums(
 @lean_kernel
 def reweigh(live: LiveTrees, wanted: Array) -> None:
     """Change the weights to `wanted`, and rescale leaves, multipliers and surpluses with them."""
+    for node in range(1, len(live.splits)):
+        t = live.splits[node].constraint
+        factor = wanted[t] / live.weights[t]
+        for edge in range(2 * node, 2 * node + 2):
+            # A DEAD leaf keeps its value. Free of branches on purpose: those cannot be predicted.
+            live.edges[edge].value *= factor if live.edges[edge].value > DEAD else 1.0
     for tree in range(len(live.trees)):
         own = live.trees[tree]
         factor = wanted[own.constraint] / live.weights[own.constraint]
-        if factor == 1:
-            continue
-        stop = live.trees[tree + 1].root if tree + 1 < len(live.trees) else len(live.best)
-        for edge in range(2 * own.root, 2 * stop):
-            # A DEAD leaf keeps its value. Free of branches on purpose: those cannot be predicted.
-            live.edges[edge].value *= factor if live.edges[edge].value > DEAD else 1.0
         for side in range(2 * own.first_linking, 2 * own.stop_linking):
             live.linkings.multiplier[side] *= factor
     for t in range(len(wanted)):

@@ -27,7 +27,8 @@ def test_costs_limits_and_verdicts_are_those_of_verify(scene):
 
 
 def test_a_sweep_equals_moving_each_variable_in_turn(scene):
-    state, point = scene.state, scene.points[len(scene.points) // 2]
+    state = scene.state._replace(movable=scene.state.box)
+    point = scene.points[len(scene.points) // 2]
     for t, constraint in enumerate(scene.goals.constraints):
         evaluate.sweep(state, scene.whole, t, point)
         here = evaluate.tree_activity(scene.trees, constraint, point, state.leaves)

@@ -51,7 +51,7 @@ from recopt.compiling import kernel, lean_kernel
 from recopt.tolerances import LEAST_SHORTFALL
 
 # How often local search runs; see `_is_due`.
-_NODES_PER_CLIMB = 12
+_NODES_PER_CLIMB = 12  # on the whole trees
 _CLIMB_RATE = 2.0
 _RESTART_RATE = 1.5
 
@@ -184,7 +184,9 @@ def _try_points(
         scatter(state, joint, start, cost_cutoff, visited)
         if walk(state, joint, row_trees, start, cost_cutoff, 1000 * damping, NONE):
             return True
-    climbs = visited % _NODES_PER_CLIMB == 0 and _is_due(visited // _NODES_PER_CLIMB, _CLIMB_RATE)
+    is_pruned = len(row_trees.splits) < len(state.trees.predicate)
+    period = 1 if is_pruned else _NODES_PER_CLIMB
+    climbs = visited % period == 0 and _is_due(visited // period, _CLIMB_RATE)
     for is_favoured in (True, False):
         if not is_favoured:
             copy_into(point, nearest)

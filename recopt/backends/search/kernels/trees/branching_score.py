@@ -3,8 +3,11 @@
 The bound stays high while the trees' best paths contradict each other. So for each side of each
 predicate, count the best paths, over all subgradient steps at this node, that lay wholly on that
 side. The branch for the other side loses them all. A predicate's score is the product of its two
-counts.
+counts. It is raised for a predicate whose dearer side takes up much of the room, since that branch
+also puts many leaves out of reach.
 """
+
+import math
 
 from recopt.backends.search.kernels.common import Array, Record
 from recopt.backends.search.kernels.trees.evaluate import side_of
@@ -65,8 +68,10 @@ def best_scoring(live: LiveTrees, subproblems: Subproblems, counts: Array) -> tu
         # With the 0.01, a side that has no path does not wipe out the other side's count.
         left_count = max(counts[slot], 0.0) + on_left + 0.01
         right_count = max(counts[slot ^ 1], 0.0) + steps - on_left + 0.01
-        if left_count * right_count > highest:
-            chosen, highest = k, left_count * right_count
+        share_of_room = linking.least_extra / subproblems.room if subproblems.room > 0 else 0.0
+        score = left_count * right_count * math.sqrt(0.02 + share_of_room)
+        if score > highest:
+            chosen, highest = k, score
             side = 1 if 2 * on_left < steps else 0
     return chosen, side
 

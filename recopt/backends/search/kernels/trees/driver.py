@@ -79,6 +79,7 @@ def solve_rows(
             goals=row_goals,
             moves=row_moves,
             box=box,
+            movable=PieceBox(box.extra, copy_of(box.low), copy_of(box.high)),
             best=results.points[r],
             result=result,
             leaves=results.leaves[r],

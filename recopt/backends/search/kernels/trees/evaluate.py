@@ -117,13 +117,13 @@ def _edge_taken(live: LiveTrees, predicates: Predicates, node: int, point: Array
 
 @lean_kernel
 def sweep(state: SearchState, live: LiveTrees, t: int, point: Array) -> int:
-    """Write to `state.change` how a move to each piece would change constraint t's sum of leaves.
+    """Write to `state.change` how a move to each movable piece changes constraint t's leaves.
 
     Only a variable on the point's own path can change a tree's leaf, and only below its first split
     on that path. Returns the work done.
     """
     predicates, change, pending = state.trees.predicates, state.change, state.pending
-    low, high = state.box.low, state.box.high
+    low, high = state.movable.low, state.movable.high
     count = queue_roots(live, state.goals.constraints, t)
     i, first_splits = 0, 0
     while i < count:
@@ -140,7 +140,7 @@ def sweep(state: SearchState, live: LiveTrees, t: int, point: Array) -> int:
         for piece in range(low[f], high[f]):
             change[piece] = 0.0
     work = count + _add_leaves(live, predicates, point, pending, first_splits, change)
-    _measure_from_point(state.box, point, 1 / live.weights[t], change)
+    _measure_from_point(state.movable, point, 1 / live.weights[t], change)
     return work
 
 
@@ -166,8 +166,8 @@ def _add_leaves(
             node, f = pending[i].node, pending[i].variable
             start, stop = pending[i].start, pending[i].stop
             linking = live.linkings.records[live.splits[node].linking]
-            is_moved = linking.variable == f
             own_piece = point[linking.variable]
+            is_moved = own_piece == point[f]  # comparing the variables would compile to a branch
             piece = start if is_moved else own_piece
             change_of_side = _next_change_of_side(linking, predicates, piece, stop)
             end = change_of_side if is_moved else stop

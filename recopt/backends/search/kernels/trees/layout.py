@@ -78,6 +78,7 @@ LINKING = record(
     stop=np.uint32,  # not known to be one run
     chain=np.uint32,  # the first linking constraint of its chain
     stop_of_chain=np.uint32,  # written for that first one only
+    least_extra=float,  # the least extra cost on its dearer side
 )
 
 
@@ -165,7 +166,8 @@ class LinkingConstraints(NamedTuple):
     passes
         How many best paths at this node had this side as the innermost of its chain.
     marks
-        Scratch space. Its running sum is 1 on the sides that the latest best paths pay for.
+        Scratch space. On the sides that the latest best paths pay for, its running sum is 1 (left)
+        or -1 (right).
     """
 
     records: Array
@@ -200,6 +202,7 @@ class SearchState(NamedTuple):
     goals: Goals
     moves: Moves
     box: PieceBox  # all the pieces that the row may use
+    movable: PieceBox  # the part of that in which local search rates its next move
     best: Array  # by variable: the best point's piece
     result: Record  # a RESULT
     leaves: Array  # by tree: the leaf of the last point evaluated

@@ -41,6 +41,9 @@ def copy_linkings(parent: LiveTrees, live: LiveTrees, sides: Sides) -> None:
             predicate = inherited.records[old].predicate
             new.predicate, new.variable = predicate, inherited.records[old].variable
             new.start, new.stop = sides.left_runs[predicate].start, sides.left_runs[predicate].stop
+            new.least_extra = max(
+                sides.least_extra[2 * predicate], sides.least_extra[2 * predicate + 1]
+            )
             # Free of branches on purpose. Pieces are numbered through all variables, so nested
             # runs belong to the same one.
             is_nested = (new.start >= 0) & (new.start <= before.start) & (before.stop <= new.stop)
@@ -96,13 +99,12 @@ def find_outer_linkings(live: LiveTrees, sides: Sides) -> None:
 def mark_edge(live: LiveTrees, edge: int) -> None:
     """Record that a best path takes `edge`, in `passes` and in `marks`.
 
-    `marks` gets +1 at the first linking constraint that the edge pays for, and -1 after the last.
+    `marks` gets +1 at the near end of the linking constraints that the edge pays for, and -1 at the
+    far end. On the left those are k:far, and on the right far:k + 1.
     """
     linkings = live.linkings
     side, k = edge & 1, live.splits[edge >> 1].linking
     linkings.passes[2 * k + side] += 1
     linkings.passes[2 * live.edges[edge].outer + side] -= 1  # that is no longer the innermost
-    # Free of branches on purpose. On the left this marks k:far, and on the right far:k + 1.
-    sign = 1.0 - 2 * side
-    linkings.marks[2 * (k + side) + side] += sign
-    linkings.marks[2 * live.edges[edge].far + side] -= sign
+    linkings.marks[2 * (k + side) + side] += 1
+    linkings.marks[2 * live.edges[edge].far + side] -= 1

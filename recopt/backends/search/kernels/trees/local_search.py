@@ -37,7 +37,7 @@ from recopt.backends.search.kernels.trees.tuning import NEGLIGIBLE
 from recopt.backends.search.kernels.trees.verdicts import is_accepted
 from recopt.compiling import kernel, lean_kernel
 
-DAMPING = 0.08  # the usual `damping` of `walk`, as a share of the cost cutoff
+DAMPING = 0.3  # the usual `damping` of `walk`, as a share of the cost cutoff
 _MOST_MOVES = 200
 
 
@@ -74,9 +74,11 @@ def walk(
                     break
         elif is_found or accepted or damping == 0:
             break
+        if joint is None:
+            _limit_to_affordable_moves(state, point, cost_cutoff, held)
         _rate_moves(state, joint, live, point, cost_cutoff, is_found)
         if is_found:
-            f, piece = _best_saving_move(moves, box, point, state.violation_decrease)
+            f, piece = _best_saving_move(moves, state.movable, point, state.violation_decrease)
         else:
             f, piece = _best_climbing_move(state, point, cost_cutoff, damping, held, last_moved)
         if f == NONE:
@@ -235,6 +237,29 @@ def scatter(state: SearchState, joint: Any, point: Array, cost_cutoff: float, se
 
 
 @lean_kernel
+def _limit_to_affordable_moves(
+    state: SearchState, point: Array, cost_cutoff: float, held: int
+) -> None:
+    """Make `state.movable` the least box around the point and its moves within the cost cutoff."""
+    moves, totals = state.moves, state.totals
+    highest = cost_cutoff * (1 + NEGLIGIBLE)  # the point itself may cost just that
+    for f in range(len(point)):
+        low, high = state.box.low[f], state.box.high[f]
+        if f == held or high - low < 2:
+            low, high = point[f], point[f] + 1
+        else:
+            totals_without(moves, point, f, totals)
+            while low < point[f] and cost_with(moves.kinds, totals, moves.charges, low) > highest:
+                low += 1
+            while (
+                high - 1 > point[f]
+                and cost_with(moves.kinds, totals, moves.charges, high - 1) > highest
+            ):
+                high -= 1
+        state.movable.low[f], state.movable.high[f] = low, high
+
+
+@lean_kernel
 def _rate_moves(
     state: SearchState,
     joint: Any,
@@ -248,7 +273,8 @@ def _rate_moves(
     The point must have just been evaluated. A climb aims at `accept_from`. Once a point `is_found`,
     it is enough to stay above `reject_below`.
     """
-    box, goals, change, decrease = state.box, state.goals, state.change, state.violation_decrease
+    box, goals = state.movable, state.goals
+    change, decrease = state.change, state.violation_decrease
     for piece in range(len(decrease)):
         decrease[piece] = 0.0
     for t in range(len(goals.constraints)):
@@ -279,7 +305,8 @@ def _best_climbing_move(
     state: SearchState, point: Array, cost_cutoff: float, damping: float, held: int, last_moved: int
 ) -> tuple[int, int]:
     """The variable and piece of the best affordable move, as `walk` ranks them; or NONE."""
-    moves, box, decrease, totals = state.moves, state.box, state.violation_decrease, state.totals
+    moves, box = state.moves, state.movable
+    decrease, totals = state.violation_decrease, state.totals
     cost = cost_of(moves, None, point)
     best_ratio, best_variable, best_piece = 0.0, NONE, NONE
     for f in range(len(point)):

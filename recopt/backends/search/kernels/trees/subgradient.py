@@ -31,7 +31,7 @@ _REBALANCE_EVERY = 3
 
 # The descent goes on while so many steps lower the bound by this share of what is left of it.
 # Several weights take longer to settle.
-_PATIENCE = (8, 0.6)
+_PATIENCE = (6, 0.4)
 _PATIENCE_WITH_WEIGHTS = (12, 0.45)
 
 
@@ -187,12 +187,12 @@ def _follow_best_paths(live: LiveTrees, goals: Goals, newest_share: float) -> No
 def _marks_to_subgradients(live: LiveTrees, subproblems: Subproblems) -> None:
     """Replace each side's mark by  [the variable's choice lies on it] - [the best leaf does]."""
     marks = live.linkings.marks
-    leaf_is_left, leaf_is_right = 0.0, 0.0  # the running sums of the marks: 0 or 1
+    leaf_is_left, leaf_is_right = 0.0, 0.0  # from the running sums of the marks: 0 or 1
     for k in range(1, stop_of_linkings(live)):
         linking = live.linkings.records[k]
         is_left = goes_left(linking, subproblems.predicates, subproblems.choice[linking.variable])
         leaf_is_left += marks[2 * k]
-        leaf_is_right += marks[2 * k + 1]
+        leaf_is_right -= marks[2 * k + 1]
         marks[2 * k] = is_left - leaf_is_left
         marks[2 * k + 1] = 1 - is_left - leaf_is_right
 

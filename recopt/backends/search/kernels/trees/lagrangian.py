@@ -102,9 +102,10 @@ def _solve_trees(live: LiveTrees) -> float:
 def _credit_multipliers(live: LiveTrees, subproblems: Subproblems) -> float:
     """Credit each piece with the multipliers of the sides that it lies on, and write `total`.
 
-    Every piece is credited with all right multipliers; their sum is returned, rounded up. A piece
-    on a left side also gets left less right. Those amounts go into `profit` as increments
-    from one piece to the next, which `_solve_variables` adds up.
+    All pieces are credited with one side's multiplier: the left one of a threshold, and otherwise
+    the right one. The sum of those is returned, rounded up. A piece on the other side also gets the
+    difference. Those amounts go into `profit` as increments from one piece to the next, which
+    `_solve_variables` adds up.
     """
     multiplier, increments = live.linkings.multiplier, subproblems.profit
     predicates, box = subproblems.predicates, subproblems.box
@@ -112,21 +113,26 @@ def _credit_multipliers(live: LiveTrees, subproblems: Subproblems) -> float:
         for piece in range(box.low[f], box.high[f]):
             increments[piece] = 0.0
     stop = stop_of_linkings(live)
-    left_total, right_total = 0.0, 0.0
+    left_total, right_total, for_all = 0.0, 0.0, 0.0
     for k in range(1, stop):
         linking = live.linkings.records[k]
         left, right = multiplier[2 * k], multiplier[2 * k + 1]
         left_total += left
         right_total += right
         live.linkings.total[2 * k + 2], live.linkings.total[2 * k + 3] = left_total, right_total
-        if linking.start >= 0:
+        if linking.is_threshold:
+            for_all += left
+            increments[linking.stop] += right - left
+        elif linking.start >= 0:
+            for_all += right
             increments[linking.start] += left - right
             increments[linking.stop] -= left - right
         else:
+            for_all += right
             _add_to_runs(predicates, box, linking.predicate, left - right, increments)
     # A path pays differences of the totals, and each addition to those may have been rounded.
     rounding = MULTIPLIER_ROUNDING + stop * _EPSILON
-    return right_total + rounding * (left_total + right_total)
+    return for_all + rounding * (left_total + right_total)
 
 
 @inner_kernel

@@ -78,6 +78,7 @@ LINKING = record(
     stop=np.uint32,  # not known to be one run
     chain=np.uint32,  # the first linking constraint of its chain
     stop_of_chain=np.uint32,  # written for that first one only
+    is_threshold=bool,  # `start` is its variable's first piece in the box
     least_extra=float,  # the least extra cost on its dearer side
 )
 

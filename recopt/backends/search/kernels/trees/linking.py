@@ -11,7 +11,7 @@ For example, a tree asks a < 2, a < 5 and a < 8, in any places. Going left at 5 
 multipliers of 5 and 8. Going left at 2 after that pays only the one of 2.
 """
 
-from recopt.backends.search.kernels.trees.layout import LiveTrees
+from recopt.backends.search.kernels.trees.layout import LiveTrees, PieceBox
 from recopt.backends.search.kernels.trees.sides import Sides
 from recopt.compiling import inner_kernel, lean_kernel
 
@@ -19,7 +19,7 @@ IN_USE = -1  # in `Sides.renumbered`: the next copy has a split with this linkin
 
 
 @lean_kernel
-def copy_linkings(parent: LiveTrees, live: LiveTrees, sides: Sides) -> None:
+def copy_linkings(parent: LiveTrees, live: LiveTrees, box: PieceBox, sides: Sides) -> None:
     """Copy the parent's linking constraints that are IN_USE to `live`, and find their chains.
 
     Their new numbers are left in `sides.renumbered`.
@@ -41,6 +41,7 @@ def copy_linkings(parent: LiveTrees, live: LiveTrees, sides: Sides) -> None:
             predicate = inherited.records[old].predicate
             new.predicate, new.variable = predicate, inherited.records[old].variable
             new.start, new.stop = sides.left_runs[predicate].start, sides.left_runs[predicate].stop
+            new.is_threshold = new.start == box.low[new.variable]
             new.least_extra = max(
                 sides.least_extra[2 * predicate], sides.least_extra[2 * predicate + 1]
             )

@@ -108,7 +108,7 @@ def prune(
         queue=parent.queue,
     )
     _copy_splits(parent, reach, stop, live, sides)
-    copy_linkings(parent, live, sides)
+    copy_linkings(parent, live, box, sides)
     find_outer_linkings(live, sides)
     return live
 

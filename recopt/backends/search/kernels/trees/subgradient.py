@@ -31,7 +31,7 @@ _REBALANCE_EVERY = 3
 
 # The descent goes on while so many steps lower the bound by this share of what is left of it.
 # Several weights take longer to settle.
-_PATIENCE = (6, 0.4)
+_PATIENCE = (7, 0.45)
 _PATIENCE_WITH_WEIGHTS = (12, 0.45)
 
 

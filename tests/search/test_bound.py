@@ -201,3 +201,23 @@ def test_the_counts_are_the_best_paths_that_lie_wholly_on_a_side():
             branching_score.left_slot(live.linkings.records[side // 2], variables.box) ^ side % 2
         )
         assert counts[place] == sum(any(sides[each] <= pieces for each in path) for path in paid)
+
+
+@pytest.mark.parametrize("name", FORESTS)
+def test_no_piece_is_charged_more_than_the_trees_lose_at_a_point_that_has_it(name):
+    scene = FORESTS[name]()
+    live, variables = scene.node(COST_CUTOFF)
+    within, multiplier = variables.box, live.linkings.multiplier
+    multiplier[:] = np.random.default_rng(0).random(len(multiplier)) / 20
+    lagrangian.bound_at(live, variables, scene.goals, None)
+    increments = np.zeros(len(within.extra))
+    branching._add_losses(live, within, 100.0, within.low.copy(), within.high.copy(), increments)
+    losses = increments.cumsum()
+    assert losses.max() > 0.01
+    for point in scene.points[is_in(within, scene.points)]:
+        lost = sum(
+            live.best[edge // 2] - live.edges[edge].through
+            for tree in live.trees
+            for edge in scene.path(tree.root, live.splits["predicate"], live.edges["child"], point)
+        )
+        assert losses[point].max() <= lost + 1e-9

@@ -1,0 +1,1 @@
+"""Proofs of recourse claims that a small program, check.py, can check without recopt."""

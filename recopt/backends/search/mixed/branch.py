@@ -75,8 +75,8 @@ class _BoxNode:
     is_hard
         Whether a quick try of the network kernels did not decide it. Such nodes come last, when
         the others have brought the cost cutoff down.
-    references
-        The tree kernels' points in the boxes around this one, as pieces and positions.
+    reference
+        The tree kernels' latest point in this box or its parent's, as pieces and positions.
     by_networks
         The network kernels' point in the parent's box, if it lies in this one.
     """
@@ -85,7 +85,7 @@ class _BoxNode:
     bound: float
     box: Bools = field(compare=False)
     dropped: Bools = field(compare=False)
-    references: tuple[tuple[Ints, Floats], ...] = field(default=(), compare=False)
+    reference: tuple[Ints, Floats] | None = field(default=None, compare=False)
     by_networks: KernelOutput | None = field(default=None, compare=False)
 
 
@@ -164,11 +164,11 @@ class _MixedSearch:
             return
         nearest = box.pieces[box.nearest], np.zeros(len(box.nearest))
         by_trees = self.engines.solve_trees(
-            box, node.dropped, self.cost_cutoff, self._seconds, [nearest, *node.references]
+            box, node.dropped, self.cost_cutoff, self._seconds, node.reference or nearest
         )
         node.bound = max(node.bound, by_trees.bound[0])
         if _has_point(by_trees) and not node.is_hard:
-            node.references += (_reference(by_trees),)
+            node.reference = _reference(by_trees)
             self._dive(node, by_trees)
         box = self._affordable(node.box)
         if box is None or self._is_ruled_out(node.bound):
@@ -224,7 +224,6 @@ class _MixedSearch:
         """
         self.dives += 1
         is_long = self.best is None or self.dives.bit_count() == 1
-        references = []
         for _ in range(_TURNS_OF_A_LONG_DIVE):
             point = by_trees.pieces[0]
             box = self._affordable(node.box & self.pieces.beyond(point))
@@ -235,9 +234,9 @@ class _MixedSearch:
             box = self._affordable(node.box)
             if box is None or self._has_witness or not is_long:
                 return
-            references.append(_reference(by_networks if _has_point(by_networks) else by_trees))
+            reference = _reference(by_networks if _has_point(by_networks) else by_trees)
             by_trees = self.engines.solve_trees(
-                box, node.dropped, self.cost_cutoff, self._seconds, references, takes_tangents=True
+                box, node.dropped, self.cost_cutoff, self._seconds, reference, takes_tangents=True
             )
             if not _has_point(by_trees) or (by_trees.pieces[0] == point).all():
                 return

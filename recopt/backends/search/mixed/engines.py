@@ -1,6 +1,5 @@
 """One box of one row, put to the tree kernels or to the network kernels."""
 
-from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -12,14 +11,13 @@ from recopt.backends.search.kernels.common import Array
 from recopt.backends.search.kernels.relu.layout import LinearRelaxation
 from recopt.backends.search.mixed.box import AffordableBox, RowPieces
 from recopt.backends.search.mixed.estimates import NetworkEstimator, TermSums
-from recopt.backends.search.mixed.formula import ESTIMATES
 from recopt.backends.search.mixed.products import enclose_products
 from recopt.backends.search.network_rows import NetworkRows
 from recopt.backends.search.relaxation import OUT_OF_REACH, Relaxation
 from recopt.numerics import Bools, Floats, Ints
 
 _SIDES = ["reject_below", "accept_from", "nominal"]
-_WORK_OF_A_TRY = 5e5  # some hundredths of a second
+_WORK_OF_A_TRY = 2e6  # about a tenth of a second
 
 
 class Engines:
@@ -107,12 +105,12 @@ class RowEngines:
         dropped: Bools,
         cost_cutoff: float,
         seconds: float,
-        references: Sequence[tuple[Ints, Floats]],
+        reference: tuple[Ints, Floats],
         takes_tangents: bool = False,
     ) -> KernelOutput:
         """The optimum if over-estimates stand in for the networks.
 
-        There is one around each of the last `references`, which are pieces and positions. If it
+        They are tightest around `reference`, which is a point's pieces and positions. If it
         `takes_tangents` there instead, the result is no bound.
         """
         rhs = self._write_box(box.pieces, dropped, waived=self.engines.is_relu)
@@ -121,13 +119,13 @@ class RowEngines:
                 continue
             needed = self.engines.relaxation.rhs["reject_below"][self.row, t]
             stand_in = estimator.tangent if takes_tangents else estimator.estimate
-            for slot, reference in enumerate(references[-ESTIMATES:], start=t + 1):
-                estimate = stand_in(box, *reference)
-                self._write_estimate(slot, box, estimate)
-                rhs[_SIDES][slot] = needed - estimate.constant[0]
-                spread = np.abs(estimate.table).max()
-                if spread > 0:
-                    rhs["scale"][slot] = 1 / spread
+            estimate = stand_in(box, *reference)
+            slot = t + 1  # see `with_estimate_slots`
+            self._write_estimate(slot, box, estimate)
+            rhs[_SIDES][slot] = needed - estimate.constant[0]
+            spread = np.abs(estimate.table).max()
+            if spread > 0:
+                rhs["scale"][slot] = 1 / spread
         return self._solve_trees(cost_cutoff, seconds, any_will_do=False)
 
     def check_trees(self, point: Ints, dropped: Bools) -> KernelOutput:

@@ -16,8 +16,6 @@ from recopt.ir.constraints import (
 from recopt.ir.decision import Decision
 from recopt.ir.terms import Change
 
-ESTIMATES = 2  # for each network's constraint
-
 
 def is_mixed(decision: Decision) -> bool:
     """Whether neither set of kernels takes the decision alone."""
@@ -31,14 +29,14 @@ def has_arithmetic(decision: Decision) -> bool:
 
 
 def with_estimate_slots(decision: Decision, formula: Formula) -> Any:
-    """Follow each network's constraint by `ESTIMATES` blank ones, with a term for each feature."""
+    """Follow each network's constraint by a blank one, with a term for each feature."""
     if not isinstance(formula, Constraint):
         parts = tuple(with_estimate_slots(decision, part) for part in formula.parts)
         return replace(formula, parts=parts)
     if formula.network is None or not formula.is_relu:
         return formula
     terms = tuple(Change(i, 0.0) for i in formula.network.features_read(decision.space.movable))
-    return all_of(formula, *(replace(constant(True), terms=terms) for _ in range(ESTIMATES)))
+    return all_of(formula, replace(constant(True), terms=terms))
 
 
 def cases(formula: Formula) -> list[frozenset[Constraint]]:

@@ -45,6 +45,8 @@ def whole_trees(
     splits["predicate"] = trees.predicate
     splits["linking"][1:] = 1 + key_of_split
     splits["constraint"][1:] = owners[tree_of_split]
+    splits["variable"][1:] = trees.predicates.variable[trees.predicate[1:]]
+    splits["start"] = -1  # the runs of pieces differ by row
     splits["above"][1:] = _edges_above(trees)
 
     edges = np.zeros(len(weighted_value), EDGE)
@@ -56,7 +58,6 @@ def whole_trees(
     if len(keys):
         records["predicate"][1:] = order[keys % len(order)]
         records["variable"] = trees.predicates.variable[records["predicate"]]
-    records["start"] = -1  # the runs of pieces differ by row
     zeros = np.zeros(2 * len(records))  # the kernels only read these, so one array serves all
     linkings = LinkingConstraints(
         records, multiplier=zeros, direction=zeros, total=zeros, passes=zeros, marks=zeros

@@ -21,7 +21,7 @@ from recopt.backends.search.kernels.trees.branching import (
     fix_by_reduced_cost,
 )
 from recopt.backends.search.kernels.trees.curve_sums import confine_scores, score_to_branch_on
-from recopt.backends.search.kernels.trees.evaluate import may_pass
+from recopt.backends.search.kernels.trees.evaluate import is_pruned, may_pass
 from recopt.backends.search.kernels.trees.joint import Joint
 from recopt.backends.search.kernels.trees.lagrangian import Subproblems
 from recopt.backends.search.kernels.trees.layout import LiveTrees, Moves, PieceBox, SearchState
@@ -184,8 +184,7 @@ def _try_points(
         scatter(state, joint, start, cost_cutoff, visited)
         if walk(state, joint, row_trees, start, cost_cutoff, 1000 * damping, NONE):
             return True
-    is_pruned = len(row_trees.splits) < len(state.trees.predicate)
-    period = 1 if is_pruned else _NODES_PER_CLIMB
+    period = 1 if is_pruned(state, row_trees) else _NODES_PER_CLIMB
     climbs = visited % period == 0 and _is_due(visited // period, _CLIMB_RATE)
     for is_favoured in (True, False):
         if not is_favoured:

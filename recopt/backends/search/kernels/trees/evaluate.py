@@ -38,12 +38,12 @@ def side_of(first: Array, runs: Array, predicate: int, piece: int) -> int:
 
 
 @inner_kernel
-def goes_left(linking: Record, predicates: Predicates, piece: int) -> bool:
-    """Whether a linking constraint's predicate sends left a piece of the node's box."""
-    if linking.start < 0:
-        return side_of(predicates.first, predicates.runs, linking.predicate, piece) == 0
+def goes_left(split: Record, predicates: Predicates, piece: int) -> bool:
+    """Whether a SPLIT, or a LINKING, sends left a piece of the node's box."""
+    if split.start < 0:
+        return side_of(predicates.first, predicates.runs, split.predicate, piece) == 0
     # Free of branches on purpose: the side cannot be predicted.
-    return (linking.start <= piece) & (piece < linking.stop)
+    return (split.start <= piece) & (piece < split.stop)
 
 
 @inner_kernel
@@ -83,6 +83,11 @@ def tree_activity(trees: Trees, constraint: Record, point: Array, leaves: Array)
     return activity
 
 
+@inner_kernel
+def is_pruned(state: SearchState, live: LiveTrees) -> bool:
+    return len(live.splits) < len(state.trees.predicate)
+
+
 @lean_kernel
 def may_pass(state: SearchState, live: LiveTrees, point: Array) -> bool:
     """Whether an affordable point in the box of the pruned trees passes their constraints.
@@ -111,8 +116,8 @@ def may_pass(state: SearchState, live: LiveTrees, point: Array) -> bool:
 
 @inner_kernel
 def _edge_taken(live: LiveTrees, predicates: Predicates, node: int, point: Array) -> int:
-    linking = live.linkings.records[live.splits[node].linking]
-    return 2 * node + 1 - goes_left(linking, predicates, point[linking.variable])
+    split = live.splits[node]
+    return 2 * node + 1 - goes_left(split, predicates, point[split.variable])
 
 
 @lean_kernel
@@ -128,7 +133,7 @@ def sweep(state: SearchState, live: LiveTrees, t: int, point: Array) -> int:
     i, first_splits = 0, 0
     while i < count:
         node = live.queue[i]
-        f = live.linkings.records[live.splits[node].linking].variable
+        f = live.splits[node].variable
         moves = pending[first_splits]
         moves.node, moves.variable, moves.start, moves.stop = node, f, low[f], high[f]
         # Free of branches on purpose: the entry is overwritten unless it is counted.
@@ -165,13 +170,18 @@ def _add_leaves(
         while i < count:
             node, f = pending[i].node, pending[i].variable
             start, stop = pending[i].start, pending[i].stop
-            linking = live.linkings.records[live.splits[node].linking]
-            own_piece = point[linking.variable]
+            split = live.splits[node]
+            own_piece = point[split.variable]
             is_moved = own_piece == point[f]  # comparing the variables would compile to a branch
             piece = start if is_moved else own_piece
-            change_of_side = _next_change_of_side(linking, predicates, piece, stop)
-            end = change_of_side if is_moved else stop
-            edge = live.edges[2 * node + 1 - goes_left(linking, predicates, piece)]
+            if split.start >= 0:
+                change_of_side = _next_end_of_run(split.start, split.stop, piece, stop)
+                end = change_of_side if is_moved else stop
+            elif is_moved:
+                end = _next_change_of_side(split, predicates, piece, stop)
+            else:
+                end = stop
+            edge = live.edges[2 * node + 1 - goes_left(split, predicates, piece)]
             increments[start] += edge.value
             increments[end] -= edge.value
 
@@ -189,13 +199,11 @@ def _add_leaves(
 
 
 @inner_kernel
-def _next_change_of_side(linking: Record, predicates: Predicates, piece: int, stop: int) -> int:
+def _next_change_of_side(split: Record, predicates: Predicates, piece: int, stop: int) -> int:
     """The first piece after `piece` that may go the other way, or `stop`."""
-    if linking.start >= 0:
-        return _next_end_of_run(linking.start, linking.stop, piece, stop)
     first, runs = predicates.first, predicates.runs
     end = stop
-    for run in range(first[linking.predicate], first[linking.predicate + 1]):
+    for run in range(first[split.predicate], first[split.predicate + 1]):
         end = _next_end_of_run(runs[run, 0], runs[run, 1], piece, end)
     return end
 

@@ -59,6 +59,10 @@ SPLIT = record(
     linking=np.uint32,  # the linking constraint of its predicate
     above=np.uint32,  # the nearest edge on the path to it that tests the same variable, or 0
     constraint=np.uint32,
+    # Copied from its LINKING, which spares a look-up on the way down a tree:
+    variable=np.uint32,
+    start=np.int32,
+    stop=np.uint32,
 )
 
 EDGE = record(

@@ -76,7 +76,8 @@ def find_outer_linkings(live: LiveTrees, sides: Sides) -> None:
     splits, records = live.splits, live.linkings.records
     for node in range(len(splits) - 1, 0, -1):  # each split after those above it
         k = sides.renumbered[splits[node].linking]
-        splits[node].linking = k
+        splits[node].linking, splits[node].variable = k, records[k].variable
+        splits[node].start, splits[node].stop = records[k].start, records[k].stop
         chain = records[k].chain
         stop_of_chain = records[chain].stop_of_chain
         nearest_left, nearest_right = stop_of_chain, 0

@@ -14,7 +14,7 @@ from recopt.backends.search.kernels.trees.arrays import copy_into
 from recopt.backends.search.kernels.trees.box import narrow
 from recopt.backends.search.kernels.trees.curve_sums import rate_moves_for_score
 from recopt.backends.search.kernels.trees.derived import follow, rate_moves_for_derived
-from recopt.backends.search.kernels.trees.evaluate import may_pass, sweep
+from recopt.backends.search.kernels.trees.evaluate import is_pruned, may_pass, sweep
 from recopt.backends.search.kernels.trees.layout import (
     CLOSED,
     LiveTrees,
@@ -96,7 +96,7 @@ def walk(
 def _passes(state: SearchState, joint: Any, live: LiveTrees, point: Array) -> bool:
     """As `is_accepted`, but quicker for most points that are not. Writes each `activity`."""
     if joint is None:  # noqa: SIM102 (numba drops the branch only if it stands alone)
-        if not may_pass(state, live, point):
+        if is_pruned(state, live) and not may_pass(state, live, point):
             return False
     return is_accepted(state, joint, point)
 
@@ -133,8 +133,8 @@ def _climb_by_old_ratings(
 
 @lean_kernel
 def _violation(state: SearchState, live: LiveTrees, point: Array) -> float:
-    """The sum of the constraints' violations. It is 0 if the point may be accepted."""
-    if may_pass(state, live, point):
+    """The sum of the constraints' violations. It is 0 exactly if the point is accepted."""
+    if _passes(state, None, live, point):
         return 0.0
     constraints, rhs = state.goals.constraints, state.goals.rhs
     total = 0.0

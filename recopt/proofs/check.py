@@ -19,7 +19,10 @@ Exit status: 0 every claim holds; 1 a claim fails; 2 the folder cannot be read; 
 some have no proof. With ``--decide TABLE.csv``, it prints the statement's verdict on each row.
 """
 
-from __future__ import annotations
+import sys
+
+if __name__ == "__main__" and not sys.flags.isolated:
+    del sys.path[0]  # or a json.py that lies beside this file would be run
 
 import argparse
 import csv
@@ -27,23 +30,25 @@ import gzip
 import json
 import math
 import struct
-import sys
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Context
 from fractions import Fraction
+from functools import cache
 from itertools import pairwise
 from operator import add, itemgetter, mul, sub, truediv
 from pathlib import Path
 from typing import IO, Any
 
+FORMAT = "recopt-proof", 1
 SCALE = 2**100
 MISSING = math.inf  # how a missing value is stored: above every number
 LARGEST = 1e150  # no value is larger in size
 COST_NOISE = Fraction(1, 10**9)  # the share by which a stated cost or bound may be off
 GAP = Fraction(1, 10**6)  # see `check_action`
-MOST_STATEMENT_BYTES, MOST_LINE_BYTES, MOST_LEAVES = 2**29, 2**26, 2_000_000
+MOST_STATEMENT_BYTES, MOST_LINE_BYTES = 2**28, 2**24
+MOST_STEPS, MOST_OPEN_CASES, MOST_LEAVES = 100_000, 10_000, 1_000_000  # for one row
 
 Range = tuple[float, float]  # both ends are included
 Region = dict[int, Range]  # by variable; one that is absent is not restricted
@@ -51,8 +56,8 @@ Record = dict[str, Any]
 Condition = Any  # an AllOf, AnyOf, Less, FewChanges or Passes
 
 
-class Failure(Exception):
-    """A claim is false, or its proof is wrong."""
+class Failure(ValueError):
+    """A claim is false, its proof is wrong, or a file does not keep the format."""
 
 
 def require(condition: object, complaint: str) -> None:
@@ -61,37 +66,27 @@ def require(condition: object, complaint: str) -> None:
 
 
 def number(value: Any) -> float:
-    if type(value) not in (int, float) or not abs(value) <= LARGEST:
-        raise ValueError(f"{value!r} is not a number of a usual size")
+    require(type(value) in (int, float) and abs(value) <= LARGEST, "a number is huge or absent")
     return float(value)
 
 
 def amount(value: Any) -> Fraction:
-    """A number that must not be negative, exactly."""
-    if number(value) < 0:
-        raise ValueError(f"{value!r} is negative")
-    return Fraction(value)
+    require(number(value) >= 0, "an amount is negative")
+    return Fraction(number(value))
 
 
 def whole(value: Any, low: float, stop: float) -> int:
-    if type(value) is not int or not low <= value < stop:
-        raise ValueError(f"{value!r} is not a whole number from {low} to below {stop}")
+    require(type(value) is int and low <= value < stop, "a whole number is out of its range")
     return value
 
 
 def rising(values: list[Any]) -> list[float]:
-    numbers = [number(value) for value in values]
-    if numbers != sorted(numbers):
-        raise ValueError("a list that must rise does not")
-    return numbers
-
-
-def below(value: float) -> float:
-    return math.nextafter(value, -math.inf)
+    require(values == sorted(values), "a list that must rise does not")
+    return [number(value) for value in values]
 
 
 def nearest_float32(value: float) -> float:
-    return struct.unpack("f", struct.pack("f", value))[0] if abs(value) < 1e38 else value
+    return struct.unpack("f", struct.pack("f", value))[0] if abs(value) < 2**127 else value
 
 
 def box_of(point: list[float]) -> list[Range]:
@@ -107,12 +102,12 @@ def pieces(edges: list[float], low: float, high: float) -> Iterator[tuple[int, R
     """Cut a range at rising `edges`. Each piece comes with the number of edges at or below it."""
     first, last = bisect_right(edges, low), bisect_right(edges, high)
     for k in range(first, last):
-        yield k, (low, below(edges[k]))
+        yield k, (low, math.nextafter(edges[k], -math.inf))
         low = edges[k]
     yield last, (low, high)
 
 
-# What one variable may do
+IS_WHOLE = {"real": False, "integer": True, "ordinal": True, "categorical": True}
 
 
 class Domain:
@@ -122,21 +117,19 @@ class Domain:
         self.old = old
         self.special = [number(code) for code in feature.get("special", [])]
         self.is_stuck = old == MISSING or old in self.special
-        self.is_float32 = feature.get("float32", False)
+        self.is_float32 = feature.get("float32") is True
+        self.is_whole = IS_WHOLE[feature["kind"]] or "levels" in feature
         self.range: Range = (1.0, 0.0) if self.is_stuck else (-LARGEST, LARGEST)
         self.lists: list[list[float]] = []  # a new value is in each of these
         self.grids: list[tuple[Fraction, Fraction, float]] = []  # origin, spacing and tolerance
-        self.is_whole = feature["kind"] != "real"
         if "levels" in feature:
             self.limit(0, len(feature["levels"]) - 1)
 
     def limit(self, low: float, high: float) -> None:
         self.range = overlap(self.range, (low, high))
 
-    def limit_change(self, low: float, high: float) -> None:
-        self.limit(min(sums(self.old, low)), max(sums(self.old, high)))
-
     def add_grid(self, origin: float, spacing: float, tolerance: float) -> None:
+        require(spacing > 0 and tolerance >= 0, "a grid has no spacing, or a negative tolerance")
         self.grids.append((Fraction(repr(origin)), Fraction(repr(spacing)), tolerance))
 
     def narrowed(self, low: float, high: float) -> Range | None:
@@ -150,24 +143,23 @@ class Domain:
             return self.old, self.old
         return min(first, self.old), max(last, self.old)
 
-    def _skip_forbidden(self, value: float, direction: int) -> float:
-        """Go up (1) or down (-1), past forbidden values only. An allowed value stays."""
-        if value in self.special:
-            value = math.nextafter(value, direction * math.inf)
+    def _skip_forbidden(self, value: float, sign: int) -> float:
+        """Go up (1) or down (-1), past forbidden values only. A forbidden value moves in one
+        direction at least, so for a single value `narrowed` is exact."""
+        is_special, value = value in self.special, sign * value  # with the sign, we always go up
+        if is_special:
+            value = math.nextafter(value, math.inf)
         if self.is_whole:
-            value = float(direction * math.ceil(direction * value))
-        if self.is_float32 and direction * nearest_float32(value) > direction * value:
-            value = nearest_float32(value)
+            value = float(math.ceil(value))
+        if self.is_float32:
+            value = max(value, nearest_float32(value))
         for origin, spacing, tolerance in self.grids:
-            nearest = origin + round((Fraction(value) - origin) / spacing) * spacing
-            if abs(float(nearest) - value) > tolerance:
-                if direction * float(nearest) < direction * value:
-                    nearest += direction * spacing
-                value = float(nearest) - direction * tolerance
+            behind = Fraction(value) - (Fraction(value) - sign * origin) % spacing
+            if value > float(behind) + tolerance:
+                value = max(value, float(behind + spacing) - tolerance)
         for listed in self.lists:
-            ahead = [direction * each for each in listed if direction * each >= direction * value]
-            value = direction * min(ahead, default=2 * LARGEST)
-        return value
+            value = min((sign * v for v in listed if sign * v >= value), default=2 * LARGEST)
+        return sign * value
 
 
 def sums(first: float, second: float) -> tuple[float, float]:
@@ -186,7 +178,7 @@ def ends(rule: Record) -> Range:
 class Slopes:
     """`jump` for any change, plus `up` or `down` for each unit moved."""
 
-    def __init__(self, stated: Record) -> None:
+    def __init__(self, stated: Record, feature: Record) -> None:
         self.jump, self.up, self.down = (amount(stated[key]) for key in ("jump", "up", "down"))
 
     def least(self, old: float, low: float, high: float) -> Fraction:
@@ -198,7 +190,8 @@ class Slopes:
 class Prices:
     """A change of level costs the larger of the two levels' prices."""
 
-    def __init__(self, stated: Record) -> None:
+    def __init__(self, stated: Record, feature: Record) -> None:
+        require(len(stated["prices"]) == len(feature["levels"]), "each level needs one price")
         self.prices = [amount(price) for price in stated["prices"]]
 
     def least(self, old: float, low: float, high: float) -> Fraction:
@@ -208,7 +201,7 @@ class Prices:
 class Percentiles:
     """`weight` times the change in a height that never falls."""
 
-    def __init__(self, stated: Record) -> None:
+    def __init__(self, stated: Record, feature: Record) -> None:
         self.weight, self.unit = amount(stated["weight"]), amount(stated["unit"])
         self.values = rising(stated["values"])
         self.shares = rising([stated["share_below"], *stated["shares"]])
@@ -238,6 +231,7 @@ CURVES: dict[str, Any] = {"slopes": Slopes, "prices": Prices, "percentiles": Per
 # Expressions: a number, ("variable", index), ("table", numbers, expression), or an operation
 
 OPERATIONS: dict[str, Any] = {"+": add, "-": sub, "*": mul, "/": truediv, "max": max}
+NO_VALUE, ANY_VALUE = (math.nan, math.nan), (-math.inf, math.inf)  # a division by 0 has no value
 Expression = Any
 Line = tuple[dict[int, Fraction], Fraction, Fraction]  # slopes by variable, a middle and a radius
 
@@ -251,15 +245,20 @@ def span(expression: Expression, box: list[Range]) -> Range:
         return expression, expression
     if expression[0] == "variable":
         return box[expression[1]]
-    low, high = span(expression[2], box)
-    if expression[0] == "table":
-        entries = expression[1][whole(int(low), 0, math.inf) : int(high) + 1]
+    symbol, first, second = expression
+    low, high = span(second, box)
+    if math.isnan(low) or (symbol == "/" and low == high == 0):
+        return NO_VALUE
+    if symbol == "table":
+        entries = first[whole(int(low), 0, len(first)) : whole(int(high), 0, len(first)) + 1]
         return min(entries), max(entries)
-    if expression[0] == "/" and low <= 0 <= high:  # a division by 0 alone has no value
-        return (-math.inf, math.inf) if low < high else (math.nan, math.nan)
-    operation = OPERATIONS[expression[0]]
-    corners = [operation(a, b) for a in span(expression[1], box) for b in (low, high)]
-    return (-math.inf, math.inf) if any(map(math.isnan, corners)) else (min(corners), max(corners))
+    others = span(first, box)
+    if math.isnan(others[0]):
+        return NO_VALUE
+    if symbol == "/" and low <= 0 <= high:
+        return ANY_VALUE
+    corners = [OPERATIONS[symbol](a, b) for a in others for b in (low, high)]
+    return (min(corners), max(corners)) if all(map(math.isfinite, corners)) else ANY_VALUE
 
 
 def line(expression: Expression, box: list[Range]) -> Line:
@@ -267,7 +266,7 @@ def line(expression: Expression, box: list[Range]) -> Line:
     low, high = span(expression, box)
     require(math.isfinite(low) and math.isfinite(high), "an unbounded expression has a weight")
     if low == high or expression[0] in ("table", "max"):
-        return {}, *centred(Fraction(low), Fraction(high))
+        return {}, *centred(low, high)
     if expression[0] == "variable":
         return {expression[1]: Fraction(1)}, Fraction(0), Fraction(0)
     symbol, a, b = expression[0], line(expression[1], box), line(expression[2], box)
@@ -280,13 +279,12 @@ def line(expression: Expression, box: list[Range]) -> Line:
         b = added(-1 / (b_low * b_high), b, 0, b, *rest)
         b_low, b_high = 1 / b_high, 1 / b_low
     # With middles m and n:  a b = n a + m b - m n + (a - m)(b - n).
-    m, a_radius = centred(*map(Fraction, span(expression[1], box)))
-    n, b_radius = centred(b_low, b_high)
+    (m, a_radius), (n, b_radius) = centred(*span(expression[1], box)), centred(b_low, b_high)
     return added(n, a, m, b, -m * n, a_radius * b_radius + rounding)
 
 
-def centred(first: Fraction, second: Fraction) -> tuple[Fraction, Fraction]:
-    return (first + second) / 2, abs(second - first) / 2
+def centred(first: Any, second: Any) -> tuple[Fraction, Fraction]:
+    return (Fraction(first) + Fraction(second)) / 2, abs(Fraction(second) - Fraction(first)) / 2
 
 
 def added(p: Any, a: Line, q: Any, b: Line, middle: Fraction, radius: Fraction) -> Line:
@@ -316,21 +314,20 @@ class Model:
         """A leaf's value, or a split: a feature, its edges, and a child for each piece."""
         if not isinstance(node, list):
             return number(node)
-        name, edges, missing, *sides = node
-        children = [self._tree(side, cuts) for side in sides]
-        cuts.update((self.index[name], edge) for edge in rising(edges))
-        by_piece = [children[k % 2] for k in range(len(edges) + 1)]
-        by_piece.append(children[whole(missing, 0, 2)])
-        return self.index[name], [*rising(edges), MISSING], by_piece
+        name, edges, missing, even, odd = node
+        feature, edges = self.index[name], rising(edges)
+        cuts.update((feature, edge) for edge in edges)
+        sides = self._tree(even, cuts), self._tree(odd, cuts)
+        children = [sides[k % 2] for k in range(len(edges) + 1)]
+        return feature, [*edges, MISSING], [*children, sides[whole(missing, 0, 2)]]
 
     def _term(self, term: Record) -> tuple[int, list[float], list[tuple[Fraction, Fraction]]]:
         """A feature, its edges, and for each piece a constant and a slope."""
+        require(len(term["lines"]) == len(term["edges"]) + 1, "a term needs a line for each piece")
         lines = []
         for stated in [*term["lines"], [0, term["missing"], 0]]:
             anchor, height, slope = (Fraction(number(each)) for each in stated)
             lines.append((height - slope * anchor, slope))
-        if len(lines) != len(term["edges"]) + 2:
-            raise ValueError("a term needs one more line than it has edges")
         return self.index[term["feature"]], [*rising(term["edges"]), MISSING], lines
 
     def summands(self, box: list[Range]) -> tuple[Any, ...] | None:
@@ -395,24 +392,12 @@ class Less:
         negation = Less(self.right, self.left, not self.is_strict)
         return self.may_hold(point) and not negation.may_hold(point)
 
-    def add_to(self, bound: Bound, weight: int, transfers: list[Any]) -> None:
+    def add_to(self, bound: "Bound", weight: int, transfers: list[Any]) -> None:
         left, right = line(self.left, bound.case.box), line(self.right, bound.case.box)
         slopes, middle, radius = added(1, right, -1, left, Fraction(0), Fraction(0))
         bound.constant += weight * (middle + radius) * SCALE
         for i, slope in slopes.items():
             bound.add_from(i, -math.inf, 0, weight * slope * SCALE)
-
-
-def equal(left: Expression, right: Expression) -> Condition:
-    return AllOf(Less(left, right), Less(right, left))
-
-
-def unequal(left: Expression, right: Expression) -> Condition:
-    return AnyOf(Less(left, right, True), Less(right, left, True))
-
-
-def within(expression: Expression, tolerance: float) -> Condition:
-    return AllOf(Less(expression, tolerance), Less(-tolerance, expression))
 
 
 class FewChanges:
@@ -429,7 +414,7 @@ class FewChanges:
 
     holds = may_hold
 
-    def add_to(self, bound: Bound, weight: int, transfers: list[Any]) -> None:
+    def add_to(self, bound: "Bound", weight: int, transfers: list[Any]) -> None:
         """`most` less the changes. Each variable counts for its share of a group that may stay."""
         bound.constant += weight * self.most * SCALE
         for group in self.groups:
@@ -450,19 +435,16 @@ class Passes:
     rounding decides, and only its `observed` answers count.
     """
 
-    def __init__(self, stated: Record, statement: Statement, negated: bool) -> None:
+    def __init__(self, stated: Record, statement: "Statement", negated: bool) -> None:
         self.model = statement.models[stated["model"]]
-        self.sign = {"at least": 1, "at most": -1}[stated["direction"]]
+        self.sign = {"at least": 1, "at most": -1}[stated["direction"]] * (-1 if negated else 1)
         low, high = map(Fraction, rising(stated["cut_off"]))
-        if negated:
-            self.sign = -self.sign
         self.fails_below, self.passes_above = (low, high) if self.sign > 0 else (-high, -low)
         self.observed: dict[Any, bool] = {}  # the same summands are rounded in the same way
         for each in stated["observed"]:
             summands = self.model.summands(box_of(statement.encoded(each["point"])))
-            if not low <= sum(map(Fraction, summands)) <= high:
-                raise ValueError("an observed answer is not one that rounding decides")
-            self.observed[summands] = each["passes"] != negated
+            require(low <= sum(map(Fraction, summands)) <= high, "an observation is not near a tie")
+            self.observed[summands] = {True: not negated, False: negated}[each["passes"]]
 
     def may_hold(self, box: list[Range]) -> bool:
         return self.observed.get(self.model.summands(box), True)
@@ -472,7 +454,7 @@ class Passes:
         is_sure = self.sign * sum(map(Fraction, summands)) > self.passes_above
         return is_sure or self.observed.get(summands, False)
 
-    def add_to(self, bound: Bound, weight: int, transfers: list[Any]) -> None:
+    def add_to(self, bound: "Bound", weight: int, transfers: list[Any]) -> None:
         """The signed score less `fails_below`.
 
         A transfer takes a step function of one feature, ``size if value >= edge else 0``, off one
@@ -494,25 +476,18 @@ class Passes:
             taken[tree].append((feature, edge, step))
             bound.add_from(feature, edge, step)
         for tree, leaves in enumerate(bound.case.row.leaves(model)):
-            # A leaf's value was rounded down, so 1 more covers it under either sign.
-            nets = [
-                (factor * value + weight - least_taken(taken[tree], region), region)
-                for value, region in leaves
-            ]
+            nets = [(factor * value - least_taken(taken[tree], at), at) for value, at in leaves]
             nets.sort(key=itemgetter(0), reverse=True)
             possible = (net for net, region in nets if bound.case.may_afford(region))
-            best = next(possible, None)
-            if best is None:  # every point falls in some leaf, so none is affordable
-                bound.is_empty = True
-                return
-            bound.constant += best
+            bound.constant += next(possible, -math.inf)  # with no leaf, the case is empty
+            bound.constant += weight  # the leaf was rounded down, and the sign may be either
 
 
 def least_taken(steps: list[tuple[int, float, int]], region: Region) -> int:
     """At most the sum of some step functions, anywhere in a region."""
     total = 0
     for feature, edge, size in steps:
-        low, high = region.get(feature, (-math.inf, math.inf))
+        low, high = region.get(feature, ANY_VALUE)
         if low >= edge or (high >= edge and size < 0):
             total += size
     return total
@@ -523,11 +498,13 @@ def least_taken(steps: list[tuple[int, float, int]], region: Region) -> int:
 
 class Statement:
     def __init__(self, stated: Record) -> None:
-        if (stated["format"], stated["version"]) != ("recopt-proof", 1):
-            raise ValueError("it is not version 1 of the format recopt-proof")
+        require((stated["format"], stated["version"]) == FORMAT, "it is not recopt-proof version 1")
         self.features, self.rules = stated["features"], stated["rules"]
         self.columns, self.rows = stated["columns"], stated["rows"]
         self.index = {feature["name"]: i for i, feature in enumerate(self.features)}
+        require(len(self.index) == len(self.features), "two features have one name")
+        read = sorted(column for feature in self.features for column in feature["columns"])
+        require(read == sorted(set(read)) == sorted(self.columns), "each column needs one feature")
         self.models = {name: Model(each, self.index) for name, each in stated["models"].items()}
         self.policy = stated["policy"]
         self.budget = None if stated["budget"] is None else amount(stated["budget"])
@@ -537,11 +514,13 @@ class Statement:
         for k, term in enumerate(stated["cost"] or []):
             self.are_sums.append({"sum": True, "max": False}[term["combine"]])
             for curve in term["curves"]:
-                self.curves[self.index[curve["feature"]]].append((k, CURVES[curve["kind"]](curve)))
+                i = self.index[curve["feature"]]
+                self.curves[i].append((k, CURVES[curve["kind"]](curve, self.features[i])))
         self._passes: dict[tuple[int, bool], Passes] = {}
 
     def encoded(self, record: Record) -> list[float]:
         """A value for each feature, from a cell for each column. A level is its position."""
+        require(len(record) == len(self.columns), "a row or a point needs a cell for each column")
         point: list[float] = []
         for feature in self.features:
             cells = [record[column] for column in feature["columns"]]
@@ -549,56 +528,58 @@ class Statement:
                 formula = self.expression(feature["formula"], point, set())
                 low, high = span(formula, box_of(point))
                 point.append(low if abs(low) <= LARGEST and low == high else MISSING)
-            elif None in cells:
+            elif all(cell is None for cell in cells):
                 point.append(MISSING)
             elif "levels" in feature:
                 point.append(float(feature["levels"].index(cells if cells[1:] else cells[0])))
             else:
-                point.append(number(cells[0]))
+                point.append(number(*cells))
         return point
 
     def expression(self, stated: Any, old: list[float], read: set[int]) -> Expression:
         """For the row `old`. It adds the features that it reads to `read`."""
-        if not isinstance(stated, list):
-            return number(stated)
-        if stated[0] in ("new", "old"):
-            i = self.index[stated[1]]
-            read.add(i)
-            if old[i] == MISSING:
-                return ("/", 0.0, 0.0)
-            return ("variable", i) if stated[0] == "new" else old[i]
-        second = self.expression(stated[2], old, read)
-        if stated[0] == "table":
-            return "table", [number(entry) for entry in stated[1]], second
-        if stated[0] not in OPERATIONS:
-            raise ValueError(f"there is no operation {stated[0]!r}")
-        return stated[0], self.expression(stated[1], old, read), second
+        match stated:
+            case ["new" | "old" as when, name]:
+                i = self.index[name]
+                read.add(i)
+                if old[i] == MISSING:
+                    return math.nan
+                return ("variable", i) if when == "new" else old[i]
+            case ["table", entries, position]:
+                return "table", list(map(number, entries)), self.expression(position, old, read)
+            case [symbol, first, second] if symbol in OPERATIONS:
+                return symbol, self.expression(first, old, read), self.expression(second, old, read)
+        return number(stated)
 
     def condition(self, stated: Record, old: list[float], negated: bool = False) -> Condition:
         """For the row `old`, with each negation pushed down to a comparison or a model."""
-        if "not" in stated:
+        [kind] = stated.keys() & {"not", "model", "left", "all", "any"}
+        if kind == "not":
             return self.condition(stated["not"], old, not negated)
-        if "model" in stated:
+        if kind == "model":
             if (id(stated), negated) not in self._passes:
                 self._passes[id(stated), negated] = Passes(stated, self, negated)
             return self._passes[id(stated), negated]
-        if "left" in stated:
+        if kind == "left":
             read: set[int] = set()
             left, right = (self.expression(stated[side], old, read) for side in ("left", "right"))
             is_strict = {"<": True, "<=": False}[stated["is"]]
             if any(old[i] == MISSING for i in read):  # then the comparison is false
                 return AllOf() if negated else AnyOf()
             return Less(right, left, not is_strict) if negated else Less(left, right, is_strict)
-        needs_all = "all" in stated
-        parts = [self.condition(p, old, negated) for p in stated["all" if needs_all else "any"]]
-        return AllOf(*parts) if needs_all != negated else AnyOf(*parts)
+        parts = [self.condition(part, old, negated) for part in stated[kind]]
+        return AllOf(*parts) if (kind == "all") != negated else AnyOf(*parts)
+
+    def verdict(self, row: list[float]) -> str:
+        for verdict, negated in ("accepted", False), ("refused", True):
+            if self.condition(self.policy, row, negated).holds(box_of(row)):
+                return verdict
+        return "rounding decides"
 
 
 class Row:
-    """One row's variables, their domains, and the conditions that an action must meet.
-
-    The variables are the features, and after them an own action for each follower of a link.
-    """
+    """One row's variables, their domains, and the conditions that an action must meet. The
+    variables are the features, and after them an own action for each follower of a link."""
 
     def __init__(self, statement: Statement, record: Record) -> None:
         self.statement = statement
@@ -611,34 +592,35 @@ class Row:
             if rule["kind"] == "link":
                 self._link(rule)
         for rule in statement.rules:
-            if rule["kind"] != "link":
-                add = self._limit_feature if "feature" in rule else self._tie_features
-                add(rule)
+            if rule["kind"] in ("ensure", "keep", "max changes"):
+                self._tie_features(rule)
+            elif rule["kind"] != "link":
+                self._limit_feature(rule)
         for i, feature in enumerate(statement.features):
             if "formula" in feature:
                 self._derive(i, feature["formula"])
         self.limit: float = math.inf  # what a counterexample may cost, times SCALE
-        self._charges: dict[tuple[int, Range], tuple[Range, list[int]] | None] = {}
-        self._leaves: dict[Model, list[list[tuple[int, Region]]]] = {}
-
-    def _change(self, i: int) -> Expression:
-        return "-", ("variable", i), self.old[i]
+        self.charges = cache(self._charges)
+        self._leaves: dict[tuple[Model, float], list[list[tuple[int, Region]]]] = {}
 
     def _link(self, rule: Record) -> None:
         """A follower's change, less what its sources add, is its own action."""
         i = self.statement.index[rule["follower"]]
         if self.domains[i].is_stuck:
             return
-        unexplained, tolerance = self._change(i), float(amount(rule["tolerance"]))
+        unexplained: Expression = "-", ("variable", i), self.old[i]
         for name, rate in rule["sources"]:
-            source = self.statement.index[name]
-            if not self.domains[source].is_stuck:
-                unexplained = "-", unexplained, ("*", number(rate), self._change(source))
+            j = self.statement.index[name]
+            if not self.domains[j].is_stuck:
+                push = "*", number(rate), ("-", ("variable", j), self.old[j])
+                unexplained = "-", unexplained, push
         self.action[i] = len(self.old)
         self.old.append(0.0)
         self.domains.append(Domain(0.0, {"kind": "real"}))
+        tolerance = float(amount(rule["tolerance"]))
         self.unexplained.append((unexplained, tolerance))
-        self.conditions.append(within(("-", unexplained, ("variable", self.action[i])), tolerance))
+        error = "-", unexplained, ("variable", self.action[i])
+        self.conditions.append(AllOf(Less(error, tolerance), Less(-tolerance, error)))
 
     def _limit_feature(self, rule: Record) -> None:
         i = self.statement.index[rule["feature"]]
@@ -647,9 +629,10 @@ class Row:
             return
         match rule["kind"]:
             case "change":
-                action.limit_change(*ends(rule))
+                low, high = ends(rule)
+                action.limit(min(sums(action.old, low)), max(sums(action.old, high)))
             case "step":
-                action.add_grid(action.old, number(rule["size"]), float(amount(rule["tolerance"])))
+                action.add_grid(action.old, number(rule["size"]), number(rule["tolerance"]))
             case "round":
                 domain.add_grid(0.0, number(rule["size"]), 0.0)
             case "bounds":
@@ -662,28 +645,23 @@ class Row:
             case "allowed":
                 domain.lists.append(rising(rule["values"]))
             case "transitions":
-                moves = {number(start): values for start, values in rule["moves"]}
+                moves = without_repeats([(number(start), to) for start, to in rule["moves"]])
                 domain.lists.append(rising(moves.get(domain.old, [])))
             case kind:
-                raise ValueError(f"there is no rule {kind!r} on one feature")
+                raise Failure(f"there is no rule {kind!r}")
 
     def _tie_features(self, rule: Record) -> None:
-        statement, old = self.statement, self.old
-        named = [statement.index[name] for name in rule.get("features", [])]
-        free = [i for i in named if not self.domains[i].is_stuck]
-        match rule["kind"]:
-            case "ensure":
-                self.conditions.append(statement.condition(rule["condition"], old))
-            case "keep":  # waived for a row that breaks it, or has a stuck value that it reads
-                condition = statement.condition(rule["condition"], old)
-                if free == named and condition.holds(box_of(old)):
-                    self.conditions.append(condition)
-            case "max changes":
-                groups = [[statement.index[name] for name in group] for group in rule["groups"]]
-                groups = [[self.action[i] for i in g if old[i] != MISSING] for g in groups]
-                self.conditions.append(FewChanges(whole(rule["most"], 0, math.inf), groups, old))
-            case kind:
-                raise ValueError(f"there is no rule {kind!r} across features")
+        index, old = self.statement.index, self.old
+        if rule["kind"] == "max changes":
+            groups = [[self.action[index[name]] for name in group] for group in rule["groups"]]
+            groups = [[i for i in group if old[i] != MISSING] for group in groups]
+            self.conditions.append(FewChanges(whole(rule["most"], 0, math.inf), groups, old))
+            return
+        condition = self.statement.condition(rule["condition"], old)
+        is_stuck = any(self.domains[index[name]].is_stuck for name in rule.get("features", []))
+        # "keep" is waived for a row that breaks it, or that has a stuck value in its features.
+        if rule["kind"] == "ensure" or (not is_stuck and condition.holds(box_of(old))):
+            self.conditions.append(condition)
 
     def _derive(self, i: int, stated: Any) -> None:
         """A derived feature keeps its value until an operand changes, and is then computed."""
@@ -693,13 +671,16 @@ class Row:
             self.domains[i].limit(1.0, 0.0)
             return
         require(self.old[i] != MISSING, "a derived value that may come to exist is not covered")
-        computed = equal(value, formula)
+        computed = AllOf(Less(value, formula), Less(formula, value))
         if computed.holds(box_of(self.old)):
             self.conditions.append(computed)
             return
-        stays = [equal(("variable", j), self.old[j]) for j in sorted({i, *operands})]
-        moves = AnyOf(*(unequal(("variable", j), self.old[j]) for j in sorted(operands)))
-        self.conditions.append(AnyOf(AllOf(*stays), AllOf(moves, computed)))
+        stays, moves = [Less(value, self.old[i]), Less(self.old[i], value)], []
+        for j in sorted(operands):
+            new, old = ("variable", j), self.old[j]
+            stays += [Less(new, old), Less(old, new)]
+            moves += [Less(new, old, is_strict=True), Less(old, new, is_strict=True)]
+        self.conditions.append(AnyOf(AllOf(*stays), AllOf(AnyOf(*moves), computed)))
 
     def point(self, record: Record) -> list[float]:
         """A value for each variable, from a claim's cells."""
@@ -709,62 +690,52 @@ class Row:
             point.append(own if abs(own) > tolerance else 0.0)
         return point
 
-    def charges(self, i: int, values: Range) -> tuple[Range, list[int]] | None:
-        """`values` narrowed to what is allowed, and there the least charge of each of i's curves.
+    def _charges(self, i: int, values: Range) -> tuple[Range, list[int]] | None:
+        """`values` narrowed to what is allowed, if anything is; and there the least charge of each
+        of i's curves, times SCALE and rounded down."""
+        allowed, old = self.domains[i].narrowed(*values), self.old[i]
+        if allowed is None:
+            return None
+        curves = [curve for _, curve in self.statement.curves[i]]
+        if allowed[0] <= old <= allowed[1]:
+            return allowed, [0] * len(curves)
+        return allowed, [math.floor(curve.least(old, *allowed) * SCALE) for curve in curves]
 
-        The charges are times SCALE, and rounded down. None if no value is allowed.
-        """
-        if (i, values) not in self._charges:
-            allowed, old = self.domains[i].narrowed(*values), self.old[i]
-            curves = [curve for _, curve in self.statement.curves[i]]
-            if allowed is None:
-                self._charges[i, values] = None
-            elif allowed[0] <= old <= allowed[1]:
-                self._charges[i, values] = allowed, [0] * len(curves)
-            else:
-                least = [math.floor(curve.least(old, *allowed) * SCALE) for curve in curves]
-                self._charges[i, values] = allowed, least
-        return self._charges[i, values]
-
-    def whole_case(self) -> Case:
+    def whole_case(self) -> "Case":
         required = conjuncts(AllOf(*self.conditions))
         return Case(self, [(-LARGEST, MISSING)] * len(self.old), required)
 
     def leaves(self, model: Model) -> list[list[tuple[int, Region]]]:
         """By tree, each leaf that a counterexample may fall in: its value times SCALE, rounded
         down, and its region. A leaf is listed once for each way to it."""
-        if model not in self._leaves:
-            case, budget = self.whole_case(), MOST_LEAVES
-            self._leaves[model] = []
-            for tree in model.trees:
-                found: list[tuple[int, Region]] = []
-                pending: list[tuple[Any, Region]] = [(tree, {})]
-                while pending:
-                    node, region = pending.pop()
-                    budget -= 1
-                    require(budget > 0, "the trees have too many paths")
-                    if isinstance(node, float):
-                        found.append((math.floor(Fraction(node) * SCALE), region))
-                        continue
-                    i, edges, children = node
-                    values = region.get(i, case.box[i])
-                    for k, piece in pieces(edges, *values):
-                        if piece == values:
-                            pending.append((children[k], region))
-                        elif case.may_afford(region | {i: piece}):
-                            pending.append((children[k], region | {i: piece}))
-                self._leaves[model].append(found)
-        return self._leaves[model]
+        if (model, self.limit) not in self._leaves:
+            case, branches = self.whole_case(), 0
+            found: list[list[tuple[int, Region]]] = [[] for _ in model.trees]
+            pending: list[Any] = [(tree, root, {}) for tree, root in enumerate(model.trees)]
+            while pending:
+                tree, node, region = pending.pop()
+                if isinstance(node, float):
+                    found[tree].append((math.floor(node * SCALE), region))  # the product is exact
+                    continue
+                i, edges, children = node
+                values = region.get(i, case.box[i])
+                for k, piece in pieces(edges, *values):
+                    branches += 1
+                    if piece == values:
+                        pending.append((tree, children[k], region))
+                    elif case.may_afford(region | {i: piece}):
+                        pending.append((tree, children[k], region | {i: piece}))
+                require(branches <= MOST_LEAVES, "the trees have too many branches")
+            self._leaves[model, self.limit] = found
+        return self._leaves[model, self.limit]
 
 
 # Proofs
 
 
 class Case:
-    """The points of a `box` that meet all `required` conditions.
-
-    `totals` has the least of each term of the cost in the box. It is None if the box is empty.
-    """
+    """The points of a `box` that meet all `required` conditions. `totals` has the least of each
+    term of the cost in the box, or is None if the box has no allowed point."""
 
     def __init__(self, row: Row, box: list[Range], required: list[Condition]) -> None:
         self.row, self.required = row, required
@@ -811,7 +782,6 @@ class Bound:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.constant: Any = 0
-        self.is_empty = False
         self._changes: dict[int, list[tuple[float, Any, Any]]] = defaultdict(list)
 
     def add_from(self, i: int, edge: float, constant: Any, slope: Any = 0) -> None:
@@ -821,17 +791,13 @@ class Bound:
     def is_negative(self, price: int) -> bool:
         """With the weight `price` on the limit less the cost."""
         row, total = self.case.row, self.constant
-        if self.is_empty or self.case.totals is None:
+        if self.case.totals is None:
             return True
         if price:
-            require(row.limit < math.inf, "the cost has a price, but no limit")
             terms = zip(self.case.totals, row.statement.are_sums, strict=True)
             total += price * (row.limit - sum(least for least, is_sum in terms if not is_sum))
         for i in range(len(row.old)):
-            best = max(self._values(i, price), default=None)
-            if best is None:
-                return True
-            total += best
+            total += max(self._values(i, price), default=-math.inf)
         return total < 0
 
     def _values(self, i: int, price: int) -> Iterator[Any]:
@@ -855,10 +821,8 @@ class Bound:
                 yield constant - price * self._summed(i, found[1], row.old[i])
 
     def _summed(self, i: int, least: list[int], value: float) -> int:
-        """Variable i's part in the sums of the cost, as a line below it on one piece.
-
-        `Slopes` are straight, and count at `value`. Other curves count at their `least`.
-        """
+        """Variable i's part in the sums of the cost, as a line below it on one piece: `Slopes` are
+        straight, and count at `value`; other curves count at their `least`."""
         row, total = self.case.row, 0
         for (term, curve), charge in zip(row.statement.curves[i], least, strict=True):
             if isinstance(curve, Slopes) and value != row.old[i]:
@@ -877,19 +841,19 @@ def apply_step(case: Case, step: list[Any]) -> list[Case]:
         case ["split", variable, edge]:
             i, edge = whole(variable, 0, len(case.box)), number(edge)
             lower, upper = list(case.box), list(case.box)
-            lower[i] = overlap(lower[i], (-math.inf, below(edge)))
+            lower[i] = overlap(lower[i], (-math.inf, math.nextafter(edge, -math.inf)))
             upper[i] = overlap(upper[i], (edge, math.inf))
             return [Case(case.row, box, case.required) for box in (lower, upper)]
         case ["cases", k]:
             choice = required(k)
-            if not isinstance(choice, AnyOf):
-                raise Failure("a step takes cases of a condition that has no alternatives")
+            require(isinstance(choice, AnyOf), "a step takes cases of a condition that has none")
             return [Case(case.row, case.box, case.required + conjuncts(p)) for p in choice.parts]
         case ["cost"]:
             require(not case.may_afford({}), "a case is said to be empty or too costly, and is not")
         case ["false", k]:
             require(not required(k).may_hold(case.box), "a condition is said to fail, and may hold")
         case ["bound", price, weighted]:
+            require(len(weighted) <= len(case.required), "a bound has more weights than conditions")
             bound = Bound(case)
             for k, weight, transfers in weighted:
                 required(k).add_to(bound, whole(weight, 0, LARGEST), transfers)
@@ -899,29 +863,29 @@ def apply_step(case: Case, step: list[Any]) -> list[Case]:
     return []
 
 
-def check_proof(row: Row, limit: Fraction | None, steps: list[Any] | None) -> None:
+def check_proof(row: Row, limit: Fraction | None, steps: list[Any]) -> None:
     """No allowed, accepted point costs `limit` or less; with None, there is none at all."""
-    require(steps, "the proof of its bound is absent")
+    require(len(steps) <= MOST_STEPS, "the proof has too many steps")
     row.limit = math.inf if limit is None else math.ceil(limit * SCALE)
     cases = [row.whole_case()]
-    for step in steps or []:
+    for step in steps:
         require(cases, "the proof goes on after its last case")
+        require(len(cases) + len(cases[-1].required) <= MOST_OPEN_CASES, "the proof is too deep")
         cases += reversed(apply_step(cases.pop(), step))
     require(not cases, "the proof leaves a case open")
 
 
-# Claims
+# Claims, and the files that hold them
 
 
 def check_action(row: Row, claim: Record) -> None:
     """An optimum may be GAP above its bound: that share of it, or that much for costs below 1."""
     point = box_of(row.point(claim["point"]))
-    case = Case(row, point, [])
-    if case.totals is None:
-        raise Failure("the action breaks a rule on one feature")
+    totals: Any = Case(row, point, []).totals
+    require(totals is not None, "the action breaks a rule on one feature")
     require(row.conditions[0].holds(point), "the action is not accepted")
     require(AllOf(*row.conditions[1:]).holds(point), "the action breaks a rule across features")
-    cost, stated = Fraction(sum(case.totals), SCALE), amount(claim["cost"])
+    cost, stated = Fraction(sum(totals), SCALE), amount(claim["cost"])
     require(abs(cost - stated) <= COST_NOISE * cost + Fraction(1, 10**15), "the cost is wrong")
     budget = row.statement.budget
     require(budget is None or cost <= budget * (1 + GAP + COST_NOISE), "it is over the budget")
@@ -932,32 +896,32 @@ def check_action(row: Row, claim: Record) -> None:
 
 def check_claim(statement: Statement, cells: list[Any], claim: Record, steps: Any) -> None:
     row = Row(statement, dict(zip(statement.columns, cells, strict=True)))
+    fields = {"row", "status", "cost", "lower_bound", "point"}
+    require(claim.keys() - {"unchecked"} == fields, "it lacks a field, or has an unknown one")
     status, figures = claim["status"], (claim["cost"], claim["lower_bound"], claim["point"])
+    verdict = "accepted" if status == "accepted" else "refused"
+    require(statement.verdict(row.old) == verdict, f"the row is not {verdict}")
     if status == "accepted":
-        require(row.conditions[0].holds(box_of(row.old)), "the row is not accepted")
         require(figures == (0, 0, None), "an accepted row has no cost and no action")
-        return
-    refusal = statement.condition(statement.policy, row.old, negated=True)
-    require(refusal.holds(box_of(row.old)), "the row is not refused")
-    if status == "infeasible":
+    elif status == "infeasible":
         require(figures == (None, statement.budget, None), "its bound must be the budget")
-        require(statement.has_cost or statement.budget is None, "the statement has no cost")
-        check_proof(row, statement.budget, steps)
-        return
-    require(status in ("optimal", "feasible"), f"there is no status {status!r} to check")
-    require(statement.has_cost, "the statement has no cost")
-    check_action(row, claim)
-    if amount(claim["lower_bound"]) > 0:
-        check_proof(row, amount(claim["lower_bound"]) * (1 - COST_NOISE), steps)
+        check_proof(row, statement.budget, steps or [])
+    else:
+        require(status in ("optimal", "feasible"), "its status is unknown")
+        require(statement.has_cost, "the statement has no cost")
+        check_action(row, claim)
+        if amount(claim["lower_bound"]) > 0:
+            check_proof(row, amount(claim["lower_bound"]) * (1 - COST_NOISE), steps or [])
 
 
-# Files
+def without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    require(len(dict(pairs)) == len(pairs), "a key occurs twice, so readers may disagree")
+    return dict(pairs)
 
 
 def parsed(text: bytes, most: int) -> Any:
-    if len(text) > most:
-        raise ValueError(f"a file or a line has more than {most:,} bytes")
-    return json.loads(text, parse_constant=number)
+    require(len(text) <= most, f"a file or a line has more than {most:,} bytes")
+    return json.loads(text, parse_constant=number, object_pairs_hook=without_repeats)
 
 
 def read_statement(folder: Path) -> Statement:
@@ -971,8 +935,7 @@ def lines(file: IO[bytes] | gzip.GzipFile, count: int) -> Iterator[Record]:
         record = parsed(file.readline(MOST_LINE_BYTES + 1), MOST_LINE_BYTES)
         whole(record["row"], position, position + 1)
         yield record
-    if file.read(1):
-        raise ValueError("there are more lines than rows")
+    require(not file.read(1), "there are more lines than rows")
 
 
 def check_folder(folder: Path) -> int:
@@ -982,15 +945,15 @@ def check_folder(folder: Path) -> int:
         each_row = zip(statement.rows, lines(claims, count), lines(gz, count), strict=True)
         for cells, claim, proof in each_row:
             if claim.get("unchecked"):
-                unproved.append(f"row {claim['row']}: {claim['unchecked']!a}")
+                unproved.append(f"row {claim['row']}: {claim['unchecked']!a:.200}")
                 continue
             try:
                 check_claim(statement, cells, claim, proof["steps"])
             except Exception as failure:  # a malformed claim fails too
-                print(f"The claim about row {claim['row']} fails: {str(failure)[:200]!a}.")
+                print(f"The claim about row {claim['row']} fails: {str(failure)!a:.200}.")
                 return 1
     if unproved:
-        print(f"Of {count:,} claims, {len(unproved):,} have no proof, as for {unproved[0][:300]}.")
+        print(f"Of {count:,} claims, {len(unproved):,} have no proof, as for {unproved[0]}.")
         return 4
     print(f"All {count:,} claims hold.")
     return 0
@@ -1006,23 +969,17 @@ def cell_of(text: str, feature: Record) -> Any:
     return nearest_float32(value) if feature.get("float32") else value
 
 
-def verdict(statement: Statement, texts: Record) -> str:
-    try:
-        cells = {c: cell_of(texts[c], f) for f in statement.features for c in f["columns"]}
-        row = statement.encoded(cells)
-    except ValueError:
-        return "not covered"
-    if statement.condition(statement.policy, row).holds(box_of(row)):
-        return "accepted"
-    is_refused = statement.condition(statement.policy, row, negated=True).holds(box_of(row))
-    return "refused" if is_refused else "rounding decides"
-
-
 def decide(folder: Path, table: Path) -> int:
     statement = read_statement(folder)
+    features = {column: each for each in statement.features for column in each["columns"]}
     with open(table, newline="", encoding="utf-8-sig") as file:
-        verdicts = [verdict(statement, texts) for texts in csv.DictReader(file)]
-    print("row,verdict", *(f"{k},{each}" for k, each in enumerate(verdicts)), sep="\n")
+        print("row,verdict")
+        for position, texts in enumerate(csv.DictReader(file)):
+            try:
+                row = statement.encoded({c: cell_of(texts[c], features[c]) for c in features})
+                print(f"{position},{statement.verdict(row)}")
+            except ValueError:  # such as a level that the statement lacks
+                print(f"{position},not covered")
     return 0
 
 
@@ -1034,7 +991,7 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         return decide(given.folder, given.decide) if given.decide else check_folder(given.folder)
     except Exception as error:  # whatever is wrong with the files, it is no pass
-        print(f"This cannot be read: {type(error).__name__} {str(error)[:200]!a}.", file=sys.stderr)
+        print(f"This cannot be read: {type(error).__name__} {str(error)!a:.200}.", file=sys.stderr)
         return 2
 
 

@@ -298,6 +298,19 @@ SMALL_PLAN_SLACKS = (1e-7, 1e-5, 1e-4, 1e-3, 3e-3)
 REGION_STEP_NOISE = 0.01
 
 
+# Proof files: finding a proof. The checker tests each step exactly, and has no use for these.
+
+# A cost in doubles counts as within the limit up to this share above it, so that the prover drops
+# no leaf that the checker keeps.
+PROOF_COST_NOISE = 1e-13
+# The prover's linear program must tell a bound of about -1e-8 from 0. These are the least
+# tolerance and the least entry of a matrix that HiGHS takes.
+PROOF_PROGRAM_FEASIBILITY = 1e-10
+PROOF_PROGRAM_ENTRY = 1e-12
+# A share of that program's solution, or a gain by mixing values, that is smaller is rounding error.
+PROOF_MIXING_NOISE = 1e-11
+
+
 # Reasons
 
 # Where a verdict changes along a real feature is found to within this share of the feature's range.

@@ -6,6 +6,7 @@ The checker knows nothing of propagation, so a proof writes it in this form.
 import math
 import struct
 from collections.abc import Callable
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -49,8 +50,7 @@ class BoxedComparison:
 
     def exact_line(self, box: list[check.Range]) -> check.Line:
         left, right = check.line(self._less.left, box), check.line(self._less.right, box)
-        zero = left[2] * 0
-        return check.added(1, right, -1, left, zero, zero)
+        return check.added(1, right, -1, left, Fraction(0), Fraction(0))
 
     @cached_property
     def narrowing(self) -> list[Any] | None:

@@ -22,7 +22,6 @@ class CasePieces:
     def __init__(self, case: check.Case, edges: Mapping[int, set[float]], sloped: set[int]) -> None:
         self.row, self.box, self.sloped = case.row, case.box, sloped
         self.ranges: list[check.Range] = []
-        self.starts: list[float] = []
         first = [0]
         for i, (low, high) in enumerate(case.box):
             old = self.row.old[i]

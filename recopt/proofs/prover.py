@@ -44,8 +44,8 @@ class _OpenCase:
 def find_proof(row: check.Row, limit: Fraction | None, deadline: Deadline) -> list[Any]:
     """Steps that show that no allowed, accepted point costs `limit` or less.
 
-    With None, they show that there is no such point at all. The row must be fresh, since it keeps
-    the leaves that it can afford. Compiling is not counted against the deadline.
+    With None, they show that there is no such point at all. Compiling is not counted against the
+    deadline.
     """
     seconds = deadline.remaining
     compile_kernels()

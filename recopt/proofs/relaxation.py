@@ -274,7 +274,9 @@ class CaseRelaxation:
                 price = weight
             elif k in sizes:
                 model = self.arrays.models[self.case.required[k].model]
-                weighted.append([k, weight, model.transfers(self.trees[k].leaves.link_id, sizes[k])])
+                weighted.append(
+                    [k, weight, model.transfers(self.trees[k].leaves.link_id, sizes[k])]
+                )
             elif weight:
                 weighted.append([k, weight, []])
         return ["bound", price, weighted]

@@ -311,7 +311,7 @@ def _turn_links(
     norm, leaf_below, leaf_above = 0.0, 0.0, 0.0
     for link in range(len(multipliers)):
         piece = leaves.link_piece[link]
-        above = float(functions.end_piece[choice[variable[piece]]] >= piece)
+        above = 1.0 if functions.end_piece[choice[variable[piece]]] >= piece else 0.0
         leaf_below, leaf_above = leaf_below + marks[link, 0], leaf_above + marks[link, 1]
         marks[link, 0], marks[link, 1] = 0.0, 0.0
         lower = direction[link, 0] + share * (1 - above - leaf_below - direction[link, 0])

@@ -81,7 +81,7 @@ def planned(
 
 def read_as_changes(space: Space, applicant: Floats, point: Floats) -> set[int]:
     """The numeric features that the action moves, and whose old value or change a rule reads."""
-    read = set()
+    read: set[int] = set()
     for guarded in space.guarded_rows:
         for row in filter(None, (guarded.row, guarded.guard)):
             read.update(term.feature for term in row.terms if term.when != "new")

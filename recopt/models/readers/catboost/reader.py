@@ -28,7 +28,7 @@ from recopt.numerics import Floats
 _MOST_ADDED_SPLITS = 5_000_000
 
 # A leaf's number, or (a split's own tree, the branch for its bit 0, the branch for its bit 1).
-Branch = Any
+TreeBranch = Any
 
 
 def read_catboost(model: Any, inputs: Any) -> TreeModel:
@@ -71,24 +71,24 @@ def _response(model: Any, outputs: int) -> Response | Multiclass:
     return replace(softmax(), link="sigmoid") if is_separate else softmax()
 
 
-def _symmetric(tree: dict[str, Any], splits: CatBoostSplits) -> tuple[Branch, Floats]:
+def _symmetric(tree: dict[str, Any], splits: CatBoostSplits) -> tuple[TreeBranch, Floats]:
     """The root, and the values of its leaves. The first split is the lowest bit of a leaf."""
     levels = tree["splits"] or []  # a tree of one leaf has None
     tests = [splits.tree(split) for split in levels]
     values, leaves = numbered(np.array(tree["leaf_values"], float).reshape(2 ** len(tests), -1))
     # The order of the levels is free. Plain splits on top decide parts of the combinations below.
     order = sorted(range(len(tests)), key=lambda level: _size(tests[level]))
-    branches: list[Branch] = leaves.reshape([2] * len(tests)).T.transpose(order).ravel().tolist()
+    branches: list[TreeBranch] = leaves.reshape([2] * len(tests)).T.transpose(order).ravel().tolist()
     for level in reversed(order):
         pairs = zip(branches[::2], branches[1::2], strict=True)
         branches = [no if no == yes else (tests[level], no, yes) for no, yes in pairs]
     return branches[0], values
 
 
-def _nested(tree: dict[str, Any], splits: CatBoostSplits) -> tuple[Branch, Floats]:
+def _nested(tree: dict[str, Any], splits: CatBoostSplits) -> tuple[TreeBranch, Floats]:
     values = []
 
-    def branch(node: dict[str, Any]) -> Branch:
+    def branch(node: dict[str, Any]) -> TreeBranch:
         if "split" in node:
             return splits.tree(node["split"]), branch(node["left"]), branch(node["right"])
         values.append(node["value"])
@@ -113,10 +113,10 @@ class _TreeExpander:
         self._open = {column: (1 << count) - 1 for column, count in slots.items()}
         self._room = room
 
-    def expanded(self, branch: Branch) -> SlotNode:
+    def expanded(self, branch: TreeBranch) -> SlotNode:
         return self._within(*branch) if type(branch) is tuple else branch
 
-    def _within(self, test: SlotNode, no: Branch, yes: Branch) -> SlotNode:
+    def _within(self, test: SlotNode, no: TreeBranch, yes: TreeBranch) -> SlotNode:
         """The tree of `test`, with `no` in place of its leaves 0 and `yes` of its leaves 1."""
         while type(test) is tuple:
             column, slots, if_in, if_out = test

@@ -51,4 +51,6 @@ def load(name: str) -> Task:
     rules += [ro.OneHot(*columns) for columns in spec["one_hot"]]
     if "special_codes" in spec:
         rules.append(ro.Special(*X.columns, codes=spec["special_codes"]))
+    if name == "dear_adult":  # recopt assumes this, and a release that runs beside it must too
+        rules.append(ro.Special("capital-gain", codes=[99_999]))
     return Task(X, y, spec["target"], rules, spec["immutable"])

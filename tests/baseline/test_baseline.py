@@ -35,4 +35,4 @@ def test_the_problems_have_both_proofs_and_need_a_search():
     statuses = [status for stored in ANSWERS.values() for status in stored["status"]]
     assert len(ANSWERS) >= 300
     assert set(statuses) == {"optimal", "infeasible", "recourse"}
-    assert sum(stored["nodes"] > 100 for stored in ANSWERS.values()) >= 20
+    assert sum(stored["nodes"] for stored in ANSWERS.values()) >= 5000

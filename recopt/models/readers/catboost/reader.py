@@ -78,7 +78,9 @@ def _symmetric(tree: dict[str, Any], splits: CatBoostSplits) -> tuple[TreeBranch
     values, leaves = numbered(np.array(tree["leaf_values"], float).reshape(2 ** len(tests), -1))
     # The order of the levels is free. Plain splits on top decide parts of the combinations below.
     order = sorted(range(len(tests)), key=lambda level: _size(tests[level]))
-    branches: list[TreeBranch] = leaves.reshape([2] * len(tests)).T.transpose(order).ravel().tolist()
+    branches: list[TreeBranch] = (
+        leaves.reshape([2] * len(tests)).T.transpose(order).ravel().tolist()
+    )
     for level in reversed(order):
         pairs = zip(branches[::2], branches[1::2], strict=True)
         branches = [no if no == yes else (tests[level], no, yes) for no, yes in pairs]

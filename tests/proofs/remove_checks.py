@@ -42,10 +42,11 @@ def status_without(line):
 
 
 def main():
-    if status_without(None) != pytest.ExitCode.OK:
-        sys.exit("The tests fail with every check in place.")
     lines = sorted(node.lineno for node in ast.walk(ast.parse(SOURCE)) if is_check(node))
     unmissed = [line for line in lines if status_without(line) != pytest.ExitCode.TESTS_FAILED]
+    # This comes last, so that it also shows that no run has spoilt the later ones.
+    if status_without(None) != pytest.ExitCode.OK:
+        sys.exit("The tests fail with every check in place.")
     for line in unmissed:
         print(f"No test fails without line {line}: {SOURCE.splitlines()[line - 1].strip()}")
     print(f"A test fails without {len(lines) - len(unmissed)} of the {len(lines)} checks.")

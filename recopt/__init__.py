@@ -16,6 +16,7 @@ from recopt.models.calling.torch_model import TorchModel
 from recopt.models.readers.registry import register_reader
 from recopt.problem.problem import Problem
 from recopt.problem.verify import verify
+from recopt.proofs.prove import prove
 from recopt.regions.certify import Certificate, certify
 from recopt.results.answers import Status
 from recopt.results.solution import Solution
@@ -171,6 +172,7 @@ __all__ = [
     "new",
     "notice",
     "old",
+    "prove",
     "readers",
     "reasons",
     "recourse_scorer",

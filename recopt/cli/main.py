@@ -26,6 +26,7 @@ from recopt.cli.diff import diff
 from recopt.cli.guard import CHECK_FAILED, GuardedGroup
 from recopt.cli.job import Job
 from recopt.cli.notices import write_notices
+from recopt.cli.proofs import check, require_room_for_proofs, write_and_check
 from recopt.cli.spec_file import load_problem
 from recopt.cli.warm import run_warm
 from recopt.cli.writing import group_table, write_tables
@@ -81,6 +82,12 @@ def solve(backend: str) -> None:
     type=click.FloatRange(0, 1),
     help="Exit 1 if the share proved to be accepted or to have recourse is below this.",
 )
+@click.option(
+    "--proofs",
+    metavar="FOLDER",
+    type=click.Path(path_type=Path),
+    help="Write proofs that anyone can check to this folder, and check them.",
+)
 @row_arguments
 def audit(
     backend: str,
@@ -90,15 +97,23 @@ def audit(
     held_out: bool | None,
     explain: bool,
     fail_under: float | None,
+    proofs: Path | None,
 ) -> None:
     """Find out who has no recourse, and how sure that is."""
     if fail_under is not None and np.isnan(fail_under):
         raise click.BadParameter("give a share from 0 to 1.", param_hint="--fail-under")
     job = current_job(by=by, first_witness=not costs)
+    if proofs is not None:
+        require_room_for_proofs(proofs, job.outputs)
     with job.running(backend) as options:
         result = job.audit(backend, options, confidence=confidence, held_out=held_out)
-        _write_audit(job, result, explain)
+        checked = None if proofs is None else write_and_check(result, proofs)
+        _write_audit(job, result, explain, checked)
     click.echo(repr(result))
+    if checked is None:
+        click.echo("Rows with a checked proof: none. --proofs FOLDER writes them.")
+    else:
+        click.echo(f"Rows with a checked proof: {checked:,} of {len(result.X):,}, in {proofs}.")
     if by is not None:
         shown = list(_GROUP_COLUMNS)
         if costs:
@@ -140,6 +155,7 @@ def compare(backends: tuple[str, ...]) -> None:
     click.echo(table.round(3).to_string())
 
 
+main.add_command(check)
 main.add_command(diff)
 
 
@@ -195,10 +211,12 @@ def warm() -> None:
     run_warm()
 
 
-def _write_audit(job: Job, result: Audit, explain: bool) -> None:
+def _write_audit(job: Job, result: Audit, explain: bool, checked: int | None) -> None:
     for output in job.outputs:
         if output.suffix.lower() == ".html":
-            result.to_html(output, explain=explain)
+            from recopt.report.audit_page import write_audit_page
+
+            write_audit_page(result, output, "Recourse audit", explain, checked)
         elif output.suffix.lower() == ".json":
             result.to_json(output)
         else:

@@ -1,6 +1,7 @@
 """`recopt warm`: run each compiled kernel on a tiny problem, which leaves it in numba's cache."""
 
 import itertools
+import tempfile
 import time
 from collections.abc import Callable
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from recopt.explanations.reasons import reasons
 from recopt.problem.problem import Problem
+from recopt.proofs.prove import prove
 from recopt.solving.solve import solve
 from recopt.spec.conditions import Accepts, AllOf
 from recopt.spec.expressions import new
@@ -38,9 +40,15 @@ def run_warm() -> None:
         "networks": lambda: solve(Problem(network, X, target=True), row),
         "feature tweaking": lambda: solve(problem, row, backend="tweak"),
         "reasons": lambda: reasons(problem, row),
+        "proofs": lambda: _prove_and_discard(problem, row),
         "the learners": lambda: RecourseForestClassifier(n_estimators=2).fit(X, y).predict(row),
     }
     for name, job in jobs.items():
         started = time.perf_counter()
         job()
         click.echo(f"Ready: {name} ({time.perf_counter() - started:.1f} s).")
+
+
+def _prove_and_discard(problem: Problem, rows: pd.DataFrame) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        prove(problem, rows, f"{scratch}/proofs")

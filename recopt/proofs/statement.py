@@ -161,7 +161,8 @@ def _commonest_reading(query: Query) -> tuple[Compiled, Bools]:
 def _levels(feature: Feature) -> list[Any]:
     """The cell of each level; for a group of several columns, a list of cells."""
     if feature.encoding == "plain":
-        return [jsonable(level) for level in feature.levels]
+        # JSON has no infinity, and null means missing.
+        return [str(each) if jsonable(each) is None else jsonable(each) for each in feature.levels]
     patterns = feature.patterns.astype(int)
     return patterns.tolist() if len(feature.columns) > 1 else patterns[:, 0].tolist()
 

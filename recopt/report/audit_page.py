@@ -28,11 +28,14 @@ _MOST_ROWS_NAMED = 100
 _MOST_REASONS = 5
 
 
-def write_audit_page(audit: AuditedRows, path: Destination, title: str, explain: bool) -> None:
+def write_audit_page(
+    audit: AuditedRows, path: Destination, title: str, explain: bool, checked: int | None = None
+) -> None:
     """Write an audit to `path` as one HTML page.
 
     With `explain`, the page also has charts of the features that actions change and of the rules
-    that block them. Finding those rules takes further solves.
+    that block them. Finding those rules takes further solves. `checked` is the number of rows
+    whose proofs the checker has passed, if proofs were written.
     """
     checked_destination(path)
     counts = audit.counts
@@ -73,6 +76,7 @@ def write_audit_page(audit: AuditedRows, path: Destination, title: str, explain:
         "conditions": _conditions(audit),
         "needs_one": isinstance(audit.problem.policy, AnyOf),
         "decider": decider,
+        "checked": checked,
     }
     write_page("audit.html", path, values)
 

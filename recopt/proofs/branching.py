@@ -161,7 +161,10 @@ def halving(i: int, low: float, high: float) -> list[Any]:
 
 
 def _split_of_cost(relaxation: CaseRelaxation, point: list[float]) -> list[Any] | None:
-    """The bound counts a maximum, and a curve that is not straight, at its least in the box."""
+    """The bound counts a maximum, and a curve that is not straight, at its least in the box.
+
+    Subgradient steps can also favour a point that costs too much, and show no conflict.
+    """
     case, pieces, row = relaxation.case, relaxation.pieces, relaxation.case.row
     missed = np.zeros(len(point))
     for i, value in enumerate(point):
@@ -171,7 +174,7 @@ def _split_of_cost(relaxation: CaseRelaxation, point: list[float]) -> list[Any] 
         for (term, curve), charge in zip(row.statement.curves[i], found[1], strict=True):
             if not pieces.are_sums[term]:
                 missed[i] += max(charge / check.SCALE - pieces.totals[term], 0)
-            elif not isinstance(curve, check.Slopes):
+            elif i not in pieces.sloped or not isinstance(curve, check.Slopes):
                 missed[i] += max(charge / check.SCALE - pieces.least[i, term], 0)
     i = int(missed.argmax())
     nearest = min(max(row.old[i], case.box[i][0]), case.box[i][1])

@@ -35,7 +35,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Context
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from operator import add, itemgetter, mul, sub, truediv
 from pathlib import Path
@@ -207,8 +207,9 @@ class Percentiles:
         self.shares = rising([stated["share_below"], *stated["shares"]])
         self.low, self.high = rising([stated["low"], stated["high"]])
         self.shrink = None if stated["shrink"] is None else amount(stated["shrink"])
+        self.height = lru_cache(4096)(self._height)
 
-    def height(self, value: float) -> Fraction:
+    def _height(self, value: float) -> Fraction:
         k = bisect_right(self.values, value)
         share = Fraction(self.shares[k])
         if 0 < k < len(self.values):
@@ -462,7 +463,7 @@ class Passes:
         tree is then replaced by the most that it can still make.
         """
         model, factor = self.model, weight * self.sign
-        bound.constant += (factor * model.offset - weight * self.fails_below) * SCALE
+        bound.constant += math.ceil((factor * model.offset - weight * self.fails_below) * SCALE)
         for feature, edges, lines in model.terms:
             changes = pairwise([(0, 0), *lines])
             for edge, (before, after) in zip([-math.inf, *edges], changes, strict=True):
@@ -480,7 +481,7 @@ class Passes:
             nets.sort(key=itemgetter(0), reverse=True)
             possible = (net for net, region in nets if bound.case.may_afford(region))
             bound.constant += next(possible, -math.inf)  # with no leaf, the case is empty
-            bound.constant += weight  # the leaf was rounded down, and the sign may be either
+        bound.constant += weight * len(model.trees)  # each leaf was rounded down, under either sign
 
 
 def least_taken(steps: list[tuple[int, float, int]], region: Region) -> int:

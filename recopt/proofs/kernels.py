@@ -15,13 +15,13 @@ import numpy as np
 
 from recopt.compiling import entry_kernel, kernel, lean_kernel
 
-_MOST_STEPS = 300
-_FIRST_STEP_SIZE = 0.3
-_GROWTH, _SHRINKAGE = 1.1, 0.92  # of the step size, after a new lowest bound and otherwise
-_NEWEST_SHARE = 0.25  # of the latest subgradient in the direction
-_OVERSHOOT = 0.01  # how far below 0 to aim, as a share of the spread of the leaves
+_MOST_STEPS = 600
+_FIRST_STEP_SIZE = 0.1
+_GROWTH, _SHRINKAGE = 1.05, 0.97  # of the step size, after a new lowest bound and otherwise
+_NEWEST_SHARE = 0.1  # of the latest subgradient in the direction
+_OVERSHOOT = 0.005  # how far below 0 to aim, as a share of the spread of the leaves
 _DEEP_ENOUGH = 0.002  # the same, to stop at: a bound well below 0 survives coarse rounding
-_PERIOD, _LEAST_PROGRESS = 30, 0.25  # go on while so many steps lower the bound by this share
+_PERIOD, _LEAST_PROGRESS = 40, 0.2  # go on while so many steps lower the bound by this share
 
 
 class FlatLeaves(NamedTuple):

@@ -68,6 +68,9 @@ class _ProofWriter:
             node = pending.pop()
             if deadline.has_passed:
                 raise NoProof("the time for the proof ran out")
+            is_too_deep = len(pending) + len(node.case.required) >= check.MOST_OPEN_CASES
+            if is_too_deep or len(steps) == check.MOST_STEPS:
+                raise NoProof("the proof would be larger than the checker takes")
             if node.depth > _DEEPEST:
                 raise NoProof(_TOO_CLOSE)
             step = self._plain_step(node) or self._step_from_relaxation(node)

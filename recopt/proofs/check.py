@@ -396,7 +396,7 @@ class Less:
     def add_to(self, bound: "Bound", weight: int, transfers: list[Any]) -> None:
         left, right = line(self.left, bound.case.box), line(self.right, bound.case.box)
         slopes, middle, radius = added(1, right, -1, left, Fraction(0), Fraction(0))
-        bound.constant += weight * (middle + radius) * SCALE
+        bound.constant += math.ceil(weight * (middle + radius) * SCALE)
         for i, slope in slopes.items():
             bound.add_from(i, -math.inf, 0, weight * slope * SCALE)
 
@@ -752,12 +752,11 @@ class Case:
             self._raise(self.totals, i, [0] * len(found[1]), found[1])
 
     def _raise(self, totals: list[int], i: int, before: list[int], after: list[int]) -> None:
-        statement = self.row.statement
-        for (term, _), was, now in zip(statement.curves[i], before, after, strict=True):
-            if statement.are_sums[term]:
-                totals[term] += now - was
+        for k, (term, _) in enumerate(self.row.statement.curves[i]):
+            if self.row.statement.are_sums[term]:
+                totals[term] += after[k] - before[k]
             else:
-                totals[term] = max(totals[term], now)
+                totals[term] = max(totals[term], after[k])
 
     def may_afford(self, region: Region) -> bool:
         """False only if no allowed point of the box and the region is within the limit."""
@@ -768,7 +767,8 @@ class Case:
             found = self.row.charges(i, overlap(values, self.box[i]))
             if found is None:
                 return False
-            self._raise(totals, i, self._charges[i], found[1])
+            if found[1] != self._charges[i]:
+                self._raise(totals, i, self._charges[i], found[1])
         return sum(totals) <= self.row.limit
 
 

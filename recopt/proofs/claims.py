@@ -138,10 +138,12 @@ class Claims:
                 if failure.point is None:
                     raise
                 point = self._encoded(position, failure.point)
-                if not self._observer.observe(self._owner[[position]], point):
-                    if row.conditions[0].holds(check.box_of(failure.point)):
-                        self._raise_if_cheaper(position, point, limit)
-                    raise
+                if self._observer.observe(self._owner[[position]], point):
+                    continue
+                if not check.AllOf(*row.conditions).holds(check.box_of(failure.point)):
+                    raise NotCovered("a model's rounding decides about a cheaper point") from None
+                self._raise_if_cheaper(position, point, limit)
+                raise NotCovered("a cheaper point keeps a rule only by its tolerance") from None
 
     def _cells(self, position: int) -> Record:
         return dict(zip(self.stated.columns, self.stated.record["rows"][position], strict=True))

@@ -16,6 +16,7 @@ from recopt.problem.confirming import assumed
 from recopt.problem.problem import Problem
 from recopt.problem.query import Query, read_query
 from recopt.proofs.check import Record
+from recopt.proofs.segments import by_segments
 from recopt.proofs.stated_models import StatedConditions
 from recopt.proofs.stated_rules import StatedRules
 from recopt.proofs.wording import NotCovered, arithmetic, name_of, numbers, reference
@@ -73,7 +74,7 @@ class StatedProblem:
             "rules": self._part("rules", rules.records) or [],
             "cost": self._part("cost", self._cost),
             "budget": None if budget is None or np.isinf(budget) else float(budget),
-            "policy": policy,
+            "policy": None if policy is None else by_segments(policy),
             "assumptions": [
                 _READING_IS_THE_MODEL,
                 *(f"The user's promise {rule} is true." for rule in promises),

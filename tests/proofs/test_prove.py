@@ -136,6 +136,22 @@ def test_these_are_covered_and_decide_gives_the_models_verdicts(make, folder):
     assert ((verdicts == "accepted") == problem.accepts(X))[is_decided].all()
 
 
+def test_segments_of_a_sum_of_reals_are_proved_and_keep_their_meaning(folder):
+    data = pd.DataFrame(np.random.default_rng(0).uniform(0, 5, (200, 3)), columns=list(X))
+    model = LogisticRegression().fit(data[["a", "c"]], data.a + data.c > 5)
+    lenient, strict = (ro.Accepts(model, ro.Probability(True, at_least=p)) for p in (0.6, 0.9))
+    total = ro.new("a") + ro.new("b")
+    policy = ro.AllOf(ro.If(total >= 6.1, then=lenient), ro.If(total < 6.1, then=strict))
+    data.loc[::10, "b"] = np.nan  # then neither guard holds
+    problem = ro.Problem(policy, data, cost=ro.L1())
+    table = ro.prove(problem, data[:12], folder)
+    assert table.checkable.all() and check.main([str(folder)]) == 0
+    statement = check.read_statement(folder)
+    rows = data.astype(object).where(data.notna(), None).to_dict("records")
+    verdicts = [statement.verdict(statement.encoded(row)) for row in rows]
+    assert verdicts == list(np.where(problem.accepts(data), "accepted", "refused"))
+
+
 def refitted(model, y=Y, target=1):
     return lambda _: ro.Problem(model.fit(X, y), X, target=target, cost=ro.L1())
 

@@ -96,7 +96,7 @@ def in_undecided_trees(relaxation: CaseRelaxation) -> Any:
 
 
 def split_of_conflict(relaxation: CaseRelaxation) -> list[Any] | None:
-    """The cut whose two sides both hold many of the chosen leaves, as in the search.
+    """The cut whose poorer side holds the most of the chosen leaves.
 
     Each side of the split then loses the other's leaves. A variable's own choices count like the
     leaves of one more tree.
@@ -120,7 +120,7 @@ def split_of_conflict(relaxation: CaseRelaxation) -> list[Any] | None:
         at_first = before[pieces.first]
         return before[:-1] - at_first[pieces.variable], at_first[pieces.variable + 1] - before[:-1]
 
-    score = below_and_above(ending)[0] * below_and_above(starting)[1]
+    score = np.minimum(below_and_above(ending)[0], below_and_above(starting)[1])
     open_below, open_above = below_and_above(pieces.is_open)
     score[(open_below == 0) | (open_above == 0)] = 0
     piece = int(score.argmax())

@@ -24,6 +24,8 @@ long-test: .venv/.dev
 	RECOPT_NETWORKS=0:2000 $(BIN)/python -m pytest -q -n 2 tests/exact/test_networks.py
 	RECOPT_RESPONSIVENESS=0:1000 $(BIN)/python -m pytest -q -n 2 tests/reasons/test_responsiveness.py
 	RECOPT_REFEREED=0:60 RECOPT_STATEMENTS=0:1000 $(BIN)/python -m pytest -q -n 2 tests/proofs/test_referee.py tests/proofs/test_statement.py
+	RECOPT_PROOFS=0:2000 $(BIN)/python -m pytest -q -n 2 tests/proofs/test_false_claims.py
+	$(BIN)/python -m tests.proofs.remove_checks
 	RECOPT_REGIONS=0:2000 RECOPT_REAL_REGIONS=0:300 RECOPT_PIPELINE_REGIONS=0:300 $(BIN)/python -m pytest -q -n 2 tests/regions
 
 $(BIN)/python:

@@ -58,9 +58,10 @@ class BoxedComparison:
             return None
         share = _LEAST_SHARE if len(self.free) > 1 else 0.0
         for i in self.free:
-            step = _cut_off(i, self._box[i], self._domains[i], share, self._fails_in)
-            if step is not None:
-                return step
+            low, high = self._box[i]
+            for near, far in ((low, high), (high, low)):
+                if step := _cut_off(i, near, far, self._domains[i], share, self._fails_in):
+                    return step
         return None
 
     def _fails_in(self, i: int, values: check.Range) -> bool:
@@ -97,34 +98,38 @@ def narrowing_by_cost(case: check.Case, variables: set[int]) -> list[Any] | None
 
     share = _LEAST_SHARE_BY_SUMS if any(row.statement.are_sums) else 0.0
     for i in sorted(variables):
-        step = _cut_off(i, case.box[i], row.domains[i], share, is_too_costly)
-        if step is not None:
-            return step
+        low, high = case.box[i]
+        cheapest = min(max(row.old[i], low), high)
+        for far in (low, high):
+            if step := _cut_off(i, cheapest, far, row.domains[i], share, is_too_costly):
+                return step
     return None
 
 
 def _cut_off(
     i: int,
-    values: check.Range,
+    near: float,
+    far: float,
     domain: check.Domain,
     share: float,
     is_refuted: Callable[[int, check.Range], bool],
 ) -> list[Any] | None:
-    """The split that cuts the most off one end of a range, if that is at least `share` of it."""
-    low, high = values
-    if low == high:
+    """The split that cuts the most off the `far` end, if that is `share` of the way to `near`."""
+
+    def is_refuted_from(value: float) -> bool:
+        return is_refuted(i, (min(value, far), max(value, far)))
+
+    if near == far:
         return None
-    for near, far in ((low, high), (high, low)):
-        kept, lost = near, far + share * (near - far)
-        if lost == near or not is_refuted(i, (min(lost, far), max(lost, far))):
-            continue
-        while (middle := _between(kept, lost, domain.is_whole)) is not None:
-            if is_refuted(i, (min(middle, far), max(middle, far))):
-                lost = middle
-            else:
-                kept = middle
-        return ["split", i, lost if far == high else math.nextafter(lost, math.inf)]
-    return None
+    kept, lost = near, far + share * (near - far)
+    if lost == near or not is_refuted_from(lost):
+        return None
+    while (middle := _between(kept, lost, domain.is_whole)) is not None:
+        if is_refuted_from(middle):
+            lost = middle
+        else:
+            kept = middle
+    return ["split", i, lost if far > near else math.nextafter(lost, math.inf)]
 
 
 def _between(first: float, second: float, is_whole: bool) -> float | None:

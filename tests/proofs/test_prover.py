@@ -66,6 +66,7 @@ PROBLEMS = {
     "linear, a sum": lambda: plain("linear", ro.L1()),
     "linear, a maximum": lambda: plain("linear", ro.MaxPercentileShift()),
     "linear, few changes": lambda: plain("linear", ro.LInf(), ro.MaxChanges(2)),
+    "linear, no bounds": lambda: plain("linear", ro.L1(), ro.Bounds("debt", None, None)),
     "a link": lambda: plain("boosted", ro.L1(), ro.Link("tenure", "age")),
     "a comparison": lambda: plain(
         "boosted", ro.L1(), ro.Ensure(ro.new("income") <= ro.new("debt") + 4)

@@ -124,7 +124,7 @@ class Claims:
         # The prover sends each step through the checker, so only the rest is checked here.
         check.check_claim(statement, cells, claim | {"status": "feasible", "lower_bound": 0}, None)
         cost, bound = Fraction(claim["cost"]), Fraction(claim["lower_bound"])
-        if cost - bound > check.GAP * max(cost, 1):
+        if cost - bound > check.GAP * max(cost, Fraction(1)):
             raise NotCovered("a model's rounding leaves a wider gap than the checker allows")
         return self._proof(position, bound * (1 - check.COST_NOISE))
 

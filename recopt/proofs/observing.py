@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from recopt.errors import DataError
+from recopt.models.read import Reading
 from recopt.numerics import Floats, Ints, tolerance
 from recopt.problem.verifier import Verifier
 from recopt.proofs import check
@@ -33,10 +34,12 @@ class Observer:
 
     def _observe_cut(self, stated_cut: StatedCut, owners: Ints, points: Floats) -> int:
         model, cut, record = stated_cut.model, stated_cut.cut, stated_cut.record
-        if not any(cut.structure is each for each in model.reading.structures):  # type: ignore[union-attr]
+        reading = model.reading
+        assert isinstance(reading, Reading)
+        if not any(cut.structure is each for each in reading.structures):
             return 0  # equal differences of two classes' scores need not be rounded alike
         low, high = record["cut_off"]
-        raw = cut.structure.raw(points)  # type: ignore[union-attr]
+        raw = cut.structure.raw(points)
         is_near = (low - tolerance(raw) <= raw) & (raw <= high + tolerance(raw))
         to_ask = []
         for k in np.flatnonzero(is_near & model.is_scorable(points)).tolist():

@@ -47,6 +47,7 @@ MISSING = math.inf  # how a missing value is stored: above every number
 LARGEST = 1e150  # no value is larger in size
 COST_NOISE = Fraction(1, 10**9)  # the share by which a stated cost or bound may be off
 GAP = Fraction(1, 10**6)  # see `check_action`
+IS_WHOLE = {"real": False, "integer": True, "ordinal": True, "categorical": True}  # by kind
 MOST_STATEMENT_BYTES, MOST_LINE_BYTES = 2**28, 2**24
 MOST_STEPS, MOST_OPEN_CASES, MOST_LEAVES = 100_000, 10_000, 1_000_000  # for one row
 
@@ -107,9 +108,6 @@ def pieces(edges: list[float], low: float, high: float) -> Iterator[tuple[int, R
     yield last, (low, high)
 
 
-IS_WHOLE = {"real": False, "integer": True, "ordinal": True, "categorical": True}
-
-
 class Domain:
     """The values that a variable may take: its `old` one, or one that keeps all limits here."""
 
@@ -146,9 +144,9 @@ class Domain:
     def _skip_forbidden(self, value: float, sign: int) -> float:
         """Go up (1) or down (-1), past forbidden values only. A forbidden value moves in one
         direction at least, so for a single value `narrowed` is exact."""
-        is_special, value = value in self.special, sign * value  # with the sign, we always go up
-        if is_special:
-            value = math.nextafter(value, math.inf)
+        if value in self.special:
+            value = math.nextafter(value, sign * math.inf)
+        value *= sign  # from here on, the way is up
         if self.is_whole:
             value = float(math.ceil(value))
         if self.is_float32:
@@ -331,8 +329,8 @@ class Model:
             lines.append((height - slope * anchor, slope))
         return self.index[term["feature"]], [*rising(term["edges"]), MISSING], lines
 
-    def summands(self, box: list[Range]) -> tuple[Any, ...] | None:
-        """The numbers that the score adds up, if they are the same all over the box."""
+    def summands(self, box: list[Range]) -> Any:
+        """The numbers that the score adds up; None unless they are the same all over the box."""
         found: list[Any] = [self.offset]
         for node in self.trees:
             while not isinstance(node, float):
@@ -357,7 +355,7 @@ class Model:
 
 
 class AllOf:
-    join = all
+    join: Any = all
 
     def __init__(self, *parts: Condition) -> None:
         self.parts = parts
@@ -444,7 +442,8 @@ class Passes:
         self.observed: dict[Any, bool] = {}  # the same summands are rounded in the same way
         for each in stated["observed"]:
             summands = self.model.summands(box_of(statement.encoded(each["point"])))
-            require(low <= sum(map(Fraction, summands)) <= high, "an observation is not near a tie")
+            score = sum(Fraction(summand) for summand in summands)
+            require(low <= score <= high, "an observation is not near a tie")
             self.observed[summands] = {True: not negated, False: negated}[each["passes"]]
 
     def may_hold(self, box: list[Range]) -> bool:
@@ -452,7 +451,7 @@ class Passes:
 
     def holds(self, point: list[Range]) -> bool:
         summands = self.model.summands(point)
-        is_sure = self.sign * sum(map(Fraction, summands)) > self.passes_above
+        is_sure = self.sign * sum(Fraction(each) for each in summands) > self.passes_above
         return is_sure or self.observed.get(summands, False)
 
     def add_to(self, bound: "Bound", weight: int, transfers: list[Any]) -> None:
@@ -465,7 +464,7 @@ class Passes:
         model, factor = self.model, weight * self.sign
         bound.constant += math.ceil((factor * model.offset - weight * self.fails_below) * SCALE)
         for feature, edges, lines in model.terms:
-            changes = pairwise([(0, 0), *lines])
+            changes: Any = pairwise([(0, 0), *lines])
             for edge, (before, after) in zip([-math.inf, *edges], changes, strict=True):
                 step, bend = after[0] - before[0], after[1] - before[1]
                 bound.add_from(feature, edge, factor * step * SCALE, factor * bend * SCALE)
@@ -512,11 +511,12 @@ class Statement:
         self.has_cost = stated["cost"] is not None
         self.are_sums = []  # for each term of the cost, whether it is a sum or a maximum
         self.curves: dict[int, list[tuple[int, Any]]] = defaultdict(list)  # with their terms
-        for k, term in enumerate(stated["cost"] or []):
-            self.are_sums.append({"sum": True, "max": False}[term["combine"]])
-            for curve in term["curves"]:
-                i = self.index[curve["feature"]]
-                self.curves[i].append((k, CURVES[curve["kind"]](curve, self.features[i])))
+        if self.has_cost:
+            for k, term in enumerate(stated["cost"]):
+                self.are_sums.append({"sum": True, "max": False}[term["combine"]])
+                for curve in term["curves"]:
+                    i = self.index[curve["feature"]]
+                    self.curves[i].append((k, CURVES[curve["kind"]](curve, self.features[i])))
         self._passes: dict[tuple[int, bool], Passes] = {}
 
     def encoded(self, record: Record) -> list[float]:
@@ -892,7 +892,7 @@ def check_action(row: Row, claim: Record) -> None:
     require(budget is None or cost <= budget * (1 + GAP + COST_NOISE), "it is over the budget")
     if claim["status"] == "optimal":
         gap = stated - amount(claim["lower_bound"])
-        require(gap <= GAP * max(stated, 1), "the bound is too far below the cost")
+        require(gap <= GAP * max(stated, Fraction(1)), "the bound is too far below the cost")
 
 
 def check_claim(statement: Statement, cells: list[Any], claim: Record, steps: Any) -> None:

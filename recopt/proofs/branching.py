@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ _LEAST_IMPORTANCE = 0.05  # of trees that the linear program gives no weight
 def admits(condition: check.Condition, point: list[check.Range]) -> bool:
     """Whether the statement leaves it open that a box of one point meets a condition."""
     if isinstance(condition, check.AllOf):
-        return condition.join(admits(part, point) for part in condition.parts)
+        join = any if isinstance(condition, check.AnyOf) else all
+        return join(admits(part, point) for part in condition.parts)
     if isinstance(condition, check.Passes):
         summands = condition.model.summands(point) or ()
         if condition.sign * math.fsum(summands) < condition.fails_below:
@@ -80,7 +82,7 @@ def split_of_mixture(relaxation: CaseRelaxation, among: Any) -> list[Any] | None
             losses = np.maximum(mixture[:, None] - gain[:, used], 0).sum(axis=0)
             loss = losses.min() + 2 * PROOF_MIXING_NOISE
             if i not in pieces.sloped:
-                above = min(np.searchsorted(values, edge), len(values) - 1)
+                above = min(int(np.searchsorted(values, edge)), len(values) - 1)
                 edge = pieces.starts[ends.piece[own][above]]
         if loss > most:
             chosen, most = ["split", i, float(edge)], loss
@@ -229,9 +231,9 @@ def _split_of_comparison(comparison: BoxedComparison, box: list[check.Range]) ->
         (low, high), halved = box[i], list(box)
         error: Any = 0
         for half in ((low, (low + high) / 2), ((low + high) / 2, high)):
-            halved[i], radius = half, check.LARGEST
+            halved[i], radius = half, Fraction(check.LARGEST)
             with suppress(check.Failure):  # it is unbounded there
-                radius = comparison.exact_line(halved)[2]  # type: ignore[assignment]
+                radius = comparison.exact_line(halved)[2]
             error += radius
         return error, low - high
 

@@ -40,7 +40,7 @@ class FlatLeaves(NamedTuple):
     link_id: Any  # by link: its position among all links of the row
 
 
-class Separable(NamedTuple):
+class SeparableFunctions(NamedTuple):
     """Functions that are a constant plus a gain for the end that each variable chooses."""
 
     constant: Any  # by function
@@ -197,7 +197,7 @@ def _settle(
 def lower_bound_by_steps(
     leaves: FlatLeaves,
     sign: float,
-    functions: Separable,
+    functions: SeparableFunctions,
     variable: Any,
     multipliers: Any,
     prices: Any,
@@ -262,7 +262,9 @@ def _spread(leaves: FlatLeaves) -> float:
 
 
 @lean_kernel
-def _choose_ends(functions: Separable, prices: Any, earned: Any, profit: Any, choice: Any) -> float:
+def _choose_ends(
+    functions: SeparableFunctions, prices: Any, earned: Any, profit: Any, choice: Any
+) -> float:
     """Write each variable's best end. Returns their profits plus the priced constants."""
     total = 0.0
     for end in range(len(profit)):
@@ -296,7 +298,7 @@ def _mark_sides(leaves: FlatLeaves, best: Any, marks: Any) -> None:
 @lean_kernel
 def _turn_links(
     leaves: FlatLeaves,
-    functions: Separable,
+    functions: SeparableFunctions,
     variable: Any,
     choice: Any,
     marks: Any,
@@ -324,7 +326,7 @@ def _turn_links(
 
 @lean_kernel
 def _turn_prices(
-    functions: Separable, choice: Any, prices: Any, share: float, direction: Any
+    functions: SeparableFunctions, choice: Any, prices: Any, share: float, direction: Any
 ) -> float:
     """The same for the prices, whose subgradients are the functions' values."""
     norm = 0.0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from recopt.proofs import check, kernels
-from recopt.proofs.kernels import FlatLeaves, Separable
+from recopt.proofs.kernels import FlatLeaves, SeparableFunctions
 from recopt.proofs.pieces import CasePieces
 
 
@@ -92,5 +92,5 @@ def compile_kernels() -> None:
     cost = np.zeros((0, 0)), np.zeros(0), np.zeros(0, bool), 0.0
     kernels.leaves_within(leaves, none, np.zeros(0, bool), np.zeros((0, 0)), cost)
     kernels.trees_bound(leaves, 1.0, np.zeros((0, 2)), none)
-    functions = Separable(np.zeros(1), np.zeros((1, 0)), zero, none)
+    functions = SeparableFunctions(np.zeros(1), np.zeros((1, 0)), zero, none)
     kernels.lower_bound_by_steps(leaves, 1.0, functions, none, np.zeros((0, 2)), np.ones(1))

@@ -63,7 +63,8 @@ class _ProofWriter:
         return RowArrays(self._whole, self._comparisons)
 
     def write(self, deadline: Deadline) -> list[Any]:
-        steps, pending = [], [_OpenCase(self._whole)]
+        steps: list[Any] = []
+        pending = [_OpenCase(self._whole)]
         while pending:
             node = pending.pop()
             if deadline.has_passed:

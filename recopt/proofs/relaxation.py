@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from recopt.proofs import check, kernels
-from recopt.proofs.kernels import FlatLeaves, Separable
+from recopt.proofs.kernels import FlatLeaves, SeparableFunctions
 from recopt.proofs.leaves import ModelArrays, affordable, edges_of
 from recopt.proofs.narrowing import ComparisonCache, variables_of
 from recopt.proofs.pieces import CasePieces, OpenEnds
@@ -207,7 +207,7 @@ class CaseRelaxation:
         bound, trees.leaf_shares, self.shares = kernels.lower_bound_by_steps(
             trees.leaves,
             float(self.case.required[k].sign),
-            Separable(constant, gain, ends.first, ends.piece),
+            SeparableFunctions(constant, gain, ends.first, ends.piece),
             self.pieces.variable,
             trees.multipliers,
             prices,
@@ -228,7 +228,9 @@ class CaseRelaxation:
             gain[f] += earned - best[ends.variable]
         scale = np.maximum(self._spreads(gain), np.abs(constant))
         scale[scale == 0] = 1
-        functions = Separable(constant / scale, gain / scale[:, None], ends.first, ends.piece)
+        functions = SeparableFunctions(
+            constant / scale, gain / scale[:, None], ends.first, ends.piece
+        )
         required = self.case.required
         is_rule = [k != COST and not isinstance(required[k], check.Passes) for k in self.positions]
         solution = self.arrays.program.solve(functions, np.array(is_rule, dtype=bool))

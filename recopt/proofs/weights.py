@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recopt.proofs.kernels import Separable
+from recopt.proofs.kernels import SeparableFunctions
 from recopt.tolerances import PROOF_PROGRAM_ENTRY, PROOF_PROGRAM_FEASIBILITY
 
 _BREACH_PRICE = 1e4
@@ -32,7 +32,7 @@ class WeightProgram:
         for name, value in options.items():
             self._highs.setOptionValue(name, value)
 
-    def solve(self, functions: Separable, is_rule: Any) -> tuple[Any, Any] | None:
+    def solve(self, functions: SeparableFunctions, is_rule: Any) -> tuple[Any, Any] | None:
         """A weight for each function, and a share for each end. None if the solver fails."""
         count, ends = functions.gain.shape
         variables = len(functions.first_end) - 1

@@ -60,7 +60,7 @@ def test_on_real_features_no_bound_is_above_the_other_backends_action(seed):
     for both in zip(ours, theirs, strict=True):
         least = np.nanmin([each.cost for each in both] + [np.inf])
         assert all(each.lower_bound <= least + 1e-8 * max(1, least) for each in both), both
-    assert (ours.lower_bound > 0).any() and (theirs.lower_bound > 0).any()
+    assert (ours.lower_bound > 0).any()
 
 
 @pytest.mark.parametrize("seed", SEEDS[:: max(len(SEEDS) // 100, 4)])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recopt.audits.digests import digest
-from recopt.cli.manifest import MANIFEST, LetterRecord, is_manifest
+from recopt.cli.manifest import MANIFEST, LetterRecord, require_replaceable
 from recopt.errors import SpecError
 from recopt.report.doubtful_moves import Move
 from recopt.results.journal import Journal
@@ -117,11 +117,11 @@ def require_room(
             what = "a folder"
         elif path.exists() and is_input(path):
             what = "one of the inputs"
-        elif name == MANIFEST and path.exists() and not is_manifest(path):
-            what = "not a manifest of letters"
         else:
             continue
         raise SpecError(f"This run would replace {path}, which is {what}. Choose another -o.")
+    if (folder / MANIFEST).exists():
+        require_replaceable(folder / MANIFEST)
     # An earlier refusal of someone who gets none now would be sent out with the rest.
     paths = (folder / f"{name}.{kind}" for name in unwritten for kind in FORMATS)
     stale = sorted(path for path in paths if path.is_file() and not is_input(path))

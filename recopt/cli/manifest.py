@@ -1,5 +1,6 @@
 """`manifest.csv`: what became of each row of the table in `recopt notices`."""
 
+import csv
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,12 +10,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from recopt.errors import SpecError
 from recopt.problem.query import Query
 from recopt.spec.arguments import Name
 
 MANIFEST = "manifest.csv"
 _COLUMNS = ["outcome", "reasons", "files", "note"]
 _SEPARATOR = "; "
+_VERSION = 1
+_VERSION_COLUMN = "format_version"
+_DELIMITERS = ",;\t"  # a spreadsheet saves the file with one of these
 
 
 class LetterRecord(NamedTuple):
@@ -46,18 +51,38 @@ def manifest(
             lines.append(("unreadable", "", "", why_unreadable(query, row)))
         else:
             lines.append(("accepted", "", "", note))
-    return pd.DataFrame(lines, columns=_COLUMNS)
+    return pd.DataFrame(lines, columns=_COLUMNS).assign(**{_VERSION_COLUMN: _VERSION})
 
 
 def why_unreadable(query: Query, row: int) -> str:
     return re.sub(r"^row \d+: ", "", query.faults.reasons[row])
 
 
-def is_manifest(path: Path) -> bool:
-    """Whether the file has a manifest's columns, also after a spreadsheet has saved it."""
-    with path.open(encoding="utf-8", errors="replace") as file:
-        words = re.findall(r"\w+", file.readline())
-    return set(_COLUMNS) <= set(words)
+def require_replaceable(path: Path) -> None:
+    """Raise unless the file is a manifest, and of the version that this release writes."""
+    versions = _versions_in(path)
+    if versions is None:
+        raise SpecError(
+            f"This run would replace {path}, which is not a manifest of letters. Choose another -o."
+        )
+    if unknown := versions - {str(_VERSION)}:
+        raise SpecError(
+            f"This run would replace {path}, which has the {_VERSION_COLUMN} {max(unknown)!r}. "
+            f"This recopt knows only {_VERSION}. Upgrade it, or choose another -o."
+        )
+
+
+def _versions_in(path: Path) -> set[str] | None:
+    """The versions that the file's lines state; None if it lacks a manifest's columns."""
+    for delimiter in _DELIMITERS:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            lines = csv.DictReader(file, delimiter=delimiter)
+            try:
+                if {*_COLUMNS, _VERSION_COLUMN} <= set(lines.fieldnames or ()):
+                    return {line[_VERSION_COLUMN] for line in lines if line[_VERSION_COLUMN]}
+            except csv.Error:  # it is no table with this delimiter
+                continue
+    return None
 
 
 def _remarks_on_values(query: Query) -> dict[int, list[str]]:

@@ -68,7 +68,8 @@ def test_every_row_has_one_line():
     )
     assert result.exit_code == 0, result.output
     lines = manifest()
-    assert list(lines) == ["row", "id", "outcome", "reasons", "files", "note"]
+    assert list(lines) == ["row", "id", "outcome", "reasons", "files", "note", "format_version"]
+    assert list(lines.format_version) == ["1"] * 4
     assert list(lines.id) == ["'=1+1", "y", "z", "w"]
     assert list(lines.outcome) == ["letter", "accepted", "unreadable", "accepted"]
     assert list(lines.reasons) == ["'=Size", "", "", ""]
@@ -90,6 +91,25 @@ def test_a_file_of_the_users_is_not_taken_for_the_manifest():
     result = run("-o.")
     assert result.exit_code == 2 and "not a manifest of letters" in result.stderr
     assert Path("manifest.csv").read_text() == "parcel,weight\n" and not Path("x.json").exists()
+
+
+@pytest.mark.parametrize("arguments", [[], ["--resume"]])
+def test_a_manifest_of_a_later_version_is_left_as_it_is(arguments):
+    assert run().exit_code == 0
+    manifest().assign(format_version="2").to_csv("notices/manifest.csv", index=False)
+    before = {path: path.read_bytes() for path in Path("notices").iterdir()}
+    result = run(*arguments, amount=90)
+    assert result.exit_code == 2 and "format_version '2'" in result.stderr
+    assert {path: path.read_bytes() for path in Path("notices").iterdir()} == before
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_a_manifest_that_a_spreadsheet_saved_is_still_known(delimiter):
+    assert run("--id=format_version", format_version=7).exit_code == 0
+    saved = manifest().assign(sent="yes")
+    saved.to_csv("notices/manifest.csv", index=False, sep=delimiter, encoding="utf-8-sig")
+    assert run("--resume").exit_code == 0
+    assert list(manifest().format_version) == ["1"] * 3
 
 
 def test_a_letter_in_another_format_is_stale_too():

@@ -75,9 +75,17 @@ def read_table(
         columns.setdefault(name, LevelColumn(None))
     # The weights are collected apart, since their column may be read as a feature too.
     weight_columns = {} if weights is None else {own_name(weights, own): _amounts(weights)}
+    # So are identifiers that `data` has too. As a feature, "007" would become 7, a long number
+    # would lose its last digits, and "Ab1" would become the known level "aB1".
+    own_ids = {
+        name: LevelColumn(None)
+        for name in id_names
+        if name in own and problem.data[name].dtype.kind != "f"
+    }
 
     with open_source(path, problem, list(columns | weight_columns), hints, note) as source:
-        lines = _collect(source, [*columns.items(), *weight_columns.items()], hints)
+        collectors = [*columns.items(), *weight_columns.items(), *own_ids.items()]
+        lines = _collect(source, collectors, hints)
     for name, places in source.places.items():
         if len(places) > 1:
             note(f"{path.name} has {name!r} {_twice(places)}, with equal cells.")
@@ -96,7 +104,17 @@ def read_table(
         texts = column.as_groups() if is_group else column.expanded(_identifiers(column.cells))
         return texts.set_axis(X.index).rename(name)
 
-    id_table = pd.DataFrame({name: further(name, is_group=False) for name in id_names}, X.index)
+    def identifiers(name: Name) -> pd.Series:
+        values = further(name, is_group=False)
+        if name not in own_ids:
+            return values
+        column = own_ids[name]
+        finisher.require_values(name, column)
+        written = column.expanded(_identifiers(column.cells)).set_axis(X.index)
+        is_unchanged = list(map(str, values)) == list(map(str, written))
+        return values if is_unchanged else written  # `values` has the type that `data` has
+
+    id_table = pd.DataFrame({name: identifiers(name) for name in id_names}, X.index)
     other_columns = {text: further(name, is_group=False) for text, name in other_names.items()}
     groups = joined([further(name, is_group=True).iloc[people] for name in by_names])
     weight_values = None

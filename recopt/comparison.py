@@ -91,7 +91,14 @@ def compare(
 
     The other parameters are those of `solve`.
     """
-    options = Options(budget, margin, time_limit, n_jobs, random_state, progress=progress)
+    options = Options(
+        budget=budget,
+        margin=margin,
+        time_limit=time_limit,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
     query = read_query(checked_problem(problem).compiled, X)
     # Every entry is checked before the first one runs.
     entries = {

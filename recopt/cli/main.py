@@ -40,6 +40,11 @@ from recopt.suggest import suggest_rules
 _GROUP_COLUMNS = ["rows", "infeasible", "unknown", "ratio_low", "interval_low", "interval_high"]
 
 
+def _split_at_commas(values: tuple[str, ...]) -> tuple[str, ...]:
+    """The names in an option that may be repeated, and may list several each time."""
+    return tuple(name.strip() for each in values for name in each.split(",") if name.strip())
+
+
 @click.group(cls=GuardedGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="recopt")
 def main() -> None:
@@ -119,8 +124,7 @@ def audit(
     """Find out who has no recourse, why, and whether groups differ."""
     if fail_under is not None and np.isnan(fail_under):
         raise click.BadParameter("give a share from 0 to 1.", param_hint="--fail-under")
-    columns = tuple(name.strip() for each in controls for name in each.split(",") if name.strip())
-    job = current_job(by=by, others=columns, first_witness=not costs)
+    job = current_job(by=by, others=_split_at_commas(controls), first_witness=not costs)
     if click.get_current_context().get_parameter_source("explain") is ParameterSource.DEFAULT:
         explain = is_for_reading(job.outputs)
     if proofs is not None:
@@ -162,12 +166,11 @@ def audit(
 def compare(backends: tuple[str, ...]) -> None:
     """Run several methods on the same rows, and tabulate how they did."""
     job = current_job()
-    names = [name.strip() for each in backends for name in each.split(",") if name.strip()]
     with job.running(None) as options:
         table = compare_backends(
             job.problem,
             job.table.X,
-            names,
+            _split_at_commas(backends),
             budget=options.budget,
             margin=options.margin,
             time_limit=options.time_limit,

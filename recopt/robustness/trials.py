@@ -81,7 +81,7 @@ class MarginSearch:
 
         pilot = solve_with(
             rule.problem(self._margin(_PILOT_STEP)),
-            rows[:_PILOT_ROWS],
+            rows.iloc[:_PILOT_ROWS],
             "auto",
             replace(options, time_limit=_PILOT_SECONDS),
         )

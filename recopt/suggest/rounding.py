@@ -6,6 +6,7 @@ import numpy as np
 
 from recopt.data.features import Kind
 from recopt.data.reference import Distribution
+from recopt.numerics import LARGEST_INTEGER
 from recopt.space.space import Space
 from recopt.spec.base import Condition
 from recopt.spec.conditions import Ensure
@@ -14,6 +15,7 @@ from recopt.spec.label import Labels
 from recopt.spec.rules import Allowed, JointActionRule, Round, Step, Transitions
 from recopt.suggest.evidence import Finding, has_rule, numbers, written
 from recopt.suggest.meanings import Measure, meaning_of
+from recopt.tolerances import FLOAT32_DECIMAL_NOISE, FLOAT64_DECIMAL_NOISE
 
 _FEWEST_STEPS = 10  # across the middle half of the values, and across what the rules allow
 _MOST_DECIMALS = 6
@@ -87,10 +89,10 @@ def _middle_half(seen: Distribution) -> tuple[float, float]:
 def _unit(seen: Distribution) -> float:
     """The largest decimal of which every value is a multiple; 0 if there is none."""
     is_single = (seen.values.astype(np.float32) == seen.values).all()
-    relative_error = 1e-7 if is_single else 1e-14
+    relative_error = FLOAT32_DECIMAL_NOISE if is_single else FLOAT64_DECIMAL_NOISE
     for decimals in range(_MOST_DECIMALS + 1):
         shifted = seen.values * 10**decimals
-        if np.abs(shifted).max() > 2**53:  # every such double is whole
+        if np.abs(shifted).max() > LARGEST_INTEGER:  # every such double is whole
             break
         whole = np.rint(shifted)
         if (np.abs(shifted - whole) <= np.fmin(np.abs(shifted) * relative_error, 0.1)).all():

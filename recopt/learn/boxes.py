@@ -76,7 +76,10 @@ class FeatureReach:
 
     def _affords(self, old: Floats, new: Floats, is_allowed: Bools) -> Bools:
         is_allowed = is_allowed & np.isfinite(new)
-        if np.isinf(self.cost_cutoff):
+        curve = self.space.cost.lower_curves[self.feature]
+        # An infinite charge forbids a move even without a budget. Only the user's own function
+        # gives one, and a curve that has such a function is not nested.
+        if np.isinf(self.cost_cutoff) and curve.is_nested:
             return is_allowed
-        charge = self.space.cost.lower_curves[self.feature](old, np.where(is_allowed, new, old))
-        return is_allowed & (charge <= self.cost_cutoff)
+        charge = curve(old, np.where(is_allowed, new, old))
+        return is_allowed & np.isfinite(charge) & (charge <= self.cost_cutoff)

@@ -205,3 +205,19 @@ def test_what_cannot_be_relabeled_is_named():
     for named, each in problems.items():
         with pytest.raises(ro.RecoptError, match=named):
             ro.relabel(each, X, y, budget=0.2, max_risk=0.1)
+
+
+@pytest.mark.parametrize("budget", [None, np.inf, 100])
+def test_a_move_of_infinite_cost_is_no_recourse_under_any_budget(budget):
+    def at_most_two_steps(name, old, new):
+        return abs(new - old) if abs(new - old) <= 2 else np.inf
+
+    X = pd.DataFrame({"a": np.arange(100) % 10})
+    y = (X.a >= 7).astype(int)  # so 5 and 6 have recourse, and 0 to 4 have none
+    cost = ro.Separable(at_most_two_steps, combine="max")
+    learner = ro.RecourseTreeClassifier(cost=cost, budget=budget, recourse_weight=0).fit(X, y)
+    assert learner.recourse_risk_ == 0.5
+    problem = ro.Problem(DecisionTreeClassifier().fit(X, y), X, target=1, cost=cost)
+    relabeled = ro.relabel(problem, X, y, budget=budget, max_risk=0.1, backend="greedy")
+    assert (relabeled.risk_before, relabeled.risk) == (0.5, 0.0)
+    assert (relabeled.model.predict(X) == 1).all()

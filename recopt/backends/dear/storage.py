@@ -1,8 +1,6 @@
 """A fitted DEAR as one safetensors file: tensors, and JSON in its header. Nothing is pickled."""
 
 import json
-import os
-import uuid
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,8 @@ import torch
 from recopt.backends.dear.mechanism import Mechanism
 from recopt.backends.dear.settings import Training
 from recopt.backends.heuristics.coordinates import Coordinates
-from recopt.errors import DataError, UnsupportedError
+from recopt.errors import DataError, SpecError, UnsupportedError
+from recopt.files import replacing
 
 FORMAT = "recopt.dear"
 VERSION = 1
@@ -29,14 +28,13 @@ def write(path: Path, mechanism: Mechanism, header: dict[str, Any]) -> None:
     learned = {"sets": mechanism.sets, "training": asdict(mechanism.training)}
     text = json.dumps({"version": VERSION, **header, **learned}, default=str)
     content = _safetensors().save(tensors, metadata={FORMAT: text})
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        draft.write_bytes(content)
-        os.replace(draft, path)
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+    except SpecError as error:
+        raise DataError(f"{str(path)!r} cannot be written: {error}") from error
     except OSError as error:
         raise DataError(f"{str(path)!r} cannot be written: {error.strerror}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def read(path: Path, device: Any) -> tuple[Mechanism, dict[str, Any]]:
@@ -45,7 +43,7 @@ def read(path: Path, device: Any) -> tuple[Mechanism, dict[str, Any]]:
     from safetensors import SafetensorError, safe_open
 
     try:
-        with safe_open(path, framework="pt") as file:
+        with safe_open(path.expanduser(), framework="pt") as file:
             header = json.loads(file.metadata()[FORMAT])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if header["version"] == VERSION:

@@ -1,6 +1,6 @@
 """When a lower bound is near enough to the cost of a verified action to prove it cheapest."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from recopt.backends.base import unreadable
 from recopt.ir.constraints import Constraint
 from recopt.ir.decision import decision_of
 from recopt.models.structures.network import Network
-from recopt.numerics import Bools, Floats, differs, is_closed
+from recopt.numerics import Bools, Floats, differs, is_closed, optimality_gap
 from recopt.problem.compiled import Compiled
 from recopt.tolerances import FLOAT32_OPTIMALITY_TOLERANCE, OPTIMALITY_TOLERANCE
 
@@ -59,6 +59,14 @@ def proves(
             is_excused = _rounding_explains(constraint, old[near], new[near], cost[near], gap[near])
             is_proved[near] |= is_excused & (is_very_near[near] | constraint.network.is_single)
     return is_proved
+
+
+def cost_cutoff_below(cost: Any) -> Any:
+    """The highest cost that is worth finding beside an incumbent of this `cost`; inf without one.
+
+    A point must save half the optimality gap, so that finding none proves the incumbent cheapest.
+    """
+    return cost - optimality_gap(np.where(np.isinf(cost), 0.0, cost)) / 2
 
 
 def _has_float32_network(compiled: Compiled) -> bool:

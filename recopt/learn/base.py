@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from recopt.errors import SpecError
+from recopt.backends.options import Options
 from recopt.learn import tables
 from recopt.learn.boxes import require_boxes
 from recopt.models.readers.parsed import TreeModel
@@ -94,8 +93,7 @@ class RecourseLearner(ClassifierMixin, BaseEstimator):
 
     @staticmethod
     def _threads(n_jobs: Any) -> int:
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-            raise SpecError(f"n_jobs must be a number of threads, or -1, not {n_jobs!r}.")
+        Options(n_jobs=n_jobs)  # checks it
         return int(effective_n_jobs(n_jobs))
 
     def _encoded(self, X: Any) -> Floats:

@@ -13,8 +13,7 @@ from recopt.backends.options import Options
 from recopt.errors import SpecError
 from recopt.learn.base import RecourseLearner
 from recopt.learn.measures import Fold
-from recopt.learn.pac import checked_share
-from recopt.spec.arguments import checked_amount, checked_choice, checked_values
+from recopt.spec.arguments import checked_amount, checked_choice, checked_share, checked_values
 from recopt.storage.pickling import stored
 
 _MEASURES = ("accuracy", "auc", "accepted", "risk_after_acting")

@@ -122,7 +122,7 @@ def test_an_over_estimate_is_above_the_network_throughout_its_box(seed, monkeypa
 
     def noting(self, box, dropped, cost_cutoff, *rest, **options):
         asked.update(records=self.pieces.records, cost_cutoff=cost_cutoff)
-        asked["old"] = self.engines.relaxation.old[self.row]
+        asked["old"] = self.shared.relaxation.old[self.row]
         return solve_trees(self, box, dropped, cost_cutoff, *rest, **options)
 
     def checking(self, box, *reference):

@@ -109,9 +109,7 @@ class KnockOuts:
                 value = np.where(np.isfinite(rounded), rounded, start)
                 trial = old.copy()
                 trial[:, i] = value
-                is_nearer = ~(
-                    np.abs(best - start) <= np.abs(value - start)
-                )  # also if `best` is NaN
+                is_nearer = np.isnan(best) | (np.abs(value - start) < np.abs(best - start))
                 best = np.where(self._passes(i, old, trial) & is_nearer, value, best)
         return best
 

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recopt.backends.base import Task
+from recopt.backends.closing import cost_cutoff_below
 from recopt.backends.mahalanobis.quadratic import QuadraticForm
 from recopt.backends.search.calls import KernelInput, KernelOutput, run_kernels
 from recopt.backends.search.checkers import ActionChecker
@@ -136,10 +137,9 @@ class BoxSearch:
 
     @property
     def _cost_cutoff(self) -> float:
-        """A point that saves less than half the optimality gap is not worth finding."""
         if self.incumbent is None:
             return self.task.cost_cutoff
-        return min(self.task.cost_cutoff, self.cost - float(optimality_gap(self.cost)) / 2)
+        return min(self.task.cost_cutoff, float(cost_cutoff_below(self.cost)))
 
     def _search(self, boxes: list[_BoundedBox]) -> None:
         """Bound some boxes in one call of the kernels, and split those that stay open."""

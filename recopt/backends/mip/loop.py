@@ -8,7 +8,7 @@ or the loose pieces are cut finer. A tightened program is used only to find an a
 import numpy as np
 
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, Task, model_failed
-from recopt.backends.closing import proves
+from recopt.backends.closing import cost_cutoff_below, proves
 from recopt.backends.mip.actions import ActionProgram
 from recopt.backends.mip.candidates import nearby_points
 from recopt.backends.mip.cost_cutoffs import rising_cost_cutoffs
@@ -114,7 +114,7 @@ class RowLoop:
             return np.inf
         if not self.space.cost.is_linear:  # a cone solver needs an interior to work in
             return self.cost * 1.25
-        return self.cost - float(optimality_gap(self.cost)) / 2
+        return float(cost_cutoff_below(self.cost))
 
     def _build(self, cost_cutoff: float, tightening: float = 0.0) -> ActionProgram:
         return ActionProgram(

@@ -26,7 +26,6 @@ from recopt.tolerances import JOINT_SEARCH_GAP, TREE_SEARCH_GAP
 
 _BLOCKS_A_THREAD = 32
 _LEAST_BLOCK = 10  # with one thread, where there is no load to balance: a call costs a quick row
-_LARGEST_TO_SQUARE = 1e150
 _NO_PIECE = -1  # in a no-good, this matches no point
 
 
@@ -145,9 +144,7 @@ class KernelCall:
         self.arrays = arrays
         self.input = kernel_input
         self.clock = clock
-        self.cost_cutoffs = kernel_input.cost_cutoffs
-        if relaxation.is_squared:
-            self.cost_cutoffs = np.minimum(self.cost_cutoffs, _LARGEST_TO_SQUARE) ** 2
+        self.cost_cutoffs = relaxation.in_kernel_units(kernel_input.cost_cutoffs)
         count = len(kernel_input.rows)
         self.results = Results(
             summary=np.zeros(count, common.RESULT),
@@ -193,7 +190,7 @@ class KernelCall:
         results = Results._make(array[block] for array in self.results)
         if self.networks is not None:
             assert joint is not None
-            return self.networks.arguments(rows, goals, moves, joint, request, None, results)
+            return self.networks.arguments(rows, goals, moves, joint, request, results)
         trees, whole, scratch = arrays.scratch(int(relaxation.first[-1]))
         numbering = Numbering(
             first_piece=relaxation.first,

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, BackendResult, model_failed
-from recopt.backends.closing import proves
+from recopt.backends.closing import cost_cutoff_below, proves
 from recopt.backends.no_good import NoGood
 from recopt.backends.search.calls import KernelInput, KernelOutput, run_kernels
 from recopt.backends.search.checkers import Checker
@@ -23,7 +23,7 @@ from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.search.relaxers import Relaxer
 from recopt.backends.threads import ThreadPool
 from recopt.ir.terms import Shape
-from recopt.numerics import Bools, Floats, Ints, optimality_gap
+from recopt.numerics import Bools, Floats, Ints
 from recopt.problem.compiled import Compiled
 from recopt.results.stats import SolveLimit
 from recopt.space.row_limits import RowLimits
@@ -210,12 +210,9 @@ class SearchRun:
         """The question about the rows `among` of a relaxation."""
         request = self.request
         asked = positions[among]
-        # A point that saves less than half the optimality gap is not worth finding.
-        best = self.cost[asked]
-        worth_finding = best - optimality_gap(np.nan_to_num(best, posinf=0)) / 2
         return KernelInput(
             rows=among,
-            cost_cutoffs=np.minimum(request.cost_cutoff, worth_finding),
+            cost_cutoffs=np.minimum(request.cost_cutoff, cost_cutoff_below(self.cost[asked])),
             seconds=request.time_limit - request.seconds_before[asked] - self.result.seconds[asked],
             no_goods=[self.refinements.no_goods.get(position, {}) for position in asked.tolist()],
             first_witness=request.first_witness,

@@ -64,7 +64,6 @@ class NetworkRows:
         moves: Moves,
         joint: Joint,
         request: Request,
-        _: Any,
         results: Results,
     ) -> tuple[Any, ...]:
         """The arguments of `solve_network_rows`, from those of the tree kernels for these rows."""

@@ -25,10 +25,11 @@ from recopt.numerics import Bools, Floats, Ints
 from recopt.space.costs import CostTerm
 from recopt.space.curves import Curve
 from recopt.space.domains import Domain
-from recopt.tolerances import LATTICE_SCORE_ERROR
+from recopt.tolerances import LATTICE_CLEARANCE, LATTICE_SCORE_ERROR
 
 _KINDS = {"sum": layout.SUM, "max": layout.MAX, "root": layout.ROOT}
 OUT_OF_REACH = 1e200  # stands in for an infinite right-hand side
+_LARGEST_TO_SQUARE = 1e150
 _FEW_ROWS = 32  # for more, it pays to charge each variable alone, and once for each old value
 
 # A score is on the lattice if it is a moderate multiple of the unit, apart from our own rounding.
@@ -95,6 +96,12 @@ class Relaxation:
     def is_wide(self, row: int, piece: int) -> bool:
         """Whether a piece has more than one value."""
         return self.joint is not None and self.joint.pieces["length"][row, piece] > 0
+
+    def in_kernel_units(self, cost: Any) -> Any:
+        """A cost as the kernels count it: its square if the relaxation `is_squared`."""
+        if self.is_squared:
+            return np.minimum(cost, _LARGEST_TO_SQUARE) ** 2
+        return cost
 
     def values_at(self, rows: Ints, points: Ints, offsets: Floats | None) -> Floats:
         """The values that pieces, and offsets along them, stand for. All are rows by variables."""
@@ -265,7 +272,7 @@ class Relaxation:
         is_exact = _is_on_lattice(at_rest) & np.isfinite(rhs.nominal) & self._moves_on_lattice(t)
         first_passing = np.ceil(constraint.threshold.nominal / _LATTICE_UNIT) * _LATTICE_UNIT
         needed = first_passing - constraint.sign * at_rest.round(_LATTICE_DIGITS)
-        just_below = needed - _LATTICE_UNIT / 1024  # the kernels' own sums may round
+        just_below = needed - _LATTICE_UNIT * LATTICE_CLEARANCE  # the kernels' own sums may round
         return RightHandSide(
             reject_below=np.where(is_exact, just_below, rhs.reject_below),
             accept_from=np.where(is_exact, just_below, rhs.accept_from),

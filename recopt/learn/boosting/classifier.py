@@ -18,12 +18,17 @@ from recopt.learn.boosting.loss import Loss, cut_for
 from recopt.learn.boosting.shapes import best_points, fit_shapes
 from recopt.learn.boosting.trainer import import_xgboost, train, written
 from recopt.learn.kernels.layout import Sample
-from recopt.learn.pac import checked_share
 from recopt.learn.writing import SplitWriter
 from recopt.models.readers.parsed import TreeModel
 from recopt.models.structures.responses import Cutoff, logistic
 from recopt.numerics import Floats
-from recopt.spec.arguments import checked_amount, checked_choice, checked_count, checked_number
+from recopt.spec.arguments import (
+    checked_amount,
+    checked_choice,
+    checked_count,
+    checked_number,
+    checked_share,
+)
 from recopt.spec.costs import Cost
 from recopt.spec.target import Probability
 

@@ -11,7 +11,7 @@ from recopt.backends.heuristics.autograd.surface import doubles, tensor
 from recopt.backends.heuristics.autograd.vae import VAE
 from recopt.backends.heuristics.state import HeuristicState
 from recopt.backends.heuristics.tighten import bisect, tighten
-from recopt.numerics import Floats, Ints
+from recopt.numerics import Floats, Ints, differs
 
 _INPUT_RATE = 0.02
 _LATENT_RATE = 0.05
@@ -117,8 +117,7 @@ def sample_codes(state: HeuristicState, vae: VAE, samples: int) -> None:
         owner = rows.repeat(samples)
         tried = proposals(owner, shifts)
         is_accepted = state.attempt(owner, tried, cheaper_only=True)
-        is_same = np.isclose(tried, state.proposals[owner], rtol=0, atol=0, equal_nan=True)
-        was_kept = is_accepted & is_same.all(axis=1)
+        was_kept = is_accepted & ~differs(tried, state.proposals[owner]).any(axis=1)
         best_shift[owner[was_kept]] = shifts[was_kept]
     rows = np.flatnonzero(np.isfinite(state.cost))
     bisect(state, rows, lambda share: proposals(rows, share * best_shift[rows]))

@@ -9,8 +9,6 @@ from recopt.backends.search.relaxation import Relaxation
 from recopt.numerics import Bools, Floats, Ints
 from recopt.tolerances import HIGHEST_COST_FACTOR
 
-_LARGEST_TO_SQUARE = 1e150
-
 
 class AffordableBox(NamedTuple):
     """The parts of a box's pieces that a point within the cost cutoff may use.
@@ -50,7 +48,7 @@ class RowPieces:
         self.cell = relaxation.cell[row]
         self.origin = relaxation.moves.origin[row]
         self.records = relaxation.joint.pieces[row]
-        self._is_squared = relaxation.is_squared
+        self._relaxation = relaxation
         self._charges = relaxation.moves.charges[row]
         self._rates = relaxation.joint.rates[row]
         self._is_sum = relaxation.moves.kinds == SUM
@@ -73,9 +71,7 @@ class RowPieces:
 
     def affordable(self, box: Bools, cost_cutoff: float) -> AffordableBox | None:
         """What is left of `box` under the cutoff; None if that is nothing."""
-        if self._is_squared:
-            cost_cutoff = min(cost_cutoff, _LARGEST_TO_SQUARE) ** 2
-        cost_cutoff *= HIGHEST_COST_FACTOR
+        cost_cutoff = self._relaxation.in_kernel_units(cost_cutoff) * HIGHEST_COST_FACTOR
         box = box & np.isfinite(self.charge) & (self._charges <= cost_cutoff).all(axis=1)
         summed = np.where(box, self._charges[:, self._is_sum].sum(axis=1), np.inf)
         least = np.minimum.reduceat(summed, self.first[:-1])

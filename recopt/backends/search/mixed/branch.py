@@ -47,7 +47,7 @@ def run_mixed(
 
     def solve_row(k: int) -> None:
         started = time.perf_counter()
-        question = replace(
+        row_input = replace(
             kernel_input,
             rows=kernel_input.rows[[k]],
             cost_cutoffs=kernel_input.cost_cutoffs[[k]],
@@ -55,7 +55,7 @@ def run_mixed(
             no_goods=[kernel_input.no_goods[k]],
             pieces=None if kernel_input.pieces is None else kernel_input.pieces[[k]],
         )
-        search = _MixedSearch(RowEngines(engines, question), pool)
+        search = _MixedSearch(RowEngines(engines, row_input), pool)
         search.run(dropped_by_case)
         search.write(output, k)
         output.seconds[k] = time.perf_counter() - started
@@ -95,7 +95,7 @@ class _MixedSearch:
     Attributes
     ----------
     cost_cutoff
-        The question's, or just below the cost of the `best` point so far.
+        That of the row's input, or just below the cost of the `best` point so far.
     unproved
         The least bound of the nodes that are neither open nor ruled out.
     """
@@ -104,9 +104,9 @@ class _MixedSearch:
         self.engines = engines
         self.pieces = engines.pieces
         self.pool = pool
-        self.question = engines.question
-        self.deadline = pool.now() + _SHARE_FOR_SEARCH * self.question.seconds[0]
-        self.cost_cutoff = float(self.question.cost_cutoffs[0])
+        self.row_input = engines.row_input
+        self.deadline = pool.now() + _SHARE_FOR_SEARCH * self.row_input.seconds[0]
+        self.cost_cutoff = float(self.row_input.cost_cutoffs[0])
         self.best: KernelOutput | None = None
         self.unproved = np.inf
         self.open_nodes: list[_BoxNode] = []
@@ -115,8 +115,8 @@ class _MixedSearch:
 
     def run(self, dropped_by_case: list[Bools]) -> None:
         whole = np.isfinite(self.pieces.charge)
-        if self.question.pieces is not None:
-            whole &= self.pieces.only(self.question.pieces[0])
+        if self.row_input.pieces is not None:
+            whole &= self.pieces.only(self.row_input.pieces[0])
         for dropped in dropped_by_case:  # even without time, the kernels' local search runs
             if self._has_witness or self.pool.is_stopped:
                 self.unproved = 0.0
@@ -143,7 +143,7 @@ class _MixedSearch:
 
     @property
     def _has_witness(self) -> bool:
-        return self.question.first_witness and self.best is not None
+        return self.row_input.first_witness and self.best is not None
 
     @property
     def _seconds(self) -> float:
@@ -253,7 +253,7 @@ class _MixedSearch:
         if not _has_point(by_trees):
             return False
         of_trees = by_trees.doubtful & self._has_true_cells(by_networks)
-        doubtful = np.where(self.engines.engines.is_forest, of_trees, by_networks.doubtful)
+        doubtful = np.where(self.engines.shared.is_forest, of_trees, by_networks.doubtful)
         self.best = replace(by_networks, leaves=by_trees.leaves, doubtful=doubtful)
         cost = float(by_networks.cost[0])
         self.cost_cutoff = cost * (1 - MIXED_SEARCH_GAP) if cost > 0 else -1.0
@@ -266,7 +266,7 @@ class _MixedSearch:
         """
         decision = self.engines.arrays.decision
         count = len(decision.space.schema)
-        old = self.engines.engines.relaxation.old[[self.engines.row], :count]
+        old = self.engines.shared.relaxation.old[[self.engines.row], :count]
         relaxed = output.values[:, :count]
         computed = decision.space.derive(old, relaxed.copy())
         cells = {i: decision.variables[i].cells for i in decision.space.derived}

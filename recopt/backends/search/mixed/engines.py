@@ -45,7 +45,7 @@ class Engines:
 
 
 class RowEngines:
-    """Solves boxes for the one row of `question`. `dropped` marks the constraints that fail.
+    """Solves boxes for the one row of `row_input`. `dropped` marks the constraints that fail.
 
     Attributes
     ----------
@@ -53,26 +53,26 @@ class RowEngines:
         Of all calls so far.
     """
 
-    def __init__(self, engines: Engines, question: KernelInput) -> None:
-        self.engines = engines
-        self.question = question
-        self.row = int(question.rows[0])
-        self.arrays = engines.relaxation.arrays
-        self.pieces = RowPieces(engines.relaxation, self.row)
+    def __init__(self, shared: Engines, row_input: KernelInput) -> None:
+        self.shared = shared
+        self.row_input = row_input
+        self.row = int(row_input.rows[0])
+        self.arrays = shared.relaxation.arrays
+        self.pieces = RowPieces(shared.relaxation, self.row)
         self.nodes = 0
         self.work = 0.0
         self._estimators = {
-            t: NetworkEstimator(engines.networks, self.arrays.constraints[t], self.row)
-            for t in np.flatnonzero(engines.is_relu).tolist()
+            t: NetworkEstimator(shared.networks, self.arrays.constraints[t], self.row)
+            for t in np.flatnonzero(shared.is_relu).tolist()
         }
 
         # Each set of kernels gets the no-goods of the constraints that it decides.
-        [no_goods] = question.no_goods
-        self._tree_no_goods = {t: own for t, own in no_goods.items() if not engines.is_relu[t]}
+        [no_goods] = row_input.no_goods
+        self._tree_no_goods = {t: own for t, own in no_goods.items() if not shared.is_relu[t]}
         self._network_no_goods = {
             t: [no_good._replace(leaves=()) for no_good in own]
             for t, own in no_goods.items()
-            if not engines.is_forest[t]
+            if not shared.is_forest[t]
         }
 
     def solve_networks(
@@ -88,8 +88,8 @@ class RowEngines:
         Without `seconds` it is a quick try. That ends after a fixed amount of work, so that the
         course of a search does not depend on the machine.
         """
-        networks = self.engines.networks
-        self._write_box(box.pieces, dropped, waived=self.engines.is_forest)
+        networks = self.shared.networks
+        self._write_box(box.pieces, dropped, waived=self.shared.is_forest)
         if self.arrays.is_factor.any():
             enclose_products(networks, self.row, self.pieces, box)
         limit = _WORK_OF_A_TRY if seconds is None else seconds
@@ -113,11 +113,11 @@ class RowEngines:
         They are tightest around `reference`, which is a point's pieces and positions. If it
         `takes_tangents` there instead, the result is no bound.
         """
-        rhs = self._write_box(box.pieces, dropped, waived=self.engines.is_relu)
+        rhs = self._write_box(box.pieces, dropped, waived=self.shared.is_relu)
         for t, estimator in self._estimators.items():
             if dropped[t]:
                 continue
-            needed = self.engines.relaxation.rhs["reject_below"][self.row, t]
+            needed = self.shared.relaxation.rhs["reject_below"][self.row, t]
             stand_in = estimator.tangent if takes_tangents else estimator.estimate
             estimate = stand_in(box, *reference)
             slot = t + 1  # see `with_estimate_slots`
@@ -130,12 +130,12 @@ class RowEngines:
 
     def check_trees(self, point: Ints, dropped: Bools) -> KernelOutput:
         """A point in these pieces that passes all but the networks, if there is one."""
-        self._write_box(point, dropped, waived=self.engines.is_relu)
+        self._write_box(point, dropped, waived=self.shared.is_relu)
         return self._solve_trees(np.inf, np.inf, any_will_do=True)
 
     def _write_box(self, pieces: Ints, dropped: Bools, waived: Bools) -> Array:
         """Open only `pieces`, and take the `waived` constraints to hold. Returns the row's rhs."""
-        relaxation, working = self.engines.relaxation, self.engines.working
+        relaxation, working = self.shared.relaxation, self.shared.working
         charges, rhs = working.moves.charges[self.row], working.rhs[self.row]
         charges[:] = np.inf
         charges[pieces] = relaxation.moves.charges[self.row, pieces]
@@ -145,7 +145,7 @@ class RowEngines:
         return rhs
 
     def _write_estimate(self, slot: int, box: AffordableBox, estimate: TermSums) -> None:
-        joint, record = self.engines.working.joint, self.arrays.records[slot]
+        joint, record = self.shared.working.joint, self.arrays.records[slot]
         assert joint is not None
         terms = joint.terms[record["first_term"] : record["stop_term"]]
         has_term = np.isin(box.variable, terms["variable"])
@@ -165,14 +165,14 @@ class RowEngines:
     def _call(
         self, networks: NetworkRows | None, cost_cutoff: float, seconds: float, any_will_do: bool
     ) -> KernelCall:
-        question = replace(
-            self.question,
+        kernel_input = replace(
+            self.row_input,
             cost_cutoffs=np.array([cost_cutoff]),
             seconds=np.array([seconds]),
             no_goods=[self._tree_no_goods if networks is None else self._network_no_goods],
-            first_witness=self.question.first_witness or any_will_do,
+            first_witness=self.row_input.first_witness or any_will_do,
         )
-        return KernelCall(self.engines.working, question, self.engines.clock, networks)
+        return KernelCall(self.shared.working, kernel_input, self.shared.clock, networks)
 
     def _output(self, call: KernelCall, arguments: tuple[Any, ...]) -> KernelOutput:
         call.kernel(*arguments)

@@ -53,11 +53,12 @@ class _Brackets(NamedTuple):
 
 
 def find_cells(
-    probe: Probe, view: View, seeds: Mapping[int, Floats], *, at_stairs: bool = False
+    probe: Probe, view: View, seeds: Mapping[int, Floats], *, at_jumps: bool = False
 ) -> FoundCells:
     """Cells for every feature, starting from `seeds`: guesses at where edges lie.
 
-    With `at_stairs`, they are also cut wherever a staircase in the user's own code has a step.
+    With `at_jumps`, they are also cut wherever a column may jump although the view is the same: at
+    each step of a staircase in the user's own code, and where a missing result may be filled in.
     """
     probed = {i: probe_values(probe, i, seeds.get(i, np.empty(0))) for i in probe.windows}
     unknown = {i: values for i, values in probed.items() if probe.probed_columns(i)}
@@ -68,9 +69,12 @@ def find_cells(
         jumps = np.unique(np.concatenate(by_column))
         reversals[i] = _unexplained(probe, i, jumps)
         edges[i] = np.union1d(edges[i], jumps)
-    if at_stairs and unknown:
+    if at_jumps and unknown:
         for i, found in stairs(probe, unknown).items():
             edges[i] = np.union1d(edges[i], found)
+    if at_jumps:
+        for i in probed:
+            edges[i] = np.union1d(edges[i], _edges_of_filled_values(probe, i))
     for i, found in _bisect(probe, view, probed).items():
         edges[i] = np.union1d(found, edges[i])
 
@@ -176,6 +180,16 @@ def _is_small_whole(probe: Probe, i: int) -> bool:
 def _known_edges(probe: Probe, i: int) -> Floats:
     """The edges that need no search: those around single values, and the ends of holes."""
     return np.unique(np.concatenate([_edges_of_points(probe, i), *probe.holes.get(i, [])]))
+
+
+def _edges_of_filled_values(probe: Probe, i: int) -> Floats:
+    """Edges where a step's result may stop being finite, as a square root's does below 0.
+
+    A later imputer hides that from the estimator, and the column then jumps in either direction.
+    """
+    if any(trace.may_be_missing and not trace.is_stepwise for trace in probe.traces_of(i)):
+        return probe.seeds.get(i, np.empty(0))
+    return np.empty(0)
 
 
 def _edges_of_points(probe: Probe, i: int) -> Floats:

@@ -27,7 +27,7 @@ def input_maps(probe: Probe) -> tuple[list[InputMap], Reversals]:
         return np.column_stack([np.isfinite(columns), columns[:, is_stepwise]])
 
     special = {i: feature.special_codes for i, feature in enumerate(probe.schema.features)}
-    cells, reversals = find_cells(probe, view, special, at_stairs=True)
+    cells, reversals = find_cells(probe, view, special, at_jumps=True)
     table = probe.outputs(safe_samples(probe, cells))
     maps = [_flat_map(probe, table, i, own) for i, own in enumerate(cells)]
 

@@ -1,1 +1,1 @@
-"""The problem, the verifier that every action passes, and results."""
+"""The problem, its models' targets, and the verifier that every action passes."""

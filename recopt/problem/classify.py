@@ -41,7 +41,7 @@ def classify_condition(
     """For which of `count` points a condition may hold, and for which it is sure to.
 
     `classify_model(accepts, negated)` says where a model that was read accepts; `negated` only
-    tells it that the model stands under a `Not`. A black box may accept any point.
+    tells it that the model is the guard of an `If`. A black box may accept any point.
     """
 
     @cache
@@ -54,7 +54,7 @@ def classify_condition(
         def leaf(each: Accepts | FeatureComparison, negated: bool) -> Bools:
             if isinstance(each, FeatureComparison):
                 return comparison_holds(each)
-            # Under a Not, the best case is that the model accepts as few points as it can.
+            # For a guard, the best case is that the model accepts as few points as it can.
             possible, sure = acceptance(each, negated)
             return possible if best != negated else sure
 

@@ -134,7 +134,7 @@ class Compiled:
     def margin_of(self, accepts: Accepts, margin: float, negated: bool = False) -> float:
         """What `solve`'s `margin` adds to an `Accepts`: nothing, unless that is in `with_margin`.
 
-        Under a `Not`, a margin would make the policy easier to pass, so it does not apply there.
+        Where it is `negated`, a margin would make the policy easier to pass, so none applies.
         """
         if margin and not negated and accepts in self.with_margin:
             return margin

@@ -140,7 +140,7 @@ class PolicyEvaluation:
         met = combined(condition, self._leaf_holds)
         if not condition.parts:
             return met
-        # A missing score is no refusal, so it must not make a Not(Accepts(...)) true.
+        # A missing score is no refusal, so it must not make an If(Accepts(...), ...) true.
         for leaf in condition.leaves():
             if isinstance(leaf, Accepts):
                 met = met & ~np.isnan(self.predictions[self.compiled.model_of(leaf)].score)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from recopt.data.derived import Derivation
 from recopt.data.dtypes import can_store
+from recopt.data.sampling import subsample
 from recopt.data.schema import Schema
 from recopt.errors import SpecError
 from recopt.numerics import Bools, Floats
@@ -67,7 +68,7 @@ def disagreements(schema: Schema, rows: Floats, data: Floats) -> Iterator[tuple[
         is_known = np.isfinite(from_stored) & ~feature.is_stuck(stored)
         unrounded[:, i] = np.where(is_known, from_unrounded, stored)
         if feature.columns and (is_known & (from_stored != stored)).any():
-            column = data[:: len(data) // _MOST_ROWS + 1, i]
+            column = subsample(data[:, i], _MOST_ROWS)
             slack = precision(stored, column[~feature.is_stuck(column)], feature.scale)
             error = np.fmin(np.abs(from_stored - stored), np.abs(from_unrounded - stored))
             differing = is_known & (error > slack)

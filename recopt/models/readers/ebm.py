@@ -37,9 +37,8 @@ def read_ebm(model: Any, inputs: Any) -> TreeModel:
     columns = positions_of(model.feature_names_in_, inputs)
     slot_edges: dict[int, SlotEdges] = {}
     categories: dict[int, Lookup] = {}
-    axes: dict[
-        int, list[TableAxis]
-    ] = {}  # by feature: for its main effect, for its pairs, and so on
+    # By feature: the axis for its main effect, that for its pairs, and so on.
+    axes: dict[int, list[TableAxis]] = {}
     for feature in sorted({feature for term in model.term_features_ for feature in term}):
         j, levels = columns[feature], model.bins_[feature]
         if isinstance(levels[0], dict):

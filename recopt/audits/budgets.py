@@ -1,4 +1,4 @@
-"""The budgets of an audit's curve, and the weight of the rows within each."""
+"""An audit's budget in words, those of its curve, and the weight of the rows within each."""
 
 from typing import Any
 
@@ -8,6 +8,11 @@ from recopt.errors import SpecError
 from recopt.numerics import Floats, cost_tolerance
 
 _CURVE_POINTS = 201
+
+
+def within_budget(budget: float | None) -> str:
+    """The words that limit a claim to a budget, after a space; empty without one."""
+    return "" if budget is None else f" within a budget of {budget:g}"
 
 
 def usual_budgets(budget: float | None, costs: Floats) -> Floats:

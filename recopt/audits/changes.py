@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.audits.audited import AuditedRows
+from recopt.audits.budgets import within_budget
 from recopt.audits.differences import differing, uncompared
 from recopt.audits.grouping import Groups
 from recopt.audits.guarantees import percent, shares
@@ -194,7 +195,7 @@ class ComparedAudits:
         return pd.DataFrame(columns, index=self.old.X.index)
 
     def __repr__(self) -> str:
-        within = "" if self.old.budget is None else f" within a budget of {self.old.budget:g}"
+        within = within_budget(self.old.budget)
         doubt = ""
         if self.undecided.any():
             doubt = f" ({self.may_have_lost.sum():,} of those may have lost it)"

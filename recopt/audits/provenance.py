@@ -130,9 +130,8 @@ def _identities(compiled_models: Iterable[CompiledModel]) -> dict[CompiledModel,
             by_model[id(model)] = model_digest.identify((model.model, model.columns))
         identity = by_model[id(model)]
         # A file holds all of its model, so its digest settles even a black box.
-        is_settled = isinstance(compiled_model.reading, Reading) or isinstance(
-            model.model, ModelFile
-        )
+        is_file = isinstance(model.model, ModelFile)
+        is_settled = is_file or isinstance(compiled_model.reading, Reading)
         if compiled_model.has_changed:
             identity = identity._replace(unidentified=(f"{model.name} changed after it was read",))
         elif not identity.unidentified and not is_settled:
@@ -210,9 +209,8 @@ def _read_as(compiled_model: CompiledModel) -> str:
 def versions() -> dict[str, str]:
     """The versions of Python and of the libraries that may bear on an answer."""
     found = {"python": platform.python_version()}
-    for name in _ALWAYS_VERSIONED + tuple(
-        name for name in _VERSIONED_IF_IMPORTED if name in sys.modules
-    ):
+    imported = [name for name in _VERSIONED_IF_IMPORTED if name in sys.modules]
+    for name in (*_ALWAYS_VERSIONED, *imported):
         try:
             found[name] = getattr(sys.modules.get(name), "__version__", None) or version(name)
         except PackageNotFoundError:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from recopt.audits.budgets import within_budget
 from recopt.backends.base import TIME_LIMIT
 from recopt.backends.threads import ThreadPool
 from recopt.deadline import Deadline
@@ -62,7 +63,7 @@ class Certificate:
         return f"Certificate(verdict={self.verdict!r}, budget={self.budget!r})"
 
     def __str__(self) -> str:
-        within = "" if self.budget is None else f" within a budget of {self.budget:g}"
+        within = within_budget(self.budget)
         note = "" if self.reason is None else f" {self.reason[0].upper()}{self.reason[1:]}."
         return _WORDS[self.verdict].format(within=within) + note
 

@@ -1,1 +1,1 @@
-"""HTML and plots."""
+"""Results as people read them: letters, summaries, HTML pages and plots."""

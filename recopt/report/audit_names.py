@@ -63,6 +63,10 @@ class LabelledNames(WrittenNames):
         return condition_in_words(top_level(self._problem.policy)[name], self.labels)
 
     def rule(self, name: str) -> str:
+        return self.rule_in_full(name).removesuffix(f" {_DEFAULT}")
+
+    def rule_in_full(self, name: str) -> str:
+        """A rule in words. Of default bounds, it also says where they come from."""
         return self._rules[name]
 
     @cached_property

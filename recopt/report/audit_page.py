@@ -3,18 +3,18 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from recopt.audits.audited import AuditedRows
+from recopt.audits.budgets import within_budget
 from recopt.audits.guarantees import Range
 from recopt.files import Destination
 from recopt.report import comparison_words
 from recopt.report.audit_names import LabelledNames
 from recopt.report.curve_drawing import curve_drawing
-from recopt.report.finding_words import FindingWording, within_budget
+from recopt.report.finding_words import FindingWording
 from recopt.report.findings import AuditFinding, Headcount, Question, Topic, is_significant
 from recopt.report.groups import group_lines, grouping_in_words
-from recopt.report.pages import write_page
+from recopt.report.pages import commonest_reasons, write_page
 from recopt.report.words import rule_in_words, target_in_words
 from recopt.results.answers import Status
 from recopt.spec.conditions import AnyOf
@@ -23,7 +23,6 @@ from recopt.spec.conditions import AnyOf
 _MOST_BARS = 8
 _MOST_GROUPS_DRAWN = 12
 _MOST_ROWS_NAMED = 100
-_MOST_REASONS = 5
 
 
 def write_audit_page(
@@ -53,6 +52,7 @@ def write_audit_page(
             }
         )
     without_recourse = audit.X.index[audit.solutions.status == Status.INFEASIBLE]
+    is_undecided = audit.solutions.status == Status.UNKNOWN
     values = {
         "audit": audit,
         "title": title,
@@ -60,7 +60,7 @@ def write_audit_page(
         "people": people,
         "headline": answers[Question.WHO].pop(0)["sentence"],
         "answers": answers,
-        "within": within_budget(audit),
+        "within": within_budget(audit.budget),
         "confidence": f"{audit.confidence * 100:g}%",
         "level": f"{1 - audit.confidence:.6g}",
         "curve": curve_drawing(audit.curve()) if people.recourse else None,
@@ -68,7 +68,7 @@ def write_audit_page(
         "groups": _groups(audit) if audit.by is not None and people.rows else [],
         "weighted": audit.weights is not None,
         "named": [str(name) for name in without_recourse[:_MOST_ROWS_NAMED]],
-        "reasons": _undecided_reasons(audit),
+        "reasons": commonest_reasons(audit.solutions.answers.reason[is_undecided]),
         "rules": [
             (rule_in_words(rule, problem.labels), repr(rule))
             for rule in (*problem.assumed, *problem.rules)
@@ -103,7 +103,7 @@ def _picture_lines(
             table = table[table["freed"] + table["undecided"] > 0]
         case Topic.BLOCKERS:
             table = table[table["freed"] + table["undecided"] > 0]
-            name_of = names.rule
+            name_of = names.rule_in_full
         case _:
             return []
     table = table.head(_MOST_BARS)
@@ -150,9 +150,3 @@ def _groups(audit: AuditedRows) -> list[dict[str, Any]]:
             median = {"median_low": line["burden_low"], "median_high": line["burden_high"]}
             line["burden"] = comparison_words.median_in_words(median)
     return lines
-
-
-def _undecided_reasons(audit: AuditedRows) -> list[tuple[Any, int]]:
-    """The commonest reasons why rows are undecided, with their counts."""
-    reasons = audit.solutions.answers.reason[audit.solutions.status == Status.UNKNOWN]
-    return list(pd.Series(reasons, dtype=object).value_counts().head(_MOST_REASONS).items())

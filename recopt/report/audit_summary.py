@@ -2,10 +2,11 @@
 
 import pandas as pd
 
+from recopt.audits.budgets import within_budget
 from recopt.audits.figures import Figures
 from recopt.audits.guarantees import percent
 from recopt.report.audit_names import WrittenNames
-from recopt.report.finding_words import FindingWording, within_budget
+from recopt.report.finding_words import FindingWording
 from recopt.report.findings import AuditFinding, Headcount, Topic, findings_of
 
 _TOPICS_WITH_SHEETS = (
@@ -88,7 +89,7 @@ def _overview(audit: Figures) -> list[str]:
     stuck = f" ({audit.immovable:,} with no movable feature)" if audit.immovable else ""
     lines = [
         f"Of {people.rows:,} rows, {people.accepted:,} are accepted, {people.recourse:,} have "
-        f"recourse{within_budget(audit)}, {people.none:,} have none{stuck}, and "
+        f"recourse{within_budget(audit.budget)}, {people.none:,} have none{stuck}, and "
         f"{people.undecided:,} are undecided."
     ]
     if audit.tier is not None:

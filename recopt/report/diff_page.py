@@ -3,20 +3,19 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from recopt.audits.audited import AuditedRows
+from recopt.audits.budgets import within_budget
 from recopt.audits.changes import ComparedAudits
 from recopt.audits.grouping import Groups
 from recopt.audits.guarantees import Range
 from recopt.files import Destination, checked_destination
 from recopt.report.groups import group_lines, group_names, grouping_in_words
-from recopt.report.pages import write_page
+from recopt.report.pages import commonest_reasons, write_page
 from recopt.report.words import condition_in_words, rule_in_words, target_in_words
 from recopt.results.answers import Status
 
 _MOST_ROWS_NAMED = 50
-_MOST_REASONS = 5
 _COUNTED = (
     *("lost", "gained", "undecided", "may_have_lost", "may_have_gained"),
     *("newly_refused", "newly_accepted", "advised", "held"),
@@ -29,17 +28,19 @@ def write_diff_page(diff: ComparedAudits, path: Destination, title: str) -> None
     old, new = diff.old, diff.new
     moves = diff.transitions  # counts of rows, by their old outcome and their new one
     tally = {kind: int(getattr(diff, kind).sum()) for kind in _COUNTED} | {"rows": len(old.X)}
-    within = "" if old.budget is None else f" within a budget of {old.budget:g}"
+    within = within_budget(old.budget)
     shown = [kind for kind in moves.index if kind != "undecided" or tally["undecided"]]
+    with_a_way = ["accepted", "recourse"]
     values = tally | {
         "diff": diff,
         "title": title,
         "within": within,
         "finding": _finding(diff, tally, within),
-        "kept": int(moves.iloc[:2, :2].to_numpy().sum()),
+        "kept": int(moves.loc[with_a_way, with_a_way].to_numpy().sum()),
         "never": int(moves.loc["none", "none"]),
         "moves": moves.loc[shown, shown].to_dict("index"),
         "forbidden": int(np.count_nonzero(diff.held & ~diff.allowed)),
+        "are_cheapest": old.counts[Status.FEASIBLE] == 0,
         "by": grouping_in_words(old.by, new.problem.labels),
         "groups": _groups(diff) if old.by is not None and tally["rows"] else [],
         "losers": _losers(diff),
@@ -148,5 +149,4 @@ def _undecided_reasons(diff: ComparedAudits) -> list[tuple[Any, int]]:
     """The commonest reasons why rows are undecided in either version, with their counts."""
     old, new = diff.old.solutions, diff.new.solutions
     reasons = np.where(new.status == Status.UNKNOWN, new.answers.reason, old.answers.reason)
-    counts = pd.Series(reasons[diff.undecided], dtype=object).value_counts()
-    return list(counts.head(_MOST_REASONS).items())
+    return commonest_reasons(reasons[diff.undecided])

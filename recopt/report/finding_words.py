@@ -2,16 +2,13 @@
 
 from typing import Any, assert_never
 
+from recopt.audits.budgets import within_budget
 from recopt.audits.causes import BUDGET
 from recopt.audits.figures import Figures
 from recopt.audits.guarantees import Range, percent
 from recopt.report.audit_names import WrittenNames
 from recopt.report.comparison_words import comparison_sentence
 from recopt.report.findings import MOST_GROUPS_COMPARED, AuditFinding, Headcount, Topic
-
-
-def within_budget(audit: Figures) -> str:
-    return "" if audit.budget is None else f" within a budget of {audit.budget:g}"
 
 
 class FindingWording:
@@ -54,7 +51,7 @@ class FindingWording:
     def _outcome(self) -> str:
         """The headline: the worst outcome that any row has."""
         people = self._people
-        within = within_budget(self._audit)
+        within = within_budget(self._audit.budget)
         if not people.rows:
             return "There are no rows to audit."
         if not people.refused:
@@ -151,7 +148,7 @@ class FindingWording:
         helped = f"{_count(line['freed'], line['undecided'])} of {tested}"
         if name == BUDGET:
             return f"The tightest limit is the budget: without it, {helped} would gain recourse."
-        rule = self._names.rule(name).split(". ")[0].removesuffix(".")
+        rule = self._names.rule(name).removesuffix(".")
         return f"Lifting the tightest limit would help {helped}: {rule}."
 
     def _curve(self, finding: AuditFinding) -> str:
@@ -159,7 +156,7 @@ class FindingWording:
         at_least = "at least " if at_half[0] < at_half[1] else ""
         return (
             f"With a budget of {half:g}, {at_least}{percent(at_half[0])} of all applicants would "
-            f"be accepted or have recourse; with {whole:.4g}, it is {percent(Range(*at_whole))}."
+            f"be accepted or have recourse; with {whole:g}, it is {percent(Range(*at_whole))}."
         )
 
     def _without_recourse(self, tested: int | None = None) -> str:

@@ -1,6 +1,7 @@
 """What an audit finds, as figures without words, for its page, its summary and its workbook."""
 
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from enum import Enum, StrEnum
 from typing import Any
 
@@ -16,6 +17,7 @@ from recopt.results.answers import Status
 
 # Each comparison takes milliseconds, and nobody reads thousands.
 MOST_GROUPS_COMPARED = 200
+_FOUR_DIGITS_UP = Context(prec=4, rounding=ROUND_CEILING)
 
 
 class Question(StrEnum):
@@ -126,7 +128,11 @@ def is_significant(p_value: Any, confidence: float) -> Any:
 def _halved_budget(audit: Figures) -> AuditFinding:
     """The curve's middle and its end, which is the audit's budget or the highest cost found."""
     highest = usual_budgets(audit.budget, audit.outcomes.cost)[-1]
-    return AuditFinding(Topic.CURVE, audit.curve([float(f"{highest / 2:.3g}"), highest]))
+    half = float(f"{highest / 2:.3g}")
+    if highest != audit.budget:
+        # The shares must hold at the budgets as they are printed. Twelve digits drop the noise.
+        highest = float(_FOUR_DIGITS_UP.create_decimal(f"{highest:.12g}"))
+    return AuditFinding(Topic.CURVE, audit.curve([half, highest]))
 
 
 def _explanations(audit: AuditedRows, people: Headcount) -> list[AuditFinding]:

@@ -60,7 +60,10 @@ class Notice:
         self.__dict__.update(
             accepted=accepted, options=options, nothing_helps=nothing_helps, _content=_content
         )
-        self.__dict__["_tabulate_reasons" if callable(reasons) else "reasons"] = reasons
+        if callable(reasons):
+            self.__dict__["_tabulate_reasons"] = reasons
+        else:
+            self.__dict__["reasons"] = reasons
 
     @cached_property
     def reasons(self) -> pd.DataFrame:

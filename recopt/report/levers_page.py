@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recopt.audits import provenance
+from recopt.audits.budgets import within_budget
 from recopt.audits.digests import table_digest
 from recopt.audits.guarantees import Range
 from recopt.audits.levers.edits import edits
@@ -29,7 +30,7 @@ def write_levers_page(levers: VariantLines, path: Destination, title: str) -> No
         "title": title,
         "levers": levers,
         "rows": len(levers.X),
-        "within": "" if levers.budget is None else f" within a budget of {levers.budget:g}",
+        "within": within_budget(levers.budget),
         "lines": lines,
         "best": None if best is None else lines[table.index.get_loc(best)],
         "plot": svg(levers_figure(levers)) if len(lines) > 1 else None,

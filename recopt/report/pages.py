@@ -11,6 +11,8 @@ from recopt.files import Destination, replacing
 from recopt.report.comparison_words import cost_in_words
 from recopt.results.numerals import shown
 
+_MOST_REASONS = 5
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("recopt.report"),
     autoescape=True,
@@ -34,6 +36,11 @@ def write_page(template: str, path: Destination, values: Mapping[str, Any]) -> N
     """Fill the named template with `values`. The file appears whole or not at all."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace") as file:
         file.writelines(_TEMPLATES.get_template(template).generate(values))
+
+
+def commonest_reasons(reasons: Any) -> list[tuple[Any, int]]:
+    """The few reasons that most undecided rows have, with their counts."""
+    return list(pd.Series(reasons, dtype=object).value_counts().head(_MOST_REASONS).items())
 
 
 def write_table_page(table: pd.DataFrame, path: Destination, title: str) -> None:

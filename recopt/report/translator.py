@@ -153,9 +153,11 @@ class Translator:
         """A number with its unit: "1 month", "3 meses", "40%", "-$50"."""
         unit = unit.strip()
         if unit in self._units_of_time and number.is_finite():
-            # The pattern's decimals are optional, and as many as the number has.
-            pattern = "#,##0." + "#" * max(-int(number.as_tuple().exponent), 1)
             with decimal.localcontext(prec=_DIGITS_OF_ANY_FLOAT):
+                # Babel gives 1.0 the plural though it writes "1". Adding 0 drops the sign of -0.0.
+                number = number.normalize() + 0
+                # The pattern's decimals are optional, and as many as the number has.
+                pattern = "#,##0." + "#" * max(-int(number.as_tuple().exponent), 1)
                 return format_unit(number, self._units_of_time[unit], "long", pattern, self._locale)
         if is_currency(unit):
             return self._with_sign(number, self._locale.currency_formats["standard"], "¤", unit)

@@ -12,7 +12,7 @@ from recopt.errors import SpecError
 from recopt.problem.labels import feature_label
 from recopt.problem.problem import Problem
 from recopt.report.translator import Translator, is_currency, translator_for
-from recopt.results.numerals import abridged, is_amount
+from recopt.results.numerals import abridged, is_amount, shown
 from recopt.spec.arguments import Name
 from recopt.spec.base import Condition, Rule
 from recopt.spec.conditions import Accepts, AllOf
@@ -84,7 +84,7 @@ class Vocabulary:
         self.withheld_features: dict[Name, str] = {}
         told_features = set()
         for condition, wrapper in _with_wrappers(problem.policy):
-            self.name_of(condition)
+            self.name_of(condition)  # so that a missing translation is refused at once
             if isinstance(condition, Accepts):
                 read = _features_read(problem, condition)
                 if wrapper is None:
@@ -96,7 +96,7 @@ class Vocabulary:
         for name in told_features:
             self.withheld_features.pop(name, None)
         for rule in problem.rules:
-            self.unit_of(rule)
+            self.unit_of(rule)  # likewise
         # Applicants share most of their values, and Babel takes a while to write one.
         self.exact = lru_cache(maxsize=50_000, typed=True)(self._exact)
         self._number = lru_cache(maxsize=50_000)(self._written_number)
@@ -134,8 +134,7 @@ class Vocabulary:
         if not is_amount(value):
             return ValueWords(str(value), "level")
         if is_special:
-            code = f"{value:g}"
-            return ValueWords(say("recorded as code {code}", code=code), "absent")
+            return ValueWords(say("recorded as code {code}", code=shown(value)), "absent")
         return ValueWords(self._number(name, label.scaled(str(value))), "number")
 
     def amount(self, name: Name, size: float) -> str:

@@ -118,6 +118,10 @@ class _BrokenRuleWords:
                 return say("“{label}” can only go up.", label=label) if own < 0 else None
             case spec.Decrease():
                 return say("“{label}” can only go down.", label=label) if own > 0 else None
+            case spec.ActionBox() if own < 0 and rule.low == 0 and rule.high != 0:
+                return say("“{label}” can only go up.", label=label)
+            case spec.ActionBox() if own > 0 and rule.high == 0 and rule.low != 0:
+                return say("“{label}” can only go down.", label=label)
             case spec.ActionBox():
                 return say("We would not suggest so large a change in “{label}”.", label=label)
             case spec.Bounds():

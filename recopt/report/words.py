@@ -51,9 +51,8 @@ def rule_in_words(rule: Rule, labels: Labels) -> str:
     if type(rule) in _SENTENCES:
         return _SENTENCES[type(rule)].format(who) if who else "This rule names no feature."
     label = label_of(labels, rule.names[0]) if rule.names else Label("")
-    amount = Label(
-        label.text, None, label.unit, label.scale
-    )  # words for values are not for changes
+    # Words for values do not apply to the size of a change.
+    amount = Label(label.text, unit=label.unit, scale=label.scale)
 
     def values(given: Iterable[Any], conjunction: str = "or") -> str:
         return listed((value_in_words(label, each) for each in given), conjunction)
@@ -199,10 +198,9 @@ def _classes_in_words(classes: Any) -> str:
 def listed(values: Iterable[Any], conjunction: str) -> str:
     """Values as in "a, b and c"."""
     texts = [str(value) for value in values]
-    if not texts:
-        return ""
-    halves = [", ".join(texts[:-1]), texts[-1]]
-    return f" {conjunction} ".join(half for half in halves if half)
+    if len(texts) < 2:
+        return "".join(texts)
+    return f"{', '.join(texts[:-1])} {conjunction} {texts[-1]}"
 
 
 def _limits(label: Label, low: Any, high: Any, unlimited: str) -> str:

@@ -21,7 +21,7 @@ from recopt.problem.query import Query
 from recopt.results.answers import Answers
 from recopt.settings import Settings
 from recopt.solving import cluster
-from recopt.solving.finish import run_route
+from recopt.solving.finish import finish_route, run_route
 from recopt.solving.progress import Progress
 from recopt.space.row_limits import RowLimits
 
@@ -82,7 +82,8 @@ def _run_locally(
         frame = rows_at(query.frame, at)
         limits = _limits_at(query, at)
         task = Task.start(problem, query.compiled, frame, query.rows[at], at, options, pool, limits)
-        answers = run_route(route, task, query.scores[at])
+        run_route(route, task)
+        answers = finish_route(route, task, query.scores[at])
         if is_paced:
             elapsed = time.perf_counter() - started
             size = max(_paced_size(size, elapsed, answers.seconds.sum() / threads), threads)
@@ -170,5 +171,6 @@ class _Worker:
             self.problem, self.compiled, frame, rows, positions, self.options, limits=limits
         )
         with self.compiled.settings.applied():
-            answers = run_route(self.route, task, scores)
+            run_route(self.route, task)
+            answers = finish_route(self.route, task, scores)
         return answers, task.known.candidates

@@ -18,14 +18,11 @@ from recopt.solving.sampled_bounds import withdraw_sampled_bounds
 from recopt.solving.statuses import final_answers
 
 
-def run_route(route: list[Backend], task: Task, scores: Floats, may_widen: bool = True) -> Answers:
-    """The answers for a task's rows, whose scores before any action are `scores`.
+def run_route(route: list[Backend], task: Task) -> None:
+    """Put into `task.known` the bounds, and the verified and tidied actions, that a route finds.
 
-    Each backend gets the rows that those before it left open. All results go into `task.known`.
-    An exact route takes the quick step once: before a backend that needs it, or else at the end.
-
-    A row that can go beyond a model's allowance for rounding loses its bound. With `may_widen`, it
-    is then solved once more under a wider allowance, in the time that it has left.
+    Each backend gets the rows that those before it left open. An exact route takes the quick step
+    once: before a backend that needs it, or else at the end.
     """
     is_exact = route[-1].exact
     task.known.backend[:] = route[0].name
@@ -48,17 +45,25 @@ def run_route(route: list[Backend], task: Task, scores: Floats, may_widen: bool 
         polish(task)
     move_inside_boxes(task)
 
+
+def finish_route(route: list[Backend], task: Task, scores: Floats) -> Answers:
+    """The answers for a task after `run_route`. `scores` are those before any action.
+
+    A row that can go beyond a model's allowance for rounding loses its bound. It is then solved
+    once more under a wider allowance, in the time that it has left.
+    """
+    is_exact = route[-1].exact
     is_final = _needs_no_second_solve(task)  # asked first, since a withdrawal overwrites the reason
     uncovered = withdraw_uncovered(task)
     answers = final_answers(task, is_exact, scores)
-    if not may_widen:
-        return answers
     for factor, positions in _rows_by_factor(task, uncovered, is_final).items():
         at = np.array(positions)
         part = replace(task.take(at), compiled=task.compiled.with_allowances_times(factor))
         part.known.reason[:] = None
         part.known.limit[:] = [SolveLimit.NONE]
-        answers.put(at, run_route(route, part, scores[at], may_widen=False))
+        run_route(route, part)
+        withdraw_uncovered(part)
+        answers.put(at, final_answers(part, is_exact, scores[at]))
         task.known.put(at, part.known)
     return answers
 

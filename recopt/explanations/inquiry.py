@@ -87,7 +87,8 @@ class Inquiry:
         query = read_query(self.goal.compiled, frame.copy())  # it is read again on later use
         verdicts = query
         if self.tier is not None:
-            verdicts = read_query(self.problem.compiled, frame, "the rows", for_actions=False)
+            whole = self.problem.compiled
+            verdicts = read_query(whole, frame, "the rows", for_actions=False, scored=query)
         tiers = verdicts.tier
         # A person's own limits change no reason, so all that the original problem keeps is used.
         as_original = replace(query, compiled=query.compiled.original)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -102,12 +102,21 @@ class Query:
 
 
 def read_query(
-    base: Compiled, table: Any, what: str = "X", *, strict: bool = True, for_actions: bool = True
+    base: Compiled,
+    table: Any,
+    what: str = "X",
+    *,
+    strict: bool = True,
+    for_actions: bool = True,
+    scored: Query | None = None,
 ) -> Query:
     """Encode and score the rows of `table`, which messages call `what`.
 
     A row that cannot be read or scored raises if `strict`, and is otherwise listed in the query's
     `faults`. Unless the rows are read `for_actions`, only the policy is evaluated.
+
+    `scored` is the same table, read without faults under another policy of the same models. What
+    those said there is not asked again.
     """
     frame = base.frame(table, what)
     compiled = base.widened(frame)
@@ -121,13 +130,18 @@ def read_query(
         input_warnings.warn_of_unusual_values(space, usual, rows[~faults.mask], what)
     input_warnings.warn_of_new_missing(space, rows, ~faults.mask, what)
     predictions: dict[CompiledModel, Prediction] = {}
+    known: dict[CompiledModel, Prediction] = {}
+    if scored is not None and scored.handed.dtypes.equals(handed.dtypes):
+        in_policy = map(scored.compiled.model_of, models_in(scored.compiled.policy, ()))
+        known = {model: scored.evaluation.predictions[model] for model in in_policy}
 
-    def score(models: Iterable[CompiledModel], among: Bools) -> None:
+    def score(models: Sequence[CompiledModel], among: Bools) -> None:
         def predict(model: CompiledModel) -> Prediction:
             who = base.model_in_words(model.condition)
             return score_rows(model.scorer, who, space, handed, rows, among, faults, strict)
 
-        add_predictions(predictions, models, predict)
+        add_predictions(known, models, predict)
+        predictions.update({model: known[model] for model in models})
         if strict:
             faults.raise_first(what)
 

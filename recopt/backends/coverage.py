@@ -1,5 +1,6 @@
 """Find the rows that can go where a model's rounding exceeds its allowance, and by how much."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ BEYOND_ALLOWANCE = (
 _OPEN_SIDE = 1e3  # a side is open if it ends this many times a feature's size away
 # What allowances may be multiplied by. A problem is compiled once for each factor that it needs.
 _FACTORS = 2.0 ** np.arange(1, 17)
+_DISTANCES = (64.0, 1 / 16)  # from `data`: what float64 mostly covers, and what float32 does
+_UNBOUNDED = 1e100  # stands in for an infinite factor, so that its product with 0 is a number
 
 
 class Uncovered(NamedTuple):
@@ -48,7 +51,7 @@ def find_uncovered(
         return none
     keeps_to_data = compiled.cached(_keeps_to_data, lambda: _keeps_to_data(compiled.space))
     if not keeps_to_data and compiled.cached(_covers_data, lambda: _covers_data(compiled)):
-        positions = positions[_is_outside_data(compiled.space, rows[positions])]
+        positions = positions[distance_from_data(compiled.space, rows[positions]) > 0]
         if len(positions) == 0:
             return none
     old = rows[positions]
@@ -63,8 +66,55 @@ def find_uncovered(
 
 def covering_factor(compiled: Compiled, low: Floats, high: Floats) -> float | None:
     """The least of a few fixed factors under which all allowances cover one box of `Uncovered`."""
-    needed = np.max([allowance.factor_needed(low, high) for allowance in _allowances(compiled)])
+    needed = _factor_needed(compiled, low, high)
     return next((factor for factor in _FACTORS.tolist() if factor >= needed), None)
+
+
+def covered_distance(compiled: Compiled) -> float:
+    """A `distance_from_data` up to which all allowances are known to hold. It may be infinite."""
+    return compiled.cached(_covered_distance, lambda: _covered_distance(compiled))
+
+
+def factors_at(compiled: Compiled, points: Floats) -> Floats:
+    """For each encoded point, a factor under which all allowances cover it; 1 if they do already.
+
+    Points that lie about equally far from `data` share one, so that few bounds are computed.
+    """
+    factors = np.ones(len(points))
+    points = np.where(np.isinf(points), np.nan, points)  # no model is shown an infinite value
+    low, high = _counted_box(compiled.space, points, points, points)
+
+    def factor_for(at: Bools) -> float:
+        return _factor_needed(compiled, np.fmin.reduce(low[at]), np.fmax.reduce(high[at]))
+
+    distance = distance_from_data(compiled.space, points)
+    is_outside = distance > covered_distance(compiled)
+    if not is_outside.any() or factor_for(is_outside) <= 1:
+        return factors
+    _, magnitude = np.frexp(1 + distance)
+    for each in np.unique(magnitude[is_outside]):
+        at = is_outside & (magnitude == each)
+        factors[at] = max(factor_for(at), 1.0)
+    return factors
+
+
+def distance_from_data(
+    space: Space, points: Floats, features: Sequence[int] | None = None
+) -> Floats:
+    """How far each point's farthest value lies beyond the range of `data`, in such ranges.
+
+    Missing values and special codes do not count. If `features` is given, `points` has only their
+    columns, in that order.
+    """
+    if features is None:
+        features = range(points.shape[1])
+    distance = np.zeros(len(points))
+    for values, i in zip(points.T, features, strict=True):
+        seen = space.seen[i]
+        beyond = np.maximum(seen.low - values, values - seen.high) / seen.scale("range")
+        beyond[space.schema.features[i].is_stuck(values)] = 0.0
+        distance = np.fmax(distance, beyond)
+    return distance
 
 
 def are_covered(compiled: Compiled, old: Floats, low: Floats, high: Floats) -> Bools:
@@ -87,6 +137,13 @@ def _counted_box(space: Space, old: Floats, low: Floats, high: Floats) -> tuple[
     return low, high
 
 
+def _factor_needed(compiled: Compiled, low: Floats, high: Floats) -> float:
+    """What all allowances must be multiplied by, to hold in the one box from `low` to `high`."""
+    with np.errstate(over="ignore"):  # a ratio has no limit near its pole
+        needed = [allowance.factor_needed(low, high) for allowance in _allowances(compiled)]
+    return float(np.fmin(np.max(needed), _UNBOUNDED))
+
+
 def _allowances_hold(compiled: Compiled, low: Floats, high: Floats) -> Bools:
     covered = np.ones(len(low), dtype=bool)
     for allowance in _allowances(compiled):
@@ -104,6 +161,21 @@ def _allowances(compiled: Compiled) -> list[RoundingAllowance]:
         return list(by_identity.values())
 
     return compiled.cached(RoundingAllowance, gather)
+
+
+def _covered_distance(compiled: Compiled) -> float:
+    allowances = _allowances(compiled)
+    if not allowances:
+        return np.inf
+    inputs = (each for allowance in allowances for each in allowance.rounding.inputs)
+    if any(each.curved.any() for each in inputs):
+        return 0.0  # a curved step would be called on values that no row reaches
+    ranges = [(seen.low, seen.high, seen.scale("range")) for seen in compiled.space.seen]
+    low, high, width = np.array(ranges).T
+    for distance in _DISTANCES:
+        if _factor_needed(compiled, low - distance * width, high + distance * width) <= 1:
+            return distance
+    return 0.0
 
 
 def _keeps_to_data(space: Space) -> bool:
@@ -132,11 +204,3 @@ def _covers_data(compiled: Compiled) -> bool:
     if np.isinf(low).any() or np.isinf(high).any():
         return False
     return all(allowance.covers(low, high)[0] for allowance in _allowances(compiled))
-
-
-def _is_outside_data(space: Space, rows: Floats) -> Bools:
-    """Which rows have a value beyond the range of `data`, other than a special code."""
-    is_outside = np.zeros(len(rows), dtype=bool)
-    for values, feature, seen in zip(rows.T, space.schema.features, space.seen, strict=True):
-        is_outside |= ((values < seen.low) | (values > seen.high)) & ~feature.is_stuck(values)
-    return is_outside

@@ -1,11 +1,12 @@
 """Points that differ from their rows in a few features, and what the readings say of them."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from recopt.backends.coverage import covered_distance, distance_from_data, factors_at
 from recopt.explanations.reasons.structures import walker_of
 from recopt.models.mean import MeanOfFits
 from recopt.models.structures.curve_sum import CurveSum, Structure
@@ -37,7 +38,7 @@ class BaseRows:
         self._made: dict[int, Any] = {}
 
     def once(self, key: object, make: Callable[[Floats], Any]) -> Any:
-        """``make(rows)``, computed once for each `key`, which is a part of a reading."""
+        """``make(rows)``, computed once for each `key`, such as a part of a reading."""
         if id(key) not in self._made:
             # The key is stored too, so that no other object can get its id.
             self._made[id(key)] = make(self.rows), key
@@ -86,6 +87,22 @@ class Points:
         new[:, self.moved] = self.values
         return new
 
+    @cached_property
+    def allowance_factors(self) -> Floats:
+        """By point, what the models' allowances for rounding must be multiplied by; mostly 1."""
+        base = self.base
+        factors = np.ones(len(self.owner))
+        covered = covered_distance(base.compiled)
+        if np.isinf(covered):
+            return factors
+        of_rows = base.once(distance_from_data, partial(distance_from_data, base.space))
+        of_moves = distance_from_data(base.space, self.values, self.moved)
+        is_outside = np.maximum(of_rows[self.owner], of_moves) > covered
+        if is_outside.any():
+            outside = Points(base, self.owner[is_outside], self.moved, self.values[is_outside])
+            factors[is_outside] = factors_at(base.compiled, outside.new)
+        return factors
+
     def inputs(self, network: Network) -> tuple[Floats, list[int], Floats]:
         """Split a network's first layer into what stays and what moves.
 
@@ -116,7 +133,7 @@ class Points:
             self._raw[id(part)] = scores, part  # with the part, so that its id stays taken
         return self._raw[id(part)][0]
 
-    def terms(self, structure: Structure, errors: float) -> Floats:
+    def terms(self, structure: Structure, errors: Floats | float) -> Floats:
         """Points by terms of a raw score. Only a curve sum has more than one term.
 
         The argument of each of its curves is shifted by `errors` times the bound on its error.
@@ -202,9 +219,14 @@ class Points:
 
     def _raw_range(self, structure: Structure) -> tuple[Floats, Floats]:
         """The lowest and the highest raw score that each point may have."""
-        if not isinstance(structure, CurveSum):
+        if isinstance(structure, Forest):
             return self.raw(structure), self.raw(structure)
-        return self.terms(structure, -1.0).sum(axis=1), self.terms(structure, 1.0).sum(axis=1)
+        factors = self.allowance_factors
+        if isinstance(structure, Network):
+            further = (factors - 1) * structure.error  # the threshold allows for the error once
+            return self.raw(structure) - further, self.raw(structure) + further
+        lowest, highest = self.terms(structure, -factors), self.terms(structure, factors)
+        return lowest.sum(axis=1), highest.sum(axis=1)
 
     def _are_scorable(self) -> Bools:
         """The points on which no model is known to raise."""

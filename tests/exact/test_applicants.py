@@ -49,12 +49,8 @@ def check(lender):
         if solution.status == "optimal":
             most += FLOAT32_GAP * max(solution.cost, 1) if people.origin else 0
             assert solution.cost <= most, f"a false OPTIMAL in row {r}: {optimum} will do"
-    for r, solution in enumerate(found if is_provable else ()):
-        # The allowance for a model's float32 rounding covers little more than `data`.
-        is_uncovered = people.origin and lender.may_leave_data(take(lender.rows, r))
-        if is_uncovered and "outside `data`" in (solution.reason or ""):
-            continue
-        assert solution.status in ("optimal", "infeasible"), f"open row {r}: {solution.reason}"
+        if is_provable:
+            assert solution.status in ("optimal", "infeasible"), f"open row {r}: {solution.reason}"
 
 
 @pytest.mark.parametrize("seed", seeds("RECOPT_APPLICANTS", "0:20"))

@@ -103,12 +103,6 @@ class Lender:
         is_of_kind = (values % 1 == 0) | (name in AMOUNTS)
         return stays | ((low <= values) & (values <= high) & is_of_kind)
 
-    def may_leave_data(self, old):
-        """Whether the row `old` lies outside the range of `data`, or a wait can take it there."""
-        if self.waits and old["months"] + _LONGEST_WAIT > self.seen["months"].max():
-            return True
-        return any(not self.seen[n].min() <= old[n] <= self.seen[n].max() for n in AMOUNTS)
-
     def charge(self, old, new):
         def renamed(numbers):
             return {"c" if name == "job" else name: each for name, each in numbers.items()}

@@ -1,4 +1,4 @@
-"""The way from a row to its result, as branches on predicates. Branches may join again.
+"""A *routing* leads from a row to its result by branches on predicates, which may join again.
 
 A result is any hashable value, and None stands for no result.
 """
@@ -28,41 +28,41 @@ class PredicateBranch:
 
 @dataclass(eq=False)
 class Deferred:
-    """A route that is made only if a row can get there, since most of a product cannot."""
+    """A routing that is made only if a row can get there, since most of a product cannot."""
 
     make: Callable[[], Routing]
 
     @cached_property
-    def route(self) -> Routing:
+    def routing(self) -> Routing:
         return self.make()
 
 
 def first_true(options: Sequence[tuple[Predicate, Routing]], otherwise: Routing) -> Routing:
-    """The route of the first predicate that is true."""
+    """The routing of the first predicate that is true."""
     return first_true_or_unknown(options, otherwise, otherwise)
 
 
 def first_true_or_unknown(
     options: Sequence[tuple[Predicate, Routing]], if_all_false: Routing, if_some_unknown: Routing
 ) -> Routing:
-    """As `first_true`, with two routes for when none is true."""
+    """As `first_true`, with two routings for when none is true."""
     # From the last option back: the rest of the way, and the same once a predicate was unknown.
     rest, rest_in_doubt = if_all_false, if_some_unknown
-    for predicate, route in reversed(options):
+    for predicate, routing in reversed(options):
         if predicate is TRUE:
-            rest = rest_in_doubt = route
+            rest = rest_in_doubt = routing
         elif predicate is FALSE:
             continue
         elif rest is rest_in_doubt:
-            rest = rest_in_doubt = PredicateBranch(predicate, route, rest, rest)
+            rest = rest_in_doubt = PredicateBranch(predicate, routing, rest, rest)
         else:
-            rest = PredicateBranch(predicate, route, rest, rest_in_doubt)
-            rest_in_doubt = PredicateBranch(predicate, route, rest_in_doubt, rest_in_doubt)
+            rest = PredicateBranch(predicate, routing, rest, rest_in_doubt)
+            rest_in_doubt = PredicateBranch(predicate, routing, rest_in_doubt, rest_in_doubt)
     return rest
 
 
-def followed_by(route: Routing, onward: Callable[[Any], Routing]) -> Routing:
-    """`route`, with ``onward(result)`` in place of each result."""
+def followed_by(routing: Routing, onward: Callable[[Any], Routing]) -> Routing:
+    """`routing`, with ``onward(result)`` in place of each result."""
     made: dict[Routing, Deferred] = {}  # so that what was joined stays joined
 
     def deferred(step: Routing) -> Deferred:
@@ -72,21 +72,21 @@ def followed_by(route: Routing, onward: Callable[[Any], Routing]) -> Routing:
 
     def make(step: Routing) -> Routing:
         if isinstance(step, Deferred):
-            return deferred(step.route)
+            return deferred(step.routing)
         if not isinstance(step, PredicateBranch):
             return onward(step)
         ways = (step.if_true, step.if_false, step.if_unknown)
         return PredicateBranch(step.predicate, *map(deferred, ways))
 
-    return deferred(route)
+    return deferred(routing)
 
 
-def jointly(routes: Sequence[Routing], combine: Callable[[tuple[Any, ...]], Any]) -> Routing:
-    """One route to what `combine` makes of the results of all. It may be as large as a product."""
+def jointly(routings: Sequence[Routing], combine: Callable[[tuple[Any, ...]], Any]) -> Routing:
+    """One routing to what `combine` makes of all their results. It may be as large as a product."""
 
     def after(results: tuple[Any, ...]) -> Routing:
-        if len(results) == len(routes):
+        if len(results) == len(routings):
             return combine(results)
-        return followed_by(routes[len(results)], lambda result: after((*results, result)))
+        return followed_by(routings[len(results)], lambda result: after((*results, result)))
 
     return after(())

@@ -124,7 +124,9 @@ class Chain:
                 raise UnreadableError("its modelChain needs a <ScoreDistribution> that is lacking")
             return None if result is None else result.shares[position]
 
-        weights = {followed_by(route, share): weight / poll.scale for route, weight in poll.terms}
+        weights = {
+            followed_by(routing, share): weight / poll.scale for routing, weight in poll.terms
+        }
         return TreeSum(weights, is_rescaled=True)
 
     def _tables(self, model: Element) -> list[Quantity]:

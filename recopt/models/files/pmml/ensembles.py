@@ -1,4 +1,4 @@
-"""Weighted sums of routes, and the `TreeModel` that such a sum is."""
+"""Weighted sums of routings, and the `TreeModel` that such a sum is."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,15 +21,15 @@ from recopt.models.structures.responses import (
 
 
 class Weighted(NamedTuple):
-    route: Routing
+    routing: Routing
     weight: float = 1.0
 
 
 @dataclass(frozen=True)
 class TreeSum:
-    """``offset + the weighted numbers of the routes``; no result if one of them has none.
+    """``offset + the weighted numbers of the routings``; no result if one of them has none.
 
-    `weights` has that of each route. The total `is_rescaled` if a product may have rounded it.
+    `weights` has that of each routing. The total `is_rescaled` if a product may have rounded it.
     """
 
     weights: Mapping[Routing, float] = field(default_factory=dict)
@@ -38,16 +38,16 @@ class TreeSum:
 
     def __add__(self, other: "TreeSum") -> "TreeSum":
         weights = dict(self.weights)
-        for route, weight in other.weights.items():
-            weights[route] = weights.get(route, 0.0) + weight
+        for routing, weight in other.weights.items():
+            weights[routing] = weights.get(routing, 0.0) + weight
         return TreeSum(weights, self.offset + other.offset, self.is_rescaled or other.is_rescaled)
 
     def times(self, factor: float) -> "TreeSum":
-        weights = {route: weight * factor for route, weight in self.weights.items()}
+        weights = {routing: weight * factor for routing, weight in self.weights.items()}
         return TreeSum(weights, self.offset * factor, self.is_rescaled or factor not in (-1, 0, 1))
 
-    def route(self) -> Routing:
-        """All the terms as one route."""
+    def routing(self) -> Routing:
+        """All the terms as one routing."""
 
         def total(numbers: tuple[float | None, ...]) -> float | None:
             if None in numbers:
@@ -59,21 +59,21 @@ class TreeSum:
 
 @dataclass(frozen=True)
 class Poll:
-    """Probabilities that are the weighted shares of the routes' `Classified`s, over `scale`.
+    """Probabilities that are the weighted shares of the routings' `Classified`s, over `scale`.
 
-    With one route, the label is that route's own. With several, it is the first class with the
+    With one routing, the label is that routing's own. With several, it is the first class with the
     largest probability.
     """
 
     terms: tuple[Weighted, ...]
     scale: float = 1.0
 
-    def route(self) -> Routing:
-        """All the terms as one route."""
+    def routing(self) -> Routing:
+        """All the terms as one routing."""
         if len(self.terms) == 1 and self.terms[0].weight == self.scale:
-            return self.terms[0].route
+            return self.terms[0].routing
         weights = [term.weight for term in self.terms]
-        return jointly([term.route for term in self.terms], partial(polled, weights, self.scale))
+        return jointly([term.routing for term in self.terms], partial(polled, weights, self.scale))
 
 
 def polled(weights: Sequence[float], scale: float, results: Sequence[Any]) -> Classified | None:
@@ -94,13 +94,13 @@ def trees_of_totals(
     totals: Sequence[TreeSum], response: Response | Multiclass, unfolder: Unfolder
 ) -> TreeModel:
     """The model that has one raw score for each of `totals`."""
-    routes = dict.fromkeys(route for total in totals for route in total.weights)
-    unfolded = {route: unfolder.unfold(route) for route in routes}
+    routings = dict.fromkeys(routing for total in totals for routing in total.weights)
+    unfolded = {routing: unfolder.unfold(routing) for routing in routings}
     trees = []
     for output, total in enumerate(totals):
-        for route, weight in total.weights.items():
+        for routing, weight in total.weights.items():
             if weight:
-                tree = unfolded[route].valued(float)
+                tree = unfolded[routing].valued(float)
                 tree = replace(tree, value=weight * tree.value, output=output)
                 trees.append(tree if total.is_rescaled else marked_exact(tree))
     if not trees:  # a forest needs one
@@ -111,7 +111,7 @@ def trees_of_totals(
 
 def trees_of_poll(poll: Poll, classes: int, unfolder: Unfolder, ties_in_order: bool) -> TreeModel:
     """The classifier. Unless ties are known to go to the first class, the runtime settles them."""
-    unfolded = [unfolder.unfold(term.route) for term in poll.terms]
+    unfolded = [unfolder.unfold(term.routing) for term in poll.terms]
     results = [{each for each in tree.results if each is not None} for tree in unfolded]
     weights = [term.weight for term in poll.terms]
     is_label_own = len(poll.terms) == 1

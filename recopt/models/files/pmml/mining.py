@@ -19,7 +19,7 @@ from recopt.models.files.pmml.logic import FALSE, TRUE, Predicate
 from recopt.models.files.pmml.predicates import PREDICATES, PredicateReader, refusal
 from recopt.models.files.pmml.splitting import Unfolder
 from recopt.models.files.pmml.targets import rescaling
-from recopt.models.files.pmml.trees import Classified, ClassList, tree_route
+from recopt.models.files.pmml.trees import Classified, ClassList, tree_routing
 from recopt.models.readers.parsed import UnreadableError
 
 _SUMS = ("sum", "weightedSum", "x-weightedSum")
@@ -100,7 +100,7 @@ class Ensembles:
         """The number that a regression gives, before its <Targets>."""
         _require_trees(model, "regression")
         if model.tag == "TreeModel":
-            return TreeSum({tree_route(model, scope, self.predicates, ClassList([])): 1.0})
+            return TreeSum({tree_routing(model, scope, self.predicates, ClassList([])): 1.0})
         if is_chain(model):
             return self._read_chain(self, model, scope)
         parts = self._segmentation(model, scope)
@@ -109,10 +109,10 @@ class Ensembles:
         totals = [self.predicted(segment.model, segment.scope) for segment in parts.segments]
         if parts.method == "selectFirst":
             return _first_total(parts.segments, totals)
-        if self._varies(parts, [route for total in totals for route in total.weights]):
+        if self._varies(parts, [routing for total in totals for routing in total.weights]):
             combine = _sum if parts.method in _SUMS else _average
-            route = _case_by_case(parts, [total.route() for total in totals], combine)
-            return TreeSum({route: 1.0}, is_rescaled=True)
+            routing = _case_by_case(parts, [total.routing() for total in totals], combine)
+            return TreeSum({routing: 1.0}, is_rescaled=True)
         result = TreeSum()
         for segment, total in zip(parts.segments, totals, strict=True):
             result += _only_where(total.times(segment.weight), [(segment.predicate, True)])
@@ -142,14 +142,14 @@ class Ensembles:
     def _poll(self, model: Element, scope: Scope, classes: ClassList) -> Poll:
         _require_trees(model, "classification")
         if model.tag == "TreeModel":
-            return Poll((Weighted(tree_route(model, scope, self.predicates, classes)),))
+            return Poll((Weighted(tree_routing(model, scope, self.predicates, classes)),))
         parts = self._segmentation(model, scope)
         if parts.method not in ("selectFirst", *_VOTES, *_AVERAGES):
             raise parts.unknown_method("a classifier in this place")
         polls = [self.poll(segment.model, segment.scope, classes) for segment in parts.segments]
         if parts.method == "selectFirst":
             pairs = zip(parts.segments, polls, strict=True)
-            options = [(segment.predicate, poll.route()) for segment, poll in pairs]
+            options = [(segment.predicate, poll.routing()) for segment, poll in pairs]
             return Poll((Weighted(first_true(options, None)),))
         if parts.method in _VOTES:
             return self._vote(parts, polls, classes)
@@ -168,10 +168,10 @@ class Ensembles:
             weights, results, _ = counted
             return polled(weights, len(results), results) if results else None
 
-        routes = [followed_by(poll.route(), ballot) for poll in polls]
-        terms = tuple(map(Weighted, routes, (segment.weight for segment in parts.segments)))
-        if self._varies(parts, routes):
-            return Poll((Weighted(_case_by_case(parts, routes, tallied)),))
+        routings = [followed_by(poll.routing(), ballot) for poll in polls]
+        terms = tuple(map(Weighted, routings, (segment.weight for segment in parts.segments)))
+        if self._varies(parts, routings):
+            return Poll((Weighted(_case_by_case(parts, routings, tallied)),))
         return Poll(terms, len(terms))
 
     def _mean_of_probabilities(self, parts: Segmentation, polls: list[Poll]) -> Poll:
@@ -190,21 +190,21 @@ class Ensembles:
             return polled(counted.weights, scale, counted.results) if sum(counted.weights) else None
 
         terms = [
-            Weighted(followed_by(route, shares), segment.weight * weight / poll.scale)
+            Weighted(followed_by(routing, shares), segment.weight * weight / poll.scale)
             for segment, poll in zip(parts.segments, polls, strict=True)
-            for route, weight in poll.terms
+            for routing, weight in poll.terms
         ]
-        if self._varies(parts, [term.route for term in terms]):
-            routes = [followed_by(poll.route(), shares) for poll in polls]
-            return Poll((Weighted(_case_by_case(parts, routes, averaged)),))
+        if self._varies(parts, [term.routing for term in terms]):
+            routings = [followed_by(poll.routing(), shares) for poll in polls]
+            return Poll((Weighted(_case_by_case(parts, routings, averaged)),))
         return Poll(tuple(terms), _total_weight(parts.segments))
 
-    def _varies(self, parts: Segmentation, routes: Sequence[Routing]) -> bool:
+    def _varies(self, parts: Segmentation, routings: Sequence[Routing]) -> bool:
         """Whether the segments that count differ by row, in a way that no sum of trees follows."""
         if not parts.selects_all and parts.method not in _SUMS:
             return True
         return parts.if_no_result == "skipSegment" and any(
-            None in self.unfolder.unfold(route).results for route in routes
+            None in self.unfolder.unfold(routing).results for routing in routings
         )
 
     def _segmentation(self, model: Element, scope: Scope) -> Segmentation:
@@ -251,10 +251,10 @@ def _only_where(total: TreeSum, conditions: Sequence[tuple[Predicate, bool]]) ->
     if conditions[0] == (TRUE, True):
         return total
 
-    def gated(route: Routing) -> Routing:
-        return first_true([(each, route if is_own else 0.0) for each, is_own in conditions], 0.0)
+    def gated(routing: Routing) -> Routing:
+        return first_true([(each, routing if is_own else 0.0) for each, is_own in conditions], 0.0)
 
-    weights = {gated(route): weight for route, weight in total.weights.items()}
+    weights = {gated(routing): weight for routing, weight in total.weights.items()}
     result = TreeSum(weights, is_rescaled=total.is_rescaled)
     return result + TreeSum({gated(total.offset): 1.0}) if total.offset else result
 
@@ -263,8 +263,8 @@ def _needing_one_of(segments: Sequence[Segment]) -> TreeSum:
     """0 where some segment is selected, and no result elsewhere."""
     if any(segment.predicate is TRUE for segment in segments):
         return TreeSum()
-    route = first_true([(segment.predicate, 0.0) for segment in segments], None)
-    return TreeSum({route: 0.0})
+    routing = first_true([(segment.predicate, 0.0) for segment in segments], None)
+    return TreeSum({routing: 0.0})
 
 
 def _first_total(segments: Sequence[Segment], totals: Sequence[TreeSum]) -> TreeSum:
@@ -276,11 +276,11 @@ def _first_total(segments: Sequence[Segment], totals: Sequence[TreeSum]) -> Tree
     return result
 
 
-def _case_by_case(parts: Segmentation, routes: Sequence[Routing], combine: Any) -> Routing:
-    """One route through all segments, to what `combine` makes of the `_Counted` ones."""
+def _case_by_case(parts: Segmentation, routings: Sequence[Routing], combine: Any) -> Routing:
+    """One routing through all segments, to what `combine` makes of the `_Counted` ones."""
     selections = [
-        first_true([(segment.predicate, route)], _NOT_SELECTED)
-        for segment, route in zip(parts.segments, routes, strict=True)
+        first_true([(segment.predicate, routing)], _NOT_SELECTED)
+        for segment, routing in zip(parts.segments, routings, strict=True)
     ]
     return jointly(selections, partial(_combined, parts, combine))
 

@@ -53,11 +53,11 @@ def read_scorecard(
     ]
     offset = number(element, "initialScore", 0.0)
     if all(points.source is None for each in characteristics for _, points in each):
-        routes = [
+        routings = [
             first_true([(predicate, _leaf(points)) for predicate, points in each], None)
             for each in characteristics
         ]
-        return summed(routes, responses.number(), offset)
+        return summed(routings, responses.number(), offset)
 
     tested = scope.take_inputs()
     positions = [scope.position(_points(each, tested)) for each in characteristics]

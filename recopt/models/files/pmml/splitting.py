@@ -32,7 +32,7 @@ _NODES_A_PREDICATE = 4
 
 
 class _Position(NamedTuple):
-    """A point on a route: a branch, and what is still open of its predicate; or a result."""
+    """A point on a routing: a branch, and what is still open of its predicate; or a result."""
 
     step: Any
     open_part: Predicate | None
@@ -68,12 +68,12 @@ class Unfolder:
         self._limit = SPARE_NODES + _NODES_A_PREDICATE * predicates
         self._count = 0
 
-    def unfold(self, route: Routing) -> Unfolded:
+    def unfold(self, routing: Routing) -> Unfolded:
         splits: dict[int, tuple[int, int, float, bool]] = {}  # first child, column, edge, missing
         left_codes = {}
         leaves, results = [], []
         size = 1
-        pending: list[tuple[int, _Position, ColumnDomains]] = [(0, _entered(route), {})]
+        pending: list[tuple[int, _Position, ColumnDomains]] = [(0, _entered(routing), {})]
         while pending:
             self._count_node()
             node, place, region = pending.pop()
@@ -120,19 +120,19 @@ def marked_exact(tree: Tree) -> Tree:
 
 
 def summed(
-    routes: Sequence[Routing], response: Response | Multiclass, offset: float = 0.0
+    routings: Sequence[Routing], response: Response | Multiclass, offset: float = 0.0
 ) -> TreeModel:
-    """The sum of the numbers that the routes lead to. It has no result where one has none."""
+    """The sum of the numbers that the routings lead to. It has no result where one has none."""
     unfolder = Unfolder(predicates=0)
-    unfolded = [unfolder.unfold(route) for route in routes]
+    unfolded = [unfolder.unfold(routing) for routing in routings]
     trees = [marked_exact(tree.valued(float)) for tree in unfolded]
     return TreeModel(trees, response, offset, no_result=no_result_trees(unfolded))
 
 
-def _entered(route: Routing) -> _Position:
-    while isinstance(route, Deferred):
-        route = route.route
-    return _Position(route, route.predicate if isinstance(route, PredicateBranch) else None)
+def _entered(routing: Routing) -> _Position:
+    while isinstance(routing, Deferred):
+        routing = routing.routing
+    return _Position(routing, routing.predicate if isinstance(routing, PredicateBranch) else None)
 
 
 def _trail(place: _Position, region: ColumnDomains) -> list[_Position]:

@@ -1,4 +1,4 @@
-"""Read a <TreeModel> as the route from a row to its result.
+"""Read a <TreeModel> as the routing from a row to its result.
 
 Where pypmml departs from the specification, this follows pypmml. It does not test the root's
 predicate. It takes the first child that is true even after one that is unknown, and turns to
@@ -77,19 +77,19 @@ class ClassList:
         return Classified(label, tuple(float(k == label) for k in range(len(self))), False)
 
 
-def tree_route(
+def tree_routing(
     model: Element, scope: Scope, predicates: PredicateReader, classes: ClassList
 ) -> Routing:
-    """The route to a `Classified`; or, without classes, to a number."""
+    """The routing to a `Classified`; or, without classes, to a number."""
     understood(model, {*COMMON, "Node"}, {*COMMON_ATTRIBUTES, *_TREE_ATTRIBUTES})
     root = model.find("Node")
     if root is None:
         raise UnreadableError("a <TreeModel> has no <Node>")
     reader = _NodeReader(model, partial(predicates.of, scope=scope), classes)
-    routes: dict[Element, Routing] = {}
+    routings: dict[Element, Routing] = {}
     for node in reversed(list(root.iter("Node"))):  # children first, at any depth
-        routes[node] = reader.route(node, routes)
-    return routes[root]
+        routings[node] = reader.routing(node, routings)
+    return routings[root]
 
 
 class _NodeReader:
@@ -100,8 +100,8 @@ class _NodeReader:
         self._if_missing = _strategy(model, "missingValueStrategy")
         self._returns_last = _strategy(model, "noTrueChildStrategy") == "returnLastPrediction"
 
-    def route(self, node: Element, routes: dict[Element, Routing]) -> Routing:
-        """The route from `node` on. `routes` has those of its children."""
+    def routing(self, node: Element, routings: dict[Element, Routing]) -> Routing:
+        """The routing from `node` on. `routings` has those of its children."""
         understood(node, _NODE_CHILDREN, _NODE_ATTRIBUTES)
         children = node.findall("Node")
         if not children:
@@ -111,12 +111,12 @@ class _NodeReader:
             if_unknown = self._result(node)
         elif self._if_missing == "defaultChild" and "defaultChild" in node.attrib:
             named = (child for child in children if child.get("id") == node.get("defaultChild"))
-            if_unknown = next((routes[child] for child in named), stopped)
+            if_unknown = next((routings[child] for child in named), stopped)
         elif self._if_missing == "weightedConfidence" and self._classes:
             if_unknown = Deferred(partial(self._by_confidence, node, stopped))
         elif self._if_missing == "aggregateNodes" and self._classes:
             if_unknown = Deferred(partial(self._by_records, node, stopped))
-        options = [(self._predicate_of(child), routes[child]) for child in children]
+        options = [(self._predicate_of(child), routings[child]) for child in children]
         return first_true_or_unknown(options, stopped, if_unknown)
 
     def _result(self, node: Element) -> Routing:

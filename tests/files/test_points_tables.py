@@ -80,7 +80,7 @@ def test_a_table_that_was_saved_again_gives_the_same_scores(tmp_path, library, n
 
 
 @cache
-def optbinning_card(special=False, **options):
+def optbinning_card(special=False, metric_special="empirical", **options):
     optbinning = pytest.importorskip("optbinning")
     from sklearn.linear_model import LogisticRegression
 
@@ -108,7 +108,7 @@ def optbinning_card(special=False, **options):
     )
     scaling = {"pdo": 20, "odds": 50, "scorecard_points": 600}
     card = optbinning.Scorecard(process, LogisticRegression(), "pdo_odds", scaling, **options)
-    card.fit(X, y, metric_special="empirical", metric_missing="empirical")
+    card.fit(X, y, metric_special=metric_special, metric_missing="empirical")
 
     edges = np.array([-0.5, 0.25, 1.1])
     rows = X.iloc[:100].copy()
@@ -120,19 +120,21 @@ def test_an_export_of_optbinning_gives_its_scores(tmp_path):
     card, rows = optbinning_card()
     card.table(style="detailed").to_csv(tmp_path / "detailed.csv")
     card.table(style="detailed").to_excel(tmp_path / "detailed.xlsx")
-    card.table().to_csv(tmp_path / "summary.csv", sep=";", decimal=",")
-    for name in ("detailed.csv", "detailed.xlsx"):
+    summary = card.table()
+    summary[summary.Bin.map(str) != "Special"].to_csv(
+        tmp_path / "summary.csv", sep=";", decimal=","
+    )
+    for name in ("detailed.csv", "detailed.xlsx", "summary.csv"):
         assert_scores(ro.load_model(tmp_path / name), rows, card.score(rows))
-    with pytest.warns(ro.RecoptWarning, match="which values are 'Special'"):
-        assert_scores(ro.load_model(tmp_path / "summary.csv"), rows, card.score(rows))
 
 
-@pytest.mark.parametrize("style", ["summary", "detailed"])
-def test_special_codes_that_optbinning_leaves_out_are_asked_for(tmp_path, style):
-    card, rows = optbinning_card(special=True)
+@pytest.mark.parametrize("metric", ["empirical", 0])  # under 0, used and unused rows look alike
+@pytest.mark.parametrize(("style", "named"), [("summary", "ratio"), ("detailed", "late")])
+def test_special_codes_that_optbinning_leaves_out_are_asked_for(tmp_path, style, named, metric):
+    card, rows = optbinning_card(special=True, metric_special=metric)
     table, path = card.table(style=style).copy(), tmp_path / "card.csv"
     table.to_csv(path)
-    with pytest.raises(ro.DataError, match=r"line \d+: .* values of 'late' are 'Special'"):
+    with pytest.raises(ro.DataError, match=rf"line \d+: .* values of '{named}' are 'Special'"):
         ro.load_model(path)
     table.loc[table.Variable.eq("late") & table.Bin.map(str).eq("Special"), "Bin"] = "[-9]"
     table[table.Bin.map(str) != "Special"].to_csv(path)

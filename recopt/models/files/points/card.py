@@ -17,14 +17,10 @@ _DATE = re.compile(rf"\d+-{_MONTH}(-\d+)?|{_MONTH}-\d+|\d+([-/.])\d+\2\d+( 00:00
 
 
 class PointsCard(NamedTuple):
-    """The score is `base` plus the points of one bin of each variable.
-
-    `unstated` are the rows for special values that may exist, but that the table does not state.
-    """
+    """The score is `base` plus the points of one bin of each variable."""
 
     variables: dict[str, list[PointsBin]]
     base: float
-    unstated: list[PointsRow]
 
 
 def read_card(content: bytes, name: str) -> PointsCard:
@@ -47,11 +43,11 @@ def _checked_card(table: PointsRows) -> PointsCard:
         elif table.has_toad_header:
             _place_missing_as_toad_does(bins)
     _require_base(table)
-    unstated = _unstated_special_values([each.row for each in every if each.is_special], table)
+    _require_unused([each.row for each in every if each.is_special])
     variables = {
         name: [each for each in bins if not each.is_special] for name, bins in variables.items()
     }
-    return PointsCard(variables, table.base or 0.0, unstated)
+    return PointsCard(variables, table.base or 0.0)
 
 
 def _require_no_shared_level(bins: list[PointsBin]) -> None:
@@ -165,24 +161,22 @@ def _require_base(table: PointsRows) -> None:
         )
 
 
-def _unstated_special_values(rows: list[PointsRow], table: PointsRows) -> list[PointsRow]:
+def _require_unused(special_rows: list[PointsRow]) -> None:
     """optbinning writes a row "Special" whether or not a variable has special codes.
 
-    This refuses one that the table shows to be in use, and returns those that may be.
+    Only its count tells, since by default it has the same points in both cases.
     """
-    in_use = [row for row in rows if row.size > 0]
-    doubtful = [row for row in rows if np.isnan(row.size)]
-    if doubtful and table.base is None:
-        # Unused ones are all worth the same, up to rounding, unless an intercept was taken out.
-        usual = np.median([row.points for row in doubtful])
-        farthest = max(doubtful, key=lambda row: abs(row.points - usual))
-        if abs(farthest.points - usual) > 1:
-            in_use.append(farthest)
-    if in_use:
-        row = in_use[0]
-        raise LineError(
-            row.line,
-            f"the table does not say which values of {row.variable!r} are 'Special'. Write its "
-            "special codes in that cell, as in [-9 -8], or delete the row if it has none.",
-        )
-    return doubtful
+    for row in special_rows:
+        if row.size != 0:  # NaN too
+            remedy = (
+                "Write its special codes in that cell, as in [-9 -8], or delete the row if it has "
+                "none."
+            )
+            if np.isnan(row.size):
+                remedy += (
+                    " Or export table(style='detailed'), which shows the rows that are unused."
+                )
+            raise LineError(
+                row.line,
+                f"the table does not say which values of {row.variable!r} are 'Special'. {remedy}",
+            )

@@ -56,6 +56,12 @@ PSEUDO_INVERSE_ERROR = 1e-9
 READING_AGREEMENT = 1e-12
 # The same for a model that computes in float32.
 READING_AGREEMENT_IN_FLOAT32 = 1e-6
+# A file's output that is further than this outside [0, 1] is no probability. Long sums in float32,
+# or short ones in float16, stray less.
+PROBABILITY_RANGE_SLACK = 1e-2
+# The relative rounding error of the probit, cloglog and cauchit links. Their lower tails lose
+# digits, so that Java and NumPy differ there by far more than a last bit.
+TAIL_LINK_ROUNDING = 1e-12
 # A structure with a larger rounding error than this computes in float32.
 LARGEST_FLOAT64_ERROR = 1e-9
 # A probed column is on a line if it is this near to it, relative to its size: some hundred last

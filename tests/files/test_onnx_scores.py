@@ -67,6 +67,35 @@ def test_so_is_that_of_a_black_box(source, options, reason, tmp_path):
     assert reason in reason_of(model, X, 1)
 
 
+@pytest.mark.parametrize(("classes", "zipmap"), [(2, False), (3, False), (3, True)])
+@pytest.mark.parametrize(
+    "source",
+    [
+        ensemble.AdaBoostClassifier(n_estimators=3, random_state=0),
+        ensemble.BaggingClassifier(linear_model.LogisticRegression(), 2, random_state=0),
+    ],
+)
+def test_a_mean_of_raw_scores_is_not_taken_for_probabilities(source, classes, zipmap, tmp_path):
+    model, X = exported(source, RAW | {"zipmap": zipmap}, classes, tmp_path)
+    assert not hasattr(model, "predict_proba")
+    assert model.decision_function(X) == pytest.approx(source.decision_function(X), abs=1e-3)
+
+    model, X = exported(source, {"zipmap": zipmap}, classes, tmp_path)
+    assert model.predict_proba(X) == pytest.approx(source.predict_proba(X), abs=1e-3)
+
+
+def test_raw_scores_that_show_only_on_real_rows_are_refused(tmp_path):
+    from skl2onnx import to_onnx
+
+    X, y = exports.table(np.random.default_rng(0), 3, text=True, gaps=False)
+    boosted = ensemble.AdaBoostClassifier(n_estimators=3)
+    source = make_pipeline(OneHotEncoder(sparse_output=False), boosted).fit(X[["job"]], y)
+    export = to_onnx(source, X[["job"]][:1], options={id(boosted): RAW})
+    model = loaded(export.SerializeToString(), tmp_path, ["job"])
+    with pytest.raises(ro.DataError, match="holds no probabilities. Export"):
+        model.predict_proba(X)
+
+
 def test_a_calibrated_svc_is_a_black_box(tmp_path):
     model, X = exported(svm.SVC(kernel="linear", probability=True), None, 2, tmp_path)
     assert "prob_a" in reason_of(model, X, 1)

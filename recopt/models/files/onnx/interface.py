@@ -34,6 +34,10 @@ class GraphInput:
     batch: int | None
     row_shape: tuple[int, ...]
 
+    def shaped(self, table: Any) -> Any:
+        """An array of rows by columns, with as many axes as the tensor has."""
+        return table if len(self.row_shape) == 2 else table.ravel()
+
 
 @dataclass(frozen=True)
 class GraphOutputs:

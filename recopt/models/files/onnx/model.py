@@ -1,6 +1,7 @@
 """A model from an ONNX file, and the calls of onnxruntime that answer for it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from recopt.models.readers.parsed import Parsed
 from recopt.models.readers.registry import Calls, register_reader
 from recopt.numerics import Floats
 from recopt.spec.arguments import Name
+from recopt.tolerances import PROBABILITY_RANGE_SLACK
 
 _ONLY_FATAL = 4  # the runtime's errors are raised, and need not be logged too
 
@@ -51,7 +53,10 @@ class OnnxModel(ModelFile):
                 "float inputs or an older opset."
             ) from error
         outputs = outputs_of(proto.graph, session.get_outputs(), self.name)
-        return _OnnxRuntime(proto, session, inputs_of(proto.graph, self.name), outputs)
+        inputs = inputs_of(proto.graph, self.name)
+        if outputs.are_probabilities:
+            outputs = _after_trial(session, inputs, outputs)
+        return _OnnxRuntime(proto, session, inputs, outputs)
 
     def own_columns(self) -> Sequence[Name] | int | None:
         inputs = self.runtime.inputs
@@ -65,7 +70,7 @@ class OnnxModel(ModelFile):
         outputs = self.runtime.outputs
         if not outputs.classes:
             return Calls(classes=(), score=self._numbers)
-        probabilities = self._numbers if outputs.are_probabilities else None
+        probabilities = self._probabilities if outputs.are_probabilities else None
         return Calls(classes=outputs.classes, predict=self._labels, probabilities=probabilities)
 
     @property
@@ -120,6 +125,16 @@ class OnnxModel(ModelFile):
     def _numbers(self, X: pd.DataFrame) -> Floats:
         return self._run(self.runtime.outputs.numbers, X).astype(np.float64)
 
+    def _probabilities(self, X: pd.DataFrame) -> Floats:
+        numbers = self._numbers(X)
+        if _leave_unit_interval(numbers):
+            raise DataError(
+                f"The output {self.runtime.outputs.numbers!r} of {self.name} has values outside "
+                "[0, 1], so it holds no probabilities. Export the model with its probabilities "
+                "(in skl2onnx, without raw_scores)."
+            )
+        return numbers
+
     def _run(self, output: str, X: pd.DataFrame) -> Any:
         """One output, as rows by columns.
 
@@ -135,9 +150,7 @@ class OnnxModel(ModelFile):
             except Exception as error:
                 cause = str(error).rpartition("Status Message: ")[2]
                 raise ValueError(f"onnxruntime fails on {self.name}: {cause}") from error
-            if isinstance(values, list):  # of a ZipMap
-                values = np.array([[row[label] for row in values] for label in classes]).T
-            parts.append(values.reshape(size, -1))
+            parts.append(_as_array(values, classes).reshape(size, -1))
         return np.concatenate(parts)[: len(X)]
 
     def _batches(self, X: pd.DataFrame) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -146,11 +159,7 @@ class OnnxModel(ModelFile):
         size = next((each.batch for each, _ in tables if each.batch), len(X))
         for start in range(0, len(X), size):
             rows = np.minimum(np.arange(start, start + size), len(X) - 1)
-            feeds = {
-                each.name: table[rows] if len(each.row_shape) == 2 else table[rows].ravel()
-                for each, table in tables
-            }
-            yield size, feeds
+            yield size, {each.name: each.shaped(table[rows]) for each, table in tables}
 
     def _fed(self, X: pd.DataFrame, tensor: GraphInput, positions: range) -> Any:
         if len(positions) == 1:
@@ -163,6 +172,39 @@ class OnnxModel(ModelFile):
             raise ValueError(
                 f"the input {tensor.name!r} of {self.name} takes {tensor.dtype.name}, but {error}"
             ) from error
+
+
+def _as_array(values: Any, classes: Sequence[Any]) -> Any:
+    if isinstance(values, list):  # of a ZipMap
+        return np.array([[row[label] for label in classes] for row in values])
+    return values
+
+
+def _leave_unit_interval(numbers: Any) -> bool:
+    return bool((np.abs(numbers - 0.5) > 0.5 + PROBABILITY_RANGE_SLACK).any())
+
+
+def _after_trial(session: Any, inputs: Sequence[GraphInput], outputs: GraphOutputs) -> GraphOutputs:
+    """`outputs`, corrected if a row of ones gets numbers that are no probabilities.
+
+    The last operators cannot tell a mean of probabilities from a mean of raw scores. Where no such
+    row can be tried, `OnnxModel` still checks the numbers of the user's rows.
+    """
+    feeds = {}
+    for each in inputs:
+        if each.width is None:
+            return outputs
+        feeds[each.name] = each.shaped(fed(np.ones((each.batch or 1, each.width)), each.dtype))
+    try:
+        [values] = session.run([outputs.numbers], feeds)
+    except Exception:  # a strict encoder refuses the row
+        return outputs
+    numbers = np.ravel(_as_array(values, outputs.classes))
+    if not _leave_unit_interval(numbers):
+        return outputs
+    if len(outputs.classes) == 2 and numbers[0] == -numbers[-1]:  # -d, d for the decision function
+        outputs = replace(outputs, decision_weights=(-0.5, 0.5))
+    return replace(outputs, are_probabilities=False)
 
 
 def _steps(model: OnnxModel, sample: Any) -> Sequence[Any]:

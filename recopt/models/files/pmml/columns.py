@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -40,6 +41,10 @@ class Column:
         If the column is affine throughout, what was done to the source.
     is_mixed
         Its values differ in data type from row to row, which matters to pypmml's test for equality.
+    engine_function
+        The same as `function`, but slow and with pypmml's own last bits; None if they never differ.
+    not_monotone
+        The name of `function`, if pypmml's last bits of it are not monotone.
     """
 
     source: int | None
@@ -50,6 +55,25 @@ class Column:
     breaks: Floats = field(default_factory=lambda: np.empty(0))
     arithmetic: Arithmetic | None = None
     is_mixed: bool = False
+    engine_function: Callable[..., Any] | None = None
+    not_monotone: str | None = None
+
+    @cached_property
+    def exact(self) -> "Column":
+        """The column with pypmml's own last bits, for whatever compares or rounds it.
+
+        A linear model's allowance covers those bits, but nothing covers a jump that they decide.
+        """
+        if self.not_monotone is not None:
+            raise UnreadableError(
+                f"a threshold or an output rests on {self.not_monotone}, whose last bits are not "
+                "monotone in pypmml"
+            )
+        arguments = tuple([each.exact for each in self.arguments])
+        if self.engine_function is None and arguments == self.arguments:
+            return self
+        function = self.engine_function or self.function
+        return replace(self, function=function, arguments=arguments, engine_function=None)
 
     @property
     def is_text(self) -> bool:
@@ -98,8 +122,9 @@ class Column:
             return np.where(wholes > 0, wholes, above(wholes - 1))
         firsts, lasts = (np.repeat(ends, len(limits)) for ends in self.pieces())
         limits = np.resize(limits, len(firsts))
-        starts_below = self.values(firsts) < limits
-        ends = last_where(lambda at: (self.values(at) < limits) == starts_below, firsts, lasts)
+        values = self.exact.values
+        starts_below = values(firsts) < limits
+        ends = last_where(lambda at: (values(at) < limits) == starts_below, firsts, lasts)
         return above(ends[ends < lasts])
 
     def coded(self, labels: Sequence[Any]) -> "Column":
@@ -116,11 +141,15 @@ class Column:
         self, function: Callable[[Any], Any], thresholds: Sequence[Any], data_type: str = "boolean"
     ) -> "Column":
         """A function of it that changes only at `thresholds`, and where it is missing."""
-        shape: FieldShape = "digits" if self.shape == "digits" else "flat"
-        return derived(function, [self], data_type, shape, self.crossings(thresholds))
+        return derived(function, [self.exact], data_type, "flat", self.crossings(thresholds))
 
     def is_missing(self) -> "Column":
-        return self.stepped(lambda values: pd.isna(values).astype(np.float64), ())
+        """Last bits do not decide this, so it need not be of the `exact` column."""
+
+        def flags(values: Any) -> Floats:
+            return pd.isna(values).astype(np.float64)
+
+        return derived(flags, [self], "boolean", "flat", self.crossings(()))
 
     def is_in(self, labels: Sequence[Any]) -> "Column":
         """1 or 0; 0 also where it is missing."""
@@ -157,7 +186,7 @@ class Column:
             return self.stepped(lambda values: as_numbers(values, data_type), [0.0])
         if data_type == "integer":
             shape = "curved" if self.shape == "straight" else self.shape
-            return derived(np.trunc, [self], data_type, shape)
+            return derived(np.trunc, [self.exact], data_type, shape)
         # An empty arithmetic would tell `crossings` that nothing was cut off the source.
         arithmetic = (("*", 1.0),) if self.arithmetic == () else self.arithmetic
         return replace(derived(np.asarray, [self], data_type, self.shape), arithmetic=arithmetic)

@@ -21,6 +21,7 @@ from recopt.models.files.pmml.columns import (
     derived,
     hardest_shape,
 )
+from recopt.models.files.pmml.engine_functions import in_engine
 from recopt.models.readers.parsed import UnreadableError
 from recopt.spec.expressions import OPERATIONS
 
@@ -38,24 +39,27 @@ def half_up(values: Any) -> Any:
     return np.floor(values) + (values - np.floor(values) >= 0.5)
 
 
-# Each is monotone between the listed values of its argument.
+# Each is monotone between the listed values of its argument. Java gives other last bits.
 _CURVES: dict[str, tuple[Callable[[Any], Any], tuple[float, ...]]] = {
     "ln": (np.log, (0.0,)),
     "log10": (np.log10, (0.0,)),
     "ln1p": (np.log1p, (-1.0,)),
-    "sqrt": (np.sqrt, (0.0,)),
     "exp": (np.exp, ()),
     "expm1": (np.expm1, ()),
-    "floor": (np.floor, ()),
-    "ceil": (np.ceil, ()),
-    "round": (lambda values: np.where(np.isnan(values), 0.0, half_up(values)), ()),
-    "rint": (np.rint, ()),
     "tanh": (np.tanh, ()),
     "sinh": (np.sinh, ()),
     "cosh": (np.cosh, (0.0,)),
     "atan": (np.arctan, ()),
     "erf": (erf, ()),
     "stdNormalCDF": (ndtr, ()),
+}
+# Java computes these by sums whose last bits may fall as the argument rises.
+_NOT_MONOTONE = ("sinh", "cosh", "erf", "stdNormalCDF")
+_ROUNDINGS: dict[str, Callable[[Any], Any]] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round": lambda values: np.where(np.isnan(values), 0.0, half_up(values)),
+    "rint": np.rint,
 }
 _ON_TEXT: dict[str, Callable[[str], str]] = {
     "lowercase": str.lower,
@@ -76,7 +80,11 @@ def applied(name: str, arguments: list[Column]) -> Column:
             column = column.converted("double")
             return derived(np.abs, [column], "double", column.shape, column.crossings([0.0]))
         case _, [column] if plain in _CURVES:
-            return _curved(*_CURVES[plain], column)
+            return _built_in_curve(plain, column)
+        case "sqrt", [column]:
+            return _curved(np.sqrt, (0.0,), column)
+        case _, [column] if plain in _ROUNDINGS:
+            return _curved(_ROUNDINGS[plain], (), column.exact)
         case "min" | "max", [_, *_]:
             numbers = (each.converted("double") for each in arguments)
             return reduce(partial(_extreme, plain), numbers)
@@ -122,7 +130,10 @@ def arithmetic(symbol: str, left: Column, right: Column) -> Column:
     left, right = left.converted("double"), right.converted("double")
     result = derived(OPERATIONS[symbol], [left, right], "double", hardest_shape([left, right]))
     if symbol == "/" and right.shape != "flat" and left.shape == "flat":
-        return derived(np.divide, [left, right], "double", "curved", right.crossings([0.0]))
+        poles = right.crossings([0.0])
+        if len(poles):
+            right = right.exact
+        return derived(np.divide, [left, right], "double", "curved", poles)
     if "flat" in (left.shape, right.shape):
         return replace(result, arithmetic=_continued(symbol, left, right))
     if symbol in "+-" and result.shape == "straight":
@@ -149,16 +160,41 @@ def power(base: Column, exponent: Column) -> Column:
     if exponent.source is None:
         if exponent.value == 1:
             return base
-        return _curved(lambda values: np.power(values, exponent.value), (0.0,), base)
+        fixed = exponent.value
+        result = _curved(lambda values: np.power(values, fixed), (0.0,), base)
+        return _with_engine(result, lambda values: _power_in_engine(values, fixed))
     if base.source is None and base.value > 0:
-        return _curved(lambda values: np.power(base.value, values), (), exponent)
+        fixed = base.value
+        result = _curved(lambda values: np.power(fixed, values), (), exponent)
+        return _with_engine(result, lambda values: _power_in_engine(fixed, values))
     raise UnreadableError("it has a power with neither a fixed exponent nor a fixed, positive base")
+
+
+def _built_in_curve(name: str, column: Column) -> Column:
+    function, turns = _CURVES[name]
+    result = _with_engine(_curved(function, turns, column), partial(in_engine, name, function))
+    if name in _NOT_MONOTONE and result.shape != "flat":
+        return replace(result, not_monotone=name)
+    return result
+
+
+def _power_in_engine(base: Any, exponent: Any) -> Any:
+    return in_engine("pow", np.power, *np.broadcast_arrays(base, exponent))
+
+
+def _with_engine(column: Column, engine_function: Callable[[Any], Any]) -> Column:
+    column = replace(column, engine_function=engine_function)
+    # A flat column has few values, and may itself be a threshold.
+    return column.exact if column.shape == "flat" else column
 
 
 def _curved(function: Callable[[Any], Any], turns: tuple[float, ...], column: Column) -> Column:
     column = column.converted("double")
     shape: FieldShape = "flat" if column.shape == "flat" else "curved"
-    return derived(function, [column], "double", shape, column.crossings(turns))
+    breaks = column.crossings(turns)
+    if len(breaks):  # the function may have no value on one side
+        column = column.exact
+    return derived(function, [column], "double", shape, breaks)
 
 
 def _extreme(name: str, left: Column, right: Column) -> Column:

@@ -125,7 +125,7 @@ class _FieldTests:
         elif column.is_text or self._is_category or not is_ordered:
             labels = [value for each in elements for value in self._values(each)]
         else:
-            self._position = scope.position(column)
+            self._position = scope.position(column.exact)
             return
         self._codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
         self._position = scope.position(column.coded(list(self._codes)))

@@ -24,6 +24,7 @@ from recopt.models.readers.parsed import DenseModel, UnreadableError
 from recopt.models.structures import responses
 from recopt.models.structures.responses import DOUBLE_EPSILON, Cutoff, Multiclass, Response
 from recopt.numerics import Floats
+from recopt.tolerances import TAIL_LINK_ROUNDING
 
 _LINKS: dict[str, Callable[[Floats], Floats]] = {
     "logit": expit,
@@ -62,7 +63,9 @@ def normalisation(element: Element, classes: Sequence[str]) -> tuple[Floats, Res
         links = _LINKS | {"none": None, "softmax": expit, "exp": np.exp}
         if method not in links or method == "loglog":
             raise UnreadableError(f"pypmml gives no number under the normalizationMethod {method}")
-        return np.eye(len(tables), 1), responses.number(links[method])
+        has_tail = method in ("probit", "cloglog", "cauchit")
+        epsilon = TAIL_LINK_ROUNDING if has_tail else DOUBLE_EPSILON
+        return np.eye(len(tables), 1), responses.number(links[method], epsilon=epsilon)
     order = _class_of_each(tables, classes)
     if method == "softmax":
         by_class = np.eye(len(classes))[order]

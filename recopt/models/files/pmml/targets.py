@@ -83,7 +83,7 @@ def output_link(
     result = prediction if output is None else column(required(output, "name"))
     if result is prediction:
         return None
-    result = result.converted("double")
+    result = result.converted("double").exact
     ends = result.values(np.column_stack(result.pieces()).ravel())
     is_monotone = (ends[:-1] <= ends[1:]).all() or (ends[:-1] >= ends[1:]).all()
     if result.shape == "digits" or not is_monotone:

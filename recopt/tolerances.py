@@ -91,6 +91,8 @@ SMALLEST_LOGGED_OUTPUT = 1e-300
 
 # Targets: where a model's rounding decides
 
+# The binary places that raw scores may have, to count as lying on a lattice.
+LATTICE_BITS = 12
 # On a lattice of raw scores, a threshold is this share of a unit below the first that passes.
 LATTICE_CLEARANCE = 1 / 1024
 # By how much the probabilities of all classes, in float32, may fail to add up to 1.
@@ -250,6 +252,8 @@ NEGLIGIBLE_COEFFICIENT = 1e-200
 PROGRAM_TIGHTENINGS = (1e-8, 1e-7, 1e-6, 1e-4)
 # A solver's change of less than this share of a variable's range is noise, and no change.
 SOLVER_CHANGE_NOISE = 1e-9
+# A solver's position within this share of a piece's width from an end is that end.
+SOLVER_POSITION_NOISE = 1e-12
 # A right-hand side is lowered by this share before it is rounded up to a whole number of units.
 WHOLE_SIDE_NOISE = 1e-12
 # A network whose usual error is less than this computes a lattice of scores without leaving it.

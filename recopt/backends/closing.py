@@ -70,8 +70,7 @@ def cost_cutoff_below(cost: Any) -> Any:
 
 
 def _has_float32_network(compiled: Compiled) -> bool:
-    parts = (part for model in compiled.models for part in model.reading.parts)
-    return any(isinstance(part, Network) and part.is_single for part in parts)
+    return any(isinstance(part, Network) and part.is_single for part in compiled.reading_parts)
 
 
 def _rounding_explains(

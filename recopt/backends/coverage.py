@@ -155,8 +155,7 @@ def _allowances(compiled: Compiled) -> list[RoundingAllowance]:
     """Those of all linear models and networks, each once."""
 
     def gather() -> list[RoundingAllowance]:
-        parts = [part for model in compiled.models for part in model.reading.parts]
-        networks = [part for part in parts if isinstance(part, Network)]
+        networks = [part for part in compiled.reading_parts if isinstance(part, Network)]
         by_identity = {id(each): each for network in networks for each in network.allowances}
         return list(by_identity.values())
 

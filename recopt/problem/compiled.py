@@ -14,6 +14,8 @@ from recopt.data.polars_frames import cells_as_pandas, is_polars
 from recopt.data.schema import Schema
 from recopt.models.pipeline.probe import sample_rows
 from recopt.models.read import ModelReader
+from recopt.models.structures.forest import Forest
+from recopt.models.structures.network import Network
 from recopt.numerics import Floats
 from recopt.problem.compiled_model import CompiledModel
 from recopt.settings import Settings
@@ -118,6 +120,11 @@ class Compiled:
     def probed(self) -> tuple[str, ...]:
         """The steps of the user's own, in any model, that are known only by probing."""
         return tuple(dict.fromkeys(step for model in self.models for step in model.reading.probed))
+
+    @property
+    def reading_parts(self) -> list[Forest | Network]:
+        """The forests and networks of all models."""
+        return [part for model in self.models for part in model.reading.parts]
 
     def read_models(self) -> None:
         """Read every model now, and not on first use."""

@@ -27,7 +27,7 @@ def needs_action_first(backend: Backend, compiled: Compiled) -> bool:
 
 
 def _has_large_models(compiled: Compiled) -> bool:
-    parts = [part for model in compiled.models for part in model.reading.parts]
+    parts = compiled.reading_parts
     tree_nodes = sum(len(part.value) for part in parts if isinstance(part, Forest))
     networks = [part for part in parts if isinstance(part, Network)]
     units = sum(len(bias) for network in networks for _, bias in network.layers[:-1])

@@ -20,11 +20,10 @@ from recopt.models.structures.forest import Forest
 from recopt.models.structures.network import Network
 from recopt.numerics import Floats, common_unit
 from recopt.problem.target.threshold import Threshold
-from recopt.tolerances import LATTICE_SCORE_ERROR, WHOLE_SIDE_NOISE
+from recopt.tolerances import LATTICE_BITS, LATTICE_SCORE_ERROR, WHOLE_SIDE_NOISE
 
 _INPUT_SAMPLES = 1_025  # of a curved input, on each piece
 _MOST_UNITS = 1e9  # the largest coefficient that is made a whole number
-_LATTICE_BITS = 12  # the binary places that the scores on a lattice may have
 _FLOAT32_EXACT = 2**23  # float32 adds whole numbers exactly up to here
 
 
@@ -106,9 +105,9 @@ class Activities:
         """A sharper threshold, if the model computes only evenly spaced scores, and exactly."""
         numbers = np.array([score.constant, *score.terms.values()]).round(12)
         is_whole = network.is_exact and self.program.is_whole(score)
-        if not (is_whole and is_dyadic(numbers, _LATTICE_BITS).all()):
+        if not (is_whole and is_dyadic(numbers, LATTICE_BITS).all()):
             return threshold
-        scale = 2**_LATTICE_BITS
+        scale = 2**LATTICE_BITS
         divisor = np.gcd.reduce((numbers[1:] * scale).astype(np.int64), initial=0)
         unit = divisor / scale or 1.0
         adds_exactly = np.abs(numbers).sum() * scale < _FLOAT32_EXACT / unit

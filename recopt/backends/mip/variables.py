@@ -6,7 +6,7 @@ from recopt.backends.mip.pieces import Intervals
 from recopt.backends.mip.program import ONE, ColumnType, Linear, Program, Ranged, weighted
 from recopt.numerics import Bools, Floats
 from recopt.space.domains import Domain
-from recopt.tolerances import SOLVER_CHANGE_NOISE
+from recopt.tolerances import SOLVER_CHANGE_NOISE, SOLVER_POSITION_NOISE
 
 
 class PieceChoice:
@@ -124,7 +124,6 @@ class PieceChoice:
             return float(np.clip(self.old + change, low[0], high[-1]))
         p = self.piece(solution)
         share = self.along[p].at(solution) if p in self.along else 0.0
-        at_an_end = SOLVER_CHANGE_NOISE / 1000
-        if at_an_end < share < 1 - at_an_end:
+        if SOLVER_POSITION_NOISE < share < 1 - SOLVER_POSITION_NOISE:
             return float(low[p] + share * (high[p] - low[p]))
         return float(low[p] if share < 0.5 else high[p])

@@ -1,7 +1,5 @@
 """The `search` backend: batches rows into the compiled branch and bound."""
 
-from typing import Any
-
 import numpy as np
 
 from recopt.backends.base import Backend, BackendResult, Task, unreadable
@@ -36,7 +34,7 @@ class Search(Backend):
         space = compiled.space
         if not space.cost.is_separable:
             return "it does not take Mahalanobis"
-        has_network = any(isinstance(part, Network) for part in _parts(compiled))
+        has_network = any(isinstance(part, Network) for part in compiled.reading_parts)
         if has_network and _count_movable_amounts(space) > _MOST_AMOUNTS:
             return f"it takes linear models and networks with up to {_MOST_AMOUNTS} movable amounts"
         return None
@@ -106,16 +104,11 @@ def region_obstacle(compiled: Compiled) -> str | None:
     return Search().obstacle(compiled)
 
 
-def _parts(compiled: Compiled) -> list[Any]:
-    """The forests and networks of all models."""
-    return [part for model in compiled.models for part in model.reading.parts]
-
-
 def _relu_networks(compiled: Compiled) -> list[Network]:
     """One network for each model that has hidden units. Its raw scores share those units."""
     by_inputs = {
         id(part.inputs): part
-        for part in _parts(compiled)
+        for part in compiled.reading_parts
         if isinstance(part, Network) and not part.is_linear
     }
     return list(by_inputs.values())

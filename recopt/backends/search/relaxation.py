@@ -25,7 +25,7 @@ from recopt.numerics import Bools, Floats, Ints
 from recopt.space.costs import CostTerm
 from recopt.space.curves import Curve
 from recopt.space.domains import Domain
-from recopt.tolerances import LATTICE_CLEARANCE, LATTICE_SCORE_ERROR
+from recopt.tolerances import LATTICE_BITS, LATTICE_CLEARANCE, LATTICE_SCORE_ERROR
 
 _KINDS = {"sum": layout.SUM, "max": layout.MAX, "root": layout.ROOT}
 OUT_OF_REACH = 1e200  # stands in for an infinite right-hand side
@@ -33,8 +33,7 @@ _LARGEST_TO_SQUARE = 1e150
 _FEW_ROWS = 32  # for more, it pays to charge each variable alone, and once for each old value
 
 # A score is on the lattice if it is a moderate multiple of the unit, apart from our own rounding.
-_LATTICE_BITS = 12
-_LATTICE_UNIT = 2.0**-_LATTICE_BITS
+_LATTICE_UNIT = 2.0**-LATTICE_BITS
 _LATTICE_DIGITS = 11
 _LARGEST_ON_LATTICE = 2.0**20
 
@@ -296,7 +295,7 @@ class Relaxation:
 
 
 def _is_on_lattice(values: Floats) -> Bools:
-    return is_dyadic(values.round(_LATTICE_DIGITS), _LATTICE_BITS)
+    return is_dyadic(values.round(_LATTICE_DIGITS), LATTICE_BITS)
 
 
 def _charges(curve: Curve, power: int, old: Floats, rows: Ints, values: Floats) -> Floats:

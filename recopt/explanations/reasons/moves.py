@@ -43,8 +43,7 @@ class FeatureMoves:
         self.space = compiled.space
         self.i = i
         self.followers = Followers(compiled.space, i)
-        parts = [part for model in compiled.models for part in model.reading.parts]
-        networks = [part for part in parts if isinstance(part, Network)]
+        networks = [part for part in compiled.reading_parts if isinstance(part, Network)]
         layer_sizes = [len(bias) for network in networks for _, bias in network.layers]
         # These two only size the chunks of rows.
         self._units = sum(layer_sizes)

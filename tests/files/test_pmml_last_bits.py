@@ -81,7 +81,7 @@ def test_a_value_that_only_java_accepts_is_found(jump, tmp_path):
         )
         model = model_of(tmp_path, x, output, table(term("d")))
 
-    data = pd.DataFrame({"x": [0.0, 3.0]})
+    data = pd.DataFrame({"x": [0.0, 2.5]})
     rules = [ro.Allowed("x", [0.0, wanted])]
     target = ro.Score(at_least=1)
     problem = ro.Problem(model, data, target=target, rules=rules, cost=ro.L1(scale=None))

@@ -15,12 +15,17 @@ from recopt.spec.conditions import Accepts
 from recopt.spec.expressions import FeatureComparison
 
 
-def classify_actions(compiled: Compiled, old: Floats, new: Floats, margin: float) -> Classification:
-    """Which of the actions from `old` to `new` may meet the policy and every `Ensure`, or must."""
+def classify_actions(
+    compiled: Compiled, old: Floats, new: Floats, margin: float, error_factor: float = 1.0
+) -> Classification:
+    """Which of the actions from `old` to `new` may meet the policy and every `Ensure`, or must.
+
+    Networks are taken to err by `error_factor` times the usual, as they may far outside `data`.
+    """
 
     def classify_model(accepts: Accepts, negated: bool) -> Classification:
         return compiled.model_of(accepts).classify(
-            new, compiled.margin_of(accepts, margin, negated)
+            new, compiled.margin_of(accepts, margin, negated), error_factor
         )
 
     def comparison_holds(comparison: FeatureComparison) -> Bools:

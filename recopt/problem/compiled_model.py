@@ -120,9 +120,11 @@ class CompiledModel:
         assert isinstance(cut, Cut)
         return cut.threshold
 
-    def classify(self, points: Floats, margin: float = 0.0) -> Classification:
+    def classify(
+        self, points: Floats, margin: float = 0.0, error_factor: float = 1.0
+    ) -> Classification:
         """By the reading alone, which encoded points the model may accept, and is sure to."""
-        possible, sure = self.criterion(margin).classify(raw_range_at(points))
+        possible, sure = self.criterion(margin).classify(raw_range_at(points, error_factor))
         is_scorable = self.is_scorable(points)
         return Classification(possible & is_scorable, sure & is_scorable)
 

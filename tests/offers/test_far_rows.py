@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
 
 import recopt as ro
 
@@ -50,6 +51,27 @@ def test_a_real_offer_is_accepted_and_nothing_much_higher_is(size):
     assert MODEL.predict(rows.assign(amount=offers)[has_offer].astype("f4")).all()
     higher = rows.assign(amount=(offers + size / 1e4).fillna(0)).astype("f4")
     assert not MODEL.predict(higher[higher.amount < 1000]).any()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("times", [3, 100])
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegression(),
+        MLPClassifier((12,), max_iter=60, learning_rate_init=0.02, random_state=0),
+    ],
+    ids=["linear", "network"],
+)
+def test_real_offers_for_a_batch_of_far_rows_are_accepted_alone(model, times):
+    values = np.random.default_rng(0).uniform(0, 10, (400, 12))
+    data = pd.DataFrame(values, columns=list("abcdefghijkl"), dtype="f4")
+    model.fit(data, data.sum(axis=1) - 5 * data.a > 35)
+    problem = ro.Problem(model, data, target=True, rules=[ro.Bounds("a", 0, 10 * times)])
+    rows = (times * data[:61]).astype("f4")
+    offers = rows.assign(a=ro.offer(problem, rows, "a").highest).dropna().astype("f4")
+    assert len(offers) > 50
+    assert all(model.predict(offers[k : k + 1])[0] for k in range(len(offers)))
 
 
 def test_a_row_too_far_for_any_proof_of_solve_leaves_the_others_offers_alone():

@@ -186,15 +186,24 @@ class OfferSearch:
 
         A model's last bits depend on the batch, so it might refuse the very last value next time.
         """
-        followers = self.moves.followers
+        if len(rows) == 0:
+            return
+        factors = self.moves.followers.points(self.base, rows, found[rows, None]).allowance_factors
+        for factor in np.unique(factors).tolist():
+            self._step_back(rows[factors == factor], found, factor)
+
+    def _step_back(self, rows: Ints, found: Floats, error_factor: float) -> None:
+        """Step back in rows where the models round `error_factor` times as much as in `data`."""
+        compiled, followers = self.base.compiled, self.moves.followers
+        least_size = error_factor * self.domain.feature.scale
         for share in (0.0, *_STEPS_BACK):
             if len(rows) == 0:
                 return
-            step = share * np.maximum(np.abs(found[rows]), self.domain.feature.scale)
+            step = share * np.maximum(np.abs(found[rows]), least_size)
             values = self.domain.floor(self.old[rows], found[rows] - step)
             values = np.where(np.isfinite(values), values, found[rows])
             points = followers.points(self.base, rows, values[:, None])
-            is_sure = classify_actions(self.base.compiled, points.old, points.new, 0.0).sure
+            is_sure = classify_actions(compiled, points.old, points.new, 0.0, error_factor).sure
             is_sure = is_sure & followers.allows(points)
             found[rows[is_sure]] = values[is_sure]
             rows = rows[~is_sure]

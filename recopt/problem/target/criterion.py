@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from recopt.models.structures.curve_sum import CurveSum, Structure
+from recopt.models.structures.network import Network
 from recopt.numerics import Bools, Floats
 from recopt.problem.target.threshold import PassesRaw, Threshold, threshold_where
 
@@ -96,14 +97,20 @@ def cuts_in(criterion: Criterion) -> Iterator[Cut]:
             yield from cuts_in(part)
 
 
-def raw_range_at(points: Floats) -> RawRange:
-    """The raw scores of encoded points. Only for a curve sum do the two ends differ."""
+def raw_range_at(points: Floats, error_factor: float = 1.0) -> RawRange:
+    """The raw scores of encoded points, where networks err by `error_factor` times the usual.
+
+    A threshold allows for the usual error, so by default only a curve sum's two ends differ.
+    """
 
     def raw_range(structure: Structure) -> tuple[Floats, Floats]:
         if isinstance(structure, CurveSum):
-            ends = structure.span(points)
+            ends = structure.span(points, error_factor)
             return ends.min(axis=0), ends.max(axis=0)
         raw = structure.raw(points)
+        if isinstance(structure, Network) and error_factor > 1:
+            further = (error_factor - 1) * structure.usual_error
+            return raw - further, raw + further
         return raw, raw
 
     return raw_range

@@ -112,7 +112,7 @@ class TreeValues:
 def _shares(most: int) -> Floats:
     """The kernels' table ``shares[a, b] = 1 / (a * C(a + b, a))``, which is 0 where a is."""
     a, b = np.indices((most + 1, most + 1))
-    return (a > 0) / comb(a + b, a) / np.maximum(a, 1)
+    return np.where(a > 0, 1 / comb(a + b, a) / np.maximum(a, 1), 0.0)
 
 
 def _paths(walker: ForestWalker, levels: list[Ints]) -> shapley.Paths | None:

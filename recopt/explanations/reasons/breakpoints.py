@@ -51,7 +51,9 @@ class BreakpointFunctions:
         self.moved = followers.moved
         self.doubt = followers.doubt
         conditions = [compiled.policy, *(each.condition for each in self.space.requirements)]
-        self._compared = [each for condition in conditions for each in comparisons(condition)]
+        self._compared = [
+            _as_computed(each) for condition in conditions for each in comparisons(condition)
+        ]
         self.edges = self._edges(self.moved[0])
         self.all = [*self._of_followers(), *self._of_comparisons(), *self._of_models()]
 
@@ -204,6 +206,13 @@ class BreakpointFunctions:
         else:
             parts = points.terms(structure, 0.0)
         return cut.threshold.sign * parts[:, None]
+
+
+def _as_computed(comparison: FeatureComparison) -> FeatureComparison:
+    """The comparison on the same boundary whose arithmetic and constants decide this one."""
+    while comparison.wording is not None:
+        comparison = comparison.wording.comparison
+    return comparison
 
 
 def _constants(comparison: FeatureComparison) -> list[float]:

@@ -18,6 +18,7 @@ from recopt.explanations.reasons.responsiveness import responsiveness
 from recopt.problem.query import read_query
 from tests.regressions.stored import loaded
 from tests.support import joint, reals
+from tests.support.conditions import Accepted, Combined
 from tests.support.decisions import random_joint_rules, random_policy
 from tests.support.seeds import seeds
 
@@ -35,6 +36,13 @@ def shares(problem, row, names):
     return {name: (share[0], doubt) for name, (share, doubt) in found.items()}
 
 
+def models_of(condition):
+    """The ids of the models in one of the referee's conditions."""
+    if isinstance(condition, Combined):
+        return {model for part in condition.parts for model in models_of(part)}
+    return {id(condition.model)} if isinstance(condition, Accepted) else set()
+
+
 def by_listing(drawn, row, name):
     """From the referee's own list of all allowed points."""
     case, data = drawn.case, drawn.case.with_names(drawn.table.data)
@@ -45,8 +53,14 @@ def by_listing(drawn, row, name):
     own = case._own_actions(old, to, change)
     bundle = next((each.names for each in case.bundles if name in each.names), [name])
     is_move = [own[key] == 0 for key in joint.SIZES if key not in bundle] + [own[name] != 0]
-    is_move = np.all(is_move + [each.holds(before, to) for each in drawn.ensured], axis=0)
-    return drawn.policy.holds(before, to)[is_move].mean() if is_move.any() else 0.0
+    is_move = np.all(is_move, axis=0)
+    is_accepted = drawn.policy.holds(before, to)
+    for each in drawn.ensured:
+        if models_of(each) & models_of(drawn.policy):  # it raises the bar, and forbids no move
+            is_accepted = is_accepted & each.holds(before, to)
+        else:
+            is_move &= each.holds(before, to)
+    return is_accepted[is_move].mean() if is_move.any() else 0.0
 
 
 @pytest.mark.parametrize("draw", [random_policy, random_joint_rules])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from recopt.data.dtypes import is_object, numpy_type
 from recopt.errors import SpecError
 from recopt.numerics import Bools, Floats
-from recopt.spec.arguments import Name, checked_number, suggestion
+from recopt.spec.arguments import Name, checked_number, plain, suggestion
 from recopt.spec.rules import Derived, Implied
 from recopt.storage.pickling import stored
 
@@ -123,6 +124,17 @@ class Feature:
         for code in self.special_codes:
             stuck = stuck | (values == code)
         return stuck
+
+    def is_cell_of_group(self, name: Name, value: Any) -> bool:
+        """Whether `value`, given under one of this feature's names, is for one column of a group.
+
+        A group may bear the name of one of its columns. With 0 or 1, that name means the column.
+        """
+        if name != self.name:
+            return True
+        if self.encoding == "plain" or name not in self.columns:
+            return False
+        return isinstance(plain(value), Real) and value in (0, 1) and value not in self.codes
 
     def label(self, value: float) -> Any:
         """An encoded value as the user writes it."""

@@ -1,6 +1,5 @@
 """Write someone's own changes into their row, with all that follows from them."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from recopt.numerics import LARGEST_INTEGER, Bools, Floats, differs
 from recopt.problem.narrowing import about_field, position_of
 from recopt.space.joint_action import JointAction, Shift
 from recopt.space.space import Space
-from recopt.spec.arguments import Name, checked_count, checked_number, plain
+from recopt.spec.arguments import Name, checked_count, checked_number
 
 Changes = list[tuple[Name, Any]]
 
@@ -64,7 +63,7 @@ def _written(schema: Schema, old: Floats, changes: Changes) -> tuple[Floats, Boo
         if feature.is_ignored or feature.formula:
             continue
         is_given[i] = True
-        if _is_cell_of_group(feature, name, value):
+        if feature.is_cell_of_group(name, value):
             cells_of_groups.setdefault(i, {})[name] = value
             continue
         with about_field("changes", name):
@@ -73,15 +72,6 @@ def _written(schema: Schema, old: Floats, changes: Changes) -> tuple[Floats, Boo
         with about_field("changes", next(iter(cells))):
             new[i] = _level_with_cells(schema.features[i], new[i], cells)
     return new, is_given
-
-
-def _is_cell_of_group(feature: Feature, name: Name, value: Any) -> bool:
-    """A group may bear the name of one of its columns. With 0 or 1, that name means the column."""
-    if name != feature.name:
-        return True
-    if feature.encoding == "plain" or name not in feature.columns:
-        return False
-    return isinstance(plain(value), Real) and value in (0, 1) and value not in feature.codes
 
 
 def _encoded(feature: Feature, value: Any) -> float:

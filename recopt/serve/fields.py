@@ -93,8 +93,7 @@ class RequestReader:
         cells: dict[Name, Any] = {}
         encoded = np.full(len(schema), np.nan)
         for name, feature in fields.by_name.items():
-            is_group = feature.encoding != "plain"
-            if is_group and any(str(each) in given for each in feature.columns):
+            if feature.encoding != "plain" and _is_given_by_columns(feature, given):
                 cells |= self._dummies(feature, given)
             elif name in given:
                 value = self.value(feature, given[name], ("row", name))
@@ -125,10 +124,11 @@ class RequestReader:
             feature = self.feature(name, ("changes", name))
             if feature is None:
                 continue
-            if name == str(feature.name):
-                changes[feature.name] = self.value(feature, value, ("changes", name))
+            own_name = self._fields.own_names[name]
+            if not feature.is_cell_of_group(own_name, value):
+                changes[own_name] = self.value(feature, value, ("changes", name))
             elif value in (0, 1):
-                changes[self._fields.own_names[name]] = value
+                changes[own_name] = value
             else:
                 self._complain(("changes", name), _UNKNOWN_LEVEL)
         return changes
@@ -208,6 +208,11 @@ class RequestReader:
 
     def _complain(self, place: Place, text: str) -> None:
         self._complaints.append(Complaint(place, self._translator.say(text)))
+
+
+def _is_given_by_columns(group: Feature, given: Mapping[str, Any]) -> bool:
+    named = (column for column in group.columns if str(column) in given)
+    return any(group.is_cell_of_group(column, given[str(column)]) for column in named)
 
 
 def _cells(feature: Feature, value: Any) -> dict[Name, Any]:

@@ -120,6 +120,16 @@ def test_a_request_may_name_any_column_as_python_may(client, problem):
     assert (answer["point"]["dti"], answer["broken"]) == (0.25, ["Cannot('car')"])
 
 
+@pytest.mark.parametrize(("value", "level"), [(1, "rents"), (0, "lodges"), ("owns", "owns")])
+def test_the_column_that_names_its_group_takes_0_or_1_and_also_a_level(value, level):
+    data = pd.DataFrame({"rents": [1, 0, 0], "owns": [0, 1, 0], "lodges": [0, 0, 1]})
+    problem = ro.Problem(ro.new("rents") == level, data, rules=[ro.OneHot(*data)])
+    client = client_of(Planner(problem))
+    for row in ({"rents": 0, "owns": 0, "lodges": 1}, {"rents": "lodges"}):
+        answer = client.post("/api/what-if", json={"row": row, "changes": {"rents": value}})
+        assert answer.json().get("accepted"), answer.text
+
+
 def test_columns_may_be_named_by_numbers():
     problem = ro.Problem(ro.new(0) + ro.new(1) >= 9, pd.DataFrame({0: range(10), 1: range(10)}))
     answer = client_of(Planner(problem)).post(

@@ -108,6 +108,7 @@ def simulate(case, runs, seed=0):
         people = Population(
             groups=Groups.of(pd.Series(group), rows),
             accepted=nobody,
+            refused=~nobody,
             has_recourse=has_recourse,
             undecided=nobody,
             costs=(cost, cost),

@@ -30,6 +30,9 @@ class Audit(AuditedRows):
         Each row's status and witness.
     counts, immovable
         The number of rows of each status, and of those that can change nothing at all.
+    unreadable
+        Which rows could not be read, under ``on_error="record"``. They are `UNKNOWN`, and neither
+        accepted nor refused.
     ratio, ratio_refused
         The share of all rows, and of refused rows, that are accepted or have recourse, as
         ``(low, high)``. Undecided rows count in `high` only.
@@ -185,6 +188,7 @@ def audit_with(
         backend=backend,
         options=replace(options, journal=None),
         created=datetime.now(UTC),
+        unreadable=query.faults.mask,
         failed=causes.failed_conditions(problem, query),
         tier=causes.tiers_of(query),
     )

@@ -48,6 +48,7 @@ class AuditedRows(Figures):
     backend: Any
     options: Options
     created: datetime
+    unreadable: Bools
     failed: pd.DataFrame | None = None
     weights: pd.Series | None = None
     tier: pd.Series | None = None
@@ -64,6 +65,7 @@ class AuditedRows(Figures):
         if assumed_then != problem.assumed:
             state["problem"] = with_rules(problem, problem.rules, assumed_then)
         state.pop("groups", None)  # an earlier release cached it with fewer columns
+        state.pop("_overall", None)  # and this with unreadable rows among the refused
         self.__dict__.update(state)
 
     @cached_property
@@ -179,6 +181,7 @@ class AuditedRows(Figures):
             self.problem,
             self.X,
             self.solutions,
+            self._is_refused,
             self._scaled_weights,
             max_depth=checked_count(max_depth, "max_depth", least=1),
             min_rows=checked_count(min_rows, "min_rows", least=1),
@@ -210,7 +213,7 @@ class AuditedRows(Figures):
         """
         has_none = self.solutions.status == Status.INFEASIBLE
         tested = self._sample(has_none, max_rows)
-        refused = self._sample(self.solutions.status != Status.ACCEPTED, _ROWS_COMPARED)
+        refused = self._sample(self._is_refused, _ROWS_COMPARED)
         return causes.blocker_table(
             self.problem,
             self.X.iloc[tested],

@@ -16,7 +16,6 @@ from recopt.audits.guarantees import percent, shares
 from recopt.audits.provenance import code_ids
 from recopt.numerics import Bools, Ints
 from recopt.results.answers import Status
-from recopt.results.stats import SolveLimit
 
 _SIGNIFICANCE = 0.05
 
@@ -47,13 +46,6 @@ def standings(audit: AuditedRows) -> Ints:
 def _has_way(standing: Ints) -> Bools:
     """Which rows are known to have a way to be accepted."""
     return (standing == Standing.ACCEPTED) | (standing == Standing.RECOURSE)
-
-
-def _is_refused(audit: AuditedRows) -> Bools:
-    """Which rows are known to be refused. One that could not be read is not among them."""
-    solutions = audit.solutions
-    is_unread = (solutions.status == Status.UNKNOWN) & (solutions.answers.limit == SolveLimit.ERROR)
-    return (solutions.status != Status.ACCEPTED) & ~is_unread
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,11 +83,11 @@ class ComparedAudits:
 
     @property
     def newly_refused(self) -> Bools:
-        return (self._before == Standing.ACCEPTED) & _is_refused(self.new)
+        return (self._before == Standing.ACCEPTED) & self.new._is_refused
 
     @property
     def newly_accepted(self) -> Bools:
-        return _is_refused(self.old) & (self._after == Standing.ACCEPTED)
+        return self.old._is_refused & (self._after == Standing.ACCEPTED)
 
     @property
     def p_value(self) -> float:

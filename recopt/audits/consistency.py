@@ -38,7 +38,7 @@ def summary_contradiction(stated: dict[str, Any], audit: Figures) -> str | None:
 
 
 def row_contradiction(
-    rows: pd.DataFrame, budget: float | None, failed: pd.DataFrame | None
+    rows: pd.DataFrame, budget: float | None, failed: pd.DataFrame | None, unreadable: Bools
 ) -> str | None:
     """In words, the first row whose status does not go with its cost, bound or witness."""
     status = rows["status"].to_numpy()
@@ -63,6 +63,7 @@ def row_contradiction(
             "has a lower bound below the budget": infeasible & (bound < (budget or 0)),
             "has a finite lower bound": infeasible & np.isfinite(bound) & (budget is None),
             "is marked as immovable": ~infeasible & rows["immovable"].to_numpy(),
+            "is marked as unreadable": unreadable & (status != Status.UNKNOWN),
         }
     if "tier" in rows:
         faults["has a tier"] = ~accepted & rows["tier"].notna().to_numpy()

@@ -20,10 +20,14 @@ _MOST_GROUPS_NAMED = 12
 
 @dataclass(frozen=True)
 class Population:
-    """What is known of each row. Costs have two bounds, and are infinite without recourse."""
+    """What is known of each row. Costs have two bounds, and are infinite without recourse.
+
+    A row that is neither `accepted` nor `refused` could not be read, and is left out.
+    """
 
     groups: Groups
     accepted: Bools
+    refused: Bools
     has_recourse: Bools
     undecided: Bools
     costs: tuple[Floats, Floats] | None
@@ -35,25 +39,25 @@ def disparity_table(
 ) -> pd.DataFrame:
     """The table of `Audit.disparity`, which documents its columns."""
     groups = people.groups
-    everyone = np.ones(len(people.accepted), dtype=bool)
-    refused = ~people.accepted
+    refused = people.refused
+    readable = people.accepted | refused
 
     def weight(rows: Bools) -> Floats:
         return groups.total(rows, people.weights)
 
-    base = _reference_position(groups.index, reference, weight(everyone))
-    approval, _ = shares(weight(people.accepted), 0, weight(everyone))
+    base = _reference_position(groups.index, reference, weight(readable))
+    approval, _ = shares(weight(people.accepted), 0, weight(readable))
     recourse, recourse_high = shares(
         weight(people.has_recourse), weight(people.undecided), weight(refused)
     )
     adjusted_for = Controls.of(controls)
-    of_all = _Pairs(people, everyone, base, adjusted_for, confidence)
+    of_all = _Pairs(people, readable, base, adjusted_for, confidence)
     of_refused = _Pairs(people, refused, base, adjusted_for, confidence)
     approval_gaps = of_all.gaps(people.accepted, people.accepted)
     recourse_gaps = of_refused.gaps(people.has_recourse, people.has_recourse | people.undecided)
     columns = {
         "reference": np.arange(len(groups.index)) == base,
-        "rows": groups.total(everyone),
+        "rows": groups.total(readable),
         "approval": approval,
         "approval_ratio": approval / (approval[base] or np.nan),
         **{f"approval_{name}": values for name, values in approval_gaps.items()},

@@ -32,11 +32,13 @@ class Outcomes:
 class Figures:
     """Counts, shares and intervals, for all rows and by group.
 
-    Shares, intervals and medians follow the `weights`. Counts are always of rows.
+    Shares, intervals and medians follow the `weights`. Counts are always of rows. An `unreadable`
+    row is undecided in `ratio`, and takes no part in a figure on approval or on the refused.
     """
 
     budget: float | None
     confidence: float
+    unreadable: Bools
     by: Grouping | None
     weights: pd.Series | None
     failed: pd.DataFrame | None
@@ -108,7 +110,7 @@ class Figures:
         if self.has_costs:
             acts = self._status.isin([Status.OPTIMAL, Status.FEASIBLE])
             columns["median_cost"] = groups.median(outcomes.cost, acts, self._scaled_weights)
-            refused = self._status != Status.ACCEPTED
+            refused = self._is_refused
             for end, costs in zip(("low", "high"), self._cost_bounds, strict=True):
                 columns[f"burden_{end}"] = groups.median(costs, refused, self._scaled_weights)
         return pd.DataFrame(columns, index=groups.index)
@@ -128,8 +130,8 @@ class Figures:
         -------
         A line for each group. `reference` is true for one, which has no interval or p-value.
 
-        - `approval` is the share of its `rows` that are accepted, and `approval_ratio` is that
-          over the reference group's.
+        - `approval` is the share of its readable `rows` that are accepted, and `approval_ratio` is
+          that over the reference group's.
         - `recourse` is the share of its `refused` rows that are proved to have recourse.
           `recourse_high` also counts the `undecided` ones.
         - `difference` is its `recourse` minus the reference group's, with the interval from `low`
@@ -147,8 +149,9 @@ class Figures:
         people = Population(
             groups=self._groups,
             accepted=self._status == Status.ACCEPTED,
+            refused=self._is_refused,
             has_recourse=self._status.isin([Status.OPTIMAL, Status.FEASIBLE]),
-            undecided=self._status == Status.UNKNOWN,
+            undecided=(self._status == Status.UNKNOWN) & self._is_refused,
             costs=self._cost_bounds if self.has_costs else None,
             weights=np.ones(len(self._status)) if weights is None else weights,
         )
@@ -266,6 +269,10 @@ class Figures:
     def _status(self) -> pd.Categorical:
         return pd.Categorical(self.outcomes.status, categories=np.array(list(Status), dtype=object))
 
+    @property
+    def _is_refused(self) -> Bools:
+        return (self._status != Status.ACCEPTED) & ~self.unreadable
+
     @cached_property
     def _groups(self) -> Groups:
         return Groups.of(self.by, len(self._status))
@@ -289,7 +296,8 @@ class Figures:
             squares = by_status(weights**2)
             heaviest = groups.largest(weights)
             interval = weighted_intervals(_tally(sums), _tally(squares), heaviest, confidence)
-        refused_sums = sums | {Status.ACCEPTED: 0}
+        undecided = groups.total((self._status == Status.UNKNOWN) & self._is_refused, weights)
+        refused_sums = sums | {Status.ACCEPTED: 0, Status.UNKNOWN: undecided}
         return {
             "ratio": shares(*_tally(sums)),
             "ratio_refused": shares(*_tally(refused_sums)),

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,15 +21,16 @@ from recopt.audits.provenance import PARTS
 from recopt.audits.witnesses import cells, kept_columns, kept_rows, restored
 from recopt.errors import DataError, warn
 from recopt.files import Destination, replacing
-from recopt.numerics import Ints, cost_cutoff_for, cost_tolerance
+from recopt.numerics import Bools, Ints, cost_cutoff_for, cost_tolerance
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.verify import verify
 from recopt.results.answers import Status
 from recopt.results.plain_json import jsonable
+from recopt.storage.migration import unreadable_by_reason
 from recopt.storage.pickling import stored
 
 # Version 2 added weights and several columns of groups. Version 3 has another digest of the model,
-# and keeps the values of accepted rows.
+# keeps the values of accepted rows, and marks the unreadable ones.
 VERSIONS = (1, 2, 3)
 FORMAT = "recopt-audit"
 _CHUNK_ROWS = 20_000
@@ -53,6 +54,7 @@ class SavedAudit(Figures):
     rows: pd.DataFrame
     budget: float | None
     confidence: float
+    unreadable: Bools
     by: Grouping | None
     failed: pd.DataFrame | None = None
     weights: pd.Series | None = None
@@ -246,7 +248,7 @@ def read_audit(path: Destination) -> SavedAudit:
         )
     try:
         saved = _saved(document)
-        contradiction = row_contradiction(saved.rows, saved.budget, saved.failed)
+        contradiction = row_contradiction(saved.rows, saved.budget, saved.failed, saved.unreadable)
         contradiction = contradiction or summary_contradiction(document["summary"], saved)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DataError(f"{path} is damaged ({error!r}). Write it again with to_json.") from None
@@ -255,6 +257,8 @@ def read_audit(path: Destination) -> SavedAudit:
             f"{path} is damaged or was edited, and contradicts itself: {contradiction}. Write it "
             "again with to_json."
         )
+    if found < 3:  # only now, since its summary counts unreadable rows as refused
+        return replace(saved, unreadable=unreadable_by_reason(saved.rows["reason"]))
     return saved
 
 
@@ -271,11 +275,14 @@ def _chunk_lines(audit: AuditedRows, kept: list[Any], chunk: slice) -> Iterator[
     rows = audit.X.iloc[chunk][has_point][kept]
     entries = kept_rows(schema, rows, solutions[has_point].points[kept])
     immovable = audit.outcomes.immovable[chunk]
+    unreadable = audit.unreadable[chunk]
     reasons = solutions.answers.reason
     failed = None if audit.failed is None else audit.failed.iloc[chunk].to_numpy()
     for k, line in enumerate(_common_entries(audit, chunk)):
         if immovable[k]:
             line["immovable"] = True
+        if unreadable[k]:
+            line["unreadable"] = True
         if reasons[k]:
             line["reason"] = reasons[k]
         if failed is not None and failed[k].any():
@@ -337,6 +344,7 @@ def _saved(document: dict[str, Any]) -> SavedAudit:
         rows=rows,
         budget=document["budget"],
         confidence=float(document["confidence"]),
+        unreadable=np.array([line.get("unreadable", False) for line in lines], dtype=bool),
         by=by,
         failed=failed,
         weights=weights,

@@ -44,6 +44,7 @@ def segment_table(
     problem: Problem,
     X: pd.DataFrame,
     solutions: Solutions,
+    is_refused: Bools,
     weights: Floats | None,
     *,
     max_depth: int,
@@ -56,9 +57,6 @@ def segment_table(
     features, rows = space.schema.features, solutions.answers.old
     has_none = solutions.status == Status.INFEASIBLE
     is_undecided = solutions.status == Status.UNKNOWN
-    is_refused = solutions.status != Status.ACCEPTED
-    if is_undecided.any():  # a row that cannot be read has no values to go by
-        is_refused[is_undecided] = ~space.schema.read(X[is_undecided])[1].mask
     if weights is None:
         weights = np.ones(len(X))
     distinct = _distinct_rows(

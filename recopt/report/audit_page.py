@@ -18,6 +18,7 @@ from recopt.report.pages import commonest_reasons, write_page
 from recopt.report.words import rule_in_words, target_in_words
 from recopt.results.answers import Status
 from recopt.spec.conditions import AnyOf
+from recopt.spec.costs import Cost, MaxPercentileShift
 
 # A picture has few enough lines to be printed whole.
 _MOST_BARS = 8
@@ -60,6 +61,7 @@ def write_audit_page(
         "people": people,
         "headline": answers[Question.WHO].pop(0)["sentence"],
         "answers": answers,
+        "is_percentile_shift": _is_plain_percentile_shift(problem.cost),
         "within": within_budget(audit.budget),
         "confidence": f"{audit.confidence * 100:g}%",
         "level": f"{1 - audit.confidence:.6g}",
@@ -82,6 +84,12 @@ def write_audit_page(
         "checked": checked,
     }
     write_page("audit.html", path, values)
+
+
+def _is_plain_percentile_shift(cost: Cost) -> bool:
+    """Whether a cost is `MaxPercentileShift` alone, with no factor or weights."""
+    (factor, first), *others = cost.parts
+    return isinstance(first, MaxPercentileShift) and factor == 1 and not (first.weights or others)
 
 
 def _picture_lines(
@@ -142,7 +150,8 @@ def _add_cost_bars(lines: list[dict[Any, Any]]) -> None:
 
 def _groups(audit: AuditedRows) -> list[dict[str, Any]]:
     """A line for each of the largest groups, with its low and high figures joined in ranges."""
-    lines = group_lines(audit.groups, audit.groups["rows"], audit.problem.labels)
+    table = audit.groups.assign(refused=audit._groups.total(audit._is_refused))
+    lines = group_lines(table, table["rows"], audit.problem.labels)
     for line in lines:
         for figure in ("ratio", "interval"):
             line[figure] = Range(line[f"{figure}_low"], line[f"{figure}_high"])

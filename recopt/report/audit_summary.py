@@ -92,6 +92,8 @@ def _overview(audit: Figures) -> list[str]:
         f"recourse{within_budget(audit.budget)}, {people.none:,} have none{stuck}, and "
         f"{people.undecided:,} are undecided."
     ]
+    if people.unreadable:
+        lines.append(f"The other {people.unreadable:,} could not be read.")
     if audit.tier is not None:
         lines.append(audit.tiers_in_words)
     if people.rows:

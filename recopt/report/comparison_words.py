@@ -22,6 +22,8 @@ def comparison_sentence(finding: AuditFinding, names: WrittenNames, confidence: 
     own_name, base_name = (f"“{name}”" for name in names.groups(table.index[at]))
     if not (own["people"] and base["people"]):
         empty = base_name if own["people"] else own_name
+        if finding.topic is Topic.APPROVAL:
+            return f"No row in {empty} could be read, so its approval cannot be compared."
         what = "costs" if finding.topic is Topic.BURDEN else "recourse"
         return f"Nobody in {empty} is refused, so there are {TOO_FEW} how groups differ in {what}."
     if finding.topic is Topic.BURDEN and np.isinf([own["median_low"], base["median_low"]]).all():
@@ -51,8 +53,8 @@ def _verdict(finding: AuditFinding, own: dict[Any, Any], confidence: float) -> s
         return f"there are {TOO_FEW} whether the groups differ"
     significant = int(is_significant(finding.table["p_value"], confidence).sum())
     if not significant:
-        which = "the groups differ" if len(finding.table) == 2 else "this or any group differs"
-        return f"there are {TOO_FEW} whether {which} ({p_in_words(p_value)})"
+        which = "the groups were not" if len(finding.table) == 2 else "no group was"
+        return f"{which} shown to differ ({p_in_words(p_value)})"
     if finding.topic is Topic.BURDEN:
         verdict = f"taken as a whole, their costs differ significantly ({p_in_words(p_value)})"
     elif finding.controls:

@@ -40,6 +40,8 @@ class FindingWording:
                 return self._uncompared(finding)
             case Topic.APPROVAL | Topic.RECOURSE | Topic.BURDEN:
                 sentence = comparison_sentence(finding, self._names, self._audit.confidence)
+                if self._people.unreadable:
+                    sentence += " Rows that could not be read are left out."
                 return self._by_weight(sentence)
             case Topic.BLOCKERS:
                 return self._blockers(finding)
@@ -49,7 +51,16 @@ class FindingWording:
                 assert_never(finding.topic)
 
     def _outcome(self) -> str:
-        """The headline: the worst outcome that any row has."""
+        """The headline."""
+        unreadable = self._people.unreadable
+        if not unreadable:
+            return self._worst_outcome()
+        if unreadable == self._people.rows:
+            return "No row could be read."
+        rows = "1 row" if unreadable == 1 else f"{unreadable:,} rows"
+        return f"{self._worst_outcome()} That leaves out {rows} that could not be read."
+
+    def _worst_outcome(self) -> str:
         people = self._people
         within = within_budget(self._audit.budget)
         if not people.rows:

@@ -53,21 +53,24 @@ class Topic(Enum):
 
 @dataclass(frozen=True)
 class Headcount:
-    """How many rows have each outcome."""
+    """How many rows have each outcome. The `undecided` are refused; the `unreadable` are not."""
 
     accepted: int
     recourse: int
     none: int
     undecided: int
+    unreadable: int
 
     @classmethod
     def of(cls, audit: Figures) -> "Headcount":
         counts = audit.counts
+        unreadable = int(audit.unreadable.sum())
         return cls(
             accepted=counts[Status.ACCEPTED],
             recourse=counts[Status.OPTIMAL] + counts[Status.FEASIBLE],
             none=counts[Status.INFEASIBLE],
-            undecided=counts[Status.UNKNOWN],
+            undecided=counts[Status.UNKNOWN] - unreadable,
+            unreadable=unreadable,
         )
 
     @property
@@ -76,7 +79,7 @@ class Headcount:
 
     @property
     def rows(self) -> int:
-        return self.accepted + self.refused
+        return self.accepted + self.refused + self.unreadable
 
 
 @dataclass(frozen=True)

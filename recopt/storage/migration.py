@@ -5,13 +5,14 @@ Pickles of 0.1.0 and 0.2.0 name each class by the module that defined it then. U
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recopt.storage.early_notice import upgraded_content
 from recopt.storage.names import lasting_name, stored_class
@@ -104,10 +105,20 @@ def _statistics(answers: State) -> State:
     return {"nodes": np.zeros(count, dtype=np.int64), "work": np.zeros(count), "limit": limit}
 
 
+def unreadable_by_reason(reasons: Iterable[str | None]) -> NDArray[np.bool_]:
+    """Before 0.3.0 an audit did not mark its unreadable rows, but only their reasons name a row."""
+    return np.array([str(reason).startswith("row ") for reason in reasons], dtype=bool)
+
+
 # By lasting name: from an old state, values for the fields that it may lack.
 _ADDED_FIELDS: dict[str, Callable[[State], State]] = {
     # No rule was assumed before 0.3.0. An audit keeps its meaning; a problem finds them afresh.
-    "Audit": lambda fields: {"assumed": (), "promises": None},
+    "Audit": lambda fields: {
+        "assumed": (),
+        "promises": None,
+        "unreadable": unreadable_by_reason(fields["solutions"].answers.reason),
+    },
+    "saved audit": lambda fields: {"unreadable": unreadable_by_reason(fields["rows"]["reason"])},
     "Problem": lambda fields: {"assumed": None, "polars": None, "codes": {}},
     "answers": _statistics,
 }

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -126,7 +127,9 @@ def test_unproved_costs_cannot_make_a_rank_test_significant():
 def test_undecided_rows_widen_the_interval(problem, controls):
     def line(b):
         X = people(a=(0, 80, 21), b=b).assign(noise=lambda X: X.index % 2)
-        return ro.audit(problem, X, by="g", on_error="record").disparity(controls=controls).loc["b"]
+        result = ro.audit(problem, X, by="g", on_error="record")
+        timed_out = replace(result, unreadable=np.zeros(len(X), dtype=bool))
+        return timed_out.disparity(controls=controls).loc["b"]
 
     open_, worst, best = line((0, 40, 30, 30)), line((0, 40, 60)), line((0, 70, 30))
     assert (open_.undecided, open_.recourse, open_.recourse_high) == (30, 0.4, 0.7)

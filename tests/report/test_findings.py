@@ -2,6 +2,7 @@ import html
 import json
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,9 @@ def sentences_in(path):
 def test_equal_recourse_is_not_significant_though_approval_differs(problem, claims):
     said = claims(ro.audit(problem, people(a=(800, 100, 100), b=(400, 300, 300)), by="g"))
     assert "40.0% in “b” are accepted against 80.0% in “a”; that gap is signif" in said["approval"]
-    assert "50.0% in “b” have recourse against 50.0% in “a”; there are too few" in said["recourse"]
+    assert (
+        "50.0% in “b” have recourse against 50.0% in “a”; the groups were not" in said["recourse"]
+    )
 
 
 def test_17_against_80_percent_is_a_gap(problem, claims):
@@ -82,7 +85,9 @@ def test_a_p_value_of_one_percent_is_significant(problem, claims):
     p_value = fisher_exact([[300, 200], [260, 240]]).pvalue
     assert f"that gap is significant (p = {p_value:.3f})" in claims(result)["recourse"]
     stricter = ro.audit(problem, result.X.assign(g=result.by), by="g", confidence=0.999)
-    assert "too few to tell" in claims(stricter)["recourse"]
+    said = claims(stricter)
+    assert "not shown to differ" in said["recourse"]
+    assert "too few" not in said["page"].split('id="approval"')[1]
 
 
 def test_the_median_cost_counts_those_without_recourse(problem, claims):
@@ -98,7 +103,7 @@ def test_controls_and_the_reference_are_passed_on(problem, claims):
     result = ro.audit(problem, X, by="g")
     assert "that gap is significant" in claims(result)["recourse"]
     said = claims(result, controls="new", reference="b")["recourse"]
-    assert "against 26.3% in “b”; for people alike in new, there are too few to tell" in said
+    assert "against 26.3% in “b”; for people alike in new, the groups were not shown" in said
     with pytest.raises(ro.SpecError, match="no groups"):
         claims(ro.audit(problem, X), reference="b")
 
@@ -154,11 +159,54 @@ def test_weights_and_undecided_rows(problem, claims):
     X = people(a=(10, 30, 10), b=(10, 10, 20)).astype({"use": float})
     X.loc[49, "use"] = np.inf
     weights = np.where(X.tenure == RECOURSE, 3, 1)
-    said = claims(ro.audit(problem, X, by="g", weights=weights, on_error="record", costs=True))
+    result = ro.audit(problem, X, by="g", weights=weights, on_error="record", costs=True)
+    said = claims(replace(result, unreadable=np.zeros(90, dtype=bool)))  # as if time had run out
     assert said["outcome"].startswith("At least 29 of the 70")
     assert said["recourse"].startswith(
         "By weight: among the refused, 60.0% in “b” have recourse against 90.0% to 91.0% in “a”"
     )
+
+
+def test_unreadable_rows_are_neither_accepted_nor_refused(problem, claims, tmp_path):
+    X = people(a=(50, 30, 20), b=(50, 30, 20))
+    unreadable = people(b=(80, 0, 0)).assign(use=np.inf)
+    settings = {"by": "g", "costs": True, "on_error": "record"}
+    result = ro.audit(problem, pd.concat([X, unreadable], ignore_index=True), **settings)
+    readable = ro.audit(problem, X, **settings)
+    pd.testing.assert_frame_equal(result.disparity(), readable.disparity())
+    assert result.groups.burden_high.equals(readable.groups.burden_high)
+    assert (result.ratio, result.ratio_refused) == ((160 / 280, 240 / 280), (0.6, 0.6))
+    said = claims(result)
+    assert said["outcome"].startswith("40 of the 100 people refused have no way")
+    assert "80 rows that could not be read" in said["outcome"]
+    assert "50.0% in “b” are accepted against 50.0%" in said["approval"]
+    assert '180</td>\n<td class="num">50</td>' in said["page"]
+
+    path = tmp_path / "record.json"
+    result.to_json(path)
+    printed = re.sub(".*fare worst.*\n", "", str(result))  # a record has no segments
+    assert str(ro.Audit.from_json(path)) == printed
+    older = json.loads(path.read_text().replace('"unreadable": true, ', ""))
+    older["format_version"] = 2
+    older["summary"]["ratio_refused"] = {"low": 60 / 180, "high": 140 / 180}
+    path.write_text(json.dumps(older))
+    assert str(ro.Audit.from_json(path)) == printed
+
+
+def test_a_whole_group_or_table_may_be_unreadable(problem, claims):
+    X = people(a=(5, 9, 9), b=(30, 0, 0))
+    X["use"] = np.where(X.g == "b", np.inf, X.use)
+    said = claims(ro.audit(problem, X, by="g", costs=True, on_error="record"))
+    assert said["approval"].startswith("No row in “b” could be read")
+    said = claims(ro.audit(problem, X.assign(use=np.inf), by="g", on_error="record"))
+    assert said["outcome"] == "No row could be read."
+
+
+def test_only_a_plain_percentile_shift_is_explained_as_one(problem, claims):
+    shift = ro.MaxPercentileShift()
+    for cost in (shift, 2 * shift, shift + ro.L0(), shift.with_weight("use", 2), ro.L1()):
+        page = claims(ro.audit(problem.replace(cost=cost), people(a=(1, 0, 0))))["page"]
+        assert ("moves past more than 10%" in page) == (cost is shift)
 
 
 @pytest.fixture

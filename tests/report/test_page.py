@@ -92,12 +92,12 @@ def test_a_diff_leads_with_the_losses_and_refers_to_nothing_outside(diff_page):
         assert f'id="{section}"' in text
 
 
-def test_undecided_rows_are_told_apart(result, tmp_path):
+def test_unreadable_rows_are_told_apart(result, tmp_path):
     X = result.X.astype(float)
     X.iloc[0, 0] = np.inf
     ro.audit(result.problem, X, budget=0.3, on_error="record").to_html(tmp_path / "a.html")
     text = (tmp_path / "a.html").read_text(encoding="utf-8")
-    assert "<h1>At least" in text
+    assert "That leaves out 1 row that could not be read.</h1>" in text
     assert "which is infinite" in text
 
 

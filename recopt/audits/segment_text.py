@@ -2,7 +2,6 @@
 
 import keyword
 import math
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ import pandas as pd
 
 from recopt.audits.segment_tree import MISSING, ValueSet
 from recopt.data.features import Feature
-from recopt.results.numerals import shown, value_in_words
+from recopt.results.numerals import listed, shown, value_in_words
 from recopt.spec.arguments import Name, plain
 from recopt.spec.expressions import OPERATIONS
 from recopt.spec.label import Label
@@ -46,8 +45,8 @@ def in_words(feature: Feature, label: Label, values: ValueSet) -> str:
         if high < math.inf:
             ends.append(f"at most {amount(shown(high))}")
         options = [" but ".join(ends), *map(words, sorted(values.codes))]
-        return f"{label.text} is {_alternatives(options)}"
-    return f"{label.text} is {'not ' if is_negated else ''}{_alternatives(map(words, codes))}"
+        return f"{label.text} is {listed(options, 'or')}"
+    return f"{label.text} is {'not ' if is_negated else ''}{listed(map(words, codes), 'or')}"
 
 
 def as_query(feature: Feature, values: ValueSet, X: pd.DataFrame, encoded: Any) -> str:
@@ -102,11 +101,6 @@ def _shorter_listing(feature: Feature, values: ValueSet) -> tuple[list[float], b
     is_held = values.holds(every)
     is_negated = not feature.is_ordered and 0 < (~is_held).sum() < is_held.sum()
     return every[is_held != is_negated].tolist(), bool(is_negated)
-
-
-def _alternatives(options: Iterable[str]) -> str:
-    *others, last = options
-    return f"{', '.join(others)} or {last}" if others else last
 
 
 def _numbers_query(feature: Feature, values: ValueSet, X: pd.DataFrame) -> str:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from recopt.audits.digests import digest
 from recopt.cli.manifest import MANIFEST, LetterRecord, require_replaceable
 from recopt.errors import SpecError
+from recopt.files import errors_naming, require_parent
 from recopt.report.doubtful_moves import Move
 from recopt.results.journal import Journal
 
@@ -83,10 +84,9 @@ class LetterFolder:
         target = self.path / name
         scratch = self.path / f"{name}{_BEING_WRITTEN}"
         try:
-            scratch.write_bytes(content)
-            scratch.replace(target)
-        except OSError as error:  # it would name the scratch file, or none
-            raise OSError(error.errno, error.strerror or str(error), str(target)) from error
+            with errors_naming(target):
+                scratch.write_bytes(content)
+                scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
 
@@ -105,8 +105,7 @@ def require_room(
 
     `unwritten` are the names, without an extension, of the rows that get no letter.
     """
-    if not folder.parent.is_dir():
-        raise SpecError(f"The folder {folder.parent} does not exist. Create it, or choose another.")
+    require_parent(folder)
 
     def is_input(path: Path) -> bool:
         return any(map(path.samefile, inputs))

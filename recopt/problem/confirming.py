@@ -89,7 +89,8 @@ def _distinct_boxes(
     A box has the shape (3, features): the old values, the lowest and the highest.
     """
     boxes = np.stack([rows, *reach(space, rows, cost_cutoff)], axis=1)[:, :, features]
-    # Compared as bytes, a missing value equals another.
+    # Compared as bytes, a missing value equals another. Unlike in `row_keys`, -0.0 is not 0.0,
+    # since an unread step may tell them apart.
     flat = np.ascontiguousarray(boxes).reshape(len(rows), -1)
     keys = flat.view(f"V{boxes[0].nbytes}").ravel()
     _, first_rows, box_of_row = np.unique(keys, return_index=True, return_inverse=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from recopt.errors import SpecError
-from recopt.files import Destination
+from recopt.files import Destination, errors_naming, require_parent
 from recopt.proofs import check
 from recopt.proofs.check import Record
 
@@ -24,8 +24,7 @@ _SPREAD_KEYS = {"features", "rules", "curves", "assumptions", "observed", "terms
 def checked_folder(folder: Destination) -> Path:
     """The real path of `folder`, if that is new, empty, or holds earlier proofs and no more."""
     target = Path(folder).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise SpecError(f"The folder {target.parent} does not exist. Create it, or choose another.")
+    require_parent(target)
     if not target.exists():
         return target
     if not target.is_dir():
@@ -54,18 +53,17 @@ def replacing_folder(folder: Destination) -> Iterator[Path]:
     scratch = target.with_name(f".recopt-{uuid.uuid4().hex[:12]}.tmp")
     earlier = scratch.with_suffix(".old")
     try:
-        scratch.mkdir()
-        if target.exists():
-            shutil.copymode(target, scratch)
-        yield scratch
-        for path in scratch.iterdir():
-            with path.open("rb+") as written:
-                os.fsync(written.fileno())
-        if checked_folder(target).exists():  # a file may have been put there meanwhile
-            target.rename(earlier)
-        scratch.rename(target)
-    except OSError as error:  # it would name the scratch folder, or none
-        raise OSError(error.errno, error.strerror or str(error), str(target)) from error
+        with errors_naming(target):
+            scratch.mkdir()
+            if target.exists():
+                shutil.copymode(target, scratch)
+            yield scratch
+            for path in scratch.iterdir():
+                with path.open("rb+") as written:
+                    os.fsync(written.fileno())
+            if checked_folder(target).exists():  # a file may have been put there meanwhile
+                target.rename(earlier)
+            scratch.rename(target)
     finally:
         if earlier.exists() and not target.exists():
             earlier.rename(target)

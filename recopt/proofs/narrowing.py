@@ -138,6 +138,7 @@ def _between(first: float, second: float, is_whole: bool) -> float | None:
     if is_whole and max(-low, high) < _EXACT_WHOLES:
         middle = float((math.floor(low) + math.ceil(high)) // 2)
     else:
+        # This is `numerics.halfway`, which on single numbers is too slow for the caller's loop.
         rank = (_rank(low) + _rank(high)) // 2
         middle = math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)
     return middle if low < middle < high else None

@@ -14,8 +14,7 @@ from recopt.errors import SpecError
 from recopt.numerics import Bools, Floats
 from recopt.problem.compiled import Compiled
 from recopt.problem.confirming import assumed
-from recopt.problem.problem import Problem
-from recopt.problem.query import Query, read_query
+from recopt.problem.query import Query
 from recopt.proofs.check import Record
 from recopt.proofs.segments import by_segments
 from recopt.proofs.stated_models import StatedConditions
@@ -28,11 +27,6 @@ _READING_IS_THE_MODEL = (
     "Each model's own score is the one stated here, to within the two ends of each cut_off. "
     "That was tested on sample rows, and is not proved."
 )
-
-
-def statement_of(problem: Problem, X: Any, budget: float | None = None) -> Record:
-    """The content of statement.json for these rows."""
-    return StatedProblem(read_query(problem.compiled, X, strict=False), budget).record
 
 
 class StatedProblem:

@@ -8,7 +8,7 @@ import pandas as pd
 from recopt.audits.guarantees import Range, percent
 from recopt.report.audit_names import WrittenNames
 from recopt.report.findings import AuditFinding, Topic, is_significant
-from recopt.report.words import listed
+from recopt.results.numerals import listed
 
 TOO_FEW = "too few to tell"
 _SMALLEST_P = 0.001

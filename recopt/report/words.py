@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from recopt.models.files.base import model_name
-from recopt.results.numerals import value_in_words
+from recopt.results.numerals import listed, value_in_words
 from recopt.spec import features as declared
 from recopt.spec import rules as spec
 from recopt.spec.arguments import Name
@@ -193,14 +193,6 @@ def _classes_in_words(classes: Any) -> str:
     if not isinstance(classes, list):
         classes = [classes]
     return listed([f"“{each}”" for each in classes], "or")
-
-
-def listed(values: Iterable[Any], conjunction: str) -> str:
-    """Values as in "a, b and c"."""
-    texts = [str(value) for value in values]
-    if len(texts) < 2:
-        return "".join(texts)
-    return f"{', '.join(texts[:-1])} {conjunction} {texts[-1]}"
 
 
 def _limits(label: Label, low: Any, high: Any, unlimited: str) -> str:

@@ -1,5 +1,6 @@
 """Write values for people to read."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -36,6 +37,14 @@ def abridged(value: Any, *others: Any, has_cents: bool = False) -> Any:
         if all((short - other) * (value - other) > 0 for other in apart):
             return short
     return value
+
+
+def listed(values: Iterable[Any], conjunction: str) -> str:
+    """Values as in "a, b and c"."""
+    texts = [str(value) for value in values]
+    if len(texts) < 2:
+        return "".join(texts)
+    return f"{', '.join(texts[:-1])} {conjunction} {texts[-1]}"
 
 
 def value_in_words(label: Label, value: Any) -> str:

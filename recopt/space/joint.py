@@ -4,6 +4,7 @@ Here a "row" is a linear constraint, as in a linear program. The methods take ap
 values, with the features along the last axis.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -154,12 +155,16 @@ class ChangeLimit:
 
     def count(self, own: Floats) -> Ints:
         """How many of each applicant's own actions count against the limit."""
-        acts = (own != 0) & self.among
-        count = np.count_nonzero(acts, axis=-1)
-        for group in self.groups:
-            in_group = np.count_nonzero(acts[..., list(group)], axis=-1)
-            count = count - np.maximum(in_group - 1, 0)
-        return count
+        return count_groups_once((own != 0) & self.among, self.groups)
 
     def holds(self, own: Floats) -> Bools:
         return self.count(own) <= self.most
+
+
+def count_groups_once(acts: Bools, groups: Iterable[Sequence[int]]) -> Ints:
+    """How many features a mask has along its last axis, where each of `groups` counts once."""
+    count = np.count_nonzero(acts, axis=-1)
+    for group in groups:
+        in_group = np.count_nonzero(acts[..., list(group)], axis=-1)
+        count = count - np.maximum(in_group - 1, 0)
+    return count

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from recopt.numerics import Bools, Floats, Ints
+from recopt.space.joint import count_groups_once
 from recopt.space.space import Space
 from recopt.spec.base import Rule
 from recopt.spec.rules import ActionBox, MaxChanges
@@ -64,10 +65,7 @@ class RowLimits:
 
 def count_actions(space: Space, acts: Bools) -> Ints:
     """How many own actions a mask of features stands for. The features are its last axis."""
-    count = np.count_nonzero(acts, axis=-1)
-    for group in space.action_groups:
-        count = count - np.maximum(np.count_nonzero(acts[..., group], axis=-1) - 1, 0)
-    return count
+    return count_groups_once(acts, space.action_groups)
 
 
 def rules_to_leave_alone(space: Space, features: list[int]) -> list[Rule]:

@@ -11,9 +11,10 @@ from sklearn.linear_model import LogisticRegression
 
 import recopt as ro
 from recopt.deadline import Deadline
+from recopt.problem.query import read_query
 from recopt.proofs import check
 from recopt.proofs.prover import NoProof, find_proof
-from recopt.proofs.statement import statement_of
+from recopt.proofs.statement import StatedProblem
 
 random = np.random.default_rng(7)
 X = pd.DataFrame(
@@ -78,7 +79,7 @@ PROBLEMS = {
 def solved_rows(problem, count=4):
     """The checker's row and the search's solution, for some refused rows."""
     rows = X[~problem.accepts(X)][:count]
-    statement = check.Statement(statement_of(problem, rows))
+    statement = check.Statement(StatedProblem(read_query(problem.compiled, rows), None).record)
     for cells, solution in zip(statement.rows, ro.solve(problem, rows), strict=True):
         yield check.Row(statement, dict(zip(statement.columns, cells, strict=True))), solution
 

@@ -48,11 +48,11 @@ class AuditedRows(Figures):
     backend: Any
     options: Options
     created: datetime
-    unreadable: Bools
     failed: pd.DataFrame | None = None
     weights: pd.Series | None = None
     tier: pd.Series | None = None
     other_columns: pd.DataFrame | None = None  # of the audited table, which `X` leaves out
+    unreadable: Bools | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # The other columns may hold names and addresses, which no stored result should.

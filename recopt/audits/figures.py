@@ -38,11 +38,11 @@ class Figures:
 
     budget: float | None
     confidence: float
-    unreadable: Bools
     by: Grouping | None
     weights: pd.Series | None
     failed: pd.DataFrame | None
     tier: pd.Series | None
+    unreadable: Bools | None
 
     @property
     def outcomes(self) -> Outcomes:
@@ -270,8 +270,14 @@ class Figures:
         return pd.Categorical(self.outcomes.status, categories=np.array(list(Status), dtype=object))
 
     @property
+    def _is_unreadable(self) -> Bools:
+        if self.unreadable is None:
+            return np.zeros(len(self._status), dtype=bool)
+        return self.unreadable
+
+    @property
     def _is_refused(self) -> Bools:
-        return (self._status != Status.ACCEPTED) & ~self.unreadable
+        return (self._status != Status.ACCEPTED) & ~self._is_unreadable
 
     @cached_property
     def _groups(self) -> Groups:

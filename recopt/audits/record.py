@@ -54,11 +54,11 @@ class SavedAudit(Figures):
     rows: pd.DataFrame
     budget: float | None
     confidence: float
-    unreadable: Bools
     by: Grouping | None
     failed: pd.DataFrame | None = None
     weights: pd.Series | None = None
     tier: pd.Series | None = None
+    unreadable: Bools | None = None
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -248,7 +248,9 @@ def read_audit(path: Destination) -> SavedAudit:
         )
     try:
         saved = _saved(document)
-        contradiction = row_contradiction(saved.rows, saved.budget, saved.failed, saved.unreadable)
+        contradiction = row_contradiction(
+            saved.rows, saved.budget, saved.failed, saved._is_unreadable
+        )
         contradiction = contradiction or summary_contradiction(document["summary"], saved)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DataError(f"{path} is damaged ({error!r}). Write it again with to_json.") from None
@@ -275,7 +277,7 @@ def _chunk_lines(audit: AuditedRows, kept: list[Any], chunk: slice) -> Iterator[
     rows = audit.X.iloc[chunk][has_point][kept]
     entries = kept_rows(schema, rows, solutions[has_point].points[kept])
     immovable = audit.outcomes.immovable[chunk]
-    unreadable = audit.unreadable[chunk]
+    unreadable = audit._is_unreadable[chunk]
     reasons = solutions.answers.reason
     failed = None if audit.failed is None else audit.failed.iloc[chunk].to_numpy()
     for k, line in enumerate(_common_entries(audit, chunk)):

@@ -64,7 +64,7 @@ class Headcount:
     @classmethod
     def of(cls, audit: Figures) -> "Headcount":
         counts = audit.counts
-        unreadable = int(audit.unreadable.sum())
+        unreadable = int(audit._is_unreadable.sum())
         return cls(
             accepted=counts[Status.ACCEPTED],
             recourse=counts[Status.OPTIMAL] + counts[Status.FEASIBLE],

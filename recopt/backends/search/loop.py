@@ -5,7 +5,7 @@ row goes round again, with the refused point cut off or the bent pieces cut fine
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -14,11 +14,12 @@ import numpy as np
 from recopt.backends.base import ROUNDING_DECIDES, TIME_LIMIT, BackendResult, model_failed
 from recopt.backends.closing import cost_cutoff_below, proves
 from recopt.backends.no_good import NoGood
+from recopt.backends.search.bisecting import is_wide_maximum, run_bisecting
 from recopt.backends.search.calls import KernelInput, KernelOutput, run_kernels
 from recopt.backends.search.checkers import Checker
 from recopt.backends.search.kernels.common import ANYTHING
 from recopt.backends.search.mixed.branch import run_mixed
-from recopt.backends.search.refine import SearchRefinements, finer_cuts, isolating_cuts
+from recopt.backends.search.refine import SearchRefinements, finer_cuts, isolating_cuts, level_cuts
 from recopt.backends.search.relaxation import Relaxation
 from recopt.backends.search.relaxers import Relaxer
 from recopt.backends.threads import ThreadPool
@@ -95,7 +96,12 @@ class SearchRun:
         self.space = self.arrays.decision.space
         self.cost = np.full(len(request.rows), np.inf)
         self.last_tried: Floats | None = None
-        self._run_kernels = run_mixed if self.arrays.is_mixed else run_kernels
+        self._is_wide_maximum = is_wide_maximum(self.arrays)
+        self._run_kernels: Callable[..., KernelOutput] = run_kernels
+        if self.arrays.is_mixed:
+            self._run_kernels = run_mixed
+        elif self._is_wide_maximum:
+            self._run_kernels = run_bisecting
         self._is_curved = self.arrays.is_factor | np.array(
             [variable.shape is Shape.CURVED for variable in self.arrays.decision.variables]
         )
@@ -177,6 +183,8 @@ class SearchRun:
             if number < _MOST_REFINEMENTS:
                 cuts = finer_cuts(relaxation, k, output.pieces[k], output.values[k])
                 is_refined[k] |= self.refinements.add_cuts(position, cuts)
+        if self._is_wide_maximum and number < _MOST_REFINEMENTS:
+            self._cut_at_levels(positions[is_refined], output.values[is_refined])
 
         if number == 1:  # refining may take long, so get some action first
             lacks_action = is_refined & np.isinf(self.cost[positions])
@@ -195,6 +203,17 @@ class SearchRun:
         self._give_up(positions[is_beyond_refining], ROUNDING_DECIDES, SolveLimit.ROUNDING)
         self._give_up(positions[is_open & is_late], TIME_LIMIT, SolveLimit.TIME)
         return is_open & is_refined
+
+    def _cut_at_levels(self, positions: Ints, optima: Floats) -> None:
+        """Cut all variables of these rows where the optimum may lie. `optima` are relaxed ones."""
+        if len(positions) == 0:
+            return
+        rows = self.request.rows[positions]
+        true_cost = self.space.cost(rows, self.checker.points(positions, optima))
+        highest = np.fmin(self.cost[positions], true_cost)
+        found = level_cuts(self.arrays.decision, rows, self.result.bound[positions], highest)
+        for position, cuts in zip(positions.tolist(), found, strict=True):
+            self.refinements.add_cuts(position, cuts)
 
     @property
     def _has_float32_network(self) -> bool:

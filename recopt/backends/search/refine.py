@@ -7,14 +7,18 @@ import numpy as np
 
 from recopt.backends.no_good import NoGood
 from recopt.backends.search.relaxation import Relaxation
+from recopt.ir.decision import Decision
 from recopt.ir.terms import Shape
 from recopt.numerics import Floats, Ints, above
+from recopt.space.curves import Slopes
+from recopt.space.reach import reach
 from recopt.tolerances import NARROWEST_SEARCH_PIECE
 
 # As shares of a piece's width: cuts spread over all of it, and cuts on both sides of the optimum.
 _EVEN_SHARES = np.arange(9) / 8
 _NEAR_SHARES = np.outer([-1, 1], 8.0 ** -np.arange(2, 4)).ravel()
 _KNOTS_A_SIDE = 24
+_LEVELS = 17  # of a maximum, evenly spread from the bound to the best cost
 _OPEN_WIDTH = 1e6  # a piece that is this many times wider than its value runs to an open bound
 _POWERS_OF_TEN = np.outer([-1, 1], 10.0 ** np.arange(31)).ravel()
 
@@ -81,6 +85,41 @@ def finer_cuts(relaxation: Relaxation, row: int, pieces: Ints, values: Floats) -
         candidates = np.concatenate(found)
         cuts[i] = candidates[(low <= candidates) & (candidates <= above(high))]
     return cuts
+
+
+def level_cuts(
+    decision: Decision, rows: Floats, lowest: Floats, highest: Floats
+) -> list[dict[int, Floats]]:
+    """For each row, by variable: cuts where a bent charge is between `lowest` and `highest`.
+
+    This is for a cost that is one maximum. Its optimum takes every useful variable to the same
+    level, so cutting only those that one optimum moved leaves the others as cheap as before.
+    """
+    space = decision.space
+    [term] = space.cost.terms
+    highest = np.where(np.isfinite(highest), np.maximum(highest, lowest), lowest)
+    levels = np.linspace(lowest, highest, _LEVELS, axis=1)
+    ends = reach(space, np.repeat(rows, _LEVELS, axis=0), levels.ravel())
+    low, high = (each.reshape(len(rows), _LEVELS, -1) for each in ends)
+    found: list[dict[int, Floats]] = [{} for _ in rows]
+    for i, curve in term.curves.items():
+        is_flat = decision.variables[i].shape is Shape.FLAT
+        if is_flat or isinstance(curve, Slopes) or not space.movable[i]:
+            continue
+        for k, cuts in enumerate(found):
+            sides = [_cuts_along(edges, curve.knots) for edges in (low[k, :, i], high[k, :, i])]
+            cuts[i] = np.concatenate(sides)
+    return found
+
+
+def _cuts_along(edges: Floats, knots: Floats | None) -> Floats:
+    """The knots from the first of some edges to the last, if those are few; else the edges."""
+    edges = edges[np.isfinite(edges)]
+    if knots is None or len(edges) == 0:
+        return edges
+    first, stop = np.searchsorted(knots, [edges.min(), edges.max()])
+    around = knots[max(first - 1, 0) : stop + 1]
+    return around if len(around) <= _KNOTS_A_SIDE else edges
 
 
 def _bends_of_cost(relaxation: Relaxation, i: int, low: float, high: float) -> tuple[Floats, bool]:

@@ -33,7 +33,7 @@ def run_bisecting(
     relaxation: Relaxation, kernel_input: KernelInput, pool: ThreadPool, advance: bool = False
 ) -> KernelOutput:
     """As `run_kernels`. The bisection only lowers the cutoffs; each bound is from the last call."""
-    if kernel_input.first_witness or kernel_input.pieces is not None:
+    if kernel_input.pieces is not None:
         return run_kernels(relaxation, kernel_input, pool, advance)
     witness = _cheap_witnesses(relaxation, kernel_input, pool)
     has_witness = np.isfinite(witness.cost)

@@ -96,7 +96,8 @@ class SearchRun:
         self.space = self.arrays.decision.space
         self.cost = np.full(len(request.rows), np.inf)
         self.last_tried: Floats | None = None
-        self._is_wide_maximum = is_wide_maximum(self.arrays)
+        # If any action will do, there is no optimum to close in on.
+        self._is_wide_maximum = is_wide_maximum(self.arrays) and not request.first_witness
         self._run_kernels: Callable[..., KernelOutput] = run_kernels
         if self.arrays.is_mixed:
             self._run_kernels = run_mixed

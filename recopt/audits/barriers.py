@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.audits.freeing import FreeingTests, is_tied, own_rules
 from recopt.audits.lifting import Lifter
-from recopt.audits.variants import Existence, VariantSolver
+from recopt.audits.variants import VariantSolver
 from recopt.backends.options import Options
 from recopt.data.features import Kind
 from recopt.numerics import Bools, Floats, cost_cutoff_for, differs
-from recopt.problem.problem import Problem, with_rules
+from recopt.problem.problem import Problem
 from recopt.space.reach import reach, reachable_levels
 from recopt.space.space import Space
 from recopt.spec.base import Rule
-from recopt.spec.costs import CostSum
-from recopt.spec.rules import Immutable, Link
+from recopt.spec.rules import Immutable
 
 _COLUMNS = ["tested", "fixed", "over_budget", "freed", "undecided"]
 
@@ -34,24 +34,20 @@ def barrier_table(
         solver = VariantSolver.of(problem, X, backend, options)
         lifter = Lifter(problem, backend=backend)
         space, rows = solver.query.compiled.space, solver.query.rows
+        features = space.schema.features
         is_fixed, is_over_budget = unchangeable(space, rows, options.budget)
-        for i in np.flatnonzero((is_fixed | is_over_budget).any(axis=0)).tolist():
-            feature = space.schema.features[i]
-            own_rules = [rule for rule in lifter.rules if _features_of(space, rule.names) == {i}]
-            # Where no rule holds a value, a missing one say, there is nothing to lift.
-            is_held = is_fixed[:, i] & ~feature.is_stuck(rows[:, i]) & bool(own_rules)
-            tests = []
-            if is_held.any():
-                tests.append((lifter.without(own_rules), is_held))
-            if is_over_budget[:, i].any():
-                tests.append((problem, is_over_budget[:, i]))
-            freed = undecided = 0
-            for variant, among in tests:
-                found = existence_at_no_cost(solver, variant, i, among)
-                freed += int(found.has_action.sum())
-                undecided += int((found.is_undecided & among).sum())
-            counts = is_fixed[:, i].sum(), is_over_budget[:, i].sum()
-            lines[feature.name] = (len(X), *counts, freed, undecided)
+        is_unchangeable = is_fixed | is_over_budget
+        # Where no rule holds a value, a missing one say, there is nothing to lift.
+        liftable = own_rules(space, lifter.rules)
+        is_held = np.zeros(rows.shape, dtype=bool)
+        for i in liftable:
+            is_held[:, i] = is_fixed[:, i] & ~features[i].is_stuck(rows[:, i])
+        tests = FreeingTests(lifter, solver, is_unchangeable)
+        tests.run(is_held, lifted=liftable)
+        tests.run(is_over_budget, lifted={})
+        counts = np.sum([is_fixed, is_over_budget, tests.is_freed, tests.is_undecided], axis=1)
+        for i in np.flatnonzero(is_unchangeable.any(axis=0)).tolist():
+            lines[features[i].name] = (len(X), *counts[:, i])
     index = pd.Index(list(lines), name="feature", tupleize_cols=False)
     table = pd.DataFrame(list(lines.values()), index, _COLUMNS, dtype=np.int64)
     return table.sort_values(["freed", "over_budget"], ascending=False, kind="stable")
@@ -90,8 +86,7 @@ def too_dear_to_unfreeze(lifter: Lifter, solver: VariantSolver) -> dict[Rule, Bo
             continue
         i = space.schema.positions[rule.names[0]]
         feature, curve, old = space.schema.features[i], space.cost.lower_curves[i], rows[:, i, None]
-        is_tied = i in space.coupled or any(isinstance(each, Link) for each in space.rules_about[i])
-        if is_tied or feature.is_ignored or feature.kind is Kind.REAL:
+        if is_tied(space, i) or feature.is_ignored or feature.kind is Kind.REAL:
             continue
         if not curve.is_nested:  # the user's function is not asked about moves that cannot be
             continue
@@ -113,16 +108,3 @@ def likeliest_barrier(candidates: Collection[int], refused: Floats, has_none: Bo
         return float(((has_none - shares[groups]) ** 2).sum() / max(len(groups) - len(values), 1))
 
     return min(candidates, key=unexplained_variance)
-
-
-def existence_at_no_cost(
-    solver: VariantSolver, problem: Problem, feature: int, among: Bools
-) -> Existence:
-    """Whether the rows `among` have an action if the feature at that position costs nothing."""
-    name = problem.compiled.space.schema.features[feature].name
-    cost = CostSum(tuple((factor, part.free_of(name)) for factor, part in problem.cost.parts))
-    return solver.existence(with_rules(problem, problem.rules, problem.assumed, cost), among)
-
-
-def _features_of(space: Space, names: Collection[Any]) -> set[int]:
-    return {space.schema.positions[name] for name in names}

@@ -9,6 +9,7 @@ import pandas as pd
 from recopt.audits import barriers
 from recopt.audits.default_bounds import ALL_DEFAULT_BOUNDS
 from recopt.audits.figures import tier_column
+from recopt.audits.freeing import at_no_cost
 from recopt.audits.lifting import Lifter
 from recopt.audits.lifting_tests import LiftingTests
 from recopt.audits.variants import Existence, VariantSolver
@@ -131,7 +132,7 @@ def _lift_budget(
         line, variant = f"{BUDGET_SHUTS_OUT} {space.schema.features[i].name!r}", problem
         if i in frozen_by:
             line, variant = f"{frozen_by[i]!r} and {line}", tests.lifter.without([frozen_by[i]])
-        found = barriers.existence_at_no_cost(solver, variant, i, is_shut_out[:, i])
+        found = solver.existence(at_no_cost(variant, [i]), is_shut_out[:, i])
         if found.has_action.any():
             outcomes[line] = found._replace(has_none=found.has_none | ~is_shut_out[:, i])
         if i not in frozen_by:

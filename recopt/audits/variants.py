@@ -20,6 +20,7 @@ from recopt.results.answers import Status
 from recopt.results.solutions import Solutions
 from recopt.solving.solve import solve_query
 from recopt.space.agreement import stale_rows
+from recopt.space.row_limits import RowLimits
 
 
 class Existence(NamedTuple):
@@ -68,13 +69,20 @@ class VariantSolver:
         """The answers of all rows; None if the variant has outgrown the backend."""
         return self._solve(variant, self.query_for(variant), self.options)
 
-    def existence(self, variant: Problem, among: Bools, guesses: Floats | None = None) -> Existence:
+    def existence(
+        self,
+        variant: Problem,
+        among: Bools,
+        guesses: Floats | None = None,
+        limits: RowLimits | None = None,
+    ) -> Existence:
         """Whether the rows `among` have an action.
 
         `guesses` has a point for each row, encoded as in the solver's own query. If the verifier
         passes one, its row is not solved. A point that is the row itself is no guess.
+        `limits` are over the variant's features, and need a query that `is_batched`.
         """
-        query = self.query_for(variant)
+        query = replace(self.query_for(variant), limits=limits)
         has_action = np.zeros(len(among), dtype=bool)
         has_none = np.zeros(len(among), dtype=bool)
         points = query.rows.copy()
@@ -103,7 +111,8 @@ class VariantSolver:
 
     def _passes(self, query: Query, points: Floats, among: Bools) -> Bools:
         at = np.flatnonzero(among & query.refused & differs(query.rows, points).any(axis=1))
-        verification = Verifier(query.compiled, query.frame, query.rows).inspect(at, points[at])
+        verifier = Verifier(query.compiled, query.frame, query.rows, limits=query.limits)
+        verification = verifier.inspect(at, points[at])
         passes = np.zeros(len(among), dtype=bool)
         passes[at] = verification.passes(cost_cutoff_for(self.options.budget))
         return passes

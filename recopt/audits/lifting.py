@@ -99,7 +99,7 @@ class Lifter:
         low, high = self._default_range(self._space.schema.positions[bounds.name])
         room = np.inf
         if self._enumerates or unreadable(self.problem.compiled):
-            room = high - low or 1.0
+            room = high - low if high != low else 1.0
         widened_low = max(low - room, 0.0) if low >= 0 else low - room
         return _bounds(bounds.name, widened_low, high + room)
 

@@ -17,14 +17,11 @@ from recopt.backends.options import Options
 from recopt.errors import DataError
 from recopt.explanations.findings import Limit, LimitKind
 from recopt.numerics import Bools
+from recopt.problem.knock_outs import knocked_out_rows
 from recopt.problem.problem import Problem, narrowed, with_rules
 from recopt.problem.query import Query
-from recopt.space.conditions import combined
 from recopt.space.joint_action import Shift
-from recopt.space.space import Space
 from recopt.spec.base import Rule
-from recopt.spec.conditions import Accepts
-from recopt.spec.expressions import FeatureComparison
 from recopt.spec.personal import PersonalRule
 from recopt.spec.rules import MOST_WAITED, MaxChanges
 
@@ -43,7 +40,7 @@ def binding_limits(
         return {}
     limits = _limits_in_force(problem, settings)
     widest = _without(problem, frozenset(limit.kind for limit in limits) - {"budget"})
-    is_knocked_out = is_stuck & _fails_for_good(query, widest.compiled.space)
+    is_knocked_out = is_stuck & knocked_out_rows(query, widest.compiled.space)
     is_stuck = is_stuck & ~is_knocked_out
     tests = _Tests(problem, query, settings)
     if settings.margin and is_stuck.any():
@@ -62,21 +59,6 @@ def binding_limits(
     for row in np.flatnonzero(is_stuck).tolist():
         found[row] = tuple(limit for limit in limits if not is_lifted[limit.kind][row])
     return found
-
-
-def _fails_for_good(query: Query, widest: Space) -> Bools:
-    """Which rows fail the policy by comparisons of features that cannot move even in `widest`.
-
-    This proof asks nothing of the models, so it holds for those that cannot be read too.
-    """
-
-    def at_best(leaf: Accepts | FeatureComparison, negated: bool) -> Bools:
-        positions = widest.schema.positions
-        if isinstance(leaf, Accepts) or any(widest.movable[positions[name]] for name in leaf.names):
-            return np.full(len(query.rows), not negated)  # whichever helps
-        return query.evaluation.holds(leaf)
-
-    return ~combined(query.compiled.policy, at_best)
 
 
 class _Tests:

@@ -10,10 +10,10 @@ import pandas as pd
 
 from recopt.audits.diff import about
 from recopt.audits.grouping import checked_grouping, checked_weights
-from recopt.audits.levers.family import Standings, audit_each
 from recopt.audits.levers.lines import CURRENT, STANDINGS, VariantLines
 from recopt.audits.levers.loosening import Loosenings
 from recopt.audits.levers.outcomes import checked_outcomes
+from recopt.audits.levers.standings import Standings, audit_each
 from recopt.audits.variants import VariantSolver
 from recopt.backends.options import Options
 from recopt.errors import DataError, SpecError, UnsupportedError, warn

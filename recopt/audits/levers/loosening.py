@@ -23,7 +23,7 @@ _STEPS_A_DEVIATION = 4
 _SCORED_ROWS = 500
 
 
-class _Ladder(NamedTuple):
+class _ScoreLimit(NamedTuple):
     """One limit on a score, as all the cut-offs that state it, and its ever looser values."""
 
     copies: list[PolicyCutoff]
@@ -41,12 +41,12 @@ class Loosenings:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        ladders_by_score = _ladders_by_score(problem)
-        self._ladders = [ladder for ladders in ladders_by_score for ladder in ladders]
+        limits_by_score = _limits_by_score(problem)
+        self._limits = [limit for limits in limits_by_score for limit in limits]
         self.variants = [
             (name, with_policy(problem, with_cutoffs(problem.policy, values)))
-            for ladders in ladders_by_score
-            for name, values in _moves(ladders)
+            for limits in limits_by_score
+            for name, values in _moves(limits)
         ]
         self._droppable = []  # the knock-outs without which the action space stays as it is
         for knock_out in dict.fromkeys(_knock_outs(problem.policy)):
@@ -59,11 +59,11 @@ class Loosenings:
 
     def relaxations(self) -> list[Problem]:
         """The problem with all loosened at once, and then with all but one of the limits."""
-        ladders = self._ladders
-        count = len(ladders) + len(self._droppable)
-        found = [self._loosest(ladders)] if count > 1 else []
+        limits = self._limits
+        count = len(limits) + len(self._droppable)
+        found = [self._loosest(limits)] if count > 1 else []
         if count > 2:
-            found += [self._loosest(ladders[:k] + ladders[k + 1 :]) for k in range(len(ladders))]
+            found += [self._loosest(limits[:k] + limits[k + 1 :]) for k in range(len(limits))]
         return [with_policy(self._problem, policy) for policy in found]
 
     def quick_relaxations(self) -> list[Problem]:
@@ -71,12 +71,12 @@ class Loosenings:
 
         Such a choice, as among tiers, takes much of a search's time, and most proofs need none.
         """
-        policies = dict.fromkeys([self._loosest(self._ladders), self._problem.policy])
+        policies = dict.fromkeys([self._loosest(self._limits), self._problem.policy])
         cores = (_without_choices(policy) for policy in policies)
         return [with_policy(self._problem, core) for core in cores if core is not None]
 
-    def _loosest(self, ladders: list[_Ladder]) -> Condition:
-        policy = with_cutoffs(self._problem.policy, _at_step(ladders, -1))
+    def _loosest(self, limits: list[_ScoreLimit]) -> Condition:
+        policy = with_cutoffs(self._problem.policy, _at_step(limits, -1))
         for knock_out in self._droppable:
             rest = _without(policy, knock_out)
             if rest is not None:
@@ -97,39 +97,41 @@ def _asks_a_model(condition: Condition) -> bool:
     return any(isinstance(leaf, Accepts) for leaf in condition.leaves())
 
 
-def _moves(ladders: list[_Ladder]) -> Iterator[tuple[str, dict[PolicyCutoff, float]]]:
+def _moves(limits: list[_ScoreLimit]) -> Iterator[tuple[str, dict[PolicyCutoff, float]]]:
     """Each step of each limit on one score, and then of all those limits together."""
-    for ladder in ladders:
-        first = ladder.copies[0]
+    for limit in limits:
+        first = limit.copies[0]
         move = f"cut-off {first.value:.10g} to" if _decides(first) else "probability at least"
-        for step, value in enumerate(ladder.values):
-            yield f"{_name(ladder.copies)} {move} {value:.10g}", _at_step([ladder], step)
+        for step, value in enumerate(limit.values):
+            yield f"{_name(limit.copies)} {move} {value:.10g}", _at_step([limit], step)
     # One limit often stands behind another, so that only moving both lets anyone in.
-    if len(ladders) > 1:
-        names = {_name(ladder.copies) for ladder in ladders}
-        name = names.pop() if len(names) == 1 else model_name(ladders[0].copies[0].accepts.model)
-        for step in range(len(ladders[0].values)):
-            listed = ", ".join(f"{ladder.values[step]:.10g}" for ladder in ladders)
-            yield f"{name} cut-offs to {listed}", _at_step(ladders, step)
+    if len(limits) > 1:
+        names = {_name(limit.copies) for limit in limits}
+        name = names.pop() if len(names) == 1 else model_name(limits[0].copies[0].accepts.model)
+        for step in range(len(limits[0].values)):
+            listed = ", ".join(f"{limit.values[step]:.10g}" for limit in limits)
+            yield f"{name} cut-offs to {listed}", _at_step(limits, step)
 
 
-def _at_step(ladders: list[_Ladder], step: int) -> dict[PolicyCutoff, float]:
-    return {copy: ladder.values[step] for ladder in ladders for copy in ladder.copies}
+def _at_step(limits: list[_ScoreLimit], step: int) -> dict[PolicyCutoff, float]:
+    return {copy: limit.values[step] for limit in limits for copy in limit.copies}
 
 
-def _ladders_by_score(problem: Problem) -> list[list[_Ladder]]:
-    by_score = _limits_by_score(problem)
+def _limits_by_score(problem: Problem) -> list[list[_ScoreLimit]]:
+    by_score = _copies_by_score(problem)
     is_sole = sum(map(len, by_score)) == 1
     steps = _STEPS_OF_A_SOLE_CUTOFF if is_sole else _STEPS_OF_EACH_OF_SEVERAL
     found = []
-    for limits in by_score:
-        spread = _spread_of_scores(problem, limits[0][0].model)
-        ladders = (_Ladder(copies, _looser_values(copies[0], spread, steps)) for copies in limits)
-        found.append([ladder for ladder in ladders if ladder.values])
+    for stated in by_score:
+        spread = _spread_of_scores(problem, stated[0][0].model)
+        limits = (
+            _ScoreLimit(copies, _looser_values(copies[0], spread, steps)) for copies in stated
+        )
+        found.append([limit for limit in limits if limit.values])
     return found
 
 
-def _limits_by_score(problem: Problem) -> list[list[list[PolicyCutoff]]]:
+def _copies_by_score(problem: Problem) -> list[list[list[PolicyCutoff]]]:
     """For each score, its distinct limits; each as the cut-offs that state it, under any name."""
     found: dict[object, dict[object, list[PolicyCutoff]]] = {}
     for cutoff in cutoffs_of(problem.compiled):
@@ -153,7 +155,9 @@ def _looser_values(cutoff: PolicyCutoff, spread: float, steps: int) -> list[floa
     start = cutoff.value
     if cutoff.model.scorer.is_multiclass_label and not cutoff.negated:
         start = 1 / len(cutoff.model.scorer.model.classes)  # a predicted class has at least that
-    width = (spread or abs(start) or 1.0) / _STEPS_A_DEVIATION
+    if spread == 0:  # all scores are the same, so only the cut-off tells their scale
+        spread = abs(start) if start != 0 else 1.0
+    width = spread / _STEPS_A_DEVIATION
     if cutoff.is_probability:
         room = 1 - start if cutoff.looser > 0 else start
         width = min(width, room / (steps + 1))
@@ -162,6 +166,7 @@ def _looser_values(cutoff: PolicyCutoff, spread: float, steps: int) -> list[floa
     # Decimals keep 0.1 + 0.2 from becoming 0.30000000000000004.
     step = _round_number_below(width) * int(cutoff.looser)
     last_passed = math.floor(Decimal(repr(float(start))) / step)
+    # Adding 0.0 turns -0.0 into 0.0.
     return [float((last_passed + k) * step) + 0.0 for k in range(1, steps + 1)]
 
 

@@ -6,7 +6,7 @@ The order of the solves decides how many there are, and never an answer.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from recopt.audits.levers.loosening import Loosenings
 from recopt.audits.levers.strictness import covering
 from recopt.audits.variants import VariantSolver
 from recopt.numerics import Bools
+from recopt.problem.knock_outs import knocked_out_rows
 from recopt.problem.problem import Problem
-from recopt.problem.query import Query
-from recopt.space.conditions import combined, holds
-from recopt.spec.expressions import FeatureComparison
 
 
 class Standings(NamedTuple):
@@ -37,26 +35,26 @@ def audit_each(
     settle them all. They are tried in their order, and their own answers are not returned.
     """
     quick, further = loosenings.quick_relaxations(), loosenings.relaxations()
-    family = _KnownAnswers(problems, [*quick, *further], solver)
+    known = _KnownAnswers(problems, [*quick, *further], solver)
     count = len(problems)
     first_further = count + len(quick)
     for k in range(count, first_further):
-        if family.covers[k, 0]:
-            family.solve(k, among=~family.has_none[0])
-    family.solve(0)
+        if known.covers[k, 0]:
+            known.solve(k, among=~known.has_none[0])
+    known.solve(0)
     for k in range(first_further, first_further + len(further)):
-        rows = family.rows_that_could_gain_by(k)
+        rows = known.rows_that_could_gain_by(k)
         if rows.any():
-            family.solve(k, among=rows)
+            known.solve(k, among=rows)
     waiting = list(range(1, count))
     while waiting:
-        k = family.most_telling(waiting)
-        family.solve(k)
+        k = known.next_to_solve(waiting)
+        known.solve(k)
         waiting.remove(k)
     # A row that one problem cannot read stays undecided there, whatever the others imply.
-    refused = family.refused[:count]
-    has_action, has_none = family.has_way_in[:count] & refused, family.has_none[:count] & refused
-    return Standings(family.accepted[:count], has_action, has_none)
+    refused = known.refused[:count]
+    has_action, has_none = known.can_pass[:count] & refused, known.has_none[:count] & refused
+    return Standings(known.accepted[:count], has_action, has_none)
 
 
 class _KnownAnswers:
@@ -66,7 +64,9 @@ class _KnownAnswers:
     ----------
     covers
         Entry [a, b] says that problem a allows all that b does.
-    has_way_in
+    wanted
+        The problems whose answers are asked for: all but the relaxations.
+    can_pass
         Whether the row is accepted or has an action.
     """
 
@@ -74,28 +74,30 @@ class _KnownAnswers:
         self, problems: Sequence[Problem], relaxations: Sequence[Problem], solver: VariantSolver
     ) -> None:
         self.solver = solver
-        self.problems = everyone = [*problems, *relaxations]
+        self.problems = [*problems, *relaxations]
         self.wanted = wanted = slice(len(problems))
-        self.covers = covering(everyone)
+        self.covers = covering(self.problems)
         self._strictly_covers = (self.covers & ~self.covers.T)[wanted, wanted]
-        shape = len(everyone), len(solver.query.rows)
+        shape = len(self.problems), len(solver.query.rows)
         self.accepted = np.zeros(shape, dtype=bool)
         self.refused = np.zeros(shape, dtype=bool)
-        self.has_way_in = np.zeros(shape, dtype=bool)
+        self.can_pass = np.zeros(shape, dtype=bool)
         self.has_none = np.zeros(shape, dtype=bool)
         self._witnesses = solver.query.rows.copy()
 
-    def solve(self, k: int, among: Bools | bool = True) -> None:
+    def solve(self, k: int, among: Bools | None = None) -> None:
         """Decide the rows that are open under problem `k`, and pass on what follows."""
         query = self.solver.query_for(self.problems[k])
-        is_stopped = _stopped_rows(query)
-        is_open = among & query.refused & ~(is_stopped | self.has_way_in[k] | self.has_none[k])
+        is_knocked_out = query.refused & knocked_out_rows(query, query.compiled.space)
+        is_open = query.refused & ~(is_knocked_out | self.can_pass[k] | self.has_none[k])
+        if among is not None:
+            is_open &= among
         found = self.solver.existence(self.problems[k], is_open, self._witnesses)
         if self.solver.encodes_alike(query):
             self._witnesses[found.has_action] = found.points[found.has_action]
         self.accepted[k], self.refused[k] = query.accepted, query.refused
-        self.has_way_in[self.covers[:, k]] |= query.accepted | found.has_action
-        self.has_none[self.covers[k]] |= is_stopped | found.has_none
+        self.can_pass[self.covers[:, k]] |= query.accepted | found.has_action
+        self.has_none[self.covers[k]] |= is_knocked_out | found.has_none
 
     def rows_that_could_gain_by(self, relaxation: int) -> Bools:
         """The rows for which a proof under `relaxation` would stand for two or more others."""
@@ -103,17 +105,17 @@ class _KnownAnswers:
         has_looser_open = self._strictly_covers.T @ is_open
         return (is_open & ~has_looser_open).sum(axis=0) >= 2
 
-    def most_telling(self, waiting: list[int]) -> int:
-        """The problem to solve next: the ends of each chain first, and then its middle.
+    def next_to_solve(self, waiting: list[int]) -> int:
+        """The loosest and the strictest problems come first, and then the middle of each chain.
 
-        A row mostly stands as it does under the first problem. So one without a way in is settled
-        at once under a loosest problem, and one with a way in under a strictest.
+        A row mostly stands as it does under the first problem. So one that cannot pass is settled
+        at once under a loosest problem, and one that can under a strictest.
         """
         is_open = self._open()
         open_rows = is_open.sum(axis=1)
-        with_way_in = (is_open & self.has_way_in[0]).sum(axis=1)
+        able_to_pass = (is_open & self.can_pass[0]).sum(axis=1)
         for k in waiting:
-            if 2 * with_way_in[k] > open_rows[k]:
+            if 2 * able_to_pass[k] > open_rows[k]:
                 is_end = not self._strictly_covers[k].any()
             else:
                 is_end = not self._strictly_covers[:, k].any()
@@ -124,18 +126,4 @@ class _KnownAnswers:
         return max(waiting, key=lambda k: settled_at_least[k])
 
     def _open(self) -> Bools:
-        return ~(self.has_way_in | self.has_none)[self.wanted]
-
-
-def _stopped_rows(query: Query) -> Bools:
-    """The refused rows that fail the policy by features which no action moves, whatever else."""
-    space, rows = query.compiled.space, query.rows
-
-    def at_best(leaf: Any, negated: bool) -> Bools:
-        if isinstance(leaf, FeatureComparison):
-            read = [space.schema.position(name, leaf) for name in leaf.names]
-            if not space.movable[read].any():
-                return holds(space.schema, leaf, rows, rows)
-        return np.full(len(rows), not negated)
-
-    return query.refused & ~combined(query.compiled.policy, at_best)
+        return ~(self.can_pass | self.has_none)[self.wanted]

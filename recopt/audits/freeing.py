@@ -45,7 +45,7 @@ class FreeingTests:
         self._lifter = lifter
         self._solver = solver
         self._space = solver.query.compiled.space
-        self._never_moves = is_unchangeable.all(axis=0)
+        self._never_moves: Bools = np.all(is_unchangeable, axis=0)
         self.is_freed = np.zeros(is_unchangeable.shape, dtype=bool)
         self.is_undecided = np.zeros(is_unchangeable.shape, dtype=bool)
 
@@ -95,7 +95,7 @@ class FreeingTests:
             return limits.with_limit(features, np.full(len(features), most))
 
         is_open = among.copy()
-        is_asked = is_open.any(axis=1)
+        is_asked: Bools = np.any(is_open, axis=1)
         while is_asked.any():
             limits = with_limit(RowLimits.none(query.rows), is_open, most=1)
             limits = with_limit(limits, ~is_open, most=0)
@@ -105,7 +105,7 @@ class FreeingTests:
             is_open &= ~frees
             is_open[found.has_none] = False
             # An undecided row is not asked again, but left to the tests of single features.
-            is_asked = frees.any(axis=1) & is_open.any(axis=1)
+            is_asked = np.any(frees, axis=1) & np.any(is_open, axis=1)
         return is_open
 
     def _variant(self, features: list[int], lifted: RulesByFeature) -> Problem:
@@ -130,7 +130,7 @@ def is_tied(space: Space, i: int) -> bool:
 
 def own_rules(space: Space, rules: Iterable[Rule]) -> RulesByFeature:
     """Those of `rules` that name a single feature, by its position."""
-    found = defaultdict(list)
+    found: dict[int, list[Rule]] = defaultdict(list)
     for rule in rules:
         features = {space.schema.positions[name] for name in rule.names}
         if len(features) == 1:

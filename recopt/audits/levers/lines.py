@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recopt.audits.budgets import within_budget
 from recopt.audits.grouping import Grouping, Groups
 from recopt.audits.guarantees import Range, percent, shares, spread
 from recopt.audits.levers.edits import edits
@@ -58,7 +59,7 @@ class VariantLines:
         """One sentence on the most that any variant does for the rows without recourse."""
         table, best = self.table, self.most_helpful
         tried, stuck = len(table) - 1, table.loc[CURRENT, "no_recourse"]
-        within = "" if self.budget is None else f" within a budget of {self.budget:g}"
+        within = within_budget(self.budget)
         if not tried:
             return (
                 "There is no cut-off to loosen and no knock-out to drop, and no variant was given."

@@ -77,6 +77,15 @@ def test_of_two_limits_that_apply_the_binding_one_is_given_once():
     assert limits(lines) == [("amount", 60_000, "<=", 20_000)]
 
 
+@pytest.mark.parametrize("conditions", list(itertools.permutations(["segment", "everyone"])))
+def test_an_if_that_repeats_a_cutoff_does_not_change_the_reasons(conditions):
+    by_name = {"segment": ro.If(new("a") >= 2, then=SCORE), "everyone": SCORE}
+    problem = ro.Problem(ro.AllOf(*(by_name[name] for name in conditions)), X)
+    found = ro.reasons(problem, {"a": 2, "b": 0, "c": 0, "d": 0}, reference="all")
+    # The row's `a` is the mean of `data`, and falls short only of the segment's.
+    assert shortfalls(found) == pytest.approx({"b": 2})
+
+
 @pytest.mark.parametrize("name", ["scorecard", None])
 def test_a_second_model_is_explained_by_its_features(name):
     card = ro.Accepts(LogisticRegression().fit(LOANS[["inquiries"]], LOANS.inquiries < 3), True)

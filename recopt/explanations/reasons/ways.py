@@ -332,19 +332,23 @@ class _WaySearch:
         self.has_dropped_ways = True
         return sorted(ways, key=self.distance)[:MOST_WAYS]
 
-    def _strictness(self, d: int) -> tuple[bool, float, float, bool]:
+    def _strictness(self, d: int) -> tuple[bool, float, float, bool, int]:
         """Largest for the one that binds, among failed demands on one quantity.
 
         A list of allowed values binds before any other limit. Where the value is missing, every
-        excess is infinite, and the limits themselves are compared.
+        excess is infinite, and the limits themselves are compared. Of equal limits, the one under
+        the fewest guards binds: an `If` that repeats a cut-off must not narrow its reference rows.
         """
-        sense, limit = self.policy.demands[d].restriction.limits[0]
+        demand = self.policy.demands[d]
+        sense, limit = demand.restriction.limits[0]
         tightness = 0.0
         if sense in (">=", ">"):
             tightness = limit
         elif sense in ("<=", "<"):
             tightness = -limit
-        return sense in ("in", "=="), self.misses.excess[d, self.row], tightness, sense in _STRICT
+        excess = self.misses.excess[d, self.row]
+        guard_count = len(demand.around.guards)
+        return sense in ("in", "=="), excess, tightness, sense in _STRICT, -guard_count
 
 
 def _set_of(demands: list[int]) -> int:

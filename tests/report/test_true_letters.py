@@ -13,12 +13,17 @@ import pytest
 import recopt as ro
 from benchmarks.letters.referee.judge import Referee
 from benchmarks.letters.referee.planted import PLANTS, Planting
-from benchmarks.letters.referee.policy import at_tier
+from benchmarks.letters.referee.policy import All, Either, Limit, at_tier, nearest_ways
 from benchmarks.letters.referee.reading import UnreadableError, read
 from tests.support.random_lenders import MODEL_NAME, random_lender
 from tests.support.seeds import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
+
+RARE_SEEDS = (
+    503,  # one cut-off stands under an `If`, and outside it
+    603,  # one way in asks `tenure < 2`, and another `tenure <= 2`
+)
 
 
 def letters_of(lender):
@@ -27,7 +32,7 @@ def letters_of(lender):
         yield row, notice.to_dict(), notice.to_text()
 
 
-@pytest.mark.parametrize("seed", seeds("RECOPT_LETTERS", "0:15"))
+@pytest.mark.parametrize("seed", sorted({*seeds("RECOPT_LETTERS", "0:15"), *RARE_SEEDS}))
 def test_letters_are_true(seed):
     lender = random_lender(seed)
     terms, tier = lender.terms, lender.arguments["tier"]
@@ -44,6 +49,16 @@ def test_letters_are_true(seed):
                 others = set(claims.nothing_helps.limits) - {limit}
                 way_out = terms.way_out(at_tier(terms.policy, tier), row, others)
                 assert way_out is not None, f"{limit} is listed needlessly\n{context}"
+
+
+def test_the_referee_counts_a_strict_limit_as_the_larger_miss():
+    def nearest(*ways):
+        return nearest_ways(Either(tuple(map(All, ways))), {"x": 3, "y": 6}, data={})
+
+    strict, loose = Limit("x", "<", 2), Limit("x", "<=", 2)
+    assert nearest([strict], [loose]) == [[loose]]
+    each_nearer_in_one = [[strict, Limit("y", "<=", 4)], [loose, Limit("y", "<=", 3)]]
+    assert nearest(*each_nearer_in_one) == each_nearer_in_one
 
 
 def test_the_referee_catches_each_planted_untruth():

@@ -5,6 +5,7 @@ A *point* maps each feature to a number, and a *table* maps each to an array.
 
 import itertools
 import operator
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -192,12 +193,18 @@ def requires(condition, limit):
 
 
 def binding_failures(way, point):
-    """Of the limits that the point fails in one way, the strictest on each side of each subject."""
-    binding = {}
-    for limit in sorted(way, key=lambda limit: limit.strictness):
+    """Of the limits that the point fails in one way, the strictest on each side of each subject.
+
+    Of equal ones, it is the first of those under the fewest guards.
+    """
+    failed = defaultdict(list)
+    for limit in way:
         if not limit.holds(point)[0]:
-            binding[limit.subject, limit.is_upper] = limit
-    return binding
+            failed[limit.subject, limit.is_upper].append(limit)
+    return {
+        side: max(limits, key=lambda limit: (limit.strictness, -len(limit.guards)))
+        for side, limits in failed.items()
+    }
 
 
 def is_contradictory(way):
@@ -239,7 +246,7 @@ def nearest_ways(policy, point, data):
     def is_nearer(one, other):
         if one.keys() != other.keys():
             return False
-        pairs = [(one[key].strictness[0], other[key].strictness[0]) for key in one]
+        pairs = [(one[key].strictness, other[key].strictness) for key in one]
         return all(a <= b for a, b in pairs) and any(a < b for a, b in pairs)
 
     nearest = [one for one in failures if not any(is_nearer(other, one) for other in failures)]

@@ -3,7 +3,7 @@
 `RECOPT_PIPELINES=200:300` runs those seeds. One failure replays as `RECOPT_PIPELINES=217:218`.
 """
 
-import os
+import re
 
 import numpy as np
 import pytest
@@ -13,8 +13,9 @@ from tests.support.pipelines.columns import pick
 from tests.support.pipelines.forms import FormScene
 from tests.support.pipelines.lenders import scene_kind
 from tests.support.pipelines.scene import Scene, draw_scene
+from tests.support.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("RECOPT_PIPELINES", "0:30").split(":")))
+SEEDS = sorted({*seeds("RECOPT_PIPELINES", "0:30"), 3484})  # in that one, the steps reverse
 GAP = 2e-6
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -44,7 +45,9 @@ def check_row(scene, r, solution, point, budget):
         return
     # The manual lets rounding leave a gap on a continuum under a linear model or a network.
     may_be_open = scene.family == "dense" and any(c.kind == "free" for c in scene.columns)
-    assert solution.status in ("optimal", "feasible")[: 1 + may_be_open], f"open: {solution.reason}"
+    if solution.status != "optimal":
+        assert solution.status == "feasible", f"open: {solution.reason}"
+        assert may_be_open or reverses_as_reported(scene, solution), f"open: {solution.reason}"
     old, new = question.amounts(row)[0], question.amounts(point)
     assert scene.accepts(point)[0], "the model refuses the point"
     assert question.allows(old, new)[0], "the point breaks a rule"
@@ -53,6 +56,21 @@ def check_row(scene, r, solution, point, budget):
     assert solution.lower_bound <= optimum * (1 + GAP), "a false bound"
     if solution.status == "optimal":
         assert solution.cost <= optimum * (1 + GAP), "a false OPTIMAL"
+
+
+def reverses_as_reported(scene, solution):
+    """Whether the steps break the scene's `AssumeMonotone` at the edge that the reason names.
+
+    The normal quantiles of a QuantileTransformer do so in their last bits.
+    """
+    reported = re.search(r"AssumeMonotone\('(\w+)', edges=\[([^,\]]+)", solution.reason)
+    if reported is None:
+        return False
+    name, edge = reported[1], float(reported[2])
+    values = edge + abs(np.spacing(edge)) * np.arange(-3, 4)
+    rows = scene.rows.iloc[[0] * len(values)].assign(**{name: values})
+    moves = np.diff(np.asarray(scene.model[:-1].transform(rows), dtype=float), axis=0)
+    return ((moves > 0).any(axis=0) & (moves < 0).any(axis=0)).any()
 
 
 def check_solutions(scene, problem, backend):

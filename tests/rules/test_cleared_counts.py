@@ -29,7 +29,8 @@ SEEDS = seeds("RECOPT_CLEARED", "0:5")
 pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+# In 391 and 764, a derived value lies exactly on a strict limit.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 391, 764}))
 def test_the_exact_backends_equal_brute_force(seed):
     check_backends(random_cleared_counts(seed), seed)
 

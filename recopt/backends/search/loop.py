@@ -5,7 +5,7 @@ row goes round again, with the refused point cut off or the bent pieces cut fine
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -359,26 +359,43 @@ class SearchRun:
         is_any_new = False
         for t in np.flatnonzero(output.doubtful[k]).tolist():
             constraint = self.arrays.constraints[t]
+            if constraint.ask is None:
+                continue
             reads_tree, variables = self.arrays.read_by(t)
+            leaves = tuple(np.where(reads_tree, output.leaves[k], ANYTHING).tolist())
+            known = self.refinements.no_goods.get(position, {}).get(t, [])
+            if NoGood(constraint, _values_of(variables, values), leaves) in known:
+                # A relaxed derived value can slip past its no-good by a bit. Its operands cannot.
+                variables = self._with_operands(variables)
+            no_good = NoGood(constraint, _values_of(variables, values), leaves)
             wide = [i for i in variables if relaxation.is_wide(k, output.pieces[k, i])]
             # Among real numbers, the next point would fail too, and so on without end.
-            if constraint.ask is None or not all(map(self._is_discrete, wide)):
+            if no_good in known or not all(map(self._is_discrete, wide)):
                 continue
-            no_good = NoGood(
-                constraint,
-                values={i: np.nan if np.isnan(values[i]) else values[i] for i in variables},
-                leaves=tuple(np.where(reads_tree, output.leaves[k], ANYTHING).tolist()),
-            )
-            known = self.refinements.no_goods.setdefault(position, {}).setdefault(t, [])
-            if no_good not in known and not constraint.ask(self.checker.verifier, position, point):
-                known.append(no_good)
+            if not constraint.ask(self.checker.verifier, position, point):
+                self.refinements.no_goods.setdefault(position, {})[t] = [*known, no_good]
                 # The kernels can exclude only whole pieces.
                 self.refinements.add_cuts(position, isolating_cuts(values, wide))
                 is_any_new = True
         return is_any_new
+
+    def _with_operands(self, variables: Iterable[int]) -> list[int]:
+        """These variables, with each derived one replaced by the features that it comes from."""
+        found: set[int] = set()
+        for i in variables:
+            if i in self.space.derived:
+                found.update(self._with_operands(self.space.derived[i].operands))
+            else:
+                found.add(i)
+        return sorted(found)
 
     def _is_discrete(self, i: int) -> bool:
         derivation = self.space.derived.get(i)
         if derivation is None:
             return self.relaxer.domains[i].is_discrete
         return all(self._is_discrete(j) for j in derivation.operands if self.space.movable[j])
+
+
+def _values_of(variables: list[int], values: Floats) -> dict[int, float]:
+    """As a `NoGood` holds them."""
+    return {i: np.nan if np.isnan(values[i]) else values[i] for i in variables}

@@ -153,10 +153,13 @@ class ReachableBox:
         cell_starts = self.row.decision.variables[i].cells.starts
         sizes = np.abs(np.concatenate([[self.old[i]], list(cuts), cell_starts]))
         size = max(sizes[sizes < _ENDLESS].max(initial=0.0), 1 / _TAIL)
+        old, domain = self.old[i], self.row.domains[i]
         for ends, opposite, direction in ((self.low, self.high, -1.0), (self.high, self.low, 1.0)):
-            last = max(_TAIL * size, direction * opposite[i])
-            if direction * ends[i] > _OPEN_SIDE * last:
-                ends[i] = self.tails[i, direction] = direction * last
+            start = direction * max(_TAIL * size, direction * opposite[i])
+            # Only an allowed value gets a piece, and without one the whole tail would be lost.
+            last = float(domain.ceil(old, start) if direction > 0 else domain.floor(old, start))
+            if direction * ends[i] > _OPEN_SIDE * abs(last):
+                ends[i] = self.tails[i, direction] = last
 
     def _add_choice(self, i: int) -> PieceChoice:
         row = self.row

@@ -12,6 +12,7 @@ from tests.support.decisions import LINEAR, random_cleared_counts, random_joint_
 from tests.support.seeds import seeds
 
 SEEDS = seeds("RECOPT_PEOPLE", "0:12")
+IGNORES_A_NUMBER = 569  # no model or rule of this seed reads "b", which the person limits
 MOST_VERIFIED = 1500
 
 pytestmark = pytest.mark.filterwarnings("ignore::recopt.RecoptWarning")
@@ -105,7 +106,7 @@ def test_a_person_gets_the_cheapest_action_that_they_can_take(seed):
             assert solution.cost == pytest.approx(optimum, rel=1e-6, abs=1e-6), narrowed
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, IGNORES_A_NUMBER}))
 def test_a_person_is_allowed_just_what_both_the_problem_and_they_allow(seed):
     """Narrowing is applied twice, and some of the points lie beyond the default bounds."""
     drawn, rng = drawn_problem(seed), np.random.default_rng([8, seed])
@@ -117,15 +118,16 @@ def test_a_person_is_allowed_just_what_both_the_problem_and_they_allow(seed):
     to = {name: allowed[name][chosen] for name in joint.SIZES}
     for name in "abr":
         to[name] = to[name] + rng.integers(-4, 5, len(chosen)) * (rng.random(len(chosen)) < 0.15)
-    if drawn.problem.compiled.space.schema.features[3].is_ignored:  # `verify` overlooks "o"
-        to["o"][:] = old["o"]
     if "q" in old:
         with np.errstate(all="ignore"):
             is_due = ((to["a"] != old["a"]) | (to["b"] != old["b"])) & ~np.isnan(old["b"])
             to["q"] = np.where(is_due & (to["b"] != -1), to["a"] / (to["b"] + 1), old["q"])
     row, points = drawn.rows[:1], joint.table(to)
     before, after = (ro.verify(each, row, points) for each in (drawn.problem, narrowed))
-    expected = before.allowed & first.can_reach(old, to) & second.can_reach(old, to)
+    # A column that no model or rule reads never moves, whatever a point holds in it.
+    features = drawn.problem.compiled.space.schema.features
+    moved = to | {f.name: np.full(len(chosen), old[f.name]) for f in features if f.is_ignored}
+    expected = before.allowed & first.can_reach(old, moved) & second.can_reach(old, moved)
     assert after.allowed.tolist() == expected.tolist(), narrowed
     assert after.accepted.equals(before.accepted)
 

@@ -18,7 +18,7 @@ from recopt.space.checks import breaches
 from recopt.space.space import Space
 from recopt.spec.base import Rule
 from recopt.spec.features import Categorical, ColumnGroup, Integer, Ordinal, Real
-from recopt.spec.rules import Implied
+from recopt.spec.rules import Immutable, Implied
 
 
 def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
@@ -40,16 +40,20 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
         )
     compiled = problem.compiled.widened(before, after)
     space = compiled.space
-    new, faults = space.schema.read(after, "`points`")
-    old = np.broadcast_to(space.schema.encode(before), new.shape)
-    new = _cleaned(space, old, new, faults)
+    as_read, faults = space.schema.read(after, "`points`")
+    old = np.broadcast_to(space.schema.encode(before), as_read.shape)
+    new = _cleaned(space, old, as_read, faults)
     readable = ~faults.mask
     evaluation = _evaluated(compiled, after.iloc[readable], old[readable], new[readable])
     accepted = np.zeros(len(new), dtype=bool)
     accepted[readable] = evaluation.accepted & ~evaluation.failure.astype(bool)
 
     broken = broken_rules(space, old, new, evaluation, accepted, readable)
-    for position, rule in reversed(_malformed(problem, space.schema, after, faults)):
+    breaks_in_cells = [
+        *_malformed(problem, space.schema, after, faults),
+        *_changed_though_ignored(space, old, as_read, after),
+    ]
+    for position, rule in reversed(breaks_in_cells):
         broken[position] = [rule, *(other for other in broken[position] if other != rule)]
     table = pd.DataFrame(
         {
@@ -132,6 +136,25 @@ def _malformed(
             rule = groups.get(feature.name) or _declaration(feature)
             _, own_faults = Schema((replace(feature, formula=None),), feature.columns).read(points)
             found += [(position, rule) for position in own_faults.reasons]
+    return found
+
+
+def _changed_though_ignored(
+    space: Space, old: Floats, new: Floats, points: pd.DataFrame
+) -> list[tuple[int, Rule]]:
+    """The position of each point that changes an ignored column, with the `Immutable` naming it.
+
+    Such a column may be left out or empty, which is no change.
+    """
+    found = []
+    for i, feature in enumerate(space.schema.features):
+        if not feature.is_ignored or feature.name not in points.columns:
+            continue
+        is_given = points[feature.name].notna().to_numpy() & ~np.isnan(old[:, i])
+        changed = np.flatnonzero(is_given & differs(old[:, i], new[:, i])).tolist()
+        for rule in space.rules_about[i]:
+            if isinstance(rule, Immutable):
+                found += [(position, rule) for position in changed]
     return found
 
 

@@ -129,3 +129,17 @@ def test_columns_that_the_model_ignores(grid, estimator, is_dropped, in_data, in
     result.to_html(tmp_path / "audit.html")
     result.to_json(tmp_path / "audit.json")
     assert ro.Audit.from_json(tmp_path / "audit.json").verify(problem).holds.all()
+
+
+@pytest.mark.parametrize("other", [{"age": 99}, {"sex": "m"}, {"sex": "unheard of"}])
+def test_verify_holds_an_ignored_column_to_immutable(grid, other):
+    model = LogisticRegression().fit(grid, grid.a > 5)
+    data = grid.assign(age=np.arange(200) % 50, sex=["f", "m"] * 100)
+    rule = ro.Immutable("age", "sex")
+    problem = ro.Problem(model, data, target=True, rules=[rule])
+    row = data[:1]
+    assert ro.verify(problem, row, row.assign(**other)).broken.tolist() == [[rule]]
+    assert ro.verify(problem, row, row).allowed.all()
+    assert ro.verify(problem, row, row[list(grid)]).allowed.all()
+    assert ro.verify(problem, row[list(grid)], row).allowed.all()
+    assert ro.verify(problem.replace(rules=[]), row, row.assign(**other)).allowed.all()

@@ -15,6 +15,7 @@ from recopt.tolerances import PROOF_MIXING_NOISE
 
 _LEAST_CONFLICT = 0.1  # a cut's score below this is the noise of the subgradient steps
 _LEAST_IMPORTANCE = 0.05  # of trees that the linear program gives no weight
+_MAIN_SHARE = 1 / 3  # of the gap: a mixture that gains so much is split before any tree's conflict
 
 
 def admits(condition: check.Condition, point: list[check.Range]) -> bool:
@@ -56,10 +57,59 @@ def relaxed_point(relaxation: CaseRelaxation) -> list[float]:
     return point
 
 
-def split_of_mixture(relaxation: CaseRelaxation, among: Any) -> list[Any] | None:
+def moved_beyond_limit(relaxation: CaseRelaxation) -> set[int]:
+    """The sloped variables of which the relaxed solution uses an end that costs too much."""
+    case, ends, used = relaxation.case, relaxation.ends, _sloped_ends_used(relaxation)
+    moves = zip(ends.variable[used].tolist(), ends.value[used].tolist(), strict=True)
+    return {i for i, value in moves if not case.may_afford({i: (value, value)})}
+
+
+def split_of_uncounted_maximum(relaxation: CaseRelaxation) -> list[Any] | None:
+    """A split of a sloped variable, if much of the gap is cost that the bound does not count.
+
+    The bound counts a maximum at its least in the box, however far the relaxed solution goes.
+    """
+    ends, pieces, row = relaxation.ends, relaxation.pieces, relaxation.case.row
+    chosen, most = None, max(_MAIN_SHARE * relaxation.gap, PROOF_MIXING_NOISE)
+    for end in _sloped_ends_used(relaxation):
+        i, value = int(ends.variable[end]), float(ends.value[end])
+        found = row.charges(i, (value, value))
+        if found is None:
+            continue
+        uncounted = 0.0
+        for (term, _), charge in zip(row.statement.curves[i], found[1], strict=True):
+            if not pieces.are_sums[term]:
+                uncounted += max(charge / check.SCALE - pieces.totals[term], 0)
+        gain = relaxation.price * relaxation.shares[end] * uncounted
+        nearest = min(max(row.old[i], pieces.box[i][0]), pieces.box[i][1])
+        if gain > most and nearest != value:
+            chosen, most = halving(i, min(nearest, value), max(nearest, value)), gain
+    return chosen
+
+
+def _sloped_ends_used(relaxation: CaseRelaxation) -> Any:
+    is_sloped = relaxation.pieces.is_sloped[relaxation.ends.piece]
+    return np.flatnonzero(is_sloped & (relaxation.shares > PROOF_MIXING_NOISE))
+
+
+def split_of_main_mixture(relaxation: CaseRelaxation) -> list[Any] | None:
+    """A split of a mixture, if the gap is due more to it than to the trees' conflicts.
+
+    Where a linear model or a rule sets the cost, the gap comes from fractions of whole steps. The
+    trees still have conflicts there, but splitting those leaves the gap in every part.
+    """
+    every = np.ones(len(relaxation.case.box), dtype=bool)
+    if not any(relaxation.importance.values()):
+        return split_of_mixture(relaxation, every)
+    return split_of_mixture(relaxation, every, _MAIN_SHARE * relaxation.gap)
+
+
+def split_of_mixture(
+    relaxation: CaseRelaxation, among: Any, least_gain: float = 0.0
+) -> list[Any] | None:
     """A split of the variable, `among` some, that gains most by being divided among ends."""
     ends, pieces, row = relaxation.ends, relaxation.pieces, relaxation.case.row
-    chosen, most = None, PROOF_MIXING_NOISE
+    chosen, most = None, max(least_gain, PROOF_MIXING_NOISE)
     for i, used in _mixed(relaxation).items():
         if not among[i]:
             continue

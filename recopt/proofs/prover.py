@@ -102,7 +102,9 @@ class _ProofWriter:
         for comparison in comparisons:
             if comparison.narrowing is not None:
                 return list(comparison.narrowing)
-        return narrowing_by_cost(case, self._arrays.pieces.sloped)
+        if node.pieces is None:  # later cases are narrowed only where their relaxation asks for it
+            return narrowing_by_cost(case, self._arrays.pieces.sloped)
+        return None
 
     def _step_from_relaxation(self, node: _OpenCase) -> list[Any]:
         """A bound if one is negative, and otherwise a division of the case."""
@@ -121,6 +123,8 @@ class _ProofWriter:
         return self._division(node, relaxation)
 
     def _division(self, node: _OpenCase, relaxation: CaseRelaxation) -> list[Any]:
+        if step := narrowing_by_cost(node.case, branching.moved_beyond_limit(relaxation)):
+            return step
         point = branching.relaxed_point(relaxation)
         box = check.box_of(point)
         for k, choice in _disjunctions(node):
@@ -129,7 +133,9 @@ class _ProofWriter:
         # A gap that no tree has a part in would come back in every part that the trees make.
         in_trees = branching.in_undecided_trees(relaxation)
         step = (
-            branching.split_of_mixture(relaxation, ~in_trees)
+            branching.split_of_uncounted_maximum(relaxation)
+            or branching.split_of_main_mixture(relaxation)
+            or branching.split_of_mixture(relaxation, ~in_trees)
             or branching.split_of_conflict(relaxation)
             or branching.split_of_mixture(relaxation, np.ones_like(in_trees))
         )

@@ -103,6 +103,8 @@ class CaseRelaxation:
         self.constant, self.gain, self.spread = constant[matters], gain[matters], spread[matters]
         self.shares = np.zeros(len(self.ends.value))
         self.weighted_gain: Any = None  # with the trees, if the linear program gave the shares
+        self.gap = 0.0  # how far that program's bound is above 0, in the same units
+        self.price = 0.0  # what a unit of cost counts in those units
         self.importance = dict.fromkeys(self.trees, 1.0)
 
     def _spreads(self, gain: Any) -> Any:
@@ -238,6 +240,9 @@ class CaseRelaxation:
             return None
         weights, self.shares = solution
         self.weighted_gain = weights[:, None] * functions.gain
+        self.gap = float(weights @ (functions.constant + functions.gain @ self.shares))
+        if COST in self.positions:
+            self.price = float((weights / scale)[self.positions.index(COST)])
         self.importance = {k: weights[self.positions.index(k)] for k in self.trees}
         return weights / scale
 

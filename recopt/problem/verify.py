@@ -146,7 +146,7 @@ def _changed_though_ignored(
 
     Such a column may be left out or empty, which is no change.
     """
-    found = []
+    found: list[tuple[int, Rule]] = []
     for i, feature in enumerate(space.schema.features):
         if not feature.is_ignored or feature.name not in points.columns:
             continue

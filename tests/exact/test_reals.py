@@ -31,7 +31,9 @@ def check(seed):
         searched, programmed = both
         least = np.nanmin([searched.cost, programmed.cost, np.inf])
         assert all(each.lower_bound <= least + 1e-8 * max(1, least) for each in both), both
-        if searched.status in PROOFS and programmed.status in PROOFS:
+        if searched.status is ro.Status.ACCEPTED:  # the drawn policy refuses too few rows
+            assert programmed.status is ro.Status.ACCEPTED, both
+        elif searched.status in PROOFS and programmed.status in PROOFS:
             assert searched.cost == pytest.approx(programmed.cost, rel=1e-6, abs=1e-6), both
         elif not is_slow(problem.cost):  # only the programs may ask for finite bounds
             assert searched.status in PROOFS and programmed.stats.limit.name == "OPEN_BOUND", both

@@ -170,8 +170,11 @@ class RowDecision:
         for term in equation.terms:
             if isinstance(term, Change) and term.variable != variable and term.factor:
                 domain, old = self.domains[term.variable], self.old[term.variable]
-                if not domain.is_stuck(old):
-                    strides.append(abs(term.factor) * domain.stride(float(old)))
+                if domain.is_stuck(old):
+                    continue
+                # A group's 0/1 column changes by 1, however many levels the group steps over.
+                stride = domain.stride(float(old)) if term.by_level is None else 1.0
+                strides.append(abs(term.factor) * stride)
         if all(strides) and not self.domains[variable].is_discrete:
             self.domains[variable] = replace(self.domains[variable], step=common_unit(strides))
 

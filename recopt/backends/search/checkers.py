@@ -45,8 +45,8 @@ class ActionChecker:
         return space.derive(self.verifier.rows[positions], values[:, : len(space.schema)])
 
     def check(self, positions: Ints, points: Floats) -> CheckedCandidates:
-        """Each point is also tried in fewer digits, and is kept in that form if it passes so."""
-        shorter = self.points(positions, in_fewer_digits(self.verifier.rows[positions], points))
+        """Each point is also tried in a shorter form, and is kept in that form if it passes so."""
+        shorter = self.points(positions, self._shorter(self.verifier.rows[positions], points))
         shortened = np.flatnonzero((shorter != points).any(axis=1, where=~np.isnan(points)))
 
         # One call of the models serves both forms: first the shorter points, then all as given.
@@ -61,3 +61,15 @@ class ActionChecker:
         passed[passed_shorter] = True
         kept[passed_shorter] = shorter[passed_shorter]
         return CheckedCandidates(passed, kept, verification.failure[len(shortened) :])
+
+    def _shorter(self, old: Floats, points: Floats) -> Floats:
+        """The points in fewer digits, or else without their followers' moves by a last bit.
+
+        A link's equation leaves room for such a move, but `MaxChanges` counts it as an action.
+        """
+        followers = list(self.decision.space.followers)
+        is_noise = np.zeros(points.shape, dtype=bool)
+        change = np.abs(points[:, followers] - old[:, followers])
+        is_noise[:, followers] = (change > 0) & (change <= np.spacing(np.abs(old[:, followers])))
+        has_noise = is_noise.any(axis=1, keepdims=True)
+        return np.where(has_noise, np.where(is_noise, old, points), in_fewer_digits(old, points))

@@ -46,3 +46,12 @@ def test_the_search_and_the_programs_agree(seed):
 
 def test_a_ratio_stops_just_inside_its_knock_out():
     check(25)
+
+
+def test_a_follower_that_moves_by_a_last_bit_uses_up_no_change():
+    check(378)
+
+
+@pytest.mark.parametrize("seed", [289, 425, 480])
+def test_a_program_is_proved_where_a_ratio_and_another_constraint_both_bind(seed):
+    check(seed)

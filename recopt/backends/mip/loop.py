@@ -29,6 +29,8 @@ _LATE: Ending = TIME_LIMIT, SolveLimit.TIME
 _ROUNDING: Ending = ROUNDING_DECIDES, SolveLimit.ROUNDING
 _OPEN: Ending = "an open bound leaves too far to search; give finite Bounds", SolveLimit.OPEN_BOUND
 
+_STALLED_SHARE = 0.99  # of the gap, which a round that has stalled leaves open
+
 
 class RowLoop:
     """The rounds for the row at `position` in the task.
@@ -46,7 +48,7 @@ class RowLoop:
         self.decision = decision_of(task.compiled, task.margin)
         self.deadline = task.pool.now() + task.time_limit - task.known.seconds[position]
         self.row = RowDecision(self.decision, self.old)
-        self.untried_tightenings = list(PROGRAM_TIGHTENINGS)
+        self.has_tightened = False
         self.nodes = 0
         self.iterations = 0
         self.bound = float(task.known.bound[position])
@@ -80,10 +82,14 @@ class RowLoop:
             ]
             action = self._build(low_cutoffs[0] if low_cutoffs else top)
             result = self._solve(action, halfway if low_cutoffs else self.deadline)
+            bound_before, cost_before = self.bound, self.cost
             self._raise_bound(action, result.bound)
             has_progress = False
             if result.solution is not None:
                 has_progress = self._verify_and_refine(action, result.solution)
+            if has_progress and self.row.factors and self._is_stalled(bound_before, cost_before):
+                # Finer pieces never put the optimum of a relaxed product on the allowed side.
+                self._solve_tightened(action.cost_cutoff, PROGRAM_TIGHTENINGS[0])
             if self.model_failure and not self._is_done():
                 return model_failed(self.model_failure), SolveLimit.ERROR
             if self._is_done() or has_progress or not result.is_finished:
@@ -107,6 +113,12 @@ class RowLoop:
             return True
         cost, bound = np.array([self.cost]), np.array([self.bound])
         return bool(proves(self.task, self.old[None], self.incumbent[None], cost, bound)[0])
+
+    def _is_stalled(self, bound_before: float, cost_before: float) -> bool:
+        """Whether the last round closed hardly any of the gap between an action and the bound."""
+        if self.incumbent is None or self.model_failure or self._is_done():
+            return False
+        return self.cost - self.bound > _STALLED_SHARE * (cost_before - bound_before)
 
     def _cutoff_from_incumbent(self) -> float:
         """The highest cost that the next program needs to allow."""
@@ -161,12 +173,10 @@ class RowLoop:
             is_cut_off = self._cut_off_failures(action, solution, values, point)
         if not is_cut_off and (not passes or self.space.cost(self.old, point) > action.cost_cutoff):
             is_cut_off = cut_off_point(action, point)
-        never_tightened = len(self.untried_tightenings) == len(PROGRAM_TIGHTENINGS)
-        if is_cut_off and self.incumbent is None and never_tightened:
+        if is_cut_off and self.incumbent is None and not self.has_tightened:
             # Very many points may tie on the threshold, so get an action before cutting off more.
-            self._solve_tightened(action.cost_cutoff)
-        is_cheaper = self.cost < cost_before - float(optimality_gap(self.cost))
-        return is_finer or is_cut_off or is_cheaper
+            self._solve_tightened(action.cost_cutoff, PROGRAM_TIGHTENINGS[0])
+        return is_finer or is_cut_off or self._is_cheaper_than(cost_before)
 
     def _verify(self, points: Floats) -> tuple[bool, bool]:
         """Make the cheapest of `points` that passes firmly the incumbent, if it is better.
@@ -201,15 +211,27 @@ class RowLoop:
         return has_no_good or has_derived_value
 
     def _improve_by_tightening(self, cost_cutoff: float) -> bool:
-        """Try ever larger tightenings, until one gives a better incumbent. Returns if one did."""
-        cost_before = self.cost
-        while self.untried_tightenings and self.cost == cost_before and self._seconds_left() > 0:
-            self._solve_tightened(cost_cutoff)
-        return self.cost < cost_before
+        """Try ever larger tightenings, until one gives a better incumbent. Returns if one did.
 
-    def _solve_tightened(self, cost_cutoff: float) -> None:
+        Each call starts from the smallest, which may work now that an incumbent narrows the box.
+        """
+        cost_before = self.cost
+        for tightening in PROGRAM_TIGHTENINGS:
+            if not self._seconds_left() > 0:
+                break
+            self._solve_tightened(cost_cutoff, tightening)
+            if self._is_done() or self._is_cheaper_than(cost_before):
+                return True
+        return False
+
+    def _is_cheaper_than(self, cost: float) -> bool:
+        """Whether the incumbent is cheaper by more than the optimality gap."""
+        return self.incumbent is not None and self.cost + float(optimality_gap(self.cost)) < cost
+
+    def _solve_tightened(self, cost_cutoff: float, tightening: float) -> None:
+        self.has_tightened = True
         cost_cutoff = max(cost_cutoff, min(self.cost, self.task.cost_cutoff))
-        action = self._build(cost_cutoff, self.untried_tightenings.pop(0))
+        action = self._build(cost_cutoff, tightening)
         solution = self._solve(action, self.deadline).solution
         if solution is not None:
             self._verify_and_refine(action, solution)

@@ -45,6 +45,15 @@ def test_a_pipeline_under_random_rules_equals_brute_force(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("draw", [random_policy, random_joint_rules])
 def test_policies_and_joint_rules_equal_brute_force(draw, seed):
+    check_drawn(draw, seed)
+
+
+@pytest.mark.parametrize("seed", [225, 245, 326])
+def test_a_tie_on_a_strict_comparison_is_cut_off_while_a_link_moves(seed):
+    check_drawn(random_joint_rules, seed)
+
+
+def check_drawn(draw, seed):
     tables = (0, 3, 5)  # those without a derived column
     numbers = (7 * (100 * seed + k) + tables[seed % 3] for k in count())
     drawn = (draw(number, [*NETWORKS, "logistic"]) for number in numbers)

@@ -81,10 +81,10 @@ class Results(NamedTuple):
 
 
 @lean_kernel
-def matches_no_good(
+def find_no_good(
     owners: Array, no_goods: Array, constraint: int, leaves: Array, pieces: Array
-) -> bool:
-    """Whether the user's model is known to reject `constraint` at these leaves and pieces.
+) -> int:
+    """The no-good by which `constraint` is known to fail at these leaves and pieces, or NONE.
 
     Line k of `no_goods` has a leaf for each tree and then a piece for each variable, at which the
     constraint ``owners[k]`` was in doubt and then failed. Without trees, `leaves` is empty.
@@ -99,8 +99,8 @@ def matches_no_good(
                 is_same = False
                 break
         if is_same:
-            return True
-    return False
+            return k
+    return NONE
 
 
 @lean_kernel

@@ -9,9 +9,9 @@ from recopt.backends.search.kernels.common import NO, NONE, YES
 from recopt.backends.search.kernels.relu.branching import (
     NO_SPLIT,
     RangeSplit,
-    any_split,
     choose_split,
     round_optimum,
+    split_beside,
 )
 from recopt.backends.search.kernels.relu.climb import climb
 from recopt.backends.search.kernels.relu.cuts import minimise
@@ -25,7 +25,11 @@ from recopt.backends.search.kernels.relu.layout import (
     NetworkScratch,
 )
 from recopt.backends.search.kernels.relu.local_search import offer
-from recopt.backends.search.kernels.relu.points import cutoff_to_improve, moves_a_real
+from recopt.backends.search.kernels.relu.points import (
+    cutoff_to_improve,
+    moves_a_real,
+    refusing_no_good,
+)
 from recopt.backends.search.kernels.relu.relax import relax
 from recopt.backends.search.kernels.relu.segments import open_segments
 from recopt.backends.search.kernels.relu.simplex import copy_basis, restart
@@ -181,11 +185,14 @@ def _process_node(
         if is_narrowed:  # the optimum may be outside the node now
             may_narrow = NO
             continue
+        no_good = refusing_no_good(row, point)
+        if no_good != NONE:
+            return split_beside(row, lp, node, basis[VALUES], no_good)
         if row.is_squared and state.cut_tolerance > LEAST_PARABOLA_TOLERANCE:
             state.cut_tolerance = LEAST_PARABOLA_TOLERANCE  # only the parabolas are still loose
         elif is_accepted or moves_a_real(row, point):  # only rounding keeps the node open
             result.unproved = min(result.unproved, scratch.bounds[depth])
             break
-        else:  # a discrete point is refused narrowly or by a no-good, so separate it from the rest
-            return any_split(row, lp, node, basis[VALUES])
+        else:  # a discrete point is refused narrowly, so separate it from the rest
+            return split_beside(row, lp, node, basis[VALUES], no_good)
     return NO_SPLIT

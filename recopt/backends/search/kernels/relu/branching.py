@@ -6,7 +6,7 @@ Throughout, `values` has the optimum's value for each column.
 import math
 from typing import NamedTuple
 
-from recopt.backends.search.kernels.common import ANY, NO, NONE, REQUIRED, Array, Record
+from recopt.backends.search.kernels.common import ANY, ANYTHING, NO, NONE, REQUIRED, Array, Record
 from recopt.backends.search.kernels.relu.envelopes import facet_at
 from recopt.backends.search.kernels.relu.layout import (
     BLAME,
@@ -285,15 +285,23 @@ def _most_fractional(
 
 
 @lean_kernel
-def any_split(row: NetworkRow, lp: LinearRelaxation, node: Array, values: Array) -> RangeSplit:
-    """Split beside the optimum, on the first coordinate that has another step or segment."""
-    for k in range(lp.state.coordinate_count):
-        coordinate = lp.coordinates[k]
-        value = _rounded(row, coordinate, node[k], values[k], NO)
-        for direction in (1.0, -1.0):
-            below, above = boundary_beside(
-                row.segments, coordinate.first, coordinate.stop, value, direction
-            )
-            if node[k].low <= below and above <= node[k].high:
-                return RangeSplit(k, below, above, direction < 0)
+def split_beside(
+    row: NetworkRow, lp: LinearRelaxation, node: Array, values: Array, no_good: int
+) -> RangeSplit:
+    """Split beside the optimum, on the first coordinate that has another step or segment.
+
+    Unless `no_good` is NONE, only the variables that it names are split.
+    """
+    for i in range(len(row.variables)):
+        if no_good != NONE and (i >= row.no_goods.shape[1] or row.no_goods[no_good, i] == ANYTHING):
+            continue
+        for k in range(row.variables[i].first_coordinate, row.variables[i].stop_coordinate):
+            coordinate = lp.coordinates[k]
+            value = _rounded(row, coordinate, node[k], values[k], NO)
+            for direction in (1.0, -1.0):
+                below, above = boundary_beside(
+                    row.segments, coordinate.first, coordinate.stop, value, direction
+                )
+                if node[k].low <= below and above <= node[k].high:
+                    return RangeSplit(k, below, above, direction < 0)
     return NO_SPLIT

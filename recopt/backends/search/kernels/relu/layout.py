@@ -103,7 +103,7 @@ class NetworkRow(NamedTuple):
     constants: Array  # by total
     constraints: Array
     clauses: Array
-    no_good_owners: Array  # see `matches_no_good`
+    no_good_owners: Array  # see `find_no_good`
     no_goods: Array
     segments: Array  # scratch space: the segments within the current cost cutoff
     totals: Array  # scratch space: the totals at the last point evaluated

@@ -9,9 +9,10 @@ from recopt.backends.search.kernels.common import (
     DOUBTFUL,
     LEAF,
     NONE,
+    REQUIRED,
     SURE,
     Array,
-    matches_no_good,
+    find_no_good,
 )
 from recopt.backends.search.kernels.relu.layout import FAR, NetworkIncumbent, NetworkRow
 from recopt.backends.search.kernels.relu.segments import curve_at
@@ -59,14 +60,30 @@ def _shortfall(row: NetworkRow, point: Array, t: int, is_lenient: bool, is_inexa
     if is_lenient and not constraint.is_tightened:
         rhs -= constraint.tolerance if is_inexact else constraint.noise
     shortfall = max(rhs - row.totals[row.term_count + t], 0.0) * constraint.scale
-    if shortfall == 0 and len(row.no_good_owners) > 0:
-        for place in point:
-            place.piece = row.segments[place.segment].piece
-        pieces = point["piece"]
-        no_leaves = pieces[:0]
-        if matches_no_good(row.no_good_owners, row.no_goods, t, no_leaves, pieces):
-            return NO_GOOD_VIOLATION
+    if shortfall == 0 and len(row.no_good_owners) > 0 and _no_good_at(row, point, t) != NONE:
+        return NO_GOOD_VIOLATION
     return shortfall
+
+
+@lean_kernel
+def _no_good_at(row: NetworkRow, point: Array, t: int) -> int:
+    """The no-good by which constraint t fails at the point, or NONE."""
+    for place in point:
+        place.piece = row.segments[place.segment].piece
+    pieces = point["piece"]
+    no_leaves = pieces[:0]
+    return find_no_good(row.no_good_owners, row.no_goods, t, no_leaves, pieces)
+
+
+@lean_kernel
+def refusing_no_good(row: NetworkRow, point: Array) -> int:
+    """A no-good by which the point fails a constraint that the current node requires, or NONE."""
+    for clause in row.clauses:
+        if clause.kind == LEAF and clause.status == REQUIRED:
+            no_good = _no_good_at(row, point, clause.constraint)
+            if no_good != NONE:
+                return no_good
+    return NONE
 
 
 @lean_kernel

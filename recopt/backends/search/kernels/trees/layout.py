@@ -110,7 +110,7 @@ class Trees(NamedTuple):
 
 
 class Goals(NamedTuple):
-    """The constraints, what each must reach, and the no-goods (see `common.matches_no_good`).
+    """The constraints, what each must reach, and the no-goods (see `common.find_no_good`).
 
     For a block of rows, `rhs` is rows by constraints, and row r has the no-goods
     ``first_no_good[r]:first_no_good[r + 1]``.

@@ -8,7 +8,7 @@ from recopt.backends.search.kernels.common import (
     REJECTED,
     SURE,
     Array,
-    matches_no_good,
+    find_no_good,
 )
 from recopt.backends.search.kernels.trees.curve_sums import place_score
 from recopt.backends.search.kernels.trees.evaluate import tree_activity
@@ -41,8 +41,8 @@ def is_accepted(state: SearchState, joint: Any, point: Array) -> bool:
 
         if constraint.is_implied:
             constraint.verdict = SURE
-        elif constraint.activity + noise < rhs.reject_below or matches_no_good(
-            goals.no_good_owners, goals.no_goods, t, leaves, point
+        elif constraint.activity + noise < rhs.reject_below or (
+            find_no_good(goals.no_good_owners, goals.no_goods, t, leaves, point) != NONE
         ):
             constraint.verdict = REJECTED
         elif constraint.activity - noise >= rhs.accept_from:

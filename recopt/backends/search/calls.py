@@ -207,10 +207,9 @@ class KernelCall:
             bound = bound * (1 - JOINT_SEARCH_GAP)
         if self.relaxation.is_squared:
             cost, bound = np.sqrt(cost), np.sqrt(bound)
-        # The kernels know a curve sum only by lines above it, so they are never sure of one.
         seems_to_hold = results.verdicts > common.REJECTED
         doubtful = results.verdicts == common.DOUBTFUL
-        doubtful |= seems_to_hold & self.arrays.is_curve_sum
+        doubtful |= seems_to_hold & self.arrays.is_always_doubtful
         return KernelOutput(
             cost=cost,
             bound=bound,

@@ -53,6 +53,9 @@ class DecisionArrays:
         Whether there is more to the decision than trees that must all accept.
     is_mixed, has_arithmetic
         Whether it takes both sets of kernels, and whether a `Derived` feature is a reason for that.
+    is_always_doubtful
+        By constraint, whether the kernels know its activity only approximately: a curve sum by
+        lines above it, and a derived value beside a network by its relaxation.
     is_factor
         By variable, whether it is a factor of a product that the network kernels only enclose.
     first_cell
@@ -85,6 +88,8 @@ class DecisionArrays:
         ]
         self.terms = [term for constraint in self.constraints for term in constraint.terms]
         self.is_curve_sum = np.array([bool(each.members) for each in self.constraints], dtype=bool)
+        reads_relaxed = [self._reads_relaxed_value(each) for each in self.constraints]
+        self.is_always_doubtful = self.is_curve_sum | np.array(reads_relaxed, dtype=bool)
         self.first_cell = np.cumsum([0] + [len(variable.cells) for variable in decision.variables])
         self.spans = np.array([_span(decision, each) or 1.0 for each in self.constraints])
         self.scales = self.spans[:1] / self.spans
@@ -156,6 +161,10 @@ class DecisionArrays:
             if constraint.network is not None:
                 variables.update(constraint.network.features_read(self.decision.space.movable))
         return reads_tree, sorted(variables)
+
+    def _reads_relaxed_value(self, constraint: Constraint) -> bool:
+        derived = self.decision.space.derived
+        return self.has_arithmetic and any(term.variable in derived for term in constraint.terms)
 
     @property
     def _has_trees(self) -> Bools:

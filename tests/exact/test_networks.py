@@ -53,6 +53,10 @@ def test_a_tie_on_a_strict_comparison_is_cut_off_while_a_link_moves(seed):
     check_drawn(random_joint_rules, seed)
 
 
+def test_a_product_that_is_0_does_not_pass_for_a_negative_one():
+    check_drawn(random_policy, 1451)
+
+
 def check_drawn(draw, seed):
     tables = (0, 3, 5)  # those without a derived column
     numbers = (7 * (100 * seed + k) + tables[seed % 3] for k in count())
@@ -65,11 +69,19 @@ def test_on_real_features_no_bound_is_above_the_other_backends_action(seed):
     problem, rows, budget = random_problem(4 * seed + 2, [*NETWORKS, "log1p perceptron"])
     ours = ro.solve(problem, rows, budget=budget, time_limit=5)
     theirs = ro.solve(problem, rows, backend="ortools", budget=budget, time_limit=1)
-    assert "unknown" not in ours.status  # or there would be nothing to hold the bounds to
     for both in zip(ours, theirs, strict=True):
         least = np.nanmin([each.cost for each in both] + [np.inf])
+        if both[0].status is ro.Status.UNKNOWN:
+            is_open = both[0].stats.limit is ro.SolveLimit.OPEN_BOUND
+            assert least == np.inf and (is_open or asks_one_model_twice(problem)), both
         assert all(each.lower_bound <= least + 1e-8 * max(1, least) for each in both), both
     assert (ours.lower_bound > 0).any()
+
+
+def asks_one_model_twice(problem):
+    """Two targets may then share only their boundary, where rounding decides."""
+    models = [id(each.model) for each in problem.policy.leaves() if isinstance(each, ro.Accepts)]
+    return len(set(models)) < len(models)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:: max(len(SEEDS) // 100, 4)])

@@ -70,6 +70,14 @@ def least_costs(drawn, grid, accepted, rows):
 
 @pytest.mark.parametrize("seed", seeds("RECOPT_PMML_TREES", "0:13"))
 def test_the_reading_and_the_search_equal_the_runtime(seed, tmp_path):
+    check(seed, tmp_path)
+
+
+def test_deeply_nested_segments_share_the_fields_that_they_inherit(tmp_path):
+    check(1657, tmp_path)
+
+
+def check(seed, tmp_path):
     drawn = RandomFile(seed)
     (tmp_path / "model.pmml").write_text(drawn.text)
     model, grid = ro.load_model(tmp_path / "model.pmml"), drawn.grid()

@@ -183,10 +183,15 @@ class Scope:
         stated = dict(mining_field.attrib)
         if stated.get("missingValueTreatment") != "returnInvalid":  # the others only describe
             stated.pop("missingValueTreatment", None)
-        key = (column, name, *map(stated.get, TREATMENTS))
-        if key not in self.shared.treatments:
-            self.shared.treatments[key] = treated(column, definition, mining_field)
-        return self.shared.treatments[key]
+        treatment = tuple((key, stated[key]) for key in TREATMENTS if key in stated)
+        known = self.shared.treatments
+        if (column, name, treatment) not in known:
+            result = known[column, name, treatment] = treated(column, definition, mining_field)
+            if treatment == (("invalidValueTreatment", "asMissing"),):
+                # Each nested segment inherits it, and finds no invalid value left. With a column
+                # for each, unfolding would try every combination of what is one value.
+                known[result.column, name, treatment] = result
+        return known[column, name, treatment]
 
     def _derive(self, name: str) -> Column:
         element = self._derived[name]

@@ -75,7 +75,7 @@ def test_on_real_features_no_bound_is_above_the_other_backends_action(seed):
             is_open = both[0].stats.limit is ro.SolveLimit.OPEN_BOUND
             assert least == np.inf and (is_open or asks_one_model_twice(problem)), both
         assert all(each.lower_bound <= least + 1e-8 * max(1, least) for each in both), both
-    assert (ours.lower_bound > 0).any()
+    assert (ours.lower_bound > 0).any() or problem.accepts(rows).all()  # a few draws refuse nobody
 
 
 def asks_one_model_twice(problem):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from recopt.audits.early_digests import early_digest, is_settled
+from recopt.audits.early_digests import early_digest, is_settled, varies_by_processor
 from recopt.audits.provenance import BLACK_BOX, PARTS, compiled_models_in_order, describe
 from recopt.problem.problem import Problem
 
@@ -48,14 +48,16 @@ def _differing_from_early_record(
     read_as = zip(problem.compiled.models, record["model_read_as"].split("; "), strict=False)
     black_boxes = [model for model, kind in read_as if kind == BLACK_BOX]
     were_unread = [model in black_boxes for model in models]
+    has_same_name = record["model"] == now["model"]
     if early_digest(problem.compiled, models, were_unread) == record["model_digest"]:
         was_read_whole = not black_boxes and not record.get("probed_steps")
         # Under another name, it may have lost a step whose effect no reference row showed.
-        has_same_name = record["model"] == now["model"]
         if not (was_read_whole and has_same_name and all(map(is_settled, models))):
             doubtful.add("model")
     elif changed & {"data", "target"} or problem.assumed:
         # That digest also moved with the cut-off, the reference rows and the grouping of columns.
+        doubtful.add("model")
+    elif has_same_name and any(map(varies_by_processor, models)):
         doubtful.add("model")
     else:
         changed.add("model")

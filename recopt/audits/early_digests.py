@@ -27,6 +27,8 @@ from recopt.space.space import Space
 _SAMPLE_ROWS = 200
 # Before a network, steps were digested by their output on a sample. That settles only these.
 _SETTLED_BY_A_SAMPLE = ("StandardScaler", "RobustScaler", "OneHotEncoder", "PolynomialFeatures")
+# The last bit of a logarithm, a power or a matrix product depends on the processor's instructions.
+_VARY_BY_PROCESSOR = ("FunctionTransformer", "PowerTransformer", "QuantileTransformer", "PCA")
 
 
 def early_digest(
@@ -53,13 +55,26 @@ def is_settled(compiled_model: CompiledModel) -> bool:
         return False  # an isotonic curve may bend between the rows of the sample
     if all(isinstance(part, Forest) for part in reading.parts):
         return True
+    return all(is_kind(step, *_SETTLED_BY_A_SAMPLE) for step in _steps(compiled_model))
+
+
+def varies_by_processor(compiled_model: CompiledModel) -> bool:
+    """Whether the reading of the same model may have another early digest on another machine."""
+    reading = compiled_model.reading
+    if not isinstance(reading, Reading):
+        return False
+    steps = _steps(compiled_model)
+    return bool(reading.probed) or any(is_kind(step, *_VARY_BY_PROCESSOR) for step in steps)
+
+
+def _steps(compiled_model: CompiledModel) -> list[Any]:
+    """The steps before a model's estimators, except those that pass their input through."""
     steps = (step for each in _fits(compiled_model.condition.model) for step in unwrap(each).steps)
-    return all(map(_is_settled_by_a_sample, steps_within(list(steps))))
+    return [step for step in steps_within(list(steps)) if not _passes_through(step)]
 
 
-def _is_settled_by_a_sample(step: Any) -> bool:
-    passes_through = is_kind(step, "FunctionTransformer") and step.func is None
-    return passes_through or is_kind(step, *_SETTLED_BY_A_SAMPLE)
+def _passes_through(step: Any) -> bool:
+    return is_kind(step, "FunctionTransformer") and step.func is None
 
 
 def _inputs(compiled_model: CompiledModel, space: Space, was_unread: bool) -> Iterator[Any]:

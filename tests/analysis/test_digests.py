@@ -24,6 +24,7 @@ from sklearn.tree import DecisionTreeClassifier
 import recopt as ro
 from recopt.audits.model_digest import identify
 from tests.release.stored import SECOND
+from tests.release.v0_2_0 import scene
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 _draws = np.random.default_rng(0)
@@ -148,6 +149,13 @@ def test_digests_are_those_that_records_hold():
         "sha256:4d7476dd5905f81c",
         "sha256:bfa4d460c5841cdf",
     ]
+
+
+@pytest.mark.parametrize(("kind", "found"), [("logarithm", UNKNOWN_MODEL), ("products", ["model"])])
+def test_an_early_digest_tells_nothing_where_processors_round_differently(kind, found):
+    saved = ro.Audit.from_json(SECOND.files / f"audit_{kind}.json")
+    saved.record["model_digest"] = "sha256:0"
+    assert saved.differences(scene.problem(kind)) == found
 
 
 def test_steps_that_differ_only_outside_data_differ(differences):

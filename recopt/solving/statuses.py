@@ -9,6 +9,7 @@ from recopt.numerics import Bools, Floats, differs, is_closed
 from recopt.problem.confirming import assumed
 from recopt.results.answers import Answers, Status
 from recopt.results.stats import SolveLimit
+from recopt.tolerances import NEGLIGIBLE_COEFFICIENT
 
 
 def final_answers(task: Task, is_exact: bool, scores: Floats) -> Answers:
@@ -16,7 +17,9 @@ def final_answers(task: Task, is_exact: bool, scores: Floats) -> Answers:
     known = task.known
     found, cost, reason = known.found, known.cost, known.reason
     # A verified action below a bound shows that the bound is wrong, so it proves nothing.
-    is_contradicted = found & ~is_closed(known.bound, cost) & (known.bound > cost)
+    # Programs drop negligible coefficients, so a bound may be too high by that much.
+    is_above = known.bound > cost + NEGLIGIBLE_COEFFICIENT
+    is_contradicted = found & is_above & ~is_closed(known.bound, cost)
     bound = np.where(is_contradicted, 0.0, known.bound)
     is_gap_closed = proves(task, task.rows, known.points, cost, bound, reason == ROUNDING_DECIDES)
     is_optimal = found & is_gap_closed & is_exact & ~is_contradicted

@@ -91,6 +91,12 @@ def test_a_random_backend_equals_brute_force(family, seed):
     check_at_random(family, seed)
 
 
+def test_a_free_action_is_proved_beside_a_step_to_the_neighbour_of_zero():
+    case, _, _ = draw("xgboost", 549882, ROWS)
+    assert list(case.optima) == [0, 0]
+    assert check(case, "ortools")
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_backend_equals_brute_force_under_every_cost(family):
     place = FAMILIES.index(family)

@@ -48,13 +48,11 @@ def verify(problem: Problem, X: Any, points: Any) -> pd.DataFrame:
     accepted = np.zeros(len(new), dtype=bool)
     accepted[readable] = evaluation.accepted & ~evaluation.failure.astype(bool)
 
-    broken = broken_rules(space, old, new, evaluation, accepted, readable)
     breaks_in_cells = [
         *_malformed(problem, space.schema, after, faults),
-        *_changed_though_ignored(space, old, as_read, after),
+        *changed_though_ignored(space, old, as_read, after),
     ]
-    for position, rule in reversed(breaks_in_cells):
-        broken[position] = [rule, *(other for other in broken[position] if other != rule)]
+    broken = broken_rules(space, old, new, evaluation, accepted, readable, breaks_in_cells)
     table = pd.DataFrame(
         {
             "accepted": accepted,
@@ -78,8 +76,12 @@ def broken_rules(
     evaluation: PolicyEvaluation,
     accepted: Bools,
     readable: Bools,
+    breaks_in_cells: list[tuple[int, Rule]],
 ) -> list[list[Rule]]:
-    """The rules that each move from `old` to `new` breaks. `evaluation` is of the `readable`."""
+    """The rules that each move from `old` to `new` breaks. `evaluation` is of the `readable`.
+
+    `breaks_in_cells` are those that `new` does not show, by position. They are listed first.
+    """
     breaking = list(breaches(space, old, new))
     for requirement in space.ensured:
         needs_nothing = accepted & ~differs(old, new).any(axis=1)  # it is about actions only
@@ -91,6 +93,8 @@ def broken_rules(
         for position in breaks.nonzero()[0].tolist():
             if rule not in broken[position] and not isinstance(rule, Implied):
                 broken[position].append(rule)
+    for position, rule in reversed(breaks_in_cells):
+        broken[position] = [rule, *(other for other in broken[position] if other != rule)]
     return broken
 
 
@@ -139,7 +143,7 @@ def _malformed(
     return found
 
 
-def _changed_though_ignored(
+def changed_though_ignored(
     space: Space, old: Floats, new: Floats, points: pd.DataFrame
 ) -> list[tuple[int, Rule]]:
     """The position of each point that changes an ignored column, with the `Immutable` naming it.

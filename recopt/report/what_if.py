@@ -12,13 +12,13 @@ from recopt.data.columns import arrays_of
 from recopt.data.schema import Faults
 from recopt.data.writeback import OwnCells
 from recopt.errors import DataError
-from recopt.numerics import Bools
+from recopt.numerics import Bools, Floats
 from recopt.problem.evaluation import PolicyEvaluation
 from recopt.problem.narrowing import entries_of
 from recopt.problem.problem import Problem, checked_problem
 from recopt.problem.query import Query
 from recopt.problem.trying import changed_row
-from recopt.problem.verify import broken_rules
+from recopt.problem.verify import broken_rules, changed_though_ignored
 from recopt.report.vocabulary import vocabulary_for
 from recopt.report.what_if_words import broken_texts, failed_texts, follows
 from recopt.results.plain_json import jsonable
@@ -52,6 +52,7 @@ class WhatIf:
     _is_given: Bools = field(repr=False)
     _row: pd.DataFrame = field(repr=False)
     _unread: dict[Any, Any] = field(repr=False)  # the changes to columns that nothing reads
+    _tried: Floats = field(repr=False)  # the encoded point, with those changes too
 
     @cached_property
     def point(self) -> pd.Series:
@@ -78,7 +79,7 @@ class WhatIf:
             "allowed": self.allowed,
             "broken": [repr(rule) for rule in self.broken],
             "failed_texts": failed_texts(problem, self._as_query(), vocabulary),
-            "broken_texts": broken_texts(space, old, new, self.broken, vocabulary),
+            "broken_texts": broken_texts(space, old, self._tried, self.broken, vocabulary),
             "follows": follows(space, old, new, self._is_given, vocabulary),
         }
 
@@ -128,7 +129,21 @@ def what_if(
     if failure := evaluation.failure[0]:
         raise DataError(f"The model fails on this point ({failure}). Try other values.")
     accepted = evaluation.accepted
-    (broken,) = broken_rules(compiled.space, old, new, evaluation, accepted, np.ones(1, bool))
+    unread = {
+        name: value for name, value in given if schema.features[schema.positions[name]].is_ignored
+    }
+    tried = new
+    breaks_in_cells = []
+    if unread:
+        cells = frame.copy()
+        for name, value in unread.items():
+            cells[name] = [value]
+        is_ignored = [feature.is_ignored for feature in schema.features]
+        tried = np.where(is_ignored, schema.encode(cells), new)
+        breaks_in_cells = changed_though_ignored(compiled.space, old, tried, cells)
+    (broken,) = broken_rules(
+        compiled.space, old, new, evaluation, accepted, np.ones(1, bool), breaks_in_cells
+    )
     failed = []
     if not accepted[0]:
         conditions = compiled.cached(top_level, lambda: top_level(compiled.policy))
@@ -144,9 +159,6 @@ def what_if(
         _shown=shown,
         _is_given=is_given,
         _row=frame,
-        _unread={
-            name: value
-            for name, value in given
-            if schema.features[schema.positions[name]].is_ignored
-        },
+        _unread=unread,
+        _tried=tried[0],
     )

@@ -132,13 +132,18 @@ def test_columns_that_the_model_ignores(grid, estimator, is_dropped, in_data, in
 
 
 @pytest.mark.parametrize("other", [{"age": 99}, {"sex": "m"}, {"sex": "unheard of"}])
-def test_verify_holds_an_ignored_column_to_immutable(grid, other):
+def test_verify_and_what_if_hold_an_ignored_column_to_immutable(grid, other):
     model = LogisticRegression().fit(grid, grid.a > 5)
     data = grid.assign(age=np.arange(200) % 50, sex=["f", "m"] * 100)
     rule = ro.Immutable("age", "sex")
     problem = ro.Problem(model, data, target=True, rules=[rule])
     row = data[:1]
     assert ro.verify(problem, row, row.assign(**other)).broken.tolist() == [[rule]]
+    tried = ro.what_if(problem, row, other)
+    assert tried.broken == [rule] and not tried.allowed
+    (text,) = tried.to_dict()["broken_texts"]
+    assert next(iter(other)) in text.lower()
+    assert ro.what_if(problem, row, row.iloc[0]).allowed
     assert ro.verify(problem, row, row).allowed.all()
     assert ro.verify(problem, row, row[list(grid)]).allowed.all()
     assert ro.verify(problem, row[list(grid)], row).allowed.all()

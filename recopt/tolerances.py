@@ -28,6 +28,8 @@ ROUNDING = 4e-15
 # this share of the budget. The second keeps a tiny budget meaningful.
 BUDGET_EXCESS_MOST = 1e-3
 BUDGET_EXCESS_SHARE = 1e-6
+# For a smaller shift of a percentile, the rounding of the percentile's inverse exceeds that share.
+LEAST_INVERTED_SHIFT = 1e-9
 # A step or a rate counts as a simple fraction if it is within this share of one.
 COMMON_UNIT_TOLERANCE = 1e-13
 # Two comparisons that are written on different scales share a boundary if their numbers agree to

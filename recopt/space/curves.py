@@ -10,7 +10,8 @@ import numpy as np
 
 from recopt.data.features import Feature
 from recopt.errors import SpecError
-from recopt.numerics import Floats, below, differs, last_where
+from recopt.numerics import Floats, above, below, differs, last_where
+from recopt.tolerances import LEAST_INVERTED_SHIFT
 
 
 class Curve(ABC):
@@ -65,6 +66,8 @@ class Slopes(Curve):
         slope = np.where(limit > old, self.up, self.down)
         with np.errstate(divide="ignore", invalid="ignore"):
             distance = np.where(slope > 0, (cost_cutoff - self.jump) / slope, np.inf)
+            # The charge for a shorter move underflows to 0, so a budget of 0 allows it.
+            distance = np.maximum(distance, above(0.0) / slope / 2)
             distance = np.where(cost_cutoff < self.jump, 0.0, distance)
         return np.clip(limit, old - distance, old + distance)
 
@@ -115,7 +118,11 @@ class PercentileChange(Curve):
         start = self.height(old) + self.excess(old) / self.unit
         shift = cost_cutoff / self.weight
         low, high = self._value_at(start - shift), self._value_at(start + shift)
-        return np.clip(limit, np.minimum(low, old), np.maximum(high, old))
+        ends = np.clip(limit, np.minimum(low, old), np.maximum(high, old))
+        is_tiny = shift < LEAST_INVERTED_SHIFT
+        if np.any(is_tiny):
+            return np.where(is_tiny, super().reach(old, cost_cutoff, limit), ends)
+        return ends
 
     def _value_at(self, height: Floats) -> Floats:
         """The inverse of Q, continued straight on both sides."""
